@@ -1,0 +1,39 @@
+"""Exact Bayesian inference for extremes and mean-field spin models, and a Laplace check.
+
+Names load on first use, so that an exact fit never waits for PyMC.
+"""
+
+from importlib import import_module
+from typing import Any
+
+# Bound now, or the first import of the package of the same name would hide the function.
+from bayesev.report import report as report
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "errors": ["BayesevWarning", "ImproperPosteriorError", "InputError", "NoMLEError"],
+    "gev.fisher": ["fisher_information"],
+    "gev.fit": ["fit_gev"],
+    "gev.mle": ["gev_mle"],
+    "gev.priors": ["ShapePrior", "beta_prior", "shape_prior"],
+    "gev.risk": ["end_point", "exceedance_probability", "predictive_maximum", "return_level"],
+    "modeling.gev": ["GEV"],
+    "diagnostics": ["check_normality"],
+    "plots.normality": ["plot_contours", "plot_mahalanobis", "plot_qq"],
+    "plots.gev": ["plot_fit_qq", "plot_record", "plot_return_levels"],
+    "report": ["report"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'bayesev' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"bayesev.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

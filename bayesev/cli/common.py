@@ -1,0 +1,92 @@
+"""What the subcommands share: their options, and how results leave."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bayesev.errors import InputError
+from bayesev.output import require_writable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayesev.report.page import Options
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+DRAWS = 10_000  # for each of four chains: the ends of an interval then hold to about 1% of it
+
+
+def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def number_list(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"expected numbers with commas between, not {text!r}") from None
+
+
+page_options = options(
+    click.option("--out", type=OUTPUT, help="Write the report to this HTML page."),
+    click.option("--title", help="The report's title."),
+    click.option("--ci-prob", default=0.95, show_default=True, help="Probability of intervals."),
+    click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
+)
+fit_options = options(
+    page_options,
+    click.option("--save", type=OUTPUT, help="Keep the result in this NetCDF file."),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
+)
+
+
+def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
+    """Before any work is done, so that none is lost."""
+    taken = [path for path in inputs if path]
+    for path in filter(None, outputs):
+        require_writable(path)
+        for other in taken:
+            if path.resolve() == other.resolve() or (
+                path.exists() and other.exists() and path.samefile(other)
+            ):
+                role = "the input" if other in inputs else "another output"
+                raise InputError(f"will not write to {path}: it is {role}")
+        taken.append(path)
+
+
+@contextmanager
+def busy(text: str) -> Iterator[None]:
+    """A spinner on standard error, if that is a terminal."""
+    from rich.console import Console
+
+    with Console(stderr=True).status(text):
+        yield
+
+
+def deliver(
+    tree: xr.DataTree, settings: Options, out: Path | None, save: Path | None, as_json: bool
+) -> None:
+    from bayesev import tree as trees
+    from bayesev.report import compose
+
+    with busy("Checking and reporting"):
+        page = compose(tree, settings)
+        if save:
+            trees.save(tree, save)
+        if out:
+            page.write(out)
+    click.echo(json.dumps(page.figures, allow_nan=False) if as_json else str(page))
+    for path in filter(None, (save, out)):
+        click.echo(f"Wrote {click.format_filename(path)}", err=True)

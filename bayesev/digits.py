@@ -1,0 +1,61 @@
+"""Numbers for people: as many digits as their uncertainty supports."""
+
+import math
+from collections.abc import Iterable
+
+
+def number(value: float, width: float | None = None) -> str:
+    """Round to the second digit of `width`, an interval's length, and keep at least three.
+
+    >>> number(4.71409, 0.79), number(406920.0, 306432.0), number(1e9 + 0.8472, 0.4)
+    ('4.71', '407,000', '1,000,000,000.85')
+    """
+    if math.isnan(value):
+        return "n/a"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    size = math.floor(math.log10(abs(value))) if value else 0
+    place = size - 2
+    if width is not None and 0 < width < math.inf:
+        second = math.floor(math.log10(width)) - 1
+        # A value near zero needs no more digits than its neighbours, unless a heavy tail has
+        # made the interval vast.
+        place = min(second, place if width > 30 else max(place, second - 1))
+        size = max(size, min(second + 1, 0))
+    if size > 11 or size < -4:
+        return f"{value:.{min(max(size - place, 1), 15)}e}"
+    return f"{round(value, -place) + 0.0:,.{max(-place, 0)}f}"
+
+
+def interval(lower: float, upper: float) -> str:
+    return f"{number(lower, upper - lower)} to {number(upper, upper - lower)}"
+
+
+def estimate(lower: float, middle: float, upper: float) -> str:
+    return f"{number(middle, upper - lower)} ({interval(lower, upper)})"
+
+
+def percent(share: float) -> str:
+    """A share that never rounds to all or nothing unless it is."""
+    if math.isnan(share):
+        return "n/a"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 < share < 1:
+        return ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def plain(value: float) -> str:
+    """A value as its owner would type it."""
+    return f"{value:.12g}"
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

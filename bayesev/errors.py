@@ -1,0 +1,17 @@
+"""What bayesev raises and warns."""
+
+
+class InputError(ValueError):
+    """The data or the arguments cannot be used; the message names the cause."""
+
+
+class NoMLEError(InputError):
+    """The likelihood has no interior maximum."""
+
+
+class ImproperPosteriorError(InputError):
+    """The posterior has infinite mass under this prior and these data."""
+
+
+class BayesevWarning(UserWarning):
+    """The result stands, but there is something that its user must know."""

@@ -1,0 +1,1 @@
+"""The generalized extreme value law: density, priors, MLE, exact posterior and risk."""

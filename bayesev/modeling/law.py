@@ -1,0 +1,87 @@
+"""The GEV law in PyTensor, with two right derivatives through xi = 0.
+
+A switch passes on the NaN gradient of the branch that it does not take, so each branch is given
+an input on which it is harmless.
+"""
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable as Tensor
+
+# Here the closed forms lose four digits in their second derivatives, and the series fewer.
+_SERIES = 0.02
+
+
+def log1p_ratio(x: Tensor) -> Tensor:
+    """log1p(x) / x, for x > -1."""
+    near = pt.abs(x) < _SERIES
+    far = pt.switch(near, 1.0, x)
+    square = (x / (2 + x)) ** 2
+    series = (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7)))) / (2 + x)
+    return pt.switch(near, series, pt.log1p(far) / far)
+
+
+def exprel(x: Tensor) -> Tensor:
+    """expm1(x) / x."""
+    near = pt.abs(x) < _SERIES
+    far, small = pt.switch(near, 1.0, x), pt.switch(near, x, 0.0)
+    series = pt.constant(np.float64(1))
+    for k in range(8, 1, -1):
+        series = 1 + small * series / k
+    return pt.switch(near, series, pt.expm1(far) / far)
+
+
+def level(u: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    """The value whose Gumbel variate is `u`."""
+    return mu + tau * u * exprel(xi * u)
+
+
+def gumbel_variate(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """u, which is 0 outside the support; and whether y lies below, or above, the support."""
+    finite = pt.switch(pt.isinf(y), 0.0, y)
+    z = (finite - mu) / tau
+    beyond = (xi * z <= -1) & ~pt.isinf(y)
+    below, above = (beyond & (xi > 0)) | pt.eq(y, -np.inf), (beyond & (xi < 0)) | pt.eq(y, np.inf)
+    z = pt.switch(below | above, 0.0, z)
+    return z * log1p_ratio(xi * z), below, above
+
+
+def logp(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    u, below, above = gumbel_variate(y, mu, tau, xi)
+    return pt.switch(below | above, -np.inf, -pt.log(tau) - xi * u - (u + pt.exp(-u)))
+
+
+def logcdf(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    u, below, above = gumbel_variate(y, mu, tau, xi)
+    inside = -pt.exp(-pt.maximum(u, -709))
+    return pt.switch(below | (u < -709), -np.inf, pt.switch(above, 0.0, inside))
+
+
+def _log_tail(u: Tensor) -> Tensor:
+    """log(1 - exp(-exp(-u))). From u = 40 on, that is -u to the last digit."""
+    return pt.switch(u > 40, -u, pt.log1mexp(-pt.exp(-pt.clip(u, -7, 40))))
+
+
+def logccdf(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    u, below, above = gumbel_variate(y, mu, tau, xi)
+    return pt.switch(below, 0.0, pt.switch(above, -np.inf, _log_tail(u)))
+
+
+def log_between(lower: Tensor, upper: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    """log(F(upper) - F(lower)), without subtracting probabilities."""
+    low, starts_below, starts_above = gumbel_variate(lower, mu, tau, xi)
+    high, ends_below, ends_above = gumbel_variate(upper, mu, tau, xi)
+    open_ended = starts_below | starts_above | ends_below | ends_above
+    gap = pt.switch(open_ended, 0.0, pt.log1mexp(pt.switch(open_ended, -1.0, low - high)))
+    share = pt.switch(starts_below, 0.0, _log_tail(low - gap))
+    return pt.switch(
+        starts_above | ends_below, -np.inf, share - pt.switch(ends_above, 0.0, pt.exp(-high))
+    )
+
+
+def icdf(p: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    edge = (p <= 0) | (p >= 1)
+    inside = level(-pt.log(-pt.log(pt.switch(edge, 0.5, p))), mu, tau, xi)
+    bounded = ((p <= 0) & (xi > 0)) | ((p >= 1) & (xi < 0))
+    end = mu - tau / pt.switch(bounded, xi, 1.0)
+    return pt.switch(bounded, end, pt.switch(p <= 0, -np.inf, pt.switch(p >= 1, np.inf, inside)))

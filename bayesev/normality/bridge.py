@@ -1,0 +1,66 @@
+"""The evidence by bridge sampling (Meng and Wong, 1996), and the distance that follows from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from bayesev.arrays import Array
+from bayesev.normality.comparison import Comparison
+
+MIN_OVERLAP = 10  # draws; with fewer shared between p and q, the evidence is a guess
+
+
+class Evidence(NamedTuple):
+    """log C_n, with its error split into each posterior draw's share and q's variance."""
+
+    value: float
+    influence: Array
+    proposal_variance: float
+    overlap: float
+
+
+def _variance_of_mean(comparison: Comparison, values: Array) -> float:
+    spread = values.var()
+    return float(spread / comparison.effective_size(values)) if spread > 1e-24 else 0.0
+
+
+def evidence(comparison: Comparison) -> Evidence:
+    posterior, proposal = comparison.log_ratio, comparison.proposal_log_ratio
+    if comparison.log_evidence is not None:
+        return Evidence(comparison.log_evidence, np.zeros_like(posterior), 0.0, np.inf)
+    shift = np.log(posterior.size / proposal.size)
+
+    def shares(log_evidence: float) -> tuple[Array, Array]:
+        """How much each draw looks as if it came from the other law."""
+        return expit(log_evidence - shift - posterior), expit(proposal + shift - log_evidence)
+
+    def imbalance(log_evidence: float) -> float:
+        ours, theirs = shares(log_evidence)
+        return float(ours.sum() - theirs.sum())
+
+    both = np.r_[posterior.ravel(), proposal]
+    both = both[np.isfinite(both)]
+    value = brentq(imbalance, both.min() - 50, both.max() + 50, maxiter=2000)
+    ours, theirs = shares(value)
+    slope = max((ours * (1 - ours)).sum() + (theirs * (1 - theirs)).sum(), 1e-100)
+    influence = -(ours - ours.mean()) * ours.size / slope
+    return Evidence(value, influence, theirs.size * theirs.var() / slope**2, ours.sum())
+
+
+def log_evidence(comparison: Comparison, found: Evidence) -> tuple[float, float]:
+    """With its standard error; NaN if p and q hardly overlap."""
+    if found.overlap < MIN_OVERLAP:
+        return np.nan, np.nan
+    variance = _variance_of_mean(comparison, found.influence) + found.proposal_variance
+    return found.value, float(np.sqrt(variance))
+
+
+def distance(comparison: Comparison, found: Evidence) -> tuple[float, float]:
+    """Total variation, the posterior mean of max(0, 1 - q/p), with its standard error."""
+    ratio = np.exp(np.minimum(found.value - comparison.log_ratio, 0))
+    # The same draws gave the evidence, so the two errors are combined draw by draw.
+    slope = -np.mean(ratio * (ratio < 1))
+    variance = _variance_of_mean(comparison, slope * found.influence - ratio)
+    return float(1 - ratio.mean()), float(np.sqrt(variance + slope**2 * found.proposal_variance))

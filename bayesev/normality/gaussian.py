@@ -1,0 +1,59 @@
+"""The normal approximation q."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayesev.arrays import Array
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Array
+    cov: Array
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.sqrt(self.cov.diagonal())
+
+    @cached_property
+    def root(self) -> Array:
+        return np.linalg.cholesky(self.cov)
+
+    @cached_property
+    def log_volume(self) -> float:
+        """Minus the log density at the centre."""
+        return float(np.log(self.root.diagonal() * np.sqrt(2 * np.pi)).sum())
+
+    def whiten(self, points: Array) -> Array:
+        """Coordinates in which q is standard normal."""
+        rows = (points - self.mean).reshape(-1, len(self.mean))
+        white = solve_triangular(self.root, rows.T, lower=True, check_finite=False)
+        return white.T.reshape(points.shape)
+
+    def squared_distance(self, points: Array) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.nan_to_num((self.whiten(points) ** 2).sum(axis=-1), nan=np.inf, posinf=np.inf)
+
+    def logpdf(self, points: Array) -> Array:
+        return -self.squared_distance(points) / 2 - self.log_volume
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return self.mean + rng.standard_normal((size, len(self.mean))) @ self.root.T
+
+    def curvature_range(self, information: Callable[[Array], Array]) -> tuple[float, float]:
+        """The extreme eigenvalues of H(theta) H(centre)^-1, one standard deviation out.
+
+        The points lie both ways along the two longest and two shortest axes of q's correlation.
+        """
+        lengths, axes = np.linalg.eigh(self.cov / np.outer(self.sd, self.sd))
+        found: list[float] = []
+        for axis in np.unique(np.array([0, 1, -2, -1]) % len(lengths)):
+            step = self.sd * axes[:, axis] * np.sqrt(lengths[axis])
+            for matrix in (information(self.mean + step), information(self.mean - step)):
+                if np.isfinite(matrix).all():
+                    found.extend(np.linalg.eigvalsh(self.root.T @ matrix @ self.root))
+        return (float(min(found)), float(max(found))) if found else (np.nan, np.nan)

@@ -1,0 +1,1 @@
+"""Matplotlib figures, from a result tree or a model."""

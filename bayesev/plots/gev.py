@@ -1,0 +1,149 @@
+"""A GEV fit against its record."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from bayesev import diagnostics
+from bayesev import tree as trees
+from bayesev.arrays import Array, quantiles, tails
+from bayesev.gev import covariates, law, risk
+from bayesev.gev.covariates import At
+from bayesev.gev.positions import plotting_positions
+from bayesev.gev.record import Record
+from bayesev.plots.style import BAND, DATA, LAPLACE, POSTERIOR, legend_below, literal, single
+
+_MOST_POINTS = 400
+_DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
+_INTERVAL: dict[str, Any] = {"color": POSTERIOR, "alpha": 0.2, "linewidth": 0}
+
+
+def _variable(tree: xr.DataTree) -> str:
+    return literal(tree.attrs.get("variable", "level"), 30)
+
+
+def _thin(count: int) -> Array:
+    """Ranks to show: all of a short record, and of a long one all at its ends."""
+    if count <= _MOST_POINTS:
+        return np.arange(count)
+    half = np.geomspace(1, count / 2, _MOST_POINTS // 2).astype(int)
+    return np.union1d(half - 1, count - half)
+
+
+def _gumbel(probability: Array) -> Array:
+    return -np.log(-np.log(probability))
+
+
+def plot_return_levels(idata: xr.DataTree, at: At = None, ci_prob: float = 0.95) -> Figure:
+    """Return level against return period, with the record and the delta method's interval.
+
+    A fit with covariates needs `at`, and is shown without the record.
+
+    Examples
+    --------
+    >>> figure = bev.plot_return_levels(idata)
+    """
+    record, probabilities = Record.from_tree(idata), tails(ci_prob)
+    points, positions = plotting_positions(record)
+    periods = 1 + np.geomspace(0.02, max(1000, 1 / (1 - positions[-1])), 60)
+    levels = trees.flat(risk.return_level(idata, periods, at))
+    lower, median, upper = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
+    figure, ax = single()
+    x, share = law.period_variate(periods), f"{100 * ci_prob:g}%"
+    ax.fill_between(x, lower, upper, label=f"{share} interval", **_INTERVAL)
+    ax.plot(x, median, color=POSTERIOR, label="posterior median")
+    if delta := diagnostics.laplace_levels(idata, list(periods)).values():
+        ends = [mean + sd * ndtri(probabilities[::2]) for _, mean, sd in delta]
+        ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2)[0].set_label(
+            f"Laplace {share} interval"
+        )
+    if not covariates.names(idata):
+        shown = _thin(len(points))
+        ax.plot(_gumbel(positions[shown]), record.sign * points[shown], label="record", **_DOTS)
+    # The far end of a wide interval would flatten the record into a line.
+    seen = np.r_[record.sign * points, median[(periods >= 2) & (periods <= 200)]]
+    low = np.clip(lower[periods >= 1.5].min(), seen.min() - np.ptp(seen), seen.min())
+    high = np.clip(upper[periods >= 1.5].max(), seen.max(), seen.max() + np.ptp(seen))
+    ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+    ticks = np.array([1.1, 2, 5, 10, 20, 50, 100, 200, 500, *10.0 ** np.arange(3, 9)])
+    ticks = ticks[(ticks <= periods[-1]) & ((periods[-1] < 5000) | (np.log10(ticks) % 1 == 0))]
+    ax.set_xticks(law.period_variate(ticks), [f"{tick:g}" for tick in ticks])
+    ax.set(xlabel="return period (years)", ylabel=_variable(idata), axisbelow=True)
+    ax.grid(color="#eeeeee")
+    legend_below(figure, ax, 4)
+    return figure
+
+
+def plot_fit_qq(idata: xr.DataTree) -> Figure:
+    """The record's quantiles against the fit's, with the 95% range of records that it would give.
+
+    With covariates the values are residuals on the Gumbel scale, at the posterior medians.
+
+    Examples
+    --------
+    >>> figure = bev.plot_fit_qq(idata)
+    """
+    record, regression = Record.from_tree(idata), bool(covariates.names(idata))
+    mu, tau, xi = map(trees.flat, covariates.parameters(idata, covariates.observed(idata)))
+    rows = [draws[:4000, None] for draws in (record.sign * mu, tau, xi)]
+    if regression:
+        typical = [np.median(draws, axis=0)[0] for draws in rows]
+        residuals = [law.gumbel_variate(y, *typical) for y in (record.values, record.censored_at)]
+        record, rows = (
+            Record(residuals[0], residuals[1]),
+            [np.full((4000, 1), value) for value in (0.0, 1.0, 0.0)],
+        )
+    points, positions = plotting_positions(record)
+    shown = _thin(len(points))
+    x = record.sign * quantiles(law.level(_gumbel(positions[shown]), *rows), 0.5, axis=0)
+    # The value of each rank has a Beta law on the probability scale.
+    from_top = len(points) - shown
+    from_bottom = (from_top - 0.44) * positions[shown] / (1 - positions[shown]) + 0.44
+    replicas = np.random.default_rng(0).beta(from_bottom, from_top, (len(rows[0]), len(shown)))
+    band = record.sign * quantiles(law.level(_gumbel(replicas), *rows), [0.025, 0.975], axis=0)
+
+    figure, ax = single(6.2, 3.8)
+    ax.plot(x, x, color=POSTERIOR, linewidth=1, label="perfect fit")
+    ax.plot(x, record.sign * points[shown], label="record", **_DOTS)
+    ax.margins(y=0.15)
+    ax.set_ylim(ax.get_ylim())
+    band = np.clip(band, -1e300, 1e300)
+    ax.fill_between(x, band[0], band[1], color=BAND, linewidth=0, zorder=0, label="95% range")
+    ax.set_xlabel("Gumbel quantile" if regression else f"{_variable(idata)}, fitted")
+    ax.set_ylabel("residual on the Gumbel scale" if regression else f"{_variable(idata)}, recorded")
+    ax.locator_params(axis="x", nbins=6)
+    legend_below(figure, ax)
+    return figure
+
+
+def plot_record(idata: xr.DataTree) -> Figure:
+    """The record over time, with the levels at which it was censored.
+
+    Examples
+    --------
+    >>> figure = bev.plot_record(idata)
+    """
+    record = Record.from_tree(idata)
+    x, label = np.arange(1, len(record.values) + 1), "position in the record"
+    if record.labels is not None and record.labels.dtype.kind in "iufM":
+        x, label = record.labels, "year" if record.years is not None else "block"
+    y, exact = record.sign * record.values, record.exact
+    figure, ax = single(7.5, 2.6)
+    dots: Any = _DOTS | {"rasterized": len(x) > 2000}
+    ax.plot(x[exact], y[exact], label="exact", **dots)
+    if not exact.all():
+        ax.plot(
+            x[~exact], y[~exact], label="censored", fillstyle="none", **dots | {"color": LAPLACE}
+        )
+    levels = np.unique(np.r_[record.censored_at[~exact], record.levels])[:12]
+    for i, level in enumerate(record.sign * levels):
+        ax.axhline(level, color=LAPLACE, linestyle=":", label=None if i else "threshold")
+    if len(levels):
+        legend_below(figure, ax)
+    if x.dtype.kind in "iu":
+        ax.locator_params(axis="x", integer=True)
+    ax.set(xlabel=label, ylabel=_variable(idata))
+    return figure

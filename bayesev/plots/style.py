@@ -1,0 +1,44 @@
+"""What all figures share."""
+
+import math
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
+
+
+def panels(
+    count: int, columns: int = 3, size: tuple[float, float] = (3.1, 2.9)
+) -> tuple[Figure, list[Axes]]:
+    columns = 2 if count == 4 and columns == 3 else min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = plt.figure(
+        figsize=(max(size[0] * columns, 4.6), size[1] * rows + 0.4),
+        layout=ConstrainedLayoutEngine(hspace=0.06),
+    )
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.ticklabel_format(scilimits=(-4, 7), useOffset=False)
+    return figure, axes
+
+
+def single(width: float = 7.5, height: float = 4.0) -> tuple[Figure, Axes]:
+    figure, (ax,) = panels(1, size=(width, height))
+    return figure, ax
+
+
+def legend_below(figure: Figure, ax: Axes, columns: int = 3) -> None:
+    handles, labels = ax.get_legend_handles_labels()
+    columns = columns if figure.get_figwidth() > 6 else min(columns, 2)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def literal(text: object, most: int = 50) -> str:
+    """A user's text, kept from being read as mathematics."""
+    short = "".join(c if c.isprintable() else " " for c in str(text))
+    return (short if len(short) <= most else short[: most - 1] + "…").replace("$", r"\$")

@@ -1,0 +1,1 @@
+"""Files and time series in, block extremes out."""

@@ -1,0 +1,99 @@
+"""A report as data, and its rendering as HTML and as text."""
+
+import base64
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayesev import __version__
+from bayesev.arrays import require_probability
+from bayesev.output import replacing
+from bayesev.report import PERIODS
+
+
+@dataclass(frozen=True)
+class Options:
+    title: str | None = None
+    ci_prob: float = 0.95
+    periods: Sequence[float] = PERIODS
+    at: Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        require_probability(self.ci_prob, "ci_prob")
+
+    @property
+    def share(self) -> str:
+        return f"{100 * self.ci_prob:g}%"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Drawn only when the page is written."""
+
+    draw: Callable[[], Figure]
+    caption: str
+
+    def render(self) -> str:
+        # Text stays text, for the browser's fonts to show in any script.
+        settings: Any = {
+            "svg.fonttype": "none",
+            "svg.hashsalt": "bayesev",
+            "font.family": "sans-serif",
+        }
+        with (
+            plt.ioff(),
+            plt.style.context("default"),
+            plt.rc_context(settings),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure, buffer = self.draw(), io.BytesIO()
+            figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+            plt.close(figure)
+        return base64.b64encode(buffer.getvalue()).decode()
+
+
+type Item = str | list[str] | pd.DataFrame | Picture
+
+
+@dataclass
+class Page:
+    title: str
+    answer: list[str]
+    notes: list[str]
+    table: pd.DataFrame  # the main one, which the terminal shows too
+    figures: dict[str, Any]  # the main numbers, for programs
+    sections: Callable[[], dict[str, list[Item]]]  # computed only when the page is written
+
+    def write(self, path: str | Path) -> None:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("bayesev.report", ""), autoescape=True, trim_blocks=True
+        )
+        environment.tests["picture"] = lambda item: isinstance(item, Picture)
+        environment.tests["table"] = lambda item: isinstance(item, pd.DataFrame)
+        with replacing(path) as scratch:
+            text = environment.get_template("page.html").render(page=self, version=__version__)
+            scratch.write_text(text, encoding="utf-8", errors="replace")
+
+    def __str__(self) -> str:
+        table = self.table.rename_axis(index=None, columns=self.table.index.name)
+        parts = [textwrap.fill(" ".join(self.answer), 100), table.to_string() if len(table) else ""]
+        parts.append("\n".join(textwrap.fill(f"Note: {note}", 100) for note in self.notes))
+        text = "\n\n".join(part for part in parts if part)
+        # A name from the user's file must not steer their terminal.
+        return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def finite(value: float) -> float | None:
+    """JSON has no NaN or infinity."""
+    return float(value) if np.isfinite(value) else None

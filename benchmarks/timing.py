@@ -1,0 +1,14 @@
+"""How every benchmark here measures."""
+
+import timeit
+from pathlib import Path
+
+DATA = Path(__file__).parents[1] / "examples" / "data"
+
+
+def seconds(function, budget=2.0):
+    """The median time of a call, after one to warm caches, over about `budget` seconds."""
+    first = timeit.timeit(function, number=1)
+    once = timeit.timeit(function, number=1) if first < 10 * budget else first
+    times = sorted([once, *timeit.repeat(function, number=1, repeat=min(int(budget / once), 500))])
+    return times[len(times) // 2]

@@ -1,0 +1,34 @@
+"""Reference values, example data, and Monte Carlo tolerances."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "examples" / "data"
+TAILS = np.array([0.025, 0.5, 0.975])
+# Standard errors allowed. A sound comparison fails once in 150,000 seeds.
+Z = 4.5
+
+
+def reference(name):
+    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+def column(file, name):
+    return pd.read_csv(DATA / file, index_col=0)[name]
+
+
+def gev_sample(n, xi, seed, mu=10.0, tau=2.0):
+    return stats.genextreme.rvs(-xi, mu, tau, size=n, random_state=np.random.default_rng(seed))
+
+
+def assert_quantiles(draws, expected, size=None, slack=0.0, probabilities=TAILS):
+    """Each expected quantile, give or take `slack`, has its share of the draws under it."""
+    draws = np.sort(np.ravel(draws))
+    error = Z * np.sqrt(probabilities * (1 - probabilities) / (size or len(draws)))
+    low, high = (np.searchsorted(draws, np.add(expected, s)) / len(draws) for s in (-slack, slack))
+    assert np.all((low - error <= probabilities) & (probabilities <= high + error)), (low, high)

@@ -1,0 +1,46 @@
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+from support import DATA
+
+from bayesev.cli import main
+
+
+def run(*arguments):
+    return CliRunner().invoke(
+        main, [str(argument) for argument in arguments], catch_exceptions=False
+    )
+
+
+def refusal(*arguments):
+    result = run(*arguments)
+    assert result.exit_code != 0
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    return result.stderr
+
+
+def test_port_pirie(tmp_path):
+    result = run("gev", DATA / "port_pirie.csv", "--json", "--out", tmp_path / "page.html")
+    figures = json.loads(result.stdout)
+    expected = {"lower": 4.510, "median": 4.714, "upper": 5.301}
+    assert figures["return_levels"]["100"] == pytest.approx(expected, abs=0.03)
+    assert (figures["n"], figures["verdict"]) == (65, "far")
+    assert "The 100-year level is 4.71" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert run("gev", DATA / "port_pirie.csv", "--json").stdout == result.stdout
+
+
+def test_mistakes_are_one_line(tmp_path):
+    assert "tmax_f, tmin_f" in refusal("gev", DATA / "phoenix_summer.csv")
+    assert "does not exist" in refusal("gev", tmp_path / "absent.csv")
+    assert "faster than any power" in refusal("gev", DATA / "potomac.csv", "--prior", "jeffreys")
+    assert "between 0 and 1" in refusal("gev", DATA / "potomac.csv", "--ci-prob", 95)
+    assert "folder" in refusal("gev", DATA / "potomac.csv", "--out", tmp_path / "no" / "page.html")
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    file = shutil.copy(DATA / "potomac.csv", tmp_path)
+    (tmp_path / "link.html").symlink_to(file)
+    assert "it is the input" in refusal("gev", file, "--out", tmp_path / "link.html")
+    assert "it is the input" in refusal("gev", file, "--save", file)

@@ -1,0 +1,64 @@
+import base64
+import re
+
+import arviz as az
+import numpy as np
+import pytest
+from support import gev_sample
+
+import bayesev as bev
+from bayesev import digits
+
+
+def page_of(tree, folder, **options):
+    return bev.report(tree, folder / "page.html", **options).read_text(encoding="utf-8")
+
+
+def test_port_pirie_against_the_delta_method(idata):
+    check = bev.check_normality(idata)
+    row = check.derived.loc["return_level[100]"]
+    assert list(check.summary.index) == ["mu", "tau", "xi"]
+    assert (row.laplace_lower, row.laplace_upper) == pytest.approx((4.38, 5.00), abs=0.005)
+    assert "return_level[100]" in check.message
+    assert check.evidence_ratio == pytest.approx(1, abs=0.02)
+
+
+def test_the_page_is_self_contained_and_keeps_text_as_text(port_pirie, tmp_path):
+    name = "<script>alert(1)</script> $\\x$ 水位"
+    page = page_of(bev.fit_gev(port_pirie.rename(name), random_seed=1), tmp_path, title="A & <b>")
+    assert "<script" not in page
+    assert "<h1>A &amp; &lt;b&gt;</h1>" in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    pictures = [base64.b64decode(data).decode() for data in re.findall('base64,(.*?)"', page)]
+    assert len(pictures) == 5
+    assert not any("<script" in picture for picture in pictures)
+    assert "would understate the risk" in page
+
+
+def test_a_saved_tree_gives_the_same_page(tmp_path):
+    tree = bev.fit_gev(gev_sample(40, 0.1, 1), lambda xi: np.exp(-abs(xi)), censor_below=9)
+    tree.to_netcdf(tmp_path / "fit.nc")
+    assert page_of(az.from_netcdf(tmp_path / "fit.nc"), tmp_path) == page_of(tree, tmp_path)
+
+
+def test_without_an_mle_the_page_says_why(tmp_path):
+    tree = bev.fit_gev([41.0, 46.4, 65.1, 42.0, 64.0], random_seed=1)
+    assert "no interior maximum" in page_of(tree, tmp_path)
+    assert np.isnan(bev.check_normality(tree).tv_distance)
+    with pytest.raises(ValueError, match="no interior maximum"):
+        bev.plot_qq(tree)
+
+
+def test_a_tree_from_a_later_release_is_refused(idata):
+    tree = idata.copy()
+    tree.attrs = idata.attrs | {"bayesev_format": 2}
+    with pytest.raises(ValueError, match="upgrade"):
+        bev.return_level(tree, 10)
+
+
+@pytest.mark.parametrize(
+    ("value", "width", "text"),
+    [(0.0, 1.0, "0.00"), (-0.0004, 0.3, "0.000"), (4.1e-8, 1e-8, "4.10e-08"), (np.inf, 1, "∞")],
+)
+def test_digits(value, width, text):
+    assert digits.number(value, width) == text
