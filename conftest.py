@@ -22,10 +22,17 @@ def idata(port_pirie):
     return bev.fit_gev(port_pirie, random_seed=1)
 
 
+@pytest.fixture(scope="session")
+def trend(port_pirie):
+    model = bev.gev_model(port_pirie, location={"year": port_pirie.index})
+    return bev.sample(model, chains=2, cores=1, random_seed=1, quiet=True)
+
+
 @pytest.fixture(autouse=True)
 def _example_names(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
-        names = ("port_pirie", "idata", "tmp_path")
+        source = "".join(example.source for example in request.node.dtest.examples)
+        names = [name for name in ("port_pirie", "idata", "trend", "tmp_path") if name in source]
         doctest_namespace.update({name: request.getfixturevalue(name) for name in names}, bev=bev)
     yield
     plt.close("all")

@@ -18,10 +18,16 @@ _EXPORTS = {
     "gev.mle": ["gev_mle"],
     "gev.priors": ["ShapePrior", "beta_prior", "shape_prior"],
     "gev.risk": ["end_point", "exceedance_probability", "predictive_maximum", "return_level"],
+    "gev.attribution": ["attribution_summary", "probability_ratio"],
     "modeling.gev": ["GEV"],
+    "modeling.laplace": ["compute_laplace"],
+    "modeling.metropolis": ["AdaptiveMetropolis"],
+    "modeling.model": ["gev_model"],
+    "modeling.prior": ["gev_prior"],
+    "modeling.sample": ["sample"],
     "diagnostics": ["check_normality"],
     "plots.normality": ["plot_contours", "plot_mahalanobis", "plot_qq"],
-    "plots.gev": ["plot_fit_qq", "plot_record", "plot_return_levels"],
+    "plots.gev": ["plot_fit_qq", "plot_levels_over_time", "plot_record", "plot_return_levels"],
     "report": ["report"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

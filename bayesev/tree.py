@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -91,9 +92,20 @@ def setting(tree: xr.DataTree, name: str, default: Any = None) -> Any:
     return default if value is None else value.item()
 
 
+def family(tree: xr.DataTree) -> str | None:
+    """Which of bayesev's fits made the tree; None for a user's own model."""
+    made_by_gev_model = constant(tree, "bayesev_format") is not None
+    return tree.attrs.get("family", "gev" if made_by_gev_model else None)
+
+
 def is_exact(tree: xr.DataTree) -> bool:
     """Whether the draws are independent ones from a table, not MCMC."""
     return "family" in tree.attrs
+
+
+def divergences(tree: xr.DataTree) -> int:
+    stats = tree.children.get("sample_stats")
+    return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0
 
 
 def notes(tree: xr.DataTree) -> list[str]:
@@ -104,6 +116,36 @@ def flat(draws: xr.DataArray) -> Array:
     """The draws of all chains along the first axis."""
     values = draws.transpose(*SAMPLE_DIMS, ...).to_numpy()
     return values.reshape(-1, *values.shape[2:])
+
+
+def labels(name: str, shape: tuple[int, ...], like: xr.DataArray) -> list[str]:
+    """`name[label, label]` for each element, from the coordinates of `like` where they fit."""
+    if not shape:
+        return [name]
+    dims = like.transpose(*SAMPLE_DIMS, ...).dims[2:]
+    axes: list[Any] = (
+        [like[dim].values for dim in dims] if len(dims) == len(shape) else [()] * len(shape)
+    )
+    axes = [axis if len(set(axis)) == size else range(size) for axis, size in zip(axes, shape)]
+    return [f"{name}[{', '.join(map(str, index))}]" for index in product(*axes)]
+
+
+def columns(group: xr.Dataset) -> tuple[list[str], Array]:
+    """Every element of a group that varies, as (chain, draw, element), with their labels."""
+    arrays = [group[name].transpose(*SAMPLE_DIMS, ...) for name in group]
+    names = [label for array in arrays for label in labels(str(array.name), array.shape[2:], array)]
+    values = np.concatenate(
+        [array.to_numpy().reshape(*array.shape[:2], -1) for array in arrays], axis=2
+    )
+    varies = np.ptp(values.astype(float), axis=(0, 1)) > 0
+    return [name for name, kept in zip(names, varies) if kept], values[..., varies]
+
+
+def load(path: str | Path) -> xr.DataTree:
+    try:
+        return xr.load_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path} as a saved result (NetCDF-4): {error}") from error
 
 
 def save(tree: xr.DataTree, path: str | Path) -> None:

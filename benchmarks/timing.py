@@ -12,3 +12,9 @@ def seconds(function, budget=2.0):
     once = timeit.timeit(function, number=1) if first < 10 * budget else first
     times = sorted([once, *timeit.repeat(function, number=1, repeat=min(int(budget / once), 500))])
     return times[len(times) // 2]
+
+
+def print_table(header, rows):
+    """As Markdown, the form that the manual quotes."""
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")

@@ -44,3 +44,22 @@ def test_the_input_is_never_overwritten(tmp_path):
     (tmp_path / "link.html").symlink_to(file)
     assert "it is the input" in refusal("gev", file, "--out", tmp_path / "link.html")
     assert "it is the input" in refusal("gev", file, "--save", file)
+
+
+def test_a_saved_fit_reports_the_same(tmp_path):
+    fitted = run("gev", DATA / "potomac.csv", "--json", "--save", tmp_path / "fit.nc")
+    assert run("report", tmp_path / "fit.nc", "--json").stdout == fitted.stdout
+    assert "as a saved result" in refusal("report", DATA / "potomac.csv")
+
+
+def test_a_trend(tmp_path):
+    arguments = ["gev", DATA / "phoenix_summer.csv", "--column", "tmax_f", "--location", "year"]
+    run(*arguments, "--scale", "year", "--save", tmp_path / "fit.nc")
+    result = run(
+        "report", tmp_path / "fit.nc", "--at", "year=1950", "--json", "--out", tmp_path / "a.html"
+    )
+    figures = json.loads(result.stdout)
+    assert figures["at"] == {"year": 1950}
+    assert figures["location_slope"]["year"]["lower"] > 0
+    assert 0 < figures["tv_distance"] < 1
+    assert "soi" in refusal(*arguments, "--scale", "soi")

@@ -1,4 +1,3 @@
-import mpmath
 import numpy as np
 import pymc as pm
 import pytensor
@@ -126,15 +125,3 @@ def test_rounded_values_have_the_probability_of_their_interval(xi):
     np.testing.assert_allclose(np.exp(pm.logp(dist, y).eval(mode=FAST)), exact, rtol=1e-7)
     draws = pm.draw(bev.GEV.dist(0.2, 1, xi, resolution=1, size=100), random_seed=1, mode=FAST)
     assert np.array_equal(draws, np.round(draws))
-
-
-@pytest.mark.parametrize("xi", [-0.4, 0.0, 1e-6, 0.7])
-def test_gradient_of_a_level(xi):
-    def level(tau, xi):
-        return tau * (mpmath.expm1(3 * xi) / xi if xi else 3)
-
-    with mpmath.workdps(40):
-        exact = [1, level(1, mpmath.mpf(xi)), mpmath.diff(lambda x: level(2, x), xi)]
-    np.testing.assert_allclose(
-        law.level_gradient(np.array(3.0), 2.0, xi), np.array(exact, float), 1e-10
-    )

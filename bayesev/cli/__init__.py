@@ -7,6 +7,7 @@ import click
 
 from bayesev import __version__
 from bayesev.cli.gev import gev
+from bayesev.cli.report import report
 from bayesev.errors import BayesevWarning, InputError
 
 
@@ -26,7 +27,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[gev], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands, commands=[gev, report], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(__version__)
 def main() -> None:

@@ -12,6 +12,7 @@ import click
 
 from bayesev.errors import InputError
 from bayesev.output import require_writable
+from bayesev.report import PERIODS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,6 +40,18 @@ def number_list(_: click.Context, __: click.Parameter, text: str | None) -> list
         raise click.BadParameter(f"expected numbers with commas between, not {text!r}") from None
 
 
+def assignments(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, float]:
+    try:
+        pairs = [part.rsplit("=", 1) for part in text.split(",")] if text else []
+        return {name.strip(): float(value) for name, value in pairs}
+    except ValueError:
+        raise click.BadParameter(f"expected name=number, commas between, not {text!r}") from None
+
+
+level_options = options(
+    click.option("--periods", callback=number_list, help="Return periods, as in 10,100."),
+    click.option("--at", callback=assignments, help="As in year=2030. [default: the last block's]"),
+)
 page_options = options(
     click.option("--out", type=OUTPUT, help="Write the report to this HTML page."),
     click.option("--title", help="The report's title."),
@@ -50,6 +63,14 @@ fit_options = options(
     click.option("--save", type=OUTPUT, help="Keep the result in this NetCDF file."),
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
 )
+
+
+def page_settings(given: dict[str, Any]) -> Options:
+    from bayesev.report.page import Options
+
+    return Options(
+        given["title"], given["ci_prob"], given.get("periods") or PERIODS, given.get("at")
+    )
 
 
 def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:

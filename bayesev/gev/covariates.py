@@ -14,6 +14,7 @@ from bayesev import tree as trees
 from bayesev.arrays import as_floats
 from bayesev.digits import listing
 from bayesev.errors import InputError
+from bayesev.gev.record import Record
 
 type At = Mapping[str, Any] | None
 PARTS = ("location", "scale")
@@ -36,6 +37,14 @@ def observed(tree: xr.DataTree) -> dict[str, xr.DataArray]:
             for name in design[f"{part}_covariate"].values:
                 values[str(name)] = design.sel({f"{part}_covariate": name}, drop=True)
     return values
+
+
+def latest(tree: xr.DataTree, at: At = None) -> dict[str, Any]:
+    """`at`, with the last block's value for each covariate that it leaves out."""
+    values = observed(tree)
+    years = Record.from_tree(tree).years if values else None
+    last = -1 if years is None else int(np.argmax(years))
+    return {name: float(column[last]) for name, column in values.items()} | dict(at or {})
 
 
 def parameters(tree: xr.DataTree, at: At = None) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:

@@ -27,14 +27,6 @@ def level(u: Any, mu: Any, tau: Any, xi: Any) -> Array:
         return mu + tau * (u * exprel(xi * u))
 
 
-def level_gradient(u: Array, tau: float, xi: float) -> Array:
-    """Derivatives of `level` in (mu, tau, xi), along the last axis."""
-    s = xi * u
-    with np.errstate(all="ignore"):
-        slope = np.where(np.abs(s) < 1e-4, 1 / 2 + s / 3 + s * s / 8, (np.exp(s) - exprel(s)) / s)
-    return np.stack([np.ones_like(s), u * exprel(s), tau * u * u * slope], axis=-1)
-
-
 def period_variate(period: Any) -> Array:
     """The Gumbel variate that is exceeded once in `period` blocks."""
     return -np.log(-np.log1p(-1 / np.asarray(period, dtype=float)))

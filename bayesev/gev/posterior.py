@@ -26,6 +26,7 @@ class Posterior:
     log_evidence: float
     error: float
     xi_cut: float  # where the table stops short of the spike that ties cause, or infinity
+    edge: float  # the density at the table's upper end, as a share of the peak's
 
     def xi_cdf(self, xi: float) -> float:
         cells = self.buffers.cells[:, : self.cells]
@@ -82,4 +83,6 @@ def exact_posterior(record: Record, prior: ShapePrior) -> Posterior:
         )
     log_evidence -= (n - 1) * np.log(nodes.span)
     cut = float(to_xi(buffers.rows[rows - 1, 0])) if tied else np.inf
-    return Posterior(record, prior, nodes, n, buffers, rows, cells, float(log_evidence), error, cut)
+    return Posterior(
+        record, prior, nodes, n, buffers, rows, cells, float(log_evidence), error, cut, edge
+    )

@@ -76,6 +76,7 @@ class ShapePrior:
         ends[1] -= 1e-15
         bend = np.clip(to_eta(2.0), *ends)
         eta = np.union1d(np.linspace(ends[0], bend, 257), np.linspace(bend, ends[1], 129))
+        eta = np.union1d(eta, np.clip(to_eta(-0.5), *ends))  # the reference prior has a cusp there
 
         def density(eta: Array) -> Array:
             return np.maximum(self.log_g(to_xi(eta)) + eta + np.log(2), LOG_ZERO)

@@ -95,9 +95,11 @@ class Record:
             stored = trees.constant(tree, name)
             return default if stored is None else stored.to_numpy()
 
+        # pm.Data cannot hold NaN, so a PyMC model marks exact values by an infinite level.
+        censored_at = sign * known("censored_at", np.full(y.size, np.nan))
         return cls(
             sign * y.to_numpy(),
-            sign * known("censored_at", np.full(y.size, np.nan)),
+            np.where(np.isinf(censored_at), np.nan, censored_at),
             sign * known("threshold_level", np.empty(0)),
             known("threshold_blocks", np.empty(0)),
             sign,

@@ -29,11 +29,11 @@ def read_periods(periods: Any) -> xr.DataArray:
     return axis
 
 
-def _apply(function: Any, first: Any, idata: xr.DataTree, at: At) -> xr.DataArray:
+def over_draws(function: Any, first: xr.DataArray, idata: xr.DataTree, at: At) -> xr.DataArray:
     """A function of `law` over the draws, in the direction of maxima."""
     mu, tau, xi = parameters(idata, at)
     result = xr.apply_ufunc(function, first, direction(idata) * mu, tau, xi, keep_attrs=False)
-    return result.transpose(*trees.SAMPLE_DIMS, *getattr(first, "dims", ()), ...)
+    return result.transpose(*dict.fromkeys([*trees.SAMPLE_DIMS, *first.dims]), ...)
 
 
 def return_level(idata: xr.DataTree, periods: Any, at: At = None) -> xr.DataArray:
@@ -57,7 +57,7 @@ def return_level(idata: xr.DataTree, periods: Any, at: At = None) -> xr.DataArra
     array([4.3, 4.7])
     """
     axis = read_periods(periods)
-    levels = _apply(law.level, axis.copy(data=law.period_variate(axis)), idata, at)
+    levels = over_draws(law.level, axis.copy(data=law.period_variate(axis)), idata, at)
     return (direction(idata) * levels).rename("return_level")
 
 
@@ -72,7 +72,7 @@ def exceedance_probability(idata: xr.DataTree, level: Any, at: At = None) -> xr.
     >>> round(float(bev.exceedance_probability(idata, 4.5).mean()), 2)
     0.04
     """
-    logcdf = _apply(law.logcdf, direction(idata) * _axis(level, "level"), idata, at)
+    logcdf = over_draws(law.logcdf, direction(idata) * _axis(level, "level"), idata, at)
     return logcdf.copy(data=0.0 - np.expm1(logcdf.to_numpy())).rename("exceedance_probability")
 
 

@@ -1,5 +1,6 @@
 """The evidence by bridge sampling (Meng and Wong, 1996), and the distance that follows from it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import expit
 
 from bayesev.arrays import Array
 from bayesev.normality.comparison import Comparison
+from bayesev.normality.gaussian import Gaussian
 
 MIN_OVERLAP = 10  # draws; with fewer shared between p and q, the evidence is a guess
 
@@ -30,6 +32,21 @@ def evidence(comparison: Comparison) -> Evidence:
     posterior, proposal = comparison.log_ratio, comparison.proposal_log_ratio
     if comparison.log_evidence is not None:
         return Evidence(comparison.log_evidence, np.zeros_like(posterior), 0.0, np.inf)
+    return _bridge(posterior, proposal)
+
+
+def evidence_from_draws(
+    points: Array, log_density: Callable[[Array], Array], rng: np.random.Generator
+) -> float:
+    """log C_n, bridged to the normal law with the points' own mean and covariance."""
+    q = Gaussian(points.mean(axis=0), np.atleast_2d(np.cov(points.T)))
+    return _bridge(
+        *(log_density(x) - q.logpdf(x) for x in (points, q.draw(len(points), rng)))
+    ).value
+
+
+def _bridge(posterior: Array, proposal: Array) -> Evidence:
+    """From log(p/q), unnormalised, at draws from p and at draws from q."""
     shift = np.log(posterior.size / proposal.size)
 
     def shares(log_evidence: float) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ from bayesev.normality.energy import EnergyTest
 
 CLOSE, ROUGH = 0.07, 0.14
 MIN_EFFECTIVE, MAX_RHAT, MAX_DIVERGENT = 100, 1.05, 0.01
+MAX_DIVERGENT_IF_CLOSE = 0.001  # a few divergences may be all that shows of a funnel's neck
 _NO_TEST = EnergyTest(np.nan, np.nan, 0)
 
 
@@ -186,6 +187,8 @@ def doubts(names: list[str], draws: Array, divergences: int, independent: bool) 
     total = draws.shape[0] * draws.shape[1]
     if total < MIN_EFFECTIVE or (draws.shape[1] < 8 and not independent):
         return f"There are too few draws, {total}: take at least 1,000."
+    if not names:
+        return "The chains never moved: check that the start is valid."
     if independent:
         return None
     from arviz_stats.base import array_stats
@@ -205,12 +208,16 @@ def doubts(names: list[str], draws: Array, divergences: int, independent: bool) 
             f"There are too few effective draws, {sizes.min():.0f} for {names[sizes.argmin()]}: "
             "sample for longer."
         )
-    if divergences > MAX_DIVERGENT * total:
-        return (
-            f"{divergences} of {total} draws diverged, so part of the posterior was missed, "
-            "as in a funnel: reparametrise, or raise target_accept."
-        )
-    return None
+    return diverged(divergences, total, MAX_DIVERGENT)
+
+
+def diverged(divergences: int, total: int, limit: float) -> str | None:
+    if divergences <= limit * total:
+        return None
+    return (
+        f"{divergences} of {total} draws diverged, so part of the posterior was missed, as in a "
+        "funnel: reparametrise, or raise target_accept."
+    )
 
 
 def check(comparison: Comparison, ci_prob: float, ci_kind: str, advice: str) -> NormalityCheck:
@@ -223,6 +230,9 @@ def check(comparison: Comparison, ci_prob: float, ci_kind: str, advice: str) -> 
     verdict = "close" if distance < CLOSE else "rough" if distance < ROUGH else "far"
     outside = float(np.mean(comparison.proposal_log_ratio == -np.inf))
     message = _diagnosis(verdict, distance, pd.concat([summary, derived]), outside, ci_prob)
+    if comparison.modes > 1:
+        verdict = "far"
+        message = f"The draws visit {comparison.modes} modes, and a normal law has one. {message}"
     with np.errstate(over="ignore"):
         ratio = np.exp(log_evidence - comparison.log_peak - q.log_volume)
     return NormalityCheck(

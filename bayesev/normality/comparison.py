@@ -29,6 +29,7 @@ class Comparison:
     curvature: tuple[float, float]
     log_evidence: float | None  # known for exact fits, whose draws are independent too
     derived: dict[str, Quantity] = field(default_factory=dict)
+    modes: int = 1  # that the draws visit
 
     @property
     def exact(self) -> bool:

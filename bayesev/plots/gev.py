@@ -1,5 +1,7 @@
 """A GEV fit against its record."""
 
+from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,15 +12,15 @@ from scipy.special import ndtri
 from bayesev import diagnostics
 from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles, tails
+from bayesev.errors import InputError
 from bayesev.gev import covariates, law, risk
 from bayesev.gev.covariates import At
 from bayesev.gev.positions import plotting_positions
 from bayesev.gev.record import Record
-from bayesev.plots.style import BAND, DATA, LAPLACE, POSTERIOR, legend_below, literal, single
+from bayesev.plots.style import BAND, DATA, LAPLACE, OTHER, POSTERIOR, legend_below, literal, single
 
 _MOST_POINTS = 400
 _DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
-_INTERVAL: dict[str, Any] = {"color": POSTERIOR, "alpha": 0.2, "linewidth": 0}
 
 
 def _variable(tree: xr.DataTree) -> str:
@@ -31,6 +33,12 @@ def _thin(count: int) -> Array:
         return np.arange(count)
     half = np.geomspace(1, count / 2, _MOST_POINTS // 2).astype(int)
     return np.union1d(half - 1, count - half)
+
+
+def _time(record: Record) -> tuple[Array, str]:
+    if record.labels is None or record.labels.dtype.kind not in "iufM":
+        return np.arange(1, len(record.values) + 1), "position in the record"
+    return record.labels, "block" if record.years is None else "year"
 
 
 def _gumbel(probability: Array) -> Array:
@@ -53,18 +61,21 @@ def plot_return_levels(idata: xr.DataTree, at: At = None, ci_prob: float = 0.95)
     lower, median, upper = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
     figure, ax = single()
     x, share = law.period_variate(periods), f"{100 * ci_prob:g}%"
-    ax.fill_between(x, lower, upper, label=f"{share} interval", **_INTERVAL)
+    ax.fill_between(
+        x, lower, upper, label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
+    )
     ax.plot(x, median, color=POSTERIOR, label="posterior median")
-    if delta := diagnostics.laplace_levels(idata, list(periods)).values():
+    if delta := diagnostics.laplace_levels(idata, list(periods), at).values():
         ends = [mean + sd * ndtri(probabilities[::2]) for _, mean, sd in delta]
         ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2)[0].set_label(
             f"Laplace {share} interval"
         )
-    if not covariates.names(idata):
+    shown_points = np.empty(0) if covariates.names(idata) else record.sign * points
+    if len(shown_points):
         shown = _thin(len(points))
         ax.plot(_gumbel(positions[shown]), record.sign * points[shown], label="record", **_DOTS)
     # The far end of a wide interval would flatten the record into a line.
-    seen = np.r_[record.sign * points, median[(periods >= 2) & (periods <= 200)]]
+    seen = np.r_[shown_points, median[(periods >= 1.1) & (periods <= 200)]]
     low = np.clip(lower[periods >= 1.5].min(), seen.min() - np.ptp(seen), seen.min())
     high = np.clip(upper[periods >= 1.5].max(), seen.max(), seen.max() + np.ptp(seen))
     ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
@@ -127,9 +138,7 @@ def plot_record(idata: xr.DataTree) -> Figure:
     >>> figure = bev.plot_record(idata)
     """
     record = Record.from_tree(idata)
-    x, label = np.arange(1, len(record.values) + 1), "position in the record"
-    if record.labels is not None and record.labels.dtype.kind in "iufM":
-        x, label = record.labels, "year" if record.years is not None else "block"
+    x, label = _time(record)
     y, exact = record.sign * record.values, record.exact
     figure, ax = single(7.5, 2.6)
     dots: Any = _DOTS | {"rasterized": len(x) > 2000}
@@ -146,4 +155,35 @@ def plot_record(idata: xr.DataTree) -> Figure:
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
     ax.set(xlabel=label, ylabel=_variable(idata))
+    return figure
+
+
+def plot_levels_over_time(
+    idata: xr.DataTree, periods: Sequence[float] = (2, 100), ci_prob: float = 0.95
+) -> Figure:
+    """Return levels at each block's own covariates, with their intervals and the record.
+
+    Examples
+    --------
+    >>> figure = bev.plot_levels_over_time(trend)
+    """
+    if not covariates.names(idata):
+        raise InputError("this fit has no covariates, so its levels do not change: see gev_model")
+    record, (figure, ax) = Record.from_tree(idata), single()
+    x, label = _time(record)
+    shown = np.argsort(x)[np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))]
+    at = {name: values[shown] for name, values in covariates.observed(idata).items()}
+    for period, color in zip(np.atleast_1d(periods)[::-1], cycle([POSTERIOR, OTHER, LAPLACE])):
+        draws = trees.flat(risk.return_level(idata, period, at))
+        lower, median, upper = quantiles(draws, tails(ci_prob), axis=0)
+        ax.fill_between(x[shown], lower, upper, color=color, alpha=0.2, linewidth=0)
+        ax.plot(
+            x[shown],
+            median,
+            color=color,
+            label=f"{period:g}-year level, {100 * ci_prob:g}% interval",
+        )
+    ax.plot(x, record.sign * record.values, label="record", **_DOTS)
+    ax.set(xlabel=label, ylabel=_variable(idata))
+    legend_below(figure, ax)
     return figure

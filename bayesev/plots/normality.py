@@ -57,7 +57,12 @@ def plot_qq(
     found = diagnostics.comparison(idata)
     quantities = _recentered(found, truth, information)
     posterior = idata["posterior"].to_dataset()
-    chosen = select(posterior, quantities, found.names, var_names, coords, max_panels)
+    return qq_panels(
+        found, select(posterior, quantities, found.names, var_names, coords, max_panels)
+    )
+
+
+def qq_panels(found: Comparison, chosen: dict[str, Quantity]) -> Figure:
     figure, axes = panels(len(chosen))
     for ax, (name, quantity) in zip(axes, chosen.items()):
         _qq(ax, marginals.standardized(quantity), _quantile_size(found, quantity.draws), ndtri)
@@ -124,8 +129,8 @@ def _plot_density(name: str, quantity: Quantity) -> Figure:
     ends = tuple(quantiles(quantity.draws, [0.0005, 0.9995]))
     ax.hist(
         quantity.draws.ravel(),
-        50,
-        ends,
+        bins=50,
+        range=ends,
         density=True,
         color=POSTERIOR,
         alpha=0.5,

@@ -23,7 +23,7 @@ def select(
     coords: Coords,
     most: int,
 ) -> dict[str, Quantity]:
-    """Names are `variable` or `variable[label, label]`. Of more than `most`, the worst remain."""
+    """Names are `variable` or `variable[label, label]`."""
     asked = [var_names] if isinstance(var_names, str) else list(var_names or ())
     for wanted in asked:
         if not any(_matches(name, wanted.removeprefix("~")) for name in quantities):
@@ -39,6 +39,12 @@ def select(
         names = [name for name in names if _label(posterior, name, dim) in keep]
     if not names:
         raise InputError("var_names and coords leave nothing to plot")
+    return worst({name: quantities[name] for name in names}, most)
+
+
+def worst(quantities: dict[str, Quantity], most: int) -> dict[str, Quantity]:
+    """All of them if they fit, else those furthest from normal, furthest first."""
+    names = list(quantities)
     if len(names) > most:
         names.sort(key=lambda name: -marginals.cdf_gap(marginals.standardized(quantities[name])))
     return {name: quantities[name] for name in names[:most]}

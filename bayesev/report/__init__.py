@@ -57,7 +57,9 @@ def report(
 def compose(tree: xr.DataTree, options: Options) -> Page:
     """The page that suits the tree's family."""
     from bayesev import tree as trees
-    from bayesev.report import gev
+    from bayesev.report import gev, normality
 
     trees.group(tree, "posterior")
-    return gev.compose(tree, options)
+    if trees.family(tree) == "gev":
+        return gev.compose(tree, options)
+    return normality.compose(tree, options)

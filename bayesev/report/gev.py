@@ -1,6 +1,7 @@
 """The report of a GEV fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,29 +10,33 @@ from scipy.special import ndtri
 
 from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles, tails
-from bayesev.diagnostics import check_normality, laplace_levels, level_name
-from bayesev.digits import counted, estimate, interval, number, percent
+from bayesev.diagnostics import laplace_levels, level_name
+from bayesev.digits import estimate, interval, number, percent
 from bayesev.errors import InputError
-from bayesev.gev import law, risk
+from bayesev.gev import covariates, law, risk
 from bayesev.gev.fit import PARAMETERS
+from bayesev.gev.notes import remarks
 from bayesev.gev.posterior import exact_posterior
 from bayesev.gev.priors import NAMED
 from bayesev.gev.record import Record
 from bayesev.normality.check import NormalityCheck
 from bayesev.normality.comparison import Quantity
 from bayesev.plots.gev import plot_fit_qq, plot_record, plot_return_levels
-from bayesev.report import normality
+from bayesev.report import normality, regression
 from bayesev.report.page import Item, Options, Page, Picture, finite
 
 DESIGN_LIVES = (10, 25, 50, 100)
 
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
-    record = Record.from_tree(tree)
+    record, options = (
+        Record.from_tree(tree),
+        replace(options, at=covariates.latest(tree, options.at)),
+    )
     periods = np.unique(risk.read_periods(options.periods))
     main = 100.0 if 100 in periods else float(periods[-1])
-    check = check_normality(tree, [main], options.ci_prob)
-    delta = laplace_levels(tree, list(periods))
+    check = normality.run(tree, [main], options)
+    delta = laplace_levels(tree, list(periods), options.at)
     draws = trees.flat(risk.return_level(tree, periods, options.at))
     levels = dict(zip(periods, quantiles(draws, tails(options.ci_prob), axis=0).T))
     kind = "maxima" if record.sign > 0 else "minima"
@@ -39,12 +44,18 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
 
     lower, median, upper = levels[main]
     answer = [
-        f"The {main:g}-year level is {estimate(lower, median, upper)}.",
+        f"The {main:g}-year level{regression.where(options)} is {estimate(lower, median, upper)}.",
         f"That is the level which a year {'exceeds' if record.sign > 0 else 'falls under'} with a "
         f"chance of 1 in {main:g}: its posterior median and {options.share} interval, from "
         f"{len(record.values):,} annual {kind}{_span(record)}{f' of {name}' if name else ''}.",
+        *regression.sentences(tree, options),
         _would_laplace_mislead(check, main, record.sign),
     ]
+    notes = (
+        normality.warnings(check)
+        + trees.notes(tree)
+        + ([] if trees.is_exact(tree) else remarks(record))
+    )
     figures = {
         "n": len(record.values),
         "n_missing": record.missing,
@@ -55,11 +66,11 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
             key: _triple(quantiles(tree["posterior"][key].to_numpy(), tails(options.ci_prob)))
             for key in PARAMETERS
         },
+        **regression.figures(tree, options),
         **normality.figures(check),
-        "notes": trees.notes(tree),
+        "notes": notes,
     }
     title = options.title or f"Return levels{f' of {name}' if name else ''}"
-    notes = trees.notes(tree)
     if (irregular := tree.attrs.get("irregular_mass", 0)) > 0.05:
         notes.append(
             f"{percent(irregular)} of the posterior has xi at or under -1/2, where the theory "
@@ -70,22 +81,27 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     def sections() -> dict[str, list[Item]]:
         curve = Picture(
             lambda: plot_return_levels(tree, options.at, options.ci_prob),
-            "Return levels, with the record at its plotting positions.",
+            f"Return levels{regression.where(options) or ', with the record'}.",
         )
-        return {
-            "Return levels": [table, curve],
+        fit = Picture(
+            lambda: plot_fit_qq(tree),
+            "The record against the fit. Points outside the band speak against the GEV.",
+        )
+        if options.at:
+            history = regression.over_time(tree, main, options)
+        else:
+            history = Picture(lambda: plot_record(tree), "The record. The fit assumes no trend.")
+        found: dict[str, list[Item]] = {
+            f"Return levels{regression.where(options)}": [table, curve],
             "Over a design life": _design_life(tree, record, options),
-            "Does the GEV fit the record?": [
-                Picture(lambda: plot_record(tree), "The record. The fit assumes it has no trend."),
-                Picture(
-                    lambda: plot_fit_qq(tree),
-                    "The record against the fit. Points outside the band speak against the GEV.",
-                ),
-            ],
-            normality.HEADING: normality.section(tree, check, [*PARAMETERS, level_name(100)]),
-            "Does the prior matter?": _other_priors(tree, record, main, levels[main], options),
-            "Method": _method(tree, record, options),
+            "Does the GEV fit the record?": [history, fit],
+            normality.HEADING: normality.section(tree, check),
         }
+        if trees.is_exact(tree):
+            found["Does the prior matter?"] = _other_priors(
+                tree, record, main, levels[main], options
+            )
+        return found | {"Method": _method(tree, record, options)}
 
     return Page(title, answer, notes, table, figures, sections)
 
@@ -147,6 +163,10 @@ def _design_life(tree: xr.DataTree, record: Record, options: Options) -> list[It
     text = (
         "The level that is passed at least once in a design life, with a given chance. The "
         "uncertainty of the fit is averaged in."
+    ) + (
+        " The covariates are held fixed, so a trend that goes on is not counted."
+        if options.at
+        else ""
     )
     return [text, table.rename_axis("Life (years)")]
 
@@ -176,30 +196,32 @@ def _other_priors(
 
 
 def _method(tree: xr.DataTree, record: Record, options: Options) -> list[Item]:
-    posterior, beta = tree["posterior"], risk.end_point(tree)
+    beta = risk.end_point(tree, options.at)
     bounded = beta.to_numpy()[beta["bounds_extremes"].to_numpy()]
     chance = percent(len(bounded) / beta.size)
     limit = f"The chance that the extremes have a limit (xi < 0) is {chance}."
     if len(bounded) >= 100:
         limit += f" If so, it is {estimate(*quantiles(bounded, tails(options.ci_prob)))}."
+    lines = [
+        *tree.attrs.get("source", "").splitlines(),
+        "Each value is taken as one year's extreme, independent of the others, from a generalized "
+        "extreme value (GEV) law with location mu, scale tau and shape xi. xi > 0 is a heavy tail.",
+    ]
+    if step := trees.setting(tree, "resolution"):
+        lines.append(f"Each value is taken as rounded to a step of {step:g}.")
+    if options.at:
+        lines.append(
+            "mu is linear in the location's covariates, and log tau in the scale's. The tables "
+            "give mu and tau at the covariates' means."
+        )
+    name = tree.attrs.get("prior") or trees.group(tree, "constant_data")["prior"].item()
+    lower, upper = trees.setting(tree, "xi_lower"), trees.setting(tree, "xi_upper", np.inf)
+    bounds = f"above {lower:g}" + (f" and under {upper:.3g}" if upper < np.inf else "")
     return [
         [
-            *tree.attrs.get("source", "").splitlines(),
-            "Each value is taken as one year's extreme, independent of the others, from a "
-            "generalized extreme value (GEV) law with location mu, scale tau and shape xi. "
-            "xi > 0 is a heavy tail.",
-            f"The prior is g(xi)/tau with the {tree.attrs['prior']} g, for xi above "
-            f"{tree.attrs['xi_lower']:g}"
-            + (
-                f" and under {tree.attrs['xi_upper']:.3g}."
-                if tree.attrs["xi_upper"] < np.inf
-                else "."
-            ),
-            f"The posterior was integrated numerically, to a relative error of "
-            f"{tree.attrs['log_evidence_error']:.0e}. The figures come from "
-            f"{counted(posterior['xi'].size, 'independent draw')}.",
+            *lines,
+            f"The prior is g(xi)/tau with the {name} g, for xi {bounds}.",
+            *normality.method(tree),
             limit,
-            "Laplace's approximation is the normal law at the maximum-likelihood estimate, with "
-            "the inverse observed information; its return levels come from the delta method.",
         ]
     ]

@@ -6,12 +6,50 @@ import pandas as pd
 import xarray as xr
 
 from bayesev import tree as trees
-from bayesev.normality.check import CLOSE, ROUGH, NormalityCheck
-from bayesev.plots.normality import plot_contours, plot_mahalanobis, plot_qq
-from bayesev.report.page import Item, Picture, finite
+from bayesev.diagnostics import check_normality, distrust
+from bayesev.digits import counted
+from bayesev.normality.check import CLOSE, ROUGH, NormalityCheck, undefined
+from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
+from bayesev.plots.selection import worst
+from bayesev.report.page import Item, Options, Page, Picture, finite
 
 HEADING = "Is the posterior normal?"
+SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."
 _VERDICTS = {"close": "close to", "rough": "only roughly like", "far": "far from"}
+
+
+def run(tree: xr.DataTree, periods: list[float], options: Options) -> NormalityCheck:
+    """The check; but a PyMC result without `compute_laplace` still gets the rest of its report."""
+    if "laplace" in tree.children or "no_laplace" in tree.attrs:
+        return check_normality(tree, periods, options.ci_prob, options.at)
+    return distrust(tree) or undefined("compute_laplace was not called on this result")
+
+
+def warnings(check: NormalityCheck) -> list[str]:
+    unreliable = check.verdict == "unreliable"
+    return [f"Do not rely on these figures. {check.message}"] if unreliable else []
+
+
+def method(tree: xr.DataTree) -> list[str]:
+    sizes = trees.group(tree, "posterior").sizes
+    total = sizes["chain"] * sizes["draw"]
+    if trees.is_exact(tree):
+        lines = [
+            "The posterior was integrated numerically, to a relative error of "
+            f"{tree.attrs['log_evidence_error']:.0e}. The figures come from "
+            f"{counted(total, 'independent draw')}."
+        ]
+    else:
+        diverged = f", of which {count:,} diverged" if (count := trees.divergences(tree)) else ""
+        lines = [f"There are {total:,} draws in {counted(sizes['chain'], 'chain')}{diverged}."]
+    if "laplace" in tree.children:
+        center, space = (tree["laplace"].attrs[key] for key in ("center", "space"))
+        where = "maximum-likelihood estimate" if center == "mle" else "posterior mode"
+        lines.append(
+            f"Laplace's approximation is the normal law at the {where}, with the exact curvature "
+            f"there, in the {space} parameters. Derived quantities use the delta method."
+        )
+    return lines
 
 
 def sentence(check: NormalityCheck) -> str:
@@ -28,26 +66,26 @@ def figures(check: NormalityCheck) -> dict[str, Any]:
     return distances | {"verdict": check.verdict, "message": check.message}
 
 
-def section(
-    tree: xr.DataTree, check: NormalityCheck, var_names: list[str] | None = None
-) -> list[Item]:
+def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
     if check.comparison is None:
         return [check.message]
     single = pd.DataFrame(check.figures(), columns=["Figure", "Value", "Meaning"]).set_index(
         "Figure"
     )
-    # With tens of thousands of draws the band would be too thin to see.
-    some = tree.isel(draw=slice(1000)) if trees.is_exact(tree) else tree
+    found = check.comparison
+    quantities = found.parameters | found.derived
+    if found.exact:  # with tens of thousands of draws the band would be too thin to see
+        quantities = {name: q._replace(draws=q.draws[:, :1000]) for name, q in quantities.items()}
     hidden = len(check.summary) + len(check.derived) - len(check.table())
     items: list[Item] = [
-        f"{sentence(check)} Under {CLOSE} is close, and over {ROUGH} as far. {check.message}",
+        f"{sentence(check)} {SCALE} {check.message}",
         check.table(),
         "Shift and spread are in Laplace's standard deviations, ideally 0 and 1. Skew runs from -1 "
         "to 1. Gap is the largest difference between the two distribution functions. Below and "
         "above are the posterior's mass outside Laplace's interval."
         + (f" The table shows the worst rows, and leaves out {hidden:,}." if hidden else ""),
         Picture(
-            lambda: plot_qq(some, var_names, max_panels=9),
+            lambda: qq_panels(found, worst(quantities, 9)),
             "The posterior's quantiles against Laplace's. A normal one would stay in the band.",
         ),
         Picture(
@@ -61,3 +99,15 @@ def section(
         "is near 1 even for poor approximations. Neither decides the verdict."
     )
     return [*items, single, caution]
+
+
+def compose(tree: xr.DataTree, options: Options) -> Page:
+    """The report of any PyMC result."""
+    check = check_normality(tree, ci_prob=options.ci_prob)
+    answer = [sentence(check)] + ([] if check.comparison is None else [check.message])
+
+    def sections() -> dict[str, list[Item]]:
+        details = {} if check.comparison is None else {"The evidence": section(tree, check)[1:]}
+        return details | {"Method": [[SCALE, *method(tree)]]}
+
+    return Page(options.title or HEADING, answer, [], check.table(), figures(check), sections)

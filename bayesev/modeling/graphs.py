@@ -1,0 +1,121 @@
+"""Copy a PyMC model with changes, and ask how its variables depend on each other."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from bayesev.arrays import Array
+
+_REARRANGING = (DimShuffle, Subtensor, AdvancedSubtensor, Alloc, Reshape, SpecifyShape, ViewOp)
+_LINEAR = (ps.Add, ps.Sub, ps.Neg, ps.Identity, ps.Second)
+
+
+class Draft:
+    """A model being rewritten. The original is only read, and may have `initval`s."""
+
+    def __init__(self, model: pm.Model, start: Mapping[str, Array]) -> None:
+        self.original = model
+        self.variables: dict[str, Tensor] = dict(model.named_vars)
+        self.free = {rv.name: model.rvs_to_transforms[rv] for rv in model.free_RVs}
+        self.start = dict(start)  # a value for each free variable
+        self.potentials = [potential.name for potential in model.potentials]
+        self.deterministics = [variable.name for variable in model.deterministics]
+
+    def at_start(self, expressions: list[Tensor]) -> list[Array]:
+        return evaluate(expressions, {self.variables[name]: self.start[name] for name in self.free})
+
+    def replace(self, new: Mapping[str, Tensor]) -> None:
+        for name, variable in new.items():
+            variable.name = name
+        swaps = {self.variables.pop(name): variable for name, variable in new.items()}
+        replaced = graph_replace(list(self.variables.values()), swaps, strict=False)
+        self.variables = dict(zip(self.variables, replaced)) | dict(new)
+
+    def substitute(self, name: str, raw: Tensor, value: Tensor, log_density: Tensor | None) -> None:
+        """Make the free variable `name` a function, `value`, of a new one, `raw`."""
+        self.replace({name: self.variables[name].type.filter_variable(value).copy()})
+        self.variables[raw.name] = raw
+        del self.free[name]
+        self.free[raw.name] = None
+        del self.start[name]
+        self.start[raw.name] = np.zeros(raw.type.shape)
+        self.deterministics.insert(0, name)
+        if log_density is not None:
+            self.variables[f"{name}_prior"] = log_density.copy(name=f"{name}_prior")
+            self.potentials.append(f"{name}_prior")
+
+    def build(self) -> pm.Model:
+        original, model = (
+            self.original,
+            pm.Model(model=None, check_bounds=self.original.check_bounds),
+        )
+        model._coords, model._dim_lengths = dict(original.coords), dict(original.dim_lengths)
+        observed = {rv.name: original.rvs_to_values[rv] for rv in original.observed_RVs}
+        for name, transform in self.free.items():
+            model.free_RVs.append(rv := self.variables[name])
+            model.create_value_var(rv, default_transform=None, transform=transform)
+            model.set_initval(rv, self.start[name])
+        for name, value in observed.items():
+            model.observed_RVs.append(rv := self.variables[name])
+            model.create_value_var(rv, default_transform=None, transform=None, value_var=value)
+        model.potentials.extend(self.variables[name] for name in self.potentials)
+        model.deterministics.extend(self.variables[name] for name in self.deterministics)
+        model.data_vars.extend(original.data_vars)
+        for name, variable in self.variables.items():
+            model.add_named_variable(variable, original.named_vars_to_dims.get(name))
+        return model
+
+
+def untransformed(model: pm.Model, point: Mapping[str, Array]) -> dict[str, Array]:
+    """The free variables at a point of the sampler's space."""
+    outputs = model.replace_rvs_by_values(model.free_RVs)
+    values = evaluate(outputs, {value: point[value.name] for value in model.value_vars})
+    return {rv.name: value for rv, value in zip(model.free_RVs, values)}
+
+
+def depends(expressions: Iterable[Tensor], variable: Tensor) -> bool:
+    return variable in ancestors(list(expressions))
+
+
+def is_affine(expression: Tensor, variable: Tensor) -> bool:
+    """Whether only sums, scalings and indexing lie between the two."""
+    if expression is variable or not depends([expression], variable):
+        return True
+    op, inputs = expression.owner.op, expression.owner.inputs
+    if isinstance(op, Shape):
+        return True
+    moving = [depends([item], variable) for item in inputs]
+    scalar = op.scalar_op if isinstance(op, Elemwise) else None
+    allowed = (
+        isinstance(scalar, _LINEAR)
+        or (isinstance(scalar, ps.Cast) and expression.dtype == "float64")
+        or (isinstance(scalar, ps.Mul) and sum(moving) == 1)
+        or (isinstance(scalar, ps.TrueDiv) and not moving[1])
+        or isinstance(op, _REARRANGING)
+    )
+    return allowed and all(is_affine(item, variable) for item in inputs)
+
+
+def evaluate(expressions: list[Tensor], values: Mapping[Tensor, Any]) -> list[Array]:
+    """Once, without compiling."""
+    constants = {
+        rv: rv.type.filter_variable(pt.as_tensor(np.asarray(v, rv.dtype)))
+        for rv, v in values.items()
+    }
+    with np.errstate(all="ignore"):
+        return pytensor.function(
+            [], graph_replace(expressions, constants, strict=False), mode="FAST_COMPILE"
+        )()

@@ -1,0 +1,110 @@
+"""`gev_prior`: the g(xi)/tau priors inside a PyMC model."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable as Tensor
+from scipy.interpolate import CubicHermiteSpline
+
+from bayesev.arrays import Array
+from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.gev.fit import PARAMETERS
+from bayesev.gev.posterior import Posterior, exact_posterior
+from bayesev.gev.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
+from bayesev.gev.record import make_record
+from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.transforms import GumbelRange
+
+
+def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:
+    """A spline through the prior's table, so that any Python function gets derivatives."""
+    knots, values = prior.table
+    values = values - knots - np.log(2)
+    pieces = CubicHermiteSpline(knots, values, np.gradient(values, knots, edge_order=2)).c
+    eta = pt.log1p(pt.maximum(xi, -1.5) / 2)
+    k = pt.clip(pt.searchsorted(knots, pt.atleast_1d(eta))[0] - 1, 0, len(knots) - 2)
+    left, a, b, c, d = pt.unpack(pt.as_tensor(np.vstack([knots[:-1], pieces]).T)[k], [()] * 5)
+    x = eta - left
+    inside = (eta >= knots[0]) & (eta <= knots[-1]) & (xi < upper)
+    return pt.switch(inside, ((a * x + b) * x + c) * x + d, -np.inf)
+
+
+def shape_range(posterior: Posterior) -> tuple[float, float]:
+    """The prior's range, cut short of the spike that ties cause if a sampler could reach it."""
+    lower, upper = to_xi(posterior.prior.table[0, [0, -1]])
+    upper = np.inf if upper > 1e5 else upper
+    return float(lower), float(min(upper, posterior.xi_cut) if posterior.edge > 1e-9 else upper)
+
+
+def add_prior(posterior: Posterior, lowest: Any, highest: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Put the prior into the model in context, for data between these two values."""
+    lower, upper = shape_range(posterior)
+    transform, model = GumbelRange(posterior, lowest, highest, lower, upper), pm.modelcontext(None)
+
+    def logp(value: Tensor) -> Tensor:
+        density = log_g(posterior.prior, value[2], upper) - pt.log(pt.abs(value[1]))
+        return pt.switch(value[1] > 0, density, -np.inf)
+
+    model.add_coord("gev_parameter", PARAMETERS)
+    joint = pm.CustomDist(
+        "gev",
+        logp=logp,
+        random=improper,
+        support_point=lambda rv, size: transform.backward(pt.zeros(3)),
+        signature="->(3)",
+        dims="gev_parameter",
+        default_transform=transform,
+    )
+    mu, tau, xi = (pm.Deterministic(name, joint[i]) for i, name in enumerate(PARAMETERS))
+    return mu, tau, xi
+
+
+def improper(*args: Any, **kwargs: Any) -> Array:
+    raise NotImplementedError("a g(xi)/tau prior is improper, so it has no prior predictive draws")
+
+
+def gev_prior(
+    prior: PriorLike = "reference", *, data: Any, xi_bounds: Bounds | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Add a prior g(xi) / tau to the model in context, and return its variables mu, tau and xi.
+
+    Plain `pm.sample` then cannot leave the support of a GEV with just these parameters and these
+    exact observations. xi > 0 is a heavy tail. For covariates, censoring or rounding use
+    `gev_model`, whose support is wider.
+
+    Parameters
+    ----------
+    prior, xi_bounds
+        See `shape_prior`.
+    data : array-like or pm.Data
+        The values that the GEV observes.
+
+    Raises
+    ------
+    ImproperPosteriorError
+        If ties at the lowest value make the posterior improper.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as model:
+    ...     mu, tau, xi = bev.gev_prior("reference", data=port_pirie)
+    ...     y = bev.GEV("y", mu=mu, tau=tau, xi=xi, observed=port_pirie)
+    >>> [variable.name for variable in model.deterministics]
+    ['mu', 'tau', 'xi']
+    """
+    symbolic = isinstance(data, pt.TensorVariable)
+    if symbolic and set(ancestors([data])) & set(pm.modelcontext(None).basic_RVs):
+        raise InputError("gev_prior needs fixed data: for a regression use gev_model or bev.sample")
+    record = make_record(evaluate([data], {})[0] if symbolic else data)
+    posterior = exact_posterior(record, shape_prior(prior, xi_bounds))
+    if tied := (~posterior.record.exact).sum():
+        raise ImproperPosteriorError(
+            f"{tied} values tie at the lowest, {record.values.min():g}, which makes the posterior "
+            "improper: use gev_model or fit_gev, which censor them, or bound xi with xi_bounds"
+        )
+    values = data if symbolic else record.values
+    return add_prior(posterior, values.min(), values.max())
