@@ -28,11 +28,21 @@ def trend(port_pirie):
     return bev.sample(model, chains=2, cores=1, random_seed=1, quiet=True)
 
 
+@pytest.fixture(scope="session")
+def saxony():
+    table = pd.read_csv(DATA / "saxony.csv")
+    return bev.fit_curie_weiss(table["boys"], 12, weights=table["families"], random_seed=1)
+
+
 @pytest.fixture(autouse=True)
 def _example_names(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
         source = "".join(example.source for example in request.node.dtest.examples)
-        names = [name for name in ("port_pirie", "idata", "trend", "tmp_path") if name in source]
+        names = [
+            name
+            for name in ("port_pirie", "idata", "trend", "saxony", "tmp_path")
+            if name in source
+        ]
         doctest_namespace.update({name: request.getfixturevalue(name) for name in names}, bev=bev)
     yield
     plt.close("all")

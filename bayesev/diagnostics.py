@@ -55,7 +55,9 @@ def check_normality(
     if "no_laplace" in idata.attrs:
         return checks.undefined(idata.attrs["no_laplace"])
     found = comparison(idata, periods, at)
-    result = checks.check(found, ci_prob, "eti", _advice(idata))
+    # Near a transition the truth lies at the posterior's edge, which equal tails would cut off.
+    ci_kind = "hdi" if trees.family(idata) in ("curie_weiss", "potts") else "eti"
+    result = checks.check(found, ci_prob, ci_kind, _advice(idata))
     total = found.log_density.size
     doubt = checks.diverged(trees.divergences(idata), total, checks.MAX_DIVERGENT_IF_CLOSE)
     return NormalityCheck("unreliable", doubt) if doubt and result.verdict == "close" else result
@@ -64,7 +66,7 @@ def check_normality(
 def _advice(tree: xr.DataTree) -> str:
     natural = not trees.is_exact(tree) and tree["laplace"].attrs["space"] == "natural"
     if trees.family(tree):
-        return "Use the posterior's own intervals."
+        return f"{tree.attrs.get('reason', '')} Use the posterior's own intervals.".strip()
     change = "space='unconstrained'" if natural else "another parametrisation"
     return f"Use the draws' own intervals, or try {change}."
 
@@ -72,7 +74,7 @@ def _advice(tree: xr.DataTree) -> str:
 def distrust(tree: xr.DataTree) -> NormalityCheck | None:
     """The verdict "unreliable", if the draws deserve it."""
     posterior = trees.group(tree, "posterior")
-    if _is_stored(tree):
+    if "laplace" in tree.children and not trees.is_exact(tree):
         laplace = trees.group(tree, "laplace")
         names, draws = list(laplace["parameter"].values), laplace["draws"].to_numpy()
     else:
@@ -81,11 +83,6 @@ def distrust(tree: xr.DataTree) -> NormalityCheck | None:
     if doubt and "no_laplace" in tree.attrs:
         doubt += f" Nor is there a Laplace approximation, because {tree.attrs['no_laplace']}."
     return NormalityCheck("unreliable", doubt) if doubt else None
-
-
-def _is_stored(tree: xr.DataTree) -> bool:
-    """Whether `compute_laplace` left in the tree what an exact fit can work out afresh."""
-    return "laplace" in tree.children and "draws" in tree.children["laplace"]
 
 
 def _gaussian(laplace: xr.Dataset) -> Gaussian:
@@ -103,32 +100,32 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
         )
     laplace = trees.group(tree, "laplace")
     names, q = [str(name) for name in laplace["parameter"].values], _gaussian(laplace)
-    levels = laplace_levels(tree, periods, at)
-    if _is_stored(tree):
-        return Comparison(
-            names,
-            laplace["draws"].to_numpy(),
-            q,
-            laplace["log_density"].to_numpy(),
-            laplace.attrs["log_peak"],
-            laplace["proposal_log_ratio"].to_numpy(),
-            (laplace.attrs["curvature_low"], laplace.attrs["curvature_high"]),
-            None,
-            _stored_derived(posterior, laplace) | levels,
-            int(laplace.attrs["modes"]),
+    if "proposal_log_ratio" in laplace:
+        ratios = laplace["proposal_log_ratio"].to_numpy()
+        curvature = laplace.attrs["curvature_low"], laplace.attrs["curvature_high"]
+    else:  # the exact GEV fit is kept quick by leaving these until they are needed
+        log_density, information = _gev_target(tree)
+        proposals = q.draw(_PROPOSALS, np.random.default_rng(0))
+        ratios, curvature = (
+            log_density(proposals) - q.logpdf(proposals),
+            q.curvature_range(information),
         )
-    log_density, information = _gev_target(tree)
-    proposals = q.draw(_PROPOSALS, np.random.default_rng(0))
+    if trees.is_exact(tree):
+        draws = np.stack([posterior[name].to_numpy() for name in names], axis=-1)
+        heights = trees.group(tree, "sample_stats")["lp"].to_numpy()
+    else:
+        draws, heights = laplace["draws"].to_numpy(), laplace["log_density"].to_numpy()
     return Comparison(
         names,
-        np.stack([posterior[name].to_numpy() for name in names], axis=-1),
+        draws,
         q,
-        trees.group(tree, "sample_stats")["lp"].to_numpy(),
+        heights,
         laplace.attrs["log_peak"],
-        log_density(proposals) - q.logpdf(proposals),
-        q.curvature_range(information),
-        tree.attrs["log_evidence"],
-        levels,
+        ratios,
+        curvature,
+        tree.attrs.get("log_evidence"),
+        _stored_derived(posterior, laplace) | laplace_levels(tree, periods, at),
+        int(laplace.attrs.get("modes", 1)),
     )
 
 

@@ -46,6 +46,11 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
 
 
+def chance(share: float) -> str:
+    """A probability from draws, which cannot show that it is 0 or 1."""
+    return percent(min(max(share, 1e-9), 1 - 1e-9))
+
+
 def plain(value: float) -> str:
     """A value as its owner would type it."""
     return f"{value:.12g}"

@@ -17,6 +17,7 @@ from bayesev.output import replacing
 FORMAT_VERSION = 1
 SAMPLE_DIMS = ("chain", "draw")
 MAX_DRAWS = 100_000_000
+MAX_POINTWISE = 200_000_000
 
 
 def sample_shape(chains: int, draws: int) -> tuple[int, int]:
@@ -26,6 +27,11 @@ def sample_shape(chains: int, draws: int) -> tuple[int, int]:
     if chains * draws > MAX_DRAWS:
         raise InputError(f"chains times draws is limited to {MAX_DRAWS:,}")
     return chains, draws
+
+
+def require_pointwise_size(terms: float) -> None:
+    if terms > MAX_POINTWISE:
+        raise InputError(f"log_likelihood is limited to {MAX_POINTWISE:,} terms: take fewer draws")
 
 
 # Indexes are most of the cost of a small Dataset, and xarray copies them on use.
@@ -100,7 +106,7 @@ def family(tree: xr.DataTree) -> str | None:
 
 def is_exact(tree: xr.DataTree) -> bool:
     """Whether the draws are independent ones from a table, not MCMC."""
-    return "family" in tree.attrs
+    return "log_evidence" in tree.attrs
 
 
 def divergences(tree: xr.DataTree) -> int:

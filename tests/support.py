@@ -32,3 +32,14 @@ def assert_quantiles(draws, expected, size=None, slack=0.0, probabilities=TAILS)
     error = Z * np.sqrt(probabilities * (1 - probabilities) / (size or len(draws)))
     low, high = (np.searchsorted(draws, np.add(expected, s)) / len(draws) for s in (-slack, slack))
     assert np.all((low - error <= probabilities) & (probabilities <= high + error)), (low, high)
+
+
+def assert_frequencies(observed, probabilities):
+    """A chi-square test, with neighbouring outcomes pooled into at most 100 bins."""
+    bins = np.unique(np.floor(np.cumsum(probabilities) * 99.9), return_inverse=True)[1]
+    seen, expected = (
+        np.bincount(bins, observed),
+        np.sum(observed) * np.bincount(bins, probabilities),
+    )
+    statistic = np.sum((seen - expected) ** 2 / np.maximum(expected, 10))
+    assert stats.chi2.sf(statistic, len(expected) - 1) > 1e-5

@@ -1,3 +1,4 @@
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -87,6 +88,12 @@ def test_regression_matches_a_random_walk_on_a_plainly_written_model(regression)
         plain = pm.sample(12_000, step=bev.AdaptiveMetropolis(), **QUICK)
     assert divergences(tree) <= 3
     assert_same_law(tree, plain, ["mu", "tau", "xi", "location_slope", "scale_slope"])
+
+
+def test_loo_takes_a_regression(regression):
+    _, _, model, tree = regression
+    options = {"model": model, "progressbar": False, "compile_kwargs": {"mode": FAST}}
+    assert 3 < az.loo(pm.compute_log_likelihood(tree.copy(), **options)).p < 9
 
 
 def test_levels_at_covariates_are_those_of_the_predictions(regression):

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesev.arrays import Array
-from bayesev.gev import simd
+from bayesev import simd
 from bayesev.gev.nodes import COMPLEMENT, LEVEL, POINT, X
-from bayesev.gev.simd import inner
+from bayesev.simd import inner
 
 STENCIL = 6
 TOLERANCE = 2e-4

@@ -15,7 +15,6 @@ from bayesev.gev.priors import LOG_ZERO, NAMED, Bounds, PriorLike, ShapePrior, s
 from bayesev.gev.record import make_record
 
 PARAMETERS = ("mu", "tau", "xi")
-MAX_POINTWISE = 200_000_000
 
 
 def fit_gev(
@@ -83,11 +82,8 @@ def fit_gev(
     """
     shape = trees.sample_shape(chains, draws)
     record = make_record(y, minima, censor_below, below, censor_above, above)
-    if (
-        log_likelihood
-        and chains * draws * (len(record.values) + record.blocks.sum()) > MAX_POINTWISE
-    ):
-        raise InputError(f"log_likelihood is limited to {MAX_POINTWISE:,} terms: take fewer draws")
+    if log_likelihood:
+        trees.require_pointwise_size(chains * draws * (len(record.values) + record.blocks.sum()))
     posterior = exact_posterior(record, shape_prior(prior, xi_bounds))
     *parameters, lp = posterior.draw(chains * draws, np.random.default_rng(random_seed))
     groups = {

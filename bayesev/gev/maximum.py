@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from bayesev.arrays import Array
-from bayesev.gev import simd
+from bayesev import simd
 from bayesev.gev.collapsed import log_exprel, stretch
 from bayesev.gev.nodes import COMPLEMENT, LEVEL, POINT, X
-from bayesev.gev.simd import inner, kernel
+from bayesev.simd import inner, kernel
 
 FOUND, RISES_TO_BOUND, RISES_TO_SPIKE, RISES_BOTH_WAYS = range(4)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesev.arrays import Array
-from bayesev.gev import simd
+from bayesev import simd
 from bayesev.gev.collapsed import (
     CENTER,
     ERROR,
@@ -27,7 +27,7 @@ from bayesev.gev.collapsed import (
     log_exprel,
     stencil,
 )
-from bayesev.gev.simd import inner, kernel
+from bayesev.simd import inner, kernel
 
 _MAX_ROWS = 400
 _NEGLIGIBLE = 22.0  # in log density below the peak

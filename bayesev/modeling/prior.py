@@ -49,20 +49,35 @@ def add_prior(posterior: Posterior, lowest: Any, highest: Any) -> tuple[Tensor, 
         return pt.switch(value[1] > 0, density, -np.inf)
 
     model.add_coord("gev_parameter", PARAMETERS)
-    joint = pm.CustomDist(
-        "gev",
-        logp=logp,
-        random=improper,
-        support_point=lambda rv, size: transform.backward(pt.zeros(3)),
-        signature="->(3)",
-        dims="gev_parameter",
-        default_transform=transform,
-    )
+    joint = add_improper("gev", transform, logp, dims="gev_parameter")
     mu, tau, xi = (pm.Deterministic(name, joint[i]) for i, name in enumerate(PARAMETERS))
     return mu, tau, xi
 
 
-def improper(*args: Any, **kwargs: Any) -> Array:
+def add_improper(
+    name: str, transform: Any, logp: Any, *inputs: Tensor, dims: str | None = None
+) -> Tensor:
+    """A scalar, or a vector over `dims`, that starts where its transform is 0.
+
+    An `initval` would do that too, but makes `pm.compute_log_likelihood` fail.
+    """
+    shape = (len(pm.modelcontext(None).coords[dims]),) if dims else ()
+    cores = ",".join(f"(d{i})" if each.ndim else "()" for i, each in enumerate(inputs))
+    return pm.CustomDist(
+        name,
+        *inputs,
+        logp=logp,
+        random=_no_draws,
+        support_point=lambda rv, size, *given: transform.backward(
+            pt.zeros(shape), None, None, *given
+        ),
+        signature=f"{cores}->({shape[0] if dims else ''})",
+        dims=dims,
+        default_transform=transform,
+    )
+
+
+def _no_draws(*args: Any, **kwargs: Any) -> Array:
     raise NotImplementedError("a g(xi)/tau prior is improper, so it has no prior predictive draws")
 
 

@@ -13,7 +13,7 @@ from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.gev.posterior import Posterior, exact_posterior
 from bayesev.modeling.design import Design
-from bayesev.modeling.prior import improper, log_g, shape_range
+from bayesev.modeling.prior import add_improper, log_g, shape_range
 from bayesev.modeling.squeeze import largest, xi_range
 from bayesev.modeling.transforms import SqueezedShape, Standardized
 
@@ -51,25 +51,11 @@ def add_regression(
     )
     unit, n = (upper - lower) / 2, len(record.values)
 
-    def free(
-        name: str, *inputs: Tensor, logp: Any, transform: Any, start: Any, **options: Any
-    ) -> Tensor:
-        return pm.CustomDist(
-            name,
-            *inputs,
-            logp=logp,
-            random=improper,
-            default_transform=transform,
-            support_point=start,
-            **options,
-        )
-
-    mu = pm.Flat("mu", default_transform=Standardized(middle[0], unit[0]), initval=middle[0])
-    tau = free(
+    mu = add_improper("mu", Standardized(middle[0], unit[0]), pt.zeros_like)
+    tau = add_improper(
         "tau",
-        logp=lambda value: pt.switch(value > 0, -pt.log(pt.abs(value)), -np.inf),
-        transform=Standardized(middle[1], unit[1], log=True),
-        start=lambda rv, size: pt.as_tensor(np.exp(middle[1])),
+        Standardized(middle[1], unit[1], log=True),
+        lambda value: pt.switch(value > 0, -pt.log(pt.abs(value)), -np.inf),
     )
     centered, coefficients = [], []
     for part, design in designs.items():
@@ -79,8 +65,8 @@ def add_regression(
         centered.append(values - pm.Data(f"{part}_mean", design.mean, dims=dim))
         if part == "location":
             transform = Standardized(record.sign * slopes, unit[0] * design.whitener)
-            slope = pm.Flat(
-                "location_slope", dims=dim, default_transform=transform, initval=transform.center
+            slope = add_improper(
+                "location_slope", transform, lambda value: 0 * value.sum(axis=-1), dims=dim
             )
         else:
             transform = Standardized(np.zeros(len(design.names)), design.whitener / np.sqrt(2 * n))
@@ -107,12 +93,5 @@ def add_regression(
 
     shape = SqueezedShape(bounds, middle[2], unit[2])
     inputs = [mu, tau, *coefficients]
-    xi = free(
-        "xi",
-        *inputs,
-        logp=lambda value, *_: log_g(pooled.prior, value, most),
-        transform=shape,
-        start=lambda rv, size, *inputs: shape.backward(pt.zeros(()), None, None, *inputs),
-        signature=",".join(["()", "()", *(f"({part})" for part in designs)]) + "->()",
-    )
+    xi = add_improper("xi", shape, lambda value, *_: log_g(pooled.prior, value, most), *inputs)
     return *by_block(*inputs), xi

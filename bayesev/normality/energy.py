@@ -58,7 +58,7 @@ def _null(n: int, k: int, fitted: bool, replicate: int) -> float:
 def energy_test(points: Array, fitted: bool) -> EnergyTest:
     """Test independent points against the standard normal law or, if `fitted`, against any.
 
-    The p-value is Besag and Clifford's sequential one, which is exact and stops early if large.
+    The p-value is Besag and Clifford's sequential one, which stops early if it is large.
     """
     n, k = points.shape
     if fitted and n < 2 * k + 10:
@@ -68,9 +68,11 @@ def energy_test(points: Array, fitted: bool) -> EnergyTest:
         observed = statistic(standardize(points) if fitted else points)
     except np.linalg.LinAlgError:
         return EnergyTest(np.nan, np.nan, n)
+    # From this size on, 2,000 replicates cannot tell the null law from that of 1,000 points.
+    size = min(n, max(200, 80 * k))
     above, most = 0, 199 if k <= 20 else 99
     for replicate in range(1, most + 1):
-        above += _null(n, k, fitted, replicate) >= observed
+        above += _null(size, k, fitted, replicate) >= observed
         if above == _ENOUGH:
             return EnergyTest(observed, above / replicate, n)
     return EnergyTest(observed, (above + 1) / (most + 1), n)

@@ -57,9 +57,11 @@ def report(
 def compose(tree: xr.DataTree, options: Options) -> Page:
     """The page that suits the tree's family."""
     from bayesev import tree as trees
-    from bayesev.report import gev, normality
+    from bayesev.report import gev, normality, spin
 
     trees.group(tree, "posterior")
     if trees.family(tree) == "gev":
         return gev.compose(tree, options)
+    if trees.family(tree) in ("curie_weiss", "potts"):
+        return spin.compose(tree, options)
     return normality.compose(tree, options)

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.diagnostics import laplace_levels, level_name
-from bayesev.digits import estimate, interval, number, percent
+from bayesev.digits import chance, estimate, interval, number, percent
 from bayesev.errors import InputError
 from bayesev.gev import covariates, law, risk
 from bayesev.gev.fit import PARAMETERS
@@ -128,7 +128,7 @@ def _would_laplace_mislead(check: NormalityCheck, period: float, sign: int) -> s
     return (
         f"The usual normal approximation {judgement}: it gives "
         f"{interval(row['laplace_lower'], row['laplace_upper'])}, and the chance that the true "
-        f"level lies {'above' if sign > 0 else 'below'} that range is {percent(beyond)}, "
+        f"level lies {'above' if sign > 0 else 'below'} that range is {chance(beyond)}, "
         f"against the {percent(promised)} that it promises. {normality.sentence(check)}"
     )
 
@@ -158,7 +158,7 @@ def _design_life(tree: xr.DataTree, record: Record, options: Options) -> list[It
         ends = life.ppf(1 - chances if record.sign > 0 else chances)
         rows[years] = [number(level, 3 * np.ptp(ends[:2])) for level in ends]
     table = pd.DataFrame.from_dict(
-        rows, "index", columns=[f"{chance:.0%} chance" for chance in chances]
+        rows, "index", columns=[f"{each:.0%} chance" for each in chances]
     )
     text = (
         "The level that is passed at least once in a design life, with a given chance. The "
@@ -198,8 +198,7 @@ def _other_priors(
 def _method(tree: xr.DataTree, record: Record, options: Options) -> list[Item]:
     beta = risk.end_point(tree, options.at)
     bounded = beta.to_numpy()[beta["bounds_extremes"].to_numpy()]
-    chance = percent(len(bounded) / beta.size)
-    limit = f"The chance that the extremes have a limit (xi < 0) is {chance}."
+    limit = f"The chance of a limit to the extremes (xi < 0) is {chance(bounded.size / beta.size)}."
     if len(bounded) >= 100:
         limit += f" If so, it is {estimate(*quantiles(bounded, tails(options.ci_prob)))}."
     lines = [

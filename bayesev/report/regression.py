@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayesev import tree as trees
 from bayesev.arrays import quantiles, tails
-from bayesev.digits import estimate, percent, plain
+from bayesev.digits import chance, estimate, percent, plain
 from bayesev.gev import covariates
 from bayesev.plots.gev import plot_levels_over_time
 from bayesev.report.page import Options, Picture
@@ -44,7 +44,7 @@ def sentences(tree: xr.DataTree, options: Options) -> list[str]:
     return [
         f"The {'location' if part == 'location' else 'logarithm of the scale'} changes by "
         f"{estimate(*row.iloc[:3])} for each unit of {name}; the chance that it rises is "
-        f"{percent(row['positive'])}."
+        f"{chance(row['positive'])}."
         for (part, name), row in slopes(tree, options).iterrows()
     ]
 

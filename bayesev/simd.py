@@ -25,6 +25,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(function, cache=True, **_OPTIONS)
 
 
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """The same, for one that makes its own arrays."""
+    return numba.njit(function, cache=True, **_OPTIONS | {"_nrt": True})
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, once for all constant arguments."""
     compiled = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
@@ -39,7 +44,7 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "no_rewrites": True,
     "nogil": True,
-    "_nrt": False,  # nothing here allocates, and counting references is slow to compile and run
+    "_nrt": False,  # counting references is slow to compile and to run
 }
 
 

@@ -1,0 +1,211 @@
+"""Spin models: fitted frequencies, the phase diagram, and limit laws against exact ones."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesev import tree as trees
+from bayesev.arrays import Array, quantiles
+from bayesev.errors import InputError
+from bayesev.plots.normality import regions
+from bayesev.plots.style import (
+    BAND,
+    DATA,
+    LAPLACE,
+    OTHER,
+    POSTERIOR,
+    legend_below,
+    literal,
+    panels,
+    single,
+)
+from bayesev.spin.fit import from_tree
+from bayesev.spin.frequencies import frequencies
+from bayesev.spin.model import SpinModel
+
+_CURVES: dict[str, dict[str, Any]] = {
+    "first-order": {"color": DATA, "label": "first-order"},
+    "symmetric": {"color": OTHER, "linestyle": "--", "label": "symmetric coexistence"},
+    "border": {"color": OTHER},
+}
+_MOST_COLOURS = 9
+
+
+def colour_names(tree: xr.DataTree) -> list[str]:
+    data, q = trees.group(tree, "observed_data"), tree.attrs["q"]
+    if "colour" in data.coords:
+        return [str(name) for name in data["colour"].values]
+    return (
+        ["-1", "+1"]
+        if trees.family(tree) == "curie_weiss"
+        else [f"colour {r + 1}" for r in range(q)]
+    )
+
+
+def plot_frequencies(idata: xr.DataTree) -> Figure:
+    """Observed frequencies of the counts, beside the fit's and the plain binomial's or multinomial's.
+
+    Examples
+    --------
+    >>> figure = bev.plot_frequencies(saxony)
+    """
+    model, names = from_tree(idata)[0], colour_names(idata)
+    colours = [model.field_colour] if model.q == 2 else range(min(model.q, _MOST_COLOURS))
+    figure, axes = panels(len(colours), size=(6.5, 3.4) if model.q == 2 else (3.3, 2.7))
+    for ax, colour in zip(axes, colours):
+        table = frequencies(idata, colour)
+        x, plain = table.index, "binomial" if model.q == 2 else "multinomial"
+        ax.bar(
+            x,
+            table["observed"],
+            0.85 * (x[1] - x[0] if len(x) > 1 else 1),
+            color=BAND,
+            label="observed",
+        )
+        ax.plot(x, table["fitted"], "o-", color=POSTERIOR, markersize=3, label="fitted")
+        ax.plot(x, table["binomial"], "--", color=LAPLACE, label=plain)
+        ax.set(xlabel=f"count of {literal(names[colour], 25)}", ylabel="groups")
+        ax.locator_params(axis="x", nbins=6, integer=True)
+    legend_below(figure, axes[0])
+    return figure
+
+
+def plot_phase_diagram(
+    model: SpinModel | xr.DataTree,
+    estimate: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The transitions in the (beta, h) plane. Everywhere else the point is regular.
+
+    Parameters
+    ----------
+    model : CurieWeissModel, PottsModel or xarray.DataTree
+        For a fit, its model's diagram is drawn with the posterior on it.
+    estimate : (beta, h), optional
+        A point to mark.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> figure = bev.plot_phase_diagram(bev.PottsModel(4, 3), estimate=(0.616, 0.67))
+    """
+    draws = np.empty((0, 2))
+    if isinstance(model, xr.DataTree):
+        model, _, beta, h = from_tree(model)
+        if h.ndim > 1:
+            raise InputError("the phase diagram is for a field on one colour, not one on each")
+        draws = np.column_stack([beta, h])
+    special = np.array([point[:2] for point in model.special_points])
+    shown = [
+        special,
+        [[0, -0.3], [1.4 * model.critical_beta, 0.3]],
+        [estimate] if estimate else special,
+    ]
+    seen = np.vstack([*shown, quantiles(draws, [0.01, 0.99], axis=0) if len(draws) else special])
+    seen = np.vstack([seen, -seen]) if special[:, 0].min() < 0 else seen  # odd p has a mirror image
+    margin = 0.12 * np.ptp(seen, axis=0)
+    low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
+
+    own = ax is None
+    ax = single(6.5, 4.0)[1] if ax is None else ax
+    labelled = set()
+    for kind, curve in model.phase_diagram(max(high[0], -low[0]), low[1]).curves:
+        ax.plot(*curve.T, **_CURVES[kind] | ({"label": None} if kind in labelled else {}))
+        labelled.add(kind)
+        if kind == "border":
+            ax.fill_betweenx(
+                curve[:, 1], curve[:, 0], high[0], color=OTHER, alpha=0.15, linewidth=0
+            )
+    ax.plot(*special.T, "o", color=LAPLACE, label="special point")
+    if len(draws):
+        _mark_posterior(ax, draws)
+    if estimate:
+        ax.plot(*estimate, "X", color=POSTERIOR, label="estimate")
+    name = (
+        f"Curie-Weiss, p = {model.p}"
+        if model.field_colour
+        else f"Potts, p = {model.p}, q = {model.q}"
+    )
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="beta", ylabel="h", title=name)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    if own:
+        legend_below(figure, ax, 4 if len(labelled) < 2 else 2)
+    return figure
+
+
+def _mark_posterior(ax: Axes, draws: Array) -> None:
+    if np.ptp(draws, axis=0).all():
+        regions(ax, draws)
+    else:
+        ax.plot(
+            *quantiles(draws, [0.025, 0.975], axis=0).T, color=POSTERIOR, linewidth=5, alpha=0.5
+        )
+    ax.plot(*np.median(draws, axis=0), "D", color=POSTERIOR, markersize=4, label="posterior")
+
+
+def plot_limit(
+    model: SpinModel, n: int, beta: float, h: float, of: str = "magnetization"
+) -> Figure:
+    """The exact law among n units against the limit law, as densities and as a QQ plot.
+
+    `of` is "magnetization" (m, or the first colour's share), or "beta" or "h" for that parameter's
+    estimate, scaled by its rate. An atom shows as a spike in the density and a step in the QQ plot.
+
+    Examples
+    --------
+    >>> figure = bev.plot_limit(bev.CurieWeissModel(2), 1000, beta=0.5, h=0)
+    """
+    if of == "magnetization":
+        law = model.count_law(n, beta, h).cumsum()
+        first, last = law.index[np.searchsorted(law, [1e-4, 1 - 1e-4])]
+        counts = np.arange(first - 1, last + 2, max((last - first) // 150, 1))
+        edges = (counts + 0.5) / n * (1 + model.field_colour) - model.field_colour
+        exact = law.reindex(counts, method="ffill").fillna(0).to_numpy()
+        limit, label = (
+            model.magnetization_limit(beta, h).cdf(edges, n),
+            "m" if model.field_colour else "first share",
+        )
+    else:
+        scaled = model.estimator_limit(of, beta, h)
+        scaled = scaled.unscaled or scaled
+        ends = scaled.ppf(np.linspace(0.01, 0.99, 99))
+        ends = ends[np.isfinite(ends)]
+        edges = np.linspace(
+            ends.min() - 0.2 * np.ptp(ends) - 0.1, ends.max() + 0.2 * np.ptp(ends) + 0.1, 50
+        )
+        exact, limit = (
+            model.estimator_law(of, n, beta, h, scaled.rate).cdf(edges),
+            scaled.cdf(edges),
+        )
+        label = f"n^{scaled.rate:.3g} (estimate - {of})" if scaled.rate else f"estimate - {of}"
+
+    figure, (left, right) = panels(2, size=(3.9, 3.1))
+    left.stairs(
+        np.diff(exact) / np.diff(edges),
+        edges,
+        fill=True,
+        color=POSTERIOR,
+        alpha=0.5,
+        label=f"exact, n = {n:,}",
+    )
+    left.plot(
+        (edges[1:] + edges[:-1]) / 2,
+        np.diff(limit) / np.diff(edges),
+        "--",
+        color=LAPLACE,
+        label="limit",
+    )
+    left.set(xlabel=label, ylabel="density")
+    p = np.linspace(max(exact[0], limit[0]), min(exact[-1], limit[-1]), 101)[1:-1]
+    x, y = np.interp(p, limit, edges), np.interp(p, exact, edges)
+    right.plot(x, x, "--", color=LAPLACE)
+    right.plot(x, y, ".", color=POSTERIOR)
+    right.set(xlabel="limit quantile", ylabel="exact quantile")
+    for ax in (left, right):
+        ax.locator_params(nbins=5)
+    legend_below(figure, left)
+    return figure

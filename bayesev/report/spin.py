@@ -1,0 +1,131 @@
+"""The report of a Curie-Weiss or Potts fit."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import chdtrc
+
+from bayesev import tree as trees
+from bayesev.digits import chance, counted, estimate, interval, number, percent
+from bayesev.normality.marginals import highest_density
+from bayesev.plots.spin import colour_names, plot_frequencies, plot_phase_diagram
+from bayesev.report import normality
+from bayesev.report.page import Item, Options, Page, Picture
+from bayesev.spin.fit import from_tree
+from bayesev.spin.frequencies import frequencies
+
+
+def compose(tree: xr.DataTree, options: Options) -> Page:
+    model, groups, beta, h = from_tree(tree)
+    check = normality.run(tree, [], options)
+    names, draws = trees.columns(trees.group(tree, "posterior"))
+    summary = {}
+    for i, name in enumerate(names):
+        lower, upper = highest_density(draws[..., i], options.ci_prob)
+        summary[name] = {"lower": lower, "median": float(np.median(draws[..., i])), "upper": upper}
+    rows = {
+        name: [
+            number(row["median"], row["upper"] - row["lower"]),
+            interval(row["lower"], row["upper"]),
+        ]
+        for name, row in summary.items()
+    }
+    table = pd.DataFrame.from_dict(
+        rows, "index", columns=["Median", f"{options.share} highest-density interval"]
+    )
+
+    title = "Curie-Weiss" if model.field_colour else "Potts"
+    plain, total = "binomial" if model.q == 2 else "multinomial", int(groups.weights.sum())
+    sizes = sorted({f"{groups.sizes.min():,}": 0, f"{groups.sizes.max():,}": 0}, key=len)
+    known = [
+        f" with {name} = {tree.attrs[f'known_{name}']:g}"
+        for name in ("beta", "h")
+        if name not in tree["posterior"]
+    ]
+    main = [
+        f"{name} is {estimate(*summary[name].values())}"
+        for name in ("beta", "h")
+        if name in summary
+    ]
+    answer = [
+        f"{', and '.join(main) or 'The fields are in the table'}.",
+        f"Estimates are posterior medians with {options.share} highest-density intervals, from "
+        f"{counted(total, 'group')} of {' to '.join(sizes)}, under the {title} model of order {model.p}{''.join(known)}.",
+    ]
+    if "beta" in summary and not (model.field_colour and model.p % 2):
+        answer.append(
+            f"The chance that beta is positive, so that units agree more than under the {plain}, "
+            f"is {chance(np.mean(beta > 0))}."
+        )
+    answer += [*tree.attrs.get("transition", "").splitlines(), normality.sentence(check)]
+    if check.verdict in ("rough", "far") and tree.attrs.get("reason"):
+        answer[-1] += f" {tree.attrs['reason']}"
+    counts = frequencies(tree, model.field_colour)
+    notes = normality.warnings(check) + trees.notes(tree) + _misfit(counts, len(summary))
+
+    def sections() -> dict[str, list[Item]]:
+        caption = f"The counts, against the fit and the {plain}."
+        found: dict[str, list[Item]] = {
+            "Posterior": [table, _meaning(tree, h.ndim > 1)],
+            "Does the model fit?": [Picture(lambda: plot_frequencies(tree), caption)],
+        }
+        if model.q == 2 and groups.sizes.max() < 25:
+            shown = counts.map(lambda value: f"{value:,.1f}").assign(
+                observed=counts["observed"].map("{:,.0f}".format)
+            )
+            found["Does the model fit?"].append(
+                shown.set_axis(counts.index.astype(int)).rename_axis("count")
+            )
+        if h.ndim == 1:
+            caption = "The transitions of very large groups. A small group smooths them out."
+            found["Phase transitions"] = [
+                tree.attrs["transition"],
+                Picture(lambda: plot_phase_diagram(tree), caption),
+            ]
+        prior = {"flat": "The prior is flat.", "own": "The prior is the user's own."}.get(
+            tree.attrs["prior"], tree.attrs["prior"]
+        )
+        method = [
+            *tree.attrs.get("source", "").splitlines(),
+            "The groups are taken as independent.",
+            prior,
+            *normality.method(tree),
+        ]
+        return found | {normality.HEADING: normality.section(tree, check), "Method": [method]}
+
+    figures = {
+        "groups": total,
+        "ci_prob": options.ci_prob,
+        "parameters": summary,
+        **normality.figures(check),
+        "notes": notes,
+    }
+    return Page(
+        options.title or f"A {title} model of the counts", answer, notes, table, figures, sections
+    )
+
+
+def _meaning(tree: xr.DataTree, each: bool) -> str:
+    names = colour_names(tree)
+    if each:
+        return (
+            f"beta is the units' pull on each other. Each h favours its category over {names[-1]}."
+        )
+    favoured = names[trees.family(tree) == "curie_weiss"]
+    return f"beta is the units' pull on each other, and h the outside pull towards {favoured}."
+
+
+def _misfit(counts: pd.DataFrame, parameters: int) -> list[str]:
+    usable = counts[counts["fitted"] >= 5]
+    freedom = len(usable) - 1 - min(parameters, 2)
+    statistic = ((usable["observed"] - usable["fitted"]) ** 2 / usable["fitted"]).sum()
+    if freedom < 1 or chdtrc(freedom, statistic) > 0.001:
+        return []
+    note = (
+        f"The model does not fit these counts (chi-square {statistic:.0f} on {freedom} degrees of "
+        "freedom), so its intervals are too sure."
+    )
+    ends = counts.iloc[[0, -1]]
+    if not ends["observed"].any() and ends["fitted"].sum() > 5:
+        note += " No group is unanimous: if such groups were left out, use pm.Truncated in PyMC."
+    return [note]

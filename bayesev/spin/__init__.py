@@ -1,0 +1,1 @@
+"""Curie-Weiss and Potts models: partition functions, draws, posteriors, phases and limits."""

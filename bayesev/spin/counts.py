@@ -1,0 +1,89 @@
+"""Checks on counts, sizes and weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesev.arrays import Array, as_floats
+from bayesev.digits import plain
+from bayesev.errors import InputError
+
+MAX_P, MAX_Q = 50, 50
+MAX_SPINS = 100_000_000
+MAX_POTTS_WORK = 20_000_000  # n times q
+
+
+def whole_number(value: Any, name: str, most: int) -> int:
+    if not isinstance(value, Real) or not 2 <= float(value) <= most or float(value) % 1:
+        raise InputError(f"{name} must be a whole number from 2 to {most}, not {value!r}")
+    return int(float(value))
+
+
+def whole_numbers(values: Any, name: str) -> Array:
+    array = as_floats(values, name)
+    for bad, cause in (
+        (~np.isfinite(array), "missing or infinite"),
+        (array < 0, "negative"),
+        (array != np.round(array), "fractional"),
+        (array > 2**53, "too large"),
+    ):
+        if bad.any():
+            raise InputError(f"{name} must be whole numbers, but {plain(array[bad][0])} is {cause}")
+    return array.astype(np.int64)
+
+
+def from_successes(k: Any, n: Any) -> Array:
+    """Counts (minus, plus)."""
+    k, n = whole_numbers(k, "k"), whole_numbers(n, "n")
+    if n.ndim and k.ndim and n.shape != k.shape:
+        raise InputError(f"k has {k.size} values but n has {n.size}")
+    k, n = np.broadcast_arrays(k, n)
+    if (over := k > n).any():
+        raise InputError(f"k = {k[over][0]} is above n = {n[over][0]}")
+    return np.stack([n - k, k], axis=-1)
+
+
+def log_multiplicity(counts: Array) -> Array:
+    return gammaln(counts.sum(axis=-1) + 1) - gammaln(counts + 1).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Independent realisations, each seen `weights` times."""
+
+    counts: Array
+    weights: Array
+
+    @cached_property
+    def sizes(self) -> Array:
+        return self.counts.sum(axis=1)
+
+    @cached_property
+    def by_size(self) -> tuple[Array, Array]:
+        """The distinct sizes, and the total weight of each."""
+        sizes, where = np.unique(self.sizes, return_inverse=True)
+        return sizes, np.bincount(where, self.weights)
+
+
+def make_groups(counts: Array, weights: Any) -> Groups:
+    """Groups of no weight or no members say nothing, and are left out."""
+    if counts.ndim > 2:
+        raise InputError(
+            f"give one group or a list of groups, not an array of shape {counts.shape[:-1]}"
+        )
+    counts = np.atleast_2d(counts)
+    times = (
+        np.ones(len(counts), int)
+        if weights is None
+        else np.atleast_1d(whole_numbers(weights, "weights"))
+    )
+    if times.shape != counts.shape[:1]:
+        raise InputError(f"there are {len(counts)} groups but {times.size} weights")
+    kept = (times > 0) & counts.any(axis=1)
+    if not kept.any():
+        raise InputError("there are no data: every group is empty or has weight 0")
+    return Groups(counts[kept], times[kept])

@@ -1,0 +1,180 @@
+"""The likelihood of groups of counts, and its maximum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from bayesev.arrays import Array, as_floats
+from bayesev.errors import InputError, NoMLEError
+from bayesev.spin.counts import Groups, log_multiplicity
+from bayesev.spin.family import PARAMETERS, Family
+
+type Box = Array  # (parameter, lower or upper); a known parameter has equal ends
+WHOLE_PLANE = np.array([[-np.inf, np.inf]] * 2)
+
+
+def read_known(beta: Any, h: Any) -> tuple[int, Array]:
+    """Which one parameter is unknown, and the point with 0 in its place."""
+    if (beta is None) == (h is None):
+        raise InputError("give exactly one of beta and h: it is known, and the other is estimated")
+    known = as_floats(h if beta is None else beta, "the known parameter")
+    if known.ndim or not np.isfinite(known):
+        raise InputError(f"the known parameter must be one finite number, not {known}")
+    return (0, np.array([0.0, known])) if beta is None else (1, np.array([known, 0.0]))
+
+
+def read_parameter(name: str) -> int:
+    if name not in PARAMETERS:
+        raise InputError(f"the parameter is 'beta' or 'h', not {name!r}")
+    return PARAMETERS.index(name)
+
+
+def placed(point: Array, which: int, value: float) -> Array:
+    return np.where(np.arange(2) == which, value, point)
+
+
+def line_through(point: Array, which: int) -> Box:
+    return np.column_stack([placed(point, which, -np.inf), placed(point, which, np.inf)])
+
+
+def increasing_root(
+    function: Callable[[float], float], start: float, step: float, xtol: float
+) -> float:
+    known: dict[float, float] = {}
+
+    def once(x: float) -> float:
+        return known[x] if x in known else known.setdefault(x, function(x))
+
+    side, near = (1 if once(start) < 0 else -1), start
+    while side * once(near + side * step) < 0:
+        near, step = near + side * step, 4 * step
+    return float(brentq(once, near, near + side * step, xtol=xtol, maxiter=500))
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    model: Family
+    groups: Groups
+
+    @cached_property
+    def statistics(self) -> Array:
+        return self.model.statistics(self.groups.counts)
+
+    @cached_property
+    def totals(self) -> Array:
+        """The sufficient statistics."""
+        return (self.groups.weights * self.groups.sizes) @ self.statistics
+
+    @cached_property
+    def units(self) -> float:
+        return float(self.groups.weights @ self.groups.sizes)
+
+    @cached_property
+    def _constant(self) -> float:
+        return float(self.groups.weights @ log_multiplicity(self.groups.counts))
+
+    @cached_property
+    def _rows(self) -> list[Array]:
+        return [self.model.row(size, 0.0, 0.0) for size in self.groups.by_size[0]]
+
+    def __call__(self, point: Any, order: int = 1) -> tuple[float, Array, Array]:
+        """The log-likelihood, the score and the information, up to `order`."""
+        value, score = self._constant + self.totals @ point, self.totals.copy()
+        information = np.zeros((2, 2))
+        for template, weight in zip(self._rows, self.groups.by_size[1]):
+            row = template.copy()
+            row[1:3] = point
+            log_z, gradient, hessian = self.model.evaluate(row, order)
+            value -= weight * log_z
+            score -= weight * gradient
+            information += weight * hessian
+        return value, score, information
+
+    def escapes(self, box: Box) -> list[Array]:
+        """Directions in the box along which the likelihood never falls.
+
+        There is one exactly when every group's statistics lie on the side of the attainable hull
+        that faces it. Then no MLE exists, and a flat prior gives an improper posterior.
+        """
+        open_ = np.isinf(box)
+        found = [
+            np.array([0.0, side])
+            for side in (-1, 1)
+            if open_[1, (side + 1) // 2] and self._extreme_field(side)
+        ]
+        for side in (-1, 1):
+            if open_[0, (side + 1) // 2]:
+                low, high = self._slopes(side, *np.where(open_[1], WHOLE_PLANE[1], 0.0))
+                if low <= high + 1e-9 * open_[1].any():
+                    found.append(np.array([side, np.clip(0.0, low, max(low, high))]))
+        return found
+
+    def _extreme_field(self, side: int) -> bool:
+        own = self.groups.counts[:, self.model.field_colour]
+        return bool(np.all(own == (self.groups.sizes if side > 0 else 0)))
+
+    def _slopes(self, side: int, low: float, high: float) -> tuple[float, float]:
+        """The range of b for which every group maximises side * T_beta + b * T_h."""
+        for counts in np.unique(self.groups.counts, axis=0):
+            field, least, most = self.model.attainable(int(counts.sum()))
+            best, own = most if side > 0 else least, counts[self.model.field_colour]
+            if abs(best[own] - self.model.statistics(counts)[0]) > 1e-14 * abs(best[own]):
+                return np.inf, -np.inf
+            gains, runs = side * (best - best[own]), field - field[own]
+            gains[np.abs(gains) <= 1e-14 * abs(best[own])] = 0
+            low = max(low, np.max(-gains[:own] / runs[:own], initial=-np.inf))
+            high = min(high, np.min(-gains[own + 1 :] / runs[own + 1 :], initial=np.inf))
+            if low > high + 1e-9:
+                break
+        return low, high
+
+    def guess(self, which: int, point: Array) -> float:
+        """The value that makes the pooled shares stationary in the large-size limit."""
+        pooled = (self.groups.weights @ self.groups.counts + 0.5) / (self.units + self.model.q / 2)
+        slopes = self.model.gradients(pooled)
+        contrast = np.where(
+            np.arange(self.model.q) == self.model.field_colour, self.model.q - 1, -1
+        )
+        rest = np.log(pooled) @ contrast - point @ slopes @ contrast
+        own = slopes[which] @ contrast
+        return (
+            float(np.clip(rest / own, -20, 20))
+            if which
+            else float(np.clip(rest / (own or 1), 0, 1))
+        )
+
+    def mle(self, which: int, point: Array) -> float:
+        """Of one parameter, infinite if the statistic is as extreme as it can be."""
+        ends = [direction[which] for direction in self.escapes(line_through(point, which))]
+        if len(ends) == 2:
+            raise NoMLEError("beta has no estimate: with so few units its statistic is constant")
+        if ends:
+            return float(ends[0] * np.inf)
+
+        def excess(value: float) -> float:
+            return -self(placed(point, which, value))[1][which]
+
+        return increasing_root(excess, self.guess(which, point), self.units**-0.5, 1e-14)
+
+    def joint_mle(self) -> Array:
+        if self.escapes(WHOLE_PLANE):
+            raise NoMLEError(
+                "beta and h have no joint estimate: the data lie on the edge of what the model can "
+                "give, as a single group's nearly always do"
+            )
+        point = np.array([0.0, self.guess(1, np.zeros(2))])
+        for _ in range(200):
+            _, score, information = self(point, 2)
+            step = np.linalg.lstsq(information, score, rcond=1e-15)[0]
+            if score @ step < 1e-10:
+                return point + step
+            # Stop short of the peak along the step: values lose their digits before slopes do.
+            step /= max(1, np.abs(step).max() / (1 + np.abs(point).max()))
+            while self(point + step)[1] @ step < -0.2 * score @ step:
+                step /= 2
+            point = point + step
+        raise NoMLEError("the search for the joint estimate did not converge")

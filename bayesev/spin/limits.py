@@ -1,0 +1,172 @@
+"""Limit laws of the maximum-likelihood estimate, and its exact law beside them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtr, gammainc, ndtr, softmax
+
+from bayesev.arrays import Array
+from bayesev.errors import InputError
+from bayesev.spin.family import Family
+from bayesev.spin.landscape import Line
+from bayesev.spin.likelihood import placed
+from bayesev.spin.phases import Phases
+
+
+@dataclass(frozen=True)
+class EstimatorLaw:
+    """A law on the extended line, with SciPy's names for its methods.
+
+    Attributes
+    ----------
+    rate : float
+        It is the law of n^rate (estimate - truth).
+    atoms : dict
+        The mass at single values, -inf and inf among them.
+    unscaled : EstimatorLaw or None
+        Where beta cannot be estimated, the limit law of estimate - truth itself.
+    """
+
+    rate: float
+    _cdf: Callable[[Array], Array]
+    atoms: dict[float, float]
+    unscaled: "EstimatorLaw | None" = None
+
+    def cdf(self, t: Any) -> Array:
+        """The probability of at most t, with the mass at -inf."""
+        t = np.asarray(t, dtype=float)
+        values = self._cdf(np.where(np.isinf(t), 0, t))
+        return np.where(t == np.inf, 1, np.where(t == -np.inf, self.atoms.get(-np.inf, 0), values))[
+            ()
+        ]
+
+    def ppf(self, probability: Any) -> Array:
+        """The least t whose cdf reaches the probability."""
+        target = np.asarray(probability, dtype=float)
+        if not np.all((target > 0) & (target < 1)):
+            raise InputError("a probability must lie between 0 and 1")
+        low, high = np.full(target.shape, -50.0), np.full(target.shape, 50.0)
+        for _ in range(50):
+            middle = (low + high) / 2
+            reached = self.cdf(np.sinh(middle)) >= target
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        found = np.sinh(high)
+        for value, mass in self.atoms.items():
+            top = self.cdf(value)
+            found = np.where((top - mass < target) & (target <= top), value, found)
+        return found[()]
+
+    def rvs(self, size: Any = None, random_seed: Any = None) -> Array:
+        return self.ppf(np.random.default_rng(random_seed).uniform(1e-300, 1, size))
+
+
+def require_known_law(phases: Phases) -> None:
+    if phases.order is None:
+        raise InputError("no limit law is known on the continuous border of the region h < 0")
+
+
+def estimator_limit(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLaw:
+    require_known_law(phases)
+    return (
+        _at_special(line, phases, which) if phases.special else _mixture(line, phases, which, beta)
+    )
+
+
+def _mixture(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLaw:
+    """Half-normals from the phases with the lowest and the highest statistic, and an atom between."""
+    values, information = phases.statistics[:, which], phases.information[:, which]
+    lowest, highest = values < values.min() + 1e-7, values > values.max() - 1e-7
+    low, high = float(phases.weights[lowest].sum()), float(phases.weights[highest].sum())
+    below, above = information[lowest][0], information[highest][0]
+    gamma = _uniform_share(line)
+
+    def side(t: Array, v: float) -> Array:
+        return ndtr(t * np.sqrt(v)) if v > 0 else np.full(t.shape, gamma)
+
+    def cdf(t: Array) -> Array:
+        return np.where(t < 0, low * side(t, below), 1 - high + high * side(t, above))
+
+    start, end = (0.5 if v > 0 else gamma for v in (below, above))
+    atoms = {
+        -np.inf: low * gamma * (below == 0),
+        0.0: 1 - high * (1 - end) - low * start,
+        np.inf: high * (1 - gamma) * (above == 0),
+    }
+    lone = len(values) == 1 and below == 0
+    atoms = {value: float(mass) for value, mass in atoms.items() if mass > 1e-14}
+    return EstimatorLaw(0.5, cdf, atoms, _unscaled(line, beta, gamma) if lone else None)
+
+
+def _uniform_share(line: Line) -> float:
+    """The limit of P(T_beta <= its mean) in the uniform phase."""
+    p, freedom = line.model.p, line.model.q - 1
+    if not line.spins:
+        return float(chdtr(freedom, freedom))
+    moment = np.prod(np.arange(1.0, p, 2))  # of a standard normal
+    return 0.5 if line.odd else float(chdtr(1, moment ** (2 / p)))
+
+
+def _unscaled(line: Line, beta: float, gamma: float) -> EstimatorLaw:
+    critical, freedom = line.critical_beta - beta, line.model.q - 1
+    if line.spins and line.model.p > 2:
+        least = -line.critical_beta - beta if line.odd else -np.inf
+        atoms = {least: gamma, critical: 1 - gamma}
+        return EstimatorLaw(
+            0, lambda t: gamma * (t >= least) + (1 - gamma) * (t >= critical), atoms
+        )
+    room = 1 / line.pull(0.0) - beta  # to where the uniform phase turns unstable
+
+    def continuous(t: Any) -> Array:
+        return chdtr(freedom, freedom * room / np.maximum(room - t, 1e-300))
+
+    atoms = {} if line.continuous else {critical: float(1 - continuous(critical))}
+    return EstimatorLaw(0, lambda t: np.where(t < critical, continuous(t), 1.0), atoms)
+
+
+def _at_special(line: Line, phases: Phases, which: int) -> EstimatorLaw:
+    """T - T* is about g Y^j, and Y has a density proportional to exp(-c Y^k + t g Y^j)."""
+    assert phases.special
+    k, c = phases.special.order, phases.special.c
+    j = 2 if which == 0 and line.continuous else 1
+    g = 1.0 if which else abs(line.interaction(line.special[0], j)) / (j * line.gain**j)
+
+    def cdf(t: Array) -> Array:
+        # In units where c = 1. Past a tilt of 300 the probability is 1 (or 0) to the last digit.
+        tilt = np.clip(t * g * c ** (-j / k), -300 if j == 1 else -np.inf, 300)[..., None]
+        reach = np.abs(tilt) ** (1 / (k - j)) + 3
+        reach = np.where((j == 2) & (tilt < 0), 7 / np.sqrt(np.abs(tilt) + 5), reach)
+        y = reach * np.linspace(-1, 1, 201)
+        power = y if j == 1 else y * y
+        mean = (softmax(tilt * power - (y * y) ** (k // 2), axis=-1) * power).sum(axis=-1)
+        within = gammainc(1 / k, np.abs(mean) ** (k / j))
+        return within if j == 2 else (1 + np.sign(mean) * within) / 2
+
+    return EstimatorLaw(1 - j / k, cdf, {})
+
+
+def exact_law(model: Family, which: int, n: int, point: Array, rate: float) -> EstimatorLaw:
+    """The estimate is at most u exactly when the statistic is at most its mean under u."""
+    field, least, most = model.attainable(model.read_size(n))
+    ends = (field[0], field[-1]) if which else (least.min(), most.max())
+    if np.isclose(*ends, rtol=1e-14, atol=0):
+        raise InputError("beta has no estimate: with so few units its statistic is constant")
+    beta, h = point
+    atoms = {
+        -np.inf: model.tails(which, n, beta, h, ends[0])[0],
+        np.inf: model.tails(which, n, beta, h, ends[1])[1],
+    }
+
+    def cdf(t: float) -> float:
+        mean = (
+            model.log_partition_gradient(n, *placed(point, which, point[which] + t / n**rate))[
+                which
+            ]
+            / n
+        )
+        return float(
+            np.clip(model.tails(which, n, beta, h, mean)[0], atoms[-np.inf], 1 - atoms[np.inf])
+        )
+
+    return EstimatorLaw(rate, np.vectorize(cdf, otypes=[float]), atoms)

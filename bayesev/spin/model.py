@@ -1,0 +1,207 @@
+"""`CurieWeissModel` and `PottsModel`: one interface to all that is known of a spin model."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from bayesev.arrays import Array, as_floats, require_probability
+from bayesev.errors import InputError
+from bayesev.spin import intervals, limits, transitions
+from bayesev.spin.counts import make_groups
+from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
+from bayesev.spin.landscape import Line, SpecialPoint
+from bayesev.spin.likelihood import Likelihood, read_known, read_parameter
+from bayesev.spin.magnetization import MagnetizationLimit, magnetization_limit
+from bayesev.spin.phases import TOLERANCE, Phases, find_phases, free_energy
+
+_line_of = lru_cache(maxsize=64)(Line)
+
+
+def _pair(first: Any, second: Any, name: str = "beta and h") -> Array:
+    point = as_floats([first, second], name)
+    if point.shape != (2,) or not np.all(np.abs(point) < 1e6):
+        raise InputError(
+            f"{name} must be two numbers under a million in size, not {first} and {second}"
+        )
+    return point
+
+
+class SpinModel(Family):
+    """Adds estimation and the large-size theory, for which h is one number."""
+
+    @property
+    def _line(self) -> Line:
+        return _line_of(self)
+
+    def _likelihood(self, counts: Any, weights: Any = None) -> Likelihood:
+        return Likelihood(self, make_groups(self.read_counts(counts), weights))
+
+    @property
+    def critical_beta(self) -> float:
+        """The beta above which, at h = 0, the uniform phase gives way to ordered ones.
+
+        Examples
+        --------
+        >>> round(bev.CurieWeissModel(3).critical_beta, 6)
+        0.672085
+        """
+        return self._line.critical_beta
+
+    @property
+    def special_points(self) -> list[SpecialPoint]:
+        """Where the free energy's peak is flat, as (beta, h, center, order, c); h >= 0 first."""
+        return [point for _, point in self._line.special_points]
+
+    def first_order_curve(self, beta: Any) -> Array:
+        """h on the curve from the first special point through (critical_beta, 0); else NaN."""
+        field = np.vectorize(
+            lambda value: transitions.first_order_field(self._line, value), otypes=[float]
+        )
+        return field(as_floats(beta, "beta"))[()]
+
+    def critical_values(self, beta: float | None = None, h: float | None = None) -> list[float]:
+        """The values of the parameter left out at which the phases change.
+
+        Examples
+        --------
+        >>> [round(h, 4) for h in bev.CurieWeissModel(4).critical_values(beta=0.5)]
+        [-0.2025, 0.2025]
+        """
+        return transitions.critical_values(self._line, *read_known(beta, h))
+
+    def phase_diagram(self, beta_max: float = 2.0, h_min: float = -3.0) -> transitions.PhaseDiagram:
+        """All transition curves, as far as these limits, and the special points."""
+        return transitions.phase_diagram(self._line, beta_max, h_min)
+
+    def phases(self, beta: float, h: float, tol: float = TOLERANCE) -> Phases:
+        """The free energy's global maximizers, and the kind of point that they make.
+
+        A point within `tol` of a special point or of coexistence counts as such. For values rounded
+        to six decimals, pass tol=1e-6.
+
+        Examples
+        --------
+        >>> model = bev.CurieWeissModel(2)
+        >>> [model.phases(beta, 0).kind for beta in (0.4, 0.5, 0.6)]
+        ['regular', 'special', 'symmetric']
+        """
+        beta, h = _pair(beta, h)
+        return find_phases(self._line, float(beta), float(h), tol)
+
+    def rate_function(self, magnetization: Any, beta: float, h: float) -> Array:
+        """I, such that a magnetization has a probability of about exp(-n I)."""
+        heights = free_energy(self, self.shares_of(magnetization), beta, h)
+        return np.maximum(self.phases(beta, h).free_energy - heights, 0)
+
+    def magnetization_limit(
+        self, beta: float, h: float, shift: tuple[float, float] = (0, 0)
+    ) -> MagnetizationLimit:
+        """The magnetization's limit law, at (beta, h) + shift * n^(rate - 1).
+
+        Examples
+        --------
+        >>> bev.CurieWeissModel(2).magnetization_limit(0.5, 0).rate
+        0.25
+        """
+        return magnetization_limit(
+            self._line, self.phases(beta, h), beta, _pair(*shift, name="shift")
+        )
+
+    def mle(
+        self, counts: Any, beta: float | None = None, h: float | None = None, weights: Any = None
+    ) -> float:
+        """The maximum-likelihood estimate of the parameter that is left out; it may be infinite.
+
+        `counts` is one realisation, or one in each row, seen `weights` times.
+
+        Examples
+        --------
+        >>> round(bev.CurieWeissModel(3).mle([7, 93], beta=0.5), 4)
+        0.2407
+        """
+        which, point = read_known(beta, h)
+        return self._likelihood(counts, weights).mle(which, point)
+
+    def joint_mle(self, counts: Any, weights: Any = None) -> tuple[float, float]:
+        """(beta, h) from independent replicates, one in each row; `NoMLEError` if there is none."""
+        beta, h = self._likelihood(counts, weights).joint_mle()
+        return float(beta), float(h)
+
+    def estimator_limit(self, parameter: str, beta: float, h: float) -> limits.EstimatorLaw:
+        """The limit law of n^rate (estimate - truth) for "beta" or "h", the other being known.
+
+        Examples
+        --------
+        >>> law = bev.CurieWeissModel(2).estimator_limit("h", 0.7, 0)
+        >>> law.rate, law.atoms
+        (0.5, {0.0: 0.5})
+        """
+        return limits.estimator_limit(
+            self._line, self.phases(beta, h), read_parameter(parameter), beta
+        )
+
+    def estimator_law(
+        self, parameter: str, n: int, beta: float, h: float, rate: float = 0.0
+    ) -> limits.EstimatorLaw:
+        """The exact law of n^rate (estimate - truth) among n units."""
+        return limits.exact_law(self, read_parameter(parameter), n, _pair(beta, h), rate)
+
+    def confidence_interval(
+        self,
+        counts: Any,
+        beta: float | None = None,
+        h: float | None = None,
+        level: float = 0.95,
+        method: str = "exact",
+    ) -> intervals.ConfidenceSet:
+        """A confidence set for the parameter that is left out, from one realisation.
+
+        Parameters
+        ----------
+        method : {"exact", "wald", "union", "two-step"}
+            "exact" inverts the exact test, and covers at least `level` at every point and size. For
+            Potts beta with many colours and units, that test's tails come from 40,000 draws. The
+            others are the papers' asymptotic sets; near a transition they can cover far less.
+
+        Examples
+        --------
+        >>> lower, upper = bev.CurieWeissModel(3).confidence_interval([66, 934], h=0.2)
+        >>> round(lower, 2), round(upper, 2)
+        (0.48, 0.53)
+        """
+        require_probability(level, "level")
+        which, point = read_known(beta, h)
+        return intervals.confidence_set(
+            self._line, self._likelihood(counts), which, point, level, method
+        )
+
+
+@dataclass(frozen=True)
+class CurieWeissModel(SpinModel, CurieWeissFamily):
+    """The p-spin Curie-Weiss model, for p up to 50 and up to 10^8 spins.
+
+    With k of n spins at +1 and m = 2k/n - 1, P(k) is proportional to
+    C(n, k) exp(n (beta m^p + h m)). Counts are (minus, plus); T_beta = m^p and T_h = m.
+
+    Examples
+    --------
+    >>> bev.CurieWeissModel(2).critical_beta
+    0.5
+    """
+
+
+@dataclass(frozen=True)
+class PottsModel(SpinModel, PottsFamily):
+    """The p-tensor Curie-Weiss Potts model, for p and q up to 50 and n q up to 2 x 10^7.
+
+    With shares x = counts / n, P(counts) is proportional to the multinomial coefficient times
+    exp(n (beta sum x^p + h x[0])); T_beta = sum x^p and T_h = x[0]. Where n is an argument, h may
+    also be one field for each colour.
+
+    Examples
+    --------
+    >>> round(bev.PottsModel(2, 3).critical_beta, 4)
+    1.3863
+    """

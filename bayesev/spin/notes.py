@@ -1,0 +1,103 @@
+"""What a user must be told about a spin fit, in sentences."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.digits import number, percent
+from bayesev.normality.marginals import highest_density
+from bayesev.spin.counts import Groups
+from bayesev.spin.family import PARAMETERS
+from bayesev.spin.likelihood import Box, Likelihood
+
+if TYPE_CHECKING:
+    from bayesev.spin.model import SpinModel
+
+NEAR = 4.0  # posterior standard deviations
+
+
+def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) -> str:
+    groups, direction = likelihood.groups, escapes[0]
+    moving = [
+        f"{PARAMETERS[i]} goes to {'-' if direction[i] < 0 else '+'}infinity"
+        for i in free
+        if direction[i]
+    ]
+    remedy = "Give a proper prior or bounds"
+    if np.all(groups.counts.max(axis=1) == groups.sizes):
+        cause = "every group is unanimous"
+    elif len(free) == 2 and len(np.unique(groups.counts, axis=0)) == 1:
+        cause, remedy = (
+            "one realisation cannot fix both beta and h",
+            f"{remedy}, fix one, or add groups",
+        )
+    else:
+        cause = "the data lie on the boundary of what the model can give"
+    return (
+        f"the posterior is improper under a flat prior: {cause}, so the likelihood never falls as "
+        f"{' and '.join(moving)}. {remedy}"
+    )
+
+
+def describe(
+    model: "SpinModel", groups: Groups, draws: Array, free: list[int], box: Box
+) -> dict[str, str]:
+    """The tree's `notes`, its `transition` sentence, and the `reason` if it is not normal."""
+    notes = []
+    lower, upper = highest_density(draws[:, 0], 0.95)
+    if upper - lower > model.critical_beta / 2:
+        shares = groups.weights @ groups.counts / (groups.weights @ groups.sizes)
+        uniform = (
+            np.abs(shares - 1 / model.q).max() < 3 / np.sqrt(groups.sizes.max())
+            and groups.sizes.max() > 50
+        )
+        why = (
+            "In the uniform phase its effect vanishes, however large the group"
+            if uniform
+            else "More groups would help"
+        )
+        notes.append(
+            f"The data hardly inform beta: its 95% interval is {number(upper - lower)} wide, against "
+            f"a critical beta of {number(model.critical_beta)}, so the prior matters. {why}."
+        )
+    for i in free:
+        reach = np.ptp(highest_density(draws[:, i], 0.95)) / 20
+        for bound in box[i]:
+            if (share := np.mean(np.abs(draws[:, i] - bound) < reach)) > 0.025:
+                notes.append(
+                    f"The bound {PARAMETERS[i]} = {bound:g} shapes the answer: {percent(share)} of "
+                    "the posterior lies right beside it."
+                )
+    sentence, near = _transition(model, draws, free, int(groups.sizes.max()))
+    reason = "The reason is the phase transition that it touches." if near else ""
+    return {"notes": "\n".join(notes), "transition": sentence, "reason": reason}
+
+
+def _transition(model: "SpinModel", draws: Array, free: list[int], n: int) -> tuple[str, bool]:
+    """How near the nearest transition lies, in units of the posterior's own spread."""
+    center = np.median(draws, axis=0)
+    if len(free) == 2:
+        curves = model.phase_diagram(max(2 * model.critical_beta, 1.5 * abs(center[0]))).curves
+        fractions = np.linspace(0, 1, 200)[:, None, None]
+        points = np.vstack(
+            [((1 - fractions) * c[:-1] + fractions * c[1:]).reshape(-1, 2) for _, c in curves]
+        )
+    else:
+        known = {PARAMETERS[1 - free[0]]: center[1 - free[0]]}
+        points = np.tile(center, (len(values := model.critical_values(**known)), 1))
+        points[:, free[0]] = values
+    if not len(points):
+        name = PARAMETERS[1 - free[0]]
+        return f"No transition lies on the line {name} = {center[1 - free[0]]:g}.", False
+    gaps = (points - center)[:, free]
+    distances = np.sqrt(
+        (gaps @ np.linalg.inv(np.atleast_2d(np.cov(draws[:, free].T))) * gaps).sum(axis=1)
+    )
+    nearest, distance = points[distances.argmin()], distances.min()
+    where = " and ".join(f"{PARAMETERS[i]} = {nearest[i]:.4g}" for i in free)
+    reading = "so the fit touches it" if distance < NEAR else "so the fit is clear of it"
+    return (
+        f"The nearest phase transition, at {where}, lies {number(distance, 3 * distance)} posterior standard "
+        f"deviations away with groups of up to {n:,}, {reading}."
+    ), bool(distance < NEAR)

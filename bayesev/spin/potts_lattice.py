@@ -1,0 +1,124 @@
+"""Which counts matter to a Potts partition function, from a coarse lattice.
+
+Every count vector is an average of lattice vectors whose counts and running sums lie within one
+cell of its own. So its term exceeds the best of theirs by at most the cells' bulges, whatever the
+fields. Adding the bulges to the lattice gives upper bounds, and no phase can be missed.
+"""
+
+import math
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.simd import allocating_kernel, inner
+from bayesev.spin.terms import NOTHING, bulge
+
+UNPRUNED = 150  # up to this n, looking for what to skip costs more than it saves
+
+
+@inner
+def _max_plus(first: Array, second: Array, out: Array) -> None:
+    size = len(out)
+    for i in range(size):
+        out[i] = NOTHING
+    for i in range(size):
+        shifted, value = out[i:], first[i]
+        for j in range(size - i):
+            total = value + second[j]
+            shifted[j] = total if total > shifted[j] else shifted[j]
+
+
+@allocating_kernel
+def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Array]:
+    """Upper bounds on the lattice, shifted so that only sums of 0 or more matter.
+
+    For each colour r: its own term; the best of colours 0..r by their sum; and the best of the
+    later colours, by that same sum.
+    """
+    q, cells = len(fields), 1 if n <= UNPRUNED else int(2 * math.sqrt(n))
+    own, before, after = (
+        np.zeros((q, cells + 1)),
+        np.zeros((q, cells + 1)),
+        np.zeros((q, cells + 1)),
+    )
+    if cells == 1:
+        return own, before, after
+    step, best = n / cells, 0.0
+    for slack in (0.0, 1.0):  # without the bulges, the best is a value that is attained
+        for j in range(cells + 1):
+            x = j / cells
+            bend = max(-beta, 0.0) * p * (p - 1) * min(x + 1 / cells, 1.0) ** (p - 2) / (8 * n)
+            term = n * (beta * x**p - (x * math.log(x) if j else 0.0))
+            term += slack * (bulge(max(j - 1, 0) * step, step) + bend * (step * step + 1))
+            for r in range(q):
+                own[r, j] = term + n * x * fields[r]
+            before[0, j] = own[0, j]
+        for r in range(1, q - 1):
+            _max_plus(before[r - 1], own[r], before[r])
+        top = NOTHING
+        for j in range(cells + 1):
+            top = max(top, before[q - 2, cells - j] + own[q - 1, j])
+            before[q - 1, j] = NOTHING
+        before[q - 1, cells], best = top, best if slack else top
+
+    floor = best - 36 - math.log(n) / 2 - 1e-14 * abs(best)
+    rest, spare = own[q - 1].copy(), np.empty(cells + 1)
+    for r in range(q - 2, -1, -1):
+        for j in range(cells + 1):
+            after[r, j] = rest[cells - j] - floor
+        if r:
+            _max_plus(rest, own[r], spare)
+            rest, spare = spare, rest
+    after[q - 1, cells] = -floor
+    return own, before, after
+
+
+@inner
+def is_read(before: Array, after: Array, cell: int) -> bool:
+    """Whether the next colour can reach running sums in this cell."""
+    for i in range(max(cell - 2, 0), min(cell + 4, len(before))):
+        if before[i] + after[i] >= 0:
+            return True
+    return False
+
+
+@inner
+def mark(own: Array, before: Array, after: Array, r: int, cell: int, marks: Array) -> None:
+    """Flag the cells of colour r's count that matter when the running sum lies in `cell`."""
+    cells = len(marks)
+    for j in range(cells):
+        marks[j] = cells == 1
+    for corner in range(cell, cell + 2):
+        if before[r, corner] + after[r, corner] >= 0:
+            for j in range(corner + 1):
+                if before[r - 1, corner - j] + own[r, j] + after[r, corner] >= 0:
+                    marks[max(j - 1, 0)] = marks[min(j, cells - 1)] = True
+
+
+@inner
+def cell_start(cell: int, cells: int, n: int) -> int:
+    """Its first count. The last cell also holds n."""
+    return n + 1 if cell == cells else -(-cell * n // cells)
+
+
+@inner
+def stride(n: int, p: int, beta: float, own: Array, before: Array, after: Array) -> int:
+    """A spacing at which the counts can be sampled with no loss.
+
+    Where every count that matters is large, the terms are smooth, and by Poisson's summation formula
+    every s-th of them gives their sum to within exp(-pi^2 / (curvature s^2)).
+    """
+    cells = own.shape[1] - 1
+    least = cells
+    for r in range(len(own)):
+        for corner in range(cells + 1):
+            if before[r, corner] + after[r, corner] >= 0:
+                for j in range(min(corner + 1, least)):
+                    earlier = before[r - 1, corner - j] if r else 0.0 if j == corner else NOTHING
+                    if earlier + own[r, j] + after[r, corner] >= 0:
+                        least = min(least, j)
+    if least < 3:
+        return 1
+    curvature = (cells / (least - 1) + abs(beta) * p * (p - 1)) / n
+    # It must also be small beside a cell, or the bounds would not cover the sampled counts.
+    return max(int(min(math.sqrt(0.2 / curvature), n / cells / 16)), 1)

@@ -1,0 +1,246 @@
+"""The Potts partition function, by convolving one colour at a time in the log domain.
+
+All terms are positive, so a minor phase keeps its digits, which an FFT would lose. The kernels add
+the colours in reverse, so that the first, which carries the scalar field, comes last.
+"""
+
+import math
+
+import numpy as np
+
+from bayesev import simd
+from bayesev.arrays import Array
+from bayesev.simd import allocating_kernel, inner
+from bayesev.spin.potts_lattice import bounds, cell_start, is_read, mark, stride
+from bayesev.spin.terms import LARGEST, NOTHING, entropy, pick
+
+_U = np.uint64  # an index that cannot be negative lets numba vectorise the loop
+
+
+@inner
+def _weigh(
+    sums: Array, terms: Array, runs: Array, count: int, total: int, weights: Array
+) -> tuple[float, int]:
+    """The law of a colour's count, over the runs, given the running sum. Returns log Z so far."""
+    size = 0
+    for run in range(count):
+        start, stop = runs[run, 0], min(runs[run, 1], total + 1)
+        for i in range(stop - start):
+            weights[_U(size + i)] = sums[_U(total - start - i)] + terms[_U(start + i)]
+        size += max(stop - start, 0)
+    a, b, c, d = NOTHING, NOTHING, NOTHING, NOTHING
+    for i in range(size, size + 3):
+        weights[i] = NOTHING
+    for i in range(0, size, 4):  # a running maximum does not vectorise, but four run abreast
+        a, b = max(a, weights[_U(i)]), max(b, weights[_U(i + 1)])
+        c, d = max(c, weights[_U(i + 2)]), max(d, weights[_U(i + 3)])
+    top, mass = max(max(a, b), max(c, d)), 0.0
+    if top <= NOTHING / 2:
+        return NOTHING, 0
+    for i in range(size):
+        # Held well above underflow, since subnormal products are a hundred times slower.
+        weights[i] = simd.exp(weights[i] - top if weights[i] - top > -200 else -200.0)
+        mass += weights[i]
+    for i in range(size):
+        weights[i] *= 1 / mass
+    return top + math.log(mass), size
+
+
+@inner
+def _gather(
+    earlier: Array, own: Array, runs: Array, count: int, total: int, weights: Array, out: Array
+) -> float:
+    """earlier[total - j] + own[j] over the runs; returns their weighted mean."""
+    size, mean = 0, 0.0
+    for run in range(count):
+        start, stop = runs[run, 0], min(runs[run, 1], total + 1)
+        for i in range(stop - start):
+            value = earlier[_U(total - start - i)] + own[_U(start + i)]
+            out[_U(size + i)] = value
+            mean += weights[_U(size + i)] * value
+        size += max(stop - start, 0)
+    return mean
+
+
+@inner
+def _runs(marks: Array, n: int, runs: Array) -> int:
+    """Merge flagged cells into ranges of counts."""
+    count = 0
+    for j in range(len(marks)):
+        if marks[j]:
+            if j == 0 or not marks[j - 1]:
+                runs[count, 0] = cell_start(j, len(marks), n)
+                count += 1
+            runs[count - 1, 1] = cell_start(j + 1, len(marks), n)
+    return count
+
+
+@allocating_kernel
+def convolve(row: Array, p: int, order: int, gradient: Array, hessian: Array, every_count: bool) -> tuple[Array, Array, Array]:
+    """Tables for row = (n, beta, the q fields): each colour's log term, log Z by running sum, and
+    the cells of each colour's count that were used. They hold nothing elsewhere.
+
+    The derivatives are in beta and the first len(gradient) - 1 fields, up to `order`. Without
+    `every_count`, the tables may skip counts and serve only for log Z.
+    """
+    units, beta, fields = int(row[0]), row[1], row[2:][::-1].copy()
+    q, d = len(fields), len(gradient)
+    own, before, after = bounds(units, p, beta, fields)
+    step = 1 if every_count else stride(units, p, beta, own, before, after)
+    n = units // step
+    cells = own.shape[1] - 1
+    terms, sums, used = np.empty((q, n + 1)), np.empty((q, n + 1)), np.zeros((q, cells), np.bool_)
+    # The mean and covariance of the statistics given the running sum, for this colour and the
+    # last. Memory that is never touched costs nothing.
+    means, covs = np.zeros((2, d * min(order, 1), n + 1)), np.zeros((2, d * (order // 2), d, n + 1))
+    stats, weights, values = np.zeros((3, n + 1)), np.empty(n + 4), np.empty((d + 1, n + 1))
+    marks, runs = np.zeros(cells, np.bool_), np.empty((cells, 2), np.int64)
+
+    for r in range(q):
+        now, last, column = r % 2, 1 - r % 2, q - r
+        first = max(min(column, d), 1)  # the fields from here on belong to colours already added
+        for cell in range(cells - 1 if r == q - 1 else 0, cells):
+            if not is_read(before[r], after[r], cell):
+                continue
+            if r:
+                mark(own, before, after, r, cell, marks)
+            for j in range(cells):
+                if (marks[j] if r else j == cell) and not used[r, j]:
+                    used[r, j] = True
+                    for k in range(cell_start(j, cells, n), cell_start(j + 1, cells, n)):
+                        real = float(k * step + (units - n * step if r == q - 1 else 0))
+                        stats[0, k], stats[1, k] = units * (real / units) ** p, real
+                        terms[r, k] = beta * stats[0, k] + fields[r] * real
+                        terms[r, k] += entropy(real, float(units)) + (math.log(step) if r else 0.0)
+            count = _runs(marks, n, runs)
+            for total in range(
+                n if r == q - 1 else cell_start(cell, cells, n), cell_start(cell + 1, cells, n)
+            ):
+                if r == 0:
+                    sums[0, total] = terms[0, total]
+                    for a in range(d if order else 0):
+                        means[0, a, total] = stats[0 if a == 0 else 1 if a == column else 2, total]
+                    continue
+                sums[r, total], size = _weigh(sums[r - 1], terms[r], runs, count, total, weights)
+                for a in range(d if order and size else 0):
+                    if 0 < a < first:
+                        continue
+                    added = stats[0 if a == 0 else 1 if a == column else 2]
+                    mean = _gather(means[last, a], added, runs, count, total, weights, values[a])
+                    means[now, a, total] = mean
+                    for b in range(a + 1 if order > 1 else 0):
+                        if 0 < b < first:
+                            continue
+                        spread = _gather(
+                            covs[last, a, b], stats[2], runs, count, total, weights, values[d]
+                        )
+                        other = means[now, b, total]
+                        for i in range(size):
+                            spread += weights[i] * (values[a, i] - mean) * (values[b, i] - other)
+                        covs[now, a, b, total] = spread
+    for a in range(d if order else 0):
+        gradient[a] = means[(q - 1) % 2, a, n]
+        for b in range(a + 1 if order > 1 else 0):
+            hessian[a, b] = hessian[b, a] = covs[(q - 1) % 2, a, b, n]
+    return terms, sums, used
+
+
+@allocating_kernel
+def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) -> float:
+    size = 0.0
+    for value in row:
+        size += abs(value)
+    if not (row[0] >= 1 and size < LARGEST):
+        return 0.0 if row[0] == 0 else np.nan
+    sums = convolve(row, p, order, gradient, hessian, np.bool_(False))[1]
+    return sums[-1, -1] - entropy(row[0], row[0])
+
+
+@allocating_kernel
+def tables(row: Array, p: int) -> tuple[Array, Array, Array, Array]:
+    """`convolve` without derivatives, safe to read anywhere, with each colour's ranges of counts."""
+    n, q = int(row[0]), len(row) - 2
+    terms, sums, used = convolve(row, p, 0, np.zeros(1), np.zeros((1, 1)), np.bool_(True))
+    _, before, after = bounds(n, p, row[1], row[2:][::-1].copy())
+    cells = used.shape[1]
+    runs, counts = np.empty((q, cells, 2), np.int64), np.empty(q, np.int64)
+    for r in range(q):
+        counts[r] = _runs(used[r], n, runs[r])
+        for cell in range(cells if r < q - 1 else 0):
+            if not is_read(before[r], after[r], cell):
+                sums[r, cell_start(cell, cells, n) : cell_start(cell + 1, cells, n)] = NOTHING
+    return terms, sums, runs, counts
+
+
+@inner
+def _count_at(runs: Array, index: int) -> int:
+    run = 0
+    while index >= runs[run, 1] - runs[run, 0]:
+        index -= runs[run, 1] - runs[run, 0]
+        run += 1
+    return runs[run, 0] + index
+
+
+@allocating_kernel
+def law(row: Array, p: int) -> tuple[Array, Array]:
+    """The counts of the first colour that carry the mass, and their probabilities."""
+    terms, sums, runs, counts = tables(row, p)
+    n, weights = int(row[0]), np.empty(int(row[0]) + 4)
+    size = _weigh(sums[-2], terms[-1], runs[-1], counts[-1], n, weights)[1]
+    values = np.empty(size, np.int64)
+    for i in range(size):
+        values[i] = _count_at(runs[-1], i)
+    return values, weights[:size].copy()
+
+
+@allocating_kernel
+def draw(row: Array, p: int, uniforms: Array, chosen: Array, out: Array) -> None:
+    """Counts into the chosen rows of `out`, each colour given the ones before it."""
+    n, q = int(row[0]), len(row) - 2
+    if n == 0:
+        return
+    terms, sums, runs, counts = tables(row, p)
+    weights = np.empty(n + 4)
+    for i in chosen:
+        left = n
+        for r in range(q - 1, 0, -1):
+            size = _weigh(sums[r - 1], terms[r], runs[r], counts[r], left, weights)[1]
+            out[i, q - 1 - r] = _count_at(runs[r], pick(weights, size, uniforms[i, r - 1]))
+            left -= out[i, q - 1 - r]
+        out[i, q - 1] = left
+
+
+@allocating_kernel
+def power_sum_tails(row: Array, p: int, low: float, high: float) -> tuple[float, float]:
+    """P(sum x^p <= high) and P(sum x^p >= low), by walking every count vector that matters."""
+    n, q = int(row[0]), len(row) - 2
+    terms, sums, runs, counts = tables(row, p)
+    powers, weights = np.empty(n + 1), np.empty((q, n + 4))
+    for k in range(n + 1):
+        powers[k] = (k / n) ** p
+    left, index, sizes = np.full(q, n), np.zeros(q, np.int64), np.zeros(q, np.int64)
+    chance, partial = np.ones(q), np.zeros(q)
+    below, above, r = 0.0, 0.0, q - 1
+    while r < q:
+        if index[r] == 0:
+            sizes[r] = _weigh(sums[r - 1], terms[r], runs[r], counts[r], left[r], weights[r])[1]
+        if index[r] == sizes[r]:
+            r += 1
+            continue
+        i = index[r]
+        index[r] += 1
+        mass = chance[r] * weights[r, i]
+        if mass > 1e-17:
+            k = _count_at(runs[r], i)
+            if r > 1:
+                left[r - 1], chance[r - 1], partial[r - 1] = (
+                    left[r] - k,
+                    mass,
+                    partial[r] + powers[k],
+                )
+                r -= 1
+                index[r] = 0
+            else:
+                statistic = partial[r] + powers[k] + powers[left[r] - k]
+                below, above = below + mass * (statistic <= high), above + mass * (statistic >= low)
+    return below, above

@@ -1,0 +1,195 @@
+"""Densities in one and two dimensions as tables that check their own error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+from scipy.special import exprel, logsumexp, ndtr
+
+from bayesev.arrays import Array
+from bayesev.errors import ImproperPosteriorError, InputError
+
+ZERO = -1e200  # the log of no density
+SCORES = np.linspace(-5, 5, 161)
+_TOLERANCE, _SPLIT, _MAX_NODES = 1e-4, 24, 3000
+
+type Evaluate = Callable[[float], tuple[Array, float | None]]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A parameter's range, a guess at where its mass lies and how wide, and how far to look."""
+
+    lower: float
+    upper: float
+    start: float
+    step: float
+    reach: float
+
+
+@dataclass(frozen=True)
+class Table:
+    """A density whose logarithm is a line between the points x."""
+
+    x: Array
+    logs: Array
+    cdf: Array
+    log_mass: float
+    error: float
+    spline: CubicHermiteSpline  # of all that `evaluate` returned
+
+    def ppf(self, u: Array) -> Array:
+        k = np.clip(np.searchsorted(self.cdf, u, "right") - 1, 0, len(self.x) - 2)
+        share, rise = (u - self.cdf[k]) / np.diff(self.cdf)[k], np.diff(self.logs)[k]
+        fall = np.abs(rise) + 1e-300
+        with np.errstate(divide="ignore"):
+            far = -np.log1p(np.where(rise > 0, 1 - share, share) * np.expm1(-fall)) / fall
+        return self.x[k] + np.clip(np.where(rise > 0, 1 - far, far), 0, 1) * np.diff(self.x)[k]
+
+    def logpdf(self, x: Array) -> Array:
+        """Beyond the table it stays at the ends' negligible values."""
+        return np.interp(x, self.x, self.logs)
+
+
+def _first_column(predicted: Array, found: Array) -> float:
+    return abs(predicted[0] - found[0])
+
+
+def tabulate(
+    evaluate: Evaluate,
+    log_prior: Callable[[Array], Array],
+    axis: Axis,
+    miss: Callable[[Array, Array], float] = _first_column,
+) -> Table:
+    """Tabulate prior x exp(first value of `evaluate`), which may also return that value's slope.
+
+    Each cell is halved until the interpolant has predicted its middle, or its mass is negligible.
+    """
+    start = float(np.clip(axis.start, axis.lower, axis.upper))
+    step = min(axis.step, (axis.upper - axis.lower) / 4)
+    nodes = {
+        x: evaluate(x) for x in np.clip(start + step * np.arange(-2, 3), axis.lower, axis.upper)
+    }
+    errors: dict[float, float] = {}  # by the cell's left end, once its middle has been tried
+    while len(nodes) < _MAX_NODES:
+        x = np.array(sorted(nodes))
+        values, slopes = np.array([nodes[at][0] for at in x]), [nodes[at][1] for at in x]
+        derivatives = np.gradient(values, x, axis=0, edge_order=2)
+        derivatives[:, 0] = derivatives[:, 0] if slopes[0] is None else slopes
+        spline = CubicHermiteSpline(x, values, derivatives)
+        fine = np.r_[np.linspace(x[:-1], x[1:], _SPLIT, endpoint=False).T.ravel(), x[-1]]
+        logs = CubicHermiteSpline(x, values[:, 0], derivatives[:, 0])(fine)
+        inside = np.clip(
+            fine, fine[0] + 1e-6 * (fine[1] - fine[0]), fine[-1] - 1e-6 * (fine[-1] - fine[-2])
+        )
+        logs = np.maximum(logs + log_prior(inside), ZERO)
+        tops = np.maximum(logs[1:], logs[:-1]) + np.log(np.diff(fine))
+        masses = tops + np.log(exprel(-np.abs(np.diff(logs))))
+        total = logsumexp(masses)
+
+        beyond = _extensions(x, logs, total, start, step, axis)
+        ceilings = np.exp(np.minimum(tops - total, 0)).reshape(-1, _SPLIT)
+        bends = np.abs(np.diff(np.c_[logs[:-1].reshape(-1, _SPLIT), logs[_SPLIT::_SPLIT]], 2))
+        # A cell whose middle was never tried could hide a thousand times its apparent mass.
+        harm = ceilings.sum(axis=1) * np.array([errors.get(at, 1e3) for at in x[:-1]])
+        harm += (np.maximum(ceilings[:, 1:], ceilings[:, :-1]) * np.minimum(bends / 12, 1)).sum(
+            axis=1
+        )
+        split = (harm > _TOLERANCE) & (np.diff(x) > 1e-12 * np.abs(x[1:])) & (total > ZERO / 2)
+        if not beyond and not split.any():
+            if total <= ZERO / 2:
+                raise InputError(
+                    "the prior is zero wherever it was tried: give its range as bounds"
+                )
+            cdf = np.r_[0, np.cumsum(np.exp(masses - total))]
+            return Table(fine, logs - total, cdf / cdf[-1], float(total), float(harm.sum()), spline)
+        nodes |= {at: evaluate(at) for at in beyond}
+        for left, right in zip(x[:-1][split], x[1:][split]):
+            middle = (left + right) / 2
+            found, slope = nodes[middle] = evaluate(middle)
+            error = miss(spline(middle), found)
+            # A kink can leave the middle's value right by chance, but not its slope as well.
+            error += 0 if slope is None else abs(slope - spline(middle, 1)[0]) * (right - left) / 8
+            errors[left] = errors[middle] = min(error / 8, 1e3)
+    raise InputError("the posterior is too irregular to tabulate: give a smoother prior")
+
+
+def _extensions(
+    x: Array, logs: Array, total: float, start: float, step: float, axis: Axis
+) -> list[float]:
+    """New nodes past each end that still has mass, twice as far out."""
+    found = []
+    for end, inner, side in ((0, 1, -1), (-1, -2, 1)):
+        distance = max(abs(x[end] - start), step)
+        alive = (
+            total <= ZERO / 2
+            or logs[end] + np.log(distance) > total - 15
+            or logs[end] > logs[inner]
+        )
+        if alive and axis.lower < x[end] < axis.upper:
+            if distance < axis.reach:
+                found.append(float(np.clip(x[end] + side * distance, axis.lower, axis.upper)))
+            elif total > ZERO / 2:
+                raise ImproperPosteriorError(
+                    "the posterior is improper: neither the data nor the prior make it fall off. "
+                    "Give a proper prior, or bounds"
+                )
+    return found
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A marginal, whose spline also holds the conditional's quantiles and its log density there."""
+
+    marginal: Table
+    error: float
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Points, and their log density."""
+        first, spline = self.marginal.ppf(rng.random(size)), self.marginal.spline
+        place = np.interp(rng.standard_normal(size), SCORES, np.arange(len(SCORES)) * (1 - 1e-12))
+        column, share = np.divmod(place, 1)
+        cell = np.clip(np.searchsorted(spline.x, first) - 1, 0, len(spline.x) - 2)
+
+        def at(offset: int) -> Array:
+            left, right = (
+                np.polyval(
+                    spline.c[:, cell, offset + column.astype(int) + i], first - spline.x[cell]
+                )
+                for i in (0, 1)
+            )
+            return left + share * (right - left)
+
+        return np.column_stack([first, at(1)]), self.marginal.logpdf(first) + at(1 + len(SCORES))
+
+    def logpdf(self, points: Array) -> Array:
+        rows = self.marginal.spline(np.clip(points[:, 0], *self.marginal.x[[0, -1]]))
+        given = [np.interp(y, *np.split(row[1:], 2)) for y, row in zip(points[:, 1], rows)]
+        return self.marginal.logpdf(points[:, 0]) + given
+
+
+def tabulate_surface(
+    conditional: Callable[[float, float, float], Table],
+    log_prior: Callable[[Array], Array],
+    first: Axis,
+    second: Axis,
+) -> Surface:
+    """`conditional(x, start, step)` tabulates the second parameter at one value of the first."""
+    guesses, errors, middle = {first.start: (second.start, second.step)}, [], len(SCORES) // 2
+
+    def evaluate(x: float) -> tuple[Array, None]:
+        table = conditional(x, *guesses[min(guesses, key=lambda known: abs(known - x))])
+        quantiles = table.ppf(ndtr(SCORES))
+        guesses[x] = quantiles[middle], quantiles[middle + 16] - quantiles[middle - 16]
+        errors.append(table.error)
+        return np.r_[table.log_mass, quantiles, table.logpdf(quantiles)], None
+
+    def miss(predicted: Array, found: Array) -> float:
+        # A quantile's error times the density there is an error in probability.
+        quantiles, logs = np.split(found[1:], 2)
+        moved = np.abs(predicted[1 : 1 + len(SCORES)] - quantiles) * np.exp(logs)
+        return abs(predicted[0] - found[0]) + float(moved.max())
+
+    marginal = tabulate(evaluate, log_prior, first, miss)
+    return Surface(marginal, marginal.error + float(np.median(errors)))

@@ -1,0 +1,119 @@
+"""Where in the (beta, h) plane the phases change."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+
+from bayesev.arrays import Array
+from bayesev.spin.landscape import Line, SpecialPoint
+from bayesev.spin.phases import TOLERANCE, free_energy, off_line
+
+_FAR_FIELD = -40.0  # past it the first colour is empty to the last digit
+
+
+@dataclass(frozen=True)
+class PhaseDiagram:
+    """Curves as (kind, rows of (beta, h)), and the special points.
+
+    The kinds are "first-order", "symmetric", and for Potts at h < 0 the "border" of the region of
+    symmetric coexistence.
+    """
+
+    curves: list[tuple[str, Array]]
+    special_points: list[SpecialPoint]
+
+
+def first_order_field(line: Line, beta: float) -> float:
+    """h on the curve that starts at the special point with h > 0; NaN where there is none."""
+    start = line.special[1]
+    end = np.inf if line.odd else line.critical_beta
+    if line.continuous or not start.beta - TOLERANCE <= beta <= end + TOLERANCE:
+        return np.nan
+    return 0.0 if abs(beta - line.critical_beta) < 1e-15 else line.coexisting_field(beta)
+
+
+def border(line: Line, h: float) -> float:
+    """The Potts beta from which, at h < 0, one of the other colours pulls ahead."""
+    model, p = line.model, line.model.p
+
+    def on_line(beta: float) -> Array:
+        u = line.maximum(line.rising(beta)[0], beta, h)
+        assert (
+            u is not None
+        )  # the first branch reaches every h < 0 while the uniform phase is stable
+        return line.shares(u)
+
+    def instability(beta: float) -> float:
+        return beta * p * (p - 1) * on_line(beta)[-1] ** (p - 1) - 1
+
+    def lead(beta: float) -> float:
+        x = off_line(model, beta, h, 1000)
+        gap = float(free_energy(model, x, beta, h) - free_energy(model, on_line(beta), beta, h))
+        return gap if gap > 1e-14 or x[1] - x[2] > 0.01 else -1e-3  # it fell back onto the line
+
+    end = line.critical_beta
+    end = brentq(instability, 0, end, xtol=1e-15) if instability(end) > 0 else end
+    # With no tie before the line turns unstable, the new phases grow out of it continuously.
+    return brentq(lead, end / 2, end, xtol=1e-13) if lead(end) > 0 else end
+
+
+def critical_values(line: Line, which: int, point: Array) -> list[float]:
+    """The values of one parameter, the other being as in `point`, at which the phases change."""
+    beta, h = point
+    if line.odd:  # (beta, h) and (-beta, -h) are mirror images
+        found = [
+            sign * value
+            for sign in (1, -1)
+            for value in _one_side(line, which, sign * beta, sign * h)
+        ]
+    elif line.model.q == 2:
+        found = _one_side(line, which, beta, abs(h))
+        found += [-value for value in found] * which
+    else:
+        found = _one_side(line, which, beta, h) + _negative_field(line, which, beta, h)
+    return sorted({float(value) + 0.0 for value in found})
+
+
+def _one_side(line: Line, which: int, beta: float, h: float) -> list[float]:
+    start, critical = line.special[1], line.critical_beta
+    if which == 1:
+        if beta >= critical - TOLERANCE and not line.odd:
+            return [0.0]
+        return [] if np.isnan(field := first_order_field(line, beta)) else [field]
+    if abs(h) <= 1e-15 or abs(h - start.h) <= TOLERANCE:
+        return [critical if abs(h) <= 1e-15 else start.beta]
+    if h > start.h or (h < 0 and not line.odd):
+        return []
+    end = critical
+    while h < 0 and line.coexisting_field(end) > h:
+        end *= 2
+    return [brentq(lambda value: first_order_field(line, value) - h, start.beta, end, xtol=1e-15)]
+
+
+def _negative_field(line: Line, which: int, beta: float, h: float) -> list[float]:
+    if which == 0:
+        return [border(line, h)] if h < -1e-15 else []
+    if not border(line, _FAR_FIELD) < beta < border(line, -1e-12):
+        return []
+    return [brentq(lambda field: border(line, field) - beta, _FAR_FIELD, -1e-12, xtol=1e-13)]
+
+
+def phase_diagram(line: Line, beta_max: float, h_min: float) -> PhaseDiagram:
+    start, critical = line.special[1], line.critical_beta
+    beta_max, curves = max(beta_max, critical), []
+    if not line.continuous:
+        betas = np.linspace(start.beta, critical, 25)
+        betas = np.r_[betas, np.linspace(critical, beta_max, 16)[1:]] if line.odd else betas
+        curve = np.column_stack([betas, [first_order_field(line, beta) for beta in betas]])
+        curves.append(("first-order", curve))
+        if line.model.q == 2:
+            curves.append(("first-order", curve * [-1 if line.odd else 1, -1]))
+    if not line.odd:
+        curves.append(("symmetric", np.array([[critical, 0.0], [beta_max, 0.0]])))
+    if line.model.q > 2:
+        fields = h_min * np.linspace(0, 1, 21)[1:] ** 2
+        curves.append(
+            ("border", np.array([[critical, 0.0], *([border(line, h), h] for h in fields)]))
+        )
+    return PhaseDiagram(curves, [point for _, point in line.special_points])
