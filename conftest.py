@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -34,13 +35,21 @@ def saxony():
     return bev.fit_curie_weiss(table["boys"], 12, weights=table["families"], random_seed=1)
 
 
+@pytest.fixture(scope="session")
+def daily():
+    days = pd.date_range("2000-01-01", "2010-01-17")
+    return pd.Series(
+        np.random.default_rng(1).exponential(size=len(days)).round(2), days, name="rain"
+    )
+
+
 @pytest.fixture(autouse=True)
 def _example_names(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
         source = "".join(example.source for example in request.node.dtest.examples)
         names = [
             name
-            for name in ("port_pirie", "idata", "trend", "saxony", "tmp_path")
+            for name in ("port_pirie", "idata", "trend", "saxony", "daily", "tmp_path")
             if name in source
         ]
         doctest_namespace.update({name: request.getfixturevalue(name) for name in names}, bev=bev)

@@ -18,3 +18,8 @@ def print_table(header, rows):
     """As Markdown, the form that the manual quotes."""
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")
+
+
+def peak_megabytes():
+    """Of this process. Unlike `getrusage`, it does not inherit its parent's peak. Linux only."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024

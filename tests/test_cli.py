@@ -1,10 +1,12 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from support import DATA
 
+import bayesev as bev
 from bayesev.cli import main
 
 
@@ -63,3 +65,49 @@ def test_a_trend(tmp_path):
     assert figures["location_slope"]["year"]["lower"] > 0
     assert 0 < figures["tv_distance"] < 1
     assert "soi" in refusal(*arguments, "--scale", "soi")
+
+
+def test_a_daily_series_of_minima(daily, tmp_path):
+    (-daily).to_csv(tmp_path / "daily.csv")
+    result = run("gev", tmp_path / "daily.csv", "--minima", "--start-month", 7, "--json")
+    figures = json.loads(result.stdout)
+    assert figures["n"] == 9
+    assert figures["return_levels"]["100"]["median"] < figures["return_levels"]["2"]["median"] < 0
+    assert "2000 (only 49% covered)" in " ".join(figures["notes"])
+    assert "--censor-above" in refusal(
+        "gev", tmp_path / "daily.csv", "--minima", "--censor-below", 1
+    )
+
+
+def test_a_failed_report_leaves_the_old_one(tmp_path, monkeypatch):
+    (page := tmp_path / "page.html").write_text("old")
+    monkeypatch.setattr(
+        "pathlib.Path.replace", lambda *_: (_ for _ in ()).throw(OSError("disk full"))
+    )
+    assert "disk full" in refusal("counts", DATA / "saxony.csv", "--out", page)
+    assert (page.read_text(), list(tmp_path.iterdir())) == ("old", [page])
+
+
+def test_saxony(tmp_path):
+    result = run("counts", DATA / "saxony.csv", "--json", "--save", tmp_path / "fit.nc")
+    assert json.loads(result.stdout)["parameters"]["beta"]["median"] == pytest.approx(
+        0.0784, abs=3e-4
+    )
+    assert run("report", tmp_path / "fit.nc", "--json").stdout == result.stdout
+
+
+def test_a_field_for_each_category(tmp_path):
+    counts = bev.PottsModel(2, 3).rvs(20, 0.6, [0.5, -0.3, 0.0], size=300, random_seed=1)
+    pd.DataFrame(counts, columns=["a", "b", "c"]).to_csv(tmp_path / "counts.csv", index=False)
+    result = run(
+        "counts",
+        tmp_path / "counts.csv",
+        "--json",
+        "--ci-prob",
+        0.999,
+        "--out",
+        tmp_path / "a.html",
+    )
+    found = json.loads(result.stdout)["parameters"]
+    for name, truth in {"beta": 0.6, "h[a]": 0.5, "h[b]": -0.3}.items():
+        assert found[name]["lower"] < truth < found[name]["upper"]

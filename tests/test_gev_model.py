@@ -90,6 +90,21 @@ def test_regression_matches_a_random_walk_on_a_plainly_written_model(regression)
     assert_same_law(tree, plain, ["mu", "tau", "xi", "location_slope", "scale_slope"])
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_censored_and_historical_records_match_the_exact_fit(sign):
+    side = "below" if sign > 0 else "above"
+    options = {
+        f"censor_{side}": sign * 9.5,
+        side: {sign * 15: 20, sign * 40: 50},
+        "minima": sign < 0,
+    }
+    y = sign * gev_sample(50, 0.1, 1)
+    model = bev.gev_model(y, **options)
+    tree = pm.sample(1500, model=model, **QUICK)
+    assert_same_law(tree, exact(y, **options))
+    assert np.sign(bev.return_level(tree, 100).median() - tree.posterior["mu"].median()) == sign
+
+
 def test_loo_takes_a_regression(regression):
     _, _, model, tree = regression
     options = {"model": model, "progressbar": False, "compile_kwargs": {"mode": FAST}}

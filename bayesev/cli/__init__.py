@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from bayesev import __version__
+from bayesev.cli.common import in_options
+from bayesev.cli.counts import counts
 from bayesev.cli.gev import gev
 from bayesev.cli.report import report
 from bayesev.errors import BayesevWarning, InputError
@@ -23,11 +25,13 @@ class _Commands(click.Group):
         except (click.UsageError, InputError, OSError) as error:
             text = error.format_message() if isinstance(error, click.UsageError) else str(error)
             line = "".join(c if c.isprintable() else " " for c in text)
-            raise click.ClickException(line) from error
+            raise click.ClickException(in_options(line)) from error
 
 
 @click.group(
-    cls=_Commands, commands=[gev, report], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[gev, counts, report],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def main() -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,7 @@ from bayesev.report import PERIODS
 if TYPE_CHECKING:
     import xarray as xr
 
+    from bayesev.records.table import Table
     from bayesev.report.page import Options
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -40,6 +43,10 @@ def number_list(_: click.Context, __: click.Parameter, text: str | None) -> list
         raise click.BadParameter(f"expected numbers with commas between, not {text!r}") from None
 
 
+def name_list(_: click.Context, __: click.Parameter, text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
 def assignments(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, float]:
     try:
         pairs = [part.rsplit("=", 1) for part in text.split(",")] if text else []
@@ -48,6 +55,45 @@ def assignments(_: click.Context, __: click.Parameter, text: str | None) -> dict
         raise click.BadParameter(f"expected name=number, commas between, not {text!r}") from None
 
 
+def month_list(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> list[int] | None:
+    return [click.IntRange(1, 12)(name) for name in name_list(context, option, text)] or None
+
+
+file_options = options(
+    click.option("--sep", help="comma, semicolon, tab, space or a character. [default: found]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For 01/02/2024."),
+    click.option("--missing", multiple=True, help="A further code for missing data, as in -999."),
+    click.option("--encoding", help="If not UTF-8, UTF-16 or Western Windows, as in cp1251."),
+    click.option("--sheet", help="The sheet of an .xlsx workbook."),
+)
+record_options = options(
+    click.option("--minima", is_flag=True, help="Fit the lowest values."),
+    click.option(
+        "--start-month",
+        type=click.IntRange(1, 12),
+        default=1,
+        help="Of each year of a dated series.",
+    ),
+    click.option("--months", callback=month_list, help="A season of a dated series, as in 12,1,2."),
+    click.option(
+        "--min-coverage",
+        type=click.FloatRange(0, 1),
+        default=0.9,
+        show_default=True,
+        help="Leave out years with less data.",
+    ),
+    click.option(
+        "--censor-below", type=float, help="Values under this count only as being under it."
+    ),
+    click.option("--censor-above", type=float, help="The same for minima."),
+    click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta."),
+    click.option(
+        "--xi-bounds", callback=number_list, help="Narrow the shape's range, as in -0.5,inf."
+    ),
+)
 level_options = options(
     click.option("--periods", callback=number_list, help="Return periods, as in 10,100."),
     click.option("--at", callback=assignments, help="As in year=2030. [default: the last block's]"),
@@ -70,6 +116,25 @@ def page_settings(given: dict[str, Any]) -> Options:
 
     return Options(
         given["title"], given["ci_prob"], given.get("periods") or PERIODS, given.get("at")
+    )
+
+
+def record_settings(given: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: given[key] for key in ("prior", "xi_bounds", "minima", "censor_below", "censor_above")
+    }
+
+
+def read_file(path: Path, given: dict[str, Any]) -> Table:
+    from bayesev.records.table import Format, read_table
+
+    return read_table(path, Format(**{field.name: given[field.name] for field in fields(Format)}))
+
+
+def in_options(text: str) -> str:
+    """The library's advice, with its arguments spelt as this command's options."""
+    return re.sub(
+        r"\b(censor_below|censor_above|xi_bounds)\b", lambda m: f"--{m[0].replace('_', '-')}", text
     )
 
 

@@ -1,55 +1,129 @@
 """`bayesev gev`."""
 
+from __future__ import annotations
+
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesev.cli import common
-from bayesev.errors import BayesevWarning
+from bayesev.errors import BayesevWarning, InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayesev.records.extremes import Extremes
+
+
+def _thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[float, int]:
+    found: dict[float, int] = {}
+    for part in (part for text in texts for part in text.split(",")):
+        try:
+            level, years = part.replace("=", ":").split(":")
+            found[float(level)] = found.get(float(level), 0) + click.IntRange(0)(years)
+        except ValueError:
+            raise click.BadParameter(
+                f"expected LEVEL:YEARS, as in 7250:127, not {part!r}"
+            ) from None
+    return found
 
 
 @click.command()
 @click.argument("file", type=common.INPUT)
 @click.option("--column", help="The column of values, if there is a choice.")
-@click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta.")
-@common.level_options
-@click.option("--location", help="Columns on which the location depends, as in year,soi.")
-@click.option("--scale", help="Columns on which the log scale depends.")
+@click.option("--date", help="The column of dates or years, if it is not found.")
+@common.record_options
+@click.option(
+    "--below",
+    multiple=True,
+    callback=_thresholds,
+    help="LEVEL:YEARS known only to have stayed under.",
+)
+@click.option("--above", multiple=True, callback=_thresholds, help="The same for minima.")
+@click.option("--historical", type=common.INPUT, help="A file of floods from before the gauge.")
+@click.option(
+    "--thresholds",
+    type=common.INPUT,
+    help="A file of first year, last year and the level that was noticed.",
+)
+@click.option(
+    "--drop-codes", callback=common.name_list, help="USGS codes of peaks to leave out, as in 5,6."
+)
+@click.option(
+    "--location", callback=common.name_list, help="Columns that move the location, as in year,soi."
+)
+@click.option("--scale", callback=common.name_list, help="Columns that move the log scale.")
 @click.option("--resolution", type=float, help="The step to which the values were rounded.")
+@common.level_options
+@common.file_options
 @common.fit_options
 def gev(file: Path, **given: Any) -> None:
-    """Return levels from a FILE of annual maxima."""
-    common.check_outputs([file], [given["out"], given["save"]])
-    with common.busy("Fitting (a first run also compiles, for a few seconds)"):
-        from bayesev.records.table import read_columns
-
-        settings = common.page_settings(given)
-        names = {
-            part: (given[part] or "").replace(",", " ").split() for part in ("location", "scale")
-        }
-        y, covariates = read_columns(file, given["column"], names["location"] + names["scale"])
-        designs = {part: covariates[chosen] for part, chosen in names.items() if chosen}
-        tree = _fit(y, designs, given)
+    """Return levels from a FILE of annual extremes, a dated series, or USGS peak flows."""
+    common.check_outputs(
+        [file, given["historical"], given["thresholds"]], [given["out"], given["save"]]
+    )
+    with common.busy("Reading and fitting (a first run also compiles, for some seconds)"):
+        settings, record = common.page_settings(given), _read(file, given)
+        if unknown := set(given["at"]) - set(record.covariates):
+            raise InputError(
+                f"--at names {unknown.pop()}, which is in neither --location nor --scale"
+            )
+        tree = _fit(record, given)
+        notes = [*common.in_options(tree.attrs["notes"]).splitlines(), *record.notes]
+        tree.attrs |= {"source": "\n".join(record.source), "notes": "\n".join(notes)}
     common.deliver(tree, settings, given["out"], given["save"], given["as_json"])
 
 
-def _fit(y: Any, designs: dict[str, Any], given: dict[str, Any]) -> Any:
+def _read(file: Path, given: dict[str, Any]) -> Extremes:
+    from bayesev.records.extremes import Request, read_extremes
+    from bayesev.records.history import add_history
+
+    keys = ("column", "date", "minima", "start_month", "months", "min_coverage", "drop_codes")
+    covariates = list(dict.fromkeys(given["location"] + given["scale"]))
+    request = Request(covariates=covariates, **{key: given[key] for key in keys})
+    record, floods = read_extremes(common.read_file(file, given), request), None
+    if given["historical"]:
+        table = common.read_file(given["historical"], given)
+        column = record.values.name if record.values.name in table.names else None
+        floods = read_extremes(table, Request(column)).values
+    if given["below" if given["minima"] else "above"]:
+        raise InputError("--below is for maxima, and --above for --minima")
+    periods = common.read_file(given["thresholds"], given) if given["thresholds"] else None
+    add_history(
+        record, floods, periods, given["below"] | given["above"], -1 if given["minima"] else 1
+    )
+    if covariates and record.thresholds:
+        raise InputError(
+            "years known only by a threshold have no covariates: give one or the other"
+        )
+    return record
+
+
+def _fit(record: Extremes, given: dict[str, Any]) -> xr.DataTree:
+    y, seed = record.values, given["seed"]
+    y = y if y.index.name == "year" else y.reset_index(drop=True)
+    options = common.record_settings(given) | {
+        "above" if given["minima"] else "below": record.thresholds or None
+    }
+    designs = {
+        part: record.covariates[given[part]].set_axis(y.index)
+        for part in ("location", "scale")
+        if given[part]
+    }
     if not designs and given["resolution"] is None:
         from bayesev.gev.fit import fit_gev
 
-        return fit_gev(y, given["prior"], draws=common.DRAWS, random_seed=given["seed"])
+        return fit_gev(y, draws=common.DRAWS, random_seed=seed, **options)
     from bayesev.modeling.laplace import compute_laplace
     from bayesev.modeling.model import gev_model
     from bayesev.modeling.sample import sample
 
     with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as caught:
-        model = gev_model(y, given["prior"], resolution=given["resolution"], **designs)
+        model = gev_model(y, resolution=given["resolution"], **designs, **options)
     # PyMC's own NUTS, so that the answer does not depend on whether nutpie is installed.
-    tree = sample(
-        model, draws=2000, chains=4, nuts_sampler="pymc", random_seed=given["seed"], quiet=True
-    )
+    tree = sample(model, draws=2000, chains=4, nuts_sampler="pymc", random_seed=seed, quiet=True)
     compute_laplace(tree, model, center="mle", space="natural")
     alarms = [str(each.message) for each in caught if each.category is BayesevWarning]
     tree.attrs |= {"variable": str(y.name), "notes": "\n".join(alarms)}

@@ -6,11 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from scipy.optimize import minimize
 
+from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.modeling.laplace import compute_laplace
 from bayesev.modeling.spin import CurieWeissPotts
-from bayesev.spin.counts import make_groups
+from bayesev.spin.counts import Groups, make_groups
 from bayesev.spin.fit import data_groups, model_attributes
 from bayesev.spin.model import PottsModel
 
@@ -31,19 +33,23 @@ def fit_fields(
         raise InputError(
             "one realisation cannot fix both beta and the fields: give beta, or more groups"
         )
-    totals = groups.weights @ groups.counts
+    mode, cov = _peak(family, groups, beta)
     with pm.Model(coords={"favoured": names[:-1]}, model=None) as model:
         coupling = pm.Normal("beta", 0, _WIDE) if beta is None else beta
-        fields = pm.Normal("h", 0, _WIDE, dims="favoured", initval=np.log(totals[:-1] / totals[-1]))
+        fields = pm.Normal("h", 0, _WIDE, dims="favoured")
         dist = CurieWeissPotts.dist(
             groups.sizes, family.q, coupling, pt.concatenate([fields, [0.0]]), p
         )
         pm.Potential("counts", groups.weights @ pm.logp(dist, groups.counts))
+        # The parameters are strongly correlated, which a diagonal mass matrix would pay dearly for.
+        step = pm.NUTS(scaling=cov, is_cov=True)
+    start = {"h": mode[1 - family.q :]} | ({"beta": mode[0]} if beta is None else {})
     tree = pm.sample(
         model=model,
+        step=step,
+        initvals=start,
+        tune=300,
         chains=4,
-        nuts_sampler="pymc",
-        init="adapt_full",
         random_seed=random_seed,
         quiet=True,
     )
@@ -55,3 +61,34 @@ def fit_fields(
         f"Each parameter has a normal prior with a standard deviation of {_WIDE:g}."
     )
     return tree
+
+
+def _peak(family: PottsModel, groups: Groups, beta: float | None) -> tuple[Array, Array]:
+    """The posterior's mode over beta, if unknown, and the free fields; and its covariance."""
+    free = slice(0 if beta is None else 1, family.q)
+    power_sums = groups.sizes * family.statistics(groups.counts)[:, 0]
+    totals = groups.weights @ np.column_stack([power_sums, groups.counts])
+
+    def derivatives(x: Array) -> list[Any]:
+        point = np.r_[beta or 0.0, np.zeros(family.q)]
+        point[free] = x
+        parts = [-totals @ point, -totals, 0]
+        for size, weight in zip(*groups.by_size):
+            found = family.evaluate(family.row(size, point[0], point[1:]), 2, 1 + family.q)
+            parts = [part + weight * term for part, term in zip(parts, found)]
+        precision = np.eye(len(x)) / _WIDE**2
+        return [
+            parts[0] + x @ precision @ x / 2,
+            parts[1][free] + precision @ x,
+            parts[2][free, free] + precision,
+        ]
+
+    start = np.zeros(family.q)[free]
+    mode = minimize(
+        lambda x: derivatives(x)[:2],
+        start,
+        jac=True,
+        hess=lambda x: derivatives(x)[2],
+        method="trust-exact",
+    ).x
+    return mode, np.linalg.inv(derivatives(mode)[2])

@@ -69,6 +69,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         **regression.figures(tree, options),
         **normality.figures(check),
         "notes": notes,
+        "source": tree.attrs.get("source", "").splitlines(),
     }
     title = options.title or f"Return levels{f' of {name}' if name else ''}"
     if (irregular := tree.attrs.get("irregular_mass", 0)) > 0.05:
@@ -76,6 +77,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
             f"{percent(irregular)} of the posterior has xi at or under -1/2, where the theory "
             "behind the normal approximation does not hold. The posterior itself does."
         )
+    notes += [] if options.at else _trend(record)
     table = _level_table(levels, delta, options)
 
     def sections() -> dict[str, list[Item]]:
@@ -94,7 +96,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         found: dict[str, list[Item]] = {
             f"Return levels{regression.where(options)}": [table, curve],
             "Over a design life": _design_life(tree, record, options),
-            "Does the GEV fit the record?": [history, fit],
+            "The record": [*tree.attrs.get("source", "").splitlines(), history],
+            "Does the GEV fit the record?": [fit],
             normality.HEADING: normality.section(tree, check),
         }
         if trees.is_exact(tree):
@@ -109,6 +112,21 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
 def _span(record: Record) -> str:
     years = record.years
     return "" if years is None else f" ({years.min():g} to {years.max():g})"
+
+
+def _trend(record: Record) -> list[str]:
+    """Spearman's test against time. Historical values are large by selection, so they rule it out."""
+    if record.years is None or len(record.levels) or len(record.values) < 10:
+        return []
+    rho = np.corrcoef(
+        pd.Series(record.years).rank(), pd.Series(record.sign * record.values).rank()
+    )[0, 1]
+    if abs(rho) * np.sqrt(len(record.values) - 1) < ndtri(1 - 0.01 / 2):
+        return []
+    return [
+        f"The values {'rise' if rho > 0 else 'fall'} over time (rank correlation {rho:.2f}, p < 0.01), "
+        "and this fit assumes that they do not: fit a trend, with year as a location covariate."
+    ]
 
 
 def _triple(ends: Sequence[float] | Array) -> dict[str, float | None]:
@@ -202,7 +220,6 @@ def _method(tree: xr.DataTree, record: Record, options: Options) -> list[Item]:
     if len(bounded) >= 100:
         limit += f" If so, it is {estimate(*quantiles(bounded, tails(options.ci_prob)))}."
     lines = [
-        *tree.attrs.get("source", "").splitlines(),
         "Each value is taken as one year's extreme, independent of the others, from a generalized "
         "extreme value (GEV) law with location mu, scale tau and shape xi. xi > 0 is a heavy tail.",
     ]

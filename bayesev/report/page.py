@@ -86,9 +86,10 @@ class Page:
             scratch.write_text(text, encoding="utf-8", errors="replace")
 
     def __str__(self) -> str:
+        fill = textwrap.TextWrapper(100, break_on_hyphens=False).fill
         table = self.table.rename_axis(index=None, columns=self.table.index.name)
-        parts = [textwrap.fill(" ".join(self.answer), 100), table.to_string() if len(table) else ""]
-        parts.append("\n".join(textwrap.fill(f"Note: {note}", 100) for note in self.notes))
+        parts = [fill(" ".join(self.answer)), table.to_string() if len(table) else ""]
+        parts.append("\n".join(fill(f"Note: {note}") for note in self.notes))
         text = "\n\n".join(part for part in parts if part)
         # A name from the user's file must not steer their terminal.
         return "".join(c if c.isprintable() or c == "\n" else " " for c in text)

@@ -13,7 +13,11 @@ from bayesev.spin.terms import LARGEST, NOTHING, STIRLING_FROM, bulge, entropy, 
 @inner
 def _term(k: int, n: int, p: int, beta: float, h: float) -> float:
     m = (2 * k - n) / n
-    return n * (beta * power(m, p) + h * m) + entropy(float(k), float(n)) + entropy(float(n - k), float(n))
+    return (
+        n * (beta * power(m, p) + h * m)
+        + entropy(float(k), float(n))
+        + entropy(float(n - k), float(n))
+    )
 
 
 @inner
@@ -86,7 +90,11 @@ def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) 
             m = float(np.int32(2 * counts[i] - n)) / n
             a, b, weight = n * power(m, p) - means[0], n * m - means[1], weights[i]
             first, second = first + weight * a, second + weight * b
-            squares = (squares[0] + weight * a * a, squares[1] + weight * a * b, squares[2] + weight * b * b)
+            squares = (
+                squares[0] + weight * a * a,
+                squares[1] + weight * a * b,
+                squares[2] + weight * b * b,
+            )
         if moment == 0:
             gradient[0], gradient[1] = means = first, second
         else:

@@ -76,7 +76,9 @@ def _runs(marks: Array, n: int, runs: Array) -> int:
 
 
 @allocating_kernel
-def convolve(row: Array, p: int, order: int, gradient: Array, hessian: Array, every_count: bool) -> tuple[Array, Array, Array]:
+def convolve(
+    row: Array, p: int, order: int, gradient: Array, hessian: Array, every_count: bool
+) -> tuple[Array, Array, Array]:
     """Tables for row = (n, beta, the q fields): each colour's log term, log Z by running sum, and
     the cells of each colour's count that were used. They hold nothing elsewhere.
 

@@ -1,0 +1,119 @@
+"""Text to numbers, without guessing."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesev.arrays import Array
+from bayesev.errors import InputError
+
+MISSING = {
+    "",
+    "-",
+    "--",
+    "---",
+    "\u2013",
+    "\u2014",
+    ".",
+    "..",
+    "?",
+    "m",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+}
+MISSING |= {"nan", "nat", "nd", "n.d.", "null", "none", "missing", "no data", "nodata"}
+STARTS_AS_NUMBER = re.compile(r"[-+\u2212\u2013(<>~]?\s?[.,]?\d")
+NUMBER = re.compile(r"[-+\u2212\u2013]?[\d.,'\u2019\s]*\d\.?([eE][-+]?\d+)?")
+_NEGATIVE_CODES = [
+    -99,
+    -99.9,
+    -99.99,
+    -999,
+    -999.9,
+    -999.99,
+    -9999,
+    -9999.9,
+    -99999,
+    -999999,
+    -32767,
+    -32768,
+    -8888,
+    -7777,
+]
+_POSITIVE_CODES = [99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767]
+
+
+def _pattern(decimal: str) -> str:
+    point, group = re.escape(decimal), "[ '\u2019" + ",."[decimal == ","] + "]"
+    return rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
+
+
+def parse_numbers(
+    cells: pd.Series, decimal: str | None, missing: Sequence[str], sep: str
+) -> pd.Series:
+    """Each distinct text is read once, which makes long records quick."""
+    codes, texts = pd.factorize(cells)
+    texts = pd.Series(texts).str.normalize("NFKC").str.replace("[\u2212\u2013]", "-", regex=True)
+    absent = texts.str.lower().isin(MISSING | {word.lower() for word in missing})
+    present = texts[~absent]
+
+    def complain(index: int, problem: str) -> InputError:
+        return InputError(
+            f"{texts[index][:40]!r} in {cells.name} on line {cells.index[np.argmax(codes == index)]} {problem}"
+        )
+
+    fits = {mark: present.str.fullmatch(_pattern(mark)) for mark in decimal or ".,"}
+    marks = [mark for mark, fit in fits.items() if fit.all()]
+    if not marks:
+        best = max(fits.values(), key=np.sum)
+        raise complain(
+            best.idxmin(), "is not a number like the others: mend it, or name it with --missing"
+        )
+    marked = present[present.str.contains("[.,]")]
+    if len(marks) == 2 and len(marked):
+        # Points mark decimals, unless the file or whole numbers of three digits suggest otherwise.
+        plain_points = (
+            "." in marked.iloc[0] and sep != ";" and not present.str.fullmatch(r"-?\d{3}").any()
+        )
+        if not plain_points and not (sep == "sheet" and "." in marked.iloc[0]):
+            raise complain(
+                marked.index[0],
+                "could have a decimal mark or a thousands separator: give --decimal",
+            )
+    digits = present.str.replace(rf"[^-+\deE{marks[0]}]", "", regex=True).str.replace(",", ".")
+    values = digits.astype(float).reindex(texts.index)
+    if np.isinf(values).any():
+        raise complain(np.isinf(values).idxmax(), "is too large")
+    named = pd.to_numeric(
+        pd.Series(list(missing), dtype=str).str.replace(",", "."), errors="coerce"
+    )
+    values = values.mask(
+        np.isclose(values.to_numpy()[:, None], named.to_numpy(float), 1e-6, 0).any(axis=1)
+    )
+    return pd.Series(values.to_numpy()[codes], cells.index, name=cells.name)
+
+
+def find_code(values: Array) -> float | None:
+    """A value that stands for missing data, such as -999 or 1e20, if there seems to be one."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if (
+        (vast := np.abs(distinct) >= 1e19).any()
+        and (vast.sum() <= 2 or not vast.all())
+        and np.abs(distinct[~vast]).max(initial=0) < 1e17
+    ):
+        return float(distinct[vast][0])
+    listed = np.isclose(distinct[:, None], _NEGATIVE_CODES + _POSITIVE_CODES, 1e-6, 0).any(axis=1)
+    rest = distinct[~listed]
+    for value, count in zip(distinct[listed], counts[listed]):
+        if not len(rest):
+            return float(value)
+        gap = max(rest[0] - value, value - rest[-1])
+        repeated = count > 1 and gap > 0 and abs(value) > 900
+        if repeated or gap > 2 * np.ptp(rest) or value < 0 <= rest[0]:
+            return float(value)
+    return None

@@ -1,0 +1,54 @@
+"""Time and memory from a dated file to its block maxima, beside `pandas.read_csv` alone."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from timing import print_table
+
+OURS = "read_extremes(read_table(path, Format()), Request())"
+PEER = "pd.read_csv(path, parse_dates=[0])"
+SCRIPT = """
+import sys, time, pandas as pd
+from pathlib import Path
+from bayesev.records.extremes import Request, read_extremes
+from bayesev.records.table import Format, read_table
+from timing import peak_megabytes
+path, start = Path(sys.argv[1]), time.perf_counter()
+{}
+print(time.perf_counter() - start, peak_megabytes())
+"""
+
+
+def measure(statement, path):
+    command = [sys.executable, "-c", SCRIPT.format(statement), path]
+    return [
+        float(word) for word in subprocess.check_output(command, cwd=Path(__file__).parent).split()
+    ]
+
+
+rows = []
+with tempfile.TemporaryDirectory() as folder:
+    for size in (10**6, 10**7):
+        times, path = (
+            pd.date_range("1920", periods=size, freq="5min", name="time"),
+            Path(folder) / "a.csv",
+        )
+        pd.Series(np.random.default_rng(1).normal(size=size).round(3), times, name="level").to_csv(
+            path
+        )
+        ours, peer = measure(OURS, path), measure(PEER, path)
+        rows.append(
+            [
+                f"{size:,}",
+                f"{path.stat().st_size / 1e6:.0f}",
+                f"{ours[0]:.1f}",
+                f"{ours[0] / peer[0]:.1f}",
+                f"{ours[1]:,.0f}",
+                f"{ours[1] / peer[1]:.1f}",
+            ]
+        )
+print_table(["Rows", "File (MB)", "Seconds", "Over pandas", "Peak MB", "Over pandas"], rows)
