@@ -15,6 +15,7 @@ _EXPORTS = {
     "errors": ["BayesevWarning", "ImproperPosteriorError", "InputError", "NoMLEError"],
     "gev.fisher": ["fisher_information"],
     "gev.fit": ["fit_gev"],
+    "gev.grid": ["fit_gev_grid"],
     "gev.mle": ["gev_mle"],
     "gev.priors": ["ShapePrior", "beta_prior", "shape_prior"],
     "gev.risk": ["end_point", "exceedance_probability", "predictive_maximum", "return_level"],

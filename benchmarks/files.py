@@ -1,34 +1,21 @@
 """Time and memory from a dated file to its block maxima, beside `pandas.read_csv` alone."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import print_table
+from timing import in_new_process, print_table
 
 OURS = "read_extremes(read_table(path, Format()), Request())"
 PEER = "pd.read_csv(path, parse_dates=[0])"
-SCRIPT = """
-import sys, time, pandas as pd
+SETUP = """
+import pandas as pd
 from pathlib import Path
 from bayesev.records.extremes import Request, read_extremes
 from bayesev.records.table import Format, read_table
-from timing import peak_megabytes
-path, start = Path(sys.argv[1]), time.perf_counter()
-{}
-print(time.perf_counter() - start, peak_megabytes())
+path = Path({!r})
 """
-
-
-def measure(statement, path):
-    command = [sys.executable, "-c", SCRIPT.format(statement), path]
-    return [
-        float(word) for word in subprocess.check_output(command, cwd=Path(__file__).parent).split()
-    ]
-
 
 rows = []
 with tempfile.TemporaryDirectory() as folder:
@@ -40,7 +27,7 @@ with tempfile.TemporaryDirectory() as folder:
         pd.Series(np.random.default_rng(1).normal(size=size).round(3), times, name="level").to_csv(
             path
         )
-        ours, peer = measure(OURS, path), measure(PEER, path)
+        ours, peer = (in_new_process(each, SETUP.format(str(path))) for each in (OURS, PEER))
         rows.append(
             [
                 f"{size:,}",

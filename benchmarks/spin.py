@@ -1,14 +1,11 @@
 """The spin models' sums beside the obvious ways to do them."""
 
 import io
-import resource
-import subprocess
-import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy import special
-from timing import print_table, seconds
+from timing import in_new_process, print_table, seconds
 
 import bayesev as bev
 
@@ -45,10 +42,9 @@ def kinds(model, regular, beta):
     return {"regular": regular, "first-order": on_curve, "special": model.special_points[0][:2]}
 
 
-def peak_megabytes(point):
-    code = f"import bayesev as bev; bev.PottsModel(2, 10).log_partition_hessian(10**6, *{tuple(map(float, point))})"
-    subprocess.run([sys.executable, "-c", code], check=True)
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+def hessian_megabytes(point):
+    call = f"bev.PottsModel(2, 10).log_partition_hessian(10**6, *{tuple(map(float, point))})"
+    return in_new_process(f"import bayesev as bev; {call}")[1]
 
 
 def compare(spins, potts, kind):
@@ -62,7 +58,7 @@ def compare(spins, potts, kind):
         f"{seconds(lambda: full_sum(10**6, 3, *point), 1) / sums[1]:.0f}",
         f"{seconds(lambda: convolution(20_000, 2, 10, *other), 0.1) / times[0]:.0f}",
         f"{sums[1] / sums[0]:.1f}, {times[2] / times[1]:.1f}",
-        f"{peak_megabytes(other):.0f}",
+        f"{hessian_megabytes(other):.0f}",
         f"{interval / seconds(lambda: spins.log_partition(10**6, *point), 1):.0f}",
     ]
 

@@ -1,5 +1,7 @@
 """How every benchmark here measures."""
 
+import subprocess
+import sys
 import timeit
 from pathlib import Path
 
@@ -20,6 +22,12 @@ def print_table(header, rows):
         print("| " + " | ".join(map(str, row)) + " |")
 
 
-def peak_megabytes():
-    """Of this process. Unlike `getrusage`, it does not inherit its parent's peak. Linux only."""
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+def in_new_process(statement, setup=""):
+    """Seconds for the statement, and the process's peak memory in MB. Linux only."""
+    script = (
+        f"import time\n{setup}\nstart = time.perf_counter()\n{statement}\n"
+        "peak = open('/proc/self/status').read().split('VmHWM:')[1].split()[0]\n"
+        "print(time.perf_counter() - start, int(peak) / 1024)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
+    return [float(word) for word in output.split()[-2:]]

@@ -53,7 +53,7 @@ def test_potts_logp_and_draws_match_enumeration(h):
 
 def test_parameters_by_observation():
     n, h = np.array([5, 300, 5, 0]), np.array([0.1, -0.2, 0.1, 0.0])
-    with pm.Model(coords={"row": range(4), "colour": "a b c".split()}) as model:
+    with pm.Model(coords={"row": range(4), "colour": ["a", "b", "c"]}) as model:
         k = bev.CurieWeiss("k", n=n, beta=0.3, h=h, dims="row")
         c = bev.CurieWeissPotts("c", n=n, q=3, beta=0.3, h=h[:, None], dims=("row", "colour"))
     point = model.initial_point()

@@ -9,6 +9,7 @@ from bayesev import __version__
 from bayesev.cli.common import in_options
 from bayesev.cli.counts import counts
 from bayesev.cli.gev import gev
+from bayesev.cli.grid import grid
 from bayesev.cli.report import report
 from bayesev.errors import BayesevWarning, InputError
 
@@ -30,7 +31,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[gev, counts, report],
+    commands=[gev, counts, grid, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

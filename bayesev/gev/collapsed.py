@@ -10,8 +10,8 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from bayesev.arrays import Array
 from bayesev import simd
+from bayesev.arrays import Array
 from bayesev.gev.nodes import COMPLEMENT, LEVEL, POINT, X
 from bayesev.simd import inner
 
@@ -55,22 +55,22 @@ def stretch(nodes: Array, s: float, out: Array) -> None:
 @inner
 def _log_density(nodes: Array, n: float, xi: float, t: float, place: Array) -> tuple[float, float]:
     """Of (xi, t), for data of unit range and without g(xi) Gamma(n); and log S."""
-    d = math.exp(t)
+    d = simd.exp(t)
     s = xi * d
     stretch(nodes, s, place)
     total, rate = 0.0, 0.0
     for j in range(nodes.shape[1]):
         total += nodes[POINT, j] * place[j]
         rate += nodes[LEVEL, j] * simd.exp(-d * place[j])
-    log_rate = math.log(rate)
+    log_rate = simd.log(rate, rate - 1)
     return (n - 2) * (t + log_exprel(s)) - n * log_rate - (d + s) * total + s + t, log_rate
 
 
 @inner
 def _even(values: Array, start: int, x: float) -> float:
     """The polynomial through values[start:start + 6] at position x, by forward differences."""
-    a, b, c = values[start], values[start + 1], values[start + 2]
-    d, e, f = values[start + 3], values[start + 4], values[start + 5]
+    six = values[start:]
+    a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
     x -= start
     total = (f - a + 5 * (b - e) + 10 * (d - c)) * (x - 4) * (1 / 5)
     total = (total + a + e - 4 * (b + d) + 6 * c) * (x - 3) * (1 / 4)

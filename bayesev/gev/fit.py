@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesev import tree as trees
-from bayesev.errors import BayesevWarning, InputError, NoMLEError
+from bayesev.errors import BayesevWarning, NoMLEError
 from bayesev.gev import mle, notes
 from bayesev.gev.posterior import Posterior, exact_posterior
 from bayesev.gev.priors import LOG_ZERO, NAMED, Bounds, PriorLike, ShapePrior, shape_prior, to_eta

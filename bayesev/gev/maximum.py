@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev import simd
+from bayesev.arrays import Array
 from bayesev.gev.collapsed import log_exprel, stretch
 from bayesev.gev.nodes import COMPLEMENT, LEVEL, POINT, X
 from bayesev.simd import inner, kernel

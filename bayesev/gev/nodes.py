@@ -15,7 +15,7 @@ _PER_BIN = 12
 _CHEBYSHEV = chebyshev.chebpts1(_PER_BIN)
 _FROM_MOMENTS = np.linalg.inv(chebyshev.chebvander(_CHEBYSHEV, _PER_BIN - 1))
 _CONDENSE_FROM = 400
-_LANES = 4
+LANES = 4
 
 
 class Nodes(NamedTuple):
@@ -43,7 +43,7 @@ def make_nodes(values: Array, as_point: Array, as_level: Array) -> Nodes:
     if len(values) > _CONDENSE_FROM:
         array = _condense(array)
     # Weightless copies of the origin fill the last vector register.
-    padded = np.zeros((4, -(-array.shape[1] // _LANES) * _LANES))
+    padded = np.zeros((4, -(-array.shape[1] // LANES) * LANES))
     padded[COMPLEMENT] = 1
     padded[:, : array.shape[1]] = array
     return Nodes(padded, float(origin), float(span))

@@ -5,7 +5,15 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.digits import counted, listing, percent, plain
 from bayesev.gev.posterior import Posterior
+from bayesev.gev.priors import ShapePrior
 from bayesev.gev.record import Record
+
+STRAY = 1000  # even at xi = 1, only one record in a thousand has so wide a gap
+
+
+def bound_margin(prior: ShapePrior) -> float:
+    """With half of its mass this near a bound on xi, a posterior is pressing against it."""
+    return min(0.1, (prior.upper - prior.lower) / 10)
 
 
 def alarms(given: Record, posterior: Posterior) -> list[str]:
@@ -53,7 +61,7 @@ def censored_ties(given: Record, fitted: Record) -> str | None:
 
 def _against_a_bound(posterior: Posterior) -> str | None:
     prior, record = posterior.prior, posterior.record
-    reach = min(0.1, (prior.upper - prior.lower) / 10)
+    reach = bound_margin(prior)
     low, high = posterior.xi_cdf(prior.lower + reach), 1 - posterior.xi_cdf(prior.upper - reach)
     if max(low, high) <= 0.5:
         return None
@@ -81,9 +89,8 @@ def _against_a_bound(posterior: Posterior) -> str | None:
 def _stray_extreme(record: Record) -> str | None:
     values, as_point, _ = record.weighted
     points = values[as_point > 0]
-    # Even at xi = 1, only one record in a thousand has so wide a gap.
     reach = points[1:] - points[0]
-    gaps = np.flatnonzero(reach[1:] > 1000 * reach[:-1])
+    gaps = np.flatnonzero(reach[1:] > STRAY * reach[:-1])
     gaps = gaps[gaps + 2 > len(points) / 2]
     if not len(gaps):
         return None

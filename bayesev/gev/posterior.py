@@ -29,8 +29,7 @@ class Posterior:
     edge: float  # the density at the table's upper end, as a share of the peak's
 
     def xi_cdf(self, xi: float) -> float:
-        cells = self.buffers.cells[:, : self.cells]
-        return float(np.interp(to_eta(xi), cells[table.CELL_ETA], cells[table.CELL_CDF]))
+        return float(table.cdf(self.buffers.cells, self.cells, to_eta(xi)))
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array, Array]:
         """Independent mu, tau and xi in the user's direction, and log(prior x likelihood)."""
@@ -53,11 +52,6 @@ def in_units(
     return mu, np.exp(np.clip(log_tau + np.log(span), -700, 690))
 
 
-def spike_shape(n: Array | float, tied: Array | float) -> Array:
-    """The xi from which `tied` of the n points, at the lowest level, give infinite mass."""
-    return np.where(np.greater(tied, 1), (n - tied) / np.maximum(tied - 1, 1), np.inf)
-
-
 def exact_posterior(record: Record, prior: ShapePrior) -> Posterior:
     """Tabulate the posterior, censoring tied lowest values if they leave it improper."""
     values, as_point, as_level = record.weighted
@@ -68,7 +62,7 @@ def exact_posterior(record: Record, prior: ShapePrior) -> Posterior:
             f"g grows like xi^{prior.tail_index:.2g}, too fast for {n:g} values to give a proper "
             "posterior: bound xi above with xi_bounds"
         )
-    spike = float(to_eta(spike_shape(n, as_point[0])))
+    spike = table.spike(n, as_point[0])
     buffers = table.make_buffers(nodes.array.shape[1], prior.table)
     rows, cells, log_evidence, error, edge = table.tabulate(
         nodes.array, n, spike, prior.table, buffers

@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from bayesev.arrays import Array
 from bayesev import simd
+from bayesev.arrays import Array
 from bayesev.gev.collapsed import (
     CENTER,
     ERROR,
@@ -30,6 +31,7 @@ from bayesev.gev.collapsed import (
 from bayesev.simd import inner, kernel
 
 _MAX_ROWS = 400
+_ONE = np.uint64(1)  # numba checks signed indexes for negatives, which doubles the cost of a draw
 _NEGLIGIBLE = 22.0  # in log density below the peak
 VALLEY = 1e-3  # how deep the density must fall before the spike that ties cause can be cut off
 
@@ -51,11 +53,26 @@ def make_buffers(nodes: int, prior: Array) -> Buffers:
     return Buffers(np.empty((_MAX_ROWS, ROW)), cells, np.empty(WORK), np.empty(nodes))
 
 
+@register_jitable
+def spike(n: float, tied: float) -> float:
+    """The eta from which `tied` of the n points, at the lowest level, give infinite mass."""
+    return math.log1p((n - tied) / (tied - 1) / 2) if tied > 1 else np.inf
+
+
+@register_jitable
+def cdf(cells: Array, size: int, eta: float) -> float:
+    k = np.searchsorted(cells[CELL_ETA, :size], eta)
+    if k == 0 or k == size:
+        return 1.0 if k else 0.0
+    share = (eta - cells[CELL_ETA, k - 1]) / (cells[CELL_ETA, k] - cells[CELL_ETA, k - 1])
+    return (1 - share) * cells[CELL_CDF, k - 1] + share * cells[CELL_CDF, k]
+
+
 @inner
 def _weights(rows: Array, start: int, eta: float) -> tuple[float, ...]:
     """Lagrange's weights on six rows."""
-    a, b, c = rows[start, ETA], rows[start + 1, ETA], rows[start + 2, ETA]
-    d, e, f = rows[start + 3, ETA], rows[start + 4, ETA], rows[start + 5, ETA]
+    six = rows[start:, ETA]
+    a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
     ab, cd, ef = (eta - a) * (eta - b), (eta - c) * (eta - d), (eta - e) * (eta - f)
     return (
         (eta - b) * cd * ef / ((a - b) * (a - c) * (a - d) * (a - e) * (a - f)),
@@ -267,11 +284,12 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
         along = (outer * (2 - x), middle * (x - 1), -middle * x, outer * (x + 1))
         t, log_rate, log_density = 0.0, 0.0, cells[CELL_LOG, k] + position * rise
         for a in range(STENCIL):
+            row, first = np.uint64(start + a), QUANTILES + 3 * (j - 1)
             for b in range(4):
-                weight, column = across[a] * along[b], QUANTILES + 3 * (j - 1 + b)
-                t += weight * rows[start + a, column]
-                log_rate += weight * rows[start + a, column + 1]
-                log_density += weight * rows[start + a, column + 2]
+                weight, column = across[a] * along[b], np.uint64(first + 3 * b)
+                t += weight * rows[row, column]
+                log_rate += weight * rows[row, column + _ONE]
+                log_density += weight * rows[row, column + _ONE + _ONE]
         draws[0, m], draws[1, m], draws[3, m], draws[4, m] = eta, t, log_density, log_rate
 
     constant = math.lgamma(n) + math.log(2)

@@ -1,7 +1,6 @@
 """The priors of a GEV regression, in coordinates that keep the data inside the support."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pymc as pm

@@ -1,7 +1,7 @@
 """Block maxima from a dated series, with an account of how complete each block is."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayesev.errors import BayesevWarning, InputError
 from bayesev.records.numbers import find_code
 
 MIN_COVERAGE = 0.9
+_SLICE = 10_000_000  # values read at once from a grid
 DAY = 86_400.0
 
 
@@ -142,6 +143,51 @@ def block_coverage(
     return table.assign(reason=np.where(table["used"], "", reasons))
 
 
+def gridded_extremes(
+    array: xr.DataArray,
+    dim: str,
+    start_month: int = 1,
+    minima: bool = False,
+    months: Sequence[int] | None = None,
+    min_coverage: float = MIN_COVERAGE,
+    clean: Callable[[Array], Array] = np.asarray,
+    advance: Callable[[float], Any] = float,
+) -> xr.DataArray:
+    """The extremes by year in every cell, NaN where a block is too incomplete.
+
+    It reads a slice of time at once, passes it through `clean`, and reports its share to `advance`.
+    """
+    index = array.indexes[dim]
+    moments, order = np.unique(seconds(index), return_index=True)
+    if len(moments) < len(index):
+        raise InputError(f"{dim} repeats {len(index) - len(moments)} times: drop the duplicates")
+    blocks, shares = assign_blocks(index[order], start_month, months)
+    years, series = np.unique(blocks[shares > 0]), array.transpose(dim, ...)
+    extremes, pick = (
+        np.full((len(years), *series.shape[1:]), np.nan),
+        np.fmin if minima else np.fmax,
+    )
+    for extreme, year in zip(extremes, years):
+        times, coverage = np.flatnonzero((blocks == year) & (shares > 0)), np.zeros(extreme.shape)
+        for part in np.array_split(times, min(len(times) * extreme.size // _SLICE + 1, len(times))):
+            values = clean(series[order[part]].to_numpy())
+            pick(extreme, pick.reduce(values, axis=0), out=extreme)
+            coverage += np.tensordot(shares[part], ~np.isnan(values), 1)
+        extreme[coverage < min_coverage - 1e-9] = np.nan
+        advance(1 / len(years))
+    coords = {name: c for name, c in array.coords.items() if dim not in c.dims} | {"year": years}
+    return xr.DataArray(extremes, coords, ("year", *series.dims[1:]), array.name, array.attrs)
+
+
+def time_dimension(array: xr.DataArray) -> str | None:
+    timed = [
+        name
+        for name, index in array.indexes.items()
+        if isinstance(index, pd.DatetimeIndex | xr.CFTimeIndex)
+    ]
+    return str(timed[0]) if len(timed) == 1 else None
+
+
 def left_out(table: pd.DataFrame) -> str | None:
     dropped = table.loc[~table["used"], "reason"]
     blocks = listing((f"{year} ({reason})" for year, reason in dropped.items()), 30)
@@ -155,13 +201,14 @@ def block_maxima(
     minima: bool = False,
     months: Sequence[int] | None = None,
     min_coverage: float = MIN_COVERAGE,
-) -> pd.Series:
+) -> Any:
     """The extreme of each year, water year or season of a monthly, daily or sub-daily series.
 
     Parameters
     ----------
     series : pandas.Series or xarray.DataArray
-        Indexed by time, in any order, time zone or CF calendar. NaNs are gaps.
+        Indexed by time, in any order, time zone or CF calendar. NaNs are gaps. A DataArray with
+        further dimensions gives one over `year`, with NaN for the blocks left out.
     start_month : int
         10 gives the US water year. A block is named by the year in which it ends.
     minima : bool
@@ -177,6 +224,8 @@ def block_maxima(
     >>> bev.block_maxima(daily[:"2009"], months=[6, 7, 8]).index[[0, -1]].tolist()
     [2000, 2009]
     """
+    if isinstance(series, xr.DataArray) and series.ndim > 1 and (dim := time_dimension(series)):
+        return gridded_extremes(series, dim, start_month, minima, months, min_coverage)
     table = block_coverage(
         series, start_month, minima=minima, months=months, min_coverage=min_coverage
     )

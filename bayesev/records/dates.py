@@ -33,8 +33,7 @@ def parse_times(cells: pd.Series, order: str | None) -> pd.Series:
         return years.astype(int)
     if not (
         DATE.fullmatch(first)
-        or re.fullmatch(r"[12]\d{3}[01]\d(\d\d){0,4}", first)
-        and len(first) != 10
+        or (re.fullmatch(r"[12]\d{3}[01]\d(\d\d){0,4}", first) and len(first) != 10)
     ):
         raise complain(cells == first, "is not a year or a date: write dates as 1999-12-31")
     if not re.search(r"\d{4}", re.split(r"[T ]\d+:", first)[0]):

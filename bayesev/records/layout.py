@@ -77,10 +77,8 @@ def split_header(cells: pd.DataFrame) -> tuple[list[str] | None, pd.DataFrame, l
     body, notes = cells.loc[start:], []
     for line, row in list(zip(body.index[-20:], body.tail(20).to_numpy().tolist()))[::-1]:
         blank = all(cell.lower() in MISSING for cell in row)
-        if (
-            blank
-            or not (_FOOTER.match(row[0]) and 0 in columns)
-            and any(_valued(row[i]) for i in columns)
+        if blank or (
+            not (_FOOTER.match(row[0]) and 0 in columns) and any(_valued(row[i]) for i in columns)
         ):
             break
         body = body.iloc[:-1]

@@ -163,8 +163,7 @@ def _looks_like_years(cells: pd.Series) -> bool:
         len(years) >= 0.9 * len(cells.head(500))
         and years.max() < 2400
         and (
-            ordered
-            and years.diff().abs().median() <= 1
+            (ordered and years.diff().abs().median() <= 1)
             or years.max() - years.min() < 1.2 * years.nunique()
         )
     )

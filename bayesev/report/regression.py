@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayesev import tree as trees
 from bayesev.arrays import quantiles, tails
-from bayesev.digits import chance, estimate, percent, plain
+from bayesev.digits import chance, estimate, plain
 from bayesev.gev import covariates
 from bayesev.plots.gev import plot_levels_over_time
 from bayesev.report.page import Options, Picture

@@ -6,7 +6,7 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from bayesev import tree as trees
-from bayesev.digits import chance, counted, estimate, interval, number, percent
+from bayesev.digits import chance, counted, estimate, interval, number
 from bayesev.normality.marginals import highest_density
 from bayesev.plots.spin import colour_names, plot_frequencies, plot_phase_diagram
 from bayesev.report import normality
