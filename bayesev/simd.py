@@ -40,7 +40,8 @@ def inner(function: Callable[..., Any]) -> Any:
 
 _OPTIONS = {
     "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "nsz"},
+    # With more than this, freshly compiled and cached kernels would round differently.
+    "fastmath": {"reassoc"},
     "no_cfunc_wrapper": True,
     "no_rewrites": True,
     "nogil": True,

@@ -117,13 +117,15 @@ def grids():
     print_table(
         ["Cells of 60 years", "Threads", "ms a cell", "Times faster than SciPy", "Than xclim"], rows
     )
-    setup = "import numpy as np, xarray as xr, bayesev as bev; y = np.random.default_rng(1).gumbel(size=(60, 180, 360))"
+    setup = "import numpy as np, xarray as xr, bayesev as bev"
+    setup += "; y = np.random.default_rng(1).gumbel(size=(60, 180, 360))"
     time, memory = in_new_process(
         "bev.fit_gev_grid(xr.DataArray(y, dims=['year', 'lat', 'lon']))", setup
     )
     growth = times[10_000, 1] / times[1000, 1]
     print(
-        f"\nTen times the cells take {growth:.1f} times as long. 360 x 180 cells: {time:.0f} s, {memory:.0f} MB."
+        f"\nTen times the cells take {growth:.1f} times as long. 360 x 180 "
+        f"cells: {time:.0f} s, {memory:.0f} MB."
     )
 
 

@@ -104,7 +104,7 @@ def _read(file: Path, given: dict[str, Any]) -> Extremes:
 def _fit(record: Extremes, given: dict[str, Any]) -> xr.DataTree:
     y, seed = record.values, given["seed"]
     y = y if y.index.name == "year" else y.reset_index(drop=True)
-    options = common.record_settings(given) | {
+    options: dict[str, Any] = common.record_settings(given) | {
         "above" if given["minima"] else "below": record.thresholds or None
     }
     designs = {

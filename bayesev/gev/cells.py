@@ -50,8 +50,9 @@ def _gammas(lattice: tuple[int, int], n: int) -> Array:
 def _fill_nodes(
     values: Array, censor: float, tied: bool, flat: Array
 ) -> tuple[int, float, int, float, float]:
-    """From values in order: the nodes' width, the numbers of points and of distinct ones, the origin
-    and the span. With `tied`, the lowest points count only as being under the midpoint to the next.
+    """From values in order: the nodes' width, the points, the distinct ones, origin and span.
+
+    With `tied`, the lowest points count only as being under the midpoint to the next.
     """
     size, points, distinct, lowest, midpoint = 0, 0.0, 0, np.inf, np.inf
     rows = flat[len(flat) // 2 :]
@@ -121,7 +122,7 @@ def _tabulate(
     facts: Array,
     matrices: Array,
 ) -> tuple[int, int, float]:
-    """Fill in one cell's facts, bar the distance; return the table's sizes and the number of points."""
+    """Fill in one cell's facts, bar the distance; return the table's sizes and the points."""
     flat = np.empty(8 * (len(values) + LANES))
     for tied in (False, True):
         width, n, distinct, facts[ORIGIN], facts[SPAN] = _fill_nodes(values, censor, tied, flat)
@@ -205,7 +206,7 @@ class Task:
         return (3 + len(self.variates)) * len(self.quantiles) + 6
 
     def __call__(self, values: Array) -> Array:
-        """For each row: the quantiles of mu, tau, xi and each level; the MLE, distance, count, status."""
+        """By row: quantiles of mu, tau, xi and each level; the MLE, distance, count and status."""
         # One memory layout means one compiled kernel, and so the same rounding for every chunk.
         ordered = np.sort(self.sign * np.ascontiguousarray(values, float), axis=1)
         facts = np.full((len(ordered), FACTS), np.nan)

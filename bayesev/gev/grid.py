@@ -66,8 +66,8 @@ def fit_gev_grid(
     -------
     xarray.Dataset
         `mu`, `tau` and `xi` by quantile, `return_level` by period and quantile, `mu_mle`,
-        `tau_mle`, `xi_mle`, `tv_distance`, the count `n`, and `status`. Status 0 is a good fit; 1 to
-        5 have no results; 6 to 9 have results and a caveat. Its CF attributes name them.
+        `tau_mle`, `xi_mle`, `tv_distance`, the count `n`, and `status`. Status 0 is a good fit;
+        1 to 5 have no results; 6 to 9 have results and a caveat. CF attributes name them.
 
     Examples
     --------

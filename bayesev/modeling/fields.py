@@ -72,7 +72,7 @@ def _peak(family: PottsModel, groups: Groups, beta: float | None) -> tuple[Array
     def derivatives(x: Array) -> list[Any]:
         point = np.r_[beta or 0.0, np.zeros(family.q)]
         point[free] = x
-        parts = [-totals @ point, -totals, 0]
+        parts: list[Any] = [-totals @ point, -totals, 0]
         for size, weight in zip(*groups.by_size):
             found = family.evaluate(family.row(size, point[0], point[1:]), 2, 1 + family.q)
             parts = [part + weight * term for part, term in zip(parts, found)]

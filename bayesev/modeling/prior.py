@@ -71,7 +71,7 @@ def add_improper(
         support_point=lambda rv, size, *given: transform.backward(
             pt.zeros(shape), None, None, *given
         ),
-        signature=f"{cores}->({shape[0] if dims else ''})",
+        signature=f"{cores}->({''.join(map(str, shape))})",
         dims=dims,
         default_transform=transform,
     )

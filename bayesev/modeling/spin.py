@@ -81,7 +81,7 @@ class CurieWeissRV(_SpinRV):
         return [n, beta, h, 0, n]
 
     def log_share(self, low: Any, high: Any, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:
-        """log P(low <= k <= high), summed over that range alone so that far tails keep their digits."""
+        """log P(low <= k <= high), summed over that range so that far tails keep their digits."""
         part = self.log_partition([n, beta, h, pt.clip(low, 0, n), pt.clip(high, 0, n)], 2)
         share = part - self.log_partition(self.columns(2, n, beta, h), 2)
         return _checked(pt.switch((high < 0) | (low > n), -np.inf, pt.minimum(share, 0)), n)
@@ -218,9 +218,9 @@ class CurieWeissPotts(Discrete):
         From 2 to 50. The counts lie on the last axis.
     h : tensor_like
         A scalar is the field on the first colour. Otherwise the last axis says which: of length q
-        it holds a field for each colour, and of length 1 the first colour's. So a first-colour field
-        that differs by observation is ``h[:, None]``. Only differences of fields matter, so hold one
-        at 0, or use `pymc.ZeroSumNormal`.
+        it holds a field for each colour, and of length 1 the first colour's. So a first-colour
+        field that differs by observation is ``h[:, None]``. Only differences of fields matter, so
+        hold one at 0, or use `pymc.ZeroSumNormal`.
 
     Examples
     --------
@@ -243,7 +243,8 @@ class CurieWeissPotts(Discrete):
         width = h.type.shape[-1] or int(h.shape[-1].eval(mode="FAST_COMPILE"))
         if width not in (1, family.q):
             raise InputError(
-                f"h's last axis has length {width}, but must be {family.q}, a field for each colour; "
+                f"h's last axis has length {width}, but must be {family.q}, "
+                "a field for each colour; "
                 "for one on the first colour that differs by observation, pass h[:, None]"
             )
         h = pt.specify_shape(h, (*[None] * (h.ndim - 1), width))

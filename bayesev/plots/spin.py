@@ -46,7 +46,7 @@ def colour_names(tree: xr.DataTree) -> list[str]:
 
 
 def plot_frequencies(idata: xr.DataTree) -> Figure:
-    """Observed frequencies of the counts, beside the fit's and the plain binomial's or multinomial's.
+    """Observed frequencies of the counts, beside the fit and the plain binomial or multinomial.
 
     Examples
     --------
@@ -99,7 +99,7 @@ def plot_phase_diagram(
             raise InputError("the phase diagram is for a field on one colour, not one on each")
         draws = np.column_stack([beta, h])
     special = np.array([point[:2] for point in model.special_points])
-    shown = [
+    shown: list[Any] = [
         special,
         [[0, -0.3], [1.4 * model.critical_beta, 0.3]],
         [estimate] if estimate else special,
@@ -113,7 +113,8 @@ def plot_phase_diagram(
     ax = single(6.5, 4.0)[1] if ax is None else ax
     labelled = set()
     for kind, curve in model.phase_diagram(max(high[0], -low[0]), low[1]).curves:
-        ax.plot(*curve.T, **_CURVES[kind] | ({"label": None} if kind in labelled else {}))
+        style: Any = _CURVES[kind] | ({"label": None} if kind in labelled else {})
+        ax.plot(*curve.T, **style)
         labelled.add(kind)
         if kind == "border":
             ax.fill_betweenx(

@@ -52,11 +52,13 @@ def read_counts(table: Table, columns: list[str], size: str | None, weights: str
             if size is None:
                 size = f"{table.numbers(names[0]).max():.0f}"
                 reading.append(
-                    f"The groups are taken to have {size} members, the largest count: if not, give --n."
+                    f"The groups are taken to have {size} members, the largest "
+                    "count: if not, give --n."
                 )
     if len(names) < 2 - (size is not None):
         raise InputError(
-            f"give the size of the groups with --n, or the categories with --columns: the columns are {listing(table.names, 20)}"
+            "give the size of the groups with --n, or the categories with --columns: "
+            f"the columns are {listing(table.names, 20)}"
         )
     if size is not None and len(names) > 1:
         raise InputError(
@@ -114,7 +116,8 @@ def _from_units(table: Table, units: list[str], weights: str | None) -> Counts:
         raise InputError("the units' columns hold -1, 0 and 1: recode them to two states")
     ones = (states == 1).sum(axis=1)
     reading = [
-        f"Each row is a group, and each of {listing(units, 4)} a unit that is 1 or not. A missing unit makes its group smaller."
+        f"Each row is a group, and each of {listing(units, 4)} a unit that is 1 or "
+        "not. A missing unit makes its group smaller."
     ]
     values = np.column_stack([ones, states.notna().sum(axis=1) - ones])
     times = table.numbers(weights).to_numpy() if weights else None

@@ -113,7 +113,7 @@ def _is_series(times: pd.Series) -> bool:
 
 
 def _years(found: Extremes, times: pd.Series, start_month: int) -> pd.Series:
-    """A few repeats are slips in the labels, which the fit does not use; many are another layout."""
+    """A few repeats are slips in labels, which the fit does not use; many are another layout."""
     years, repeated = times, times.duplicated()
     if times.dtype.kind == "M":
         years = times.dt.year + (start_month > 1) * (times.dt.month >= start_month)
@@ -162,7 +162,8 @@ def _take_blocks(found: Extremes, series: pd.Series, request: Request) -> None:
         else f"years that start in month {request.start_month}"
     )
     found.source.append(
-        f"Took the {'lowest' if request.minima else 'highest'} value of {span}, named by the year of "
+        f"Took the {'lowest' if request.minima else 'highest'} value "
+        f"of {span}, named by the year of "
         f"their end, where data cover {percent(request.min_coverage)} of the time."
     )
     found.notes += filter(None, [blocks.left_out(table)])

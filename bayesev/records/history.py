@@ -30,7 +30,8 @@ def add_history(
         if len(known):
             record.notes.append(
                 f"Left out as historic, not years of the gauge: {counted(len(known), 'peak')} "
-                f"({listing(known.index)}). They count once --thresholds or --below gives the quiet years."
+                f"({listing(known.index)}). They count once --thresholds "
+                "or --below gives the quiet years."
             )
         return
     dated = all(part.index.name == "year" for part in (record.values, known) if len(part))
@@ -67,7 +68,8 @@ def _quiet_years(table: Table, floods: pd.Series, gauged: pd.Series, sign: int) 
             )
         covered |= years
         seen = floods[floods.index.isin(years)]
-        # A flood under its threshold is known by luck, and would bias the fit if others like it are not.
+        # A flood under its threshold is known by luck, and would bias the fit if
+        # others like it are not.
         if len(small := seen[sign * seen < sign * level]):
             raise InputError(
                 f"the historical value of {small.index[0]} does not pass its threshold, {level:g}"

@@ -11,7 +11,8 @@ from bayesev.records.numbers import MISSING, NUMBER, STARTS_AS_NUMBER
 
 _RULE = re.compile(r"[-=_*+:|\s]{3,}|\d+[sdn]")  # a ruled line, or the formats in a USGS file
 _UNIT = re.compile(
-    r"|-|[(\[].*[)\]]|units?|(yyyy|mm|dd|[-/. ])+|yr|a|[mck]?m|in|ft|cfs|m\S?3/s|m³/s|(deg|°) ?[cf]|[cfk%]",
+    r"|-|[(\[].*[)\]]|units?|(yyyy|mm|dd|[-/. ])+|yr|a|"
+    r"[mck]?m|in|ft|cfs|m\S?3/s|m³/s|(deg|°) ?[cf]|[cfk%]",
     re.IGNORECASE,
 )
 _FOOTER = re.compile(

@@ -50,7 +50,8 @@ _POSITIVE_CODES = [99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767
 
 def _pattern(decimal: str) -> str:
     point, group = re.escape(decimal), "[ '\u2019" + ",."[decimal == ","] + "]"
-    return rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
+    whole = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+"
+    return rf"[-+]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
 
 
 def parse_numbers(
@@ -64,7 +65,8 @@ def parse_numbers(
 
     def complain(index: int, problem: str) -> InputError:
         return InputError(
-            f"{texts[index][:40]!r} in {cells.name} on line {cells.index[np.argmax(codes == index)]} {problem}"
+            f"{texts[index][:40]!r} in {cells.name} on line "
+            f"{cells.index[np.argmax(codes == index)]} {problem}"
         )
 
     fits = {mark: present.str.fullmatch(_pattern(mark)) for mark in decimal or ".,"}

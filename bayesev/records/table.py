@@ -85,7 +85,8 @@ class Table:
         if (code := find_code(values.to_numpy())) is not None:
             lines = values.index[values == code]
             raise InputError(
-                f"{name} has {plain(code)} on {counted(len(lines), 'line')}, first on line {lines[0]}, "
+                f"{name} has {plain(code)} on {counted(len(lines), 'line')}, "
+                f"first on line {lines[0]}, "
                 f"which looks like a code for missing data: say so with --missing={plain(code)}"
             )
         return values

@@ -25,7 +25,7 @@ def is_usgs(table: Table) -> bool:
 
 
 def water_years(table: Table) -> pd.Series:
-    """A peak from October on belongs to the next year; with month 00, the year is the water year."""
+    """A peak from October on belongs to the next year; with month 00, the year stands."""
     if "site_no" in table.names and len(sites := table.cells["site_no"].unique()) > 1:
         raise InputError(f"the file holds several sites, {listing(sites)}: keep the lines of one")
     parts = table.cells["peak_dt"].str.extract(r"^(\d{4})(?:-(\d\d))?(?:-\d\d)?$").astype(float)
@@ -52,7 +52,8 @@ def sort_peaks(
     notes, dropped = [], having({_DAM_FAILURE, *drop})
     if dropped.any():
         notes.append(
-            f"Left out for their codes, {listing([*drop, '3 (dam failure)'])}: {described(dropped)}."
+            f"Left out for their codes, {listing([*drop, '3 (dam failure)'])}: "
+            f"{described(dropped)}."
         )
     for code, caution in _CAUTIONS.items():
         if (chosen := having({code}) & ~dropped).any():

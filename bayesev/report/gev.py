@@ -115,7 +115,7 @@ def _span(record: Record) -> str:
 
 
 def _trend(record: Record) -> list[str]:
-    """Spearman's test against time. Historical values are large by selection, so they rule it out."""
+    """Spearman's test against time; not with historical values, which are large by selection."""
     if record.years is None or len(record.levels) or len(record.values) < 10:
         return []
     rho = np.corrcoef(
@@ -124,7 +124,8 @@ def _trend(record: Record) -> list[str]:
     if abs(rho) * np.sqrt(len(record.values) - 1) < ndtri(1 - 0.01 / 2):
         return []
     return [
-        f"The values {'rise' if rho > 0 else 'fall'} over time (rank correlation {rho:.2f}, p < 0.01), "
+        f"The values {'rise' if rho > 0 else 'fall'} over time (rank "
+        f"correlation {rho:.2f}, p < 0.01), "
         "and this fit assumes that they do not: fit a trend, with year as a location covariate."
     ]
 

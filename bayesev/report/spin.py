@@ -50,7 +50,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     answer = [
         f"{', and '.join(main) or 'The fields are in the table'}.",
         f"Estimates are posterior medians with {options.share} highest-density intervals, from "
-        f"{counted(total, 'group')} of {' to '.join(sizes)}, under the {title} model of order {model.p}{''.join(known)}.",
+        f"{counted(total, 'group')} of {' to '.join(sizes)}, under the {title} "
+        f"model of order {model.p}{''.join(known)}.",
     ]
     if "beta" in summary and not (model.field_colour and model.p % 2):
         answer.append(

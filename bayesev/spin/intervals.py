@@ -19,7 +19,7 @@ METHODS = ("exact", "wald", "union", "two-step")
 
 @dataclass(frozen=True)
 class ConfidenceSet:
-    """Intervals and single points. It unpacks to its lowest and highest value, and supports `in`."""
+    """Intervals and single points. It unpacks to its lowest and highest value, and takes `in`."""
 
     pieces: tuple[tuple[float, float], ...]
 

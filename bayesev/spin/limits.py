@@ -75,7 +75,7 @@ def estimator_limit(line: Line, phases: Phases, which: int, beta: float) -> Esti
 
 
 def _mixture(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLaw:
-    """Half-normals from the phases with the lowest and the highest statistic, and an atom between."""
+    """Half-normals from the phases with the lowest and highest statistic, and an atom between."""
     values, information = phases.statistics[:, which], phases.information[:, which]
     lowest, highest = values < values.min() + 1e-7, values > values.max() - 1e-7
     low, high = float(phases.weights[lowest].sum()), float(phases.weights[highest].sum())

@@ -105,7 +105,8 @@ def magnetization_limit(
     means = np.array(
         [fluctuation(model, x, beta)[0] @ push for x, push in zip(phases.shares, pushes)]
     )
-    # A shift of 1/sqrt(n) moves the phases' log weights by sqrt(n), so only those it favours most last.
+    # A shift of 1/sqrt(n) moves the phases' log weights by sqrt(n), so only those
+    # it favours most last.
     gains = phases.statistics @ shift
     logs = np.log(phases.weights) + (pushes * means).sum(axis=1) / 2
     weights = softmax(np.where(gains >= gains.max() - 1e-7 * np.abs(shift).sum(), logs, -np.inf))

@@ -58,7 +58,8 @@ def describe(
             else "More groups would help"
         )
         notes.append(
-            f"The data hardly inform beta: its 95% interval is {number(upper - lower)} wide, against "
+            f"The data hardly inform beta: its 95% interval is {number(upper - lower)} "
+            "wide, against "
             f"a critical beta of {number(model.critical_beta)}, so the prior matters. {why}."
         )
     for i in free:
@@ -98,6 +99,7 @@ def _transition(model: "SpinModel", draws: Array, free: list[int], n: int) -> tu
     where = " and ".join(f"{PARAMETERS[i]} = {nearest[i]:.4g}" for i in free)
     reading = "so the fit touches it" if distance < NEAR else "so the fit is clear of it"
     return (
-        f"The nearest phase transition, at {where}, lies {number(distance, 3 * distance)} posterior standard "
+        f"The nearest phase transition, at {where}, lies {number(distance, 3 * distance)} "
+        "posterior standard "
         f"deviations away with groups of up to {n:,}, {reading}."
     ), bool(distance < NEAR)

@@ -23,7 +23,7 @@ class Phases:
     kind : str
         "regular", "special", "symmetric" or "first-order".
     order : int or None
-        2, or at a special point 4 or 6; None on a continuous border at h < 0, which has no known law.
+        2, or at a special point 4 or 6; None on a continuous border at h < 0 (no law is known).
     maximizers : ndarray
         The magnetization of each phase: m, or the shares of the colours.
     weights : ndarray

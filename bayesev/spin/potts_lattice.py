@@ -105,7 +105,7 @@ def cell_start(cell: int, cells: int, n: int) -> int:
 def stride(n: int, p: int, beta: float, own: Array, before: Array, after: Array) -> int:
     """A spacing at which the counts can be sampled with no loss.
 
-    Where every count that matters is large, the terms are smooth, and by Poisson's summation formula
+    Where every count that matters is large, the terms are smooth, and by Poisson's formula
     every s-th of them gives their sum to within exp(-pi^2 / (curvature s^2)).
     """
     cells = own.shape[1] - 1

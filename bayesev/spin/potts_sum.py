@@ -160,7 +160,7 @@ def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) 
 
 @allocating_kernel
 def tables(row: Array, p: int) -> tuple[Array, Array, Array, Array]:
-    """`convolve` without derivatives, safe to read anywhere, with each colour's ranges of counts."""
+    """`convolve` without derivatives, safe to read anywhere, with each colour's runs of counts."""
     n, q = int(row[0]), len(row) - 2
     terms, sums, used = convolve(row, p, 0, np.zeros(1), np.zeros((1, 1)), np.bool_(True))
     _, before, after = bounds(n, p, row[1], row[2:][::-1].copy())

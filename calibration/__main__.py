@@ -1,0 +1,37 @@
+"""Simulation-based calibration of every sampler, and the coverage of the 100-year interval."""
+
+import argparse
+import sys
+
+import coverage_study
+import numpy as np
+import ranks
+from scipy import stats
+from timing import print_table
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--small", action="store_true", help="a tenth of the simulations")
+share = 0.1 if parser.parse_args().small else 1.0
+failures, rows = [], []
+
+for seed, (name, (simulate, count)) in enumerate(ranks.STUDIES.items()):
+    found = simulate(round(count * share), np.random.default_rng(seed))
+    tests = [stats.kstest(column, "uniform").pvalue for column in found.T]
+    p = min(min(tests) * len(tests), 1)  # Bonferroni, over the quantities
+    inside = np.mean(np.abs(found - 0.5) < 0.475)
+    rows.append([name, f"{len(found):,}", len(tests), f"{inside:.1%}", f"{p:.2f}"])
+    failures += [name] * bool(p < 1e-4)
+print_table(
+    ["Sampler", "Simulations", "Quantities", "In the central 95%", "p of uniform ranks"], rows
+)
+
+samples = round(4000 * share)
+table = coverage_study.run(samples, np.random.default_rng(0))
+print(f"\nCoverage of the 95% interval for the 100-year level, in % of {samples:,} samples:\n")
+print_table(
+    ["n", "xi", *table.columns],
+    [[*key, *(f"{100 * v:.1f}" for v in row)] for key, row in table.iterrows()],
+)
+slack = 4 * np.sqrt(0.05 * 0.95 / samples)
+failures += ["coverage"] * (not table["reference"].between(0.92 - slack, 0.97 + slack).all())
+sys.exit(f"Miscalibrated: {', '.join(failures)}" if failures else 0)
