@@ -4,7 +4,7 @@ import re
 import arviz as az
 import numpy as np
 import pytest
-from support import gev_sample
+from support import ROOT, gev_sample
 
 import bayesev as bev
 from bayesev import digits
@@ -78,3 +78,10 @@ def test_with_little_room_the_worst_come_first(idata):
     assert [ax.get_title() for ax in bev.plot_qq(idata, "~tau").axes] == ["mu", "xi"]
     with pytest.raises(ValueError, match="choose from mu, tau, xi, return_level"):
         bev.plot_qq(idata, "sigma")
+
+
+def test_a_tree_of_format_1_opens_whole(tmp_path):
+    tree = az.from_netcdf(ROOT / "tests" / "reference" / "format_1.nc")
+    assert float(bev.return_level(tree, 100).median()) == pytest.approx(4.701757039909818)
+    page = page_of(tree, tmp_path)
+    assert all(words in page for words in ("only as under 3.7", "stayed under 4.8", "1923 to 1952"))

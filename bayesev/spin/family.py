@@ -131,7 +131,7 @@ class Family(ABC):
         return pd.Series(probabilities, pd.Index(values, name="count"), name="probability")
 
     def rvs(self, n: int, beta: float, h: Any, size: Any = (), random_seed: Any = None) -> Array:
-        """Exact independent draws of the counts, with shape (*size, q).
+        """Exact independent draws of the counts, with the colours on the last axis.
 
         Examples
         --------

@@ -1,0 +1,10 @@
+project = "bayesev"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_title = "bayesev"
+html_show_copyright = False
+myst_heading_anchors = 2
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+napoleon_use_ivar = True
+exclude_patterns = ["_build"]
