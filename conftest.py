@@ -6,10 +6,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from pymc.sampling import mcmc
 
 import bayesev as bev
 
 plt.switch_backend("agg")
+# nutpie takes twice as long to compile, so only the tests that ask for it get it.
+mcmc.NUTPIE_INSTALLED = False
 DATA = Path(__file__).parent / "examples" / "data"
 
 
@@ -41,6 +44,11 @@ def daily():
     return pd.Series(
         np.random.default_rng(1).exponential(size=len(days)).round(2), days, name="rain"
     )
+
+
+@pytest.fixture
+def nutpie(monkeypatch):
+    monkeypatch.setattr(mcmc, "NUTPIE_INSTALLED", True)
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,6 @@ from bayesev.normality.gaussian import Gaussian
 
 PERIODS = (10, 100)
 _PROPOSALS = 4000
-_STEP = 0.01  # of the delta method's differences, in standard deviations
 
 type At = Mapping[str, Any] | None
 type Target = tuple[Callable[[Array], Array], Callable[[Array], Array]]
@@ -85,10 +84,6 @@ def distrust(tree: xr.DataTree) -> NormalityCheck | None:
     return NormalityCheck("unreliable", doubt) if doubt else None
 
 
-def _gaussian(laplace: xr.Dataset) -> Gaussian:
-    return Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
-
-
 def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = None) -> Comparison:
     """The posterior of a tree beside its Laplace approximation."""
     posterior = trees.group(tree, "posterior")
@@ -99,7 +94,15 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
             "the tree has no Laplace approximation: call compute_laplace(idata, model)"
         )
     laplace = trees.group(tree, "laplace")
-    names, q = [str(name) for name in laplace["parameter"].values], _gaussian(laplace)
+    names = [str(name) for name in laplace["parameter"].values]
+    q, derived = (
+        Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy()),
+        _stored_derived(posterior, laplace),
+    )
+    if trees.family(tree) == "gev" or laplace.attrs.get("gev"):
+        from bayesev.gev.delta import laplace_levels
+
+        derived |= laplace_levels(tree, periods, at)
     if "proposal_log_ratio" in laplace:
         ratios = laplace["proposal_log_ratio"].to_numpy()
         curvature = laplace.attrs["curvature_low"], laplace.attrs["curvature_high"]
@@ -124,7 +127,7 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
         ratios,
         curvature,
         tree.attrs.get("log_evidence"),
-        _stored_derived(posterior, laplace) | laplace_levels(tree, periods, at),
+        derived,
         int(laplace.attrs.get("modes", 1)),
     )
 
@@ -156,58 +159,3 @@ def _gev_target(tree: xr.DataTree) -> Target:
         return mle.score_and_information(points, *(flip * parameters))[1] * np.outer(flip, flip)
 
     return log_density, information
-
-
-def laplace_levels(
-    tree: xr.DataTree, periods: Sequence[float], at: At = None
-) -> dict[str, Quantity]:
-    """Each return level's draws, with its delta-method law; none if there is no such law."""
-    if "laplace" not in tree.children or not (
-        trees.family(tree) == "gev" or tree["laplace"].attrs.get("gev")
-    ):
-        return {}
-    from bayesev.gev import covariates, risk
-
-    if (stencil := _stencil(tree)) is None:
-        return {}
-    at, found = covariates.latest(tree, at), {}
-    draws, around = (risk.return_level(t, np.atleast_1d(periods), at) for t in (tree, stencil))
-    draws["period"] = [f"{period:.10g}" for period in draws["period"].values]
-    values = around.to_numpy().reshape(around.sizes["draw"], -1)
-    ahead, behind = np.split(values[1:], 2)
-    with np.errstate(all="ignore"):
-        sds = np.linalg.norm(ahead - behind, axis=0) / (2 * _STEP)
-    flat = draws.to_numpy().reshape(*draws.shape[:2], -1)
-    for i, name in enumerate(trees.labels("return_level", draws.shape[2:], draws)):
-        found[name] = Quantity(flat[..., i], values[0, i], sds[i])
-    return found
-
-
-def _stencil(tree: xr.DataTree) -> xr.DataTree | None:
-    """A tree whose draws are q's centre and a small step each way along each of q's axes."""
-    laplace, posterior = trees.group(tree, "laplace"), trees.group(tree, "posterior")
-    q = _gaussian(laplace)
-    laws = dict(zip(laplace["parameter"].values, zip(q.mean, q.root)))
-    if "derived" in laplace.dims:
-        laws |= zip(
-            laplace["derived"].values,
-            zip(laplace["derived_mean"].values, laplace["derived_root"].values),
-        )
-    variables = {}
-    for name in {"mu", "tau", "xi", "location_slope", "scale_slope"} & set(map(str, posterior)):
-        like = posterior[name]
-        labels = trees.labels(name, like.shape[2:], like)
-        if not set(labels) <= set(laws):
-            return None
-        rows = [
-            mean + _STEP * np.r_[0, root, -root] for mean, root in map(laws.__getitem__, labels)
-        ]
-        variables[name] = like.dims, np.transpose(rows).reshape(1, -1, *like.shape[2:])
-    groups = {"posterior": xr.Dataset(variables, posterior.drop_dims(trees.SAMPLE_DIMS).coords)}
-    if "constant_data" in tree.children:
-        groups["constant_data"] = trees.group(tree, "constant_data")
-    return trees.build(groups, minima=trees.setting(tree, "minima", 0))
-
-
-def level_name(period: float) -> str:
-    return f"return_level[{period:.10g}]"

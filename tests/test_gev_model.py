@@ -23,9 +23,9 @@ def exact(y, prior="reference", **options):
 
 @pytest.mark.parametrize(
     ("prior", "xi", "sampler"),
-    [("reference", -0.45, "nutpie"), ("beta", 0.0, "pymc"), ("flat", 1.5, "nutpie")],
+    [("reference", -0.45, "nutpie"), ("beta", 0.0, "pymc"), ("flat", 1.5, "pymc")],
 )
-def test_nuts_under_gev_prior_matches_the_exact_fit(prior, xi, sampler):
+def test_nuts_under_gev_prior_matches_the_exact_fit(prior, xi, sampler, nutpie):
     y = gev_sample(30, xi, 1)
     with pm.Model():
         bev.GEV("y", *bev.gev_prior(prior, data=y), observed=y)
@@ -55,6 +55,18 @@ def test_gev_prior_follows_new_data():
         bev.GEV("y", *bev.gev_prior(data=data), observed=data)
         pm.set_data({"data": other})
         assert_same_law(pm.sample(1500, **QUICK), exact(other))
+
+
+def test_gev_prior_refuses_a_likelihood_with_a_wider_support():
+    y = gev_sample(40, 0.1, 1)
+    for shift, options in [
+        (np.arange(40), {}),
+        (None, {"resolution": 1}),
+        (None, {"observed": np.sort(y)[1:]}),
+    ]:
+        with pm.Model(), pytest.raises(ValueError, match="use gev_model"):
+            mu, tau, xi = bev.gev_prior(data=y)
+            bev.GEV("y", mu if shift is None else mu + shift, tau, xi, **{"observed": y} | options)
 
 
 def test_ties_are_refused_by_the_prior_and_censored_by_the_model():

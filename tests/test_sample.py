@@ -103,7 +103,7 @@ def test_an_end_point_on_either_side_gets_each_side_its_share():
     assert_same_law(tree, plain, ["tau", "xi", "beta"])
 
 
-def test_a_hierarchical_shape_does_not_funnel_and_the_model_still_predicts():
+def test_a_hierarchical_shape_does_not_funnel_and_the_model_still_predicts(nutpie):
     y = np.array([gev_sample(40, 0.1, seed) for seed in range(8)]).T
     with pm.Model(coords={"site": list("abcdefgh")}):
         xi = pm.Normal("xi", pm.Normal("m", 0, 0.3), pm.HalfNormal("s", 0.1), dims="site")

@@ -100,7 +100,7 @@ def test_two_derivatives_match_finite_differences(potts):
         np.testing.assert_allclose(function(at)[order + 1], slopes, 1e-5, 1e-6)
 
 
-def test_nuts_on_saxony_matches_the_exact_fit():
+def test_nuts_on_saxony_matches_the_exact_fit(nutpie):
     table = pd.read_csv(DATA / "saxony.csv")
     boys = np.repeat(table["boys"], table["families"]).to_numpy()
     with pm.Model():

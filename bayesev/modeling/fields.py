@@ -13,8 +13,8 @@ from bayesev.errors import InputError
 from bayesev.modeling.laplace import compute_laplace
 from bayesev.modeling.spin import CurieWeissPotts
 from bayesev.spin.counts import Groups, make_groups
-from bayesev.spin.fit import data_groups, model_attributes
 from bayesev.spin.model import PottsModel
+from bayesev.spin.result import data_groups, model_attributes
 
 _WIDE = 10.0
 

@@ -9,6 +9,7 @@ from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.errors import InputError
@@ -68,6 +69,28 @@ def _checked(value: Tensor, mu: Tensor, tau: Tensor) -> Tensor:
     return check_parameters(value, tau > 0, pt.abs(mu) < np.inf, msg=_VALID)
 
 
+def bare(variable: Tensor) -> Tensor:
+    """Without the axes that broadcasting added."""
+    while variable.owner and isinstance(variable.owner.op, DimShuffle):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def _require_what_gev_prior_awaits(rv: Tensor) -> None:
+    """Its coordinates rule out what the plain GEV of its data would: for any other, too much."""
+    mu, tau, xi = map(bare, rv.owner.inputs[2:5])
+    if (awaited := getattr(xi.tag, "awaits", None)) is None:
+        return
+    y = pt.as_tensor(rv.tag.observations).eval(mode="FAST_COMPILE")
+    same = isinstance(rv.owner.op, GEVRV) and mu is awaited[0] and tau is awaited[1]
+    if not (same and y.min() <= awaited[2] and y.max() >= awaited[3]):
+        raise InputError(
+            "gev_prior's mu, tau and xi must first be used as they are, to observe its own data: "
+            "for covariates or rounding use gev_model, or other priors with bev.sample"
+        )
+    xi.tag.awaits = None
+
+
 class GEV(Continuous):
     r"""The generalized extreme value distribution.
 
@@ -101,6 +124,12 @@ class GEV(Continuous):
 
     rv_type = GEVRV
     rv_op = GEVRV.rv_op
+
+    def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Tensor:
+        rv = super().__new__(cls, name, *args, **kwargs)
+        if hasattr(rv.tag, "observations"):
+            _require_what_gev_prior_awaits(rv)
+        return rv
 
     @classmethod
     def dist(

@@ -54,8 +54,8 @@ class Draft:
         self.start[raw.name] = np.zeros(raw.type.shape)
         self.deterministics.insert(0, name)
         if log_density is not None:
-            self.variables[f"{name}_prior"] = log_density.copy(name=f"{name}_prior")
-            self.potentials.append(f"{name}_prior")
+            self.variables[f"{name}_density_"] = log_density.copy(name=f"{name}_density_")
+            self.potentials.append(f"{name}_density_")
 
     def build(self) -> pm.Model:
         original, model = (

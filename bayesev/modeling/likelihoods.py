@@ -11,10 +11,9 @@ from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
-from pytensor.tensor.elemwise import DimShuffle
 
 from bayesev.arrays import Array
-from bayesev.modeling.gev import GEVRV, RoundedGEVRV
+from bayesev.modeling.gev import GEVRV, RoundedGEVRV, bare
 from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine
 from bayesev.modeling.squeeze import FAR, XI_NOISE, xi_range
 
@@ -59,21 +58,15 @@ class Likelihood:
         return [lower, upper, guess, 2 * self.tau]
 
 
-def _bare(variable: Tensor) -> Tensor:
-    while variable.owner and isinstance(variable.owner.op, DimShuffle):
-        variable = variable.owner.inputs[0]
-    return variable
-
-
 def _operands(variable: Tensor, kind: type) -> list[Tensor]:
-    node = _bare(variable).owner
+    node = bare(variable).owner
     return node.inputs if node and isinstance(getattr(node.op, "scalar_op", None), kind) else []
 
 
 def _is_end_point_form(mu: Tensor, tau: Tensor, xi: Tensor) -> bool:
     terms = _operands(mu, ps.Add)
     ratio = _operands(terms[1], ps.TrueDiv) if len(terms) == 2 else []
-    return [_bare(part) for part in ratio] == [_bare(tau), _bare(xi)]
+    return [bare(part) for part in ratio] == [bare(tau), bare(xi)]
 
 
 def likelihoods(draft: Draft) -> list[Likelihood]:
@@ -97,7 +90,7 @@ def likelihoods(draft: Draft) -> list[Likelihood]:
             p if p is None else pt.broadcast_to(p, y.shape).ravel()
             for p in (mu, tau, xi, beta, y, top, bottom)
         ]
-        found.append(Likelihood(observed.name, [_bare(p) for p in (mu, tau, xi)], *parts))
+        found.append(Likelihood(observed.name, [bare(p) for p in (mu, tau, xi)], *parts))
     return found
 
 

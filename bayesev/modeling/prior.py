@@ -122,4 +122,6 @@ def gev_prior(
             "improper: use gev_model or fit_gev, which censor them, or bound xi with xi_bounds"
         )
     values = data if symbolic else record.values
-    return add_prior(posterior, values.min(), values.max())
+    mu, tau, xi = add_prior(posterior, values.min(), values.max())
+    xi.tag.awaits = mu, tau, record.values.min(), record.values.max()  # GEV checks its first use
+    return mu, tau, xi

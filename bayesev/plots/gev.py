@@ -9,12 +9,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from bayesev import diagnostics
 from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.errors import InputError
 from bayesev.gev import covariates, law, risk
 from bayesev.gev.covariates import At
+from bayesev.gev.delta import laplace_levels
 from bayesev.gev.positions import plotting_positions
 from bayesev.gev.record import Record
 from bayesev.plots.style import BAND, DATA, LAPLACE, OTHER, POSTERIOR, legend_below, literal, single
@@ -65,7 +65,7 @@ def plot_return_levels(idata: xr.DataTree, at: At = None, ci_prob: float = 0.95)
         x, lower, upper, label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
     )
     ax.plot(x, median, color=POSTERIOR, label="posterior median")
-    if delta := diagnostics.laplace_levels(idata, list(periods), at).values():
+    if delta := laplace_levels(idata, list(periods), at).values():
         ends = [mean + sd * ndtri(probabilities[::2]) for _, mean, sd in delta]
         ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2)[0].set_label(
             f"Laplace {share} interval"

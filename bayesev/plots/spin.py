@@ -22,9 +22,9 @@ from bayesev.plots.style import (
     panels,
     single,
 )
-from bayesev.spin.fit import from_tree
 from bayesev.spin.frequencies import frequencies
 from bayesev.spin.model import SpinModel
+from bayesev.spin.result import from_tree
 
 _CURVES: dict[str, dict[str, Any]] = {
     "first-order": {"color": DATA, "label": "first-order"},

@@ -10,10 +10,10 @@ from scipy.special import ndtri
 
 from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles, tails
-from bayesev.diagnostics import laplace_levels, level_name
 from bayesev.digits import chance, estimate, interval, number, percent
 from bayesev.errors import InputError
 from bayesev.gev import covariates, law, risk
+from bayesev.gev.delta import laplace_levels, level_name
 from bayesev.gev.fit import PARAMETERS
 from bayesev.gev.notes import remarks
 from bayesev.gev.posterior import exact_posterior

@@ -11,8 +11,8 @@ from bayesev.normality.marginals import highest_density
 from bayesev.plots.spin import colour_names, plot_frequencies, plot_phase_diagram
 from bayesev.report import normality
 from bayesev.report.page import Item, Options, Page, Picture
-from bayesev.spin.fit import from_tree
 from bayesev.spin.frequencies import frequencies
+from bayesev.spin.result import from_tree
 
 
 def compose(tree: xr.DataTree, options: Options) -> Page:

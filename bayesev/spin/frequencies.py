@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from bayesev.spin.fit import from_tree
+from bayesev.spin.result import from_tree
 
 _MOST_BINS = 25
 

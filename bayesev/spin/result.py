@@ -1,0 +1,57 @@
+"""A spin fit's part of the result tree, written and read."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesev import tree as trees
+from bayesev.arrays import Array
+from bayesev.errors import InputError
+from bayesev.spin.counts import Groups
+from bayesev.spin.family import PARAMETERS
+from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
+
+
+def model_attributes(model: SpinModel) -> dict[str, Any]:
+    family = "curie_weiss" if isinstance(model, CurieWeissModel) else "potts"
+    return {"family": family, "p": model.p, "q": model.q}
+
+
+def data_groups(groups: Groups) -> dict[str, xr.Dataset]:
+    return {
+        "observed_data": xr.Dataset({"counts": (("group", "colour"), groups.counts)}),
+        "constant_data": xr.Dataset({"weights": ("group", groups.weights)}),
+    }
+
+
+def from_tree(tree: xr.DataTree) -> tuple[SpinModel, Groups, Array, Array]:
+    """The model, the data, and the draws of beta and h, in which a known parameter is repeated."""
+    if trees.family(tree) not in ("curie_weiss", "potts"):
+        raise InputError("this is not the result of fit_curie_weiss or fit_potts")
+    p, q, posterior = tree.attrs["p"], tree.attrs["q"], trees.group(tree, "posterior")
+    model = PottsModel(p, q) if trees.family(tree) == "potts" else CurieWeissModel(p)
+    counts, weights = (
+        trees.group(tree, "observed_data")["counts"],
+        trees.group(tree, "constant_data")["weights"],
+    )
+    size = posterior.sizes["chain"] * posterior.sizes["draw"]
+    beta, h = (
+        trees.flat(posterior[name])
+        if name in posterior
+        else np.full(size, tree.attrs[f"known_{name}"])
+        for name in PARAMETERS
+    )
+    h = h if h.ndim == 1 else np.column_stack([h, np.zeros(size)])  # the last colour's field is 0
+    return model, Groups(counts.to_numpy(), weights.to_numpy()), beta, h
+
+
+def pointwise_group(
+    model: SpinModel, groups: Groups, points: Array, shape: tuple[int, int]
+) -> xr.Dataset:
+    """A term for each time that a group was seen, since that is what LOO leaves out."""
+    trees.require_pointwise_size(len(points) * groups.weights.sum())
+    terms = np.array([model.logpmf(groups.counts, beta, h) for beta, h in points])
+    terms = np.repeat(terms, groups.weights, axis=1).reshape(*shape, -1)
+    dim = "group" if np.all(groups.weights == 1) else "any_group"
+    return trees.draws_group({}, shape).assign(counts=((*trees.SAMPLE_DIMS, dim), terms))
