@@ -81,7 +81,7 @@ def group(tree: xr.DataTree, name: str) -> xr.Dataset:
             "upgrade bayesev"
         )
     if name not in tree.children:
-        raise InputError(f"the tree has no {name} group, so it is not the result of a fit")
+        raise InputError(f"the tree has no {name} group, so it holds no draws of a fit")
     return tree.children[name].to_dataset()
 
 

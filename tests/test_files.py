@@ -182,11 +182,12 @@ def test_historical_floods_need_their_quiet_years(table):
     )
     for periods, cause in [
         (None, "needs --thresholds"),
-        ("1850,1950,6000", "does not pass"),
         ("1910,1950,10", "no threshold covers"),
     ]:
         with pytest.raises(ValueError, match=cause):
             add_history(record, floods, periods and table(f"a,b,c\n{periods}\n"), {}, 1)
+    add_history(record, floods, table("a,b,c\n1850,1950,6000\n"), {}, 1)
+    assert "1900 do not pass" in record.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -84,3 +84,14 @@ def test_plotting_positions():
     positions = plotting_positions(make_record(Y, below={Y.max() - 0.01: 950}))[1]
     assert positions[-1] == pytest.approx(999.56 / 1000.12)
     assert positions[24] == pytest.approx(0.5, abs=0.01)
+
+
+def test_what_is_not_a_record_of_maxima_is_refused_or_named(daily):
+    with pytest.raises(ValueError, match="block_maxima"):
+        bev.fit_gev(daily)
+    with pytest.raises(ValueError, match="minima=True"):
+        bev.fit_gev(bev.block_maxima(-daily[:"2009"], minima=True))
+    with pytest.warns(bev.BayesevWarning, match="-999, which looks like a code"):
+        bev.fit_gev(np.r_[1e4 * Y, -999])
+    with pytest.warns(bev.BayesevWarning, match="check the level"):
+        bev.fit_gev(Y, below={8: 300})

@@ -13,6 +13,7 @@ import bayesev as bev
 from bayesev.cli import main
 
 HARD = {case["name"]: case["values"] for case in reference("gev_hard_cases")["cases"]}
+HARD["coded"] = [*HARD["control_mm"], 9999, 9999]
 STATUS = {
     "giant_outlier": "stray_extreme",
     "missing_code_low": "does_not_fit",
@@ -20,6 +21,7 @@ STATUS = {
     "constant": "constant",
     "n5_no_mle": "no_mle",
     "empty": "empty",
+    "coded": "stray_extreme",
     "short": "too_few_distinct_values",
     "infinite": "infinite_value",
 }

@@ -129,6 +129,8 @@ def test_without_a_transform_it_advises_and_finds_a_start():
             tree = bev.sample(draws=1500, **QUICK)
         plain = bev.sample(draws=10_000, step=bev.AdaptiveMetropolis(), **QUICK)
     assert_same_law(tree, plain)
+    with pytest.raises(ValueError, match="only a part of the GEV's mu"):
+        bev.return_level(tree, 100)
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,7 @@ def test_units_counts_and_magnetizations_go_back_and_forth():
         (lambda: bev.CurieWeissModel(2).from_magnetization(0.3, 4), "fractional"),
         (lambda: bev.fit_curie_weiss(-1, 5, h=0), "negative"),
         (lambda: bev.fit_curie_weiss(1.5, 5, h=0), "fractional"),
+        (lambda: bev.fit_curie_weiss([2, 3], 5, h=0), "minus, plus"),
         (lambda: bev.fit_curie_weiss(6, 5, h=0), "above n"),
         (lambda: bev.fit_curie_weiss([1, 2], 5, weights=[1]), "weights"),
         (lambda: bev.fit_curie_weiss(2, 5, beta=0, h=0), "exactly one"),

@@ -58,7 +58,10 @@ def assignments(_: click.Context, __: click.Parameter, text: str | None) -> dict
 def month_list(
     context: click.Context, option: click.Parameter, text: str | None
 ) -> list[int] | None:
-    return [click.IntRange(1, 12)(name) for name in name_list(context, option, text)] or None
+    names = name_list(context, option, text)
+    if not all(name.isdecimal() for name in names):
+        raise click.BadParameter(f"list each month by number, as in 11,12,1, not {text!r}")
+    return [int(name) for name in names] or None
 
 
 file_options = options(

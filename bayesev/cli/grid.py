@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from bayesev.cli import common
+from bayesev.errors import InputError
 from bayesev.output import replacing
 
 
@@ -60,6 +61,10 @@ def grid(source: Path, target: Path, **given: Any) -> None:
             progress=lambda done: bar.advance(fitting, done),
             **options,
         ).load()
+    if result["xi"].isnull().all():
+        raise InputError(
+            f"no cell has four distinct values along {dim}: check --dim and --variable"
+        )
     with replacing(target) as scratch:
         result.drop_encoding().to_netcdf(scratch, engine="h5netcdf")
     click.echo(

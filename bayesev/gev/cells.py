@@ -13,6 +13,7 @@ from scipy.special import gammaincinv, ndtri
 
 from bayesev import simd
 from bayesev.arrays import Array
+from bayesev.codes import find_code, may_hold_code
 from bayesev.gev import law, maximum, table
 from bayesev.gev.nodes import COMPLEMENT, LANES, LEVEL, POINT, X
 from bayesev.gev.notes import STRAY, bound_margin
@@ -220,6 +221,12 @@ class Task:
             draws[again], facts[again] = self._draws(ordered[again], some), some
 
         fitted = (facts[:, STATUS] == GOOD) | (facts[:, STATUS] > IRREGULAR)
+        ends = [
+            pick.reduce(values, axis=1, initial=np.nan, dtype=float) for pick in (np.fmin, np.fmax)
+        ]
+        for i in np.flatnonzero(fitted & may_hold_code(*ends) & (facts[:, STATUS] != NO_FIT)):
+            if find_code(values[i]) is not None:
+                facts[i, STATUS] = STRAY_EXTREME
         origin, span = facts[fitted, ORIGIN, None], facts[fitted, SPAN, None]
         xi, log_tau, mu = (draws[fitted, row] for row in range(3))
         mu, tau = in_units(mu, log_tau, origin, span)

@@ -55,6 +55,11 @@ def parameters(tree: xr.DataTree, at: At = None) -> tuple[xr.DataArray, xr.DataA
             f"a GEV result has the variables mu, tau and xi, and this lacks {listing(absent)}: "
             "name them so in the model, with pm.Deterministic if they are computed"
         )
+    if name := tree.attrs.get("partial_parameter"):
+        raise InputError(
+            f"the variable {name} is only a part of the GEV's {name}, such as its intercept: give "
+            "that name to the whole, with pm.Deterministic, or use gev_model"
+        )
     values = _read(at, names(tree))
     shifts: dict[str, Any] = dict.fromkeys(PARTS, 0.0)
     for part in PARTS:

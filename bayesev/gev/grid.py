@@ -17,7 +17,7 @@ from bayesev.gev import law
 from bayesev.gev.cells import STATUSES, Task
 from bayesev.gev.fit import PARAMETERS
 from bayesev.gev.priors import Bounds, PriorLike, shape_prior
-from bayesev.gev.record import mild_side
+from bayesev.gev.record import mild_side, require_extremes
 from bayesev.gev.risk import read_periods
 
 MAX_BLOCKS = 100_000
@@ -78,6 +78,7 @@ def fit_gev_grid(
     (array([4.7, nan]), array([0, 2], dtype=int8))
     """
     _check(array, dim)
+    require_extremes(array, array.indexes.get(dim), minima)
     axis, levels = (
         np.atleast_1d(read_periods(periods)),
         np.atleast_1d(as_floats(quantiles, "quantiles")),
@@ -135,9 +136,6 @@ def _check(array: xr.DataArray, dim: str) -> None:
         set(array.coords) | set(array.dims)
     ) - {dim}:
         raise InputError(f"the result needs the name {listing(taken)}: rename that coordinate")
-    times = array.indexes.get(dim)
-    if hasattr(times, "year") and len(times) > 3 * len(set(times.year)):  # type: ignore[union-attr, arg-type]
-        raise InputError(f"{dim} has many values a year: take block_maxima first")
 
 
 def _fit_chunk(

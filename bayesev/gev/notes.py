@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesev.arrays import Array
+from bayesev.codes import find_code, may_hold_code
 from bayesev.digits import counted, listing, percent, plain
 from bayesev.gev.posterior import Posterior
 from bayesev.gev.priors import ShapePrior
@@ -20,8 +21,8 @@ def alarms(given: Record, posterior: Posterior) -> list[str]:
     """Things that change or discredit the answer. They are raised as warnings too."""
     found = [
         censored_ties(given, posterior.record),
-        _against_a_bound(posterior),
-        _stray_extreme(posterior.record),
+        _against_a_bound(posterior) or _stray_extreme(posterior.record) or code(given),
+        _implausible_threshold(given),
     ]
     return [note for note in found if note]
 
@@ -98,6 +99,24 @@ def _stray_extreme(record: Record) -> str | None:
         f"The record has {_named(record, points[gaps[0] + 2 :])} over 1,000 times further out than "
         "the rest. If that is a code for missing data, remove it: it decides the answer."
     )
+
+
+def code(record: Record) -> str | None:
+    values = record.sign * record.values
+    if not may_hold_code(values.min(), values.max()) or (found := find_code(values)) is None:
+        return None
+    return f"The record has {plain(found)}, which looks like a code for missing data: make it NaN."
+
+
+def _implausible_threshold(record: Record) -> str | None:
+    for level, count in zip(record.levels, record.blocks):
+        if count > len(record.values) and np.mean(record.values < level) < 0.25:
+            return (
+                f"{counted(count, 'block')} are said not to have passed "
+                f"{plain(record.sign * level)}, "
+                "which most of the values do: check the level and the number of blocks."
+            )
+    return None
 
 
 def _named(record: Record, values: Array) -> str:

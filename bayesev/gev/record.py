@@ -89,7 +89,10 @@ class Record:
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
-        y, sign = trees.group(tree, "observed_data")["y"], direction(tree)
+        observed, sign = trees.group(tree, "observed_data"), direction(tree)
+        y = observed["y"] if "y" in observed else next(iter(observed.values()))
+        if y.ndim != 1 or ("y" not in observed and len(observed) > 1):
+            raise InputError("this needs one observed record: select a site, with idata.sel")
 
         def known(name: str, default: Array) -> Array:
             stored = trees.constant(tree, name)
@@ -103,7 +106,7 @@ class Record:
             sign * known("threshold_level", np.empty(0)),
             known("threshold_blocks", np.empty(0)),
             sign,
-            y["block"].to_numpy() if "block" in y.coords else None,
+            y[y.dims[0]].to_numpy() if y.dims[0] in y.coords else None,
             int(trees.setting(tree, "n_missing", 0)),
         )
 
@@ -133,6 +136,7 @@ def make_record(
         raise InputError(f"y has an infinite value, at position {np.argmax(np.isinf(values))}")
     sign = -1 if minima else 1
     censor, thresholds = mild_side(minima, (censor_below, below), (censor_above, above))
+    require_extremes(y, _index(y), minima)
     present = ~np.isnan(values)
     labels = _labels(y)
     values = _merge_lowest(sign * values[present])
@@ -146,6 +150,18 @@ def make_record(
     )
     require_spread(record)
     return record
+
+
+def require_extremes(y: Any, times: Any, minima: bool) -> None:
+    """Refuse an input whose labels show it to be a raw series, or the other kind of extreme."""
+    if hasattr(times, "year") and len(times) > 3 * len(set(times.year)):
+        raise InputError(
+            "there are many values a year: take block_maxima first "
+            "or, if these are the extremes of "
+            "shorter blocks, drop their dates"
+        )
+    if getattr(y, "attrs", {}).get("extremes") == "minima" and not minima:
+        raise InputError("these are block minima: pass minima=True to the fit as well")
 
 
 def mild_side(minima: bool, below: tuple[Any, Any], above: tuple[Any, Any]) -> tuple[float, Any]:
@@ -188,12 +204,15 @@ def _merge_lowest(values: Array) -> Array:
         return np.where(values - lowest <= 4 * np.spacing(abs(lowest)), lowest, values)
 
 
+def _index(y: Any) -> Any:
+    if isinstance(y, xr.DataArray):
+        return y.indexes.get(y.dims[0])
+    return y.index if isinstance(y, pd.Series) else None
+
+
 def _labels(y: Any) -> Array | None:
     """The index of a pandas or xarray input, in a form that NetCDF holds."""
-    if isinstance(y, xr.DataArray):
-        index = y.indexes.get(y.dims[0])
-    else:
-        index = y.index if isinstance(y, pd.Series) else None
+    index = _index(y)
     if index is None or (isinstance(index, pd.RangeIndex) and index.start == 0):
         return None
     if isinstance(index, pd.DatetimeIndex):

@@ -109,6 +109,17 @@ def is_affine(expression: Tensor, variable: Tensor) -> bool:
     return allowed and all(is_affine(item, variable) for item in inputs)
 
 
+def rearranges(expression: Tensor, variable: Tensor) -> bool:
+    """Whether only indexing and broadcasting lie between the two."""
+    while (
+        expression is not variable
+        and expression.owner
+        and isinstance(expression.owner.op, _REARRANGING)
+    ):
+        expression = expression.owner.inputs[0]
+    return expression is variable
+
+
 def evaluate(expressions: list[Tensor], values: Mapping[Tensor, Any]) -> list[Array]:
     """Once, without compiling."""
     constants = {

@@ -71,6 +71,8 @@ def compute_laplace(
     posterior = trees.group(idata, "posterior")
     if trees.is_exact(idata):
         raise InputError("an exact fit needs no compute_laplace: call check_normality on it")
+    if model is None and pm.Model.get_context(error_if_none=False) is None:
+        raise InputError("compute_laplace needs the model that gave the draws: pass it as model=")
     model = pm.modelcontext(model)
     start = default_start(model, None)
     _require_same_model(idata, model, start)

@@ -78,7 +78,11 @@ def gev_model(
     posterior = exact_posterior(given, shape_prior(prior, xi_bounds))
     record = posterior.record
     # Pooled values say little about whether a regression fits.
-    for note in [notes.censored_ties(given, record)] if designs else notes.alarms(given, posterior):
+    for note in (
+        [notes.censored_ties(given, record), notes.code(given)]
+        if designs
+        else notes.alarms(given, posterior)
+    ):
         if note:
             warnings.warn(note, BayesevWarning, stacklevel=2)
 

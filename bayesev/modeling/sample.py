@@ -11,6 +11,7 @@ from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling import support
 from bayesev.modeling.graphs import Draft, depends
+from bayesev.modeling.likelihoods import partial_parameter
 from bayesev.modeling.sides import mix
 from bayesev.modeling.squeeze import FAR, XI_NOISE
 from bayesev.modeling.start import default_start, valid_start
@@ -22,7 +23,7 @@ _NO_START = (
 )
 
 
-def sample(model: pm.Model | None = None, **kwargs: Any) -> xr.DataTree:
+def sample(model: Any = None, **kwargs: Any) -> xr.DataTree:
     """`pm.sample`, kept inside the support of each observed `GEV`, under any priors.
 
     It samples a copy of the model in which xi, or the end point, can take only values that make
@@ -51,8 +52,8 @@ def sample(model: pm.Model | None = None, **kwargs: Any) -> xr.DataTree:
     >>> round(float(bev.return_level(result, 10).median()), 1)
     4.3
     """
-    if not isinstance(model, pm.Model | None):
-        raise InputError("the first argument is the model: give draws=... by name")
+    if isinstance(model, int):  # pm.sample's first argument
+        model, kwargs["draws"] = None, model
     model, initvals = pm.modelcontext(model), kwargs.pop("initvals", None)
     kwargs.setdefault("jitter_max_retries", 1000)
     if kwargs.get("step") is None and "target_accept" not in kwargs:
@@ -65,6 +66,8 @@ def sample(model: pm.Model | None = None, **kwargs: Any) -> xr.DataTree:
         tree = _sample_confined(model, chains, kwargs)
     if tree is None:
         raise InputError(_NO_START)
+    if not confined and (name := partial_parameter(model)):
+        tree.attrs["partial_parameter"] = name  # so that return levels do not take it for the whole
     return tree
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.arrays import Array, as_floats
+from bayesev.codes import find_code, may_hold_code
 from bayesev.digits import listing, plain
 from bayesev.errors import BayesevWarning, InputError
-from bayesev.records.numbers import find_code
 
 MIN_COVERAGE = 0.9
 _SLICE = 10_000_000  # values read at once from a grid
@@ -171,12 +171,25 @@ def gridded_extremes(
         times, coverage = np.flatnonzero((blocks == year) & (shares > 0)), np.zeros(extreme.shape)
         for part in np.array_split(times, min(len(times) * extreme.size // _SLICE + 1, len(times))):
             values = clean(series[order[part]].to_numpy())
+            ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+            if may_hold_code(*ends) and (code := find_code(values)) is not None:
+                raise InputError(
+                    f"the series holds {plain(code)}, which looks like a code for missing data: "
+                    f"make it NaN, or give --missing={plain(code)}"
+                )
             pick(extreme, pick.reduce(values, axis=0), out=extreme)
             coverage += np.tensordot(shares[part], ~np.isnan(values), 1)
         extreme[coverage < min_coverage - 1e-9] = np.nan
         advance(1 / len(years))
     coords = {name: c for name, c in array.coords.items() if dim not in c.dims} | {"year": years}
-    return xr.DataArray(extremes, coords, ("year", *series.dims[1:]), array.name, array.attrs)
+    return xr.DataArray(
+        extremes, coords, ("year", *series.dims[1:]), array.name, array.attrs | _direction(minima)
+    )
+
+
+def _direction(minima: bool) -> dict[str, str]:
+    """The fits look for it, since minima fitted as maxima give a plausible, wrong answer."""
+    return {"extremes": "minima"} if minima else {}
 
 
 def time_dimension(array: xr.DataArray) -> str | None:
@@ -231,4 +244,6 @@ def block_maxima(
     )
     if note := left_out(table):
         warnings.warn(note, BayesevWarning, stacklevel=2)
-    return table.loc[table["used"], "value"].rename(series.name)
+    extremes = table.loc[table["used"], "value"].rename(series.name)
+    extremes.attrs.update(_direction(minima))
+    return extremes

@@ -33,6 +33,8 @@ def read_cells(
         raise InputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB")
     if data.startswith(b"PK\x03\x04"):
         return _sheet(io.BytesIO(data), sheet), "sheet"
+    if data.startswith((b"\x89HDF", b"CDF\x01", b"CDF\x02")):
+        raise InputError(f"{path.name} is NetCDF: use bayesev grid, or bayesev report for a result")
     match = charset_normalizer.from_bytes(
         data, threshold=1, cp_isolation=[encoding] if encoding else _ENCODINGS
     ).best()

@@ -1,5 +1,6 @@
 """Counts by category from a table, whichever of the usual layouts it has."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from bayesev.records.table import Table
 
 _SIZE_NAMES = {"n", "size", "total", "trials"}
 _WEIGHT_NAMES = {"weight", "weights", "freq", "frequency"}
-_LABEL_NAMES = {"id", "index", "row", "year"}
+_LABEL_NAMES = re.compile(r"id|index|row|.*year", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def read_counts(table: Table, columns: list[str], size: str | None, weights: str
     reading = []
     if not names:
         names = [
-            n for n in table.numeric if n not in (weights, size) and n.lower() not in _LABEL_NAMES
+            n for n in table.numeric if n not in (weights, size) and not _LABEL_NAMES.fullmatch(n)
         ]
         units = [n for n in names if table.numbers(n).dropna().isin([-1, 0, 1]).all()]
         if len(units) > 2 and len(units) >= len(names) - 2:

@@ -39,10 +39,22 @@ def add_history(
         raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
     if periods and not dated:
         raise InputError("--thresholds needs a column of years in the other files")
-    quiet = Counter(
-        _quiet_years(periods, known.dropna(), record.values.dropna(), sign) if periods else {}
-    )
-    record.thresholds = dict(quiet + Counter(given) + Counter(record.thresholds))
+    quiet: dict[float, int] = {}
+    small = list(known.index[sign * known < min((sign * c for c in given), default=0)])
+    if periods:
+        quiet, small = _quiet_years(periods, known.dropna(), record.values.dropna(), sign)
+    record.thresholds = dict(Counter(quiet) + Counter(given) + Counter(record.thresholds))
+    if small:
+        record.notes.append(
+            f"The historical values of {listing(small)} do not pass "
+            "their threshold. They were used, "
+            "which is right only if they were recorded whatever their size."
+        )
+    if known.empty:
+        record.notes.append(
+            "No historical value was given, so none is taken to have passed the thresholds. If any "
+            "did, this understates the risk: add them with --historical."
+        )
     if len(known):
         record.values = pd.concat([known, record.values], ignore_index=not dated).rename(
             record.values.name
@@ -50,8 +62,13 @@ def add_history(
         record.source.append(f"Added {counted(len(known), 'historical value')}.")
 
 
-def _quiet_years(table: Table, floods: pd.Series, gauged: pd.Series, sign: int) -> dict[float, int]:
-    """The first three columns of numbers are each period's first year, last year and threshold."""
+def _quiet_years(
+    table: Table, floods: pd.Series, gauged: pd.Series, sign: int
+) -> tuple[dict[float, int], list[int]]:
+    """The years under each level, and the floods that did not pass theirs.
+
+    The first three columns of numbers are each period's first year, last year and threshold.
+    """
     columns = [table.numbers(name) for name in table.numeric[:3]]
     if len(columns) < 3 or any(column.isna().any() for column in columns):
         raise InputError(
@@ -59,6 +76,7 @@ def _quiet_years(table: Table, floods: pd.Series, gauged: pd.Series, sign: int) 
         )
     quiet: Counter[float] = Counter()
     covered: set[int] = set()
+    small: list[int] = []
     for line, first, last, level in zip(columns[0].index, *columns):
         if not (first <= last < first + 1e6 and first % 1 == last % 1 == 0) or covered & (
             years := set(range(int(first), int(last) + 1))
@@ -68,13 +86,8 @@ def _quiet_years(table: Table, floods: pd.Series, gauged: pd.Series, sign: int) 
             )
         covered |= years
         seen = floods[floods.index.isin(years)]
-        # A flood under its threshold is known by luck, and would bias the fit if
-        # others like it are not.
-        if len(small := seen[sign * seen < sign * level]):
-            raise InputError(
-                f"the historical value of {small.index[0]} does not pass its threshold, {level:g}"
-            )
+        small += list(seen.index[sign * seen < sign * level])
         quiet[level] += len(years - {*seen.index, *gauged.index})
     if len(outside := floods.index[~np.isin(floods.index, list(covered))]):
         raise InputError(f"no threshold covers the historical value of {listing(outside)}")
-    return quiet
+    return quiet, small

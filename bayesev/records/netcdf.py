@@ -8,12 +8,12 @@ import numpy as np
 import xarray as xr
 
 from bayesev.arrays import Array
+from bayesev.codes import FILL
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.records import blocks
 
 MAX_VALUES = 1_000_000_000  # block extremes, which are held in memory
-_FILL = 1e19  # 1e20 and NetCDF's 9.97e36 are often left undeclared
 
 
 def open_grid(path: Path) -> xr.Dataset:
@@ -67,7 +67,7 @@ def read_extremes(
     """`options` are those of `block_maxima`."""
 
     def clean(values: Array) -> Array:
-        absent = np.abs(values) >= _FILL
+        absent = np.abs(values) >= FILL
         for code in missing:
             absent |= np.isclose(values, code, 1e-6, 0)
         return np.where(absent & ~np.isinf(values), np.nan, values)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import Array
 from bayesev.errors import InputError
 
 MISSING = {
@@ -29,23 +28,6 @@ MISSING = {
 MISSING |= {"nan", "nat", "nd", "n.d.", "null", "none", "missing", "no data", "nodata"}
 STARTS_AS_NUMBER = re.compile(r"[-+\u2212\u2013(<>~]?\s?[.,]?\d")
 NUMBER = re.compile(r"[-+\u2212\u2013]?[\d.,'\u2019\s]*\d\.?([eE][-+]?\d+)?")
-_NEGATIVE_CODES = [
-    -99,
-    -99.9,
-    -99.99,
-    -999,
-    -999.9,
-    -999.99,
-    -9999,
-    -9999.9,
-    -99999,
-    -999999,
-    -32767,
-    -32768,
-    -8888,
-    -7777,
-]
-_POSITIVE_CODES = [99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767]
 
 
 def _pattern(decimal: str) -> str:
@@ -98,24 +80,3 @@ def parse_numbers(
         np.isclose(values.to_numpy()[:, None], named.to_numpy(float), 1e-6, 0).any(axis=1)
     )
     return pd.Series(values.to_numpy()[codes], cells.index, name=cells.name)
-
-
-def find_code(values: Array) -> float | None:
-    """A value that stands for missing data, such as -999 or 1e20, if there seems to be one."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    if (
-        (vast := np.abs(distinct) >= 1e19).any()
-        and (vast.sum() <= 2 or not vast.all())
-        and np.abs(distinct[~vast]).max(initial=0) < 1e17
-    ):
-        return float(distinct[vast][0])
-    listed = np.isclose(distinct[:, None], _NEGATIVE_CODES + _POSITIVE_CODES, 1e-6, 0).any(axis=1)
-    rest = distinct[~listed]
-    for value, count in zip(distinct[listed], counts[listed]):
-        if not len(rest):
-            return float(value)
-        gap = max(rest[0] - value, value - rest[-1])
-        repeated = count > 1 and gap > 0 and abs(value) > 900
-        if repeated or gap > 2 * np.ptp(rest) or value < 0 <= rest[0]:
-            return float(value)
-    return None

@@ -9,12 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from bayesev.codes import find_code
 from bayesev.digits import counted, listing, plain
 from bayesev.errors import InputError
 from bayesev.records.cells import read_cells
 from bayesev.records.dates import CLOCK, DATE, parse_times
 from bayesev.records.layout import split_header
-from bayesev.records.numbers import MISSING, STARTS_AS_NUMBER, find_code, parse_numbers
+from bayesev.records.numbers import MISSING, STARTS_AS_NUMBER, parse_numbers
 
 _TIME_NAME = re.compile(
     r"(.*[\W_])?(years?|yr|wy|date|time|datetime|timestamp|jahr|année|año|datum|fecha)([\W_].*)?|\w*year",

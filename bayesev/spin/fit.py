@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesev import tree as trees
-from bayesev.errors import ImproperPosteriorError
+from bayesev.errors import ImproperPosteriorError, InputError
 from bayesev.spin import notes
 from bayesev.spin.counts import Groups, from_successes, make_groups, whole_numbers
 from bayesev.spin.family import PARAMETERS
@@ -67,6 +67,10 @@ def fit_curie_weiss(
     0.5
     """
     model = CurieWeissModel(p)
+    if np.shape(k) == (2,) and np.ndim(n) == 0 and whole_numbers(k, "k").sum() == n:
+        raise InputError(
+            "k looks like (minus, plus): give the second alone or, for two groups, n twice"
+        )
     groups = make_groups(model.read_counts(from_successes(k, n)), weights)
     shape = trees.sample_shape(chains, draws)
     return _fit(model, groups, beta, h, prior, bounds, shape, random_seed, log_likelihood)
