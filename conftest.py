@@ -1,5 +1,6 @@
 """Fixtures for the tests, and the names that the docstrings' examples take as given."""
 
+import gc
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -13,6 +14,7 @@ import bayesev as bev
 plt.switch_backend("agg")
 # nutpie takes twice as long to compile, so only the tests that ask for it get it.
 mcmc.NUTPIE_INSTALLED = False
+gc.set_threshold(200_000)  # compiling makes millions of small objects
 DATA = Path(__file__).parent / "examples" / "data"
 
 

@@ -74,7 +74,7 @@ def is_right(fit, case):
 def tools():
     rows, cases, fastest = [], [case for case in HARD if case["mle"]], None
     for name, fit in TOOLS.items():
-        time, found, rate = seconds(lambda fit=fit: fit(PORT_PIRIE), 0.3), fit(PORT_PIRIE), ["", ""]
+        time, found, rate = seconds(lambda fit=fit: fit(PORT_PIRIE), 0.2), fit(PORT_PIRIE), ["", ""]
         time = getattr(fit, "sampling_time", time)
         if found.ndim > 1:
             speed = min(az.ess(draws) for draws in found.T) / time

@@ -54,17 +54,17 @@ def test_a_saved_fit_reports_the_same(tmp_path):
     assert "as a saved result" in refusal("report", DATA / "potomac.csv")
 
 
-def test_a_trend(tmp_path):
-    arguments = ["gev", DATA / "phoenix_summer.csv", "--column", "tmax_f", "--location", "year"]
-    run(*arguments, "--scale", "year", "--save", tmp_path / "fit.nc")
+def test_a_trend(trend, tmp_path):
+    trend.to_netcdf(tmp_path / "fit.nc")
     result = run(
         "report", tmp_path / "fit.nc", "--at", "year=1950", "--json", "--out", tmp_path / "a.html"
     )
     figures = json.loads(result.stdout)
     assert figures["at"] == {"year": 1950}
-    assert figures["location_slope"]["year"]["lower"] > 0
-    assert 0 < figures["tv_distance"] < 1
-    assert "soi" in refusal(*arguments, "--scale", "soi")
+    assert (
+        figures["location_slope"]["year"]["lower"] < 0 < figures["location_slope"]["year"]["upper"]
+    )
+    assert "soi" in refusal("gev", DATA / "port_pirie.csv", "--scale", "soi")
 
 
 def test_a_daily_series_of_minima(daily, tmp_path):

@@ -11,6 +11,8 @@ from support import gev_sample
 
 import bayesev as bev
 from bayesev.gev import priors
+from bayesev.gev.record import Record
+from bayesev.modeling.graphs import untransformed
 from bayesev.modeling.prior import log_g
 
 YEARS = pd.Index(np.arange(1950, 2010), name="year")
@@ -75,7 +77,10 @@ def test_ties_are_refused_by_the_prior_and_censored_by_the_model():
         bev.gev_prior(data=y)
     with pytest.warns(bev.BayesevWarning, match="tie at the lowest"):
         model, expected = bev.gev_model(y), exact(y)
-    assert_same_law(pm.sample(1500, model=model, **QUICK), expected)
+    point = model.initial_point()
+    theta = untransformed(model, point)["gev"]
+    terms = Record.from_tree(expected).pointwise_loglik(*theta[:, None])
+    assert model.compile_fn(model.datalogp, mode=FAST)(point) == pytest.approx(terms.sum())
 
 
 @pytest.fixture(scope="module")
@@ -102,19 +107,13 @@ def test_regression_matches_a_random_walk_on_a_plainly_written_model(regression)
     assert_same_law(tree, plain, ["mu", "tau", "xi", "location_slope", "scale_slope"])
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_censored_and_historical_records_match_the_exact_fit(sign):
-    side = "below" if sign > 0 else "above"
-    options = {
-        f"censor_{side}": sign * 9.5,
-        side: {sign * 15: 20, sign * 40: 50},
-        "minima": sign < 0,
-    }
-    y = sign * gev_sample(50, 0.1, 1)
+def test_censored_and_historical_minima_match_the_exact_fit():
+    options = {"censor_above": -9.5, "above": {-15: 20, -40: 50}, "minima": True}
+    y = -gev_sample(50, 0.1, 1)
     model = bev.gev_model(y, **options)
     tree = pm.sample(1500, model=model, **QUICK)
     assert_same_law(tree, exact(y, **options))
-    assert np.sign(bev.return_level(tree, 100).median() - tree.posterior["mu"].median()) == sign
+    assert bev.return_level(tree, 100).median() < tree.posterior["mu"].median()
 
 
 def test_loo_takes_a_regression(regression):

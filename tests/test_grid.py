@@ -143,7 +143,7 @@ def test_the_command_on_daily_model_output(tmp_path, monkeypatch):
     assert list(result["n"]) == [20, 0, 19]
     maxima = values[180:, 0].reshape(20, 360).max(axis=1)
     assert result["xi_mle"][0].item() == pytest.approx(bev.gev_mle(maxima).xi)
-    np.testing.assert_array_equal(bev.block_maxima(data["tas"])[1:, 0], maxima)
+    np.testing.assert_array_equal(bev.block_maxima(data["tas"][:, :2])[1:, 0], maxima)
 
     def interrupted(self, path, **options):
         path.write_text("half")

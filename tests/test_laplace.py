@@ -193,7 +193,7 @@ def test_a_saddle_is_named(uncompiled):
         bev.compute_laplace(tree_of(x=draws), model)
 
 
-def test_a_small_second_mode_and_a_funnel_are_never_close(uncompiled):
+def test_a_small_second_mode_and_a_funnel_are_never_close():
     with pm.Model() as model:
         pm.NormalMixture("x", [0.97, 0.03], [0, 8], 1)
     check = checked(model, tree_of(x=mixture([0.97, 0.03], [0, 8]).sample(SHAPE, rng=1)))

@@ -43,20 +43,12 @@ def missing_values():
         bev.GEV("y", *location_and_scale(), pm.Normal("xi", 0, 0.3), observed=np.r_[Y, np.nan])
 
 
-def censored():
-    (mu, tau), x = location_and_scale(), np.linspace(-0.1, 0.1, 40)
-    dist = bev.GEV.dist(mu + x, tau, pm.Normal("xi", 0, 0.3))
+def censored_and_rounded():
+    """Each has a xi of its own, so that a wrong bound on either shows."""
+    (mu, tau), xi = location_and_scale(), pm.Normal("xi", 0, 0.3, shape=2)
+    dist = bev.GEV.dist(mu, tau, xi[0])
     pm.Censored("y", dist, lower=9.0, upper=13.0, observed=np.clip(Y, 9, 13))
-
-
-def rounded():
-    (mu, tau), x = location_and_scale(), np.linspace(-0.1, 0.1, 40)
-    bev.GEV("y", mu + x, tau, pm.Normal("xi", 0, 0.3), resolution=2, observed=2 * np.round(Y / 2))
-
-
-def end_point():
-    tau, beta = pm.HalfNormal("tau", 3), pm.Normal("beta", 17, 2)
-    bev.GEV("y", tau=tau, beta=beta, xi=pm.Uniform("xi", -0.8, -0.1), observed=Y)
+    bev.GEV("z", mu, tau, xi[1], resolution=2, observed=2 * np.round(Y / 2))
 
 
 @pytest.mark.parametrize(
@@ -66,9 +58,7 @@ def end_point():
         shared_shape_with_data,
         shape_by_site,
         missing_values,
-        censored,
-        rounded,
-        end_point,
+        censored_and_rounded,
     ],
 )
 def test_the_posterior_is_that_of_the_model_as_written(build):
@@ -103,7 +93,17 @@ def test_an_end_point_on_either_side_gets_each_side_its_share():
     assert_same_law(tree, plain, ["tau", "xi", "beta"])
 
 
-def test_a_hierarchical_shape_does_not_funnel_and_the_model_still_predicts(nutpie):
+def test_an_end_point_on_one_side_needs_one_run():
+    with pm.Model() as model:
+        tau, beta = pm.HalfNormal("tau", 3), pm.Normal("beta", 12, 2)
+        bev.GEV("y", tau=tau, beta=beta, xi=pm.Uniform("xi", -0.8, -0.1), observed=Y)
+    draft = Draft(model, default_start(model, None))
+    assert (support.either_sign(draft), support.confine_all(draft, set())) == ([], [])
+    draft.start["beta_raw_"] = -20.0
+    assert draft.at_start([draft.variables["beta"]])[0] > Y.max()
+
+
+def test_a_hierarchical_shape_does_not_funnel_and_the_model_still_predicts():
     y = np.array([gev_sample(40, 0.1, seed) for seed in range(8)]).T
     with pm.Model(coords={"site": list("abcdefgh")}):
         xi = pm.Normal("xi", pm.Normal("m", 0, 0.3), pm.HalfNormal("s", 0.1), dims="site")

@@ -76,7 +76,8 @@ class ShapePrior:
         ends[1] -= 1e-15
         bend = np.clip(to_eta(2.0), *ends)
         eta = np.union1d(np.linspace(ends[0], bend, 257), np.linspace(bend, ends[1], 129))
-        eta = np.union1d(eta, np.clip(to_eta(-0.5), *ends))  # the reference prior has a cusp there
+        cusp = to_eta(-0.5) + np.array([-1e-7, 0, 1e-7])  # the reference prior's
+        eta = np.union1d(eta, np.clip(cusp, *ends))
 
         def density(eta: Array) -> Array:
             return np.maximum(self.log_g(to_xi(eta)) + eta + np.log(2), LOG_ZERO)

@@ -107,11 +107,8 @@ def block_coverage(
 
     Examples
     --------
-    >>> bev.block_coverage(daily)[["coverage", "used"]].round(2).tail(2)
-          coverage   used
-    year
-    2009      1.00   True
-    2010      0.05  False
+    >>> bev.block_coverage(daily).loc[2010, "reason"]
+    'only 4% covered'
     """
     if not 0 <= min_coverage <= 1:
         raise InputError(f"min_coverage is a share from 0 to 1, not {min_coverage}")

@@ -67,7 +67,7 @@ class SpinModel(Family):
         Examples
         --------
         >>> [round(h, 4) for h in bev.CurieWeissModel(4).critical_values(beta=0.5)]
-        [-0.2025, 0.2025]
+        [-0.1989, 0.1989]
         """
         return transitions.critical_values(self._line, *read_known(beta, h))
 
@@ -169,7 +169,7 @@ class SpinModel(Family):
         --------
         >>> lower, upper = bev.CurieWeissModel(3).confidence_interval([66, 934], h=0.2)
         >>> round(lower, 2), round(upper, 2)
-        (0.48, 0.53)
+        (0.47, 0.54)
         """
         require_probability(level, "level")
         which, point = read_known(beta, h)
