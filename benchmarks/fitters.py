@@ -5,6 +5,8 @@ A fit returns rows of (mu, tau, xi): one for a point estimate, or chains of draw
 
 import numpy as np
 
+SAMPLING_TIMES = {}  # of the last run of each NUTS, without its compilation
+
 
 def bayesev(y):
     import bayesev as bev
@@ -47,7 +49,11 @@ def pyextremes(y):
     return np.stack([mu, tau, -c], axis=-1)
 
 
-def genextreme(y):
+def genextreme_nutpie(y):
+    return genextreme(y, "nutpie")
+
+
+def genextreme(y, sampler="pymc"):
     """It has no default priors, so these are wide ones on the data's own scale."""
     import pymc as pm
     from pymc_extras.distributions import GenExtreme
@@ -61,6 +67,6 @@ def genextreme(y):
         )
         mu, tau = pm.Normal("mu", center, 10 * spread), pm.HalfNormal("tau", 10 * spread)
         GenExtreme("y", mu=mu, sigma=tau, xi=pm.Normal("xi", 0, 1), observed=data)
-        tree = pm.sample(chains=4, cores=1, random_seed=1, quiet=True)
-    genextreme.sampling_time = tree.posterior.attrs["sampling_time"]
+        tree = pm.sample(nuts_sampler=sampler, chains=4, cores=1, random_seed=1, quiet=True)
+    SAMPLING_TIMES[sampler] = tree.posterior.attrs["sampling_time"]
     return np.stack([tree.posterior[name].values.T for name in ("mu", "tau", "xi")], axis=-1)

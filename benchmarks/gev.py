@@ -24,7 +24,8 @@ TOOLS = {
     "SciPy": fitters.scipy,
     "xclim": fitters.xclim,
     "pyextremes (emcee)": fitters.pyextremes,
-    "GenExtreme (nutpie)": fitters.genextreme,
+    "GenExtreme (pymc)": fitters.genextreme,
+    "GenExtreme (nutpie)": fitters.genextreme_nutpie,
 }
 
 
@@ -75,7 +76,7 @@ def tools():
     rows, cases, fastest = [], [case for case in HARD if case["mle"]], None
     for name, fit in TOOLS.items():
         time, found, rate = seconds(lambda fit=fit: fit(PORT_PIRIE), 0.2), fit(PORT_PIRIE), ["", ""]
-        time = getattr(fit, "sampling_time", time)
+        time = fitters.SAMPLING_TIMES.get(name.removeprefix("GenExtreme ").strip("()"), time)
         if found.ndim > 1:
             speed = min(az.ess(draws) for draws in found.T) / time
             fastest = fastest or speed
