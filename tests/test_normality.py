@@ -73,16 +73,16 @@ def test_energy_test_holds_its_level(rho):
         rejected += (
             np.array([result.energy_any_normal.p_value, result.energy_laplace.p_value]) <= 0.1
         )
-    assert np.all(rejected / runs < 0.1 + Z * np.sqrt(0.09 / runs + 0.09 / 199))
+    assert np.all(rejected / runs < 0.1 + Z * np.sqrt(0.09 / runs + 0.09 / 99))
     assert np.all(rejected > 0)
 
 
 def test_energy_test_tells_a_wrong_normal_from_no_normal():
     rng = np.random.default_rng(1)
     shifted, skewed = rng.normal(0.3, 1, (500, 3)), rng.gamma(3, size=(500, 3))
-    assert energy.energy_test(shifted, fitted=False).p_value == 0.005
-    assert energy.energy_test(skewed, fitted=True).p_value == 0.005
-    assert energy.energy_test(shifted, fitted=True).p_value > 0.005
+    assert energy.energy_test(shifted, fitted=False).p_value == 0.01
+    assert energy.energy_test(skewed, fitted=True).p_value == 0.01
+    assert energy.energy_test(shifted, fitted=True).p_value > 0.01
 
 
 @pytest.mark.parametrize(

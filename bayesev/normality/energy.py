@@ -70,7 +70,7 @@ def energy_test(points: Array, fitted: bool) -> EnergyTest:
         return EnergyTest(np.nan, np.nan, n)
     # From this size on, 2,000 replicates cannot tell the null law from that of 1,000 points.
     size = min(n, max(200, 80 * k))
-    above, most = 0, 199 if k <= 20 else 99
+    above, most = 0, 99  # so the least p-value is 0.01
     for replicate in range(1, most + 1):
         above += _null(size, k, fitted, replicate) >= observed
         if above == _ENOUGH:
