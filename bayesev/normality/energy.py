@@ -11,6 +11,7 @@ from bayesev.arrays import Array
 
 MAX_DRAWS = 1000
 _ENOUGH = 10  # null statistics above ours, after which more simulation would change nothing
+_POOL = 2000
 
 
 class EnergyTest(NamedTuple):
@@ -71,8 +72,10 @@ def energy_test(points: Array, fitted: bool) -> EnergyTest:
     # From this size on, 2,000 replicates cannot tell the null law from that of 1,000 points.
     size = min(n, max(200, 80 * k))
     above, most = 0, 99  # so the least p-value is 0.01
+    # One set of replicates for all data would put its own luck into every test's level.
+    first = int(observed * 1e6)
     for replicate in range(1, most + 1):
-        above += _null(size, k, fitted, replicate) >= observed
+        above += _null(size, k, fitted, (first + replicate) % _POOL) >= observed
         if above == _ENOUGH:
             return EnergyTest(observed, above / replicate, n)
     return EnergyTest(observed, (above + 1) / (most + 1), n)
