@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev import tree as trees
 from bayesev.arrays import Array, require_probability
 from bayesev.errors import InputError
 from bayesev.normality import check as checks
 from bayesev.normality.check import NormalityCheck
 from bayesev.normality.comparison import Comparison, Quantity
 from bayesev.normality.gaussian import Gaussian
+from bayesev.results import tree as trees
 
 PERIODS = (10, 100)
 _PROPOSALS = 4000
@@ -100,7 +100,7 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
         _stored_derived(posterior, laplace),
     )
     if trees.family(tree) == "gev" or laplace.attrs.get("gev"):
-        from bayesev.gev.delta import laplace_levels
+        from bayesev.extremes.delta import laplace_levels
 
         derived |= laplace_levels(tree, periods, at)
     if "proposal_log_ratio" in laplace:
@@ -146,7 +146,9 @@ def _stored_derived(posterior: xr.Dataset, laplace: xr.Dataset) -> dict[str, Qua
 
 
 def _gev_target(tree: xr.DataTree) -> Target:
-    from bayesev.gev import fit, mle, nodes, record  # they load numba
+    from bayesev.extremes import fit, mle
+    from bayesev.extremes import observations as record  # they load numba
+    from bayesev.extremes.exact import nodes
 
     data = record.Record.from_tree(tree)
     points, flip = nodes.make_nodes(*data.weighted), np.array([data.sign, 1, 1])

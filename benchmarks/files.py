@@ -12,8 +12,8 @@ PEER = "pd.read_csv(path, parse_dates=[0])"
 SETUP = """
 import pandas as pd
 from pathlib import Path
-from bayesev.records.extremes import Request, read_extremes
-from bayesev.records.table import Format, read_table
+from bayesev.records.record import Request, read_extremes
+from bayesev.records.text.table import Format, read_table
 path = Path({!r})
 """
 

@@ -12,9 +12,9 @@ from scipy import stats
 from timing import DATA, in_new_process, print_table, seconds
 
 import bayesev as bev
-from bayesev.gev import mle
-from bayesev.gev.posterior import exact_posterior
-from bayesev.gev.record import make_record
+from bayesev.extremes import mle
+from bayesev.extremes.exact.posterior import exact_posterior
+from bayesev.extremes.observations import make_record
 
 PORT_PIRIE = pd.read_csv(DATA / "port_pirie.csv")["sea_level_m"].to_numpy()
 HARD = json.loads((DATA.parents[1] / "tests/reference/gev_hard_cases.json").read_text())["cases"]

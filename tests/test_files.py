@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesev.records import cells
 from bayesev.records.counts import read_counts
-from bayesev.records.extremes import Request, read_extremes
 from bayesev.records.history import add_history
-from bayesev.records.table import Format, read_table
+from bayesev.records.record import Request, read_extremes
+from bayesev.records.text import cells
+from bayesev.records.text.table import Format, read_table
 
 MAXIMA = dict(
     zip(range(1990, 1998), [1234.5, 980.25, 2100.0, 1500.75, 870.0, 3300.5, 1111.0, 990.5])

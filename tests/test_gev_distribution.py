@@ -9,7 +9,8 @@ from scipy import integrate, stats
 from support import reference
 
 import bayesev as bev
-from bayesev.gev import law, mle, nodes
+from bayesev.extremes import law, mle
+from bayesev.extremes.exact import nodes
 
 POINTS = reference("gev_points")
 FAST = "FAST_COMPILE"

@@ -5,7 +5,7 @@ from scipy import optimize, stats
 from support import column, gev_sample, reference
 
 import bayesev as bev
-from bayesev import simd
+from bayesev.numerics import simd
 
 HARD = reference("gev_hard_cases")["cases"]
 

@@ -10,8 +10,8 @@ from scipy import stats
 from support import gev_sample
 
 import bayesev as bev
-from bayesev.gev import priors
-from bayesev.gev.record import Record
+from bayesev.extremes import priors
+from bayesev.extremes.observations import Record
 from bayesev.modeling.graphs import untransformed
 from bayesev.modeling.prior import log_g
 

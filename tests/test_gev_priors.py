@@ -6,7 +6,7 @@ from scipy import stats
 from support import reference
 
 import bayesev as bev
-from bayesev.gev import priors
+from bayesev.extremes import priors
 
 CASES = reference("gev_priors")["cases"]
 

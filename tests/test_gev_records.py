@@ -7,8 +7,8 @@ from scipy import optimize, stats
 from support import gev_sample
 
 import bayesev as bev
-from bayesev.gev.positions import plotting_positions
-from bayesev.gev.record import make_record
+from bayesev.extremes.observations import make_record
+from bayesev.extremes.positions import plotting_positions
 
 Y, KNOWN = gev_sample(50, 0.1, 1), {"censor_below": 9.5, "below": {15.0: 20, 40.0: 50}}
 

@@ -81,7 +81,7 @@ def test_with_little_room_the_worst_come_first(idata):
 
 
 def test_a_tree_of_format_1_opens_whole(tmp_path):
-    tree = az.from_netcdf(ROOT / "tests" / "reference" / "format_1.nc")
+    tree = az.from_netcdf(ROOT / "tests" / "reference" / "format_1" / "history.nc")
     assert float(bev.return_level(tree, 100).median()) == pytest.approx(4.701757039909818)
     page = page_of(tree, tmp_path)
     assert all(words in page for words in ("only as under 3.7", "stayed under 4.8", "1923 to 1952"))

@@ -8,9 +8,9 @@ from sampling import QUICK, assert_same_law, divergences
 from support import gev_sample
 
 import bayesev as bev
-from bayesev.modeling import support
 from bayesev.modeling.graphs import Draft
-from bayesev.modeling.start import default_start
+from bayesev.modeling.support import rewrite as support
+from bayesev.modeling.support.start import default_start
 
 Y = gev_sample(40, -0.3, 1)
 SITES = np.array([gev_sample(30, xi, i) for i, xi in enumerate([-0.3, 0.0, 0.3])]).T

@@ -19,7 +19,7 @@ from bayesev.report import PERIODS
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayesev.records.table import Table
+    from bayesev.records.text.table import Table
     from bayesev.report.page import Options
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -129,7 +129,7 @@ def record_settings(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_file(path: Path, given: dict[str, Any]) -> Table:
-    from bayesev.records.table import Format, read_table
+    from bayesev.records.text.table import Format, read_table
 
     return read_table(path, Format(**{field.name: given[field.name] for field in fields(Format)}))
 
@@ -167,8 +167,8 @@ def busy(text: str) -> Iterator[None]:
 def deliver(
     tree: xr.DataTree, settings: Options, out: Path | None, save: Path | None, as_json: bool
 ) -> None:
-    from bayesev import tree as trees
     from bayesev.report import compose
+    from bayesev.results import tree as trees
 
     with busy("Checking and reporting"):
         page = compose(tree, settings)

@@ -14,7 +14,7 @@ from bayesev.errors import BayesevWarning, InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayesev.records.extremes import Extremes
+    from bayesev.records.record import Extremes
 
 
 def _thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[float, int]:
@@ -77,8 +77,8 @@ def gev(file: Path, **given: Any) -> None:
 
 
 def _read(file: Path, given: dict[str, Any]) -> Extremes:
-    from bayesev.records.extremes import Request, read_extremes
     from bayesev.records.history import add_history
+    from bayesev.records.record import Request, read_extremes
 
     keys = ("column", "date", "minima", "start_month", "months", "min_coverage", "drop_codes")
     covariates = list(dict.fromkeys(given["location"] + given["scale"]))
@@ -113,7 +113,7 @@ def _fit(record: Extremes, given: dict[str, Any]) -> xr.DataTree:
         if given[part]
     }
     if not designs and given["resolution"] is None:
-        from bayesev.gev.fit import fit_gev
+        from bayesev.extremes.fit import fit_gev
 
         return fit_gev(y, draws=common.DRAWS, random_seed=seed, **options)
     from bayesev.modeling.laplace import compute_laplace

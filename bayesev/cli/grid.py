@@ -40,7 +40,7 @@ def grid(source: Path, target: Path, **given: Any) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from bayesev.gev.grid import fit_gev_grid
+    from bayesev.extremes.grid import fit_gev_grid
     from bayesev.records import netcdf
 
     blocking = {key: given[key] for key in ("start_month", "minima", "months", "min_coverage")}

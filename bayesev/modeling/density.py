@@ -14,10 +14,10 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev import tree as trees
 from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.modeling.graphs import Draft, evaluate
+from bayesev.results import tree as trees
 
 MAX_DERIVED = 2000  # elements; larger Deterministics are fitted values, not quantities of interest
 

@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
+from bayesev.modeling.distributions.spin import CurieWeissPotts
 from bayesev.modeling.laplace import compute_laplace
-from bayesev.modeling.spin import CurieWeissPotts
 from bayesev.spin.counts import Groups, make_groups
 from bayesev.spin.model import PottsModel
 from bayesev.spin.result import data_groups, model_attributes

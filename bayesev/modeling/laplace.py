@@ -8,17 +8,17 @@ import pymc as pm
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
-from bayesev import tree as trees
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling.density import Density
 from bayesev.modeling.graphs import Draft, evaluate
-from bayesev.modeling.likelihoods import likelihoods
-from bayesev.modeling.start import default_start
+from bayesev.modeling.support.likelihoods import likelihoods
+from bayesev.modeling.support.start import default_start
 from bayesev.normality import mode
 from bayesev.normality.balance import out_of_balance
 from bayesev.normality.check import MIN_EFFECTIVE
 from bayesev.normality.gaussian import Gaussian
+from bayesev.results import tree as trees
 
 MAX_PARAMETERS = 3000
 _ANOTHER = "the draws are from another model"

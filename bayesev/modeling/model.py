@@ -9,18 +9,18 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev import tree as trees
 from bayesev.arrays import Array, as_floats
 from bayesev.errors import BayesevWarning, InputError
-from bayesev.gev import notes
-from bayesev.gev.posterior import exact_posterior
-from bayesev.gev.priors import Bounds, PriorLike, ShapePrior, shape_prior
-from bayesev.gev.record import Record, make_record
-from bayesev.modeling import law
-from bayesev.modeling.design import make_design
-from bayesev.modeling.gev import GEV
+from bayesev.extremes import notes
+from bayesev.extremes.design import make_design
+from bayesev.extremes.exact.posterior import exact_posterior
+from bayesev.extremes.observations import Record, make_record
+from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior
+from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions.gev import GEV
 from bayesev.modeling.prior import add_prior
 from bayesev.modeling.regression import add_regression
+from bayesev.results import tree as trees
 
 
 def gev_model(

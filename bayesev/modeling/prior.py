@@ -11,12 +11,12 @@ from scipy.interpolate import CubicHermiteSpline
 
 from bayesev.arrays import Array
 from bayesev.errors import ImproperPosteriorError, InputError
-from bayesev.gev.fit import PARAMETERS
-from bayesev.gev.posterior import Posterior, exact_posterior
-from bayesev.gev.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
-from bayesev.gev.record import make_record
+from bayesev.extremes.exact.posterior import Posterior, exact_posterior
+from bayesev.extremes.fit import PARAMETERS
+from bayesev.extremes.observations import make_record
+from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
 from bayesev.modeling.graphs import evaluate
-from bayesev.modeling.transforms import GumbelRange
+from bayesev.modeling.support.transforms import GumbelRange
 
 
 def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:

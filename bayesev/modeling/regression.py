@@ -10,11 +10,11 @@ from scipy.optimize import least_squares
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
-from bayesev.gev.posterior import Posterior, exact_posterior
-from bayesev.modeling.design import Design
+from bayesev.extremes.design import Design
+from bayesev.extremes.exact.posterior import Posterior, exact_posterior
 from bayesev.modeling.prior import add_improper, log_g, shape_range
-from bayesev.modeling.squeeze import largest, xi_range
-from bayesev.modeling.transforms import SqueezedShape, Standardized
+from bayesev.modeling.support.squeeze import largest, xi_range
+from bayesev.modeling.support.transforms import SqueezedShape, Standardized
 
 
 def _pilot(pooled: Posterior, location: Design | None) -> tuple[Array, Posterior]:

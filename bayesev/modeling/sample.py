@@ -6,16 +6,16 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from bayesev import tree as trees
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
-from bayesev.modeling import support
 from bayesev.modeling.graphs import Draft, depends
-from bayesev.modeling.likelihoods import partial_parameter
-from bayesev.modeling.sides import mix
-from bayesev.modeling.squeeze import FAR, XI_NOISE
-from bayesev.modeling.start import default_start, valid_start
-from bayesev.modeling.transforms import Confining
+from bayesev.modeling.support import rewrite as support
+from bayesev.modeling.support.likelihoods import partial_parameter
+from bayesev.modeling.support.sides import mix
+from bayesev.modeling.support.squeeze import FAR, XI_NOISE
+from bayesev.modeling.support.start import default_start, valid_start
+from bayesev.modeling.support.transforms import Confining
+from bayesev.results import tree as trees
 
 _NO_START = (
     "found no parameters under which the data are possible: check that the priors allow the data's "

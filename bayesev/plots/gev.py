@@ -9,15 +9,15 @@ import xarray as xr
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.errors import InputError
-from bayesev.gev import covariates, law, risk
-from bayesev.gev.covariates import At
-from bayesev.gev.delta import laplace_levels
-from bayesev.gev.positions import plotting_positions
-from bayesev.gev.record import Record
+from bayesev.extremes import covariates, law, risk
+from bayesev.extremes.covariates import At
+from bayesev.extremes.delta import laplace_levels
+from bayesev.extremes.observations import Record
+from bayesev.extremes.positions import plotting_positions
 from bayesev.plots.style import BAND, DATA, LAPLACE, OTHER, POSTERIOR, legend_below, literal, single
+from bayesev.results import tree as trees
 
 _MOST_POINTS = 400
 _DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}

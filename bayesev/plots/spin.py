@@ -7,7 +7,6 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles
 from bayesev.errors import InputError
 from bayesev.plots.normality import regions
@@ -22,6 +21,7 @@ from bayesev.plots.style import (
     panels,
     single,
 )
+from bayesev.results import tree as trees
 from bayesev.spin.frequencies import frequencies
 from bayesev.spin.model import SpinModel
 from bayesev.spin.result import from_tree

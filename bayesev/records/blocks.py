@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.arrays import Array, as_floats
-from bayesev.codes import find_code, may_hold_code
 from bayesev.digits import listing, plain
 from bayesev.errors import BayesevWarning, InputError
+from bayesev.extremes.codes import find_code, may_hold_code
 
 MIN_COVERAGE = 0.9
 _SLICE = 10_000_000  # values read at once from a grid

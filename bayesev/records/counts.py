@@ -10,7 +10,7 @@ import pandas as pd
 from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
-from bayesev.records.table import Table
+from bayesev.records.text.table import Table
 
 _SIZE_NAMES = {"n", "size", "total", "trials"}
 _WEIGHT_NAMES = {"weight", "weights", "freq", "frequency"}

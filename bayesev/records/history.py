@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayesev.digits import counted, listing
 from bayesev.errors import InputError
-from bayesev.records.extremes import Extremes
-from bayesev.records.table import Table
+from bayesev.records.record import Extremes
+from bayesev.records.text.table import Table
 
 
 def add_history(

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from bayesev.arrays import Array
-from bayesev.codes import FILL
 from bayesev.digits import listing
 from bayesev.errors import InputError
+from bayesev.extremes.codes import FILL
 from bayesev.records import blocks
 
 MAX_VALUES = 1_000_000_000  # block extremes, which are held in memory

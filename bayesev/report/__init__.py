@@ -56,8 +56,8 @@ def report(
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
     """The page that suits the tree's family."""
-    from bayesev import tree as trees
     from bayesev.report import gev, normality, spin
+    from bayesev.results import tree as trees
 
     trees.group(tree, "posterior")
     if trees.family(tree) == "gev":

@@ -8,22 +8,22 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from bayesev import tree as trees
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.digits import chance, estimate, interval, number, percent
 from bayesev.errors import InputError
-from bayesev.gev import covariates, law, risk
-from bayesev.gev.delta import laplace_levels, level_name
-from bayesev.gev.fit import PARAMETERS
-from bayesev.gev.notes import remarks
-from bayesev.gev.posterior import exact_posterior
-from bayesev.gev.priors import NAMED
-from bayesev.gev.record import Record
+from bayesev.extremes import covariates, law, risk
+from bayesev.extremes.delta import laplace_levels, level_name
+from bayesev.extremes.exact.posterior import exact_posterior
+from bayesev.extremes.fit import PARAMETERS
+from bayesev.extremes.notes import remarks
+from bayesev.extremes.observations import Record
+from bayesev.extremes.priors import NAMED
 from bayesev.normality.check import NormalityCheck
 from bayesev.normality.comparison import Quantity
 from bayesev.plots.gev import plot_fit_qq, plot_record, plot_return_levels
 from bayesev.report import normality, regression
 from bayesev.report.page import Item, Options, Page, Picture, finite
+from bayesev.results import tree as trees
 
 DESIGN_LIVES = (10, 25, 50, 100)
 

@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesev import tree as trees
 from bayesev.diagnostics import check_normality, distrust
 from bayesev.digits import counted
 from bayesev.normality.check import CLOSE, ROUGH, NormalityCheck, undefined
 from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
 from bayesev.plots.selection import worst
 from bayesev.report.page import Item, Options, Page, Picture, finite
+from bayesev.results import tree as trees
 
 HEADING = "Is the posterior normal?"
 SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev import tree as trees
 from bayesev.arrays import quantiles, tails
 from bayesev.digits import chance, estimate, plain
-from bayesev.gev import covariates
+from bayesev.extremes import covariates
 from bayesev.plots.gev import plot_levels_over_time
 from bayesev.report.page import Options, Picture
+from bayesev.results import tree as trees
 
 
 def where(options: Options) -> str:

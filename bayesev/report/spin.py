@@ -5,12 +5,12 @@ import pandas as pd
 import xarray as xr
 from scipy.special import chdtrc
 
-from bayesev import tree as trees
 from bayesev.digits import chance, counted, estimate, interval, number
 from bayesev.normality.marginals import highest_density
 from bayesev.plots.spin import colour_names, plot_frequencies, plot_phase_diagram
 from bayesev.report import normality
 from bayesev.report.page import Item, Options, Page, Picture
+from bayesev.results import tree as trees
 from bayesev.spin.frequencies import frequencies
 from bayesev.spin.result import from_tree
 

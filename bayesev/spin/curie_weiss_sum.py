@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from bayesev import simd
 from bayesev.arrays import Array
-from bayesev.simd import allocating_kernel, inner
+from bayesev.numerics import simd
+from bayesev.numerics.simd import allocating_kernel, inner
 from bayesev.spin.terms import LARGEST, NOTHING, STIRLING_FROM, bulge, entropy, power, stirling
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev import tree as trees
 from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.results import tree as trees
 from bayesev.spin import notes
 from bayesev.spin.counts import Groups, from_successes, make_groups, whole_numbers
 from bayesev.spin.family import PARAMETERS

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayesev import tree as trees
 from bayesev.arrays import Array
 from bayesev.errors import NoMLEError
 from bayesev.normality.gaussian import Gaussian
+from bayesev.results import tree as trees
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Likelihood, placed
 from bayesev.spin.priors import Prior

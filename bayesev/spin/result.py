@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev import tree as trees
 from bayesev.arrays import Array
 from bayesev.errors import InputError
+from bayesev.results import tree as trees
 from bayesev.spin.counts import Groups
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel

@@ -2,9 +2,9 @@
 
 import math
 
-from bayesev import simd
 from bayesev.arrays import Array
-from bayesev.simd import inner
+from bayesev.numerics import simd
+from bayesev.numerics.simd import inner
 
 NOTHING = -1e300  # the logarithm of an empty sum; finite, so that differences are never NaN
 LARGEST = 1e100  # parameter

@@ -1,0 +1,75 @@
+"""How much more likely, and more intense, an event is in one climate than in another."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.arrays import quantiles, tails
+from bayesev.errors import InputError
+from bayesev.extremes import law
+from bayesev.extremes.covariates import At, names
+from bayesev.extremes.observations import direction
+from bayesev.extremes.risk import exceedance_probability, over_draws
+
+
+def probability_ratio(idata: xr.DataTree, level: Any, at: At, versus: At) -> xr.DataArray:
+    """Draws of the probability of passing `level` at one set of covariates, over that at another.
+
+    A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
+    climate `at`, and NaN if in both. `attribution_summary` counts them.
+
+    Returns
+    -------
+    xarray.DataArray
+        Its coordinates `probability` and `probability_versus` hold the two probabilities, and
+        `intensity_change` holds `level` minus the level that is as rare in the climate `versus`.
+
+    Examples
+    --------
+    >>> ratio = bev.probability_ratio(trend, 4.4, at={"year": 1987}, versus={"year": 1923})
+    >>> ratio.dims
+    ('chain', 'draw')
+    """
+    if not names(idata):
+        raise InputError("a probability ratio needs a fit with covariates: see gev_model")
+    now, then = (exceedance_probability(idata, level, values) for values in (at, versus))
+    if set(now.dims) & set(then.dims) - {"chain", "draw", "level"}:
+        raise InputError("only one of at= and versus= may hold lists")
+    sign = direction(idata)
+    # An impossible event is the end point itself, so its change is that of the end point.
+    u = over_draws(law.gumbel_variate, sign * now["level"], idata, at).clip(-1e100, 1e100)
+    here, there = (over_draws(law.level, u, idata, values) for values in (at, versus))
+    with np.errstate(all="ignore"):
+        ratio = (now / then).rename("probability_ratio")
+    extras = {
+        "probability": now,
+        "probability_versus": then,
+        "intensity_change": sign * (here - there),
+    }
+    return ratio.assign_coords(extras)
+
+
+def attribution_summary(ratio: xr.DataArray, ci_prob: float = 0.95) -> pd.DataFrame:
+    """Medians and intervals from `probability_ratio`, with the shares of its extreme draws.
+
+    Infinite ratios stay in the quantiles. Only draws for which the event is impossible in both
+    climates have no ratio; `share_undefined` says how many.
+
+    Examples
+    --------
+    >>> ratio = bev.probability_ratio(trend, 4.4, at={"year": 1987}, versus={"year": 1923})
+    >>> list(bev.attribution_summary(ratio).columns)
+    ['lower', 'median', 'upper', 'share_infinite', 'share_undefined']
+    """
+    if ratio.ndim > 2:
+        raise InputError(f"summarise one {ratio.dims[2]} at a time, as with ratio.isel")
+    rows = {}
+    for name in ("probability_ratio", "intensity_change", "probability", "probability_versus"):
+        draws = (ratio if name == "probability_ratio" else ratio[name]).to_numpy()
+        defined = draws[~np.isnan(draws)]
+        ends = quantiles(defined, tails(ci_prob)) if defined.size else [np.nan] * 3
+        rows[name] = [*ends, np.isinf(draws).mean(), np.isnan(draws).mean()]
+    columns = ["lower", "median", "upper", "share_infinite", "share_undefined"]
+    return pd.DataFrame.from_dict(rows, "index", columns=columns)

@@ -1,0 +1,1 @@
+"""The exact posterior as a table: its nodes, rows and draws, and the MLE."""

@@ -1,0 +1,165 @@
+"""Kernels for the likelihood's derivatives and its highest interior local maximum."""
+
+import math
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.extremes.exact.nodes import COMPLEMENT, LEVEL, POINT, X
+from bayesev.extremes.exact.rows import log_exprel, stretch
+from bayesev.numerics import simd
+from bayesev.numerics.simd import inner, kernel
+
+FOUND, RISES_TO_BOUND, RISES_TO_SPIKE, RISES_BOTH_WAYS = range(4)
+
+
+@kernel
+def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> float:
+    """Return the log-likelihood; its gradient goes to out[0], and minus its Hessian to out[1:4].
+
+    mu and tau are differentiated in units of tau, so the results have no units.
+    """
+    value = 0.0
+    for i in range(4):
+        out[i, 0], out[i, 1], out[i, 2] = 0.0, 0.0, 0.0
+    for j in range(nodes.shape[1]):
+        point, z = nodes[POINT, j], (nodes[X, j] - mu) / tau
+        y = xi * z
+        if y <= -1:
+            if point != 0 or xi > 0:
+                return -np.inf
+            continue
+        # log1p(y) / y and its two derivatives, whose closed forms cancel near 0.
+        r, a0, a1, a2 = 1 / (1 + y), 0.0, 0.0, 0.0
+        if abs(y) < 0.05:
+            for k in range(15, 0, -1):
+                a0, a1, a2 = 1 / k - y * a0, -a0 - y * a1, -2 * a1 - y * a2
+        else:
+            a0 = math.log1p(y) / y
+            a1 = (r - a0) / y
+            a2 = -(r * r + 2 * a1) / y
+        u = z * a0
+        tail = nodes[LEVEL, j] * math.exp(-u)
+        slope = tail - point - point * xi
+        value -= point * (math.log(tau) + (1 + xi) * u) + tail
+        first = (-r, -z * r, z * z * a1)
+        second = (
+            (-xi * r * r, r * r, z * r * r),
+            (r * r, z * r * (1 + r), z * z * r * r),
+            (z * r * r, z * z * r * r, z * z * z * a2),
+        )
+        for a in range(3):
+            out[0, a] += slope * first[a]
+            out[1 + a, 2] += point * first[a]
+            out[3, a] += point * first[a]
+            for b in range(3):
+                out[1 + a, b] += tail * first[a] * first[b] - slope * second[a][b]
+        out[0, 1] -= point
+        out[0, 2] -= point * u
+        out[2, 1] -= point
+    return value
+
+
+@inner
+def _profile(
+    nodes: Array, n: float, s: float, d: float, place: Array
+) -> tuple[float, float, float]:
+    """The log-likelihood at s = xi d, maximised over the rest; with that d, and its S.
+
+    Given s the model is Gumbel in the stretched data, and concave in d.
+    """
+    stretch(nodes, s, place)
+    total, rate = 0.0, 0.0
+    for j in range(nodes.shape[1]):
+        total += nodes[POINT, j] * place[j]
+    low, high, gain = 0.0, np.inf, 0.0
+    for _ in range(200):
+        rate, mean, square = 0.0, 0.0, 0.0
+        for j in range(nodes.shape[1]):
+            term = nodes[LEVEL, j] * simd.exp(-d * place[j])
+            rate += term
+            mean += term * place[j]
+            square += term * place[j] * place[j]
+        mean /= rate
+        slope = 1 / d + mean - total / n
+        move = slope / (1 / (d * d) + square / rate - mean * mean)
+        gain = slope * move / 2
+        if abs(move) < 1e-5 * d:
+            break
+        low, high = (d, high) if slope > 0 else (low, d)
+        d = d + move if low < d + move < high else (low + high) / 2
+    return n * (math.log(d / rate) + log_exprel(s) + gain) - (d + s) * total, d, rate
+
+
+@inner
+def _invert(out: Array) -> bool:
+    """Put the inverse of the symmetric out[1:4] into out[4:7]; say if it is positive definite."""
+    for a in range(3):
+        for b in range(3):
+            i, j, k, m = 1 + (a + 1) % 3, 1 + (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
+            out[4 + a, b] = out[i, k] * out[j, m] - out[i, m] * out[j, k]
+    determinant = out[1, 0] * out[4, 0] + out[1, 1] * out[4, 1] + out[1, 2] * out[4, 2]
+    definite = out[1, 0] > 0 and out[6, 2] > 0 and determinant > 0
+    for a in range(3):
+        for b in range(3):
+            out[4 + a, b] /= determinant
+    return definite
+
+
+@kernel
+def maximize(
+    nodes: Array, n: float, place: Array, out: Array
+) -> tuple[int, float, float, float, float]:
+    """Return a status, mu, tau, xi and the log-likelihood, for data on the unit interval.
+
+    out[4:7] receives the covariance, with mu and tau in units of tau.
+    """
+    # Once exp(s) has pulled the closest values far apart, the profile has no more turns.
+    lowest, highest = 1.0, 1.0
+    for j in range(nodes.shape[1]):
+        lowest = nodes[X, j] if 0 < nodes[X, j] < lowest else lowest
+        highest = nodes[COMPLEMENT, j] if 0 < nodes[COMPLEMENT, j] < highest else highest
+    s, end = math.log(highest / n) - 4, 4 - math.log(lowest / n)
+
+    best, best_s, best_d, best_rate = -np.inf, 0.0, 0.0, 0.0
+    s1, s2, value1, value2, d, d1, falls, rises = s, s, np.inf, np.inf, 5.0, 5.0, False, False
+    while s < end:
+        value, d, _ = _profile(nodes, n, s, d, place)
+        if value2 < value1 >= value and s1 > -1.2 * d1:
+            low, top, high, peak, rate = s2, s1, s, value1, 0.0
+            for _ in range(26):  # golden section
+                trial = top + 0.382 * (high - top if high - top > top - low else low - top)
+                height, d1, rate = _profile(nodes, n, trial, d1, place)
+                if height > peak:
+                    low, high = (top, high) if trial > top else (low, top)
+                    top, peak = trial, height
+                else:
+                    low, high = (low, trial) if trial > top else (trial, high)
+            if peak > best and top > -d1:
+                best, best_s, best_d, best_rate = peak, top, d1, rate
+        falls, rises = falls or (value < value1 < np.inf and s > -d), value > value1
+        s2, s1, value2, value1, d1 = s1, s, value1, value, d
+        s += (0.1 if n < 30 else 0.3) * (1 + 0.15 * abs(s))
+    status = RISES_TO_SPIKE if not falls else RISES_BOTH_WAYS if rises else RISES_TO_BOUND
+    if best == -np.inf:
+        return status, np.nan, np.nan, np.nan, np.nan
+
+    xi, log_lambda = best_s / best_d, math.log(n / best_rate)
+    sigma = math.exp(-log_exprel(best_s)) / best_d
+    tau = sigma * math.exp(xi * log_lambda)
+    mu = sigma * log_lambda * math.exp(log_exprel(xi * log_lambda))
+    decrement = np.inf
+    for _ in range(20):  # Newton's method gives the last digits, and proves the maximum
+        value = derivatives(nodes, mu, tau, xi, out)
+        if value == -np.inf or not _invert(out):
+            break
+        if decrement < 1e-12:
+            return FOUND, mu, tau, xi, value
+        decrement = 0.0
+        for a in range(3):
+            out[7, a] = (
+                out[4 + a, 0] * out[0, 0] + out[4 + a, 1] * out[0, 1] + out[4 + a, 2] * out[0, 2]
+            )
+            decrement += out[7, a] * out[0, a]
+        mu, tau, xi = mu + tau * out[7, 0], tau * (1 + out[7, 1]), xi + out[7, 2]
+    return status, np.nan, np.nan, np.nan, np.nan

@@ -1,0 +1,71 @@
+"""A record as the kernels take it: rescaled to the unit interval, and short."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from bayesev.arrays import Array
+from bayesev.extremes import law
+
+# The rows of a node array. 1 - x has its own, to keep its digits next to the largest value.
+X, COMPLEMENT, POINT, LEVEL = range(4)
+
+_PER_BIN = 12
+_CHEBYSHEV = chebyshev.chebpts1(_PER_BIN)
+_FROM_MOMENTS = np.linalg.inv(chebyshev.chebvander(_CHEBYSHEV, _PER_BIN - 1))
+_CONDENSE_FROM = 400
+LANES = 4
+
+
+class Nodes(NamedTuple):
+    """x = (value - origin) / span is 0 at the lowest level and 1 at the largest point."""
+
+    array: Array
+    origin: float
+    span: float
+
+    def loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
+        """At many parameter values; -inf where the data are impossible."""
+        x, _, point, level = self.array[:, self.array[LEVEL] != 0, None]
+        u = law.gumbel_variate(x * self.span, mu - self.origin, tau, xi)
+        with np.errstate(all="ignore"):
+            terms = np.where(point != 0, point * (np.log(tau) + (1 + xi) * u), 0)
+            total = -(terms + level * np.exp(-u)).sum(axis=0)
+        return np.where((tau > 0) & np.isfinite(total), total, -np.inf)
+
+
+def make_nodes(values: Array, as_point: Array, as_level: Array) -> Nodes:
+    """From `Record.weighted`."""
+    origin, top = values[0], values[as_point > 0][-1]
+    span = top - origin
+    array = np.array([(values - origin) / span, (top - values) / span, as_point, as_level])
+    if len(values) > _CONDENSE_FROM:
+        array = _condense(array)
+    # Weightless copies of the origin fill the last vector register.
+    padded = np.zeros((4, -(-array.shape[1] // LANES) * LANES))
+    padded[COMPLEMENT] = 1
+    padded[:, : array.shape[1]] = array
+    return Nodes(padded, float(origin), float(span))
+
+
+def _condense(array: Array) -> Array:
+    """Replace crowded values by a quadrature rule for their empirical measure.
+
+    Every summand of the likelihood is analytic in logit(x) within pi/2 of the real axis, whatever
+    the parameters. Twelve Chebyshev nodes for each unit of logit(x) then give about ten digits.
+    """
+    end = np.count_nonzero(array[COMPLEMENT] > 0)
+    logit = np.log(array[X, 1:end] / array[COMPLEMENT, 1:end])
+    edges = np.arange(np.floor(logit[0]), np.floor(logit[-1]) + 2)
+    cuts = np.searchsorted(np.floor(logit), edges)
+    pieces = [array[:, :1]]
+    for edge, start, stop in zip(edges, cuts, cuts[1:]):
+        piece = array[:, start + 1 : stop + 1]
+        if stop - start > _PER_BIN:
+            basis = chebyshev.chebvander(2 * (logit[start:stop] - edge) - 1, _PER_BIN - 1)
+            odds = np.exp(edge + (_CHEBYSHEV + 1) / 2)
+            weights = piece[POINT:] @ basis @ _FROM_MOMENTS
+            piece = np.array([odds / (1 + odds), 1 / (1 + odds), *weights])
+        pieces.append(piece)
+    return np.concatenate([*pieces, array[:, end:]], axis=1)

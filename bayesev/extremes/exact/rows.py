@@ -1,0 +1,186 @@
+"""The GEV likelihood with the scale integrated out, one value of xi at a time.
+
+The coordinates are xi; t = log d, where d is the data's range on the Gumbel scale; and
+lambda = -log F(lowest level). All of their values keep the data inside the support. Given
+(xi, d), lambda is Gamma(n, rate S). docs/methods.md has the derivation.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayesev.arrays import Array
+from bayesev.extremes.exact.nodes import COMPLEMENT, LEVEL, POINT, X
+from bayesev.numerics import simd
+from bayesev.numerics.simd import inner
+
+STENCIL = 6
+TOLERANCE = 2e-4
+SCORE_LIMIT, SCORE_STEP, SCORES = 5.0, 0.5, 21
+_PROBABILITIES = ndtr(np.linspace(-SCORE_LIMIT, SCORE_LIMIT, SCORES))
+
+# A row of the table: its eta, the log of its integral over t, the relative error of that, the
+# grid that was used, and then (t, log S, log conditional density) at each normal score of t.
+ETA, LOG_MASS, ERROR, CENTER, STEP, QUANTILES = range(6)
+ROW = QUANTILES + 3 * SCORES
+
+_DEPTH = 17.0  # a row ends this far below its peak, just past the outermost score
+_MAX_STEPS = 1024
+_SPLIT = 4
+WORK = (5, _SPLIT * 2 * _MAX_STEPS + 1)
+
+
+@inner
+def log_exprel(s: float) -> float:
+    size = abs(s) + 1e-300
+    ratio = -simd.expm1(-size) / size
+    return (s if s > 0 else 0.0) + simd.log(ratio, ratio - 1)
+
+
+@inner
+def stretch(nodes: Array, s: float, out: Array) -> None:
+    """log1p(x expm1(s)) / s at each node: its place between 0 and 1 on the Gumbel scale."""
+    s = s if abs(s) > 1e-100 else 1e-100
+    # Past 500 the logarithm moves one for one with s, or not at all.
+    held = 500.0 if s > 500 else -500.0 if s < -500 else s
+    grown, excess, inverse = simd.exp(held), simd.expm1(held), 1 / s
+    up, down = (s - held if s > 0 else 0.0), (s - held if s < 0 else 0.0)
+    for j in range(nodes.shape[1]):
+        x, rest = nodes[X, j], nodes[COMPLEMENT, j]
+        beyond = (up if x > 0 else 0.0) + (down if rest <= 0 else 0.0)
+        out[j] = (simd.log(rest + x * grown, x * excess) + beyond) * inverse
+
+
+@inner
+def _log_density(nodes: Array, n: float, xi: float, t: float, place: Array) -> tuple[float, float]:
+    """Of (xi, t), for data of unit range and without g(xi) Gamma(n); and log S."""
+    d = simd.exp(t)
+    s = xi * d
+    stretch(nodes, s, place)
+    total, rate = 0.0, 0.0
+    for j in range(nodes.shape[1]):
+        total += nodes[POINT, j] * place[j]
+        rate += nodes[LEVEL, j] * simd.exp(-d * place[j])
+    log_rate = simd.log(rate, rate - 1)
+    return (n - 2) * (t + log_exprel(s)) - n * log_rate - (d + s) * total + s + t, log_rate
+
+
+@inner
+def _even(values: Array, start: int, x: float) -> float:
+    """The polynomial through values[start:start + 6] at position x, by forward differences."""
+    six = values[start:]
+    a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
+    x -= start
+    total = (f - a + 5 * (b - e) + 10 * (d - c)) * (x - 4) * (1 / 5)
+    total = (total + a + e - 4 * (b + d) + 6 * c) * (x - 3) * (1 / 4)
+    total = (total + d - a + 3 * (b - c)) * (x - 2) * (1 / 3)
+    total = (total + a - 2 * b + c) * (x - 1) * (1 / 2)
+    return a + (total + b - a) * x
+
+
+@inner
+def stencil(cell: int, first: int, last: int) -> int:
+    """Where the nodes around a cell start, given the first and the last node there are."""
+    start = cell - 2 if cell + 3 <= last else last - 5
+    return start if start > first else first
+
+
+@inner
+def cell_mass(left: float, right: float) -> float:
+    """The mean of exp over a cell along which the logarithm is a line."""
+    fall = abs(right - left) + 1e-300
+    return simd.exp(left if left > right else right) * -simd.expm1(-fall) / fall
+
+
+@inner
+def cell_quantile(rise: float, share: float) -> float:
+    """The position, from 0 to 1, that has `share` of such a cell's mass to its left."""
+    fall = abs(rise) + 1e-300
+    excess = (1 - share if rise > 0 else share) * simd.expm1(-fall)
+    position = -simd.log(1 + excess, excess) / fall
+    position = position if position < 1 else 1.0
+    return 1 - position if rise > 0 else position
+
+
+@inner
+def _find_peak(nodes: Array, n: float, xi: float, row: Array, place: Array) -> None:
+    """Move the row's grid to the peak in t, with steps of about 0.7 standard deviations."""
+    t, step, low, high = row[CENTER], row[STEP], -np.inf, np.inf
+    left, middle, right = 0.0, 0.0, 0.0
+    for attempt in range(300):
+        x = t + (attempt % 3 - 1) * step
+        left, middle, right = middle, right, _log_density(nodes, n, xi, x, place)[0]
+        if attempt % 3 < 2:
+            continue
+        bend = 2 * middle - left - right
+        bend = bend if bend > 4 * step * step else 4 * step * step
+        move = step * (right - left) / (2 * bend)
+        low = t if right > middle else low if left > middle else t - step
+        high = t if left > middle else high if right > middle else t + step
+        t += 1.0 if move > 1 else -1.0 if move < -1 else move
+        settled = abs(move) < 2 * step and 0.1 < bend < 2.5
+        step *= 0.7 / math.sqrt(bend) if bend < 50 else 0.1
+        if settled:
+            break
+        # Beside a cliff, as an outlier makes, parabolas overshoot back and forth.
+        if high - low < np.inf and not 0.1 < (t - low) / (high - low) < 0.9:
+            t = (low + high) / 2
+    row[CENTER], row[STEP] = t, step
+
+
+@inner
+def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> None:
+    """Integrate over t at the row's eta, starting from the guess in its CENTER and STEP."""
+    xi = 2 * math.expm1(row[ETA])
+    _find_peak(nodes, n, xi, row, place)
+    logs, log_rates = work[0], work[1]
+    step, first, last, peak, mass = 2 * row[STEP], 0, 0, 0.0, 0.0
+    for _ in range(7):
+        step /= 2
+        peak = -np.inf
+        for side in range(-1, 2, 2):
+            first, last = last, _MAX_STEPS - (side > 0)
+            for count in range(_MAX_STEPS - 1):
+                last += side
+                t = row[CENTER] + (last - _MAX_STEPS) * step
+                logs[last], log_rates[last] = _log_density(nodes, n, xi, t, place)
+                peak = logs[last] if logs[last] > peak else peak
+                if count >= 2 and logs[last] < peak - _DEPTH:
+                    break
+        # Two neighbouring stencils differ by about twice the error of the better one.
+        mass, halfway, error = 0.0, 0.0, 0.0
+        for i in range(first, last):
+            start = stencil(i, first, last)
+            one = _even(logs, start, i + 0.5) - peak
+            other = _even(logs, start - 1 if start > first else start + 1, i + 0.5) - peak
+            error += abs(simd.exp(one) - simd.exp(other)) / 2
+            mass += simd.exp(logs[i] - peak)
+            halfway += simd.exp(one)
+        error += abs(halfway - mass)
+        row[ERROR] = error / mass + math.exp(logs[first] - peak) + math.exp(logs[last] - peak)
+        if row[ERROR] < TOLERANCE:
+            break
+    row[LOG_MASS] = peak + math.log(mass * step)
+
+    fine, masses, cells = work[2], work[3], _SPLIT * (last - first)
+    for k in range(cells + 1):
+        fine[k] = _even(logs, stencil(first + k // _SPLIT, first, last), first + k / _SPLIT) - peak
+    mass = 0.0
+    for k in range(cells):
+        masses[k] = cell_mass(fine[k], fine[k + 1])
+        mass += masses[k]
+    k, passed = 0, 0.0
+    for j in range(SCORES):
+        target = _PROBABILITIES[j] * mass
+        while passed + masses[k] < target and k < cells - 1:
+            passed += masses[k]
+            k += 1
+        x = (
+            first
+            + (k + cell_quantile(fine[k + 1] - fine[k], (target - passed) / masses[k])) / _SPLIT
+        )
+        start = stencil(first + k // _SPLIT, first, last)
+        row[QUANTILES + 3 * j] = row[CENTER] + (x - _MAX_STEPS) * step
+        row[QUANTILES + 3 * j + 1] = _even(log_rates, start, x)
+        row[QUANTILES + 3 * j + 2] = _even(logs, start, x) - row[LOG_MASS]

@@ -1,0 +1,195 @@
+"""`fit_gev_grid`: the exact posterior in every cell of a labelled array."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesev.arrays import Array, as_floats
+from bayesev.digits import listing
+from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.extremes import law
+from bayesev.extremes.exact.cells import STATUSES, Task
+from bayesev.extremes.fit import PARAMETERS
+from bayesev.extremes.observations import mild_side, require_extremes
+from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
+from bayesev.extremes.risk import read_periods
+from bayesev.results import tree as trees
+
+MAX_BLOCKS = 100_000
+_BATCH = 32  # cells whose draws fit in the processor's cache
+_LONG_NAMES = {
+    "mu": "GEV location",
+    "tau": "GEV scale",
+    "xi": "GEV shape, positive for a heavy tail",
+}
+
+
+def fit_gev_grid(
+    array: xr.DataArray,
+    dim: str = "year",
+    periods: Sequence[float] = (100,),
+    *,
+    quantiles: Sequence[float] = (0.025, 0.5, 0.975),
+    prior: PriorLike = "reference",
+    xi_bounds: Bounds | None = None,
+    minima: bool = False,
+    censor_below: float | None = None,
+    censor_above: float | None = None,
+    threads: int | None = None,
+    progress: Callable[[int], Any] | None = None,
+) -> xr.Dataset:
+    """Summarise the exact GEV posterior of each cell's block extremes. xi > 0 is a heavy tail.
+
+    A dask array gives a lazy result. A cell's numbers depend on its own values alone, whatever the
+    chunks or threads.
+
+    Parameters
+    ----------
+    array : xarray.DataArray
+        Block extremes along `dim`; NaNs are missing blocks.
+    periods : list of float
+    quantiles : list of float
+        From 0.001 to 0.999. Any beyond 0.02 or 0.98 makes the fit about eight times slower.
+    prior, xi_bounds, minima, censor_below, censor_above
+        As in `fit_gev`.
+    threads : int, optional
+        By default one for each core; with dask, one for each chunk.
+    progress : callable, optional
+        Called with the number of cells just finished, unless the array is dask's.
+
+    Returns
+    -------
+    xarray.Dataset
+        `mu`, `tau` and `xi` by quantile, `return_level` by period and quantile, `mu_mle`,
+        `tau_mle`, `xi_mle`, `tv_distance`, the count `n`, and `status`. Status 0 is a good fit;
+        1 to 5 have no results; 6 to 9 have results and a caveat. CF attributes name them.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> array = xr.DataArray([port_pirie, 0 * port_pirie], dims=["site", "year"])
+    >>> result = bev.fit_gev_grid(array, "year", [100])
+    >>> result.return_level.sel(period=100, quantile=0.5).values.round(1), result.status.values
+    (array([4.7, nan]), array([0, 2], dtype=int8))
+    """
+    _check(array, dim)
+    require_extremes(array, array.indexes.get(dim), minima)
+    axis, levels = (
+        np.atleast_1d(read_periods(periods)),
+        np.atleast_1d(as_floats(quantiles, "quantiles")),
+    )
+    if levels.ndim > 1 or not levels.size or not np.all((levels >= 0.001) & (levels <= 0.999)):
+        raise InputError(
+            f"quantiles must be a list of numbers from 0.001 to 0.999, not {quantiles}"
+        )
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    chosen = shape_prior(prior, xi_bounds)
+    if chosen.tail_index > 0.99:
+        raise ImproperPosteriorError("g grows with xi, too fast for short cells: give xi_bounds")
+    censor = mild_side(minima, (censor_below, None), (censor_above, None))[0]
+    task = Task(chosen, censor, -1 if minima else 1, law.period_variate(axis), levels)
+    chosen.table  # noqa: B018  (made once here, not in every worker)
+
+    lazy = array.chunks is not None
+    if lazy and len(array.chunksizes[dim]) > 1:
+        array = array.chunk(dict.fromkeys(array.dims, "auto") | {dim: -1})
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    packed = xr.apply_ufunc(
+        partial(_fit_chunk, task, threads or (1 if lazy else cores), None if lazy else progress),
+        array,
+        input_core_dims=[[dim]],
+        output_core_dims=[["packed_"]],
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {"packed_": task.width}},
+        keep_attrs="override",
+    )
+    result = _unpack(packed.transpose("packed_", ...), axis, levels, array.attrs.get("units"))
+    censoring = {} if censor == -np.inf else {"censored_at": task.sign * censor}
+    settings = {"prior": chosen.name, "xi_lower": chosen.lower, "xi_upper": chosen.upper}
+    return result.assign_attrs(
+        bayesev_format=trees.FORMAT_VERSION, minima=int(minima), **settings, **censoring
+    )
+
+
+def _check(array: xr.DataArray, dim: str) -> None:
+    if not isinstance(array, xr.DataArray):
+        choices = (
+            f": choose one of {listing(array.data_vars, 30)}"
+            if isinstance(array, xr.Dataset)
+            else ""
+        )
+        raise InputError(f"expected a DataArray, not a {type(array).__name__}{choices}")
+    if dim not in array.dims:
+        raise InputError(f"there is no dimension {dim!r}: there are {listing(array.dims)}")
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"the array must hold real numbers, not {array.dtype}")
+    if array.sizes[dim] > MAX_BLOCKS:
+        raise InputError(f"{dim} has {array.sizes[dim]:,} blocks, and the limit is {MAX_BLOCKS:,}")
+    if taken := {"period", "quantile", "n", "status", *PARAMETERS} & (
+        set(array.coords) | set(array.dims)
+    ) - {dim}:
+        raise InputError(f"the result needs the name {listing(taken)}: rename that coordinate")
+
+
+def _fit_chunk(
+    task: Task, threads: int | None, progress: Callable[[int], Any] | None, values: Array
+) -> Array:
+    rows = values.reshape(int(np.prod(values.shape[:-1])), values.shape[-1])
+    out = np.empty((len(rows), task.width))
+
+    def fit(start: int) -> int:
+        out[start : start + _BATCH] = task(rows[start : start + _BATCH])
+        return min(_BATCH, len(rows) - start)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for done in pool.map(fit, range(0, len(rows), _BATCH)):
+            if progress:
+                progress(done)
+    return out.reshape(*values.shape[:-1], task.width)
+
+
+def _unpack(
+    packed: xr.DataArray, periods: Array, quantiles: Array, units: str | None
+) -> xr.Dataset:
+    dims, data, size = packed.dims[1:], packed.data, len(quantiles)
+    measured = {"units": units} if units else {}
+    variables: dict[str, Any] = {}
+    for i, name in enumerate(PARAMETERS):
+        own = {"units": "1"} if name == "xi" else measured
+        variables[name] = (
+            ("quantile", *dims),
+            data[i * size : (i + 1) * size],
+            {"long_name": _LONG_NAMES[name], **own},
+        )
+        variables[f"{name}_mle"] = (
+            dims,
+            data[i - 6],
+            {"long_name": f"maximum-likelihood {name}", **own},
+        )
+    levels = data[3 * size : -6].reshape(len(periods), size, *data.shape[1:])
+    flags = {
+        "flag_values": np.arange(len(STATUSES), dtype="int8"),
+        "flag_meanings": " ".join(STATUSES),
+    }
+    variables |= {
+        "return_level": (
+            ("period", "quantile", *dims),
+            levels,
+            {"long_name": "return level", **measured},
+        ),
+        "tv_distance": (
+            dims,
+            data[-3],
+            {"long_name": "distance from the Laplace approximation", "units": "1"},
+        ),
+        "n": (dims, data[-2].astype("int32"), {"long_name": "number of blocks used"}),
+        "status": (dims, data[-1].astype("int8"), {"long_name": "status of the fit", **flags}),
+    }
+    return xr.Dataset(variables, {**packed.coords, "period": periods, "quantile": quantiles})

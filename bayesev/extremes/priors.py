@@ -1,0 +1,252 @@
+"""Priors g(xi) / tau, flat in mu."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln, xlogy
+
+from bayesev.arrays import Array
+from bayesev.errors import InputError
+from bayesev.extremes import fisher
+
+type Bounds = tuple[float | None, float | None]
+type PriorLike = str | ShapePrior | Callable[[float], float]
+
+# Under a flat g, four values leave a tail like xi^-2: beyond this lies 1e-5 of the mass.
+XI_MAX = 1e6
+LOG_ZERO = -1e12
+
+
+def to_eta(xi: Any) -> Any:
+    """The coordinate of all tables: linear around 0 and logarithmic in the heavy tail."""
+    return np.log1p(xi / 2)
+
+
+def to_xi(eta: Any) -> Any:
+    return 2 * np.expm1(eta)
+
+
+@dataclass(frozen=True)
+class ShapePrior:
+    """The prior g(xi) / tau on lower < xi < upper, flat in mu. xi > 0 is a heavy tail.
+
+    Get one from `shape_prior` or `beta_prior`. Calling it gives g, which is not renormalised.
+
+    Examples
+    --------
+    >>> round(float(bev.shape_prior("reference")(0.0)), 6)
+    1.448437
+    """
+
+    name: str
+    formula: Callable[[Array], Array]
+    lower: float = -1.0
+    upper: float = np.inf
+
+    def __call__(self, xi: Any) -> Array:
+        return np.exp(self.log_g(xi))
+
+    def log_g(self, xi: Any) -> Array:
+        """log g, and -inf outside the range."""
+        xi = np.asarray(xi, dtype=float)
+        inside = (xi > self.lower) & (xi < self.upper)
+        values = np.full(xi.shape, -np.inf)
+        values[inside] = self.formula(xi[inside])
+        return values
+
+    @cached_property
+    def tail_index(self) -> float:
+        """The power of xi that g follows at infinity: -inf if it falls faster than any."""
+        if self.upper < np.inf:
+            return -np.inf
+        logs = self.log_g([XI_MAX / 1000, XI_MAX / 100, XI_MAX / 10, XI_MAX])
+        if logs[-1] == -np.inf:
+            return -np.inf
+        with np.errstate(invalid="ignore"):
+            early, _, late = np.diff(logs) / np.log(10)
+            return float(late) if abs(late - early) < 1 else -np.inf if late < early else np.inf
+
+    @cached_property
+    def table(self) -> Array:
+        """Rows eta and log(g dxi/deta), on knots so close that lines between them will do."""
+        ends = to_eta(np.array([self.lower + 1e-15, min(self.upper * (1 - 1e-15), XI_MAX)]))
+        ends[1] -= 1e-15
+        bend = np.clip(to_eta(2.0), *ends)
+        eta = np.union1d(np.linspace(ends[0], bend, 257), np.linspace(bend, ends[1], 129))
+        cusp = to_eta(-0.5) + np.array([-1e-7, 0, 1e-7])  # the reference prior's
+        eta = np.union1d(eta, np.clip(cusp, *ends))
+
+        def density(eta: Array) -> Array:
+            return np.maximum(self.log_g(to_xi(eta)) + eta + np.log(2), LOG_ZERO)
+
+        values = density(eta)
+        # Far below its top a prior matters only against huge samples, so less will do there.
+        top, open_ = np.quantile(values[values > LOG_ZERO - 1], 0.9), np.arange(len(eta) - 1)
+        top = max(top, values[1:-1].max() - 5)
+        while len(open_):
+            middle = (eta[open_] + eta[open_ + 1]) / 2
+            exact = density(middle)
+            miss = np.abs(exact - (values[open_] + values[open_ + 1]) / 2)
+            split = miss > 5e-5 * (1 + np.abs(top - np.where(exact > LOG_ZERO, exact, top)))
+            split &= eta[open_ + 1] - eta[open_] > 4e-15 * (1 + np.abs(middle))
+            after = open_[split] + 1
+            eta, values = (
+                np.insert(eta, after, middle[split]),
+                np.insert(values, after, exact[split]),
+            )
+            new = after + np.arange(len(after))
+            open_ = np.union1d(new - 1, new)
+            if len(eta) > 50_000:
+                raise InputError("g is too rough to tabulate: give a smoother prior")
+        positive = np.flatnonzero(values > LOG_ZERO)
+        if len(positive) < 2:
+            raise InputError("g is zero wherever it was tried: give its range as xi_bounds")
+        return np.array([eta, values])[:, positive[0] : positive[-1] + 1].copy()
+
+
+def beta_prior(a: float = 9.0, b: float = 5.0) -> ShapePrior:
+    """The prior whose g is the Beta(a, b) density at xi + 1/2. xi > 0 is a heavy tail.
+
+    Examples
+    --------
+    >>> bev.beta_prior(6, 9).name
+    'beta(6, 9)'
+    """
+    # Below 1/4, a share of the mass lies closer to the bound than floating point can say.
+    if not (0.25 <= a < np.inf and 0.25 <= b < np.inf):
+        raise InputError(f"a Beta prior needs finite a and b of at least 0.25, not {a} and {b}")
+
+    def formula(xi: Array) -> Array:
+        return xlogy(a - 1, 0.5 + xi) + xlogy(b - 1, 0.5 - xi) - betaln(a, b)
+
+    return ShapePrior(f"beta({a:g}, {b:g})", formula, -0.5, 0.5)
+
+
+NAMED = {
+    prior.name: prior
+    for prior in (
+        ShapePrior("reference", fisher.log_xi_first),
+        ShapePrior("reference-mu-xi-tau", fisher.log_mu_xi_tau, -0.5),
+        ShapePrior("reference-tau-xi-mu", fisher.log_tau_xi_mu, -0.5),
+        ShapePrior("flat", np.zeros_like),
+        ShapePrior("mdi", lambda xi: -np.euler_gamma * (1 + xi) - 1),
+        replace(beta_prior(), name="beta"),
+    )
+}
+_NEED_A_BOUND = {
+    "jeffreys": ShapePrior("jeffreys", fisher.log_jeffreys, -0.5),
+    "reference-xi-last": ShapePrior("reference-xi-last", fisher.log_xi_last, -0.5),
+}
+
+
+def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None) -> ShapePrior:
+    """Make a prior g(xi) / tau. xi > 0 is a heavy tail.
+
+    Parameters
+    ----------
+    prior : str, ShapePrior or callable
+        "reference", "reference-mu-xi-tau", "reference-tau-xi-mu", "flat", "mdi" or "beta";
+        "jeffreys" or "reference-xi-last" with an upper bound; or your own g, a function of one
+        number (not its logarithm).
+    xi_bounds : (lower, upper), optional
+        Narrows the prior's range, which is at most xi > -1. None keeps that side.
+
+    Raises
+    ------
+    InputError
+        If g fails Condition 1 of Zhang and Shaby: it is unbounded on a finite range, or grows
+        faster than any power of xi.
+
+    Examples
+    --------
+    >>> round(bev.shape_prior(lambda xi: 1 / (1 + xi**2)).tail_index)
+    -2
+    """
+    lower, upper = _read_bounds(xi_bounds)
+    if isinstance(prior, ShapePrior):
+        return _narrowed(prior, lower, upper)
+    if callable(prior):
+        own = _narrowed(ShapePrior("own", _logarithm(prior)), lower, upper)
+        _check_condition_1(own)
+        return own
+    name = str(prior).lower()
+    if name in _NEED_A_BOUND and not upper < 80:
+        raise InputError(
+            f"the {name} prior grows faster than any power of xi, so its posterior is improper "
+            "for every sample: use the reference prior, or bound xi above (under 80) with xi_bounds"
+        )
+    if name not in NAMED | _NEED_A_BOUND:
+        raise InputError(f"unknown prior {prior!r}: choose {', '.join(NAMED)}, or give a function")
+    return _narrowed((NAMED | _NEED_A_BOUND)[name], lower, upper)
+
+
+def _read_bounds(xi_bounds: Any) -> tuple[float, float]:
+    try:
+        lower, upper = (None, None) if xi_bounds is None else xi_bounds
+        lower = -1.0 if lower is None else float(lower)
+        upper = np.inf if upper is None else float(upper)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"xi_bounds must be (lower, upper), not {xi_bounds!r}") from error
+    if lower < -1:
+        raise InputError("xi_bounds cannot start under -1, where the likelihood is unbounded")
+    if not lower < upper:
+        raise InputError(f"xi_bounds must have lower < upper, not {xi_bounds!r}")
+    return lower, upper
+
+
+@lru_cache(maxsize=32)
+def _narrowed(prior: ShapePrior, lower: float, upper: float) -> ShapePrior:
+    lower, upper = max(lower, prior.lower), min(upper, prior.upper)
+    if not lower + 1e-9 < min(upper, XI_MAX):
+        raise InputError(
+            f"xi_bounds leaves nothing of the {prior.name} prior's range, "
+            f"{prior.lower:g} to {prior.upper:g}"
+        )
+    same = (lower, upper) == (prior.lower, prior.upper)
+    return prior if same else replace(prior, lower=lower, upper=upper)
+
+
+def _logarithm(g: Callable[[float], float]) -> Callable[[Array], Array]:
+    def value(xi: float) -> float:
+        try:
+            return g(xi)
+        except (OverflowError, ZeroDivisionError):
+            return np.inf
+
+    def formula(xi: Array) -> Array:
+        with np.errstate(all="ignore"):
+            values = np.vectorize(value, otypes=[float])(xi)
+            if not np.all(values >= 0):
+                bad = np.argmin(values >= 0)
+                raise InputError(
+                    f"g({xi[bad]:.4g}) is {values[bad]:.4g}, but g must be a density (not its "
+                    "logarithm) over its whole range: mend it, or narrow xi_bounds"
+                )
+            # Subnormal numbers are too coarse to take the logarithm of.
+            return np.log(np.where(values < 1e-300, 0, values))
+
+    return formula
+
+
+def _check_condition_1(prior: ShapePrior) -> None:
+    if prior.tail_index == np.inf:
+        raise InputError(
+            "g grows faster than any power of xi, which breaks Condition 1 and makes the posterior "
+            "improper: bound xi above with xi_bounds"
+        )
+    with np.errstate(invalid="ignore"):
+        eta, values = prior.table
+    # The knots crowd in on a pole, so g there towers over its values a little way off.
+    xi = to_xi(eta)
+    beside = np.maximum(
+        *(np.interp(eta + step, eta, values, LOG_ZERO, LOG_ZERO) for step in (-1e-9, 1e-9))
+    )
+    poles = ~np.isfinite(values) | ((values > beside + 1) & (values > np.median(values)))
+    if poles.any():
+        raise InputError(
+            f"g is unbounded near xi = {round(xi[poles][0], 6) + 0:g}, which breaks Condition 1: "
+            "mend it, or narrow xi_bounds"
+        )

@@ -1,0 +1,1 @@
+"""The GEV and the spin laws as PyMC distributions."""

@@ -1,0 +1,188 @@
+"""The GEV as a PyMC distribution."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value, check_parameters
+from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
+from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.pytensorf import normalize_rng_param
+from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.random.utils import normalize_size_param
+
+from bayesev.errors import InputError
+from bayesev.modeling.distributions import law
+
+_VALID = "tau > 0, and mu finite (xi != 0 if beta is given)"
+_MEDIAN = -np.log(np.log(2))  # on the Gumbel scale; the mean is infinite from xi = 1
+
+
+def as_float(value: Any) -> Tensor:
+    """PyTensor stores small numbers in small types, whose logarithms would be float32."""
+    return pt.as_tensor_variable(value).astype("float64")
+
+
+def filled(value: Tensor, size: Tensor) -> Tensor:
+    return value if rv_size_is_none(size) else pt.full(size, value)
+
+
+class _FromGumbel(SymbolicRandomVariable):
+    """A draw that is a function, `from_gumbel`, of a standard Gumbel variable."""
+
+    @classmethod
+    def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Tensor:
+        parameters = tuple(map(as_float, parameters))
+        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        # An input that is used twice, or inside another, must be its own variable in here.
+        inner = [parameter.type() for parameter in parameters]
+        # A missing size stays missing, so that logp can broadcast a value against the parameters.
+        shape = pt.broadcast_shape(*inner) if rv_size_is_none(size) else size
+        next_rng, u = pt.random.gumbel(0.0, 1.0, size=shape, rng=rng, return_next_rng=True)
+        op = cls(inputs=[rng, size, *inner], outputs=[next_rng, cls.from_gumbel(u, *inner)])
+        return op(rng, size, *parameters)
+
+
+class GEVRV(_FromGumbel):
+    name = "gev"
+    extended_signature = "[rng],[size],(),(),()->[rng],()"
+    _print_name = ("GEV", "\\operatorname{GEV}")
+
+    @staticmethod
+    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
+        return law.level(u, *parameters)
+
+
+class RoundedGEVRV(_FromGumbel):
+    name = "rounded_gev"
+    extended_signature = "[rng],[size],(),(),(),()->[rng],()"
+    _print_name = ("RoundedGEV", "\\operatorname{RoundedGEV}")
+
+    @staticmethod
+    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
+        step = parameters[3]
+        return step * pt.round(law.level(u, *parameters[:3]) / step)
+
+
+def _checked(value: Tensor, mu: Tensor, tau: Tensor) -> Tensor:
+    return check_parameters(value, tau > 0, pt.abs(mu) < np.inf, msg=_VALID)
+
+
+def bare(variable: Tensor) -> Tensor:
+    """Without the axes that broadcasting added."""
+    while variable.owner and isinstance(variable.owner.op, DimShuffle):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def _require_what_gev_prior_awaits(rv: Tensor) -> None:
+    """Its coordinates rule out what the plain GEV of its data would: for any other, too much."""
+    mu, tau, xi = map(bare, rv.owner.inputs[2:5])
+    if (awaited := getattr(xi.tag, "awaits", None)) is None:
+        return
+    y = pt.as_tensor(rv.tag.observations).eval(mode="FAST_COMPILE")
+    same = isinstance(rv.owner.op, GEVRV) and mu is awaited[0] and tau is awaited[1]
+    if not (same and y.min() <= awaited[2] and y.max() >= awaited[3]):
+        raise InputError(
+            "gev_prior's mu, tau and xi must first be used as they are, to observe its own data: "
+            "for covariates or rounding use gev_model, or other priors with bev.sample"
+        )
+    xi.tag.awaits = None
+
+
+class GEV(Continuous):
+    r"""The generalized extreme value distribution.
+
+    .. math::
+
+        F(y) = \exp\left\{-\left[1 + \xi \frac{y - \mu}{\tau}\right]^{-1/\xi}\right\}
+
+    xi > 0 is a heavy upper tail, xi < 0 a bounded one, and xi = 0 the Gumbel law. SciPy's `c` is
+    -xi. Sample models that observe it with `bayesev.sample`.
+
+    Parameters
+    ----------
+    mu : tensor_like
+        Location.
+    tau : tensor_like
+        Scale (not a precision), positive.
+    xi : tensor_like
+        Shape, any real number.
+    beta : tensor_like
+        The end point mu - tau / xi, in place of `mu`. Then xi cannot be 0.
+    resolution : tensor_like, optional
+        The values were rounded to this step. logp is then the log probability of the interval of
+        that width around the value.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> pm.logcdf(bev.GEV.dist(mu=0, tau=1, xi=-0.5), [0.0, 3.0]).eval()
+    array([-1.,  0.])
+    """
+
+    rv_type = GEVRV
+    rv_op = GEVRV.rv_op
+
+    def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Tensor:
+        rv = super().__new__(cls, name, *args, **kwargs)
+        if hasattr(rv.tag, "observations"):
+            _require_what_gev_prior_awaits(rv)
+        return rv
+
+    @classmethod
+    def dist(
+        cls,
+        mu: Any = None,
+        tau: Any = None,
+        xi: Any = None,
+        *,
+        beta: Any = None,
+        resolution: Any = None,
+        **kwargs: Any,
+    ) -> Tensor:
+        if tau is None or xi is None or (mu is None) == (beta is None):
+            raise InputError("GEV takes tau, xi, and either the location mu or the end point beta")
+        tau, xi = as_float(tau), as_float(xi)
+        mu = as_float(mu) if beta is None else as_float(beta) + tau / xi
+        if resolution is not None:
+            return RoundedGEV.dist([mu, tau, xi, as_float(resolution)], **kwargs)
+        return super().dist([mu, tau, xi], **kwargs)
+
+    @staticmethod
+    def support_point(rv: Tensor, size: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+        return filled(law.level(_MEDIAN, mu, tau, xi), size)
+
+    @staticmethod
+    def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+        return _checked(law.logp(as_float(value), mu, tau, xi), mu, tau)
+
+    @staticmethod
+    def logcdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+        return _checked(law.logcdf(as_float(value), mu, tau, xi), mu, tau)
+
+    @staticmethod
+    def logccdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+        return _checked(law.logccdf(as_float(value), mu, tau, xi), mu, tau)
+
+    @staticmethod
+    def icdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+        quantile = check_icdf_value(law.icdf(as_float(value), mu, tau, xi), value)
+        return check_icdf_parameters(quantile, tau > 0, pt.abs(mu) < np.inf, msg=_VALID)
+
+
+class RoundedGEV(Continuous):
+    """A GEV value rounded to a step: `GEV` with a `resolution`."""
+
+    rv_type = RoundedGEVRV
+    rv_op = RoundedGEVRV.rv_op
+
+    @staticmethod
+    def support_point(rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
+        return filled(RoundedGEVRV.from_gumbel(_MEDIAN, *parameters), size)
+
+    @staticmethod
+    def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
+        mass = law.log_between(value - step / 2, value + step / 2, mu, tau, xi)
+        return check_parameters(_checked(mass, mu, tau), step > 0, msg="resolution > 0")

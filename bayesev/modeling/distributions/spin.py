@@ -1,0 +1,273 @@
+"""The Curie-Weiss and Potts models as PyMC distributions."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
+from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
+from pymc.pytensorf import normalize_rng_param
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.random.utils import normalize_size_param
+
+from bayesev.errors import InputError
+from bayesev.modeling.distributions.gev import as_float, filled
+from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
+from bayesev.spin.counts import whole_numbers
+from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
+
+
+def _rows(columns: list[Any]) -> tuple[Tensor, Any]:
+    """The kernels' rows, over only as many observations as the parameters differ by."""
+    full = pt.broadcast_arrays(*map(as_float, columns))
+    return pt.stack([column.ravel() for column in full], axis=1), full[0].shape
+
+
+class _SpinRV(SymbolicRandomVariable):
+    """p and q belong to the Op, since the kernels need them as constants."""
+
+    potts: bool
+
+    def __init__(self, *args: Any, p: int, q: int, **kwargs: Any) -> None:
+        self.p, self.q = p, q
+        super().__init__(*args, **kwargs)
+
+    @classmethod
+    def rv_op(
+        cls, n: Any, beta: Any, h: Any, *, p: int, q: int, size: Any = None, rng: Any = None
+    ) -> Tensor:
+        parameters = [pt.as_tensor(n).astype("int64"), as_float(beta), as_float(h)]
+        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        inner = [parameter.type() for parameter in parameters]
+        columns = cls.columns(q, *inner)
+        rows, shape = _rows([filled(column, size) for column in columns])
+        next_rng, uniforms = pt.random.uniform(
+            size=(rows.shape[0], q - 1), rng=rng, return_next_rng=True
+        )
+        counts = Counts(cls.potts, p, q)(rows, uniforms)
+        draws = counts.reshape((*shape, q)) if cls.potts else counts[:, 1].reshape(shape)
+        # The same shape as a normal variable would get, so that PyTensor knows it in advance.
+        like = pt.random.normal(
+            sum(map(as_float, columns)), size=size, rng=rng, return_next_rng=True
+        )[1]
+        draws = (
+            pt.specify_shape(draws, (*like.type.shape, *[q] * cls.potts)) if draws.ndim else draws
+        )
+        op = cls(inputs=[rng, size, *inner], outputs=[next_rng, draws], p=p, q=q)
+        return op(rng, size, *parameters)
+
+    def rebuild_rv(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.rv_op(*args, p=self.p, q=self.q, **kwargs)
+
+    @staticmethod
+    def columns(q: int, n: Tensor, beta: Tensor, h: Tensor) -> list[Any]:
+        raise NotImplementedError
+
+    def log_partition(self, columns: list[Any], d: int) -> Tensor:
+        rows, shape = _rows(columns)
+        return LogPartition(self.potts, self.p, d)(rows)[0].reshape(shape)
+
+
+class CurieWeissRV(_SpinRV):
+    name, potts = "curie_weiss", False
+    extended_signature = "[rng],[size],(),(),()->[rng],()"
+    _print_name = ("CurieWeiss", "\\operatorname{CurieWeiss}")
+
+    @staticmethod
+    def columns(q: int, n: Tensor, beta: Tensor, h: Tensor) -> list[Any]:
+        return [n, beta, h, 0, n]
+
+    def log_share(self, low: Any, high: Any, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:
+        """log P(low <= k <= high), summed over that range so that far tails keep their digits."""
+        part = self.log_partition([n, beta, h, pt.clip(low, 0, n), pt.clip(high, 0, n)], 2)
+        share = part - self.log_partition(self.columns(2, n, beta, h), 2)
+        return _checked(pt.switch((high < 0) | (low > n), -np.inf, pt.minimum(share, 0)), n)
+
+
+class PottsRV(_SpinRV):
+    name, potts = "curie_weiss_potts", True
+    extended_signature = "[rng],[size],(),(),(d)->[rng],(q)"
+    _print_name = ("CurieWeissPotts", "\\operatorname{CurieWeissPotts}")
+
+    @staticmethod
+    def columns(q: int, n: Tensor, beta: Tensor, h: Tensor) -> list[Any]:
+        return [n, beta, *(h[..., r] if r < h.type.shape[-1] else 0 for r in range(q))]
+
+
+def _checked(value: Tensor, n: Tensor) -> Tensor:
+    return check_parameters(value, n >= 0, msg="n >= 0")
+
+
+def _widened(value: Tensor, size: Tensor) -> Tensor:
+    return value if rv_size_is_none(size) else value + pt.zeros(size)
+
+
+def _known(value: Any) -> Any:
+    """The numbers, unless they will be known only when the model runs."""
+    if isinstance(value, SharedVariable):
+        return value.get_value()
+    return getattr(value, "data", None) if isinstance(value, pt.TensorVariable) else value
+
+
+def _read_sizes(family: Family, n: Any) -> Any:
+    if (known := _known(n)) is not None:
+        family.read_size(whole_numbers(known, "n").max(initial=1))
+    return n
+
+
+def _check_observed(observed: Any, n: Any, totals: bool) -> None:
+    """PyMC would round a fractional count down in silence."""
+    if (known := _known(observed)) is None:
+        return
+    values = np.ma.masked_invalid(np.ma.asarray(known, dtype=float))
+    counts, sizes = whole_numbers(values.filled(0), "the observed counts"), _known(n)
+    if sizes is None:
+        return
+    if totals and not np.ma.is_masked(values) and np.any(counts.sum(axis=-1) != np.asarray(sizes)):
+        raise InputError("the observed counts do not add up to n")
+    if not totals and np.any(counts > np.asarray(sizes)):
+        raise InputError("an observed count is above n")
+
+
+class CurieWeiss(Discrete):
+    r"""The number k of +1 spins among n in the p-spin Curie-Weiss model.
+
+    .. math::
+
+        P(k) = \binom{n}{k} \exp\{n (\beta m^p + h m)\} / Z, \qquad m = 2k/n - 1
+
+    With p = 2 it is a binomial that beta > 0 over-disperses and beta < 0 under-disperses. At
+    beta = 0 it is the binomial whose log odds are 2h.
+
+    Parameters
+    ----------
+    n, beta, h : tensor_like
+        They may differ by observation. n is at most 10^8.
+    p : int
+        From 2 to 50.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> pm.logp(bev.CurieWeiss.dist(n=2, beta=0, h=0), [0, 1, 3]).exp().eval()
+    array([0.25, 0.5 , 0.  ])
+    """
+
+    rv_type = CurieWeissRV
+    rv_op = CurieWeissRV.rv_op
+
+    def __new__(cls, name: str, n: Any, *args: Any, **kwargs: Any) -> Tensor:
+        _check_observed(kwargs.get("observed"), n, totals=False)
+        return super().__new__(cls, name, n, *args, **kwargs)
+
+    @classmethod
+    def dist(cls, n: Any, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Tensor:
+        family = CurieWeissFamily(p)
+        return super().dist([_read_sizes(family, n), beta, h], p=family.p, q=2, **kwargs)
+
+    @staticmethod
+    def support_point(rv: Tensor, size: Tensor, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:
+        return filled(pt.broadcast_arrays(pt.round(n * pt.sigmoid(2 * h)), beta)[0], size)
+
+
+@_logprob.register(CurieWeissRV)
+def _curie_weiss_logp(
+    op: CurieWeissRV, values: Any, rng: Any, size: Any, n: Tensor, beta: Tensor, h: Tensor, **_: Any
+) -> Tensor:
+    k, total = as_float(values[0]), as_float(n)
+    possible = (k >= 0) & (k <= n) & pt.eq(k, pt.floor(k))
+    k = pt.switch(possible, k, 0)
+    m = (2 * k - total) / pt.maximum(total, 1)
+    ways = pt.gammaln(total + 1) - pt.gammaln(k + 1) - pt.gammaln(total - k + 1)
+    logp = ways + total * (beta * m**op.p + h * m) - op.log_partition(op.columns(2, n, beta, h), 2)
+    return _checked(_widened(pt.switch(possible, logp, -np.inf), size), n)
+
+
+@_logcdf.register(CurieWeissRV)
+def _curie_weiss_logcdf(
+    op: CurieWeissRV, value: Tensor, rng: Any, size: Any, *parameters: Tensor, **_: Any
+) -> Tensor:
+    return _widened(op.log_share(0.0, pt.floor(value), *parameters), size)
+
+
+@_logccdf.register(CurieWeissRV)
+def _curie_weiss_logccdf(
+    op: CurieWeissRV, value: Tensor, rng: Any, size: Any, *parameters: Tensor, **_: Any
+) -> Tensor:
+    return _widened(op.log_share(pt.floor(value) + 1, parameters[0], *parameters), size)
+
+
+class CurieWeissPotts(Discrete):
+    r"""The counts of q colours among n units in the p-tensor Curie-Weiss Potts model.
+
+    .. math::
+
+        P(n_1, \dots, n_q) = \frac{n!}{n_1! \cdots n_q!}
+        \exp\{n (\beta \sum_r x_r^p + \sum_r h_r x_r)\} / Z, \qquad x_r = n_r / n
+
+    At beta = 0 it is the multinomial with probabilities softmax(h).
+
+    Parameters
+    ----------
+    n, beta : tensor_like
+        They may differ by observation. n times q is at most 2 x 10^7.
+    q, p : int
+        From 2 to 50. The counts lie on the last axis.
+    h : tensor_like
+        A scalar is the field on the first colour. Otherwise the last axis says which: of length q
+        it holds a field for each colour, and of length 1 the first colour's. So a first-colour
+        field that differs by observation is ``h[:, None]``. Only differences of fields matter, so
+        hold one at 0, or use `pymc.ZeroSumNormal`.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> dist = bev.CurieWeissPotts.dist(n=2, q=3, beta=0, h=[0.0, 0.0, 0.0])
+    >>> round(float(pm.logp(dist, [1, 1, 0]).exp().eval()), 4)
+    0.2222
+    """
+
+    rv_type = PottsRV
+    rv_op = PottsRV.rv_op
+
+    def __new__(cls, name: str, n: Any, *args: Any, **kwargs: Any) -> Tensor:
+        _check_observed(kwargs.get("observed"), n, totals=True)
+        return super().__new__(cls, name, n, *args, **kwargs)
+
+    @classmethod
+    def dist(cls, n: Any, q: int, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Tensor:
+        family, h = PottsFamily(p, q), pt.atleast_1d(as_float(h))
+        width = h.type.shape[-1] or int(h.shape[-1].eval(mode="FAST_COMPILE"))
+        if width not in (1, family.q):
+            raise InputError(
+                f"h's last axis has length {width}, but must be {family.q}, "
+                "a field for each colour; "
+                "for one on the first colour that differs by observation, pass h[:, None]"
+            )
+        h = pt.specify_shape(h, (*[None] * (h.ndim - 1), width))
+        return super().dist([_read_sizes(family, n), beta, h], p=family.p, q=family.q, **kwargs)
+
+    @staticmethod
+    def support_point(rv: Tensor, size: Tensor, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:
+        q = rv.owner.op.q
+        total = filled(pt.broadcast_arrays(n, beta, h[..., 0])[0], size)
+        return (total[..., None] + np.arange(q)) // q
+
+
+@_logprob.register(PottsRV)
+def _potts_logp(
+    op: PottsRV, values: Any, rng: Any, size: Any, n: Tensor, beta: Tensor, h: Tensor, **_: Any
+) -> Tensor:
+    counts = pt.specify_shape(as_float(values[0]), (*[None] * (values[0].ndim - 1), op.q))
+    total, width = as_float(n), h.type.shape[-1]
+    valid = (counts >= 0) & pt.eq(counts, pt.floor(counts))
+    possible = valid.all(axis=-1) & pt.eq(counts.sum(axis=-1), n)
+    counts = pt.switch(valid, counts, 0)
+    ways = pt.gammaln(total + 1) - pt.gammaln(counts + 1).sum(axis=-1)
+    power_sum = ((counts / pt.maximum(total, 1)[..., None]) ** op.p).sum(axis=-1)
+    energy = total * beta * power_sum + (h * counts[..., :width]).sum(axis=-1)
+    logp = ways + energy - op.log_partition(op.columns(op.q, n, beta, h), 1 + width)
+    return _checked(_widened(pt.switch(possible, logp, -np.inf), size), n)

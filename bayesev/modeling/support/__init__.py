@@ -1,0 +1,1 @@
+"""Rewrite a model so that NUTS stays inside the support of its GEVs."""

@@ -1,0 +1,156 @@
+"""Find the observed GEVs of a model, and the free variables that move their parameters."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.truncated import TruncatedRV
+from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
+from pytensor.graph.replace import graph_replace
+from pytensor.tensor import TensorVariable as Tensor
+
+from bayesev.arrays import Array
+from bayesev.extremes.fit import PARAMETERS
+from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV, bare
+from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine, rearranges
+from bayesev.modeling.support.squeeze import FAR, XI_NOISE, xi_range
+
+RAW = "{}_raw_"
+MONOTONE = (IntervalTransform, LogOddsTransform, LogTransform, type(None))
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """One observed GEV, flattened."""
+
+    name: str
+    written: list[Tensor]  # mu, tau and xi as the user gave them
+    mu: Tensor
+    tau: Tensor
+    xi: Tensor
+    beta: Tensor | None  # if the model was written with the end point
+    y: Tensor
+    top: Tensor  # what must lie under an upper end point, or -inf
+    bottom: Tensor  # what must lie over a lower one, or inf
+
+    @property
+    def target(self) -> Tensor:
+        """The parameter to confine."""
+        return self.xi if self.beta is None else self.beta
+
+    @property
+    def given(self) -> list[Tensor]:
+        return [self.tau, self.mu if self.beta is None else self.xi, self.top, self.bottom]
+
+    def limits(self) -> list[Tensor]:
+        """For each value: the target's two bounds, a guess at it, and the noise of that guess."""
+        open_top, open_bottom = pt.isinf(self.top), pt.isinf(self.bottom)
+        top, bottom = pt.switch(open_top, 0, self.top), pt.switch(open_bottom, 0, self.bottom)
+        if self.beta is None:
+            z_top = pt.switch(open_top, 0, (top - self.mu) / self.tau)
+            z_bottom = pt.switch(open_bottom, 0, (bottom - self.mu) / self.tau)
+            return [*xi_range(z_top, z_bottom), 0.0, XI_NOISE]
+        lower = pt.switch((self.xi < 0) & ~open_top, top, self.y - FAR * self.tau)
+        upper = pt.switch((self.xi > 0) & ~open_bottom, bottom, self.y + FAR * self.tau)
+        guess = pt.median(self.y) - self.tau / self.xi
+        return [lower, upper, guess, 2 * self.tau]
+
+
+def _operands(variable: Tensor, kind: type) -> list[Tensor]:
+    node = bare(variable).owner
+    return node.inputs if node and isinstance(getattr(node.op, "scalar_op", None), kind) else []
+
+
+def _is_end_point_form(mu: Tensor, tau: Tensor, xi: Tensor) -> bool:
+    terms = _operands(mu, ps.Add)
+    ratio = _operands(terms[1], ps.TrueDiv) if len(terms) == 2 else []
+    return [bare(part) for part in ratio] == [bare(tau), bare(xi)]
+
+
+def likelihoods(draft: Draft) -> list[Likelihood]:
+    found = []
+    for observed in draft.original.observed_RVs:
+        y, node = draft.original.rvs_to_values[observed], draft.variables[observed.name].owner
+        op, inputs, top, bottom = node.op, node.inputs, y, y
+        if isinstance(op, CensoredRV):
+            base, lower, upper = inputs
+            top, bottom = pt.switch(y <= lower, -np.inf, y), pt.switch(y >= upper, np.inf, y)
+            op, inputs = base.owner.op, base.owner.inputs
+        elif isinstance(op, TruncatedRV):
+            op = op.base_rv_op
+        if not isinstance(op, GEVRV | RoundedGEVRV):
+            continue
+        mu, tau, xi = inputs[2:5]
+        if isinstance(op, RoundedGEVRV):
+            top, bottom = y - inputs[5] / 2, y + inputs[5] / 2
+        beta = _operands(mu, ps.Add)[0] if _is_end_point_form(mu, tau, xi) else None
+        parts = [
+            p if p is None else pt.broadcast_to(p, y.shape).ravel()
+            for p in (mu, tau, xi, beta, y, top, bottom)
+        ]
+        found.append(Likelihood(observed.name, [bare(p) for p in (mu, tau, xi)], *parts))
+    return found
+
+
+class Handle(NamedTuple):
+    """How a target depends on a free variable: offset + slope * variable.ravel()[elements]."""
+
+    name: str
+    offset: Tensor
+    slope: Tensor
+    elements: Array
+
+
+def find_handle(draft: Draft, target: Tensor, given: list[Tensor]) -> Handle | None:
+    """On the largest free variable that moves the target in proportion, and nothing `given`."""
+    for name in sorted(draft.free, key=lambda name: -draft.start[name].size):
+        rv = draft.variables[name]
+        if (
+            rv.dtype == "float64"
+            and not name.endswith(RAW.format(""))
+            and isinstance(draft.free[name], MONOTONE)
+            and depends([target], rv)
+            and not depends(given, rv)
+            and is_affine(target, rv)
+            and (found := _probe(draft, name, target))
+        ):
+            return found
+    return None
+
+
+def _probe(draft: Draft, name: str, target: Tensor) -> Handle | None:
+    """Find by trial which one element each value of the target takes, if only one."""
+    rv, shape, rng = draft.variables[name], draft.start[name].shape, np.random.default_rng(0)
+
+    def at(values: Array) -> Tensor:
+        return graph_replace(target, {rv: rv.type.filter_variable(pt.as_tensor(values))})
+
+    offset, trial = at(np.zeros(shape)), np.asarray(rng.normal(size=shape))
+    counting = np.arange(trial.size, dtype=float).reshape(shape)
+    probes = [at(values) - offset for values in (np.ones(shape), counting, trial)]
+    anywhere = {
+        draft.variables[key]: rng.uniform(0.1, 0.9, draft.start[key].shape) for key in draft.free
+    }
+    scale, places, moved = evaluate(probes, anywhere)
+    with np.errstate(all="ignore"):
+        index = np.clip(np.nan_to_num(np.round(places / scale)), 0, trial.size - 1).astype(int)
+    # Integer variables could choose the elements differently at every draw.
+    chosen = any(rv.dtype != "float64" and depends([target], rv) for rv in anywhere)
+    fits = scale.any() and np.allclose(moved, scale * trial.ravel()[index])
+    return Handle(name, offset, probes[0], index) if fits and not chosen else None
+
+
+def partial_parameter(model: pm.Model) -> str | None:
+    """Which of the variables mu, tau and xi, if any, is only a part of every GEV's parameter."""
+    found = []
+    for each in likelihoods(Draft(model, {})):
+        pairs = zip(PARAMETERS, each.written)
+        named = [(model[name], written) for name, written in pairs if name in model.named_vars]
+        found.append(
+            [v.name for v, written in named if depends([written], v) and not rearranges(written, v)]
+        )
+    return found[0][0] if found and all(found) else None

@@ -1,0 +1,185 @@
+"""Rewrite a model so that a sampler cannot leave the support of its observed GEVs.
+
+Each rewrite is a change of variables on the set where the likelihood is positive, so the posterior
+stays what it was. The prior is not renormalised over that set.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
+from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.random.basic import NormalRV
+
+from bayesev.errors import InputError
+from bayesev.extremes.exact.posterior import exact_posterior
+from bayesev.extremes.observations import make_record
+from bayesev.extremes.priors import shape_prior
+from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions.gev import GEVRV, as_float
+from bayesev.modeling.graphs import Draft, depends, evaluate
+from bayesev.modeling.support.likelihoods import (
+    MONOTONE,
+    RAW,
+    Handle,
+    Likelihood,
+    find_handle,
+    likelihoods,
+)
+from bayesev.modeling.support.squeeze import SOFTNESS, largest, members, squeeze
+from bayesev.modeling.support.transforms import GumbelRange
+
+
+def split_missing(draft: Draft) -> None:
+    """PyMC keeps a GEV with missing values as one opaque variable: make it two plain ones."""
+    for observed in draft.original.observed_RVs:
+        node = draft.variables[observed.name].owner
+        if isinstance(node.op, PartialObservedRV) and isinstance(node.inputs[0].owner.op, GEVRV):
+            whole, (missing,) = node.inputs[0].owner, evaluate([node.inputs[1]], {})
+            parts = {}
+            for part, mask in zip(node.outputs, (~missing, missing)):
+                chosen = [pt.broadcast_to(p, mask.shape)[mask.nonzero()] for p in whole.inputs[2:]]
+                parts[part.name] = GEVRV.rv_op(*chosen, size=int(mask.sum()))
+            draft.replace(parts)
+
+
+def release_latents(draft: Draft) -> None:
+    """An unobserved GEV, such as a missing value, becomes a function of a Gumbel variable."""
+    for name in list(draft.free):
+        rv = draft.variables[name]
+        if isinstance(rv.owner.op, GEVRV) and draft.free[name] is None:
+            raw = pm.Gumbel.dist(0.0, 1.0, shape=draft.start[name].shape)
+            raw.name = RAW.format(name)
+            draft.substitute(name, raw, law.level(raw, *rv.owner.inputs[2:5]), None)
+
+
+def prior_range(draft: Draft, name: str) -> list[Tensor]:
+    rv, transform = draft.variables[name], draft.free[name]
+    ends: tuple[Any, Any] = (None, None)
+    if isinstance(transform, IntervalTransform):
+        ends = transform.args_fn(*rv.owner.inputs)
+    elif transform is not None:
+        ends = (0.0, 1.0 if isinstance(transform, LogOddsTransform) else None)
+    return [as_float(far if end is None else end) for far, end in zip((-np.inf, np.inf), ends)]
+
+
+def confine(draft: Draft, constraints: list[tuple[Handle, list[Any]]], keep_start: bool) -> None:
+    """Replace a free variable by a squeezed one.
+
+    Each constraint is a handle on that variable, with limits as `Likelihood.limits` gives them.
+    """
+    name, columns = constraints[0][0].name, []
+    rv, start = draft.variables[name], draft.start[name]
+    for (_, offset, slope, _), (low, high, guess, noise) in constraints:
+        ends = [(end - offset) / pt.switch(pt.eq(slope, 0), 1e-30, slope) for end in (low, high)]
+        weight = slope / noise**2
+        columns.append(
+            [pt.minimum(*ends), -pt.maximum(*ends), weight * slope, weight * (guess - offset)]
+        )
+    index = np.concatenate([handle.elements for handle, _ in constraints])
+
+    def grouped(column: int, filler: float) -> Tensor:
+        values = pt.concatenate([parts[column] for parts in columns])
+        return (
+            pt.concatenate([values, [filler]])[members(index, start.size)] if start.ndim else values
+        )
+
+    lower, upper = (
+        sign * largest(grouped(i, -1e30)).reshape(start.shape) for i, sign in enumerate((1, -1))
+    )
+    # Scale by a rough conditional posterior. For a hierarchical xi, that removes the funnel.
+    precision, pull = (grouped(i, 0.0).sum(axis=-1).reshape(start.shape) for i in (2, 3))
+    if isinstance(rv.owner.op, NormalRV):
+        mean, sd = rv.owner.op.dist_params(rv.owner)
+        precision, pull = precision + 1 / sd**2, pull + mean / sd**2
+    else:
+        precision += np.bincount(index, minlength=start.size).reshape(start.shape) == 0
+    center, unit = pull / precision, precision**-0.5
+
+    raw, (least, most) = pm.Flat.dist(shape=start.shape), prior_range(draft, name)
+    raw.name, (raw_start,) = RAW.format(name), draft.at_start([(start - center) / unit])
+    lower, upper = pt.maximum(lower, least), pt.minimum(upper, most)
+    value, log_slope = squeeze(center + unit * raw, lower, upper, SOFTNESS * unit)
+    log_prior = pm.logp(rv, rv.type.filter_variable(value), warn_rvs=False).sum()
+    draft.substitute(name, raw, value, log_prior + (log_slope + pt.log(unit)).sum())
+    if keep_start:
+        draft.start[raw.name] = raw_start
+
+
+def confine_one_series(draft: Draft, keep_start: bool) -> bool:
+    """Use the exact posterior's coordinates, if mu, tau and xi are free scalars of a lone GEV.
+
+    They alone keep NUTS from diverging on a short record with a very heavy tail.
+    """
+    found = likelihoods(draft)
+    if len(found) != 1 or not (names := _free_scalars(draft, found[0])):
+        return False
+    (only,), free = found, [draft.variables[name] for name in draft.free]
+    bounds = prior_range(draft, names[2])
+    if any(depends([*bounds, only.top, only.bottom], rv) for rv in free):
+        return False
+    y, top, bottom = draft.at_start([only.y, only.top, only.bottom])
+    lower, upper = map(float, draft.at_start(bounds))
+    try:
+        pilot = exact_posterior(make_record(y), shape_prior("mdi", (max(lower, -1), upper)))
+    except InputError:
+        return False
+    if not bottom.min() < top.max():
+        return False
+    raw = pm.Flat.dist(shape=3)
+    raw.name = RAW.format(names[2])
+    transform = GumbelRange(pilot, bottom.min(), top.max(), lower, upper)
+    (start,) = draft.at_start([transform.forward(pt.stack(only.written))])
+    *values, log_jacobian = transform.parts(raw)
+    for name, value in zip(names, values):
+        log_prior = pm.logp(draft.variables[name], value, warn_rvs=False)
+        draft.substitute(name, raw, value, log_prior + log_jacobian / 3)
+    if keep_start and np.isfinite(start).all():
+        draft.start[raw.name] = start
+    return True
+
+
+def _free_scalars(draft: Draft, likelihood: Likelihood) -> list[str]:
+    """The names of mu, tau and xi, if no prior on the first two has a bound to run into."""
+    allowed: tuple[Any, ...] = (type(None), (LogTransform, type(None)), MONOTONE)
+    names = [rv.name for rv in likelihood.written]
+    fit = all(
+        name in draft.free and rv.ndim == 0 and isinstance(draft.free[name], kinds)
+        for name, rv, kinds in zip(names, likelihood.written, allowed)
+    )
+    return names if fit and len(set(names)) == 3 else []
+
+
+def either_sign(draft: Draft) -> list[Handle]:
+    """Handles on each xi of an end-point form whose prior allows both signs."""
+    found = []
+    for likelihood in likelihoods(draft):
+        if likelihood.beta is not None and (handle := find_handle(draft, likelihood.xi, [])):
+            ends = [
+                pt.broadcast_to(end, draft.start[handle.name].shape).ravel()[handle.elements]
+                for end in prior_range(draft, handle.name)
+            ]
+            low, high = draft.at_start([handle.offset + handle.slope * end for end in ends])
+            if np.any(np.sign(low) * np.sign(high) < 0):
+                found.append(handle)
+    return found
+
+
+def confine_all(draft: Draft, started: set[str]) -> list[str]:
+    """Confine what can be, and return the names of the observed GEVs that could not."""
+    if confine_one_series(draft, bool(started)):
+        return []
+    waiting, left = [likelihood.name for likelihood in likelihoods(draft)], []
+    while waiting:
+        current = [likelihood for likelihood in likelihoods(draft) if likelihood.name in waiting]
+        handles = [find_handle(draft, each.target, each.given) for each in current]
+        if (first := handles[0]) is None:
+            left.append(waiting.pop(0))
+            continue
+        shared = [(h, each) for h, each in zip(handles, current) if h and h.name == first.name]
+        confine(draft, [(handle, each.limits()) for handle, each in shared], first.name in started)
+        waiting = [name for name in waiting if name not in {each.name for _, each in shared}]
+    return left

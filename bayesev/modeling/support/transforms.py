@@ -1,0 +1,124 @@
+"""PyMC transforms for the GEV's parameters."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable as Tensor
+
+from bayesev.extremes.exact.posterior import Posterior
+from bayesev.modeling.distributions import law
+from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.support.squeeze import FAR, SOFTNESS, squeeze, unsqueeze
+
+
+class Confining(Transform):
+    """A transform that keeps the data inside the support."""
+
+    name = "support"
+
+
+class GumbelRange(Confining):
+    """(mu, tau, xi) from the exact posterior's coordinates: xi, log d and log lambda.
+
+    They are mixed so as to whiten a `pilot` posterior, which leaves NUTS little to adapt and
+    changes no density. `lowest` must lie over a lower end point, and `highest` under an upper one.
+    """
+
+    ndim_supp = 1
+
+    def __init__(
+        self, pilot: Posterior, lowest: Any, highest: Any, lower: float, upper: float
+    ) -> None:
+        self.lowest, self.span, self.sign = lowest, highest - lowest, pilot.record.sign
+        self.range = (np.float64(max(lower, -FAR)), np.float64(min(upper, FAR)), np.float64(0.3))
+        draws = np.column_stack(pilot.draw(2000, np.random.default_rng(0))[:3])
+        (points,) = evaluate([self._coordinates(pt.as_tensor(draws))], {})
+        points = points[np.isfinite(points).all(axis=1)]
+        self.mean, self.root = points.mean(axis=0), np.linalg.cholesky(np.cov(points.T))
+
+    def _coordinates(self, value: Tensor) -> Tensor:
+        mu, tau, xi = self.sign * value[..., 0], value[..., 1], value[..., 2]
+        ends = [(y - mu) / tau for y in (self.lowest, self.lowest + self.span)]
+        low, high = (z * law.log1p_ratio(xi * z) for z in ends)
+        return pt.stack([unsqueeze(xi, *self.range), pt.log(high - low), -low], axis=-1)
+
+    def parts(self, value: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """mu, tau, xi and the log Jacobian."""
+        free, t, log_lambda = (
+            self.mean[i] + sum(self.root[i, j] * value[..., j] for j in range(i + 1))
+            for i in range(3)
+        )
+        xi, log_slope = squeeze(free, *self.range)
+        s, log_span = xi * pt.exp(t), pt.log(self.span)
+        log_sigma = log_span - t - pt.log(law.exprel(s))
+        log_tau = log_sigma + xi * log_lambda
+        log_jacobian = log_slope + log_tau + 2 * log_sigma + t + s - log_span
+        mu = law.level(log_lambda, self.lowest, pt.exp(log_sigma), xi)
+        return (
+            self.sign * mu,
+            pt.exp(log_tau),
+            xi,
+            log_jacobian + np.log(self.root.diagonal()).sum(),
+        )
+
+    def backward(self, value: Tensor, *inputs: Any) -> Tensor:
+        return pt.stack(self.parts(value)[:3], axis=-1)
+
+    def log_jac_det(self, value: Tensor, *inputs: Any) -> Tensor:
+        return self.parts(value)[3]
+
+    def forward(self, value: Tensor, *inputs: Any) -> Tensor:
+        return (self._coordinates(value) - self.mean) @ np.linalg.inv(self.root).T
+
+
+class SqueezedShape(Confining):
+    """xi within `bounds` of its variable's parameters.
+
+    The data reach `bounds` by closure: were they inputs of xi, new data would make PyMC redraw xi.
+    """
+
+    def __init__(
+        self, bounds: Callable[..., tuple[Tensor, Tensor]], center: float, unit: float
+    ) -> None:
+        self.bounds, self.center, self.unit = bounds, center, unit
+
+    def _range(self, inputs: Any) -> tuple[Any, Any, Any]:
+        return *self.bounds(*inputs[2:]), SOFTNESS * self.unit
+
+    def backward(self, value: Tensor, *inputs: Any) -> Tensor:
+        return squeeze(self.center + self.unit * value, *self._range(inputs))[0]
+
+    def log_jac_det(self, value: Tensor, *inputs: Any) -> Tensor:
+        return squeeze(self.center + self.unit * value, *self._range(inputs))[1] + np.log(self.unit)
+
+    def forward(self, value: Tensor, *inputs: Any) -> Tensor:
+        return (unsqueeze(value, *self._range(inputs)) - self.center) / self.unit
+
+
+class Standardized(Transform):
+    """value = center + matrix @ x, or its exponential. It spares NUTS the user's units."""
+
+    name = "standard"
+
+    def __init__(self, center: Any, matrix: Any, log: bool = False) -> None:
+        self.center, self.matrix, self.log = center, np.asarray(matrix), log
+        self.ndim_supp = self.matrix.ndim // 2
+
+    def backward(self, value: Tensor, *inputs: Any) -> Tensor:
+        shift = (
+            (value[..., None, :] * self.matrix).sum(-1) if self.ndim_supp else value * self.matrix
+        )
+        return pt.exp(self.center + shift) if self.log else self.center + shift
+
+    def forward(self, value: Tensor, *inputs: Any) -> Tensor:
+        shift = (pt.log(value) if self.log else value) - self.center
+        return shift @ np.linalg.inv(self.matrix).T if self.ndim_supp else shift / self.matrix
+
+    def log_jac_det(self, value: Tensor, *inputs: Any) -> Tensor:
+        constant = np.linalg.slogdet(np.atleast_2d(self.matrix))[1]
+        if self.log:
+            return constant + self.center + value * self.matrix
+        return constant + pt.zeros_like(value[..., 0] if self.ndim_supp else value)

@@ -1,0 +1,1 @@
+"""One small reader for each agency's format."""

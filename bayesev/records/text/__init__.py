@@ -1,0 +1,1 @@
+"""Text to a table of numbers and dates."""

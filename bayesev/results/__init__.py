@@ -1,0 +1,1 @@
+"""What a fit returns: its description, its notes, and the tree that holds them."""
