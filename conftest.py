@@ -6,6 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
 from pymc.sampling import mcmc
 
@@ -15,6 +16,7 @@ plt.switch_backend("agg")
 # nutpie takes twice as long to compile, so only the tests that ask for it get it.
 mcmc.NUTPIE_INSTALLED = False
 gc.set_threshold(200_000)  # compiling makes millions of small objects
+COMPILED = pytensor.config.mode
 DATA = Path(__file__).parent / "examples" / "data"
 
 
@@ -31,7 +33,8 @@ def idata(port_pirie):
 @pytest.fixture(scope="session")
 def trend(port_pirie):
     model = bev.gev_model(port_pirie, location={"year": port_pirie.index})
-    return bev.sample(model, chains=2, cores=1, random_seed=1, quiet=True)
+    with pytensor.config.change_flags(mode=COMPILED):
+        return bev.sample(model, chains=2, cores=1, random_seed=1, quiet=True)
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +54,15 @@ def daily():
 @pytest.fixture
 def nutpie(monkeypatch):
     monkeypatch.setattr(mcmc, "NUTPIE_INSTALLED", True)
+
+
+@pytest.fixture(autouse=True)
+def _uncompiled(request):
+    """Compiling a model takes longer than most tests take to evaluate it without."""
+    doctest = isinstance(request.node, pytest.DoctestItem)
+    marked = any(request.node.get_closest_marker(name) for name in ("compiled", "manual"))
+    with pytensor.config.change_flags(**{} if doctest or marked else {"mode": "FAST_COMPILE"}):
+        yield
 
 
 @pytest.fixture(autouse=True)

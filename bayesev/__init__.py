@@ -12,14 +12,27 @@ from bayesev.report import report as report
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "errors": ["BayesevWarning", "ImproperPosteriorError", "InputError", "NoMLEError"],
+    "errors": [
+        "BayesevWarning",
+        "ImproperPosteriorError",
+        "InputError",
+        "NoMLEError",
+        "SuspectValuesError",
+    ],
     "extremes.fisher": ["fisher_information"],
     "extremes.fit": ["fit_gev"],
     "extremes.grid": ["fit_gev_grid"],
     "extremes.mle": ["gev_mle"],
     "extremes.priors": ["ShapePrior", "beta_prior", "shape_prior"],
-    "extremes.risk": ["end_point", "exceedance_probability", "predictive_maximum", "return_level"],
-    "extremes.attribution": ["attribution_summary", "probability_ratio"],
+    "levels": [
+        "compare_priors",
+        "end_point",
+        "exceedance_probability",
+        "predictive_maximum",
+        "probability_ratio",
+        "return_level",
+    ],
+    "extremes.attribution": ["attribution_summary"],
     "modeling.distributions.gev": ["GEV"],
     "modeling.laplace": ["compute_laplace"],
     "modeling.metropolis": ["AdaptiveMetropolis"],

@@ -13,6 +13,8 @@ from bayesev.normality.check import NormalityCheck
 from bayesev.normality.comparison import Comparison, Quantity
 from bayesev.normality.gaussian import Gaussian
 from bayesev.results import tree as trees
+from bayesev.results.description import Description
+from bayesev.results.storage import describe
 
 PERIODS = (10, 100)
 _PROPOSALS = 4000
@@ -51,44 +53,45 @@ def check_normality(
     require_probability(ci_prob, "ci_prob")
     if refusal := distrust(idata):
         return refusal
-    if "no_laplace" in idata.attrs:
-        return checks.undefined(idata.attrs["no_laplace"])
+    if (about := describe(idata)).no_laplace:
+        return checks.undefined(about.no_laplace)
     found = comparison(idata, periods, at)
     # Near a transition the truth lies at the posterior's edge, which equal tails would cut off.
-    ci_kind = "hdi" if trees.family(idata) in ("curie_weiss", "potts") else "eti"
-    result = checks.check(found, ci_prob, ci_kind, _advice(idata))
+    ci_kind = "hdi" if about.spin else "eti"
+    result = checks.check(found, ci_prob, ci_kind, _advice(idata, about))
     total = found.log_density.size
     doubt = checks.diverged(trees.divergences(idata), total, checks.MAX_DIVERGENT_IF_CLOSE)
     return NormalityCheck("unreliable", doubt) if doubt and result.verdict == "close" else result
 
 
-def _advice(tree: xr.DataTree) -> str:
-    natural = not trees.is_exact(tree) and tree["laplace"].attrs["space"] == "natural"
-    if trees.family(tree):
-        return f"{tree.attrs.get('reason', '')} Use the posterior's own intervals.".strip()
+def _advice(tree: xr.DataTree, about: Description) -> str:
+    if about.family:
+        reason = about.spin.reason if about.spin else ""
+        return f"{reason} Use the posterior's own intervals.".strip()
+    natural = tree["laplace"].attrs["space"] == "natural"
     change = "space='unconstrained'" if natural else "another parametrisation"
     return f"Use the draws' own intervals, or try {change}."
 
 
 def distrust(tree: xr.DataTree) -> NormalityCheck | None:
     """The verdict "unreliable", if the draws deserve it."""
-    posterior = trees.group(tree, "posterior")
-    if "laplace" in tree.children and not trees.is_exact(tree):
+    posterior, about = trees.group(tree, "posterior"), describe(tree)
+    if "laplace" in tree.children and not about.exact:
         laplace = trees.group(tree, "laplace")
         names, draws = list(laplace["parameter"].values), laplace["draws"].to_numpy()
     else:
         names, draws = trees.columns(posterior)
-    doubt = checks.doubts(names, draws, trees.divergences(tree), trees.is_exact(tree))
-    if doubt and "no_laplace" in tree.attrs:
-        doubt += f" Nor is there a Laplace approximation, because {tree.attrs['no_laplace']}."
+    doubt = checks.doubts(names, draws, trees.divergences(tree), about.exact)
+    if doubt and about.no_laplace:
+        doubt += f" Nor is there a Laplace approximation, because {about.no_laplace}."
     return NormalityCheck("unreliable", doubt) if doubt else None
 
 
 def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = None) -> Comparison:
     """The posterior of a tree beside its Laplace approximation."""
-    posterior = trees.group(tree, "posterior")
-    if "no_laplace" in tree.attrs:
-        raise InputError(f"there is no Laplace approximation, because {tree.attrs['no_laplace']}")
+    posterior, about = trees.group(tree, "posterior"), describe(tree)
+    if about.no_laplace:
+        raise InputError(f"there is no Laplace approximation, because {about.no_laplace}")
     if "laplace" not in tree.children:
         raise InputError(
             "the tree has no Laplace approximation: call compute_laplace(idata, model)"
@@ -99,10 +102,8 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
         Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy()),
         _stored_derived(posterior, laplace),
     )
-    if trees.family(tree) == "gev" or laplace.attrs.get("gev"):
-        from bayesev.extremes.delta import laplace_levels
-
-        derived |= laplace_levels(tree, periods, at)
+    if about.gevs:
+        derived |= _levels(tree, periods, at)
     if "proposal_log_ratio" in laplace:
         ratios = laplace["proposal_log_ratio"].to_numpy()
         curvature = laplace.attrs["curvature_low"], laplace.attrs["curvature_high"]
@@ -113,7 +114,7 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
             log_density(proposals) - q.logpdf(proposals),
             q.curvature_range(information),
         )
-    if trees.is_exact(tree):
+    if about.exact:
         draws = np.stack([posterior[name].to_numpy() for name in names], axis=-1)
         heights = trees.group(tree, "sample_stats")["lp"].to_numpy()
     else:
@@ -126,7 +127,7 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
         laplace.attrs["log_peak"],
         ratios,
         curvature,
-        tree.attrs.get("log_evidence"),
+        about.evidence.log if about.evidence else None,
         derived,
         int(laplace.attrs.get("modes", 1)),
     )
@@ -145,19 +146,33 @@ def _stored_derived(posterior: xr.Dataset, laplace: xr.Dataset) -> dict[str, Qua
     }
 
 
-def _gev_target(tree: xr.DataTree) -> Target:
-    from bayesev.extremes import fit, mle
-    from bayesev.extremes import observations as record  # they load numba
-    from bayesev.extremes.exact import nodes
+def _levels(tree: xr.DataTree, periods: Sequence[float], at: At) -> dict[str, Quantity]:
+    from bayesev.extremes.delta import laplace_levels  # these load numba
+    from bayesev.lookup import find_gevs
 
-    data = record.Record.from_tree(tree)
-    points, flip = nodes.make_nodes(*data.weighted), np.array([data.sign, 1, 1])
+    fits = find_gevs(tree)
+    return {
+        f"{fit.place.name}_{name}" if len(fits) > 1 else name: quantity
+        for fit in fits
+        for name, quantity in laplace_levels(fit, periods, at).items()
+    }
+
+
+def _gev_target(tree: xr.DataTree) -> Target:
+    from bayesev.extremes.exact.nodes import make_nodes
+    from bayesev.extremes.fit import stored_log_g
+    from bayesev.extremes.mle import score_and_information
+    from bayesev.lookup import find_gev
+
+    fit = find_gev(tree)
+    nodes = make_nodes(*fit.observations.weighted)
+    flip = np.array([fit.about.direction.mirror(1), 1, 1])
 
     def log_density(parameters: Array) -> Array:
         mu, tau, xi = (flip * parameters).T
-        return points.loglik(mu, tau, xi) + fit.stored_log_g(tree, xi) - np.log(np.abs(tau))
+        return nodes.loglik(mu, tau, xi) + stored_log_g(fit, xi) - np.log(np.abs(tau))
 
     def information(parameters: Array) -> Array:
-        return mle.score_and_information(points, *(flip * parameters))[1] * np.outer(flip, flip)
+        return score_and_information(nodes, *(flip * parameters))[1] * np.outer(flip, flip)
 
     return log_density, information

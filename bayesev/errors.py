@@ -13,5 +13,9 @@ class ImproperPosteriorError(InputError):
     """The posterior has infinite mass under this prior and these data."""
 
 
+class SuspectValuesError(InputError):
+    """A few values cannot belong with the rest; the message names them and the remedies."""
+
+
 class BayesevWarning(UserWarning):
     """The result stands, but there is something that its user must know."""

@@ -1,11 +1,14 @@
 """Write a file whole or not at all."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from bayesev.errors import InputError
+
+
+def readable(text: str) -> str:
+    """Text that UTF-8 can hold, which a file name from another encoding is not."""
+    return text.encode(errors="replace").decode()
 
 
 def require_writable(path: str | Path) -> Path:
@@ -17,13 +20,14 @@ def require_writable(path: str | Path) -> Path:
     return target
 
 
-@contextmanager
-def replacing(path: str | Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block ends without error."""
+def write_whole(path: str | Path, content: bytes) -> None:
     target = require_writable(path)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayesev-") as folder:
-        scratch = Path(folder) / target.name
-        yield scratch
-        if target.exists():
-            scratch.chmod(target.stat().st_mode)
-        scratch.replace(target)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayesev-") as folder:
+            scratch = Path(folder) / target.name
+            scratch.write_bytes(content)
+            if target.exists():
+                scratch.chmod(target.stat().st_mode)
+            scratch.replace(target)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error

@@ -11,13 +11,18 @@ SAMPLING_TIMES = {}  # of the last run of each NUTS, without its compilation
 def bayesev(y):
     import bayesev as bev
 
-    return bev.fit_gev(y, random_seed=1)["posterior"].to_dataset().to_dataarray().values.T
+    return (
+        bev.fit_gev(y, suspects="keep", random_seed=1)["posterior"]
+        .to_dataset()
+        .to_dataarray()
+        .values.T
+    )
 
 
 def bayesev_mle(y):
     import bayesev as bev
 
-    found = bev.gev_mle(y)
+    found = bev.gev_mle(y, suspects="keep")
     return np.array([found.mu, found.tau, found.xi])
 
 

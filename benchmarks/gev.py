@@ -13,8 +13,8 @@ from timing import DATA, in_new_process, print_table, seconds
 
 import bayesev as bev
 from bayesev.extremes import mle
-from bayesev.extremes.exact.posterior import exact_posterior
-from bayesev.extremes.observations import make_record
+from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.screening.policy import screen
 
 PORT_PIRIE = pd.read_csv(DATA / "port_pirie.csv")["sea_level_m"].to_numpy()
 HARD = json.loads((DATA.parents[1] / "tests/reference/gev_hard_cases.json").read_text())["cases"]
@@ -34,7 +34,7 @@ def sample(size):
 
 
 def without_tree(y):
-    posterior = exact_posterior(make_record(y), bev.shape_prior())
+    posterior = screen(read_observations(y), bev.shape_prior(), "refuse").posterior
     return posterior.draw(4000, np.random.default_rng()), mle.estimate(posterior.nodes)
 
 

@@ -6,6 +6,7 @@ import sys
 import coverage_study
 import numpy as np
 import ranks
+import screening_study
 from scipy import stats
 from timing import print_table
 
@@ -34,4 +35,9 @@ print_table(
 )
 slack = 4 * np.sqrt(0.05 * 0.95 / samples)
 failures += ["coverage"] * (not table["reference"].between(0.92 - slack, 0.97 + slack).all())
+records = round(10_000 * share)
+stops = screening_study.run(records, np.random.default_rng(0))
+print(f"\nHonest records that are stopped / doubted / left unfitted on a grid, of {records:,}:\n")
+print_table(["xi", *(f"n = {n}" for n in screening_study.SIZES)], screening_study.rows(stops))
+failures += ["suspects"] * bool(stops[..., 0].mean() > records / 1000)
 sys.exit(f"Miscalibrated: {', '.join(failures)}" if failures else 0)

@@ -1,5 +1,6 @@
 """How often each prior's interval, and the delta method's, holds the true 100-year level."""
 
+import warnings
 from itertools import product
 
 import numpy as np
@@ -17,7 +18,8 @@ SIZES, SHAPES = (20, 30, 50, 100), (-0.7, -0.45, -0.2, 0.0, 0.2, 0.5)
 def delta_covers(y, truth):
     """A sample without an MLE has no interval, which counts as a miss."""
     try:
-        found = bev.gev_mle(y)
+        with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
+            found = bev.gev_mle(y, suspects="keep")
     except bev.NoMLEError:
         return False
     steps = np.vstack([np.zeros(3), 1e-6 * np.eye(3)])

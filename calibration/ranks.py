@@ -28,7 +28,9 @@ def exact_gev(count, rng):
     for xi in rng.beta(9, 5, count) - 0.5:
         law = stats.genextreme(-xi, 10, 2)
         with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
-            tree = bev.fit_gev(law.rvs(20, random_state=rng), "beta", random_seed=rng)
+            tree = bev.fit_gev(
+                law.rvs(20, random_state=rng), "beta", random_seed=rng, suspects="keep"
+            )
         tree["posterior"]["level"] = bev.return_level(tree, 100)
         rows.append(ranks_of(tree, {"mu": 10, "tau": 2, "xi": xi, "level": law.isf(0.01)}))
     return np.array(rows)

@@ -2,6 +2,7 @@
 
 import arviz as az
 import numpy as np
+from scipy import special, stats
 from support import TAILS, assert_quantiles
 
 QUICK = {
@@ -28,5 +29,23 @@ def assert_same_law(one, other, names=("mu", "tau", "xi")):
             assert_quantiles(a, np.quantile(b, TAILS), size)
 
 
-def divergences(tree):
-    return int(tree.sample_stats["diverging"].sum())
+def assert_rarely_diverges(tree, rate=0.002):
+    """No more often than that rate would give once in 100,000 runs."""
+    diverging = tree.sample_stats["diverging"]
+    assert diverging.sum() <= stats.binom.isf(1e-5, diverging.size, rate)
+
+
+def assert_follows(draws, log_density):
+    """Draws over (chain, draw, parameter), against importance sampling from a wider law."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    wide = stats.multivariate_t(flat.mean(axis=0), 2 * np.cov(flat.T), 3, seed=1)
+    points = wide.rvs(60_000)
+    with np.errstate(all="ignore"):
+        logs = np.nan_to_num(log_density(*points.T[..., None]), nan=-np.inf, neginf=-np.inf)
+    weights = special.softmax(logs.ravel() - wide.logpdf(points))
+    for own, other in zip(np.moveaxis(draws, -1, 0), points.T):
+        size = 1 / (1 / effective_size(own) + (weights**2).sum())
+        assert size > 100
+        assert_quantiles(
+            own, np.quantile(other, TAILS, weights=weights, method="inverted_cdf"), size
+        )

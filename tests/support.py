@@ -1,11 +1,16 @@
 """Reference values, example data, and Monte Carlo tolerances."""
 
 import json
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+from bayesev import BayesevWarning
+from bayesev.results.storage import describe
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "examples" / "data"
@@ -43,3 +48,17 @@ def assert_frequencies(observed, probabilities):
     )
     statistic = np.sum((seen - expected) ** 2 / np.maximum(expected, 10))
     assert stats.chi2.sf(statistic, len(expected) - 1) > 1e-5
+
+
+def gev_logpdf(y, mu, tau, xi):
+    return stats.genextreme.logpdf(y, -xi, mu, tau)
+
+
+@contextmanager
+def no_warnings():
+    with warnings.catch_warnings(action="ignore", category=BayesevWarning):
+        yield
+
+
+def codes_of(tree):
+    return [note.code for note in describe(tree).notes]

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -96,6 +99,7 @@ def test_saxony(tmp_path):
     assert run("report", tmp_path / "fit.nc", "--json").stdout == result.stdout
 
 
+@pytest.mark.compiled
 def test_a_field_for_each_category(tmp_path):
     counts = bev.PottsModel(2, 3).rvs(20, 0.6, [0.5, -0.3, 0.0], size=300, random_seed=1)
     pd.DataFrame(counts, columns=["a", "b", "c"]).to_csv(tmp_path / "counts.csv", index=False)
@@ -111,3 +115,35 @@ def test_a_field_for_each_category(tmp_path):
     found = json.loads(result.stdout)["parameters"]
     for name, truth in {"beta": 0.6, "h[a]": 0.5, "h[b]": -0.3}.items():
         assert found[name]["lower"] < truth < found[name]["upper"]
+
+
+@pytest.mark.parametrize("code", ["-999", "1e20", "9999"])
+def test_a_code_stops_the_fit_and_every_remedy_works(code, tmp_path):
+    (file := tmp_path / "a.csv").write_text(
+        (DATA / "port_pirie.csv").read_text() + f"1988,{code}\n"
+    )
+    assert all(words in refusal("gev", file) for words in ("in 1988", "--suspects drop"))
+    clean = json.loads(run("gev", DATA / "port_pirie.csv", "--json").stdout)["return_levels"]
+    for remedy in (f"--missing={code}", "--suspects=drop"):
+        assert json.loads(run("gev", file, remedy, "--json").stdout)["return_levels"] == clean
+    kept = json.loads(run("gev", file, "--suspects", "keep", "--json").stdout)
+    assert (kept["n"], kept["note_details"][0]["fields"]["values"]) == (66, [float(code)])
+
+
+def test_a_file_name_in_another_encoding(tmp_path):
+    file, saved = (tmp_path / os.fsdecode(b"caf\xe9" + end) for end in (b".csv", b".nc"))
+    shutil.copy(DATA / "port_pirie.csv", file)
+    fitted = run("gev", file, "--json", "--save", saved, "--out", file.with_suffix(".html"))
+    assert run("report", saved, "--json").stdout == fitted.stdout
+
+
+def test_a_full_disk_is_one_line_and_loses_nothing(tmp_path):
+    (saved := tmp_path / "fit.nc").write_text("old")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))"
+    words = ["gev", DATA / "port_pirie.csv", "--save", saved]
+    code = f"{limit}; from bayesev.cli import main; main()"
+    run(*words[:2])  # so that the kernels are on the disk by now
+    result = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "cannot write" in result.stderr
+    assert (saved.read_text(), list(tmp_path.iterdir())) == ("old", [saved])

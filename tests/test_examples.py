@@ -1,21 +1,53 @@
+"""Each example finds what it says, judged by the values that it computes."""
+
 import runpy
 
+import numpy as np
 import pytest
 from support import ROOT
 
-EXPECTED = {
-    "field_regression": "slope",
-    "paper_study": "median_distance",
-    "pooled_shape": "too narrow",
-    "return_levels": "Laplace approximation: rough",
-    "saxony": "beta = 0.078",
-    "spin_papers": "first-order",
-    "trend": "intensity_change",
-}
+import bayesev as bev
 
 
+def holds(draws, truth):
+    low, high = np.quantile(draws, [0.0005, 0.9995])
+    return low < truth < high
+
+
+def field_regression(idata, **_):
+    truth = {"beta": 0.35, "intercept": 0.05, "slope": 0.2}
+    assert all(holds(idata.posterior[name], value) for name, value in truth.items())
+
+
+def paper_study(main, **_):
+    medians = main.groupby("n")["distance"].median()
+    np.testing.assert_allclose(medians * np.sqrt(medians.index), 1.17, rtol=0.1)
+
+
+def pooled_shape(pooled, alone, **_):
+    assert holds(pooled.posterior["xi"], 0.15)
+    assert pooled.posterior["xi"].std() < alone.posterior["xi"].std() / 2
+
+
+def return_levels(idata, **_):
+    assert bev.return_level(idata, 100).median() == pytest.approx(408_000, rel=0.02)
+
+
+def saxony(idata, **_):
+    assert idata.posterior["beta"].mean() == pytest.approx(0.0784, abs=5e-4)
+
+
+def spin_papers(medians, **_):
+    assert medians.loc[100_000, "regular"] < 0.02 < 0.1 < medians.loc[100_000, "first-order"]
+
+
+def trend(slope, table, **_):
+    line = np.polyfit(table.index, table["tmax_f"], 1)[0]
+    assert 0 < slope[0] < line < slope[2]
+
+
+@pytest.mark.manual
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
-def test_example(script, tmp_path, monkeypatch, capsys):
+def test_example(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script))
-    assert EXPECTED[script.stem] in capsys.readouterr().out
+    globals()[script.stem](**runpy.run_path(str(script)))

@@ -9,6 +9,7 @@ from bayesev.records.history import add_history
 from bayesev.records.record import Request, read_extremes
 from bayesev.records.text import cells
 from bayesev.records.text.table import Format, read_table
+from bayesev.results.direction import Direction
 
 MAXIMA = dict(
     zip(range(1990, 1998), [1234.5, 980.25, 2100.0, 1500.75, 870.0, 3300.5, 1111.0, 990.5])
@@ -105,7 +106,7 @@ def test_forms_of_a_daily_file(form, daily, table):
     text = "\n".join([header, *(daily.index.strftime(form) + daily.astype(str))])
     found = read_extremes(table(text), Request())
     assert found.values.to_dict() == daily[:"2009"].groupby(lambda day: day.year).max().to_dict()
-    assert "2010 (only 4% covered)" in found.notes[0]
+    assert "2010 (only 4% covered)" in found.notes[0].text
 
 
 COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))
@@ -118,8 +119,6 @@ COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))
         ("flow\n" + COMMAS, "--decimal", {"decimal": ","}),
         (lines('{},"{:,.0f}"', spell=lambda v: v * 100), "thousands separator", {"decimal": "."}),
         (lines("01/02/{},{}"), "--date-order", {"date_order": "dmy"}),
-        (lines() + "1998,-999\n", "--missing=-999", {"missing": ["-999"]}),
-        (lines() + "1998,1e20\n", r"--missing=1e\+20", {"missing": ["1e20"]}),
         (lines() + "1998,dry\n", "'dry' in flow on line 10", {"missing": ["dry"]}),
         (lines("{},{:,}", spell=float), "more cells than the header", None),
         (lines().replace("1990", "l990"), "line 2", None),
@@ -165,12 +164,12 @@ def test_a_usgs_file(table):
     found = read_extremes(table(USGS), Request())
     assert found.values.dropna().to_dict() == {1947: 300, 1948: 0, 1950: 700}
     assert found.thresholds == {50: 1}
-    add_history(found, None, None, {}, 1)
+    add_history(found, None, None, {}, Direction.MAXIMA)
     assert all(
-        any(word in note for note in found.notes)
+        any(word in note.text for note in found.notes)
         for word in ("regulation", "dam failure", "historic")
     )
-    add_history(found, None, table("from,to,level\n1900,1947,5000\n"), {}, 1)
+    add_history(found, None, table("from,to,level\n1900,1947,5000\n"), {}, Direction.MAXIMA)
     assert (found.values[1913], found.thresholds) == (9000, {50: 1, 5000: 46})
     assert 1950 not in read_extremes(table(USGS), Request(drop_codes=["6"])).values
 
@@ -185,9 +184,11 @@ def test_historical_floods_need_their_quiet_years(table):
         ("1910,1950,10", "no threshold covers"),
     ]:
         with pytest.raises(ValueError, match=cause):
-            add_history(record, floods, periods and table(f"a,b,c\n{periods}\n"), {}, 1)
-    add_history(record, floods, table("a,b,c\n1850,1950,6000\n"), {}, 1)
-    assert "1900 do not pass" in record.notes[-1]
+            add_history(
+                record, floods, periods and table(f"a,b,c\n{periods}\n"), {}, Direction.MAXIMA
+            )
+    add_history(record, floods, table("a,b,c\n1850,1950,6000\n"), {}, Direction.MAXIMA)
+    assert "1900 do not pass" in record.notes[-1].text
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ def assert_close(got, point, key):
     np.testing.assert_allclose(got, expected, 1e-9 + loss, floor, err_msg=f"{key} at {point}")
 
 
+@pytest.mark.compiled
 def test_density_tails_and_derivatives_match_high_precision_values():
     y, theta = pt.dscalar(), pt.dvector()
     dist = bev.GEV.dist(theta[0], theta[1], theta[2])

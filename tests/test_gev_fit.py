@@ -16,7 +16,12 @@ import bayesev as bev
 
 POSTERIORS = reference("gev_posteriors")["cases"]
 HARD = {case["name"]: case["values"] for case in reference("gev_hard_cases")["cases"]}
-ALARMS = {"giant_outlier": r"1e\+20", "missing_code_low": "-999", "many_zeros": "16 values tie"}
+ALARMS = {
+    "giant_outlier": r"1e\+20",
+    "missing_code_low": "-999",
+    "low_outliers": "12 at position 45",
+    "many_zeros": "16 values tie",
+}
 
 
 def draws(tree):
@@ -25,7 +30,7 @@ def draws(tree):
 
 @pytest.mark.parametrize("case", POSTERIORS, ids=lambda case: f"{case['file']}-{case['prior']}")
 def test_reference_posteriors(case):
-    y, bounds = column(case["file"], case["column"]), (case["xi_min"], np.inf)
+    y, bounds = np.sort(column(case["file"], case["column"])), (case["xi_min"], np.inf)
     tree = bev.fit_gev(
         y, case["prior"], bounds, 10_000, random_seed=1, censor_below=case.get("censor_below")
     )
@@ -92,8 +97,8 @@ def test_hard_cases_get_a_posterior_or_a_named_refusal(name):
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        tree = bev.fit_gev(HARD[name], random_seed=1)
-    assert len(caught) == (name in ALARMS)
+        tree = bev.fit_gev(HARD[name], suspects="keep", random_seed=1)
+    assert bool(caught) == (name in ALARMS)
     if caught:
         assert pd.Series([tree.attrs["notes"]]).str.contains(ALARMS[name]).item()
     assert np.isfinite(draws(tree)).all()

@@ -2,21 +2,27 @@ import numba
 import numpy as np
 import pytest
 from scipy import optimize, stats
-from support import column, gev_sample, reference
+from support import column, gev_sample, no_warnings, reference
 
 import bayesev as bev
-from bayesev.numerics import simd
+from bayesev.numerics import compilation, simd
 
 HARD = reference("gev_hard_cases")["cases"]
 
 
 @pytest.mark.parametrize("case", HARD, ids=lambda case: case["name"])
 def test_hard_cases(case):
+    if case["name"] == "many_zeros":  # the reference takes the ties as exact, and finds no MLE
+        with pytest.warns(bev.BayesevWarning, match="tie at the lowest"):
+            got, tree = bev.gev_mle(case["values"]), bev.fit_gev(case["values"])
+        assert [got.mu, got.tau, got.xi] == list(tree.laplace["mean"])
+        return
     if case["mle"] is None:
         with pytest.raises(ValueError, match=r"no interior maximum|constant"):
-            bev.gev_mle(case["values"])
+            bev.gev_mle(case["values"], suspects="keep")
         return
-    got, exact = bev.gev_mle(case["values"]), case["mle"]
+    with no_warnings():
+        got, exact = bev.gev_mle(case["values"], suspects="keep"), case["mle"]
     errors = np.array([getattr(got, name) - exact[name] for name in ("mu", "tau", "xi")])
     assert np.all(np.abs(errors) < 1e-6 * got.se)
     np.testing.assert_allclose(got.se, exact["se"], rtol=1e-8)
@@ -62,3 +68,11 @@ def test_vector_exp_and_log_have_full_precision():
     np.testing.assert_allclose(
         np.array(apply(x)).T, [np.exp(x), np.expm1(x), np.log1p(abs(x))], 2e-15
     )
+
+
+def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):
+    def read_only(self):
+        raise PermissionError
+
+    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", read_only)
+    assert compilation.kernel(lambda x: 2 * x)(2) == 4

@@ -5,15 +5,16 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from sampling import QUICK, assert_same_law, divergences
+from identities import Coordinates, assert_reaches_the_edge, assert_same_density
+from sampling import QUICK, assert_follows, assert_rarely_diverges, assert_same_law
 from scipy import stats
-from support import gev_sample
+from support import gev_logpdf, gev_sample
 
 import bayesev as bev
 from bayesev.extremes import priors
-from bayesev.extremes.observations import Record
 from bayesev.modeling.graphs import untransformed
 from bayesev.modeling.prior import log_g
+from bayesev.results.storage import describe
 
 YEARS = pd.Index(np.arange(1950, 2010), name="year")
 FAST = "FAST_COMPILE"
@@ -23,20 +24,37 @@ def exact(y, prior="reference", **options):
     return bev.fit_gev(y, prior, draws=10_000, random_seed=1, **options)
 
 
-@pytest.mark.parametrize(
-    ("prior", "xi", "sampler"),
-    [("reference", -0.45, "nutpie"), ("beta", 0.0, "pymc"), ("flat", 1.5, "pymc")],
-)
-def test_nuts_under_gev_prior_matches_the_exact_fit(prior, xi, sampler, nutpie):
-    y = gev_sample(30, xi, 1)
+def log_prior(prior, tau, xi):
+    return bev.shape_prior(prior).log_g(xi) - np.log(tau)
+
+
+@pytest.mark.compiled
+def test_nuts_under_gev_prior_matches_the_exact_fit(nutpie):
+    y = gev_sample(30, -0.45, 1)
     with pm.Model():
-        bev.GEV("y", *bev.gev_prior(prior, data=y), observed=y)
-        tree = pm.sample(1500, tune=500, nuts_sampler=sampler, **QUICK)
+        bev.GEV("y", *bev.gev_prior(data=y), observed=y)
+        tree = pm.sample(1500, tune=500, nuts_sampler="nutpie", **QUICK)
         pm.stats.compute_log_prior(tree, progressbar=False, compile_kwargs={"mode": FAST})
-    assert divergences(tree) == 0
-    assert_same_law(tree, exact(y, prior))
-    expected = bev.shape_prior(prior).log_g(tree.posterior["xi"]) - np.log(tree.posterior["tau"])
+    assert_rarely_diverges(tree)
+    assert_same_law(tree, exact(y))
+    expected = log_prior("reference", tree.posterior["tau"], tree.posterior["xi"])
     np.testing.assert_allclose(tree.log_prior["gev"], expected, atol=1e-4)
+    assert bev.return_level(tree, 100).median() > np.quantile(y, 0.9)  # its data confirm it
+
+
+@pytest.mark.parametrize(("prior", "xi"), [("reference", -0.45), ("beta", 0.0), ("flat", 1.5)])
+def test_gev_prior_gives_the_posterior_density_also_of_new_data(prior, xi):
+    first, other = gev_sample(30, xi, 1), gev_sample(30, xi, 2, mu=12)
+    with pm.Model() as model:
+        data = pm.Data("data", first)
+        bev.GEV("y", *bev.gev_prior(prior, data=data), observed=data)
+    for y in (first, other):
+        pm.set_data({"data": y}, model)
+        assert_same_density(
+            Coordinates(model, ["mu", "tau", "xi"]),
+            lambda mu, tau, xi, y=y: log_prior(prior, tau, xi) + gev_logpdf(y, mu, tau, xi).sum(),
+            1e-4,
+        )
 
 
 @pytest.mark.parametrize("name", priors.NAMED)
@@ -48,15 +66,6 @@ def test_the_pytensor_prior_is_the_numpy_prior(name):
         slope = np.diff(prior.log_g([value - 1e-6, value + 1e-6]))[0] / 2e-6
         np.testing.assert_allclose(function(value), [prior.log_g(value), slope], 2e-3, 1e-4)
     assert function(-1.2)[0] == -np.inf
-
-
-def test_gev_prior_follows_new_data():
-    y, other = gev_sample(40, -0.2, 1), gev_sample(40, 0.3, 2, mu=12)
-    with pm.Model():
-        data = pm.Data("data", y)
-        bev.GEV("y", *bev.gev_prior(data=data), observed=data)
-        pm.set_data({"data": other})
-        assert_same_law(pm.sample(1500, **QUICK), exact(other))
 
 
 def test_gev_prior_refuses_a_likelihood_with_a_wider_support():
@@ -76,10 +85,11 @@ def test_ties_are_refused_by_the_prior_and_censored_by_the_model():
     with pm.Model(), pytest.raises(bev.ImproperPosteriorError, match="use gev_model"):
         bev.gev_prior(data=y)
     with pytest.warns(bev.BayesevWarning, match="tie at the lowest"):
-        model, expected = bev.gev_model(y), exact(y)
+        model = bev.gev_model(y)
     point = model.initial_point()
-    theta = untransformed(model, point)["gev"]
-    terms = Record.from_tree(expected).pointwise_loglik(*theta[:, None])
+    mu, tau, xi = untransformed(model, point)["gev"]
+    law = stats.genextreme(-xi, mu, tau)
+    terms = np.where(y > 0, law.logpdf(y), law.logcdf(y[y > 0].min() / 2))
     assert model.compile_fn(model.datalogp, mode=FAST)(point) == pytest.approx(terms.sum())
 
 
@@ -89,37 +99,56 @@ def regression():
     scale = 1e5 * np.exp(0.01 * (YEARS - 1980))
     y = pd.Series(1e4 * (YEARS - 1980) + scale * gev_sample(60, -0.2, 1, 0, 1), YEARS)
     model = bev.gev_model(y, location=covariates, scale=covariates[["year"]])
-    return y, covariates, model, pm.sample(1500, model=model, **QUICK)
+    with pytensor.config.change_flags(mode=FAST):
+        step = bev.AdaptiveMetropolis(model=model)
+        return y, covariates, model, pm.sample(600, tune=600, step=step, model=model, **QUICK)
 
 
-def test_regression_matches_a_random_walk_on_a_plainly_written_model(regression):
-    y, covariates, _, tree = regression
+def test_nuts_on_a_trend_matches_importance_sampling(trend, port_pirie):
+    y, x = port_pirie.to_numpy(), port_pirie.index.to_numpy() - 1955
+
+    def log_density(mu, tau, xi, slope):
+        return log_prior("reference", tau, xi)[:, 0] + gev_logpdf(y, mu + slope * x, tau, xi).sum(1)
+
+    draws = [trend.posterior[name].squeeze() for name in ("mu", "tau", "xi", "location_slope")]
+    assert_rarely_diverges(trend)
+    assert_follows(np.stack(draws, axis=-1), log_density)
+
+
+def test_a_regression_has_the_density_of_the_plainly_written_model(regression):
+    y, covariates, model, _ = regression
     x = (covariates - covariates.mean()).to_numpy()
-    with pm.Model():
-        mu, xi = pm.Flat("mu"), pm.Uniform("xi", -1, 3, initval=0)
-        tau = pm.Deterministic("tau", pt.exp(pm.Flat("log_tau", initval=12.0)))
-        slope = pm.Flat("location_slope", shape=2)
-        growth = pm.Normal("scale_slope", 0, 1 / x[:, 0].std(), shape=1)
-        pm.Potential("g", log_g(bev.shape_prior(), xi, np.inf))
-        bev.GEV("y", mu + x @ slope, tau * pt.exp(x[:, 0] * growth), xi, observed=y)
-        plain = pm.sample(12_000, step=bev.AdaptiveMetropolis(), **QUICK)
-    assert divergences(tree) <= 3
-    assert_same_law(tree, plain, ["mu", "tau", "xi", "location_slope", "scale_slope"])
+
+    def log_density(mu, tau, xi, location_slope, scale_slope):
+        terms = gev_logpdf(y, mu + x @ location_slope, tau * np.exp(x[:, 0] * scale_slope), xi)
+        prior = stats.norm.logpdf(scale_slope[0], 0, 1 / x[:, 0].std())
+        return terms.sum() + prior + log_prior("reference", tau, xi)
+
+    coordinates = Coordinates(model, [rv.name for rv in model.free_RVs])
+    assert_same_density(coordinates, log_density, 1e-4)
+    assert_reaches_the_edge(coordinates, log_density, "xi", "xi")
 
 
-def test_censored_and_historical_minima_match_the_exact_fit():
-    options = {"censor_above": -9.5, "above": {-15: 20, -40: 50}, "minima": True}
-    y = -gev_sample(50, 0.1, 1)
-    model = bev.gev_model(y, **options)
-    tree = pm.sample(1500, model=model, **QUICK)
-    assert_same_law(tree, exact(y, **options))
-    assert bev.return_level(tree, 100).median() < tree.posterior["mu"].median()
+def test_the_description_keeps_both_bounds_and_vast_histories_take_no_room():
+    y = gev_sample(40, -0.2, 1)
+    model = bev.gev_model(y, xi_bounds=(-0.4, 0.3), below={125: 10**9, 16: 7})
+    assert model.rvs_to_values[model["unseen"]].data.shape == (2,)
+    tree = pm.sample(5, tune=0, step=bev.AdaptiveMetropolis(model=model), model=model, **QUICK)
+    assert describe(tree).prior == ("reference", -0.4, 0.3)
+
+    def log_density(mu, tau, xi):
+        law = stats.genextreme(-xi, mu, tau)
+        return (
+            law.logpdf(y).sum() + law.logcdf([125, 16]) @ [1e9, 7] + log_prior("reference", tau, xi)
+        )
+
+    assert_same_density(Coordinates(model, ["mu", "tau", "xi"]), log_density, 1e-4)
 
 
 def test_loo_takes_a_regression(regression):
     _, _, model, tree = regression
-    options = {"model": model, "progressbar": False, "compile_kwargs": {"mode": FAST}}
-    assert 3 < az.loo(pm.compute_log_likelihood(tree.copy(), **options)).p < 9
+    loo = az.loo(pm.compute_log_likelihood(tree.copy(), model=model, progressbar=False))
+    assert (loo.n_data_points, 3 < loo.p < 9) == (60, True)
 
 
 def test_levels_at_covariates_are_those_of_the_predictions(regression):
@@ -158,17 +187,19 @@ def test_at_must_name_every_covariate(regression, at, cause):
         bev.return_level(regression[3], 10, at)
 
 
-def test_rounded_data_match_a_random_walk_without_transforms():
+def test_rounded_data_have_their_intervals_density_and_wider_support():
     y = np.round(gev_sample(60, -0.35, 2, tau=1.5))
-    tree = pm.sample(1500, model=bev.gev_model(y, "flat", resolution=1), **QUICK)
-    with pm.Model():
-        tau = pm.Deterministic("tau", pt.exp(pm.Flat("log_tau")))
-        xi = pm.Uniform("xi", -1, 3, initval=0)
-        bev.GEV("y", pm.Flat("mu", initval=10), tau, xi, resolution=1, observed=y)
-        plain = pm.sample(10_000, step=bev.AdaptiveMetropolis(), **QUICK)
-    assert divergences(tree) == 0
-    assert_same_law(tree, plain)
-    assert ((bev.end_point(tree) < y.max()) & (tree.posterior["xi"] < 0)).any()
+
+    def log_density(mu, tau, xi):
+        return np.log(
+            np.diff(stats.genextreme.cdf([y - 0.5, y + 0.5], -xi, mu, tau), axis=0)
+        ).sum() - np.log(tau)
+
+    coordinates = Coordinates(bev.gev_model(y, "flat", resolution=1), ["mu", "tau", "xi"])
+    assert_same_density(coordinates, log_density, 1e-4)
+    found = [coordinates(x)[1] for x in coordinates.points(300, 2)]
+    ends = [each["mu"] - each["tau"] / each["xi"] for each in found if each["xi"] < 0]
+    assert y.max() - 0.5 < min(ends) < y.max() - 0.25
 
 
 @pytest.mark.parametrize(

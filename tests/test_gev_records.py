@@ -2,12 +2,14 @@
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, stats
 from support import gev_sample
 
 import bayesev as bev
-from bayesev.extremes.observations import make_record
+from bayesev.extremes.exact.nodes import make_nodes
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.positions import plotting_positions
 
 Y, KNOWN = gev_sample(50, 0.1, 1), {"censor_below": 9.5, "below": {15.0: 20, 40.0: 50}}
@@ -77,21 +79,41 @@ def test_refusals(options, cause):
 
 def test_plotting_positions():
     gringorten = (np.arange(1, 51) - 0.44) / 50.12
-    np.testing.assert_allclose(plotting_positions(make_record(Y))[1], gringorten)
-    censored = plotting_positions(make_record(Y, censor_below=9.5))[1]
+    np.testing.assert_allclose(plotting_positions(read_observations(Y))[1], gringorten)
+    censored = plotting_positions(read_observations(Y, censor_below=9.5))[1]
     np.testing.assert_allclose(censored, gringorten[(Y < 9.5).sum() :])
     # With 950 more blocks under it, the largest value is the largest of 1,000.
-    positions = plotting_positions(make_record(Y, below={Y.max() - 0.01: 950}))[1]
+    positions = plotting_positions(read_observations(Y, below={Y.max() - 0.01: 950}))[1]
     assert positions[-1] == pytest.approx(999.56 / 1000.12)
     assert positions[24] == pytest.approx(0.5, abs=0.01)
 
 
 def test_what_is_not_a_record_of_maxima_is_refused_or_named(daily):
-    with pytest.raises(ValueError, match="block_maxima"):
-        bev.fit_gev(daily)
+    days = daily.index
+    for index in (
+        days,
+        days.date,
+        days.to_period(),
+        days.year,
+        days.year + days.dayofyear / 367,
+        pd.MultiIndex.from_arrays([days.year, days.dayofyear]),
+        days.strftime("%Y%m%d").astype(int),
+        *map(days.strftime, ("%Y-%m-%d", "%d/%m/%Y", "%Y%m%d", "%b %d, %Y")),
+    ):
+        with pytest.raises(ValueError, match="block_maxima"):
+            bev.fit_gev(daily.set_axis(index))
     with pytest.raises(ValueError, match="minima=True"):
         bev.fit_gev(bev.block_maxima(-daily[:"2009"], minima=True))
-    with pytest.warns(bev.BayesevWarning, match="-999, which looks like a code"):
-        bev.fit_gev(np.r_[1e4 * Y, -999])
+    with pytest.raises(ValueError, match="leave minima=True out"):
+        bev.fit_gev(bev.block_maxima(daily[:"2009"]), minima=True)
     with pytest.warns(bev.BayesevWarning, match="check the level"):
         bev.fit_gev(Y, below={8: 300})
+
+
+def test_a_point_that_is_no_level_still_counts():
+    """As a peak over a threshold is."""
+    theta, values = np.array([[10.0], [2.0], [0.1]]), np.array([9.0, 11.0, 14.0])
+    nodes = make_nodes(values, np.array([0.0, 1, 1]), np.array([5.0, 0, 0]))
+    law = stats.genextreme(-0.1, 10, 2)
+    expected = 5 * law.logcdf(9) + np.sum(law.logpdf(values[1:]) - law.logcdf(values[1:]))
+    assert nodes.loglik(*theta).item() == pytest.approx(expected)

@@ -15,13 +15,14 @@ from bayesev.cli import main
 HARD = {case["name"]: case["values"] for case in reference("gev_hard_cases")["cases"]}
 HARD["coded"] = [*HARD["control_mm"], 9999, 9999]
 STATUS = {
-    "giant_outlier": "stray_extreme",
-    "missing_code_low": "does_not_fit",
+    "giant_outlier": "suspect_values",
+    "missing_code_low": "suspect_values",
+    "low_outliers": "suspect_values",
     "many_zeros": "ties_censored",
     "constant": "constant",
     "n5_no_mle": "no_mle",
     "empty": "empty",
-    "coded": "stray_extreme",
+    "coded": "suspect_values",
     "short": "too_few_distinct_values",
     "infinite": "infinite_value",
 }
@@ -71,7 +72,7 @@ def test_hard_cells_agree_with_the_single_fit_or_say_why_not(awkward):
     for name in awkward["case"].values:
         cell = result.sel(case=name)
         assert meanings[cell["status"].item()] == STATUS.get(name, "good"), name
-        if 1 <= cell["status"] <= 5:
+        if 1 <= cell["status"] <= 7:
             assert cell.drop_vars(["n", "status"]).to_dataarray().isnull().all()
         else:
             assert cell["n"] == len(HARD[name])
@@ -145,8 +146,7 @@ def test_the_command_on_daily_model_output(tmp_path, monkeypatch):
     assert result["xi_mle"][0].item() == pytest.approx(bev.gev_mle(maxima).xi)
     np.testing.assert_array_equal(bev.block_maxima(data["tas"][:, :2])[1:, 0], maxima)
 
-    def interrupted(self, path, **options):
-        path.write_text("half")
+    def interrupted(self, **options):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(xr.Dataset, "to_netcdf", interrupted)

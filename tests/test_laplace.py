@@ -5,7 +5,6 @@ import warnings
 import arviz as az
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from sampling import QUICK
@@ -15,12 +14,6 @@ from support import Z, gev_sample
 import bayesev as bev
 
 SHAPE = (4, 500)
-
-
-@pytest.fixture
-def uncompiled():
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        yield
 
 
 def tree_of(**draws):
@@ -54,7 +47,7 @@ LAWS = {
 
 @pytest.mark.parametrize("space", ["unconstrained", "natural"])
 @pytest.mark.parametrize("name", LAWS)
-def test_distance_matches_quadrature(name, space, uncompiled):
+def test_distance_matches_quadrature(name, space):
     build, law, backward = LAWS[name]
     with pm.Model() as model:
         build()
@@ -73,6 +66,7 @@ def test_distance_matches_quadrature(name, space, uncompiled):
     assert check.log_evidence == pytest.approx(0, abs=Z * check.log_evidence_mcse)
 
 
+@pytest.mark.compiled
 def test_a_badly_scaled_regression_is_exactly_normal(tmp_path):
     rng = np.random.default_rng(1)
     x = np.column_stack([np.ones(50), np.arange(1970, 2020), 1e-7 * rng.normal(size=50)])
@@ -124,7 +118,13 @@ def test_simplex_zero_sum_matrix_and_potential(space):
 def test_the_general_route_agrees_with_the_exact_one():
     y = gev_sample(100, 0.2, 1)
     model = bev.gev_model(y)
-    tree = pm.sample(2000, model=model, **QUICK)
+    tree = bev.fit_gev(y, draws=250, random_seed=2)
+    joint = (
+        tree.posterior.to_dataset().to_dataarray("gev_parameter").transpose("chain", "draw", ...)
+    )
+    start = pm.sample(1, tune=0, step=bev.AdaptiveMetropolis(model=model), model=model, **QUICK)
+    tree = start.match("*_data")
+    tree["posterior"] = joint.to_dataset("gev_parameter").assign(gev=joint).drop_attrs()
     general = checked(model, tree, center="mle", space="natural")
     exact = bev.check_normality(bev.fit_gev(y, draws=10_000, random_seed=1))
     assert general.tv_distance == pytest.approx(
@@ -173,7 +173,7 @@ NO_PEAK = {
 
 
 @pytest.mark.parametrize("cause", NO_PEAK)
-def test_a_cause_is_stated_and_never_a_number(cause, uncompiled, tmp_path):
+def test_a_cause_is_stated_and_never_a_number(cause, tmp_path):
     build, draws, options = NO_PEAK[cause]
     with pm.Model() as model:
         build()
@@ -184,7 +184,7 @@ def test_a_cause_is_stated_and_never_a_number(cause, uncompiled, tmp_path):
     assert cause in bev.report(tree, tmp_path / "page.html").read_text(encoding="utf-8")
 
 
-def test_a_saddle_is_named(uncompiled):
+def test_a_saddle_is_named():
     with pm.Model() as model:
         x = pm.Flat("x", shape=2)
         pm.Potential("p", -(x[0] ** 2) + x[1] ** 2 - x[1] ** 4)
@@ -205,7 +205,7 @@ def test_a_small_second_mode_and_a_funnel_are_never_close():
     assert checked(model, tree_of(v=3 * v, x=np.exp(1.5 * v) * z)).verdict in ("far", "undefined")
 
 
-def test_draws_of_other_variables_or_data_are_refused(uncompiled):
+def test_draws_of_other_variables_or_data_are_refused():
     draws = np.random.default_rng(1).normal(size=SHAPE)
     with pm.Model() as model:
         pm.Normal("y", pm.HalfNormal("x"), observed=[1.0])

@@ -4,7 +4,9 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
+import xarray as xr
 from click.testing import CliRunner
 from support import DATA, ROOT
 
@@ -16,11 +18,13 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
-pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+KNOWN_WARNING = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 
 
+@pytest.mark.manual
+@KNOWN_WARNING
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
+def test_page(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(DATA, tmp_path / "examples" / "data")
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -32,7 +36,19 @@ def test_page(page, tmp_path, monkeypatch):
         for line in re.findall("^bayesev (.*)", code, re.MULTILINE):
             result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
             assert result.exit_code == 0, result.output
-    assert names["bev"] is bev
+            print(result.stdout)
+        for name in re.findall(r"[\w/]+\.html", code):
+            assert '<div class="answer">' in (tmp_path / name).read_text("utf-8")
+    fits = [value for value in names.values() if isinstance(value, xr.DataTree)]
+    assert fits or "fit_gev_grid" in page.read_text("utf-8")
+    assert all(np.isfinite(draws).all() for fit in fits for draws in fit["posterior"].values())
+    assert "Do not rely" not in capsys.readouterr().out
+
+
+def test_the_readme_quotes_what_the_command_prints():
+    printed = CliRunner().invoke(main, ["gev", str(DATA / "port_pirie.csv")]).stdout
+    quoted = re.search(r"level of (\S+) m (\(.*?\))", (ROOT / "README.md").read_text("utf-8"))
+    assert f"{quoted[1]} {quoted[2]}" in printed
 
 
 def test_the_api_page_lists_every_public_name():

@@ -8,6 +8,7 @@ from support import TAILS, assert_quantiles, gev_sample
 import bayesev as bev
 
 
+@pytest.mark.compiled
 def test_it_learns_wild_scales_and_correlations_afresh_for_each_chain():
     sd = np.array([1e-6, 1.0, 1e5])
     with pm.Model():
@@ -21,6 +22,7 @@ def test_it_learns_wild_scales_and_correlations_afresh_for_each_chain():
     assert np.ptp(tree.sample_stats["scaling"].values, axis=1).max() == 0  # no adaptation any more
 
 
+@pytest.mark.compiled
 def test_it_matches_the_exact_fit_in_parallel_chains():
     y = gev_sample(40, 0.2, 1)
     with bev.gev_model(y, "mdi"):

@@ -65,7 +65,7 @@ def test_energy_statistic_matches_r():
 
 @pytest.mark.parametrize("rho", [0.0, 0.7])
 def test_energy_test_holds_its_level(rho):
-    q, rejected, runs = Gaussian(np.zeros(2), np.eye(2)), np.zeros(2), 300
+    q, rejected, runs = Gaussian(np.zeros(2), np.eye(2)), np.zeros(2), 1500
     for seed in range(runs):
         draws = autoregressive(np.random.default_rng(seed), (2, 300 if rho else 60, 2), rho)
         found = Comparison(["a", "b"], draws, q, q.logpdf(draws), 0.0, np.zeros(9), (1, 1), None)
@@ -73,8 +73,8 @@ def test_energy_test_holds_its_level(rho):
         rejected += (
             np.array([result.energy_any_normal.p_value, result.energy_laplace.p_value]) <= 0.1
         )
-    assert np.all(rejected / runs < 0.1 + Z * np.sqrt(0.09 / runs + 0.09 / 99))
-    assert np.all(rejected > 0)
+    # All runs share one pool of 2,000 null statistics, whose luck adds to theirs.
+    assert rejected / runs == pytest.approx(0.1, abs=Z * np.sqrt(0.09 / runs + 0.09 / 2000))
 
 
 def test_energy_test_tells_a_wrong_normal_from_no_normal():

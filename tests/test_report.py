@@ -1,13 +1,17 @@
 import base64
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from support import ROOT, gev_sample
+from support import gev_sample
 
 import bayesev as bev
 from bayesev import digits
+from bayesev.extremes import life
+from bayesev.extremes.observations import exactly
 
 
 def page_of(tree, folder, **options):
@@ -51,7 +55,7 @@ def test_without_an_mle_the_page_says_why(tmp_path):
 
 def test_a_tree_from_a_later_release_is_refused(idata):
     tree = idata.copy()
-    tree.attrs = idata.attrs | {"bayesev_format": 2}
+    tree.attrs = idata.attrs | {"bayesev_format": 3}
     with pytest.raises(ValueError, match="upgrade"):
         bev.return_level(tree, 10)
 
@@ -80,8 +84,30 @@ def test_with_little_room_the_worst_come_first(idata):
         bev.plot_qq(idata, "sigma")
 
 
-def test_a_tree_of_format_1_opens_whole(tmp_path):
-    tree = az.from_netcdf(ROOT / "tests" / "reference" / "format_1" / "history.nc")
-    assert float(bev.return_level(tree, 100).median()) == pytest.approx(4.701757039909818)
-    page = page_of(tree, tmp_path)
-    assert all(words in page for words in ("only as under 3.7", "stayed under 4.8", "1923 to 1952"))
+def test_pages_in_threads_are_the_same_and_leave_the_users_style(idata, tmp_path):
+    expected = page_of(idata, tmp_path)
+    with plt.style.context("dark_background"), ThreadPoolExecutor(3) as pool:
+        before = plt.rcParams.copy()
+        paths = list(pool.map(lambda i: bev.report(idata, tmp_path / f"{i}.html"), range(3)))
+        assert (plt.rcParams.copy(), plt.get_fignums()) == (before, [])
+    assert {path.read_text(encoding="utf-8") for path in paths} == {expected}
+
+
+def test_a_design_life_follows_the_trend(trend, tmp_path):
+    tree = trend.copy(deep=True)
+    tree["posterior"]["location_slope"] = tree.posterior["location_slope"] + 0.02
+    for at, first in [(None, 1988), ({"year": 2030}, 2031)]:
+        page = page_of(tree, tmp_path, at=at).partition("Over a design life")[2]
+        shown = float(re.search(r"<th>100</th><td>(.*?)<", page)[1])
+        law = bev.predictive_maximum(tree, 100, at={"year": range(first, first + 100)})
+        assert shown == pytest.approx(law.ppf(0.5), abs=0.051)
+        assert f"starts at year = {first}" in page
+
+
+def test_time_is_known_by_its_values_and_not_its_name():
+    years = np.r_[1950:1960, 1963:1990].astype(float)
+    covariates = {"t": (years - 1970) / 10, "square": (years - 1970) ** 2, "year": np.sin(years)}
+    for labels in (years, None):
+        found = life.clocks(exactly(np.zeros(len(years)), years=labels, covariates=covariates))
+        assert list(found) == ["t", "square"]
+        assert found["square"]((found["t"] - 3).roots()) == pytest.approx(900)

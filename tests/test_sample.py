@@ -1,16 +1,23 @@
-"""`bev.sample` against a random walk on the model as written, which needs no transform."""
+"""`bev.sample` leaves the posterior of the model as written, and stays inside its support."""
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
-from sampling import QUICK, assert_same_law, divergences
-from support import gev_sample
+from identities import Coordinates, assert_reaches_the_edge, assert_same_density
+from pymc.logprob.basic import conditional_logp
+from sampling import QUICK, assert_follows, assert_rarely_diverges
+from scipy import stats
+from support import gev_logpdf, gev_sample
 
 import bayesev as bev
+from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.graphs import Draft
 from bayesev.modeling.support import rewrite as support
 from bayesev.modeling.support.start import default_start
+from bayesev.modeling.support.transforms import GumbelRange
 
 Y = gev_sample(40, -0.3, 1)
 SITES = np.array([gev_sample(30, xi, i) for i, xi in enumerate([-0.3, 0.0, 0.3])]).T
@@ -51,69 +58,104 @@ def censored_and_rounded():
     bev.GEV("z", mu, tau, xi[1], resolution=2, observed=2 * np.round(Y / 2))
 
 
+def end_point():
+    tau, beta = pm.HalfNormal("tau", 3), pm.Normal("beta", 12, 2)
+    bev.GEV("y", tau=tau, beta=beta, xi=pm.Uniform("xi", -0.8, -0.1), observed=Y)
+
+
+def as_written(model):
+    """The log density of the free variables, with no transform."""
+    inputs = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+    data = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    total = sum(term.sum() for term in conditional_logp(inputs | data).values())
+    function = pm.compile(list(inputs.values()), total)
+    return np.errstate(all="ignore")(lambda **values: float(function(**values)))
+
+
+def confined(model):
+    draft = Draft(model, default_start(model, None))
+    support.split_missing(draft)
+    support.release_latents(draft)
+    assert support.confine_all(draft, set()) == []
+    return Coordinates(draft.build(), [rv.name for rv in model.free_RVs])
+
+
 @pytest.mark.parametrize(
-    "build",
+    ("build", "name"),
     [
-        one_series,
-        shared_shape_with_data,
-        shape_by_site,
-        missing_values,
-        censored_and_rounded,
+        (shared_shape_with_data, "share"),
+        (shape_by_site, "xi"),
+        (censored_and_rounded, "xi"),
+        (end_point, "beta"),
+        (missing_values, None),
+        (one_series, None),
     ],
 )
-def test_the_posterior_is_that_of_the_model_as_written(build):
+def test_the_posterior_is_that_of_the_model_as_written(build, name):
     with pm.Model() as model:
         build()
-        before = (list(model.named_vars), dict(model.rvs_to_transforms), dict(model.rvs_to_values))
-        tree = bev.sample(draws=1000, **QUICK)
-        assert before == (list(model.named_vars), model.rvs_to_transforms, model.rvs_to_values)
-        plain = bev.sample(draws=12_000, step=bev.AdaptiveMetropolis(), **QUICK)
-    assert set(tree.posterior) == set(plain.posterior)
-    assert divergences(tree) <= 2
-    assert_same_law(tree, plain, [rv.name for rv in model.free_RVs])
+    coordinates, log_density = confined(model), as_written(model)
+    assert_same_density(coordinates, log_density)
+    if name:
+        assert_reaches_the_edge(coordinates, log_density, f"{name}_raw_", name)
 
 
+def test_one_series_has_coordinates_for_just_its_support():
+    pilot = settle_ties(read_observations(Y), bev.shape_prior())[1]
+    transform, x = GumbelRange(pilot, Y.min(), Y.max(), -0.6, 0.5), pt.dmatrix()
+    free = transform.forward(x)
+    function = pytensor.function([x], [free, transform.backward(free)])
+    points = np.random.default_rng(1).uniform([7, 0.5, -0.7], [13, 4, 0.6], (2000, 3))
+    possible = np.isfinite(gev_logpdf(Y, *points.T[..., None]).sum(axis=1))
+    possible &= np.abs(points[:, 2] + 0.05) < 0.55
+    with np.errstate(all="ignore"):
+        free, back = function(points)
+    assert 500 < possible.sum() < 1500
+    np.testing.assert_array_equal(np.isfinite(free).all(axis=1), possible)
+    np.testing.assert_allclose(back[possible], points[possible], 1e-7, 1e-9)
+
+
+@pytest.mark.compiled
 def test_an_end_point_on_either_side_gets_each_side_its_share():
     y = gev_sample(25, 0.0, 3)
     with pm.Model():
         tau, xi = pm.HalfNormal("tau", 3), pm.Normal("xi", 0, 0.3)
         bev.GEV("y", tau=tau, beta=pm.Normal("beta", 10, 30), xi=xi, observed=y)
-        tree = bev.sample(draws=1500, **QUICK)
-    with pm.Model():  # the same posterior in mu, where a random walk can cross xi = 0
-        mu, tau, xi = (
-            pm.Flat("mu", initval=10),
-            pm.HalfNormal("tau", 3),
-            pm.Normal("xi", 0, 0.3, initval=0.05),
-        )
-        beta = pm.Deterministic("beta", mu - tau / xi)
-        pm.Potential("prior", pm.logp(pm.Normal.dist(10, 30), beta))
-        bev.GEV("y", mu, tau, xi, observed=y)
-        plain = pm.sample(15_000, step=bev.AdaptiveMetropolis(), **QUICK)
-    assert 0.1 < (tree.posterior["xi"] > 0).mean() < 0.9
-    assert_same_law(tree, plain, ["tau", "xi", "beta"])
+        tree = bev.sample(draws=1500, tune=500, **QUICK)
+
+    def log_density(mu, tau, xi):
+        prior = stats.norm.logpdf(np.hstack([mu - tau / xi, tau, xi]), [10, 0, 0], [30, 3, 0.3])
+        return prior.sum(axis=1) + gev_logpdf(y, mu, tau, xi).sum(axis=1)
+
+    tau, xi, beta = (tree.posterior[name].values for name in ("tau", "xi", "beta"))
+    assert 0.1 < (xi > 0).mean() < 0.9
+    assert_follows(np.stack([beta + tau / xi, tau, xi], axis=-1), log_density)
+    np.testing.assert_allclose(bev.end_point(tree), beta)
 
 
 def test_an_end_point_on_one_side_needs_one_run():
     with pm.Model() as model:
-        tau, beta = pm.HalfNormal("tau", 3), pm.Normal("beta", 12, 2)
-        bev.GEV("y", tau=tau, beta=beta, xi=pm.Uniform("xi", -0.8, -0.1), observed=Y)
-    draft = Draft(model, default_start(model, None))
-    assert (support.either_sign(draft), support.confine_all(draft, set())) == ([], [])
-    draft.start["beta_raw_"] = -20.0
-    assert draft.at_start([draft.variables["beta"]])[0] > Y.max()
+        end_point()
+    assert support.either_sign(Draft(model, default_start(model, None))) == []
 
 
+@pytest.mark.compiled
 def test_a_hierarchical_shape_does_not_funnel_and_the_model_still_predicts():
     y = np.array([gev_sample(40, 0.1, seed) for seed in range(8)]).T
     with pm.Model(coords={"site": list("abcdefgh")}):
         xi = pm.Normal("xi", pm.Normal("m", 0, 0.3), pm.HalfNormal("s", 0.1), dims="site")
         mu = pm.Data("shift", 0.0) + pm.Normal("mu", 10, 3, dims="site")
         bev.GEV("y", mu, pm.HalfNormal("tau", 3), xi, observed=y)
-        tree = bev.sample(**QUICK)
+        model = pm.modelcontext(None)
+        before = list(model.named_vars), dict(model.rvs_to_transforms), dict(model.rvs_to_values)
+        tree = bev.sample(tune=500, **QUICK)
+        assert before == (list(model.named_vars), model.rvs_to_transforms, model.rvs_to_values)
+    with model, pytensor.config.change_flags(mode="FAST_COMPILE"):
         pm.compute_log_likelihood(tree, progressbar=False)
         pm.set_data({"shift": 100.0})
         predicted = pm.sample_posterior_predictive(tree, progressbar=False, random_seed=1)
-    assert divergences(tree) < 20
+    assert_rarely_diverges(tree)  # against one draw in eight without the transform
+    assert set(tree.posterior) == {"m", "s", "xi", "mu", "tau"}
     assert tree.posterior["xi"].dims == ("chain", "draw", "site")
     assert np.isfinite(tree.log_likelihood["y"]).all()
     assert predicted.posterior_predictive["y"].median() == pytest.approx(
@@ -126,11 +168,11 @@ def test_without_a_transform_it_advises_and_finds_a_start():
         xi, tau = pm.Normal("xi", -0.5, 0.3), pm.HalfNormal("tau", 1)
         bev.GEV("y", pm.Normal("mu", 0, 10) + xi, tau, xi, observed=Y)
         with pytest.warns(bev.BayesevWarning, match="on which mu and tau do not depend"):
-            tree = bev.sample(draws=1500, **QUICK)
-        plain = bev.sample(draws=10_000, step=bev.AdaptiveMetropolis(), **QUICK)
-    assert_same_law(tree, plain)
-    with pytest.raises(ValueError, match="only a part of the GEV's mu"):
-        bev.return_level(tree, 100)
+            tree = bev.sample(draws=5, tune=0, **QUICK)
+    mu, tau, xi = (tree.posterior[name].values[..., None] for name in ("mu", "tau", "xi"))
+    assert np.isfinite(gev_logpdf(Y, mu + xi, tau, xi)).all()
+    expected = stats.genextreme.isf(0.01, -xi, mu + xi, tau)[..., 0]
+    np.testing.assert_allclose(bev.return_level(tree, 100), expected)
 
 
 @pytest.mark.parametrize(

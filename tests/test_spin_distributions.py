@@ -41,6 +41,7 @@ def test_truncated_and_censored():
 
 
 @pytest.mark.parametrize("h", [0.4, np.array([0.4, -0.2, 0.1])])
+@pytest.mark.compiled
 def test_potts_logp_and_draws_match_enumeration(h):
     counts, logs, _ = enumerate_law(bev.PottsModel(3, 3), 6, 1.2, h)
     dist = bev.CurieWeissPotts.dist(n=6, q=3, beta=1.2, h=h, p=3)
@@ -100,6 +101,7 @@ def test_two_derivatives_match_finite_differences(potts):
         np.testing.assert_allclose(function(at)[order + 1], slopes, 1e-5, 1e-6)
 
 
+@pytest.mark.compiled
 def test_nuts_on_saxony_matches_the_exact_fit(nutpie):
     table = pd.read_csv(DATA / "saxony.csv")
     boys = np.repeat(table["boys"], table["families"]).to_numpy()

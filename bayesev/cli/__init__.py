@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 from bayesev import __version__
-from bayesev.cli.common import in_options
 from bayesev.cli.counts import counts
 from bayesev.cli.gev import gev
 from bayesev.cli.grid import grid
 from bayesev.cli.report import report
 from bayesev.errors import BayesevWarning, InputError
+from bayesev.spelling import on_command_line
 
 
 class _Commands(click.Group):
@@ -19,14 +19,17 @@ class _Commands(click.Group):
         """Turn a user's mistake into one line."""
         try:
             # The summary repeats these warnings as notes.
-            with warnings.catch_warnings(action="ignore", category=BayesevWarning):
+            with (
+                on_command_line(),
+                warnings.catch_warnings(action="ignore", category=BayesevWarning),
+            ):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (click.UsageError, InputError, OSError) as error:
             text = error.format_message() if isinstance(error, click.UsageError) else str(error)
             line = "".join(c if c.isprintable() else " " for c in text)
-            raise click.ClickException(in_options(line)) from error
+            raise click.ClickException(line) from error
 
 
 @click.group(

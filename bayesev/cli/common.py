@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -21,10 +19,10 @@ if TYPE_CHECKING:
 
     from bayesev.records.text.table import Table
     from bayesev.report.page import Options
+    from bayesev.results.notes import Note
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
-DRAWS = 10_000  # for each of four chains: the ends of an interval then hold to about 1% of it
 
 
 def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,6 +90,13 @@ record_options = options(
         "--censor-below", type=float, help="Values under this count only as being under it."
     ),
     click.option("--censor-above", type=float, help="The same for minima."),
+    click.option(
+        "--suspects",
+        type=click.Choice(["refuse", "keep", "drop"]),
+        default="refuse",
+        show_default=True,
+        help="What to do with values that cannot belong, such as 9999.",
+    ),
     click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta."),
     click.option(
         "--xi-bounds", callback=number_list, help="Narrow the shape's range, as in -0.5,inf."
@@ -124,7 +129,8 @@ def page_settings(given: dict[str, Any]) -> Options:
 
 def record_settings(given: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: given[key] for key in ("prior", "xi_bounds", "minima", "censor_below", "censor_above")
+        key: given[key]
+        for key in ("prior", "xi_bounds", "minima", "censor_below", "censor_above", "suspects")
     }
 
 
@@ -134,11 +140,11 @@ def read_file(path: Path, given: dict[str, Any]) -> Table:
     return read_table(path, Format(**{field.name: given[field.name] for field in fields(Format)}))
 
 
-def in_options(text: str) -> str:
-    """The library's advice, with its arguments spelt as this command's options."""
-    return re.sub(
-        r"\b(censor_below|censor_above|xi_bounds)\b", lambda m: f"--{m[0].replace('_', '-')}", text
-    )
+def with_reading(tree: xr.DataTree, source: list[str], notes: list[Note]) -> xr.DataTree:
+    """The fit, with what was read and what the reader had to say."""
+    from bayesev.results import storage
+
+    return storage.amend(tree, source=tuple(source), notes=(*storage.describe(tree).notes, *notes))
 
 
 def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
@@ -168,14 +174,14 @@ def deliver(
     tree: xr.DataTree, settings: Options, out: Path | None, save: Path | None, as_json: bool
 ) -> None:
     from bayesev.report import compose
-    from bayesev.results import tree as trees
+    from bayesev.results import storage
 
     with busy("Checking and reporting"):
+        if save:  # first, so that no failure of the report loses the fit
+            storage.save(tree, save)
         page = compose(tree, settings)
-        if save:
-            trees.save(tree, save)
         if out:
             page.write(out)
-    click.echo(json.dumps(page.figures, allow_nan=False) if as_json else str(page))
+    click.echo(page.to_json() if as_json else str(page))
     for path in filter(None, (save, out)):
         click.echo(f"Wrote {click.format_filename(path)}", err=True)

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from bayesev.cli import common
-from bayesev.errors import InputError
 
 
 @click.command()
@@ -44,36 +43,20 @@ def counts(file: Path, **given: Any) -> None:
     """
     common.check_outputs([file], [given["out"], given["save"]])
     with common.busy("Fitting (a first run also compiles, for some seconds)"):
+        from bayesev.methods import fit_counts
         from bayesev.records.counts import read_counts
 
         settings, table = common.page_settings(given), common.read_file(file, given)
         data = read_counts(table, given["columns"], given["size"], given["weights"])
-        tree = _fit(data, given)
-        order = data.names[::-1] if len(data.names) == 2 else data.names
-        tree["observed_data"] = tree["observed_data"].to_dataset().assign_coords(colour=order)
-        notes = [*table.notes, *data.reading, *tree.attrs.get("notes", "").splitlines()]
-        tree.attrs |= {"source": table.source, "notes": "\n".join(notes)}
+        bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
+        options = {key: given[key] for key in ("fields", "h", "p", "beta")}
+        tree = fit_counts(
+            data.values,
+            data.names,
+            bounds=bounds,
+            weights=data.weights,
+            random_seed=given["seed"],
+            **options,
+        )
+        common.with_reading(tree, [table.source], [*table.notes, *data.reading])
     common.deliver(tree, settings, given["out"], given["save"], given["as_json"])
-
-
-def _fit(data: Any, given: dict[str, Any]) -> Any:
-    from bayesev.spin.fit import fit_curie_weiss, fit_potts
-
-    bounds = {name: given[f"{name}_bounds"] for name in ("beta", "h") if given[f"{name}_bounds"]}
-    shared = {
-        "p": given["p"],
-        "beta": given["beta"],
-        "weights": data.weights,
-        "random_seed": given["seed"],
-    }
-    exact: dict[str, Any] = shared | {"h": given["h"], "bounds": bounds, "draws": common.DRAWS}
-    if len(data.names) == 2:
-        return fit_curie_weiss(data.values[:, 0], data.values.sum(axis=1), **exact)
-    single = given["h"] is not None or bool(bounds)
-    if given["fields"] == "first" or (single and not given["fields"]):
-        return fit_potts(data.values, **exact)
-    if single:
-        raise InputError("--h and the bounds go with --fields first")
-    from bayesev.modeling.fields import fit_fields
-
-    return fit_fields(data.values, data.names, **shared)

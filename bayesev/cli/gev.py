@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesev.cli import common
-from bayesev.errors import BayesevWarning, InputError
+from bayesev.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -70,15 +69,14 @@ def gev(file: Path, **given: Any) -> None:
             raise InputError(
                 f"--at names {unknown.pop()}, which is in neither --location nor --scale"
             )
-        tree = _fit(record, given)
-        notes = [*common.in_options(tree.attrs["notes"]).splitlines(), *record.notes]
-        tree.attrs |= {"source": "\n".join(record.source), "notes": "\n".join(notes)}
+        tree = common.with_reading(_fit(record, given), record.source, record.notes)
     common.deliver(tree, settings, given["out"], given["save"], given["as_json"])
 
 
 def _read(file: Path, given: dict[str, Any]) -> Extremes:
     from bayesev.records.history import add_history
     from bayesev.records.record import Request, read_extremes
+    from bayesev.results.direction import Direction
 
     keys = ("column", "date", "minima", "start_month", "months", "min_coverage", "drop_codes")
     covariates = list(dict.fromkeys(given["location"] + given["scale"]))
@@ -92,7 +90,7 @@ def _read(file: Path, given: dict[str, Any]) -> Extremes:
         raise InputError("--below is for maxima, and --above for --minima")
     periods = common.read_file(given["thresholds"], given) if given["thresholds"] else None
     add_history(
-        record, floods, periods, given["below"] | given["above"], -1 if given["minima"] else 1
+        record, floods, periods, given["below"] | given["above"], Direction.of(given["minima"])
     )
     if covariates and record.thresholds:
         raise InputError(
@@ -102,29 +100,15 @@ def _read(file: Path, given: dict[str, Any]) -> Extremes:
 
 
 def _fit(record: Extremes, given: dict[str, Any]) -> xr.DataTree:
-    y, seed = record.values, given["seed"]
+    from bayesev.methods import fit_record
+
+    y = record.values
     y = y if y.index.name == "year" else y.reset_index(drop=True)
     options: dict[str, Any] = common.record_settings(given) | {
         "above" if given["minima"] else "below": record.thresholds or None
     }
-    designs = {
-        part: record.covariates[given[part]].set_axis(y.index)
+    location, scale = (
+        record.covariates[given[part]].set_axis(y.index) if given[part] else None
         for part in ("location", "scale")
-        if given[part]
-    }
-    if not designs and given["resolution"] is None:
-        from bayesev.extremes.fit import fit_gev
-
-        return fit_gev(y, draws=common.DRAWS, random_seed=seed, **options)
-    from bayesev.modeling.laplace import compute_laplace
-    from bayesev.modeling.model import gev_model
-    from bayesev.modeling.sample import sample
-
-    with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as caught:
-        model = gev_model(y, resolution=given["resolution"], **designs, **options)
-    # PyMC's own NUTS, so that the answer does not depend on whether nutpie is installed.
-    tree = sample(model, draws=2000, chains=4, nuts_sampler="pymc", random_seed=seed, quiet=True)
-    compute_laplace(tree, model, center="mle", space="natural")
-    alarms = [str(each.message) for each in caught if each.category is BayesevWarning]
-    tree.attrs |= {"variable": str(y.name), "notes": "\n".join(alarms)}
-    return tree
+    )
+    return fit_record(y, location, scale, given["resolution"], given["seed"], **options)

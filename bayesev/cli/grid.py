@@ -7,7 +7,6 @@ import click
 
 from bayesev.cli import common
 from bayesev.errors import InputError
-from bayesev.output import replacing
 
 
 @click.command()
@@ -40,8 +39,10 @@ def grid(source: Path, target: Path, **given: Any) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
+    from bayesev.extremes.batch import STATUSES, TOO_SHORT
     from bayesev.extremes.grid import fit_gev_grid
     from bayesev.records import netcdf
+    from bayesev.results import storage
 
     blocking = {key: given[key] for key in ("start_month", "minima", "months", "min_coverage")}
     options = common.record_settings(given) | {key: given[key] for key in ("quantiles", "threads")}
@@ -61,12 +62,11 @@ def grid(source: Path, target: Path, **given: Any) -> None:
             progress=lambda done: bar.advance(fitting, done),
             **options,
         ).load()
-    if result["xi"].isnull().all():
+    if result["status"].isin([STATUSES.index(name) for name in TOO_SHORT]).all():
         raise InputError(
             f"no cell has four distinct values along {dim}: check --dim and --variable"
         )
-    with replacing(target) as scratch:
-        result.drop_encoding().to_netcdf(scratch, engine="h5netcdf")
+    storage.save(result.drop_encoding(), target)
     click.echo(
         f"{result['status'].size:,} cells of up to {int(result['n'].max())} years. By status:"
     )

@@ -15,7 +15,7 @@ from bayesev.cli import common
 def report(file: Path, **given: Any) -> None:
     """Report on a result that was saved as a NetCDF FILE."""
     common.check_outputs([file], [given["out"]])
-    from bayesev.results import tree as trees
+    from bayesev.results import storage
 
     settings = common.page_settings(given)
-    common.deliver(trees.load(file), settings, given["out"], None, given["as_json"])
+    common.deliver(storage.load(file), settings, given["out"], None, given["as_json"])

@@ -8,45 +8,25 @@ import xarray as xr
 
 from bayesev.arrays import quantiles, tails
 from bayesev.errors import InputError
-from bayesev.extremes import law
-from bayesev.extremes.covariates import At, names
-from bayesev.extremes.observations import direction
-from bayesev.extremes.risk import exceedance_probability, over_draws
+from bayesev.extremes.result import At, GEVFit
+from bayesev.extremes.risk import exceedance_probability
 
 
-def probability_ratio(idata: xr.DataTree, level: Any, at: At, versus: At) -> xr.DataArray:
-    """Draws of the probability of passing `level` at one set of covariates, over that at another.
-
-    A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
-    climate `at`, and NaN if in both. `attribution_summary` counts them.
-
-    Returns
-    -------
-    xarray.DataArray
-        Its coordinates `probability` and `probability_versus` hold the two probabilities, and
-        `intensity_change` holds `level` minus the level that is as rare in the climate `versus`.
-
-    Examples
-    --------
-    >>> ratio = bev.probability_ratio(trend, 4.4, at={"year": 1987}, versus={"year": 1923})
-    >>> ratio.dims
-    ('chain', 'draw')
-    """
-    if not names(idata):
+def probability_ratio(fit: GEVFit, level: Any, at: At, versus: At) -> xr.DataArray:
+    if not fit.about.covariates:
         raise InputError("a probability ratio needs a fit with covariates: see gev_model")
-    now, then = (exceedance_probability(idata, level, values) for values in (at, versus))
+    now, then = (exceedance_probability(fit, level, values) for values in (at, versus))
     if set(now.dims) & set(then.dims) - {"chain", "draw", "level"}:
         raise InputError("only one of at= and versus= may hold lists")
-    sign = direction(idata)
     # An impossible event is the end point itself, so its change is that of the end point.
-    u = over_draws(law.gumbel_variate, sign * now["level"], idata, at).clip(-1e100, 1e100)
-    here, there = (over_draws(law.level, u, idata, values) for values in (at, versus))
+    u = fit.law(at).variate(now["level"]).clip(-1e100, 1e100)
+    here, there = (fit.law(values).level(u) for values in (at, versus))
     with np.errstate(all="ignore"):
         ratio = (now / then).rename("probability_ratio")
     extras = {
         "probability": now,
         "probability_versus": then,
-        "intensity_change": sign * (here - there),
+        "intensity_change": (here - there).transpose(*ratio.dims),
     }
     return ratio.assign_coords(extras)
 

@@ -1,27 +1,27 @@
 """Return levels under the Laplace approximation, by the delta method."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from bayesev.extremes import covariates, risk
-from bayesev.extremes.covariates import At
+from bayesev.extremes import risk
+from bayesev.extremes.result import At, GEVFit
 from bayesev.normality.comparison import Quantity
 from bayesev.normality.gaussian import Gaussian
 from bayesev.results import tree as trees
+from bayesev.results.description import Variable
 
 _STEP = 0.01  # of the differences, in standard deviations
 
 
-def laplace_levels(
-    tree: xr.DataTree, periods: Sequence[float], at: At = None
-) -> dict[str, Quantity]:
+def laplace_levels(fit: GEVFit, periods: Sequence[float], at: At = None) -> dict[str, Quantity]:
     """Each return level's draws, with its delta-method law; none if there is no such law."""
-    if "laplace" not in tree.children or (stencil := _stencil(tree)) is None:
+    if "laplace" not in fit.tree.children or (stencil := _stencil(fit)) is None:
         return {}
-    at, found = covariates.latest(tree, at), {}
-    draws, around = (risk.return_level(t, np.atleast_1d(periods), at) for t in (tree, stencil))
+    at, found = fit.latest(at), {}
+    draws, around = (risk.return_level(f, np.atleast_1d(periods), at) for f in (fit, stencil))
     draws["period"] = [f"{period:.10g}" for period in draws["period"].values]
     values = around.to_numpy().reshape(around.sizes["draw"], -1)
     ahead, behind = np.split(values[1:], 2)
@@ -33,9 +33,9 @@ def laplace_levels(
     return found
 
 
-def _stencil(tree: xr.DataTree) -> xr.DataTree | None:
-    """A tree whose draws are q's centre and a small step each way along each of q's axes."""
-    laplace, posterior = trees.group(tree, "laplace"), trees.group(tree, "posterior")
+def _stencil(fit: GEVFit) -> GEVFit | None:
+    """A fit whose draws are q's centre and a small step each way along each of q's axes."""
+    laplace = trees.group(fit.tree, "laplace")
     q = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
     laws = dict(zip(laplace["parameter"].values, zip(q.mean, q.root)))
     if "derived" in laplace.dims:
@@ -43,20 +43,25 @@ def _stencil(tree: xr.DataTree) -> xr.DataTree | None:
             laplace["derived"].values,
             zip(laplace["derived_mean"].values, laplace["derived_root"].values),
         )
-    variables = {}
-    for name in {"mu", "tau", "xi", "location_slope", "scale_slope"} & set(map(str, posterior)):
-        like = posterior[name]
-        labels = trees.labels(name, like.shape[2:], like)
-        if not set(labels) <= set(laws):
+    groups: dict[str, dict[str, xr.DataArray]] = {"posterior": {}}
+    slopes = [Variable("posterior", f"{part}_slope") for part in fit.about.centres]
+    for variable in (fit.place.mu, fit.place.tau, fit.place.xi, *slopes):
+        like = fit.draws(variable).transpose(*trees.SAMPLE_DIMS, ...)
+        labels = trees.labels(variable.name, like.shape[2:], like)
+        if variable.group == "posterior" and set(labels) <= set(laws):
+            pairs = [laws[label] for label in labels]
+        elif not np.ptp(like.to_numpy(), axis=(0, 1)).any():
+            pairs = [(value, 0 * q.mean) for value in like.to_numpy()[0, 0].ravel()]
+        else:
             return None
-        rows = [
-            mean + _STEP * np.r_[0, root, -root] for mean, root in map(laws.__getitem__, labels)
-        ]
-        variables[name] = like.dims, np.transpose(rows).reshape(1, -1, *like.shape[2:])
-    groups = {"posterior": xr.Dataset(variables, posterior.drop_dims(trees.SAMPLE_DIMS).coords)}
-    if "constant_data" in tree.children:
-        groups["constant_data"] = trees.group(tree, "constant_data")
-    return trees.build(groups, minima=trees.setting(tree, "minima", 0))
+        rows = [mean + _STEP * np.r_[0, root, -root] for mean, root in pairs]
+        groups.setdefault(variable.group, {})[variable.name] = xr.DataArray(
+            np.transpose(rows).reshape(1, -1, *like.shape[2:]),
+            like.isel(chain=0, draw=0, drop=True).coords,
+            like.dims,
+        )
+    children = {name: xr.DataTree(xr.Dataset(arrays)) for name, arrays in groups.items()}
+    return replace(fit, tree=xr.DataTree(children=children))
 
 
 def level_name(period: float) -> str:

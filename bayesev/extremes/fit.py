@@ -1,28 +1,25 @@
 """`fit_gev`: from a user's values to a result tree."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayesev.errors import BayesevWarning, NoMLEError
-from bayesev.extremes import mle, notes
-from bayesev.extremes.exact.posterior import Posterior, exact_posterior
-from bayesev.extremes.observations import make_record
-from bayesev.extremes.priors import (
-    LOG_ZERO,
-    NAMED,
-    Bounds,
-    PriorLike,
-    ShapePrior,
-    shape_prior,
-    to_eta,
-)
+from bayesev.arrays import Array
+from bayesev.errors import InputError, NoMLEError
+from bayesev.extremes import mle
+from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.law import PARAMETERS
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.priors import NAMED, Bounds, PriorLike, is_named, shape_prior, tabled_log_g
+from bayesev.extremes.result import GEVFit, constants_of, description_of
+from bayesev.extremes.screening.policy import Screened, screen
+from bayesev.extremes.screening.suspects import Suspects
+from bayesev.results import storage
 from bayesev.results import tree as trees
-
-PARAMETERS = ("mu", "tau", "xi")
+from bayesev.results.description import Evidence
+from bayesev.results.notes import warn
 
 
 def fit_gev(
@@ -38,6 +35,7 @@ def fit_gev(
     *,
     censor_above: float | None = None,
     above: Mapping[float, int] | None = None,
+    suspects: Suspects = "refuse",
     log_likelihood: bool = False,
 ) -> xr.DataTree:
     """Draw independently from the exact GEV posterior under a prior g(xi) / tau.
@@ -63,6 +61,8 @@ def fit_gev(
         historical floods that passed it belong among the values.
     censor_above, above
         The same two for minima.
+    suspects : {"refuse", "keep", "drop"}
+        What becomes of a few values that cannot belong with the rest, such as 9999.
     log_likelihood : bool
         Add the pointwise log-likelihood, for `arviz.loo`.
 
@@ -76,11 +76,14 @@ def fit_gev(
     ------
     InputError
         For text, infinities, more than one dimension, or fewer than four distinct values.
+    SuspectValuesError
+        For values that cannot belong, unless `suspects` says what to do.
 
     Warns
     -----
     BayesevWarning
-        If tied lowest values had to be censored, or the GEV does not fit.
+        If the record trends, one value moves the answer far, tied lowest values had to be
+        censored, or the GEV does not fit.
 
     Examples
     --------
@@ -89,79 +92,74 @@ def fit_gev(
     4.7
     """
     shape = trees.sample_shape(chains, draws)
-    record = make_record(y, minima, censor_below, below, censor_above, above)
+    given = read_observations(y, minima, censor_below, below, censor_above, above)
     if log_likelihood:
-        trees.require_pointwise_size(chains * draws * (len(record.values) + record.blocks.sum()))
-    posterior = exact_posterior(record, shape_prior(prior, xi_bounds))
-    *parameters, lp = posterior.draw(chains * draws, np.random.default_rng(random_seed))
+        trees.require_pointwise_size(chains * draws * given.blocks)
+    screened = screen(given, shape_prior(prior, xi_bounds), suspects)
+    warn(screened.notes)
+    data, posterior = screened.observations, screened.posterior
+    mu, tau, xi, lp = posterior.draw(chains * draws, np.random.default_rng(random_seed))
     groups = {
-        "posterior": trees.draws_group(dict(zip(PARAMETERS, parameters)), shape),
+        "posterior": trees.draws_group(dict(zip(PARAMETERS, (data.shown(mu), tau, xi))), shape),
         "sample_stats": trees.draws_group({"lp": lp}, shape),
-        **posterior.record.groups(),
+        **_data_groups(screened),
     }
-    alarms = notes.alarms(record, posterior)
-    for alarm in alarms:
-        warnings.warn(alarm, BayesevWarning, stacklevel=2)
-    attrs = _attributes(posterior) | {"notes": "\n".join(alarms + notes.remarks(record))}
-    if getattr(y, "name", None) is not None:
-        attrs["variable"] = str(y.name)
-    try:
-        groups["laplace"] = _laplace(posterior)
-    except NoMLEError as error:
-        attrs["no_laplace"] = str(error)
-    if not _is_named(posterior.prior):
-        eta, log_density = posterior.prior.table
-        table = {"prior_eta": ("knot", eta), "prior_log_density": ("knot", log_density)}
-        groups["constant_data"] = groups.get("constant_data", xr.Dataset()).assign(table)
     if log_likelihood:
-        terms = posterior.record.pointwise_loglik(*(p.reshape(shape) for p in parameters))
-        dims = (*trees.SAMPLE_DIMS, "any_block" if len(record.levels) else "block")
-        coords = {**groups["posterior"].coords, **groups["observed_data"].coords}
-        pointwise = xr.Dataset({"y": (dims, terms)}, {d: coords[d] for d in dims if d in coords})
-        groups["log_likelihood"] = pointwise
-    return trees.build(groups, **attrs)
+        groups["log_likelihood"] = _pointwise(data, [mu, tau, xi], shape)
+    no_laplace = None
+    try:
+        groups["laplace"] = _laplace(screened)
+    except NoMLEError as error:
+        no_laplace = str(error)
+    description = description_of(
+        screened,
+        posterior.xi_upper,
+        method="exact",
+        evidence=Evidence(posterior.log_evidence, posterior.summary.error),
+        irregular_mass=posterior.xi_cdf(-0.5),
+        no_laplace=no_laplace,
+    )
+    return storage.build(groups, description)
 
 
-def _attributes(posterior: Posterior) -> dict[str, Any]:
-    return {
-        "family": "gev",
-        "minima": int(posterior.record.sign < 0),
-        "n_missing": posterior.record.missing,
-        "prior": posterior.prior.name,
-        "xi_lower": posterior.prior.lower,
-        "xi_upper": min(posterior.prior.upper, posterior.xi_cut),
-        "log_evidence": posterior.log_evidence,
-        "log_evidence_error": posterior.error,
-        "irregular_mass": posterior.xi_cdf(-0.5),
-    }
+def _data_groups(screened: Screened) -> dict[str, xr.Dataset]:
+    data, prior = screened.observations, screened.posterior.prior
+    coords = None if data.labels is None else {"block": data.labels}
+    groups = {"observed_data": xr.Dataset({"y": ("block", data.shown(data.values))}, coords)}
+    constants = constants_of(data)
+    if not is_named(prior):
+        eta, log_density = prior.table
+        constants |= {"prior_eta": ("knot", eta), "prior_log_density": ("knot", log_density)}
+    if constants:
+        groups["constant_data"] = xr.Dataset(constants, None if data.exact.all() else coords)
+    return groups
 
 
-def _laplace(posterior: Posterior) -> xr.Dataset:
-    best = mle.estimate(posterior.nodes, posterior.record.sign)
-    log_peak = best.loglik + _log_g(posterior.prior.table, best.xi) - np.log(best.tau)
+def _pointwise(data: Observations, draws: list[Array], shape: tuple[int, int]) -> xr.Dataset:
+    terms = data.pointwise_loglik(*(values.reshape(shape) for values in draws))
+    dim = "any_block" if len(data.watched.levels) else "block"
+    group = trees.draws_group({}, shape).assign(y=((*trees.SAMPLE_DIMS, dim), terms))
+    labelled = dim == "block" and data.labels is not None
+    return group.assign_coords(block=data.labels) if labelled else group
+
+
+def _laplace(screened: Screened) -> xr.Dataset:
+    posterior = screened.posterior
+    best = mle.estimate(posterior.nodes, screened.observations.direction)
+    log_peak = best.loglik + tabled_log_g(posterior.prior.table, best.xi) - np.log(best.tau)
     mean = np.array([best.mu, best.tau, best.xi])
     return trees.laplace_group(
         PARAMETERS, mean, best.cov, center="mle", space="natural", log_peak=float(log_peak)
     )
 
 
-def _is_named(prior: ShapePrior) -> bool:
-    return prior.name in NAMED and NAMED[prior.name].formula is prior.formula
-
-
-def _log_g(table: Any, xi: Any) -> Any:
-    eta = to_eta(np.maximum(xi, -1.5))
-    values = np.interp(eta, table[0], table[1], LOG_ZERO, LOG_ZERO)
-    return np.where(values > LOG_ZERO / 2, values - eta - np.log(2), -np.inf)
-
-
-def stored_log_g(tree: xr.DataTree, xi: Any) -> Any:
+def stored_log_g(fit: GEVFit, xi: Any) -> Any:
     """log g of an exact fit's prior, from its tree alone."""
-    bounds = tree.attrs["xi_lower"], tree.attrs["xi_upper"]
-    if trees.constant(tree, "prior_eta") is None:
-        table: Any = NAMED[tree.attrs["prior"]].table
-    else:
-        table = [
-            tree["constant_data"][name].to_numpy() for name in ("prior_eta", "prior_log_density")
-        ]
-    return np.where((xi > bounds[0]) & (xi < bounds[1]), _log_g(table, xi), -np.inf)
+    assert fit.about.prior is not None
+    name, lower, upper = fit.about.prior
+    table: Any = [trees.constant(fit.tree, key) for key in ("prior_eta", "prior_log_density")]
+    if table[0] is None:
+        if name not in NAMED:
+            raise InputError("this needs the tree's constant_data, which holds its prior")
+        table = NAMED[name].table
+    return np.where((xi > lower) & (xi < upper), tabled_log_g(table, xi), -np.inf)

@@ -9,23 +9,37 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev import timeline
 from bayesev.arrays import Array, as_floats
 from bayesev.digits import listing
 from bayesev.errors import ImproperPosteriorError, InputError
 from bayesev.extremes import law
-from bayesev.extremes.exact.cells import STATUSES, Task
-from bayesev.extremes.fit import PARAMETERS
-from bayesev.extremes.observations import mild_side, require_extremes
+from bayesev.extremes.batch import STATUSES, Task
+from bayesev.extremes.inputs import read_censoring, require_extremes
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.risk import read_periods
-from bayesev.results import tree as trees
+from bayesev.extremes.screening.suspects import Suspects, require_policy
+from bayesev.results.direction import Direction
+from bayesev.results.storage import FORMAT_VERSION
+from bayesev.spelling import option
 
 MAX_BLOCKS = 100_000
 _BATCH = 32  # cells whose draws fit in the processor's cache
-_LONG_NAMES = {
-    "mu": "GEV location",
-    "tau": "GEV scale",
-    "xi": "GEV shape, positive for a heavy tail",
+_MEASURED = object()  # in the units of the data
+# Each result's own dimensions, long name and units.
+_RESULTS: dict[str, tuple[tuple[str, ...], str, Any]] = {
+    "mu": (("quantile",), "GEV location", _MEASURED),
+    "tau": (("quantile",), "GEV scale", _MEASURED),
+    "xi": (("quantile",), "GEV shape, positive for a heavy tail", "1"),
+    "return_level": (("period", "quantile"), "return level", _MEASURED),
+    "mu_mle": ((), "maximum-likelihood mu", _MEASURED),
+    "tau_mle": ((), "maximum-likelihood tau", _MEASURED),
+    "xi_mle": ((), "maximum-likelihood xi", "1"),
+    "tv_distance": ((), "distance from the Laplace approximation", "1"),
+    "trend": ((), "rank correlation of the extremes with time", "1"),
+    "trend_p": ((), "p-value of the rank correlation with time", "1"),
+    "n": ((), "number of blocks used", None),
+    "status": ((), "status of the fit", None),
 }
 
 
@@ -40,6 +54,7 @@ def fit_gev_grid(
     minima: bool = False,
     censor_below: float | None = None,
     censor_above: float | None = None,
+    suspects: Suspects = "refuse",
     threads: int | None = None,
     progress: Callable[[int], Any] | None = None,
 ) -> xr.Dataset:
@@ -55,8 +70,8 @@ def fit_gev_grid(
     periods : list of float
     quantiles : list of float
         From 0.001 to 0.999. Any beyond 0.02 or 0.98 makes the fit about eight times slower.
-    prior, xi_bounds, minima, censor_below, censor_above
-        As in `fit_gev`.
+    prior, xi_bounds, minima, censor_below, censor_above, suspects
+        As in `fit_gev`. A cell that `fit_gev` would refuse gets NaN and a status.
     threads : int, optional
         By default one for each core; with dask, one for each chunk.
     progress : callable, optional
@@ -66,8 +81,9 @@ def fit_gev_grid(
     -------
     xarray.Dataset
         `mu`, `tau` and `xi` by quantile, `return_level` by period and quantile, `mu_mle`,
-        `tau_mle`, `xi_mle`, `tv_distance`, the count `n`, and `status`. Status 0 is a good fit;
-        1 to 5 have no results; 6 to 9 have results and a caveat. CF attributes name them.
+        `tau_mle`, `xi_mle`, `tv_distance`, the rank correlation with time `trend` and its
+        `trend_p`, the count `n`, and `status`. Status 0 is a good fit; 1 to 7 have no results; the
+        rest have results and a caveat. CF attributes name them.
 
     Examples
     --------
@@ -78,11 +94,15 @@ def fit_gev_grid(
     (array([4.7, nan]), array([0, 2], dtype=int8))
     """
     _check(array, dim)
-    require_extremes(array, array.indexes.get(dim), minima)
+    require_policy(suspects)
+    direction, years = Direction.of(minima), timeline.years_of(timeline.index_of(array, dim))
+    require_extremes(array, years, direction)
     axis, levels = (
         np.atleast_1d(read_periods(periods)),
         np.atleast_1d(as_floats(quantiles, "quantiles")),
     )
+    if axis.size == 0:
+        raise InputError("periods must hold at least one return period")
     if levels.ndim > 1 or not levels.size or not np.all((levels >= 0.001) & (levels <= 0.999)):
         raise InputError(
             f"quantiles must be a list of numbers from 0.001 to 0.999, not {quantiles}"
@@ -91,9 +111,11 @@ def fit_gev_grid(
         raise InputError(f"threads must be at least 1, not {threads}")
     chosen = shape_prior(prior, xi_bounds)
     if chosen.tail_index > 0.99:
-        raise ImproperPosteriorError("g grows with xi, too fast for short cells: give xi_bounds")
-    censor = mild_side(minima, (censor_below, None), (censor_above, None))[0]
-    task = Task(chosen, censor, -1 if minima else 1, law.period_variate(axis), levels)
+        raise ImproperPosteriorError(
+            f"g grows with xi, too fast for short cells: give {option('xi_bounds')}"
+        )
+    censor = read_censoring(direction, (censor_below, None), (censor_above, None))[0]
+    task = Task(chosen, censor, direction, suspects, years, law.period_variate(axis), levels)
     chosen.table  # noqa: B018  (made once here, not in every worker)
 
     lazy = array.chunks is not None
@@ -110,11 +132,11 @@ def fit_gev_grid(
         dask_gufunc_kwargs={"output_sizes": {"packed_": task.width}},
         keep_attrs="override",
     )
-    result = _unpack(packed.transpose("packed_", ...), axis, levels, array.attrs.get("units"))
-    censoring = {} if censor == -np.inf else {"censored_at": task.sign * censor}
+    result = _unpack(packed.transpose("packed_", ...), task, axis, array.attrs.get("units"))
+    censoring = {} if censor == -np.inf else {"censored_at": direction.mirror(censor)}
     settings = {"prior": chosen.name, "xi_lower": chosen.lower, "xi_upper": chosen.upper}
     return result.assign_attrs(
-        bayesev_format=trees.FORMAT_VERSION, minima=int(minima), **settings, **censoring
+        bayesev_format=FORMAT_VERSION, minima=int(minima), **settings, **censoring
     )
 
 
@@ -130,11 +152,11 @@ def _check(array: xr.DataArray, dim: str) -> None:
         raise InputError(f"there is no dimension {dim!r}: there are {listing(array.dims)}")
     if array.dtype.kind not in "fiu":
         raise InputError(f"the array must hold real numbers, not {array.dtype}")
+    if not array.sizes[dim]:
+        raise InputError(f"{dim} has no blocks")
     if array.sizes[dim] > MAX_BLOCKS:
         raise InputError(f"{dim} has {array.sizes[dim]:,} blocks, and the limit is {MAX_BLOCKS:,}")
-    if taken := {"period", "quantile", "n", "status", *PARAMETERS} & (
-        set(array.coords) | set(array.dims)
-    ) - {dim}:
+    if taken := {"period", "quantile", *_RESULTS} & (set(array.coords) | set(array.dims)) - {dim}:
         raise InputError(f"the result needs the name {listing(taken)}: rename that coordinate")
 
 
@@ -155,41 +177,21 @@ def _fit_chunk(
     return out.reshape(*values.shape[:-1], task.width)
 
 
-def _unpack(
-    packed: xr.DataArray, periods: Array, quantiles: Array, units: str | None
-) -> xr.Dataset:
-    dims, data, size = packed.dims[1:], packed.data, len(quantiles)
-    measured = {"units": units} if units else {}
-    variables: dict[str, Any] = {}
-    for i, name in enumerate(PARAMETERS):
-        own = {"units": "1"} if name == "xi" else measured
-        variables[name] = (
-            ("quantile", *dims),
-            data[i * size : (i + 1) * size],
-            {"long_name": _LONG_NAMES[name], **own},
+def _unpack(packed: xr.DataArray, task: Task, periods: Array, units: str | None) -> xr.Dataset:
+    axes = {"period": periods, "quantile": task.quantiles}
+    result = xr.Dataset(coords={**packed.coords, **axes})
+    for name, (own, long_name, unit) in _RESULTS.items():
+        shape = *(len(axes[dim]) for dim in own), *packed.shape[1:]
+        attrs = {"long_name": long_name, "units": units if unit is _MEASURED else unit}
+        result[name] = (
+            (*own, *packed.dims[1:]),
+            packed.data[task.columns[name]].reshape(shape),
+            {key: value for key, value in attrs.items() if value},
         )
-        variables[f"{name}_mle"] = (
-            dims,
-            data[i - 6],
-            {"long_name": f"maximum-likelihood {name}", **own},
-        )
-    levels = data[3 * size : -6].reshape(len(periods), size, *data.shape[1:])
-    flags = {
-        "flag_values": np.arange(len(STATUSES), dtype="int8"),
-        "flag_meanings": " ".join(STATUSES),
-    }
-    variables |= {
-        "return_level": (
-            ("period", "quantile", *dims),
-            levels,
-            {"long_name": "return level", **measured},
+    status = result["status"].astype("int8")
+    return result.assign(
+        n=result["n"].astype("int32"),
+        status=status.assign_attrs(
+            flag_values=np.arange(len(STATUSES), dtype="int8"), flag_meanings=" ".join(STATUSES)
         ),
-        "tv_distance": (
-            dims,
-            data[-3],
-            {"long_name": "distance from the Laplace approximation", "units": "1"},
-        ),
-        "n": (dims, data[-2].astype("int32"), {"long_name": "number of blocks used"}),
-        "status": (dims, data[-1].astype("int8"), {"long_name": "status of the fit", **flags}),
-    }
-    return xr.Dataset(variables, {**packed.coords, "period": periods, "quantile": quantiles})
+    )

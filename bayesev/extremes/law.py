@@ -4,12 +4,16 @@ All of it goes through the Gumbel variate u = log1p(xi z) / xi, z = (y - mu) / t
 standard Gumbel when y is GEV.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 from scipy.special import exprel
 
 from bayesev.arrays import Array
+from bayesev.results.direction import Direction
+
+PARAMETERS = ("mu", "tau", "xi")
 
 
 def gumbel_variate(y: Any, mu: Any, tau: Any, xi: Any) -> Array:
@@ -41,3 +45,39 @@ def logpdf(y: Any, mu: Any, tau: Any, xi: Any) -> Array:
     u = gumbel_variate(y, mu, tau, xi)
     with np.errstate(all="ignore"):
         return np.where(np.isinf(u), -np.inf, -np.log(tau) - (1 + xi) * u - np.exp(-u))
+
+
+class Law(NamedTuple):
+    """A GEV of maxima or minima, over arrays or DataArrays. Results are mirrored back here.
+
+    mu and all levels are in the user's direction. Gumbel variates grow towards the extremes.
+    """
+
+    mu: Any
+    tau: Any
+    xi: Any
+    direction: Direction = Direction.MAXIMA
+
+    def _apply(self, function: Any, first: Any) -> Any:
+        mu = self.direction.mirror(self.mu)
+        return xr.apply_ufunc(function, first, mu, self.tau, self.xi, keep_attrs=False)
+
+    def level(self, u: Any) -> Any:
+        return self.direction.mirror(self._apply(level, u))
+
+    def variate(self, y: Any) -> Any:
+        return self._apply(gumbel_variate, self.direction.mirror(y))
+
+    def log_within(self, y: Any) -> Any:
+        """The log of the chance that a block is less extreme than y."""
+        return self._apply(logcdf, self.direction.mirror(y))
+
+    def logpdf(self, y: Any) -> Any:
+        return self._apply(logpdf, self.direction.mirror(y))
+
+    def end_point(self) -> Any:
+        return self.mu - self.direction.mirror(self.tau / self.xi)
+
+    def map(self, function: Any) -> "Law":
+        """With a function, such as a selection, applied to each parameter."""
+        return Law(function(self.mu), function(self.tau), function(self.xi), self.direction)

@@ -1,6 +1,7 @@
 """The maximum-likelihood estimate, and the observed information."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,17 @@ from bayesev.arrays import Array
 from bayesev.errors import NoMLEError
 from bayesev.extremes.exact import maximum
 from bayesev.extremes.exact.nodes import POINT, Nodes, make_nodes
-from bayesev.extremes.observations import make_record
+from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.priors import shape_prior
+from bayesev.extremes.screening.policy import screen_posterior, screen_record
+from bayesev.extremes.screening.suspects import Suspects
+from bayesev.results.direction import Direction
+from bayesev.results.notes import warn
 
 _WHY_NONE = {
     maximum.RISES_TO_BOUND: "it rises all the way to xi = -1, below which it is unbounded",
-    maximum.RISES_TO_SPIKE: "it rises with xi, into a spike on the mildest value",
-    maximum.RISES_BOTH_WAYS: "it rises both towards xi = -1 and into a spike on the mildest value",
+    maximum.RISES_TO_SPIKE: "it rises with xi, into a spike on the least extreme value",
+    maximum.RISES_BOTH_WAYS: "it rises both towards xi = -1 and into a spike at large xi",
 }
 
 
@@ -43,10 +49,12 @@ def gev_mle(
     below: Mapping[float, int] | None = None,
     censor_above: float | None = None,
     above: Mapping[float, int] | None = None,
+    suspects: Suspects = "refuse",
 ) -> GEVEstimate:
     """The highest interior local maximum of the GEV likelihood. xi > 0 is a heavy tail.
 
-    The arguments are those of `fit_gev`. The search covers every xi > -1 and needs no start.
+    The arguments, and what becomes of suspects and ties, are as in `fit_gev`. The search covers
+    every xi > -1 and needs no start.
 
     Raises
     ------
@@ -59,31 +67,41 @@ def gev_mle(
     >>> round(estimate.mu, 3), round(estimate.tau, 3), round(estimate.xi, 3)
     (3.875, 0.198, -0.05)
     """
-    record = make_record(y, minima, censor_below, below, censor_above, above)
-    return estimate(make_nodes(*record.weighted), record.sign)
+    given = read_observations(y, minima, censor_below, below, censor_above, above)
+    data, notes = screen_record(given, prior := shape_prior(), suspects)
+    # The posterior's table takes longer than the search, and has no say in most records.
+    if data.weighted.as_point[0] < 2:
+        with suppress(NoMLEError):
+            if (found := estimate(make_nodes(*data.weighted), data.direction)).xi > -0.5:
+                warn(notes)
+                return found
+    screened = screen_posterior(data, notes, prior)
+    found = estimate(screened.posterior.nodes, data.direction)
+    warn(screened.notes)
+    return found
 
 
-def estimate(nodes: Nodes, sign: int = 1) -> GEVEstimate:
-    n, out = nodes.array[POINT].sum(), np.empty((8, 3))
+def estimate(nodes: Nodes, direction: Direction = Direction.MAXIMA) -> GEVEstimate:
+    n, out = nodes.array[POINT].sum(), np.empty(maximum.OUT)
     place = np.empty(nodes.array.shape[1])
     status, mu, tau, xi, loglik = maximum.maximize(nodes.array, n, place, out)
     if status != maximum.FOUND:
         raise NoMLEError(f"the likelihood has no interior maximum: {_WHY_NONE[status]}")
     tau *= nodes.span
-    units = np.array([sign * tau, tau, 1.0])
+    units = np.array([direction.mirror(tau), tau, 1.0])
     return GEVEstimate(
-        sign * (nodes.origin + nodes.span * mu),
+        direction.mirror(nodes.origin + nodes.span * mu),
         tau,
         xi,
         float(loglik - n * np.log(nodes.span)),
-        out[4:7] * units * units[:, None],
+        out[maximum.COVARIANCE :][:3] * units * units[:, None],
     )
 
 
 def score_and_information(nodes: Nodes, mu: float, tau: float, xi: float) -> tuple[Array, Array]:
     """The log-likelihood's gradient and minus its Hessian; NaN where the data are impossible."""
-    out, units = np.empty((8, 3)), np.array([tau, tau, 1.0])
+    out, units = np.empty(maximum.OUT), np.array([tau, tau, 1.0])
     mu, scale = (mu - nodes.origin) / nodes.span, tau / nodes.span
     if tau <= 0 or maximum.derivatives(nodes.array, mu, scale, float(xi), out) == -np.inf:
         out[:] = np.nan
-    return out[0] / units, out[1:4] / units / units[:, None]
+    return out[maximum.GRADIENT] / units, out[maximum.INFORMATION :][:3] / units / units[:, None]

@@ -3,18 +3,18 @@
 import numpy as np
 
 from bayesev.arrays import Array
-from bayesev.extremes.observations import Record
+from bayesev.extremes.observations import Observations
 
 
-def plotting_positions(record: Record) -> tuple[Array, Array]:
+def plotting_positions(record: Observations) -> tuple[Array, Array]:
     """The exact values in order, and an estimate of F at each.
 
     It is the product-limit estimate for left-censored data, so a historical flood ranks among all
     the blocks that are known to have stayed under it. With no censoring it is Gringorten's rule.
     """
-    points = np.sort(record.values[record.exact])
-    levels = np.r_[record.censored_at[~record.exact], record.levels]
-    blocks = np.r_[np.ones((~record.exact).sum()), record.blocks]
+    points = record.points
+    levels = np.r_[record.upper[~record.exact], record.watched.levels]
+    blocks = np.r_[np.ones((~record.exact).sum()), record.watched.blocks]
     order = np.argsort(levels)
     under = np.r_[0, np.cumsum(blocks[order])][np.searchsorted(levels[order], points, "right")]
     rank = np.arange(1, len(points) + 1) + under

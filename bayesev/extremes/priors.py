@@ -11,6 +11,7 @@ from scipy.special import betaln, xlogy
 from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.extremes import fisher
+from bayesev.spelling import option
 
 type Bounds = tuple[float | None, float | None]
 type PriorLike = str | ShapePrior | Callable[[float], float]
@@ -103,7 +104,9 @@ class ShapePrior:
                 raise InputError("g is too rough to tabulate: give a smoother prior")
         positive = np.flatnonzero(values > LOG_ZERO)
         if len(positive) < 2:
-            raise InputError("g is zero wherever it was tried: give its range as xi_bounds")
+            raise InputError(
+                f"g is zero wherever it was tried: give its range as {option('xi_bounds')}"
+            )
         return np.array([eta, values])[:, positive[0] : positive[-1] + 1].copy()
 
 
@@ -176,7 +179,8 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
     if name in _NEED_A_BOUND and not upper < 80:
         raise InputError(
             f"the {name} prior grows faster than any power of xi, so its posterior is improper "
-            "for every sample: use the reference prior, or bound xi above (under 80) with xi_bounds"
+            f"for every sample: use the reference prior, or bound xi above (under 80) "
+            f"with {option('xi_bounds')}"
         )
     if name not in NAMED | _NEED_A_BOUND:
         raise InputError(f"unknown prior {prior!r}: choose {', '.join(NAMED)}, or give a function")
@@ -189,11 +193,15 @@ def _read_bounds(xi_bounds: Any) -> tuple[float, float]:
         lower = -1.0 if lower is None else float(lower)
         upper = np.inf if upper is None else float(upper)
     except (TypeError, ValueError) as error:
-        raise InputError(f"xi_bounds must be (lower, upper), not {xi_bounds!r}") from error
+        raise InputError(
+            f"{option('xi_bounds')} must be (lower, upper), not {xi_bounds!r}"
+        ) from error
     if lower < -1:
-        raise InputError("xi_bounds cannot start under -1, where the likelihood is unbounded")
+        raise InputError(
+            f"{option('xi_bounds')} cannot start under -1, where the likelihood is unbounded"
+        )
     if not lower < upper:
-        raise InputError(f"xi_bounds must have lower < upper, not {xi_bounds!r}")
+        raise InputError(f"{option('xi_bounds')} must have lower < upper, not {xi_bounds!r}")
     return lower, upper
 
 
@@ -202,7 +210,7 @@ def _narrowed(prior: ShapePrior, lower: float, upper: float) -> ShapePrior:
     lower, upper = max(lower, prior.lower), min(upper, prior.upper)
     if not lower + 1e-9 < min(upper, XI_MAX):
         raise InputError(
-            f"xi_bounds leaves nothing of the {prior.name} prior's range, "
+            f"{option('xi_bounds')} leaves nothing of the {prior.name} prior's range, "
             f"{prior.lower:g} to {prior.upper:g}"
         )
     same = (lower, upper) == (prior.lower, prior.upper)
@@ -223,7 +231,7 @@ def _logarithm(g: Callable[[float], float]) -> Callable[[Array], Array]:
                 bad = np.argmin(values >= 0)
                 raise InputError(
                     f"g({xi[bad]:.4g}) is {values[bad]:.4g}, but g must be a density (not its "
-                    "logarithm) over its whole range: mend it, or narrow xi_bounds"
+                    f"logarithm) over its whole range: mend it, or narrow {option('xi_bounds')}"
                 )
             # Subnormal numbers are too coarse to take the logarithm of.
             return np.log(np.where(values < 1e-300, 0, values))
@@ -235,7 +243,7 @@ def _check_condition_1(prior: ShapePrior) -> None:
     if prior.tail_index == np.inf:
         raise InputError(
             "g grows faster than any power of xi, which breaks Condition 1 and makes the posterior "
-            "improper: bound xi above with xi_bounds"
+            f"improper: bound xi above with {option('xi_bounds')}"
         )
     with np.errstate(invalid="ignore"):
         eta, values = prior.table
@@ -248,5 +256,17 @@ def _check_condition_1(prior: ShapePrior) -> None:
     if poles.any():
         raise InputError(
             f"g is unbounded near xi = {round(xi[poles][0], 6) + 0:g}, which breaks Condition 1: "
-            "mend it, or narrow xi_bounds"
+            f"mend it, or narrow {option('xi_bounds')}"
         )
+
+
+def is_named(prior: ShapePrior) -> bool:
+    """Whether its name and bounds are enough to make it again."""
+    return prior.name in NAMED and NAMED[prior.name].formula is prior.formula
+
+
+def tabled_log_g(table: Any, xi: Any) -> Any:
+    """log g from a prior's `table`."""
+    eta = to_eta(np.maximum(xi, -1.5))
+    values = np.interp(eta, table[0], table[1], LOG_ZERO, LOG_ZERO)
+    return np.where(values > LOG_ZERO / 2, values - eta - np.log(2), -np.inf)

@@ -8,15 +8,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import compile as compile_function
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.modeling.graphs import Draft, evaluate
+from bayesev.modeling.internals import replace_rvs_by_values, rewrite_pregrad
 from bayesev.results import tree as trees
 
 MAX_DERIVED = 2000  # elements; larger Deterministics are fitted values, not quantities of interest
@@ -124,7 +123,8 @@ class Density:
                     rest = (
                         block[:, i] - block[:, own] @ np.linalg.lstsq(block[:, own], block[:, i])[0]
                     )
-                    own += [i] * bool(rest.std() > 1e-7 * block.std())
+                    if rest.std() > 1e-7 * block.std():
+                        own.append(i)
                 if len(own) != freedom:
                     raise InputError(f"{name} lies on a curved surface: use space='unconstrained'")
                 columns = columns[own]

@@ -1,5 +1,6 @@
 """A Potts fit with a field for each colour, which has too many parameters for a table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.modeling.distributions.spin import CurieWeissPotts
 from bayesev.modeling.laplace import compute_laplace
+from bayesev.results import storage
 from bayesev.spin.counts import Groups, make_groups
 from bayesev.spin.model import PottsModel
-from bayesev.spin.result import data_groups, model_attributes
+from bayesev.spin.result import data_groups, description_of
 
 _WIDE = 10.0
 
@@ -56,11 +58,9 @@ def fit_fields(
     compute_laplace(tree, model, center="mle", space="natural")
     for name, data in data_groups(groups).items():
         tree[name] = data
-    tree.attrs |= model_attributes(family) | ({} if beta is None else {"known_beta": beta})
-    tree.attrs["prior"] = (
-        f"Each parameter has a normal prior with a standard deviation of {_WIDE:g}."
-    )
-    return tree
+    prior = f"Each parameter has a normal prior with a standard deviation of {_WIDE:g}."
+    about = description_of(family, {} if beta is None else {"beta": beta}, prior)
+    return storage.stamp(tree, replace(about, no_laplace=storage.describe(tree).no_laplace))
 
 
 def _peak(family: PottsModel, groups: Groups, beta: float | None) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayesev.arrays import Array
+from bayesev.modeling.internals import assemble
 
 _REARRANGING = (DimShuffle, Subtensor, AdvancedSubtensor, Alloc, Reshape, SpecifyShape, ViewOp)
 _LINEAR = (ps.Add, ps.Sub, ps.Neg, ps.Identity, ps.Second)
@@ -58,25 +59,14 @@ class Draft:
             self.potentials.append(f"{name}_density_")
 
     def build(self) -> pm.Model:
-        original, model = (
+        return assemble(
             self.original,
-            pm.Model(model=None, check_bounds=self.original.check_bounds),
+            self.variables,
+            self.free,
+            self.start,
+            self.potentials,
+            self.deterministics,
         )
-        model._coords, model._dim_lengths = dict(original.coords), dict(original.dim_lengths)
-        observed = {rv.name: original.rvs_to_values[rv] for rv in original.observed_RVs}
-        for name, transform in self.free.items():
-            model.free_RVs.append(rv := self.variables[name])
-            model.create_value_var(rv, default_transform=None, transform=transform)
-            model.set_initval(rv, self.start[name])
-        for name, value in observed.items():
-            model.observed_RVs.append(rv := self.variables[name])
-            model.create_value_var(rv, default_transform=None, transform=None, value_var=value)
-        model.potentials.extend(self.variables[name] for name in self.potentials)
-        model.deterministics.extend(self.variables[name] for name in self.deterministics)
-        model.data_vars.extend(original.data_vars)
-        for name, variable in self.variables.items():
-            model.add_named_variable(variable, original.named_vars_to_dims.get(name))
-        return model
 
 
 def untransformed(model: pm.Model, point: Mapping[str, Array]) -> dict[str, Array]:
@@ -107,17 +97,6 @@ def is_affine(expression: Tensor, variable: Tensor) -> bool:
         or isinstance(op, _REARRANGING)
     )
     return allowed and all(is_affine(item, variable) for item in inputs)
-
-
-def rearranges(expression: Tensor, variable: Tensor) -> bool:
-    """Whether only indexing and broadcasting lie between the two."""
-    while (
-        expression is not variable
-        and expression.owner
-        and isinstance(expression.owner.op, _REARRANGING)
-    ):
-        expression = expression.owner.inputs[0]
-    return expression is variable
 
 
 def evaluate(expressions: list[Tensor], values: Mapping[Tensor, Any]) -> list[Array]:

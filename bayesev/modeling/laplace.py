@@ -11,13 +11,14 @@ from pytensor.gradient import NullTypeGradError
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling.density import Density
-from bayesev.modeling.graphs import Draft, evaluate
-from bayesev.modeling.support.likelihoods import likelihoods
+from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.support.start import default_start
 from bayesev.normality import mode
 from bayesev.normality.balance import out_of_balance
 from bayesev.normality.check import MIN_EFFECTIVE
 from bayesev.normality.gaussian import Gaussian
+from bayesev.results import storage
 from bayesev.results import tree as trees
 
 MAX_PARAMETERS = 3000
@@ -69,13 +70,15 @@ def compute_laplace(
     if center not in ("mode", "mle") or space not in ("unconstrained", "natural"):
         raise InputError("center is 'mode' or 'mle', and space is 'unconstrained' or 'natural'")
     posterior = trees.group(idata, "posterior")
-    if trees.is_exact(idata):
+    if storage.describe(idata).exact:
         raise InputError("an exact fit needs no compute_laplace: call check_normality on it")
     if model is None and pm.Model.get_context(error_if_none=False) is None:
         raise InputError("compute_laplace needs the model that gave the draws: pass it as model=")
     model = pm.modelcontext(model)
     start = default_start(model, None)
     _require_same_model(idata, model, start)
+    if not storage.describe(idata).family:
+        record_gevs(idata, model)
     try:
         if discrete := [value.name for value in model.discrete_value_vars]:
             raise mode.NoPeak(f"{listing(discrete)} is discrete, and must be summed out first")
@@ -87,13 +90,9 @@ def compute_laplace(
         warnings.warn(f"There is no Laplace approximation: {reason}.", BayesevWarning, stacklevel=2)
         if "laplace" in idata.children:
             del idata["laplace"]
-        idata.attrs |= {"no_laplace": reason, "bayesev_format": trees.FORMAT_VERSION}
-        return idata
-    written = [[v.name for v in each.written] for each in likelihoods(Draft(model, start))]
-    idata["laplace"] = found.assign_attrs(gev=int(["mu", "tau", "xi"] in written))
-    idata.attrs.pop("no_laplace", None)
-    idata.attrs["bayesev_format"] = trees.FORMAT_VERSION
-    return idata
+        return storage.amend(idata, no_laplace=reason)
+    idata["laplace"] = found
+    return storage.amend(idata, no_laplace=None)
 
 
 def _require_same_model(tree: xr.DataTree, model: pm.Model, start: dict[str, Any]) -> None:

@@ -11,12 +11,17 @@ from scipy.interpolate import CubicHermiteSpline
 
 from bayesev.arrays import Array
 from bayesev.errors import ImproperPosteriorError, InputError
-from bayesev.extremes.exact.posterior import Posterior, exact_posterior
-from bayesev.extremes.fit import PARAMETERS
-from bayesev.extremes.observations import make_record
+from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
+from bayesev.extremes.screening.policy import screen_posterior
+from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
+from bayesev.extremes.screening.trend import find_trend
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.transforms import GumbelRange
+from bayesev.results.direction import Direction
+from bayesev.results.notes import warn
 
 
 def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:
@@ -36,19 +41,22 @@ def shape_range(posterior: Posterior) -> tuple[float, float]:
     """The prior's range, cut short of the spike that ties cause if a sampler could reach it."""
     lower, upper = to_xi(posterior.prior.table[0, [0, -1]])
     upper = np.inf if upper > 1e5 else upper
-    return float(lower), float(min(upper, posterior.xi_cut) if posterior.edge > 1e-9 else upper)
+    reachable = posterior.summary.cut and posterior.summary.edge > 1e-9
+    return float(lower), float(posterior.xi_upper if reachable else upper)
 
 
-def add_prior(posterior: Posterior, lowest: Any, highest: Any) -> tuple[Tensor, Tensor, Tensor]:
+def add_prior(
+    posterior: Posterior, lowest: Any, highest: Any, direction: Direction = Direction.MAXIMA
+) -> tuple[Tensor, Tensor, Tensor]:
     """Put the prior into the model in context, for data between these two values."""
     lower, upper = shape_range(posterior)
-    transform, model = GumbelRange(posterior, lowest, highest, lower, upper), pm.modelcontext(None)
+    transform = GumbelRange(posterior, lowest, highest, lower, upper, direction)
 
     def logp(value: Tensor) -> Tensor:
         density = log_g(posterior.prior, value[2], upper) - pt.log(pt.abs(value[1]))
         return pt.switch(value[1] > 0, density, -np.inf)
 
-    model.add_coord("gev_parameter", PARAMETERS)
+    pm.modelcontext(None).add_coord("gev_parameter", PARAMETERS)
     joint = add_improper("gev", transform, logp, dims="gev_parameter")
     mu, tau, xi = (pm.Deterministic(name, joint[i]) for i, name in enumerate(PARAMETERS))
     return mu, tau, xi
@@ -82,7 +90,11 @@ def _no_draws(*args: Any, **kwargs: Any) -> Array:
 
 
 def gev_prior(
-    prior: PriorLike = "reference", *, data: Any, xi_bounds: Bounds | None = None
+    prior: PriorLike = "reference",
+    *,
+    data: Any,
+    xi_bounds: Bounds | None = None,
+    suspects: Suspects = "refuse",
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Add a prior g(xi) / tau to the model in context, and return its variables mu, tau and xi.
 
@@ -96,6 +108,8 @@ def gev_prior(
         See `shape_prior`.
     data : array-like or pm.Data
         The values that the GEV observes.
+    suspects : {"refuse", "keep"}
+        As in `fit_gev`.
 
     Raises
     ------
@@ -114,14 +128,18 @@ def gev_prior(
     symbolic = isinstance(data, pt.TensorVariable)
     if symbolic and set(ancestors([data])) & set(pm.modelcontext(None).basic_RVs):
         raise InputError("gev_prior needs fixed data: for a regression use gev_model or bev.sample")
-    record = make_record(evaluate([data], {})[0] if symbolic else data)
-    posterior = exact_posterior(record, shape_prior(prior, xi_bounds))
-    if tied := (~posterior.record.exact).sum():
+    require_policy(suspects, ("refuse", "keep"))
+    record = read_observations(evaluate([data], {})[0] if symbolic else data)
+    chosen = shape_prior(prior, xi_bounds)
+    notes = screen_values(record, {}, chosen, suspects, may_drop=False)[1] + find_trend(record)
+    screened = screen_posterior(record, notes, chosen)
+    if tied := (~screened.observations.exact).sum():
         raise ImproperPosteriorError(
             f"{tied} values tie at the lowest, {record.values.min():g}, which makes the posterior "
             "improper: use gev_model or fit_gev, which censor them, or bound xi with xi_bounds"
         )
+    warn(screened.notes)
     values = data if symbolic else record.values
-    mu, tau, xi = add_prior(posterior, values.min(), values.max())
+    mu, tau, xi = add_prior(screened.posterior, values.min(), values.max())
     xi.tag.awaits = mu, tau, record.values.min(), record.values.max()  # GEV checks its first use
     return mu, tau, xi

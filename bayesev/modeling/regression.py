@@ -1,52 +1,29 @@
 """The priors of a GEV regression, in coordinates that keep the data inside the support."""
 
-from dataclasses import replace
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
-from scipy.optimize import least_squares
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
-from bayesev.extremes.design import Design
-from bayesev.extremes.exact.posterior import Posterior, exact_posterior
+from bayesev.extremes.design import Terms, designs, residuals, robust_slopes
+from bayesev.extremes.screening.policy import Screened
+from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.prior import add_improper, log_g, shape_range
 from bayesev.modeling.support.squeeze import largest, xi_range
 from bayesev.modeling.support.transforms import SqueezedShape, Standardized
 
 
-def _pilot(pooled: Posterior, location: Design | None) -> tuple[Array, Posterior]:
-    """Rough location slopes, and the exact posterior of what they leave."""
-    if location is None:
-        return np.empty(0), pooled
-    record = pooled.record
-    spread = np.ptp(np.quantile(np.unique(record.values), [0.25, 0.75]))
-    y, x = (
-        (record.values - np.median(record.values)) / spread,
-        (location.values - location.mean) @ location.whitener,
-    )
-    # A robust loss, since the GEV's tail may have no variance.
-    fit = least_squares(
-        lambda b: y - b[0] - x @ b[1:], np.zeros(x.shape[1] + 1), loss="soft_l1", f_scale=0.1
-    )
-    residuals = record.values - spread * x @ fit.x[1:]
-    if np.ptp(residuals) < 1e-6 * spread:
-        raise InputError("the location covariates give y exactly, and leave no spread to fit")
-    left = replace(record, values=residuals, censored_at=np.full(len(y), np.nan))
-    return spread * location.whitener @ fit.x[1:], exact_posterior(left, pooled.prior)
-
-
-def add_regression(
-    pooled: Posterior, designs: dict[str, Design], top: Array, bottom: Array
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Each `top` must lie under its block's upper end point, and each `bottom` over a lower one."""
-    record, model = pooled.record, pm.modelcontext(None)
-    slopes, pilot = _pilot(pooled, designs.get("location"))
+def add_regression(screened: Screened, terms: Terms) -> tuple[Tensor, Tensor, Tensor]:
+    """Put the priors into the model in context, and return each block's mu, tau and xi."""
+    record, pooled, model = screened.observations, screened.posterior, pm.modelcontext(None)
+    parts, mirror = designs(record, terms), record.direction.mirror
+    # Each `top` must lie under its block's upper end point, and each `bottom` over a lower one.
+    top, bottom = record.intervals()
+    # A rough fit only scales the sampler's coordinates.
+    pilot = settle_ties(residuals(record, terms), pooled.prior)[1]
     draws = pilot.draw(1000, np.random.default_rng(0))[:3]
     lower, middle, upper = np.quantile(
-        [draws[0], np.log(draws[1]), draws[2]], [0.16, 0.5, 0.84], axis=1
+        [mirror(draws[0]), np.log(draws[1]), draws[2]], [0.16, 0.5, 0.84], axis=1
     )
     unit, n = (upper - lower) / 2, len(record.values)
 
@@ -57,13 +34,15 @@ def add_regression(
         lambda value: pt.switch(value > 0, -pt.log(pt.abs(value)), -np.inf),
     )
     centered, coefficients = [], []
-    for part, design in designs.items():
+    for part, design in parts.items():
         dim = f"{part}_covariate"
         model.add_coord(dim, design.names)
         values = pm.Data(f"{part}_values", design.values, dims=("block", dim))
         centered.append(values - pm.Data(f"{part}_mean", design.mean, dims=dim))
         if part == "location":
-            transform = Standardized(record.sign * slopes, unit[0] * design.whitener)
+            transform = Standardized(
+                mirror(robust_slopes(design, record.upper)), unit[0] * design.whitener
+            )
             slope = add_improper(
                 "location_slope", transform, lambda value: 0 * value.sum(axis=-1), dims=dim
             )
@@ -79,15 +58,15 @@ def add_regression(
         coefficients.append(slope)
 
     def by_block(mu: Tensor, tau: Tensor, *coefficients: Tensor) -> tuple[Tensor, Tensor]:
-        shifts = {part: (x * b).sum(axis=-1) for part, x, b in zip(designs, centered, coefficients)}
+        shifts = {part: (x * b).sum(axis=-1) for part, x, b in zip(parts, centered, coefficients)}
         return mu + shifts.get("location", 0.0), tau * pt.exp(shifts.get("scale", 0.0))
 
     least, most = shape_range(pooled)
 
     def bounds(*parameters: Tensor) -> tuple[Tensor, Tensor]:
         mu, tau = by_block(*parameters)
-        z = (np.where(record.exact, top, 0) - record.sign * mu) / tau * record.exact
-        low, high = xi_range(largest(z), -largest((record.sign * mu - bottom) / tau))
+        z = (np.where(record.exact, top, 0) - mirror(mu)) / tau * record.exact
+        low, high = xi_range(largest(z), -largest((mirror(mu) - bottom) / tau))
         return pt.maximum(low, least), pt.minimum(high, most)
 
     shape = SqueezedShape(bounds, middle[2], unit[2])

@@ -8,14 +8,18 @@ import xarray as xr
 
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
+from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.modeling.graphs import Draft, depends
+from bayesev.modeling.parameters import record_gevs
+from bayesev.modeling.screening import screen_model
 from bayesev.modeling.support import rewrite as support
-from bayesev.modeling.support.likelihoods import partial_parameter
 from bayesev.modeling.support.sides import mix
 from bayesev.modeling.support.squeeze import FAR, XI_NOISE
 from bayesev.modeling.support.start import default_start, valid_start
 from bayesev.modeling.support.transforms import Confining
+from bayesev.results import storage
 from bayesev.results import tree as trees
+from bayesev.results.notes import warn
 
 _NO_START = (
     "found no parameters under which the data are possible: check that the priors allow the data's "
@@ -23,16 +27,19 @@ _NO_START = (
 )
 
 
-def sample(model: Any = None, **kwargs: Any) -> xr.DataTree:
+def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -> xr.DataTree:
     """`pm.sample`, kept inside the support of each observed `GEV`, under any priors.
 
     It samples a copy of the model in which xi, or the end point, can take only values that make
-    the data possible. The posterior is the same, and your model is not changed.
+    the data possible. The posterior is the same, and your model is not changed. The result
+    records each GEV's parameters, so return levels need no model.
 
     Parameters
     ----------
     model : pymc.Model, optional
         By default the model in context.
+    suspects : {"refuse", "keep"}
+        As in `fit_gev`, for each set of observed values that share all their parameters.
     **kwargs
         For `pm.sample`. `target_accept` is 0.85 unless given. A `step` belongs to your model,
         which is then sampled as it stands, from a valid start.
@@ -60,14 +67,29 @@ def sample(model: Any = None, **kwargs: Any) -> xr.DataTree:
         kwargs["nuts"] = {"target_accept": 0.85} | kwargs.get("nuts", {})
     chains = list(initvals) if isinstance(initvals, list | tuple) else [initvals]
     confined = any(isinstance(each, Confining) for each in model.rvs_to_transforms.values())
+    require_policy(suspects, ("refuse", "keep"))
+    notes = [] if confined else screen_model(model, suspects)  # gev_model and gev_prior have
+    warn(notes)
+    if var_names := kwargs.get("var_names"):
+        if unknown := set(var_names) - set(model.named_vars):
+            raise InputError(f"var_names has {listing(unknown)}, which the model has not")
+        # The GEV's parameters follow from the free variables.
+        kwargs["var_names"] = list(dict.fromkeys([*var_names, *(v.name for v in model.free_RVs)]))
     if confined or kwargs.get("step") is not None:
         tree = _run(model, [default_start(model, given) for given in chains], kwargs)
     else:
         tree = _sample_confined(model, chains, kwargs)
     if tree is None:
         raise InputError(_NO_START)
-    if not confined and (name := partial_parameter(model)):
-        tree.attrs["partial_parameter"] = name  # so that return levels do not take it for the whole
+    whole = tree.copy()
+    ours = {support.RAW.format(rv.name) for rv in model.free_RVs}
+    for name in {"posterior", "warmup_posterior"} & set(tree.children):
+        group = trees.group(tree, name)
+        tree[name] = group[[key for key in var_names or group if key not in ours]]
+    about = storage.describe(tree)
+    storage.amend(tree, notes=(*about.notes, *notes), screened=about.screened or not confined)
+    if not about.family:
+        record_gevs(tree, model, whole)
     return tree
 
 
@@ -75,9 +97,6 @@ def _sample_confined(
     model: pm.Model, chains: list[Any], kwargs: dict[str, Any]
 ) -> xr.DataTree | None:
     """`chains` holds the user's initvals: one for all chains, or one for each."""
-    var_names = kwargs.get("var_names")
-    if var_names and (unknown := set(var_names) - set(model.named_vars)):
-        raise InputError(f"var_names has {listing(unknown)}, which the model has not")
     handles = support.either_sign(_draft(model, chains[0]))
     if len({(handle.name, i) for handle in handles for i in handle.elements}) > 1:
         raise InputError(
@@ -89,12 +108,7 @@ def _sample_confined(
     sides = [side for sign in signs if (side := _sample_side(model, chains, sign, kwargs))]
     if not sides:
         return None
-    tree = sides[0][0] if len(sides) == 1 else mix(sides, kwargs.get("random_seed"))
-    for name in {"posterior", "warmup_posterior"} & set(tree.children):
-        group = trees.group(tree, name)
-        ours = {support.RAW.format(rv.name) for rv in model.free_RVs}
-        tree[name] = group[[key for key in var_names or group if key not in ours]]
-    return tree
+    return sides[0][0] if len(sides) == 1 else mix(sides, kwargs.get("random_seed"))
 
 
 def _draft(model: pm.Model, initvals: Any) -> Draft:

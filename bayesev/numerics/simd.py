@@ -6,47 +6,17 @@ NaN or infinity. They are written as intrinsics because those cost no time to co
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 _FLOAT, _INT = ir.DoubleType(), ir.IntType(64)
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short, so that its whole multiples are exact
 _LN2_LOW = 1.9082149292705877e-10
 _ROOT_HALF = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))[0]
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls. Sums may be reordered, which vector loops need."""
-    return numba.njit(function, cache=True, **_OPTIONS)
-
-
-def allocating_kernel(function: Callable[..., Any]) -> Any:
-    """The same, for one that makes its own arrays."""
-    return numba.njit(function, cache=True, **_OPTIONS | {"_nrt": True})
-
-
-def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call, once for all constant arguments."""
-    compiled = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
-    return compiled
-
-
-_OPTIONS = {
-    "error_model": "numpy",
-    # With more than this, freshly compiled and cached kernels would round differently.
-    "fastmath": {"reassoc"},
-    "no_cfunc_wrapper": True,
-    "no_rewrites": True,
-    "nogil": True,
-    "_nrt": False,  # counting references is slow to compile and to run
-}
 
 
 def _fma(builder: Any, *terms: Any) -> Any:

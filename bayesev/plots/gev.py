@@ -11,20 +11,22 @@ from scipy.special import ndtri
 
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.errors import InputError
-from bayesev.extremes import covariates, law, risk
-from bayesev.extremes.covariates import At
+from bayesev.extremes import law, risk
 from bayesev.extremes.delta import laplace_levels
-from bayesev.extremes.observations import Record
+from bayesev.extremes.observations import Observations
 from bayesev.extremes.positions import plotting_positions
+from bayesev.extremes.result import At, GEVFit
+from bayesev.lookup import find_gev
 from bayesev.plots.style import BAND, DATA, LAPLACE, OTHER, POSTERIOR, legend_below, literal, single
 from bayesev.results import tree as trees
 
 _MOST_POINTS = 400
+_REPLICAS = 4000  # records simulated for a band
 _DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
 
 
-def _variable(tree: xr.DataTree) -> str:
-    return literal(tree.attrs.get("variable", "level"), 30)
+def _variable(record: Observations) -> str:
+    return literal(record.quantity or "level", 30)
 
 
 def _thin(count: int) -> Array:
@@ -35,8 +37,10 @@ def _thin(count: int) -> Array:
     return np.union1d(half - 1, count - half)
 
 
-def _time(record: Record) -> tuple[Array, str]:
+def _time(record: Observations) -> tuple[Array, str]:
     if record.labels is None or record.labels.dtype.kind not in "iufM":
+        if record.years is not None:
+            return record.years, "year"
         return np.arange(1, len(record.values) + 1), "position in the record"
     return record.labels, "block" if record.years is None else "year"
 
@@ -45,7 +49,14 @@ def _gumbel(probability: Array) -> Array:
     return -np.log(-np.log(probability))
 
 
-def plot_return_levels(idata: xr.DataTree, at: At = None, ci_prob: float = 0.95) -> Figure:
+def plot_return_levels(
+    idata: xr.DataTree,
+    at: At = None,
+    ci_prob: float = 0.95,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+) -> Figure:
     """Return level against return period, with the record and the delta method's interval.
 
     A fit with covariates needs `at`, and is shown without the record.
@@ -54,10 +65,14 @@ def plot_return_levels(idata: xr.DataTree, at: At = None, ci_prob: float = 0.95)
     --------
     >>> figure = bev.plot_return_levels(idata)
     """
-    record, probabilities = Record.from_tree(idata), tails(ci_prob)
+    return draw_return_levels(find_gev(idata, model, var_name), at, ci_prob)
+
+
+def draw_return_levels(fit: GEVFit, at: At, ci_prob: float) -> Figure:
+    record, probabilities = fit.observations, tails(ci_prob)
     points, positions = plotting_positions(record)
     periods = 1 + np.geomspace(0.02, max(1000, 1 / (1 - positions[-1])), 60)
-    levels = trees.flat(risk.return_level(idata, periods, at))
+    levels = trees.flat(risk.return_level(fit, periods, at))
     lower, median, upper = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
     figure, ax = single()
     x, share = law.period_variate(periods), f"{100 * ci_prob:g}%"
@@ -65,15 +80,15 @@ def plot_return_levels(idata: xr.DataTree, at: At = None, ci_prob: float = 0.95)
         x, lower, upper, label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
     )
     ax.plot(x, median, color=POSTERIOR, label="posterior median")
-    if delta := laplace_levels(idata, list(periods), at).values():
+    if delta := laplace_levels(fit, list(periods), at).values():
         ends = [mean + sd * ndtri(probabilities[::2]) for _, mean, sd in delta]
         ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2)[0].set_label(
             f"Laplace {share} interval"
         )
-    shown_points = np.empty(0) if covariates.names(idata) else record.sign * points
+    shown_points = np.empty(0) if fit.about.covariates else record.shown(points)
     if len(shown_points):
         shown = _thin(len(points))
-        ax.plot(_gumbel(positions[shown]), record.sign * points[shown], label="record", **_DOTS)
+        ax.plot(_gumbel(positions[shown]), record.shown(points[shown]), label="record", **_DOTS)
     # The far end of a wide interval would flatten the record into a line.
     seen = np.r_[shown_points, median[(periods >= 1.1) & (periods <= 200)]]
     low = np.clip(lower[periods >= 1.5].min(), seen.min() - np.ptp(seen), seen.min())
@@ -82,13 +97,13 @@ def plot_return_levels(idata: xr.DataTree, at: At = None, ci_prob: float = 0.95)
     ticks = np.array([1.1, 2, 5, 10, 20, 50, 100, 200, 500, *10.0 ** np.arange(3, 9)])
     ticks = ticks[(ticks <= periods[-1]) & ((periods[-1] < 5000) | (np.log10(ticks) % 1 == 0))]
     ax.set_xticks(law.period_variate(ticks), [f"{tick:g}" for tick in ticks])
-    ax.set(xlabel="return period (years)", ylabel=_variable(idata), axisbelow=True)
+    ax.set(xlabel="return period (years)", ylabel=_variable(record), axisbelow=True)
     ax.grid(color="#eeeeee")
     legend_below(figure, ax, 4)
     return figure
 
 
-def plot_fit_qq(idata: xr.DataTree) -> Figure:
+def plot_fit_qq(idata: xr.DataTree, *, model: Any = None, var_name: str | None = None) -> Figure:
     """The record's quantiles against the fit's, with the 95% range of records that it would give.
 
     With covariates the values are residuals on the Gumbel scale, at the posterior medians.
@@ -97,49 +112,63 @@ def plot_fit_qq(idata: xr.DataTree) -> Figure:
     --------
     >>> figure = bev.plot_fit_qq(idata)
     """
-    record, regression = Record.from_tree(idata), bool(covariates.names(idata))
-    mu, tau, xi = map(trees.flat, covariates.parameters(idata, covariates.observed(idata)))
-    rows = [draws[:4000, None] for draws in (record.sign * mu, tau, xi)]
+    return draw_fit_qq(find_gev(idata, model, var_name))
+
+
+def _gumbel_residuals(fit: GEVFit) -> Observations:
+    """At the posterior medians."""
+    record = fit.observations
+    at = {name: xr.DataArray(values) for name, values in record.covariates.items()}
+    typical = fit.law(at).map(lambda array: np.median(trees.flat(array)[:_REPLICAS], axis=0))
+    values, upper = (typical.variate(record.shown(y)) for y in (record.values, record.upper))
+    return Observations(values, np.where(record.exact, values, -np.inf), upper)
+
+
+def draw_fit_qq(fit: GEVFit) -> Figure:
+    record, regression = fit.observations, bool(fit.about.covariates)
     if regression:
-        typical = [np.median(draws, axis=0)[0] for draws in rows]
-        residuals = [law.gumbel_variate(y, *typical) for y in (record.values, record.censored_at)]
-        record, rows = (
-            Record(residuals[0], residuals[1]),
-            [np.full((4000, 1), value) for value in (0.0, 1.0, 0.0)],
-        )
+        record, draws = _gumbel_residuals(fit), law.Law(np.zeros((_REPLICAS, 1)), 1.0, 0.0)
+    else:
+        draws = fit.law().map(lambda array: trees.flat(array)[:_REPLICAS, None])
     points, positions = plotting_positions(record)
     shown = _thin(len(points))
-    x = record.sign * quantiles(law.level(_gumbel(positions[shown]), *rows), 0.5, axis=0)
+    x = quantiles(draws.level(_gumbel(positions[shown])), 0.5, axis=0)
     # The value of each rank has a Beta law on the probability scale.
     from_top = len(points) - shown
     from_bottom = (from_top - 0.44) * positions[shown] / (1 - positions[shown]) + 0.44
-    replicas = np.random.default_rng(0).beta(from_bottom, from_top, (len(rows[0]), len(shown)))
-    band = record.sign * quantiles(law.level(_gumbel(replicas), *rows), [0.025, 0.975], axis=0)
+    replicas = np.random.default_rng(0).beta(from_bottom, from_top, (len(draws.mu), len(shown)))
+    band = quantiles(draws.level(_gumbel(replicas)), [0.025, 0.975], axis=0)
 
     figure, ax = single(6.2, 3.8)
     ax.plot(x, x, color=POSTERIOR, linewidth=1, label="perfect fit")
-    ax.plot(x, record.sign * points[shown], label="record", **_DOTS)
+    ax.plot(x, record.shown(points[shown]), label="record", **_DOTS)
     ax.margins(y=0.15)
     ax.set_ylim(ax.get_ylim())
     band = np.clip(band, -1e300, 1e300)
     ax.fill_between(x, band[0], band[1], color=BAND, linewidth=0, zorder=0, label="95% range")
-    ax.set_xlabel("Gumbel quantile" if regression else f"{_variable(idata)}, fitted")
-    ax.set_ylabel("residual on the Gumbel scale" if regression else f"{_variable(idata)}, recorded")
+    ax.set_xlabel("Gumbel quantile" if regression else f"{_variable(record)}, fitted")
+    ax.set_ylabel(
+        "residual on the Gumbel scale" if regression else f"{_variable(record)}, recorded"
+    )
     ax.locator_params(axis="x", nbins=6)
     legend_below(figure, ax)
     return figure
 
 
-def plot_record(idata: xr.DataTree) -> Figure:
+def plot_record(idata: xr.DataTree, *, model: Any = None, var_name: str | None = None) -> Figure:
     """The record over time, with the levels at which it was censored.
 
     Examples
     --------
     >>> figure = bev.plot_record(idata)
     """
-    record = Record.from_tree(idata)
+    return draw_record(find_gev(idata, model, var_name))
+
+
+def draw_record(fit: GEVFit) -> Figure:
+    record = fit.observations
     x, label = _time(record)
-    y, exact = record.sign * record.values, record.exact
+    y, exact = record.shown(record.values), record.exact
     figure, ax = single(7.5, 2.6)
     dots: Any = _DOTS | {"rasterized": len(x) > 2000}
     ax.plot(x[exact], y[exact], label="exact", **dots)
@@ -147,14 +176,14 @@ def plot_record(idata: xr.DataTree) -> Figure:
         ax.plot(
             x[~exact], y[~exact], label="censored", fillstyle="none", **dots | {"color": LAPLACE}
         )
-    levels = np.unique(np.r_[record.censored_at[~exact], record.levels])[:12]
-    for i, level in enumerate(record.sign * levels):
+    levels = np.unique(np.r_[record.upper[~exact], record.watched.levels])[:12]
+    for i, level in enumerate(record.shown(levels)):
         ax.axhline(level, color=LAPLACE, linestyle=":", label=None if i else "threshold")
     if len(levels):
         legend_below(figure, ax)
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel=label, ylabel=_variable(idata))
+    ax.set(xlabel=label, ylabel=_variable(record))
     return figure
 
 
@@ -167,14 +196,18 @@ def plot_levels_over_time(
     --------
     >>> figure = bev.plot_levels_over_time(trend)
     """
-    if not covariates.names(idata):
+    return draw_levels_over_time(find_gev(idata), periods, ci_prob)
+
+
+def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Figure:
+    if not fit.about.covariates:
         raise InputError("this fit has no covariates, so its levels do not change: see gev_model")
-    record, (figure, ax) = Record.from_tree(idata), single()
+    record, (figure, ax) = fit.observations, single()
     x, label = _time(record)
     shown = np.argsort(x)[np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))]
-    at = {name: values[shown] for name, values in covariates.observed(idata).items()}
+    at = {name: xr.DataArray(values[shown]) for name, values in record.covariates.items()}
     for period, color in zip(np.atleast_1d(periods)[::-1], cycle([POSTERIOR, OTHER, LAPLACE])):
-        draws = trees.flat(risk.return_level(idata, period, at))
+        draws = trees.flat(risk.return_level(fit, period, at))
         lower, median, upper = quantiles(draws, tails(ci_prob), axis=0)
         ax.fill_between(x[shown], lower, upper, color=color, alpha=0.2, linewidth=0)
         ax.plot(
@@ -183,7 +216,7 @@ def plot_levels_over_time(
             color=color,
             label=f"{period:g}-year level, {100 * ci_prob:g}% interval",
         )
-    ax.plot(x, record.sign * record.values, label="record", **_DOTS)
-    ax.set(xlabel=label, ylabel=_variable(idata))
+    ax.plot(x, record.shown(record.values), label="record", **_DOTS)
+    ax.set(xlabel=label, ylabel=_variable(record))
     legend_below(figure, ax)
     return figure

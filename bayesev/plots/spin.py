@@ -22,6 +22,7 @@ from bayesev.plots.style import (
     single,
 )
 from bayesev.results import tree as trees
+from bayesev.results.storage import describe
 from bayesev.spin.frequencies import frequencies
 from bayesev.spin.model import SpinModel
 from bayesev.spin.result import from_tree
@@ -35,12 +36,12 @@ _MOST_COLOURS = 9
 
 
 def colour_names(tree: xr.DataTree) -> list[str]:
-    data, q = trees.group(tree, "observed_data"), tree.attrs["q"]
+    data, q = trees.group(tree, "observed_data"), from_tree(tree)[0].q
     if "colour" in data.coords:
         return [str(name) for name in data["colour"].values]
     return (
         ["-1", "+1"]
-        if trees.family(tree) == "curie_weiss"
+        if describe(tree).family == "curie_weiss"
         else [f"colour {r + 1}" for r in range(q)]
     )
 

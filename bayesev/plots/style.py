@@ -1,8 +1,15 @@
 """What all figures share."""
 
 import math
+import threading
+import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
+from io import BytesIO
+from typing import Any
 
-import matplotlib.pyplot as plt
+import matplotlib
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -10,13 +17,43 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
 
+_FOR_A_PAGE = ContextVar("for_a_page", default=False)
+# Matplotlib's settings are one set for the whole process, and pages need their own.
+_SETTINGS_LOCK = threading.Lock()
+# Text stays text, for the browser's fonts to show in any script.
+_PAGE_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "bayesev"}
+
+
+def as_svg(draw: Callable[[], Figure]) -> bytes:
+    """A figure for a page: the same whatever the user's style, and unknown to pyplot."""
+    token, buffer = _FOR_A_PAGE.set(True), BytesIO()
+    try:
+        with (
+            _SETTINGS_LOCK,
+            matplotlib.style.context(["default", _PAGE_SETTINGS]),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            draw().savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    finally:
+        _FOR_A_PAGE.reset(token)
+    return buffer.getvalue()
+
+
+def _new_figure(**options: Any) -> Figure:
+    if _FOR_A_PAGE.get():
+        return Figure(**options)
+    import matplotlib.pyplot as plt
+
+    return plt.figure(**options)
+
 
 def panels(
     count: int, columns: int = 3, size: tuple[float, float] = (3.1, 2.9)
 ) -> tuple[Figure, list[Axes]]:
     columns = 2 if count == 4 and columns == 3 else min(columns, count)
     rows = math.ceil(count / columns)
-    figure = plt.figure(
+    figure = _new_figure(
         figsize=(max(size[0] * columns, 4.6), size[1] * rows + 0.4),
         layout=ConstrainedLayoutEngine(hspace=0.06),
     )

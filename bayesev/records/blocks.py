@@ -1,6 +1,5 @@
 """Block maxima from a dated series, with an account of how complete each block is."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,8 +9,10 @@ import xarray as xr
 
 from bayesev.arrays import Array, as_floats
 from bayesev.digits import listing, plain
-from bayesev.errors import BayesevWarning, InputError
-from bayesev.extremes.codes import find_code, may_hold_code
+from bayesev.errors import InputError
+from bayesev.extremes.screening.codes import find_code
+from bayesev.results.direction import Direction
+from bayesev.results.notes import Note, warn, warning
 
 MIN_COVERAGE = 0.9
 _SLICE = 10_000_000  # values read at once from a grid
@@ -112,9 +113,9 @@ def block_coverage(
     """
     if not 0 <= min_coverage <= 1:
         raise InputError(f"min_coverage is a share from 0 to 1, not {min_coverage}")
-    data, sign = _series(series), -1 if minima else 1
+    data, mirror = _series(series), Direction.of(minima).mirror
     # Of values that share a time the most extreme counts, and the time counts once.
-    merged = (sign * data).groupby(seconds(data.index)).max()
+    merged = mirror(data).groupby(seconds(data.index)).max()
     index = data.index[np.unique(seconds(data.index), return_index=True)[1]]
     blocks, shares = assign_blocks(index, start_month, months)
     values = pd.Series(merged.to_numpy())[shares > 0].dropna()
@@ -124,7 +125,7 @@ def block_coverage(
     places = values.groupby(labels).idxmax()
     table = pd.DataFrame(
         {
-            "value": sign * values.groupby(labels).max(),
+            "value": mirror(values.groupby(labels).max()),
             "time": pd.Series(index[places], places.index),
             "coverage": pd.Series(shares[values.index]).groupby(labels).sum().clip(upper=1),
         }
@@ -168,8 +169,7 @@ def gridded_extremes(
         times, coverage = np.flatnonzero((blocks == year) & (shares > 0)), np.zeros(extreme.shape)
         for part in np.array_split(times, min(len(times) * extreme.size // _SLICE + 1, len(times))):
             values = clean(series[order[part]].to_numpy())
-            ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-            if may_hold_code(*ends) and (code := find_code(values)) is not None:
+            if (code := find_code(values)) is not None:
                 raise InputError(
                     f"the series holds {plain(code)}, which looks like a code for missing data: "
                     f"make it NaN, or give --missing={plain(code)}"
@@ -186,7 +186,7 @@ def gridded_extremes(
 
 def _direction(minima: bool) -> dict[str, str]:
     """The fits look for it, since minima fitted as maxima give a plausible, wrong answer."""
-    return {"extremes": "minima"} if minima else {}
+    return {"extremes": Direction.of(minima).value}
 
 
 def time_dimension(array: xr.DataArray) -> str | None:
@@ -198,10 +198,11 @@ def time_dimension(array: xr.DataArray) -> str | None:
     return str(timed[0]) if len(timed) == 1 else None
 
 
-def left_out(table: pd.DataFrame) -> str | None:
+def left_out(table: pd.DataFrame) -> list[Note]:
     dropped = table.loc[~table["used"], "reason"]
     blocks = listing((f"{year} ({reason})" for year, reason in dropped.items()), 30)
-    return f"Left out for too little data: {blocks}." if len(dropped) else None
+    text = f"Left out for too little data: {blocks}."
+    return [warning("incomplete_blocks", text, years=dropped.index)] if len(dropped) else []
 
 
 def block_maxima(
@@ -239,8 +240,7 @@ def block_maxima(
     table = block_coverage(
         series, start_month, minima=minima, months=months, min_coverage=min_coverage
     )
-    if note := left_out(table):
-        warnings.warn(note, BayesevWarning, stacklevel=2)
+    warn(left_out(table))
     extremes = table.loc[table["used"], "value"].rename(series.name)
     extremes.attrs.update(_direction(minima))
     return extremes

@@ -11,6 +11,7 @@ from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.records.text.table import Table
+from bayesev.results.notes import Note, info
 
 _SIZE_NAMES = {"n", "size", "total", "trials"}
 _WEIGHT_NAMES = {"weight", "weights", "freq", "frequency"}
@@ -22,7 +23,7 @@ class Counts:
     values: Array  # (group, category); the first category carries the field
     names: list[str]
     weights: Array | None
-    reading: list[str]  # how the table was understood
+    reading: list[Note]  # how the table was understood
 
 
 def read_counts(table: Table, columns: list[str], size: str | None, weights: str | None) -> Counts:
@@ -89,7 +90,7 @@ def read_counts(table: Table, columns: list[str], size: str | None, weights: str
         values,
         names,
         frame[weights].to_numpy() if weights else None,
-        reading + _unused(table, used),
+        _as_notes(reading + _unused(table, used)),
     )
 
 
@@ -122,9 +123,15 @@ def _from_units(table: Table, units: list[str], weights: str | None) -> Counts:
     ]
     values = np.column_stack([ones, states.notna().sum(axis=1) - ones])
     times = table.numbers(weights).to_numpy() if weights else None
-    return Counts(values, ["1", "not 1"], times, reading + _unused(table, [*units, weights]))
+    return Counts(
+        values, ["1", "not 1"], times, _as_notes(reading + _unused(table, [*units, weights]))
+    )
 
 
 def _unused(table: Table, used: list) -> list[str]:
     left = [name for name in table.names if name not in used]
     return [f"Not used: {listing(left)}."] if left else []
+
+
+def _as_notes(sentences: list[str]) -> list[Note]:
+    return [info("reading", sentence) for sentence in sentences]

@@ -9,6 +9,8 @@ from bayesev.digits import counted, listing
 from bayesev.errors import InputError
 from bayesev.records.record import Extremes
 from bayesev.records.text.table import Table
+from bayesev.results.direction import Direction
+from bayesev.results.notes import warning
 
 
 def add_history(
@@ -16,7 +18,7 @@ def add_history(
     floods: pd.Series | None,
     periods: Table | None,
     given: dict[float, int],
-    sign: int,
+    direction: Direction,
 ) -> None:
     """Historical floods were recorded because they were large, so they need their quiet years."""
     known = record.historic
@@ -29,9 +31,12 @@ def add_history(
             )
         if len(known):
             record.notes.append(
-                f"Left out as historic, not years of the gauge: {counted(len(known), 'peak')} "
-                f"({listing(known.index)}). They count once --thresholds "
-                "or --below gives the quiet years."
+                warning(
+                    "historic_unused",
+                    f"Left out as historic, not years of the gauge: {counted(len(known), 'peak')} "
+                    f"({listing(known.index)}). They count once --thresholds "
+                    "or --below gives the quiet years.",
+                )
             )
         return
     dated = all(part.index.name == "year" for part in (record.values, known) if len(part))
@@ -40,20 +45,28 @@ def add_history(
     if periods and not dated:
         raise InputError("--thresholds needs a column of years in the other files")
     quiet: dict[float, int] = {}
-    small = list(known.index[sign * known < min((sign * c for c in given), default=0)])
+    small = list(
+        known.index[direction.mirror(known) < min(map(direction.mirror, given), default=0)]
+    )
     if periods:
-        quiet, small = _quiet_years(periods, known.dropna(), record.values.dropna(), sign)
+        quiet, small = _quiet_years(periods, known.dropna(), record.values.dropna(), direction)
     record.thresholds = dict(Counter(quiet) + Counter(given) + Counter(record.thresholds))
     if small:
         record.notes.append(
-            f"The historical values of {listing(small)} do not pass "
-            "their threshold. They were used, "
-            "which is right only if they were recorded whatever their size."
+            warning(
+                "under_threshold",
+                f"The historical values of {listing(small)} do not pass "
+                "their threshold. They were used, "
+                "which is right only if they were recorded whatever their size.",
+            )
         )
     if known.empty:
         record.notes.append(
-            "No historical value was given, so none is taken to have passed the thresholds. If any "
-            "did, this understates the risk: add them with --historical."
+            warning(
+                "no_historical_values",
+                "No historical value was given, so none is taken to have passed the thresholds. "
+                "If any did, this understates the risk: add them with --historical.",
+            )
         )
     if len(known):
         record.values = pd.concat([known, record.values], ignore_index=not dated).rename(
@@ -63,7 +76,7 @@ def add_history(
 
 
 def _quiet_years(
-    table: Table, floods: pd.Series, gauged: pd.Series, sign: int
+    table: Table, floods: pd.Series, gauged: pd.Series, direction: Direction
 ) -> tuple[dict[float, int], list[int]]:
     """The years under each level, and the floods that did not pass theirs.
 
@@ -86,7 +99,7 @@ def _quiet_years(
             )
         covered |= years
         seen = floods[floods.index.isin(years)]
-        small += list(seen.index[sign * seen < sign * level])
+        small += list(seen.index[direction.mirror(seen - level) < 0])
         quiet[level] += len(years - {*seen.index, *gauged.index})
     if len(outside := floods.index[~np.isin(floods.index, list(covered))]):
         raise InputError(f"no threshold covers the historical value of {listing(outside)}")

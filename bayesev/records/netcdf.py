@@ -10,7 +10,7 @@ import xarray as xr
 from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
-from bayesev.extremes.codes import FILL
+from bayesev.extremes.screening.codes import FILL
 from bayesev.records import blocks
 
 MAX_VALUES = 1_000_000_000  # block extremes, which are held in memory

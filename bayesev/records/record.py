@@ -12,6 +12,7 @@ from bayesev.errors import InputError
 from bayesev.records import blocks
 from bayesev.records.agencies import usgs
 from bayesev.records.text.table import Table
+from bayesev.results.notes import Note, info, warning
 
 _NOT_VALUES = re.compile(
     r"(.*[\W_])?(codes?|cd|flags?|quality|qc|id|station|site|attributes|lat|lon|latitude|longitude)",
@@ -36,7 +37,7 @@ class Extremes:
     values: pd.Series
     covariates: pd.DataFrame
     source: list[str]  # what was read
-    notes: list[str]  # what was dropped, or needs care
+    notes: list[Note]  # what was dropped, or needs care
     historic: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))
     thresholds: dict[float, int] = field(default_factory=dict)
 
@@ -48,7 +49,7 @@ def read_extremes(table: Table, request: Request) -> Extremes:
     # "year" is always at hand, whatever the file calls it.
     own = [name for name in request.covariates if name.lower() != "year" or not timing]
     column = chosen or _value_column(table, [*timing, *map(table.find, own)])
-    values, times = table.measurements(column), None
+    values, times = table.numbers(column), None
     if timing:
         times = usgs.water_years(table) if peak_file else table.times(timing)
     where = f", by {listing(timing)}" if timing else ""
@@ -64,7 +65,7 @@ def read_extremes(table: Table, request: Request) -> Extremes:
             raise InputError(
                 f"a dated series can have only year as a covariate, not {listing(own)}"
             )
-        _take_blocks(found, values.set_axis(pd.DatetimeIndex(times)), request)
+        _take_blocks(found, table.measurements(column).set_axis(pd.DatetimeIndex(times)), request)
     else:
         if request.months or (
             request.start_month != 1 and (times is None or times.dtype.kind != "M")
@@ -79,7 +80,7 @@ def read_extremes(table: Table, request: Request) -> Extremes:
         if peak_file:
             _take_peaks(found, table, request)
     years = {name: found.values.index for name in request.covariates if name not in own}
-    columns = {name: table.measurements(table.find(name)).to_numpy() for name in own}
+    columns = {name: table.numbers(table.find(name)).to_numpy() for name in own}
     if any(len(column) != len(found.values) for column in columns.values()):
         raise InputError("a file with peaks left out can have only year as a covariate")
     found.covariates = pd.DataFrame(years | columns, found.values.index)
@@ -126,7 +127,10 @@ def _years(found: Extremes, times: pd.Series, start_month: int) -> pd.Series:
         )
     if repeated.any():
         found.notes.append(
-            f"{listing(years[repeated])} appears more than once; every value was used."
+            warning(
+                "repeated_year",
+                f"{listing(years[repeated])} appears more than once; every value was used.",
+            )
         )
     return years
 
@@ -141,7 +145,10 @@ def _take_blocks(found: Extremes, series: pd.Series, request: Request) -> None:
         )
     if conflicts:
         found.notes.append(
-            f"{counted(conflicts, 'time')} had several values; the most extreme counts."
+            info(
+                "repeated_time",
+                f"{counted(conflicts, 'time')} had several values; the most extreme counts.",
+            )
         )
     table = blocks.block_coverage(
         series,
@@ -167,7 +174,7 @@ def _take_blocks(found: Extremes, series: pd.Series, request: Request) -> None:
         f"of {span}, named by the year of "
         f"their end, where data cover {percent(request.min_coverage)} of the time."
     )
-    found.notes += filter(None, [blocks.left_out(table)])
+    found.notes += blocks.left_out(table)
     month = (used["time"].dt.month - request.start_month) % 12
     if (
         not request.months
@@ -176,8 +183,11 @@ def _take_blocks(found: Extremes, series: pd.Series, request: Request) -> None:
         and np.isin(month, [0, 1, 11]).mean() > 0.6
     ):
         found.notes.append(
-            "The extremes cluster at the turn of the year, so one event can count in two years: "
-            f"try --start-month {(request.start_month + 5) % 12 + 1}."
+            warning(
+                "split_season",
+                "The extremes cluster at the turn of the year, so one event can count in two "
+                f"years: try --start-month {(request.start_month + 5) % 12 + 1}.",
+            )
         )
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,6 +25,8 @@ def report(
     ci_prob: float = 0.95,
     periods: Sequence[float] = PERIODS,
     at: Mapping[str, float] | None = None,
+    model: Any = None,
+    var_name: str | None = None,
 ) -> Path:
     """Write one HTML page that gives the answer and the evidence for it.
 
@@ -33,7 +35,7 @@ def report(
     Parameters
     ----------
     idata : xarray.DataTree
-        An exact fit, or a PyMC result after `compute_laplace`.
+        An exact fit, a GEV model's draws, or any PyMC result after `compute_laplace`.
     path : str or Path
     title : str, optional
     ci_prob : float
@@ -42,6 +44,8 @@ def report(
         For a GEV, the return periods in the table.
     at : dict, optional
         For a GEV with covariates, their values in the table. The default is the last block's.
+    model, var_name
+        For your own GEV model, as in `return_level`.
 
     Examples
     --------
@@ -50,18 +54,23 @@ def report(
     """
     from bayesev.report.page import Options
 
-    compose(idata, Options(title, ci_prob, periods, at)).write(path)
+    compose(idata, Options(title, ci_prob, periods, at), model, var_name).write(path)
     return Path(path)
 
 
-def compose(tree: xr.DataTree, options: Options) -> Page:
-    """The page that suits the tree's family."""
-    from bayesev.report import gev, normality, spin
-    from bayesev.results import tree as trees
+def compose(
+    tree: xr.DataTree, options: Options, model: Any = None, var_name: str | None = None
+) -> Page:
+    """The page that suits the tree."""
+    from bayesev.lookup import find_gev, find_gevs
+    from bayesev.report import elements, gev, normality
+    from bayesev.results.storage import describe
 
-    trees.group(tree, "posterior")
-    if trees.family(tree) == "gev":
-        return gev.compose(tree, options)
-    if trees.family(tree) in ("curie_weiss", "potts"):
+    if describe(tree).spin:
+        from bayesev.report import spin
+
         return spin.compose(tree, options)
-    return normality.compose(tree, options)
+    fits = [find_gev(tree, model, var_name)] if var_name else find_gevs(tree, model)
+    if len(fits) == 1 and fits[0].has_record:
+        return gev.compose(fits[0], options)
+    return elements.compose(tree, fits, options) if fits else normality.compose(tree, options)

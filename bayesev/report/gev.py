@@ -1,144 +1,95 @@
 """The report of a GEV fit."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.special import ndtri
 
 from bayesev.arrays import Array, quantiles, tails
-from bayesev.digits import chance, estimate, interval, number, percent
-from bayesev.errors import InputError
-from bayesev.extremes import covariates, law, risk
+from bayesev.digits import chance, estimate, interval, listing, number, percent, plain
+from bayesev.extremes import life, risk, sensitivity
 from bayesev.extremes.delta import laplace_levels, level_name
-from bayesev.extremes.exact.posterior import exact_posterior
-from bayesev.extremes.fit import PARAMETERS
-from bayesev.extremes.notes import remarks
-from bayesev.extremes.observations import Record
-from bayesev.extremes.priors import NAMED
+from bayesev.extremes.law import PARAMETERS
+from bayesev.extremes.result import GEVFit
 from bayesev.normality.check import NormalityCheck
 from bayesev.normality.comparison import Quantity
-from bayesev.plots.gev import plot_fit_qq, plot_record, plot_return_levels
+from bayesev.plots.gev import draw_fit_qq, draw_record, draw_return_levels
 from bayesev.report import normality, regression
-from bayesev.report.page import Item, Options, Page, Picture, finite
+from bayesev.report.page import Item, Options, Page, Picture, triple
 from bayesev.results import tree as trees
+from bayesev.results.direction import Direction
 
 DESIGN_LIVES = (10, 25, 50, 100)
 
 
-def compose(tree: xr.DataTree, options: Options) -> Page:
-    record, options = (
-        Record.from_tree(tree),
-        replace(options, at=covariates.latest(tree, options.at)),
-    )
-    periods = np.unique(risk.read_periods(options.periods))
-    main = 100.0 if 100 in periods else float(periods[-1])
-    check = normality.run(tree, [main], options)
-    delta = laplace_levels(tree, list(periods), options.at)
-    draws = trees.flat(risk.return_level(tree, periods, options.at))
-    levels = dict(zip(periods, quantiles(draws, tails(options.ci_prob), axis=0).T))
-    kind = "maxima" if record.sign > 0 else "minima"
-    name = tree.attrs.get("variable")
-
-    lower, median, upper = levels[main]
+def compose(fit: GEVFit, asked: Options) -> Page:
+    record, about, options = fit.observations, fit.about, replace(asked, at=fit.latest(asked.at))
+    periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
+    check, probabilities = normality.run(fit.tree, [main], options), tails(options.ci_prob)
+    delta = laplace_levels(fit, list(periods), options.at)
+    draws = trees.flat(risk.return_level(fit, periods, options.at))
+    levels = dict(zip(periods, quantiles(draws, probabilities, axis=0).T))
+    of_what = f" of {record.quantity}" if record.quantity else ""
+    years = record.years
+    span = "" if years is None else f" ({years.min():g} to {years.max():g})"
     answer = [
-        f"The {main:g}-year level{regression.where(options)} is {estimate(lower, median, upper)}.",
-        f"That is the level which a year {'exceeds' if record.sign > 0 else 'falls under'} with a "
+        f"The {main:g}-year level{regression.where(options)} is {estimate(*levels[main])}.",
+        f"That is the level which a year {about.direction.pick('exceeds', 'falls under')} with a "
         f"chance of 1 in {main:g}: its posterior median and {options.share} interval, from "
-        f"{len(record.values):,} annual {kind}{_span(record)}{f' of {name}' if name else ''}.",
-        *regression.sentences(tree, options),
-        _would_laplace_mislead(check, main, record.sign),
+        f"{len(record):,} annual {about.direction}{span}{of_what}.",
+        *regression.sentences(fit, options),
+        _would_laplace_mislead(check, main, about.direction),
     ]
-    notes = (
-        normality.warnings(check)
-        + trees.notes(tree)
-        + ([] if trees.is_exact(tree) else remarks(record))
-    )
+    variables = fit.place.mu, fit.place.tau, fit.place.xi
     figures = {
-        "n": len(record.values),
+        "n": len(record),
         "n_missing": record.missing,
         "n_censored": int((~record.exact).sum()),
         "ci_prob": options.ci_prob,
-        "return_levels": {f"{period:.10g}": _triple(ends) for period, ends in levels.items()},
+        "return_levels": {f"{period:.10g}": triple(ends) for period, ends in levels.items()},
         "parameters": {
-            key: _triple(quantiles(tree["posterior"][key].to_numpy(), tails(options.ci_prob)))
-            for key in PARAMETERS
+            key: triple(quantiles(fit.draws(variable).to_numpy(), probabilities))
+            for key, variable in zip(PARAMETERS, variables)
         },
-        **regression.figures(tree, options),
+        **regression.figures(fit, options),
         **normality.figures(check),
-        "notes": notes,
-        "source": tree.attrs.get("source", "").splitlines(),
+        "source": list(about.source),
     }
-    title = options.title or f"Return levels{f' of {name}' if name else ''}"
-    if (irregular := tree.attrs.get("irregular_mass", 0)) > 0.05:
-        notes.append(
-            f"{percent(irregular)} of the posterior has xi at or under -1/2, where the theory "
-            "behind the normal approximation does not hold. The posterior itself does."
-        )
-    notes += [] if options.at else _trend(record)
     table = _level_table(levels, delta, options)
 
     def sections() -> dict[str, list[Item]]:
         curve = Picture(
-            lambda: plot_return_levels(tree, options.at, options.ci_prob),
+            lambda: draw_return_levels(fit, options.at, options.ci_prob),
             f"Return levels{regression.where(options) or ', with the record'}.",
         )
-        fit = Picture(
-            lambda: plot_fit_qq(tree),
-            "The record against the fit. Points outside the band speak against the GEV.",
-        )
         if options.at:
-            history = regression.over_time(tree, main, options)
+            history = regression.over_time(fit, main, options)
         else:
-            history = Picture(lambda: plot_record(tree), "The record. The fit assumes no trend.")
+            history = Picture(lambda: draw_record(fit), "The record. The fit assumes no trend.")
         found: dict[str, list[Item]] = {
             f"Return levels{regression.where(options)}": [table, curve],
-            "Over a design life": _design_life(tree, record, options),
-            "The record": [*tree.attrs.get("source", "").splitlines(), history],
-            "Does the GEV fit the record?": [fit],
-            normality.HEADING: normality.section(tree, check),
+            "Over a design life": _design_life(fit, asked),
+            "The record": [*about.source, history],
         }
-        if trees.is_exact(tree):
-            found["Does the prior matter?"] = _other_priors(
-                tree, record, main, levels[main], options
-            )
-        return found | {"Method": _method(tree, record, options)}
+        if fit.place.plain:
+            caption = "The record against the fit. Points outside the band speak against the GEV."
+            found["Does the GEV fit the record?"] = [Picture(lambda: draw_fit_qq(fit), caption)]
+        found[normality.HEADING] = normality.section(fit.tree, check)
+        if about.exact:
+            found["Does the prior matter?"] = _other_priors(fit, main, options)
+        return found | {"Method": _method(fit, options)}
 
-    return Page(title, answer, notes, table, figures, sections)
-
-
-def _span(record: Record) -> str:
-    years = record.years
-    return "" if years is None else f" ({years.min():g} to {years.max():g})"
+    notes = [*normality.warnings(check), *fit.notes]
+    return Page(options.title or f"Return levels{of_what}", answer, notes, table, figures, sections)
 
 
-def _trend(record: Record) -> list[str]:
-    """Spearman's test against time; not with historical values, which are large by selection."""
-    if record.years is None or len(record.levels) or len(record.values) < 10:
-        return []
-    rho = np.corrcoef(
-        pd.Series(record.years).rank(), pd.Series(record.sign * record.values).rank()
-    )[0, 1]
-    if abs(rho) * np.sqrt(len(record.values) - 1) < ndtri(1 - 0.01 / 2):
-        return []
-    return [
-        f"The values {'rise' if rho > 0 else 'fall'} over time (rank "
-        f"correlation {rho:.2f}, p < 0.01), "
-        "and this fit assumes that they do not: fit a trend, with year as a location covariate."
-    ]
-
-
-def _triple(ends: Sequence[float] | Array) -> dict[str, float | None]:
-    return dict(zip(("lower", "median", "upper"), map(finite, ends)))
-
-
-def _would_laplace_mislead(check: NormalityCheck, period: float, sign: int) -> str:
+def _would_laplace_mislead(check: NormalityCheck, period: float, direction: Direction) -> str:
     if level_name(period) not in check.derived.index:
         return normality.sentence(check)
     row, promised = check.derived.loc[level_name(period)], (1 - check.ci_prob) / 2
-    beyond = row["mass_above" if sign > 0 else "mass_below"]
+    side = direction.pick("above", "below")
+    beyond = row[f"mass_{side}"]
     judgement = (
         "would understate the risk" if beyond > 2 * promised else "would serve for this level"
     )
@@ -147,7 +98,7 @@ def _would_laplace_mislead(check: NormalityCheck, period: float, sign: int) -> s
     return (
         f"The usual normal approximation {judgement}: it gives "
         f"{interval(row['laplace_lower'], row['laplace_upper'])}, and the chance that the true "
-        f"level lies {'above' if sign > 0 else 'below'} that range is {chance(beyond)}, "
+        f"level lies {side} that range is {chance(beyond)}, "
         f"against the {percent(promised)} that it promises. {normality.sentence(check)}"
     )
 
@@ -170,11 +121,11 @@ def _level_table(
     return pd.DataFrame.from_dict(rows, "index").rename_axis("Period (years)")
 
 
-def _design_life(tree: xr.DataTree, record: Record, options: Options) -> list[Item]:
+def _design_life(fit: GEVFit, options: Options) -> list[Item]:
     chances, rows = np.array([0.5, 0.1, 0.05]), {}
     for years in DESIGN_LIVES:
-        life = risk.predictive_maximum(tree, years, options.at)
-        ends = life.ppf(1 - chances if record.sign > 0 else chances)
+        law = risk.predictive_maximum(fit, years, life.covariates_ahead(fit, years, options.at))
+        ends = law.ppf(fit.about.direction.pick(1 - chances, chances))
         rows[years] = [number(level, 3 * np.ptp(ends[:2])) for level in ends]
     table = pd.DataFrame.from_dict(
         rows, "index", columns=[f"{each:.0%} chance" for each in chances]
@@ -182,30 +133,24 @@ def _design_life(tree: xr.DataTree, record: Record, options: Options) -> list[It
     text = (
         "The level that is passed at least once in a design life, with a given chance. The "
         "uncertainty of the fit is averaged in."
-    ) + (
-        " The covariates are held fixed, so a trend that goes on is not counted."
-        if options.at
-        else ""
     )
+    first = life.covariates_ahead(fit, 1, options.at)
+    if running := [
+        f"{name} = {plain(np.round(v[0], 6))}" for name, v in first.items() if np.ndim(v)
+    ]:
+        text += f" The life starts at {listing(running)}, and the trend goes on through it."
+    if held := [f"{name} = {plain(v)}" for name, v in first.items() if not np.ndim(v)]:
+        text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
     return [text, table.rename_axis("Life (years)")]
 
 
-def _other_priors(
-    tree: xr.DataTree, record: Record, period: float, ours: Array, options: Options
-) -> list[Item]:
-    probabilities, used = tails(options.ci_prob), tree.attrs["prior"]
-    xi = quantiles(tree["posterior"]["xi"].to_numpy(), probabilities)
-    rows = {f"{used} (used here)": [estimate(*ours), estimate(*xi)]}
-    for name, prior in NAMED.items():
-        if name == used and tree.attrs["xi_lower"] == prior.lower:
-            continue
-        try:
-            mu, tau, xi, _ = exact_posterior(record, prior).draw(40_000, np.random.default_rng(0))
-        except InputError:
-            rows[name] = ["no answer", ""]
-            continue
-        draws = record.sign * law.level(law.period_variate(period), record.sign * mu, tau, xi)
-        rows[name] = [estimate(*quantiles(values, probabilities)) for values in (draws, xi)]
+def _other_priors(fit: GEVFit, period: float, options: Options) -> list[Item]:
+    rows = {
+        name: ["no answer", ""]
+        if row.isna().any()
+        else [estimate(*row["return_level"]), estimate(*row["xi"])]
+        for name, row in sensitivity.compare_priors(fit, period, options.ci_prob).iterrows()
+    }
     table = pd.DataFrame.from_dict(rows, "index", columns=[f"{period:g}-year level", "Shape xi"])
     text = (
         f"The same record under other priors, with {options.share} intervals. The beta prior is "
@@ -214,8 +159,8 @@ def _other_priors(
     return [text, table.rename_axis("Prior")]
 
 
-def _method(tree: xr.DataTree, record: Record, options: Options) -> list[Item]:
-    beta = risk.end_point(tree, options.at)
+def _method(fit: GEVFit, options: Options) -> list[Item]:
+    beta = risk.end_point(fit, options.at)
     bounded = beta.to_numpy()[beta["bounds_extremes"].to_numpy()]
     limit = f"The chance of a limit to the extremes (xi < 0) is {chance(bounded.size / beta.size)}."
     if len(bounded) >= 100:
@@ -224,21 +169,15 @@ def _method(tree: xr.DataTree, record: Record, options: Options) -> list[Item]:
         "Each value is taken as one year's extreme, independent of the others, from a generalized "
         "extreme value (GEV) law with location mu, scale tau and shape xi. xi > 0 is a heavy tail.",
     ]
-    if step := trees.setting(tree, "resolution"):
+    if step := fit.about.resolution:
         lines.append(f"Each value is taken as rounded to a step of {step:g}.")
     if options.at:
         lines.append(
             "mu is linear in the location's covariates, and log tau in the scale's. The tables "
             "give mu and tau at the covariates' means."
         )
-    name = tree.attrs.get("prior") or trees.group(tree, "constant_data")["prior"].item()
-    lower, upper = trees.setting(tree, "xi_lower"), trees.setting(tree, "xi_upper", np.inf)
-    bounds = f"above {lower:g}" + (f" and under {upper:.3g}" if upper < np.inf else "")
-    return [
-        [
-            *lines,
-            f"The prior is g(xi)/tau with the {name} g, for xi {bounds}.",
-            *normality.method(tree),
-            limit,
-        ]
-    ]
+    if prior := fit.about.prior:
+        bounds = f"above {prior.lower:g}"
+        bounds += f" and under {prior.upper:.3g}" if prior.upper < np.inf else ""
+        lines.append(f"The prior is g(xi)/tau with the {prior.name} g, for xi {bounds}.")
+    return [[*lines, *normality.method(fit.tree), limit]]

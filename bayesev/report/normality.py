@@ -12,6 +12,8 @@ from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
 from bayesev.plots.selection import worst
 from bayesev.report.page import Item, Options, Page, Picture, finite
 from bayesev.results import tree as trees
+from bayesev.results.notes import Note, warning
+from bayesev.results.storage import describe
 
 HEADING = "Is the posterior normal?"
 SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."
@@ -20,23 +22,24 @@ _VERDICTS = {"close": "close to", "rough": "only roughly like", "far": "far from
 
 def run(tree: xr.DataTree, periods: list[float], options: Options) -> NormalityCheck:
     """The check; but a PyMC result without `compute_laplace` still gets the rest of its report."""
-    if "laplace" in tree.children or "no_laplace" in tree.attrs:
+    if "laplace" in tree.children or describe(tree).no_laplace:
         return check_normality(tree, periods, options.ci_prob, options.at)
     return distrust(tree) or undefined("compute_laplace was not called on this result")
 
 
-def warnings(check: NormalityCheck) -> list[str]:
-    unreliable = check.verdict == "unreliable"
-    return [f"Do not rely on these figures. {check.message}"] if unreliable else []
+def warnings(check: NormalityCheck) -> list[Note]:
+    if check.verdict != "unreliable":
+        return []
+    return [warning("unreliable", f"Do not rely on these figures. {check.message}")]
 
 
 def method(tree: xr.DataTree) -> list[str]:
     sizes = trees.group(tree, "posterior").sizes
     total = sizes["chain"] * sizes["draw"]
-    if trees.is_exact(tree):
+    if evidence := describe(tree).evidence:
         lines = [
             "The posterior was integrated numerically, to a relative error of "
-            f"{tree.attrs['log_evidence_error']:.0e}. The figures come from "
+            f"{evidence.error:.0e}. The figures come from "
             f"{counted(total, 'independent draw')}."
         ]
     else:

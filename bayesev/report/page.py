@@ -1,24 +1,24 @@
 """A report as data, and its rendering as HTML and as text."""
 
 import base64
-import io
+import json
 import textwrap
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesev import __version__
 from bayesev.arrays import require_probability
-from bayesev.output import replacing
+from bayesev.output import write_whole
+from bayesev.plots.style import as_svg
 from bayesev.report import PERIODS
+from bayesev.results.notes import Note
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Options:
 
     def __post_init__(self) -> None:
         require_probability(self.ci_prob, "ci_prob")
+
+    @property
+    def main_period(self) -> float:
+        return 100.0 if 100 in np.atleast_1d(self.periods) else float(np.max(self.periods))
 
     @property
     def share(self) -> str:
@@ -44,23 +48,7 @@ class Picture:
     caption: str
 
     def render(self) -> str:
-        # Text stays text, for the browser's fonts to show in any script.
-        settings: Any = {
-            "svg.fonttype": "none",
-            "svg.hashsalt": "bayesev",
-            "font.family": "sans-serif",
-        }
-        with (
-            plt.ioff(),
-            plt.style.context("default"),
-            plt.rc_context(settings),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure, buffer = self.draw(), io.BytesIO()
-            figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-            plt.close(figure)
-        return base64.b64encode(buffer.getvalue()).decode()
+        return base64.b64encode(as_svg(self.draw)).decode()
 
 
 type Item = str | list[str] | pd.DataFrame | Picture
@@ -70,7 +58,7 @@ type Item = str | list[str] | pd.DataFrame | Picture
 class Page:
     title: str
     answer: list[str]
-    notes: list[str]
+    notes: list[Note]
     table: pd.DataFrame  # the main one, which the terminal shows too
     figures: dict[str, Any]  # the main numbers, for programs
     sections: Callable[[], dict[str, list[Item]]]  # computed only when the page is written
@@ -81,9 +69,13 @@ class Page:
         )
         environment.tests["picture"] = lambda item: isinstance(item, Picture)
         environment.tests["table"] = lambda item: isinstance(item, pd.DataFrame)
-        with replacing(path) as scratch:
-            text = environment.get_template("page.html").render(page=self, version=__version__)
-            scratch.write_text(text, encoding="utf-8", errors="replace")
+        text = environment.get_template("page.html").render(page=self, version=__version__)
+        write_whole(path, text.encode(errors="replace"))
+
+    def to_json(self) -> str:
+        details = [vars(note) for note in self.notes]
+        notes = {"notes": [note.text for note in self.notes], "note_details": details}
+        return json.dumps(self.figures | notes, allow_nan=False)
 
     def __str__(self) -> str:
         fill = textwrap.TextWrapper(100, break_on_hyphens=False).fill
@@ -98,3 +90,7 @@ class Page:
 def finite(value: float) -> float | None:
     """JSON has no NaN or infinity."""
     return float(value) if np.isfinite(value) else None
+
+
+def triple(ends: Any) -> dict[str, float | None]:
+    return dict(zip(("lower", "median", "upper"), map(finite, ends)))

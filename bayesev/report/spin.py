@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import chdtrc
 
 from bayesev.digits import chance, counted, estimate, interval, number
 from bayesev.normality.marginals import highest_density
@@ -11,12 +10,16 @@ from bayesev.plots.spin import colour_names, plot_frequencies, plot_phase_diagra
 from bayesev.report import normality
 from bayesev.report.page import Item, Options, Page, Picture
 from bayesev.results import tree as trees
-from bayesev.spin.frequencies import frequencies
+from bayesev.results.storage import describe
+from bayesev.spin.frequencies import frequencies, misfit
 from bayesev.spin.result import from_tree
 
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
     model, groups, beta, h = from_tree(tree)
+    about = describe(tree)
+    assert about.spin is not None and about.prior is not None
+    spin, prior_name = about.spin, about.prior.name
     check = normality.run(tree, [], options)
     names, draws = trees.columns(trees.group(tree, "posterior"))
     summary = {}
@@ -37,11 +40,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     title = "Curie-Weiss" if model.field_colour else "Potts"
     plain, total = "binomial" if model.q == 2 else "multinomial", int(groups.weights.sum())
     sizes = sorted({f"{groups.sizes.min():,}": 0, f"{groups.sizes.max():,}": 0}, key=len)
-    known = [
-        f" with {name} = {tree.attrs[f'known_{name}']:g}"
-        for name in ("beta", "h")
-        if name not in tree["posterior"]
-    ]
+    known = [f" with {name} = {value:g}" for name, value in spin.known.items()]
     main = [
         f"{name} is {estimate(*summary[name].values())}"
         for name in ("beta", "h")
@@ -58,11 +57,11 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
             f"The chance that beta is positive, so that units agree more than under the {plain}, "
             f"is {chance(np.mean(beta > 0))}."
         )
-    answer += [*tree.attrs.get("transition", "").splitlines(), normality.sentence(check)]
-    if check.verdict in ("rough", "far") and tree.attrs.get("reason"):
-        answer[-1] += f" {tree.attrs['reason']}"
+    answer += [*spin.transition.splitlines(), normality.sentence(check)]
+    if check.verdict in ("rough", "far") and spin.reason:
+        answer[-1] += f" {spin.reason}"
     counts = frequencies(tree, model.field_colour)
-    notes = normality.warnings(check) + trees.notes(tree) + _misfit(counts, len(summary))
+    notes = [*normality.warnings(check), *about.notes, *misfit(counts, len(summary))]
 
     def sections() -> dict[str, list[Item]]:
         caption = f"The counts, against the fit and the {plain}."
@@ -80,14 +79,14 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         if h.ndim == 1:
             caption = "The transitions of very large groups. A small group smooths them out."
             found["Phase transitions"] = [
-                tree.attrs["transition"],
+                spin.transition,
                 Picture(lambda: plot_phase_diagram(tree), caption),
             ]
         prior = {"flat": "The prior is flat.", "own": "The prior is the user's own."}.get(
-            tree.attrs["prior"], tree.attrs["prior"]
+            prior_name, prior_name
         )
         method = [
-            *tree.attrs.get("source", "").splitlines(),
+            *about.source,
             "The groups are taken as independent.",
             prior,
             *normality.method(tree),
@@ -99,7 +98,6 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         "ci_prob": options.ci_prob,
         "parameters": summary,
         **normality.figures(check),
-        "notes": notes,
     }
     return Page(
         options.title or f"A {title} model of the counts", answer, notes, table, figures, sections
@@ -112,21 +110,5 @@ def _meaning(tree: xr.DataTree, each: bool) -> str:
         return (
             f"beta is the units' pull on each other. Each h favours its category over {names[-1]}."
         )
-    favoured = names[trees.family(tree) == "curie_weiss"]
+    favoured = names[describe(tree).family == "curie_weiss"]
     return f"beta is the units' pull on each other, and h the outside pull towards {favoured}."
-
-
-def _misfit(counts: pd.DataFrame, parameters: int) -> list[str]:
-    usable = counts[counts["fitted"] >= 5]
-    freedom = len(usable) - 1 - min(parameters, 2)
-    statistic = ((usable["observed"] - usable["fitted"]) ** 2 / usable["fitted"]).sum()
-    if freedom < 1 or chdtrc(freedom, statistic) > 0.001:
-        return []
-    note = (
-        f"The model does not fit these counts (chi-square {statistic:.0f} on {freedom} degrees of "
-        "freedom), so its intervals are too sure."
-    )
-    ends = counts.iloc[[0, -1]]
-    if not ends["observed"].any() and ends["fitted"].sum() > 5:
-        note += " No group is unanimous: if such groups were left out, use pm.Truncated in PyMC."
-    return [note]

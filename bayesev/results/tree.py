@@ -1,10 +1,9 @@
-"""The result tree: how a fit is laid out, and how it is read back."""
+"""The result tree: its groups, and its draws as arrays."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,7 @@ import xarray as xr
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
-from bayesev.output import replacing
 
-FORMAT_VERSION = 1
 SAMPLE_DIMS = ("chain", "draw")
 MAX_DRAWS = 100_000_000
 MAX_POINTWISE = 200_000_000
@@ -64,24 +61,16 @@ def laplace_group(
     )
 
 
-def build(groups: Mapping[str, xr.Dataset], **attrs: Any) -> xr.DataTree:
-    tree = xr.DataTree(children={name: xr.DataTree(data) for name, data in groups.items()})
-    tree.attrs = {"bayesev_format": FORMAT_VERSION, **attrs}
-    return tree
+def require_tree(tree: Any) -> None:
+    if not isinstance(tree, xr.DataTree):
+        raise InputError(f"expected the DataTree of a fit, not {type(tree).__name__}")
 
 
 def group(tree: xr.DataTree, name: str) -> xr.Dataset:
     """One group of a tree, or an error that says what is missing."""
-    if not isinstance(tree, xr.DataTree):
-        raise InputError(f"expected the DataTree of a fit, not {type(tree).__name__}")
-    version = setting(tree, "bayesev_format", FORMAT_VERSION)
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"this result has format {version:g} and this bayesev reads up to {FORMAT_VERSION}: "
-            "upgrade bayesev"
-        )
+    require_tree(tree)
     if name not in tree.children:
-        raise InputError(f"the tree has no {name} group, so it holds no draws of a fit")
+        raise InputError(f"this needs the group {name} of a fit, and the tree has none")
     return tree.children[name].to_dataset()
 
 
@@ -90,32 +79,9 @@ def constant(tree: xr.DataTree, name: str) -> xr.DataArray | None:
     return None if data is None else data.dataset.get(name)
 
 
-def setting(tree: xr.DataTree, name: str, default: Any = None) -> Any:
-    """A scalar of the fit: exact fits keep it in the attributes, PyMC models as `pm.Data`."""
-    if name in tree.attrs:
-        return tree.attrs[name]
-    value = constant(tree, name)
-    return default if value is None else value.item()
-
-
-def family(tree: xr.DataTree) -> str | None:
-    """Which of bayesev's fits made the tree; None for a user's own model."""
-    made_by_gev_model = constant(tree, "bayesev_format") is not None
-    return tree.attrs.get("family", "gev" if made_by_gev_model else None)
-
-
-def is_exact(tree: xr.DataTree) -> bool:
-    """Whether the draws are independent ones from a table, not MCMC."""
-    return "log_evidence" in tree.attrs
-
-
 def divergences(tree: xr.DataTree) -> int:
     stats = tree.children.get("sample_stats")
     return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0
-
-
-def notes(tree: xr.DataTree) -> list[str]:
-    return str(tree.attrs.get("notes", "")).splitlines()
 
 
 def flat(draws: xr.DataArray) -> Array:
@@ -145,15 +111,3 @@ def columns(group: xr.Dataset) -> tuple[list[str], Array]:
     )
     varies = np.ptp(values.astype(float), axis=(0, 1)) > 0
     return [name for name, kept in zip(names, varies) if kept], values[..., varies]
-
-
-def load(path: str | Path) -> xr.DataTree:
-    try:
-        return xr.load_datatree(path, engine="h5netcdf")
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path} as a saved result (NetCDF-4): {error}") from error
-
-
-def save(tree: xr.DataTree, path: str | Path) -> None:
-    with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")

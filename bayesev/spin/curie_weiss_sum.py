@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesev.arrays import Array
 from bayesev.numerics import simd
-from bayesev.numerics.simd import allocating_kernel, inner
+from bayesev.numerics.compilation import allocating_kernel, inner
 from bayesev.spin.terms import LARGEST, NOTHING, STIRLING_FROM, bulge, entropy, power, stirling
 
 

@@ -1,12 +1,15 @@
 """`fit_curie_weiss` and `fit_potts`: exact posteriors as result trees."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.results import storage
 from bayesev.results import tree as trees
+from bayesev.results.description import Evidence
 from bayesev.spin import notes
 from bayesev.spin.counts import Groups, from_successes, make_groups, whole_numbers
 from bayesev.spin.family import PARAMETERS
@@ -14,7 +17,7 @@ from bayesev.spin.likelihood import Likelihood, read_known
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
 from bayesev.spin.posterior import axes_for, draw_posterior, find_peak, laplace_group
 from bayesev.spin.priors import make_prior
-from bayesev.spin.result import data_groups, model_attributes, pointwise_group
+from bayesev.spin.result import data_groups, description_of, pointwise_group
 
 
 def fit_curie_weiss(
@@ -153,19 +156,18 @@ def _fit(
     }
     full = np.tile(point, (len(draws), 1))
     full[:, free] = draws
-    attrs: dict[str, Any] = {
-        **model_attributes(model),
-        **{f"known_{PARAMETERS[i]}": point[i] for i in {0, 1} - set(free)},
-        "prior": "own" if prior.factors else "flat",
-        "log_evidence": evidence,
-        "log_evidence_error": error,
-        **notes.describe(model, groups, full, free, prior.box),
-    }
-    if peak is None:
-        attrs["no_laplace"] = reason
-    else:
+    known = {PARAMETERS[i]: point[i] for i in {0, 1} - set(free)}
+    transition = notes.nearest_transition(model, full, free, int(groups.sizes.max()))
+    description = replace(
+        description_of(model, known, "own" if prior.factors else "flat", *transition),
+        method="exact",
+        evidence=Evidence(evidence, error),
+        no_laplace=reason if peak is None else None,
+        notes=tuple(notes.caveats(model, groups, full, free, prior.box)),
+    )
+    if peak is not None:
         laplace = laplace_group(likelihood, prior, free, peak, lambda x: logpdf(x) + evidence, rng)
         tree_groups["laplace"] = laplace
     if pointwise:
         tree_groups["log_likelihood"] = pointwise_group(model, groups, full, shape)
-    return trees.build(tree_groups, **attrs)
+    return storage.build(tree_groups, description)

@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
+from bayesev.results.notes import Note, warning
 from bayesev.spin.result import from_tree
 
 _MOST_BINS = 25
@@ -45,3 +46,20 @@ def frequencies(tree: xr.DataTree, colour: int) -> pd.DataFrame:
         "binomial": np.diff(stats.binom.cdf(edges[:, None], sizes, share) @ times),
     }
     return pd.DataFrame(columns, index=edges[:-1] + width / 2)
+
+
+def misfit(counts: pd.DataFrame, parameters: int) -> list[Note]:
+    """A chi-square test of `frequencies`."""
+    usable = counts[counts["fitted"] >= 5]
+    freedom = len(usable) - 1 - min(parameters, 2)
+    statistic = ((usable["observed"] - usable["fitted"]) ** 2 / usable["fitted"]).sum()
+    if freedom < 1 or stats.chi2.sf(statistic, freedom) > 0.001:
+        return []
+    note = (
+        f"The model does not fit these counts (chi-square {statistic:.0f} on {freedom} degrees of "
+        "freedom), so its intervals are too sure."
+    )
+    ends = counts.iloc[[0, -1]]
+    if not ends["observed"].any() and ends["fitted"].sum() > 5:
+        note += " No group is unanimous: if such groups were left out, use pm.Truncated in PyMC."
+    return [warning("does_not_fit", note, chi_square=statistic, freedom=freedom)]

@@ -7,6 +7,7 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.digits import number, percent
 from bayesev.normality.marginals import highest_density
+from bayesev.results.notes import Note, warning
 from bayesev.spin.counts import Groups
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Box, Likelihood
@@ -40,10 +41,9 @@ def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) 
     )
 
 
-def describe(
+def caveats(
     model: "SpinModel", groups: Groups, draws: Array, free: list[int], box: Box
-) -> dict[str, str]:
-    """The tree's `notes`, its `transition` sentence, and the `reason` if it is not normal."""
+) -> list[Note]:
     notes = []
     lower, upper = highest_density(draws[:, 0], 0.95)
     if upper - lower > model.critical_beta / 2:
@@ -57,26 +57,28 @@ def describe(
             if uniform
             else "More groups would help"
         )
-        notes.append(
+        text = (
             f"The data hardly inform beta: its 95% interval is {number(upper - lower)} "
             "wide, against "
             f"a critical beta of {number(model.critical_beta)}, so the prior matters. {why}."
         )
+        notes.append(warning("beta_uninformed", text, width=upper - lower))
     for i in free:
         reach = np.ptp(highest_density(draws[:, i], 0.95)) / 20
         for bound in box[i]:
             if (share := np.mean(np.abs(draws[:, i] - bound) < reach)) > 0.025:
-                notes.append(
+                text = (
                     f"The bound {PARAMETERS[i]} = {bound:g} shapes the answer: {percent(share)} of "
                     "the posterior lies right beside it."
                 )
-    sentence, near = _transition(model, draws, free, int(groups.sizes.max()))
-    reason = "The reason is the phase transition that it touches." if near else ""
-    return {"notes": "\n".join(notes), "transition": sentence, "reason": reason}
+                notes.append(warning("at_prior_bound", text, bound=bound, mass=share))
+    return notes
 
 
-def _transition(model: "SpinModel", draws: Array, free: list[int], n: int) -> tuple[str, bool]:
-    """How near the nearest transition lies, in units of the posterior's own spread."""
+def nearest_transition(
+    model: "SpinModel", draws: Array, free: list[int], n: int
+) -> tuple[str, str]:
+    """How near it lies, in units of the posterior's own spread; and if near, what that explains."""
     center = np.median(draws, axis=0)
     if len(free) == 2:
         curves = model.phase_diagram(max(2 * model.critical_beta, 1.5 * abs(center[0]))).curves
@@ -90,7 +92,7 @@ def _transition(model: "SpinModel", draws: Array, free: list[int], n: int) -> tu
         points[:, free[0]] = values
     if not len(points):
         name = PARAMETERS[1 - free[0]]
-        return f"No transition lies on the line {name} = {center[1 - free[0]]:g}.", False
+        return f"No transition lies on the line {name} = {center[1 - free[0]]:g}.", ""
     gaps = (points - center)[:, free]
     distances = np.sqrt(
         (gaps @ np.linalg.inv(np.atleast_2d(np.cov(draws[:, free].T))) * gaps).sum(axis=1)
@@ -102,4 +104,4 @@ def _transition(model: "SpinModel", draws: Array, free: list[int], n: int) -> tu
         f"The nearest phase transition, at {where}, lies {number(distance, 3 * distance)} "
         "posterior standard "
         f"deviations away with groups of up to {n:,}, {reading}."
-    ), bool(distance < NEAR)
+    ), "The reason is the phase transition that it touches." if distance < NEAR else ""

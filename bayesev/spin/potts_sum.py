@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesev.arrays import Array
 from bayesev.numerics import simd
-from bayesev.numerics.simd import allocating_kernel, inner
+from bayesev.numerics.compilation import allocating_kernel, inner
 from bayesev.spin.potts_lattice import bounds, cell_start, is_read, mark, stride
 from bayesev.spin.terms import LARGEST, NOTHING, entropy, pick
 

@@ -1,21 +1,26 @@
 """A spin fit's part of the result tree, written and read."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.results import tree as trees
+from bayesev.results.description import Description, Prior, Spin
+from bayesev.results.storage import describe
 from bayesev.spin.counts import Groups
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
 
 
-def model_attributes(model: SpinModel) -> dict[str, Any]:
-    family = "curie_weiss" if isinstance(model, CurieWeissModel) else "potts"
-    return {"family": family, "p": model.p, "q": model.q}
+def description_of(
+    model: SpinModel, known: dict[str, float], prior: str, transition: str = "", reason: str = ""
+) -> Description:
+    return Description(
+        family="curie_weiss" if isinstance(model, CurieWeissModel) else "potts",
+        prior=Prior(prior),
+        spin=Spin(model.p, model.q, known, transition, reason),
+    )
 
 
 def data_groups(groups: Groups) -> dict[str, xr.Dataset]:
@@ -27,19 +32,17 @@ def data_groups(groups: Groups) -> dict[str, xr.Dataset]:
 
 def from_tree(tree: xr.DataTree) -> tuple[SpinModel, Groups, Array, Array]:
     """The model, the data, and the draws of beta and h, in which a known parameter is repeated."""
-    if trees.family(tree) not in ("curie_weiss", "potts"):
+    if (spin := (about := describe(tree)).spin) is None:
         raise InputError("this is not the result of fit_curie_weiss or fit_potts")
-    p, q, posterior = tree.attrs["p"], tree.attrs["q"], trees.group(tree, "posterior")
-    model = PottsModel(p, q) if trees.family(tree) == "potts" else CurieWeissModel(p)
+    posterior = trees.group(tree, "posterior")
+    model = PottsModel(spin.p, spin.q) if about.family == "potts" else CurieWeissModel(spin.p)
     counts, weights = (
         trees.group(tree, "observed_data")["counts"],
         trees.group(tree, "constant_data")["weights"],
     )
     size = posterior.sizes["chain"] * posterior.sizes["draw"]
     beta, h = (
-        trees.flat(posterior[name])
-        if name in posterior
-        else np.full(size, tree.attrs[f"known_{name}"])
+        trees.flat(posterior[name]) if name in posterior else np.full(size, spin.known[name])
         for name in PARAMETERS
     )
     h = h if h.ndim == 1 else np.column_stack([h, np.zeros(size)])  # the last colour's field is 0

@@ -4,7 +4,7 @@ import math
 
 from bayesev.arrays import Array
 from bayesev.numerics import simd
-from bayesev.numerics.simd import inner
+from bayesev.numerics.compilation import inner
 
 NOTHING = -1e300  # the logarithm of an empty sum; finite, so that differences are never NaN
 LARGEST = 1e100  # parameter

@@ -8,19 +8,25 @@ from bayesev.arrays import Array
 from bayesev.extremes.exact.nodes import COMPLEMENT, LEVEL, POINT, X
 from bayesev.extremes.exact.rows import log_exprel, stretch
 from bayesev.numerics import simd
-from bayesev.numerics.simd import inner, kernel
+from bayesev.numerics.compilation import inner, kernel
 
 FOUND, RISES_TO_BOUND, RISES_TO_SPIKE, RISES_BOTH_WAYS = range(4)
+
+# The rows of the `out` buffer: the gradient, two 3 x 3 matrices, and Newton's step.
+GRADIENT, INFORMATION, COVARIANCE, _NEWTON = 0, 1, 4, 7
+OUT = (8, 3)
+_TAU, _XI = 1, 2  # after mu
+_SERIES = 0.05  # under this, 15 terms reach full precision, and the closed forms lose 3 digits
 
 
 @kernel
 def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> float:
-    """Return the log-likelihood; its gradient goes to out[0], and minus its Hessian to out[1:4].
+    """Return the log-likelihood; its gradient and minus its Hessian go to `out`.
 
     mu and tau are differentiated in units of tau, so the results have no units.
     """
     value = 0.0
-    for i in range(4):
+    for i in range(COVARIANCE):
         out[i, 0], out[i, 1], out[i, 2] = 0.0, 0.0, 0.0
     for j in range(nodes.shape[1]):
         point, z = nodes[POINT, j], (nodes[X, j] - mu) / tau
@@ -31,7 +37,7 @@ def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> f
             continue
         # log1p(y) / y and its two derivatives, whose closed forms cancel near 0.
         r, a0, a1, a2 = 1 / (1 + y), 0.0, 0.0, 0.0
-        if abs(y) < 0.05:
+        if abs(y) < _SERIES:
             for k in range(15, 0, -1):
                 a0, a1, a2 = 1 / k - y * a0, -a0 - y * a1, -2 * a1 - y * a2
         else:
@@ -49,14 +55,14 @@ def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> f
             (z * r * r, z * z * r * r, z * z * z * a2),
         )
         for a in range(3):
-            out[0, a] += slope * first[a]
-            out[1 + a, 2] += point * first[a]
-            out[3, a] += point * first[a]
+            out[GRADIENT, a] += slope * first[a]
+            out[INFORMATION + a, _XI] += point * first[a]
+            out[INFORMATION + _XI, a] += point * first[a]
             for b in range(3):
-                out[1 + a, b] += tail * first[a] * first[b] - slope * second[a][b]
-        out[0, 1] -= point
-        out[0, 2] -= point * u
-        out[2, 1] -= point
+                out[INFORMATION + a, b] += tail * first[a] * first[b] - slope * second[a][b]
+        out[GRADIENT, _TAU] -= point
+        out[GRADIENT, _XI] -= point * u
+        out[INFORMATION + _TAU, _TAU] -= point
     return value
 
 
@@ -93,16 +99,19 @@ def _profile(
 
 @inner
 def _invert(out: Array) -> bool:
-    """Put the inverse of the symmetric out[1:4] into out[4:7]; say if it is positive definite."""
+    """Fill in the covariance from the information; say if that is positive definite."""
+    matrix, inverse = out[INFORMATION:], out[COVARIANCE:]
     for a in range(3):
         for b in range(3):
-            i, j, k, m = 1 + (a + 1) % 3, 1 + (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
-            out[4 + a, b] = out[i, k] * out[j, m] - out[i, m] * out[j, k]
-    determinant = out[1, 0] * out[4, 0] + out[1, 1] * out[4, 1] + out[1, 2] * out[4, 2]
-    definite = out[1, 0] > 0 and out[6, 2] > 0 and determinant > 0
+            i, j, k, m = (a + 1) % 3, (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
+            inverse[a, b] = matrix[i, k] * matrix[j, m] - matrix[i, m] * matrix[j, k]
+    determinant = 0.0
+    for b in range(3):
+        determinant += matrix[0, b] * inverse[0, b]
+    definite = matrix[0, 0] > 0 and inverse[2, 2] > 0 and determinant > 0
     for a in range(3):
         for b in range(3):
-            out[4 + a, b] /= determinant
+            inverse[a, b] /= determinant
     return definite
 
 
@@ -112,7 +121,7 @@ def maximize(
 ) -> tuple[int, float, float, float, float]:
     """Return a status, mu, tau, xi and the log-likelihood, for data on the unit interval.
 
-    out[4:7] receives the covariance, with mu and tau in units of tau.
+    `out` receives the covariance, with mu and tau in units of tau.
     """
     # Once exp(s) has pulled the closest values far apart, the profile has no more turns.
     lowest, highest = 1.0, 1.0
@@ -148,7 +157,7 @@ def maximize(
     sigma = math.exp(-log_exprel(best_s)) / best_d
     tau = sigma * math.exp(xi * log_lambda)
     mu = sigma * log_lambda * math.exp(log_exprel(xi * log_lambda))
-    decrement = np.inf
+    decrement, step = np.inf, out[_NEWTON]
     for _ in range(20):  # Newton's method gives the last digits, and proves the maximum
         value = derivatives(nodes, mu, tau, xi, out)
         if value == -np.inf or not _invert(out):
@@ -157,9 +166,9 @@ def maximize(
             return FOUND, mu, tau, xi, value
         decrement = 0.0
         for a in range(3):
-            out[7, a] = (
-                out[4 + a, 0] * out[0, 0] + out[4 + a, 1] * out[0, 1] + out[4 + a, 2] * out[0, 2]
-            )
-            decrement += out[7, a] * out[0, a]
-        mu, tau, xi = mu + tau * out[7, 0], tau * (1 + out[7, 1]), xi + out[7, 2]
+            step[a] = 0.0
+            for b in range(3):
+                step[a] += out[COVARIANCE + a, b] * out[GRADIENT, b]
+            decrement += step[a] * out[GRADIENT, a]
+        mu, tau, xi = mu + tau * step[0], tau * (1 + step[_TAU]), xi + step[_XI]
     return status, np.nan, np.nan, np.nan, np.nan

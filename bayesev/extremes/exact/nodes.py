@@ -14,8 +14,8 @@ X, COMPLEMENT, POINT, LEVEL = range(4)
 _PER_BIN = 12
 _CHEBYSHEV = chebyshev.chebpts1(_PER_BIN)
 _FROM_MOMENTS = np.linalg.inv(chebyshev.chebvander(_CHEBYSHEV, _PER_BIN - 1))
-_CONDENSE_FROM = 400
-LANES = 4
+_CONDENSE_FROM = 400  # distinct values; the rule that replaces them has about 200 nodes
+LANES = 4  # doubles in a vector register
 
 
 class Nodes(NamedTuple):
@@ -27,7 +27,7 @@ class Nodes(NamedTuple):
 
     def loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
         """At many parameter values; -inf where the data are impossible."""
-        x, _, point, level = self.array[:, self.array[LEVEL] != 0, None]
+        x, _, point, level = self.array[:, self.array[POINT:].any(axis=0), None]
         u = law.gumbel_variate(x * self.span, mu - self.origin, tau, xi)
         with np.errstate(all="ignore"):
             terms = np.where(point != 0, point * (np.log(tau) + (1 + xi) * u), 0)
@@ -36,7 +36,7 @@ class Nodes(NamedTuple):
 
 
 def make_nodes(values: Array, as_point: Array, as_level: Array) -> Nodes:
-    """From `Record.weighted`."""
+    """From `Observations.weighted`."""
     origin, top = values[0], values[as_point > 0][-1]
     span = top - origin
     array = np.array([(values - origin) / span, (top - values) / span, as_point, as_level])

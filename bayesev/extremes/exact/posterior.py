@@ -1,82 +1,96 @@
-"""The exact posterior of one record, on arrays."""
+"""The exact posterior of one record, on arrays and in the direction of maxima."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesev.arrays import Array
 from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.extremes import law
+from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.exact import table
 from bayesev.extremes.exact.nodes import Nodes, make_nodes
-from bayesev.extremes.observations import Record
+from bayesev.extremes.exact.rows import ETA
+from bayesev.extremes.observations import Weighted
 from bayesev.extremes.priors import ShapePrior, to_eta, to_xi
+from bayesev.spelling import option
 
-MAX_ERROR = 5e-3
+# Normal scores of xi and of t given xi, out to where the table ends. A sum over them reaches
+# chances far below those that draws can resolve.
+_SCORES = np.reshape(np.meshgrid(np.linspace(-6.25, 6.25, 36), np.linspace(-5, 5, 15)), (2, -1))
+_WEIGHTS = np.exp(-(_SCORES**2).sum(axis=0) / 2) / np.exp(-(_SCORES**2).sum(axis=0) / 2).sum()
+_UNIFORMS = ndtr(_SCORES[0])
 
 
 @dataclass(frozen=True)
 class Posterior:
-    record: Record  # as fitted: with its ties censored, if they had to be
     prior: ShapePrior
     nodes: Nodes
-    n: float
+    n: float  # points
     buffers: table.Buffers
-    rows: int
-    cells: int
-    log_evidence: float
-    error: float
-    xi_cut: float  # where the table stops short of the spike that ties cause, or infinity
-    edge: float  # the density at the table's upper end, as a share of the peak's
+    summary: table.Summary
+
+    @property
+    def log_evidence(self) -> float:
+        return float(self.summary.log_evidence - (self.n - 1) * np.log(self.nodes.span))
+
+    @property
+    def xi_upper(self) -> float:
+        """The prior's bound, or where the table stops short of the spike that ties cause."""
+        last = self.buffers.rows[self.summary.rows - 1, ETA]
+        return float(to_xi(last)) if self.summary.cut else self.prior.upper
 
     def xi_cdf(self, xi: float) -> float:
-        return float(table.cdf(self.buffers.cells, self.cells, to_eta(xi)))
+        return float(table.cdf(self.buffers.cells, self.summary.cells, to_eta(xi)))
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array, Array]:
-        """Independent mu, tau and xi in the user's direction, and log(prior x likelihood)."""
-        draws = np.empty((5, size))
-        rng.random(out=draws[0])
-        rng.standard_normal(out=draws[1])
-        rng.standard_gamma(self.n, out=draws[2])
-        table.transport(self.buffers, self.rows, self.cells, self.n, draws)
-        mu, tau = in_units(draws[2], draws[1], self.nodes.origin, self.nodes.span)
-        log_density = draws[3] + (self.log_evidence - 2 * np.log(self.nodes.span))
-        return self.record.sign * mu, tau, draws[0], log_density
+        """Independent mu, tau and xi, and log(prior x likelihood)."""
+        draws = np.empty((drawing.DRAW_ROWS, size))
+        rng.random(out=draws[drawing.UNIFORM])
+        rng.standard_normal(out=draws[drawing.NORMAL])
+        rng.standard_gamma(self.n, out=draws[drawing.GAMMA])
+        mu, tau, xi = self._transport(draws)
+        scale = self.log_evidence - 2 * np.log(self.nodes.span)
+        return mu, tau, xi, draws[drawing.LOG_DENSITY] + scale
+
+    def predictive_tail(self, value: float, upper: bool) -> float:
+        """The chance that one more block lies over the value, or under it."""
+        # lambda is Gamma(n), so F averages to (1 + exp(-u) / n)^-n with u at lambda's mean.
+        with np.errstate(over="ignore"):
+            log_f = -self.n * np.log1p(np.exp(-law.gumbel_variate(value, *self._grid)) / self.n)
+        return float(_WEIGHTS @ (-np.expm1(log_f) if upper else np.exp(log_f)))
+
+    @cached_property
+    def _grid(self) -> tuple[Array, Array, Array]:
+        draws = np.empty((drawing.DRAW_ROWS, len(_WEIGHTS)))
+        draws[drawing.UNIFORM], draws[drawing.NORMAL] = _UNIFORMS, _SCORES[1]
+        draws[drawing.GAMMA] = self.n
+        return self._transport(draws)
+
+    def _transport(self, draws: Array) -> tuple[Array, Array, Array]:
+        drawing.transport(self.buffers, self.summary.rows, self.summary.cells, self.n, draws)
+        mu, tau = drawing.in_units(
+            draws[drawing.MU], draws[drawing.LOG_TAU], self.nodes.origin, self.nodes.span
+        )
+        return mu, tau, draws[drawing.XI]
 
 
-def in_units(
-    mu: Array, log_tau: Array, origin: Array | float, span: Array | float
-) -> tuple[Array, Array]:
-    """Both stay finite and tau positive, so that levels can overflow but not become NaN."""
-    with np.errstate(over="ignore"):
-        mu = np.clip(origin + span * mu, -1e300, 1e300)
-    return mu, np.exp(np.clip(log_tau + np.log(span), -700, 690))
-
-
-def exact_posterior(record: Record, prior: ShapePrior) -> Posterior:
-    """Tabulate the posterior, censoring tied lowest values if they leave it improper."""
-    values, as_point, as_level = record.weighted
-    n, nodes = float(as_point.sum()), make_nodes(values, as_point, as_level)
+def tabulate(data: Weighted, prior: ShapePrior) -> Posterior | None:
+    """The posterior, or None if ties at the lowest value leave it improper."""
+    n, nodes = float(data.as_point.sum()), make_nodes(*data)
     # The likelihood's own tail in xi falls as a power, by one more without a point at the origin.
-    if prior.tail_index > n - 3.01 + (as_point[0] == 0):
+    if prior.tail_index > n - 3.01 + (data.as_point[0] == 0):
         raise ImproperPosteriorError(
             f"g grows like xi^{prior.tail_index:.2g}, too fast for {n:g} values to give a proper "
-            "posterior: bound xi above with xi_bounds"
+            f"posterior: bound xi above with {option('xi_bounds')}"
         )
-    spike = table.spike(n, as_point[0])
     buffers = table.make_buffers(nodes.array.shape[1], prior.table)
-    rows, cells, log_evidence, error, edge = table.tabulate(
-        nodes.array, n, spike, prior.table, buffers
-    )
-    tied = spike <= prior.table[0, -1] + 1e-9
-    if tied and edge >= table.VALLEY:
-        return exact_posterior(record.with_ties_censored(), prior)
-    if not error < MAX_ERROR or (prior.upper == np.inf and edge >= table.VALLEY):
+    summary = table.tabulate(nodes.array, n, prior.table, bool(prior.upper < np.inf), buffers)
+    if summary.outcome == table.IRREGULAR:
         raise InputError(
             "the posterior is too irregular to tabulate: look for codes or outliers among the "
-            "values, or bound xi with xi_bounds"
+            f"values, or bound xi with {option('xi_bounds')}"
         )
-    log_evidence -= (n - 1) * np.log(nodes.span)
-    cut = float(to_xi(buffers.rows[rows - 1, 0])) if tied else np.inf
-    return Posterior(
-        record, prior, nodes, n, buffers, rows, cells, float(log_evidence), error, cut, edge
-    )
+    return None if summary.outcome == table.TIED else Posterior(prior, nodes, n, buffers, summary)

@@ -13,22 +13,32 @@ from scipy.special import ndtr
 from bayesev.arrays import Array
 from bayesev.extremes.exact.nodes import COMPLEMENT, LEVEL, POINT, X
 from bayesev.numerics import simd
-from bayesev.numerics.simd import inner
+from bayesev.numerics.compilation import inner
 
-STENCIL = 6
-TOLERANCE = 2e-4
+STENCIL = 6  # points of each interpolating polynomial
+TOLERANCE = 2e-4  # of the mass: 100 million draws could not show an error so small
+# A row keeps the quantiles of t at these normal scores. One draw in 2 million lies beyond them.
 SCORE_LIMIT, SCORE_STEP, SCORES = 5.0, 0.5, 21
 _PROBABILITIES = ndtr(np.linspace(-SCORE_LIMIT, SCORE_LIMIT, SCORES))
 
-# A row of the table: its eta, the log of its integral over t, the relative error of that, the
-# grid that was used, and then (t, log S, log conditional density) at each normal score of t.
-ETA, LOG_MASS, ERROR, CENTER, STEP, QUANTILES = range(6)
-ROW = QUANTILES + 3 * SCORES
+# The columns of a row.
+ETA = 0  # log1p(xi / 2)
+LOG_MASS = 1  # the log of the row's integral over t
+ERROR = 2  # the relative error of that integral
+CENTER, STEP = 3, 4  # the grid in t that was used
+QUANTILES = 5  # from here on, PER_SCORE columns for each normal score:
+T, LOG_RATE, LOG_CONDITIONAL, PER_SCORE = range(4)  # t there, log S, and the log density of t
+ROW = QUANTILES + PER_SCORE * SCORES
 
 _DEPTH = 17.0  # a row ends this far below its peak, just past the outermost score
-_MAX_STEPS = 1024
-_SPLIT = 4
-WORK = (5, _SPLIT * 2 * _MAX_STEPS + 1)
+_MAX_STEPS = 1024  # on each side of the peak; an ordinary row takes ten
+_HALVINGS = 7  # of the step, after which a row keeps the error that it has
+_SPLIT = 4  # parts of a step, within which a line is near enough to the log density
+_STEP_IN_SD = 0.7  # the trapezoid rule is then exact to rounding for a normal density
+
+# The rows of the work space: two on the grid in t, and two on its parts.
+_LOGS, _LOG_RATES, _FINE_LOGS, _FINE_MASSES = range(4)
+WORK = (4, _SPLIT * 2 * _MAX_STEPS + 1)
 
 
 @inner
@@ -105,7 +115,7 @@ def cell_quantile(rise: float, share: float) -> float:
 
 @inner
 def _find_peak(nodes: Array, n: float, xi: float, row: Array, place: Array) -> None:
-    """Move the row's grid to the peak in t, with steps of about 0.7 standard deviations."""
+    """Move the row's grid to the peak in t, and scale its step to the peak's width."""
     t, step, low, high = row[CENTER], row[STEP], -np.inf, np.inf
     left, middle, right = 0.0, 0.0, 0.0
     for attempt in range(300):
@@ -120,7 +130,7 @@ def _find_peak(nodes: Array, n: float, xi: float, row: Array, place: Array) -> N
         high = t if left > middle else high if right > middle else t + step
         t += 1.0 if move > 1 else -1.0 if move < -1 else move
         settled = abs(move) < 2 * step and 0.1 < bend < 2.5
-        step *= 0.7 / math.sqrt(bend) if bend < 50 else 0.1
+        step *= _STEP_IN_SD / math.sqrt(bend) if bend < 50 else 0.1
         if settled:
             break
         # Beside a cliff, as an outlier makes, parabolas overshoot back and forth.
@@ -130,13 +140,43 @@ def _find_peak(nodes: Array, n: float, xi: float, row: Array, place: Array) -> N
 
 
 @inner
+def _fill_quantiles(
+    row: Array, work: Array, first: int, last: int, step: float, peak: float
+) -> None:
+    """From the grid in t, which runs from `first` to `last` in the work space."""
+    logs, log_rates = work[_LOGS], work[_LOG_RATES]
+    fine, masses, cells = work[_FINE_LOGS], work[_FINE_MASSES], _SPLIT * (last - first)
+    for k in range(cells + 1):
+        fine[k] = _even(logs, stencil(first + k // _SPLIT, first, last), first + k / _SPLIT) - peak
+    mass = 0.0
+    for k in range(cells):
+        masses[k] = cell_mass(fine[k], fine[k + 1])
+        mass += masses[k]
+    k, passed = 0, 0.0
+    for j in range(SCORES):
+        target = _PROBABILITIES[j] * mass
+        while passed + masses[k] < target and k < cells - 1:
+            passed += masses[k]
+            k += 1
+        x = (
+            first
+            + (k + cell_quantile(fine[k + 1] - fine[k], (target - passed) / masses[k])) / _SPLIT
+        )
+        start = stencil(first + k // _SPLIT, first, last)
+        column = QUANTILES + PER_SCORE * j
+        row[column + T] = row[CENTER] + (x - _MAX_STEPS) * step
+        row[column + LOG_RATE] = _even(log_rates, start, x)
+        row[column + LOG_CONDITIONAL] = _even(logs, start, x) - row[LOG_MASS]
+
+
+@inner
 def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> None:
     """Integrate over t at the row's eta, starting from the guess in its CENTER and STEP."""
     xi = 2 * math.expm1(row[ETA])
     _find_peak(nodes, n, xi, row, place)
-    logs, log_rates = work[0], work[1]
+    logs, log_rates = work[_LOGS], work[_LOG_RATES]
     step, first, last, peak, mass = 2 * row[STEP], 0, 0, 0.0, 0.0
-    for _ in range(7):
+    for _ in range(_HALVINGS):
         step /= 2
         peak = -np.inf
         for side in range(-1, 2, 2):
@@ -162,25 +202,4 @@ def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> N
         if row[ERROR] < TOLERANCE:
             break
     row[LOG_MASS] = peak + math.log(mass * step)
-
-    fine, masses, cells = work[2], work[3], _SPLIT * (last - first)
-    for k in range(cells + 1):
-        fine[k] = _even(logs, stencil(first + k // _SPLIT, first, last), first + k / _SPLIT) - peak
-    mass = 0.0
-    for k in range(cells):
-        masses[k] = cell_mass(fine[k], fine[k + 1])
-        mass += masses[k]
-    k, passed = 0, 0.0
-    for j in range(SCORES):
-        target = _PROBABILITIES[j] * mass
-        while passed + masses[k] < target and k < cells - 1:
-            passed += masses[k]
-            k += 1
-        x = (
-            first
-            + (k + cell_quantile(fine[k + 1] - fine[k], (target - passed) / masses[k])) / _SPLIT
-        )
-        start = stencil(first + k // _SPLIT, first, last)
-        row[QUANTILES + 3 * j] = row[CENTER] + (x - _MAX_STEPS) * step
-        row[QUANTILES + 3 * j + 1] = _even(log_rates, start, x)
-        row[QUANTILES + 3 * j + 2] = _even(logs, start, x) - row[LOG_MASS]
+    _fill_quantiles(row, work, first, last, step, peak)

@@ -1,4 +1,4 @@
-"""The posterior of (xi, t) as a table that checks its own error, and draws from it."""
+"""The posterior of (xi, t) as a table that checks its own error."""
 
 import math
 from typing import NamedTuple
@@ -7,56 +7,76 @@ import numpy as np
 from numba.extending import register_jitable
 
 from bayesev.arrays import Array
+from bayesev.extremes.exact.nodes import POINT
 from bayesev.extremes.exact.rows import (
     CENTER,
     ERROR,
     ETA,
     LOG_MASS,
+    PER_SCORE,
     QUANTILES,
     ROW,
-    SCORE_LIMIT,
-    SCORE_STEP,
     SCORES,
     STENCIL,
     STEP,
     TOLERANCE,
     WORK,
+    T,
     cell_mass,
-    cell_quantile,
     fill_row,
-    log_exprel,
     stencil,
 )
-from bayesev.numerics import simd
-from bayesev.numerics.simd import inner, kernel
+from bayesev.numerics.compilation import inner, kernel
 
-_MAX_ROWS = 400
-_ONE = np.uint64(1)  # numba checks signed indexes for negatives, which doubles the cost of a draw
-_NEGLIGIBLE = 22.0  # in log density below the peak
-VALLEY = 1e-3  # how deep the density must fall before the spike that ties cause can be cut off
+# How a table ends: it is whole; ties at the lowest value make it improper; or it has failed.
+WHOLE, TIED, IRREGULAR = range(3)
+
+_MAX_ROWS = 400  # an ordinary record takes 30
+_MARGINAL_POINTS = 12_000  # besides the prior's knots
+_MAX_ERROR = 5e-3  # of the mass; 40,000 draws would begin to show more
+_NEGLIGIBLE = 22.0  # in log density below the peak, which leaves out under 1e-9 of the mass
+_VALLEY = 1e-3  # how deep the density must fall before the spike that ties cause can be cut off
+_LINE_ERROR = 1e-4  # of the marginal's log density, which is a line between its points
+_GAP = -1e300  # stands for the log density where the marginal skips a negligible stretch
+
+# Scouting steps in eta. Peaks are wider in the heavy tail, so there the steps grow with eta; less
+# with ties, where a narrow valley must not be missed.
+_SCOUT_STEP, _HEAVY_FROM, _GROWTH, _GROWTH_IF_TIED = 0.13, 0.3, 0.4, 0.15
+_FEWEST_STEPS = 8  # across a narrow prior
+_LAST_PEAK = 3.0  # xi = 38: an outlier's second peak shows before this, if at all
+_SPIKE_MARGIN = 1e-3  # in eta; at the spike itself a row's integral is infinite
+_FIRST_T = 1.5  # log d of some dozens of values, as a guess for the first row
 
 # The rows of the marginal: eta, its log density, the mass to its left, and the table's row there.
 CELL_ETA, CELL_LOG, CELL_CDF, CELL_ROW = range(4)
+# The rows of a prior's table.
+KNOT, KNOT_LOG = range(2)
 
 
 class Buffers(NamedTuple):
     """Memory for one table. Kernels allocate nothing, which halves the time to compile them."""
 
-    rows: Array
-    cells: Array
-    work: Array
-    place: Array
+    rows: Array  # one for each value of eta, with the columns that `rows.py` names
+    cells: Array  # the marginal of eta, on a finer grid
+    work: Array  # scratch space for one row
+    place: Array  # scratch space, a number for each node
+
+
+class Summary(NamedTuple):
+    """What `tabulate` has put into its buffers."""
+
+    outcome: int
+    rows: int
+    cells: int
+    log_evidence: float  # for data of unit range
+    error: float  # relative, of the evidence
+    edge: float  # the density at the table's upper end, as a share of the peak's
+    cut: bool  # whether the table stops short of a spike that ties cause
 
 
 def make_buffers(nodes: int, prior: Array) -> Buffers:
-    cells = np.empty((4, prior.shape[1] + 12_000))
+    cells = np.empty((4, prior.shape[1] + _MARGINAL_POINTS))
     return Buffers(np.empty((_MAX_ROWS, ROW)), cells, np.empty(WORK), np.empty(nodes))
-
-
-@register_jitable
-def spike(n: float, tied: float) -> float:
-    """The eta from which `tied` of the n points, at the lowest level, give infinite mass."""
-    return math.log1p((n - tied) / (tied - 1) / 2) if tied > 1 else np.inf
 
 
 @register_jitable
@@ -69,7 +89,7 @@ def cdf(cells: Array, size: int, eta: float) -> float:
 
 
 @inner
-def _weights(rows: Array, start: int, eta: float) -> tuple[float, ...]:
+def row_weights(rows: Array, start: int, eta: float) -> tuple[float, ...]:
     """Lagrange's weights on six rows."""
     six = rows[start:, ETA]
     a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
@@ -86,7 +106,7 @@ def _weights(rows: Array, start: int, eta: float) -> tuple[float, ...]:
 
 @inner
 def _between(rows: Array, start: int, eta: float, column: int) -> float:
-    weights, total = _weights(rows, start, eta), 0.0
+    weights, total = row_weights(rows, start, eta), 0.0
     for i in range(STENCIL):
         total += weights[i] * rows[start + i, column]
     return total
@@ -106,9 +126,9 @@ def search(array: Array, row: int, size: int, x: float) -> int:
 
 @inner
 def _log_prior(prior: Array, eta: float) -> float:
-    k = search(prior, 0, prior.shape[1], eta)
-    share = (eta - prior[0, k]) / (prior[0, k + 1] - prior[0, k])
-    return (1 - share) * prior[1, k] + share * prior[1, k + 1]
+    k = search(prior, KNOT, prior.shape[1], eta)
+    share = (eta - prior[KNOT, k]) / (prior[KNOT, k + 1] - prior[KNOT, k])
+    return (1 - share) * prior[KNOT_LOG, k] + share * prior[KNOT_LOG, k + 1]
 
 
 @inner
@@ -120,15 +140,18 @@ def _survey(rows: Array, count: int, prior: Array, i: int) -> tuple[float, float
     value = _between(rows, start, middle, LOG_MASS)
     error = abs(value - _between(rows, other, middle, LOG_MASS))
     # The median of t must be interpolated well too, on the scale of t's own spread.
-    median = QUANTILES + 3 * (SCORES // 2)
+    median = QUANTILES + PER_SCORE * (SCORES // 2) + T
     drift = _between(rows, start, middle, median) - _between(rows, other, middle, median)
-    drift /= left[median + 3] - left[median - 3]
+    drift /= left[median + PER_SCORE] - left[median - PER_SCORE]
     bulge = abs(value - (left[LOG_MASS] + right[LOG_MASS]) / 2)
     top = -np.inf
     knots = prior.shape[1]
-    for k in range(search(prior, 0, knots, left[ETA]), search(prior, 0, knots, right[ETA]) + 2):
-        top = prior[1, k] if prior[1, k] > top else top
+    for k in range(
+        search(prior, KNOT, knots, left[ETA]), search(prior, KNOT, knots, right[ETA]) + 2
+    ):
+        top = prior[KNOT_LOG, k] if prior[KNOT_LOG, k] > top else top
     top += left[LOG_MASS] if left[LOG_MASS] > right[LOG_MASS] else right[LOG_MASS]
+    # A drift moves about 0.3 as much mass, and two stencils differ by twice the better's error.
     return top + bulge + error, (error + 0.3 * abs(drift)) / 2, bulge
 
 
@@ -141,10 +164,10 @@ def _marginal(
     room = (cells.shape[1] - knots) // count - 2
     for i in range(count - 1):
         ceiling, _, bulge = _survey(rows, count, prior, i)
-        if ceiling < peak - _NEGLIGIBLE and (size == 0 or cells[CELL_LOG, size - 1] == -1e300):
+        if ceiling < peak - _NEGLIGIBLE and (size == 0 or cells[CELL_LOG, size - 1] == _GAP):
             continue
-        # Lines that stay within 1e-4 of the log density, and less strictly where it is low.
-        slack = 1e-4 * (math.exp((peak - ceiling) / 2) if ceiling < peak else 1.0)
+        # Where the density is low, its lines may stray further.
+        slack = _LINE_ERROR * (math.exp((peak - ceiling) / 2) if ceiling < peak else 1.0)
         parts = math.sqrt(bulge / slack) + 2
         eta, end = rows[i, ETA], rows[i + 1, ETA]
         width = (end - eta) / (parts if parts < room else room)
@@ -154,13 +177,13 @@ def _marginal(
             cells[CELL_LOG, size] = log_mass + _log_prior(prior, eta) - peak
             size += 1
             if ceiling < peak - _NEGLIGIBLE:
-                cells[CELL_LOG, size - 1] = -1e300
+                cells[CELL_LOG, size - 1] = _GAP
                 break
             if eta >= end or size >= cells.shape[1] - count:
                 break
-            while prior[0, knot] <= eta:
+            while prior[KNOT, knot] <= eta:
                 knot += 1
-            eta = eta + width if eta + width < prior[0, knot] else prior[0, knot]
+            eta = eta + width if eta + width < prior[KNOT, knot] else prior[KNOT, knot]
             eta = eta if eta < end else end
     top = -np.inf
     for k in range(size):
@@ -178,68 +201,67 @@ def _marginal(
     return size, peak + log_total
 
 
-@kernel
-def tabulate(
-    nodes: Array, n: float, spike: float, prior: Array, buffers: Buffers
-) -> tuple[int, int, float, float, float]:
-    """Fill the buffers with the posterior, for data of unit range.
+@inner
+def _height(rows: Array, i: int, prior: Array) -> float:
+    """The log density of eta at a row."""
+    return rows[i, LOG_MASS] + _log_prior(prior, rows[i, ETA])
 
-    `spike` is the eta from which ties make it improper, or infinity. Returns the numbers of rows
-    and of marginal points, the log evidence, its estimated error, and the density at the table's
-    upper end as a share of the peak's.
+
+@inner
+def _scout(nodes: Array, n: float, spike: float, end: float, prior: Array, buffers: Buffers) -> int:
+    """Fill coarse rows over the whole range, since a second peak can lie far out; count them.
+
+    Before a `spike`, only the rows up to the deepest valley count, and none if there is no valley.
     """
-    rows, cells, work, place = buffers
-    eta, end = prior[0, 0], prior[0, prior.shape[1] - 1]
-    tied = spike <= end + 1e-9
-    end = spike - 1e-3 if tied else end
-    if end <= eta:
-        return 0, 0, np.nan, np.inf, 1.0
-
-    # Scout the whole range, since a second peak can lie far out. With ties, keep only what lies
-    # before the deepest valley.
-    longest = (end - eta) / 8
-    count, peak, fall, valley = 0, -np.inf, -1.0, 0
-    rows[0, CENTER], rows[0, STEP] = 1.5, 0.5 / math.sqrt(n)
+    rows, _, work, place = buffers
+    eta, tied = prior[KNOT, 0], spike < np.inf
+    longest = (end - eta) / _FEWEST_STEPS
+    count, peak, fall, valley = 0, -np.inf, 0.0, 0
+    rows[0, CENTER], rows[0, STEP] = _FIRST_T, 0.5 / math.sqrt(n)
     while True:
         rows[count, ETA] = eta
         fill_row(nodes, n, rows[count], work, place)
-        value = rows[count, LOG_MASS] + _log_prior(prior, eta)
+        height = _height(rows, count, prior)
         count += 1
-        peak = value if value > peak else peak
-        if peak - value > fall:
-            fall, valley = peak - value, count
-        if eta >= end or (value < peak - _NEGLIGIBLE and count > STENCIL and (tied or eta > 3)):
-            break
-        step = 0.13 + (0.0 if eta < 0.3 else 0.15 * eta if tied else 0.4 * eta)
+        peak = height if height > peak else peak
+        if peak - height > fall:
+            fall, valley = peak - height, count
+        fallen = height < peak - _NEGLIGIBLE and count > STENCIL
+        if eta >= end or (fallen and (tied or eta > _LAST_PEAK)):
+            return valley if tied else count
+        growth = _GROWTH_IF_TIED if tied else _GROWTH
+        step = _SCOUT_STEP + (0.0 if eta < _HEAVY_FROM else growth * eta)
         step = step if step < longest else longest
-        step = (spike - eta) / 2 if tied and spike - eta < 2 * step else step
-        eta = eta + step if eta + 1.3 * step < end else end
-        trend = rows[count - 1, CENTER] - rows[count - 2, CENTER] if count > 1 else 0.0
-        rows[count, CENTER] = rows[count - 1, CENTER] + (trend if abs(trend) < 0.5 else 0.0)
+        step = (spike - eta) / 2 if spike - eta < 2 * step else step
+        eta = eta + step if eta + 1.3 * step < end else end  # leaving no sliver at the end
+        drift = rows[count - 1, CENTER] - rows[count - 2, CENTER] if count > 1 else 0.0
+        rows[count, CENTER] = rows[count - 1, CENTER] + (drift if abs(drift) < 0.5 else 0.0)
         rows[count, STEP] = rows[count - 1, STEP]
-    if tied:
-        if fall <= 0:
-            return 0, 0, np.nan, np.inf, 1.0
-        count = valley
 
-    # Halve the cell whose error matters most, until none matters.
-    worst, stuck = 0.0, 0.0
+
+@inner
+def _refine(
+    nodes: Array, n: float, count: int, narrowest: float, prior: Array, buffers: Buffers
+) -> tuple[int, float, float]:
+    """Halve the cell whose error matters most, until none does. Return rows, peak and error."""
+    rows, _, work, place = buffers
     while True:
         peak, split, worst, stuck = -np.inf, 0, 0.0, 0.0
         for i in range(count):
-            value = rows[i, LOG_MASS] + _log_prior(prior, rows[i, ETA])
-            peak = value if value > peak else peak
+            height = _height(rows, i, prior)
+            peak = height if height > peak else peak
         for i in range(count - 1):
-            harm = 1 + rows[i + 1, ETA] - rows[i, ETA]
+            width = rows[i + 1, ETA] - rows[i, ETA]
+            harm = 1 + width
             if count > STENCIL:
                 ceiling, error, _ = _survey(rows, count, prior, i)
                 harm = error * math.exp(ceiling - peak) if ceiling < peak else error
-            if rows[i + 1, ETA] - rows[i, ETA] < longest / (10 * n + 1000):
+            if width < narrowest:
                 stuck = stuck if harm <= stuck else harm  # noise, which no more rows would mend
             elif harm > worst:
                 split, worst = i, harm
         if worst < TOLERANCE or count == _MAX_ROWS:
-            break
+            return count, peak, worst + stuck
         for i in range(count, split, -1):
             for column in range(ROW):
                 rows[i, column] = rows[i - 1, column]
@@ -248,58 +270,44 @@ def tabulate(
             rows[split + 1, column] = (rows[split, column] + rows[split + 2, column]) / 2
         fill_row(nodes, n, rows[split + 1], work, place)
 
-    size, log_total = _marginal(rows, count, prior, peak, cells)
-    error, edge, top = 0.0, 0.0, -np.inf
+
+@inner
+def _assess(
+    buffers: Buffers, count: int, size: int, prior: Array, log_total: float
+) -> tuple[float, float]:
+    """The worst error of a row, weighted by its density; and the last row's share of the peak."""
+    rows, cells, _, _ = buffers
+    error, share, top = 0.0, 0.0, -np.inf
     for k in range(size):
         top = cells[CELL_LOG, k] if cells[CELL_LOG, k] > top else top
     for i in range(count):
-        edge = rows[i, LOG_MASS] + _log_prior(prior, rows[i, ETA]) - log_total - top
-        harm = rows[i, ERROR] * math.exp(edge)
-        error = error if harm <= error else harm
-    return count, size, log_total + math.lgamma(n), worst + stuck + error + 1e-4, math.exp(edge)
+        share = math.exp(_height(rows, i, prior) - log_total - top)
+        error = error if rows[i, ERROR] * share <= error else rows[i, ERROR] * share
+    return error, share
 
 
 @kernel
-def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -> None:
-    """Turn independent noise into the posterior, in place.
+def tabulate(nodes: Array, n: float, prior: Array, bounded: bool, buffers: Buffers) -> Summary:
+    """Fill the buffers with the posterior of `n` points. `bounded` says that the prior ends."""
+    start, end = prior[KNOT, 0], prior[KNOT, prior.shape[1] - 1]
+    # From this eta on, the points that tie at the lowest level give infinite mass.
+    ties = nodes[POINT, 0]
+    spike = math.log1p((n - ties) / (ties - 1) / 2) if ties > 1 else np.inf
+    cut = spike <= end + 1e-9
+    spike, end = (spike, spike - _SPIKE_MARGIN) if cut else (np.inf, end)
+    count = _scout(nodes, n, spike, end, prior, buffers) if end > start else 0
+    if count == 0:
+        return Summary(TIED if cut else IRREGULAR, 0, 0, np.nan, np.inf, 1.0, cut)
 
-    The rows of `draws` come as a uniform, a standard normal, a Gamma(n) variable and two spare.
-    They leave as xi, log tau, mu and the log posterior density, for data on the unit interval.
-    """
-    rows, cells = buffers.rows, buffers.cells
-    for m in range(draws.shape[1]):
-        k = search(cells, CELL_CDF, size, draws[0, m])
-        share = (draws[0, m] - cells[CELL_CDF, k]) / (cells[CELL_CDF, k + 1] - cells[CELL_CDF, k])
-        rise = cells[CELL_LOG, k + 1] - cells[CELL_LOG, k]
-        position = cell_quantile(rise, share)
-        eta = cells[CELL_ETA, k] + position * (cells[CELL_ETA, k + 1] - cells[CELL_ETA, k])
-        start = stencil(int(cells[CELL_ROW, k]), 0, count - 1)
-        across = _weights(rows, start, eta)
-
-        x = (draws[1, m] + SCORE_LIMIT) / SCORE_STEP
-        x = 0.0 if x < 0 else SCORES - 1.0 if x > SCORES - 1 else x
-        j = 1 if x < 1 else SCORES - 3 if x > SCORES - 3 else int(x)
-        x -= j
-        outer, middle = x * (x - 1) / 6, (x + 1) * (x - 2) / 2
-        along = (outer * (2 - x), middle * (x - 1), -middle * x, outer * (x + 1))
-        t, log_rate, log_density = 0.0, 0.0, cells[CELL_LOG, k] + position * rise
-        for a in range(STENCIL):
-            row, first = np.uint64(start + a), QUANTILES + 3 * (j - 1)
-            for b in range(4):
-                weight, column = across[a] * along[b], np.uint64(first + 3 * b)
-                t += weight * rows[row, column]
-                log_rate += weight * rows[row, column + _ONE]
-                log_density += weight * rows[row, column + _ONE + _ONE]
-        draws[0, m], draws[1, m], draws[3, m], draws[4, m] = eta, t, log_density, log_rate
-
-    constant = math.lgamma(n) + math.log(2)
-    for m in range(draws.shape[1]):
-        eta, t, gamma = draws[0, m], draws[1, m], draws[2, m]
-        xi, log_gamma = 2 * simd.expm1(eta), simd.log(gamma, gamma - 1)
-        s, log_lambda = xi * simd.exp(t), log_gamma - draws[4, m]
-        log_sigma = -t - log_exprel(s)
-        log_tau = log_sigma + xi * log_lambda
-        draws[0, m], draws[1, m] = xi, log_tau
-        draws[2, m] = log_lambda * simd.exp(log_sigma + log_exprel(xi * log_lambda))
-        jacobian = eta + log_tau + 2 * log_sigma + t + s
-        draws[3, m] += n * log_gamma - gamma - constant - jacobian
+    # No feature of the likelihood is narrower than about 1 / n of the range.
+    narrowest = (end - start) / _FEWEST_STEPS / (10 * n + 1000)
+    count, peak, between_rows = _refine(nodes, n, count, narrowest, prior, buffers)
+    size, log_total = _marginal(buffers.rows, count, prior, peak, buffers.cells)
+    within_rows, edge = _assess(buffers, count, size, prior, log_total)
+    error = between_rows + within_rows + _LINE_ERROR
+    outcome = WHOLE
+    if cut and edge >= _VALLEY:
+        outcome = TIED
+    elif not error < _MAX_ERROR or (edge >= _VALLEY and not bounded):
+        outcome = IRREGULAR
+    return Summary(outcome, count, size, log_total + math.lgamma(n), error, edge, cut)

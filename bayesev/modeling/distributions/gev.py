@@ -7,13 +7,13 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value, check_parameters
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.errors import InputError
 from bayesev.modeling.distributions import law
+from bayesev.modeling.internals import normalize_rng_param
 
 _VALID = "tau > 0, and mu finite (xi != 0 if beta is given)"
 _MEDIAN = -np.log(np.log(2))  # on the Gumbel scale; the mean is infinite from xi = 1

@@ -7,8 +7,6 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
-from pymc.pytensorf import normalize_rng_param
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
@@ -16,6 +14,12 @@ from pytensor.tensor.random.utils import normalize_size_param
 from bayesev.errors import InputError
 from bayesev.modeling.distributions.gev import as_float, filled
 from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
+from bayesev.modeling.internals import (
+    normalize_rng_param,
+    register_logccdf,
+    register_logcdf,
+    register_logp,
+)
 from bayesev.spin.counts import whole_numbers
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
 
@@ -173,7 +177,7 @@ class CurieWeiss(Discrete):
         return filled(pt.broadcast_arrays(pt.round(n * pt.sigmoid(2 * h)), beta)[0], size)
 
 
-@_logprob.register(CurieWeissRV)
+@register_logp(CurieWeissRV)
 def _curie_weiss_logp(
     op: CurieWeissRV, values: Any, rng: Any, size: Any, n: Tensor, beta: Tensor, h: Tensor, **_: Any
 ) -> Tensor:
@@ -186,14 +190,14 @@ def _curie_weiss_logp(
     return _checked(_widened(pt.switch(possible, logp, -np.inf), size), n)
 
 
-@_logcdf.register(CurieWeissRV)
+@register_logcdf(CurieWeissRV)
 def _curie_weiss_logcdf(
     op: CurieWeissRV, value: Tensor, rng: Any, size: Any, *parameters: Tensor, **_: Any
 ) -> Tensor:
     return _widened(op.log_share(0.0, pt.floor(value), *parameters), size)
 
 
-@_logccdf.register(CurieWeissRV)
+@register_logccdf(CurieWeissRV)
 def _curie_weiss_logccdf(
     op: CurieWeissRV, value: Tensor, rng: Any, size: Any, *parameters: Tensor, **_: Any
 ) -> Tensor:
@@ -257,7 +261,7 @@ class CurieWeissPotts(Discrete):
         return (total[..., None] + np.arange(q)) // q
 
 
-@_logprob.register(PottsRV)
+@register_logp(PottsRV)
 def _potts_logp(
     op: PottsRV, values: Any, rng: Any, size: Any, n: Tensor, beta: Tensor, h: Tensor, **_: Any
 ) -> Tensor:

@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
@@ -14,15 +13,14 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesev.numerics.compilation import source_version
 from bayesev.spin import batches
 
 
 @cache
 def _kernel_version() -> int:
     """PyTensor's disk cache does not see the kernels' source, so it goes into the key."""
-    package = Path(batches.__file__).parent
-    files = [*sorted(package.glob("*.py")), package.parent / "numerics" / "simd.py", Path(__file__)]
-    return zlib.crc32(b"".join(file.read_bytes() for file in files) + numba.__version__.encode())
+    return zlib.crc32(Path(__file__).read_bytes(), source_version(Path(batches.__file__).parent))
 
 
 class LogPartition(Op):

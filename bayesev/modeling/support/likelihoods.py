@@ -4,19 +4,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.distributions.censored import CensoredRV
-from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.arrays import Array
-from bayesev.extremes.fit import PARAMETERS
 from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV, bare
-from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine, rearranges
+from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine
+from bayesev.modeling.internals import CensoredRV, TruncatedRV
 from bayesev.modeling.support.squeeze import FAR, XI_NOISE, xi_range
 
 RAW = "{}_raw_"
@@ -142,15 +139,3 @@ def _probe(draft: Draft, name: str, target: Tensor) -> Handle | None:
     chosen = any(rv.dtype != "float64" and depends([target], rv) for rv in anywhere)
     fits = scale.any() and np.allclose(moved, scale * trial.ravel()[index])
     return Handle(name, offset, probes[0], index) if fits and not chosen else None
-
-
-def partial_parameter(model: pm.Model) -> str | None:
-    """Which of the variables mu, tau and xi, if any, is only a part of every GEV's parameter."""
-    found = []
-    for each in likelihoods(Draft(model, {})):
-        pairs = zip(PARAMETERS, each.written)
-        named = [(model[name], written) for name, written in pairs if name in model.named_vars]
-        found.append(
-            [v.name for v, written in named if depends([written], v) and not rearranges(written, v)]
-        )
-    return found[0][0] if found and all(found) else None

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import PartialObservedRV
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.basic import NormalRV
 
 from bayesev.errors import InputError
-from bayesev.extremes.exact.posterior import exact_posterior
-from bayesev.extremes.observations import make_record
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.priors import shape_prior
+from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.gev import GEVRV, as_float
 from bayesev.modeling.graphs import Draft, depends, evaluate
+from bayesev.modeling.internals import PartialObservedRV
 from bayesev.modeling.support.likelihoods import (
     MONOTONE,
     RAW,
@@ -124,7 +124,7 @@ def confine_one_series(draft: Draft, keep_start: bool) -> bool:
     y, top, bottom = draft.at_start([only.y, only.top, only.bottom])
     lower, upper = map(float, draft.at_start(bounds))
     try:
-        pilot = exact_posterior(make_record(y), shape_prior("mdi", (max(lower, -1), upper)))
+        pilot = settle_ties(read_observations(y), shape_prior("mdi", (max(lower, -1), upper)))[1]
     except InputError:
         return False
     if not bottom.min() < top.max():

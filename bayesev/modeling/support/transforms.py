@@ -12,6 +12,7 @@ from bayesev.extremes.exact.posterior import Posterior
 from bayesev.modeling.distributions import law
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.squeeze import FAR, SOFTNESS, squeeze, unsqueeze
+from bayesev.results.direction import Direction
 
 
 class Confining(Transform):
@@ -30,17 +31,24 @@ class GumbelRange(Confining):
     ndim_supp = 1
 
     def __init__(
-        self, pilot: Posterior, lowest: Any, highest: Any, lower: float, upper: float
+        self,
+        pilot: Posterior,
+        lowest: Any,
+        highest: Any,
+        lower: float,
+        upper: float,
+        direction: Direction = Direction.MAXIMA,
     ) -> None:
-        self.lowest, self.span, self.sign = lowest, highest - lowest, pilot.record.sign
+        self.lowest, self.span, self.mirror = lowest, highest - lowest, direction.mirror
         self.range = (np.float64(max(lower, -FAR)), np.float64(min(upper, FAR)), np.float64(0.3))
         draws = np.column_stack(pilot.draw(2000, np.random.default_rng(0))[:3])
+        draws[:, 0] = self.mirror(draws[:, 0])
         (points,) = evaluate([self._coordinates(pt.as_tensor(draws))], {})
         points = points[np.isfinite(points).all(axis=1)]
         self.mean, self.root = points.mean(axis=0), np.linalg.cholesky(np.cov(points.T))
 
     def _coordinates(self, value: Tensor) -> Tensor:
-        mu, tau, xi = self.sign * value[..., 0], value[..., 1], value[..., 2]
+        mu, tau, xi = self.mirror(value[..., 0]), value[..., 1], value[..., 2]
         ends = [(y - mu) / tau for y in (self.lowest, self.lowest + self.span)]
         low, high = (z * law.log1p_ratio(xi * z) for z in ends)
         return pt.stack([unsqueeze(xi, *self.range), pt.log(high - low), -low], axis=-1)
@@ -58,7 +66,7 @@ class GumbelRange(Confining):
         log_jacobian = log_slope + log_tau + 2 * log_sigma + t + s - log_span
         mu = law.level(log_lambda, self.lowest, pt.exp(log_sigma), xi)
         return (
-            self.sign * mu,
+            self.mirror(mu),
             pt.exp(log_tau),
             xi,
             log_jacobian + np.log(self.root.diagonal()).sum(),

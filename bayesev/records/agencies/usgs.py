@@ -7,6 +7,7 @@ import pandas as pd
 from bayesev.digits import counted, listing
 from bayesev.errors import InputError
 from bayesev.records.text.table import Table
+from bayesev.results.notes import Note, info, warning
 
 HISTORIC = {"7", "O"}  # recorded because they were large, not as a year of the gauge
 UNDER = "4"
@@ -38,7 +39,7 @@ def water_years(table: Table) -> pd.Series:
 
 def sort_peaks(
     table: Table, peaks: pd.Series, drop: Sequence[str]
-) -> tuple[pd.Series, pd.Series, pd.Series, list[str]]:
+) -> tuple[pd.Series, pd.Series, pd.Series, list[Note]]:
     """The gauge record, the historic peaks, the peaks that are only upper limits, and notes."""
     text = table.cells.get("peak_cd", pd.Series("", table.cells.index))
     codes = [set(cell.replace(" ", "").split(",")) for cell in text]
@@ -52,13 +53,20 @@ def sort_peaks(
     notes, dropped = [], having({_DAM_FAILURE, *drop})
     if dropped.any():
         notes.append(
-            f"Left out for their codes, {listing([*drop, '3 (dam failure)'])}: "
-            f"{described(dropped)}."
+            info(
+                "codes_dropped",
+                f"Left out for their codes, {listing([*drop, '3 (dam failure)'])}: "
+                f"{described(dropped)}.",
+            )
         )
     for code, caution in _CAUTIONS.items():
         if (chosen := having({code}) & ~dropped).any():
             notes.append(
-                f"Code {code}, {caution}: {described(chosen)}. --drop-codes {code} leaves them out."
+                warning(
+                    "usgs_code",
+                    f"Code {code}, {caution}: {described(chosen)}. "
+                    f"--drop-codes {code} leaves them out.",
+                )
             )
     historic = having(HISTORIC) & ~dropped
     under = having({UNDER}) & ~dropped & ~historic

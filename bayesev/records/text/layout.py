@@ -8,6 +8,7 @@ from bayesev.errors import InputError
 from bayesev.records.text.cells import HEAD
 from bayesev.records.text.dates import DATE
 from bayesev.records.text.numbers import MISSING, NUMBER, STARTS_AS_NUMBER
+from bayesev.results.notes import Note, info
 
 _RULE = re.compile(r"[-=_*+:|\s]{3,}|\d+[sdn]")  # a ruled line, or the formats in a USGS file
 _UNIT = re.compile(
@@ -28,7 +29,7 @@ def _width(row: list[str]) -> int:
     return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
 
 
-def split_header(cells: pd.DataFrame) -> tuple[list[str] | None, pd.DataFrame, list[str]]:
+def split_header(cells: pd.DataFrame) -> tuple[list[str] | None, pd.DataFrame, list[Note]]:
     """The header if there is one, the data, and notes on lines left out at the end."""
     comments = cells.attrs.pop("comments", {})
     cells = cells.apply(lambda column: column.str.strip())
@@ -84,6 +85,9 @@ def split_header(cells: pd.DataFrame) -> tuple[list[str] | None, pd.DataFrame, l
             break
         body = body.iloc[:-1]
         notes.append(
-            f"Line {line}, which starts with {next(filter(None, row))[:30]!r}, was left out."
+            info(
+                "line_left_out",
+                f"Line {line}, which starts with {next(filter(None, row))[:30]!r}, was left out.",
+            )
         )
     return header and header[: _width(header)], body, notes[::-1]

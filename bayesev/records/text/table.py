@@ -11,11 +11,12 @@ import pandas as pd
 
 from bayesev.digits import counted, listing, plain
 from bayesev.errors import InputError
-from bayesev.extremes.codes import find_code
+from bayesev.extremes.screening.codes import find_code
 from bayesev.records.text.cells import read_cells
 from bayesev.records.text.dates import CLOCK, DATE, parse_times
 from bayesev.records.text.layout import split_header
 from bayesev.records.text.numbers import MISSING, STARTS_AS_NUMBER, parse_numbers
+from bayesev.results.notes import Note
 
 _TIME_NAME = re.compile(
     r"(.*[\W_])?(years?|yr|wy|date|time|datetime|timestamp|jahr|année|año|datum|fecha)([\W_].*)?|\w*year",
@@ -42,7 +43,7 @@ class Table:
     form: Format
     sep: str
     source: str
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def names(self) -> list[str]:
@@ -81,7 +82,7 @@ class Table:
         return parse_numbers(self.cells[name], self.form.decimal, self.form.missing, self.sep)
 
     def measurements(self, name: str) -> pd.Series:
-        """`numbers`, refusing codes for missing data."""
+        """`numbers`, of a raw series, refusing codes for missing data."""
         values = self.numbers(name)
         if (code := find_code(values.to_numpy())) is not None:
             lines = values.index[values == code]

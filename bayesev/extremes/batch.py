@@ -1,0 +1,171 @@
+"""Screen and fit a batch of a grid's cells. A cell's status is its gravest note."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.extremes import law
+from bayesev.extremes.exact import cells, table
+from bayesev.extremes.exact import draws as drawing
+from bayesev.extremes.inputs import MAX_SPAN, MIN_DISTINCT, merge_lowest
+from bayesev.extremes.observations import exactly
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.screening import bounds, outliers, ties, trend
+from bayesev.extremes.screening.suspects import Suspects
+from bayesev.results.direction import Direction
+
+# By their numbers, which files hold and so must stay. The names are the codes of `fit_gev`'s notes.
+STATUSES = (
+    *("good", "empty", "constant", "too_few_distinct_values", "infinite_value", "irregular"),
+    *("does_not_fit", "suspect_values", "ties_censored", "no_mle", "trend", "outlying_value"),
+    *("suspects_kept", "suspects_dropped", "at_prior_bound"),
+)
+TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
+# Gravest first. A cell with one of the first kind has no results.
+_FATAL = (*TOO_SHORT, "infinite_value", "suspect_values", "irregular", "does_not_fit")
+_CAVEATS = (
+    *("suspects_kept", "suspects_dropped", "outlying_value", "at_prior_bound", "trend"),
+    *("ties_censored", "no_mle"),
+)
+_SUSPECT_CODES = {"refuse": "suspect_values", "keep": "suspects_kept", "drop": "suspects_dropped"}
+_FAR_QUANTILE = 0.48  # from the median; beyond it the small lattice has too few points
+
+type Flags = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to work out for every cell. `censor` is in the direction of maxima."""
+
+    prior: ShapePrior
+    censor: float
+    direction: Direction
+    suspects: Suspects
+    years: Array | None  # of the blocks
+    variates: Array  # of the return periods
+    quantiles: Array
+
+    @cached_property
+    def columns(self) -> dict[str, slice]:
+        """Where each result lies in a row of the output, which dask needs to be one array."""
+        sizes = dict.fromkeys(law.PARAMETERS, len(self.quantiles))
+        sizes["return_level"] = len(self.variates) * len(self.quantiles)
+        singles = ("mu_mle", "tau_mle", "xi_mle", "tv_distance", "trend", "trend_p", "n", "status")
+        sizes |= dict.fromkeys(singles, 1)
+        return {
+            name: slice(end - size, end)
+            for (name, size), end in zip(sizes.items(), accumulate(sizes.values()))
+        }
+
+    @property
+    def width(self) -> int:
+        return max(place.stop for place in self.columns.values())
+
+    def __call__(self, values: Array) -> Array:
+        flags = {name: np.zeros(len(values), bool) for name in STATUSES}
+        # One memory layout means one compiled kernel, and so the same rounding for every chunk.
+        series = merge_lowest(self.direction.mirror(np.ascontiguousarray(values, float)))
+        flags["infinite_value"] = np.isinf(values).any(axis=1)
+        series = self._without_suspects(series, flags)
+        found = {"n": (series == series).sum(axis=1)}
+        in_order = trend.in_time_order(np.maximum(series, self.censor), self.years)
+        rho, found["trend_p"] = trend.trend_tests(in_order)
+        found["trend"], flags["trend"] = self.direction.mirror(rho), found["trend_p"] < trend.LEVEL
+
+        out = np.full((len(values), self.width), np.nan)
+        if len(rows := np.flatnonzero(~_any(flags, _FATAL))):
+            fitted = self._fit(np.sort(series[rows], axis=1), rows, flags)
+            for name, column in self._summaries(fitted).items():
+                out[rows, self.columns[name]] = column.reshape(len(rows), -1)
+        for name in ("trend", "trend_p"):
+            out[:, self.columns[name]] = found[name][:, None]
+        out[_any(flags, _FATAL)] = np.nan
+        ranked = (*_FATAL, *_CAVEATS)
+        status = np.select([flags[name] for name in ranked], list(map(STATUSES.index, ranked)))
+        out[:, self.columns["n"]] = found["n"][:, None]
+        out[:, self.columns["status"]] = status[:, None]
+        return out
+
+    def _without_suspects(self, series: Array, flags: Flags) -> Array:
+        points = self._flag_spread(series, flags)
+        wide = outliers.wide_gaps(points, (points == points).sum(axis=1), self.direction)
+        for i in np.flatnonzero(wide.any(axis=1) & ~_any(flags, _FATAL)):
+            present = np.flatnonzero(series[i] == series[i])
+            cell = exactly(series[i, present], direction=self.direction)
+            for outlier in outliers.find_outliers(cell.censored_below(self.censor)):
+                flags[_SUSPECT_CODES[self.suspects] if outlier.suspect else "outlying_value"][i] = 1
+                if outlier.suspect and self.suspects == "drop":
+                    series[i, present[outlier.rows]] = np.nan
+        if flags["suspects_dropped"].any():
+            self._flag_spread(series := merge_lowest(series), flags)
+        return series
+
+    def _flag_spread(self, series: Array, flags: Flags) -> Array:
+        """What `require_spread` refuses. Returns the exact values in order."""
+        points = np.sort(np.where(series >= self.censor, series, np.nan), axis=1)
+        lowest, highest = (
+            pick.reduce(series, axis=1, initial=np.nan) for pick in (np.fmin, np.fmax)
+        )
+        distinct = (points[:, 1:] > points[:, :-1]).sum(axis=1) + (highest >= self.censor)
+        distinct += (lowest < self.censor) & (points[:, :1] > self.censor).any(axis=1)
+        flags["empty"] = np.isnan(lowest)
+        usable = ~flags["infinite_value"]
+        flags["constant"] = usable & (lowest == highest)
+        flags["too_few_distinct_values"] = usable & (distinct < MIN_DISTINCT)
+        with np.errstate(invalid="ignore"):
+            span = highest / 2 - np.maximum(lowest, self.censor) / 2
+        flags["irregular"] = ~((span > 1 / MAX_SPAN) & (span < MAX_SPAN))
+        return points
+
+    def _fit(self, ordered: Array, rows: Array, flags: Flags) -> cells.Cells:
+        far = np.abs(self.quantiles - 0.5).max() >= _FAR_QUANTILE
+        options = self.prior, bounds.margins(self.prior), cells.LARGE if far else cells.SMALL
+        fitted = cells.fit_cells(ordered, np.full(len(rows), self.censor), *options)
+        if (tied := fitted.outcome == table.TIED).any():
+            points = np.sort(np.where(ordered >= self.censor, ordered, np.nan)[tied], axis=1)
+            again = cells.fit_cells(ordered[tied], ties.tie_level(points), *options)
+            for whole, part in zip(fitted, again):
+                whole[tied] = part
+        own = bounds.bound_codes(self.prior, fitted.shares[:, 0], 1 - fitted.shares[:, 1]) | {
+            "ties_censored": tied,
+            "irregular": fitted.outcome != table.WHOLE,
+            "no_mle": np.isnan(fitted.distance),
+        }
+        for name, applies in own.items():
+            flags[name][rows] = applies
+        # A kept suspect often bends xi to -1, and its keeper has asked for the numbers.
+        flags["does_not_fit"] &= ~flags["suspects_kept"]
+        return fitted
+
+    def _summaries(self, fitted: cells.Cells) -> dict[str, Array]:
+        mirror, draws = self.direction.mirror, fitted.draws
+        mu, tau = drawing.in_units(
+            draws[:, drawing.MU],
+            draws[:, drawing.LOG_TAU],
+            fitted.origin[:, None],
+            fitted.span[:, None],
+        )
+        xi = draws[:, drawing.XI]
+        places = np.round(self.quantiles * xi.shape[1] - 0.5).astype(int)
+
+        def summary(values: Array) -> Array:
+            return np.sort(values, axis=1)[:, places]
+
+        levels = [summary(mirror(law.level(u, mu, tau, xi))) for u in self.variates]
+        return {
+            "mu": summary(mirror(mu)),
+            "tau": summary(tau),
+            "xi": xi[:, places],  # the lattice is in order along xi
+            "return_level": np.stack(levels, axis=1),
+            "mu_mle": mirror(fitted.origin + fitted.span * fitted.estimate[:, 0]),
+            "tau_mle": fitted.span * fitted.estimate[:, 1],
+            "xi_mle": fitted.estimate[:, 2],
+            "tv_distance": fitted.distance,
+        }
+
+
+def _any(flags: Flags, names: tuple[str, ...]) -> Array:
+    return np.any([flags[name] for name in names], axis=0)

@@ -1,0 +1,139 @@
+"""Whether a tree of unknown origin proves that its mu, tau and xi are the GEV of its data.
+
+Names prove nothing: `mu` may be an intercept, `tau` a precision or a spread between sites, and
+`xi` may have SciPy's sign.
+"""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import minimize
+
+from bayesev.arrays import Array
+from bayesev.extremes.law import PARAMETERS, Law
+from bayesev.results import tree as trees
+from bayesev.results.description import Description, GEVPlace
+from bayesev.results.direction import Direction
+
+_MOST_DRAWS, _MOST_TERMS = 2000, 4_000_000
+_SPARE_DRAWS = 20  # beyond a regression's terms, so that a perfect fit means something
+# What a plainly better GEV gains in log-likelihood: chi-square(3) / 2 passes it once in 1,000.
+_BETTER = 8.0
+_UNEXPLAINED = 1e-3  # of a variable's variance, if it is a function of the parameters
+_NOT_PRIOR = 0.02  # of the stored log density's variance; halving xi leaves 0.05
+
+
+def confirm(tree: xr.DataTree) -> Description | None:
+    """A description with the GEV's place and direction, if the tree's own data bear them out."""
+    posterior, observed = trees.group(tree, "posterior"), tree.children.get("observed_data", ())
+    if len(observed) != 1 or not set(PARAMETERS) <= set(posterior):
+        return None
+    (name,) = map(str, observed)
+    y = tree["observed_data"][name]
+    total = posterior.sizes["chain"] * posterior.sizes["draw"]
+    rows = np.unique(
+        np.linspace(0, total - 1, min(_MOST_DRAWS, _MOST_TERMS // y.size + 2), dtype=int)
+    )
+    parameters = [trees.flat(posterior[key])[rows] for key in PARAMETERS]
+    shapes = {array.shape[1:] for array in parameters} - {()}
+    dims = {posterior[key].dims[2:] for key in PARAMETERS} - {()}
+    if len(dims) > 1 or any(shape != y.shape[y.ndim - len(shape) :] for shape in shapes):
+        return None  # nothing says which of their elements go together
+    aligned = [a.reshape(len(a), *[1] * (y.ndim + 1 - a.ndim), *a.shape[1:]) for a in parameters]
+    directions = [
+        direction
+        for direction in Direction
+        if _bears_out(tree, name, Law(aligned[0], aligned[1], aligned[2], direction), rows)
+    ]
+    if len(directions) != 1:
+        return None
+    return Description(direction=directions[0], gevs=(GEVPlace(name),))
+
+
+def _bears_out(tree: xr.DataTree, name: str, law: Law, rows: Array) -> bool:
+    y = tree["observed_data"][name].to_numpy()
+    with np.errstate(all="ignore"):
+        terms = law.logpdf(y)
+    if not np.isfinite(terms).all():
+        return False
+    if name in tree.children.get("log_likelihood", ()):
+        stored = trees.flat(trees.group(tree, "log_likelihood")[name])
+        if len(stored) > rows[-1] and stored.shape[1:] == terms.shape[1:]:
+            return bool(np.allclose(stored[rows], terms, 1e-4, 1e-4))
+    own = np.column_stack([a.reshape(len(a), -1) for a in (law.mu, np.log(law.tau), law.xi)])
+    loglik = terms.reshape(len(terms), -1).sum(axis=1)
+    return (
+        _nothing_else_moves(tree, own, rows)
+        and _matches_density(tree, own, loglik, _jacobian(law, y), rows)
+        and _none_is_better(law, y, loglik)
+    )
+
+
+def _unexplained(values: Array, columns: Array) -> Array | float:
+    """The variance that a regression leaves of each column of `values`."""
+    basis = np.column_stack([np.ones(len(columns)), columns])
+    fitted, _, rank, _ = np.linalg.lstsq(basis, values, rcond=1e-10)
+    spare = len(basis) - rank
+    return ((values - basis @ fitted) ** 2).sum(axis=0) / spare if spare >= _SPARE_DRAWS else np.inf
+
+
+def _standard(columns: Array) -> Array:
+    varying = columns[:, np.ptp(columns, axis=0) > 0]
+    return (varying - varying.mean(axis=0)) / varying.std(axis=0)
+
+
+def _nothing_else_moves(tree: xr.DataTree, own: Array, rows: Array) -> bool:
+    """Any other variable, which could be a slope, must be a function of the three."""
+    posterior = trees.group(tree, "posterior").drop_vars(PARAMETERS)
+    if not posterior:
+        return True
+    others = _standard(trees.columns(posterior)[1].reshape(rows[-1] + 1, -1)[rows].astype(float))
+    x = _standard(own)
+    if x.shape[1] <= len(PARAMETERS):
+        powers = (
+            each for degree in (1, 2, 3, 4) for each in combinations_with_replacement(x.T, degree)
+        )
+        x = np.column_stack([np.prod(each, axis=0) for each in powers])
+    return bool(np.all(_unexplained(others, x) < _UNEXPLAINED))
+
+
+def _jacobian(law: Law, y: Array) -> Array:
+    """The log Jacobian of the exact posterior's coordinates, but for its term in tau."""
+    u, xi = law.variate(y).reshape(len(law.xi), -1), law.xi.reshape(len(law.xi), -1)[:, 0]
+    return 2 * xi * u.min(axis=1) + np.log(np.ptp(u, axis=1) + 1e-300) + xi * np.ptp(u, axis=1)
+
+
+def _matches_density(
+    tree: xr.DataTree, own: Array, loglik: Array, jacobian: Array, rows: Array
+) -> bool:
+    """What the sampler's log density adds to this likelihood must look like separate priors."""
+    stats = tree.children.get("sample_stats", ())
+    key = next((key for key in ("lp", "logp") if key in stats), None)
+    if (
+        key is None
+        or len(stored := trees.flat(trees.group(tree, "sample_stats")[key])) != rows[-1] + 1
+    ):
+        return True
+    x, lp = _standard(own), stored[rows].reshape(len(rows), -1)[:, 0]
+    # Some samplers store its negative, and ours add their Jacobian.
+    rests = np.column_stack([lp - loglik, lp + loglik, lp - loglik - jacobian])
+    left = _unexplained(rests, np.column_stack([x, x**2, x**3]))
+    return bool(np.min(left) < _NOT_PRIOR * lp.var())
+
+
+def _none_is_better(law: Law, y: Array, loglik: Array) -> bool:
+    """Shifting, stretching or reshaping a typical draw must not explain the data much better."""
+    typical = law.map(lambda array: np.median(array, axis=0))
+    if not np.isfinite(typical.logpdf(y)).all():
+        typical = law.map(lambda array: array[np.argmax(loglik)])
+
+    def loss(change: Array) -> float:
+        mu, tau = typical.mu + change[0] * typical.tau, typical.tau * np.exp(change[1])
+        xi = np.clip(typical.xi + change[2], -1, np.max(typical.xi) + 1)
+        return min(-float(Law(mu, tau, xi, law.direction).logpdf(y).sum()), 1e300)
+
+    simplex = np.vstack([np.zeros(3), 0.1 * np.eye(3)])
+    options = {"initial_simplex": simplex, "fatol": 0.05, "xatol": np.inf}
+    best = minimize(loss, simplex[0], method="Nelder-Mead", options=options).fun
+    return bool(loss(simplex[0]) - best < _BETTER)

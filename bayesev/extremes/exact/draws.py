@@ -1,0 +1,96 @@
+"""Draws from a table, by inverting it."""
+
+import math
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.extremes.exact.rows import (
+    LOG_CONDITIONAL,
+    LOG_RATE,
+    PER_SCORE,
+    QUANTILES,
+    SCORE_LIMIT,
+    SCORE_STEP,
+    SCORES,
+    STENCIL,
+    T,
+    cell_quantile,
+    log_exprel,
+    stencil,
+)
+from bayesev.extremes.exact.table import (
+    CELL_CDF,
+    CELL_ETA,
+    CELL_LOG,
+    CELL_ROW,
+    Buffers,
+    row_weights,
+    search,
+)
+from bayesev.numerics import simd
+from bayesev.numerics.compilation import kernel
+
+# The rows of an array of draws: as they come in, on the way, and as they leave.
+UNIFORM, NORMAL, GAMMA = range(3)  # the last with the number of points as its shape
+_ETA, _DRAWN_T, _DRAWN_LOG_RATE = 0, 1, 4
+XI, LOG_TAU, MU, LOG_DENSITY = range(4)  # for data on the unit interval
+DRAW_ROWS = 5
+
+# numba checks signed indexes for negatives, which doubles the cost of a draw.
+_T, _LOG_RATE, _LOG_CONDITIONAL = map(np.uint64, (T, LOG_RATE, LOG_CONDITIONAL))
+
+
+@kernel
+def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -> None:
+    """Turn independent noise into the posterior, in place. `count` and `size` are the table's."""
+    rows, cells = buffers.rows, buffers.cells
+    for m in range(draws.shape[1]):
+        k = search(cells, CELL_CDF, size, draws[UNIFORM, m])
+        share = (draws[UNIFORM, m] - cells[CELL_CDF, k]) / (
+            cells[CELL_CDF, k + 1] - cells[CELL_CDF, k]
+        )
+        rise = cells[CELL_LOG, k + 1] - cells[CELL_LOG, k]
+        position = cell_quantile(rise, share)
+        eta = cells[CELL_ETA, k] + position * (cells[CELL_ETA, k + 1] - cells[CELL_ETA, k])
+        start = stencil(int(cells[CELL_ROW, k]), 0, count - 1)
+        across = row_weights(rows, start, eta)
+
+        x = (draws[NORMAL, m] + SCORE_LIMIT) / SCORE_STEP
+        x = 0.0 if x < 0 else SCORES - 1.0 if x > SCORES - 1 else x
+        j = 1 if x < 1 else SCORES - 3 if x > SCORES - 3 else int(x)
+        x -= j
+        outer, middle = x * (x - 1) / 6, (x + 1) * (x - 2) / 2
+        along = (outer * (2 - x), middle * (x - 1), -middle * x, outer * (x + 1))
+        t, log_rate, log_density = 0.0, 0.0, cells[CELL_LOG, k] + position * rise
+        for a in range(STENCIL):
+            row, first = np.uint64(start + a), QUANTILES + PER_SCORE * (j - 1)
+            for b in range(4):
+                weight, column = across[a] * along[b], np.uint64(first + PER_SCORE * b)
+                t += weight * rows[row, column + _T]
+                log_rate += weight * rows[row, column + _LOG_RATE]
+                log_density += weight * rows[row, column + _LOG_CONDITIONAL]
+        draws[_ETA, m], draws[_DRAWN_T, m] = eta, t
+        draws[LOG_DENSITY, m], draws[_DRAWN_LOG_RATE, m] = log_density, log_rate
+
+    # A loop of its own, which the compiler can vectorise.
+    constant = math.lgamma(n) + math.log(2)
+    for m in range(draws.shape[1]):
+        eta, t, gamma = draws[_ETA, m], draws[_DRAWN_T, m], draws[GAMMA, m]
+        xi, log_gamma = 2 * simd.expm1(eta), simd.log(gamma, gamma - 1)
+        s, log_lambda = xi * simd.exp(t), log_gamma - draws[_DRAWN_LOG_RATE, m]
+        log_sigma = -t - log_exprel(s)
+        log_tau = log_sigma + xi * log_lambda
+        draws[XI, m], draws[LOG_TAU, m] = xi, log_tau
+        draws[MU, m] = log_lambda * simd.exp(log_sigma + log_exprel(xi * log_lambda))
+        jacobian = eta + log_tau + 2 * log_sigma + t + s
+        draws[LOG_DENSITY, m] += n * log_gamma - gamma - constant - jacobian
+
+
+def in_units(
+    mu: Array, log_tau: Array, origin: Array | float, span: Array | float
+) -> tuple[Array, Array]:
+    """Both stay finite and tau positive, so that levels can overflow but not become NaN."""
+    with np.errstate(over="ignore"):
+        mu = np.clip(origin + span * mu, -1e300, 1e300)
+    return mu, np.exp(np.clip(log_tau + np.log(span), -700, 690))

@@ -1,0 +1,201 @@
+"""A GEV fit's part of the result tree, written and read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesev import timeline
+from bayesev.arrays import Array, as_floats
+from bayesev.digits import listing, percent
+from bayesev.errors import InputError
+from bayesev.extremes.law import Law
+from bayesev.extremes.observations import Observations, Watched
+from bayesev.extremes.screening.policy import Screened, remarks
+from bayesev.extremes.screening.trend import find_trend
+from bayesev.results import tree as trees
+from bayesev.results.description import Description, GEVPlace, Prior, Variable
+from bayesev.results.notes import Note, info
+
+type At = Mapping[str, Any] | None
+_IRREGULAR = 0.05  # of the mass, which is enough to move the end of an interval
+
+
+def description_of(screened: Screened, xi_upper: float, **others: Any) -> Description:
+    data, prior = screened.observations, screened.posterior.prior
+    return Description(
+        family="gev",
+        direction=data.direction,
+        prior=Prior(prior.name, prior.lower, xi_upper),
+        quantity=data.quantity,
+        units=data.units,
+        gevs=(GEVPlace("y"),),
+        resolution=data.resolution,
+        missing=data.missing,
+        notes=screened.notes,
+        screened=True,
+        **others,
+    )
+
+
+def constants_of(data: Observations) -> dict[str, tuple[str, Array]]:
+    """What is known besides the values, in the user's direction, each with its dimension."""
+    found = {}
+    if not data.exact.all():
+        # Not NaN for the exact values, which pm.Data cannot hold.
+        found["censored_at"] = "block", data.shown(np.where(data.exact, -np.inf, data.upper))
+    if len(data.watched.levels):
+        found["threshold_level"] = "threshold", data.shown(data.watched.levels)
+        found["threshold_blocks"] = "threshold", data.watched.blocks
+    return found
+
+
+@dataclass(frozen=True)
+class GEVFit:
+    """One GEV of a tree. In a regression, its mu and tau hold at the covariates' centres."""
+
+    tree: xr.DataTree
+    about: Description
+    place: GEVPlace
+
+    def draws(self, variable: Variable) -> xr.DataArray:
+        data = trees.group(self.tree, variable.group)
+        if variable.name not in data:
+            raise InputError(f"the tree has lost {variable.name}, a parameter of its GEV")
+        own = data[variable.name]
+        if variable.group == "posterior":
+            return own
+        # A user may have thinned, or selected from, the posterior alone.
+        kept = trees.group(self.tree, "posterior").coords
+        try:
+            return own.sel({dim: kept[dim].values for dim in own.indexes if dim in kept})
+        except KeyError as error:
+            raise InputError("the posterior has changed since it was drawn: pass model=") from error
+
+    def law(self, at: At = None) -> Law:
+        """The GEV of each draw at these values of the covariates."""
+        mu, tau, xi = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
+        values, shifts = _read_at(at, self.about.covariates), {}
+        for part, centres in self.about.centres.items():
+            slopes = self.draws(Variable("posterior", f"{part}_slope"))
+            dim = f"{part}_covariate"
+            if dim not in slopes.dims:
+                slopes = slopes.expand_dims(dim)
+            if lost := set(centres) - set(slopes[dim].values):
+                raise InputError(f"the tree has lost the slope of {listing(lost)}")
+            shifts[part] = sum(
+                slopes.sel({dim: name}, drop=True) * (values[name] - centre)
+                for name, centre in centres.items()
+            )
+        with xr.set_options(arithmetic_join="exact"):
+            mu = mu + shifts["location"] if "location" in shifts else mu
+            tau = tau * np.exp(shifts["scale"]) if "scale" in shifts else tau
+        return Law(mu, tau, xi, self.about.direction)
+
+    @property
+    def varies_over(self) -> list[str]:
+        """The dimensions, besides the draws', along which the parameters differ."""
+        arrays = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
+        dims = dict.fromkeys(str(dim) for array in arrays for dim in array.dims)
+        return [dim for dim in dims if dim not in trees.SAMPLE_DIMS]
+
+    @property
+    def has_record(self) -> bool:
+        """Whether the fit is of one record, which the tree holds."""
+        observed = self.tree.children.get("observed_data", ())
+        return self.place.name in observed and not self.varies_over
+
+    @cached_property
+    def observations(self) -> Observations:
+        if self.varies_over:
+            raise InputError(
+                f"this needs one record, and the parameters vary over {self.varies_over[0]!r}: "
+                "select one, with idata.sel"
+            )
+        if not self.has_record:
+            raise InputError(f"this needs the observed values of {self.place.name} in the tree")
+        y, mirror = self.tree["observed_data"][self.place.name], self.about.direction.mirror
+        index = timeline.index_of(y) if y.ndim == 1 else None
+        values = mirror(np.ravel(y).astype(float))
+        censored_at = mirror(self._constant("censored_at", np.full(y.size, np.nan)))
+        exact = ~np.isfinite(censored_at)
+        covariates = {
+            name: self._constant(f"{part}_values", np.full((y.size, len(names)), np.nan))[:, i]
+            for part, names in self.about.centres.items()
+            for i, name in enumerate(names)
+        }
+        return Observations(
+            values,
+            np.where(exact, values, -np.inf),
+            np.where(exact, values, censored_at),
+            self.about.direction,
+            Watched(mirror(self._constant("threshold_level")), self._constant("threshold_blocks")),
+            self.about.resolution,
+            labels=None if index is None else index.to_numpy(),
+            years=timeline.years_of(index),
+            covariates=covariates,
+            quantity=self.about.quantity or (None if self.about.family else self.place.name),
+            units=self.about.units,
+            missing=self.about.missing,
+        )
+
+    def _constant(self, name: str, default: Array | None = None) -> Array:
+        """In a user's own model, data of these names mean something else."""
+        stored = trees.constant(self.tree, name) if self.about.family else None
+        if stored is not None:
+            return stored.to_numpy()
+        return np.empty(0) if default is None else default
+
+    @property
+    def notes(self) -> list[Note]:
+        """The description's, and those that its maker did not look for."""
+        about, found = self.about, list(self.about.notes)
+        if not about.screened and self.has_record:
+            found += [] if about.exact else remarks(self.observations)
+            found += [] if about.centres else find_trend(self.observations)
+        if (mass := about.irregular_mass or 0) > _IRREGULAR:
+            text = (
+                f"{percent(mass)} of the posterior has xi at or under -1/2, where the theory "
+                "behind the normal approximation does not hold. The posterior itself does."
+            )
+            found.append(info("irregular_shape", text, mass=mass))
+        return found
+
+    def latest(self, at: At = None) -> dict[str, Any]:
+        """`at`, with the last block's value for each covariate that it leaves out."""
+        given = dict(at or {})
+        if set(self.about.covariates) <= set(given):
+            return given
+        data = self.observations
+        last = -1 if data.years is None else int(np.argmax(data.years))
+        return {name: float(column[last]) for name, column in data.covariates.items()} | given
+
+
+def _read_at(at: At, needed: list[str]) -> dict[str, xr.DataArray]:
+    """Numbers add no dimension. Sequences go together, along one named after the first."""
+    if at is not None and not hasattr(at, "items"):
+        raise InputError(f"covariate values are given by name, as in {{'year': 2020}}, not {at!r}")
+    given = {} if at is None else dict(at.items())
+    if unknown := [name for name in given if name not in needed]:
+        has = f"its covariates are {listing(needed)}" if needed else "it has none"
+        raise InputError(f"{listing(map(repr, unknown))} is not a covariate of this fit: {has}")
+    if omitted := [name for name in needed if name not in given]:
+        raise InputError(f"the fit depends on {listing(map(repr, omitted))}: give its value in at=")
+    values, axis = {}, None
+    for name, value in given.items():
+        array = as_floats(value, f"the covariate {name!r}")
+        if not np.isfinite(array).all():
+            raise InputError(f"the value of the covariate {name!r} must be finite")
+        if isinstance(value, xr.DataArray) or array.ndim == 0:
+            values[name] = value if isinstance(value, xr.DataArray) else xr.DataArray(array)
+            continue
+        axis = axis or {name: array}
+        if array.ndim > 1 or array.shape != next(iter(axis.values())).shape:
+            raise InputError(
+                f"the values of {name!r} must be one list, as long as any other in at="
+            )
+        values[name] = xr.DataArray(array, coords=axis, dims=list(axis))
+    return values

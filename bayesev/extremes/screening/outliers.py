@@ -1,0 +1,121 @@
+"""Find values that cannot belong, by the chance that the rest of the record gives them."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.errors import InputError
+from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.inputs import has_spread
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.priors import NAMED
+from bayesev.extremes.screening import codes
+from bayesev.extremes.screening.scans import ABOVE, BELOW, mark_gaps
+from bayesev.extremes.screening.ties import settle_ties
+from bayesev.results.direction import Direction
+
+IMPOSSIBLE, DOUBTFUL = 1e-6, 1e-3  # chances of so extreme a value in a record so long
+# Whatever the fit's prior: an informative one would make suspects of honest heavy tails.
+_PRIOR = NAMED["reference"]
+_MOST_GAPS = 12  # on each side, the outermost; each costs a table
+
+
+class Outlier(NamedTuple):
+    """Values beyond one gap, and short of the next."""
+
+    rows: Array  # a mask
+    chance: float  # NaN if the rest is too short to judge by
+    code: bool  # one of them is a well-known code for missing data
+    suspect: bool
+
+
+def wide_gaps(ordered: Array, counts: Array, direction: Direction) -> Array:
+    """For rows in order: after each value, on which side of the gap there, if any, to test."""
+    wide = np.zeros(ordered.shape, np.int8)
+    mark_gaps(ordered, counts, wide)
+    if not ordered.size:
+        return wide
+    ends = np.column_stack([ordered[:, 0], ordered[np.arange(len(counts)), counts - 1]])
+    for i, upper in np.argwhere(codes.is_code(direction.mirror(ends))):
+        # A code needs no gap, and nor does another behind it.
+        others = np.flatnonzero(~codes.is_code(direction.mirror(ordered[i, : counts[i]])))
+        wide[i, others[-1:] if upper else others[:1] - 1] = ABOVE if upper else BELOW
+    return wide
+
+
+def find_outliers(observations: Observations, recorded: Array | None = None) -> list[Outlier]:
+    """Those that are suspect or doubtful. For residuals, `recorded` holds the values as given.
+
+    All that lies beyond a wide gap is set aside, so that no outlier hides another. Group by group,
+    the likeliest is then judged and let back in, until only suspects are left.
+    """
+    points = observations.points
+    (marks,) = wide_gaps(points[None], np.array([len(points)]), observations.direction)
+    if not marks.any():
+        return []
+    lows, highs = (np.flatnonzero(marks == side) for side in (BELOW, ABOVE))
+    lows, highs = lows[:_MOST_GAPS], highs[-_MOST_GAPS:]
+    # The edges of each side's groups, from the outside in. Censored values have no low outliers.
+    sides = {
+        False: [-np.inf, *(points[lows + 1] if observations.exact.all() else ())],
+        True: [np.inf, *points[highs[::-1]]],
+    }
+    shown = observations.shown(observations.values if recorded is None else recorded)
+    found: list[Outlier] = []
+    while waiting := [upper for upper, edges in sides.items() if len(edges) > 1]:
+        values = observations.values
+        inside = ~observations.exact | ((values >= sides[False][-1]) & (values <= sides[True][-1]))
+        if not inside.any():
+            return found
+        posterior = _posterior(observations.take(inside))
+        groups = {
+            upper: [
+                _judge(observations, rows, upper, posterior, shown[rows], shown[inside])
+                for rows in _groups(observations, sides[upper], upper)
+            ]
+            for upper in waiting
+        }
+        honest = [upper for upper in waiting if not groups[upper][0].suspect]
+        if not honest:
+            return found + [
+                each._replace(suspect=True) for side in groups.values() for each in side
+            ]
+        likeliest = max(honest, key=lambda upper: groups[upper][0].chance)
+        if groups[likeliest][0].chance < DOUBTFUL:
+            found.append(groups[likeliest][0])
+        sides[likeliest].pop()
+    return found
+
+
+def _groups(observations: Observations, edges: list[float], upper: bool) -> list[Array]:
+    """From the inside out."""
+    outward = 1 if upper else -1
+    values, steps = outward * observations.values, outward * np.array(edges[::-1])
+    return [observations.exact & (values > a) & (values <= b) for a, b in pairwise(steps)]
+
+
+def _posterior(rest: Observations) -> Posterior | None:
+    try:
+        return settle_ties(rest, _PRIOR)[1] if has_spread(rest) else None
+    except InputError:
+        return None
+
+
+def _judge(
+    observations: Observations,
+    rows: Array,
+    upper: bool,
+    posterior: Posterior | None,
+    own: Array,
+    others: Array,
+) -> Outlier:
+    nearest = observations.values[rows].min() if upper else observations.values[rows].max()
+    tail = np.nan if posterior is None else posterior.predictive_tail(nearest, upper)
+    with np.errstate(divide="ignore"):
+        chance = float(-np.expm1(observations.blocks * np.log1p(-min(tail, 1.0))))
+    code = bool(codes.is_code(own).all())
+    # A short record rules out little, and -999 is no great way from the flow of a large river.
+    plain = code and codes.stands_apart(own[0], others.min(), others.max())
+    return Outlier(rows, chance, code, plain or chance < (DOUBTFUL if code else IMPOSSIBLE))

@@ -1,0 +1,147 @@
+"""What becomes of values that cannot belong, and what the user is told."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.digits import listing, number, plain
+from bayesev.errors import InputError, SuspectValuesError
+from bayesev.extremes import law
+from bayesev.extremes.design import Terms, residuals
+from bayesev.extremes.inputs import merge_lowest, require_spread
+from bayesev.extremes.observations import Observations, exactly
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.screening import codes
+from bayesev.extremes.screening.outliers import Outlier, find_outliers
+from bayesev.extremes.screening.ties import settle_ties
+from bayesev.results.direction import Direction
+from bayesev.results.notes import Note, warning
+from bayesev.spelling import either, option
+
+type Suspects = Literal["refuse", "keep", "drop"]
+_PERIOD = 100
+_FEWEST_LEVELS = 10  # of a covariate; one with fewer is a count or a switch, which may jump
+
+
+def require_policy(suspects: str, allowed: tuple[str, ...] = ("refuse", "keep", "drop")) -> None:
+    if suspects not in allowed:
+        raise InputError(f"suspects is one of {listing(map(repr, allowed))}, not {suspects!r}")
+
+
+def screen_values(
+    given: Observations, terms: Terms, prior: ShapePrior, suspects: Suspects, may_drop: bool = True
+) -> tuple[Observations, list[Note]]:
+    """The observations that are left, and notes. Covariates go first, as they bend residuals."""
+    notes: list[Note] = []
+    for name in given.covariates:
+        rows = _suspect_covariate(given.covariates[name])
+        if rows.any():
+            what = f"the covariate {name!r} has {_named(given, given.covariates[name], rows)}"
+            given, note = _apply(given, rows, f"{what}, far from its other values", suspects)
+            notes.append(note)
+    tested = residuals(given, terms)
+    outliers = find_outliers(tested, given.values)
+    if terms and (code := codes.find_code(given.shown(given.values))) is not None:
+        outliers.append(Outlier(given.shown(given.values) == code, np.nan, True, True))
+    if not outliers:
+        return given, notes
+    rows = np.any([each.rows & each.suspect for each in outliers], axis=0)
+    notes += [
+        _doubt(given, tested, each, rows & (suspects == "drop"), prior)
+        for each in outliers
+        if not each.suspect
+    ]
+    if rows.any():
+        finding = _finding(given, [each for each in outliers if each.suspect], rows)
+        low = not terms and given.values[rows].max() < given.values[~rows].max()
+        level = given.shown(given.values[~rows].min()) if low and may_drop else None
+        given, note = _apply(given, rows, finding, suspects, level, may_drop)
+        notes.append(note)
+    return given, notes
+
+
+def _named(observations: Observations, shown: Array, rows: Array) -> str:
+    """Each distinct value, with where it is."""
+    parts = []
+    for value in np.unique(shown[rows])[:20]:
+        places = np.flatnonzero(rows & (shown == value))
+        times = f" {len(places)} times, first" if len(places) > 1 else ""
+        parts.append(f"{plain(value)}{times} {observations.place(places[0])}")
+    return listing(parts, 6)
+
+
+def _odds(chance: float) -> str:
+    return "under 1e-12" if chance < 1e-12 else f"about {chance:.0e}".replace("e-0", "e-")
+
+
+def _finding(given: Observations, outliers: list[Outlier], rows: Array) -> str:
+    shown = given.shown(given.values)
+    rest = f"{plain(shown[~rows].min())} to {plain(shown[~rows].max())}"
+    text = f"{given.quantity or 'the record'} has {_named(given, shown, rows)}"
+    if all(each.code for each in outliers):
+        return f"{text}, which looks like a code for missing data among values from {rest}"
+    chance = np.fmax.reduce([each.chance for each in outliers if not each.code])
+    among = "what the covariates make of the other values" if given.covariates else "the rest"
+    return f"{text}, which cannot belong with {among} ({rest}): the chance is {_odds(chance)}"
+
+
+def _apply(
+    given: Observations,
+    rows: Array,
+    finding: str,
+    suspects: Suspects,
+    level: float | None = None,
+    may_drop: bool = True,
+) -> tuple[Observations, Note]:
+    """`level` is one at which the rows could be censored."""
+    if suspects == "refuse":
+        drop = f", or leave it out with {option('suspects', 'drop')}" if may_drop else ""
+        advice = f"If that is a mistake, mend it{drop}; if it is real, give "
+        if level is not None:
+            name = f"censor_{given.direction.pick('below', 'above')}"
+            advice += f"{option(name)}{either('=', ' ')}{plain(level)} or "
+        raise SuspectValuesError(f"{finding}. {advice}{option('suspects', 'keep')}")
+    fields = {"values": given.shown(given.values[rows][:100]), "count": rows.sum()}
+    if suspects == "keep":
+        return given, warning("suspects_kept", f"Kept, as you asked: {finding}.", **fields)
+    left = given.take(~rows)
+    values = merge_lowest(left.values)
+    lower, upper = (np.where(left.exact, values, bound) for bound in (left.lower, left.upper))
+    require_spread(left := replace(left, values=values, lower=lower, upper=upper))
+    return left, warning("suspects_dropped", f"Left out, as you asked: {finding}.", **fields)
+
+
+def _doubt(
+    given: Observations, tested: Observations, outlier: Outlier, gone: Array, prior: ShapePrior
+) -> Note:
+    """How far a value that is rare, but possible, moves the answer."""
+    levels = []
+    for kept in (~gone | outlier.rows, ~gone & ~outlier.rows):
+        draws = settle_ties(tested.take(kept), prior)[1].draw(4000, np.random.default_rng(0))
+        levels.append(given.shown(np.median(law.level(law.period_variate(_PERIOD), *draws[:3]))))
+    shown, width = given.shown(given.values), 3 * abs(levels[0] - levels[1])
+    text = (
+        f"The record has {_named(given, shown, outlier.rows)}, far from the rest: the chance is "
+        f"{_odds(outlier.chance)}. The {_PERIOD}-year level is about {number(levels[0], width)} "
+        f"with it and {number(levels[1], width)} without, so check that it is real."
+    )
+    fields = {"chance": outlier.chance, "level_with": levels[0], "level_without": levels[1]}
+    return warning("outlying_value", text, values=shown[outlier.rows][:100], **fields)
+
+
+def _suspect_covariate(column: Array) -> Array:
+    """A covariate may have a heavy tail on either side, so each is tested as the extreme one."""
+    code = codes.find_code(column)
+    rows = np.zeros(len(column), bool) if code is None else column == code
+    if len(np.unique(column)) < _FEWEST_LEVELS:
+        return rows
+    for direction in Direction:
+        values = direction.mirror(column)
+        suspects = [
+            e.rows for e in find_outliers(exactly(values, direction=direction)) if e.suspect
+        ]
+        if suspects and len(rest := values[~(found := np.any(suspects, axis=0))]):
+            rows |= found & (values > rest.max() + codes.FAR * np.ptp(rest))
+    return rows

@@ -1,0 +1,44 @@
+"""Ties at the lowest value, which can make the posterior improper."""
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.digits import plain
+from bayesev.extremes.exact.posterior import Posterior, tabulate
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.priors import ShapePrior
+from bayesev.results.direction import Direction
+from bayesev.results.notes import Note, warning
+from bayesev.spelling import option
+
+
+def tie_level(ordered: Array) -> Array:
+    """Halfway from the lowest value of each row to the next: true of zeros and rounding alike."""
+    lowest = ordered[..., :1]
+    following = np.take_along_axis(ordered, (ordered > lowest).argmax(axis=-1, keepdims=True), -1)
+    return ((lowest + following) / 2)[..., 0]
+
+
+def settle_ties(given: Observations, prior: ShapePrior) -> tuple[Observations, Posterior]:
+    """The posterior, and its observations: the tied ones are censored if they have to be."""
+    if posterior := tabulate(given.weighted, prior):
+        return given, posterior
+    return settle_ties(given.censored_below(float(tie_level(given.points))), prior)
+
+
+def tie_notes(given: Observations, fitted: Observations) -> list[Note]:
+    if fitted is given:
+        return []
+    tied, direction = given.exact & ~fitted.exact, given.direction
+    value, level = given.shown(given.values[tied][0]), given.shown(fitted.upper[tied][0])
+    text = (
+        f"{tied.sum()} values tie at the {direction.pick('lowest', 'highest')}, {plain(value)}. "
+        "Taken as exact they make the posterior improper, so they count only as being "
+        f"{direction.pick('under', 'over')} {plain(level)}, halfway to the next value."
+    )
+    if value == 0 and direction is Direction.MAXIMA:
+        text += (
+            " For floods, a higher censoring level is usual, so that small floods do not steer "
+            f"the upper tail as well: set {option('censor_below')}."
+        )
+    return [warning("ties_censored", text, count=tied.sum(), value=value, level=level)]

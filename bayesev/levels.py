@@ -1,0 +1,142 @@
+"""What users ask of any GEV result: return levels, probabilities and their kin."""
+
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bayesev.extremes import attribution, risk, sensitivity
+from bayesev.extremes.result import At
+from bayesev.extremes.risk import PredictiveMaximum
+from bayesev.lookup import find_gev
+
+
+def return_level(
+    idata: xr.DataTree,
+    periods: Any,
+    at: At = None,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+) -> xr.DataArray:
+    """Draws of the level that a block passes with probability 1 / period.
+
+    For minima it is the low level that a block falls under. Summarise by medians and intervals:
+    where xi is unbounded above, a return level has no posterior mean.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree
+        A GEV fit. If its parameters vary, as by site, the levels have the same dimensions.
+    periods : float or list of float
+        In blocks, above 1. A list adds the dimension `period`.
+    at : dict, optional
+        The value of each covariate of a `gev_model`. Lists add one dimension.
+    model : pymc.Model, optional
+        Needed for draws of your own model that `bayesev.sample` did not make, unless you are inside
+        its context. The GEV's parameters are worked out from it, for its present data.
+    var_name : str, optional
+        Picks one of a model's several GEVs.
+
+    Examples
+    --------
+    >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
+    array([4.3, 4.7])
+    """
+    return risk.return_level(find_gev(idata, model, var_name), periods, at)
+
+
+def exceedance_probability(
+    idata: xr.DataTree, level: Any, at: At = None, *, model: Any = None, var_name: str | None = None
+) -> xr.DataArray:
+    """Draws of the probability that one block passes `level`: for minima, that it falls under it.
+
+    Their mean is the posterior predictive probability. A list adds the dimension `level`; the other
+    arguments are as in `return_level`.
+
+    Examples
+    --------
+    >>> round(float(bev.exceedance_probability(idata, 4.5).mean()), 2)
+    0.04
+    """
+    return risk.exceedance_probability(find_gev(idata, model, var_name), level, at)
+
+
+def end_point(
+    idata: xr.DataTree, at: At = None, *, model: Any = None, var_name: str | None = None
+) -> xr.DataArray:
+    """Draws of the end point beta = mu - tau / xi; for minima, mu + tau / xi.
+
+    It bounds the extremes where xi < 0, and the other end where xi > 0. It is infinite at xi = 0,
+    so summarise each side apart, by quantiles; the coordinate `bounds_extremes` tells them apart.
+
+    Examples
+    --------
+    >>> beta = bev.end_point(idata)
+    >>> round(float(beta.bounds_extremes.mean()), 1)  # the probability of a highest sea level
+    0.7
+    >>> bool(beta.where(beta.bounds_extremes).min() > port_pirie.max())
+    True
+    """
+    return risk.end_point(find_gev(idata, model, var_name), at)
+
+
+def predictive_maximum(
+    idata: xr.DataTree,
+    blocks: float,
+    at: At = None,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+) -> PredictiveMaximum:
+    """The posterior predictive law of the largest value in a design life of `blocks` blocks.
+
+    For minima it is the law of the smallest. Unlike a return level, it has the uncertainty of the
+    parameters averaged in. `at` gives each covariate one value, or one for each block.
+
+    Returns
+    -------
+    PredictiveMaximum
+        With the methods `cdf`, `sf`, `ppf` and `rvs`.
+
+    Examples
+    --------
+    >>> life = bev.predictive_maximum(idata, 50)
+    >>> round(float(life.sf(5.0)), 1)  # the chance of passing 5 m within 50 years
+    0.1
+    """
+    return risk.predictive_maximum(find_gev(idata, model, var_name), blocks, at)
+
+
+def probability_ratio(idata: xr.DataTree, level: Any, at: At, versus: At) -> xr.DataArray:
+    """Draws of the probability of passing `level` at one set of covariates, over that at another.
+
+    A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
+    climate `at`, and NaN if in both. `attribution_summary` counts them.
+
+    Returns
+    -------
+    xarray.DataArray
+        Its coordinates `probability` and `probability_versus` hold the two probabilities, and
+        `intensity_change` holds `level` minus the level that is as rare in the climate `versus`.
+
+    Examples
+    --------
+    >>> ratio = bev.probability_ratio(trend, 4.4, at={"year": 1987}, versus={"year": 1923})
+    >>> ratio.dims
+    ('chain', 'draw')
+    """
+    return attribution.probability_ratio(find_gev(idata), level, at, versus)
+
+
+def compare_priors(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95) -> pd.DataFrame:
+    """A return level and xi under an exact fit's own prior, and under each named one.
+
+    A prior under which the record has no posterior gets NaN.
+
+    Examples
+    --------
+    >>> bev.compare_priors(idata).loc["flat", "return_level"].round(1).to_dict()
+    {'lower': 4.5, 'median': 4.7, 'upper': 5.3}
+    """
+    return sensitivity.compare_priors(find_gev(idata), period, ci_prob)

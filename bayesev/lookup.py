@@ -1,0 +1,69 @@
+"""Find a result's GEVs: in its description, in the user's model, or by the proof of its data."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from bayesev.digits import listing
+from bayesev.errors import InputError
+from bayesev.extremes.result import GEVFit
+from bayesev.results import tree as trees
+from bayesev.results.storage import describe
+from bayesev.spelling import either
+
+
+def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> list[GEVFit]:
+    """All that can be established, or just the named one. The tree is not changed."""
+    about = describe(tree)
+    trees.group(tree, "posterior")
+    places = [place for place in about.gevs if var_name in (None, place.name)]
+    whole = all(variable.group in tree.children for place in places for variable in place[1:4])
+    # A recorded GEV is surely the tree's own, which the model in context need not be.
+    if places and whole and (model is None or about.family):
+        return [GEVFit(tree, about, place) for place in places]
+    if about.family not in (None, "gev"):
+        return []
+    if (candidate := _in_context() if model is None else model) is not None:
+        from bayesev.modeling.parameters import OtherModelError, with_gevs
+
+        try:
+            own, found = with_gevs(tree, candidate, var_name, only_its_own=model is None)
+        except OtherModelError:
+            if model is not None:
+                raise
+        else:
+            return [GEVFit(own, replace(about, gevs=found), place) for place in found]
+    from bayesev.extremes.confirm import confirm
+
+    if about.gevs or not (proved := confirm(tree)) or var_name not in (None, proved.gevs[0].name):
+        return []
+    about = replace(about, direction=proved.direction, gevs=proved.gevs)
+    return [GEVFit(tree, about, about.gevs[0])]
+
+
+def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> GEVFit:
+    fits = find_gevs(tree, model, var_name)
+    if len(fits) > 1:
+        names = listing(repr(fit.place.name) for fit in fits)
+        raise InputError(f"the model has several GEVs, {names}: choose one with var_name=")
+    if fits:
+        return fits[0]
+    about = describe(tree)
+    if about.family not in (None, "gev"):
+        raise InputError("this is the fit of a spin model, which has no GEV")
+    if about.gevs and var_name not in (None, *(place.name for place in about.gevs)):
+        names = listing(repr(place.name) for place in about.gevs)
+        raise InputError(f"the tree has no GEV {var_name!r}: choose {names}, or pass model=")
+    if model is not None:
+        raise InputError("the model has no bev.GEV variable")
+    raise InputError(
+        "the tree does not show which draws are its GEV's parameters, and names prove nothing: "
+        + either("pass the PyMC model as model=, or sample with bev.sample", "use bev.sample")
+    )
+
+
+def _in_context() -> Any:
+    pymc = sys.modules.get("pymc")
+    return None if pymc is None else pymc.Model.get_context(error_if_none=False)

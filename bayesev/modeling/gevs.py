@@ -1,0 +1,118 @@
+"""The GEVs of a model as graphs: their real parameters, and the names of their axes."""
+
+from typing import Any, NamedTuple
+
+import pymc as pm
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import equal_computations
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.subtensor import AdvancedSubtensor
+
+from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV
+from bayesev.modeling.internals import CensoredRV, PartialObservedRV, TruncatedRV
+
+
+class ModelGEV(NamedTuple):
+    name: str
+    parameters: list[Tensor]  # mu, tau and xi, which broadcast against each other
+    dims: list[list[str]]  # for each of their axes, the names that it could take, the best first
+    plain: bool
+
+
+def model_gevs(model: pm.Model, var_name: str | None = None) -> list[ModelGEV]:
+    """The observed GEVs, or the named one. A model that observes none gives its others."""
+    observed, others = (
+        [found for rv in rvs if (found := _gev_of(model, rv))]
+        for rvs in (model.observed_RVs, model.free_RVs)
+    )
+    if var_name is None:
+        return observed or others
+    return [each for each in observed + others if each.name == var_name][:1]
+
+
+def unwrap(rv: Tensor) -> tuple[Any, list[Tensor]]:
+    """The Op and inputs of the distribution inside any censoring, truncation or imputation."""
+    op, inputs = rv.owner.op, rv.owner.inputs
+    if isinstance(op, CensoredRV | PartialObservedRV):
+        return unwrap(inputs[0])
+    return (op.base_rv_op if isinstance(op, TruncatedRV) else op), inputs
+
+
+def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
+    (op, inputs), name = unwrap(rv), rv.name
+    # pymc-extras' GEV has the same inputs, with xi already in our sign.
+    if not isinstance(op, GEVRV | RoundedGEVRV) and type(op).__name__ != "GenExtremeRV":
+        return None
+    if isinstance(rv.owner.op, PartialObservedRV):
+        name = name.rpartition("_")[0]
+    written = [_unbroadcast(parameter) for parameter in inputs[2:5]]
+    lifted = _before_indexing(model, written)
+    parameters = lifted or written
+    ndim = max(parameter.ndim for parameter in parameters)
+    given = () if lifted else model.named_vars_to_dims.get(name, ())
+    sources = [_aligned([[dim] if dim else [] for dim in given], ndim)]
+    for explicit in (True, False):
+        sources += [_aligned(_axis_names(model, each, explicit), ndim) for each in parameters]
+    first = 0 if lifted else model[name].ndim - ndim
+    own = [[f"{name}_{'group' if lifted else 'dim'}_{first + i}"] for i in range(ndim)]
+    dims = [[dim for source in (*sources, own) for dim in source[i]] for i in range(ndim)]
+    return ModelGEV(name, parameters, dims, op is rv.owner.op)
+
+
+def _unbroadcast(variable: Tensor) -> Tensor:
+    """Without what only repeats it, which wrappers such as `pm.Censored` add."""
+    while (
+        variable.name is None and variable.owner and isinstance(variable.owner.op, Alloc | ViewOp)
+    ):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def _aligned(names: list[list[str]], ndim: int) -> list[list[str]]:
+    return ([[] for _ in range(ndim)] + names)[len(names) :]
+
+
+def _axis_names(model: pm.Model, variable: Tensor, explicit: bool) -> list[list[str]]:
+    """From the named variables that reach it axis by axis: their dims, or PyMC's default ones."""
+    op = variable.owner.op if variable.owner else None
+    if model.named_vars.get(variable.name) is variable:
+        dims = model.named_vars_to_dims.get(variable.name, [None] * variable.ndim)
+        return [
+            [dim or f"{variable.name}_dim_{i}"] if bool(dim) == explicit else []
+            for i, dim in enumerate(dims)
+        ]
+    if isinstance(op, DimShuffle):
+        inner = _axis_names(model, variable.owner.inputs[0], explicit)
+        return [[] if axis == "x" else inner[axis] for axis in op.new_order]
+    parts = variable.owner.inputs if isinstance(op, Elemwise) else []
+    named = [_axis_names(model, part, explicit) for part in parts]
+    return [[dim for each in named for dim in each[i]] for i in range(variable.ndim)]
+
+
+def _before_indexing(model: pm.Model, parameters: list[Tensor]) -> list[Tensor] | None:
+    """If all that varies is indexed alike, as in mu[site], the parameters with a row a site."""
+    indexes: list[Tensor] = []
+
+    def lift(variable: Tensor) -> Tensor | None:
+        if all(variable.broadcastable):
+            return variable.squeeze() if variable.ndim else variable
+        op, inputs = (variable.owner.op, variable.owner.inputs) if variable.owner else (None, [])
+        if model.named_vars.get(variable.name) is variable:
+            return None
+        if isinstance(op, AdvancedSubtensor) and [each.ndim for each in inputs] == [1, 1]:
+            indexes.append(inputs[1])
+            return inputs[0]
+        if not isinstance(op, Elemwise):
+            return None
+        parts = [lift(each) for each in inputs]
+        return None if any(part is None for part in parts) else op(*parts)
+
+    lifted = [lift(parameter) for parameter in parameters]
+    if not indexes or any(each is None for each in lifted):
+        return None
+    fixed = not set(ancestors(indexes)) & set(model.basic_RVs)
+    alike = all(equal_computations([index], indexes[:1]) for index in indexes)
+    return lifted if fixed and alike else None

@@ -1,0 +1,45 @@
+"""Screen the data of a user's own model, wherever they form steady records."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesev import timeline
+from bayesev.extremes.inputs import has_spread
+from bayesev.extremes.observations import exactly
+from bayesev.extremes.priors import shape_prior
+from bayesev.extremes.screening.suspects import Suspects, screen_values
+from bayesev.extremes.screening.trend import find_trend
+from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV
+from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.support.start import default_start
+from bayesev.results.notes import Note
+
+
+def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
+    """Values that share all three parameters are one record, as each site's are."""
+    rvs = [rv for rv in model.observed_RVs if isinstance(rv.owner.op, GEVRV | RoundedGEVRV)]
+    if not rvs:
+        return []
+    # At a point with no symmetry, parameters are equal only where the model makes them so.
+    rng, start = np.random.default_rng(0), default_start(model, None)
+    anywhere = {
+        rv: start[rv.name] + rng.uniform(0.01, 0.1, start[rv.name].shape) * rv.dtype.startswith("f")
+        for rv in model.free_RVs
+    }
+    notes = []
+    for rv in rvs:
+        parts = pt.broadcast_arrays(model.rvs_to_values[rv], *rv.owner.inputs[2:5])
+        y, *parameters = (each.ravel() for each in evaluate(list(parts), anywhere))
+        groups = np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1]
+        dims = model.named_vars_to_dims.get(rv.name, ())
+        labels = model.coords.get(dims[0]) if len(dims) == 1 else None
+        years = None if labels is None else timeline.years_of(pd.Index(labels, name=dims[0]))
+        whole = exactly(y.astype(float), years=years, quantity=rv.name)
+        for group in np.flatnonzero(np.bincount(groups) > 4):
+            if has_spread(record := whole.take(groups == group)):
+                notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]
+        if rv.ndim == 1 and not groups.any():
+            notes += find_trend(whole)
+    return notes

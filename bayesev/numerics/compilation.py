@@ -1,0 +1,69 @@
+"""How kernels are compiled and cached. Every use of numba's private parts is here."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.types.misc import unliteral
+
+_OPTIONS = {
+    "error_model": "numpy",
+    # With more than this, freshly compiled and cached kernels would round differently.
+    "fastmath": {"reassoc"},
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+    "nogil": True,
+    "_nrt": False,  # counting references is slow to compile and to run
+}
+
+
+@cache
+def source_version(folder: Path) -> int:
+    """A checksum of every file whose code can end up inside the kernels of this folder."""
+    sources = [
+        file.read_bytes()
+        for place in (folder, Path(__file__).parent)
+        for file in sorted(place.glob("*.py"))
+    ]
+    return zlib.crc32(b"".join(sources) + numba.__version__.encode())
+
+
+class _Cache(FunctionCache):
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        # numba watches only the kernel's own file, and not those of the functions that it calls.
+        folder = Path(self._py_func.__code__.co_filename).parent
+        return *super()._index_key(signature, codegen), source_version(folder)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run its head start, and no more
+            super().save_overload(signature, compiled)
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    compiled = numba.njit(function, **options)
+    with suppress(RuntimeError):  # numba's way to say that no folder is writable
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. Sums may be reordered, which vector loops need."""
+    return _cached(function, _OPTIONS)
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """The same, for one that makes its own arrays."""
+    return _cached(function, _OPTIONS | {"_nrt": True})
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, once for all constant arguments."""
+    compiled = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
+    return compiled

@@ -1,0 +1,67 @@
+"""The report of a user's own model whose GEV differs by site, by year or the like."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.arrays import quantiles, tails
+from bayesev.digits import counted, estimate, listing
+from bayesev.extremes import risk
+from bayesev.extremes.result import GEVFit
+from bayesev.report import normality
+from bayesev.report.page import Item, Options, Page, triple
+from bayesev.results import tree as trees
+
+_MOST_ROWS = 500  # on a page; the JSON has all
+_TERMINAL_ROWS = 30
+
+
+def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
+    periods = np.unique(risk.read_periods(options.periods))
+    main = options.main_period
+    check = normality.run(tree, [main], options)
+    levels: dict[str, dict[str, np.ndarray]] = {}
+    for fit in fits:
+        for period in periods:
+            draws = risk.return_level(fit, period, options.at)
+            ends = quantiles(trees.flat(draws), tails(options.ci_prob), axis=0).reshape(3, -1).T
+            for label, row in zip(trees.labels(fit.place.name, draws.shape[2:], draws), ends):
+                levels.setdefault(label, {})[f"{period:.10g}"] = row
+    rows = {
+        label: {f"{period}-year level": estimate(*ends) for period, ends in by_period.items()}
+        for label, by_period in list(levels.items())[:_MOST_ROWS]
+    }
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis("GEV")
+    medians = {label: by_period[f"{main:.10g}"] for label, by_period in levels.items()}
+    low, high = (pick(medians, key=lambda label: medians[label][1]) for pick in (min, max))
+    dims = dict.fromkeys(dim for fit in fits for dim in fit.varies_over)
+    answer = [
+        f"The {main:g}-year level runs from {estimate(*medians[low])} for {low} to "
+        f"{estimate(*medians[high])} for {high}."
+        if len(levels) > 1
+        else f"The {main:g}-year level is {estimate(*medians[low])}.",
+        f"These are posterior medians and {options.share} intervals, for "
+        f"{counted(len(levels), 'GEV')} of the model{f' over {listing(dims)}' if dims else ''}.",
+        normality.sentence(check),
+    ]
+
+    def sections() -> dict[str, list[Item]]:
+        cut = [f"The table shows the first {_MOST_ROWS}."] if len(levels) > _MOST_ROWS else []
+        shown = [f"{period:.10g}-year level" for period in periods]
+        return {
+            "Return levels": [*cut, table[shown]],
+            normality.HEADING: normality.section(tree, check),
+            "Method": [["A block is taken to be a year.", *normality.method(tree)]],
+        }
+
+    figures = {
+        "ci_prob": options.ci_prob,
+        "return_levels": {
+            label: {period: triple(ends) for period, ends in by_period.items()}
+            for label, by_period in levels.items()
+        },
+        **normality.figures(check),
+    }
+    notes = [*normality.warnings(check), *fits[0].about.notes]
+    brief = table[[f"{main:.10g}-year level"]].head(_TERMINAL_ROWS)
+    return Page(options.title or "Return levels", answer, notes, brief, figures, sections)

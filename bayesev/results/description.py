@@ -1,0 +1,110 @@
+"""What made a result, as one typed record and its JSON form."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from bayesev.results.direction import Direction
+from bayesev.results.notes import Note
+
+type Family = Literal["gev", "curie_weiss", "potts"]
+
+
+class Prior(NamedTuple):
+    """For a GEV, `lower` and `upper` bound xi."""
+
+    name: str
+    lower: float = -math.inf
+    upper: float = math.inf
+
+
+class Evidence(NamedTuple):
+    log: float
+    error: float
+
+
+class Variable(NamedTuple):
+    """A place in the tree."""
+
+    group: str
+    name: str
+
+
+class GEVPlace(NamedTuple):
+    """Where the draws of one GEV's parameters are. They broadcast by the names of their dims."""
+
+    name: str  # of the variable that has this GEV
+    mu: Variable = Variable("posterior", "mu")
+    tau: Variable = Variable("posterior", "tau")
+    xi: Variable = Variable("posterior", "xi")
+    plain: bool = True  # its observed values are as drawn, not censored or truncated by PyMC
+
+
+class Spin(NamedTuple):
+    p: int
+    q: int
+    known: Mapping[str, float]
+    transition: str = ""  # a sentence on the nearest phase transition
+    reason: str = ""  # one on why the posterior is not normal
+
+
+@dataclass(frozen=True)
+class Description:
+    """With no `family`, the result is of a user's own model."""
+
+    family: Family | None = None
+    method: Literal["exact", "mcmc"] = "mcmc"  # exact draws are independent
+    direction: Direction = Direction.MAXIMA
+    prior: Prior | None = None
+    block: str = "year"
+    quantity: str | None = None
+    units: str | None = None
+    gevs: tuple[GEVPlace, ...] = ()
+    # For "location" and "scale", each covariate's value at which mu and tau hold.
+    centres: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    resolution: float = 0.0
+    missing: int = 0
+    evidence: Evidence | None = None
+    irregular_mass: float | None = None  # at xi <= -1/2
+    spin: Spin | None = None
+    no_laplace: str | None = None  # why there is no Laplace approximation
+    source: tuple[str, ...] = ()  # what was read, in sentences
+    notes: tuple[Note, ...] = ()
+    screened: bool = False  # so that the notes tell of any trend
+
+    @property
+    def exact(self) -> bool:
+        return self.method == "exact"
+
+    @property
+    def covariates(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.centres.values() for name in part))
+
+    def to_json(self) -> str:
+        return json.dumps(_plain(vars(self) | {"notes": [vars(note) for note in self.notes]}))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping) or hasattr(value, "_asdict"):
+        items = value if isinstance(value, Mapping) else value._asdict()
+        return {key: _plain(item) for key, item in items.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+@lru_cache(maxsize=64)
+def from_json(text: str) -> Description:
+    data = json.loads(text)
+    for key, kind in (("prior", Prior), ("evidence", Evidence), ("spin", Spin)):
+        data[key] = data[key] and kind(**data[key])
+    data["gevs"] = tuple(
+        GEVPlace(**place | {key: Variable(**place[key]) for key in ("mu", "tau", "xi")})
+        for place in data["gevs"]
+    )
+    data["notes"] = tuple(Note(**note) for note in data["notes"])
+    data["direction"], data["source"] = Direction(data["direction"]), tuple(data["source"])
+    return Description(**data)

@@ -1,0 +1,48 @@
+"""What a user must know about a result."""
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from bayesev.errors import BayesevWarning
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+@dataclass(frozen=True)
+class Note:
+    """A "warning" changes or discredits the answer; "info" says how the data were used.
+
+    `fields` holds the facts of `text` for programs, in JSON's types.
+    """
+
+    code: str
+    severity: Literal["info", "warning"]
+    text: str
+    fields: Mapping[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _for_json(fields: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(fields, default=lambda array: array.tolist())
+    return json.loads(text, parse_constant=lambda _: None)
+
+
+def info(code: str, text: str, **fields: Any) -> Note:
+    return Note(code, "info", text, _for_json(fields))
+
+
+def warning(code: str, text: str, **fields: Any) -> Note:
+    return Note(code, "warning", text, _for_json(fields))
+
+
+def warn(notes: Iterable[Note]) -> None:
+    """Raise the warnings among the notes, at the user's own line."""
+    for note in notes:
+        if note.severity == "warning":
+            warnings.warn(note.text, BayesevWarning, skip_file_prefixes=(_PACKAGE,))

@@ -1,0 +1,103 @@
+"""The one writer and the one reader of a tree's description, and the tree's file."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from bayesev.errors import InputError
+from bayesev.output import readable, write_whole
+from bayesev.results import migrations
+from bayesev.results import tree as trees
+from bayesev.results.description import Description, from_json
+from bayesev.results.direction import Direction
+
+FORMAT_VERSION = 2
+VERSION, DESCRIPTION = "bayesev_format", "bayesev_description"
+
+
+def describe(tree: xr.DataTree) -> Description:
+    """What made the tree. One that bayesev has never touched gets an empty description."""
+    trees.require_tree(tree)
+    places: list[Any] = [dict(tree.attrs)]
+    if "posterior" in tree.children:
+        places.insert(0, tree.children["posterior"].attrs)
+    # Under plain pm.sample, only a model's data reach the tree; and only coordinates hold text.
+    if (marker := trees.constant(tree, VERSION)) is not None:
+        text = {DESCRIPTION: marker[DESCRIPTION].item()} if DESCRIPTION in marker.coords else {}
+        places.append({VERSION: marker.item(), **text})
+    version = max(place.get(VERSION, 0) for place in places)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"this result has format {version:g} and this bayesev reads up to {FORMAT_VERSION}: "
+            "upgrade bayesev"
+        )
+    for place in places:
+        if DESCRIPTION in place:
+            return from_json(str(place[DESCRIPTION]))
+    return migrations.from_format_1(tree) if version == 1 else Description()
+
+
+def stamp(tree: xr.DataTree, description: Description) -> xr.DataTree:
+    """Write the description into the tree, in place."""
+    own = {VERSION: FORMAT_VERSION, DESCRIPTION: description.to_json()}
+    # Selecting groups drops the root's attributes, and replacing the posterior drops its own.
+    tree.children["posterior"].attrs = tree.children["posterior"].attrs | own
+    kept = {key: value for key, value in tree.attrs.items() if key != "no_laplace"}
+    tree.attrs = kept | _for_people(description) | own
+    return tree
+
+
+def amend(tree: xr.DataTree, **changes: Any) -> xr.DataTree:
+    return stamp(tree, replace(describe(tree), **changes))
+
+
+def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.DataTree:
+    children = {name: xr.DataTree(data) for name, data in groups.items()}
+    return stamp(xr.DataTree(children=children), description)
+
+
+def _for_people(about: Description) -> dict[str, Any]:
+    """Plain copies of the main facts. bayesev never reads them back."""
+    attrs: dict[str, Any] = {"no_laplace": about.no_laplace}
+    if about.family and about.prior:
+        attrs |= {
+            "family": about.family,
+            "prior": about.prior.name,
+            "notes": "\n".join(note.text for note in about.notes),
+            "source": "\n".join(about.source) or None,
+        }
+    if about.evidence:
+        attrs |= {"log_evidence": about.evidence.log, "log_evidence_error": about.evidence.error}
+    if about.family == "gev" and about.prior:
+        attrs |= {
+            "minima": int(about.direction is Direction.MINIMA),
+            "n_missing": about.missing,
+            "xi_lower": about.prior.lower,
+            "xi_upper": about.prior.upper,
+            "irregular_mass": about.irregular_mass,
+            "variable": about.quantity,
+        }
+    if spin := about.spin:
+        attrs |= {"p": spin.p, "q": spin.q, "transition": spin.transition, "reason": spin.reason}
+        attrs |= {f"known_{name}": value for name, value in spin.known.items()}
+    return {
+        key: readable(value) if isinstance(value, str) else value
+        for key, value in attrs.items()
+        if value is not None
+    }
+
+
+def load(path: str | Path) -> xr.DataTree:
+    try:
+        with open(path, "rb") as file:
+            return xr.load_datatree(file, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path} as a saved result (NetCDF-4): {error}") from error
+
+
+def save(result: xr.DataTree | xr.Dataset, path: str | Path) -> None:
+    # In memory first: HDF5 crashes the process if the disk fills under it.
+    write_whole(path, bytes(result.to_netcdf(engine="h5netcdf")))

@@ -1,0 +1,37 @@
+"""Name an option in a message as its reader would type it: in Python, or on the command line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+
+
+@contextmanager
+def on_command_line() -> Iterator[None]:
+    token = _ON_COMMAND_LINE.set(True)
+    try:
+        yield
+    finally:
+        _ON_COMMAND_LINE.reset(token)
+
+
+def either(python: str, command: str) -> str:
+    """For advice that differs by more than an option's spelling."""
+    return command if _ON_COMMAND_LINE.get() else python
+
+
+def option(name: str, value: object = None) -> str:
+    """An option, with a value if one is given.
+
+    >>> option("censor_below"), option("suspects", "keep"), option("minima", True)
+    ('censor_below', 'suspects="keep"', 'minima=True')
+    >>> with on_command_line():
+    ...     option("censor_below"), option("suspects", "keep"), option("minima", True)
+    ('--censor-below', '--suspects keep', '--minima')
+    """
+    flag = f"--{name.replace('_', '-')}"
+    if value is None:
+        return either(name, flag)
+    written = f'"{value}"' if isinstance(value, str) else value
+    return either(f"{name}={written}", flag if value is True else f"{flag} {value}")
