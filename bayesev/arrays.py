@@ -13,6 +13,8 @@ type Array = NDArray[Any]
 
 def as_floats(values: Any, name: str) -> Array:
     """Return `values` as float64, with None, pandas' NA and masked entries as NaN."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values.astype(float)
     try:
         array = np.ma.asarray(list(values) if isinstance(values, range | map) else values)
     except ValueError as error:

@@ -142,23 +142,28 @@ class Task:
 
     def _summaries(self, fitted: cells.Cells) -> dict[str, Array]:
         mirror, draws = self.direction.mirror, fitted.draws
-        mu, tau = drawing.in_units(
-            draws[:, drawing.MU],
-            draws[:, drawing.LOG_TAU],
-            fitted.origin[:, None],
-            fitted.span[:, None],
-        )
-        xi = draws[:, drawing.XI]
-        places = np.round(self.quantiles * xi.shape[1] - 0.5).astype(int)
+        places = np.round(self.quantiles * draws.shape[2] - 0.5).astype(int)
 
         def summary(values: Array) -> Array:
             return np.sort(values, axis=1)[:, places]
 
-        levels = [summary(mirror(law.level(u, mu, tau, xi))) for u in self.variates]
+        # On the unit interval, so that only the quantiles need to be taken back to their units.
+        origin, span = fitted.origin[:, None], fitted.span[:, None]
+        mu, tau = drawing.in_units(
+            mirror(summary(mirror(draws[:, drawing.MU]))),
+            summary(draws[:, drawing.LOG_TAU]),
+            origin,
+            span,
+        )
+        with np.errstate(over="ignore"):
+            levels = [
+                mirror(origin) + span * summary(mirror(cells.levels(draws, u)))
+                for u in self.variates
+            ]
         return {
-            "mu": summary(mirror(mu)),
-            "tau": summary(tau),
-            "xi": xi[:, places],  # the lattice is in order along xi
+            "mu": mirror(mu),
+            "tau": tau,
+            "xi": draws[:, drawing.XI, places],  # the lattice is in order along xi
             "return_level": np.stack(levels, axis=1),
             "mu_mle": mirror(fitted.origin + fitted.span * fitted.estimate[:, 0]),
             "tau_mle": fitted.span * fitted.estimate[:, 1],

@@ -16,7 +16,7 @@ from bayesev.extremes.observations import Observations
 type Terms = Mapping[str, list[str]]
 
 _REWEIGHTINGS = 60
-_SMOOTHING = 0.1  # of the residuals' spread: within it the loss is a square, beyond it a line
+_SMOOTHING = 0.7  # of the median miss: within it the loss is a square, and beyond it a line
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _require_independent(names: list[str], values: Array, label: str) -> None:
 
 
 def robust_slopes(design: Design, y: Array) -> Array:
-    """Nearly the median regression: outliers hardly move it, and the GEV may have no variance."""
+    """Outliers hardly move them; least squares would fail, as a GEV may have no variance."""
     whitener = design.whitener
     x = np.column_stack([np.ones(len(y)), (design.values - design.mean) @ whitener])
     centred, fitted = y - np.median(y), np.zeros(x.shape[1])
@@ -134,7 +134,7 @@ def residuals(observations: Observations, terms: Terms | None) -> Observations:
     if np.max(sizes) < 1e-6 * np.ptp(y):
         raise InputError("the location covariates give y exactly, and leave no spread to fit")
     if scale := parts.get("scale"):
-        logs = np.log(sizes + _SMOOTHING * np.median(sizes[sizes > 0]))
+        logs = np.log(sizes + 0.1 * np.median(sizes[sizes > 0]))
         stretch = np.exp((scale.values - scale.mean) @ robust_slopes(scale, logs))
     moved = {
         key: middle + (getattr(observations, key) - shift - middle) / stretch

@@ -65,8 +65,10 @@ class Observations:
 
     @cached_property
     def weighted(self) -> Weighted:
-        starts = np.flatnonzero(np.diff(self.points, prepend=-np.inf))
-        points, counts = self.points[starts], np.diff(starts, append=len(self.points)) * 1.0
+        changes = np.ones(len(self.points) + 1, bool)
+        changes[1:-1] = self.points[1:] > self.points[:-1]
+        edges = changes.nonzero()[0]
+        points, counts = self.points[edges[:-1]], (edges[1:] - edges[:-1]).astype(float)
         if len(self.points) == self.blocks:
             return Weighted(points, counts, counts)
         censored = self.upper[~self.exact]

@@ -15,6 +15,7 @@ from bayesev.arrays import Array
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.exact import maximum, table
 from bayesev.extremes.exact.nodes import COMPLEMENT, LANES, LEVEL, POINT, X
+from bayesev.extremes.exact.rows import log_exprel
 from bayesev.extremes.priors import ShapePrior, to_eta
 from bayesev.numerics import simd
 from bayesev.numerics.compilation import allocating_kernel, inner
@@ -112,6 +113,17 @@ def _fit(
         if status == maximum.FOUND:
             cells.estimate[i, 0], cells.estimate[i, 1], cells.estimate[i, 2] = mu, tau, xi
             cells.distance[i] = _distance(cells.draws[i], mu, tau, xi, out)
+
+
+@allocating_kernel
+def levels(draws: Array, u: float) -> Array:
+    """`law.level` over `Cells.draws`, in vector arithmetic."""
+    out = np.empty((draws.shape[0], draws.shape[2]))
+    for i in range(len(draws)):
+        for m in range(draws.shape[2]):
+            log_step = draws[i, drawing.LOG_TAU, m] + log_exprel(draws[i, drawing.XI, m] * u)
+            out[i, m] = draws[i, drawing.MU, m] + u * simd.exp(log_step)
+    return out
 
 
 def fit_cells(

@@ -33,7 +33,7 @@ from bayesev.numerics.compilation import kernel
 
 # The rows of an array of draws: as they come in, on the way, and as they leave.
 UNIFORM, NORMAL, GAMMA = range(3)  # the last with the number of points as its shape
-_ETA, _DRAWN_T, _DRAWN_LOG_RATE = 0, 1, 4
+_ETA, _DRAWN_T, _ROW, _DRAWN_LOG_RATE = 0, 1, 4, 4
 XI, LOG_TAU, MU, LOG_DENSITY = range(4)  # for data on the unit interval
 DRAW_ROWS = 5
 
@@ -45,24 +45,33 @@ _T, _LOG_RATE, _LOG_CONDITIONAL = map(np.uint64, (T, LOG_RATE, LOG_CONDITIONAL))
 def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -> None:
     """Turn independent noise into the posterior, in place. `count` and `size` are the table's."""
     rows, cells = buffers.rows, buffers.cells
+    # Locating all draws first lets the processor overlap their chains of dependent steps.
+    k = 0
     for m in range(draws.shape[1]):
-        k = search(cells, CELL_CDF, size, draws[UNIFORM, m])
+        # A lattice's points come in order, and so mostly lie in the same cell as the last.
+        if not cells[CELL_CDF, k] <= draws[UNIFORM, m] < cells[CELL_CDF, k + 1]:
+            k = search(cells, CELL_CDF, size, draws[UNIFORM, m])
         share = (draws[UNIFORM, m] - cells[CELL_CDF, k]) / (
             cells[CELL_CDF, k + 1] - cells[CELL_CDF, k]
         )
         rise = cells[CELL_LOG, k + 1] - cells[CELL_LOG, k]
         position = cell_quantile(rise, share)
-        eta = cells[CELL_ETA, k] + position * (cells[CELL_ETA, k + 1] - cells[CELL_ETA, k])
-        start = stencil(int(cells[CELL_ROW, k]), 0, count - 1)
-        across = row_weights(rows, start, eta)
+        draws[_ETA, m] = cells[CELL_ETA, k] + position * (
+            cells[CELL_ETA, k + 1] - cells[CELL_ETA, k]
+        )
+        draws[LOG_DENSITY, m] = cells[CELL_LOG, k] + position * rise
+        draws[_ROW, m] = cells[CELL_ROW, k]
 
+    for m in range(draws.shape[1]):
+        start = stencil(int(draws[_ROW, m]), 0, count - 1)
+        across = row_weights(rows, start, draws[_ETA, m])
         x = (draws[NORMAL, m] + SCORE_LIMIT) / SCORE_STEP
         x = 0.0 if x < 0 else SCORES - 1.0 if x > SCORES - 1 else x
         j = 1 if x < 1 else SCORES - 3 if x > SCORES - 3 else int(x)
         x -= j
         outer, middle = x * (x - 1) / 6, (x + 1) * (x - 2) / 2
         along = (outer * (2 - x), middle * (x - 1), -middle * x, outer * (x + 1))
-        t, log_rate, log_density = 0.0, 0.0, cells[CELL_LOG, k] + position * rise
+        t, log_rate, log_density = 0.0, 0.0, draws[LOG_DENSITY, m]
         for a in range(STENCIL):
             row, first = np.uint64(start + a), QUANTILES + PER_SCORE * (j - 1)
             for b in range(4):
@@ -70,7 +79,7 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
                 t += weight * rows[row, column + _T]
                 log_rate += weight * rows[row, column + _LOG_RATE]
                 log_density += weight * rows[row, column + _LOG_CONDITIONAL]
-        draws[_ETA, m], draws[_DRAWN_T, m] = eta, t
+        draws[_DRAWN_T, m] = t
         draws[LOG_DENSITY, m], draws[_DRAWN_LOG_RATE, m] = log_density, log_rate
 
     # A loop of its own, which the compiler can vectorise.

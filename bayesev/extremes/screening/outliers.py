@@ -31,10 +31,10 @@ class Outlier(NamedTuple):
     suspect: bool
 
 
-def wide_gaps(ordered: Array, counts: Array, direction: Direction) -> Array:
+def wide_gaps(ordered: Array, counts: Array, direction: Direction, step: float = 0.0) -> Array:
     """For rows in order: after each value, on which side of the gap there, if any, to test."""
     wide = np.zeros(ordered.shape, np.int8)
-    mark_gaps(ordered, counts, wide)
+    mark_gaps(ordered, counts, step, wide)
     if not ordered.size:
         return wide
     ends = np.column_stack([ordered[:, 0], ordered[np.arange(len(counts)), counts - 1]])
@@ -52,7 +52,8 @@ def find_outliers(observations: Observations, recorded: Array | None = None) -> 
     the likeliest is then judged and let back in, until only suspects are left.
     """
     points = observations.points
-    (marks,) = wide_gaps(points[None], np.array([len(points)]), observations.direction)
+    step = 0.0 if recorded is None else _blur(observations, recorded)
+    (marks,) = wide_gaps(points[None], np.array([len(points)]), observations.direction, step)
     if not marks.any():
         return []
     lows, highs = (np.flatnonzero(marks == side) for side in (BELOW, ABOVE))
@@ -87,6 +88,13 @@ def find_outliers(observations: Observations, recorded: Array | None = None) -> 
             found.append(groups[likeliest][0])
         sides[likeliest].pop()
     return found
+
+
+def _blur(residuals: Observations, recorded: Array) -> float:
+    """Gaps that the rough fit makes by itself: by its error, and from rounded values."""
+    spread = np.ptp(np.quantile(residuals.points, [0.25, 0.75]))
+    error = spread * np.sqrt(len(residuals.covariates) / len(residuals))
+    return float(max(error, np.diff(np.unique(recorded)).min()))
 
 
 def _groups(observations: Observations, edges: list[float], upper: bool) -> list[Array]:

@@ -38,7 +38,18 @@ def screen_record(
     require_enough(given, terms or {})
     cleaned, notes = screen_values(given, terms or {}, prior, suspects)
     require_enough(cleaned, terms or {})
-    return cleaned, notes + _implausible_threshold(cleaned) + find_trend(residuals(cleaned, terms))
+    notes += _implausible_threshold(cleaned)
+    if terms and any(_follows_time(cleaned, name) for name in terms.get("location", ())):
+        return cleaned, notes
+    return cleaned, notes + find_trend(residuals(cleaned, terms))
+
+
+def _follows_time(observations: Observations, name: str) -> bool:
+    """What a rough fit then leaves of a trend is its own error."""
+    times = np.arange(len(observations)) if observations.years is None else observations.years
+    return bool(
+        np.ptp(times) and abs(np.corrcoef(times, observations.covariates[name])[0, 1]) > 0.8
+    )
 
 
 def screen_posterior(

@@ -42,7 +42,7 @@ def screen_values(
             given, note = _apply(given, rows, f"{what}, far from its other values", suspects)
             notes.append(note)
     tested = residuals(given, terms)
-    outliers = find_outliers(tested, given.values)
+    outliers = find_outliers(tested, given.values if terms else None)
     if terms and (code := codes.find_code(given.shown(given.values))) is not None:
         outliers.append(Outlier(given.shown(given.values) == code, np.nan, True, True))
     if not outliers:
@@ -83,8 +83,8 @@ def _finding(given: Observations, outliers: list[Outlier], rows: Array) -> str:
     if all(each.code for each in outliers):
         return f"{text}, which looks like a code for missing data among values from {rest}"
     chance = np.fmax.reduce([each.chance for each in outliers if not each.code])
-    among = "what the covariates make of the other values" if given.covariates else "the rest"
-    return f"{text}, which cannot belong with {among} ({rest}): the chance is {_odds(chance)}"
+    among = "the rest, given its covariates" if given.covariates else f"the rest, from {rest}"
+    return f"{text}, which cannot belong with {among}: the chance is {_odds(chance)}"
 
 
 def _apply(

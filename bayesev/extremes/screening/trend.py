@@ -17,10 +17,9 @@ _LONG_BREAK = 5  # years, which part historical floods from a gauge's record
 
 def trend_tests(series: Array) -> tuple[Array, Array]:
     """The correlation and p-value of each row. Both are NaN for a short one."""
-    series = np.ascontiguousarray(series)
-    counts, rho = (series == series).sum(axis=1), np.empty(len(series))
-    ordered = np.sort(series, axis=1)
-    correlate_ranks(series, ordered, counts, rho)
+    times, rho = (series == series).cumsum(axis=1), np.empty(len(series))
+    counts, order = times[:, -1], np.fmin(series, np.inf).argsort(axis=1)  # NaN slows the sort
+    correlate_ranks(*map(np.ascontiguousarray, (series, order, times)), rho)
     rho[counts < _FEWEST] = np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
         t = np.abs(rho) * np.sqrt((counts - 2) / np.maximum(1 - rho * rho, 0))
