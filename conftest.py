@@ -52,6 +52,17 @@ def daily():
 
 
 @pytest.fixture
+def read(tmp_path):
+    """`read_record` of a text."""
+
+    def read(text, encoding_used="utf-8", **options):
+        (tmp_path / "file.csv").write_bytes(text.encode(encoding_used))
+        return bev.read_record(tmp_path / "file.csv", **options)
+
+    return read
+
+
+@pytest.fixture
 def nutpie(monkeypatch):
     monkeypatch.setattr(mcmc, "NUTPIE_INSTALLED", True)
 

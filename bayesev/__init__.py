@@ -43,6 +43,7 @@ _EXPORTS = {
     "spin.fit": ["fit_curie_weiss", "fit_potts"],
     "spin.model": ["CurieWeissModel", "PottsModel"],
     "plots.spin": ["plot_frequencies", "plot_limit", "plot_phase_diagram"],
+    "records.record": ["Record", "read_record"],
     "records.blocks": ["block_coverage", "block_maxima"],
     "diagnostics": ["check_normality"],
     "plots.normality": ["plot_contours", "plot_mahalanobis", "plot_qq"],

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from timing import in_new_process, print_table
 
-OURS = "read_extremes(read_table(path, Format()), Request())"
+OURS = "read_record(path).extremes()"
 PEER = "pd.read_csv(path, parse_dates=[0])"
 SETUP = """
 import pandas as pd
 from pathlib import Path
-from bayesev.records.record import Request, read_extremes
-from bayesev.records.text.table import Format, read_table
+from bayesev.records.record import read_record
 path = Path({!r})
 """
 

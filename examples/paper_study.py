@@ -4,6 +4,8 @@ The paper reports one sample for each setting. Here the figures use the first of
 table uses all of them.
 """
 
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -17,6 +19,7 @@ SETTINGS = [(0.2, n, "reference") for n in SIZES]
 SETTINGS += [(xi, 500, "reference") for xi in (0.0, -0.2)]
 SETTINGS += [(0.2, 500, p) for p in ("reference-mu-xi-tau", "reference-tau-xi-mu", "mdi", "beta")]
 
+warnings.simplefilter("ignore", bev.BayesevWarning)  # one sample in 100 seems to trend
 rng, rows = np.random.default_rng(0), []
 for xi, n, prior in SETTINGS:
     for sample in range(SAMPLES):

@@ -1,21 +1,22 @@
+import cftime
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 import bayesev as bev
+from bayesev.timeline import calendars
 
 
 def test_a_short_year_is_left_out_and_accounted_for(daily):
     series = daily.drop(daily["2003-03":"2003-05"].index).mask(lambda s: s.index.year == 2005)
-    with pytest.warns(
-        bev.BayesevWarning, match=r"2003 \(only 74% covered\), 2005 \(no data\), 2010"
-    ):
+    with pytest.warns(bev.BayesevWarning) as caught:
         maxima = bev.block_maxima(series)
+    assert "2003 (only 75% covered), 2005 (no data), 2010" in str(caught[0].message)
     expected = daily.groupby(daily.index.year).max().drop([2003, 2005, 2010])
     assert maxima.to_dict() == expected.to_dict()
     table = bev.block_coverage(series)
-    assert table.loc[2010, "coverage"] == pytest.approx(17 / 365)
+    assert table.loc[2010, "coverage"] == pytest.approx(17 / 31 / 12)
     assert table.loc[2001, "time"] == daily["2001"].idxmax()
 
 
@@ -67,3 +68,89 @@ def test_refusals(daily):
     ]:
         with pytest.raises(ValueError, match=cause):
             bev.block_maxima(series, **options)
+
+
+def noise(times):
+    return pd.Series(np.random.default_rng(1).exponential(size=len(times)), times)
+
+
+def test_the_step_may_change_or_be_uneven():
+    daily, hourly = (
+        pd.date_range("1950", "2004-12-31"),
+        pd.date_range("2005", "2009-12-31 23:00", freq="h"),
+    )
+    thrice = hourly[hourly.hour.isin([7, 14, 21])]
+    late = daily + pd.to_timedelta(np.random.default_rng(1).integers(360, 480, len(daily)), "min")
+    monthly, weekly = (pd.date_range("1930", "1949-12-31", freq=step) for step in ("MS", "W"))
+    for times in (
+        daily.union(hourly),
+        thrice,
+        daily.union(thrice),
+        late,
+        weekly,
+        monthly.union(daily),
+    ):
+        assert bev.block_coverage(noise(times))["coverage"].min() > 0.97
+    table = bev.block_coverage(
+        noise(thrice).drop(thrice[(thrice.year == 2007) & (thrice.month < 4)])
+    )
+    assert table["coverage"][2007] == pytest.approx(0.75, abs=0.01)
+
+
+def test_scattered_days_do_not_pass_for_a_coarser_step(daily):
+    days = np.flatnonzero(daily.index.year == 2004)
+    for kept in (days[::7], days[::2], np.random.default_rng(1).choice(days, 200, False)):
+        table = bev.block_coverage(daily.drop(daily.index[np.setdiff1d(days, kept)]))
+        assert table["coverage"][2004] < 0.8
+
+
+def test_missing_time_is_weighted_by_the_season_of_the_extremes():
+    days = pd.date_range("1970", "2009-12-31")
+    rain = noise(days) * np.where(days.month == 1, 10, 1)
+    rain["1980-01-15"], rain["1990-02-01"] = 500, 400
+    gappy = rain.drop(rain["1980-07-01":"1980-08-14"].index).drop(rain["1990-01"].index)
+    with pytest.warns(bev.BayesevWarning) as caught:
+        maxima = bev.block_maxima(gappy)
+    assert (maxima[1980], 1990 in maxima) == (500, False)
+    assert "1990 had 400 (number 2)" in str(caught[1].message)
+    grid = gappy.reindex(days).rename_axis("time").to_xarray().expand_dims(x=2)
+    assert bev.block_maxima(grid).isel(x=0).to_series().dropna().to_dict() == maxima.to_dict()
+
+
+def test_a_record_of_summers_is_not_one_of_years(daily):
+    summers = daily[daily.index.month.isin([6, 7, 8])]
+    for series in (summers, summers.resample("MS").max().dropna()):
+        assert not bev.block_coverage(series)["used"].any()
+        for months in (range(6, 9), np.array([6, 7, 8]), (6, 7, 8), {8, 7, 6}, iter([6, 7, 8])):
+            assert len(bev.block_maxima(series, months=months)) == 10
+
+
+@pytest.mark.parametrize(
+    ("step", "start"), [("QS-DEC", 12), ("QE-NOV", 12), ("2QS-JAN", 1), ("ME", 1)]
+)
+def test_seasonal_and_half_yearly_extremes(step, start, daily):
+    series = daily["2000-12" if start == 12 else "2001" : "2009-11" if start == 12 else "2009"]
+    found = bev.block_maxima(series.resample(step).max())
+    assert found.to_dict() == bev.block_maxima(series, start).to_dict()
+
+
+def test_a_season_must_not_cut_through_a_value(daily):
+    seasons = daily["2000-12":"2009-11"].resample("QS-DEC").max()
+    assert bev.block_maxima(seasons, months=[3, 4, 5])[2004] == daily["2004-03":"2004-05"].max()
+    with pytest.raises(ValueError, match="cuts through"):
+        bev.block_maxima(seasons, months=[4, 5, 6])
+
+
+@pytest.mark.parametrize(
+    "calendar", ["proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"]
+)
+def test_calendars_match_cftime(calendar):
+    dates = [
+        cftime.datetime(y, m, 1, calendar=calendar)
+        for y in (1, 4, 1659, 1900, 9999)
+        for m in (1, 2, 3, 12)
+    ]
+    months = np.array([12 * date.year + date.month - 1 for date in dates])
+    seconds = cftime.date2num(dates, "seconds since 1970-01-01", calendar).astype(float)
+    np.testing.assert_array_equal(calendars.month_starts(months, calendar), seconds)
+    np.testing.assert_array_equal(calendars.months_of(seconds - 1, calendar), months - 1)

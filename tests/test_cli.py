@@ -76,7 +76,7 @@ def test_a_daily_series_of_minima(daily, tmp_path):
     figures = json.loads(result.stdout)
     assert figures["n"] == 9
     assert figures["return_levels"]["100"]["median"] < figures["return_levels"]["2"]["median"] < 0
-    assert "2000 (only 49% covered)" in " ".join(figures["notes"])
+    assert "2000 (only 50% covered)" in " ".join(figures["notes"])
     assert "--censor-above" in refusal(
         "gev", tmp_path / "daily.csv", "--minima", "--censor-below", 1
     )
@@ -147,3 +147,15 @@ def test_a_full_disk_is_one_line_and_loses_nothing(tmp_path):
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "cannot write" in result.stderr
     assert (saved.read_text(), list(tmp_path.iterdir())) == ("old", [saved])
+
+
+def test_an_output_named_csv_is_one(tmp_path):
+    draws, levels = tmp_path / "draws.csv", tmp_path / "levels.CSV"
+    result = run("gev", DATA / "port_pirie.csv", "--json", "--save", draws, "--out", levels)
+    figures = json.loads(result.stdout)
+    assert pd.read_csv(levels, index_col=0).loc[100].to_dict() == pytest.approx(
+        figures["return_levels"]["100"]
+    )
+    assert pd.read_csv(draws)["xi"].median() == pytest.approx(
+        figures["parameters"]["xi"]["median"], abs=1e-4
+    )

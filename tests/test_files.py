@@ -1,28 +1,25 @@
 """Tables as people save them."""
 
+import calendar
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+import bayesev as bev
 from bayesev.records.counts import read_counts
-from bayesev.records.history import add_history
-from bayesev.records.record import Request, read_extremes
 from bayesev.records.text import cells
 from bayesev.records.text.table import Format, read_table
-from bayesev.results.direction import Direction
 
 MAXIMA = dict(
     zip(range(1990, 1998), [1234.5, 980.25, 2100.0, 1500.75, 870.0, 3300.5, 1111.0, 990.5])
 )
 
 
-@pytest.fixture
-def table(tmp_path):
-    def read(text, encoding_used="utf-8", **form):
-        (tmp_path / "file.csv").write_bytes(text.encode(encoding_used))
-        return read_table(tmp_path / "file.csv", Format(**form))
-
-    return read
+def values(record):
+    return record.extremes().values
 
 
 def lines(row="{},{}", header="year,flow\n", spell=str):
@@ -51,6 +48,14 @@ FORMS = {
     "empty rows": lines().replace("1993", ",\n\n1993") + "\n,\n",
     "missing values": lines() + "1998,NA\n1999,\n2000,#N/A\n2001,-\n",
     "total": lines() + "Total,12087.5\n",
+    "a total in another language": lines() + "Summe,12087.5\n",
+    "labels and a total": lines("WY{},{}", "event,flow\n") + "Total,12087.5\n",
+    "a remark over two lines": lines("{},{},", "year,flow,note\n").replace(
+        "870.0,", '870.0,"dry,\nvery"'
+    ),
+    "remarks on some lines": lines(header="year,flow,note\n").replace("870.0", "870.0,dry, very"),
+    "the date of each in parts": lines("{},3,15,{}", "year,month,day,flow\n"),
+    "mid-years": lines("{}.5,{}"),
     "water years": lines("{0}/{0},{1}"),
     "dates of the peaks": lines("15.03.{},{}", "date,flow\n"),
     "row names from R": "year,flow\n"
@@ -60,19 +65,19 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_forms_of_a_maxima_file(form, table):
-    assert read_extremes(table(FORMS[form]), Request()).values.dropna().to_dict() == MAXIMA
+def test_forms_of_a_maxima_file(form, read):
+    assert values(read(FORMS[form])).dropna().to_dict() == MAXIMA
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
-def test_encodings(encoding, table):
-    found = read_extremes(table(lines(header="année,débit °\n"), encoding), Request()).values
+def test_encodings(encoding, read):
+    found = values(read(lines(header="année,débit °\n"), encoding))
     assert (found.name, found.to_dict()) == ("débit °", MAXIMA)
 
 
-def test_a_lone_column(table):
+def test_a_lone_column(read):
     for header in ("", "flow\n"):
-        found = read_extremes(table(lines("{1}", header)), Request()).values
+        found = values(read(lines("{1}", header)))
         assert list(found) == list(MAXIMA.values())
 
 
@@ -80,10 +85,7 @@ def test_a_workbook(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame({"Read me": ["Floods"]}).to_excel(book, sheet_name="notes", index=False)
         pd.Series(MAXIMA, name="flow").rename_axis("year").to_excel(book, startrow=2, startcol=1)
-    assert (
-        read_extremes(read_table(tmp_path / "a.xlsx", Format()), Request()).values.to_dict()
-        == MAXIMA
-    )
+    assert values(bev.read_record(tmp_path / "a.xlsx")).to_dict() == MAXIMA
 
 
 @pytest.mark.parametrize(
@@ -101,10 +103,10 @@ def test_a_workbook(tmp_path):
         "%Y,%m,%d,",
     ],
 )
-def test_forms_of_a_daily_file(form, daily, table):
+def test_forms_of_a_daily_file(form, daily, read):
     header = "year,month,day,rain" if form.count(",") == 3 else f"date{form[-1]}rain"
     text = "\n".join([header, *(daily.index.strftime(form) + daily.astype(str))])
-    found = read_extremes(table(text), Request())
+    found = read(text).extremes()
     assert found.values.to_dict() == daily[:"2009"].groupby(lambda day: day.year).max().to_dict()
     assert "2010 (only 4% covered)" in found.notes[0].text
 
@@ -115,10 +117,10 @@ COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))
 @pytest.mark.parametrize(
     ("text", "cause", "option"),
     [
-        (COMMAS, "--decimal", {"decimal": ","}),
-        ("flow\n" + COMMAS, "--decimal", {"decimal": ","}),
+        (COMMAS, "decimal", {"decimal": ","}),
+        ("flow\n" + COMMAS, "decimal", {"decimal": ","}),
         (lines('{},"{:,.0f}"', spell=lambda v: v * 100), "thousands separator", {"decimal": "."}),
-        (lines("01/02/{},{}"), "--date-order", {"date_order": "dmy"}),
+        (lines("01/02/{},{}"), "date_order", {"date_order": "dmy"}),
         (lines() + "1998,dry\n", "'dry' in flow on line 10", {"missing": ["dry"]}),
         (lines("{},{:,}", spell=float), "more cells than the header", None),
         (lines().replace("1990", "l990"), "line 2", None),
@@ -128,67 +130,121 @@ COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))
             "century",
             None,
         ),
+        (lines() + "1993,870\n", "9 values in 8 years.*line 10", None),
+        (
+            lines("{},{},").replace("2100.0,", '2100.0,"big').replace("870.0,", '870.0,6"'),
+            "line 4 swallows",
+            None,
+        ),
+        (
+            lines("{},{},", "year,flow,note\n").replace("2100.0,", '2100.0,"big'),
+            "line 4 swallows",
+            None,
+        ),
+        (lines("{},{:,.0f}", "year,flow,code\n", lambda v: v * 100), "could be two columns", None),
+        (lines("{0} 3 {1}", "year a flow\n").replace("1992 3", "1992  "), "line 4 has fewer", None),
+        (lines("{1}", "flow\n") + "12087.5\n", "line 10 is the sum", None),
+        (lines("{1}", "01638500\n"), "line 1 could be a header", {"header": True}),
+        (lines("{1}", "1638500\n"), "line 1 could be a header", {"header": True}),
+        (lines("{1}", "0\n"), "line 1 could be a header", {"header": True}),
+        (
+            lines("{0},{1}", "day,flow\n", float).replace("199", ""),
+            "none of years",
+            {"annual": True},
+        ),
         ("year,flow\n", "no rows", None),
         ("", "empty", None),
     ],
 )
-def test_an_ambiguous_file_names_the_cause_and_the_option(text, cause, option, table):
+def test_an_ambiguous_file_names_the_cause_and_the_option(text, cause, option, read):
     with pytest.raises(ValueError, match=cause):
-        read_extremes(table(text), Request())
+        read(text).extremes()
     if option:
-        assert read_extremes(table(text, **option), Request()).values.count() == 8
+        assert values(read(text, **option)).count() == 8
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "big.csv").open("wb") as file:
         file.truncate(cells.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="limit of 500 MB"):
-        read_table(tmp_path / "big.csv", Format())
+        bev.read_record(tmp_path / "big.csv")
 
 
-USGS = """# Made up, in the agency's format
-#  peak_va   Annual peak, cfs
-agency_cd|site_no|peak_dt|peak_tm|peak_va|peak_cd|gage_ht
-5s|15s|10d|6s|8s|33s|8s
-USGS|0100|1881-00-00||||22.9
-USGS|0100|1913-03-25||9000|7|20.1
-USGS|0100|1946-10-02|14:00|300
-USGS|0100|1948-00-00||0.00|Bm|
-USGS|0100|1949-04-01||50|4,Bd|1.0
-USGS|0100|1950-04-01||700|6|5.0
-USGS|0100|1951-04-01||8000|3|9.0
-""".replace("|", "\t")
+def test_many_undated_values_need_the_users_word(read):
+    text = "flow\n" + "\n".join(map(str, np.random.default_rng(1).gumbel(size=1001)))
+    with pytest.raises(ValueError, match=r"1,001 values and no dates.*annual=True"):
+        read(text).extremes()
+    assert len(values(read(text, annual=True))) == 1001
 
 
-def test_a_usgs_file(table):
-    found = read_extremes(table(USGS), Request())
-    assert found.values.dropna().to_dict() == {1947: 300, 1948: 0, 1950: 700}
-    assert found.thresholds == {50: 1}
-    add_history(found, None, None, {}, Direction.MAXIMA)
-    assert all(
-        any(word in note.text for note in found.notes)
-        for word in ("regulation", "dam failure", "historic")
+def test_a_list_of_storms_is_no_record_of_annual_maxima(read):
+    rng = np.random.default_rng(1)
+    for count in (15, 40, 70, 400):
+        days = pd.Timestamp("1960") + pd.to_timedelta(
+            np.sort(rng.choice(23_000, count, False)), "D"
+        )
+        with pytest.raises(ValueError, match="peaks over a threshold"):
+            read(pd.Series(rng.exponential(size=count), days, name="rain").to_csv()).extremes()
+
+
+def test_dated_peaks_of_water_years_are_annual(read):
+    dates = [f"{year - year % 2}-{'11' if year % 2 else '03'}-15" for year in MAXIMA]
+    text = pd.Series(MAXIMA.values(), pd.Index(dates, name="date"), name="flow").to_csv()
+    assert values(read(text)).to_dict() == MAXIMA
+
+
+def test_a_mistyped_year_stops_at_its_line(daily, read):
+    for wrong in ("9905", "1905", "2050"):
+        with pytest.raises(ValueError, match=f"{wrong}-06-01 on line 1980"):
+            read(daily.to_csv().replace("2005-06-01", f"{wrong}-06-01")).extremes()
+
+
+STAMPS = {
+    "date": ["{Y:04}-{m:02}-{d:02}", "{Y:04}{m:02}{d:02}", "{d}/{m}/{Y:04}", "{m:02}/{d:02}/{Y:04}",
+             "{d:02}.{m:02}.{Y:04}", "{d}-{b}-{Y:04}", "{Y:04}/{m}/{d}",
+             "{Y:04}-{m:02}-{d:02}T12:00Z",
+             "{Y:04}{m:02}{d:02}09", "{decimal:.4f}"],
+    "Year|Month|Day": ["{Y}|{m}|{d}"],
+    "yyyy|mm|dd|hh": ["{Y}|{m:02}|{d:02}|24"],
+    "year|doy": ["{Y}|{doy}"],
+    "Datum|Zeit": ["{d:02}.{m:02}.{Y:04}|07:30"],
+}  # fmt: skip
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.data())
+def test_one_record_in_any_layout_is_that_record_or_a_refusal(tmp_path_factory, data):
+    def one_of(*choices):
+        return data.draw(st.sampled_from(choices))
+
+    first, names = one_of(0, 850, 1659, 1996, 2300, 9990), one_of(*STAMPS)
+    days = np.arange(np.datetime64(f"{first:04}-01-01"), np.datetime64(f"{first + 4:04}-01-01"))
+    years, months = (days.astype(f"datetime64[{unit}]") for unit in "YM")
+    numbers = (one_of(1, 1000) * np.random.default_rng(1).gamma(2, 9, len(days))).round(
+        one_of(0, 2)
     )
-    add_history(found, None, table("from,to,level\n1900,1947,5000\n"), {}, Direction.MAXIMA)
-    assert (found.values[1913], found.thresholds) == (9000, {50: 1, 5000: 46})
-    assert 1950 not in read_extremes(table(USGS), Request(drop_codes=["6"])).values
-
-
-def test_historical_floods_need_their_quiet_years(table):
-    record, floods = (
-        read_extremes(table(lines()), Request()),
-        pd.Series({1900: 5000.0}).rename_axis("year"),
-    )
-    for periods, cause in [
-        (None, "needs --thresholds"),
-        ("1910,1950,10", "no threshold covers"),
-    ]:
-        with pytest.raises(ValueError, match=cause):
-            add_history(
-                record, floods, periods and table(f"a,b,c\n{periods}\n"), {}, Direction.MAXIMA
-            )
-    add_history(record, floods, table("a,b,c\n1850,1950,6000\n"), {}, Direction.MAXIMA)
-    assert "1900 do not pass" in record.notes[-1].text
+    stamp, sep, mark = one_of(*STAMPS[names]), one_of(*",;\t |"), one_of(".", ",")
+    extra, label = one_of("", "", "|ok", "|7"), one_of("", "", "A1|")
+    rows = []
+    for day, year, month, number in zip(days, years, months, numbers):
+        y, m, doy = year.astype(int) + 1970, month.astype(int) % 12 + 1, (day - year).astype(int)
+        fields = {"Y": y, "m": m, "d": (day - month).astype(int) + 1, "doy": doy + 1}
+        fields |= {
+            "b": calendar.month_abbr[m],
+            "decimal": y + (doy + 0.5) / (365 + calendar.isleap(y)),
+        }
+        rows.append(f"{label}{stamp.format(**fields)}|{f'{number:.10g}'.replace('.', mark)}{extra}")
+    header = f"{'id|' * bool(label)}{names}|rain{'|flag' * bool(extra)}"
+    top = one_of([header], [header], ["Rain at the weir", "", header], [f"# {header}"], [])
+    text = "\n".join([*top, *rows[:: one_of(1, -1)], *one_of([], ["Source: the weir"])])
+    path = tmp_path_factory.mktemp("layout") / "a.txt"
+    path.write_text(text.replace("|", sep))
+    try:
+        found = values(bev.read_record(path)).to_dict()
+    except bev.InputError:
+        assert not top or mark == sep or "decimal" in stamp or sep == " " or first < 1000
+        return
+    assert found == pd.Series(numbers).groupby(years.astype(int) + 1970).max().to_dict()
 
 
 @pytest.mark.parametrize(
@@ -198,10 +254,27 @@ def test_historical_floods_need_their_quiet_years(table):
         ("k,n\n3,4\n2,7\n", [5, 6]),
         ("families,boys\n1,0\n4,1\n5,2\n1,3\n", [17, 16]),
         ("a,b,c,term\n1,0,1,1994\n1,,0,1995\n", [3, 2]),
+        ("boys,families\n0,3\n2,10\n3,8\n4,1\n", [48, 40]),
+        ("yes,no,total\n3,1,4\n2,5,7\n", [5, 6]),
+        ("district,yes,no\n1,3,1\n2,2,5\n3,0,1\n4,4,4\n", [9, 11]),
+        ("place,yes,no\nA,3,1\nB,2,5\nTotal,5,6\n", [5, 6]),
         ("area,x,y,z\ntown,3,2,0\ncity,1,1,3\n", [4, 3, 3]),
     ],
 )
-def test_layouts_of_counts(text, total, table):
-    found = read_counts(table(text), [], None, None)
+def test_layouts_of_counts(text, total):
+    found = read_counts(read_table(text, Format()), [], None, None)
     weights = np.ones(len(found.values)) if found.weights is None else found.weights
     assert list(weights @ found.values) == total
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("dead,litter\n1,8\n3,12\n0,5\n2,9\n", "litter could be a category, or the size"),
+        ("district,deaths\n1,8\n2,3\n3,0\n4,5\n", "district could number the rows"),
+        ("yes,no\n3,1\n2,5\n1,1\n6,7\n", "line 5 is the sum"),
+    ],
+)
+def test_counts_that_could_be_read_in_two_ways(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_counts(read_table(text, Format()), [], None, None)

@@ -18,7 +18,9 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
-KNOWN_WARNING = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+KNOWN_WARNING = pytest.mark.filterwarnings(
+    "ignore:Estimated shape parameter", "ignore:The values rise over time"
+)
 
 
 @pytest.mark.manual
@@ -37,7 +39,7 @@ def test_page(page, tmp_path, monkeypatch, capsys):
             result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
             assert result.exit_code == 0, result.output
             print(result.stdout)
-        for name in re.findall(r"[\w/]+\.html", code):
+        for name in re.findall(r"[\w/]+\.html", re.sub("#.*", "", code)):
             assert '<div class="answer">' in (tmp_path / name).read_text("utf-8")
     fits = [value for value in names.values() if isinstance(value, xr.DataTree)]
     assert fits or "fit_gev_grid" in page.read_text("utf-8")

@@ -17,7 +17,6 @@ from bayesev.report import PERIODS
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayesev.records.text.table import Table
     from bayesev.report.page import Options
     from bayesev.results.notes import Note
 
@@ -68,9 +67,13 @@ file_options = options(
     click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For 01/02/2024."),
     click.option("--missing", multiple=True, help="A further code for missing data, as in -999."),
     click.option("--encoding", help="If not UTF-8, UTF-16 or Western Windows, as in cp1251."),
+    click.option("--header/--no-header", default=None, help="If the first row could be either."),
     click.option("--sheet", help="The sheet of an .xlsx workbook."),
 )
 record_options = options(
+    click.option(
+        "--annual", is_flag=True, help="Each value is a year's extreme, whatever its time."
+    ),
     click.option("--minima", is_flag=True, help="Fit the lowest values."),
     click.option(
         "--start-month",
@@ -107,14 +110,14 @@ level_options = options(
     click.option("--at", callback=assignments, help="As in year=2030. [default: the last block's]"),
 )
 page_options = options(
-    click.option("--out", type=OUTPUT, help="Write the report to this HTML page."),
+    click.option("--out", type=OUTPUT, help="Write the report as HTML, or its figures as .csv."),
     click.option("--title", help="The report's title."),
     click.option("--ci-prob", default=0.95, show_default=True, help="Probability of intervals."),
     click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
 )
 fit_options = options(
     page_options,
-    click.option("--save", type=OUTPUT, help="Keep the result in this NetCDF file."),
+    click.option("--save", type=OUTPUT, help="Keep the result as NetCDF, or its draws as .csv."),
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
 )
 
@@ -134,10 +137,10 @@ def record_settings(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_file(path: Path, given: dict[str, Any]) -> Table:
-    from bayesev.records.text.table import Format, read_table
+def file_settings(given: dict[str, Any]) -> dict[str, Any]:
+    from bayesev.records.text.table import Format
 
-    return read_table(path, Format(**{field.name: given[field.name] for field in fields(Format)}))
+    return {field.name: given[field.name] for field in fields(Format)}
 
 
 def with_reading(tree: xr.DataTree, source: list[str], notes: list[Note]) -> xr.DataTree:
@@ -178,7 +181,7 @@ def deliver(
 
     with busy("Checking and reporting"):
         if save:  # first, so that no failure of the report loses the fit
-            storage.save(tree, save)
+            storage.save_any(tree, save)
         page = compose(tree, settings)
         if out:
             page.write(out)

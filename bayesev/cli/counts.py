@@ -45,8 +45,11 @@ def counts(file: Path, **given: Any) -> None:
     with common.busy("Fitting (a first run also compiles, for some seconds)"):
         from bayesev.methods import fit_counts
         from bayesev.records.counts import read_counts
+        from bayesev.records.text.cells import read_content
+        from bayesev.records.text.table import Format, read_table
 
-        settings, table = common.page_settings(given), common.read_file(file, given)
+        settings, form = common.page_settings(given), Format(**common.file_settings(given))
+        table = read_table(read_content(file, form.encoding), form)
         data = read_counts(table, given["columns"], given["size"], given["weights"])
         bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
         options = {key: given[key] for key in ("fields", "h", "p", "beta")}
@@ -58,5 +61,5 @@ def counts(file: Path, **given: Any) -> None:
             random_seed=given["seed"],
             **options,
         )
-        common.with_reading(tree, [table.source], [*table.notes, *data.reading])
+        common.with_reading(tree, [f"Read {len(table):,} rows from {file.name}."], data.reading)
     common.deliver(tree, settings, given["out"], given["save"], given["as_json"])

@@ -13,7 +13,17 @@ from bayesev.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayesev.records.record import Extremes
+_READING = (
+    "column",
+    "date",
+    "annual",
+    "start_month",
+    "months",
+    "min_coverage",
+    "drop_codes",
+    "historical",
+    "thresholds",
+)
 
 
 def _thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[float, int]:
@@ -32,7 +42,7 @@ def _thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 @click.command()
 @click.argument("file", type=common.INPUT)
 @click.option("--column", help="The column of values, if there is a choice.")
-@click.option("--date", help="The column of dates or years, if it is not found.")
+@click.option("--date", help="The column of times, or those of year,month,day,hour.")
 @common.record_options
 @click.option(
     "--below",
@@ -59,56 +69,36 @@ def _thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 @common.file_options
 @common.fit_options
 def gev(file: Path, **given: Any) -> None:
-    """Return levels from a FILE of annual extremes, a dated series, or USGS peak flows."""
+    """Return levels from a FILE of annual extremes, a dated series, or an agency's format."""
     common.check_outputs(
         [file, given["historical"], given["thresholds"]], [given["out"], given["save"]]
     )
     with common.busy("Reading and fitting (a first run also compiles, for some seconds)"):
-        settings, record = common.page_settings(given), _read(file, given)
-        if unknown := set(given["at"]) - set(record.covariates):
-            raise InputError(
-                f"--at names {unknown.pop()}, which is in neither --location nor --scale"
-            )
-        tree = common.with_reading(_fit(record, given), record.source, record.notes)
+        settings = common.page_settings(given)
+        tree = _fit(file, given)
     common.deliver(tree, settings, given["out"], given["save"], given["as_json"])
 
 
-def _read(file: Path, given: dict[str, Any]) -> Extremes:
-    from bayesev.records.history import add_history
-    from bayesev.records.record import Request, read_extremes
-    from bayesev.results.direction import Direction
+def _fit(file: Path, given: dict[str, Any]) -> xr.DataTree:
+    from bayesev.extremes.inputs import as_extremes
+    from bayesev.methods import fit_record
+    from bayesev.records.record import read_record
 
-    keys = ("column", "date", "minima", "start_month", "months", "min_coverage", "drop_codes")
     covariates = list(dict.fromkeys(given["location"] + given["scale"]))
-    request = Request(covariates=covariates, **{key: given[key] for key in keys})
-    record, floods = read_extremes(common.read_file(file, given), request), None
-    if given["historical"]:
-        table = common.read_file(given["historical"], given)
-        column = record.values.name if record.values.name in table.names else None
-        floods = read_extremes(table, Request(column)).values
+    if unknown := set(given["at"]) - set(covariates):
+        raise InputError(f"--at names {unknown.pop()}, which is in neither --location nor --scale")
     if given["below" if given["minima"] else "above"]:
         raise InputError("--below is for maxima, and --above for --minima")
-    periods = common.read_file(given["thresholds"], given) if given["thresholds"] else None
-    add_history(
-        record, floods, periods, given["below"] | given["above"], Direction.of(given["minima"])
+    record = read_record(
+        file,
+        below=given["below"] | given["above"],
+        covariates=covariates,
+        **{key: given[key] for key in _READING},
+        **common.file_settings(given),
     )
-    if covariates and record.thresholds:
-        raise InputError(
-            "years known only by a threshold have no covariates: give one or the other"
-        )
-    return record
-
-
-def _fit(record: Extremes, given: dict[str, Any]) -> xr.DataTree:
-    from bayesev.methods import fit_record
-
-    y = record.values
-    y = y if y.index.name == "year" else y.reset_index(drop=True)
-    options: dict[str, Any] = common.record_settings(given) | {
-        "above" if given["minima"] else "below": record.thresholds or None
-    }
+    y = as_extremes(record, given["minima"])
     location, scale = (
-        record.covariates[given[part]].set_axis(y.index) if given[part] else None
-        for part in ("location", "scale")
+        {name: y.covariates[name] for name in given[part]} or None for part in ("location", "scale")
     )
-    return fit_record(y, location, scale, given["resolution"], given["seed"], **options)
+    settings = common.record_settings(given)
+    return fit_record(y, location, scale, given["resolution"], given["seed"], **settings)

@@ -1,5 +1,7 @@
 """`bayesev grid`."""
 
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,13 @@ from bayesev.errors import InputError
 
 
 @click.command()
-@click.argument("source", metavar="IN.nc", type=common.INPUT)
+@click.argument(
+    "sources",
+    metavar="IN.nc...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+)
 @click.argument("target", metavar="OUT.nc", type=common.OUTPUT)
 @click.option("--variable", "--var", help="The variable to fit, if there is a choice.")
 @click.option("--dim", help="The dimension of years or time, if it is not found.")
@@ -33,40 +41,45 @@ from bayesev.errors import InputError
 )
 @click.option("--threads", type=click.IntRange(1), help="[default: one for each core]")
 @common.record_options
-def grid(source: Path, target: Path, **given: Any) -> None:
-    """Fit every cell of a grid of annual extremes, or of a monthly or daily variable."""
-    common.check_outputs([source], [target])
+def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
+    """Fit every cell of a grid of annual extremes, or of a series.
+
+    The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
+    """
+    common.check_outputs(list(sources), [target])
     from rich.console import Console
     from rich.progress import Progress
 
     from bayesev.extremes.batch import STATUSES, TOO_SHORT
     from bayesev.extremes.grid import fit_gev_grid
-    from bayesev.records import netcdf
-    from bayesev.results import storage
+    from bayesev.records import maps, netcdf
+    from bayesev.records.coverage import Blocking
+    from bayesev.results.direction import Direction
 
-    blocking = {key: given[key] for key in ("start_month", "minima", "months", "min_coverage")}
+    season = given["start_month"], given["months"], given["min_coverage"]
+    blocking = Blocking(*season, Direction.of(given["minima"]))
     options = common.record_settings(given) | {key: given[key] for key in ("quantiles", "threads")}
     console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    with netcdf.open_grid(source) as data, bar:
-        array, dim = netcdf.choose(data, given["variable"], given["dim"])
-        reading = bar.add_task("Reading", total=1)
-        array, dim = netcdf.read_extremes(
-            array, dim, given["missing"], blocking, lambda share: bar.advance(reading, share)
+    with ExitStack() as stack:
+        data = [stack.enter_context(netcdf.open_grid(path)) for path in sources]
+        name, dim = netcdf.choose(data[0], given["variable"], given["dim"])
+        netcdf.require_not_an_input(target, name)
+        bar = stack.enter_context(
+            Progress(console=console, transient=True, disable=not console.is_terminal)
         )
-        fitting = bar.add_task("Fitting", total=array.size / max(array.sizes[dim], 1))
-        result = fit_gev_grid(
-            array,
-            dim,
-            given["periods"],
-            progress=lambda done: bar.advance(fitting, done),
-            **options,
-        ).load()
-    if result["status"].isin([STATUSES.index(name) for name in TOO_SHORT]).all():
-        raise InputError(
-            f"no cell has four distinct values along {dim}: check --dim and --variable"
+        advance = partial(bar.advance, bar.add_task("Reading", total=1))
+        array, along = netcdf.read_extremes(
+            data, name, dim, blocking, given["missing"], given["annual"], advance
         )
-    storage.save(result.drop_encoding(), target)
+        fitting = bar.add_task("Fitting", total=array.size / max(array.sizes[along], 1))
+        progress = partial(bar.advance, fitting)
+        result = fit_gev_grid(array, along, given["periods"], progress=progress, **options).load()
+        if result["status"].isin([STATUSES.index(status) for status in TOO_SHORT]).all():
+            raise InputError(
+                f"no cell of {name} has four distinct annual values along {dim}: check --dim, "
+                "--variable, --months and --min-coverage"
+            )
+        maps.write_grid(result, data[0], target)
     click.echo(
         f"{result['status'].size:,} cells of up to {int(result['n'].max())} years. By status:"
     )

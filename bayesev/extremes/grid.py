@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev import timeline
 from bayesev.arrays import Array, as_floats
 from bayesev.digits import listing
 from bayesev.errors import ImproperPosteriorError, InputError
 from bayesev.extremes import law
 from bayesev.extremes.batch import STATUSES, Task
-from bayesev.extremes.inputs import read_censoring, require_extremes
+from bayesev.extremes.gaps import masked
+from bayesev.extremes.inputs import read_censoring, require_annual, require_direction
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.risk import read_periods
 from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.results.direction import Direction
 from bayesev.results.storage import FORMAT_VERSION
 from bayesev.spelling import option
+from bayesev.timeline import labels
 
 MAX_BLOCKS = 100_000
 _BATCH = 32  # cells whose draws fit in the processor's cache
@@ -95,8 +96,9 @@ def fit_gev_grid(
     """
     _check(array, dim)
     require_policy(suspects)
-    direction, years = Direction.of(minima), timeline.years_of(timeline.index_of(array, dim))
-    require_extremes(array, years, direction)
+    direction, times, array = Direction.of(minima), labels.times_of(array, dim), masked(array)
+    years = None if times is None else require_annual(times)
+    require_direction(array, direction)
     axis, levels = (
         np.atleast_1d(read_periods(periods)),
         np.atleast_1d(as_floats(quantiles, "quantiles")),
@@ -133,11 +135,29 @@ def fit_gev_grid(
         keep_attrs="override",
     )
     result = _unpack(packed.transpose("packed_", ...), task, axis, array.attrs.get("units"))
+    _keep_grid(result, array)
     censoring = {} if censor == -np.inf else {"censored_at": direction.mirror(censor)}
     settings = {"prior": chosen.name, "xi_lower": chosen.lower, "xi_upper": chosen.upper}
     return result.assign_attrs(
-        bayesev_format=FORMAT_VERSION, minima=int(minima), **settings, **censoring
+        Conventions="CF-1.11",
+        title=f"GEV fit to the {direction} of {array.name or 'a grid'}",
+        bayesev_format=FORMAT_VERSION,
+        minima=int(minima),
+        **settings,
+        **censoring,
     )
+
+
+def _keep_grid(result: xr.Dataset, array: xr.DataArray) -> None:
+    """Name the grid's mapping if it came along, and no cell bounds, which cannot have."""
+    mapping = (array.attrs | array.encoding).get("grid_mapping")
+    for name in list(result.variables):
+        if name in result.coords:
+            result[name] = own = result[name].variable.copy(deep=False)
+            result[name].attrs = {key: value for key, value in own.attrs.items() if key != "bounds"}
+            result[name].encoding = {}
+        elif mapping and mapping.split(":")[0] in result.coords:
+            result[name].encoding["grid_mapping"] = mapping
 
 
 def _check(array: xr.DataArray, dim: str) -> None:
@@ -179,7 +199,11 @@ def _fit_chunk(
 
 def _unpack(packed: xr.DataArray, task: Task, periods: Array, units: str | None) -> xr.Dataset:
     axes = {"period": periods, "quantile": task.quantiles}
-    result = xr.Dataset(coords={**packed.coords, **axes})
+    described = {
+        "period": ("period", periods, {"long_name": "return period", "units": "year"}),
+        "quantile": ("quantile", task.quantiles, {"long_name": "posterior quantile", "units": "1"}),
+    }
+    result = xr.Dataset(coords={**packed.coords, **described})
     for name, (own, long_name, unit) in _RESULTS.items():
         shape = *(len(axes[dim]) for dim in own), *packed.shape[1:]
         attrs = {"long_name": long_name, "units": units if unit is _MEASURED else unit}

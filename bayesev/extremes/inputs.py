@@ -2,21 +2,46 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from bayesev import timeline
 from bayesev.arrays import Array, as_floats
 from bayesev.errors import InputError
+from bayesev.extremes.gaps import masked
 from bayesev.extremes.observations import Observations, Watched, exactly
 from bayesev.results.direction import Direction
+from bayesev.results.notes import Note
 from bayesev.spelling import option
+from bayesev.timeline import labels
+from bayesev.timeline.line import NotAnnualError, Timeline, annual_years, not_annual_advice
 
 MIN_DISTINCT = 4
 MAX_VALUES = 50_000_000
 MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes
+
+
+class Extremes(NamedTuple):
+    """One value a block, with what its file says of it. `read_record`'s result gives these."""
+
+    values: Any
+    at_most: Array | None = None  # a mask: the true value was no greater
+    at_least: Array | None = None
+    quiet: Mapping[float, int] = {}  # further blocks that did not pass a level
+    covariates: Mapping[str, Array] = {}
+    station: str | None = None
+    source: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+
+def as_extremes(y: Any, minima: bool) -> Extremes:
+    if isinstance(y, Extremes):
+        return y
+    if hasattr(y, "dated"):
+        return y.extremes(Direction.of(minima))
+    return Extremes(masked(y) if isinstance(y, xr.DataArray) else y)
 
 
 def read_observations(
@@ -31,7 +56,8 @@ def read_observations(
     resolution: float | None = None,
 ) -> Observations:
     """`covariates` have a row for each value of y, missing or not."""
-    values, direction = as_floats(y, "y"), Direction.of(minima)
+    given, direction = as_extremes(y, minima), Direction.of(minima)
+    y, values = given.values, as_floats(given.values, "y")
     if values.ndim != 1:
         raise InputError(
             f"y must be one-dimensional, a value a block, but has shape {values.shape}"
@@ -41,33 +67,54 @@ def read_observations(
     if np.isinf(values).any():
         raise InputError(f"y has an infinite value, at position {np.argmax(np.isinf(values))}")
     censor, thresholds = read_censoring(direction, (censor_below, below), (censor_above, above))
-    index, name = timeline.index_of(y), getattr(y, "name", None)
-    years, units = timeline.years_of(index), getattr(y, "attrs", {}).get("units")
-    require_extremes(y, years, direction)
+    index, name = labels.index_of(y), getattr(y, "name", None)
+    units, absent = getattr(y, "attrs", {}).get("units"), np.isnan(values)
+    watched = _read_watched(thresholds, given.quiet, direction)
+    require_direction(y, direction)
+    years = None
+    if (times := labels.times_of(y)) is not None:
+        years = times.years().copy()
+        years[~absent] = require_annual(times[~absent], bool(len(watched.levels) or given.source))
     found = exactly(
         merge_lowest(direction.mirror(values)),
         direction=direction,
-        watched=_read_watched(thresholds, direction),
+        watched=watched,
         labels=_labels(index),
         years=years,
         covariates=covariates or {},
         quantity=None if name is None else str(name),
         units=None if units is None else str(units),
+        station=given.station,
+        source=given.source,
+        notes=given.notes,
     )
-    if (absent := np.isnan(values)).any():
+    if given.at_least is not None and (given.at_least & ~absent).any():
+        raise InputError(
+            f"the value {found.place(int(np.argmax(given.at_least & ~absent)))} is known only to "
+            "have been exceeded (USGS code 8), and bayesev cannot yet fit such a bound: put in "
+            "your best estimate of it, without the code"
+        )
+    if given.at_most is not None and given.at_most.any():
+        found = replace(found, lower=np.where(given.at_most, -np.inf, found.lower))
+    if absent.any():
         found = replace(found.take(~absent), missing=int(absent.sum()))
     found = found.censored_below(censor)
     require_spread(found)
     return found if resolution is None else replace(found, resolution=_step(resolution, found))
 
 
-def require_extremes(y: Any, years: Array | None, direction: Direction) -> None:
-    """Refuse an input whose labels show it to be a raw series, or the other kind of extreme."""
-    if years is not None and len(years) > 3 * len(np.unique(years)):
+def require_annual(times: Timeline, events_too: bool = False) -> Array:
+    """The year of each value."""
+    try:
+        return annual_years(times, events_too=events_too)
+    except NotAnnualError as error:
         raise InputError(
-            "there are many values a year: take block_maxima first or, if these are the extremes "
-            "of shorter blocks, drop their dates"
-        )
+            f"{error}. For a series, take block_maxima first. {not_annual_advice()}"
+        ) from None
+
+
+def require_direction(y: Any, direction: Direction) -> None:
+    """Refuse the other kind of extreme."""
     if (kind := getattr(y, "attrs", {}).get("extremes")) in list(Direction) and kind != direction:
         advice = direction.pick("pass minima=True to the fit as well", "leave minima=True out")
         raise InputError(
@@ -138,13 +185,14 @@ def _step(resolution: Any, observations: Observations) -> float:
     return float(step)
 
 
-def _read_watched(thresholds: Any, direction: Direction) -> Watched:
-    if thresholds is None:
+def _read_watched(thresholds: Any, quiet: Mapping[float, int], direction: Direction) -> Watched:
+    if thresholds is None and not quiet:
         return Watched()
-    if not isinstance(thresholds, Mapping | pd.Series):
+    if not isinstance(thresholds, Mapping | pd.Series | None):
         raise InputError("thresholds are given as {level: number of blocks}, such as {7250: 127}")
-    levels = as_floats(list(thresholds.keys()), "each threshold")
-    blocks = as_floats([count for _, count in thresholds.items()], "each number of blocks")
+    pairs = [*quiet.items(), *(() if thresholds is None else thresholds.items())]
+    levels = as_floats([level for level, _ in pairs], "each threshold")
+    blocks = as_floats([count for _, count in pairs], "each number of blocks")
     if not np.isfinite(levels).all():
         raise InputError("each threshold must be a finite level")
     if not np.all(np.isfinite(blocks) & (blocks >= 0) & (blocks == np.round(blocks))):

@@ -11,6 +11,7 @@ from bayesev.arrays import Array
 from bayesev.digits import plain
 from bayesev.extremes import law
 from bayesev.results.direction import Direction
+from bayesev.results.notes import Note
 
 
 class Watched(NamedTuple):
@@ -46,6 +47,9 @@ class Observations:
     quantity: str | None = None
     units: str | None = None
     missing: int = 0
+    station: str | None = None
+    source: tuple[str, ...] = ()  # what was read, if it was a file
+    notes: tuple[Note, ...] = ()  # its reader's
 
     def __len__(self) -> int:
         return len(self.values)
@@ -100,8 +104,8 @@ class Observations:
         return replace(self, covariates=covariates, **{k: v[kept] for k, v in rows.items()})
 
     def censored_below(self, level: float) -> Self:
-        """Exact values under the level count only as being under it."""
-        under = self.exact & (self.values < level)
+        """Values under the level count only as being under it."""
+        under = self.upper < level
         if not under.any():
             return self
         lower, upper = np.where(under, -np.inf, self.lower), np.where(under, level, self.upper)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev import timeline
 from bayesev.arrays import Array, as_floats
 from bayesev.digits import listing, percent
 from bayesev.errors import InputError
@@ -19,6 +18,7 @@ from bayesev.extremes.screening.trend import find_trend
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace, Prior, Variable
 from bayesev.results.notes import Note, info
+from bayesev.timeline import labels
 
 type At = Mapping[str, Any] | None
 _IRREGULAR = 0.05  # of the mass, which is enough to move the end of an interval
@@ -32,6 +32,8 @@ def description_of(screened: Screened, xi_upper: float, **others: Any) -> Descri
         prior=Prior(prior.name, prior.lower, xi_upper),
         quantity=data.quantity,
         units=data.units,
+        station=data.station,
+        source=data.source,
         gevs=(GEVPlace("y"),),
         resolution=data.resolution,
         missing=data.missing,
@@ -118,7 +120,7 @@ class GEVFit:
         if not self.has_record:
             raise InputError(f"this needs the observed values of {self.place.name} in the tree")
         y, mirror = self.tree["observed_data"][self.place.name], self.about.direction.mirror
-        index = timeline.index_of(y) if y.ndim == 1 else None
+        index = labels.index_of(y) if y.ndim == 1 else None
         values = mirror(np.ravel(y).astype(float))
         censored_at = mirror(self._constant("censored_at", np.full(y.size, np.nan)))
         exact = ~np.isfinite(censored_at)
@@ -135,7 +137,7 @@ class GEVFit:
             Watched(mirror(self._constant("threshold_level")), self._constant("threshold_blocks")),
             self.about.resolution,
             labels=None if index is None else index.to_numpy(),
-            years=timeline.years_of(index),
+            years=None if index is None else labels.years_of(index),
             covariates=covariates,
             quantity=self.about.quantity or (None if self.about.family else self.place.name),
             units=self.about.units,

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.extremes.design import designs, read_covariates
-from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.inputs import as_extremes, read_observations
 from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.result import constants_of, description_of
@@ -66,7 +66,8 @@ def gev_model(
     >>> [variable.name for variable in model.free_RVs]
     ['mu', 'tau', 'location_slope', 'xi']
     """
-    covariates, terms = read_covariates(y, location=location, scale=scale)
+    y = as_extremes(y, minima)
+    covariates, terms = read_covariates(y.values, location=location, scale=scale)
     censoring = censor_below, below, censor_above, above
     given = read_observations(y, minima, *censoring, covariates=covariates, resolution=resolution)
     screened = screen(given, shape_prior(prior, xi_bounds), suspects, terms)

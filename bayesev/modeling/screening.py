@@ -5,7 +5,6 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesev import timeline
 from bayesev.extremes.inputs import has_spread
 from bayesev.extremes.observations import exactly
 from bayesev.extremes.priors import shape_prior
@@ -15,6 +14,7 @@ from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.start import default_start
 from bayesev.results.notes import Note
+from bayesev.timeline.labels import years_of
 
 
 def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
@@ -35,7 +35,7 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
         groups = np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1]
         dims = model.named_vars_to_dims.get(rv.name, ())
         labels = model.coords.get(dims[0]) if len(dims) == 1 else None
-        years = None if labels is None else timeline.years_of(pd.Index(labels, name=dims[0]))
+        years = None if labels is None else years_of(pd.Index(labels, name=dims[0]))
         whole = exactly(y.astype(float), years=years, quantity=rv.name)
         for group in np.flatnonzero(np.bincount(groups) > 4):
             if has_spread(record := whole.take(groups == group)):

@@ -1,11 +1,9 @@
-"""Counts by category from a table, whichever of the usual layouts it has."""
+"""Counts by category from a table. A column is a category only if the table or its user says so."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from bayesev.arrays import Array
 from bayesev.digits import listing
@@ -15,7 +13,10 @@ from bayesev.results.notes import Note, info
 
 _SIZE_NAMES = {"n", "size", "total", "trials"}
 _WEIGHT_NAMES = {"weight", "weights", "freq", "frequency"}
-_LABEL_NAMES = re.compile(r"id|index|row|.*year", re.IGNORECASE)
+_LABEL_NAMES = re.compile(r"id|.*_id|index|row|.*year", re.IGNORECASE)
+_FEWEST_IN_ORDER = 4  # rows; fewer counts are often in order by chance
+_DENSE = 0.6  # of its range, that a frequency table lists
+_SAY = "give the categories with --columns, or one column with --n and any --weights"
 
 
 @dataclass(frozen=True)
@@ -28,110 +29,120 @@ class Counts:
 
 def read_counts(table: Table, columns: list[str], size: str | None, weights: str | None) -> Counts:
     """`size` is a number or a column, and makes the one chosen column a count out of it."""
-    names = [table.find(name) for name in columns]
-    weights = (
-        table.find(weights)
-        if weights
-        else next((n for n in table.numeric if n.lower() in _WEIGHT_NAMES), None)
-    )
+    table.require_rectangle()
+    names, reading = [table.find(name) for name in columns], []
+    named = [name for name in table.numeric if name.lower() in _WEIGHT_NAMES]
+    weights = table.find(weights) if weights else next(iter(named), None)
     size = size if size is None or size.isdigit() else table.find(size)
-    reading = []
     if not names:
-        names = [
-            n for n in table.numeric if n not in (weights, size) and not _LABEL_NAMES.fullmatch(n)
-        ]
-        units = [n for n in names if table.numbers(n).dropna().isin([-1, 0, 1]).all()]
-        if len(units) > 2 and len(units) >= len(names) - 2:
+        data = {
+            name: table.numbers(name)
+            for name in table.numeric
+            if name not in (weights, size) and not _LABEL_NAMES.fullmatch(name)
+        }
+        units = [name for name, v in data.items() if np.isin(v[v == v], [-1, 0, 1]).all()]
+        if len(units) > 2 and len(units) >= len(data) - 2:
             return _from_units(table, units, weights)
-        if len(names) == 2 and size is None and (pair := _ordered(table, names, _is_out_of)):
-            names, size = pair[:1], pair[1]
-        elif (
-            len(names) == 2
-            and weights is None
-            and (pair := _ordered(table, names, _is_frequency_table))
-        ):
+        if weights is None and (pair := _frequency_table(data, size)):
             names, weights = pair[:1], pair[1]
             if size is None:
-                size = f"{table.numbers(names[0]).max():.0f}"
+                size = f"{data[names[0]].max():.0f}"
                 reading.append(
-                    f"The groups are taken to have {size} members, the largest "
-                    "count: if not, give --n."
+                    f"The groups are taken to have {size} members, the largest count: if not, "
+                    "give --n."
                 )
-    if len(names) < 2 - (size is not None):
-        raise InputError(
-            "give the size of the groups with --n, or the categories with --columns: "
-            f"the columns are {listing(table.names, 20)}"
-        )
-    if size is not None and len(names) > 1:
-        raise InputError(
-            f"--n goes with one column of counts: choose it with --columns, from {listing(names)}"
-        )
+        else:
+            names, size = _categories(data, size, weights is not None)
+    if len(names) < 2 - (size is not None) or (size is not None and len(names) > 1):
+        raise InputError(f"{_SAY}: the columns are {listing(table.names, 20)}")
     used = [name for name in (*names, size, weights) if name in table.names]
-    frame = pd.DataFrame({name: table.numbers(name) for name in used})
-    if frame.isna().any(axis=None):
-        line, name = frame.isna().stack().idxmax()
-        raise InputError(
-            f"{name} is missing on line {line}: fill it in, with 0 for none, or remove the line"
-        )
-    values = frame[names].to_numpy()
+    data = {name: table.numbers(name) for name in used}
+    for name, column in data.items():
+        if (absent := np.isnan(column)).any():
+            problem = "is missing: fill it in, with 0 for none, or remove the line"
+            raise table.blame(name)(int(absent.argmax()), problem)
+    table.require_no_total([data[name] for name in ([weights] if weights else names)])
+    values = np.column_stack([data[name] for name in names])
     if size is None:
         reading.insert(0, f"Each row is a group, with the counts of {listing(names)}.")
     else:
-        rest = (frame[size].to_numpy() if size in frame else int(size)) - values[:, 0]
+        rest = (data[size] if size in data else int(size)) - values[:, 0]
         if (rest < 0).any():
-            raise InputError(f"{names[0]} is above n on line {frame.index[np.argmax(rest < 0)]}")
-        reading.insert(
-            0,
-            f"Each row gives {names[0]} out of {size}"
-            + (f", seen as often as {weights} says." if weights else "."),
-        )
+            raise table.blame(names[0])(int(np.argmax(rest < 0)), "is above n")
+        often = f", seen as often as {weights} says" if weights else ""
+        reading.insert(0, f"Each row gives {names[0]} out of {size}{often}.")
         values, names = np.column_stack([values, rest]), [names[0], "the rest"]
-    return Counts(
-        values,
-        names,
-        frame[weights].to_numpy() if weights else None,
-        _as_notes(reading + _unused(table, used)),
-    )
+    return Counts(values, names, data[weights] if weights else None, _notes(table, reading, used))
 
 
-def _ordered(
-    table: Table, names: list[str], test: Callable[[pd.Series, pd.Series], bool]
-) -> list[str]:
-    """The two columns in the order that passes the test, if either does."""
-    return next((pair for pair in (names, names[::-1]) if test(*map(table.numbers, pair))), [])
+def _in_order(values: Array) -> bool:
+    steps = np.diff(values)
+    return len(values) >= _FEWEST_IN_ORDER and bool((steps > 0).all() or (steps < 0).all())
 
 
-def _is_out_of(first: pd.Series, second: pd.Series) -> bool:
-    sizes = str(second.name).lower() in _SIZE_NAMES or (len(second) > 3 and second.nunique() == 1)
-    return sizes and bool((first <= second).all())
+def _frequency_table(data: dict[str, Array], size: str | None) -> list[str]:
+    """Each count once, beside how often it was seen: the two columns in that order, if so."""
+    if len(data) != 2 or len(np.unique(sum(data.values()))) == 1:
+        return []
+    for pair in (list(data), list(data)[::-1]):
+        counts = data[pair[0]]
+        listed = len(np.unique(counts)) == len(counts) > _DENSE * (np.ptp(counts) + 1)
+        whole = np.ptp(counts) == len(counts) - 1 and len(counts) >= 2 * _FEWEST_IN_ORDER
+        if listed and (_in_order(counts) or whole):
+            # Row numbers run from 1 too, beside counts of any kind.
+            if counts.min() == 0 or (
+                size is not None and size.isdigit() and data[pair[1]].max() > int(size)
+            ):
+                return pair
+            raise InputError(
+                f"{pair[0]} could number the rows, or be the counts of a frequency table: {_SAY}"
+            )
+    return []
 
 
-def _is_frequency_table(first: pd.Series, second: pd.Series) -> bool:
-    """Each count of a run once, beside how often it was seen."""
-    run = first.is_unique and first.min() <= 1 and first.max() - first.min() == len(first) - 1
-    return len(first) > 3 and run and (first + second).nunique() > 1
+def _categories(
+    data: dict[str, Array], size: str | None, weighted: bool
+) -> tuple[list[str], str | None]:
+    """The columns of counts, and that of the groups' size if they are counts out of one."""
+    if len(data) > 2 or (size and len(data) > 1):
+        constant = len(np.unique(sum(data.values()))) == 1 and not size
+        labels = [name for name, values in data.items() if _in_order(values) and not constant]
+        if labels and not weighted and np.ptp(np.diff(data[labels[0]])) > 0:
+            raise InputError(f"{labels[0]} is in order, so it may be a label and no count: {_SAY}")
+        data = {name: values for name, values in data.items() if weighted or name not in labels[:1]}
+    total = sum(data.values())
+    if size is not None or len(data) < 2:
+        return list(data), size
+    for name, values in data.items():
+        others, rest = [other for other in data if other != name], total - values
+        if len(others) > 1 and np.array_equal(values, rest):
+            return others, None
+        # Categories of groups of like size fall as the others rise, and a size does not.
+        named = name.lower() in _SIZE_NAMES
+        shared = np.var(total) <= np.var(values) / 2 and not named
+        if (values >= rest).all() and not shared:
+            is_size = named or (len(values) > 3 and np.ptp(values) == 0)
+            if is_size and len(others) == 1:
+                return others, name
+            raise InputError(f"{name} could be a category, or the size of each group: {_SAY}")
+    return list(data), None
 
 
 def _from_units(table: Table, units: list[str], weights: str | None) -> Counts:
-    states = pd.DataFrame({name: table.numbers(name) for name in units})
-    if (states == 0).any(axis=None) and (states == -1).any(axis=None):
+    states = np.column_stack([table.numbers(name) for name in units])
+    if (states == 0).any() and (states == -1).any():
         raise InputError("the units' columns hold -1, 0 and 1: recode them to two states")
-    ones = (states == 1).sum(axis=1)
+    ones, sizes = (states == 1).sum(axis=1), (states == states).sum(axis=1)
     reading = [
-        f"Each row is a group, and each of {listing(units, 4)} a unit that is 1 or "
-        "not. A missing unit makes its group smaller."
+        f"Each row is a group, and each of {listing(units, 4)} a unit that is 1 or not. A missing "
+        "unit makes its group smaller."
     ]
-    values = np.column_stack([ones, states.notna().sum(axis=1) - ones])
-    times = table.numbers(weights).to_numpy() if weights else None
-    return Counts(
-        values, ["1", "not 1"], times, _as_notes(reading + _unused(table, [*units, weights]))
-    )
+    notes = _notes(table, reading, [*units, weights])
+    times = table.numbers(weights) if weights else None
+    return Counts(np.column_stack([ones, sizes - ones]), ["1", "not 1"], times, notes)
 
 
-def _unused(table: Table, used: list) -> list[str]:
-    left = [name for name in table.names if name not in used]
-    return [f"Not used: {listing(left)}."] if left else []
-
-
-def _as_notes(sentences: list[str]) -> list[Note]:
-    return [info("reading", sentence) for sentence in sentences]
+def _notes(table: Table, reading: list[str], used: list) -> list[Note]:
+    if left := [name for name in table.names if name not in used]:
+        reading = [*reading, f"Not used: {listing(left)}."]
+    return [*table.notes, *(info("reading", sentence) for sentence in reading)]

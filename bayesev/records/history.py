@@ -1,106 +1,130 @@
-"""Join historical extremes, and the years known only by a threshold, to a gauge record."""
+"""Join historical extremes, and the years known only by a threshold, to a gauge's record.
+
+Each year counts at most once: by its value, as a quiet year under one level, or not at all.
+"""
 
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from bayesev.digits import counted, listing
 from bayesev.errors import InputError
-from bayesev.records.record import Extremes
+from bayesev.records.reading import Period
 from bayesev.records.text.table import Table
 from bayesev.results.direction import Direction
-from bayesev.results.notes import warning
+from bayesev.results.notes import Note, info, warning
+from bayesev.spelling import option
+
+_LONGEST = 1_000_000  # years of one period
 
 
-def add_history(
-    record: Extremes,
-    floods: pd.Series | None,
-    periods: Table | None,
-    given: dict[float, int],
-    direction: Direction,
-) -> None:
-    """Historical floods were recorded because they were large, so they need their quiet years."""
-    known = record.historic
-    if floods is not None:
-        known = pd.concat([known, floods]) if len(known) else floods
-    if not (given or periods):
-        if floods is not None:
-            raise InputError(
-                "--historical needs --thresholds or --below, for the years without a flood"
-            )
-        if len(known):
-            record.notes.append(
-                warning(
-                    "historic_unused",
-                    f"Left out as historic, not years of the gauge: {counted(len(known), 'peak')} "
-                    f"({listing(known.index)}). They count once --thresholds "
-                    "or --below gives the quiet years.",
-                )
-            )
-        return
-    dated = all(part.index.name == "year" for part in (record.values, known) if len(part))
-    if dated and len(both := known.index.intersection(record.values.dropna().index)):
-        raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
-    if periods and not dated:
-        raise InputError("--thresholds needs a column of years in the other files")
-    quiet: dict[float, int] = {}
-    small = list(
-        known.index[direction.mirror(known) < min(map(direction.mirror, given), default=0)]
-    )
-    if periods:
-        quiet, small = _quiet_years(periods, known.dropna(), record.values.dropna(), direction)
-    record.thresholds = dict(Counter(quiet) + Counter(given) + Counter(record.thresholds))
-    if small:
-        record.notes.append(
-            warning(
-                "under_threshold",
-                f"The historical values of {listing(small)} do not pass "
-                "their threshold. They were used, "
-                "which is right only if they were recorded whatever their size.",
-            )
-        )
-    if known.empty:
-        record.notes.append(
-            warning(
-                "no_historical_values",
-                "No historical value was given, so none is taken to have passed the thresholds. "
-                "If any did, this understates the risk: add them with --historical.",
-            )
-        )
-    if len(known):
-        record.values = pd.concat([known, record.values], ignore_index=not dated).rename(
-            record.values.name
-        )
-        record.source.append(f"Added {counted(len(known), 'historical value')}.")
+@dataclass(frozen=True)
+class History:
+    """What the user knows beyond the main file."""
+
+    floods: pd.DataFrame | None = None  # by year
+    periods: list[Period] = field(default_factory=list)
+    counts: Mapping[float, int] = field(default_factory=dict)  # quiet years with no dates
 
 
-def _quiet_years(
-    table: Table, floods: pd.Series, gauged: pd.Series, direction: Direction
-) -> tuple[dict[float, int], list[int]]:
-    """The years under each level, and the floods that did not pass theirs.
-
-    The first three columns of numbers are each period's first year, last year and threshold.
-    """
+def read_periods(table: Table) -> list[Period]:
+    """The first three columns of numbers are each period's first year, last year and level."""
+    table.require_rectangle()
     columns = [table.numbers(name) for name in table.numeric[:3]]
-    if len(columns) < 3 or any(column.isna().any() for column in columns):
+    if len(columns) < 3 or np.isnan(columns).any():
         raise InputError(
-            "--thresholds needs the first year, the last year and the level on each line"
+            f"{option('thresholds')} needs the first year, the last year and the level on each line"
         )
-    quiet: Counter[float] = Counter()
-    covered: set[int] = set()
-    small: list[int] = []
-    for line, first, last, level in zip(columns[0].index, *columns):
-        if not (first <= last < first + 1e6 and first % 1 == last % 1 == 0) or covered & (
-            years := set(range(int(first), int(last) + 1))
-        ):
+    periods: list[Period] = []
+    for line, first, last, level in zip(table.lines, *columns):
+        whole = first <= last < first + _LONGEST and first % 1 == last % 1 == 0
+        if not whole or any(first <= other.last and other.first <= last for other in periods):
             raise InputError(
                 f"the period on line {line} of the thresholds is backwards, or overlaps another"
             )
-        covered |= years
-        seen = floods[floods.index.isin(years)]
-        small += list(seen.index[direction.mirror(seen - level) < 0])
-        quiet[level] += len(years - {*seen.index, *gauged.index})
-    if len(outside := floods.index[~np.isin(floods.index, list(covered))]):
-        raise InputError(f"no threshold covers the historical value of {listing(outside)}")
-    return quiet, small
+        periods.append(Period(int(first), int(last), level))
+    return periods
+
+
+def join_history(
+    rows: pd.DataFrame, stated: list[Period], history: History, direction: Direction
+) -> tuple[pd.DataFrame, dict[float, int], list[Note]]:
+    """The rows to fit, the number of quiet years under each level, and notes.
+
+    `rows` has the main file's years, with the columns of `Record`'s; `stated` are its own periods.
+    """
+    if history.floods is not None:
+        if not (history.periods or history.counts):
+            raise InputError(
+                f"{option('historical')} needs {option('thresholds')} or {option('below')}, for "
+                "the years without a flood"
+            )
+        rows = _with_floods(rows, history.floods)
+    dated = rows.index.name == "year"
+    if history.periods and not dated:
+        raise InputError(f"{option('thresholds')} needs a column of years in the other files")
+    notes, mirror = [], direction.mirror
+    # Undated quiet years could be those that the file states, so the user's word replaces them.
+    stated = [] if history.counts else stated
+    levels = _levels_by_year(stated, history.periods, direction)
+    own = levels.reindex(rows.index).to_numpy() if dated else np.full(len(rows), np.nan)
+    if history.counts:
+        own = np.where(own == own, own, mirror(min(map(mirror, history.counts))))
+    historic = (rows["historic"] & rows["value"].notna()).to_numpy()
+    if history.periods and (outside := historic & np.isnan(own)).any():
+        raise InputError(
+            f"no threshold covers the historical value of {listing(rows.index[outside])}"
+        )
+    small = historic & (mirror(rows["value"].to_numpy() - own) < 0)
+    # Under another's record, a flood says no more than the years that nobody noted.
+    unused = historic & (np.isnan(own) | (small & (not history.periods and not history.counts)))
+    if unused.any():
+        text = (
+            f"Left out as historic, not years of the gauge: {counted(unused.sum(), 'peak')} "
+            f"({listing(rows.index[unused])}). They count once {option('thresholds')} or "
+            f"{option('below')} gives the quiet years."
+        )
+        notes.append(warning("historic_unused", text, years=rows.index[unused]))
+    if (small := small & ~unused).any():
+        text = (
+            f"The historical values of {listing(rows.index[small])} do not pass their threshold. "
+            "They were used, which is right only if they were recorded whatever their size."
+        )
+        notes.append(warning("under_threshold", text, years=rows.index[small]))
+    if (history.periods or history.counts) and not historic.any():
+        text = (
+            "No historical value was given, so none is taken to have passed the thresholds. If any "
+            f"did, this understates the risk: add them with {option('historical')}."
+        )
+        notes.append(warning("no_historical_values", text))
+    passed = mirror(rows["casual"].to_numpy() - own) > 0
+    spoken = rows.index[(rows["value"].notna() & ~unused) | rows["unknown"] | passed]
+    quiet = levels.drop(spoken, errors="ignore") if dated else levels
+    if stated and not history.periods and len(quiet):
+        text = (
+            f"By the file's own statements of the highest peak since a year, "
+            f"{counted(len(quiet), 'year')} without a value stayed under such a peak."
+        )
+        notes.append(info("highest_since", text, years=len(quiet)))
+    counts = Counter(quiet.value_counts().to_dict()) + Counter(history.counts)
+    told = unused | rows["unknown"] | rows["casual"].notna()  # so they do not count as missing
+    return rows[~told], dict(counts), notes
+
+
+def _with_floods(rows: pd.DataFrame, floods: pd.DataFrame) -> pd.DataFrame:
+    dated = rows.index.name == floods.index.name == "year"
+    if dated and len(both := floods.index.intersection(rows.index[rows["value"].notna()])):
+        raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
+    rest = rows[~rows.index.isin(floods.index)] if dated else rows
+    return pd.concat([floods.assign(historic=True), rest], ignore_index=not dated)
+
+
+def _levels_by_year(stated: list[Period], given: list[Period], direction: Direction) -> pd.Series:
+    """The user's periods overrule the file's, of which the strictest holds."""
+    ordered = sorted(stated, key=lambda period: -direction.mirror(period.level)) + given
+    parts = [pd.Series(level, range(first, last + 1), float) for first, last, level in ordered]
+    levels = pd.concat(parts) if parts else pd.Series(dtype=float)
+    return levels[~levels.index.duplicated(keep="last")]

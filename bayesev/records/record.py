@@ -1,202 +1,302 @@
-"""A record of block extremes from a table: a column of them, a dated series, or a USGS file."""
+"""`read_record`: a file as the command reads it."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesev.digits import counted, listing, percent
+from bayesev.digits import counted, listing, percent, plain
 from bayesev.errors import InputError
+from bayesev.extremes.inputs import Extremes
+from bayesev.extremes.screening.codes import find_code
 from bayesev.records import blocks
-from bayesev.records.agencies import usgs
-from bayesev.records.text.table import Table
-from bayesev.results.notes import Note, info, warning
+from bayesev.records import plain as plain_tables
+from bayesev.records.agencies import ecad, ghcn, knmi, nrfa, usgs
+from bayesev.records.blocks import Dated
+from bayesev.records.coverage import MIN_COVERAGE, Blocking
+from bayesev.records.history import History, join_history, read_periods
+from bayesev.records.reading import Reading, Request
+from bayesev.records.text.cells import read_content
+from bayesev.records.text.table import Format, read_table
+from bayesev.results.direction import Direction
+from bayesev.results.notes import Note, warning
+from bayesev.spelling import either, option
+from bayesev.timeline.calendars import DAY
+from bayesev.timeline.line import NotAnnualError, Timeline, annual_years, not_annual_advice
 
-_NOT_VALUES = re.compile(
-    r"(.*[\W_])?(codes?|cd|flags?|quality|qc|id|station|site|attributes|lat|lon|latitude|longitude)",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class Request:
-    column: str | None = None
-    date: str | None = None
-    covariates: Sequence[str] = ()
-    minima: bool = False
-    start_month: int = 1
-    months: Sequence[int] | None = None
-    min_coverage: float = blocks.MIN_COVERAGE
-    drop_codes: Sequence[str] = ()
+MAX_UNDATED = 1000  # no gauge has run so long, so more are likelier to be days than years
+_LEGEND = 30_000  # characters at the top of a file, in which an agency describes it
+_MARKS = ("at_most", "at_least", "historic", "unknown")
 
 
-@dataclass
-class Extremes:
-    values: pd.Series
-    covariates: pd.DataFrame
-    source: list[str]  # what was read
-    notes: list[Note]  # what was dropped, or needs care
-    historic: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))
-    thresholds: dict[float, int] = field(default_factory=dict)
+@dataclass(frozen=True, repr=False)
+class Record:
+    """A file's values, with all that it says of them. The fits and `block_maxima` take it.
 
+    Attributes
+    ----------
+    series : pandas.Series
+        The values as the file has them, by year or by time. What was left out is NaN.
+    quantity, units, station : str or None
+    notes : list
+        What was left out, or needs care.
+    """
 
-def read_extremes(table: Table, request: Request) -> Extremes:
-    peak_file = usgs.is_usgs(table)
-    chosen = table.find(request.column) if request.column else "peak_va" if peak_file else None
-    timing = ["peak_dt"] if peak_file else table.time_columns(request.date, chosen)
-    # "year" is always at hand, whatever the file calls it.
-    own = [name for name in request.covariates if name.lower() != "year" or not timing]
-    column = chosen or _value_column(table, [*timing, *map(table.find, own)])
-    values, times = table.numbers(column), None
-    if timing:
-        times = usgs.water_years(table) if peak_file else table.times(timing)
-    where = f", by {listing(timing)}" if timing else ""
-    found = Extremes(
-        values,
-        pd.DataFrame(),
-        [f"{table.source} The values are {column}{where}."],
-        list(table.notes),
-    )
+    reading: Reading
+    file: str
+    request: Request
+    blocking: Blocking
+    history: History
 
-    if times is not None and times.dtype.kind == "M" and _is_series(times):
-        if own:
+    @property
+    def series(self) -> pd.Series:
+        times = self.reading.times
+        index = None if times is None else times.to_index()
+        series = pd.Series(self.reading.values, index, name=self.quantity)
+        series.attrs.update({"units": self.units} if self.units else {})
+        return series
+
+    @property
+    def quantity(self) -> str:
+        return self.reading.quantity
+
+    @property
+    def units(self) -> str | None:
+        return self.reading.units
+
+    @property
+    def station(self) -> str | None:
+        return self.reading.station
+
+    @property
+    def notes(self) -> list[Note]:
+        return self.reading.notes
+
+    def __len__(self) -> int:
+        return len(self.reading.values)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._source(), *map(str, self.notes)])
+
+    def _source(self) -> str:
+        kind, units = self.reading.kind, f", in {self.units}" if self.units else ""
+        return (
+            f"Read {counted(len(self), 'row')} from {self.file}{f', {kind}' if kind else ''}. The "
+            f"values are {self.quantity}{f' at {self.station}' if self.station else ''}{units}."
+        )
+
+    def dated(self) -> Dated:
+        values, times = self.reading.values, self.reading.times
+        if times is None:
+            raise InputError(f"{self.file} has no dates: name their column with {option('date')}")
+        if (code := find_code(values)) is not None:
+            rows = np.flatnonzero(values == code)
+            raise InputError(
+                f"{self.quantity} has {plain(code)} on {counted(len(rows), 'line')}, first at "
+                f"{times.name(rows[0])}, which looks like a code for missing data: say so with "
+                + either(f"missing=[{plain(code)}]", f"--missing={plain(code)}")
+            )
+        return Dated(values, times, self.quantity, self.units)
+
+    def extremes(self, direction: Direction = Direction.MAXIMA) -> Extremes:
+        """One value a year, as the fits take them."""
+        reading, source = self.reading, [self._source()]
+        if reading.maxima and direction is Direction.MINIMA:
+            raise InputError(f"{self.file} holds maxima, not minima")
+        rows, notes = self._by_year(direction, source)
+        rows, quiet, told = join_history(rows, reading.periods, self.history, direction)
+        if added := rows["historic"].sum():
+            source.append(f"Used {counted(added, 'historical value')}.")
+        values = rows["value"].rename(self.quantity)
+        values.attrs.update({"units": self.units} if self.units else {})
+        return Extremes(
+            values,
+            rows["at_most"].to_numpy(),
+            rows["at_least"].to_numpy(),
+            quiet,
+            {name: rows[f"covariate {name}"].to_numpy(float) for name in self.request.covariates},
+            self.station,
+            tuple(source),
+            (*reading.notes, *notes, *told),
+        )
+
+    def _by_year(self, direction: Direction, source: list[str]) -> tuple[pd.DataFrame, list[Note]]:
+        reading, history = self.reading, self.history
+        times = None if self.request.annual and reading.kind is None else reading.times
+        if reading.peaks is not None:
+            return self._from_series(_daily_peaks(reading), direction, source)
+        if times is None:
+            if len(self) > MAX_UNDATED and not self.request.annual:
+                raise InputError(
+                    f"{self.file} has {len(self):,} values and no dates: name their column with "
+                    f"{option('date')} or, if each is a year's extreme, give "
+                    f"{option('annual', True)}"
+                )
+            return self._as_given(None), []
+        kept = np.flatnonzero(reading.values == reading.values)
+        events_too = bool(history.periods or history.counts or reading.maxima)
+        try:
+            own = annual_years(times[kept], self.blocking.start_month, events_too)
+        except NotAnnualError as error:
+            if times.grain == "year" or len(kept) < 1.5 * len(np.unique(times.years()[kept])):
+                raise InputError(f"{error}. {not_annual_advice()}") from None
+            return self._from_series(self.dated(), direction, source)
+        if self.blocking.months or (self.blocking.start_month != 1 and times.grain == "year"):
+            raise InputError(
+                f"{option('start_month')} and {option('months')} need a series with dates, not "
+                "annual values"
+            )
+        years = times.years(self.blocking.start_month).copy()
+        years[kept] = own
+        repeated = own[pd.Index(own).duplicated()]
+        text = f"{listing(repeated)} appears twice, beside a year that is absent; both were used."
+        notes = [warning("repeated_year", text, years=repeated)] if len(repeated) else []
+        return self._as_given(pd.Index(years, name="year")), notes
+
+    def _as_given(self, years: pd.Index | None) -> pd.DataFrame:
+        reading = self.reading
+        if years is None and (self.blocking.months or self.blocking.start_month != 1):
+            raise InputError(f"{option('start_month')} and {option('months')} need dates")
+        marks = {key: mask for key in _MARKS if (mask := getattr(reading, key)) is not None}
+        casual = np.nan if reading.casual is None else reading.casual
+        rows = _rows(pd.Series(reading.values, years)).assign(casual=casual, **marks)
+        for name in self.request.covariates:
+            if name.lower() == "year" and years is not None:
+                rows[f"covariate {name}"] = years
+            elif reading.column is None:
+                raise InputError(f"this file can have only year as a covariate, not {name}")
+            else:
+                rows[f"covariate {name}"] = reading.column(name)
+        return rows
+
+    def _from_series(
+        self, series: Dated, direction: Direction, source: list[str]
+    ) -> tuple[pd.DataFrame, list[Note]]:
+        if own := [name for name in self.request.covariates if name.lower() != "year"]:
             raise InputError(
                 f"a dated series can have only year as a covariate, not {listing(own)}"
             )
-        _take_blocks(found, table.measurements(column).set_axis(pd.DatetimeIndex(times)), request)
-    else:
-        if request.months or (
-            request.start_month != 1 and (times is None or times.dtype.kind != "M")
-        ):
+        blocking = replace(self.blocking, direction=direction)
+        if blocking.months is None and blocking.start_month == 1:
+            blocking = replace(blocking, start_month=self.reading.start_month)
+        table, notes = blocks.account(series, blocking)
+        share = percent(blocking.min_coverage)
+        if (used := table["used"].sum()) < 4 <= table["value"].count():
             raise InputError(
-                "--start-month and --months need a series with dates, not annual values"
+                f"only {used} of {len(table)} years have data for {share} of their time: name the "
+                f"season with {option('months')}, or lower {option('min_coverage')}"
             )
-        if times is not None:
-            found.values = values.set_axis(
-                pd.Index(_years(found, times, request.start_month), name="year")
-            )
-        if peak_file:
-            _take_peaks(found, table, request)
-    years = {name: found.values.index for name in request.covariates if name not in own}
-    columns = {name: table.numbers(table.find(name)).to_numpy() for name in own}
-    if any(len(column) != len(found.values) for column in columns.values()):
-        raise InputError("a file with peaks left out can have only year as a covariate")
-    found.covariates = pd.DataFrame(years | columns, found.values.index)
-    return found
-
-
-def _value_column(table: Table, taken: list[str]) -> str:
-    def is_row_number(name: str) -> bool:
-        head = table.cells[name].head(20).tolist()
-        return len(head) > 3 and any(
-            head == [str(i + start) for i in range(len(head))] for start in (0, 1)
+        span = f"years that start in month {blocking.start_month}"
+        span = span if blocking.months is None else f"the months {listing(blocking.season, 12)}"
+        source.append(
+            f"Took the {direction.pick('highest', 'lowest')} value of {span}, named by the year of "
+            f"their end, where data cover {share} of the season of the extremes."
         )
-
-    choices = [name for name in table.numeric if name not in taken]
-    if len(choices) > 1:
-        likely = [
-            name for name in choices if not (_NOT_VALUES.fullmatch(name) or is_row_number(name))
-        ]
-        choices = likely or choices
-    if len(choices) == 1:
-        return choices[0]
-    if not choices:
-        raise InputError(
-            f"found no column of values among {listing(table.names, 80)}: give --column"
-        )
-    raise InputError(f"choose the values with --column: {listing(choices, 80)}")
+        table = table[table["value"].notna()]
+        rows = _rows(table["value"].where(table["used"])).assign(unknown=~table["used"])
+        if self.reading.peaks is not None:
+            rows["at_most"] = rows["value"] <= self.reading.peaks.threshold
+        years = {f"covariate {name}": rows.index for name in self.request.covariates}
+        return rows.assign(**years), notes
 
 
-def _is_series(times: pd.Series) -> bool:
-    """As against one dated extreme for each year."""
-    return times.nunique() > 1.5 * times.dt.year.nunique()
+def _rows(values: pd.Series) -> pd.DataFrame:
+    return values.to_frame("value").assign(casual=np.nan, **dict.fromkeys(_MARKS, False))
 
 
-def _years(found: Extremes, times: pd.Series, start_month: int) -> pd.Series:
-    """A few repeats are slips in labels, which the fit does not use; many are another layout."""
-    years, repeated = times, times.duplicated()
-    if times.dtype.kind == "M":
-        years = times.dt.year + (start_month > 1) * (times.dt.month >= start_month)
-    if repeated.mean() > 0.05:
-        line = repeated.idxmax()
-        raise InputError(
-            f"{years[line]} appears again on line {line}: give one extreme a year from one site, "
-            "or a series with full dates"
-        )
-    if repeated.any():
-        found.notes.append(
-            warning(
-                "repeated_year",
-                f"{listing(years[repeated])} appears more than once; every value was used.",
-            )
-        )
-    return years
+def _daily_peaks(reading: Reading) -> Dated:
+    """Each watched day had its peak, or stayed under the threshold."""
+    assert reading.peaks is not None and reading.times is not None
+    days = np.concatenate([np.arange(start, end, DAY) for start, end in reading.peaks.watched])
+    values = np.r_[np.full(len(days), reading.peaks.threshold), reading.values]
+    highest = pd.Series(values).groupby(np.r_[days, reading.times.seconds // DAY * DAY]).max()
+    return Dated(highest.to_numpy(), Timeline(highest.index.to_numpy()))
 
 
-def _take_blocks(found: Extremes, series: pd.Series, request: Request) -> None:
-    repeats = series.dropna()[lambda present: present.index.duplicated(keep=False)]
-    conflicts = int((repeats.groupby(level=0).nunique() > 1).sum())
-    if conflicts > 0.05 * series.index.nunique():
-        raise InputError(
-            f"{conflicts:,} times have several different values, as if several sites were mixed: "
-            "keep one site's rows, or add the time of day"
-        )
-    if conflicts:
-        found.notes.append(
-            info(
-                "repeated_time",
-                f"{counted(conflicts, 'time')} had several values; the most extreme counts.",
-            )
-        )
-    table = blocks.block_coverage(
-        series,
-        request.start_month,
-        minima=request.minima,
-        months=request.months,
-        min_coverage=request.min_coverage,
-    )
-    used = table[table["used"]]
-    if len(used) < 4 <= table["value"].count():
-        raise InputError(
-            f"only {len(used)} of {len(table)} years have data for {percent(request.min_coverage)} "
-            "of their time: name the season with --months, or lower --min-coverage"
-        )
-    found.values = used["value"].rename(series.name)
-    span = (
-        f"the months {listing(request.months, 12)}"
-        if request.months
-        else f"years that start in month {request.start_month}"
-    )
-    found.source.append(
-        f"Took the {'lowest' if request.minima else 'highest'} value "
-        f"of {span}, named by the year of "
-        f"their end, where data cover {percent(request.min_coverage)} of the time."
-    )
-    found.notes += blocks.left_out(table)
-    month = (used["time"].dt.month - request.start_month) % 12
-    if (
-        not request.months
-        and len(used)
-        and min(np.mean(month == 0), np.mean(month == 11)) > 0.1
-        and np.isin(month, [0, 1, 11]).mean() > 0.6
-    ):
-        found.notes.append(
-            warning(
-                "split_season",
-                "The extremes cluster at the turn of the year, so one event can count in two "
-                f"years: try --start-month {(request.start_month + 5) % 12 + 1}.",
-            )
-        )
+def read_file(path: Path, form: Format, request: Request) -> Reading:
+    content = read_content(path, form.encoding)
+    text = content if isinstance(content, str) else ""
+    if found := nrfa.read(text, form, request) or ghcn.read_dly(text, request):
+        return found
+    legend, table = text[:_LEGEND], read_table(content, form)
+    del content, text
+    for agency in (usgs, ghcn, ecad, knmi):
+        if found := agency.read(table, legend, request):
+            return found
+    if request.drop_codes:
+        raise InputError(f"{option('drop_codes')} is for USGS peak files, and {path.name} is none")
+    return plain_tables.read(table, request)
 
 
-def _take_peaks(found: Extremes, table: Table, request: Request) -> None:
-    if request.minima:
-        raise InputError("a USGS peak-flow file holds maxima, not minima")
-    found.values, found.historic, under, notes = usgs.sort_peaks(
-        table, found.values, request.drop_codes
-    )
-    found.thresholds = under.value_counts().to_dict()
-    found.source.append("It is a USGS peak-flow file, in water years from October.")
-    found.notes += notes
+def read_record(
+    path: str | Path,
+    column: str | int | None = None,
+    *,
+    date: str | None = None,
+    annual: bool = False,
+    start_month: int = 1,
+    months: Sequence[int] | None = None,
+    min_coverage: float = MIN_COVERAGE,
+    drop_codes: Sequence[str] | str = (),
+    historical: str | Path | None = None,
+    thresholds: str | Path | None = None,
+    below: Mapping[float, int] | None = None,
+    covariates: Sequence[str] = (),
+    **form: Any,
+) -> Record:
+    """Read a table, a workbook or an agency's file, just as the command does.
+
+    Parameters
+    ----------
+    column, date : str, optional
+        The columns of values and of times, by name or by position from 1, if there is a choice.
+    annual : bool
+        Your word that each value is one year's extreme, whatever the file's times.
+    start_month, months, min_coverage
+        How a fit makes annual extremes of a series, as in `block_maxima`.
+    drop_codes : list of str
+        USGS codes of peaks to leave out.
+    historical, thresholds : path, optional
+        A file of floods from before the gauge, and one with the first year, the last year and the
+        level of each period in which all larger floods are known.
+    below : dict, optional
+        ``{level: years}``, in place of `thresholds`. For minima, these years stayed above.
+    covariates : list of str
+        Further columns to keep.
+    **form
+        `sep`, `decimal`, `encoding`, `sheet`, `date_order`, `missing` and `header`.
+
+    Examples
+    --------
+    >>> port_pirie.to_csv(tmp_path / "sea.csv")
+    >>> record = bev.read_record(tmp_path / "sea.csv")
+    >>> len(record), round(bev.gev_mle(record).mu, 2)
+    (65, 3.87)
+    """
+    missing = [str(code) for code in np.atleast_1d(form.pop("missing", ()))]
+    layout, path = Format(**form, missing=missing), Path(path)
+    codes = drop_codes.split(",") if isinstance(drop_codes, str) else list(map(str, drop_codes))
+    request = Request(None if column is None else str(column), date, covariates, codes, annual)
+    reading, floods = read_file(path, layout, request), None
+    others = replace(layout, sheet=None, header=None)
+    if historical is not None:
+        floods = _read_floods(Path(historical), others, reading.quantity)
+    periods = []
+    if thresholds is not None:
+        periods = read_periods(read_table(read_content(Path(thresholds), others.encoding), others))
+    history = History(floods, periods, below or {})
+    return Record(reading, path.name, request, Blocking(start_month, months, min_coverage), history)
+
+
+def _read_floods(path: Path, form: Format, quantity: str) -> pd.DataFrame:
+    table = read_table(read_content(path, form.encoding), form)
+    reading = plain_tables.read(table, Request(quantity if quantity in table.names else None))
+    try:
+        years = None if reading.times is None else annual_years(reading.times, events_too=True)
+    except NotAnnualError as error:
+        raise InputError(f"in {path.name} {error}: keep the largest flood of each year") from None
+    index = None if years is None else pd.Index(years, name="year")
+    return _rows(pd.Series(reading.values, index).dropna())

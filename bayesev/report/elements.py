@@ -64,4 +64,6 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
     }
     notes = [*normality.warnings(check), *fits[0].about.notes]
     brief = table[[f"{main:.10g}-year level"]].head(_TERMINAL_ROWS)
-    return Page(options.title or "Return levels", answer, notes, brief, figures, sections)
+    cells = {(k, period): triple(e) for k, each in levels.items() for period, e in each.items()}
+    numbers = pd.DataFrame(cells).T.rename_axis(["gev", "period"])
+    return Page(options.title or "Return levels", answer, notes, brief, figures, sections, numbers)

@@ -1,6 +1,7 @@
 """The report of a GEV fit."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         _would_laplace_mislead(check, main, about.direction),
     ]
     variables = fit.place.mu, fit.place.tau, fit.place.xi
-    figures = {
+    figures: dict[str, Any] = {
         "n": len(record),
         "n_missing": record.missing,
         "n_censored": int((~record.exact).sum()),
@@ -81,7 +82,9 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         return found | {"Method": _method(fit, options)}
 
     notes = [*normality.warnings(check), *fit.notes]
-    return Page(options.title or f"Return levels{of_what}", answer, notes, table, figures, sections)
+    numbers = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
+    title = options.title or f"Return levels{of_what}"
+    return Page(title, answer, notes, table, figures, sections, numbers)
 
 
 def _would_laplace_mislead(check: NormalityCheck, period: float, direction: Direction) -> str:

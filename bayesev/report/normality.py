@@ -113,4 +113,12 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         details = {} if check.comparison is None else {"The evidence": section(tree, check)[1:]}
         return details | {"Method": [[SCALE, *method(tree)]]}
 
-    return Page(options.title or HEADING, answer, [], check.table(), figures(check), sections)
+    return Page(
+        options.title or HEADING,
+        answer,
+        [],
+        check.table(),
+        figures(check),
+        sections,
+        pd.concat([check.summary, check.derived]),
+    )

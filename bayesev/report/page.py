@@ -62,8 +62,11 @@ class Page:
     table: pd.DataFrame  # the main one, which the terminal shows too
     figures: dict[str, Any]  # the main numbers, for programs
     sections: Callable[[], dict[str, list[Item]]]  # computed only when the page is written
+    numbers: pd.DataFrame  # those of the main table, unrounded
 
     def write(self, path: str | Path) -> None:
+        if Path(path).suffix.lower() == ".csv":
+            return write_whole(path, self.numbers.to_csv().encode(errors="replace"))
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("bayesev.report", ""), autoescape=True, trim_blocks=True
         )

@@ -100,7 +100,13 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         **normality.figures(check),
     }
     return Page(
-        options.title or f"A {title} model of the counts", answer, notes, table, figures, sections
+        options.title or f"A {title} model of the counts",
+        answer,
+        notes,
+        table,
+        figures,
+        sections,
+        pd.DataFrame(summary).T,
     )
 
 

@@ -62,6 +62,7 @@ class Description:
     block: str = "year"
     quantity: str | None = None
     units: str | None = None
+    station: str | None = None
     gevs: tuple[GEVPlace, ...] = ()
     # For "location" and "scale", each covariate's value at which mu and tau hold.
     centres: Mapping[str, Mapping[str, float]] = field(default_factory=dict)

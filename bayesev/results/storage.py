@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from bayesev.errors import InputError
@@ -101,3 +102,13 @@ def load(path: str | Path) -> xr.DataTree:
 def save(result: xr.DataTree | xr.Dataset, path: str | Path) -> None:
     # In memory first: HDF5 crashes the process if the disk fills under it.
     write_whole(path, bytes(result.to_netcdf(engine="h5netcdf")))
+
+
+def save_any(tree: xr.DataTree, path: Path) -> None:
+    """As its name says: a CSV file has the draws alone."""
+    if path.suffix.lower() != ".csv":
+        return save(tree, path)
+    names, draws = trees.columns(trees.group(tree, "posterior"))
+    rows = pd.MultiIndex.from_product(map(range, draws.shape[:2]), names=trees.SAMPLE_DIMS)
+    table = pd.DataFrame(draws.reshape(len(rows), -1), rows, names)
+    write_whole(path, table.to_csv().encode(errors="replace"))

@@ -38,7 +38,7 @@ def screen_record(
     require_enough(given, terms or {})
     cleaned, notes = screen_values(given, terms or {}, prior, suspects)
     require_enough(cleaned, terms or {})
-    notes += _implausible_threshold(cleaned)
+    notes = [*given.notes, *notes, *_implausible_threshold(cleaned)]
     if terms and any(_follows_time(cleaned, name) for name in terms.get("location", ())):
         return cleaned, notes
     return cleaned, notes + find_trend(residuals(cleaned, terms))

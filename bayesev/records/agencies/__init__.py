@@ -1,1 +1,1 @@
-"""One small reader for each agency's format."""
+"""One small reader for each agency's format. Each returns None for a file that is not its own."""

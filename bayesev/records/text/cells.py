@@ -1,62 +1,127 @@
-"""A file as a grid of text, indexed by line number."""
+"""A file as rows of text, each with its line number and its own count of cells."""
 
 import csv
 import io
 import re
+import warnings
 import zipfile
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
 import clevercsv
+import numpy as np
 import pandas as pd
 
+from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
+from bayesev.spelling import either, option
 
 MAX_BYTES = 500_000_000  # 10 million dated rows, or ten centuries of hourly data, take half
 MAX_SHEET_BYTES = 200_000_000  # unpacked
-HEAD = 1000  # lines within which the table must start
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}
+TEXT = np.dtypes.StringDType()
+_CHUNK = 500  # rows; with few lists alive at a time, the garbage collector stays idle
 
 # An open choice takes short Western texts for Asian ones, whose characters swallow digits.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_COMMENT = re.compile(r"^[ \t]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|sep=.$).*", re.MULTILINE)
+_COMMENT = re.compile(r"\n[ \t\"]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|sep=.$).*", re.MULTILINE)
 
 
-def read_cells(
-    path: Path, sep: str | None, decimal: str | None, encoding: str | None, sheet: str | None
-) -> tuple[pd.DataFrame, str]:
-    """The cells, and the separator; "sheet" for a workbook."""
+@dataclass(frozen=True)
+class Rows:
+    cells: Array  # of all rows, one after the other
+    widths: Array
+    lines: Array
+    sep: str  # "sheet" for a workbook
+    comments: dict[int, list[str]] = field(default_factory=dict)  # near the top, by line
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.widths) - self.widths
+
+    def row(self, i: int) -> list[str]:
+        return [cell.strip() for cell in self.cells[self.starts[i] :][: self.widths[i]].tolist()]
+
+    def column(self, j: int, rows: Array) -> Array:
+        """Empty where a row is too short."""
+        places, has = self.starts[rows] + j, self.widths[rows] > j
+        if has.all() and len(rows) > 1 and np.ptp(steps := np.diff(places)) == 0:
+            return np.strings.strip(self.cells[places[0] : places[-1] + 1 : steps[0]])
+        found = np.zeros(len(rows), TEXT)
+        found[has] = np.strings.strip(self.cells[places[has]])
+        return found
+
+
+def read_content(path: Path, encoding: str | None) -> str | bytes:
+    """The text, or the bytes of a workbook."""
     with path.open("rb") as file:
         data = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
     if max(path.stat().st_size, len(data)) > MAX_BYTES:
         raise InputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB")
     if data.startswith(b"PK\x03\x04"):
-        return _sheet(io.BytesIO(data), sheet), "sheet"
+        return data
     if data.startswith((b"\x89HDF", b"CDF\x01", b"CDF\x02")):
-        raise InputError(f"{path.name} is NetCDF: use bayesev grid, or bayesev report for a result")
+        advice = either("open it with xarray", "use bayesev grid, or bayesev report for a result")
+        raise InputError(f"{path.name} is NetCDF: {advice}")
     match = charset_normalizer.from_bytes(
         data, threshold=1, cp_isolation=[encoding] if encoding else _ENCODINGS
     ).best()
-    del data
     if match is None or "\0" in (text := str(match)):
-        raise InputError(f"{path.name} is not text or .xlsx: save it as CSV, or give --encoding")
-    del match
-    text = io.StringIO(text, newline=None).read()
-    comments = {
-        text.count("\n", 0, found.start()): found[0] for found in _COMMENT.finditer(text[:20_000])
-    }
-    text = _COMMENT.sub("", text)
-    if not text.strip():
-        raise InputError(f"{path.name} is empty")
+        advice = f"save it as CSV, or give {option('encoding')}"
+        raise InputError(f"{path.name} is not text or .xlsx: {advice}")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
+    top = ("\n" + text[:20_000]).split("\n")
+    comments = {i: line for i, line in enumerate(top) if _COMMENT.match("\n" + line)}
+    if any(mark in text for mark in ("#", "%", "//", "sep=")):
+        text = _COMMENT.sub("\n", "\n" + text)[1:]
+    if not text or text.isspace():
+        raise InputError("the file is empty")
     sep = SEPARATORS.get(sep, sep) if sep else _separator(text, decimal)
-    if len(sep) != 1:
-        raise InputError(f"--sep is one character, or one of {listing(SEPARATORS)}")
-    cells = _split(text, sep)
-    cells.attrs["comments"] = {
-        line + 1: _fields(words.lstrip("#/% \t"), sep) for line, words in comments.items()
+    if len(sep) != 1 or sep in '"\n':
+        raise InputError(f"{option('sep')} is one character, or one of {listing(SEPARATORS)}")
+    if sep == " ":
+        text = re.sub(" +$", "", text.replace("\t", " "), flags=re.MULTILINE)
+    reader = csv.reader(
+        io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), delimiter=sep, skipinitialspace=True
+    )
+    cells, widths, lines, line = [], [], [], 0
+    try:
+        while rows := list(islice(reader, _CHUNK)):
+            cells.append(np.array(list(chain.from_iterable(rows)), TEXT))
+            widths.append(np.fromiter(map(len, rows), int, len(rows)))
+            plain = reader.line_num - line == len(rows)
+            lines.append(line + (np.arange(1, len(rows) + 1) if plain else _lines(rows, line, sep)))
+            line = reader.line_num
+    except csv.Error:
+        raise InputError(
+            f"a quote mark soon after line {line} is never closed: remove it"
+        ) from None
+    words = {
+        i: next(csv.reader([c.strip("#/% \t")], delimiter=sep, skipinitialspace=True), [])
+        for i, c in comments.items()
     }
-    return cells, sep
+    return Rows(np.concatenate(cells), np.concatenate(widths), np.concatenate(lines), sep, words)
+
+
+def _lines(rows: list[list[str]], before: int, sep: str) -> Array:
+    """A quoted remark may run over several lines, but must not swallow rows of data."""
+    mark = re.escape(sep)
+    # A line with a number as its first or second cell.
+    swallowed = re.compile(rf"\n([^\n{mark}]*{mark})? *[-+]?\d[-\d./:]*({mark}|\n)")
+    lines = np.cumsum([1] + [1 + sum(cell.count("\n") for cell in row) for row in rows[:-1]])
+    for line, row in zip(lines, rows):
+        if any(map(swallowed.search, row)):
+            raise InputError(
+                f"a quote mark on line {before + line} swallows the next lines: remove it"
+            )
+    return lines
 
 
 def _separator(text: str, decimal: str | None) -> str:
@@ -70,44 +135,15 @@ def _separator(text: str, decimal: str | None) -> str:
     return (dialect and dialect.delimiter) or (common or ["\x1f"])[0]
 
 
-def _fields(line: str, sep: str) -> list[str]:
-    return next(csv.reader([line.strip(" ")[:100_000]], delimiter=sep, skipinitialspace=True), [])
-
-
-def _split(text: str, sep: str) -> pd.DataFrame:
-    head = text[:5_000_000].split("\n", HEAD)[:HEAD]
-    widths = pd.Series([len(_fields(line, sep)) for line in head])
-    width = max(widths.max(), 1)
-    if width * text.count("\n") > MAX_BYTES / 2:
-        raise InputError(
-            f"line {widths.argmax() + 1} has {width} cells, too many for so long a file"
-        )
-    try:
-        cells = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=r"\s+" if sep == " " else sep,
-            header=None,
-            names=range(width),
-            index_col=False,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        raise InputError(
-            f"the rows do not form a table: {str(error).split('error:')[-1].strip()}"
-        ) from error
-    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
-
-
-def _sheet(file: io.BytesIO, name: str | None) -> pd.DataFrame:
+def split_sheet(data: bytes, name: str | None) -> Rows:
+    file = io.BytesIO(data)
     try:
         if sum(item.file_size for item in zipfile.ZipFile(file).infolist()) > MAX_SHEET_BYTES:
             raise InputError(f"the workbook unpacks to over {MAX_SHEET_BYTES // 10**6} MB: use CSV")
-        sheets = pd.read_excel(
-            file, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
-        )
+        with warnings.catch_warnings(action="ignore"):  # openpyxl's, of styles that it skips
+            sheets = pd.read_excel(
+                file, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
+            )
     except (zipfile.BadZipFile, KeyError, OSError) as error:
         raise InputError("the file is an archive, but not an .xlsx workbook") from error
     tables = [
@@ -116,5 +152,8 @@ def _sheet(file: io.BytesIO, name: str | None) -> pd.DataFrame:
     if name is None and len(tables) == 1:
         name = tables[0]
     if name not in sheets:
-        raise InputError(f"choose a sheet of numbers with --sheet: there are {listing(sheets)}")
-    return sheets[name].fillna("#ERROR!").set_axis(pd.RangeIndex(1, len(sheets[name]) + 1))
+        raise InputError(f"choose one with {option('sheet')}: the sheets are {listing(sheets)}")
+    grid = sheets[name].fillna("#ERROR!").to_numpy(object).astype(TEXT)
+    return Rows(
+        grid.ravel(), np.full(len(grid), grid.shape[1]), np.arange(1, len(grid) + 1), "sheet"
+    )

@@ -6,26 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesev.errors import InputError
+from bayesev.arrays import Array
+from bayesev.spelling import option
+from bayesev.timeline.text import Complain
 
-MISSING = {
-    "",
-    "-",
-    "--",
-    "---",
-    "\u2013",
-    "\u2014",
-    ".",
-    "..",
-    "?",
-    "m",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-}
-MISSING |= {"nan", "nat", "nd", "n.d.", "null", "none", "missing", "no data", "nodata"}
+_WORDS = (
+    "- -- --- \u2013 \u2014 . .. ? m na n/a n.a. #n/a <na> nan nat nd n.d. null none missing nodata"
+)
+MISSING = {"", "no data", *_WORDS.split()}
 STARTS_AS_NUMBER = re.compile(r"[-+\u2212\u2013(<>~]?\s?[.,]?\d")
 NUMBER = re.compile(r"[-+\u2212\u2013]?[\d.,'\u2019\s]*\d\.?([eE][-+]?\d+)?")
 
@@ -37,26 +25,28 @@ def _pattern(decimal: str) -> str:
 
 
 def parse_numbers(
-    cells: pd.Series, decimal: str | None, missing: Sequence[str], sep: str
-) -> pd.Series:
+    cells: Array, decimal: str | None, missing: Sequence[str], sep: str, blame: Complain
+) -> Array:
     """Each distinct text is read once, which makes long records quick."""
-    codes, texts = pd.factorize(cells)
-    texts = pd.Series(texts).str.normalize("NFKC").str.replace("[\u2212\u2013]", "-", regex=True)
+    codes, texts = pd.factorize(cells.astype(object))
+    texts = (
+        pd.Series(texts, dtype=str)
+        .str.normalize("NFKC")
+        .str.replace("[\u2212\u2013]", "-", regex=True)
+    )
     absent = texts.str.lower().isin(MISSING | {word.lower() for word in missing})
     present = texts[~absent]
 
-    def complain(index: int, problem: str) -> InputError:
-        return InputError(
-            f"{texts[index][:40]!r} in {cells.name} on line "
-            f"{cells.index[np.argmax(codes == index)]} {problem}"
-        )
+    def complain(index: int, problem: str) -> Exception:
+        return blame(int(np.argmax(codes == index)), problem)
 
     fits = {mark: present.str.fullmatch(_pattern(mark)) for mark in decimal or ".,"}
     marks = [mark for mark, fit in fits.items() if fit.all()]
     if not marks:
         best = max(fits.values(), key=np.sum)
         raise complain(
-            best.idxmin(), "is not a number like the others: mend it, or name it with --missing"
+            best.idxmin(),
+            f"is not a number like the others: mend it, or name it with {option('missing')}",
         )
     marked = present[present.str.contains("[.,]")]
     if len(marks) == 2 and len(marked):
@@ -67,7 +57,7 @@ def parse_numbers(
         if not plain_points and not (sep == "sheet" and "." in marked.iloc[0]):
             raise complain(
                 marked.index[0],
-                "could have a decimal mark or a thousands separator: give --decimal",
+                f"could have a decimal mark or a thousands separator: give {option('decimal')}",
             )
     digits = present.str.replace(rf"[^-+\deE{marks[0]}]", "", regex=True).str.replace(",", ".")
     values = digits.astype(float).reindex(texts.index)
@@ -79,4 +69,4 @@ def parse_numbers(
     values = values.mask(
         np.isclose(values.to_numpy()[:, None], named.to_numpy(float), 1e-6, 0).any(axis=1)
     )
-    return pd.Series(values.to_numpy()[codes], cells.index, name=cells.name)
+    return values.to_numpy()[codes]

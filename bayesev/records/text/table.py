@@ -1,28 +1,27 @@
-"""A user's table: its columns by name, as numbers or as times."""
+"""A user's table: its columns by name, as text or as numbers."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from itertools import pairwise
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from bayesev.digits import counted, listing, plain
+from bayesev.arrays import Array
+from bayesev.digits import listing
 from bayesev.errors import InputError
-from bayesev.extremes.screening.codes import find_code
-from bayesev.records.text.cells import read_cells
-from bayesev.records.text.dates import CLOCK, DATE, parse_times
-from bayesev.records.text.layout import split_header
+from bayesev.records.text.cells import Rows, split_sheet, split_text
+from bayesev.records.text.layout import find_layout, valued
 from bayesev.records.text.numbers import MISSING, STARTS_AS_NUMBER, parse_numbers
 from bayesev.results.notes import Note
+from bayesev.spelling import option
+from bayesev.timeline.text import CLOCK, Complain, is_date
 
-_TIME_NAME = re.compile(
-    r"(.*[\W_])?(years?|yr|wy|date|time|datetime|timestamp|jahr|année|año|datum|fecha)([\W_].*)?|\w*year",
-    re.IGNORECASE,
-)
-_PART_NAMES = {"month": "month|mon|mo", "day": "day|dy", "hour": "hour|hr", "minute": "minute"}
+_HEAD, _TAIL, _PADDED = map(re.compile, (r"-?(0|[1-9]\d*)(\.\d{3})*", r"\d+(\.\d+)?", r"0\d"))
+_SAMPLE = 500  # rows, evenly spread, by which a column's kind is judged
+_FEWEST_FOR_A_SUM = 4  # rows, with fewer of which the last may be their sum by chance
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,28 @@ class Format:
     sheet: str | None = None
     date_order: str | None = None
     missing: Sequence[str] = ()
+    header: bool | None = None
 
 
 @dataclass(frozen=True)
 class Table:
-    cells: pd.DataFrame  # text, by line number
+    rows: Rows
+    body: Array
+    columns: dict[str, int]
+    headed: bool
     form: Format
-    sep: str
-    source: str
-    notes: list[Note]
+    notes: list[Note] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.body)
 
     @property
     def names(self) -> list[str]:
-        return list(self.cells.columns)
+        return list(self.columns)
+
+    @cached_property
+    def lines(self) -> Array:
+        return self.rows.lines[self.body]
 
     def find(self, name: str) -> str:
         """The column of that name, in any case, or at that position from 1."""
@@ -58,153 +66,110 @@ class Table:
             return self.names[int(name) - 1]
         raise InputError(f"there is no column {name!r}: there are {listing(self.names, 80)}")
 
-    def _mostly(self, name: str, test: Callable[[str], Any]) -> bool:
-        sample = self.cells[name].iloc[:: max(len(self.cells) // 2000, 1)]
-        present = [
-            cell for cell in sample if cell.lower() not in MISSING and cell not in self.form.missing
+    def text(self, name: str) -> Array:
+        return self.rows.column(self.columns[name], self.body)
+
+    def sample(self, name: str) -> list[str]:
+        """Some of the cells that are not missing, in order."""
+        cells = self.rows.column(self.columns[name], self.body[:: len(self) // _SAMPLE + 1])
+        return [
+            c for c in cells.tolist() if c.lower() not in MISSING and c not in self.form.missing
         ]
-        return sum(bool(test(cell)) for cell in present) > len(present) / 2
+
+    def mostly(self, name: str, test: Callable[[str], Any]) -> bool:
+        return 2 * sum(map(bool, map(test, present := self.sample(name)))) > len(present)
 
     @cached_property
     def numeric(self) -> list[str]:
-        timed = [
-            name
-            for name in self.names
-            if self._mostly(name, lambda cell: DATE.fullmatch(cell) or CLOCK.fullmatch(cell))
-        ]
-        return [
-            name
-            for name in self.names
-            if name not in timed and self._mostly(name, STARTS_AS_NUMBER.match)
-        ]
+        def is_number(cell: str) -> bool:
+            return bool(STARTS_AS_NUMBER.match(cell) and not (is_date(cell) or CLOCK.match(cell)))
 
-    def numbers(self, name: str) -> pd.Series:
-        return parse_numbers(self.cells[name], self.form.decimal, self.form.missing, self.sep)
+        return [name for name in self.names if self.mostly(name, is_number)]
 
-    def measurements(self, name: str) -> pd.Series:
-        """`numbers`, of a raw series, refusing codes for missing data."""
-        values = self.numbers(name)
-        if (code := find_code(values.to_numpy())) is not None:
-            lines = values.index[values == code]
-            raise InputError(
-                f"{name} has {plain(code)} on {counted(len(lines), 'line')}, "
-                f"first on line {lines[0]}, "
-                f"which looks like a code for missing data: say so with --missing={plain(code)}"
-            )
-        return values
+    def blame(self, name: str) -> Complain:
+        def complain(row: int, problem: str) -> InputError:
+            cell = str(self.rows.column(self.columns[name], self.body[[row]])[0])
+            return InputError(f"{cell[:40]!r} in {name} on line {self.lines[row]} {problem}")
 
-    def time_columns(self, chosen: str | None, values: str | None) -> list[str]:
-        """The column of dates or years, then any that give its months, days or hours."""
-        names = [name for name in self.names if name != values]
-        dated = [name for name in names if self._mostly(name, DATE.fullmatch)]
-        named = [
-            name
-            for name in names
-            if _TIME_NAME.fullmatch(name) and self._mostly(name, re.compile(r"\d[^:]*$").match)
-        ]
-        others = len(self.names) > 1
-        years = [name for name in names[:2] if others and _looks_like_years(self.cells[name])]
-        found = (
-            [self.find(chosen)]
-            if chosen
-            else dated
-            or sorted(
-                named, key=lambda name: not self._mostly(name, re.compile(r"[12]\d{3}").match)
-            )
-            or years
+        return complain
+
+    def numbers(self, name: str) -> Array:
+        form = self.form
+        return parse_numbers(
+            self.text(name), form.decimal, form.missing, self.rows.sep, self.blame(name)
         )
-        if not found:
-            return []
-        parts = [
-            name
-            for pattern in _PART_NAMES.values()
-            for name in names
-            if re.fullmatch(pattern, name, re.IGNORECASE)
-        ]
-        return [found[0], *parts, *(name for name in names if self._mostly(name, CLOCK.fullmatch))]
 
-    def times(self, columns: list[str]) -> pd.Series:
-        """Years, or times if the columns give more."""
-        times = parse_times(self.cells[columns[0]], self.form.date_order)
-        parts = {
-            part: self.numbers(name)
-            for part, pattern in _PART_NAMES.items()
-            for name in columns[1:]
-            if re.fullmatch(pattern, name, re.IGNORECASE)
-        }
-        if times.dtype.kind == "i" and "month" in parts:
-            days = pd.DataFrame(
-                {"year": times, "month": parts["month"], "day": parts.get("day", 1)}
-            )
-            times = pd.to_datetime(days, errors="coerce")
-        if times.dtype.kind == "M" and (times == times.dt.normalize()).all():
-            for name in columns[1:]:
-                if self._mostly(name, CLOCK.fullmatch):
-                    clock = pd.to_datetime(
-                        "2000-01-01 "
-                        + self.cells[name].replace("", "0:00").str.replace("^24", "00", regex=True),
-                        format="mixed",
-                        errors="coerce",
-                    )
-                    times += clock - clock.dt.normalize()
-            for part in {"hour", "minute"} & set(parts):
-                times += pd.to_timedelta(parts[part], unit=part)
-        if times.isna().any():
+    def require_rectangle(self) -> None:
+        """A row may lack or add words at its end, but no cell that would shift a number."""
+        widths, full = self.rows.widths[self.body], max(self.columns.values()) + 1
+        needed = max((self.columns[name] + 1 for name in self.numeric), default=1)
+        for row in np.flatnonzero(widths != full):
+            cells = self.rows.row(self.body[row])
+            if any(map(valued, cells[full:])):
+                shape = "more cells than the header has names, as when a number holds the separator"
+            elif len(cells) < needed and not (len(cells) == 1 and _is_time(cells[0])):
+                shape = "fewer cells than the others, as when a blank one is not marked"
+            else:
+                continue
             raise InputError(
-                f"{listing(columns)} on line {times.isna().idxmax()} do not make a date"
+                f"line {self.lines[row]} has {shape}: mend it, or give {option('sep')}"
             )
-        return times
+
+    def require_whole(self, name: str, timing: Sequence[str] = ()) -> None:
+        """Refuse a column that its neighbour may complete, as 68 and 050 do in 68,050."""
+        if self.rows.sep not in (",", " ") or self.form.sep:
+            return
+        for left, right in (
+            pair for pair in pairwise(self.names) if name in pair and not {*pair} & {*timing}
+        ):
+            heads, tails = self.sample(left), self.sample(right)
+            if not (all(map(_HEAD.fullmatch, heads)) and all(map(_TAIL.fullmatch, tails))):
+                continue
+            padded = any(map(_PADDED.match, tails)) and len(set(tails)) > 2 < len(set(heads))
+            # With no header, nothing vouches for two columns.
+            if padded or (not self.headed and self.rows.sep == "," and left == self.names[0]):
+                raise InputError(
+                    f"{left} and {right} could be two columns, or one whose numbers hold the "
+                    f"separator, from line {self.lines[0]} on: quote such numbers or give "
+                    f"{option('decimal', ',')}; for two columns, give {option('sep')}"
+                )
+
+    def require_no_total(self, columns: list[Array]) -> None:
+        """Whatever its label, or with none."""
+        values = np.nan_to_num(np.column_stack(columns))
+        summed = np.allclose(values[:-1].sum(axis=0), values[-1], 1e-4, 0) and values[-1].any()
+        if summed and np.count_nonzero(values.any(axis=1)) >= _FEWEST_FOR_A_SUM:
+            raise InputError(f"line {self.lines[-1]} is the sum of the lines above it: remove it")
 
 
-def _looks_like_years(cells: pd.Series) -> bool:
-    """Measurements may lie between 1000 and 2200, but not in order and nearly without gaps."""
-    years = pd.to_numeric(
-        cells.head(500).where(cells.head(500).str.fullmatch(r"[12]\d{3}(\.0*)?"))
-    ).dropna()
-    ordered = years.is_monotonic_increasing or years.is_monotonic_decreasing
-    return (
-        len(years) >= 0.9 * len(cells.head(500))
-        and years.max() < 2400
-        and (
-            (ordered and years.diff().abs().median() <= 1)
-            or years.max() - years.min() < 1.2 * years.nunique()
-        )
-    )
+def _is_time(cell: str) -> bool:
+    return is_date(cell) or bool(re.fullmatch(r"[12]\d{3}(\d{2}|\d{4})?", cell))
 
 
-def read_table(path: Path, form: Format) -> Table:
-    cells, sep = read_cells(path, form.sep, form.decimal, form.encoding, form.sheet)
-    header, body, notes = split_header(cells)
-    filled = (body != "").any()
-    width = int(filled[filled].index.max()) + 1 if filled.any() else 0
-    first = body.iloc[:, 0]
-    timed = len(body) > 0 and bool(DATE.fullmatch(first.iloc[0]) or _looks_like_years(first))
-    if header and len(header) == width - 1 and list(first.head(3)) == ["1", "2", "3"]:
+def read_table(content: str | bytes, form: Format) -> Table:
+    if isinstance(content, bytes):
+        rows = split_sheet(content, form.sheet)
+    else:
+        rows = split_text(content, form.sep, form.decimal)
+    header, body, notes = find_layout(rows, form.header)
+    if not len(body):
+        raise InputError("found no rows of numbers")
+    some = [rows.row(i) for i in body[:: len(body) // _SAMPLE + 1]]
+    used = [any("".join(row[j : j + 1]) for row in some) for j in range(max(map(len, some)))]
+    usual = int(np.median([len(row) for row in some]))
+    filled = max((j + 1 for j in range(usual) if used[j]), default=1)
+    if header and len(header) == filled - 1 and list(rows.column(0, body[:3])) == ["1", "2", "3"]:
         header = ["", *header]  # R leaves its row names without a name
-    if header and ((len(header) == 1 < width and timed) or (sep == " " and len(header) > width)):
-        header = None  # a title
-    # Whole numbers beside a comma, with no header or year to vouch for two columns.
-    split = sep == "," and not timed and not form.sep and not (header and len(header) >= width)
-    if (
-        split
-        and width > 1
-        and body.iloc[:200, 1].str.fullmatch(r"\d*").all()
-        and first.head(200).str.fullmatch(r"-?[\d.]+").all()
+    if header and (
+        (len(header) == 1 < filled and _is_time(some[0][0]))
+        or (rows.sep == " " and len(header) > len(used))
     ):
-        raise InputError(
-            "this could be several columns, or one whose numbers hold commas: give --sep comma for "
-            "columns, --decimal , for decimal commas, or --sep semicolon --decimal . for thousands"
-        )
-    if header and len(header) < width and (body.iloc[:, len(header)].str.match(r"\d")).any():
-        line = body.iloc[:, len(header)].str.match(r"\d").idxmax()
-        raise InputError(
-            f"line {line} has more cells than the header has names, as when numbers hold the "
-            "separator: quote them, or give --sep"
-        )
-    given = [*(header or []), *[""] * body.shape[1]][: body.shape[1]]
-    names = [" ".join(name.split()) or f"column{i + 1}" for i, name in enumerate(given)]
-    names = [f"{name} ({i + 1})" if names.count(name) > 1 else name for i, name in enumerate(names)]
-    body = body.set_axis(names, axis=1).loc[
-        :, [bool(has or name) for has, name in zip(filled, given)]
-    ]
-    return Table(body, form, sep, f"Read {counted(len(body), 'row')} from {path.name}.", notes)
+        header = None  # a title
+    given = header or [""] * filled
+    names = [" ".join(name.split()) or f"column{j + 1}" for j, name in enumerate(given)]
+    columns = {
+        f"{name} ({j + 1})" if names.count(name) > 1 else name: j
+        for j, name in enumerate(names)
+        if given[j] or used[j : j + 1] == [True]
+    }
+    return Table(rows, body, columns, bool(header), form, notes)

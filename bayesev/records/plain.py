@@ -1,0 +1,61 @@
+"""A record from a table that is in no agency's format."""
+
+import re
+
+from bayesev.digits import listing
+from bayesev.errors import InputError
+from bayesev.records.reading import Reading, Request, choose
+from bayesev.records.text.table import Table
+from bayesev.records.text.times import find_times
+from bayesev.spelling import option
+
+_NOT_VALUES = re.compile(
+    r"(.*[\W_])?(codes?|cd|flags?|quality|qc|id|station|site|attributes|lat|lon|latitude|longitude"
+    r"|time|date)",
+    re.IGNORECASE,
+)
+_UNITS = re.compile(r".*?\s*[(\[]([^()\[\]]{1,12})[)\]]")
+
+
+def read(table: Table, request: Request) -> Reading:
+    table.require_rectangle()
+    chosen = [table.find(request.column)] if request.column else []
+    try:
+        times, timing = find_times(table, request.date, chosen)
+    except InputError:
+        if not request.annual:
+            raise
+        times, timing = None, []
+    # "year" is always at hand, whatever the file calls it.
+    own = [table.find(name) for name in request.covariates if name.lower() != "year" or not timing]
+    if not (table.headed or times):
+        table.require_whole(table.names[0])
+    name = chosen[0] if chosen else _value_column(table, [*timing, *own])
+    table.require_whole(name, timing)
+    values = table.numbers(name)
+    table.require_no_total([values])
+    units = _UNITS.fullmatch(name)
+    return Reading(
+        values,
+        times,
+        name,
+        units[1] if units and not units[1].isdigit() else None,
+        notes=list(table.notes),
+        column=lambda other: table.numbers(table.find(other)),
+    )
+
+
+def _value_column(table: Table, taken: list[str]) -> str:
+    def is_row_number(name: str) -> bool:
+        head = table.rows.column(table.columns[name], table.body[:20]).tolist()
+        return len(head) > 3 and any(
+            head == [str(i + start) for i in range(len(head))] for start in (0, 1)
+        )
+
+    choices = [name for name in table.numeric if name not in taken]
+    if not choices:
+        raise InputError(
+            f"found no column of values among {listing(table.names, 80)}: give {option('column')}"
+        )
+    likely = [name for name in choices if not (_NOT_VALUES.fullmatch(name) or is_row_number(name))]
+    return choose(likely or choices, None)

@@ -1,0 +1,1 @@
+"""Time, for tables, pandas, xarray and NetCDF alike: when each value is, and what it covers."""
