@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 
 def number(value: float, width: float | None = None) -> str:
     """Round to the second digit of `width`, an interval's length, and keep at least three.
@@ -53,7 +55,9 @@ def chance(share: float) -> str:
 
 def plain(value: float) -> str:
     """A value as its owner would type it."""
-    return f"{value:.12g}"
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return f"{float(str(single)) if float(single) == value and value % 1 else value:.12g}"
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

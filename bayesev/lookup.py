@@ -22,11 +22,14 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
     whole = all(variable.group in tree.children for place in places for variable in place[1:4])
     # A recorded GEV is surely the tree's own, which the model in context need not be.
     if places and whole and (model is None or about.family):
+        if not about.family:
+            _require_unchanged(tree)
         return [GEVFit(tree, about, place) for place in places]
     if about.family not in (None, "gev"):
         return []
     if (candidate := _in_context() if model is None else model) is not None:
-        from bayesev.modeling.parameters import OtherModelError, with_gevs
+        from bayesev.modeling.parameters import with_gevs
+        from bayesev.modeling.provenance import OtherModelError
 
         try:
             own, found = with_gevs(tree, candidate, var_name, only_its_own=model is None)
@@ -57,11 +60,30 @@ def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) 
         names = listing(repr(place.name) for place in about.gevs)
         raise InputError(f"the tree has no GEV {var_name!r}: choose {names}, or pass model=")
     if model is not None:
-        raise InputError("the model has no bev.GEV variable")
+        raise InputError(
+            "the model has no bev.GEV variable; if it is a gev_model, the tree has lost the group "
+            "constant_data, which describes it"
+        )
+    if about.gevs:
+        raise InputError("the tree has lost the group that holds its GEV's parameters: pass model=")
     raise InputError(
-        "the tree does not show which draws are its GEV's parameters, and names prove nothing: "
+        "the tree does not show which draws are its GEV's parameters (a variable called mu may be "
+        "anything): "
         + either("pass the PyMC model as model=, or sample with bev.sample", "use bev.sample")
     )
+
+
+def _require_unchanged(tree: xr.DataTree) -> None:
+    """After `pm.set_data`, the user may mean the recorded GEV or the new one."""
+    if (model := _in_context()) is None:
+        return
+    from bayesev.modeling.provenance import changed_data
+
+    if changed := changed_data(tree, model):
+        raise InputError(
+            f"the model in context has other data for {listing(changed)} than these draws had: "
+            "pass it as model= to use them, or call outside its context"
+        )
 
 
 def _in_context() -> Any:

@@ -3,6 +3,7 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from click.testing import CliRunner
@@ -163,3 +164,9 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
         "assert not {'pymc', 'numba', 'matplotlib', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_pandas_integers_with_gaps(port_pirie):
+    y = pd.Series([*np.round(port_pirie * 100), None], dtype="Int64")
+    found, expected = (bev.fit_gev_grid(each.to_xarray(), "index") for each in (y, y.astype(float)))
+    assert found.equals(expected)

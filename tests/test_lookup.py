@@ -11,6 +11,7 @@ from scipy import stats
 from support import gev_logpdf, gev_sample
 
 import bayesev as bev
+from bayesev.lookup import find_gev
 
 SITES, TIME = gev_sample((20, 3), 0.1, 1), np.linspace(0, 1, 20)
 COORDS = {"site": list("abc"), "year": range(2000, 2020)}
@@ -108,6 +109,8 @@ def test_several_gevs_new_data_and_other_models():
         bev.GEV("z", model["mu"], 1.0, 0.0, observed=[9.0, 11.0])
         tree = drawn(bev.sample)
         pm.set_data({"minima": 0 * TIME})
+        with pytest.raises(bev.InputError, match="other data for minima"):
+            bev.return_level(tree, 100, var_name="y")
     with pytest.raises(bev.InputError, match="'y', 'z'"):
         bev.return_level(tree, 100)
     mu = tree.posterior["mu"]
@@ -148,6 +151,8 @@ def test_without_a_model_only_what_the_data_confirm_is_answered(idata):
     ):
         with pytest.raises(bev.InputError, match="model="):
             bev.return_level(bare(idata, **changes), 100)
+    with pytest.raises(bev.InputError, match="model="):
+        bev.return_level(bare(idata, False, xi=-xi), 100)
     proved = bare(idata, hyper=noise)
     terms = gev_logpdf(
         idata.observed_data["y"].values, mu[..., None], tau[..., None], xi[..., None]
@@ -172,3 +177,39 @@ def test_a_dimension_of_the_users_is_never_taken_for_ours():
         tree = drawn(bev.sample)
     with pytest.raises(bev.InputError, match="own dimension 'level'"):
         bev.exceedance_probability(tree, [1.0, 2.0, 3.0])
+
+
+@pytest.mark.parametrize(
+    ("build", "chosen", "expected"),
+    [
+        (indexed, {"site": "b"}, SITES[:, 1]),
+        (hierarchy, {"site": "c"}, SITES[:, 2]),
+        (shapes, {"mu_dim_0": 1, "tau_dim_0": 1}, SITES[:, 1]),
+        (imputed, {}, [9, 12, 10]),
+    ],
+)
+def test_selecting_a_site_selects_its_record(build, chosen, expected):
+    with pm.Model(coords=COORDS):
+        build()
+        tree = drawn(bev.sample)
+    np.testing.assert_array_equal(find_gev(tree.sel(chosen)).observations.values, expected)
+
+
+def test_a_model_that_contradicts_the_record_is_refused():
+    def build(sign):
+        with pm.Model() as model:
+            xi = sign * pm.Normal("xi", 0.1, 0.01)
+            bev.GEV("y", pm.Normal("mu", 10), 3.0, xi, observed=SITES[:, 0])
+        return model
+
+    with build(1):
+        tree = drawn(bev.sample)
+    with pytest.raises(bev.InputError, match="another model"):
+        bev.return_level(tree, 100, model=build(-1))
+
+
+def test_one_chain_is_enough_and_no_draws_are_not(idata):
+    levels = bev.return_level(idata.sel(chain=1), 100)
+    assert levels.equals(bev.return_level(idata, 100).sel(chain=[1]))
+    with pytest.raises(bev.InputError, match="no draws"):
+        bev.predictive_maximum(idata.isel(draw=slice(0)), 50)

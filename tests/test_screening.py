@@ -233,3 +233,37 @@ def test_a_cell_that_the_gev_does_not_fit_has_no_numbers():
     with pytest.warns(bev.BayesevWarning, match="bound decides"):
         assert codes_of(bev.fit_gev(y, xi_bounds=(-0.5, 0.2))) == ["at_prior_bound"]
     assert status(y, xi_bounds=(-0.5, 0.2))[0] == "at_prior_bound"
+
+
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+@pytest.mark.parametrize("wrapper", ["missing", pm.Censored, pm.Truncated])
+def test_a_wrapped_gev_is_screened(port_pirie, wrapper):
+    y = np.r_[9999, np.maximum(port_pirie, 3.7)]
+    with pm.Model():
+        parameters = pm.Normal("mu", 4), pm.HalfNormal("tau"), pm.Normal("xi", 0, 0.2)
+        if wrapper == "missing":
+            bev.GEV("y", *parameters, observed=np.r_[np.nan, y])
+        else:
+            wrapper("y", bev.GEV.dist(*parameters), lower=3.7, upper=None, observed=y)
+        with pytest.raises(bev.SuspectValuesError, match="9999"):
+            bev.sample()
+
+
+def test_censoring_hides_no_code(port_pirie):
+    y = np.r_[-999, port_pirie]
+    with pytest.raises(bev.SuspectValuesError, match="code for missing"):
+        bev.fit_gev(y, censor_below=3.7)
+    assert np.isnan(bev.fit_gev_grid(xr.DataArray(y, dims="t"), "t", censor_below=3.7).mu).all()
+
+
+def test_a_long_code_stops_even_a_large_river(port_pirie):
+    with pytest.raises(bev.SuspectValuesError, match="999999"):
+        bev.fit_gev(np.r_[999999, np.round(np.exp(2 * port_pirie) * 60)])
+
+
+def test_a_regression_sees_a_ceiling_and_misaligned_covariates(port_pirie):
+    y = xr.DataArray(np.asarray(port_pirie), {"year": np.arange(1923, 1988)})
+    with pytest.warns(bev.BayesevWarning, match="saturated"):
+        bev.gev_model(y.clip(max=4.1), location={"year": y.year})
+    with pytest.raises(bev.InputError, match="another index"):
+        bev.gev_model(y, location={"year": y.year[::-1]})

@@ -13,7 +13,7 @@ from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.inputs import MAX_SPAN, MIN_DISTINCT, merge_lowest
 from bayesev.extremes.observations import exactly
 from bayesev.extremes.priors import ShapePrior
-from bayesev.extremes.screening import bounds, outliers, ties, trend
+from bayesev.extremes.screening import bounds, codes, outliers, ties, trend
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.results.direction import Direction
 
@@ -92,7 +92,10 @@ class Task:
     def _without_suspects(self, series: Array, flags: Flags) -> Array:
         points = self._flag_spread(series, flags)
         wide = outliers.wide_gaps(points, (points == points).sum(axis=1), self.direction)
-        for i in np.flatnonzero(wide.any(axis=1) & ~_any(flags, _FATAL)):
+        doubted = wide.any(axis=1)
+        if self.censor > -np.inf:
+            doubted |= codes.is_code(self.direction.mirror(np.fmin.reduce(series, axis=1)))
+        for i in np.flatnonzero(doubted & ~_any(flags, _FATAL)):
             present = np.flatnonzero(series[i] == series[i])
             cell = exactly(series[i, present], direction=self.direction)
             for outlier in outliers.find_outliers(cell.censored_below(self.censor)):

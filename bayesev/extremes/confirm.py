@@ -20,6 +20,7 @@ _MOST_DRAWS, _MOST_TERMS = 2000, 4_000_000
 _SPARE_DRAWS = 20  # beyond a regression's terms, so that a perfect fit means something
 # What a plainly better GEV gains in log-likelihood: chi-square(3) / 2 passes it once in 1,000.
 _BETTER = 8.0
+_SHORTFALL = 1.8  # of the median draw from the best; chi-square(3) / 2 has its median at 1.2
 _UNEXPLAINED = 1e-3  # of a variable's variance, if it is a function of the parameters
 _NOT_PRIOR = 0.02  # of the stored log density's variance; halving xi leaves 0.05
 
@@ -63,11 +64,15 @@ def _bears_out(tree: xr.DataTree, name: str, law: Law, rows: Array) -> bool:
             return bool(np.allclose(stored[rows], terms, 1e-4, 1e-4))
     own = np.column_stack([a.reshape(len(a), -1) for a in (law.mu, np.log(law.tau), law.xi)])
     loglik = terms.reshape(len(terms), -1).sum(axis=1)
-    return (
-        _nothing_else_moves(tree, own, rows)
-        and _matches_density(tree, own, loglik, _jacobian(law, y), rows)
-        and _none_is_better(law, y, loglik)
-    )
+    if not _nothing_else_moves(tree, own, rows):
+        return False
+    typical, best = _typical_and_best(law, y, loglik)
+    if (lp := _stored_density(tree, rows)) is not None:
+        return _matches_density(lp, own, loglik, _jacobian(law, y)) and best - typical < _BETTER
+    # With nothing stored to go by, the likelihood alone must account for the draws.
+    with np.errstate(all="ignore"):
+        flipped = law._replace(xi=-law.xi).logpdf(y).reshape(len(terms), -1).sum(axis=1)
+    return bool(best - np.median(loglik) < _SHORTFALL and np.median(flipped) < np.median(loglik))
 
 
 def _unexplained(values: Array, columns: Array) -> Array | float:
@@ -104,26 +109,27 @@ def _jacobian(law: Law, y: Array) -> Array:
     return 2 * xi * u.min(axis=1) + np.log(np.ptp(u, axis=1) + 1e-300) + xi * np.ptp(u, axis=1)
 
 
-def _matches_density(
-    tree: xr.DataTree, own: Array, loglik: Array, jacobian: Array, rows: Array
-) -> bool:
+def _stored_density(tree: xr.DataTree, rows: Array) -> Array | None:
+    for key in ("lp", "logp"):
+        if key in tree.children.get("sample_stats", ()):
+            stored = trees.flat(trees.group(tree, "sample_stats")[key])
+            return (
+                stored[rows].reshape(len(rows), -1)[:, 0] if len(stored) == rows[-1] + 1 else None
+            )
+    return None
+
+
+def _matches_density(lp: Array, own: Array, loglik: Array, jacobian: Array) -> bool:
     """What the sampler's log density adds to this likelihood must look like separate priors."""
-    stats = tree.children.get("sample_stats", ())
-    key = next((key for key in ("lp", "logp") if key in stats), None)
-    if (
-        key is None
-        or len(stored := trees.flat(trees.group(tree, "sample_stats")[key])) != rows[-1] + 1
-    ):
-        return True
-    x, lp = _standard(own), stored[rows].reshape(len(rows), -1)[:, 0]
+    x = _standard(own)
     # Some samplers store its negative, and ours add their Jacobian.
     rests = np.column_stack([lp - loglik, lp + loglik, lp - loglik - jacobian])
     left = _unexplained(rests, np.column_stack([x, x**2, x**3]))
     return bool(np.min(left) < _NOT_PRIOR * lp.var())
 
 
-def _none_is_better(law: Law, y: Array, loglik: Array) -> bool:
-    """Shifting, stretching or reshaping a typical draw must not explain the data much better."""
+def _typical_and_best(law: Law, y: Array, loglik: Array) -> tuple[float, float]:
+    """The log-likelihood of a typical draw, and after shifting, stretching and reshaping it."""
     typical = law.map(lambda array: np.median(array, axis=0))
     if not np.isfinite(typical.logpdf(y)).all():
         typical = law.map(lambda array: array[np.argmax(loglik)])
@@ -136,4 +142,4 @@ def _none_is_better(law: Law, y: Array, loglik: Array) -> bool:
     simplex = np.vstack([np.zeros(3), 0.1 * np.eye(3)])
     options = {"initial_simplex": simplex, "fatol": 0.05, "xatol": np.inf}
     best = minimize(loss, simplex[0], method="Nelder-Mead", options=options).fun
-    return bool(loss(simplex[0]) - best < _BETTER)
+    return -loss(simplex[0]), -best

@@ -11,6 +11,7 @@ from bayesev.arrays import Array, as_floats
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.extremes.observations import Observations
+from bayesev.timeline.labels import index_of
 
 # For "location" and "scale", the names of their covariates.
 type Terms = Mapping[str, list[str]]
@@ -68,15 +69,20 @@ def _read_column(column: Any, y: Any, label: str) -> Array:
     numbers, present = as_floats(column, label), ~np.isnan(as_floats(y, "y"))
     if numbers.shape != present.shape:
         raise InputError(f"{label} has {numbers.size} values, but y has {present.size}")
-    if _indexed(y) and _indexed(column) and not y.index.equals(column.index):
-        raise InputError(f"{label} has another index than y: align them, as with .loc[y.index]")
+    if (
+        (own := _index(y)) is not None
+        and (other := _index(column)) is not None
+        and not own.equals(other)
+    ):
+        raise InputError(f"{label} has another index than y: align them, as with .loc or .sel")
     if (bad := np.flatnonzero(present & ~np.isfinite(numbers))).size:
         raise InputError(f"{label} is missing or infinite at position {listing(bad)}")
     return numbers
 
 
-def _indexed(values: Any) -> bool:
-    return isinstance(values, pd.Series) and not values.index.equals(pd.RangeIndex(len(values)))
+def _index(values: Any) -> pd.Index | None:
+    index = index_of(values)
+    return None if index is None or index.equals(pd.RangeIndex(len(index))) else index
 
 
 def require_enough(observations: Observations, terms: Terms) -> None:

@@ -95,6 +95,8 @@ def fit_gev_grid(
     (array([4.7, nan]), array([0, 2], dtype=int8))
     """
     _check(array, dim)
+    if not isinstance(array.dtype, np.dtype):  # one of pandas'
+        array = array.copy(data=as_floats(array.to_numpy(), "the array"))
     require_policy(suspects)
     direction, times, array = Direction.of(minima), labels.times_of(array, dim), masked(array)
     years = None if times is None else require_annual(times)

@@ -21,6 +21,7 @@ from bayesev.results.notes import Note, info
 from bayesev.timeline import labels
 
 type At = Mapping[str, Any] | None
+SELECT_ONE = "select a site with idata.sel or, for a regression, use pm.set_data and model="
 _IRREGULAR = 0.05  # of the mass, which is enough to move the end of an interval
 
 
@@ -107,19 +108,26 @@ class GEVFit:
     @property
     def has_record(self) -> bool:
         """Whether the fit is of one record, which the tree holds."""
-        observed = self.tree.children.get("observed_data", ())
-        return self.place.name in observed and not self.varies_over
+        return not self.varies_over and self._values is not None and self._values.size > 1
+
+    @cached_property
+    def _values(self) -> xr.DataArray | None:
+        group, name = self.place.record or ("observed_data", self.place.name)
+        if name not in self.tree.children.get(group, ()):
+            return None
+        values = self.tree[group].dataset[name]
+        return values.dropna(values.dims[-1]) if self.place.record and values.ndim else values
 
     @cached_property
     def observations(self) -> Observations:
         if self.varies_over:
             raise InputError(
                 f"this needs one record, and the parameters vary over {self.varies_over[0]!r}: "
-                "select one, with idata.sel"
+                + SELECT_ONE
             )
-        if not self.has_record:
-            raise InputError(f"this needs the observed values of {self.place.name} in the tree")
-        y, mirror = self.tree["observed_data"][self.place.name], self.about.direction.mirror
+        if (y := self._values) is None or not self.has_record:
+            raise InputError(f"this needs a record of {self.place.name}, and the tree holds none")
+        mirror = self.about.direction.mirror
         index = labels.index_of(y) if y.ndim == 1 else None
         values = mirror(np.ravel(y).astype(float))
         censored_at = mirror(self._constant("censored_at", np.full(y.size, np.nan)))
@@ -182,7 +190,11 @@ def _read_at(at: At, needed: list[str]) -> dict[str, xr.DataArray]:
         raise InputError(f"covariate values are given by name, as in {{'year': 2020}}, not {at!r}")
     given = {} if at is None else dict(at.items())
     if unknown := [name for name in given if name not in needed]:
-        has = f"its covariates are {listing(needed)}" if needed else "it has none"
+        has = (
+            f"its covariates are {listing(needed)}"
+            if needed
+            else "it has none (in your own model, use pm.set_data and model=)"
+        )
         raise InputError(f"{listing(map(repr, unknown))} is not a covariate of this fit: {has}")
     if omitted := [name for name in needed if name not in given]:
         raise InputError(f"the fit depends on {listing(map(repr, omitted))}: give its value in at=")

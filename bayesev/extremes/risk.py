@@ -9,7 +9,7 @@ import xarray as xr
 from bayesev.arrays import Array, as_floats, quantiles
 from bayesev.errors import InputError
 from bayesev.extremes.law import Law, period_variate
-from bayesev.extremes.result import At, GEVFit
+from bayesev.extremes.result import SELECT_ONE, At, GEVFit
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
 
@@ -117,9 +117,7 @@ def predictive_maximum(fit: GEVFit, blocks: float, at: At = None) -> PredictiveM
     if not 1 <= blocks < np.inf:
         raise InputError(f"a design life is at least one block, not {blocks}")
     if fit.varies_over:
-        raise InputError(
-            f"the parameters vary over {fit.varies_over[0]!r}: select one, with idata.sel"
-        )
+        raise InputError(f"the parameters vary over {fit.varies_over[0]!r}: {SELECT_ONE}")
     law = fit.law(at)
     flat = [trees.flat(array) for array in xr.broadcast(*law[:3])]
     mu, tau, xi = (array.reshape(len(array), -1) for array in flat)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
@@ -20,6 +21,8 @@ class ModelGEV(NamedTuple):
     parameters: list[Tensor]  # mu, tau and xi, which broadcast against each other
     dims: list[list[str]]  # for each of their axes, the names that it could take, the best first
     plain: bool
+    observed: Tensor | None
+    groups: Tensor | None  # if the parameters have a row a group, each value's group
 
 
 def model_gevs(model: pm.Model, var_name: str | None = None) -> list[ModelGEV]:
@@ -49,7 +52,7 @@ def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
     if isinstance(rv.owner.op, PartialObservedRV):
         name = name.rpartition("_")[0]
     written = [_unbroadcast(parameter) for parameter in inputs[2:5]]
-    lifted = _before_indexing(model, written)
+    lifted, index = _before_indexing(model, written) or (None, None)
     parameters = lifted or written
     ndim = max(parameter.ndim for parameter in parameters)
     given = () if lifted else model.named_vars_to_dims.get(name, ())
@@ -59,7 +62,17 @@ def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
     first = 0 if lifted else model[name].ndim - ndim
     own = [[f"{name}_{'group' if lifted else 'dim'}_{first + i}"] for i in range(ndim)]
     dims = [[dim for source in (*sources, own) for dim in source[i]] for i in range(ndim)]
-    return ModelGEV(name, parameters, dims, op is rv.owner.op)
+    observed = rv if rv in model.observed_RVs else None
+    plain = op is rv.owner.op or isinstance(rv.owner.op, PartialObservedRV)
+    return ModelGEV(name, parameters, dims, plain, observed, index)
+
+
+def for_each_value(model: pm.Model, rv: Tensor, part: Tensor) -> Tensor:
+    """Something that broadcasts against an observed variable, flat and beside its values."""
+    if isinstance(rv.owner.op, PartialObservedRV):
+        missing = rv.owner.inputs[1]
+        return pt.broadcast_to(part, missing.shape)[~missing]
+    return pt.broadcast_arrays(part, model.rvs_to_values[rv])[0].ravel()
 
 
 def _unbroadcast(variable: Tensor) -> Tensor:
@@ -92,8 +105,10 @@ def _axis_names(model: pm.Model, variable: Tensor, explicit: bool) -> list[list[
     return [[dim for each in named for dim in each[i]] for i in range(variable.ndim)]
 
 
-def _before_indexing(model: pm.Model, parameters: list[Tensor]) -> list[Tensor] | None:
-    """If all that varies is indexed alike, as in mu[site], the parameters with a row a site."""
+def _before_indexing(
+    model: pm.Model, parameters: list[Tensor]
+) -> tuple[list[Tensor], Tensor] | None:
+    """If all that varies is indexed alike, as in mu[site]: a row for each site, and the index."""
     indexes: list[Tensor] = []
 
     def lift(variable: Tensor) -> Tensor | None:
@@ -115,4 +130,4 @@ def _before_indexing(model: pm.Model, parameters: list[Tensor]) -> list[Tensor] 
         return None
     fixed = not set(ancestors(indexes)) & set(model.basic_RVs)
     alike = all(equal_computations([index], indexes[:1]) for index in indexes)
-    return lifted if fixed and alike else None
+    return (lifted, indexes[0]) if fixed and alike else None

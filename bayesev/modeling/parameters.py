@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -16,18 +17,20 @@ from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.extremes.law import PARAMETERS
 from bayesev.modeling.distributions.gev import bare
-from bayesev.modeling.gevs import ModelGEV, model_gevs
+from bayesev.modeling.gevs import ModelGEV, for_each_value, model_gevs
 from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.provenance import (
+    OtherModelError,
+    observed_of,
+    require_same_data,
+    require_same_law,
+)
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import GEVPlace, Variable
 
 GROUP = "bayesev_gev"
 MAX_VALUES = 200_000_000
-
-
-class OtherModelError(InputError):
-    """The draws cannot be this model's."""
 
 
 def with_gevs(
@@ -51,7 +54,7 @@ def with_gevs(
     known = {*model.named_vars, *(value.name for value in model.value_vars)}
     if only_its_own and (not gevs or set(posterior) - known):
         raise OtherModelError("the draws are from another model")
-    _require_same_data(tree, model)
+    require_same_data(tree, model)
     computed: dict[str, xr.DataArray] = {}
     places = []
     for gev in gevs:
@@ -65,7 +68,12 @@ def with_gevs(
             else:
                 variables.append(Variable(GROUP, f"{gev.name}_{key}"))
                 computed[variables[-1].name] = array
-        places.append(GEVPlace(gev.name, variables[0], variables[1], variables[2], gev.plain))
+        place = GEVPlace(gev.name, variables[0], variables[1], variables[2], gev.plain)
+        if (record := _records(tree, model, gev, arrays)) is not None:
+            computed[f"{gev.name}_values"] = record
+            place = place._replace(record=Variable(GROUP, f"{gev.name}_values"))
+        require_same_law(tree, model, gev, arrays)
+        places.append(place)
     tree = tree.copy()
     if computed:
         tree[GROUP] = xr.Dataset(computed)
@@ -83,16 +91,31 @@ def record_gevs(tree: xr.DataTree, model: pm.Model, whole: xr.DataTree | None = 
     storage.amend(tree, gevs=places)
 
 
-def _require_same_data(tree: xr.DataTree, model: pm.Model) -> None:
-    """`pm.Data` may have been changed on purpose, to predict."""
-    for rv in model.observed_RVs:
-        value = model.rvs_to_values[rv]
-        if rv.name in tree.children.get("observed_data", ()) and isinstance(value, pt.Constant):
-            saved = tree["observed_data"][rv.name].to_numpy().ravel()
-            if saved.size == value.data.size and not np.allclose(
-                saved, value.data.ravel(), 1e-6, 0
-            ):
-                raise OtherModelError(f"the draws are from another model: their {rv.name} differs")
+def _records(
+    tree: xr.DataTree, model: pm.Model, gev: ModelGEV, arrays: list[xr.DataArray]
+) -> xr.DataArray | None:
+    """The values of each element of the GEV, so that selecting a site selects its record too."""
+    frame = xr.broadcast(*(each.isel(chain=0, draw=0, drop=True) for each in arrays))[0]
+    frame = frame.transpose(
+        *dict.fromkeys(d for names in gev.dims for d in names if d in frame.dims)
+    )
+    y = observed_of(tree, gev)
+    if gev.observed is None or y is None or (y.name == gev.name and set(frame.dims) <= set(y.dims)):
+        return None
+    places = np.arange(frame.size).reshape(
+        [next((frame.sizes[d] for d in names if d in frame.dims), 1) for names in gev.dims]
+    )
+    try:
+        element = pt.as_tensor(places) if gev.groups is None else pt.as_tensor(places)[gev.groups]
+        (groups,) = evaluate([for_each_value(model, gev.observed, element)], {})
+    except (ValueError, IndexError, AssertionError):  # the data were changed, to predict
+        groups = np.empty(0, int)
+    values = np.ravel(y)[: len(groups)] if len(groups) == y.size else np.empty(0)
+    rank = pd.Series(groups[: len(values)]).groupby(groups[: len(values)]).cumcount().to_numpy()
+    table = np.full((frame.size, rank.max(initial=0) + 1), np.nan)
+    table[groups[: len(values)], rank] = values
+    dims = (*frame.dims, f"{gev.name}_block")
+    return xr.DataArray(table.reshape(*frame.shape, -1), frame.coords, dims)
 
 
 def _draws(model: pm.Model, outputs: list[Tensor], posterior: xr.Dataset) -> list[Array]:

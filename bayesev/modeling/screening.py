@@ -1,5 +1,7 @@
 """Screen the data of a user's own model, wherever they form steady records."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -10,8 +12,9 @@ from bayesev.extremes.observations import exactly
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.suspects import Suspects, screen_values
 from bayesev.extremes.screening.trend import find_trend
-from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV
+from bayesev.modeling.gevs import for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.internals import CensoredRV
 from bayesev.modeling.support.start import default_start
 from bayesev.results.notes import Note
 from bayesev.timeline.labels import years_of
@@ -19,7 +22,7 @@ from bayesev.timeline.labels import years_of
 
 def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
     """Values that share all three parameters are one record, as each site's are."""
-    rvs = [rv for rv in model.observed_RVs if isinstance(rv.owner.op, GEVRV | RoundedGEVRV)]
+    rvs = [gev.observed for gev in model_gevs(model) if gev.observed is not None]
     if not rvs:
         return []
     # At a point with no symmetry, parameters are equal only where the model makes them so.
@@ -30,13 +33,15 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
     }
     notes = []
     for rv in rvs:
-        parts = pt.broadcast_arrays(model.rvs_to_values[rv], *rv.owner.inputs[2:5])
-        y, *parameters = (each.ravel() for each in evaluate(list(parts), anywhere))
+        floor = rv.owner.inputs[1] if isinstance(rv.owner.op, CensoredRV) else pt.as_tensor(-np.inf)
+        parts = [for_each_value(model, rv, each) for each in (floor, *unwrap(rv)[1][2:5])]
+        y, floors, *parameters = evaluate([model.rvs_to_values[rv].ravel(), *parts], anywhere)
         groups = np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1]
         dims = model.named_vars_to_dims.get(rv.name, ())
         labels = model.coords.get(dims[0]) if len(dims) == 1 else None
         years = None if labels is None else years_of(pd.Index(labels, name=dims[0]))
         whole = exactly(y.astype(float), years=years, quantity=rv.name)
+        whole = replace(whole, lower=np.where(y <= floors, -np.inf, y))
         for group in np.flatnonzero(np.bincount(groups) > 4):
             if has_spread(record := whole.take(groups == group)):
                 notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]

@@ -41,6 +41,8 @@ class GEVPlace(NamedTuple):
     tau: Variable = Variable("posterior", "tau")
     xi: Variable = Variable("posterior", "xi")
     plain: bool = True  # its observed values are as drawn, not censored or truncated by PyMC
+    # Its observed values, where observed_data does not have them along the parameters' dims.
+    record: Variable | None = None
 
 
 class Spin(NamedTuple):
@@ -102,10 +104,9 @@ def from_json(text: str) -> Description:
     data = json.loads(text)
     for key, kind in (("prior", Prior), ("evidence", Evidence), ("spin", Spin)):
         data[key] = data[key] and kind(**data[key])
-    data["gevs"] = tuple(
-        GEVPlace(**place | {key: Variable(**place[key]) for key in ("mu", "tau", "xi")})
-        for place in data["gevs"]
-    )
+    for place in data["gevs"]:
+        place |= {key: Variable(**value) for key, value in place.items() if isinstance(value, dict)}
+    data["gevs"] = tuple(GEVPlace(**place) for place in data["gevs"])
     data["notes"] = tuple(Note(**note) for note in data["notes"])
     data["direction"], data["source"] = Direction(data["direction"]), tuple(data["source"])
     return Description(**data)

@@ -71,7 +71,12 @@ def group(tree: xr.DataTree, name: str) -> xr.Dataset:
     require_tree(tree)
     if name not in tree.children:
         raise InputError(f"this needs the group {name} of a fit, and the tree has none")
-    return tree.children[name].to_dataset()
+    data = tree.children[name].to_dataset()
+    if picked := [dim for dim in SAMPLE_DIMS if dim in data.coords and dim not in data.dims]:
+        data = data.expand_dims(picked).transpose(*SAMPLE_DIMS, ..., missing_dims="ignore")
+    if name == "posterior" and not all(data.sizes.get(dim) for dim in SAMPLE_DIMS):
+        raise InputError("the posterior has no draws along the dimensions chain and draw")
+    return data
 
 
 def constant(tree: xr.DataTree, name: str) -> xr.DataArray | None:

@@ -4,8 +4,8 @@ import numpy as np
 
 from bayesev.arrays import Array
 
-_NEGATIVE = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999]
-_POSITIVE = [99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999]
+_NEGATIVE = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -9999999]
+_POSITIVE = [99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999, 99999999]
 _CODES = np.sort([*_NEGATIVE, *_POSITIVE, -8888, -7777, -32768, -32767, 32767])
 _PRECISION = 1e-7  # of float32, in which 999.9 is 999.90002
 _EDGES = np.sort(np.r_[_CODES * (1 - _PRECISION), _CODES * (1 + _PRECISION)])
@@ -13,6 +13,7 @@ _FILLS = np.array([1e20, 1e30, 1e35, 1e36, 9.969209968386869e36, 1e37, 1e38, 3.4
 _FILL_EDGES = np.sort(np.outer([*_FILLS, *-_FILLS], [1 - 1e-3, 1 + 1e-3]), axis=None)
 _ALL_EDGES = np.sort(np.r_[_EDGES, _FILL_EDGES])
 FILL = 1e19  # no gridded quantity is this large, and every fill value is
+_LONG = 99_999
 FAR = 2.0  # times the range of all the other values
 
 
@@ -23,7 +24,8 @@ def is_code(values: Array | float) -> Array:
 def stands_apart(value: float, lowest: float, highest: float) -> bool:
     """Whether a code is plainly one, beside other values that run from `lowest` to `highest`."""
     gap = max(lowest - value, value - highest)
-    return bool(gap > FAR * (highest - lowest) or value < 0 <= lowest)
+    unlikely = gap > 0 and abs(value) >= _LONG  # to be met exactly, and as the very extreme
+    return bool(gap > FAR * (highest - lowest) or value < 0 <= lowest or unlikely)
 
 
 def find_code(values: Array) -> float | None:

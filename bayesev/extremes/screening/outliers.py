@@ -46,10 +46,20 @@ def wide_gaps(ordered: Array, counts: Array, direction: Direction, step: float =
 
 
 def find_outliers(observations: Observations, recorded: Array | None = None) -> list[Outlier]:
-    """Those that are suspect or doubtful. For residuals, `recorded` holds the values as given.
+    """Those that are suspect or doubtful. For residuals, `recorded` holds the values as given."""
+    found = _beyond_gaps(observations, recorded)
+    # No gap shows a code among residuals, or one that censoring would count as a low year.
+    if (unseen := ~observations.exact | (recorded is not None)).any():
+        shown = observations.shown(observations.values if recorded is None else recorded)
+        if (rows := unseen & (shown == codes.find_code(shown))).any():
+            found.append(Outlier(rows, np.nan, True, True))
+    return found
 
-    All that lies beyond a wide gap is set aside, so that no outlier hides another. Group by group,
-    the likeliest is then judged and let back in, until only suspects are left.
+
+def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Outlier]:
+    """All that lies beyond a wide gap is set aside, so that no outlier hides another.
+
+    Group by group, the likeliest is then judged and let back in, until only suspects are left.
     """
     points = observations.points
     step = 0.0 if recorded is None else _blur(observations, recorded)

@@ -59,7 +59,10 @@ def screen_posterior(
     fitted, posterior = settle_ties(cleaned, prior)
     # Pooled values say little about whether a regression fits.
     left = settle_ties(residuals(fitted, terms), prior)[1] if terms else posterior
-    found = (*notes, *tie_notes(cleaned, fitted), *bound_notes(fitted, left), *remarks(cleaned))
+    bounds = bound_notes(fitted, left)
+    if terms and not bounds and fitted.points[-1] == fitted.points[-3]:
+        bounds = bound_notes(fitted, posterior)  # a ceiling, which residuals blur
+    found = (*notes, *tie_notes(cleaned, fitted), *bounds, *remarks(cleaned))
     return Screened(fitted, posterior, found)
 
 

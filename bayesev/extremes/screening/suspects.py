@@ -43,8 +43,6 @@ def screen_values(
             notes.append(note)
     tested = residuals(given, terms)
     outliers = find_outliers(tested, given.values if terms else None)
-    if terms and (code := codes.find_code(given.shown(given.values))) is not None:
-        outliers.append(Outlier(given.shown(given.values) == code, np.nan, True, True))
     if not outliers:
         return given, notes
     rows = np.any([each.rows & each.suspect for each in outliers], axis=0)
@@ -55,7 +53,8 @@ def screen_values(
     ]
     if rows.any():
         finding = _finding(given, [each for each in outliers if each.suspect], rows)
-        low = not terms and given.values[rows].max() < given.values[~rows].max()
+        low = not (terms or any(each.code for each in outliers))
+        low = low and given.values[rows].max() < given.values[~rows].max()
         level = given.shown(given.values[~rows].min()) if low and may_drop else None
         given, note = _apply(given, rows, finding, suspects, level, may_drop)
         notes.append(note)

@@ -1,0 +1,68 @@
+"""Whether a tree's draws can be a model's."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+
+from bayesev.errors import InputError
+from bayesev.modeling.gevs import ModelGEV
+from bayesev.modeling.graphs import evaluate
+from bayesev.results import storage
+from bayesev.results import tree as trees
+
+
+class OtherModelError(InputError):
+    """The draws cannot be this model's."""
+
+
+def changed_data(tree: xr.DataTree, model: pm.Model) -> list[str]:
+    """The model's `pm.Data` that hold other values than when the draws were made."""
+    return [
+        data.name
+        for data in model.data_vars
+        for group in ("constant_data", "observed_data")
+        if data.name in tree.children.get(group, ())
+        and not np.array_equal(tree[group][data.name], evaluate([data], {})[0])
+    ]
+
+
+def observed_of(tree: xr.DataTree, gev: ModelGEV) -> xr.DataArray | None:
+    data = tree.children.get("observed_data")
+    return None if data is None or gev.observed is None else data.dataset.get(gev.observed.name)
+
+
+def require_same_law(
+    tree: xr.DataTree, model: pm.Model, gev: ModelGEV, arrays: list[xr.DataArray]
+) -> None:
+    """On the same data, the model must give the GEV that the sampler recorded."""
+    if (y := observed_of(tree, gev)) is None or changed_data(tree, model):
+        return
+    if y.size != evaluate([model.rvs_to_values[gev.observed]], {})[0].size:
+        return
+    for place in storage.describe(tree).gevs:
+        for array, (group, name) in zip(arrays, place[1:4] if place.name == gev.name else ()):
+            if name in tree.children.get(group, ()):
+                kept = trees.group(tree, group)[name]
+                comparable = all(kept[dim].equals(array[dim]) for dim in trees.SAMPLE_DIMS)
+                if comparable and (
+                    kept.shape != array.shape or not np.allclose(kept, array, 1e-5, 0)
+                ):
+                    raise OtherModelError(
+                        f"the draws are from another model, which gave {gev.name} other "
+                        "parameters: leave model= out or, to predict, change its pm.Data"
+                    )
+
+
+def require_same_data(tree: xr.DataTree, model: pm.Model) -> None:
+    """`pm.Data` may have been changed on purpose, to predict."""
+    for rv in model.observed_RVs:
+        value = model.rvs_to_values[rv]
+        if rv.name in tree.children.get("observed_data", ()) and isinstance(value, pt.Constant):
+            saved = tree["observed_data"][rv.name].to_numpy().ravel()
+            if saved.size == value.data.size and not np.allclose(
+                saved, value.data.ravel(), 1e-6, 0
+            ):
+                raise OtherModelError(
+                    f"the draws are from another model, or a part: their {rv.name} differs"
+                )
