@@ -32,6 +32,7 @@ class Dated(NamedTuple):
     name: Any = None
     units: str | None = None
     labels: pd.Index | None = None  # the user's own
+    notes: Sequence[Note] = ()  # its reader's
 
 
 def read_series(series: Any, bounds: Any = None) -> Dated:
@@ -216,7 +217,7 @@ def block_maxima(
         return fields.block_extremes(series, blocking, bounds)
     dated = read_series(series, bounds)
     table, notes = account(dated, blocking)
-    warn(notes)
+    warn([*dated.notes, *notes])
     extremes = table.loc[table["used"], "value"].rename(dated.name)
     extremes.attrs.update(fields.attributes(dated.units, blocking))
     return extremes

@@ -99,7 +99,7 @@ class Record:
                 f"{times.name(rows[0])}, which looks like a code for missing data: say so with "
                 + either(f"missing=[{plain(code)}]", f"--missing={plain(code)}")
             )
-        return Dated(values, times, self.quantity, self.units)
+        return Dated(values, times, self.quantity, self.units, notes=self.notes)
 
     def extremes(self, direction: Direction = Direction.MAXIMA) -> Extremes:
         """One value a year, as the fits take them."""
