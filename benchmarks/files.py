@@ -26,12 +26,16 @@ with tempfile.TemporaryDirectory() as folder:
         pd.Series(np.random.default_rng(1).normal(size=size).round(3), times, name="level").to_csv(
             path
         )
-        ours, peer = (in_new_process(each, SETUP.format(str(path))) for each in (OURS, PEER))
+        runs = [
+            [in_new_process(each, SETUP.format(str(path))) for each in (OURS, PEER)]
+            for _ in range(5)
+        ]
+        ours, peer = np.median(runs, axis=0)
         rows.append(
             [
                 f"{size:,}",
                 f"{path.stat().st_size / 1e6:.0f}",
-                f"{ours[0]:.1f}",
+                f"{ours[0]:.2f}",
                 f"{ours[0] / peer[0]:.1f}",
                 f"{ours[1]:,.0f}",
                 f"{ours[1] / peer[1]:.1f}",

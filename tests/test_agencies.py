@@ -211,4 +211,15 @@ def test_daily_files(agency, daily, read):
     )
     expected = series.drop(bad).groupby(lambda day: day.year).max()
     assert record.extremes().values.to_dict() == expected.to_dict()
-    assert bev.block_maxima(record).to_dict() == expected.to_dict()
+    with pytest.warns(bev.BayesevWarning, match="7000") if flagged else no_warnings():
+        assert bev.block_maxima(record).to_dict() == expected.to_dict()
+
+
+def test_flags_count_whatever_the_case_of_the_header(read):
+    rows = "".join(f'US1,2000-01-0{day},{day},",{"X" * (day == 5)},0"\n' for day in range(1, 7))
+    assert read("Station,Date,Prcp,Prcp Attributes\n" + rows).series.sum() == 16
+
+
+def test_a_code_that_is_none_of_the_agencys_stops(read):
+    with pytest.raises(bev.InputError, match="line 3 is not a list of USGS codes"):
+        read("peak_dt,peak_va,peak_cd\n1950-01-01,5,7\n1951-01-01,6,historic\n")

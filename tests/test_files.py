@@ -120,6 +120,7 @@ COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))
         (COMMAS, "decimal", {"decimal": ","}),
         ("flow\n" + COMMAS, "decimal", {"decimal": ","}),
         (lines('{},"{:,.0f}"', spell=lambda v: v * 100), "thousands separator", {"decimal": "."}),
+        (lines("3{},{}", "date,flow\n"), "spreadsheet's number for a day", None),
         (lines("01/02/{},{}"), "date_order", {"date_order": "dmy"}),
         (lines() + "1998,dry\n", "'dry' in flow on line 10", {"missing": ["dry"]}),
         (lines("{},{:,}", spell=float), "more cells than the header", None),

@@ -123,8 +123,10 @@ def test_the_output_keeps_its_mapping_and_bounds_or_is_a_table(tmp_path):
         edges=(("x", "nb"), np.ones((3, 2))),
     )
     data = data.assign_coords(x=("x", [1.0, 2, 3], {"bounds": "edges"}))
+    data = data.assign_coords(edge=("x", [4.0, 5, 6]))
     grid(tmp_path, a=data)
     out = xr.load_dataset(tmp_path / "out.nc", decode_cf=False)
+    assert out["mu"].attrs["coordinates"] == "edge"
     assert (out["mu"].attrs["grid_mapping"], out["x"].attrs) == ("crs", {"bounds": "edges"})
     assert (out["crs"].attrs, out["edges"].shape) == (data["crs"].attrs, (3, 2))
     grid(tmp_path, a=data, out="out.csv")

@@ -82,7 +82,8 @@ def account(series: Dated, blocking: Blocking) -> tuple[pd.DataFrame, list[Note]
     """`block_coverage`'s table, and what its user must know."""
     direction = blocking.direction
     rows, notes = in_order(series, direction)
-    plan = coverage.make_plan(series.times[rows], blocking)
+    untouched = len(rows) == len(series.times) and (rows[1:] > rows[:-1]).all()
+    plan = coverage.make_plan(series.times if untouched else series.times[rows], blocking)
     inside = plan.slots >= 0
     rows, slots = rows[inside], plan.slots[inside]
     months = np.stack([np.full(plan.size, np.nan), np.zeros(plan.size)])

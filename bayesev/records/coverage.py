@@ -79,7 +79,7 @@ class Plan:
 def make_plan(times: Timeline, blocking: Blocking) -> Plan:
     """For distinct times in order."""
     season = blocking.season
-    if times.grain == "year" or len(np.unique(times.years())) > 0.9 * len(times):
+    if times.grain == "year" or times.year_count > 0.9 * len(times):
         raise InputError("the series has about one value a year or fewer: fit it as it is")
     cover = steps.cover(times)
     place = np.full(12, -1)

@@ -30,8 +30,12 @@ def _as_cf(result: xr.Dataset, source: xr.Dataset) -> xr.Dataset:
     for name, variable in out.variables.items():
         if name in out.coords:
             variable.encoding["_FillValue"] = None
-        elif mapping:
+            continue
+        if mapping:
             variable.encoding["grid_mapping"] = mapping
+        # xarray would leave out lat, for being a part of the name lat_vertices.
+        own = [str(key) for key in result[name].coords if key not in (*result.dims, mapping)]
+        variable.encoding["coordinates"] = " ".join(own) or None
     history = [source.attrs.get("history"), f"Fitted by bayesev {version('bayesev')}"]
     return out.assign_attrs(history="\n".join(map(str, filter(None, history))))
 

@@ -137,11 +137,15 @@ class Record:
                 )
             return self._as_given(None), []
         kept = np.flatnonzero(reading.values == reading.values)
+        own_times = times if len(kept) == len(times) else times[kept]
+        each = 0 if times.grain == "year" else len(kept) / max(own_times.year_count, 1)
+        if each > 2:
+            return self._from_series(self.dated(), direction, source)
         events_too = bool(history.periods or history.counts or reading.maxima)
         try:
-            own = annual_years(times[kept], self.blocking.start_month, events_too)
+            own = annual_years(own_times, self.blocking.start_month, events_too)
         except NotAnnualError as error:
-            if times.grain == "year" or len(kept) < 1.5 * len(np.unique(times.years()[kept])):
+            if each < 1.5:
                 raise InputError(f"{error}. {not_annual_advice()}") from None
             return self._from_series(self.dated(), direction, source)
         if self.blocking.months or (self.blocking.start_month != 1 and times.grain == "year"):
@@ -224,7 +228,8 @@ def read_file(path: Path, form: Format, request: Request) -> Reading:
     legend, table = text[:_LEGEND], read_table(content, form)
     del content, text
     for agency in (usgs, ghcn, ecad, knmi):
-        if found := agency.read(table, legend, request):
+        spelled = table.respelled(str.lower if agency is usgs else str.upper)
+        if found := agency.read(spelled, legend, request):
             return found
     if request.drop_codes:
         raise InputError(f"{option('drop_codes')} is for USGS peak files, and {path.name} is none")

@@ -41,15 +41,18 @@ def months_of(seconds: Array, calendar: str) -> Array:
     rough = np.array([seconds.min(), seconds.max()]) / MONTH
     reach = 2 + 0.02 * np.abs(rough).max()  # the calendars' years differ by under 2%
     months = 12 * _EPOCH + np.arange(int(rough[0] - reach), int(rough[1] + reach) + 1)
-    return months[np.searchsorted(month_starts(months, calendar), seconds, "right") - 1]
+    starts = month_starts(months, calendar)
+    if (seconds[1:] >= seconds[:-1]).all():
+        return np.repeat(months, np.diff(np.searchsorted(seconds, starts), append=len(seconds)))
+    return months[np.searchsorted(starts, seconds, "right") - 1]
 
 
 def from_fields(year: Any, month: Any, day: Any, calendar: str = GREGORIAN) -> Array:
     """The start of each day, or NaN if there is no such day."""
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (np.abs(year) < 1e5)
-    valid &= (year % 1 == 0) & (month % 1 == 0)
+    valid &= (np.floor(year) == year) & (np.floor(month) == month)
     months = np.where(valid, 12 * year + month - 1, 12 * _EPOCH).astype(np.int64)
     first = months.min(initial=12 * _EPOCH)
     starts = month_starts(np.arange(first, months.max(initial=12 * _EPOCH) + 2), calendar)
-    seconds = starts[months - first] + (day - 1) * DAY
+    seconds = starts[months - first] + (day - 1.0) * DAY
     return np.where(valid & (seconds < starts[months - first + 1]), seconds, np.nan)

@@ -63,6 +63,12 @@ class Timeline:
         """Named by the calendar year in which they end."""
         return (self.months + (self.grain != "year") * ((13 - start_month) % 12)) // 12
 
+    @property
+    def year_count(self) -> int:
+        """Of the calendar years that have a value."""
+        months = self.months
+        return len(np.unique(np.r_[months[:1], months[1:][months[1:] != months[:-1]]] // 12))
+
     def name(self, row: int) -> str:
         """A time as its owner would look for it."""
         month = self.months[row]

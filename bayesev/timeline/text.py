@@ -38,7 +38,8 @@ _COMPACT = re.compile(
 )
 _YEAR = re.compile(r"(?P<y>\d{1,5})(?:[.,](?P<fraction>\d*))?")
 CLOCK = re.compile(_CLOCK, re.IGNORECASE)
-_MOST_SHAPES, _LONGEST = 3000, 40
+_MOST_SHAPES, _LONGEST, _PLACES = 3000, 40, 9
+_PIECE = 8192  # cells, which stay in the cache
 
 type Complain = Callable[[int, str], InputError]
 
@@ -48,20 +49,27 @@ def is_date(cell: str) -> bool:
     return any(shape.fullmatch(cell) for shape in _SHAPES)
 
 
-def _by_shape(cells: Array, complain: Complain) -> Iterator[tuple[Array, str, Array]]:
+def _cell(cells: Array, row: int) -> str:
+    return cells[row].decode() if cells.dtype.kind == "S" else str(cells[row])
+
+
+def _by_shape(cells: Array, complain: Complain) -> Iterator[tuple[Array | slice, str, Array]]:
     """For each shape: its rows, its first cell, and its characters as digits."""
-    if (width := int((lengths := np.strings.str_len(cells)).max())) > _LONGEST:
-        raise complain(int(lengths.argmax()), "is not a date: mend or remove that line")
-    try:
-        characters = cells.astype(f"S{max(width, 1)}")
-    except UnicodeError:
-        characters = np.strings.encode(cells.astype(f"U{width}"), "ascii", "replace")
+    characters = cells
+    if cells.dtype.kind != "S":
+        if (width := (lengths := np.strings.str_len(cells)).max()) > _LONGEST:
+            raise complain(int(lengths.argmax()), "is not a date: mend or remove that line")
+        characters = np.strings.encode(cells.astype(f"U{max(width, 1)}"), "ascii", "replace")
     digits = characters.view(np.uint8).reshape(len(cells), -1) - np.uint8(ord("0"))
+    pieces = (digits[i : i + _PIECE + 1] for i in range(0, len(digits), _PIECE))
+    if all(np.array_equal(m[1:], m[:-1]) for m in (piece * (piece > 9) for piece in pieces)):
+        yield slice(0, None), _cell(cells, 0), digits
+        return
     shapes = (digits * (digits > 9)).view(f"S{digits.shape[1]}").ravel()
     left = np.arange(len(cells))
     for _ in range(_MOST_SHAPES):
         alike = shapes == shapes[0]
-        yield left[alike], str(cells[left[0]]), digits if alike.all() else digits[alike]
+        yield left[alike], _cell(cells, left[0]), digits[alike]
         if alike.all():
             return
         left, shapes, digits = left[~alike], shapes[~alike], digits[~alike]
@@ -72,29 +80,36 @@ def _fields(cells: Array, patterns: list[re.Pattern[str]], complain: Complain) -
     """Each named group of the patterns as numbers, with -1 where a cell has none."""
     found: dict[str, Array] = {}
     for rows, cell, digits in _by_shape(cells, complain):
+        first = 0 if isinstance(rows, slice) else rows[0]
         if not (match := next(filter(None, (each.fullmatch(cell) for each in patterns)), None)):
-            like = "a date like the others" if rows[0] else "a year or a date such as 1999-12-31"
-            raise complain(rows[0], f"is not {like}: mend or remove that line")
+            like = "a date like the others" if first else "a year or a date such as 1999-12-31"
+            raise complain(first, f"is not {like}: mend or remove that line")
         for key, text in match.groupdict().items():
             if not text:
                 continue
             if key == "y" and len(text) == 2 and match.re is not _YEAR:
-                raise complain(rows[0], "has no century: save the dates with four-digit years")
+                raise complain(first, "has no century: save the dates with four-digit years")
             value: Array | float = 0.0
             if key in ("name", "half"):
                 value = (
                     _NAMES.index(text.lower()) + 1 if key == "name" else "ap".index(text.lower())
                 )
             else:
-                for place in range(*match.span(key)):
-                    value = 10 * value + digits[:, place].astype(float)
-            key, scale = "m" if key == "name" else key, 10 ** (len(text) * (key == "fraction"))
-            found.setdefault(key, np.full(len(cells), -1.0))[rows] = value / scale
+                start, end = match.span(key)
+                whole = digits[:, start].astype(np.int32)
+                for place in range(start + 1, min(end, start + _PLACES)):
+                    whole = 10 * whole + digits[:, place]
+                value = whole / 10 ** min(len(text), _PLACES) if key == "fraction" else whole
+            key = "m" if key == "name" else key
+            if isinstance(rows, slice):
+                found[key] = np.broadcast_to(value, len(cells))
+            else:
+                found.setdefault(key, np.full(len(cells), -1.0))[rows] = value
     return found
 
 
 def _clock(fields: dict[str, Array]) -> Array | float:
-    hour, minute, second = (np.maximum(fields.get(key, 0.0), 0) for key in ("h", "min", "s"))
+    hour, minute, second = (np.maximum(fields.get(key, 0), 0) for key in ("h", "min", "s"))
     if "half" in fields:
         hour = np.where(fields["half"] < 0, hour, hour % 12 + 12 * fields["half"])
     return within_day(hour, minute, second)
@@ -118,12 +133,12 @@ def parse_clocks(cells: Array, complain: Complain) -> Array | float:
 
 def parse_times(cells: Array, order: str | None, complain: Complain) -> Timeline:
     """On the clock as written. `order` is "dmy" or "mdy"."""
-    first = str(cells[0])
+    first = _cell(cells, 0)
     if _YEAR.fullmatch(first):
         fields = _fields(cells, [_YEAR], complain)
         return from_decimal_years(fields["y"] + np.maximum(fields.get("fraction", 0.0), 0))
     fields = _fields(cells, [_COMPACT] if _COMPACT.fullmatch(first) else _SHAPES, complain)
-    years, absent = fields["y"], np.full(len(cells), -1.0)
+    years, absent = fields["y"], np.full(len(cells), -1, np.int32)
     month, day, a, b = (fields.get(key, absent) for key in ("m", "d", "a", "b"))
     if not {"d", "a"} & set(fields) and np.all((month < 0) | (month == (years + 1) % 100)):
         return Timeline.of_years(years)  # perhaps written as 1947/48

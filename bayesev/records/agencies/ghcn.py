@@ -11,7 +11,6 @@ from bayesev.records.reading import Reading, Request, choose, one_station, witho
 from bayesev.records.text.table import Table
 from bayesev.timeline.calendars import from_fields
 from bayesev.timeline.line import Timeline
-from bayesev.timeline.text import parse_times
 
 _KIND, _MISSING = "a GHCN-Daily file", -9999
 _UNITS = {"PRCP": "0.1 mm", "SNOW": "mm", "SNWD": "mm", "AWND": "0.1 m/s"}
@@ -55,7 +54,7 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
     if not elements or "DATE" not in table.names:
         return None
     table.require_rectangle()
-    times = _times(table)
+    times = table.times("DATE")
     if times.grain != "time":
         return None  # the monthly summaries, whose attributes mean other things
     element = choose(elements, request.column and table.find(request.column))
@@ -68,11 +67,6 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
     return replace(_reading(table.numbers(element), failed, times, element, station), units=None)
 
 
-def _times(table: Table) -> Timeline:
-    times = parse_times(table.text("DATE"), table.form.date_order, table.blame("DATE"))
-    return replace(times, lines=table.lines)
-
-
 def _long(table: Table, request: Request) -> Reading:
     """A row for each day and element, with or without a header."""
     table = replace(table, columns={"ID": 0, "DATE": 1, "ELEMENT": 2, "VALUE": 3, "Q_FLAG": 5})
@@ -80,5 +74,5 @@ def _long(table: Table, request: Request) -> Reading:
     element = choose(list(dict.fromkeys(elements.tolist())), request.column)
     table = replace(table, body=table.body[elements == element])
     return _reading(
-        table.numbers("VALUE"), table.text("Q_FLAG") != "", _times(table), element, station
+        table.numbers("VALUE"), table.text("Q_FLAG") != "", table.times("DATE"), element, station
     )

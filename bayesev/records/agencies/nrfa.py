@@ -9,12 +9,13 @@ from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.records.reading import Peaks, Reading, Request, choose
-from bayesev.records.text.cells import Rows, split_text
+from bayesev.records.text.cells import split_text
+from bayesev.records.text.rows import Rows
 from bayesev.records.text.table import Format, Table
 from bayesev.results.notes import info
 from bayesev.timeline.calendars import DAY
 from bayesev.timeline.line import Timeline
-from bayesev.timeline.text import is_date, parse_times
+from bayesev.timeline.text import is_date
 
 _UNITS = {"flow": "m³/s", "stage": "m"}
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
@@ -34,11 +35,6 @@ def _table(rows: Rows, body: list[int] | Array, form: Format, *names: str) -> Ta
     return Table(rows, np.array(body, int), {name: j for j, name in enumerate(names)}, True, form)
 
 
-def _times(table: Table, name: str) -> Timeline:
-    times = parse_times(table.text(name), table.form.date_order, table.blame(name))
-    return replace(times, lines=table.lines)
-
-
 def _daily(rows: Rows, form: Format) -> Reading:
     start = next((i for i in range(len(rows.widths)) if is_date("".join(rows.row(i)[:1]))), None)
     if start is None:
@@ -49,7 +45,7 @@ def _daily(rows: Rows, form: Format) -> Reading:
     station = " ".join(filter(None, (about.get(("station", key)) for key in ("id", "name"))))
     return Reading(
         table.numbers("value"),
-        _times(table, "date"),
+        table.times("date"),
         about.get(("dataType", "name"), "flow"),
         about.get(("dataType", "units")),
         f"NRFA {station}",
@@ -72,7 +68,7 @@ def _peak_flows(rows: Rows, form: Format, request: Request) -> Reading:
     about = {rows.row(i)[0].lower(): i for i in sections.get(f"{kind} details", ())}
     table = _table(rows, sections[f"{kind} values"], form, "date", *_UNITS)
     name = choose(list(_UNITS), request.column or "flow")
-    values, times = table.numbers(name), _times(table, "date")
+    values, times = table.numbers(name), table.times("date")
     values[values <= -99] = np.nan
     number = "".join(rows.row(i)[0] for i in sections["station number"][:1])
     reading = Reading(values, times, name, _UNITS[name], f"NRFA {number}", maxima=True)
@@ -89,10 +85,10 @@ def _peak_flows(rows: Rows, form: Format, request: Request) -> Reading:
     gaps = _table(
         rows, [*sections.get("pot gaps", []), *sections.get("pot rejected", [])], form, "from", "to"
     )
-    start, end = (_times(whole, key).seconds[0] // DAY for key in ("from", "to"))
+    start, end = (whole.times(key).seconds[0] // DAY for key in ("from", "to"))
     seen = np.ones(max(int(end - start) + 1, 0), bool)
     for low, high in (
-        zip(*(_times(gaps, key).seconds // DAY - start for key in gaps.names)) if len(gaps) else ()
+        zip(*(gaps.times(key).seconds // DAY - start for key in gaps.names)) if len(gaps) else ()
     ):
         seen[max(int(low), 0) : max(int(high) + 1, 0)] = False
     spells = np.flatnonzero(np.diff(np.r_[False, seen, False])).reshape(-1, 2)

@@ -13,10 +13,10 @@ from bayesev.records.text.table import Table
 from bayesev.results.notes import Note, info, warning
 from bayesev.spelling import option
 from bayesev.timeline.line import Timeline
-from bayesev.timeline.text import parse_times
 
 FLOW, HEIGHT = "peak_va", "gage_ht"
 _OCTOBER = 10
+_CODE = "B[dm]|[1-9A-Z]"
 _DAM_FAILURE, _UNDER, _HISTORIC, _OVER, _OPPORTUNISTIC = "3", "4", "7", "8", "O"
 _OTHER_DATUM = ("3", "6")  # codes of a height
 _CAUTIONS = {
@@ -61,11 +61,13 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
 def _from_text(table: Table, text: str, dates: str, request: Request) -> Reading:
     def codes(name: str) -> Codes:
         cells = table.text(name).tolist() if name in table.names else [""] * len(table)
-        # pandas turns a column of 7 into 7.0.
-        return [
-            set(re.findall("B[dm]|[1-9A-Z]", cell.replace("NaN", "").replace("NA", "")))
-            for cell in cells
-        ]
+        listed = [
+            re.sub(r"(?i)^(nan?|null)$|(?<=\d)[.,]0(e\+00)?\b", "", cell) for cell in cells
+        ]  # by pandas
+        for row, cell in enumerate(listed):
+            if not re.fullmatch(rf"(({_CODE})[,; ]*)*", cell):
+                raise table.blame(name)(row, "is not a list of USGS codes: mend it")
+        return [set(re.findall(_CODE, cell)) for cell in listed]
 
     def numbers(name: str) -> Array:
         return table.numbers(name) if name in table.names else np.full(len(table), np.nan)
@@ -99,10 +101,7 @@ def _water_years(table: Table, name: str) -> Timeline:
     parts = [re.fullmatch(r"(\d{4})(?:-(\d\d))?(?:-\d\d.*)?", cell) for cell in cells.tolist()]
     years = np.array([int(p[1]) + (int(p[2] or 0) >= _OCTOBER) if p else 0 for p in parts])
     if len(rows := np.flatnonzero(years == 0)):  # a spreadsheet has written them its own way
-        times = parse_times(
-            cells[rows], table.form.date_order, lambda row, why: table.blame(name)(rows[row], why)
-        )
-        years[rows] = times.years(_OCTOBER)
+        years[rows] = replace(table, body=table.body[rows]).times(name).years(_OCTOBER)
     return Timeline.of_years(years)
 
 
@@ -124,7 +123,7 @@ def _from_api(table: Table, request: Request) -> Reading:
     heights: Codes = []
     for row, cell in enumerate(table.text("qualifier").tolist()):
         pairs = []
-        for word in re.findall(r"[A-Z]+", re.sub(r"[_ ]|^NAN?$", "", cell.upper())):
+        for word in re.findall(r"\w+", re.sub(r"[_ ]|^NAN?$", "", cell.upper())):
             known = next((pair for key, pair in _WORDS.items() if re.search(key, word)), None)
             if known is None and word not in map(str.upper, request.drop_codes):
                 raise table.blame("qualifier")(

@@ -5,8 +5,7 @@ import io
 import re
 import warnings
 import zipfile
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -18,42 +17,17 @@ import pandas as pd
 from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
+from bayesev.records.text.rows import Rows, from_cells, from_unquoted
 from bayesev.spelling import either, option
 
 MAX_BYTES = 500_000_000  # 10 million dated rows, or ten centuries of hourly data, take half
 MAX_SHEET_BYTES = 200_000_000  # unpacked
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}
-TEXT = np.dtypes.StringDType()
 _CHUNK = 500  # rows; with few lists alive at a time, the garbage collector stays idle
 
 # An open choice takes short Western texts for Asian ones, whose characters swallow digits.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _COMMENT = re.compile(r"\n[ \t\"]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|sep=.$).*", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Rows:
-    cells: Array  # of all rows, one after the other
-    widths: Array
-    lines: Array
-    sep: str  # "sheet" for a workbook
-    comments: dict[int, list[str]] = field(default_factory=dict)  # near the top, by line
-
-    @cached_property
-    def starts(self) -> Array:
-        return np.cumsum(self.widths) - self.widths
-
-    def row(self, i: int) -> list[str]:
-        return [cell.strip() for cell in self.cells[self.starts[i] :][: self.widths[i]].tolist()]
-
-    def column(self, j: int, rows: Array) -> Array:
-        """Empty where a row is too short."""
-        places, has = self.starts[rows] + j, self.widths[rows] > j
-        if has.all() and len(rows) > 1 and np.ptp(steps := np.diff(places)) == 0:
-            return np.strings.strip(self.cells[places[0] : places[-1] + 1 : steps[0]])
-        found = np.zeros(len(rows), TEXT)
-        found[has] = np.strings.strip(self.cells[places[has]])
-        return found
 
 
 def read_content(path: Path, encoding: str | None) -> str | bytes:
@@ -73,19 +47,28 @@ def read_content(path: Path, encoding: str | None) -> str | bytes:
     if match is None or "\0" in (text := str(match)):
         advice = f"save it as CSV, or give {option('encoding')}"
         raise InputError(f"{path.name} is not text or .xlsx: {advice}")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
     top = ("\n" + text[:20_000]).split("\n")
     comments = {i: line for i, line in enumerate(top) if _COMMENT.match("\n" + line)}
-    if any(mark in text for mark in ("#", "%", "//", "sep=")):
+    if any(mark[-1] in text and mark in text for mark in ("#", "%", "//", "sep=")):  # quick first
         text = _COMMENT.sub("\n", "\n" + text)[1:]
     if not text or text.isspace():
         raise InputError("the file is empty")
     sep = SEPARATORS.get(sep, sep) if sep else _separator(text, decimal)
     if len(sep) != 1 or sep in '"\n':
         raise InputError(f"{option('sep')} is one character, or one of {listing(SEPARATORS)}")
+    simple = '"' not in text and sep != " " and sep.isascii()
+    words = {
+        i: next(csv.reader([c.strip("#/% \t")], delimiter=sep, skipinitialspace=True), [])
+        for i, c in comments.items()
+    }
+    return replace(from_unquoted(text, sep) if simple else _with_quotes(text, sep), comments=words)
+
+
+def _with_quotes(text: str, sep: str) -> Rows:
     if sep == " ":
         text = re.sub(" +$", "", text.replace("\t", " "), flags=re.MULTILINE)
     reader = csv.reader(
@@ -94,7 +77,7 @@ def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
     cells, widths, lines, line = [], [], [], 0
     try:
         while rows := list(islice(reader, _CHUNK)):
-            cells.append(np.array(list(chain.from_iterable(rows)), TEXT))
+            cells.append("\0".join([*chain.from_iterable(rows), ""]))
             widths.append(np.fromiter(map(len, rows), int, len(rows)))
             plain = reader.line_num - line == len(rows)
             lines.append(line + (np.arange(1, len(rows) + 1) if plain else _lines(rows, line, sep)))
@@ -103,11 +86,7 @@ def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
         raise InputError(
             f"a quote mark soon after line {line} is never closed: remove it"
         ) from None
-    words = {
-        i: next(csv.reader([c.strip("#/% \t")], delimiter=sep, skipinitialspace=True), [])
-        for i, c in comments.items()
-    }
-    return Rows(np.concatenate(cells), np.concatenate(widths), np.concatenate(lines), sep, words)
+    return from_cells(cells, np.concatenate(widths), np.concatenate(lines), sep)
 
 
 def _lines(rows: list[list[str]], before: int, sep: str) -> Array:
@@ -153,7 +132,6 @@ def split_sheet(data: bytes, name: str | None) -> Rows:
         name = tables[0]
     if name not in sheets:
         raise InputError(f"choose one with {option('sheet')}: the sheets are {listing(sheets)}")
-    grid = sheets[name].fillna("#ERROR!").to_numpy(object).astype(TEXT)
-    return Rows(
-        grid.ravel(), np.full(len(grid), grid.shape[1]), np.arange(1, len(grid) + 1), "sheet"
-    )
+    grid = sheets[name].fillna("#ERROR!").to_numpy(object)
+    widths, lines = np.full(len(grid), grid.shape[1]), np.arange(1, len(grid) + 1)
+    return from_cells((f"{cell}\0" for cell in grid.flat), widths, lines, "sheet")

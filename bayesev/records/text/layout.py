@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
-from bayesev.records.text.cells import Rows
 from bayesev.records.text.numbers import MISSING, NUMBER, STARTS_AS_NUMBER
+from bayesev.records.text.rows import Rows
 from bayesev.results.notes import Note, info
 from bayesev.spelling import either
 from bayesev.timeline.text import is_date
@@ -43,8 +43,7 @@ def _trimmed(row: list[str]) -> list[str]:
 
 
 def find_layout(rows: Rows, has_header: bool | None) -> Layout:
-    filled = np.r_[0, np.cumsum(rows.cells != "")]
-    body = np.flatnonzero(filled[rows.starts + rows.widths] > filled[rows.starts])
+    body = rows.filled
     head = [_trimmed(rows.row(i)) for i in body[:_HEAD]]
     late, columns = head[len(head) // 2 :], []
     for j in range(max(map(len, late), default=0)):

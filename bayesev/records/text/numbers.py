@@ -24,11 +24,22 @@ def _pattern(decimal: str) -> str:
     return rf"[-+]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
 
 
+def _distinct(cells: Array) -> tuple[Array, Array]:
+    if cells.dtype.kind != "S":
+        return pd.factorize(cells.astype(object))
+    if cells.itemsize > 8:
+        return pd.factorize(cells.astype(str).astype(object))
+    codes, words = pd.factorize(cells.astype("S8").view(np.uint64))
+    return codes, words.view("S8").astype(str)
+
+
 def parse_numbers(
     cells: Array, decimal: str | None, missing: Sequence[str], sep: str, blame: Complain
 ) -> Array:
     """Each distinct text is read once, which makes long records quick."""
-    codes, texts = pd.factorize(cells.astype(object))
+    if (values := _unrounded(cells, decimal)) is not None:
+        return _without(values, missing)
+    codes, texts = _distinct(cells)
     texts = (
         pd.Series(texts, dtype=str)
         .str.normalize("NFKC")
@@ -63,10 +74,23 @@ def parse_numbers(
     values = digits.astype(float).reindex(texts.index)
     if np.isinf(values).any():
         raise complain(np.isinf(values).idxmax(), "is too large")
-    named = pd.to_numeric(
-        pd.Series(list(missing), dtype=str).str.replace(",", "."), errors="coerce"
-    )
-    values = values.mask(
-        np.isclose(values.to_numpy()[:, None], named.to_numpy(float), 1e-6, 0).any(axis=1)
-    )
-    return values.to_numpy()[codes]
+    return _without(values.to_numpy(), missing)[codes]
+
+
+def _unrounded(cells: Array, decimal: str | None) -> Array | None:
+    """A program's own output, in which few texts repeat: a point before many digits is decimal."""
+    if cells.dtype.kind != "S" or cells.itemsize <= 8 or decimal == ",":
+        return None
+    if cells.tobytes().translate(None, b"0123456789.-+eE\0"):
+        return None
+    try:
+        values = np.where(cells == b"", b"nan", cells).astype(float)
+    except ValueError:
+        return None
+    return None if np.isinf(values).any() else values
+
+
+def _without(values: Array, missing: Sequence[str]) -> Array:
+    words = pd.Series(list(missing), dtype=str).str.replace(",", ".")
+    named = pd.to_numeric(words, errors="coerce").to_numpy(float)
+    return np.where(np.isclose(values[:, None], named, 1e-6, 0).any(axis=1), np.nan, values)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -12,14 +12,18 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
-from bayesev.records.text.cells import Rows, split_sheet, split_text
+from bayesev.records.text.cells import split_sheet, split_text
 from bayesev.records.text.layout import find_layout, valued
 from bayesev.records.text.numbers import MISSING, STARTS_AS_NUMBER, parse_numbers
+from bayesev.records.text.rows import Rows
 from bayesev.results.notes import Note
 from bayesev.spelling import option
-from bayesev.timeline.text import CLOCK, Complain, is_date
+from bayesev.timeline.labels import YEAR_NAME
+from bayesev.timeline.line import Timeline
+from bayesev.timeline.text import CLOCK, Complain, is_date, parse_times
 
 _HEAD, _TAIL, _PADDED = map(re.compile, (r"-?(0|[1-9]\d*)(\.\d{3})*", r"\d+(\.\d+)?", r"0\d"))
+_LAST_YEAR = 2400  # at which a scenario starts
 _SAMPLE = 500  # rows, evenly spread, by which a column's kind is judged
 _FEWEST_FOR_A_SUM = 4  # rows, with fewer of which the last may be their sum by chance
 
@@ -69,6 +73,9 @@ class Table:
     def text(self, name: str) -> Array:
         return self.rows.column(self.columns[name], self.body)
 
+    def _compact(self, name: str) -> Array:
+        return self.rows.compact(self.columns[name], self.body)
+
     def sample(self, name: str) -> list[str]:
         """Some of the cells that are not missing, in order."""
         cells = self.rows.column(self.columns[name], self.body[:: len(self) // _SAMPLE + 1])
@@ -96,8 +103,24 @@ class Table:
     def numbers(self, name: str) -> Array:
         form = self.form
         return parse_numbers(
-            self.text(name), form.decimal, form.missing, self.rows.sep, self.blame(name)
+            self._compact(name), form.decimal, form.missing, self.rows.sep, self.blame(name)
         )
+
+    def times(self, name: str) -> Timeline:
+        times = parse_times(self._compact(name), self.form.date_order, self.blame(name))
+        numbered = times.grain == "year" and not YEAR_NAME.fullmatch(name)
+        if numbered and len(times) and (years := times.years()).min() > _LAST_YEAR:
+            raise self.blame(name)(
+                int(years.argmin()),
+                "may be a spreadsheet's number for a day: format the column as dates or, if these "
+                "are years, call it year",
+            )
+        return replace(times, lines=self.lines)
+
+    def respelled(self, case: Callable[[str], str]) -> "Table":
+        """With its names as an agency writes them, whatever a user's program made of them."""
+        columns = {case(name).replace(" ", "_"): j for name, j in self.columns.items()}
+        return replace(self, columns=columns)
 
     def require_rectangle(self) -> None:
         """A row may lack or add words at its end, but no cell that would shift a number."""

@@ -26,7 +26,7 @@ _PARTS = {
     "minute": ("minutes?|min|mi|mn|mm", 0, 59, ["hour"]),
 }
 _PART_NAME = re.compile("months?|days?|doy|hours?|minutes?", re.IGNORECASE)
-_SOME, _REPEATING = 100_000, 0.7  # times need more parts if so few of the first are distinct
+_SOME, _REPEATING = 20_000, 0.7  # times need more parts if so few of the first are distinct
 _MISTYPED = 3 * YEAR  # beyond all the other times, and out of its place among them
 
 
@@ -40,7 +40,7 @@ def find_times(
     if not given:
         return _from_labels(table, names)
     main, others = given[0], given[1:] or [name for name in names if name != given[0]]
-    times = text.parse_times(table.text(main), table.form.date_order, table.blame(main))
+    times = table.times(main)
     if len(np.unique(times.seconds[:_SOME])) < _REPEATING * len(times.seconds[:_SOME]):
         times, used = _with_parts(table, times, others, len(given) > 1 or not table.headed)
     else:  # they say when in its year each extreme fell
