@@ -121,6 +121,8 @@ COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))
         ("flow\n" + COMMAS, "decimal", {"decimal": ","}),
         (lines('{},"{:,.0f}"', spell=lambda v: v * 100), "thousands separator", {"decimal": "."}),
         (lines("3{},{}", "date,flow\n"), "spreadsheet's number for a day", None),
+        (lines("01.{},{}", "date,flow\n"), "as a time", None),
+        (lines("{1}", "flow\n") + "\n1510.9\n", "is the mean", None),
         (lines("01/02/{},{}"), "date_order", {"date_order": "dmy"}),
         (lines() + "1998,dry\n", "'dry' in flow on line 10", {"missing": ["dry"]}),
         (lines("{},{:,}", spell=float), "more cells than the header", None),
@@ -279,3 +281,19 @@ def test_layouts_of_counts(text, total):
 def test_counts_that_could_be_read_in_two_ways(text, cause):
     with pytest.raises(ValueError, match=cause):
         read_counts(read_table(text, Format()), [], None, None)
+
+
+def test_water_years_beside_months(read):
+    times = pd.period_range("1980-10", "1990-09", freq="M")
+    flow = pd.Series(np.random.default_rng(1).gamma(3, size=len(times)).round(3), times)
+    years = times.year + (times.month > 9)
+    table = pd.DataFrame({"water_year": years, "month": times.month, "flow": flow.values})
+    record = read(table.to_csv(index=False), start_month=10)
+    assert values(record).to_dict() == flow.groupby(years).max().to_dict()
+    with pytest.raises(bev.InputError, match="in which month water_year starts"):
+        read(table.sort_values(["water_year", "month"]).to_csv(index=False))
+
+
+def test_a_code_that_fills_a_spell(daily):
+    with pytest.raises(bev.InputError, match="code for missing"):
+        bev.block_maxima((6 * daily).mask(daily.index.year == 2003, 99.99))

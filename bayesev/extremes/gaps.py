@@ -26,11 +26,11 @@ def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
 
     def unpacked(limit: Any) -> float:
         # CF gives limits in packed units, but some files give them as floats, unpacked.
-        return float(
-            limit
-            if whole and np.asarray(limit).dtype.kind == "f"
-            else float(limit) * scale + offset
-        )
+        if whole and np.asarray(limit).dtype.kind == "f":
+            return float(limit)
+        if whole and str(array.encoding.get("_Unsigned")).lower() == "true":
+            limit = int(limit) % 256 ** np.dtype(stored).itemsize
+        return float(limit) * scale + offset
 
     limits = np.ravel(array.attrs.get("valid_range", ()))
     low, high = (

@@ -139,7 +139,8 @@ def _changing_step(plan: Plan) -> list[Note]:
         f"The step of the series varies from {fine} to {coarse}. Readings that are further apart "
         "miss more of a peak, and totals over longer steps are larger."
     )
-    return [info("changing_step", text, seconds=plan.steps[[0, -1]])]
+    note = warning if plan.steps[-1] > 1.5 * DAY else info
+    return [note("changing_step", text, seconds=plan.steps[[0, -1]])]
 
 
 def _split_season(peaks: Timeline, blocking: Blocking) -> list[Note]:

@@ -32,12 +32,15 @@ def from_numbers(numbers: Array, units: str, calendar: str | None) -> Timeline |
     """None if the units are not those of a time."""
     numbers, units = np.ravel(numbers).astype(float), units.strip()
     calendar = (calendar or "standard").lower()
+    calendar += "_day" * calendar.isdigit()
     if not np.isfinite(numbers).all():
         raise InputError("the time axis has a missing value")
     if units.lower().startswith(("day as", "month as")):  # CDO's absolute time
         return _absolute(numbers, units.lower().startswith("day"), calendar)
     if _YEARS.fullmatch(units.lower()):
         return from_decimal_years(numbers, calendar)
+    if re.fullmatch("(second|minute|hour|day|month)s?", units.lower()):
+        raise InputError(f"the time axis is in {units}, but says not since when: add that date")
     if not (since := _SINCE.match(units)):
         return None
     if since[1].lower() in ("month", "year"):

@@ -36,6 +36,11 @@ def cover(times: Timeline) -> Cover:
     else:
         gaps = np.diff(times.seconds)
         steps = _steps(gaps, times)
+        if (yearly := steps > 0.8 * YEAR).any():
+            raise InputError(
+                f"the series has one value a year from {times.name(int(yearly.argmax()))}, and "
+                "more elsewhere: take the annual extremes of that part, and fit them together"
+            )
         steps = np.r_[steps, steps[-1]]
         spans = np.where(steps > 0.8 * MONTH, steps, np.minimum(np.r_[gaps, np.inf], steps))
     own = times.months

@@ -17,15 +17,16 @@ from bayesev.timeline.line import Timeline
 
 _NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<name>{'|'.join(_NAMES)})[a-z]*\.?"
+_WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLOCK = r"(?P<h>\d\d?):(?P<min>\d\d)(?::(?P<s>\d\d)(?:\.\d+)?)?(?: ?(?P<half>[ap])m)?"
-_TIME = rf"(?:[T ]+{_CLOCK}(?: ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?"
+_TIME = rf"(?:[T :]+{_CLOCK}(?: ?(?:Z|UTC|[A-Z]{{2,3}}T|[-+]\d\d(?::?\d\d)?))?)?"
 _SHAPES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)" + _TIME,
         r"(?P<a>\d\d?)[-/.](?P<b>\d\d?)[-/.](?P<y>\d{4}|\d\d)" + _TIME,
-        rf"(?:(?P<d>\d\d?)[-. ]*)?{_NAME}[-, ]*(?P<y>\d{{4}}|\d\d)" + _TIME,
-        rf"{_NAME} (?P<d>\d\d?),? (?P<y>\d{{4}})" + _TIME,
+        rf"{_WEEKDAY}(?:(?P<d>\d\d?)[-. ]*)?{_NAME}[-, ]*(?P<y>\d{{4}}|\d\d)" + _TIME,
+        rf"{_WEEKDAY}{_NAME} (?P<d>\d\d?),? (?P<y>\d{{4}})" + _TIME,
         rf"(?P<y>\d{{4}})[- ]{_NAME}(?:[- ](?P<d>\d\d?))?" + _TIME,
         r"(?P<y>\d{4})[-/m](?P<m>\d\d?)",
         r"(?P<m>\d\d?)[-/](?P<y>\d{4})",

@@ -18,6 +18,7 @@ _UNITS |= dict.fromkeys(("TMAX", "TMIN", "TAVG", "TOBS"), "0.1 °C")
 _STATION, _ELEMENT = "[A-Z]{2}[A-Z0-9_-]{9}", "[A-Z][A-Z0-9]{3}"
 _DAY = r"([ \d-]{4}\d)(.)(.)(.)"  # the value, and the flags of measurement, quality and source
 _MONTH = re.compile(rf"({_STATION})(\d{{4}})(\d\d)({_ELEMENT})((?:{_DAY}){{31}})")
+_LONG = _STATION, r"\d{4}-?\d\d-?\d\d", _ELEMENT
 _LINE = 269
 
 
@@ -48,8 +49,9 @@ def read_dly(text: str, request: Request) -> Reading | None:
 
 def read(table: Table, text: str, request: Request) -> Reading | None:
     first = table.rows.row(table.body[0])
-    if len(first) >= 6 and all(map(re.fullmatch, (_STATION, r"\d{8}", _ELEMENT), first)):
-        return _long(table, request)
+    for start in (0, 1):  # pandas and R write their row numbers first
+        if len(first) >= start + 6 and all(map(re.fullmatch, _LONG, first[start:])):
+            return _long(table, start, request)
     elements = [name for name in table.names if f"{name}_ATTRIBUTES" in table.names]
     if not elements or "DATE" not in table.names:
         return None
@@ -67,12 +69,17 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
     return replace(_reading(table.numbers(element), failed, times, element, station), units=None)
 
 
-def _long(table: Table, request: Request) -> Reading:
+def _long(table: Table, start: int, request: Request) -> Reading:
     """A row for each day and element, with or without a header."""
-    table = replace(table, columns={"ID": 0, "DATE": 1, "ELEMENT": 2, "VALUE": 3, "Q_FLAG": 5})
+    places = {"ID": 0, "DATE": 1, "ELEMENT": 2, "VALUE": 3, "Q_FLAG": 5}
+    table = replace(table, columns={name: start + j for name, j in places.items()})
     station, elements = one_station(table.text("ID")), table.text("ELEMENT")
     element = choose(list(dict.fromkeys(elements.tolist())), request.column)
     table = replace(table, body=table.body[elements == element])
     return _reading(
-        table.numbers("VALUE"), table.text("Q_FLAG") != "", table.times("DATE"), element, station
+        table.numbers("VALUE"),
+        ~np.isin(table.text("Q_FLAG"), ["", "NA"]),
+        table.times("DATE"),
+        element,
+        station,
     )

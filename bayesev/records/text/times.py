@@ -26,6 +26,8 @@ _PARTS = {
     "minute": ("minutes?|min|mi|mn|mm", 0, 59, ["hour"]),
 }
 _PART_NAME = re.compile("months?|days?|doy|hours?|minutes?", re.IGNORECASE)
+_WATER_YEAR = re.compile(r"water|^w_?y|hyd|^h_?y|abfluss", re.IGNORECASE)
+_TIMELIKE = re.compile(r"\d.*[-/:. ].*\d|[^\W\d]{3}.*\d")
 _SOME, _REPEATING = 20_000, 0.7  # times need more parts if so few of the first are distinct
 _MISTYPED = 3 * YEAR  # beyond all the other times, and out of its place among them
 
@@ -41,8 +43,9 @@ def find_times(
         return _from_labels(table, names)
     main, others = given[0], given[1:] or [name for name in names if name != given[0]]
     times = table.times(main)
-    if len(np.unique(times.seconds[:_SOME])) < _REPEATING * len(times.seconds[:_SOME]):
-        times, used = _with_parts(table, times, others, len(given) > 1 or not table.headed)
+    distinct = len(np.unique(some := times.seconds[:_SOME])) / len(some)
+    if distinct < (1 if any(map(_PART_NAME.fullmatch, others)) else _REPEATING):
+        times, used = _with_parts(table, times, main, others, len(given) > 1 or not table.headed)
     else:  # they say when in its year each extreme fell
         used = [name for name in others if _PART_NAME.fullmatch(name)]
     times = replace(times, lines=table.lines)
@@ -59,6 +62,15 @@ def _from_labels(table: Table, names: list[str]) -> tuple[Timeline | None, list[
             f"there is a column {parts[0]}, but none of years: name that with {option('date')} "
             f"or, if each value is a year's extreme, give {option('annual', True)}"
         )
+    for name in names if len(table.names) > 1 else ():
+        named = _TIME_NAME.fullmatch(name) or re.fullmatch(
+            f"period|{_PARTS['month'][0]}", name, re.IGNORECASE
+        )
+        if named and table.mostly(name, _TIMELIKE.match):
+            raise InputError(
+                f"cannot read {table.sample(name)[0]!r} in {name} as a time: write it like "
+                f"1999-12-31 or, if each value is a year's extreme, give {option('annual', True)}"
+            )
     return None, []
 
 
@@ -99,7 +111,7 @@ def _shows_times(cells: list[str]) -> bool:
 
 
 def _with_parts(
-    table: Table, times: Timeline, names: list[str], by_place: bool
+    table: Table, times: Timeline, main: str, names: list[str], by_place: bool
 ) -> tuple[Timeline, list[str]]:
     """Add the months, days and hours that further columns give to times that repeat."""
     found: dict[str, Array] = {}
@@ -117,13 +129,17 @@ def _with_parts(
     seconds, grain = times.seconds, times.grain
     if {"month", "day"} & set(found):
         month = found.get("month", times.months % 12 + 1)
-        seconds = from_fields(times.years(), month, found.get("day", 1))
+        years = _calendar_years(times.years(), month, main) if "month" in found else times.years()
+        seconds = from_fields(years, month, found.get("day", 1))
         grain = "time" if "day" in found else "month"
     elif "doy" in found:
         seconds, grain = seconds + (found["doy"] - 1) * DAY, "time"
     clocks = [name for name in names if table.mostly(name, text.CLOCK.fullmatch)][:1]
     if "hour" in found:
         seconds = seconds + text.within_day(found["hour"], found.get("minute", 0.0))
+    elif grain == "time" and (digits := [n for n in names if _is_bare_clock(table, n)][:1]):
+        seconds = seconds + text.within_day(*np.divmod(table.numbers(digits[0]), 100))
+        used += digits
     elif clocks and grain == "time":
         seconds, used = (
             seconds + text.parse_clocks(table.text(clocks[0]), table.blame(clocks[0])),
@@ -132,6 +148,26 @@ def _with_parts(
     if (bad := np.isnan(seconds)).any():
         raise InputError(f"{listing(used)} on line {table.lines[bad.argmax()]} do not make a date")
     return Timeline(seconds, grain=grain), used
+
+
+def _is_bare_clock(table: Table, name: str) -> bool:
+    return name.lower() in ("time", "hhmm") and table.mostly(name, re.compile(r"\d{3,4}").fullmatch)
+
+
+def _calendar_years(years: Array, months: Array, name: str) -> Array:
+    """A year that turns in another month than January is a water year, named by its end."""
+    rise = np.diff(years)
+    turns = np.r_[months[1:][rise == 1], months[:-1][rise == -1]]
+    start = np.median(turns) if len(turns) > 1 else 1
+    wraps = ((rise == 0) & (np.abs(np.diff(months)) == 11)).sum()
+    if start > 1 and np.mean(turns == start) > 0.8 and wraps > len(turns) / 2:
+        return years - (months >= start)
+    if _WATER_YEAR.search(name):
+        raise InputError(
+            f"the rows do not show in which month {name} starts: give a column of calendar years "
+            f"or dates, with {option('date')}"
+        )
+    return years
 
 
 def _refuse_mistyped(times: Timeline) -> None:
