@@ -34,6 +34,7 @@ _EXPORTS = {
     ],
     "extremes.attribution": ["attribution_summary"],
     "modeling.distributions.gev": ["GEV"],
+    "modeling.checking": ["refine"],
     "modeling.laplace": ["compute_laplace"],
     "modeling.metropolis": ["AdaptiveMetropolis"],
     "modeling.model": ["gev_model"],

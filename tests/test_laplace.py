@@ -90,7 +90,8 @@ def test_a_badly_scaled_regression_is_exactly_normal(tmp_path):
     assert check.curvature_range == pytest.approx((1, 1))
     row = check.derived.loc["now"]
     assert row.laplace_upper - row.laplace == pytest.approx(
-        1.96 * np.linalg.norm([1, 2020, 0] @ root), rel=1e-3
+        1.96 * np.linalg.norm([1, 2020, 0] @ root),
+        rel=0.03,  # a quantile of 2,048 even draws
     )
     figure = bev.plot_qq(tree, "b", {"term": ["year"]})
     assert [ax.get_title() for ax in figure.axes] == ["b[year]"]
@@ -109,7 +110,7 @@ def test_simplex_zero_sum_matrix_and_potential(space):
     check = checked(model, tree_of(w=w, z=z - z.mean(axis=-1, keepdims=True), m=m), space=space)
     evidence = stats.dirichlet_multinomial.logpmf(counts, np.ones(3), 100) + 2 * np.log(2 * np.pi)
     assert check.log_evidence == pytest.approx(evidence, abs=Z * check.log_evidence_mcse)
-    assert len(check.summary) == 8
+    assert len(check.summary) == 10
     assert "m[1, 0]" in check.summary.index
     if space == "natural":
         assert check.summary.loc["w[1]", "laplace"] == pytest.approx(0.5)
@@ -133,10 +134,14 @@ def test_the_general_route_agrees_with_the_exact_one():
     assert general.log_evidence == pytest.approx(
         exact.log_evidence, abs=Z * general.log_evidence_mcse
     )
-    for table in ("summary", "derived"):
-        one, other = (getattr(c, table)[["laplace", "laplace_upper"]] for c in (general, exact))
-        assert list(one.index) == list(other.index)
-        np.testing.assert_allclose(one, other, rtol=1e-5)
+    one, other = (c.summary[["laplace", "laplace_upper"]] for c in (general, exact))
+    assert list(one.index) == list(other.index)
+    np.testing.assert_allclose(one, other, rtol=1e-5)
+    q = exact.comparison.q
+    mu, tau, xi = np.random.default_rng(1).multivariate_normal(q.mean, q.cov, 100_000).T
+    upper = general.derived.loc["return_level[100]", "laplace_upper"]
+    beyond = np.mean(stats.genextreme.isf(0.01, -xi, mu, tau) > upper)
+    assert beyond == pytest.approx(0.025, abs=Z * np.sqrt(0.025 / 2048))
 
 
 def flat_direction():

@@ -18,8 +18,8 @@ FIGURES = json.loads((FOLDER / "figures.json").read_text())
 def assert_holds(now, then):
     """All the figures that there were; there may be more."""
     if isinstance(then, dict):
-        for key, value in then.items():
-            assert_holds(now[key], value)
+        for key in then.keys() - {"message"}:  # which is wording, not a figure
+            assert_holds(now[key], then[key])
     elif isinstance(then, list):
         assert set(then) <= set(now)
     else:

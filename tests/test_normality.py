@@ -9,6 +9,7 @@ from bayesev.normality import check, energy
 from bayesev.normality.balance import out_of_balance
 from bayesev.normality.comparison import Comparison
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.result import NormalityCheck
 
 
 def autoregressive(rng, shape, rho):
@@ -69,7 +70,7 @@ def test_energy_test_holds_its_level(rho):
     for seed in range(runs):
         draws = autoregressive(np.random.default_rng(seed), (2, 300 if rho else 60, 2), rho)
         found = Comparison(["a", "b"], draws, q, q.logpdf(draws), 0.0, np.zeros(9), (1, 1), None)
-        result = check.NormalityCheck("", "", comparison=found)
+        result = NormalityCheck("", "", comparison=found)
         rejected += (
             np.array([result.energy_any_normal.p_value, result.energy_laplace.p_value]) <= 0.1
         )

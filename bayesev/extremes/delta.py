@@ -1,4 +1,4 @@
-"""Return levels under the Laplace approximation, by the delta method."""
+"""Return levels under an approximation: from its own draws, or by the delta method."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from bayesev.arrays import Array
 from bayesev.extremes import risk
 from bayesev.extremes.result import At, GEVFit
-from bayesev.normality.comparison import Quantity
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.marginals import Quantity, pushed_through
 from bayesev.results import tree as trees
 from bayesev.results.description import Variable
 
@@ -17,20 +18,38 @@ _STEP = 0.01  # of the differences, in standard deviations
 
 
 def laplace_levels(fit: GEVFit, periods: Sequence[float], at: At = None) -> dict[str, Quantity]:
-    """Each return level's draws, with its delta-method law; none if there is no such law."""
-    if "laplace" not in fit.tree.children or (stencil := _stencil(fit)) is None:
+    """Each return level's draws, with its law under q; none if there is no such law."""
+    pushed = trees.PUSHED in fit.tree.children
+    if (
+        "laplace" not in fit.tree.children
+        or (own := (_pushed if pushed else _stencil)(fit)) is None
+    ):
         return {}
-    at, found = fit.latest(at), {}
-    draws, around = (risk.return_level(f, np.atleast_1d(periods), at) for f in (fit, stencil))
-    draws["period"] = [f"{period:.10g}" for period in draws["period"].values]
-    values = around.to_numpy().reshape(around.sizes["draw"], -1)
-    ahead, behind = np.split(values[1:], 2)
+    at = fit.latest(at)
     with np.errstate(all="ignore"):
-        sds = np.linalg.norm(ahead - behind, axis=0) / (2 * _STEP)
-    flat = draws.to_numpy().reshape(*draws.shape[:2], -1)
-    for i, name in enumerate(trees.labels("return_level", draws.shape[2:], draws)):
-        found[name] = Quantity(flat[..., i], values[0, i], sds[i])
-    return found
+        draws, theirs = (risk.return_level(f, np.atleast_1d(periods), at) for f in (fit, own))
+    draws["period"] = [f"{period:.10g}" for period in draws["period"].values]
+    values = theirs.to_numpy().reshape(theirs.sizes["draw"], -1).T
+    flat = np.moveaxis(draws.to_numpy().reshape(*draws.shape[:2], -1), -1, 0)
+    names = trees.labels("return_level", draws.shape[2:], draws)
+    found = map(pushed_through if pushed else _linearised, flat, values)
+    return {name: quantity for name, quantity in zip(names, found) if quantity}
+
+
+def _linearised(draws: Array, stencil: Array) -> Quantity:
+    with np.errstate(all="ignore"):
+        slopes = np.subtract(*np.split(stencil[1:], 2)) / (2 * _STEP)
+    return Quantity(draws, stencil[0], float(np.linalg.norm(slopes)))
+
+
+def _pushed(fit: GEVFit) -> GEVFit | None:
+    """A fit whose draws are q's."""
+    own = trees.group(fit.tree, trees.PUSHED).rename_dims(own_draw="draw").expand_dims("chain")
+    places = fit.place.mu, fit.place.tau, fit.place.xi
+    if any(variable.name not in own for variable in places):
+        return None
+    groups = {name: xr.DataTree(own) for name in ("posterior", *(each.group for each in places))}
+    return replace(fit, tree=xr.DataTree(children=groups))
 
 
 def _stencil(fit: GEVFit) -> GEVFit | None:

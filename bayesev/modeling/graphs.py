@@ -9,11 +9,13 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.replace import graph_replace
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
@@ -101,11 +103,70 @@ def is_affine(expression: Tensor, variable: Tensor) -> bool:
 
 def evaluate(expressions: list[Tensor], values: Mapping[Tensor, Any]) -> list[Array]:
     """Once, without compiling."""
-    constants = {
-        rv: rv.type.filter_variable(pt.as_tensor(np.asarray(v, rv.dtype)))
-        for rv, v in values.items()
-    }
+    constants = {rv: like(rv, pt.as_tensor(np.asarray(v, rv.dtype))) for rv, v in values.items()}
     with np.errstate(all="ignore"):
         return pytensor.function(
-            [], graph_replace(expressions, constants, strict=False), mode="FAST_COMPILE"
+            [],
+            graph_replace(list(map(plain, expressions)), constants, strict=False),
+            mode="FAST_COMPILE",
         )()
+
+
+def uncompiled() -> Any:
+    """For what is evaluated so seldom that compiling it would take longer."""
+    return pytensor.config.change_flags(mode="FAST_COMPILE")
+
+
+def plain(variable: Any) -> Tensor:
+    """A tensor, also for a variable of `pymc.dims`."""
+    return variable.values if hasattr(variable.type, "dims") else variable
+
+
+def like(variable: Any, value: Tensor) -> Any:
+    """`value`, fit to stand in for `variable`."""
+    value = value.astype(variable.dtype)
+    if hasattr(variable.type, "dims"):
+        from pytensor.xtensor import as_xtensor
+
+        value = as_xtensor(
+            pt.specify_shape(value, variable.type.shape) if value.ndim else value,
+            variable.type.dims,
+        )
+    return variable.type.filter_variable(value)
+
+
+def is_random(graph: Tensor) -> bool:
+    return any(
+        isinstance(each.type, RandomType) and each.owner is None for each in ancestors([graph])
+    )
+
+
+class Batched:
+    """Functions of a vector, for many rows at once. NumPy does it, so nothing is compiled."""
+
+    def __init__(self, x: Tensor, outputs: list[Tensor]) -> None:
+        rows = pt.dmatrix("rows")
+        outputs = (
+            rewrite_graph(outputs, include=("lower_xtensor",), clone=False)
+            if _has_dims(outputs)
+            else outputs
+        )
+        batched = vectorize_graph(outputs, {x: rows})
+        self._ranks = [output.ndim for output in outputs]
+        self._function = pytensor.function(
+            [rows], batched, mode="FAST_COMPILE", on_unused_input="ignore"
+        )
+
+    def __call__(self, rows: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            results = self._function(rows)
+        return [
+            each
+            if each.shape[: -rank or None] == (len(rows),)
+            else np.broadcast_to(each, (len(rows), *each.shape[each.ndim - rank :]))
+            for each, rank in zip(results, self._ranks)
+        ]
+
+
+def _has_dims(graphs: list[Tensor]) -> bool:
+    return any(hasattr(each.type, "dims") for each in ancestors(graphs))

@@ -1,17 +1,24 @@
-"""Every use of a part of PyMC that is private, or that its documented API leaves out."""
+"""Every use of a part of PyMC or Bambi that is private, or that its documented API leaves out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import pymc as pm
+import xarray as xr
+from pymc.backends.arviz import find_constants, find_observations
+from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.truncated import TruncatedRV
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
 from pymc.logprob.utils import replace_rvs_by_values
+from pymc.model.transform.basic import remove_minibatched_nodes
 from pymc.pytensorf import normalize_rng_param, rewrite_pregrad
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.random.basic import CauchyRV, LaplaceRV, NormalRV, StudentTRV
 
 __all__ = [
     "CensoredRV",
@@ -59,3 +66,55 @@ def assemble(
     for name, variable in variables.items():
         model.add_named_variable(variable, like.named_vars_to_dims.get(name))
     return model
+
+
+def bare_call(function: Any) -> Callable[..., Any]:
+    """A compiled function that gives a sequence, without PyTensor's microseconds around it."""
+    function.trust_input = True
+    kernel, storage = getattr(function.vm, "jit_fn", None), function.input_storage
+    shared = storage[sum(not each.implicit for each in storage) :]
+    if kernel is not None:
+        return (
+            (lambda *given: kernel(*given, *(each.data for each in shared))) if shared else kernel
+        )
+    return (lambda *given: [function(*given)]) if function.unpack_single else function
+
+
+def location_and_scale(rv: Any) -> list[Any] | None:
+    """Of a law that is the same in all else, whatever those two are."""
+    op = getattr(rv.owner.op, "core_op", rv.owner.op)
+    if not isinstance(op, NormalRV | CauchyRV | LaplaceRV | StudentTRV):
+        return None
+    law = rv.owner.inputs[-2:]
+    if hasattr(rv.type, "dims"):  # laid out along the variable's own dimensions
+        law = [
+            p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims) for p in law
+        ]
+    return law
+
+
+def without_minibatches(model: pm.Model) -> pm.Model:
+    graph = ancestors([*model.observed_RVs, *(model.rvs_to_values[v] for v in model.observed_RVs)])
+    batched = any(each.owner and isinstance(each.owner.op, MinibatchOp) for each in graph)
+    return remove_minibatched_nodes(model) if batched else model
+
+
+def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
+    """As `pm.sample` stores them."""
+    groups = {}
+    for group, find in (("observed_data", find_observations), ("constant_data", find_constants)):
+        arrays, coords = {}, dict[str, Any]()
+        for name, values in find(model).items():
+            given = model.named_vars_to_dims.get(name) or [None] * np.ndim(values)
+            dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(given)]
+            arrays[name] = dims, np.array(values)
+            coords |= {dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim)}
+        if arrays:
+            groups[group] = xr.Dataset(arrays, coords)
+    return groups
+
+
+def bambi_results(model: Any, draws: xr.Dataset) -> xr.Dataset:
+    """Draws of its PyMC model, as Bambi would hand them over."""
+    tree = xr.DataTree(children={"posterior": xr.DataTree(draws)})
+    return model.backend._clean_results(tree, False, False)["posterior"].to_dataset()

@@ -4,30 +4,32 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
+from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
+from bayesev.modeling.approximations import Approximation, read_approximation
 from bayesev.modeling.density import Density
-from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.frontends import frontend
+from bayesev.modeling.funnels import find_funnel
+from bayesev.modeling.natural import NaturalDensity
 from bayesev.modeling.parameters import record_gevs
-from bayesev.modeling.support.start import default_start
-from bayesev.normality import mode
-from bayesev.normality.balance import out_of_balance
+from bayesev.modeling.provenance import ANOTHER, require_same_model
+from bayesev.modeling.recording import Findings, record
+from bayesev.normality import bridge, measure, mode
+from bayesev.normality.balance import out_of_balance, unlike_weighted
 from bayesev.normality.check import MIN_EFFECTIVE
-from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.comparison import Estimate
+from bayesev.normality.measure import Posterior
 from bayesev.results import storage
 from bayesev.results import tree as trees
-
-MAX_PARAMETERS = 3000
-_ANOTHER = "the draws are from another model"
 
 
 def compute_laplace(
     idata: xr.DataTree,
-    model: pm.Model | None = None,
+    model: Any = None,
     center: str = "mode",
     space: str = "unconstrained",
     *,
@@ -39,7 +41,7 @@ def compute_laplace(
 
     Parameters
     ----------
-    model : pymc.Model, optional
+    model : pymc.Model or bambi.Model, optional
         The model that gave the draws; by default the one in context.
     center : {"mode", "mle"}
         The posterior's mode in the chosen space, Jacobian included (unlike `pm.find_MAP`); or the
@@ -51,7 +53,8 @@ def compute_laplace(
     Raises
     ------
     InputError
-        If the draws have other variables or data than the model, or are impossible under it.
+        If the draws have other variables or data than the model, are impossible under it, or are an
+        approximation's.
 
     Warns
     -----
@@ -69,104 +72,100 @@ def compute_laplace(
     """
     if center not in ("mode", "mle") or space not in ("unconstrained", "natural"):
         raise InputError("center is 'mode' or 'mle', and space is 'unconstrained' or 'natural'")
-    posterior = trees.group(idata, "posterior")
-    if storage.describe(idata).exact:
+    return compare_with_draws(idata, model, None, center, space, random_seed)
+
+
+def compare_with_draws(
+    tree: xr.DataTree, model: Any, approximation: Any, center: str, space: str, random_seed: Any
+) -> xr.DataTree:
+    """The same for any approximation."""
+    if storage.describe(tree).exact:
         raise InputError("an exact fit needs no compute_laplace: call check_normality on it")
-    if model is None and pm.Model.get_context(error_if_none=False) is None:
-        raise InputError("compute_laplace needs the model that gave the draws: pass it as model=")
-    model = pm.modelcontext(model)
-    start = default_start(model, None)
-    _require_same_model(idata, model, start)
-    if not storage.describe(idata).family:
-        record_gevs(idata, model)
+    if label := trees.approximation_in(tree):
+        raise InputError(
+            f"these are draws of the {label} approximation, not of the posterior: give them to "
+            "check_normality, with model="
+        )
+    front = frontend(model, tree, "compute_laplace")
+    posterior, density = front.sampled(trees.group(tree, "posterior")), front.density()
+    require_same_model(tree, posterior, density.model, density.variables.example)
+    if not storage.describe(tree).family and front.bambi is None:
+        record_gevs(tree, density.model)
+    for name in {"laplace", trees.PUSHED} & set(tree.children):
+        del tree[name]
     try:
-        if discrete := [value.name for value in model.discrete_value_vars]:
+        if discrete := [value.name for value in front.model.discrete_value_vars]:
             raise mode.NoPeak(f"{listing(discrete)} is discrete, and must be summed out first")
         if posterior.sizes["chain"] * posterior.sizes["draw"] < MIN_EFFECTIVE:
             raise mode.NoPeak("there are too few draws to start from")
-        found = approximate(Density(model, posterior, space, center == "mle"), random_seed)
+        if space == "natural":
+            density = NaturalDensity(density.model, posterior, center == "mle")
+        elif center == "mle":
+            density = Density(density.model, True)
+        given, rng = read_approximation(approximation, front), np.random.default_rng(random_seed)
+        shape = [posterior.sizes[dim] for dim in trees.SAMPLE_DIMS]
+        draws = density.points_of(posterior).reshape(*shape, -1)
+        found = _findings(density, draws, given, "sample_stats" in tree.children, rng)
     except (mode.NoPeak, NullTypeGradError, NotImplementedError) as error:
         reason = str(error) if isinstance(error, mode.NoPeak) else "the model has no derivatives"
-        warnings.warn(f"There is no Laplace approximation: {reason}.", BayesevWarning, stacklevel=2)
-        if "laplace" in idata.children:
-            del idata["laplace"]
-        return storage.amend(idata, no_laplace=reason)
-    idata["laplace"] = found
-    return storage.amend(idata, no_laplace=None)
+        warnings.warn(f"There is no Laplace approximation: {reason}.", BayesevWarning, stacklevel=3)
+        return storage.amend(tree, no_laplace=reason)
+    record(tree, front, density, found, rng)
+    return storage.amend(tree, no_laplace=None)
 
 
-def _require_same_model(tree: xr.DataTree, model: pm.Model, start: dict[str, Any]) -> None:
-    if sum(value.size for value in start.values()) > MAX_PARAMETERS:
-        raise InputError(f"compute_laplace is limited to {MAX_PARAMETERS:,} parameters")
-    posterior = trees.group(tree, "posterior")
-    for name, value in start.items():
-        if name not in posterior:
-            raise InputError(f"{_ANOTHER}, or var_names left a variable out: they have no {name}")
-        if (shape := trees.flat(posterior[name]).shape[1:]) != value.shape:
-            raise InputError(f"{_ANOTHER}: their {name} has shape {shape}, not {value.shape}")
-    observed = {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    for kind, variables in (
-        ("observed_data", observed),
-        ("constant_data", {v.name: v for v in model.data_vars}),
-    ):
-        for name in set(variables) & set(tree.children.get(kind, ())):
-            saved, (current,) = tree[kind][name].to_numpy().ravel(), evaluate([variables[name]], {})
-            if saved.size != current.size or not np.allclose(saved, current.ravel(), 1e-6, 0, True):
-                raise InputError(f"{_ANOTHER}: its data {name} have changed since they were drawn")
-
-
-def approximate(density: Density, random_seed: Any) -> xr.Dataset:
-    """The tree's `laplace` group."""
-    points, rng = density.points, np.random.default_rng(random_seed)
-    shape = tuple(density.posterior.sizes[dim] for dim in trees.SAMPLE_DIMS)
-    draws, heights = points.reshape(*shape, -1), density.log_posterior(points)
+def _findings(
+    density: Density, draws: Array, given: Approximation, sampled: bool, rng: np.random.Generator
+) -> Findings:
+    """`sampled` says that the tree shows the draws to come from a sampler."""
+    points, target = draws.reshape(-1, draws.shape[-1]), density.log_posterior
+    heights, peak, modes = target(points), None, 1
     if impossible := np.sum(heights == -np.inf):
-        raise InputError(f"{_ANOTHER}: {impossible} of them are impossible under this one")
+        raise InputError(f"{ANOTHER}: {impossible} of them are impossible under this one")
     what = "the likelihood" if density.likelihood_only else "the posterior"
-    q = mode.laplace(density, points, heights, what)
-    modes = mode.count_modes(density, points, heights - q.logpdf(points), q)
-    if modes == 1 and out_of_balance(draws, heights, density.log_posterior, rng):
-        raise mode.NoPeak(f"{_ANOTHER}, or the sampler was biased: they do not follow this one")
+    try:
+        peak = mode.laplace(density, points, heights, what)
+        modes = mode.count_modes(density, points, heights - peak.logpdf(points), peak)
+    except mode.NoPeak as reason:
+        if given.q is None and given.draws is None:
+            funnel = find_funnel(density)
+            raise (
+                mode.NoPeak(f"{what} has no peak, but {funnel.cause}") if funnel else reason
+            ) from None
+    heights = heights.reshape(draws.shape[:2])
+    if modes == 1 and (
+        out_of_balance(draws, heights, target, rng)
+        or (not sampled and unlike_weighted(draws, heights, target, rng))
+    ):
+        raise mode.NoPeak(f"{ANOTHER}, or from an approximation: they do not follow this one")
 
-    proposals = q.draw(int(np.clip(len(points), 4000, 40_000)), rng)
-    low, high = q.curvature_range(density.information)
-    # gev_prior's three parameters are one variable only because they are transformed together.
-    names = [
-        name[4:-1] if name.startswith("gev[") and name[4:-1] in density.posterior else name
-        for name in density.names
-    ]
-    group = trees.laplace_group(
-        names,
-        q.mean,
-        q.cov,
-        center="mle" if density.likelihood_only else "mode",
-        space="natural" if density.natural else "unconstrained",
-        log_peak=float(density.log_posterior(q.mean[None])[0]),
+    frame = mode.frame_of(points)
+    q = given.q or peak or frame
+    own = q.mirrored_draws(int(np.clip(len(points), 4000, 40_000)), rng)
+    ratio = target(own) - q.logpdf(own)
+    found = bridge.between(heights.ravel() - q.logpdf(points), ratio)
+    if found.overlap < len(points) / 10:  # a normal like the draws is the better bridge
+        own = frame.draw(len(points), rng)
+        found = bridge.between(
+            heights.ravel() - frame.logpdf(points), target(own) - frame.logpdf(own)
+        )
+    posterior = Posterior.of(points, heights, np.ones(len(points)), found.value, target)
+    distance = Estimate(posterior.distance(q), np.nan)
+    if given.draws is not None:
+        q, distance = measure.law_of_draws(given.draws, posterior, posterior.fitted(peak), rng)
+        own = q.mirrored_draws(len(ratio), rng)
+        ratio = target(own) - q.logpdf(own)
+    known = posterior if found.overlap >= bridge.MIN_OVERLAP else None
+    return Findings(
+        given,
+        q,
+        peak,
+        modes,
+        draws,
+        heights,
+        ratio,
+        known,
+        found.value,
+        distance,
+        given.draws is not None,
     )
-    group = group.assign(
-        draws=((*trees.SAMPLE_DIMS, "parameter"), draws),
-        log_density=(trees.SAMPLE_DIMS, heights.reshape(shape)),
-        proposal_log_ratio=("proposal", density.log_posterior(proposals) - q.logpdf(proposals)),
-    ).assign_coords({dim: density.posterior[dim] for dim in trees.SAMPLE_DIMS})
-    return group.assign(_derived(density, q, names)).assign_attrs(
-        curvature_low=low, curvature_high=high, modes=modes
-    )
-
-
-def _derived(density: Density, q: Gaussian, taken: list[str]) -> dict[str, Any]:
-    """Each derived quantity at the centre, and its slope along each of q's axes."""
-    arrays = [density.posterior[variable.name] for variable in density.derived_variables]
-    names = [label for a in arrays for label in trees.labels(str(a.name), a.shape[2:], a)]
-    own = [
-        name not in taken and not (name.startswith("gev[") and "xi" in density.posterior)
-        for name in names
-    ]
-    if not any(own):
-        return {}
-    steps = 1e-3 * q.root.T
-    root = (density.derived(q.mean + steps) - density.derived(q.mean - steps)).T / 2e-3
-    return {
-        "derived": ("derived", np.array(names)[own]),
-        "derived_mean": ("derived", density.derived(q.mean[None])[0, own]),
-        "derived_root": (("derived", "parameter"), root[own]),
-    }

@@ -59,7 +59,7 @@ def with_gevs(
     places = []
     for gev in gevs:
         source = posterior if whole is None else trees.group(whole, "posterior")
-        arrays = _labelled(model, gev, _draws(model, gev.parameters, source), source)
+        arrays = _labelled(model, gev, draws_of(model, gev.parameters, source), source)
         variables = []
         for key, parameter, array in zip(PARAMETERS, gev.parameters, arrays):
             own = posterior.get(bare(parameter).name)
@@ -82,6 +82,8 @@ def with_gevs(
 
 def record_gevs(tree: xr.DataTree, model: pm.Model, whole: xr.DataTree | None = None) -> None:
     """Put them into the tree itself, unless they are too many to keep."""
+    if not model_gevs(model):
+        return
     try:
         found, places = with_gevs(tree, model, whole=whole)
     except InputError:
@@ -118,7 +120,7 @@ def _records(
     return xr.DataArray(table.reshape(*frame.shape, -1), frame.coords, dims)
 
 
-def _draws(model: pm.Model, outputs: list[Tensor], posterior: xr.Dataset) -> list[Array]:
+def draws_of(model: pm.Model, outputs: list[Tensor], posterior: xr.Dataset) -> list[Array]:
     """With the draws along the first axis. Nothing is compiled: NumPy takes all draws at once."""
     absent = [rv for rv in model.free_RVs if rv.name not in posterior]
     # A Deterministic is worked out afresh, for the model's present data, wherever it can be.

@@ -8,8 +8,11 @@ import xarray as xr
 from bayesev.errors import InputError
 from bayesev.modeling.gevs import ModelGEV
 from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.internals import data_groups
 from bayesev.results import storage
 from bayesev.results import tree as trees
+
+ANOTHER = "the draws are from another model"
 
 
 class OtherModelError(InputError):
@@ -65,4 +68,24 @@ def require_same_data(tree: xr.DataTree, model: pm.Model) -> None:
             ):
                 raise OtherModelError(
                     f"the draws are from another model, or a part: their {rv.name} differs"
+                )
+
+
+def require_same_model(
+    tree: xr.DataTree, posterior: xr.Dataset, model: pm.Model, example: xr.Dataset
+) -> None:
+    """The same free variables and the same data. `example` has the model's variables."""
+    for name in (rv.name for rv in model.free_RVs):
+        if name not in posterior:
+            raise OtherModelError(
+                f"{ANOTHER}, or var_names left a variable out: they have no {name}"
+            )
+        if (shape := trees.flat(posterior[name]).shape[1:]) != (own := example[name].shape[2:]):
+            raise OtherModelError(f"{ANOTHER}: their {name} has shape {shape}, not {own}")
+    for kind, group in data_groups(model).items():
+        for name in set(map(str, group)) & set(tree.children.get(kind, ())):
+            saved, current = np.ravel(tree[kind][name]), np.ravel(group[name])
+            if saved.size != current.size or not np.allclose(saved, current, 1e-6, 0, True):
+                raise OtherModelError(
+                    f"{ANOTHER}: its data {name} have changed since they were drawn"
                 )

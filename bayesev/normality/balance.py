@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesev.arrays import Array
+from bayesev.importance import sampler
+from bayesev.importance.mixture import Mixture
 from bayesev.normality.mode import frame_of
 
-_LIMIT = 6.0  # standard errors
+_LIMIT, _WEIGHTED_LIMIT = 6.0, 4.5  # standard errors
 
 
 def out_of_balance(
@@ -33,3 +35,34 @@ def out_of_balance(
         return False
     sizes = array_stats.ess(flows[..., suspect], chain_axis=0, draw_axis=1, method="mean")
     return bool(np.any(score[suspect] * np.sqrt(sizes) > _LIMIT))
+
+
+def unlike_weighted(
+    draws: Array, heights: Array, log_density: Callable[[Array], Array], rng: np.random.Generator
+) -> bool:
+    """Whether importance sampling contradicts the draws. This sees far less bias in few of them.
+
+    Draws of a normal approximation sit where their own normal outweighs the density.
+    """
+    from arviz_stats.base import array_stats
+
+    frame = frame_of(draws.reshape(-1, draws.shape[-1]))
+    proposal = Mixture.of([1], [frame.mean], [frame.cov])
+    sample = sampler.sample(log_density, proposal, lambda s: 1500 / s.effective, 10_000, rng)
+    if not sample.trusted:
+        return False
+    weights = sample.weights.ravel() / sample.weights.sum()
+
+    def features(points: Array, own: Array) -> Array:
+        ratio = np.tanh(own - sample.log_evidence[0] - frame.logpdf(points))
+        return np.concatenate([np.tanh(frame.whiten(points) / 2), ratio[..., None]], axis=-1)
+
+    theirs, ours = features(draws, heights), features(sample.points, sample.heights)
+    ours = ours.reshape(len(weights), -1)
+    mean = weights @ ours
+    sizes = np.nan_to_num(array_stats.ess(theirs, chain_axis=0, draw_axis=1, method="mean"), nan=1)
+    errors = np.sqrt(weights @ (ours - mean) ** 2 * (1 / sizes + 1 / sample.effective))
+    # The frame was fitted to the draws, which flatters it by about its number of parameters.
+    k = len(frame.mean)
+    errors[-1] += k * (k + 3) / sizes.min() / _WEIGHTED_LIMIT + 1e-6
+    return bool(np.any(np.abs(theirs.mean(axis=(0, 1)) - mean) > _WEIGHTED_LIMIT * errors))

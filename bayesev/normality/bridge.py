@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayesev.arrays import Array
-from bayesev.normality.comparison import Comparison
+from bayesev.normality.comparison import Comparison, Estimate
 from bayesev.normality.gaussian import Gaussian
 
 MIN_OVERLAP = 10  # draws; with fewer shared between p and q, the evidence is a guess
@@ -30,9 +30,9 @@ def _variance_of_mean(comparison: Comparison, values: Array) -> float:
 
 def evidence(comparison: Comparison) -> Evidence:
     posterior, proposal = comparison.log_ratio, comparison.proposal_log_ratio
-    if comparison.log_evidence is not None:
-        return Evidence(comparison.log_evidence, np.zeros_like(posterior), 0.0, np.inf)
-    return _bridge(posterior, proposal)
+    if (known := comparison.log_evidence) is not None:
+        return Evidence(known.value, np.zeros_like(posterior), known.error**2, np.inf)
+    return between(posterior, proposal, mirrored=comparison.named is not None)
 
 
 def evidence_from_draws(
@@ -40,13 +40,12 @@ def evidence_from_draws(
 ) -> float:
     """log C_n, bridged to the normal law with the points' own mean and covariance."""
     q = Gaussian(points.mean(axis=0), np.atleast_2d(np.cov(points.T)))
-    return _bridge(
-        *(log_density(x) - q.logpdf(x) for x in (points, q.draw(len(points), rng)))
-    ).value
+    posterior, proposal = (log_density(x) - q.logpdf(x) for x in (points, q.draw(len(points), rng)))
+    return between(posterior, proposal).value
 
 
-def _bridge(posterior: Array, proposal: Array) -> Evidence:
-    """From log(p/q), unnormalised, at draws from p and at draws from q."""
+def between(posterior: Array, proposal: Array, mirrored: bool = False) -> Evidence:
+    """From log(p/q), unnormalised, at draws from p and at draws from q, which may be pairs."""
     shift = np.log(posterior.size / proposal.size)
 
     def shares(log_evidence: float) -> tuple[Array, Array]:
@@ -63,21 +62,23 @@ def _bridge(posterior: Array, proposal: Array) -> Evidence:
     ours, theirs = shares(value)
     slope = max((ours * (1 - ours)).sum() + (theirs * (1 - theirs)).sum(), 1e-100)
     influence = -(ours - ours.mean()) * ours.size / slope
-    return Evidence(value, influence, theirs.size * theirs.var() / slope**2, ours.sum())
+    pairs = 2 * theirs.reshape(2, -1).mean(axis=0).var() if mirrored else theirs.var()
+    return Evidence(value, influence, theirs.size * pairs / slope**2, ours.sum())
 
 
-def log_evidence(comparison: Comparison, found: Evidence) -> tuple[float, float]:
+def log_evidence(comparison: Comparison, found: Evidence) -> Estimate:
     """With its standard error; NaN if p and q hardly overlap."""
     if found.overlap < MIN_OVERLAP:
-        return np.nan, np.nan
+        return Estimate(np.nan, np.nan)
     variance = _variance_of_mean(comparison, found.influence) + found.proposal_variance
-    return found.value, float(np.sqrt(variance))
+    return Estimate(found.value, float(np.sqrt(variance)))
 
 
-def distance(comparison: Comparison, found: Evidence) -> tuple[float, float]:
+def distance(comparison: Comparison, found: Evidence) -> Estimate:
     """Total variation, the posterior mean of max(0, 1 - q/p), with its standard error."""
     ratio = np.exp(np.minimum(found.value - comparison.log_ratio, 0))
     # The same draws gave the evidence, so the two errors are combined draw by draw.
     slope = -np.mean(ratio * (ratio < 1))
     variance = _variance_of_mean(comparison, slope * found.influence - ratio)
-    return float(1 - ratio.mean()), float(np.sqrt(variance + slope**2 * found.proposal_variance))
+    error = np.sqrt(variance + slope**2 * found.proposal_variance)
+    return Estimate(float(1 - ratio.mean()), float(error))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import ndtri
 
 from bayesev.arrays import Array
 
@@ -24,25 +25,40 @@ class Gaussian:
         return np.linalg.cholesky(self.cov)
 
     @cached_property
+    def inverse_root(self) -> Array:
+        return solve_triangular(self.root, np.eye(len(self.mean)), lower=True)
+
+    @cached_property
     def log_volume(self) -> float:
         """Minus the log density at the centre."""
         return float(np.log(self.root.diagonal() * np.sqrt(2 * np.pi)).sum())
 
     def whiten(self, points: Array) -> Array:
         """Coordinates in which q is standard normal."""
-        rows = (points - self.mean).reshape(-1, len(self.mean))
-        white = solve_triangular(self.root, rows.T, lower=True, check_finite=False)
-        return white.T.reshape(points.shape)
+        return (points - self.mean) @ self.inverse_root.T
 
     def squared_distance(self, points: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.nan_to_num((self.whiten(points) ** 2).sum(axis=-1), nan=np.inf, posinf=np.inf)
+            white = self.whiten(points)
+            return np.fmin(np.einsum("...i,...i->...", white, white), np.inf)  # NaN to infinity
 
     def logpdf(self, points: Array) -> Array:
         return -self.squared_distance(points) / 2 - self.log_volume
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return self.mean + rng.standard_normal((size, len(self.mean))) @ self.root.T
+
+    def mirrored_draws(self, size: int, rng: np.random.Generator) -> Array:
+        """The second half mirrors the first about the centre."""
+        steps = rng.standard_normal((size // 2, len(self.mean))) @ self.root.T
+        return self.mean + np.vstack([steps, -steps])
+
+    def even_draws(self, rng: np.random.Generator) -> Array:
+        """Mirrored too, from Sobol's points, so that their quantiles have little noise."""
+        from scipy.stats import qmc  # slow to import
+
+        steps = ndtri(qmc.Sobol(len(self.mean), bits=30, seed=rng).random_base2(10) + 2.0**-31)
+        return self.mean + np.vstack([steps, -steps]) @ self.root.T
 
     def curvature_range(self, information: Callable[[Array], Array]) -> tuple[float, float]:
         """The extreme eigenvalues of H(theta) H(centre)^-1, one standard deviation out.

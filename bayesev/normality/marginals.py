@@ -1,24 +1,73 @@
-"""One quantity at a time against its normal approximation."""
+"""One quantity at a time against its approximation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import logit, ndtr, ndtri
 
-from bayesev.arrays import Array, quantiles, tails
-from bayesev.normality.comparison import Quantity
+from bayesev.arrays import Array, tails
 
 COLUMNS = [
     *("median", "lower", "upper", "laplace", "laplace_lower", "laplace_upper"),
     *("shift", "spread", "skew", "cdf_gap", "mass_below", "mass_above"),
 ]
+_COLUMNS = pd.Index(COLUMNS)
+_KNOTS, _REACH = 25, 3.0  # of the curve of quantiles; in normal scores
 
 
-def standardized(quantity: Quantity) -> Array:
-    """The draws in order, in q's standard deviations from q's mean."""
+class Quantity(NamedTuple):
+    """One number: its draws over (chain, draw), and its law under q.
+
+    That is the normal with `mean` and `sd`, unless `pushed` has q's own draws of it, in order.
+    """
+
+    draws: Array
+    mean: float
+    sd: float
+    pushed: Array | None = None
+
+    def approximate(self, probabilities: Array) -> Array:
+        """Its quantiles under q."""
+        if self.pushed is None:
+            return self.mean + self.sd * ndtri(probabilities)
+        return _at(self.pushed, probabilities)
+
+
+def pushed_through(draws: Array, approximate: Array) -> Quantity | None:
+    """None if it does not vary under q."""
+    ordered = np.sort(approximate[np.isfinite(approximate)], axis=None)
+    if len(ordered) < 2:
+        return None
+    left, middle, right = _at(ordered, ndtr(np.array([-1, 0, 1])))
+    varies = right - left > 1e-11 * abs(middle) and ordered[-1] - ordered[0] > 1e-300
+    return Quantity(draws, middle, (right - left) / 2, ordered) if varies else None
+
+
+def _at(ordered: Array, probabilities: Array) -> Array:
+    return ordered[np.maximum(np.ceil(probabilities * len(ordered)).astype(int) - 1, 0)]
+
+
+def _link(lowest: float, highest: float) -> Callable[[Array], Array]:
+    """A scale on which q's quantiles run straight, to carry them on beyond its draws."""
+    return np.asarray if lowest <= 0 else logit if highest < 1 else np.log
+
+
+def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
+    """The draws in order, as normal scores under q."""
+    ordered = np.sort(quantity.draws, axis=None) if ordered is None else ordered
     with np.errstate(all="ignore"):
-        return (np.sort(quantity.draws, axis=None) - quantity.mean) / quantity.sd
+        if (pushed := quantity.pushed) is None:
+            return (ordered - quantity.mean) / quantity.sd
+        scores = np.linspace(-1, 1, _KNOTS) * min(_REACH, -ndtri(min(2 / len(pushed), 0.2)))
+        link = _link(min(pushed[0], ordered[0]), max(pushed[-1], ordered[-1]))
+        knots, x = link(_at(pushed, ndtr(scores))), link(ordered)
+        low, high = (
+            scores[-1] / max(abs(end - knots[_KNOTS // 2]), 1e-300) for end in knots[[0, -1]]
+        )
+        beyond = np.minimum(x - knots[0], 0) * low + np.maximum(x - knots[-1], 0) * high
+        return np.interp(x, knots, scores) + beyond
 
 
 def cdf_gap(z: Array) -> float:
@@ -37,16 +86,25 @@ def highest_density(draws: Array, probability: float) -> tuple[float, float]:
 def table(quantities: Mapping[str, Quantity], ci_prob: float, ci_kind: str) -> pd.DataFrame:
     """Built on quantiles throughout, since a return level has no moments."""
     probabilities = np.r_[tails(ci_prob), ndtr(-1), ndtr(1)]
-    reach, rows = ndtri(probabilities[2]), []
+    rows = []
     for quantity in quantities.values():
-        draws, mean, sd = quantity
-        z = standardized(quantity)
-        lower, median, upper, left, right = quantiles(draws, probabilities)
-        ends = highest_density(draws, ci_prob) if ci_kind == "hdi" else (lower, upper)
+        ordered = np.sort(quantity.draws, axis=None)
+        z, (lower, median, upper) = standardized(quantity, ordered), _at(ordered, probabilities[:3])
+        ends = highest_density(ordered, ci_prob) if ci_kind == "hdi" else (lower, upper)
+        own = quantity.approximate(probabilities[[1, 0, 2]])
+        _, shift, _, left, right = _at(z, probabilities)
         with np.errstate(all="ignore"):
-            skew = (upper + lower - 2 * median) / (upper - lower)
-            shape = (median - mean) / sd, (right - left) / (2 * sd), skew
-        laplace = mean, mean - reach * sd, mean + reach * sd
-        outside = np.mean(z < -reach), np.mean(z > reach)
-        rows.append([median, *ends, *laplace, *shape, cdf_gap(z), *outside])
-    return pd.DataFrame(rows, index=list(quantities), columns=COLUMNS, dtype=float)
+            shape = shift, (right - left) / 2, (upper + lower - 2 * median) / (upper - lower)
+        outside = np.mean(ordered < own[1]), np.mean(ordered > own[2])
+        rows.append([median, *ends, *own, *shape, cdf_gap(z), *outside])
+    return pd.DataFrame(np.reshape(rows, (-1, len(COLUMNS))), list(quantities), _COLUMNS.copy())
+
+
+def folded(quantities: Mapping[str, Quantity]) -> dict[str, Quantity]:
+    """Without those that repeat an earlier one, as half of a correlation matrix does."""
+    seen: dict[tuple[str, ...], str] = {}
+    for name, quantity in quantities.items():
+        seen.setdefault(
+            tuple(f"{x:.9e}" for x in quantity.draws.flat[:: quantity.draws.size // 6 + 1]), name
+        )
+    return {name: quantities[name] for name in seen.values()}

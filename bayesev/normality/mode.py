@@ -9,7 +9,7 @@ from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 
 _FLAT = 1e-4  # a curvature under this makes q a hundred times wider than the draws
-_SEARCHES = 5
+_SEARCHES, _STEP = 5, 1e-4
 
 
 class NoPeak(Exception):
@@ -17,11 +17,10 @@ class NoPeak(Exception):
 
 
 class Surface(Protocol):
-    names: list[str]
-
+    @property
+    def names(self) -> list[str]: ...
     def objective(self, point: Array) -> tuple[float, Array]: ...
     def information(self, point: Array) -> Array: ...
-    def information_along(self, point: Array, direction: Array) -> Array: ...
 
 
 def frame_of(points: Array) -> Gaussian:
@@ -33,7 +32,7 @@ def frame_of(points: Array) -> Gaussian:
     return Gaussian(points.mean(axis=0), cov + np.diag(ridge * cov.diagonal()))
 
 
-def _climb(surface: Surface, start: Array, root: Array) -> Array:
+def climb(surface: Surface, start: Array, root: Array) -> Array:
     height = surface.objective(start)[0]
 
     def loss(z: Array) -> tuple[float, Array]:
@@ -41,7 +40,8 @@ def _climb(surface: Surface, start: Array, root: Array) -> Array:
         return height - value, -root.T @ gradient
 
     def curvature(z: Array, direction: Array) -> Array:
-        return root.T @ surface.information_along(start + root @ z, root @ direction)
+        size = _STEP / max(np.linalg.norm(direction), 1e-300)
+        return (loss(z + size * direction)[1] - loss(z - size * direction)[1]) / (2 * size)
 
     options = {"gtol": 1e-7, "maxiter": 300}
     with np.errstate(all="ignore"):
@@ -54,13 +54,20 @@ def _climb(surface: Surface, start: Array, root: Array) -> Array:
 def laplace(surface: Surface, points: Array, heights: Array, what: str) -> Gaussian:
     """The normal law at the peak above the highest draw. `what` names the surface in messages."""
     frame = frame_of(points)
-    return _verified(surface, _climb(surface, points[np.argmax(heights)], frame.root), frame, what)
+    return verified(surface, climb(surface, points[np.argmax(heights)], frame.root), frame, what)
 
 
-def _verified(surface: Surface, peak: Array, frame: Gaussian, what: str) -> Gaussian:
+def require_inside(surface: Surface, peak: Array, steps: Array, what: str) -> None:
+    for name, step in zip(surface.names, np.diag(steps)):
+        if surface.objective(peak + step)[0] + surface.objective(peak - step)[0] == -np.inf:
+            raise NoPeak(f"{what} is highest on a boundary of {name}")
+
+
+def verified(surface: Surface, peak: Array, frame: Gaussian, what: str) -> Gaussian:
     root, gradient = frame.root, surface.objective(peak)[1]
     information = root.T @ surface.information(peak) @ root
     if not np.isfinite(information).all():
+        require_inside(surface, peak, 1e-4 * frame.sd, what)
         raise NoPeak(f"{what} has no finite curvature at its highest point")
     curvatures, axes = np.linalg.eigh(information)
 
@@ -90,7 +97,7 @@ def _verified(surface: Surface, peak: Array, frame: Gaussian, what: str) -> Gaus
         if min(sides) == -np.inf:
             raise NoPeak(f"{what} is highest on a boundary of {culprit(direction)}")
         if abs((2 * height - sum(sides)) / 0.02**2 - 1) > 0.25:
-            raise NoPeak(f"{what} is not smooth at its peak, in {culprit(direction)}")
+            raise NoPeak(f"{what} has a kink or a jump at its peak, in {culprit(direction)}")
     return Gaussian(peak, half @ half.T)
 
 
@@ -101,10 +108,10 @@ def count_modes(surface: Surface, points: Array, log_ratio: Array, q: Gaussian) 
     for start in points[
         order[np.unique(np.geomspace(1, len(order) / 20 + 1, _SEARCHES).astype(int) - 1)]
     ]:
-        end = _climb(surface, start, q.root)
+        end = climb(surface, start, q.root)
         if all(np.linalg.norm(q.whiten(end) - q.whiten(peak)) > 1 for peak in peaks):
             try:
-                peaks.append(_verified(surface, end, frame, "").mean)
+                peaks.append(verified(surface, end, frame, "").mean)
             except NoPeak:
                 continue
     return len(peaks)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from scipy.special import ndtri
 
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.errors import InputError
@@ -57,7 +56,7 @@ def plot_return_levels(
     model: Any = None,
     var_name: str | None = None,
 ) -> Figure:
-    """Return level against return period, with the record and the delta method's interval.
+    """Return level against return period, with the record and the approximation's interval.
 
     A fit with covariates needs `at`, and is shown without the record.
 
@@ -80,8 +79,8 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float) -> Figure:
         x, lower, upper, label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
     )
     ax.plot(x, median, color=POSTERIOR, label="posterior median")
-    if delta := laplace_levels(fit, list(periods), at).values():
-        ends = [mean + sd * ndtri(probabilities[::2]) for _, mean, sd in delta]
+    if len(delta := laplace_levels(fit, list(periods), at).values()) == len(periods):
+        ends = [level.approximate(probabilities[::2]) for level in delta]
         ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2)[0].set_label(
             f"Laplace {share} interval"
         )

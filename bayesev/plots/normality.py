@@ -1,7 +1,7 @@
 """A posterior against its normal approximation."""
 
 from collections.abc import Callable, Mapping
-from itertools import combinations
+from itertools import combinations, cycle
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,30 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 from scipy.special import betaincinv, chdtri, ndtr, ndtri
 
-from bayesev import diagnostics
 from bayesev.arrays import Array, as_floats, quantiles
+from bayesev.comparisons import comparison, several
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.normality import marginals
-from bayesev.normality.comparison import Comparison, Quantity
+from bayesev.normality.comparison import Comparison
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.marginals import Quantity
+from bayesev.normality.names import plain_name
 from bayesev.plots.selection import Coords, Names, select
-from bayesev.plots.style import BAND, LAPLACE, POSTERIOR, legend_below, literal, panels, single
+from bayesev.plots.style import (
+    BAND,
+    LAPLACE,
+    POSTERIOR,
+    SEVERAL,
+    legend_below,
+    literal,
+    panels,
+    single,
+)
 
 
 def plot_qq(
-    idata: xr.DataTree,
+    idata: Any,
     var_names: Names = None,
     coords: Coords = None,
     *,
@@ -31,13 +42,15 @@ def plot_qq(
     information: Any = None,
     max_panels: int = 12,
 ) -> Figure:
-    """Normal QQ plots of the draws, standardised by the Laplace approximation.
+    """Normal QQ plots of the draws, standardised by the approximation.
 
     Where the approximation holds, each curve stays in its band: pointwise 95% limits at the
     effective sample size.
 
     Parameters
     ----------
+    idata : xarray.DataTree, or a list or dict of them
+        A fit, or a check's `idata`. Several approximations of one posterior get a curve each.
     var_names : str or list of str, optional
         Parameters or derived quantities, such as "return_level"; "~name" leaves one out. The
         default is all parameters.
@@ -54,25 +67,49 @@ def plot_qq(
     --------
     >>> figure = bev.plot_qq(idata, var_names=["xi", "return_level"])
     """
-    found = diagnostics.comparison(idata)
-    quantities = _recentered(found, truth, information)
-    posterior = idata["posterior"].to_dataset()
-    return qq_panels(
-        found, select(posterior, quantities, found.names, var_names, coords, max_panels)
-    )
+    posterior, found = _compared(idata)
+    curves = {label: _recentered(each, truth, information) for label, each in found.items()}
+    (first, *_), (quantities, *_) = found.values(), curves.values()
+    default = list(first.variables) if truth is None and information is None else first.names
+    asked = {str(name).partition("[")[0] for name in np.atleast_1d(var_names or [])}
+    for label, each in found.items():  # PyMC's own names, such as sigma_log__, can be asked for
+        own = {
+            k: v
+            for k, v in each.parameters.items()
+            if k.partition("[")[0] in asked - set(posterior)
+        }
+        curves[label] |= own | curves[label]
+    chosen = select(posterior, quantities, default, var_names, coords, max_panels)
+    return qq_panels(first, list(chosen), curves)
 
 
-def qq_panels(found: Comparison, chosen: dict[str, Quantity]) -> Figure:
-    figure, axes = panels(len(chosen))
-    for ax, (name, quantity) in zip(axes, chosen.items()):
-        _qq(ax, marginals.standardized(quantity), _quantile_size(found, quantity.draws), ndtri)
-        ax.set(title=literal(name, 30), xlabel="normal quantile", ylabel="standardised draw")
+def _compared(idata: Any) -> tuple[xr.Dataset, dict[str, Comparison]]:
+    given = several(idata)
+    found = {label: comparison(tree) for label, tree in given.items()}
+    if len({tuple(each.names) for each in found.values()}) > 1:
+        raise InputError("these results are of different models, so plot them apart")
+    return next(iter(given.values()))["posterior"].to_dataset(), found
+
+
+def qq_panels(
+    first: Comparison, names: list[str], curves: dict[str, dict[str, Quantity]]
+) -> Figure:
+    figure, axes = panels(len(names))
+    for ax, name in zip(axes, names):
+        own = {label: each[name] for label, each in curves.items() if name in each}
+        size = _quantile_size(first, next(iter(own.values())).draws)
+        _qq(ax, {label: marginals.standardized(each) for label, each in own.items()}, size, ndtri)
+        ax.set(
+            title=literal(plain_name(name), 30),
+            xlabel="normal quantile",
+            ylabel="standardised draw",
+        )
     legend_below(figure, axes[0])
     return figure
 
 
-def plot_mahalanobis(idata: xr.DataTree) -> Figure:
-    """A chi-square QQ plot of the draws' squared Mahalanobis distances under Laplace's normal.
+def plot_mahalanobis(idata: Any) -> Figure:
+    """A chi-square QQ plot of the draws' squared Mahalanobis distances under the approximation.
 
     It shows all parameters at once, and so the faults that no single one has.
 
@@ -80,20 +117,21 @@ def plot_mahalanobis(idata: xr.DataTree) -> Figure:
     --------
     >>> figure = bev.plot_mahalanobis(idata)
     """
-    found = diagnostics.comparison(idata)
-    distances, k = found.q.squared_distance(found.draws), len(found.names)
-    figure, ax = single(5.5, 3.6)
-    size = _quantile_size(found, distances)
-    _qq(ax, np.sort(distances, axis=None), size, lambda p: chdtri(k, 1 - p))
+    found = _compared(idata)[1]
+    distances = {label: each.q.squared_distance(each.draws) for label, each in found.items()}
+    (first, *_), (figure, ax) = found.values(), single(5.5, 3.6)
+    size, k = _quantile_size(first, next(iter(distances.values()))), len(first.names)
+    ordered = {label: np.sort(each, axis=None) for label, each in distances.items()}
+    _qq(ax, ordered, size, lambda p: chdtri(k, 1 - p))
     ax.set(xlabel=f"chi-square({k}) quantile", ylabel="squared distance of a draw")
     legend_below(figure, ax)
     return figure
 
 
 def plot_contours(
-    idata: xr.DataTree, var_names: Names = None, coords: Coords = None, *, max_parameters: int = 4
+    idata: Any, var_names: Names = None, coords: Coords = None, *, max_parameters: int = 4
 ) -> Figure:
-    """For each pair of parameters, the posterior's 50% and 95% regions over Laplace's ellipses.
+    """For each pair of parameters, the posterior's 50% and 95% regions over q's ellipses.
 
     With one parameter it shows the two densities. `var_names` and `coords` are as in `plot_qq`.
 
@@ -101,45 +139,42 @@ def plot_contours(
     --------
     >>> figure = bev.plot_contours(idata)
     """
-    found, posterior = diagnostics.comparison(idata), idata["posterior"].to_dataset()
-    chosen = select(posterior, found.parameters, found.names, var_names, coords, max_parameters)
+    posterior, found = _compared(idata)
+    first, colours = next(iter(found.values())), [LAPLACE, *SEVERAL[1:]]
+    chosen = select(posterior, first.parameters, first.names, var_names, coords, max_parameters)
     if len(chosen) == 1:
-        return _plot_density(*chosen.popitem())
+        return _plot_density(next(iter(chosen)), found, colours)
     pairs = list(combinations(chosen, 2))
     figure, axes = panels(len(pairs))
     angles = np.linspace(0, 2 * np.pi, 200)
-    for ax, pair in zip(axes, pairs):
-        index = [found.names.index(name) for name in pair]
-        q = Gaussian(found.q.mean[index], found.q.cov[np.ix_(index, index)])
-        regions(ax, found.draws[..., index].reshape(-1, 2))
-        for outside in (0.5, 0.05):
-            circle = np.sqrt(chdtri(2, outside)) * np.array([np.cos(angles), np.sin(angles)])
-            ax.plot(*(q.mean[:, None] + q.root @ circle), "--", color=LAPLACE)
-        ax.plot(*q.mean, "+", color=LAPLACE)
-        ax.set(xlabel=literal(pair[0], 30), ylabel=literal(pair[1], 30))
-        ax.locator_params(nbins=4)
     axes[0].fill([], [], color=POSTERIOR, alpha=0.4, label="posterior, 50% and 95%")
-    axes[0].plot([], [], "--", color=LAPLACE, label="Laplace, 50% and 95%")
+    for ax, pair in zip(axes, pairs):
+        index = [first.names.index(name) for name in pair]
+        regions(ax, first.draws[..., index].reshape(-1, 2))
+        for (label, each), colour in zip(found.items(), cycle(colours)):
+            q = Gaussian(each.q.mean[index], each.q.cov[np.ix_(index, index)])
+            for outside, name in ((0.5, literal(label)), (0.05, None)):
+                circle = np.sqrt(chdtri(2, outside)) * np.array([np.cos(angles), np.sin(angles)])
+                ax.plot(*(q.mean[:, None] + q.root @ circle), "--", color=colour, label=name)
+            ax.plot(*q.mean, "+", color=colour)
+        ax.set(xlabel=literal(plain_name(pair[0]), 30), ylabel=literal(plain_name(pair[1]), 30))
+        ax.locator_params(nbins=4)
     legend_below(figure, axes[0])
     return figure
 
 
-def _plot_density(name: str, quantity: Quantity) -> Figure:
+def _plot_density(name: str, found: dict[str, Comparison], colours: list[str]) -> Figure:
     figure, ax = single(5.5, 3.4)
-    ends = tuple(quantiles(quantity.draws, [0.0005, 0.9995]))
+    draws, z = next(iter(found.values())).parameters[name].draws, np.linspace(-3.5, 3.5, 200)
+    ends = tuple(quantiles(draws, [0.0005, 0.9995]))
     ax.hist(
-        quantity.draws.ravel(),
-        bins=50,
-        range=ends,
-        density=True,
-        color=POSTERIOR,
-        alpha=0.5,
-        label="posterior",
+        draws.ravel(), 50, range=ends, density=True, color=POSTERIOR, alpha=0.5, label="posterior"
     )
-    z = np.linspace(-3.5, 3.5, 200)
-    density = np.exp(-(z**2) / 2) / (quantity.sd * np.sqrt(2 * np.pi))
-    ax.plot(quantity.mean + quantity.sd * z, density, "--", color=LAPLACE, label="Laplace")
-    ax.set(xlabel=literal(name), ylabel="density")
+    for (label, each), colour in zip(found.items(), cycle(colours)):
+        _, mean, sd, _ = each.parameters[name]
+        density = np.exp(-(z**2) / 2) / (sd * np.sqrt(2 * np.pi))
+        ax.plot(mean + sd * z, density, "--", color=colour, label=literal(label))
+    ax.set(xlabel=literal(plain_name(name)), ylabel="density")
     ax.locator_params(nbins=5)
     legend_below(figure, ax)
     return figure
@@ -178,20 +213,24 @@ def _quantile_size(found: Comparison, draws: Array) -> float:
 
 
 def _qq(
-    ax: Axes, ordered: Array, effective_size: float, quantile: Callable[[Array], Array]
+    ax: Axes, curves: dict[str, Array], effective_size: float, quantile: Callable[[Array], Array]
 ) -> None:
-    reach = min(-ndtri(2 / max(len(ordered), 10)), 3.3)
+    reach = min(-ndtri(2 / max(min(*map(len, curves.values()), 2 * effective_size), 10)), 3.3)
     p = ndtr(np.linspace(-reach, reach, 120))
-    x, y = quantile(p), np.clip(quantiles(ordered, p), -1e100, 1e100)
+    x = quantile(p)
+    ys = np.clip([quantiles(ordered, p) for ordered in curves.values()], -1e100, 1e100)
     rank = p * (effective_size + 1)
     band = [quantile(betaincinv(rank, effective_size + 1 - rank, tail)) for tail in (0.025, 0.975)]
     ax.fill_between(x, band[0], band[1], color=BAND, linewidth=0, label="95% band")
-    ax.plot(x, x, "--", color=LAPLACE, linewidth=1, label="normal")
-    ax.plot(x, y, color=POSTERIOR, label="posterior")
+    ax.plot(x, x, "--", color=LAPLACE, linewidth=1, label="no error")
+    for label, y, colour in zip(curves, ys, cycle(SEVERAL)):
+        ax.plot(
+            x, y, color=colour, label="posterior" if len(ys) == 1 else literal(f"against {label}")
+        )
     # A heavy tail would squeeze everything else into a line.
-    span, middle = x[-1] - x[0], y[len(y) // 2]
-    bottom = max(y[0], min(middle, x[0]) - 1.5 * span)
-    top = min(y[-1], max(middle, x[-1]) + 1.5 * span)
+    span, middles = x[-1] - x[0], ys[:, len(x) // 2]
+    bottom = max(ys.min(), min(middles.min(), x[0]) - 1.5 * span)
+    top = min(ys.max(), max(middles.max(), x[-1]) + 1.5 * span)
     ax.set_ylim(min(bottom, x[0]) - 0.05 * span, max(top, x[-1]) + 0.05 * span)
 
 
@@ -199,7 +238,7 @@ def _recentered(
     found: Comparison, truth: Mapping[str, float] | None, information: Any
 ) -> dict[str, Quantity]:
     if truth is None and information is None:
-        return found.parameters | found.derived
+        return found.variables | found.derived
     k, sds = len(found.names), found.q.sd
     if unknown := set(truth or ()) - set(found.names):
         raise InputError(

@@ -9,7 +9,8 @@ import xarray as xr
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.normality import marginals
-from bayesev.normality.comparison import Quantity
+from bayesev.normality.marginals import Quantity
+from bayesev.normality.names import variable_of
 
 type Names = str | Sequence[str] | None
 type Coords = Mapping[str, Any] | None
@@ -50,18 +51,12 @@ def worst(quantities: dict[str, Quantity], most: int) -> dict[str, Quantity]:
     return {name: quantities[name] for name in names[:most]}
 
 
-def _variable(name: str) -> str:
-    """sigma for PyMC's sigma_log__[0]."""
-    variable = name.partition("[")[0]
-    return variable[:-2].rpartition("_")[0] if variable.endswith("__") else variable
-
-
 def _matches(name: str, wanted: str) -> bool:
-    return wanted in (name, name.partition("[")[0], _variable(name))
+    return wanted in (name, name.partition("[")[0], variable_of(name))
 
 
 def _label(posterior: xr.Dataset, name: str, dim: str) -> str | None:
-    dims = posterior[_variable(name)].dims[2:] if _variable(name) in posterior else ()
+    dims = posterior[variable_of(name)].dims[2:] if variable_of(name) in posterior else ()
     if dim not in dims:
         return None
     return name.partition("[")[2][:-1].split(", ", len(dims) - 1)[dims.index(dim)]

@@ -18,7 +18,7 @@ PERIODS = (2, 10, 20, 50, 100, 200, 500, 1000)
 
 
 def report(
-    idata: xr.DataTree,
+    idata: Any,
     path: str | Path,
     *,
     title: str | None = None,
@@ -34,8 +34,8 @@ def report(
 
     Parameters
     ----------
-    idata : xarray.DataTree
-        An exact fit, a GEV model's draws, or any PyMC result after `compute_laplace`.
+    idata : xarray.DataTree, or a list or dict of them
+        A fit, a GEV model's draws, or a check's `idata`. Several checks are set side by side.
     path : str or Path
     title : str, optional
     ci_prob : float
@@ -52,9 +52,16 @@ def report(
     >>> bev.report(idata, tmp_path / "port_pirie.html", title="Port Pirie").name
     'port_pirie.html'
     """
+    from bayesev.comparisons import several
+    from bayesev.report.normality import compose_several
     from bayesev.report.page import Options
 
-    compose(idata, Options(title, ci_prob, periods, at), model, var_name).write(path)
+    (first, *others), options = (
+        (given := several(idata)).values(),
+        Options(title, ci_prob, periods, at),
+    )
+    page = compose_several(given, options) if others else compose(first, options, model, var_name)
+    page.write(path)
     return Path(path)
 
 
@@ -66,6 +73,8 @@ def compose(
     from bayesev.report import elements, gev, normality
     from bayesev.results.storage import describe
 
+    if describe(tree).outcome:
+        return normality.compose(tree, options)
     if describe(tree).spin:
         from bayesev.report import spin
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.digits import chance, estimate, interval, listing, number, percent, plain
@@ -13,8 +12,8 @@ from bayesev.extremes import life, risk, sensitivity
 from bayesev.extremes.delta import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
-from bayesev.normality.check import NormalityCheck
-from bayesev.normality.comparison import Quantity
+from bayesev.normality.marginals import Quantity
+from bayesev.normality.result import NormalityCheck
 from bayesev.plots.gev import draw_fit_qq, draw_record, draw_return_levels
 from bayesev.report import normality, regression
 from bayesev.report.page import Item, Options, Page, Picture, triple
@@ -115,9 +114,8 @@ def _level_table(
             "Level": number(median, upper - lower),
             f"{options.share} interval": interval(lower, upper),
         }
-        if delta:
-            _, mean, sd = delta[level_name(period)]
-            low, high = mean + sd * ndtri(tails(options.ci_prob)[::2])
+        if level_name(period) in delta:
+            low, mean, high = delta[level_name(period)].approximate(tails(options.ci_prob))
             row["Laplace level"] = number(mean, high - low)
             row["Laplace interval"] = interval(low, high)
         rows[f"{period:,.10g}"] = row

@@ -7,8 +7,9 @@ import xarray as xr
 
 from bayesev.diagnostics import check_normality, distrust
 from bayesev.digits import counted
-from bayesev.normality.check import CLOSE, ROUGH, NormalityCheck, undefined
-from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
+from bayesev.normality.check import undefined
+from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
+from bayesev.plots.normality import plot_contours, plot_mahalanobis, plot_qq, qq_panels
 from bayesev.plots.selection import worst
 from bayesev.report.page import Item, Options, Page, Picture, finite
 from bayesev.results import tree as trees
@@ -17,6 +18,10 @@ from bayesev.results.storage import describe
 
 HEADING = "Is the posterior normal?"
 SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."
+_KINDS = {
+    "given": "The approximation is the normal law that was fitted, in the sampler's parameters.",
+    "draws": "Only the approximation's draws are known: the distance is of a law fitted to them.",
+}
 _VERDICTS = {"close": "close to", "rough": "only roughly like", "far": "far from"}
 
 
@@ -36,7 +41,12 @@ def warnings(check: NormalityCheck) -> list[Note]:
 def method(tree: xr.DataTree) -> list[str]:
     sizes = trees.group(tree, "posterior").sizes
     total = sizes["chain"] * sizes["draw"]
-    if evidence := describe(tree).evidence:
+    if (about := describe(tree)).method == "importance":
+        lines = [
+            f"The posterior's {total:,} draws come from importance sampling, and are worth about "
+            f"{about.effective_draws:,.0f} independent ones."
+        ]
+    elif evidence := about.evidence:
         lines = [
             "The posterior was integrated numerically, to a relative error of "
             f"{evidence.error:.0e}. The figures come from "
@@ -49,19 +59,22 @@ def method(tree: xr.DataTree) -> list[str]:
         center, space = (tree["laplace"].attrs[key] for key in ("center", "space"))
         where = "maximum-likelihood estimate" if center == "mle" else "posterior mode"
         lines.append(
-            f"Laplace's approximation is the normal law at the {where}, with the exact curvature "
-            f"there, in the {space} parameters. Derived quantities use the delta method."
+            _KINDS.get(center)
+            or f"Laplace's approximation is the normal law at the {where}, with the exact "
+            f"curvature there, in the {space} parameters."
         )
+        pushed = trees.PUSHED in tree.children
+        lines[-1] += f" Derived quantities use {'its own draws' if pushed else 'the delta method'}."
     return lines
 
 
 def sentence(check: NormalityCheck) -> str:
+    if check.comparison is None and check.verdict != "far":
+        return f"The normal ({check.label}) approximation was not checked. {check.message}"
+    lead = f"The posterior is {_VERDICTS[check.verdict]} its normal ({check.label}) approximation"
     if check.comparison is None:
-        return f"The normal (Laplace) approximation was not checked. {check.message}"
-    return (
-        f"The posterior is {_VERDICTS[check.verdict]} its normal (Laplace) approximation, at a "
-        f"distance of {check.tv_distance:.2f}."
-    )
+        return f"{lead}. {check.message}"
+    return f"{lead}, at a distance of {check.tv_distance:.2f}."
 
 
 def figures(check: NormalityCheck) -> dict[str, Any]:
@@ -76,26 +89,27 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
         "Figure"
     )
     found = check.comparison
-    quantities = found.parameters | found.derived
-    if found.exact:  # with tens of thousands of draws the band would be too thin to see
+    quantities = found.variables | found.derived
+    if describe(tree).exact:  # with tens of thousands of draws the band would be too thin to see
         quantities = {name: q._replace(draws=q.draws[:, :1000]) for name, q in quantities.items()}
     hidden = len(check.summary) + len(check.derived) - len(check.table())
     items: list[Item] = [
         f"{sentence(check)} {SCALE} {check.message}",
         check.table(),
-        "Shift and spread are in Laplace's standard deviations, ideally 0 and 1. Skew runs from -1 "
-        "to 1. Gap is the largest difference between the two distribution functions. Below and "
-        "above are the posterior's mass outside Laplace's interval."
+        "Shift and spread are in the approximation's standard deviations, ideally 0 and 1. Skew "
+        "runs from -1 to 1. Gap is the largest difference between the two distribution functions. "
+        "Below and above are the posterior's mass outside the approximation's interval."
         + (f" The table shows the worst rows, and leaves out {hidden:,}." if hidden else ""),
         Picture(
-            lambda: qq_panels(found, worst(quantities, 9)),
-            "The posterior's quantiles against Laplace's. A normal one would stay in the band.",
+            lambda: qq_panels(found, list(worst(quantities, 9)), {check.label: quantities}),
+            "The posterior's quantiles against the approximation's. A good one stays in the band.",
         ),
         Picture(
-            lambda: plot_contours(tree), "Where the posterior lies, and where Laplace puts it."
+            lambda: plot_contours(tree),
+            "Where the posterior lies, and where the approximation puts it.",
         ),
     ]
-    if len(check.summary) > 3:
+    if len(found.names) > 3:
         items.append(Picture(lambda: plot_mahalanobis(tree), "All parameters at once."))
     caution = (
         "The energy test rejects every real posterior, given enough draws, and the evidence ratio "
@@ -106,12 +120,15 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
     """The report of any PyMC result."""
-    check = check_normality(tree, ci_prob=options.ci_prob)
+    check = distrust(tree) if trees.approximation_in(tree) else None
+    check = check or check_normality(tree, ci_prob=options.ci_prob)
     answer = [sentence(check)] + ([] if check.comparison is None else [check.message])
 
     def sections() -> dict[str, list[Item]]:
         details = {} if check.comparison is None else {"The evidence": section(tree, check)[1:]}
-        return details | {"Method": [[SCALE, *method(tree)]]}
+        return details | {
+            "Method": [[SCALE, *(method(tree) if "posterior" in tree.children else ())]]
+        }
 
     return Page(
         options.title or HEADING,
@@ -122,3 +139,38 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         sections,
         pd.concat([check.summary, check.derived]),
     )
+
+
+def compose_several(given: dict[str, xr.DataTree], options: Options) -> Page:
+    """Approximations of one posterior, side by side."""
+    checks = {
+        label: check_normality(tree, ci_prob=options.ci_prob) for label, tree in given.items()
+    }
+    measured = {label: given[label] for label, check in checks.items() if check.comparison}
+    numbers = pd.DataFrame({label: figures(check) for label, check in checks.items()}).T
+    table = pd.DataFrame.from_dict({k: _row(check) for k, check in checks.items()}, "index")
+    answer = ["None of these approximations could be given a distance."]
+    if measured:
+        best = min(measured, key=lambda label: checks[label].tv_distance)
+        answer = [f"The nearest is {best}. {sentence(checks[best])}"]
+
+    def sections() -> dict[str, list[Item]]:
+        pictures: list[Item] = [
+            Picture(lambda: plot_qq(measured, max_panels=9), "The posterior against each of them."),
+            Picture(lambda: plot_contours(measured), "Where each of them puts the posterior."),
+        ]
+        each: dict[str, list[Item]] = {
+            f"In detail: {label}": [check.message, *([check.table()] if check.comparison else [])]
+            for label, check in checks.items()
+        }
+        return {"Side by side": [table, SCALE, *(pictures if measured else [])]} | each
+
+    title = options.title or "Which approximation is nearest?"
+    return Page(title, answer, [], table, numbers.to_dict("index"), sections, numbers)
+
+
+def _row(check: NormalityCheck) -> dict[str, str]:
+    distance = "" if check.comparison is None else f"{check.tv_distance:.2f}"
+    bound = f"at least {check.tv_lower_bound:.2f}" if check.tv_lower_bound > 0 else ""
+    worst_row = "" if check.comparison is None else check.summary["cdf_gap"].idxmax()
+    return {"Verdict": check.verdict, "Distance": distance or bound, "Worst variable": worst_row}

@@ -45,6 +45,13 @@ class GEVPlace(NamedTuple):
     record: Variable | None = None
 
 
+class Outcome(NamedTuple):
+    label: str
+    verdict: str
+    message: str
+    least_distance: float = math.nan
+
+
 class Spin(NamedTuple):
     p: int
     q: int
@@ -58,7 +65,7 @@ class Description:
     """With no `family`, the result is of a user's own model."""
 
     family: Family | None = None
-    method: Literal["exact", "mcmc"] = "mcmc"  # exact draws are independent
+    method: Literal["exact", "importance", "mcmc"] = "mcmc"  # exact draws are independent
     direction: Direction = Direction.MAXIMA
     prior: Prior | None = None
     block: str = "year"
@@ -71,9 +78,11 @@ class Description:
     resolution: float = 0.0
     missing: int = 0
     evidence: Evidence | None = None
+    effective_draws: float | None = None  # after importance sampling
     irregular_mass: float | None = None  # at xi <= -1/2
     spin: Spin | None = None
     no_laplace: str | None = None  # why there is no Laplace approximation
+    outcome: Outcome | None = None  # of a check that could draw nothing from the posterior
     source: tuple[str, ...] = ()  # what was read, in sentences
     notes: tuple[Note, ...] = ()
     screened: bool = False  # so that the notes tell of any trend
@@ -102,8 +111,13 @@ def _plain(value: Any) -> Any:
 @lru_cache(maxsize=64)
 def from_json(text: str) -> Description:
     data = json.loads(text)
-    for key, kind in (("prior", Prior), ("evidence", Evidence), ("spin", Spin)):
-        data[key] = data[key] and kind(**data[key])
+    for key, kind in (
+        ("prior", Prior),
+        ("evidence", Evidence),
+        ("spin", Spin),
+        ("outcome", Outcome),
+    ):
+        data[key] = data.get(key) and kind(**data[key])
     for place in data["gevs"]:
         place |= {key: Variable(**value) for key, value in place.items() if isinstance(value, dict)}
     data["gevs"] = tuple(GEVPlace(**place) for place in data["gevs"])

@@ -45,7 +45,8 @@ def stamp(tree: xr.DataTree, description: Description) -> xr.DataTree:
     """Write the description into the tree, in place."""
     own = {VERSION: FORMAT_VERSION, DESCRIPTION: description.to_json()}
     # Selecting groups drops the root's attributes, and replacing the posterior drops its own.
-    tree.children["posterior"].attrs = tree.children["posterior"].attrs | own
+    if "posterior" in tree.children:
+        tree.children["posterior"].attrs = tree.children["posterior"].attrs | own
     kept = {key: value for key, value in tree.attrs.items() if key != "no_laplace"}
     tree.attrs = kept | _for_people(description) | own
     return tree
@@ -62,7 +63,10 @@ def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.Data
 
 def _for_people(about: Description) -> dict[str, Any]:
     """Plain copies of the main facts. bayesev never reads them back."""
-    attrs: dict[str, Any] = {"no_laplace": about.no_laplace}
+    attrs: dict[str, Any] = {
+        "no_laplace": about.no_laplace,
+        "effective_draws": about.effective_draws,
+    }
     if about.family and about.prior:
         attrs |= {
             "family": about.family,

@@ -13,6 +13,7 @@ from bayesev.arrays import Array
 from bayesev.errors import InputError
 
 SAMPLE_DIMS = ("chain", "draw")
+PUSHED = "laplace_draws"  # the group of an approximation's own draws
 MAX_DRAWS = 100_000_000
 MAX_POINTWISE = 200_000_000
 
@@ -82,6 +83,20 @@ def group(tree: xr.DataTree, name: str) -> xr.Dataset:
 def constant(tree: xr.DataTree, name: str) -> xr.DataArray | None:
     data = tree.children.get("constant_data")
     return None if data is None else data.dataset.get(name)
+
+
+def approximation_in(tree: xr.DataTree) -> str | None:
+    """Its name, if the tree shows that its draws are of an approximation."""
+    posterior = tree.children.get("posterior")
+    if "pathfinder" in tree.children:
+        return "Pathfinder"
+    if "fit" in tree.children and "mean_vector" in tree["fit"]:
+        return "fit_laplace"
+    if posterior is None or "sample_stats" in tree.children or "sampling_time" in posterior.attrs:
+        return None
+    # Every sampler of PyMC's leaves its time, or its statistics.
+    unsampled = posterior.attrs.get("inference_library") == "pymc" and posterior.sizes["chain"] == 1
+    return "fitted" if unsampled or "optimizer_result" in tree.children else None
 
 
 def divergences(tree: xr.DataTree) -> int:

@@ -15,8 +15,9 @@ def mix(sides: list[tuple[xr.DataTree, pm.Model]], seed: Any) -> xr.DataTree:
     """Take each draw from one side or the other, in the ratio of their evidence."""
     rng, evidence = np.random.default_rng(seed), []
     for tree, model in sides:
-        density = Density(model, trees.group(tree, "posterior"), "unconstrained")
-        evidence.append(bridge.evidence_from_draws(density.points, density.log_posterior, rng))
+        density = Density(model)
+        points = density.points_of(trees.group(tree, "posterior"))
+        evidence.append(bridge.evidence_from_draws(points, density.log_posterior, rng))
     (first, _), (second, _) = sides
     share = np.exp(evidence[0] - np.logaddexp.reduce(evidence))
     posterior = trees.group(first, "posterior")

@@ -1,0 +1,1 @@
+"""Adaptive importance sampling of any log density, on arrays."""

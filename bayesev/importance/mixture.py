@@ -1,0 +1,148 @@
+"""The proposal: a mixture of t laws, with a wide one that guards the tails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import lgamma
+from typing import Self
+
+import numpy as np
+
+from bayesev.arrays import Array
+
+_GUARD, _GUARD_FREEDOM = 0.06, 3.0  # its share of the draws, and its degrees of freedom
+_MOST_PARTS, _STEPS = 8, 3
+_PER_DIMENSION = 25  # effective draws that each half of a part must have, for it to be split
+
+
+@dataclass(frozen=True)
+class Mixture:
+    shares: Array
+    means: Array  # (part, dimension)
+    roots: Array  # lower triangular
+
+    @classmethod
+    def of(
+        cls, shares: Sequence[float] | Array, means: Sequence[Array], covs: Sequence[Array]
+    ) -> Self:
+        return cls(np.divide(shares, np.sum(shares)), np.array(means), np.linalg.cholesky(covs))
+
+    @property
+    def dimension(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def freedom(self) -> float:
+        """In many dimensions a t law of few degrees has too few draws at the normal's radius."""
+        return 6.0 + 1.5 * self.dimension
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        mean = self.shares @ self.means
+        spread = self.roots @ self.roots.transpose(0, 2, 1)
+        spread += (self.means - mean)[:, :, None] * (self.means - mean)[:, None, :]
+        return mean, np.tensordot(self.shares, spread, 1)
+
+    @cached_property
+    def _parts(self) -> list[tuple[float, Array, Array, Array, float]]:
+        """Share, centre, root, its inverse and degrees of freedom; the guard comes last."""
+        mean, cov = self.moments
+        wide = np.linalg.cholesky(cov) * (1 + 1.2 / np.sqrt(self.dimension))
+        shares = [*(1 - _GUARD) * self.shares, _GUARD]
+        freedoms = [self.freedom] * len(self.shares) + [_GUARD_FREEDOM]
+        roots = [*self.roots, wide]
+        return list(zip(shares, [*self.means, mean], roots, map(_inverse, roots), freedoms))
+
+    def draw_pairs(self, count: int, rng: np.random.Generator) -> Array:
+        """(2, count, dimension): each draw, and its mirror image about the centre of its part."""
+        pairs, start = np.empty((2, count, self.dimension)), 0
+        sizes = rng.multinomial(count, [part[0] for part in self._parts])
+        for size, (_, mean, root, _, freedom) in zip(sizes, self._parts):
+            steps = rng.standard_normal((size, self.dimension)) @ root.T
+            steps *= np.sqrt(freedom / rng.chisquare(freedom, size))[:, None]
+            pairs[:, start : start + size] = mean + steps, mean - steps
+            start += size
+        return pairs
+
+    def _terms(self, points: Array) -> tuple[Array, Array, Array]:
+        """For each part: the squared distances, and its log density as a t and as a normal."""
+        k = self.dimension
+        squares, heavy, normal = np.empty((3, len(self._parts), len(points)))
+        for i, (share, mean, root, inverse, nu) in enumerate(self._parts):
+            z = (points - mean) @ inverse.T
+            squares[i] = np.einsum("ij,ij->i", z, z)
+            base = np.log(share) - np.log(root.diagonal()).sum()
+            constant = lgamma((nu + k) / 2) - lgamma(nu / 2) - k / 2 * np.log(nu * np.pi)
+            heavy[i] = base + constant - (nu + k) / 2 * np.log1p(squares[i] / nu)
+            normal[i] = base - k / 2 * np.log(2 * np.pi) - squares[i] / 2
+        return squares, heavy, normal
+
+    def logpdf_and_control(self, points: Array) -> tuple[Array, Array]:
+        """The control is the same mixture of normals over this one, so its mean is 1."""
+        _, heavy, normal = self._terms(points)
+        top = heavy.max(axis=0)
+        total = np.exp(heavy - top).sum(axis=0)
+        return top + np.log(total), np.exp(normal[:-1] - top).sum(axis=0) / total / (1 - _GUARD)
+
+    def refitted(self, points: Array, weights: Array, split: bool) -> Self:
+        """By a few steps of EM, after splitting the parts that have draws enough."""
+        fitted = self
+        for step in range(_STEPS if split or len(self.shares) > 1 else 1):
+            squares, heavy, _ = (each[:-1] for each in fitted._terms(points))
+            owned = np.exp(heavy - heavy.max(axis=0))
+            owned *= weights / owned.sum(axis=0)
+            # Less weight on far draws than moments give, but more than the t's own likelihood.
+            pulls = np.sqrt((self.freedom + self.dimension) / (self.freedom + squares))
+            parts, room = [], _MOST_PARTS - len(owned)
+            for i in np.argsort(-owned.sum(axis=1)):
+                if owned[i].sum() < 1e-4:
+                    continue
+                _, mean, root, inverse, _ = fitted._parts[i]
+                z, halves = (points - mean) @ inverse.T, [owned[i]]
+                if split and not step and room and _size(owned[i]) > 2 * _PER_DIMENSION * len(mean):
+                    halves, room = _halves(z, owned[i]), room - 1
+                for half in halves:
+                    shift, cov = shrunk_moments(z, half, pulls[i])
+                    parts.append((half.sum(), mean + root @ shift, root @ np.linalg.cholesky(cov)))
+            shares, means, roots = map(np.array, zip(*parts))
+            fitted = type(self)(shares / shares.sum(), means, roots)
+        return fitted
+
+
+def _inverse(root: Array) -> Array:
+    scale = np.abs(root).max(axis=1)
+    return np.linalg.inv(root / scale[:, None]) / scale
+
+
+def _size(weights: Array) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _halves(z: Array, weights: Array) -> list[Array]:
+    """Cut across the direction in which the spread grows: that of a skew, and of a funnel."""
+    centred = z - weights @ z / weights.sum()
+    radii = np.einsum("ij,ij->i", centred, centred)
+    along = centred @ ((weights * np.sqrt(radii)) @ centred)
+    return [weights * (along > 0), weights * (along <= 0)]
+
+
+def shrunk_moments(
+    z: Array, weights: Array, pulls: Array | float = 1.0, power: float = 1.0
+) -> tuple[Array, Array]:
+    """Moved from 0 and the identity only as far as the draws bear out.
+
+    A power of 1 gives the least error, and one of 1/2 the right length to the move.
+    """
+    size, k, own = _size(weights), z.shape[1], weights * pulls / weights.sum()
+    mean = own @ z / own.sum()
+    mean *= max(1 - k / size / (mean @ mean + 1e-300), 0.0) ** power
+    cov = ((z - mean).T * own) @ (z - mean)
+    variances = cov.diagonal()
+    excess, between = variances - 1, cov - np.diag(variances)
+    trust = max(1 - 2 * (variances @ variances) / size / (excess @ excess + 1e-300), 0.0) ** power
+    noise = (variances.sum() ** 2 - variances @ variances) / size
+    kept = max(1 - noise / ((between**2).sum() + 1e-300), 0.0) ** power * size / (size + 2)
+    stretch = np.sqrt((1 + trust * size / (size + 2) * excess) / np.maximum(variances, 1e-300))
+    return mean, (np.diag(variances) + kept * between) * np.outer(stretch, stretch) + 1e-9 * np.eye(
+        k
+    )

@@ -1,0 +1,122 @@
+"""Weighted draws, and how far they can be trusted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesev.arrays import Array
+
+MAX_PARETO_K, MIN_EFFECTIVE = 0.7, 200
+_SLIGHT, _HEAVY = 0.003, 0.03  # shares of the total, held by the one largest weight
+
+
+def pareto_k(log_weights: Array) -> float:
+    from arviz_stats.base import array_stats  # a second to import, so only where it is needed
+
+    finite = log_weights[np.isfinite(log_weights)]
+    if len(finite) < 100:
+        return np.nan
+    if np.ptp(np.sort(finite)[-len(finite) // 20 :]) < 1e-6:
+        return -np.inf  # equal weights have no tail
+    with np.errstate(all="ignore"):
+        return float(array_stats.psislw(-finite)[1])  # psislw negates its input
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """Draws in mirrored pairs along the first axis. The pairs are independent."""
+
+    points: Array  # (2, pair, dimension)
+    heights: Array  # the log density, up to a constant
+    log_proposal: Array
+    control: Array  # known to have mean 1
+
+    def __len__(self) -> int:
+        return self.points.shape[1]
+
+    def joined(self, other: Self) -> Self:
+        fields = ("points", "heights", "log_proposal", "control")
+        both = [
+            np.concatenate([getattr(each, name) for each in (self, other)], 1) for name in fields
+        ]
+        return type(self)(*both)
+
+    @cached_property
+    def _peak(self) -> float:
+        return float(np.max(self.heights - self.log_proposal, initial=-1e300))
+
+    @cached_property
+    def weights(self) -> Array:
+        """Over the largest."""
+        return np.exp(self.heights - self.log_proposal - self._peak)
+
+    @cached_property
+    def shares(self) -> Array:
+        """Of each pair. Keeping one of the two by their weights is the skew correction."""
+        return self.weights.sum(axis=0) / max(self.weights.sum(), 1.0)
+
+    @cached_property
+    def effective(self) -> float:
+        """In pairs."""
+        return float(1 / (self.shares @ self.shares)) if self.shares.any() else 0.0
+
+    @cached_property
+    def trusted(self) -> bool:
+        """Pareto k ignores the scale of a tail, so it would fail weights that are all but equal."""
+        if self.effective < MIN_EFFECTIVE or self.shares.max() > _HEAVY:
+            return False
+        if self.shares.max() < min(_SLIGHT, 30 / len(self)):
+            return True
+        with np.errstate(divide="ignore"):
+            return pareto_k(np.log(self.shares)) < MAX_PARETO_K
+
+    def mean(self, values: Array) -> tuple[float, float]:
+        """Under the proposal, with its standard error. The control takes out much of the noise."""
+        pairs, control = values.mean(axis=0), self.control.mean(axis=0)
+        centred = control - control.mean()
+        rest = pairs - (pairs @ centred) / (centred @ centred + 1e-300) * (control - 1)
+        return float(rest.mean()), float(rest.std() / np.sqrt(len(rest)))
+
+    @cached_property
+    def log_evidence(self) -> tuple[float, float]:
+        """With its standard error."""
+        mean, error = self.mean(self.weights)
+        return (self._peak + np.log(mean), error / mean) if mean > 0 else (-np.inf, np.inf)
+
+    @property
+    def least_log_evidence(self) -> float:
+        """Good even for weights that are not trusted: capping them can only lower their mean."""
+        capped = np.minimum(self.shares, np.sort(self.shares)[-30])
+        least = (capped.mean() - 3 * capped.std() / np.sqrt(len(self))) * self.weights.sum() / 2
+        return self._peak + np.log(least) if least > 0 else -np.inf
+
+    def distinct(self, count: int) -> float:
+        """The share of so many resampled draws that would be distinct."""
+        return float(np.minimum(self.shares, 1 / count).sum())
+
+    def resample(
+        self, count: int, rng: np.random.Generator, both: bool = False
+    ) -> tuple[Array, Array, float]:
+        """Unweighted points in random order, their heights and their effective number.
+
+        With `both`, a draw and its mirror image may both be taken, so they are not independent.
+        """
+        edges = np.cumsum(self.weights if both else self.shares)
+        rows = np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1])
+        side, pairs = np.divmod(rng.permutation(rows), len(self))
+        if not both:
+            side += rng.random(count) * self.weights[:, pairs].sum(axis=0) > self.weights[0, pairs]
+        effective = count**2 / (np.bincount(pairs) ** 2).sum()
+        return self.points[side, pairs], self.heights[side, pairs], float(effective)
+
+    def moved(self, points: Array, log_jacobian: Array) -> Self:
+        """The same draws in other coordinates, given log |d those / d these|."""
+        change = log_jacobian.reshape(2, -1)
+        return type(self)(
+            points.reshape(self.points.shape),
+            self.heights - change,
+            self.log_proposal - change,
+            self.control,
+        )

@@ -1,0 +1,106 @@
+"""The approximation that a user's tool made, in the sampler's space."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayesev.arrays import Array
+from bayesev.errors import InputError
+from bayesev.modeling.density import Density
+from bayesev.modeling.frontends import Frontend
+from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.provenance import require_same_model
+from bayesev.normality.comparison import LAPLACE
+from bayesev.normality.gaussian import Gaussian
+from bayesev.results import tree as trees
+
+_FEWEST_DRAWS = 50
+_FAMILIES = {"MeanFieldGroup": "mean-field ADVI", "FullRankGroup": "full-rank ADVI"}
+
+
+class Approximation(NamedTuple):
+    """A normal law, or only draws; with neither, our own Laplace approximation, yet to be found."""
+
+    label: str = LAPLACE
+    q: Gaussian | None = None
+    draws: Array | None = None
+
+
+def is_variational(thing: Any) -> bool:
+    return isinstance(thing, pm.variational.opvi.Approximation)
+
+
+def read_approximation(given: Any, front: Frontend) -> Approximation:
+    if given is None:
+        return Approximation()
+    density = front.density()
+    if is_variational(given):
+        return _variational(given, density)
+    if not isinstance(given, xr.DataTree):
+        raise InputError(
+            "an approximation is the result of pm.fit, or a tree from fit_laplace or Pathfinder, "
+            f"not {type(given).__name__}"
+        )
+    posterior = front.sampled(trees.group(given, "posterior"))
+    require_same_model(given, posterior, density.model, density.variables.example)
+    label = trees.approximation_in(given) or "given"
+    if label == "fit_laplace" and "covariance_matrix" in given["fit"]:
+        names = [str(row).partition("[")[0] for row in given["fit"].indexes["rows"]]
+        mean, cov = (given["fit"][key].to_numpy() for key in ("mean_vector", "covariance_matrix"))
+        return Approximation(label, _in_order(density, names, mean, cov))
+    return _from_draws(label, density.points_of(posterior))
+
+
+def _from_draws(label: str, points: Array) -> Approximation:
+    if len(points) < _FEWEST_DRAWS:
+        raise InputError(f"{len(points)} draws do not show an approximation's law: take 1,000")
+    if not np.isfinite(points).all():
+        raise InputError("some draws of the approximation are not finite, or are impossible")
+    return Approximation(label, draws=points)
+
+
+def _variational(given: Any, density: Density) -> Approximation:
+    from scipy.linalg import block_diag
+
+    names = [
+        name
+        for group in given.groups
+        for name, (_, _, shape, _) in group.ordering.items()
+        for _ in range(int(np.prod(shape)))
+    ]
+    kinds = {type(group).__name__ for group in given.groups}
+    if kinds == {"EmpiricalGroup"} and len(given.groups) == 1:
+        points = given.groups[0].histogram.get_value()
+        return _from_draws("particle", points[:, _order(density, names)].astype(float))
+    if not kinds <= set(_FAMILIES):
+        raise InputError("this kind of approximation has no known density: pass its .sample()")
+    means, covs = zip(*(evaluate([group.mean, group.cov], {}) for group in given.groups))
+    label = _FAMILIES[kinds.pop()] if len(given.groups) == 1 else "ADVI"
+    return Approximation(label, _in_order(density, names, np.concatenate(means), block_diag(*covs)))
+
+
+def _order(density: Density, names: list[str]) -> Array:
+    """Where each of the density's coordinates stands among those of another tool."""
+    rows = [np.flatnonzero(np.array(names) == value.name) for value in density.model.value_vars]
+    sizes = [np.prod(shape, dtype=int) for shape in density.shapes]
+    if list(map(len, rows)) != sizes or len(names) != sum(sizes):
+        raise InputError("the approximation is of another model: its variables differ")
+    return np.concatenate(rows)
+
+
+def _in_order(density: Density, names: list[str], mean: Array, cov: Array) -> Gaussian:
+    order = _order(density, names)
+    mean, cov = mean[order].astype(float), cov[np.ix_(order, order)].astype(float)
+    try:
+        if (
+            np.isfinite(mean).all()
+            and np.isfinite((q := Gaussian(mean, (cov + cov.T) / 2)).root).all()
+        ):
+            return q
+    except np.linalg.LinAlgError:
+        pass
+    raise InputError(
+        "the approximation is no normal law, as its fit did not converge: fit it again"
+    )

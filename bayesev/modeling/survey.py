@@ -1,0 +1,139 @@
+"""A model's posterior by importance sampling: its peaks, and then weighted draws."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from pytensor.gradient import NullTypeGradError
+
+from bayesev.arrays import Array
+from bayesev.importance import sampler
+from bayesev.importance.mixture import Mixture
+from bayesev.importance.weighted import Weighted
+from bayesev.modeling.density import Density
+from bayesev.modeling.funnels import Funnel, find_funnel, find_reverse_funnel
+from bayesev.modeling.graphs import uncompiled
+from bayesev.modeling.internals import make_initial_point_fn
+from bayesev.modeling.support.start import default_start, valid_start
+from bayesev.normality import differences
+from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.mode import NoPeak
+from bayesev.normality.search import Peak, find_peaks
+
+_PRIOR_DRAWS, _SECOND_LOOK = 12, 15_000
+_NOTICED = 0.01  # of the mass, for a mode to count
+
+
+class Peaks(NamedTuple):
+    found: list[Peak]
+    reason: str = ""  # why there is none
+
+    @property
+    def modes(self) -> int:
+        return sum(each.log_mass > self.found[0].log_mass + np.log(_NOTICED) for each in self.found)
+
+
+def look_for_peaks(density: Density, also: Array | None = None) -> Peaks:
+    try:
+        return Peaks(find_peaks(density, _starts(density, also)))
+    except NoPeak as reason:
+        funnel = find_funnel(density)
+        return Peaks(
+            [], f"the posterior has no peak, but {funnel.cause}" if funnel else str(reason)
+        )
+    except (NullTypeGradError, NotImplementedError):
+        return Peaks([], "the model has no derivatives")
+
+
+def _starts(density: Density, also: Array | None) -> Iterator[Array]:
+    start, model = density.start, density.model
+    if density.log_posterior(start[None])[0] == -np.inf:
+        with uncompiled():
+            valid = valid_start(model, default_start(model, None))
+            start = density.flatten(make_initial_point_fn(model=model, overrides=valid)(0))
+    yield from [start] if also is None else [start, also]
+    # Each with its mirror image, which finds the other side of a symmetry for certain.
+    for point in _dispersed(density):
+        yield from (point, 2 * density.start - point)
+
+
+@lru_cache(maxsize=2)
+def _dispersed(density: Density) -> Array:
+    """From the prior; or, where that cannot be drawn from, around the start."""
+    model, rng, start = density.model, np.random.default_rng(0), density.start
+    points = start + 3 * (1 + np.abs(start)) * rng.standard_normal((_PRIOR_DRAWS, len(start)))
+    proper = {rv: "prior" for rv in model.free_RVs if "flat" not in str(rv.owner.op).lower()}
+    try:
+        with uncompiled(), np.errstate(all="ignore"):
+            function = make_initial_point_fn(model=model, overrides=proper)
+            drawn = np.array([density.flatten(function(seed)) for seed in range(_PRIOR_DRAWS)])
+    except (NotImplementedError, ValueError):
+        return points
+    return np.where(np.isfinite(drawn) & (np.ptp(drawn, axis=0) > 0), drawn, points)
+
+
+def weighted_draws(
+    density: Density,
+    peaks: Peaks,
+    given: Gaussian | None,
+    shortfall: sampler.Shortfall,
+    budget: int,
+    rng: np.random.Generator,
+) -> tuple[Weighted, bool, float]:
+    """The best sample; whether it can be trusted; and a lower bound on the log evidence."""
+    starts = [] if given is None else [Mixture.of([1], [given.mean], [given.cov])]
+    if peaks.found:
+        masses = np.exp([each.log_mass - peaks.found[0].log_mass for each in peaks.found])
+        laws = [each.q for each in peaks.found]
+        starts.insert(0, Mixture.of(masses + 0.02, [q.mean for q in laws], [q.cov for q in laws]))
+    crude, samples = Gaussian(density.start, np.eye(len(density.start))), list[Weighted]()
+
+    def done() -> bool:
+        return any(each.trusted and shortfall(each) <= 1 for each in samples)
+
+    near, funnel = peaks.found[0].q if peaks.found else given or crude, find_funnel(density)
+    for start in starts or [Mixture.of([1], [crude.mean], [crude.cov])] * (not funnel):
+        if not done():
+            samples.append(sampler.sample(density.log_posterior, start, shortfall, budget, rng))
+    if funnel:  # even after a success, since only these draws can reach into its neck
+        own = _SECOND_LOOK if done() else budget
+        samples.append(_rescaled(density, funnel, near, shortfall, own, rng))
+    if not done() and (funnel := find_reverse_funnel(density)):
+        samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
+    least = max(each.least_log_evidence for each in samples)
+    # A sample that missed mass which another found is wrong, however even its weights.
+    sound = [s for s in samples if s.trusted and s.log_evidence[0] + 3 * s.log_evidence[1] > least]
+    return max(sound or samples, key=lambda each: each.effective), bool(sound), least
+
+
+def _rescaled(
+    density: Density,
+    funnel: Funnel,
+    near: Gaussian,
+    shortfall: sampler.Shortfall,
+    budget: int,
+    rng: np.random.Generator,
+) -> Weighted:
+    """Drawn in the funnel's coordinates, and returned in the model's."""
+    forward, backward, _ = funnel.coordinates
+
+    def log_density(points: Array) -> Array:
+        own, log_jacobian = backward(points)
+        return np.nan_to_num(density.log_posterior(own) + log_jacobian, nan=-np.inf, neginf=-np.inf)
+
+    def in_model(sample: Weighted) -> Weighted:
+        own, log_jacobian = backward(sample.points.reshape(2 * len(sample), -1))
+        return sample.moved(np.nan_to_num(own), np.nan_to_num(log_jacobian))
+
+    points = np.nan_to_num(forward(near.draw(max(1000, 5 * len(near.mean)), rng))[0]).clip(
+        -1e6, 1e6
+    )
+    low, middle, high = np.quantile(points, [0.16, 0.5, 0.84], axis=0)
+    spread = np.where(funnel.columns, np.minimum((high - low) / 2, 1), (high - low) / 2)
+    start = Gaussian(np.where(funnel.columns, middle.clip(-2, 2), middle), np.diag(spread**2))
+    start = differences.laplace(log_density, start) or start
+    proposal = Mixture.of([1], [start.mean], [start.cov])
+    return in_model(
+        sampler.sample(log_density, proposal, lambda s: shortfall(in_model(s)), budget, rng)
+    )

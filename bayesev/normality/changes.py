@@ -1,0 +1,123 @@
+"""What would bring an approximation closer, each with the distance that it would leave."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from bayesev.arrays import Array
+from bayesev.normality import differences
+from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.measure import Posterior
+from bayesev.normality.names import plain_name
+from bayesev.normality.result import CLOSE
+
+_WORTHWHILE = 0.75  # of the distance; a change that leaves more is not told
+_ROWS, _NODES = 120, np.linspace(-4, 4, 8)  # for integrating one parameter out
+
+# Each way between a model's coordinates and others, with log |d model / d other|.
+type Map = Callable[[Array], tuple[Array, Array]]
+
+
+class Coordinates(NamedTuple):
+    forward: Map
+    backward: Map
+    advice: str  # that would give them, to be followed by the distance that it leaves
+
+
+def worthwhile(left: float, distance: float) -> bool:
+    return left < _WORTHWHILE * distance
+
+
+def of_skew(distance: float, left: float, shrinks: bool) -> Iterator[str]:
+    """`shrinks` says that more data would inform every parameter."""
+    if distance >= CLOSE and worthwhile(left, distance):
+        yield f"Correcting its skew would leave {left:.2f}."
+        if shrinks and left < distance / 2:
+            times = max((distance / CLOSE) ** 2, 1.1)
+            yield f"It would be close with about {float(f'{times:.2g}'):g} times the data."
+
+
+def of_normals(
+    posterior: Posterior, distance: float, peak: Gaussian | None, best: Gaussian
+) -> Iterator[str]:
+    at_peak = np.inf if peak is None else posterior.distance(peak)
+    if worthwhile(at_peak, distance):
+        yield f"The Laplace approximation of check_normality(model) would leave {at_peak:.2f}."
+    if worthwhile(left := posterior.distance(best), distance):
+        yield (
+            "A normal with the posterior's own mean and correlations, for which full-rank ADVI "
+            f"aims, would leave {left:.2f}."
+        )
+
+
+def of_coordinates(
+    posterior: Posterior, change: Coordinates, distance: float, is_laplace: bool
+) -> Iterator[str]:
+    def log_density(points: Array) -> Array:
+        own, log_jacobian = change.backward(points)
+        return posterior.log_density(own) + log_jacobian
+
+    points, log_jacobian = change.forward(posterior.points)
+    moved = replace(posterior, points=points, log_p=posterior.log_p + log_jacobian)
+    best = moved.fitted()
+    peak = differences.laplace(log_density, best) if is_laplace else None
+    left, at_peak = moved.distance(best), np.inf if peak is None else moved.distance(peak)
+    if at_peak < 1.5 * left + 0.03 and worthwhile(at_peak, distance):
+        yield f"{change.advice} would leave {at_peak:.2f}."
+    elif worthwhile(left, distance):
+        instead = "" if peak is None else f", and Laplace's {at_peak:.2f}"
+        yield f"{change.advice} would leave a fitted normal a distance of {left:.2f}{instead}."
+
+
+def logarithms(posterior: Posterior, names: list[str]) -> Iterator[Coordinates]:
+    """Of the parameters that are positive and skewed to the right, if any."""
+    low, middle, high = np.quantile(posterior.points[posterior.some(1000)], [0.025, 0.5, 0.975], 0)
+    skewed = (posterior.points.min(axis=0) > 0) & (high - middle > 1.2 * (middle - low))
+    columns = [i for i in np.flatnonzero(skewed) if plain_name(names[i]) == names[i]]
+
+    def forward(points: Array) -> tuple[Array, Array]:
+        moved = points.copy()
+        moved[:, columns] = np.log(points[:, columns])
+        return moved, moved[:, columns].sum(axis=1)
+
+    def backward(points: Array) -> tuple[Array, Array]:
+        own = points.copy()
+        own[:, columns] = np.exp(points[:, columns])
+        return own, points[:, columns].sum(axis=1)
+
+    if columns:
+        listed = ", ".join(names[i] for i in columns[:4]) + " and others" * (len(columns) > 4)
+        yield Coordinates(forward, backward, f"Working with the logarithm of {listed}")
+
+
+def of_one_parameter(
+    posterior: Posterior, q: Gaussian, best: Gaussian, names: list[str], distance: float
+) -> Iterator[str]:
+    """Integrate out the parameter that q has most wrong, if that is a scale."""
+    if len(names) < 3:
+        return
+    scores = ndtri([0.1, 0.5, 0.9])
+    found = np.quantile(posterior.points[posterior.some(1000)], [0.1, 0.5, 0.9], axis=0)
+    worst = int(np.abs((found - q.mean) / q.sd - scores[:, None]).sum(axis=0).argmax())
+    if not plain_name(names[worst]).startswith("log "):
+        return
+    points, precision = posterior.points[posterior.some(_ROWS)], np.linalg.inv(best.cov)[worst]
+    sd = precision[worst] ** -0.5
+    lines = np.repeat(points[:, None], len(_NODES), axis=1)
+    lines[..., worst] += sd * _NODES - ((points - best.mean) @ precision)[:, None] * sd**2
+    heights = posterior.log_density(lines.reshape(-1, len(names))).reshape(_ROWS, -1)
+    total = logsumexp(heights, axis=1)
+    with np.errstate(invalid="ignore"):
+        shares = np.exp(heights - total[:, None])
+    # The nodes must hold each line's mass, and resolve it.
+    if not np.mean((shares[:, [0, -1]].max(axis=1) < 0.03) & (shares.max(axis=1) < 0.7)) > 0.95:
+        return
+    rest = np.arange(len(names)) != worst
+    log_q = Gaussian(q.mean[rest], q.cov[np.ix_(rest, rest)]).logpdf(points[:, rest])
+    ratio = np.exp(np.minimum(log_q - total - np.log(sd * (_NODES[1] - _NODES[0])), 0))
+    if worthwhile(left := 1 - ratio.mean(), distance):
+        name = plain_name(names[worst], bare=True)
+        yield f"With {name} integrated out, the other parameters together are at about {left:.2f}."

@@ -1,0 +1,120 @@
+"""Distances from a posterior that is known by weighted draws and its evidence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesev.arrays import Array
+from bayesev.importance.mixture import shrunk_moments
+from bayesev.importance.weighted import Weighted
+from bayesev.normality.comparison import Estimate
+from bayesev.normality.gaussian import Gaussian
+
+type LogDensity = Callable[[Array], Array]
+
+AIM, TOLERATED = 0.004, 0.007  # standard errors of a distance
+_ENOUGH = 600  # effective pairs, for the table
+
+
+def distance(sample: Weighted, q: Gaussian) -> Estimate:
+    """Total variation: the integral of max(0, p - q)."""
+    p = np.exp(sample.heights - sample.log_evidence[0] - sample.log_proposal)
+    with np.errstate(over="ignore"):
+        excess = np.maximum(p - np.exp(q.logpdf(sample.points) - sample.log_proposal), 0)
+    # The same draws gave the evidence, so the two errors are combined draw by draw.
+    error = sample.mean(excess - p * np.mean(p * (excess > 0)))[1]
+    return Estimate(float(np.clip(sample.mean(excess)[0], 0, 1)), error)
+
+
+def shortfall(sample: Weighted, q: Gaussian | None) -> float:
+    return max(
+        _ENOUGH / sample.effective, 0 if q is None else (distance(sample, q).error / AIM) ** 2
+    )
+
+
+def least_distance(log_ratio: Array, least_log_evidence: float) -> float:
+    """From log(p/q) at q's draws. The overlap of p and q only shrinks as the evidence grows."""
+    if least_log_evidence == -np.inf:
+        return 0.0
+    overlap = np.exp(np.minimum(log_ratio - least_log_evidence, 0))
+    return float(max(1 - overlap.mean() - 3 * overlap.std() / np.sqrt(len(overlap) / 2), 0))
+
+
+def skew_distance(log_ratio: Array, log_evidence: float) -> float:
+    """What the skew correction leaves. The second half of q's draws mirrors the first."""
+    pairs = np.logaddexp(*log_ratio.reshape(2, -1)) - np.log(2)
+    return float(1 - np.exp(np.minimum(pairs - log_evidence, 0)).mean())
+
+
+@dataclass(frozen=True)
+class Posterior:
+    points: Array
+    weights: Array  # which sum to 1
+    log_p: Array  # normalised
+    log_density: LogDensity  # the same, anywhere
+
+    @classmethod
+    def of(
+        cls, points: Array, heights: Array, weights: Array, log_evidence: float, target: LogDensity
+    ) -> Self:
+        kept = weights.ravel() > 0
+        return cls(
+            points.reshape(len(kept), -1)[kept],
+            weights.ravel()[kept] / weights.sum(),
+            heights.ravel()[kept] - log_evidence,
+            lambda x: target(x) - log_evidence,
+        )
+
+    @cached_property
+    def effective(self) -> float:
+        return float(1 / (self.weights @ self.weights))
+
+    def distance(self, q: Gaussian) -> float:
+        return float(1 - self.weights @ np.exp(np.minimum(q.logpdf(self.points) - self.log_p, 0)))
+
+    def some(self, count: int) -> Array:
+        """Rows, each as often as its weight says."""
+        return np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)
+
+    def fitted(self, near: Gaussian | None = None) -> Gaussian:
+        """The normal with its moments. `near` stands in for what the draws cannot tell."""
+        if near is None:
+            mean = self.weights @ self.points
+            near = Gaussian(mean, np.diag(self.weights @ (self.points - mean) ** 2))
+        return _moved(near, self.points, self.weights, 1.0)
+
+
+def _moved(near: Gaussian, points: Array, weights: Array, power: float) -> Gaussian:
+    shift, cov = shrunk_moments(near.whiten(points), weights, power=power)
+    return Gaussian(near.mean + near.root @ shift, near.root @ cov @ near.root.T)
+
+
+def law_of_draws(
+    draws: Array, posterior: Posterior, normal: Gaussian, rng: np.random.Generator
+) -> tuple[Gaussian, Estimate]:
+    """For an approximation that is known only by draws: a normal like them, and their distance.
+
+    Pathfinder's draws have been moved part of the way to p. So their density is taken to be that
+    normal times (p / `normal`) to the power that explains them best, `normal` having p's moments.
+    """
+    size, k = draws.shape
+    q = _moved(normal, draws, np.ones(size), 0.5)  # takes the draws' noise out of the distance
+    rows, own = posterior.some(2000), q.draw(2000, rng)
+    points = np.vstack([posterior.points[rows], own])
+    log_p, log_q = np.r_[posterior.log_p[rows], posterior.log_density(own)], q.logpdf(points)
+    log_both = np.logaddexp(log_p, log_q) + np.log(len(own))
+    tilt = np.maximum(log_p - normal.logpdf(points), -1e6)
+    seen = np.maximum(posterior.log_density(draws) - normal.logpdf(draws), -1e6).mean()
+    power = max(
+        np.linspace(0, 1, 21), key=lambda a: a * seen - logsumexp(log_q + a * tilt - log_both)
+    )
+    masses = [
+        each - logsumexp(each) for each in (log_p - log_both, log_q + power * tilt - log_both)
+    ]
+    value = float(np.abs(np.exp(masses[0]) - np.exp(masses[1])).sum() / 2)
+    unseen = 0.4 * np.sqrt(np.sqrt(k * (k + 3)) / size)  # a distance that so few draws would hide
+    return q, Estimate(value, float(np.hypot(unseen**2 / max(value, unseen) / 2, 0.4 / size**0.5)))

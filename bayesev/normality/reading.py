@@ -1,0 +1,59 @@
+"""Say which variables hold the distance, and which can be read off the approximation."""
+
+import numpy as np
+import pandas as pd
+
+from bayesev.digits import listing, percent
+from bayesev.normality.names import variable_of
+
+
+def fine(table: pd.DataFrame, ci_prob: float, effective: float) -> np.ndarray:
+    """The rows whose error is small, or within the draws' noise."""
+    promised, noise = 1 - ci_prob, 1 / np.sqrt(effective)
+    missed = table["mass_below"].to_numpy() + table["mass_above"].to_numpy()
+    most = 1.5 * promised + 3 * np.sqrt(promised) * noise
+    return (table["cdf_gap"].to_numpy() < max(0.05, min(0.015 + 1.5 * noise, 0.08))) & (
+        missed < most
+    )
+
+
+def sentences(table: pd.DataFrame, good: np.ndarray, ci_prob: float) -> list[str]:
+    if good.all():
+        return ["Each quantity alone is fine to read off it: the error is in their joint law."]
+    variables = np.array([variable_of(name) for name in table.index])
+    missed = (table["mass_below"] + table["mass_above"]).to_numpy()
+    order = [i for i in np.argsort(-table["cdf_gap"].to_numpy() - missed) if not good[i]]
+    wrong = list(dict.fromkeys(variables[order]))
+
+    def counted(variable: str) -> str:
+        own = variables == variable
+        if own.sum() == 1 or not good[own].any():
+            return variable
+        bad = table.index[own & ~good]
+        return listing(bad) if len(bad) < 3 else f"{variable} ({len(bad)} of {own.sum()})"
+
+    name = table.index[order[0]]
+    lead = f"Only {name} is off: it is" if len(order) == 1 else f"The worst is {name}, which is"
+    found = [
+        f"{lead} {_faults(table.iloc[order[0]])}, and {percent(missed[order[0]])} of it lies "
+        f"outside the approximation's {100 * ci_prob:g}% interval."
+    ]
+    if len(order) > 1:
+        found.append(f"Do not read off it: {listing(map(counted, wrong), 6)}.")
+    if right := [each for each in dict.fromkeys(variables) if each not in wrong]:
+        found.append(f"Fine to read off it: {listing(right, 6)}.")
+    return found
+
+
+def _faults(row: pd.Series) -> str:
+    """Of the posterior, as seen from the approximation."""
+    shift, spread, skew = row["shift"], max(row["spread"], 1e-300), row["skew"]
+    faults = {
+        f"skewed to the {'right' if skew > 0 else 'left'}": abs(skew) > 0.05,
+        f"shifted {'up' if shift > 0 else 'down'} by {abs(shift):.2g} standard deviations": abs(
+            shift
+        )
+        > 0.1,
+        f"{spread:.2g} times as wide": abs(np.log(spread)) > 0.12,
+    }
+    return ", ".join(text for text, applies in faults.items() if applies) or "of another shape"

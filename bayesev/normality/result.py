@@ -1,0 +1,193 @@
+"""The result of the normality check, and how it prints."""
+
+import html
+import textwrap
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.arrays import Array
+from bayesev.digits import estimate, number, percent
+from bayesev.importance.weighted import pareto_k
+from bayesev.normality import energy, marginals
+from bayesev.normality.comparison import LAPLACE, Comparison
+from bayesev.normality.energy import EnergyTest
+from bayesev.normality.names import variable_of
+
+CLOSE, ROUGH = 0.07, 0.14
+NEVER_CLOSE = 0.1  # a distance that its error lets pass this is not called close
+_OF_ONE = 3  # rows of one variable in a long table
+_NO_TEST = EnergyTest(np.nan, np.nan, 0)
+
+
+def _no_table() -> pd.DataFrame:
+    return pd.DataFrame(columns=marginals.COLUMNS, dtype=float)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NormalityCheck:
+    """How far a posterior p is from an approximation q.
+
+    Attributes
+    ----------
+    verdict : str
+        "close", "rough" or "far"; "unreliable" if the draws cannot be trusted; "undefined" if q
+        does not exist. With the last two, every number is NaN.
+    message : str
+        What is wrong, where, and what would mend it.
+    tv_distance, tv_mcse : float
+        The total variation distance, and its Monte Carlo error. No probability that is read off q
+        is wrong by more.
+    tv_lower_bound : float
+        Where importance sampling could give no distance, one that it is sure to exceed.
+    skew_corrected_distance : float
+        What is left once q's skew is corrected.
+    summary, derived : pandas.DataFrame
+        A row for each of the model's variables, and for each derived quantity.
+    idata : xarray.DataTree
+        For the plots and `report`. Its draws are of the posterior, never of q.
+    log_evidence, log_evidence_mcse, evidence_ratio : float
+        The log evidence, its error, and the evidence over Laplace's value for it.
+    largest_variance, curvature_range, mass_outside_ellipsoid
+        The three conditions under which a posterior becomes normal.
+    mass_outside_support : float
+        The share of q on parameter values that are impossible.
+    energy_any_normal, energy_laplace : EnergyTest
+        With the fields `statistic`, `p_value` and `draws`. Computed on first use.
+    pareto_k : float
+        Of p/q under q. Computed on first use.
+    """
+
+    verdict: str
+    message: str
+    tv_distance: float = np.nan
+    tv_mcse: float = np.nan
+    summary: pd.DataFrame = field(default_factory=_no_table)
+    derived: pd.DataFrame = field(default_factory=_no_table)
+    log_evidence: float = np.nan
+    log_evidence_mcse: float = np.nan
+    evidence_ratio: float = np.nan
+    largest_variance: float = np.nan
+    curvature_range: tuple[float, float] = (np.nan, np.nan)
+    mass_outside_ellipsoid: float = np.nan
+    mass_outside_support: float = np.nan
+    ci_prob: float = 0.95
+    comparison: Comparison | None = None
+    skew_corrected_distance: float = np.nan
+    tv_lower_bound: float = np.nan
+    label: str = LAPLACE
+    idata: xr.DataTree | None = None
+
+    @cached_property
+    def _independent(self) -> Array | None:
+        if (comparison := self.comparison) is None:
+            return None
+        size = float(comparison.log_density.size)
+        if comparison.effective is not None:
+            size = min(size, comparison.effective)
+        else:
+            # NUTS can be better than independent for means, while worse for spreads.
+            centered = comparison.draws - np.median(comparison.draws, axis=(0, 1))
+            sizes = comparison.effective_size(np.dstack([centered, np.abs(centered)]))
+            size = min(size, sizes.min())
+        thinned = energy.thinned(comparison.draws, size)
+        # Resampling repeats some draws, which the test would hold against them.
+        return comparison.q.whiten(thinned[np.sort(np.unique(thinned, True, axis=0)[1])])
+
+    @cached_property
+    def energy_any_normal(self) -> EnergyTest:
+        return (
+            _NO_TEST if self._independent is None else energy.energy_test(self._independent, True)
+        )
+
+    @cached_property
+    def energy_laplace(self) -> EnergyTest:
+        return (
+            _NO_TEST if self._independent is None else energy.energy_test(self._independent, False)
+        )
+
+    @cached_property
+    def pareto_k(self) -> float:
+        return np.nan if self.comparison is None else pareto_k(self.comparison.proposal_log_ratio)
+
+    def figures(self) -> list[tuple[str, str, str]]:
+        """The single figures as (name, value, meaning), in words."""
+        if self.comparison is None:
+            return []
+        low, high = self.curvature_range
+        error = f" ± {self.log_evidence_mcse:.3f}" if self.log_evidence_mcse > 0 else ""
+        rows = [
+            ("Distance", f"{self.tv_distance:.3f} ± {self.tv_mcse:.3f}", "total variation, 0 to 1"),
+            ("With its skew corrected", f"{self.skew_corrected_distance:.3f}", "the distance left"),
+            ("Log evidence", f"{self.log_evidence:.3f}{error}", "for comparing models"),
+            ("Evidence over Laplace's", number(self.evidence_ratio), "ideally 1"),
+            ("Largest variance", number(self.largest_variance), "falls as the data grow"),
+            ("Curvature 1 sd out", f"{low:.2f} to {high:.2f}", "over the normal's, ideally 1"),
+            ("Mass off the 99% region", percent(self.mass_outside_ellipsoid), "ideally 1%"),
+            ("Mass on impossible values", percent(self.mass_outside_support), "ideally 0%"),
+            ("Pareto k", f"{self.pareto_k:.2f}", "weights can mend it if under 0.7"),
+        ]
+        for name, test in (
+            ("any normal", self.energy_any_normal),
+            ("this normal", self.energy_laplace),
+        ):
+            if np.isfinite(test.statistic):
+                relation = "≤" if test.p_value <= 0.01 else "="  # the simulation can say no less
+                value = f"{test.statistic:.2f}, p {relation} {test.p_value:.2g}"
+                rows.append((f"Energy test, {name}", value, f"on {test.draws:,} draws"))
+        return [row for row in rows if "nan" not in row[1]]
+
+    def table(self, most: int = 12) -> pd.DataFrame:
+        """`summary` and `derived` in words; if there are more than `most`, the worst of each."""
+        parts = [_shortened(table, most) for table in (self.summary, self.derived)]
+        rows = {
+            name: [
+                estimate(row["lower"], row["median"], row["upper"]),
+                estimate(row["laplace_lower"], row["laplace"], row["laplace_upper"]),
+                *(f"{row[column]:.2f}" for column in ("shift", "spread", "skew", "cdf_gap")),
+                percent(row["mass_below"]),
+                percent(row["mass_above"]),
+            ]
+            for part in parts
+            for name, row in part.iterrows()
+        }
+        share = f"{100 * self.ci_prob:g}%"
+        columns = [
+            f"posterior ({share})",
+            f"{self.label} ({share})",
+            "shift",
+            "spread",
+            "skew",
+            "gap",
+        ]
+        return pd.DataFrame.from_dict(rows, "index", columns=[*columns, "below", "above"])
+
+    @property
+    def title(self) -> str:
+        return f"{self.label[0].upper()}{self.label[1:]} approximation"
+
+    def __repr__(self) -> str:
+        text = textwrap.fill(f"{self.title}: {self.verdict}. {self.message}", 100)
+        if self.comparison is None:
+            return text
+        lines = [f"{name:<29}{value:<22}{meaning}" for name, value, meaning in self.figures()]
+        return "\n\n".join([text, self.table().to_string(), "\n".join(lines)])
+
+    def _repr_html_(self) -> str:
+        text = f"<p><b>{self.title}: {self.verdict}.</b> {html.escape(self.message)}</p>"
+        if self.comparison is None:
+            return text
+        figures = pd.DataFrame(self.figures()).to_html(header=False, index=False)
+        return text + self.table().to_html() + figures
+
+
+def _shortened(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """The worst rows in their own order, with few enough of each variable that others show."""
+    if len(table) <= most:
+        return table
+    worst = table.sort_values("cdf_gap", ascending=False)
+    each = max(_OF_ONE, most // len(set(map(variable_of, table.index))))
+    return table[table.index.isin(worst.groupby(variable_of).head(each).index[:most])]

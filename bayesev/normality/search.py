@@ -1,0 +1,108 @@
+"""Find a density's peaks without any draws, from dispersed starts."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from bayesev.arrays import Array
+from bayesev.normality import mode
+from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.mode import NoPeak, Surface
+
+_STARTS = 6  # and all the rest, once they have found a second peak
+_ROUNDS = 8
+_FAR = 30  # squared deviations for each parameter; beyond, a likeness to the parabola is chance
+_NEGLIGIBLE = 1e-4  # of the heaviest peak's mass
+
+
+class _Known(Exception):
+    """Ends a climb that can only reach a known peak."""
+
+
+class Peak(NamedTuple):
+    q: Gaussian
+    log_mass: float  # by Laplace's rule
+
+
+def find_peaks(surface: Surface, starts: Iterable[Array]) -> list[Peak]:
+    """The heaviest first. With none, the reason is that of the first start."""
+    peaks: list[Peak] = []
+    reasons = []
+    for i, start in enumerate(starts):
+        if i > _STARTS and len(peaks) < 2:
+            break
+        try:
+            if (near := _approach(surface, start, peaks)) is not None:
+                q = _polished(surface, near)
+                if not _within(q.mean, peaks, 1.0):
+                    peaks.append(Peak(q, surface.objective(q.mean)[0] + q.log_volume))
+        except NoPeak as reason:
+            reasons.append(reason)
+    if not peaks:
+        raise reasons[0] if reasons else NoPeak("the data are impossible at every start tried")
+    peaks.sort(key=lambda peak: -peak.log_mass)
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass + np.log(_NEGLIGIBLE)]
+
+
+def _within(point: Array, peaks: list[Peak], square: float) -> bool:
+    return any((z := peak.q.inverse_root @ (point - peak.q.mean)) @ z < square for peak in peaks)
+
+
+def _approach(surface: Surface, start: Array, peaks: list[Peak]) -> Array | None:
+    """None if the start is impossible, or leads to a known peak."""
+    root = peaks[0].q.root if peaks else np.eye(len(start))
+    if (height := surface.objective(start)[0]) == -np.inf:
+        return None
+    ceiling = max([height, *(peak.log_mass - peak.q.log_volume for peak in peaks)])
+
+    def loss(z: Array) -> tuple[float, Array]:
+        value, gradient = surface.objective(point := start + root @ z)
+        if any(_on_slope_of(peak, point, value, gradient) for peak in peaks):
+            raise _Known
+        # A steep wall far below would wreck the line search, so deep values are compressed.
+        depth = min(ceiling - value, 1e300) / (1 + len(z))
+        if depth <= 0 or not peaks:
+            return min(depth, 1e10), -gradient @ root / (1 + len(z))
+        return np.log1p(depth), -gradient @ root / (1 + len(z)) / (1 + depth)
+
+    options = {"maxiter": 300, "gtol": 1e-9, "ftol": 1e-8}
+    try:
+        with np.errstate(all="ignore"):
+            found = minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
+    except _Known:
+        return None
+    return start + root @ found.x
+
+
+def _on_slope_of(peak: Peak, point: Array, value: float, gradient: Array) -> bool:
+    """The density there is roughly the peak's own parabola, and rises towards the peak."""
+    away = point - peak.q.mean
+    square = (z := peak.q.inverse_root @ away) @ z
+    depth, rise = peak.log_mass - peak.q.log_volume - value, -gradient @ away
+    return square < 1 or (
+        0.25 * square < depth < square and 0.6 < rise / (2 * depth) < 1.5 and square < _FAR * len(z)
+    )
+
+
+def _polished(surface: Surface, point: Array) -> Gaussian:
+    """Climb in the frame of the local curvature, until that frame stays put."""
+    for _ in range(_ROUNDS):
+        frame = _frame(surface, point)
+        point, before = mode.climb(surface, point, frame.root), point
+        if np.linalg.norm(frame.whiten(point) - frame.whiten(before)) < 0.1:
+            break
+    return mode.verified(surface, point, frame, "the posterior")
+
+
+def _frame(surface: Surface, point: Array) -> Gaussian:
+    matrix = surface.information(point)
+    if not np.isfinite(matrix).all():
+        mode.require_inside(surface, point, 1e-6 * (1 + np.abs(point)), "the posterior")
+        raise NoPeak("the posterior has no finite curvature at its highest point")
+    scale = np.sqrt(np.where((own := np.abs(matrix.diagonal())) > 1e-200, own, 1))
+    curvatures, axes = np.linalg.eigh(matrix / np.outer(scale, scale))
+    # What is this flat is rounding error, and must not be scaled up to look like a peak.
+    half = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-9)) / scale[:, None]
+    return Gaussian(point, half @ half.T)
