@@ -101,6 +101,7 @@ def run(name):
             check.tv_lower_bound,
         )
         rows.append([*row, truth, k, np.abs(z).max(), np.sqrt(np.mean(z**2)), miss])
+    print(f"{name}: done", file=sys.stderr)
     return rows
 
 
@@ -120,7 +121,7 @@ def main(names):
     truth, error = table["By NUTS"], (table["Distance"] - table["By NUTS"]).abs()
     far = table[truth > 0.14]
     print(
-        f"\n{error.count()} distances for {truth.count()} approximations, at most {error.max():.3f} "
+        f"\n{error.count()} distances for {truth.count()} laws, at most {error.max():.3f} "
         f"from NUTS'. Pareto k is under 0.7 for {(far['Pareto k'] < 0.7).sum()} of the {len(far)} "
         f"that are far. refine accepted {table['rms z'].count()} of {len(table)}."
     )

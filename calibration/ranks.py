@@ -130,6 +130,25 @@ def spins_under_nuts(count, rng):
 _THREE_SPIN = bev.CurieWeissModel(3)
 _BOTH = {"beta": stats.norm(0.6, 0.4), "h": stats.norm(0, 0.3)}
 _ON_THE_CURVE = {"h": stats.norm(_THREE_SPIN.first_order_curve(0.55), 0.01)}
+
+
+def refined(count, rng):
+    """A small count regression with a group effect, whose Laplace approximation is far."""
+    x, group, rows = np.linspace(-1, 1, 12), np.arange(12) % 3, []
+    with pm.Model() as model:
+        effect = pm.Normal("effect", 0, pm.HalfNormal("spread", 0.7), shape=3)
+        rate = pm.math.exp(1 + pm.Normal("slope") * x + effect[group])
+        pm.Poisson("y", rate, observed=pm.Data("seen", np.zeros(12)))
+    for _ in range(count):
+        truth = {"spread": abs(rng.normal(0, 0.7)), "slope": rng.normal()}
+        effects = rng.normal(0, truth["spread"], 3)
+        pm.set_data({"seen": rng.poisson(np.exp(1 + truth["slope"] * x + effects[group]))}, model)
+        tree = bev.refine(model=model, draws=250, random_seed=rng)
+        tree["posterior"]["first"] = tree.posterior["effect"][..., 0]
+        rows.append(ranks_of(tree, truth | {"first": effects[0]}))
+    return np.array(rows)
+
+
 STUDIES = {
     "`fit_gev`, n = 20": (exact_gev, 4000),
     "`sample`, GEV with a trend, n = 30": (confined_nuts, 400),
@@ -147,4 +166,5 @@ STUDIES = {
         200,
     ),
     "`CurieWeiss` and `CurieWeissPotts` under NUTS": (spins_under_nuts, 200),
+    "`refine`, a count regression with groups": (refined, 300),
 }

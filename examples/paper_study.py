@@ -27,7 +27,7 @@ for xi, n, prior in SETTINGS:
         idata = bev.fit_gev(y, prior, xi_bounds=(-0.5, np.inf), random_seed=rng)
         check = bev.check_normality(idata)
         figures = check.tv_distance, check.evidence_ratio, check.energy_any_normal.p_value
-        rows.append([xi, n, prior, *figures])
+        rows.append([xi, n, prior, *figures, check.skew_corrected_distance])
         if sample:
             continue
         plots = {"contours": bev.plot_contours(idata)}
@@ -41,9 +41,10 @@ for xi, n, prior in SETTINGS:
             figure.savefig(f"study_{name}_{xi}_{n}_{prior}.png")
             plt.close(figure)
 
-results = pd.DataFrame(rows, columns=["xi", "n", "prior", "distance", "ratio", "p"])
+results = pd.DataFrame(rows, columns=["xi", "n", "prior", "distance", "ratio", "p", "corrected"])
 summary = results.groupby(["xi", "n", "prior"], sort=False).agg(
     median_distance=("distance", "median"),
+    skew_corrected=("corrected", "median"),
     median_evidence_ratio=("ratio", "median"),
     first_energy_p=("p", "first"),
     share_rejected=("p", lambda p: np.mean(p <= 0.05)),
@@ -54,6 +55,7 @@ main = results.query("xi == 0.2 and prior == 'reference'")
 figure, ax = plt.subplots(layout="constrained")
 ax.loglog(main["n"], main["distance"], "o", alpha=0.2, label="one sample")
 ax.plot(SIZES, 1.17 / np.sqrt(SIZES), label="1.17 / sqrt(n)")
+ax.loglog(main["n"], main["corrected"], "s", alpha=0.2, label="with its skew corrected")
 ax.set(xlabel="sample size n", ylabel="distance from the Laplace approximation")
 ax.legend()
 figure.savefig("study_distance.png")

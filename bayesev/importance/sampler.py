@@ -57,7 +57,12 @@ def sample(
         if rounds > _PATIENCE and best < _HOPELESS:
             break
         earlier = [*earlier[-2:], found]
-        proposal = proposal.refitted(*_pooled(earlier), split=rounds > 1)
+        try:
+            with np.errstate(all="ignore"):
+                proposal = proposal.refitted(*_pooled(earlier), split=rounds > 1)
+                proposal.draw_pairs(1, rng)
+        except (np.linalg.LinAlgError, ValueError):  # the draws have collapsed, or run off
+            break
         size = int(size * _GROWTH) if rounds > 1 else size
         found, budget = draw(log_density, proposal, size, rng), budget - size
     return found

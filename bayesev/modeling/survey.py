@@ -27,6 +27,7 @@ _NOTICED = 0.01  # of the mass, for a mode to count
 
 class Peaks(NamedTuple):
     found: list[Peak]
+    others: list[Array]  # high points that are no peaks
     reason: str = ""  # why there is none
 
     @property
@@ -36,14 +37,14 @@ class Peaks(NamedTuple):
 
 def look_for_peaks(density: Density, also: Array | None = None) -> Peaks:
     try:
-        return Peaks(find_peaks(density, _starts(density, also)))
+        return Peaks(*find_peaks(density, _starts(density, also)))
     except NoPeak as reason:
         funnel = find_funnel(density)
         return Peaks(
-            [], f"the posterior has no peak, but {funnel.cause}" if funnel else str(reason)
+            [], [], f"the posterior has no peak, but {funnel.cause}" if funnel else str(reason)
         )
     except (NullTypeGradError, NotImplementedError):
-        return Peaks([], "the model has no derivatives")
+        return Peaks([], [], "the model has no derivatives")
 
 
 def _starts(density: Density, also: Array | None) -> Iterator[Array]:
@@ -86,6 +87,8 @@ def weighted_draws(
     if peaks.found:
         masses = np.exp([each.log_mass - peaks.found[0].log_mass for each in peaks.found])
         laws = [each.q for each in peaks.found]
+        for point in [] if find_funnel(density) else peaks.others[:2]:
+            masses, laws = np.r_[masses, 0.1], [*laws, Gaussian(point, laws[0].cov)]
         starts.insert(0, Mixture.of(masses + 0.02, [q.mean for q in laws], [q.cov for q in laws]))
     crude, samples = Gaussian(density.start, np.eye(len(density.start))), list[Weighted]()
 

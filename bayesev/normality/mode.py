@@ -112,6 +112,6 @@ def count_modes(surface: Surface, points: Array, log_ratio: Array, q: Gaussian) 
         if all(np.linalg.norm(q.whiten(end) - q.whiten(peak)) > 1 for peak in peaks):
             try:
                 peaks.append(verified(surface, end, frame, "").mean)
-            except NoPeak:
+            except (NoPeak, np.linalg.LinAlgError):
                 continue
     return len(peaks)

@@ -26,24 +26,31 @@ class Peak(NamedTuple):
     log_mass: float  # by Laplace's rule
 
 
-def find_peaks(surface: Surface, starts: Iterable[Array]) -> list[Peak]:
-    """The heaviest first. With none, the reason is that of the first start."""
+def find_peaks(surface: Surface, starts: Iterable[Array]) -> tuple[list[Peak], list[Array]]:
+    """The heaviest first; and any high points elsewhere that are no smooth peak, as on an edge."""
     peaks: list[Peak] = []
-    reasons = []
+    reasons, others = [], []
     for i, start in enumerate(starts):
         if i > _STARTS and len(peaks) < 2:
             break
+        if (near := _approach(surface, start, peaks)) is None:
+            continue
         try:
-            if (near := _approach(surface, start, peaks)) is not None:
-                q = _polished(surface, near)
-                if not _within(q.mean, peaks, 1.0):
-                    peaks.append(Peak(q, surface.objective(q.mean)[0] + q.log_volume))
-        except NoPeak as reason:
-            reasons.append(reason)
+            if not _within((q := _polished(surface, near)).mean, peaks, 1.0):
+                peaks.append(Peak(q, surface.objective(q.mean)[0] + q.log_volume))
+        except (NoPeak, np.linalg.LinAlgError) as error:
+            reasons.append(
+                error
+                if isinstance(error, NoPeak)
+                else NoPeak("the posterior is flat along a ridge")
+            )
+            others.append(near)
     if not peaks:
         raise reasons[0] if reasons else NoPeak("the data are impossible at every start tried")
     peaks.sort(key=lambda peak: -peak.log_mass)
-    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass + np.log(_NEGLIGIBLE)]
+    least = peaks[0].log_mass + np.log(_NEGLIGIBLE)
+    high = [x for x in others if surface.objective(x)[0] + peaks[0].q.log_volume > least]
+    return [peak for peak in peaks if peak.log_mass > least], high
 
 
 def _within(point: Array, peaks: list[Peak], square: float) -> bool:
