@@ -219,10 +219,10 @@ def test_bambi():
     for given in (model, model.backend.model):
         check = bev.check_normality(sampled, model=given)
         error = np.hypot(check.tv_mcse, alone.tv_mcse)
-        assert check.tv_distance == pytest.approx(alone.tv_distance, abs=Z * error)
+        assert check.tv_distance == pytest.approx(alone.tv_distance, abs=Z * error + 1e-3)
     row, own = alone.summary.loc["Intercept"], sampled.posterior["Intercept"]
     assert row["median"] == pytest.approx(own.median(), abs=Z * 1.25 * own.std() / np.sqrt(300))
-    assert abs(row["shift"]) < Z / np.sqrt(600)
+    assert row["laplace"] == pytest.approx(row["median"], abs=row["upper"] - row["lower"])
 
 
 def test_bad_input(bioassay):

@@ -17,12 +17,13 @@ from bayesev.modeling.funnels import find_funnel
 from bayesev.modeling.internals import data_groups
 from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.recording import Findings, record
-from bayesev.modeling.survey import Peaks, look_for_peaks, weighted_draws
+from bayesev.modeling.survey import look_for_peaks, weighted_draws
 from bayesev.normality import changes, measure
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.measure import Posterior
 from bayesev.normality.mode import frame_of
 from bayesev.normality.result import ROUGH
+from bayesev.normality.search import Peaks
 from bayesev.numerics.threads import one_thread
 from bayesev.results import storage
 from bayesev.results import tree as trees
@@ -77,22 +78,23 @@ def checked_tree(approximation: Any, model: Any, random_seed: Any) -> xr.DataTre
         return _failed(
             given.label, "undefined", f"There is none, because {peaks.reason}. {advice}".strip()
         )
-    aim = q if given.draws is None else None
     sample, sound, least = weighted_draws(
-        density, peaks, near, lambda s: measure.shortfall(s, aim), CHECK_BUDGET, rng
+        density, peaks, near, lambda s: measure.shortfall(s, q), CHECK_BUDGET, rng
     )
     if sound and measure.distance(sample, q).error <= measure.TOLERATED:
         return _tree(front, given, peaks, sample, _TABLE, True, rng)
     points = q.mirrored_draws(_FOR_A_BOUND, rng)
     bound = measure.least_distance(density.log_posterior(points) - q.logpdf(points), least)
-    doubt = f"{_why_not(front, sample)} Sample with NUTS, and check against its draws."
+    doubt = f"{_why_not(front, peaks, sample)} Sample with NUTS, and check against its draws."
     if given.draws is not None or bound < 0.005:
         return _failed(given.label, "unreliable", doubt)
     lead = f"The distance is at least {np.floor(100 * bound) / 100:.2f}, and may be far more."
     return _failed(given.label, "far" if bound >= ROUGH else "unreliable", f"{lead} {doubt}", bound)
 
 
-def _why_not(front: Frontend, sample: Weighted) -> str:
+def _why_not(front: Frontend, peaks: Peaks, sample: Weighted) -> str:
+    if not peaks.complete:
+        return f"The posterior has {peaks.modes} modes or more, too many to be sure of them all."
     funnel = find_funnel(front.density())
     return (
         f"Importance sampling did not reach the whole posterior: {len(sample):,} draws were worth "
@@ -221,7 +223,7 @@ def refine(
         )
     if not sound or sample.effective < 2 * MIN_EFFECTIVE:
         raise InputError(
-            f"refine cannot vouch for its draws, so use NUTS. {_why_not(front, sample)}"
+            f"refine cannot vouch for its draws, so use NUTS. {_why_not(front, peaks, sample)}"
         )
     tree = _tree(front, given, peaks, sample, shape, False, rng)
     if (effective := tree.attrs["effective_draws"]) < total / 2:

@@ -53,10 +53,7 @@ class Frontend:
         """Bambi leaves out its offsets and its fitted values."""
         if self.bambi is None:
             return names
-        fitted = set(self.bambi.family.likelihood.params) & set(
-            self.bambi.distributional_components
-        )
-        fitted |= {self.bambi.components[name].alias for name in fitted}
+        fitted = [k for k, dims in self.model.named_vars_to_dims.items() if "__obs__" in dims]
         return [name for name in names if name not in fitted and not name.endswith("_offset")]
 
     def shown(self, draws: xr.Dataset) -> xr.Dataset:

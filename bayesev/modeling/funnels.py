@@ -27,6 +27,7 @@ class Funnel(NamedTuple):
     coordinates: Coordinates
     columns: Array  # a mask of those that become standard under the prior
     cause: str
+    scales: Array  # the columns of the unknown scales
 
 
 @lru_cache(maxsize=2)
@@ -44,7 +45,9 @@ def find_funnel(density: Density) -> Funnel | None:
     sizes = [int(np.prod(shape)) for shape in density.shapes]
     columns = np.repeat([i in laws for i in range(len(sizes))], sizes)
     advice = f"The cause is {cause}. Writing {below} in the non-centred form"
-    return Funnel(Coordinates(*_maps(density, laws), advice), columns, cause)
+    return Funnel(
+        Coordinates(*_maps(density, laws), advice), columns, cause, _scales(density, laws)
+    )
 
 
 @lru_cache(maxsize=2)
@@ -69,7 +72,10 @@ def find_reverse_funnel(density: Density) -> Funnel | None:
     cause = f"that the data fix {below} times {top}, so that one falls as the other rises"
     advice = f"Writing {below} in the centred form"
     return Funnel(
-        Coordinates(*_maps(density, laws), advice), np.zeros(len(density.start), bool), cause
+        Coordinates(*_maps(density, laws), advice),
+        np.zeros(len(density.start), bool),
+        cause,
+        _scales(density, laws),
     )
 
 
@@ -81,6 +87,16 @@ def _above(model: pm.Model, graphs: list[Tensor]) -> list[Tensor]:
 def _same_shape(density: Density, *graphs: Tensor) -> bool:
     own = density.of_x([plain(each) for each in density.model.replace_rvs_by_values(graphs)])
     return len({value.shape for value in evaluate(own, {density.x: density.start})}) == 1
+
+
+def _scales(density: Density, laws: Laws) -> Array:
+    above, sizes = (
+        _above(density.model, [law[1] for law in laws.values()]),
+        map(np.prod, density.shapes),
+    )
+    return np.flatnonzero(
+        np.repeat([rv in above for rv in density.model.free_RVs], list(map(int, sizes)))
+    )
 
 
 def _names(model: pm.Model, laws: Laws) -> tuple[str, str]:

@@ -13,11 +13,12 @@ from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling.approximations import Approximation, read_approximation
 from bayesev.modeling.density import Density
 from bayesev.modeling.frontends import frontend
-from bayesev.modeling.funnels import find_funnel
+from bayesev.modeling.funnels import find_funnel, find_reverse_funnel
 from bayesev.modeling.natural import NaturalDensity
 from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.provenance import ANOTHER, require_same_model
 from bayesev.modeling.recording import Findings, record
+from bayesev.modeling.survey import look_for_peaks
 from bayesev.normality import bridge, measure, mode
 from bayesev.normality.balance import out_of_balance, unlike_weighted
 from bayesev.normality.check import MIN_EFFECTIVE
@@ -127,11 +128,13 @@ def _findings(
         peak = mode.laplace(density, points, heights, what)
         modes = mode.count_modes(density, points, heights - peak.logpdf(points), peak)
     except mode.NoPeak as reason:
-        if given.q is None and given.draws is None:
-            funnel = find_funnel(density)
-            raise (
-                mode.NoPeak(f"{what} has no peak, but {funnel.cause}") if funnel else reason
-            ) from None
+        # A hierarchy's peak may lie so far from the draws that they cannot show its shape.
+        if not (density.natural or density.likelihood_only) and find_reverse_funnel(density):
+            peak = next((each.q for each in look_for_peaks(density).found), None)
+        if peak is None and given.q is None and given.draws is None:
+            if funnel := find_funnel(density):
+                raise mode.NoPeak(f"{what} has no peak, but {funnel.cause}") from None
+            raise reason
     heights = heights.reshape(draws.shape[:2])
     if modes == 1 and (
         out_of_balance(draws, heights, target, rng)

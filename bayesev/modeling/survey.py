@@ -1,8 +1,7 @@
 """A model's posterior by importance sampling: its peaks, and then weighted draws."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from pytensor.gradient import NullTypeGradError
@@ -19,32 +18,25 @@ from bayesev.modeling.support.start import default_start, valid_start
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import NoPeak
-from bayesev.normality.search import Peak, find_peaks
+from bayesev.normality.search import Peaks, find_peaks, where_the_mass_is
 
-_PRIOR_DRAWS, _SECOND_LOOK = 12, 15_000
-_NOTICED = 0.01  # of the mass, for a mode to count
-
-
-class Peaks(NamedTuple):
-    found: list[Peak]
-    others: list[Array]  # high points that are no peaks
-    reason: str = ""  # why there is none
-
-    @property
-    def modes(self) -> int:
-        return sum(each.log_mass > self.found[0].log_mass + np.log(_NOTICED) for each in self.found)
+_PRIOR_DRAWS, _SECOND_LOOK = 50, 15_000
+_WALKABLE = 300  # parameters
 
 
 def look_for_peaks(density: Density, also: Array | None = None) -> Peaks:
     try:
-        return Peaks(*find_peaks(density, _starts(density, also)))
+        return find_peaks(density, _starts(density, also))
     except NoPeak as reason:
         funnel = find_funnel(density)
         return Peaks(
-            [], [], f"the posterior has no peak, but {funnel.cause}" if funnel else str(reason)
+            [],
+            [],
+            True,
+            f"the posterior has no peak, but {funnel.cause}" if funnel else str(reason),
         )
     except (NullTypeGradError, NotImplementedError):
-        return Peaks([], [], "the model has no derivatives")
+        return Peaks([], [], True, "the model has no derivatives")
 
 
 def _starts(density: Density, also: Array | None) -> Iterator[Array]:
@@ -55,23 +47,29 @@ def _starts(density: Density, also: Array | None) -> Iterator[Array]:
             start = density.flatten(make_initial_point_fn(model=model, overrides=valid)(0))
     yield from [start] if also is None else [start, also]
     # Each with its mirror image, which finds the other side of a symmetry for certain.
-    for point in _dispersed(density):
+    for seed in range(_PRIOR_DRAWS):
+        point = _dispersed(density, seed)
         yield from (point, 2 * density.start - point)
 
 
 @lru_cache(maxsize=2)
-def _dispersed(density: Density) -> Array:
-    """From the prior; or, where that cannot be drawn from, around the start."""
-    model, rng, start = density.model, np.random.default_rng(0), density.start
-    points = start + 3 * (1 + np.abs(start)) * rng.standard_normal((_PRIOR_DRAWS, len(start)))
+def _from_prior(density: Density) -> Callable[[int], dict[str, Array]]:
+    model = density.model
     proper = {rv: "prior" for rv in model.free_RVs if "flat" not in str(rv.owner.op).lower()}
+    with uncompiled():
+        return make_initial_point_fn(model=model, overrides=proper)
+
+
+def _dispersed(density: Density, seed: int) -> Array:
+    """From the prior; or, where that cannot be drawn from, around the start."""
+    start = density.start
+    point = start + 3 * (1 + np.abs(start)) * np.random.default_rng(seed).normal(size=len(start))
     try:
-        with uncompiled(), np.errstate(all="ignore"):
-            function = make_initial_point_fn(model=model, overrides=proper)
-            drawn = np.array([density.flatten(function(seed)) for seed in range(_PRIOR_DRAWS)])
+        with np.errstate(all="ignore"):
+            drawn = density.flatten(_from_prior(density)(seed))
     except (NotImplementedError, ValueError):
-        return points
-    return np.where(np.isfinite(drawn) & (np.ptp(drawn, axis=0) > 0), drawn, points)
+        return point
+    return np.where(np.isfinite(drawn) & (drawn != start), drawn, point)
 
 
 def weighted_draws(
@@ -96,6 +94,12 @@ def weighted_draws(
         return any(each.trusted and shortfall(each) <= 1 for each in samples)
 
     near, funnel = peaks.found[0].q if peaks.found else given or crude, find_funnel(density)
+    hierarchy = funnel or find_reverse_funnel(density)
+    if hierarchy and peaks.modes < 2 and len(near.mean) <= _WALKABLE:
+        with np.errstate(all="ignore"):
+            better = where_the_mass_is(density, near.mean, hierarchy.scales)
+        if better:
+            near, starts = better, [Mixture.of([1], [better.mean], [better.cov])]
     for start in starts or [Mixture.of([1], [crude.mean], [crude.cov])] * (not funnel):
         if not done():
             samples.append(sampler.sample(density.log_posterior, start, shortfall, budget, rng))
@@ -107,7 +111,11 @@ def weighted_draws(
     least = max(each.least_log_evidence for each in samples)
     # A sample that missed mass which another found is wrong, however even its weights.
     sound = [s for s in samples if s.trusted and s.log_evidence[0] + 3 * s.log_evidence[1] > least]
-    return max(sound or samples, key=lambda each: each.effective), bool(sound), least
+    return (
+        max(sound or samples, key=lambda each: each.effective),
+        bool(sound) and peaks.complete,
+        least,
+    )
 
 
 def _rescaled(

@@ -12,6 +12,7 @@ MAX_DIMENSION, _RESIZINGS = 60, 4
 _SLOPE_STEP, _BEND_STEP = 1e-4, 1e-2  # in standard deviations
 
 
+@np.errstate(all="ignore")
 def information_from_gradient(
     objective: Callable[[Array], tuple[float, Array]], point: Array
 ) -> Array:

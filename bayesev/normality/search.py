@@ -1,6 +1,7 @@
 """Find a density's peaks without any draws, from dispersed starts."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ from bayesev.normality import mode
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import NoPeak, Surface
 
-_STARTS = 6  # and all the rest, once they have found a second peak
+_STARTS = 6  # for each peak, that must find no new one before the search ends
 _ROUNDS = 8
+_MOST_SCALES, _LONGEST_WALK, _WALK = 5, 20, 0.5
 _FAR = 30  # squared deviations for each parameter; beyond, a likeness to the parabola is chance
-_NEGLIGIBLE = 1e-4  # of the heaviest peak's mass
+_NEGLIGIBLE, _NOTICED = 1e-4, 0.01  # of the heaviest peak's mass
 
 
 class _Known(Exception):
@@ -26,18 +28,29 @@ class Peak(NamedTuple):
     log_mass: float  # by Laplace's rule
 
 
-def find_peaks(surface: Surface, starts: Iterable[Array]) -> tuple[list[Peak], list[Array]]:
-    """The heaviest first; and any high points elsewhere that are no smooth peak, as on an edge."""
+class Peaks(NamedTuple):
+    found: list[Peak]  # the heaviest first
+    others: list[Array]  # high points elsewhere that are no smooth peak, as on an edge
+    complete: bool = True  # else new peaks were still turning up when the starts ran out
+    reason: str = ""  # why there is none
+
+    @property
+    def modes(self) -> int:
+        return sum(each.log_mass > self.found[0].log_mass + np.log(_NOTICED) for each in self.found)
+
+
+def find_peaks(surface: Surface, starts: Iterable[Array]) -> Peaks:
     peaks: list[Peak] = []
-    reasons, others = [], []
+    reasons, others, last, complete = [], [], 0, False
     for i, start in enumerate(starts):
-        if i > _STARTS and len(peaks) < 2:
+        if complete := i > last + _STARTS * max(len(_heavy(peaks)), 1):
             break
         if (near := _approach(surface, start, peaks)) is None:
             continue
         try:
             if not _within((q := _polished(surface, near)).mean, peaks, 1.0):
                 peaks.append(Peak(q, surface.objective(q.mean)[0] + q.log_volume))
+                last = i if _heavy(peaks)[-1] is peaks[-1] else last
         except (NoPeak, np.linalg.LinAlgError) as error:
             reasons.append(
                 error
@@ -47,10 +60,14 @@ def find_peaks(surface: Surface, starts: Iterable[Array]) -> tuple[list[Peak], l
             others.append(near)
     if not peaks:
         raise reasons[0] if reasons else NoPeak("the data are impossible at every start tried")
-    peaks.sort(key=lambda peak: -peak.log_mass)
-    least = peaks[0].log_mass + np.log(_NEGLIGIBLE)
-    high = [x for x in others if surface.objective(x)[0] + peaks[0].q.log_volume > least]
-    return [peak for peak in peaks if peak.log_mass > least], high
+    peaks = sorted(_heavy(peaks), key=lambda peak: -peak.log_mass)
+    least = peaks[0].log_mass + np.log(_NEGLIGIBLE) - peaks[0].q.log_volume
+    return Peaks(peaks, [x for x in others if surface.objective(x)[0] > least], complete)
+
+
+def _heavy(peaks: list[Peak]) -> list[Peak]:
+    least = max((peak.log_mass for peak in peaks), default=0) + np.log(_NEGLIGIBLE)
+    return [peak for peak in peaks if peak.log_mass > least]
 
 
 def _within(point: Array, peaks: list[Peak], square: float) -> bool:
@@ -108,8 +125,51 @@ def _frame(surface: Surface, point: Array) -> Gaussian:
     if not np.isfinite(matrix).all():
         mode.require_inside(surface, point, 1e-6 * (1 + np.abs(point)), "the posterior")
         raise NoPeak("the posterior has no finite curvature at its highest point")
+    return Gaussian(point, _absolute_inverse(matrix))
+
+
+def where_the_mass_is(surface: Surface, start: Array, scales: Array) -> Gaussian | None:
+    """A hierarchy's peak lies far from its mass, so integrate all but its log `scales` out.
+
+    Each scale in turn walks both ways, with the rest at their peak and Laplace's rule for them.
+    """
+    rest = np.setdiff1d(np.arange(len(start)), scales)
+    best = _given(surface, start, rest)
+    for i, sign in product(scales[:_MOST_SCALES], (-1, 1)):
+        for _ in range(_LONGEST_WALK):
+            step = sign * _WALK * (np.arange(len(start)) == i)
+            found = _given(surface, (start if best is None else best.q.mean) + step, rest)
+            if found is None or (best is not None and found.log_mass < best.log_mass):
+                break
+            best = found
+    return None if best is None else best.q
+
+
+def _given(surface: Surface, point: Array, rest: Array) -> Peak | None:
+    """The peak over `rest` by Newton's method, with one step's spread in the other coordinates."""
+    block, cov = np.ix_(rest, rest), np.diag(np.full(len(point), _WALK**2))
+    for _ in range(3 * _ROUNDS):
+        try:
+            cov[block] = _absolute_inverse(surface.information(point)[block])
+        except np.linalg.LinAlgError:
+            return None
+        (height, gradient), step = surface.objective(point), np.zeros(len(point))
+        step[rest] = cov[block] @ gradient[rest]
+        if not step @ gradient > 0.02:
+            mass = height + np.linalg.slogdet(cov)[1] / 2
+            return Peak(Gaussian(point, cov), mass) if np.isfinite(mass) else None
+        sizes = (
+            size
+            for size in 0.5 ** np.arange(30)
+            if surface.objective(point + size * step)[0] > height
+        )
+        point = point + next(sizes, 0) * step
+    return None
+
+
+def _absolute_inverse(matrix: Array) -> Array:
     scale = np.sqrt(np.where((own := np.abs(matrix.diagonal())) > 1e-200, own, 1))
     curvatures, axes = np.linalg.eigh(matrix / np.outer(scale, scale))
     # What is this flat is rounding error, and must not be scaled up to look like a peak.
     half = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-9)) / scale[:, None]
-    return Gaussian(point, half @ half.T)
+    return half @ half.T
