@@ -100,6 +100,8 @@ def test_advi_pathfinder_and_draws_side_by_side(bioassay, masses, tmp_path):
     for check in (alone, against):
         assert check.tv_distance == pytest.approx(truth, abs=Z * check.tv_mcse)
     assert "laplace" not in sampled.children
+    own = bev.check_normality(fit.sample(1000, random_seed=1), model=bioassay)
+    assert own.tv_distance == pytest.approx(truth, abs=Z * own.tv_mcse)
     normal = as_from_fit_laplace(np.array([1, 10]), np.diag([0.8, 4]) ** 2, 1000)
     del normal["fit"]
     for draws, distance in ((normal, truth), (sampled, 0)):
@@ -220,8 +222,8 @@ def test_bambi():
         check = bev.check_normality(sampled, model=given)
         error = np.hypot(check.tv_mcse, alone.tv_mcse)
         assert check.tv_distance == pytest.approx(alone.tv_distance, abs=Z * error + 1e-3)
-    row, own = alone.summary.loc["Intercept"], sampled.posterior["Intercept"]
-    assert row["median"] == pytest.approx(own.median(), abs=Z * 1.25 * own.std() / np.sqrt(300))
+    row, own = alone.summary.loc["Intercept"], sampled.posterior["Intercept"].values
+    assert row["median"] == pytest.approx(np.median(own), abs=Z * 1.25 * own.std() / np.sqrt(300))
     assert row["laplace"] == pytest.approx(row["median"], abs=row["upper"] - row["lower"])
 
 

@@ -106,7 +106,7 @@ def compare_with_draws(
         given, rng = read_approximation(approximation, front), np.random.default_rng(random_seed)
         shape = [posterior.sizes[dim] for dim in trees.SAMPLE_DIMS]
         draws = density.points_of(posterior).reshape(*shape, -1)
-        found = _findings(density, draws, given, "sample_stats" in tree.children, rng)
+        found = _findings(density, draws, given, trees.has_statistics(tree), rng)
     except (mode.NoPeak, NullTypeGradError, NotImplementedError) as error:
         reason = str(error) if isinstance(error, mode.NoPeak) else "the model has no derivatives"
         warnings.warn(f"There is no Laplace approximation: {reason}.", BayesevWarning, stacklevel=3)

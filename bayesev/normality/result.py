@@ -138,11 +138,12 @@ class NormalityCheck:
                 relation = "≤" if test.p_value <= 0.01 else "="  # the simulation can say no less
                 value = f"{test.statistic:.2f}, p {relation} {test.p_value:.2g}"
                 rows.append((f"Energy test, {name}", value, f"on {test.draws:,} draws"))
-        return [row for row in rows if "nan" not in row[1]]
+        return [row for row in rows if "nan" not in row[1] and row[1] != "n/a"]
 
     def table(self, most: int = 12) -> pd.DataFrame:
         """`summary` and `derived` in words; if there are more than `most`, the worst of each."""
-        parts = [_shortened(table, most) for table in (self.summary, self.derived)]
+        room = max(most - len(self.summary), _OF_ONE)
+        parts = [_shortened(self.summary, most), _shortened(self.derived, room)]
         rows = {
             name: [
                 estimate(row["lower"], row["median"], row["upper"]),
@@ -167,7 +168,7 @@ class NormalityCheck:
 
     @property
     def title(self) -> str:
-        return f"{self.label[0].upper()}{self.label[1:]} approximation"
+        return f"{'' if self.label[0].isupper() else 'The '}{self.label} approximation"
 
     def __repr__(self) -> str:
         text = textwrap.fill(f"{self.title}: {self.verdict}. {self.message}", 100)

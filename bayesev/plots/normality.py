@@ -140,7 +140,7 @@ def plot_contours(
     >>> figure = bev.plot_contours(idata)
     """
     posterior, found = _compared(idata)
-    first, colours = next(iter(found.values())), [LAPLACE, *SEVERAL[1:]]
+    first, colours = next(iter(found.values())), [LAPLACE] if len(found) == 1 else SEVERAL
     chosen = select(posterior, first.parameters, first.names, var_names, coords, max_parameters)
     if len(chosen) == 1:
         return _plot_density(next(iter(chosen)), found, colours)
@@ -223,7 +223,7 @@ def _qq(
     band = [quantile(betaincinv(rank, effective_size + 1 - rank, tail)) for tail in (0.025, 0.975)]
     ax.fill_between(x, band[0], band[1], color=BAND, linewidth=0, label="95% band")
     ax.plot(x, x, "--", color=LAPLACE, linewidth=1, label="no error")
-    for label, y, colour in zip(curves, ys, cycle(SEVERAL)):
+    for label, y, colour in zip(curves, ys, cycle([POSTERIOR] if len(ys) == 1 else SEVERAL)):
         ax.plot(
             x, y, color=colour, label="posterior" if len(ys) == 1 else literal(f"against {label}")
         )

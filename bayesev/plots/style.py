@@ -16,7 +16,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
-SEVERAL = [POSTERIOR, OTHER, "#cc79a7", "#e69f00", "#56b4e9", DATA]
+SEVERAL = [DATA, OTHER, "#cc79a7", "#e69f00", "#56b4e9"]
 
 _FOR_A_PAGE = ContextVar("for_a_page", default=False)
 # Matplotlib's settings are one set for the whole process, and pages need their own.

@@ -85,6 +85,11 @@ def constant(tree: xr.DataTree, name: str) -> xr.DataArray | None:
     return None if data is None else data.dataset.get(name)
 
 
+def has_statistics(tree: xr.DataTree) -> bool:
+    """The draws of `pm.fit` have the group too, but empty."""
+    return bool(len(tree.children.get("sample_stats", ())))
+
+
 def approximation_in(tree: xr.DataTree) -> str | None:
     """Its name, if the tree shows that its draws are of an approximation."""
     posterior = tree.children.get("posterior")
@@ -92,7 +97,7 @@ def approximation_in(tree: xr.DataTree) -> str | None:
         return "Pathfinder"
     if "fit" in tree.children and "mean_vector" in tree["fit"]:
         return "fit_laplace"
-    if posterior is None or "sample_stats" in tree.children or "sampling_time" in posterior.attrs:
+    if posterior is None or has_statistics(tree) or "sampling_time" in posterior.attrs:
         return None
     # Every sampler of PyMC's leaves its time, or its statistics.
     unsampled = posterior.attrs.get("inference_library") == "pymc" and posterior.sizes["chain"] == 1
