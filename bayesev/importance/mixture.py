@@ -1,4 +1,4 @@
-"""The proposal: a mixture of t laws, with a wide one that guards the tails."""
+"""The proposal: a mixture of t laws, with one more part that guards the tails."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ import numpy as np
 
 from bayesev.arrays import Array
 
-_GUARD, _GUARD_FREEDOM = 0.06, 3.0  # its share of the draws, and its degrees of freedom
+# The guard's share of the draws. Its coordinates are independent t laws, since a posterior's long
+# tail mostly lies along one parameter, where a multivariate t would stretch them all at once.
+_GUARD = 0.12
 _MOST_PARTS, _STEPS = 8, 3
 _PER_DIMENSION = 25  # effective draws that each half of a part must have, for it to be split
 
@@ -47,9 +49,9 @@ class Mixture:
     def _parts(self) -> list[tuple[float, Array, Array, Array, float]]:
         """Share, centre, root, its inverse and degrees of freedom; the guard comes last."""
         mean, cov = self.moments
-        wide = np.linalg.cholesky(cov) * (1 + 1.2 / np.sqrt(self.dimension))
+        wide = np.linalg.cholesky(cov) * (1 + 0.5 / np.sqrt(self.dimension))
         shares = [*(1 - _GUARD) * self.shares, _GUARD]
-        freedoms = [self.freedom] * len(self.shares) + [_GUARD_FREEDOM]
+        freedoms = [self.freedom] * len(self.shares) + [2.5 + self.dimension / 15]
         roots = [*self.roots, wide]
         return list(zip(shares, [*self.means, mean], roots, map(_inverse, roots), freedoms))
 
@@ -57,9 +59,10 @@ class Mixture:
         """(2, count, dimension): each draw, and its mirror image about the centre of its part."""
         pairs, start = np.empty((2, count, self.dimension)), 0
         sizes = rng.multinomial(count, [part[0] for part in self._parts])
-        for size, (_, mean, root, _, freedom) in zip(sizes, self._parts):
-            steps = rng.standard_normal((size, self.dimension)) @ root.T
-            steps *= np.sqrt(freedom / rng.chisquare(freedom, size))[:, None]
+        for i, (size, (_, mean, root, _, freedom)) in enumerate(zip(sizes, self._parts)):
+            shared = 1 if i < len(self.shares) else self.dimension
+            steps = rng.standard_normal((size, self.dimension))
+            steps = steps * np.sqrt(freedom / rng.chisquare(freedom, (size, shared))) @ root.T
             pairs[:, start : start + size] = mean + steps, mean - steps
             start += size
         return pairs
@@ -72,8 +75,10 @@ class Mixture:
             z = (points - mean) @ inverse.T
             squares[i] = np.einsum("ij,ij->i", z, z)
             base = np.log(share) - np.log(root.diagonal()).sum()
-            constant = lgamma((nu + k) / 2) - lgamma(nu / 2) - k / 2 * np.log(nu * np.pi)
-            heavy[i] = base + constant - (nu + k) / 2 * np.log1p(squares[i] / nu)
+            if i < len(self.shares):
+                heavy[i] = base + _log_t(squares[i], nu, k)
+            else:
+                heavy[i] = base + _log_t(z * z, nu, 1) @ np.ones(k)
             normal[i] = base - k / 2 * np.log(2 * np.pi) - squares[i] / 2
         return squares, heavy, normal
 
@@ -107,6 +112,11 @@ class Mixture:
             shares, means, roots = map(np.array, zip(*parts))
             fitted = type(self)(shares / shares.sum(), means, roots)
         return fitted
+
+
+def _log_t(squares: Array, nu: float, k: int) -> Array:
+    constant = lgamma((nu + k) / 2) - lgamma(nu / 2) - k / 2 * np.log(nu * np.pi)
+    return constant - (nu + k) / 2 * np.log(1 + squares / nu)
 
 
 def _inverse(root: Array) -> Array:
