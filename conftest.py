@@ -32,9 +32,7 @@ def idata(port_pirie):
 
 @pytest.fixture(scope="session")
 def trend(port_pirie):
-    model = bev.gev_model(port_pirie, location={"year": port_pirie.index})
-    with pytensor.config.change_flags(mode=COMPILED):
-        return bev.sample(model, chains=2, cores=1, random_seed=1, quiet=True)
+    return bev.fit_gev(port_pirie, location={"year": port_pirie.index}, random_seed=1)
 
 
 @pytest.fixture(scope="session")

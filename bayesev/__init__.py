@@ -23,7 +23,7 @@ _EXPORTS = {
     "extremes.fit": ["fit_gev"],
     "extremes.grid": ["fit_gev_grid"],
     "extremes.mle": ["gev_mle"],
-    "extremes.priors": ["ShapePrior", "beta_prior", "shape_prior"],
+    "extremes.priors": ["ShapePrior", "beta_prior", "normal_prior", "shape_prior"],
     "levels": [
         "compare_priors",
         "end_point",
@@ -43,6 +43,7 @@ _EXPORTS = {
     "modeling.distributions.spin": ["CurieWeiss", "CurieWeissPotts"],
     "spin.fit": ["fit_curie_weiss", "fit_potts"],
     "spin.model": ["CurieWeissModel", "PottsModel"],
+    "plots.maps": ["plot_grid"],
     "plots.spin": ["plot_frequencies", "plot_limit", "plot_phase_diagram"],
     "records.record": ["Record", "read_record"],
     "records.blocks": ["block_coverage", "block_maxima"],

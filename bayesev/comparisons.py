@@ -66,7 +66,8 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
     if "draws" in laplace:
         draws, heights = laplace["draws"].to_numpy(), laplace["log_density"].to_numpy()
     else:
-        draws = np.stack([posterior[name].to_numpy() for name in names], axis=-1)
+        own, values = trees.columns(posterior[list(dict.fromkeys(map(variable_of, names)))])
+        draws = values[..., [own.index(name) for name in names]]
         heights = trees.group(tree, "sample_stats")["lp"].to_numpy()
     named, derived = None, _linearised(posterior, laplace)
     if trees.PUSHED in tree.children:
@@ -88,6 +89,7 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
             q.curvature_range(information),
         )
         skew = measure.skew_distance(ratios, about.evidence.log)
+    if about.evidence and "draws" not in laplace and skew == skew:
         overlap = np.exp(np.minimum(q.logpdf(draws) - heights + about.evidence.log, 0)).mean()
         told = list(changes.of_skew(1 - overlap, skew, True))
     error = about.evidence.error if about.evidence and not about.exact else 0.0

@@ -9,6 +9,7 @@ from bayesev.extremes import attribution, risk, sensitivity
 from bayesev.extremes.result import At
 from bayesev.extremes.risk import PredictiveMaximum
 from bayesev.lookup import find_gev
+from bayesev.results.notes import warn, warning
 
 
 def return_level(
@@ -31,7 +32,7 @@ def return_level(
     periods : float or list of float
         In blocks, above 1. A list adds the dimension `period`.
     at : dict, optional
-        The value of each covariate of a `gev_model`. Lists add one dimension.
+        The value of each covariate of the fit. Lists add one dimension.
     model : pymc.Model, optional
         Needed for draws of your own model that `bayesev.sample` did not make, unless you are inside
         its context. The GEV's parameters are worked out from it, for its present data.
@@ -43,7 +44,11 @@ def return_level(
     >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
     array([4.3, 4.7])
     """
-    return risk.return_level(find_gev(idata, model, var_name), periods, at)
+    levels = risk.return_level(fit := find_gev(idata, model, var_name), periods, at)
+    warn(fit.far_from_record(at) if at else [])
+    if asked := fit.question_of_floor(levels.values, 0.025):
+        warn([warning("under_zero", f"Here {asked}.")])
+    return levels
 
 
 def exceedance_probability(
@@ -59,7 +64,9 @@ def exceedance_probability(
     >>> round(float(bev.exceedance_probability(idata, 4.5).mean()), 2)
     0.04
     """
-    return risk.exceedance_probability(find_gev(idata, model, var_name), level, at)
+    chances = risk.exceedance_probability(fit := find_gev(idata, model, var_name), level, at)
+    warn(fit.far_from_record(at) if at else [])
+    return chances
 
 
 def end_point(
@@ -108,17 +115,21 @@ def predictive_maximum(
     return risk.predictive_maximum(find_gev(idata, model, var_name), blocks, at)
 
 
-def probability_ratio(idata: xr.DataTree, level: Any, at: At, versus: At) -> xr.DataArray:
+def probability_ratio(
+    idata: xr.DataTree, level: Any = None, at: At = None, versus: At = None, *, period: Any = None
+) -> xr.DataArray:
     """Draws of the probability of passing `level` at one set of covariates, over that at another.
 
     A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
-    climate `at`, and NaN if in both. `attribution_summary` counts them.
+    climate `at`, and NaN if in both. `attribution_summary` counts them. In place of `level`,
+    `period` takes each draw's own level of that return period in the climate `at`.
 
     Returns
     -------
     xarray.DataArray
         Its coordinates `probability` and `probability_versus` hold the two probabilities, and
         `intensity_change` holds `level` minus the level that is as rare in the climate `versus`.
+        `percent_change` is the same in per cent, where that level is positive.
 
     Examples
     --------
@@ -126,7 +137,9 @@ def probability_ratio(idata: xr.DataTree, level: Any, at: At, versus: At) -> xr.
     >>> ratio.dims
     ('chain', 'draw')
     """
-    return attribution.probability_ratio(find_gev(idata), level, at, versus)
+    ratio = attribution.probability_ratio(fit := find_gev(idata), level, at, versus, period)
+    warn(fit.far_from_record(at, versus))
+    return ratio
 
 
 def compare_priors(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95) -> pd.DataFrame:

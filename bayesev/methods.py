@@ -1,4 +1,4 @@
-"""Choose the method for a record or a table of counts: the exact one wherever it applies."""
+"""Choose the method for a table of counts: the exact one wherever it applies."""
 
 from typing import Any
 
@@ -9,27 +9,6 @@ from bayesev.errors import InputError
 from bayesev.spelling import option
 
 DRAWS = 10_000  # for each of four chains: the ends of an interval then hold to about 1% of it
-_NUTS_DRAWS = 2000
-
-
-def fit_record(
-    y: Any, location: Any, scale: Any, resolution: float | None, random_seed: Any, **options: Any
-) -> xr.DataTree:
-    """`options` are those that `fit_gev` and `gev_model` share."""
-    if location is None and scale is None and resolution is None:
-        from bayesev.extremes.fit import fit_gev
-
-        return fit_gev(y, draws=DRAWS, random_seed=random_seed, **options)
-    from bayesev.modeling.laplace import compute_laplace
-    from bayesev.modeling.model import gev_model
-    from bayesev.modeling.sample import sample
-
-    model = gev_model(y, location=location, scale=scale, resolution=resolution, **options)
-    # PyMC's own NUTS, so that the answer does not depend on whether nutpie is installed.
-    tree = sample(
-        model, draws=_NUTS_DRAWS, chains=4, nuts_sampler="pymc", random_seed=random_seed, quiet=True
-    )
-    return compute_laplace(tree, model, center="mle", space="natural")
 
 
 def fit_counts(

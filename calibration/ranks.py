@@ -6,6 +6,7 @@ Each study returns those ranks, as shares, with a row for each simulation.
 import warnings
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from scipy import stats
 
@@ -132,6 +133,30 @@ _BOTH = {"beta": stats.norm(0.6, 0.4), "h": stats.norm(0, 0.3)}
 _ON_THE_CURVE = {"h": stats.norm(_THREE_SPIN.first_order_curve(0.55), 0.01)}
 
 
+def sampled_gev(part, bounded=False):
+    """Flat priors on mu and on location slopes, with 1/tau, are invariant: any truth will do."""
+
+    def simulate(count, rng):
+        x, rows = TIME[:, 0] / TIME.std(), []
+        for xi, slope in zip(rng.beta(9, 5, count) - 0.5, rng.normal(size=count)):
+            growth = np.exp(slope * x * (part == "proportional"))
+            mu = (30 + slope * x * (part == "location")) * growth
+            tau = 2 * growth * np.exp(slope * x * (part == "scale"))
+            y = stats.genextreme.rvs(-xi, mu, tau, random_state=rng)
+            if bounded:  # known to a whole number, and from 36 on only to be over it
+                upper = np.where(y > 36, np.inf, np.ceil(y))
+                y = pd.DataFrame({"lower": np.floor(y).clip(max=36), "upper": upper})
+            with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
+                tree = bev.fit_gev(
+                    y, "beta", draws=250, random_seed=rng, suspects="keep", **{part: {"x": x}}
+                )
+            tree["posterior"]["slope"] = tree.posterior[f"{part}_slope"][..., 0]
+            rows.append(ranks_of(tree, {"mu": 30, "tau": 2, "xi": xi, "slope": slope}))
+        return np.array(rows)
+
+    return simulate
+
+
 def refined(count, rng):
     """A small count regression with a group effect, whose Laplace approximation is far."""
     x, group, rows = np.linspace(-1, 1, 12), np.arange(12) % 3, []
@@ -166,5 +191,12 @@ STUDIES = {
         200,
     ),
     "`CurieWeiss` and `CurieWeissPotts` under NUTS": (spins_under_nuts, 200),
+    "`fit_gev`, n = 30, a covariate on the location": (sampled_gev("location"), 2000),
+    "The same on the scale": (sampled_gev("scale"), 2000),
+    "The same, proportional": (sampled_gev("proportional"), 2000),
+    "The same on the location, with all values within bounds": (
+        sampled_gev("location", True),
+        2000,
+    ),
     "`refine`, a count regression with groups": (refined, 300),
 }

@@ -5,9 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from support import codes_of, no_warnings
+from support import codes_of, gev_sample, no_warnings
 
 import bayesev as bev
+from bayesev.lookup import find_gev
 from bayesev.results.storage import describe
 
 USGS = """# Made up
@@ -63,7 +64,7 @@ def from_the_api():
 def test_usgs_peaks(text, read):
     found = read(text).extremes()
     assert found.values.to_dict() == GAUGED
-    assert list(found.values.index[found.at_most]) == [1949]
+    assert list(found.values.index[found.bounds[0] == -np.inf]) == [1949]
     told = " ".join(map(str, found.notes))
     assert all(word in told for word in ("regulation", "dam failure", "historic"))
     assert 1950 not in read(text, drop_codes=["6"]).extremes().values
@@ -80,24 +81,37 @@ def test_a_fit_takes_all_that_the_file_says(read):
         bev.fit_gev(read(USGS), minima=True)
 
 
+def quiet(extremes):
+    return extremes.quiet_years.value_counts().to_dict()
+
+
+def test_code_8_is_a_lower_bound_and_small_floods_are_censored(read):
+    flows = np.r_[1, (1000 * gev_sample(29, 0.1, 1)).round()]
+    rows = [f"{1950 + i}-03-01,{flow},{'8' * (i == 9)}\n" for i, flow in enumerate(flows)]
+    fit = find_gev(bev.fit_gev(read("peak_dt,peak_va,peak_cd\n" + "".join(rows))))
+    data = fit.observations
+    assert (data.lower[9], data.upper[9], data.floor) == (flows[9], np.inf, 0)
+    assert (data.lower[0], data.upper[0]) == (-np.inf, flows[1:].min())
+
+
 def test_each_year_counts_once_and_a_dropped_one_not_at_all(read, tmp_path):
     (periods := tmp_path / "periods.csv").write_text("from,to,level\n1900,1952,5000\n")
     found = read(USGS, thresholds=periods).extremes()
     assert found.values.to_dict() == {1913: 9000} | GAUGED
-    assert found.quiet == {5000: 53 - 6 - 2}  # 1901 and 1951 say nothing; 1930 was under the level
-    assert read(USGS.replace("\t400\t", "\t6000\t"), thresholds=periods).extremes().quiet == {
+    assert quiet(found) == {5000: 53 - 6 - 2}  # 1901 and 1951 say nothing; 1930 was under the level
+    assert quiet(read(USGS.replace("\t400\t", "\t6000\t"), thresholds=periods).extremes()) == {
         5000: 44
     }
 
 
 def test_the_highest_peak_since_a_year_gives_the_quiet_years(read):
     found = read(USGS.replace("20.1", "20.1\t\t1880")).extremes()
-    assert (found.values[1913], found.quiet) == (9000, {9000: 1913 - 1880 - 1 - 1})
+    assert (found.values[1913], quiet(found)) == (9000, {9000: 1913 - 1880 - 1 - 1})
 
 
 def test_heights_take_their_own_codes(read):
     heights = read(USGS, column="gage_ht").extremes()
-    assert (heights.values[1949], heights.at_most.any(), 1951 in heights.values) == (
+    assert (heights.values[1949], heights.bounds is not None, 1951 in heights.values) == (
         1.0,
         False,
         False,
@@ -145,7 +159,7 @@ Threshold,    8.400\n[End]\n[POT Gaps]\n01 Nov 1972,30 Apr 1973\n[End]\n[POT Val
 20 Oct 1972, 9.0,  1.0\n2 Feb 1974, 15, 1\n2 Feb 1975, 11, 1\n[End]\n"""
     found = read(text).extremes()
     assert found.values.to_dict() == {1971: 12.5, 1972: 8.4, 1974: 15, 1975: 11}
-    assert list(found.at_most) == [False, True, False, False]
+    assert list(found.bounds[0] == -np.inf) == [False, True, False, False]
 
 
 def daily_texts(series, bad):

@@ -90,6 +90,7 @@ def test_a_million_values_give_a_normal_posterior():
 
 
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.filterwarnings("ignore:Here no value is negative")
 def test_hard_cases_get_a_posterior_or_a_named_refusal(name):
     if name == "constant":
         with pytest.raises(ValueError, match="constant"):
@@ -108,6 +109,7 @@ def test_hard_cases_get_a_posterior_or_a_named_refusal(name):
 
 
 @pytest.mark.parametrize("prior", ["reference", "flat"])
+@pytest.mark.filterwarnings("ignore:Here no value is negative")
 def test_four_values_overflow_but_give_no_nan(prior):
     tree = bev.fit_gev([1.0, 1.1, 5.0, 90.0], prior, draws=20_000, random_seed=1)
     assert not bev.return_level(tree, [1.1, 100]).isnull().any()

@@ -104,7 +104,9 @@ def regression():
         return y, covariates, model, pm.sample(600, tune=600, step=step, model=model, **QUICK)
 
 
-def test_nuts_on_a_trend_matches_importance_sampling(trend, port_pirie):
+@pytest.mark.compiled
+def test_nuts_on_a_trend_matches_importance_sampling(port_pirie):
+    trend = bev.sample(bev.gev_model(port_pirie, location={"year": port_pirie.index}), **QUICK)
     y, x = port_pirie.to_numpy(), port_pirie.index.to_numpy() - 1955
 
     def log_density(mu, tau, xi, slope):
@@ -208,9 +210,9 @@ def test_rounded_data_have_their_intervals_density_and_wider_support():
         ({"a": np.arange(59)}, "'a' has 59 values"),
         ({"a": np.ones(60)}, "'a' is constant"),
         ({"a": YEARS, "b": np.sin(YEARS), "c": 2 * YEARS + 1}, "'c' is collinear with 'a':"),
-        ({"a": np.r_[np.nan, np.arange(59)]}, "'a' is missing or infinite at position 0"),
+        ({"a": np.r_[np.nan, np.arange(59)]}, "'a' is missing or infinite in 1950"),
         ({"a": ["x"] * 60}, "'a' must be numbers"),
-        (pd.DataFrame({"a": YEARS}, index=YEARS[::-1]), "'a' has another index"),
+        (pd.DataFrame({"a": YEARS}, index=YEARS + 100), "'a' has another index"),
         (np.ones((60, 1)), "DataFrame"),
     ],
 )

@@ -68,7 +68,7 @@ def assert_agrees(cell, values, **options):
 
 
 def test_hard_cells_agree_with_the_single_fit_or_say_why_not(awkward):
-    result = bev.fit_gev_grid(awkward)
+    result = bev.fit_gev_grid(awkward, floor=-np.inf)
     meanings = result["status"].attrs["flag_meanings"].split()
     for name in awkward["case"].values:
         cell = result.sel(case=name)

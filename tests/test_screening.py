@@ -261,9 +261,9 @@ def test_a_long_code_stops_even_a_large_river(port_pirie):
         bev.fit_gev(np.r_[999999, np.round(np.exp(2 * port_pirie) * 60)])
 
 
-def test_a_regression_sees_a_ceiling_and_misaligned_covariates(port_pirie):
+def test_a_regression_sees_a_ceiling_and_joins_covariates_by_year(port_pirie):
     y = xr.DataArray(np.asarray(port_pirie), {"year": np.arange(1923, 1988)})
     with pytest.warns(bev.BayesevWarning, match="saturated"):
         bev.gev_model(y.clip(max=4.1), location={"year": y.year})
-    with pytest.raises(bev.InputError, match="another index"):
-        bev.gev_model(y, location={"year": y.year[::-1]})
+    model = bev.gev_model(y, location={"year": y.year[::-1]})
+    np.testing.assert_array_equal(model["location_values"].get_value()[:, 0], y.year)

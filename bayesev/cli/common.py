@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bayesev.cli import parsers
 from bayesev.errors import InputError
 from bayesev.output import require_writable
 from bayesev.report import PERIODS
@@ -17,6 +18,7 @@ from bayesev.report import PERIODS
 if TYPE_CHECKING:
     import xarray as xr
 
+    from bayesev.records.study import Covariates
     from bayesev.report.page import Options
     from bayesev.results.notes import Note
 
@@ -31,34 +33,6 @@ def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
         return command
 
     return apply
-
-
-def number_list(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"expected numbers with commas between, not {text!r}") from None
-
-
-def name_list(_: click.Context, __: click.Parameter, text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
-
-
-def assignments(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, float]:
-    try:
-        pairs = [part.rsplit("=", 1) for part in text.split(",")] if text else []
-        return {name.strip(): float(value) for name, value in pairs}
-    except ValueError:
-        raise click.BadParameter(f"expected name=number, commas between, not {text!r}") from None
-
-
-def month_list(
-    context: click.Context, option: click.Parameter, text: str | None
-) -> list[int] | None:
-    names = name_list(context, option, text)
-    if not all(name.isdecimal() for name in names):
-        raise click.BadParameter(f"list each month by number, as in 11,12,1, not {text!r}")
-    return [int(name) for name in names] or None
 
 
 file_options = options(
@@ -81,7 +55,9 @@ record_options = options(
         default=1,
         help="Of each year of a dated series.",
     ),
-    click.option("--months", callback=month_list, help="A season of a dated series, as in 12,1,2."),
+    click.option(
+        "--months", callback=parsers.month_list, help="A season of a dated series, as in 12,1,2."
+    ),
     click.option(
         "--min-coverage",
         type=click.FloatRange(0, 1),
@@ -90,9 +66,16 @@ record_options = options(
         help="Leave out years with less data.",
     ),
     click.option(
-        "--censor-below", type=float, help="Values under this count only as being under it."
+        "--censor-below",
+        callback=parsers.censoring,
+        help="Values under this count only as being under it; or auto, for floods.",
     ),
     click.option("--censor-above", type=float, help="The same for minima."),
+    click.option(
+        "--floor",
+        type=float,
+        help="The least possible value, or -inf for none. [default: 0 for flows and rain]",
+    ),
     click.option(
         "--suspects",
         type=click.Choice(["refuse", "keep", "drop"]),
@@ -102,12 +85,41 @@ record_options = options(
     ),
     click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta."),
     click.option(
-        "--xi-bounds", callback=number_list, help="Narrow the shape's range, as in -0.5,inf."
+        "--xi-prior",
+        callback=parsers.number_list,
+        help="MEAN,SD of a normal prior on the shape, as from a region.",
+    ),
+    click.option(
+        "--xi-bounds",
+        callback=parsers.number_list,
+        help="Narrow the shape's range, as in -0.5,inf.",
+    ),
+)
+covariate_options = options(
+    click.option("--covariates", "--covariate", type=INPUT, help="A file of covariates by year."),
+    click.option(
+        "--smooth",
+        type=click.IntRange(1),
+        default=1,
+        help="Those, by a running mean of so many years.",
+    ),
+    click.option(
+        "--location",
+        callback=parsers.name_list,
+        help="Covariates that shift the values, as in year,soi.",
+    ),
+    click.option("--scale", callback=parsers.name_list, help="Covariates that move the log scale."),
+    click.option(
+        "--proportional",
+        callback=parsers.name_list,
+        help="Covariates that multiply the values, as for rain.",
     ),
 )
 level_options = options(
-    click.option("--periods", callback=number_list, help="Return periods, as in 10,100."),
-    click.option("--at", callback=assignments, help="As in year=2030. [default: the last block's]"),
+    click.option("--periods", callback=parsers.number_list, help="Return periods, as in 10,100."),
+    click.option(
+        "--at", callback=parsers.assignments, help="As in year=2030. [default: the last block's]"
+    ),
 )
 page_options = options(
     click.option("--out", type=OUTPUT, help="Write the report as HTML, or its figures as .csv."),
@@ -131,10 +143,27 @@ def page_settings(given: dict[str, Any]) -> Options:
 
 
 def record_settings(given: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: given[key]
-        for key in ("prior", "xi_bounds", "minima", "censor_below", "censor_above", "suspects")
-    }
+    from bayesev.extremes.priors import normal_prior
+
+    keys = "prior", "xi_bounds", "minima", "censor_below", "censor_above", "floor", "suspects"
+    settings = {key: given[key] for key in keys}
+    if (normal := given["xi_prior"]) is None:
+        return settings
+    if len(normal) != 2 or given["prior"] != "reference":
+        raise InputError("--xi-prior takes a mean and a standard deviation, in place of --prior")
+    return settings | {"prior": normal_prior(*normal)}
+
+
+def covariates_of(given: dict[str, Any]) -> Covariates:
+    from bayesev.extremes.design import PARTS
+    from bayesev.records.study import read_covariates
+    from bayesev.records.text.table import Format
+
+    shared = {key: given.get(key) for key in ("date_order", "encoding")}
+    form = Format(missing=list(map(str, given["missing"])), **shared)
+    return read_covariates(
+        {part: given[part] for part in PARTS}, given["covariates"], form, given["smooth"]
+    )
 
 
 def file_settings(given: dict[str, Any]) -> dict[str, Any]:

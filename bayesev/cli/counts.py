@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bayesev.cli import common
+from bayesev.cli import common, parsers
 
 
 @click.command()
@@ -13,7 +13,7 @@ from bayesev.cli import common
 @click.option(
     "--columns",
     "--column",
-    callback=common.name_list,
+    callback=parsers.name_list,
     help="The categories' columns, as in yes,no.",
 )
 @click.option(
@@ -24,9 +24,9 @@ from bayesev.cli import common
 @click.option("--beta", type=float, help="Take beta as known.")
 @click.option("--h", type=float, help="Take the first category's field as known.")
 @click.option(
-    "--beta-bounds", callback=common.number_list, help="Bound beta's flat prior, as in 0,2."
+    "--beta-bounds", callback=parsers.number_list, help="Bound beta's flat prior, as in 0,2."
 )
-@click.option("--h-bounds", callback=common.number_list, help="Bound h's flat prior.")
+@click.option("--h-bounds", callback=parsers.number_list, help="Bound h's flat prior.")
 @click.option(
     "--fields",
     type=click.Choice(["each", "first"]),

@@ -1,5 +1,6 @@
 """`bayesev grid`."""
 
+import warnings
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any
 
 import click
 
-from bayesev.cli import common
-from bayesev.errors import InputError
+from bayesev.cli import common, parsers
+from bayesev.errors import BayesevWarning, InputError
+from bayesev.report import report
 
 
 @click.command()
@@ -24,14 +26,14 @@ from bayesev.errors import InputError
 @click.option("--dim", help="The dimension of years or time, if it is not found.")
 @click.option(
     "--periods",
-    callback=common.number_list,
+    callback=parsers.number_list,
     default="100",
     show_default=True,
     help="Return periods.",
 )
 @click.option(
     "--quantiles",
-    callback=common.number_list,
+    callback=parsers.number_list,
     default="0.025,0.5,0.975",
     show_default=True,
     help="Of the posterior.",
@@ -41,12 +43,24 @@ from bayesev.errors import InputError
 )
 @click.option("--threads", type=click.IntRange(1), help="[default: one for each core]")
 @common.record_options
+@common.covariate_options
+@click.option(
+    "--at",
+    callback=parsers.assignments,
+    help="The climate of the levels. [default: the last year's]",
+)
+@click.option(
+    "--versus",
+    callback=parsers.assignments,
+    help="Another, for ratios and changes, as in year=1900.",
+)
+@click.option("--out", type=common.OUTPUT, help="Write a page of maps too.")
 def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     """Fit every cell of a grid of annual extremes, or of a series.
 
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
-    common.check_outputs(list(sources), [target])
+    common.check_outputs([*sources, given["covariates"]], [target, given["out"]])
     from rich.console import Console
     from rich.progress import Progress
 
@@ -71,9 +85,13 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
         array, along = netcdf.read_extremes(
             data, name, dim, blocking, given["missing"], given["annual"], advance
         )
+        options |= _regression(given, array, along)
         fitting = bar.add_task("Fitting", total=array.size / max(array.sizes[along], 1))
         progress = partial(bar.advance, fitting)
-        result = fit_gev_grid(array, along, given["periods"], progress=progress, **options).load()
+        with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as told:
+            result = fit_gev_grid(
+                array, along, given["periods"], progress=progress, **options
+            ).load()
         if result["status"].isin([STATUSES.index(status) for status in TOO_SHORT]).all():
             raise InputError(
                 f"no cell of {name} has four distinct annual values along {dim}: check --dim, "
@@ -86,4 +104,29 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     for code, meaning in enumerate(result["status"].attrs["flag_meanings"].split()):
         if count := int((result["status"] == code).sum()):
             click.echo(f"{count:>12,}  {code} {meaning}")
+    for each in (each for each in told if each.category is BayesevWarning):
+        click.echo(f"Note: {each.message}")
     click.echo(f"Wrote {click.format_filename(target)}", err=True)
+    if given["out"]:
+        click.echo(f"Wrote {click.format_filename(report(result, given['out']))}", err=True)
+
+
+def _regression(given: dict[str, Any], array: Any, dim: str) -> dict[str, Any]:
+    import pandas as pd
+
+    from bayesev.timeline.labels import times_of
+
+    covariates = common.covariates_of(given)
+    if covariates.names:
+        if (times := times_of(array, dim)) is None or set(covariates.others) - {"year"}:
+            raise InputError(
+                "a grid's covariates are year or come from --covariates, and need years along "
+                f"{dim}"
+            )
+        years = pd.Index(times.years(), name="year")
+        table = covariates.table.reindex(covariates.table.index.union(years))
+        covariates = covariates._replace(table=table.assign(year=table.index))
+    climates = {
+        key: covariates.climate(given[key], None, f"--{key}") or None for key in ("at", "versus")
+    }
+    return covariates.frames() | climates

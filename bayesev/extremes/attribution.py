@@ -9,14 +9,25 @@ import xarray as xr
 from bayesev.arrays import quantiles, tails
 from bayesev.errors import InputError
 from bayesev.extremes.result import At, GEVFit
-from bayesev.extremes.risk import exceedance_probability
+from bayesev.extremes.risk import exceedance_probability, return_level
 
 
-def probability_ratio(fit: GEVFit, level: Any, at: At, versus: At) -> xr.DataArray:
+def probability_ratio(
+    fit: GEVFit, level: Any, at: At, versus: At, period: Any = None
+) -> xr.DataArray:
     if not fit.about.covariates:
-        raise InputError("a probability ratio needs a fit with covariates: see gev_model")
-    now, then = (exceedance_probability(fit, level, values) for values in (at, versus))
-    if set(now.dims) & set(then.dims) - {"chain", "draw", "level"}:
+        raise InputError("a probability ratio needs a fit with covariates, such as location=")
+    if (level is None) == (period is None):
+        raise InputError("give the event by its level or by its period, and not both")
+    if period is None:
+        now, then = (exceedance_probability(fit, level, values) for values in (at, versus))
+    else:
+        event = return_level(fit, period, at)
+        now, then = (0.0 - np.expm1(fit.law(values).log_within(event)) for values in (at, versus))
+        now, then = (
+            each.transpose(*event.dims, ...).assign_coords(level=event) for each in (now, then)
+        )
+    if set(now.dims) & set(then.dims) - {"chain", "draw", "level", "period"}:
         raise InputError("only one of at= and versus= may hold lists")
     # An impossible event is the end point itself, so its change is that of the end point.
     u = fit.law(at).variate(now["level"]).clip(-1e100, 1e100)
@@ -27,8 +38,9 @@ def probability_ratio(fit: GEVFit, level: Any, at: At, versus: At) -> xr.DataArr
         "probability": now,
         "probability_versus": then,
         "intensity_change": (here - there).transpose(*ratio.dims),
+        "percent_change": (100 * (here - there) / there.where(there > 0)).transpose(*ratio.dims),
     }
-    return ratio.assign_coords(extras)
+    return ratio.assign_coords({name: each.variable for name, each in extras.items()})
 
 
 def attribution_summary(ratio: xr.DataArray, ci_prob: float = 0.95) -> pd.DataFrame:

@@ -7,9 +7,12 @@ from itertools import accumulate
 import numpy as np
 
 from bayesev.arrays import Array
+from bayesev.errors import InputError
 from bayesev.extremes import law
+from bayesev.extremes.cellwise import Regression, fit_cell
 from bayesev.extremes.exact import cells, table
 from bayesev.extremes.exact import draws as drawing
+from bayesev.extremes.floors import has_floor_of_0, is_temperature, with_floor
 from bayesev.extremes.inputs import MAX_SPAN, MIN_DISTINCT, merge_lowest
 from bayesev.extremes.observations import exactly
 from bayesev.extremes.priors import ShapePrior
@@ -21,15 +24,23 @@ from bayesev.results.direction import Direction
 STATUSES = (
     *("good", "empty", "constant", "too_few_distinct_values", "infinite_value", "irregular"),
     *("does_not_fit", "suspect_values", "ties_censored", "no_mle", "trend", "outlying_value"),
-    *("suspects_kept", "suspects_dropped", "at_prior_bound"),
+    *("suspects_kept", "suspects_dropped", "at_prior_bound", "under_zero"),
 )
 TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
 # Gravest first. A cell with one of the first kind has no results.
-_FATAL = (*TOO_SHORT, "infinite_value", "suspect_values", "irregular", "does_not_fit")
+WITHOUT_RESULTS = (*TOO_SHORT, "infinite_value", "suspect_values", "irregular", "does_not_fit")
 _CAVEATS = (
-    *("suspects_kept", "suspects_dropped", "outlying_value", "at_prior_bound", "trend"),
+    *(
+        "suspects_kept",
+        "suspects_dropped",
+        "outlying_value",
+        "at_prior_bound",
+        "under_zero",
+        "trend",
+    ),
     *("ties_censored", "no_mle"),
 )
+COMPARISONS = ("probability_ratio", "intensity_change", "percent_change")
 _SUSPECT_CODES = {"refuse": "suspect_values", "keep": "suspects_kept", "drop": "suspects_dropped"}
 _FAR_QUANTILE = 0.48  # from the median; beyond it the small lattice has too few points
 
@@ -47,13 +58,22 @@ class Task:
     years: Array | None  # of the blocks
     variates: Array  # of the return periods
     quantiles: Array
+    regression: Regression
+    floor: float | None
+    units: str | None
+    used: Array  # a mask of the blocks
 
     @cached_property
     def columns(self) -> dict[str, slice]:
         """Where each result lies in a row of the output, which dask needs to be one array."""
         sizes = dict.fromkeys(law.PARAMETERS, len(self.quantiles))
         sizes["return_level"] = len(self.variates) * len(self.quantiles)
-        singles = ("mu_mle", "tau_mle", "xi_mle", "tv_distance", "trend", "trend_p", "n", "status")
+        for part, names in self.regression.terms.items():
+            sizes[f"{part}_slope"] = len(names) * len(self.quantiles)
+        if self.regression.versus is not None:
+            sizes |= dict.fromkeys(COMPARISONS, sizes["return_level"])
+        steady = () if self.regression.terms else ("mu_mle", "tau_mle", "xi_mle", "tv_distance")
+        singles = (*steady, "trend", "trend_p", "n", "status")
         sizes |= dict.fromkeys(singles, 1)
         return {
             name: slice(end - size, end)
@@ -69,33 +89,75 @@ class Task:
         # One memory layout means one compiled kernel, and so the same rounding for every chunk.
         series = merge_lowest(self.direction.mirror(np.ascontiguousarray(values, float)))
         flags["infinite_value"] = np.isinf(values).any(axis=1)
-        series = self._without_suspects(series, flags)
+        series = np.where(self.used, series, np.nan)
+        floors = self._floors(series)
+        sampled = (self.direction.mirror(series) <= floors[:, None]).any(axis=1) | bool(
+            self.regression.terms
+        )
+        series = self._without_suspects(series, flags, ~sampled)
         found = {"n": (series == series).sum(axis=1)}
         in_order = trend.in_time_order(np.maximum(series, self.censor), self.years)
         rho, found["trend_p"] = trend.trend_tests(in_order)
-        found["trend"], flags["trend"] = self.direction.mirror(rho), found["trend_p"] < trend.LEVEL
+        found["trend"], flags["trend"] = (
+            self.direction.mirror(rho),
+            (found["trend_p"] < trend.LEVEL) & ~sampled,
+        )
 
         out = np.full((len(values), self.width), np.nan)
-        if len(rows := np.flatnonzero(~_any(flags, _FATAL))):
+        if len(rows := np.flatnonzero(~sampled & ~_any(flags, WITHOUT_RESULTS))):
             fitted = self._fit(np.sort(series[rows], axis=1), rows, flags)
             for name, column in self._summaries(fitted).items():
                 out[rows, self.columns[name]] = column.reshape(len(rows), -1)
+            levels = out[:, self.columns["return_level"]]
+            np.maximum(levels, floors[:, None], out=levels)
+        for i in np.flatnonzero(sampled & ~_any(flags, WITHOUT_RESULTS)):
+            results, statuses = self._sample(series[i], floors[i])
+            for name, column in results.items():
+                out[i, self.columns[name]] = column.ravel()
+            for name in set(statuses) & set(STATUSES):
+                flags[name][i] = name != "does_not_fit" or "suspects_kept" not in statuses
+        if self.floor is None and not is_temperature(self.units):
+            positive = ~(self.direction.mirror(series) < 0).any(axis=1)
+            flags["under_zero"] = positive & (out[:, self.columns["return_level"]] < 0).any(axis=1)
         for name in ("trend", "trend_p"):
             out[:, self.columns[name]] = found[name][:, None]
-        out[_any(flags, _FATAL)] = np.nan
-        ranked = (*_FATAL, *_CAVEATS)
+        out[_any(flags, WITHOUT_RESULTS)] = np.nan
+        ranked = (*WITHOUT_RESULTS, *_CAVEATS)
         status = np.select([flags[name] for name in ranked], list(map(STATUSES.index, ranked)))
         out[:, self.columns["n"]] = found["n"][:, None]
         out[:, self.columns["status"]] = status[:, None]
         return out
 
-    def _without_suspects(self, series: Array, flags: Flags) -> Array:
+    def _floors(self, series: Array) -> Array:
+        if self.floor is not None:
+            return np.full(len(series), self.floor)
+        return np.where(
+            has_floor_of_0(self.direction.mirror(series), self.direction, self.units), 0.0, -np.inf
+        )
+
+    def _sample(self, series: Array, floor: float) -> tuple[dict[str, Array], list[str]]:
+        present, covariates = series == series, self.regression.covariates
+        cell = exactly(series, direction=self.direction, years=self.years, covariates=covariates)
+        try:
+            cell = with_floor(
+                (cell if present.all() else cell.take(present)).censored_below(self.censor), floor
+            )
+        except InputError:
+            return {}, ["suspect_values"]
+        if floor > -np.inf and np.count_nonzero(np.diff(cell.points)) < MIN_DISTINCT - 1:
+            return {}, ["too_few_distinct_values"]
+        fine = np.abs(self.quantiles - 0.5).max() >= _FAR_QUANTILE
+        return fit_cell(
+            cell, self.regression, self.prior, self.suspects, self.variates, self.quantiles, fine
+        )
+
+    def _without_suspects(self, series: Array, flags: Flags, steady: Array) -> Array:
         points = self._flag_spread(series, flags)
         wide = outliers.wide_gaps(points, (points == points).sum(axis=1), self.direction)
         doubted = wide.any(axis=1)
         if self.censor > -np.inf:
             doubted |= codes.is_code(self.direction.mirror(np.fmin.reduce(series, axis=1)))
-        for i in np.flatnonzero(doubted & ~_any(flags, _FATAL)):
+        for i in np.flatnonzero(steady & doubted & ~_any(flags, WITHOUT_RESULTS)):
             present = np.flatnonzero(series[i] == series[i])
             cell = exactly(series[i, present], direction=self.direction)
             for outlier in outliers.find_outliers(cell.censored_below(self.censor)):

@@ -80,7 +80,8 @@ def _stencil(fit: GEVFit) -> GEVFit | None:
             like.dims,
         )
     children = {name: xr.DataTree(xr.Dataset(arrays)) for name, arrays in groups.items()}
-    return replace(fit, tree=xr.DataTree(children=children))
+    # The textbook's interval knows no floor.
+    return replace(fit, tree=xr.DataTree(children=children), about=replace(fit.about, floor=None))
 
 
 def level_name(period: float) -> str:

@@ -1,23 +1,25 @@
-"""The covariates of a regression: reading them, and a rough fit by which to screen the values."""
+"""The covariates of a regression, and a rough fit by which to screen the values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from bayesev.arrays import Array, as_floats
+from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import InputError
+from bayesev.extremes import robust
 from bayesev.extremes.observations import Observations
-from bayesev.timeline.labels import index_of
+from bayesev.extremes.robust import middle
 
-# For "location" and "scale", the names of their covariates.
+# Covariates shift the value, stretch its scale, or multiply the whole of it.
+PARTS = ("location", "scale", "proportional")
+MAX_SLOPES = 20
+
+# For each part, the names of its covariates.
 type Terms = Mapping[str, list[str]]
-
-_REWEIGHTINGS = 60
-_SMOOTHING = 0.7  # of the median miss: within it the loss is a square, and beyond it a line
 
 
 @dataclass(frozen=True)
@@ -25,64 +27,46 @@ class Design:
     names: list[str]
     values: Array  # (block, covariate), in the user's units
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return self.values.mean(axis=0)
 
-    @property
+    @cached_property
+    def centred(self) -> Array:
+        return self.values - self.mean
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.sqrt((self.centred**2).mean(axis=0))
+
+    @cached_property
     def whitener(self) -> Array:
         """W for which the centred values times W have unit variance and no correlation."""
-        sd = self.values.std(axis=0)
-        root = np.linalg.qr((self.values - self.mean) / sd / np.sqrt(len(self.values)), mode="r")
-        return np.linalg.inv(root) / sd[:, None]
+        if len(self.names) == 1:
+            return np.diag(1 / self.sd)
+        root = np.linalg.qr(self.centred / self.sd / np.sqrt(len(self.values)), mode="r")
+        return np.linalg.inv(root) / self.sd[:, None]
+
+    def to_slopes(self, part: str) -> Array:
+        """From standard coefficients: of any shape under a flat prior, else standard normal."""
+        return self.whitener if part == "location" else np.diag(1 / self.sd)
+
+    def standard(self, part: str) -> Array:
+        return self.centred @ self.to_slopes(part)
+
+    def robust_slopes(self, y: Array, rows: Array) -> Array:
+        own = self if rows.all() else Design(self.names, self.values[rows])
+        return own.whitener @ robust.robust_slopes(own.centred @ own.whitener, y[rows])
 
 
 def designs(observations: Observations, terms: Terms) -> dict[str, Design]:
     return {
-        part: Design(names, np.column_stack([observations.covariates[name] for name in names]))
-        for part, names in terms.items()
+        part: Design(
+            terms[part], np.column_stack([observations.covariates[n] for n in terms[part]])
+        )
+        for part in PARTS
+        if part in terms
     }
-
-
-def read_covariates(y: Any, **frames: Any) -> tuple[dict[str, Array], Terms]:
-    """Each covariate once, with a row for each value of y; and which part takes which."""
-    columns: dict[str, Array] = {}
-    terms: dict[str, list[str]] = {}
-    for part, frame in frames.items():
-        if frame is None:
-            continue
-        if not isinstance(frame, pd.DataFrame | pd.Series | dict):
-            kind = type(frame).__name__
-            raise InputError(f"{part} must be a DataFrame of named columns, not {kind}")
-        for key, column in (frame.to_frame() if isinstance(frame, pd.Series) else frame).items():
-            name, label = str(key), f"the {part} covariate {str(key)!r}"
-            numbers = _read_column(column, y, label)
-            if name in terms.setdefault(part, []):
-                raise InputError(f"{label} is given twice")
-            if not np.array_equal(columns.setdefault(name, numbers), numbers, equal_nan=True):
-                raise InputError(f"{label} differs from the other of that name: rename one")
-            terms[part].append(name)
-    return columns, terms
-
-
-def _read_column(column: Any, y: Any, label: str) -> Array:
-    numbers, present = as_floats(column, label), ~np.isnan(as_floats(y, "y"))
-    if numbers.shape != present.shape:
-        raise InputError(f"{label} has {numbers.size} values, but y has {present.size}")
-    if (
-        (own := _index(y)) is not None
-        and (other := _index(column)) is not None
-        and not own.equals(other)
-    ):
-        raise InputError(f"{label} has another index than y: align them, as with .loc or .sel")
-    if (bad := np.flatnonzero(present & ~np.isfinite(numbers))).size:
-        raise InputError(f"{label} is missing or infinite at position {listing(bad)}")
-    return numbers
-
-
-def _index(values: Any) -> pd.Index | None:
-    index = index_of(values)
-    return None if index is None or index.equals(pd.RangeIndex(len(index))) else index
 
 
 def require_enough(observations: Observations, terms: Terms) -> None:
@@ -91,19 +75,34 @@ def require_enough(observations: Observations, terms: Terms) -> None:
         return
     if len(observations.watched.levels):
         raise InputError(
-            "blocks known only by a threshold have no covariates: give one or the other"
+            "blocks known only by a count under a threshold have no covariates: give their years, "
+            "or a row with its bounds for each"
         )
-    needed, count = 4 + sum(map(len, terms.values())), observations.exact.sum()
-    if count <= needed:
-        raise InputError(f"these covariates need over {needed} values, and y has {count}")
+    slopes, rows = (
+        sum(map(len, terms.values())),
+        np.isfinite(observations.upper - observations.lower),
+    )
+    if slopes > MAX_SLOPES:
+        raise InputError(
+            f"there are {slopes} slopes, and the limit is {MAX_SLOPES}: write a PyMC model"
+        )
+    if rows.sum() <= 4 + slopes:
+        raise InputError(f"these covariates need over {4 + slopes} values, and y has {rows.sum()}")
+    among = "" if rows.all() else " among the values that are not censored"
     for part, design in designs(observations, terms).items():
+        values = design.values[rows]
         for i, name in enumerate(design.names):
-            label, column = f"the {part} covariate {name!r}", design.values[:, i]
-            if np.ptp(column) <= 1e-13 * np.abs(column).max():
+            label = f"the {part} covariate {name!r}"
+            if np.ptp(values[:, i]) <= 1e-13 * np.abs(values[:, i]).max():
                 raise InputError(
-                    f"{label} is constant: leave it out, as the model has an intercept"
+                    f"{label} is constant{among}: leave it out, as the model has an intercept"
                 )
-            _require_independent(design.names, design.values[:, : i + 1], label)
+            if i:
+                _require_independent(design.names, values[:, : i + 1], label + among)
+    if "proportional" in terms and observations.shown(observations.values).min() < 0:
+        raise InputError(
+            "a proportional change needs values that are never negative: use the location"
+        )
 
 
 def _require_independent(names: list[str], values: Array, label: str) -> None:
@@ -114,36 +113,48 @@ def _require_independent(names: list[str], values: Array, label: str) -> None:
         raise InputError(f"{label} is collinear with {others}: leave one out")
 
 
-def robust_slopes(design: Design, y: Array) -> Array:
-    """Outliers hardly move them; least squares would fail, as a GEV may have no variance."""
-    whitener = design.whitener
-    x = np.column_stack([np.ones(len(y)), (design.values - design.mean) @ whitener])
-    centred, fitted = y - np.median(y), np.zeros(x.shape[1])
-    for _ in range(_REWEIGHTINGS):
-        misses = centred - x @ fitted
-        floor = _SMOOTHING * np.median(np.abs(misses)) + 1e-9 * np.median(np.abs(centred)) + 1e-300
-        weighted = x.T * (floor / np.hypot(misses, floor))
-        fitted = np.linalg.lstsq(weighted @ x, weighted @ centred)[0]
-    return whitener @ fitted[1:]
+class RoughFit(NamedTuple):
+    designs: dict[str, Design]
+    slopes: dict[str, Array]  # in the direction of maxima
+    residuals: Observations  # roughly what each value would have been at the covariates' means
+
+
+def rough_fit(observations: Observations, terms: Terms | None) -> RoughFit:
+    if not terms:
+        return RoughFit({}, {}, observations)
+    return _rough_fit(observations, tuple((part, tuple(names)) for part, names in terms.items()))
+
+
+@lru_cache(maxsize=4)  # the screening and the sampler ask for the same one
+def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
+    terms = {part: list(names) for part, names in frozen}
+    parts, slopes = designs(observations, terms), {}
+    y, rows = observations.stand_ins, observations.informative
+    growth: Array | float = 1.0
+    shift: Array | float = 0.0
+    stretch: Array | float = 1.0
+    if design := parts.get("proportional"):
+        logs = np.log(np.abs(y) + 0.05 * np.abs(y[rows]).mean())
+        slopes["proportional"] = design.robust_slopes(logs, rows) * ("location" not in parts)
+        growth = np.exp(design.centred @ slopes["proportional"])
+    if design := parts.get("location"):
+        slopes["location"] = design.robust_slopes(y, rows)
+        shift = design.centred @ slopes["location"]
+    centre = middle((y / growth - shift)[rows])
+    sizes = np.abs(y / growth - shift - centre)
+    if sizes[rows].max() < 1e-6 * np.ptp(y[rows]):
+        raise InputError("the location covariates give y exactly, and leave no spread to fit")
+    if design := parts.get("scale"):
+        slopes["scale"] = design.robust_slopes(
+            np.log(sizes + 0.1 * middle(sizes[rows & (sizes > 0)])), rows
+        )
+        stretch = np.exp(design.centred @ slopes["scale"])
+    values, lower, upper = (
+        centre + (each / growth - shift - centre) / stretch
+        for each in (observations.values, observations.lower, observations.upper)
+    )
+    return RoughFit(parts, slopes, replace(observations, values=values, lower=lower, upper=upper))
 
 
 def residuals(observations: Observations, terms: Terms | None) -> Observations:
-    """Roughly what each value would have been at the covariates' means."""
-    if not terms:
-        return observations
-    parts, shift, stretch = designs(observations, terms), 0.0, 1.0
-    y = observations.upper
-    if location := parts.get("location"):
-        shift = (location.values - location.mean) @ robust_slopes(location, y)
-    middle = np.median(y - shift)
-    sizes = np.abs(y - shift - middle)
-    if np.max(sizes) < 1e-6 * np.ptp(y):
-        raise InputError("the location covariates give y exactly, and leave no spread to fit")
-    if scale := parts.get("scale"):
-        logs = np.log(sizes + 0.1 * np.median(sizes[sizes > 0]))
-        stretch = np.exp((scale.values - scale.mean) @ robust_slopes(scale, logs))
-    moved = {
-        key: middle + (getattr(observations, key) - shift - middle) / stretch
-        for key in ("values", "lower", "upper")
-    }
-    return replace(observations, **moved)
+    return rough_fit(observations, terms).residuals

@@ -6,19 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError, NoMLEError
-from bayesev.extremes import mle
-from bayesev.extremes.inputs import read_observations
-from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.observations import Observations
-from bayesev.extremes.priors import NAMED, Bounds, PriorLike, is_named, shape_prior, tabled_log_g
-from bayesev.extremes.result import GEVFit, constants_of, description_of
-from bayesev.extremes.screening.policy import Screened, screen
+from bayesev.errors import InputError
+from bayesev.extremes.priors import NAMED, Bounds, PriorLike, shape_prior, tabled_log_g
+from bayesev.extremes.result import GEVFit
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.results import storage
+from bayesev.extremes.solution import solve
+from bayesev.extremes.study import read_study
+from bayesev.extremes.writing import as_tree
 from bayesev.results import tree as trees
-from bayesev.results.description import Evidence
 from bayesev.results.notes import warn
 
 
@@ -30,22 +25,30 @@ def fit_gev(
     chains: int = 4,
     random_seed: Any = None,
     minima: bool = False,
-    censor_below: float | None = None,
-    below: Mapping[float, int] | None = None,
+    censor_below: float | str | None = None,
+    below: Mapping[float, Any] | None = None,
     *,
+    location: Any = None,
+    scale: Any = None,
+    proportional: Any = None,
+    resolution: float | None = None,
+    floor: float | None = None,
+    level_prior: Mapping[float, Any] | None = None,
     censor_above: float | None = None,
-    above: Mapping[float, int] | None = None,
+    above: Mapping[float, Any] | None = None,
     suspects: Suspects = "refuse",
     log_likelihood: bool = False,
 ) -> xr.DataTree:
-    """Draw independently from the exact GEV posterior under a prior g(xi) / tau.
+    """Draw from the GEV posterior under a prior g(xi) / tau, with no MCMC.
 
-    mu is the location, tau the scale and xi the shape; xi > 0 is a heavy tail.
+    mu is the location, tau the scale and xi the shape; xi > 0 is a heavy tail. A steady record is
+    integrated exactly. Covariates, bounds and priors on levels take importance sampling.
 
     Parameters
     ----------
-    y : one-dimensional array-like
-        One extreme for each block, usually a year. NaNs are missing blocks.
+    y : one-dimensional array-like, Record or DataFrame
+        One extreme for each block, usually a year. NaNs are missing blocks. A DataFrame gives
+        each block's `lower` and `upper` bound, either of which may be infinite.
     prior, xi_bounds
         See `shape_prior`.
     draws, chains : int
@@ -54,13 +57,24 @@ def fit_gev(
     minima : bool
         The values are block minima. Results stay in their units and direction, and xi > 0 is a
         heavy lower tail.
-    censor_below : float, optional
-        Values under this level count only as being under it.
+    censor_below : float or "auto", optional
+        Values under this level count only as being under it. "auto" takes the level from the
+        multiple Grubbs-Beck test, and is the default for USGS peak flows; -inf turns that off.
     below : dict, optional
         ``{level: blocks}``: further blocks, known only to have stayed under a level. The
-        historical floods that passed it belong among the values.
+        historical floods that passed it belong among the values. With covariates, list the years.
+    location, scale, proportional : dict or DataFrame, optional
+        Covariates that shift mu, change log tau, or multiply the whole value. Each has a row for
+        each block, or is a Series that is joined to y by year. `mu` and `tau` hold at their means.
+    resolution : float, optional
+        Each value was rounded to this step.
+    floor : float, optional
+        The least possible value. It is 0 for flows and rain known by their units, and for minima
+        that tie at 0; -inf turns that off.
+    level_prior : dict, optional
+        ``{period: law}``: a SciPy law for that return level, at any covariates' means.
     censor_above, above
-        The same two for minima.
+        As `censor_below` and `below`, for minima.
     suspects : {"refuse", "keep", "drop"}
         What becomes of a few values that cannot belong with the rest, such as 9999.
     log_likelihood : bool
@@ -78,6 +92,8 @@ def fit_gev(
         For text, infinities, more than one dimension, or fewer than four distinct values.
     SuspectValuesError
         For values that cannot belong, unless `suspects` says what to do.
+    ImproperPosteriorError
+        If the sampler cannot vouch for its draws.
 
     Warns
     -----
@@ -92,65 +108,15 @@ def fit_gev(
     4.7
     """
     shape = trees.sample_shape(chains, draws)
-    given = read_observations(y, minima, censor_below, below, censor_above, above)
+    censoring = censor_below, below, censor_above, above
+    frames = {"location": location, "scale": scale, "proportional": proportional}
+    study = read_study(y, minima, censoring, frames, resolution, floor, level_prior)
     if log_likelihood:
-        trees.require_pointwise_size(chains * draws * given.blocks)
-    screened = screen(given, shape_prior(prior, xi_bounds), suspects)
-    warn(screened.notes)
-    data, posterior = screened.observations, screened.posterior
-    mu, tau, xi, lp = posterior.draw(chains * draws, np.random.default_rng(random_seed))
-    groups = {
-        "posterior": trees.draws_group(dict(zip(PARAMETERS, (data.shown(mu), tau, xi))), shape),
-        "sample_stats": trees.draws_group({"lp": lp}, shape),
-        **_data_groups(screened),
-    }
-    if log_likelihood:
-        groups["log_likelihood"] = _pointwise(data, [mu, tau, xi], shape)
-    no_laplace = None
-    try:
-        groups["laplace"] = _laplace(screened)
-    except NoMLEError as error:
-        no_laplace = str(error)
-    description = description_of(
-        screened,
-        posterior.xi_upper,
-        method="exact",
-        evidence=Evidence(posterior.log_evidence, posterior.summary.error),
-        irregular_mass=posterior.xi_cdf(-0.5),
-        no_laplace=no_laplace,
-    )
-    return storage.build(groups, description)
-
-
-def _data_groups(screened: Screened) -> dict[str, xr.Dataset]:
-    data, prior = screened.observations, screened.posterior.prior
-    coords = None if data.labels is None else {"block": data.labels}
-    groups = {"observed_data": xr.Dataset({"y": ("block", data.shown(data.values))}, coords)}
-    constants = constants_of(data)
-    if not is_named(prior):
-        eta, log_density = prior.table
-        constants |= {"prior_eta": ("knot", eta), "prior_log_density": ("knot", log_density)}
-    if constants:
-        groups["constant_data"] = xr.Dataset(constants, None if data.exact.all() else coords)
-    return groups
-
-
-def _pointwise(data: Observations, draws: list[Array], shape: tuple[int, int]) -> xr.Dataset:
-    terms = data.pointwise_loglik(*(values.reshape(shape) for values in draws))
-    dim = "any_block" if len(data.watched.levels) else "block"
-    group = trees.draws_group({}, shape).assign(y=((*trees.SAMPLE_DIMS, dim), terms))
-    labelled = dim == "block" and data.labels is not None
-    return group.assign_coords(block=data.labels) if labelled else group
-
-
-def _laplace(screened: Screened) -> xr.Dataset:
-    posterior = screened.posterior
-    best = mle.estimate(posterior.nodes, screened.observations.direction)
-    log_peak = best.loglik + tabled_log_g(posterior.prior.table, best.xi) - np.log(best.tau)
-    mean = np.array([best.mu, best.tau, best.xi])
-    return trees.laplace_group(
-        PARAMETERS, mean, best.cov, center="mle", space="natural", log_peak=float(log_peak)
-    )
+        trees.require_pointwise_size(chains * draws * study.observations.blocks)
+    chosen, rng = shape_prior(prior, xi_bounds), np.random.default_rng(random_seed)
+    found = solve(study, chosen, suspects, chains * draws, rng)
+    warn(found.notes)
+    return as_tree(found, shape, log_likelihood)
 
 
 def stored_log_g(fit: GEVFit, xi: Any) -> Any:

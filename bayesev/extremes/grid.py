@@ -1,7 +1,7 @@
 """`fit_gev_grid`: the exact posterior in every cell of a labelled array."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from bayesev.errors import ImproperPosteriorError, InputError
 from bayesev.extremes import law
 from bayesev.extremes.batch import STATUSES, Task
 from bayesev.extremes.gaps import masked
+from bayesev.extremes.grid_covariates import read_regression
 from bayesev.extremes.inputs import read_censoring, require_annual, require_direction
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.risk import read_periods
@@ -33,6 +34,28 @@ _RESULTS: dict[str, tuple[tuple[str, ...], str, Any]] = {
     "tau": (("quantile",), "GEV scale", _MEASURED),
     "xi": (("quantile",), "GEV shape, positive for a heavy tail", "1"),
     "return_level": (("period", "quantile"), "return level", _MEASURED),
+    "location_slope": (("location_covariate", "quantile"), "change in mu for one unit", _MEASURED),
+    "scale_slope": (("scale_covariate", "quantile"), "change in log tau for one unit", "1"),
+    "proportional_slope": (
+        ("proportional_covariate", "quantile"),
+        "change in every log level for one unit",
+        "1",
+    ),
+    "probability_ratio": (
+        ("period", "quantile"),
+        "probability over that in the other climate",
+        "1",
+    ),
+    "intensity_change": (
+        ("period", "quantile"),
+        "return level less that in the other climate",
+        _MEASURED,
+    ),
+    "percent_change": (
+        ("period", "quantile"),
+        "the same, in per cent of a positive level",
+        "percent",
+    ),
     "mu_mle": ((), "maximum-likelihood mu", _MEASURED),
     "tau_mle": ((), "maximum-likelihood tau", _MEASURED),
     "xi_mle": ((), "maximum-likelihood xi", "1"),
@@ -50,16 +73,22 @@ def fit_gev_grid(
     periods: Sequence[float] = (100,),
     *,
     quantiles: Sequence[float] = (0.025, 0.5, 0.975),
+    location: Any = None,
+    scale: Any = None,
+    proportional: Any = None,
+    at: Mapping[str, float] | None = None,
+    versus: Mapping[str, float] | None = None,
     prior: PriorLike = "reference",
     xi_bounds: Bounds | None = None,
     minima: bool = False,
     censor_below: float | None = None,
     censor_above: float | None = None,
+    floor: float | None = None,
     suspects: Suspects = "refuse",
     threads: int | None = None,
     progress: Callable[[int], Any] | None = None,
 ) -> xr.Dataset:
-    """Summarise the exact GEV posterior of each cell's block extremes. xi > 0 is a heavy tail.
+    """Summarise the GEV posterior of each cell's block extremes. xi > 0 is a heavy tail.
 
     A dask array gives a lazy result. A cell's numbers depend on its own values alone, whatever the
     chunks or threads.
@@ -71,7 +100,11 @@ def fit_gev_grid(
     periods : list of float
     quantiles : list of float
         From 0.001 to 0.999. Any beyond 0.02 or 0.98 makes the fit about eight times slower.
-    prior, xi_bounds, minima, censor_below, censor_above, suspects
+    location, scale, proportional : dict, optional
+        Covariates along `dim`, which all cells share. One with years is joined by them.
+    at, versus : dict, optional
+        The covariates of the levels, by default the last block's; and of a climate to compare with.
+    prior, xi_bounds, minima, censor_below, censor_above, floor, suspects
         As in `fit_gev`. A cell that `fit_gev` would refuse gets NaN and a status.
     threads : int, optional
         By default one for each core; with dask, one for each chunk.
@@ -84,7 +117,9 @@ def fit_gev_grid(
         `mu`, `tau` and `xi` by quantile, `return_level` by period and quantile, `mu_mle`,
         `tau_mle`, `xi_mle`, `tv_distance`, the rank correlation with time `trend` and its
         `trend_p`, the count `n`, and `status`. Status 0 is a good fit; 1 to 7 have no results; the
-        rest have results and a caveat. CF attributes name them.
+        rest have results and a caveat. CF attributes name them. Covariates give slopes in place of
+        the MLE and the distance. `versus` adds `probability_ratio`, `intensity_change` and
+        `percent_change`, for the event of each period in the climate `at`.
 
     Examples
     --------
@@ -118,8 +153,15 @@ def fit_gev_grid(
         raise ImproperPosteriorError(
             f"g grows with xi, too fast for short cells: give {option('xi_bounds')}"
         )
+    if isinstance(censor_below, str):
+        raise InputError("on a grid, censor_below is one number")
     censor = read_censoring(direction, (censor_below, None), (censor_above, None))[0]
-    task = Task(chosen, censor, direction, suspects, years, law.period_variate(axis), levels)
+    frames = {"location": location, "scale": scale, "proportional": proportional}
+    regression, used = read_regression(array, dim, years, frames, at, versus, suspects)
+    units, variates = array.attrs.get("units"), law.period_variate(axis)
+    task = Task(
+        chosen, censor, direction, suspects, years, variates, levels, regression, floor, units, used
+    )
     chosen.table  # noqa: B018  (made once here, not in every worker)
 
     lazy = array.chunks is not None
@@ -136,10 +178,12 @@ def fit_gev_grid(
         dask_gufunc_kwargs={"output_sizes": {"packed_": task.width}},
         keep_attrs="override",
     )
-    result = _unpack(packed.transpose("packed_", ...), task, axis, array.attrs.get("units"))
+    result = _unpack(packed.transpose("packed_", ...), task, axis, units)
     _keep_grid(result, array)
     censoring = {} if censor == -np.inf else {"censored_at": direction.mirror(censor)}
     settings = {"prior": chosen.name, "xi_lower": chosen.lower, "xi_upper": chosen.upper}
+    for key, climate in (("at", regression.at), ("versus", regression.versus)):
+        settings |= {key: listing(f"{k} = {v:.6g}" for k, v in climate.items())} if climate else {}
     return result.assign_attrs(
         Conventions="CF-1.11",
         title=f"GEV fit to the {direction} of {array.name or 'a grid'}",
@@ -200,13 +244,16 @@ def _fit_chunk(
 
 
 def _unpack(packed: xr.DataArray, task: Task, periods: Array, units: str | None) -> xr.Dataset:
-    axes = {"period": periods, "quantile": task.quantiles}
+    names = {f"{part}_covariate": own for part, own in task.regression.terms.items()}
+    axes: dict[str, Any] = {"period": periods, "quantile": task.quantiles} | names
     described = {
         "period": ("period", periods, {"long_name": "return period", "units": "year"}),
         "quantile": ("quantile", task.quantiles, {"long_name": "posterior quantile", "units": "1"}),
     }
-    result = xr.Dataset(coords={**packed.coords, **described})
+    result = xr.Dataset(coords={**packed.coords, **described, **names})
     for name, (own, long_name, unit) in _RESULTS.items():
+        if name not in task.columns:
+            continue
         shape = *(len(axes[dim]) for dim in own), *packed.shape[1:]
         attrs = {"long_name": long_name, "units": units if unit is _MEASURED else unit}
         result[name] = (

@@ -1,20 +1,23 @@
 """From a user's values and options to Observations. Minima are mirrored here."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayesev.arrays import Array, as_floats
+from bayesev.digits import counted, plain
 from bayesev.errors import InputError
-from bayesev.extremes.gaps import masked
+from bayesev.extremes import low_outliers
+from bayesev.extremes.floors import with_floor
+from bayesev.extremes.given import Extremes, as_extremes
 from bayesev.extremes.observations import Observations, Watched, exactly
 from bayesev.results.direction import Direction
-from bayesev.results.notes import Note
-from bayesev.spelling import option
+from bayesev.results.notes import info
+from bayesev.spelling import either, option
 from bayesev.timeline import labels
 from bayesev.timeline.line import NotAnnualError, Timeline, annual_years, not_annual_advice
 
@@ -23,37 +26,17 @@ MAX_VALUES = 50_000_000
 MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes
 
 
-class Extremes(NamedTuple):
-    """One value a block, with what its file says of it. `read_record`'s result gives these."""
-
-    values: Any
-    at_most: Array | None = None  # a mask: the true value was no greater
-    at_least: Array | None = None
-    quiet: Mapping[float, int] = {}  # further blocks that did not pass a level
-    covariates: Mapping[str, Array] = {}
-    station: str | None = None
-    source: tuple[str, ...] = ()
-    notes: tuple[Note, ...] = ()
-
-
-def as_extremes(y: Any, minima: bool) -> Extremes:
-    if isinstance(y, Extremes):
-        return y
-    if hasattr(y, "dated"):
-        return y.extremes(Direction.of(minima))
-    return Extremes(masked(y) if isinstance(y, xr.DataArray) else y)
-
-
 def read_observations(
     y: Any,
     minima: bool = False,
-    censor_below: float | None = None,
-    below: Mapping[float, int] | None = None,
+    censor_below: float | str | None = None,
+    below: Any = None,
     censor_above: float | None = None,
-    above: Mapping[float, int] | None = None,
+    above: Any = None,
     *,
     covariates: Mapping[str, Array] | None = None,
     resolution: float | None = None,
+    floor: float | None = None,
 ) -> Observations:
     """`covariates` have a row for each value of y, missing or not."""
     given, direction = as_extremes(y, minima), Direction.of(minima)
@@ -66,15 +49,23 @@ def read_observations(
         raise InputError(f"y has {len(values):,} values, and the limit is {MAX_VALUES:,}")
     if np.isinf(values).any():
         raise InputError(f"y has an infinite value, at position {np.argmax(np.isinf(values))}")
-    censor, thresholds = read_censoring(direction, (censor_below, below), (censor_above, above))
+    test = (censor_below is None and given.test_low_floods) or (
+        isinstance(censor_below, str) and censor_below == "auto"
+    )
+    censor, thresholds = read_censoring(
+        direction, (0 if test else censor_below, below), (censor_above, above)
+    )
+    given, thresholds = given.with_years_of(thresholds)
     index, name = labels.index_of(y), getattr(y, "name", None)
     units, absent = getattr(y, "attrs", {}).get("units"), np.isnan(values)
-    watched = _read_watched(thresholds, given.quiet, direction)
+    watched = _read_watched(thresholds, given, direction)
     require_direction(y, direction)
     years = None
     if (times := labels.times_of(y)) is not None:
         years = times.years().copy()
-        years[~absent] = require_annual(times[~absent], bool(len(watched.levels) or given.source))
+        years[~absent] = require_annual(
+            times[~absent], bool(len(watched.levels) or given.source or given.bounds is not None)
+        )
     found = exactly(
         merge_lowest(direction.mirror(values)),
         direction=direction,
@@ -88,19 +79,34 @@ def read_observations(
         source=given.source,
         notes=given.notes,
     )
-    if given.at_least is not None and (given.at_least & ~absent).any():
-        raise InputError(
-            f"the value {found.place(int(np.argmax(given.at_least & ~absent)))} is known only to "
-            "have been exceeded (USGS code 8), and bayesev cannot yet fit such a bound: put in "
-            "your best estimate of it, without the code"
+    if given.bounds is not None:
+        lower, upper = np.sort(direction.mirror(given.bounds), axis=0)
+        lower, upper = (np.where(lower == upper, found.values, each) for each in (lower, upper))
+        found = replace(found, lower=lower, upper=upper)
+    if test:
+        censor, found = _without_low_floods(
+            found, ~absent if given.gauged is None else given.gauged & ~absent
         )
-    if given.at_most is not None and given.at_most.any():
-        found = replace(found, lower=np.where(given.at_most, -np.inf, found.lower))
     if absent.any():
         found = replace(found.take(~absent), missing=int(absent.sum()))
-    found = found.censored_below(censor)
+    found = with_floor(found.censored_below(censor), floor) if len(found) else found
     require_spread(found)
     return found if resolution is None else replace(found, resolution=_step(resolution, found))
+
+
+def _without_low_floods(found: Observations, gauged: Array) -> tuple[float, Observations]:
+    if (flows := found.values[gauged]).min(initial=0) < 0:
+        raise InputError(f"{option('censor_below', 'auto')} is for flows, which are never negative")
+    if (level := low_outliers.censoring_level(flows)) == -np.inf:
+        return level, found
+    text = (
+        "The multiple Grubbs-Beck test finds "
+        f"{counted(int((flows < level).sum()), 'low outlier')}, "
+        f"under {plain(level)}. "
+        + either("censor_below=-np.inf", "--censor-below=-inf")
+        + " keeps them exact."
+    )
+    return level, replace(found, notes=(*found.notes, info("low_outliers", text, level=level)))
 
 
 def require_annual(times: Timeline, events_too: bool = False) -> Array:
@@ -136,7 +142,7 @@ def read_censoring(
     if censor is None:
         return -np.inf, thresholds
     level = as_floats(censor, "the censoring level")
-    if level.ndim or not np.isfinite(level):
+    if level.ndim or not direction.mirror(level) < np.inf:
         raise InputError(f"the censoring level must be one finite number, not {censor!r}")
     return float(direction.mirror(level)), thresholds
 
@@ -149,6 +155,13 @@ def has_spread(observations: Observations) -> bool:
 
 def require_spread(observations: Observations) -> None:
     values, as_point, _ = observations.weighted
+    if not observations.fits_the_table and not observations.resolution:
+        lower, upper = observations.lower, observations.upper
+        if np.isfinite(upper - lower).sum() < MIN_DISTINCT or lower.max() <= upper.min():
+            raise InputError(
+                f"these bounds cannot fix a GEV: at least {MIN_DISTINCT} blocks need both, and no "
+                "one value may lie within them all"
+            )
     if not has_spread(observations):
         left = "y has" if observations.exact.all() else "censoring leaves"
         constant = " (it is constant)" if len(values) == 1 and as_point[0] else ""
@@ -156,7 +169,7 @@ def require_spread(observations: Observations) -> None:
             f"a GEV fit needs at least {MIN_DISTINCT} distinct values, and {left} "
             f"{np.count_nonzero(as_point)}{constant}"
         )
-    if not 1 / MAX_SPAN < observations.points[-1] / 2 - values[0] / 2 < MAX_SPAN:
+    if not 1 / MAX_SPAN < values[as_point > 0][-1] / 2 - values[0] / 2 < MAX_SPAN:
         raise InputError("the range of y is beyond 1e-140 to 1e140: check it, or change its units")
 
 
@@ -185,7 +198,9 @@ def _step(resolution: Any, observations: Observations) -> float:
     return float(step)
 
 
-def _read_watched(thresholds: Any, quiet: Mapping[float, int], direction: Direction) -> Watched:
+def _read_watched(thresholds: Any, given: Extremes, direction: Direction) -> Watched:
+    quiet = Counter(given.quiet)
+    quiet.update(() if given.quiet_years is None else given.quiet_years.tolist())
     if thresholds is None and not quiet:
         return Watched()
     if not isinstance(thresholds, Mapping | pd.Series | None):

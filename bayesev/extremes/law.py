@@ -47,6 +47,13 @@ def logpdf(y: Any, mu: Any, tau: Any, xi: Any) -> Array:
         return np.where(np.isinf(u), -np.inf, -np.log(tau) - (1 + xi) * u - np.exp(-u))
 
 
+def log_between(lower: Any, upper: Any, mu: Any, tau: Any, xi: Any) -> Array:
+    """log(F(upper) - F(lower)). Either bound may be infinite."""
+    low, high = (logcdf(bound, mu, tau, xi) for bound in (lower, upper))
+    with np.errstate(all="ignore"):
+        return np.where(high > low, high + np.log(-np.expm1(low - high)), -np.inf)
+
+
 class Law(NamedTuple):
     """A GEV of maxima or minima, over arrays or DataArrays. Results are mirrored back here.
 
@@ -57,27 +64,32 @@ class Law(NamedTuple):
     tau: Any
     xi: Any
     direction: Direction = Direction.MAXIMA
+    floor: float = -np.inf  # the value is the larger of this and the GEV's
 
     def _apply(self, function: Any, first: Any) -> Any:
         mu = self.direction.mirror(self.mu)
         return xr.apply_ufunc(function, first, mu, self.tau, self.xi, keep_attrs=False)
 
     def level(self, u: Any) -> Any:
-        return self.direction.mirror(self._apply(level, u))
+        levels = self.direction.mirror(self._apply(level, u))
+        return levels if self.floor == -np.inf else np.maximum(levels, self.floor)
 
     def variate(self, y: Any) -> Any:
         return self._apply(gumbel_variate, self.direction.mirror(y))
 
     def log_within(self, y: Any) -> Any:
         """The log of the chance that a block is less extreme than y."""
-        return self._apply(logcdf, self.direction.mirror(y))
+        within = self._apply(logcdf, self.direction.mirror(y))
+        if self.floor == -np.inf:
+            return within
+        return xr.where(y < self.floor, self.direction.pick(-np.inf, 0.0), within)
 
     def logpdf(self, y: Any) -> Any:
         return self._apply(logpdf, self.direction.mirror(y))
 
     def end_point(self) -> Any:
-        return self.mu - self.direction.mirror(self.tau / self.xi)
+        return np.maximum(self.mu - self.direction.mirror(self.tau / self.xi), self.floor)
 
     def map(self, function: Any) -> "Law":
         """With a function, such as a selection, applied to each parameter."""
-        return Law(function(self.mu), function(self.tau), function(self.xi), self.direction)
+        return self._replace(mu=function(self.mu), tau=function(self.tau), xi=function(self.xi))

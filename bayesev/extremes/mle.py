@@ -9,11 +9,15 @@ import numpy as np
 
 from bayesev.arrays import Array
 from bayesev.errors import NoMLEError
+from bayesev.extremes.design import rough_fit
 from bayesev.extremes.exact import maximum
 from bayesev.extremes.exact.nodes import POINT, Nodes, make_nodes
 from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import shape_prior
-from bayesev.extremes.screening.policy import screen_posterior, screen_record
+from bayesev.extremes.sampled import posterior as sampling
+from bayesev.extremes.sampled.target import Target
+from bayesev.extremes.screening.policy import screen_posterior, screen_record, screen_ties
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.results.direction import Direction
 from bayesev.results.notes import warn
@@ -45,10 +49,11 @@ def gev_mle(
     y: Any,
     *,
     minima: bool = False,
-    censor_below: float | None = None,
+    censor_below: float | str | None = None,
     below: Mapping[float, int] | None = None,
     censor_above: float | None = None,
     above: Mapping[float, int] | None = None,
+    floor: float | None = None,
     suspects: Suspects = "refuse",
 ) -> GEVEstimate:
     """The highest interior local maximum of the GEV likelihood. xi > 0 is a heavy tail.
@@ -67,8 +72,11 @@ def gev_mle(
     >>> round(estimate.mu, 3), round(estimate.tau, 3), round(estimate.xi, 3)
     (3.875, 0.198, -0.05)
     """
-    given = read_observations(y, minima, censor_below, below, censor_above, above)
+    given = read_observations(y, minima, censor_below, below, censor_above, above, floor=floor)
     data, notes = screen_record(given, prior := shape_prior(), suspects)
+    if not data.fits_the_table:
+        warn(notes)
+        return _from_draws(*screen_ties(data, prior))
     # The posterior's table takes longer than the search, and has no say in most records.
     if data.weighted.as_point[0] < 2:
         with suppress(NoMLEError):
@@ -79,6 +87,16 @@ def gev_mle(
     found = estimate(screened.posterior.nodes, data.direction)
     warn(screened.notes)
     return found
+
+
+def _from_draws(data: Observations, xi_upper: float) -> GEVEstimate:
+    target = Target(data, {}, shape_prior(), xi_upper)
+    q = sampling.laplace(
+        target, sampling.draw(target, rough_fit(data, {}), 500, np.random.default_rng(0))
+    )
+    best, matrix = target.shown(q.mean[:, None]), target.to_user[0]
+    loglik = data.pointwise_loglik(data.shown(best[:1]), best[1:2], best[2:]).sum()
+    return GEVEstimate(best[0, 0], best[1, 0], best[2, 0], float(loglik), matrix @ q.cov @ matrix.T)
 
 
 def estimate(nodes: Nodes, direction: Direction = Direction.MAXIMA) -> GEVEstimate:

@@ -13,6 +13,8 @@ from bayesev.extremes import law
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note
 
+_GOLDEN = 0.6180339887498949  # its multiples spread evenly, and never repeat
+
 
 class Watched(NamedTuple):
     """Levels, each with the number of further blocks in which nothing passed it."""
@@ -29,7 +31,7 @@ class Weighted(NamedTuple):
     as_level: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observations:
     """Values, bounds and levels are in the direction of maxima; `shown` mirrors them back."""
 
@@ -39,6 +41,7 @@ class Observations:
     direction: Direction = Direction.MAXIMA
     watched: Watched = field(default_factory=Watched)
     resolution: float = 0.0  # the step to which exact values were rounded
+    floor: float | None = None  # in the user's direction; None if nothing is known of one
     labels: Array | None = None  # the user's own, in a form that NetCDF holds
     years: Array | None = None  # only if the labels are times
     positions: Array | None = None  # in the user's input, once some of it is left out
@@ -59,6 +62,39 @@ class Observations:
         return self.lower == self.upper
 
     @cached_property
+    def under(self) -> Array:
+        """The rows that are known only to be under their upper bound."""
+        return self.lower == -np.inf
+
+    @property
+    def fits_the_table(self) -> bool:
+        return not self.resolution and bool((self.exact | self.under).all())
+
+    @cached_property
+    def level_weights(self) -> Array:
+        """The power of F in each row's term."""
+        return np.ones(len(self))
+
+    @cached_property
+    def stand_ins(self) -> Array:
+        """One number for each row, distinct where the true values are. Rough fits use them."""
+        if (known := self.exact | self.under).all():
+            return self.upper
+        spread = np.ptp(np.quantile(self.values, [0.25, 0.75])) or np.ptp(self.values)
+        shares = (0.5 + np.cumsum(~known) * _GOLDEN) % 1
+        with np.errstate(invalid="ignore"):
+            inside = self.lower + (0.25 + shares / 2) * (self.upper - self.lower)
+        over = self.lower - spread / 2 * np.log(shares)
+        return np.where(known, self.upper, np.where(self.upper < np.inf, inside, over))
+
+    @cached_property
+    def informative(self) -> Array:
+        """All rows but those under a level so high that it says little of them."""
+        if not self.under.any() or self.under.all():
+            return ~self.under
+        return ~self.under | (self.upper <= np.median(self.stand_ins[~self.under]))
+
+    @cached_property
     def points(self) -> Array:
         """The exact values, in order."""
         return np.sort(self.values if self.lower is self.upper else self.values[self.exact])
@@ -69,6 +105,9 @@ class Observations:
 
     @cached_property
     def weighted(self) -> Weighted:
+        """For data that do not fit the table, these are stand-ins."""
+        if not (self.exact | self.under).all():
+            return self.simplified().weighted
         changes = np.ones(len(self.points) + 1, bool)
         changes[1:-1] = self.points[1:] > self.points[:-1]
         edges = changes.nonzero()[0]
@@ -80,6 +119,16 @@ class Observations:
         weights = np.r_[counts, np.ones(len(censored)), self.watched.blocks]
         as_point = np.bincount(where[: len(points)], counts, len(values))
         return Weighted(values, as_point, np.bincount(where, weights))
+
+    def simplified(self) -> Self:
+        """With each value that has a lower bound taken as exact, at its stand-in."""
+        own = self.stand_ins
+        return replace(
+            self,
+            values=np.where(self.under, self.values, own),
+            lower=np.where(self.under, -np.inf, own),
+            upper=own,
+        )
 
     def shown(self, values: Any) -> Any:
         """Values or levels in the user's direction, and never as -0."""
@@ -116,16 +165,25 @@ class Observations:
         if not (step := self.resolution):
             return self.lower, self.upper
         # A rounded value is under a level if the true one is under an edge between two steps.
-        edge = self.points[0] + step * (np.ceil((self.upper - self.points[0]) / step - 1e-6) - 0.5)
-        return self.lower - step / 2, np.where(self.exact, self.upper + step / 2, edge)
+        origin = self.values[self.exact.argmax()]
+        with np.errstate(invalid="ignore"):
+            edge = origin + step * (np.ceil((self.upper - origin) / step - 1e-6) - 0.5)
+        lower = self.lower - step / 2 * (self.exact | (self.upper == np.inf))
+        return lower, np.where(self.under, edge, self.upper + step / 2 * self.exact)
 
     def pointwise_loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
-        """One term for each row, then for each watched block. mu is in the direction of maxima."""
-        parameters = mu[..., None], tau[..., None], xi[..., None]
-        under = np.repeat(self.watched.levels, self.watched.blocks.astype(int))
-        terms = law.logpdf(self.values, *parameters)
-        terms[..., ~self.exact] = law.logcdf(self.upper[~self.exact], *parameters)
-        return np.concatenate([terms, law.logcdf(under, *parameters)], axis=-1)
+        """One term for each row, then for each watched block, along the parameters' last axis.
+
+        That has one entry, or one for each row. mu is in the direction of maxima.
+        """
+        lower, upper = self.intervals()
+        terms = law.logpdf(upper, mu, tau, xi)
+        if (bounded := lower < upper).any():
+            own = [p[..., bounded] if p.shape[-1] > 1 else p for p in (mu, tau, xi)]
+            terms[..., bounded] = law.log_between(lower[bounded], upper[bounded], *own)
+        if not len(under := np.repeat(self.watched.levels, self.watched.blocks.astype(int))):
+            return terms
+        return np.concatenate([terms, law.logcdf(under, mu, tau, xi)], axis=-1)
 
 
 def exactly(values: Array, **others: Any) -> Observations:

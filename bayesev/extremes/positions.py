@@ -6,17 +6,20 @@ from bayesev.arrays import Array
 from bayesev.extremes.observations import Observations
 
 
-def plotting_positions(record: Observations) -> tuple[Array, Array]:
-    """The exact values in order, and an estimate of F at each.
+def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
+    """The values in order, an estimate of F at each, and a mask of those that can be drawn.
 
     It is the product-limit estimate for left-censored data, so a historical flood ranks among all
     the blocks that are known to have stayed under it. With no censoring it is Gringorten's rule.
+    A value with no upper bound only takes its rank.
     """
-    points = record.points
-    levels = np.r_[record.upper[~record.exact], record.watched.levels]
-    blocks = np.r_[np.ones((~record.exact).sum()), record.watched.blocks]
+    own = np.flatnonzero(~record.under)[np.argsort(record.stand_ins[~record.under])]
+    points = record.stand_ins[own]
+    levels = np.r_[record.upper[record.under], record.watched.levels]
+    blocks = np.r_[np.ones((record.under).sum()), record.watched.blocks]
     order = np.argsort(levels)
     under = np.r_[0, np.cumsum(blocks[order])][np.searchsorted(levels[order], points, "right")]
     rank = np.arange(1, len(points) + 1) + under
     product = np.cumprod(((rank - 0.44) / (rank + 0.56))[::-1])[::-1]
-    return points, product * (rank[-1] + 0.56) / (rank[-1] + 0.12)
+    positions = product * (rank[-1] + 0.56) / (rank[-1] + 0.12)
+    return record.values[own], positions, record.upper[own] < np.inf

@@ -128,6 +128,27 @@ def beta_prior(a: float = 9.0, b: float = 5.0) -> ShapePrior:
     return ShapePrior(f"beta({a:g}, {b:g})", formula, -0.5, 0.5)
 
 
+def normal_prior(mean: float, sd: float) -> ShapePrior:
+    """The prior whose g is a normal density, as from a region. xi > 0 is a heavy tail.
+
+    Examples
+    --------
+    >>> bev.normal_prior(0.1, 0.08).name
+    'normal(0.1, 0.08)'
+    """
+    if not (-1 < mean < 5 and 1e-4 <= sd < np.inf):
+        raise InputError(
+            f"a normal prior on xi needs a mean from -1 to 5 and a positive sd, not {mean} and {sd}"
+        )
+
+    def formula(xi: Array) -> Array:
+        return -(((xi - mean) / sd) ** 2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
+
+    return ShapePrior(
+        f"normal({mean:g}, {sd:g})", formula, max(mean - 30 * sd, -1.0), mean + 30 * sd
+    )
+
+
 NAMED = {
     prior.name: prior
     for prior in (

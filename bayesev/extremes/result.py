@@ -1,6 +1,6 @@
 """A GEV fit's part of the result tree, written and read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array, as_floats
+from bayesev.arrays import Array, as_floats, quantiles
 from bayesev.digits import listing, percent
 from bayesev.errors import InputError
+from bayesev.extremes.covariates import far_from_record
+from bayesev.extremes.design import Terms, designs
+from bayesev.extremes.floors import question
 from bayesev.extremes.law import Law
 from bayesev.extremes.observations import Observations, Watched
-from bayesev.extremes.screening.policy import Screened, remarks
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.screening.policy import remarks
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace, Prior, Variable
@@ -25,8 +29,15 @@ SELECT_ONE = "select a site with idata.sel or, for a regression, use pm.set_data
 _IRREGULAR = 0.05  # of the mass, which is enough to move the end of an interval
 
 
-def description_of(screened: Screened, xi_upper: float, **others: Any) -> Description:
-    data, prior = screened.observations, screened.posterior.prior
+def description_of(
+    data: Observations,
+    terms: Terms,
+    prior: ShapePrior,
+    xi_upper: float,
+    notes: Sequence[Note],
+    **others: Any,
+) -> Description:
+    centres = {part: dict(zip(d.names, d.mean)) for part, d in designs(data, terms).items()}
     return Description(
         family="gev",
         direction=data.direction,
@@ -38,7 +49,9 @@ def description_of(screened: Screened, xi_upper: float, **others: Any) -> Descri
         gevs=(GEVPlace("y"),),
         resolution=data.resolution,
         missing=data.missing,
-        notes=screened.notes,
+        floor=data.floor,
+        centres=centres,
+        notes=tuple(notes),
         screened=True,
         **others,
     )
@@ -46,8 +59,11 @@ def description_of(screened: Screened, xi_upper: float, **others: Any) -> Descri
 
 def constants_of(data: Observations) -> dict[str, tuple[str, Array]]:
     """What is known besides the values, in the user's direction, each with its dimension."""
-    found = {}
-    if not data.exact.all():
+    found: dict[str, tuple[str, Array]] = {}
+    if not (data.exact | data.under).all():
+        lower, upper = np.sort(data.shown(np.array([data.lower, data.upper])), axis=0)
+        found |= {"lower_bound": ("block", lower), "upper_bound": ("block", upper)}
+    elif not data.exact.all():
         # Not NaN for the exact values, which pm.Data cannot hold.
         found["censored_at"] = "block", data.shown(np.where(data.exact, -np.inf, data.upper))
     if len(data.watched.levels):
@@ -96,7 +112,10 @@ class GEVFit:
         with xr.set_options(arithmetic_join="exact"):
             mu = mu + shifts["location"] if "location" in shifts else mu
             tau = tau * np.exp(shifts["scale"]) if "scale" in shifts else tau
-        return Law(mu, tau, xi, self.about.direction)
+            if "proportional" in shifts:
+                mu, tau = (each * np.exp(shifts["proportional"]) for each in (mu, tau))
+        floor = self.about.floor
+        return Law(mu, tau, xi, self.about.direction, -np.inf if floor is None else floor)
 
     @property
     def varies_over(self) -> list[str]:
@@ -137,13 +156,19 @@ class GEVFit:
             for part, names in self.about.centres.items()
             for i, name in enumerate(names)
         }
+        lower, upper = np.where(exact, values, -np.inf), np.where(exact, values, censored_at)
+        if (
+            bounds := np.array([self._constant(f"{side}_bound") for side in ("lower", "upper")])
+        ).size:
+            lower, upper = np.sort(mirror(bounds), axis=0)
         return Observations(
             values,
-            np.where(exact, values, -np.inf),
-            np.where(exact, values, censored_at),
+            lower,
+            upper,
             self.about.direction,
             Watched(mirror(self._constant("threshold_level")), self._constant("threshold_blocks")),
             self.about.resolution,
+            self.about.floor,
             labels=None if index is None else index.to_numpy(),
             years=None if index is None else labels.years_of(index),
             covariates=covariates,
@@ -173,6 +198,18 @@ class GEVFit:
             )
             found.append(info("irregular_shape", text, mass=mass))
         return found
+
+    def question_of_floor(self, levels: Array, tail: float) -> str | None:
+        """What to ask, if an interval of these draws falls under 0 and no value does."""
+        about = self.about
+        if about.floor is not None or not (about.family and about.screened) or not levels.min() < 0:
+            return None
+        lowest = quantiles(levels, tail, (0, 1)).min()
+        positive = self.has_record and self.observations.shown(self.observations.values).min() >= 0
+        return question(lowest) if positive and lowest < 0 else None
+
+    def far_from_record(self, *climates: At) -> list[Note]:
+        return far_from_record(self.observations.covariates if self.has_record else {}, *climates)
 
     def latest(self, at: At = None) -> dict[str, Any]:
         """`at`, with the last block's value for each covariate that it leaves out."""

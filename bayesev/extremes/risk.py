@@ -103,7 +103,7 @@ class PredictiveMaximum:
 
         if miss(-400) > 0 or miss(400) < 0:
             return np.inf if miss(400) < 0 else -np.inf
-        return float(center + scale * np.sinh(brentq(miss, -400, 400)))
+        return float(max(center + scale * np.sinh(brentq(miss, -400, 400)), self.law.floor))
 
     def rvs(self, size: int = 1, random_seed: Any = None) -> Array:
         rng = np.random.default_rng(random_seed)
@@ -123,4 +123,4 @@ def predictive_maximum(fit: GEVFit, blocks: float, at: At = None) -> PredictiveM
     mu, tau, xi = (array.reshape(len(array), -1) for array in flat)
     if mu.shape[1] not in (1, blocks):
         raise InputError(f"at= has {mu.shape[1]} values for a design life of {blocks} blocks")
-    return PredictiveMaximum(Law(mu, tau, xi, law.direction), blocks / mu.shape[1])
+    return PredictiveMaximum(law._replace(mu=mu, tau=tau, xi=xi), blocks / mu.shape[1])

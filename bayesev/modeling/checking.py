@@ -141,7 +141,7 @@ def _tree(
     names = variables.small if for_table else list(map(str, variables.example))
     groups = {
         "posterior": front.shown(variables.at(points, shape, front.kept(names))),
-        "sample_stats": trees.draws_group({"lp": heights}, shape),
+        "sample_stats": trees.draws_group({"lp": heights.ravel()}, shape),
         **data_groups(density.model),
     }
     tree = xr.DataTree(children={name: xr.DataTree(data) for name, data in groups.items()})

@@ -8,16 +8,16 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.extremes.design import designs, read_covariates
-from bayesev.extremes.inputs import as_extremes, read_observations
+from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.result import constants_of, description_of
 from bayesev.extremes.screening.policy import screen
 from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.study import read_study
 from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.gev import GEV
-from bayesev.modeling.prior import add_prior, shape_range
+from bayesev.modeling.prior import add_level_priors, add_prior, shape_range
 from bayesev.modeling.regression import add_regression
 from bayesev.results import storage
 from bayesev.results.description import Description
@@ -35,30 +35,21 @@ def gev_model(
     scale: Any = None,
     resolution: float | None = None,
     *,
+    proportional: Any = None,
+    floor: float | None = None,
+    level_prior: Mapping[float, Any] | None = None,
     xi_bounds: Bounds | None = None,
     minima: bool = False,
-    censor_below: float | None = None,
-    below: Mapping[float, int] | None = None,
+    censor_below: float | str | None = None,
+    below: Mapping[float, Any] | None = None,
     censor_above: float | None = None,
-    above: Mapping[float, int] | None = None,
+    above: Mapping[float, Any] | None = None,
     suspects: Suspects = "refuse",
 ) -> pm.Model:
     """A PyMC model of block extremes that plain `pm.sample` samples inside the support.
 
-    Its variables are `mu`, `tau` and `xi` (xi > 0 is a heavy tail). With covariates, `mu` and `tau`
-    hold at the covariates' means, and `location_slope` and `scale_slope` give the change in mu and
-    in log tau for one unit of each. Location slopes have a flat prior; a scale slope times its
-    covariate's standard deviation is standard normal.
-
-    Parameters
-    ----------
-    location, scale : pandas.DataFrame, optional
-        Covariates with a row for each value of y, in any units.
-    resolution : float, optional
-        Each value was rounded to this step.
-    y, prior, xi_bounds, minima, censor_below, below, censor_above, above, suspects
-        As in `fit_gev`. With covariates, the values are screened by their residuals, and the
-        covariates too.
+    It takes the arguments of `fit_gev`, and has the same variables and the same posterior. Use it
+    to go on in PyMC. xi > 0 is a heavy tail.
 
     Examples
     --------
@@ -66,24 +57,26 @@ def gev_model(
     >>> [variable.name for variable in model.free_RVs]
     ['mu', 'tau', 'location_slope', 'xi']
     """
-    y = as_extremes(y, minima)
-    covariates, terms = read_covariates(y.values, location=location, scale=scale)
     censoring = censor_below, below, censor_above, above
-    given = read_observations(y, minima, *censoring, covariates=covariates, resolution=resolution)
-    screened = screen(given, shape_prior(prior, xi_bounds), suspects, terms)
-    warn(screened.notes)
+    frames = {"location": location, "scale": scale, "proportional": proportional}
+    given, terms, knowledge = read_study(
+        y, minima, censoring, frames, resolution, floor, level_prior
+    )
+    screened = screen(given, chosen := shape_prior(prior, xi_bounds), suspects, terms)
+    warn(notes := [*screened.notes, *(knowledge.notes(bool(terms)) if knowledge else ())])
     data, posterior = screened.observations, screened.posterior
-    centres = {part: dict(zip(d.names, d.mean)) for part, d in designs(data, terms).items()}
-    upper = shape_range(posterior)[1] if posterior.summary.cut else posterior.prior.upper
+    upper = shape_range(posterior)[1] if posterior.summary.cut else chosen.upper
     blocks = np.arange(len(data)) if data.labels is None else data.labels
     with pm.Model(coords={"block": blocks}, model=None) as model:
-        _store(data, description_of(screened, min(upper, posterior.prior.upper), centres=centres))
+        _store(data, description_of(data, terms, chosen, min(upper, chosen.upper), notes))
         if terms:
             parameters = add_regression(screened, terms)
         else:
             starts, ends = data.intervals()
             lowest = np.r_[ends, data.watched.levels].min()
             parameters = add_prior(posterior, lowest, starts.max(), data.direction)
+        if knowledge:
+            add_level_priors(knowledge, *(model[name] for name in PARAMETERS))
         _observe_values(data, *parameters)
         if len(data.watched.levels):
             _observe_watched(data, *parameters)
@@ -105,11 +98,18 @@ def _observe_values(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) -> 
         return
 
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
-        exact = pm.logp(GEV.dist(mirror(mu), tau, xi, resolution=step), mirror(value))
+        # The other rows' values must not reach the density, whose gradient would be NaN there.
+        own = (
+            mirror(value) if data.exact.all() else pt.switch(data.exact, mirror(value), mirror(mu))
+        )
+        exact = pm.logp(GEV.dist(mirror(mu), tau, xi, resolution=step), own)
         if data.exact.all():
             return exact
-        censored = law.logcdf(pt.as_tensor(data.intervals()[1]), mirror(mu), tau, xi)
-        return pt.switch(data.exact, exact, censored)
+        lower, upper = data.intervals()
+        lower = pt.as_tensor(np.where(data.exact, -np.inf, lower))
+        return pt.switch(
+            data.exact, exact, law.log_between(lower, pt.as_tensor(upper), mirror(mu), tau, xi)
+        )
 
     dist = _mirrored(data.direction, step)
     pm.CustomDist("y", mu, tau, xi, dist=dist, logp=logp, observed=y, dims="block")

@@ -8,16 +8,19 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 from scipy.interpolate import CubicHermiteSpline
+from scipy.special import ndtr
 
 from bayesev.arrays import Array
 from bayesev.errors import ImproperPosteriorError, InputError
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.inputs import read_observations
-from bayesev.extremes.law import PARAMETERS
+from bayesev.extremes.knowledge import LevelPriors, quantile
+from bayesev.extremes.law import PARAMETERS, period_variate
 from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
 from bayesev.extremes.screening.policy import screen_posterior
 from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
 from bayesev.extremes.screening.trend import find_trend
+from bayesev.modeling.distributions import law
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.transforms import GumbelRange
 from bayesev.results.direction import Direction
@@ -27,14 +30,35 @@ from bayesev.results.notes import warn
 def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:
     """A spline through the prior's table, so that any Python function gets derivatives."""
     knots, values = prior.table
-    values = values - knots - np.log(2)
-    pieces = CubicHermiteSpline(knots, values, np.gradient(values, knots, edge_order=2)).c
     eta = pt.log1p(pt.maximum(xi, -1.5) / 2)
-    k = pt.clip(pt.searchsorted(knots, pt.atleast_1d(eta))[0] - 1, 0, len(knots) - 2)
-    left, a, b, c, d = pt.unpack(pt.as_tensor(np.vstack([knots[:-1], pieces]).T)[k], [()] * 5)
-    x = eta - left
     inside = (eta >= knots[0]) & (eta <= knots[-1]) & (xi < upper)
-    return pt.switch(inside, ((a * x + b) * x + c) * x + d, -np.inf)
+    return pt.switch(inside, _spline(knots, values - knots - np.log(2), eta), -np.inf)
+
+
+def _spline(knots: Array, values: Array, at: Tensor) -> Tensor:
+    pieces = CubicHermiteSpline(knots, values, np.gradient(values, knots, edge_order=2)).c
+    k = pt.clip(pt.searchsorted(knots, pt.atleast_1d(at))[0] - 1, 0, len(knots) - 2)
+    left, a, b, c, d = pt.unpack(pt.as_tensor(np.vstack([knots[:-1], pieces]).T)[k], [()] * 5)
+    x = at - left
+    return ((a * x + b) * x + c) * x + d
+
+
+def add_level_priors(knowledge: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -> None:
+    """Each through a spline of its log density, which runs on as a line where that has no end."""
+    mirror = knowledge.direction.mirror
+    for period, own in knowledge.laws.items():
+        knots = np.unique(quantile(own, ndtr(np.linspace(-7, 7, 600))))
+        knots = knots[np.isfinite(own.logpdf(knots))]
+        values, (least, most) = own.logpdf(knots), own.support()
+        level = mirror(law.level(period_variate(period), mirror(mu), tau, xi))
+        slopes = np.minimum(np.diff(values)[[0, -1]] / np.diff(knots)[[0, -1]] * [-1, 1], 0)
+        beyond = slopes[0] * pt.maximum(knots[0] - level, 0) + slopes[1] * pt.maximum(
+            level - knots[-1], 0
+        )
+        density = _spline(knots, values, pt.clip(level, knots[0], knots[-1])) + beyond
+        pm.Potential(
+            f"level_prior_{period:g}", pt.switch((level > least) & (level < most), density, -np.inf)
+        )
 
 
 def shape_range(posterior: Posterior) -> tuple[float, float]:
@@ -129,7 +153,7 @@ def gev_prior(
     if symbolic and set(ancestors([data])) & set(pm.modelcontext(None).basic_RVs):
         raise InputError("gev_prior needs fixed data: for a regression use gev_model or bev.sample")
     require_policy(suspects, ("refuse", "keep"))
-    record = read_observations(evaluate([data], {})[0] if symbolic else data)
+    record = read_observations(evaluate([data], {})[0] if symbolic else data, floor=-np.inf)
     chosen = shape_prior(prior, xi_bounds)
     notes = screen_values(record, {}, chosen, suspects, may_drop=False)[1] + find_trend(record)
     screened = screen_posterior(record, notes, chosen)

@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.extremes.design import Terms, designs, residuals, robust_slopes
+from bayesev.extremes.design import Terms, rough_fit
 from bayesev.extremes.screening.policy import Screened
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.prior import add_improper, log_g, shape_range
@@ -16,11 +16,11 @@ from bayesev.modeling.support.transforms import SqueezedShape, Standardized
 def add_regression(screened: Screened, terms: Terms) -> tuple[Tensor, Tensor, Tensor]:
     """Put the priors into the model in context, and return each block's mu, tau and xi."""
     record, pooled, model = screened.observations, screened.posterior, pm.modelcontext(None)
-    parts, mirror = designs(record, terms), record.direction.mirror
+    (parts, rough, left), mirror = rough_fit(record, terms), record.direction.mirror
     # Each `top` must lie under its block's upper end point, and each `bottom` over a lower one.
     top, bottom = record.intervals()
     # A rough fit only scales the sampler's coordinates.
-    pilot = settle_ties(residuals(record, terms), pooled.prior)[1]
+    pilot = settle_ties(left, pooled.prior)[1]
     draws = pilot.draw(1000, np.random.default_rng(0))[:3]
     lower, middle, upper = np.quantile(
         [mirror(draws[0]), np.log(draws[1]), draws[2]], [0.16, 0.5, 0.84], axis=1
@@ -40,33 +40,33 @@ def add_regression(screened: Screened, terms: Terms) -> tuple[Tensor, Tensor, Te
         values = pm.Data(f"{part}_values", design.values, dims=("block", dim))
         centered.append(values - pm.Data(f"{part}_mean", design.mean, dims=dim))
         if part == "location":
-            transform = Standardized(
-                mirror(robust_slopes(design, record.upper)), unit[0] * design.whitener
-            )
+            transform = Standardized(mirror(rough[part]), unit[0] * design.whitener)
             slope = add_improper(
                 "location_slope", transform, lambda value: 0 * value.sum(axis=-1), dims=dim
             )
         else:
-            transform = Standardized(np.zeros(len(design.names)), design.whitener / np.sqrt(2 * n))
+            size = np.hypot(1, middle[0] / np.exp(middle[1])) if part == "proportional" else 1
+            transform = Standardized(
+                rough[part] * (part != "scale"), design.whitener / np.sqrt(2 * n) / size
+            )
             slope = pm.Normal(
-                "scale_slope",
-                0,
-                1 / design.values.std(axis=0),
-                dims=dim,
-                default_transform=transform,
+                f"{part}_slope", 0, 1 / design.sd, dims=dim, default_transform=transform
             )
         coefficients.append(slope)
 
     def by_block(mu: Tensor, tau: Tensor, *coefficients: Tensor) -> tuple[Tensor, Tensor]:
         shifts = {part: (x * b).sum(axis=-1) for part, x, b in zip(parts, centered, coefficients)}
-        return mu + shifts.get("location", 0.0), tau * pt.exp(shifts.get("scale", 0.0))
+        mu, tau = mu + shifts.get("location", 0.0), tau * pt.exp(shifts.get("scale", 0.0))
+        growth = pt.exp(shifts.get("proportional", 0.0))
+        return (mu * growth, tau * growth) if "proportional" in shifts else (mu, tau)
 
     least, most = shape_range(pooled)
 
     def bounds(*parameters: Tensor) -> tuple[Tensor, Tensor]:
         mu, tau = by_block(*parameters)
-        z = (np.where(record.exact, top, 0) - mirror(mu)) / tau * record.exact
-        low, high = xi_range(largest(z), -largest((mirror(mu) - bottom) / tau))
+        z = (np.where(top > -np.inf, top, 0) - mirror(mu)) / tau * (top > -np.inf)
+        below = (mirror(mu) - np.where(bottom < np.inf, bottom, 0)) / tau * (bottom < np.inf)
+        low, high = xi_range(largest(z), -largest(below))
         return pt.maximum(low, least), pt.minimum(high, most)
 
     shape = SqueezedShape(bounds, middle[2], unit[2])

@@ -1,6 +1,7 @@
 """Curvature by differences: of a density's gradient or, in few dimensions, of its values."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize
@@ -8,7 +9,7 @@ from scipy.optimize import minimize
 from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 
-MAX_DIMENSION, _RESIZINGS = 60, 4
+MAX_DIMENSION, _RESIZINGS, _NEWTON_STEPS = 60, 4, 40
 _SLOPE_STEP, _BEND_STEP = 1e-4, 1e-2  # in standard deviations
 
 
@@ -34,19 +35,49 @@ def information_from_gradient(
     return (rows + rows.T) / 2
 
 
-def information(log_density: Callable[[Array], Array], point: Array, root: Array) -> Array:
-    """Minus the Hessian, along the columns of `root`."""
-    rows, columns = np.triu_indices(len(point))
-    steps = _BEND_STEP * (root.T[rows] + root.T[columns] * (rows != columns)[:, None])
-    values = log_density(np.vstack([point, point + steps, point - steps]))
-    bends = np.zeros((len(point), len(point)))
-    with np.errstate(invalid="ignore"):
-        bends[rows, columns] = (
-            2 * values[0] - values[1:].reshape(2, -1).sum(axis=0)
-        ) / _BEND_STEP**2
-        own = bends.diagonal()
-        between = np.triu(bends - own - own[:, None], 1) / 2
-    return between + between.T + np.diag(own)
+@cache
+def _stencil(k: int) -> tuple[Array, tuple[Array, Array]]:
+    """The centre, a step along each axis and each pair of axes, and the same steps backwards."""
+    pairs = np.triu_indices(k, 1)
+    steps = np.vstack([np.eye(k), np.eye(k)[pairs[0]] + np.eye(k)[pairs[1]]])
+    return np.vstack([np.zeros(k), steps, -steps]), pairs
+
+
+@np.errstate(invalid="ignore")
+def derivatives(
+    log_density: Callable[[Array], Array], points: Array, root: Array, step: float = _BEND_STEP
+) -> tuple[Array, Array, Array]:
+    """At each point: the value, and the gradient and minus the Hessian along `root`'s columns."""
+    (stencil, (rows, columns)), k = _stencil(len(root)), len(root)
+    values = log_density((points[:, None] + step * stencil @ root.T).reshape(-1, k)).reshape(
+        len(points), -1
+    )
+    ahead, behind = values[:, 1 : 1 + len(stencil) // 2], values[:, 1 + len(stencil) // 2 :]
+    bends, matrices = (2 * values[:, :1] - ahead - behind) / step**2, np.empty((len(points), k, k))
+    matrices[:, rows, columns] = matrices[:, columns, rows] = (
+        bends[:, k:] - bends[:, rows] - bends[:, columns]
+    ) / 2
+    matrices[:, range(k), range(k)] = bends[:, :k]
+    return values[:, 0], (ahead - behind)[:, :k] / (2 * step), matrices
+
+
+def newton(log_density: Callable[[Array], Array], near: Gaussian) -> Gaussian | None:
+    """As `laplace`, for a density that costs less to evaluate than an optimiser to call."""
+    point, root = near.mean, near.root
+    for _ in range(_NEWTON_STEPS):
+        (value,), (gradient,), (matrix,) = derivatives(log_density, point[None], root, 1e-3)
+        if not np.isfinite(matrix).all():
+            return None
+        curvatures, axes = np.linalg.eigh(matrix)
+        half = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-2))
+        root, slope = root @ half, gradient @ half
+        if slope @ slope < 1e-6:
+            return Gaussian(point + root @ slope, root @ root.T) if curvatures[0] > 1e-2 else None
+        trials = point + 0.5 ** np.arange(16)[:, None] * (root @ slope)
+        if (values := log_density(trials)).max() <= value:
+            return None
+        point = trials[values.argmax()]
+    return None
 
 
 def laplace(log_density: Callable[[Array], Array], near: Gaussian) -> Gaussian | None:
@@ -65,7 +96,7 @@ def laplace(log_density: Callable[[Array], Array], near: Gaussian) -> Gaussian |
     with np.errstate(all="ignore"):
         found = minimize(loss, np.zeros(k), jac=True, options={"gtol": 1e-4, "maxiter": 200})
     peak = near.mean + near.root @ found.x
-    matrix = information(log_density, peak, near.root)
+    (matrix,) = derivatives(log_density, peak[None], near.root)[2]
     if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
         return None
     cov = np.linalg.inv(matrix)

@@ -60,16 +60,20 @@ class Gaussian:
         steps = ndtri(qmc.Sobol(len(self.mean), bits=30, seed=rng).random_base2(10) + 2.0**-31)
         return self.mean + np.vstack([steps, -steps]) @ self.root.T
 
-    def curvature_range(self, information: Callable[[Array], Array]) -> tuple[float, float]:
-        """The extreme eigenvalues of H(theta) H(centre)^-1, one standard deviation out.
-
-        The points lie both ways along the two longest and two shortest axes of q's correlation.
-        """
+    def one_sd_out(self) -> Array:
+        """Both ways along the two longest and two shortest axes of the correlation."""
         lengths, axes = np.linalg.eigh(self.cov / np.outer(self.sd, self.sd))
-        found: list[float] = []
-        for axis in np.unique(np.array([0, 1, -2, -1]) % len(lengths)):
-            step = self.sd * axes[:, axis] * np.sqrt(lengths[axis])
-            for matrix in (information(self.mean + step), information(self.mean - step)):
-                if np.isfinite(matrix).all():
-                    found.extend(np.linalg.eigvalsh(self.root.T @ matrix @ self.root))
-        return (float(min(found)), float(max(found))) if found else (np.nan, np.nan)
+        chosen = sorted({i % len(lengths) for i in (0, 1, -2, -1)})
+        steps = self.sd * (axes * np.sqrt(lengths)).T[chosen]
+        return self.mean + np.vstack([steps, -steps])
+
+    def curvature_range(self, information: Callable[[Array], Array]) -> tuple[float, float]:
+        """The extreme eigenvalues of H(theta) H(centre)^-1, one standard deviation out."""
+        return eigen_range(
+            np.array([self.root.T @ information(x) @ self.root for x in self.one_sd_out()])
+        )
+
+
+def eigen_range(matrices: Array) -> tuple[float, float]:
+    found = np.linalg.eigvalsh(matrices[np.isfinite(matrices).all(axis=(1, 2))])
+    return (float(found.min()), float(found.max())) if found.size else (np.nan, np.nan)

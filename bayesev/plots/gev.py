@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesev.arrays import Array, quantiles, tails
@@ -21,19 +22,19 @@ from bayesev.results import tree as trees
 
 _MOST_POINTS = 400
 _REPLICAS = 4000  # records simulated for a band
-_DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
+DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
 
 
-def _variable(record: Observations) -> str:
+def quantity_label(record: Observations) -> str:
     return literal(record.quantity or "level", 30)
 
 
-def _thin(count: int) -> Array:
+def _thin(drawn: Array) -> Array:
     """Ranks to show: all of a short record, and of a long one all at its ends."""
-    if count <= _MOST_POINTS:
-        return np.arange(count)
+    if (count := len(ranks := np.flatnonzero(drawn))) <= _MOST_POINTS:
+        return ranks
     half = np.geomspace(1, count / 2, _MOST_POINTS // 2).astype(int)
-    return np.union1d(half - 1, count - half)
+    return ranks[np.union1d(half - 1, count - half)]
 
 
 def _time(record: Observations) -> tuple[Array, str]:
@@ -46,6 +47,14 @@ def _time(record: Observations) -> tuple[Array, str]:
 
 def _gumbel(probability: Array) -> Array:
     return -np.log(-np.log(probability))
+
+
+def period_axis(ax: Axes, longest: float) -> None:
+    ticks = np.array([1.1, 2, 5, 10, 20, 50, 100, 200, 500, *10.0 ** np.arange(3, 9)])
+    ticks = ticks[(ticks <= longest) & ((longest < 5000) | (np.log10(ticks) % 1 == 0))]
+    ax.set_xticks(law.period_variate(ticks), [f"{tick:g}" for tick in ticks])
+    ax.set(xlabel="return period (years)", axisbelow=True)
+    ax.grid(color="#eeeeee")
 
 
 def plot_return_levels(
@@ -69,7 +78,7 @@ def plot_return_levels(
 
 def draw_return_levels(fit: GEVFit, at: At, ci_prob: float) -> Figure:
     record, probabilities = fit.observations, tails(ci_prob)
-    points, positions = plotting_positions(record)
+    points, positions, drawn = plotting_positions(record)
     periods = 1 + np.geomspace(0.02, max(1000, 1 / (1 - positions[-1])), 60)
     levels = trees.flat(risk.return_level(fit, periods, at))
     lower, median, upper = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
@@ -86,18 +95,15 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float) -> Figure:
         )
     shown_points = np.empty(0) if fit.about.covariates else record.shown(points)
     if len(shown_points):
-        shown = _thin(len(points))
-        ax.plot(_gumbel(positions[shown]), record.shown(points[shown]), label="record", **_DOTS)
+        shown = _thin(drawn)
+        ax.plot(_gumbel(positions[shown]), record.shown(points[shown]), label="record", **DOTS)
     # The far end of a wide interval would flatten the record into a line.
     seen = np.r_[shown_points, median[(periods >= 1.1) & (periods <= 200)]]
     low = np.clip(lower[periods >= 1.5].min(), seen.min() - np.ptp(seen), seen.min())
     high = np.clip(upper[periods >= 1.5].max(), seen.max(), seen.max() + np.ptp(seen))
     ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
-    ticks = np.array([1.1, 2, 5, 10, 20, 50, 100, 200, 500, *10.0 ** np.arange(3, 9)])
-    ticks = ticks[(ticks <= periods[-1]) & ((periods[-1] < 5000) | (np.log10(ticks) % 1 == 0))]
-    ax.set_xticks(law.period_variate(ticks), [f"{tick:g}" for tick in ticks])
-    ax.set(xlabel="return period (years)", ylabel=_variable(record), axisbelow=True)
-    ax.grid(color="#eeeeee")
+    period_axis(ax, periods[-1])
+    ax.set_ylabel(quantity_label(record))
     legend_below(figure, ax, 4)
     return figure
 
@@ -119,8 +125,10 @@ def _gumbel_residuals(fit: GEVFit) -> Observations:
     record = fit.observations
     at = {name: xr.DataArray(values) for name, values in record.covariates.items()}
     typical = fit.law(at).map(lambda array: np.median(trees.flat(array)[:_REPLICAS], axis=0))
-    values, upper = (typical.variate(record.shown(y)) for y in (record.values, record.upper))
-    return Observations(values, np.where(record.exact, values, -np.inf), upper)
+    given = np.array([record.values, record.lower, record.upper])
+    own = np.array([typical.variate(record.shown(y)) for y in given]).clip(-5, 50)
+    values, lower, upper = np.where(np.isinf(given), given, own)
+    return Observations(values, lower, upper)
 
 
 def draw_fit_qq(fit: GEVFit) -> Figure:
@@ -129,8 +137,8 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
         record, draws = _gumbel_residuals(fit), law.Law(np.zeros((_REPLICAS, 1)), 1.0, 0.0)
     else:
         draws = fit.law().map(lambda array: trees.flat(array)[:_REPLICAS, None])
-    points, positions = plotting_positions(record)
-    shown = _thin(len(points))
+    points, positions, drawn = plotting_positions(record)
+    shown = _thin(drawn)
     x = quantiles(draws.level(_gumbel(positions[shown])), 0.5, axis=0)
     # The value of each rank has a Beta law on the probability scale.
     from_top = len(points) - shown
@@ -140,14 +148,14 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
 
     figure, ax = single(6.2, 3.8)
     ax.plot(x, x, color=POSTERIOR, linewidth=1, label="perfect fit")
-    ax.plot(x, record.shown(points[shown]), label="record", **_DOTS)
+    ax.plot(x, record.shown(points[shown]), label="record", **DOTS)
     ax.margins(y=0.15)
     ax.set_ylim(ax.get_ylim())
     band = np.clip(band, -1e300, 1e300)
     ax.fill_between(x, band[0], band[1], color=BAND, linewidth=0, zorder=0, label="95% range")
-    ax.set_xlabel("Gumbel quantile" if regression else f"{_variable(record)}, fitted")
+    ax.set_xlabel("Gumbel quantile" if regression else f"{quantity_label(record)}, fitted")
     ax.set_ylabel(
-        "residual on the Gumbel scale" if regression else f"{_variable(record)}, recorded"
+        "residual on the Gumbel scale" if regression else f"{quantity_label(record)}, recorded"
     )
     ax.locator_params(axis="x", nbins=6)
     legend_below(figure, ax)
@@ -169,20 +177,27 @@ def draw_record(fit: GEVFit) -> Figure:
     x, label = _time(record)
     y, exact = record.shown(record.values), record.exact
     figure, ax = single(7.5, 2.6)
-    dots: Any = _DOTS | {"rasterized": len(x) > 2000}
+    dots: Any = DOTS | {"rasterized": len(x) > 2000}
     ax.plot(x[exact], y[exact], label="exact", **dots)
     if not exact.all():
         ax.plot(
-            x[~exact], y[~exact], label="censored", fillstyle="none", **dots | {"color": LAPLACE}
+            x[~exact],
+            y[~exact],
+            label="within bounds",
+            fillstyle="none",
+            **dots | {"color": LAPLACE},
         )
-    levels = np.unique(np.r_[record.upper[~exact], record.watched.levels])[:12]
+    between = ~exact & np.isfinite(record.upper - record.lower)
+    ends = record.shown(np.array([record.lower, record.upper])[:, between])
+    ax.vlines(x[between], ends[0], ends[1], color=LAPLACE)
+    levels = np.unique(np.r_[record.upper[record.under], record.watched.levels])[:12]
     for i, level in enumerate(record.shown(levels)):
         ax.axhline(level, color=LAPLACE, linestyle=":", label=None if i else "threshold")
-    if len(levels):
+    if len(levels) or not exact.all():
         legend_below(figure, ax)
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel=label, ylabel=_variable(record))
+    ax.set(xlabel=label, ylabel=quantity_label(record))
     return figure
 
 
@@ -200,7 +215,7 @@ def plot_levels_over_time(
 
 def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Figure:
     if not fit.about.covariates:
-        raise InputError("this fit has no covariates, so its levels do not change: see gev_model")
+        raise InputError("this fit has no covariates, so its levels do not change")
     record, (figure, ax) = fit.observations, single()
     x, label = _time(record)
     shown = np.argsort(x)[np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))]
@@ -215,7 +230,8 @@ def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float)
             color=color,
             label=f"{period:g}-year level, {100 * ci_prob:g}% interval",
         )
-    ax.plot(x, record.shown(record.values), label="record", **_DOTS)
-    ax.set(xlabel=label, ylabel=_variable(record))
+    seen = record.informative
+    ax.plot(x[seen], record.shown(record.values[seen]), label="record", **DOTS)
+    ax.set(xlabel=label, ylabel=quantity_label(record))
     legend_below(figure, ax)
     return figure

@@ -3,7 +3,6 @@
 Each year counts at most once: by its value, as a quiet year under one level, or not at all.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -51,13 +50,18 @@ def read_periods(table: Table) -> list[Period]:
 
 def join_history(
     rows: pd.DataFrame, stated: list[Period], history: History, direction: Direction
-) -> tuple[pd.DataFrame, dict[float, int], list[Note]]:
-    """The rows to fit, the number of quiet years under each level, and notes.
+) -> tuple[pd.DataFrame, pd.Series, list[Note]]:
+    """The rows to fit, the level of each quiet year, and notes.
 
     `rows` has the main file's years, with the columns of `Record`'s; `stated` are its own periods.
     """
     if history.floods is not None:
-        if not (history.periods or history.counts):
+        gauged = rows.index.name == history.floods.index.name == "year"
+        inside = (
+            gauged
+            and history.floods.index.to_series().between(rows.index.min(), rows.index.max()).all()
+        )
+        if not (history.periods or history.counts or inside):
             raise InputError(
                 f"{option('historical')} needs {option('thresholds')} or {option('below')}, for "
                 "the years without a flood"
@@ -78,7 +82,7 @@ def join_history(
         raise InputError(
             f"no threshold covers the historical value of {listing(rows.index[outside])}"
         )
-    small = historic & (mirror(rows["value"].to_numpy() - own) < 0)
+    small = historic & (mirror(rows[direction.pick("upper", "lower")].to_numpy() - own) < 0)
     # Under another's record, a flood says no more than the years that nobody noted.
     unused = historic & (np.isnan(own) | (small & (not history.periods and not history.counts)))
     if unused.any():
@@ -109,17 +113,20 @@ def join_history(
             f"{counted(len(quiet), 'year')} without a value stayed under such a peak."
         )
         notes.append(info("highest_since", text, years=len(quiet)))
-    counts = Counter(quiet.value_counts().to_dict()) + Counter(history.counts)
     told = unused | rows["unknown"] | rows["casual"].notna()  # so they do not count as missing
-    return rows[~told], dict(counts), notes
+    return rows[~told], quiet, notes
 
 
 def _with_floods(rows: pd.DataFrame, floods: pd.DataFrame) -> pd.DataFrame:
     dated = rows.index.name == floods.index.name == "year"
-    if dated and len(both := floods.index.intersection(rows.index[rows["value"].notna()])):
+    # Bounds say that the gauge's own value, if it has one, is only an estimate.
+    exact = floods.index[floods["lower"] == floods["upper"]]
+    if dated and len(both := exact.intersection(rows.index[rows["value"].notna()])):
         raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
     rest = rows[~rows.index.isin(floods.index)] if dated else rows
-    return pd.concat([floods.assign(historic=True), rest], ignore_index=not dated)
+    years = floods.index.to_numpy()
+    outside = (years < rows.index.min()) | (years > rows.index.max()) if dated else True
+    return pd.concat([floods.assign(historic=outside), rest], ignore_index=not dated)
 
 
 def _levels_by_year(stated: list[Period], given: list[Period], direction: Direction) -> pd.Series:

@@ -44,13 +44,17 @@ def as_table(result: xr.Dataset) -> pd.DataFrame:
     """A row for each cell, and a column for each period and quantile."""
     columns = {}
     for name, array in result.data_vars.items():
-        own = [dim for dim in ("period", "quantile") if dim in array.dims]
+        own = [str(dim) for dim in array.dims if dim not in result["status"].dims]
         for index in np.ndindex(*(array.sizes[dim] for dim in own)):
             part = array.isel(dict(zip(own, index)))
-            words = [f"{'q' * (dim == 'quantile')}{part[dim].item():g}" for dim in own]
+            words = [_word(dim, part[dim].item()) for dim in own]
             columns["_".join([str(name), *words])] = part.drop_vars(own)
     cells = xr.Dataset(columns).drop_vars([name for name, c in result.coords.items() if not c.ndim])
     table = (cells if cells.dims else cells.expand_dims("cell")).to_dataframe().reset_index()
     meanings = np.array(result["status"].attrs["flag_meanings"].split())
     labels = [name for name in table if name not in columns]
     return table[[*labels, *columns]].assign(status_name=meanings[table["status"]])
+
+
+def _word(dim: str, label: float | str) -> str:
+    return label if isinstance(label, str) else f"{'q' * (dim == 'quantile')}{label:g}"

@@ -2,18 +2,26 @@
 
 import re
 
+import numpy as np
+
 from bayesev.digits import listing
 from bayesev.errors import InputError
+from bayesev.extremes.given import representatives
 from bayesev.records.reading import Reading, Request, choose
 from bayesev.records.text.table import Table
 from bayesev.records.text.times import find_times
 from bayesev.spelling import option
+from bayesev.timeline.line import Timeline
 
 _NOT_VALUES = re.compile(
     r"(.*[\W_])?(codes?|cd|flags?|quality|qc|id|station|site|attributes|lat|lon|latitude|longitude"
     r"|time|date)",
     re.IGNORECASE,
 )
+_BOUNDS = [
+    re.compile(rf"(.*[\W_])?{side}([\W_].*|bound|limit)?", re.IGNORECASE)
+    for side in ("lower", "upper")
+]
 _UNITS = re.compile(r".*?\s*[(\[]([^()\[\]]{1,12})[)\]]")
 
 
@@ -30,6 +38,9 @@ def read(table: Table, request: Request) -> Reading:
     own = [table.find(name) for name in request.covariates if name.lower() != "year" or not timing]
     if not (table.headed or times):
         table.require_whole(table.names[0])
+    sides = [[name for name in table.names if pattern.fullmatch(name)] for pattern in _BOUNDS]
+    if not chosen and all(len(side) == 1 for side in sides):
+        return _with_bounds(table, times, sides[0][0], sides[1][0], [*timing, *own])
     name = chosen[0] if chosen else _value_column(table, [*timing, *own])
     table.require_whole(name, timing)
     values = table.numbers(name)
@@ -42,6 +53,32 @@ def read(table: Table, request: Request) -> Reading:
         units[1] if units and not units[1].isdigit() else None,
         notes=list(table.notes),
         column=lambda other: table.numbers(table.find(other)),
+    )
+
+
+def _with_bounds(
+    table: Table, times: Timeline | None, low: str, high: str, taken: list[str]
+) -> Reading:
+    """A blank bound is none. A further column gives the values of the rows that have no bounds."""
+    bounds = np.array([table.numbers(low), table.numbers(high)])
+    blank, others = (
+        np.isnan(bounds).all(axis=0),
+        [n for n in table.numeric if n not in (*taken, low, high)],
+    )
+    if others and blank.any():
+        bounds[:, blank] = table.numbers(_value_column(table, [*taken, low, high]))[blank]
+    bounds = np.where(np.isnan(bounds) & ~np.isnan(bounds[::-1]), [[-np.inf], [np.inf]], bounds)
+    if (wrong := bounds[0] > bounds[1]).any():
+        raise table.blame(low)(
+            int(wrong.argmax()), f"is above its {high}: the bounds are in the wrong order"
+        )
+    return Reading(
+        representatives(bounds),
+        times,
+        f"{low} to {high}",
+        notes=list(table.notes),
+        column=lambda other: table.numbers(table.find(other)),
+        bounds=bounds,
     )
 
 

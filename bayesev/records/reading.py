@@ -47,6 +47,7 @@ class Reading:
     kind: str | None = None  # of file, if it is an agency's
     notes: list[Note] = field(default_factory=list)
     column: Callable[[str], Array] | None = None  # the file's others, by name
+    bounds: Array | None = None  # (2, value), if the file gives each a lower and an upper one
     # For annual maxima: each is a mask over the values.
     at_most: Array | None = None  # the true value was no greater
     at_least: Array | None = None
@@ -56,6 +57,7 @@ class Reading:
     periods: list[Period] = field(default_factory=list)
     start_month: int = 1  # of the agency's own years
     maxima: bool = False  # the agency says that these are maxima
+    test_low_floods: bool = False  # as its agency does
     peaks: Peaks | None = None
 
 

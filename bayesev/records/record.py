@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev.arrays import Array
 from bayesev.digits import counted, listing, percent, plain
 from bayesev.errors import InputError
-from bayesev.extremes.inputs import Extremes
+from bayesev.extremes.given import Extremes
 from bayesev.extremes.screening.codes import find_code
 from bayesev.records import blocks
 from bayesev.records import plain as plain_tables
@@ -92,6 +93,8 @@ class Record:
         values, times = self.reading.values, self.reading.times
         if times is None:
             raise InputError(f"{self.file} has no dates: name their column with {option('date')}")
+        if self.reading.bounds is not None:
+            raise InputError(f"{self.file} has bounds, so it must have one row a year")
         if (code := find_code(values)) is not None:
             rows = np.flatnonzero(values == code)
             raise InputError(
@@ -114,13 +117,15 @@ class Record:
         values.attrs.update({"units": self.units} if self.units else {})
         return Extremes(
             values,
-            rows["at_most"].to_numpy(),
-            rows["at_least"].to_numpy(),
+            _bounds(rows),
+            self.history.counts,
             quiet,
-            {name: rows[f"covariate {name}"].to_numpy(float) for name in self.request.covariates},
+            {name: _covariate(rows, name) for name in self.request.covariates},
             self.station,
             tuple(source),
             (*reading.notes, *notes, *told),
+            ~rows["historic"].to_numpy(bool),
+            reading.test_low_floods,
         )
 
     def _by_year(self, direction: Direction, source: list[str]) -> tuple[pd.DataFrame, list[Note]]:
@@ -166,7 +171,9 @@ class Record:
             raise InputError(f"{option('start_month')} and {option('months')} need dates")
         marks = {key: mask for key in _MARKS if (mask := getattr(reading, key)) is not None}
         casual = np.nan if reading.casual is None else reading.casual
-        rows = _rows(pd.Series(reading.values, years)).assign(casual=casual, **marks)
+        rows = _rows(pd.Series(reading.values, years), reading.bounds).assign(
+            casual=casual, **marks
+        )
         for name in self.request.covariates:
             if name.lower() == "year" and years is not None:
                 rows[f"covariate {name}"] = years
@@ -207,8 +214,23 @@ class Record:
         return rows.assign(**years), notes
 
 
-def _rows(values: pd.Series) -> pd.DataFrame:
-    return values.to_frame("value").assign(casual=np.nan, **dict.fromkeys(_MARKS, False))
+def _rows(values: pd.Series, bounds: Array | None = None) -> pd.DataFrame:
+    lower, upper = (values.to_numpy(),) * 2 if bounds is None else bounds
+    return values.to_frame("value").assign(
+        lower=lower, upper=upper, casual=np.nan, **dict.fromkeys(_MARKS, False)
+    )
+
+
+def _bounds(rows: pd.DataFrame) -> Array | None:
+    bounds = np.array(
+        [rows["lower"].mask(rows["at_most"], -np.inf), rows["upper"].mask(rows["at_least"], np.inf)]
+    )
+    return bounds if (bounds[0] < bounds[1]).any() else None
+
+
+def _covariate(rows: pd.DataFrame, name: str) -> Array:
+    dated = name.lower() == "year" and rows.index.name == "year"
+    return (rows.index if dated else rows[f"covariate {name}"]).to_numpy(float)
 
 
 def _daily_peaks(reading: Reading) -> Dated:
@@ -298,10 +320,13 @@ def read_record(
 
 def _read_floods(path: Path, form: Format, quantity: str) -> pd.DataFrame:
     table = read_table(read_content(path, form.encoding), form)
-    reading = plain_tables.read(table, Request(quantity if quantity in table.names else None))
+    bounded = any("lower" in name.lower() for name in table.names)
+    reading = plain_tables.read(
+        table, Request(quantity if quantity in table.names and not bounded else None)
+    )
     try:
         years = None if reading.times is None else annual_years(reading.times, events_too=True)
     except NotAnnualError as error:
         raise InputError(f"in {path.name} {error}: keep the largest flood of each year") from None
     index = None if years is None else pd.Index(years, name="year")
-    return _rows(pd.Series(reading.values, index).dropna())
+    return _rows(pd.Series(reading.values, index), reading.bounds).dropna(subset="value")

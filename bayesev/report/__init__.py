@@ -25,6 +25,9 @@ def report(
     ci_prob: float = 0.95,
     periods: Sequence[float] = PERIODS,
     at: Mapping[str, float] | None = None,
+    versus: Mapping[str, float] | None = None,
+    event: float | None = None,
+    event_period: float | None = None,
     model: Any = None,
     var_name: str | None = None,
 ) -> Path:
@@ -35,7 +38,8 @@ def report(
     Parameters
     ----------
     idata : xarray.DataTree, or a list or dict of them
-        A fit, a GEV model's draws, or a check's `idata`. Several checks are set side by side.
+        A fit, a GEV model's draws, a grid's result, or a check's `idata`. Several checks are set
+        side by side.
     path : str or Path
     title : str, optional
     ci_prob : float
@@ -44,6 +48,8 @@ def report(
         For a GEV, the return periods in the table.
     at : dict, optional
         For a GEV with covariates, their values in the table. The default is the last block's.
+    versus, event, event_period : optional
+        Another climate, and an event by its level or its period, give a page of attribution.
     model, var_name
         For your own GEV model, as in `return_level`.
 
@@ -52,16 +58,23 @@ def report(
     >>> bev.report(idata, tmp_path / "port_pirie.html", title="Port Pirie").name
     'port_pirie.html'
     """
+    import xarray as xr
+
     from bayesev.comparisons import several
-    from bayesev.report.normality import compose_several
+    from bayesev.extremes.events import Event
+    from bayesev.report import normality
     from bayesev.report.page import Options
 
-    (first, *others), options = (
-        (given := several(idata)).values(),
-        Options(title, ci_prob, periods, at),
-    )
-    page = compose_several(given, options) if others else compose(first, options, model, var_name)
-    page.write(path)
+    named = None if event is None and event_period is None else Event(event, event_period)
+    options = Options(title, ci_prob, periods, at, versus, named)
+    if isinstance(idata, xr.Dataset):
+        from bayesev.report import grid
+
+        grid.compose(idata, options).write(path)
+    elif len(given := several(idata)) > 1:
+        normality.compose_several(given, options).write(path)
+    else:
+        compose(next(iter(given.values())), options, model, var_name).write(path)
     return Path(path)
 
 
@@ -80,6 +93,10 @@ def compose(
 
         return spin.compose(tree, options)
     fits = [find_gev(tree, model, var_name)] if var_name else find_gevs(tree, model)
+    if options.versus or options.event:
+        from bayesev.report import attribution
+
+        return attribution.compose(find_gev(tree, model, var_name), options)
     if len(fits) == 1 and fits[0].has_record:
         return gev.compose(fits[0], options)
     return elements.compose(tree, fits, options) if fits else normality.compose(tree, options)

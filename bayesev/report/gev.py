@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.digits import chance, estimate, interval, listing, number, percent, plain
+from bayesev.errors import InputError
 from bayesev.extremes import life, risk, sensitivity
 from bayesev.extremes.delta import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
@@ -29,6 +30,8 @@ def compose(fit: GEVFit, asked: Options) -> Page:
     check, probabilities = normality.run(fit.tree, [main], options), tails(options.ci_prob)
     delta = laplace_levels(fit, list(periods), options.at)
     draws = trees.flat(risk.return_level(fit, periods, options.at))
+    if asked_for := fit.question_of_floor(draws[None], probabilities[0]):
+        raise InputError(asked_for)
     levels = dict(zip(periods, quantiles(draws, probabilities, axis=0).T))
     of_what = f" of {record.quantity}" if record.quantity else ""
     years = record.years
@@ -80,7 +83,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             found["Does the prior matter?"] = _other_priors(fit, main, options)
         return found | {"Method": _method(fit, options)}
 
-    notes = [*normality.warnings(check), *fit.notes]
+    notes = [*normality.warnings(check), *fit.notes, *fit.far_from_record(options.at)]
     numbers = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
     title = options.title or f"Return levels{of_what}"
     return Page(title, answer, notes, table, figures, sections, numbers)
@@ -172,10 +175,12 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
     ]
     if step := fit.about.resolution:
         lines.append(f"Each value is taken as rounded to a step of {step:g}.")
+    if (floor := fit.about.floor) is not None and floor > -np.inf:
+        lines.append(f"No value can be under {floor:g}, so the levels stop there.")
     if options.at:
         lines.append(
-            "mu is linear in the location's covariates, and log tau in the scale's. The tables "
-            "give mu and tau at the covariates' means."
+            "mu is linear in the location's covariates, and log tau in the scale's. Proportional "
+            "ones multiply both. mu and tau hold at the covariates' means."
         )
     if prior := fit.about.prior:
         bounds = f"above {prior.lower:g}"

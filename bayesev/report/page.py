@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from bayesev import __version__
 from bayesev.arrays import require_probability
+from bayesev.extremes.events import Event
 from bayesev.output import write_whole
 from bayesev.plots.style import as_svg
 from bayesev.report import PERIODS
@@ -27,6 +28,8 @@ class Options:
     ci_prob: float = 0.95
     periods: Sequence[float] = PERIODS
     at: Mapping[str, float] | None = None
+    versus: Mapping[str, float] | None = None
+    event: Event | None = None
 
     def __post_init__(self) -> None:
         require_probability(self.ci_prob, "ci_prob")

@@ -1,5 +1,6 @@
 """The report of a GEV fit with covariates."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,22 @@ from bayesev.plots.gev import draw_levels_over_time
 from bayesev.report.page import Options, Picture
 from bayesev.results import tree as trees
 
+_WHAT = {
+    "location": "location",
+    "scale": "logarithm of the scale",
+    "proportional": "logarithm of every level",
+}
+
+
+def climate(at: Mapping[str, float]) -> str:
+    return " and ".join(
+        f"{name} = {plain(float(f'{value:.6g}') if value % 1 else value)}"
+        for name, value in at.items()
+    )
+
 
 def where(options: Options) -> str:
-    values = " and ".join(f"{name} = {plain(value)}" for name, value in (options.at or {}).items())
-    return f" at {values}" if values else ""
+    return f" at {climate(options.at)}" if options.at else ""
 
 
 def slopes(fit: GEVFit, options: Options) -> pd.DataFrame:
@@ -38,7 +51,7 @@ def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
 
 def sentences(fit: GEVFit, options: Options) -> list[str]:
     return [
-        f"The {'location' if part == 'location' else 'logarithm of the scale'} changes by "
+        f"The {_WHAT[part]} changes by "
         f"{estimate(*row.iloc[:3])} for each unit of {name}; the chance that it rises is "
         f"{chance(row['positive'])}."
         for (part, name), row in slopes(fit, options).iterrows()

@@ -73,9 +73,10 @@ class Description:
     units: str | None = None
     station: str | None = None
     gevs: tuple[GEVPlace, ...] = ()
-    # For "location" and "scale", each covariate's value at which mu and tau hold.
+    # For "location", "scale" and "proportional", each covariate's value at which mu and tau hold.
     centres: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     resolution: float = 0.0
+    floor: float | None = None  # None if nothing is known of one
     missing: int = 0
     evidence: Evidence | None = None
     effective_draws: float | None = None  # after importance sampling

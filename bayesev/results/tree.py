@@ -34,8 +34,11 @@ def require_pointwise_size(terms: float) -> None:
 
 # Indexes are most of the cost of a small Dataset, and xarray copies them on use.
 @lru_cache(maxsize=8)
-def _sample_coordinates(shape: tuple[int, ...]) -> xr.Coordinates:
-    return xr.Coordinates({dim: np.arange(size) for dim, size in zip(SAMPLE_DIMS, shape)})
+def _sample_coordinates(
+    shape: tuple[int, ...], *others: tuple[str, tuple[str, ...]]
+) -> xr.Coordinates:
+    sample = {dim: np.arange(size) for dim, size in zip(SAMPLE_DIMS, shape)}
+    return xr.Coordinates(sample | {dim: np.array(labels) for dim, labels in others})
 
 
 @lru_cache(maxsize=8)
@@ -43,23 +46,27 @@ def _parameter_coordinates(names: tuple[str, ...]) -> xr.Coordinates:
     return xr.Coordinates({"parameter": list(names), "parameter_bis": list(names)})
 
 
-def draws_group(variables: Mapping[str, Array], shape: tuple[int, int]) -> xr.Dataset:
-    """A group of scalar variables over (chain, draw)."""
+def draws_group(
+    variables: Mapping[str, Array], shape: tuple[int, int], labels: Mapping[str, Sequence[str]] = {}
+) -> xr.Dataset:
+    """From draws along the first axis. Vectors take the dimensions of `labels` in turn."""
+    dims = iter(labels)
+    arrays = {
+        name: ((*SAMPLE_DIMS, *[next(dims) for _ in v.shape[1:]]), v.reshape(*shape, *v.shape[1:]))
+        for name, v in variables.items()
+    }
     return xr.Dataset(
-        {name: (SAMPLE_DIMS, values.reshape(shape)) for name, values in variables.items()},
-        coords=_sample_coordinates(shape),
+        arrays, _sample_coordinates(shape, *((k, tuple(v)) for k, v in labels.items()))
     )
 
 
 def laplace_group(
-    names: Sequence[str], mean: Array, cov: Array, *, center: str, space: str, log_peak: float
+    names: Sequence[str], mean: Array, cov: Array, log_ratio: Array | None = None, **attrs: Any
 ) -> xr.Dataset:
-    """The normal approximation; `log_peak` is log(prior x likelihood) at its centre."""
-    return xr.Dataset(
-        {"mean": ("parameter", mean), "cov": (("parameter", "parameter_bis"), cov)},
-        coords=_parameter_coordinates(tuple(names)),
-        attrs={"center": center, "space": space, "log_peak": log_peak},
-    )
+    """The normal approximation. `log_peak` is log(prior x likelihood) at its centre."""
+    arrays = {"mean": (("parameter",), mean), "cov": (("parameter", "parameter_bis"), cov)}
+    arrays |= {} if log_ratio is None else {"proposal_log_ratio": (("proposal",), log_ratio)}
+    return xr.Dataset(arrays, _parameter_coordinates(tuple(names)), attrs)
 
 
 def require_tree(tree: Any) -> None:

@@ -1,10 +1,12 @@
 """A posterior that presses against a bound on xi."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from bayesev.arrays import Array
 from bayesev.digits import percent, plain
-from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import ShapePrior
 from bayesev.results.notes import Note, warning
@@ -27,9 +29,12 @@ def bound_codes(prior: ShapePrior, low: Array | float, high: Array | float) -> d
     }
 
 
-def bound_notes(observations: Observations, posterior: Posterior) -> list[Note]:
-    prior, (least, most) = posterior.prior, margins(posterior.prior)
-    low, high = posterior.xi_cdf(least), 1 - posterior.xi_cdf(most)
+def bound_notes(
+    observations: Observations, prior: ShapePrior, cdf: Callable[[float], Any]
+) -> list[Note]:
+    """`cdf` is that of xi."""
+    least, most = margins(prior)
+    low, high = cdf(least), 1 - cdf(most)
     code = next((code for code, applies in bound_codes(prior, low, high).items() if applies), None)
     if code is None:
         return []
@@ -39,7 +44,7 @@ def bound_notes(observations: Observations, posterior: Posterior) -> list[Note]:
     )
     text = f"The prior's bound decides the answer: {where}. Check the values, or widen the bound."
     if code == "does_not_fit":
-        top = observations.points[-1]
+        top = observations.values[~observations.under].max()
         count, shown = (observations.points == top).sum(), plain(observations.shown(top))
         cause = f"{count} values at {shown}, as from a saturated gauge"
         cause = cause if count > 1 else f"values crowding against {shown}"

@@ -61,8 +61,9 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
 
     Group by group, the likeliest is then judged and let back in, until only suspects are left.
     """
-    points = observations.points
-    step = 0.0 if recorded is None else _blur(observations, recorded)
+    if not len(points := observations.points):
+        return []
+    step = observations.resolution if recorded is None else _blur(observations, recorded)
     (marks,) = wide_gaps(points[None], np.array([len(points)]), observations.direction, step)
     if not marks.any():
         return []
@@ -70,7 +71,7 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
     lows, highs = lows[:_MOST_GAPS], highs[-_MOST_GAPS:]
     # The edges of each side's groups, from the outside in. Censored values have no low outliers.
     sides = {
-        False: [-np.inf, *(points[lows + 1] if observations.exact.all() else ())],
+        False: [-np.inf, *(points[lows + 1] if not observations.under.any() else ())],
         True: [np.inf, *points[highs[::-1]]],
     }
     shown = observations.shown(observations.values if recorded is None else recorded)
@@ -102,9 +103,11 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
 
 def _blur(residuals: Observations, recorded: Array) -> float:
     """Gaps that the rough fit makes by itself: by its error, and from rounded values."""
-    spread = np.ptp(np.quantile(residuals.points, [0.25, 0.75]))
+    points = residuals.points
+    spread = points[3 * len(points) // 4] - points[len(points) // 4]
     error = spread * np.sqrt(len(residuals.covariates) / len(residuals))
-    return float(max(error, np.diff(np.unique(recorded)).min()))
+    steps = np.diff(np.sort(recorded))
+    return float(max(error, steps[steps > 0].min()))
 
 
 def _groups(observations: Observations, edges: list[float], upper: bool) -> list[Array]:

@@ -1,6 +1,8 @@
 """Screen one record."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,12 @@ from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening.bounds import bound_notes
-from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
+from bayesev.extremes.screening.suspects import (
+    Suspects,
+    require_policy,
+    screen_covariates,
+    screen_values,
+)
 from bayesev.extremes.screening.ties import settle_ties, tie_notes
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.results.notes import Note, info, warning
@@ -31,15 +38,23 @@ def screen(
 
 
 def screen_record(
-    given: Observations, prior: ShapePrior, suspects: Suspects, terms: Terms | None = None
+    given: Observations,
+    prior: ShapePrior,
+    suspects: Suspects,
+    terms: Terms | None = None,
+    covariates: bool = True,
 ) -> tuple[Observations, list[Note]]:
-    """The first half, which needs no table of the whole record."""
+    """The first half, which needs no table of the record. A grid screens `covariates` once."""
     require_policy(suspects)
     require_enough(given, terms or {})
-    cleaned, notes = screen_values(given, terms or {}, prior, suspects)
-    require_enough(cleaned, terms or {})
-    notes = [*given.notes, *notes, *_implausible_threshold(cleaned)]
-    if terms and any(_follows_time(cleaned, name) for name in terms.get("location", ())):
+    cleaned, first = screen_covariates(given, suspects) if covariates else (given, [])
+    cleaned, notes = screen_values(cleaned, terms or {}, prior, suspects)
+    if cleaned is not given:
+        require_enough(cleaned, terms or {})
+    notes = [*given.notes, *first, *notes, *_implausible_threshold(cleaned)]
+    if terms and any(
+        _follows_time(cleaned, name) for part in terms if part != "scale" for name in terms[part]
+    ):
         return cleaned, notes
     return cleaned, notes + find_trend(residuals(cleaned, terms))
 
@@ -47,9 +62,11 @@ def screen_record(
 def _follows_time(observations: Observations, name: str) -> bool:
     """What a rough fit then leaves of a trend is its own error."""
     times = np.arange(len(observations)) if observations.years is None else observations.years
-    return bool(
-        np.ptp(times) and abs(np.corrcoef(times, observations.covariates[name])[0, 1]) > 0.8
+    a, b = (
+        times - times.mean(),
+        observations.covariates[name] - observations.covariates[name].mean(),
     )
+    return bool((a @ b) ** 2 > 0.8**2 * (a @ a) * (b @ b))
 
 
 def screen_posterior(
@@ -59,11 +76,37 @@ def screen_posterior(
     fitted, posterior = settle_ties(cleaned, prior)
     # Pooled values say little about whether a regression fits.
     left = settle_ties(residuals(fitted, terms), prior)[1] if terms else posterior
-    bounds = bound_notes(fitted, left)
-    if terms and not bounds and fitted.points[-1] == fitted.points[-3]:
-        bounds = bound_notes(fitted, posterior)  # a ceiling, which residuals blur
+    bounds = bound_notes(fitted, prior, left.xi_cdf) or _ceiling(fitted, prior, terms)
     found = (*notes, *tie_notes(cleaned, fitted), *bounds, *remarks(cleaned))
     return Screened(fitted, posterior, found)
+
+
+def _ceiling(fitted: Observations, prior: ShapePrior, terms: Terms | None) -> list[Note]:
+    """A saturated gauge, which residuals blur."""
+    if not terms or len(fitted.points) < 3 or fitted.points[-1] > fitted.points[-3]:
+        return []
+    return bound_notes(fitted, prior, settle_ties(fitted, prior)[1].xi_cdf)
+
+
+def screen_ties(cleaned: Observations, prior: ShapePrior) -> tuple[Observations, float]:
+    """For a sampler: what it is to fit, and the xi at which it must stop short of a spike."""
+    if len(cleaned.points) < 2 or cleaned.points[0] < cleaned.points[1]:
+        return cleaned, prior.upper
+    fitted, posterior = settle_ties(cleaned, prior)
+    return fitted, posterior.xi_upper
+
+
+def notes_after_sampling(
+    cleaned: Observations,
+    fitted: Observations,
+    prior: ShapePrior,
+    terms: Terms,
+    cdf: Callable[[float], Any],
+) -> list[Note]:
+    return [
+        *tie_notes(cleaned, fitted),
+        *(bound_notes(fitted, prior, cdf) or _ceiling(fitted, prior, terms)),
+    ]
 
 
 def remarks(observations: Observations) -> list[Note]:
@@ -72,10 +115,19 @@ def remarks(observations: Observations) -> list[Note]:
     if count := observations.missing:
         text = f"Missing and left out: {counted(count, 'value')}."
         notes.append(info("missing", text, count=count))
-    censored = observations.upper[~observations.exact]
+    censored = observations.upper[observations.under]
     for level, count in zip(*np.unique(observations.shown(censored), return_counts=True)):
         text = f"Counted only as {side} {plain(level)}: {counted(count, 'value')}."
         notes.append(info("censored", text, level=level, count=count))
+    over, other = observations.upper == np.inf, observations.direction.pick("over", "under")
+    for level, count in zip(
+        *np.unique(observations.shown(observations.lower[over]), return_counts=True)
+    ):
+        text = f"Counted only as at or {other} {plain(level)}: {counted(count, 'value')}."
+        notes.append(info("censored", text, level=level, count=count))
+    if count := (~observations.exact & ~observations.under & ~over).sum():
+        text = f"Known only between two bounds: {counted(count, 'value')}."
+        notes.append(info("bounded", text, count=count))
     for level, count in zip(*observations.watched):
         level = observations.shown(level)
         text = f"Known only to have stayed {side} {plain(level)}: {counted(count, 'block')}."

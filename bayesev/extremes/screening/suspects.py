@@ -10,7 +10,7 @@ from bayesev.digits import listing, number, plain
 from bayesev.errors import InputError, SuspectValuesError
 from bayesev.extremes import law
 from bayesev.extremes.design import Terms, residuals
-from bayesev.extremes.inputs import merge_lowest, require_spread
+from bayesev.extremes.inputs import has_spread, merge_lowest, require_spread
 from bayesev.extremes.observations import Observations, exactly
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening import codes
@@ -30,10 +30,8 @@ def require_policy(suspects: str, allowed: tuple[str, ...] = ("refuse", "keep", 
         raise InputError(f"suspects is one of {listing(map(repr, allowed))}, not {suspects!r}")
 
 
-def screen_values(
-    given: Observations, terms: Terms, prior: ShapePrior, suspects: Suspects, may_drop: bool = True
-) -> tuple[Observations, list[Note]]:
-    """The observations that are left, and notes. Covariates go first, as they bend residuals."""
+def screen_covariates(given: Observations, suspects: Suspects) -> tuple[Observations, list[Note]]:
+    """They go before the values, whose residuals they would bend."""
     notes: list[Note] = []
     for name in given.covariates:
         rows = _suspect_covariate(given.covariates[name])
@@ -41,6 +39,14 @@ def screen_values(
             what = f"the covariate {name!r} has {_named(given, given.covariates[name], rows)}"
             given, note = _apply(given, rows, f"{what}, far from its other values", suspects)
             notes.append(note)
+    return given, notes
+
+
+def screen_values(
+    given: Observations, terms: Terms, prior: ShapePrior, suspects: Suspects, may_drop: bool = True
+) -> tuple[Observations, list[Note]]:
+    """The observations that are left, and notes."""
+    notes: list[Note] = []
     tested = residuals(given, terms)
     outliers = find_outliers(tested, given.values if terms else None)
     if not outliers:
@@ -108,7 +114,9 @@ def _apply(
     left = given.take(~rows)
     values = merge_lowest(left.values)
     lower, upper = (np.where(left.exact, values, bound) for bound in (left.lower, left.upper))
-    require_spread(left := replace(left, values=values, lower=lower, upper=upper))
+    left = replace(left, values=values, lower=lower, upper=upper)
+    if has_spread(given):
+        require_spread(left)
     return left, warning("suspects_dropped", f"Left out, as you asked: {finding}.", **fields)
 
 

@@ -43,12 +43,16 @@ def in_time_order(values: Array, years: Array | None) -> Array:
 
 def find_trend(observations: Observations) -> list[Note]:
     """With covariates, the observations are residuals."""
-    years, values = observations.years, observations.upper
-    if len(observations.watched.levels):
+    years, values = (
+        observations.years,
+        np.where(observations.informative, observations.stand_ins, np.nan),
+    )
+    if len(observations.watched.levels) or not observations.informative.all():
         if years is None:
             return []
         # Historical floods are large by selection, so only the longest unbroken run is tested.
         order = np.argsort(years)
+        order = order[observations.informative[order]]
         run = max(np.split(order, np.flatnonzero(np.diff(years[order]) > _LONG_BREAK) + 1), key=len)
         years, values = years[run], values[run]
     (rho,), (p,) = trend_tests(in_time_order(values, years)[None])
@@ -57,7 +61,7 @@ def find_trend(observations: Observations) -> list[Note]:
     rho = observations.shown(rho)
     what = "What the covariates leave of the values" if observations.covariates else "The values"
     verb = ("rise" if rho > 0 else "fall") + "s" * bool(observations.covariates)
-    how = either("with gev_model(y, location={'year': years})", "with --location year")
+    how = either("with location={'year': years}", "with --location year")
     text = (
         f"{what} {verb} {'in the order given' if years is None else 'over time'} (rank correlation "
         f"{rho:.2f}, p < {LEVEL}), and this fit assumes no such change: fit a trend, {how}."

@@ -214,4 +214,5 @@ def _sorted_out(
         casual=np.where(chance, values, np.nan),
         periods=[Period(int(since[i]) + 1, int(years[i]), values[i]) for i in stated],
         maxima=True,
+        test_low_floods=column == FLOW,
     )

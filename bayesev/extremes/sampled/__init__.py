@@ -1,0 +1,1 @@
+"""The posterior by importance sampling, for covariates, bounds and priors on levels."""

@@ -1,0 +1,192 @@
+"""The likelihood at many parameter values, and the coordinates that keep the data possible.
+
+Loops run along a block of draws, so that even the search for the extreme residuals is vectorised.
+An edge is an exact value, a level, or one end of an interval.
+"""
+
+from bayesev.arrays import Array
+from bayesev.numerics import simd
+from bayesev.numerics.compilation import inner, kernel
+
+# The columns of the edges, before their covariates. One that is TOP must lie under an upper end
+# point, and one that is BOTTOM over a lower one.
+VALUE, POINT, WEIGHT, TOP, BOTTOM, COVARIATES = range(6)
+# The rows of the parameters, before the slopes. As coordinates, MU holds log d and TAU holds u_lo.
+XI, MU, TAU, SLOPES = range(4)
+# The entries of the layout: edges that stand alone, then so many upper ends and as many lower.
+ALONE, INTERVALS, LOCATION, SCALE, PROPORTIONAL = range(5)
+LOGLIK, JACOBIAN = range(2)  # the rows of the results
+FAR = 1e150  # stands for an infinite bound, which the vector maths cannot take
+IMPOSSIBLE, UNBOUNDED = -1e300, 1e300  # the second where the slopes leave the values no spread
+SCRATCH = 8
+_MOST_STEPS = 50
+
+
+@inner
+def _combine(edge: Array, theta: Array, first: int, count: int, out: Array) -> None:
+    for m in range(len(out)):
+        out[m] = 0.0
+    for j in range(first, first + count):
+        x, slopes = edge[COVARIATES + j], theta[SLOPES + j]
+        for m in range(len(out)):
+            out[m] += x * slopes[m]
+
+
+@inner
+def _residuals(edges: Array, layout: Array, theta: Array, work: Array, scratch: Array) -> None:
+    """work[0] gets each edge less its shift, and work[1] its scale."""
+    located, scaled, grown = layout[LOCATION], layout[SCALE], layout[PROPORTIONAL]
+    other = scratch[0]
+    for e in range(len(edges)):
+        residual, scale, value = work[0, e], work[1, e], edges[e, VALUE]
+        _combine(edges[e], theta, 0, located, residual)
+        if grown:
+            _combine(edges[e], theta, located + scaled, grown, other)
+            for m in range(len(other)):
+                residual[m] = value * simd.exp(-other[m]) - residual[m]
+        else:
+            for m in range(len(other)):
+                residual[m] = value - residual[m]
+        if scaled:
+            _combine(edges[e], theta, located, scaled, scale)
+            for m in range(len(other)):
+                scale[m] = simd.exp(scale[m])
+
+
+@inner
+def _furthest(
+    edges: Array, side: int, scaled: bool, work: Array, tau: Array, z: Array, scratch: Array
+) -> None:
+    """The edge that binds on one side, if its standard value is z: its residual and its scale.
+
+    Where z has the other sign no end point is near, and every edge takes the largest scale. The
+    map from the two extremes to mu and tau is then one to one everywhere.
+    """
+    sign, first = (1.0, 4) if side == TOP else (-1.0, 6)
+    best, residual, scale, largest = scratch[0], scratch[first], scratch[first + 1], scratch[3]
+    for m in range(len(best)):
+        best[m], residual[m], scale[m] = -1e308, -sign * 1e308, 1.0
+    for e in range(len(edges)):
+        r, s = work[0, e], work[1, e]
+        if edges[e, side] and scaled:
+            for m in range(len(best)):
+                own = s[m] if sign * z[m] > 0 else largest[m]
+                reach = sign * (r[m] - tau[m] * own * z[m])
+                further = reach > best[m]
+                best[m] = reach if further else best[m]
+                residual[m] = r[m] if further else residual[m]
+                scale[m] = own if further else scale[m]
+        elif edges[e, side]:
+            for m in range(len(best)):
+                residual[m] = r[m] if sign * r[m] > sign * residual[m] else residual[m]
+
+
+@inner
+def _place(
+    edges: Array, scaled: bool, theta: Array, work: Array, scratch: Array, out: Array
+) -> None:
+    """Turn the Gumbel variates of the two extremes into mu and tau, with the log Jacobian."""
+    xi, mu, tau = theta[XI], theta[MU], theta[TAU]
+    high, low, largest, top, a = scratch[1], scratch[2], scratch[3], scratch[4], scratch[5]
+    bottom, b = scratch[6], scratch[7]
+    for m in range(len(xi)):
+        u_lo, u_hi = tau[m], tau[m] + simd.exp(mu[m])
+        high[m], low[m] = simd.expm1(xi[m] * u_hi) / xi[m], simd.expm1(xi[m] * u_lo) / xi[m]
+        out[m], tau[m], largest[m] = xi[m] * (u_hi + u_lo) + mu[m], 0.0, 0.0
+    for e in range(len(edges) if scaled else 0):
+        s = work[1, e]
+        for m in range(len(xi)):
+            largest[m] = s[m] if s[m] > largest[m] else largest[m]
+    # Newton's method on a convex broken line, from the left, ends on its root.
+    for step in range(_MOST_STEPS if scaled else 1):
+        _furthest(edges, TOP, scaled, work, tau, high, scratch)
+        _furthest(edges, BOTTOM, scaled, work, tau, low, scratch)
+        moved = 0
+        for m in range(len(xi)):
+            width = a[m] * high[m] - b[m] * low[m]
+            root = (top[m] - bottom[m]) / width
+            out[m] = UNBOUNDED if step == 0 and top[m] <= bottom[m] else out[m]
+            out[m] = out[m] if width > 0 else IMPOSSIBLE
+            moved += root > tau[m] * (1 + 1e-13) and width > 0
+            tau[m] = root if root > tau[m] and width > 0 else tau[m]
+        if not moved:
+            break
+    for m in range(len(xi)):
+        mu[m] = bottom[m] - tau[m] * b[m] * low[m]
+        ratio = tau[m] * a[m] * b[m] / (a[m] * high[m] - b[m] * low[m])
+        out[m] += simd.log(tau[m], tau[m] - 1) + simd.log(ratio, ratio - 1)
+
+
+@inner
+def _variates(e: int, scaled: bool, theta: Array, work: Array, scratch: Array, u: Array) -> None:
+    """Of one edge. scratch[3] gets 1 + xi z, which is positive inside the support."""
+    mu, r, s, slope, inverse, w = (
+        theta[MU],
+        work[0, e],
+        work[1, e],
+        scratch[1],
+        scratch[2],
+        scratch[3],
+    )
+    for m in range(len(u)):
+        x = (r[m] - mu[m]) * slope[m]
+        x = x / s[m] if scaled else x
+        w[m], u[m] = 1 + x, simd.log(1 + x, x) * inverse[m]
+
+
+@inner
+def _loglik(
+    edges: Array, layout: Array, theta: Array, work: Array, scratch: Array, out: Array
+) -> None:
+    xi, tau, scaled = theta[XI], theta[TAU], layout[SCALE] > 0
+    u, slope, inverse, w, least, other = (
+        scratch[0],
+        scratch[1],
+        scratch[2],
+        scratch[3],
+        scratch[4],
+        scratch[5],
+    )
+    alone, intervals, points = layout[ALONE], layout[INTERVALS], 0.0
+    for m in range(len(u)):
+        slope[m], inverse[m], least[m], out[m] = xi[m] / tau[m], 1 / xi[m], tau[m], 0.0
+    for e in range(alone):
+        point, weight = edges[e, POINT], edges[e, WEIGHT]
+        points += point
+        _variates(e, scaled, theta, work, scratch, u)
+        for m in range(len(u)):
+            out[m] -= point * (1 + xi[m]) * u[m] + weight * simd.exp(-u[m])
+            least[m] = w[m] if point > 0 and w[m] < least[m] else least[m]
+    for e in range(alone, alone + intervals):
+        _variates(e, scaled, theta, work, scratch, u)
+        _variates(e + intervals, scaled, theta, work, scratch, other)
+        for m in range(len(u)):
+            under = simd.exp(-u[m])
+            share = -simd.expm1(under - simd.exp(-other[m]))
+            out[m] += simd.log(share, share - 1) - under
+            least[m] = share - 1e-280 if share - 1e-280 < least[m] else least[m]
+    for m in range(len(u)):
+        out[m] = out[m] - points * simd.log(tau[m], tau[m] - 1) if least[m] > 0 else IMPOSSIBLE
+
+
+@kernel
+def evaluate(
+    edges: Array,
+    layout: Array,
+    blocks: Array,
+    coordinates: bool,
+    likelihood: bool,
+    work: Array,
+    scratch: Array,
+    out: Array,
+) -> None:
+    """`blocks` is (block, parameter, draw). The log-likelihood lacks the points' log scales."""
+    for i in range(len(blocks)):
+        theta = blocks[i]
+        for m in range(theta.shape[1]):
+            theta[XI, m] = theta[XI, m] if abs(theta[XI, m]) > 1e-14 else 1e-14
+        _residuals(edges, layout, theta, work, scratch)
+        if coordinates:
+            _place(edges, layout[SCALE] > 0, theta, work, scratch, out[JACOBIAN, i])
+        if likelihood:
+            _loglik(edges, layout, theta, work, scratch, out[LOGLIK, i])

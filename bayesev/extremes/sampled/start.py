@@ -1,0 +1,72 @@
+"""A first guess at the posterior, in the sampler's coordinates."""
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.extremes import law
+from bayesev.extremes.design import PARTS, RoughFit
+from bayesev.extremes.robust import middle
+from bayesev.extremes.sampled.kernel import SLOPES
+from bayesev.extremes.sampled.target import Target
+from bayesev.extremes.screening.ties import settle_ties
+
+_PILOT_DRAWS = 400
+
+
+def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
+    """A mean and a covariance."""
+    left, k = rough.residuals, target.dimension
+    mean, cov, n = np.zeros(k), np.zeros((k, k)), left.informative.sum()
+    plain = left.exact.all() and not len(left.watched.levels) and left.level_weights.all()
+    mean[:SLOPES], cov[:SLOPES, :SLOPES], tau = (_from_moments if plain else _from_table)(
+        target, rough
+    )
+    slopes, spreads = list[float](), list[float]()
+    for part in (part for part in PARTS if part in target.designs):
+        own = np.linalg.solve(target.designs[part].to_slopes(part), rough.slopes[part])
+        unit = 1 / np.diff(target.standard(np.array([0.0, 1.0])))[0]
+        size = {
+            "location": unit,
+            "scale": tau,
+            "proportional": np.hypot(middle(left.stand_ins), tau),
+        }
+        slopes.extend(own / unit if part == "location" else own * (part != "scale"))
+        spreads.extend([0.9 * tau / size[part] / np.sqrt(n)] * len(own))
+    mean[SLOPES:], cov[SLOPES:, SLOPES:] = slopes, np.diag(np.square(spreads))
+    return mean, cov
+
+
+def _from_moments(target: Target, rough: RoughFit) -> tuple[Array, Array, float]:
+    """xi and tau from L-moments. The two extremes' variates are those of any n Gumbel values."""
+    ordered, n = rough.residuals.points, len(rough.residuals)
+    ranks, x = np.arange(n), ordered - ordered[0]
+    b0, b1, b2 = (
+        x.mean(),
+        x @ ranks / n / (n - 1),
+        x @ (ranks * (ranks - 1)) / n / (n - 1) / (n - 2),
+    )
+    c = (2 * b1 - b0) / (3 * b2 - b0) - np.log(2) / np.log(3)
+    xi = max(-7.859 * c - 2.9554 * c * c, -0.8)
+    xi *= 1 + 0.4 * max(xi, 0)  # they understate a heavy tail
+    rate = np.log(n) + np.euler_gamma
+    d, (low, high) = rate + np.log(rate), ordered[[n // 5, n * 3 // 5]]
+    sds = np.array([(0.8 + 0.5 * max(xi, 0)) / np.sqrt(n), 1.15 / d, 1.1 / rate])
+    correlations = np.array([[1, -0.6, -0.35], [-0.6, 1, -0.1], [-0.35, -0.1, 1]])
+    xi = np.clip(xi, target.prior.lower + 0.05, target.xi_upper - 0.05)
+    tau = ((high - low) or (2 * b1 - b0)) / 1.15
+    mean = np.array([target.coordinate(xi), np.log(d), -np.log(rate)])
+    return mean, correlations * np.outer(sds, sds), tau
+
+
+def _from_table(target: Target, rough: RoughFit) -> tuple[Array, Array, float]:
+    left = rough.residuals
+    mu, tau, xi, _ = settle_ties(left, target.prior)[1].draw(_PILOT_DRAWS, np.random.default_rng(0))
+    lower, upper = left.intervals()
+    ends = lower.max(), np.r_[upper, left.watched.levels].min()
+    high, low = (law.gumbel_variate(end, mu, tau, xi) for end in ends)
+    with np.errstate(all="ignore"):
+        points = np.array([target.coordinate(np.minimum(xi, 5)), np.log(high - low), low])
+    points = points[:, np.isfinite(points).all(axis=0)]
+    if points.shape[1] < _PILOT_DRAWS / 10:
+        return np.array([0.0, 1.0, -0.5]), np.diag([0.1, 0.3, 0.5]), middle(tau)
+    return points.mean(axis=1), 1.1 * np.cov(points), middle(tau)

@@ -1,0 +1,129 @@
+"""Screen a study and draw from its posterior: by the table where that applies, else by sampling."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bayesev.arrays import Array
+from bayesev.errors import NoMLEError
+from bayesev.extremes import mle
+from bayesev.extremes.design import Terms, rough_fit
+from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.law import PARAMETERS
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.priors import ShapePrior, tabled_log_g
+from bayesev.extremes.sampled import posterior as sampling
+from bayesev.extremes.sampled.kernel import XI
+from bayesev.extremes.sampled.target import Target
+from bayesev.extremes.screening import policy
+from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.study import Study
+from bayesev.normality import differences, measure
+from bayesev.normality.gaussian import eigen_range
+from bayesev.results import tree as trees
+from bayesev.results.description import Evidence
+from bayesev.results.notes import Note
+
+_OWN_DRAWS = 1000  # of the Laplace approximation, for its check
+
+
+class Solution(NamedTuple):
+    data: Observations  # as they were fitted
+    terms: Terms
+    prior: ShapePrior
+    xi_upper: float
+    notes: list[Note]
+    draws: Array  # rows in the user's units and direction: mu, tau, xi and the slopes
+    lp: Array
+    laplace: xr.Dataset | str  # or why there is none
+    facts: dict[str, Any]  # for the description
+
+
+def solve(
+    study: Study, prior: ShapePrior, suspects: Suspects, count: int, rng: np.random.Generator
+) -> Solution:
+    cleaned, notes = policy.screen_record(study.observations, prior, suspects, study.terms)
+    if study.fits_the_table:
+        screened = policy.screen_posterior(cleaned, notes, prior)
+        return from_table(
+            screened.observations, screened.posterior, list(screened.notes), count, rng
+        )
+    data, xi_upper = policy.screen_ties(cleaned, prior)
+    rough = rough_fit(data, study.terms)
+    target = Target(data, rough.designs, prior, xi_upper, study.knowledge)
+    found = by_sampling(target, sampling.draw(target, rough, count, rng), rng)
+    xi = found.draws[2]
+    notes += policy.notes_after_sampling(
+        cleaned, data, prior, study.terms, lambda edge: np.mean(xi < edge)
+    )
+    notes += study.knowledge.notes(bool(study.terms), found.draws[:3]) if study.knowledge else []
+    return found._replace(notes=notes + policy.remarks(cleaned))
+
+
+def from_table(
+    data: Observations,
+    posterior: Posterior,
+    notes: list[Note],
+    count: int,
+    rng: np.random.Generator,
+) -> Solution:
+    mu, tau, xi, lp = posterior.draw(count, rng)
+    laplace: xr.Dataset | str
+    try:
+        best = mle.estimate(posterior.nodes, data.direction)
+        log_peak = best.loglik + tabled_log_g(posterior.prior.table, best.xi) - np.log(best.tau)
+        mean = np.array([best.mu, best.tau, best.xi])
+        laplace = trees.laplace_group(
+            PARAMETERS, mean, best.cov, center="mle", space="natural", log_peak=float(log_peak)
+        )
+    except NoMLEError as error:
+        laplace = str(error)
+    evidence = Evidence(posterior.log_evidence, posterior.summary.error)
+    facts = {"method": "exact", "evidence": evidence, "irregular_mass": posterior.xi_cdf(-0.5)}
+    draws = np.array([data.shown(mu), tau, xi])
+    return Solution(data, {}, posterior.prior, posterior.xi_upper, notes, draws, lp, laplace, facts)
+
+
+def by_sampling(target: Target, draws: sampling.Draws, rng: np.random.Generator) -> Solution:
+    laplace: xr.Dataset | str
+    try:
+        laplace = _sampled_laplace(target, draws, rng)
+    except NoMLEError as error:
+        laplace = str(error)
+    facts = {
+        "method": "importance",
+        "evidence": Evidence(*map(float, draws.log_evidence)),
+        "effective_draws": draws.effective,
+        "irregular_mass": float(np.mean(draws.theta[XI] <= -0.5)),
+    }
+    terms, shown = (
+        {part: design.names for part, design in target.designs.items()},
+        target.shown(draws.theta),
+    )
+    return Solution(
+        target.data, terms, target.prior, target.xi_upper, [], shown, draws.lp, laplace, facts
+    )
+
+
+def _sampled_laplace(target: Target, draws: sampling.Draws, rng: np.random.Generator) -> xr.Dataset:
+    q, matrix = sampling.laplace(target, draws), target.to_user[0]
+    own = q.mirrored_draws(_OWN_DRAWS, rng)
+    heights = target.log_posterior(np.vstack([q.mean, own]).T)
+    ratio = heights[1:] - q.logpdf(own) + target.log_volume
+    bends = differences.derivatives(lambda theta: target.informed(theta.T), q.one_sd_out(), q.root)[
+        2
+    ]
+    low, high = eigen_range(bends)
+    return trees.laplace_group(
+        target.names,
+        target.shown(q.mean[:, None])[:, 0],
+        matrix @ q.cov @ matrix.T,
+        ratio,
+        center="mle" if target.knowledge is None else "mode",
+        space="natural",
+        log_peak=float(heights[0]),
+        curvature_low=low,
+        curvature_high=high,
+        skew_distance=measure.skew_distance(ratio, draws.log_evidence[0]),
+    )

@@ -1,0 +1,149 @@
+"""Maps of a grid's results."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from bayesev.digits import listing
+from bayesev.errors import InputError
+from bayesev.plots.style import literal, panels
+
+_CHANGES = ("intensity_change", "percent_change")
+_MAPPED = ("return_level", "xi", "probability_ratio", *_CHANGES, "status")
+_OWN_DIMS = (
+    "period",
+    "quantile",
+    "location_covariate",
+    "scale_covariate",
+    "proportional_covariate",
+)
+_LARGEST_RATIO = 1000.0
+
+
+def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = None) -> Figure:
+    """Maps of the posterior medians from `fit_gev_grid`, and of the cells' statuses.
+
+    Parameters
+    ----------
+    var_names : str or list of str, optional
+        By default the return level, xi, any slopes, ratios and changes, and the status.
+    period : float, optional
+        By default the longest.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> array = xr.DataArray([port_pirie, 2 * port_pirie], dims=["site", "year"])
+    >>> figure = bev.plot_grid(bev.fit_gev_grid(array, "year", [100]))
+    """
+    maps = list(maps_of(result, var_names, period))
+    figure, axes = panels(len(maps), 2, (4.6, 3.3))
+    for ax, (title, array) in zip(axes, maps):
+        _draw(ax, array)
+        ax.set_title(literal(title, 60), fontsize=10)
+    return figure
+
+
+def maps_of(
+    result: xr.Dataset, var_names: Any, period: float | None
+) -> Iterator[tuple[str, xr.DataArray]]:
+    if not isinstance(result, xr.Dataset) or "status" not in result or "period" not in result.dims:
+        raise InputError("expected the result of fit_gev_grid, with all its periods and quantiles")
+    if result["status"].ndim not in (1, 2):
+        raise InputError(
+            f"a map needs one or two dimensions: select from {listing(result['status'].dims)}"
+        )
+    period = float(result["period"].max()) if period is None else period
+    default = [str(name) for name in result if name in _MAPPED or str(name).endswith("_slope")]
+    names = (
+        sorted(default, key="status".__eq__)
+        if var_names is None
+        else np.atleast_1d(var_names).tolist()
+    )
+    if set(names) - set(result) or period not in result["period"]:
+        raise InputError(
+            f"choose from {listing(result, 20)}, and the periods {listing(result['period'].values)}"
+        )
+    chosen = result.sel(period=period).sel(quantile=0.5, method="nearest")
+    which = "" if chosen["quantile"] == 0.5 else f", quantile {float(chosen['quantile']):g}"
+    for name in names:
+        array, units = chosen[name], chosen[name].attrs.get("units", "1")
+        title = f"{period:g}-year " * ("period" in result[name].dims) + name.replace("_", " ")
+        title += f" ({units})" * (units != "1") + which * ("quantile" in result[name].dims)
+        dim = next((str(dim) for dim in array.dims if dim in _OWN_DIMS), None)
+        for label in [None] if dim is None else array[dim].values:
+            yield (
+                (title, array) if dim is None else (f"{title} on {label}", array.sel({dim: label}))
+            )
+
+
+def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The values to draw, how, and their colour bar."""
+    values, name = array.to_numpy(), str(array.name)
+    if name == "status":
+        codes, places = np.unique(values, return_inverse=True)
+        meanings, palette = array.attrs["flag_meanings"].split(), colormaps["tab20"]
+        cmap = ListedColormap(["#e8e8e8" if code == 0 else palette(code - 1) for code in codes])
+        labels = [f"{code} {meanings[code].replace('_', ' ')}" for code in codes]
+        style = {"cmap": cmap, "norm": BoundaryNorm(np.arange(len(codes) + 1) - 0.5, len(codes))}
+        return (
+            places.reshape(values.shape),
+            style,
+            {"ticks": range(len(codes)), "format": lambda x, _: labels[round(x)]},
+        )
+    finite = values[np.isfinite(values)]
+    low, high = np.quantile(finite, [0.01, 0.99]) if len(finite) else (0, 1)
+    style = {"cmap": "viridis", "norm": Normalize(low, high)}
+    if name == "probability_ratio":
+        reach = np.clip(
+            max(high, 1 / max(low, 1e-9), np.isinf(values).any() * _LARGEST_RATIO),
+            2,
+            _LARGEST_RATIO,
+        )
+        values, style = (
+            values.clip(1e-9, 1e9),
+            {"cmap": "coolwarm", "norm": LogNorm(1 / reach, reach)},
+        )
+    elif name in (*_CHANGES, "xi") or name.endswith("_slope"):
+        style = {"cmap": "coolwarm", "norm": Normalize(-(reach := max(-low, high)), reach)}
+    return values, style, {"extend": "both"}
+
+
+def _draw(ax: Axes, array: xr.DataArray) -> None:
+    north, east = (
+        next(
+            (
+                c
+                for key, c in array.coords.items()
+                if c.ndim and (key in names or c.attrs.get("standard_name") == names[0])
+            ),
+            None,
+        )
+        for names in (("latitude", "lat"), ("longitude", "lon"))
+    )
+    if array.ndim == 2:
+        array = array.transpose() if east is not None and east.dims == array.dims[:1] else array
+        array = array.sortby(
+            [d for d in array.dims if d in array.indexes and array[d].dtype.kind in "iuf"]
+        )
+    values, style, bar = _colours(array)
+    if array.ndim == 2:
+        y, x = (
+            array[d] if array[d].dtype.kind in "iuf" else np.arange(array.sizes[d])
+            for d in array.dims
+        )
+        drawn: Any = ax.pcolormesh(x, y, values, rasterized=True, **style)
+        labels = array.dims[::-1]
+    elif north is not None and east is not None:
+        drawn, labels = ax.scatter(east, north, 18, values, **style), (east.name, north.name)
+    else:
+        drawn, labels = ax.pcolormesh(values[None], rasterized=True, **style), (array.dims[0], "")
+        ax.set_yticks([])
+    ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
+    ax.figure.colorbar(drawn, ax=ax, **bar)

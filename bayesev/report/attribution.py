@@ -1,0 +1,135 @@
+"""The page of an event in two climates."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesev.arrays import Array, quantiles, tails
+from bayesev.digits import number, percent
+from bayesev.errors import InputError
+from bayesev.extremes import attribution
+from bayesev.extremes.floors import has_a_zero
+from bayesev.extremes.result import GEVFit
+from bayesev.plots.attribution import draw_against_covariate, draw_two_climates
+from bayesev.report import gev, regression
+from bayesev.report.page import Item, Options, Page, Picture, finite, triple
+
+_OPEN = 1e6  # a period or a ratio beyond this is only "over" it
+
+
+def compose(fit: GEVFit, options: Options) -> Page:
+    if options.event is None or not options.versus:
+        raise InputError("an attribution needs both the event and the climate versus=")
+    now = fit.latest(options.at)
+    then, (level, period) = now | dict(options.versus), options.event
+    ratio = attribution.probability_ratio(fit, level, now, then, period)
+    event, draws = ratio["level"].to_numpy(), _draws(fit, ratio)
+    ends = {name: _ends(values, options.ci_prob) for name, values in draws.items()}
+    here, there = regression.climate(now), regression.climate(then)
+    if np.isnan(ratio).mean() > 0.5:
+        raise InputError(
+            f"the fit takes {number(float(np.median(event)))} to be impossible in both climates: "
+            "include the event in the record"
+        )
+    what = (
+        f"{level:g}"
+        if period is None
+        else f"the {period:g}-year event, about {number(float(np.median(event)))},"
+    )
+    reach = fit.about.direction.pick("Reaching", "Falling to")
+    change = _range(ends["intensity_change"], True) + f" {fit.about.units or ''}".rstrip()
+    change += (
+        f", or {_range(ends['percent_change'], True)} per cent" if "percent_change" in ends else ""
+    )
+    answer = [
+        (
+            f"{reach} {what} is {_range(ends['probability_ratio'])} times as likely at {here} as "
+            f"at {there}."
+        ),
+        f"An equally rare event has changed by {change}. Its return period is "
+        f"{_range(ends['return_period'])} years at {here}, and "
+        f"{_range(ends['return_period_versus'])} "
+        f"at {there}. These are posterior medians with {options.share} intervals.",
+    ]
+    shares = {
+        "share_infinite": float(np.isinf(ratio).mean()),
+        "share_undefined": float(np.isnan(ratio).mean()),
+    }
+    if (impossible := sum(shares.values())) > 0.005:
+        answer.append(f"The chance that it was impossible at {there} is {percent(impossible)}.")
+    if shares["share_undefined"] > 0.005:
+        answer.append(
+            f"The ratio leaves out the {percent(shares['share_undefined'])} of draws in which it "
+            "is impossible in both."
+        )
+    labels = {
+        "return_period": f"Return period at {here} (years)",
+        "return_period_versus": f"Return period at {there} (years)",
+        "probability_ratio": "Probability ratio",
+        "intensity_change": "Change in intensity",
+        "percent_change": "Change in intensity (%)",
+    }
+    cells = {labels[name]: _range(own, "change" in name) for name, own in ends.items()}
+    table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
+    rest = gev.compose(fit, replace(options, at=now, versus=None, event=None))
+    climates, marked = {here: now, there: then}, float(np.median(event))
+
+    def sections() -> dict[str, list[Item]]:
+        pictures = [
+            Picture(
+                lambda: draw_against_covariate(fit, climates, marked, options.ci_prob),
+                "The record against the covariate, with the fit's levels.",
+            ),
+            Picture(
+                lambda: draw_two_climates(fit, climates, marked, options.ci_prob),
+                "Return levels in the two climates.",
+            ),
+        ]
+        return {
+            "The event in the two climates": [table, *regression.sentences(fit, options), *pictures]
+        } | rest.sections()
+
+    figures: dict[str, Any] = {name: triple(own) for name, own in ends.items()}
+    figures |= shares | {"event": finite(marked), "versus": then}
+    numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T
+    notes = [
+        *(note for note in rest.notes if note.code != "extrapolation"),
+        *fit.far_from_record(now, then),
+    ]
+    title = options.title or rest.title.replace("Return levels", "Attribution")
+    return Page(title, answer, notes, table, rest.figures | figures, sections, numbers)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _draws(fit: GEVFit, ratio: Any) -> dict[str, Array]:
+    found = {
+        "return_period": 1 / ratio["probability"].to_numpy(),
+        "return_period_versus": 1 / ratio["probability_versus"].to_numpy(),
+        "probability_ratio": ratio.to_numpy(),
+        "intensity_change": ratio["intensity_change"].to_numpy(),
+    }
+    share = ratio["percent_change"].to_numpy()
+    return found | (
+        {"percent_change": share}
+        if has_a_zero(fit.observations) and np.isnan(share).mean() < 0.01
+        else {}
+    )
+
+
+def _ends(values: Array, ci_prob: float) -> Array:
+    defined = values[~np.isnan(values)]
+    return quantiles(defined, tails(ci_prob)) if defined.size else np.full(3, np.nan)
+
+
+def _range(ends: Array, signed: bool = False) -> str:
+    def word(value: float) -> str:
+        if signed:
+            return "+" * bool(value > 0) + number(value, ends[2] - ends[0])
+        if value >= _OPEN:
+            return "infinite" if value == np.inf else "over a million"
+        return f"{float(f'{value:.2g}'):,.10g}"
+
+    lower, median, upper = map(word, ends)
+    return median if lower == upper else f"{median} ({lower} to {upper})"
