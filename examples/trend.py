@@ -7,8 +7,7 @@ import pandas as pd
 import bayesev as bev
 
 table = pd.read_csv(Path(__file__).parent / "data" / "phoenix_summer.csv", index_col="year")
-model = bev.gev_model(table["tmax_f"], location={"year": table.index}, resolution=1)
-idata = bev.sample(model, chains=4, random_seed=1)
+idata = bev.fit_gev(table["tmax_f"], location={"year": table.index}, resolution=1, random_seed=1)
 
 slope = idata.posterior["location_slope"].quantile([0.025, 0.5, 0.975])
 print("Degrees a decade, median and 95% interval:", (10 * slope.to_numpy()).round(2))

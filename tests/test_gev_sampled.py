@@ -156,7 +156,7 @@ def test_the_coordinates_reach_where_every_value_lies_on_one_side_of_mu():
     target = Target(study.observations, rough_fit(*study[:2]).designs, bev.shape_prior(), np.inf)
     for start in ([0.1, 1.0, 0.4, 0.05], [0.1, 1.0, -3.2, 0.05], [-0.3, 1.5, -1.2, 0.4]):
         steps = 1e-6 * np.vstack([np.zeros(4), np.eye(4)])
-        theta, jacobian = target.parameters(start + steps)
+        _, theta, jacobian = target.weigh((start + steps).T)
         assert jacobian[0] == pytest.approx(
             np.linalg.slogdet((theta[:, 1:] - theta[:, :1]) / 1e-6)[1], abs=1e-4
         )

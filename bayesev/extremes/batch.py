@@ -139,9 +139,8 @@ class Task:
         present, covariates = series == series, self.regression.covariates
         cell = exactly(series, direction=self.direction, years=self.years, covariates=covariates)
         try:
-            cell = with_floor(
-                (cell if present.all() else cell.take(present)).censored_below(self.censor), floor
-            )
+            cell = (cell if present.all() else cell.take(present)).censored_below(self.censor)
+            cell = cell if floor == -np.inf else with_floor(cell, floor)
         except InputError:
             return {}, ["suspect_values"]
         if floor > -np.inf and np.count_nonzero(np.diff(cell.points)) < MIN_DISTINCT - 1:

@@ -29,7 +29,7 @@ class Design:
 
     @cached_property
     def mean(self) -> Array:
-        return self.values.mean(axis=0)
+        return self.values.sum(axis=0) / len(self.values)
 
     @cached_property
     def centred(self) -> Array:
@@ -37,7 +37,7 @@ class Design:
 
     @cached_property
     def sd(self) -> Array:
-        return np.sqrt((self.centred**2).mean(axis=0))
+        return np.sqrt((self.centred**2).sum(axis=0) / len(self.values))
 
     @cached_property
     def whitener(self) -> Array:
@@ -50,6 +50,10 @@ class Design:
     def to_slopes(self, part: str) -> Array:
         """From standard coefficients: of any shape under a flat prior, else standard normal."""
         return self.whitener if part == "location" else np.diag(1 / self.sd)
+
+    def from_slopes(self, part: str, slopes: Array) -> Array:
+        white = part == "location" and len(slopes) > 1
+        return np.linalg.solve(self.whitener, slopes) if white else slopes * self.sd
 
     def standard(self, part: str) -> Array:
         return self.centred @ self.to_slopes(part)

@@ -109,6 +109,12 @@ class ShapePrior:
             )
         return np.array([eta, values])[:, positive[0] : positive[-1] + 1].copy()
 
+    @cached_property
+    def buckets(self) -> Array:
+        """For each of many even steps along the table, a knot at or before it."""
+        knots = self.table[0]
+        return np.maximum(np.searchsorted(knots, np.linspace(knots[0], knots[-1], 8193)) - 2, 0)
+
 
 def beta_prior(a: float = 9.0, b: float = 5.0) -> ShapePrior:
     """The prior whose g is the Beta(a, b) density at xi + 1/2. xi > 0 is a heavy tail.

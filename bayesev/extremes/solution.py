@@ -25,7 +25,7 @@ from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
 from bayesev.results.notes import Note
 
-_OWN_DRAWS = 1000  # of the Laplace approximation, for its check
+_OWN_DRAWS = 600  # of the Laplace approximation, for its check
 
 
 class Solution(NamedTuple):

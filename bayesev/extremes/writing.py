@@ -1,5 +1,6 @@
 """A solution as a result tree."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def as_tree(found: Solution, shape: tuple[int, int], log_likelihood: bool) -> xr
 
 
 def split_slopes(draws: Array, parts: dict[str, Design]) -> dict[str, Array]:
-    ends = np.cumsum([len(PARAMETERS), *(len(design.names) for design in parts.values())])
+    ends = list(accumulate([len(PARAMETERS), *(len(design.names) for design in parts.values())]))
     return {part: draws[start:end] for part, start, end in zip(parts, ends, ends[1:])}
 
 
@@ -42,11 +43,12 @@ def at_covariates(
     draws: Array, slopes: dict[str, Array], centred: dict[str, Array]
 ) -> tuple[Array, Array]:
     """mu and tau over (draw, row), for each part's covariates over (row, covariate)."""
-    shifts = {part: own.T @ centred[part].T for part, own in slopes.items()}
+    shifts = {part: (centred[part] @ own).T for part, own in slopes.items()}
     mu, tau = draws[0, :, None] + shifts.get("location", 0.0), draws[1, :, None]
     tau = tau * np.exp(shifts["scale"]) if "scale" in shifts else tau
-    growth = np.exp(shifts.get("proportional", 0.0))
-    return mu * growth, tau * growth
+    if "proportional" not in shifts:
+        return mu, tau
+    return mu * (growth := np.exp(shifts["proportional"])), tau * growth
 
 
 def _data_groups(

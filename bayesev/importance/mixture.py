@@ -76,9 +76,9 @@ class Mixture:
             squares[i] = np.einsum("ij,ij->i", z, z)
             base = np.log(share) - np.log(root.diagonal()).sum()
             if i < len(self.shares):
-                heavy[i] = base + _log_t(squares[i], nu, k)
+                heavy[i] = base + log_t(squares[i], nu, k)
             else:
-                heavy[i] = base + _log_t(z * z, nu, 1) @ np.ones(k)
+                heavy[i] = base + log_t(z * z, nu, 1) @ np.ones(k)
             normal[i] = base - k / 2 * np.log(2 * np.pi) - squares[i] / 2
         return squares, heavy, normal
 
@@ -114,7 +114,7 @@ class Mixture:
         return fitted
 
 
-def _log_t(squares: Array, nu: float, k: int) -> Array:
+def log_t(squares: Array, nu: float, k: int) -> Array:
     constant = lgamma((nu + k) / 2) - lgamma(nu / 2) - k / 2 * np.log(nu * np.pi)
     return constant - (nu + k) / 2 * np.log(1 + squares / nu)
 

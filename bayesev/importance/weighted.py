@@ -26,7 +26,7 @@ def pareto_k(log_weights: Array) -> float:
 
 @dataclass(frozen=True)
 class Weighted:
-    """Draws in mirrored pairs along the first axis. The pairs are independent."""
+    """Draws in mirrored pairs along the first axis, or alone. The pairs are independent."""
 
     points: Array  # (2, pair, dimension)
     heights: Array  # the log density, up to a constant
@@ -89,27 +89,39 @@ class Weighted:
     def least_log_evidence(self) -> float:
         """Good even for weights that are not trusted: capping them can only lower their mean."""
         capped = np.minimum(self.shares, np.sort(self.shares)[-30])
-        least = (capped.mean() - 3 * capped.std() / np.sqrt(len(self))) * self.weights.sum() / 2
+        least = (
+            (capped.mean() - 3 * capped.std() / np.sqrt(len(self)))
+            * self.weights.sum()
+            / len(self.weights)
+        )
         return self._peak + np.log(least) if least > 0 else -np.inf
 
     def distinct(self, count: int) -> float:
         """The share of so many resampled draws that would be distinct."""
         return float(np.minimum(self.shares, 1 / count).sum())
 
-    def resample(
+    def pick(
         self, count: int, rng: np.random.Generator, both: bool = False
-    ) -> tuple[Array, Array, float]:
-        """Unweighted points in random order, their heights and their effective number.
+    ) -> tuple[tuple[Array, Array], float]:
+        """The places of unweighted draws in random order, and their effective number.
 
         With `both`, a draw and its mirror image may both be taken, so they are not independent.
         """
         edges = np.cumsum(self.weights if both else self.shares)
-        rows = np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1])
-        side, pairs = np.divmod(rng.permutation(rows), len(self))
-        if not both:
+        times = np.diff(
+            np.floor(edges * (count / edges[-1]) + rng.uniform(1e-9, 1 - 1e-9)), prepend=0
+        ).astype(int)
+        side, pairs = np.divmod(rng.permutation(np.repeat(np.arange(len(times)), times)), len(self))
+        if len(self.weights) > 1 and not both:
             side += rng.random(count) * self.weights[:, pairs].sum(axis=0) > self.weights[0, pairs]
-        effective = count**2 / (np.bincount(pairs) ** 2).sum()
-        return self.points[side, pairs], self.heights[side, pairs], float(effective)
+        return (side, pairs), float(count**2 / (np.bincount(pairs) ** 2).sum())
+
+    def resample(
+        self, count: int, rng: np.random.Generator, both: bool = False
+    ) -> tuple[Array, Array, float]:
+        """Their points and heights."""
+        places, effective = self.pick(count, rng, both)
+        return self.points[places], self.heights[places], effective
 
     def moved(self, points: Array, log_jacobian: Array) -> Self:
         """The same draws in other coordinates, given log |d those / d these|."""

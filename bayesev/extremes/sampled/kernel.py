@@ -15,10 +15,11 @@ VALUE, POINT, WEIGHT, TOP, BOTTOM, COVARIATES = range(6)
 XI, MU, TAU, SLOPES = range(4)
 # The entries of the layout: edges that stand alone, then so many upper ends and as many lower.
 ALONE, INTERVALS, LOCATION, SCALE, PROPORTIONAL = range(5)
-LOGLIK, JACOBIAN = range(2)  # the rows of the results
+LOGLIK, JACOBIAN, PRIOR = range(3)  # the rows of the results
+LOWER, UPPER, SOFT = range(3)  # xi's range, and how softly its coordinate meets the ends
 FAR = 1e150  # stands for an infinite bound, which the vector maths cannot take
 IMPOSSIBLE, UNBOUNDED = -1e300, 1e300  # the second where the slopes leave the values no spread
-SCRATCH = 8
+SCRATCH = 12
 _MOST_STEPS = 50
 
 
@@ -165,28 +166,90 @@ def _loglik(
             share = -simd.expm1(under - simd.exp(-other[m]))
             out[m] += simd.log(share, share - 1) - under
             least[m] = share - 1e-280 if share - 1e-280 < least[m] else least[m]
+    for j in range(layout[LOCATION], len(theta) - SLOPES):  # the points' own log scales
+        total = 0.0
+        for e in range(alone):
+            total += edges[e, POINT] * edges[e, COVARIATES + j]
+        for m in range(len(u)):
+            out[m] -= total * theta[SLOPES + j, m]
     for m in range(len(u)):
         out[m] = out[m] - points * simd.log(tau[m], tau[m] - 1) if least[m] > 0 else IMPOSSIBLE
+
+
+@inner
+def _bound(xi: Array, ends: Array, out: Array) -> None:
+    """Turn xi's coordinate into xi, with the log slope."""
+    lower, soft, apart = ends[LOWER], ends[SOFT], (ends[UPPER] - ends[LOWER]) / ends[SOFT]
+    for m in range(len(xi)):
+        v = (xi[m] - lower) / soft
+        # exp(-|v|) at each end, which cannot overflow.
+        a, b = simd.exp(-abs(v)), simd.exp(-abs(v - apart))
+        inside = 0.0 if v < 0 else apart if v > apart else v
+        xi[m] = lower + soft * (inside + simd.log((1 + a) / (1 + b), (a - b) / (1 + b)))
+        slope = (
+            abs(b - a) / ((1 + a) * (1 + b)) if v != inside else (1 - a * b) / ((1 + a) * (1 + b))
+        )
+        out[m] = simd.log(slope, slope - 1)
+
+
+@inner
+def _log_prior(
+    theta: Array, flat: int, table: Array, buckets: Array, ends: Array, scratch: Array, out: Array
+) -> None:
+    """`buckets` holds the knot before each of so many even steps along the prior's table."""
+    xi, tau, eta, knots = theta[XI], theta[TAU], scratch[0], table[0]
+    for m in range(len(xi)):
+        eta[m] = simd.log(1 + xi[m] / 2, xi[m] / 2)
+        out[m] = -eta[m] - simd.log(2 * tau[m], 2 * tau[m] - 1)
+    for j in range(SLOPES + flat, len(theta)):
+        for m in range(len(xi)):
+            out[m] -= theta[j, m] * theta[j, m] / 2
+    per_step = (len(buckets) - 1) / (knots[-1] - knots[0])
+    for m in range(len(xi)):
+        if not (knots[0] <= eta[m] < knots[-1] and xi[m] < ends[UPPER]):
+            out[m] = IMPOSSIBLE
+            continue
+        k = buckets[int((eta[m] - knots[0]) * per_step)]
+        while knots[k + 1] <= eta[m]:
+            k += 1
+        share = (eta[m] - knots[k]) / (knots[k + 1] - knots[k])
+        out[m] += table[1, k] + share * (table[1, k + 1] - table[1, k])
 
 
 @kernel
 def evaluate(
     edges: Array,
     layout: Array,
-    blocks: Array,
-    coordinates: bool,
-    likelihood: bool,
+    ends: Array,
+    table: Array,
+    buckets: Array,
+    theta: Array,
     work: Array,
     scratch: Array,
+    coordinates: bool,
+    rows: Array,
     out: Array,
 ) -> None:
-    """`blocks` is (block, parameter, draw). The log-likelihood lacks the points' log scales."""
-    for i in range(len(blocks)):
-        theta = blocks[i]
-        for m in range(theta.shape[1]):
+    """`rows` become parameters, if they are coordinates. `theta` is room for one block of them."""
+    width, count = theta.shape[1], rows.shape[1]
+    loglik, jacobian, prior, slope = scratch[8], scratch[9], scratch[10], scratch[11]
+    for start in range(0, count, width):
+        size = min(width, count - start)
+        for j in range(len(rows)):
+            for m in range(width):
+                theta[j, m] = rows[j, start + (m if m < size else 0)]
+        if coordinates:
+            _bound(theta[XI], ends, slope)
+        for m in range(width):
             theta[XI, m] = theta[XI, m] if abs(theta[XI, m]) > 1e-14 else 1e-14
         _residuals(edges, layout, theta, work, scratch)
         if coordinates:
-            _place(edges, layout[SCALE] > 0, theta, work, scratch, out[JACOBIAN, i])
-        if likelihood:
-            _loglik(edges, layout, theta, work, scratch, out[LOGLIK, i])
+            _place(edges, layout[SCALE] > 0, theta, work, scratch, jacobian)
+        _loglik(edges, layout, theta, work, scratch, loglik)
+        _log_prior(theta, layout[LOCATION], table, buckets, ends, scratch, prior)
+        for m in range(size):
+            out[LOGLIK, start + m], out[PRIOR, start + m] = loglik[m], prior[m]
+            out[JACOBIAN, start + m] = jacobian[m] + slope[m] if coordinates else 0.0
+        for j in range(SLOPES):
+            for m in range(size):
+                rows[j, start + m] = theta[j, m]

@@ -1,61 +1,104 @@
-"""Weighted draws from fixed, even points: quick, and the same every time. Grids use them."""
+"""Fixed, even points: they fit a proposal quickly, and give a grid one answer every time."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import expit, stdtrit
 
 from bayesev.arrays import Array
 from bayesev.extremes.design import RoughFit
-from bayesev.extremes.sampled import posterior
 from bayesev.extremes.sampled.start import first_guess
 from bayesev.extremes.sampled.target import Target
 
-_FREEDOM = 8.0
+_FREEDOM = 10.0
+_WIDER, _STRETCH = 1.22, 0.4  # of the final points, which must serve the tails
 _PILOT, _FINAL, _FINE = 8, 11, 14  # as powers of 2
-_ROUNDS, _SETTLED = 6, 0.35  # of the pilot; and the efficiency from which its fit is kept
-_ENOUGH, _LARGEST = 0.45, 12  # the final efficiency; and the largest weight, over the mean
-_FALLBACK = 4000
+_ROUNDS, _SETTLED = 5, 0.3  # of the pilot; and the efficiency from which its fit is kept
+_ENOUGH, _LARGEST = 0.3, 16  # the final efficiency; and the largest weight, over the mean
+_PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67, 71, 73, 79, 83
+
+
+class Trial(NamedTuple):
+    rows: Array  # of coordinates
+    theta: Array
+    weights: Array  # which sum to 1
+
+    @property
+    def effective(self) -> float:
+        return float(1 / (self.weights @ self.weights))
+
+    def moments(self, cov: Array) -> tuple[Array, Array]:
+        """`cov` is the proposal's, which stands in for what few effective draws cannot tell."""
+        weights = self.weights
+        if not self.effective > _SETTLED / 3 * len(weights):
+            weights = np.sqrt(weights) / np.sqrt(weights).sum()
+        mean, trust = self.rows @ weights, 1 / (1 + 2 * len(cov) * (weights @ weights))
+        centred = self.rows - mean[:, None]
+        return mean, 1.05 * trust * (centred * weights) @ centred.T + (1 - trust) * cov
 
 
 @cache
 def _points(power: int, dimension: int) -> tuple[Array, Array]:
     """Of a t law in each coordinate, with their log density up to a constant."""
-    from scipy.stats import qmc  # slow to import
+    if power < _FINAL:  # Weyl's will do for a pilot, and spare a single fit a slow import
+        shares = np.outer(np.sqrt(_PRIMES[:dimension]), np.arange(1, 2**power + 1)) % 1
+    else:
+        from scipy.stats import qmc
 
-    z = stdtrit(_FREEDOM, qmc.Sobol(dimension, seed=power).random_base2(power) + 2.0**-31)
-    return z, -(_FREEDOM + 1) / 2 * np.log1p(z * z / _FREEDOM).sum(axis=1)
+        shares = qmc.Sobol(dimension, seed=power).random_base2(power).T + 2.0**-31
+    z = np.ascontiguousarray(stdtrit(_FREEDOM, shares))
+    log_density = -(_FREEDOM + 1) / 2 * np.log1p(z * z / _FREEDOM).sum(axis=0)
+    if power >= _FINAL:  # more of them far up the first axis
+        log_density -= np.log1p(_STRETCH * expit(2 * z[0] - 1))
+        z[0] += _STRETCH * np.logaddexp(0, 2 * z[0] - 1) / 2
+        z *= _WIDER
+    return z, log_density
 
 
-def _weighed(target: Target, mean: Array, cov: Array, power: int) -> tuple[Array, Array, Array]:
+@np.errstate(invalid="ignore")
+def _trial(target: Target, mean: Array, root: Array, power: int) -> Trial:
     z, log_proposal = _points(power, len(mean))
-    points = mean + z @ np.linalg.cholesky(cov).T
-    heights, theta = target.weigh(points)
-    with np.errstate(invalid="ignore"):
-        weights = np.exp(heights - log_proposal - (heights - log_proposal).max())
-    return points, theta, weights / weights.sum()
+    heights, theta, _ = target.weigh(rows := root @ z + mean[:, None])
+    heights -= log_proposal
+    weights = np.exp(heights - heights.max())
+    return Trial(rows, theta, weights / weights.sum())
 
 
-def weighted_draws(target: Target, rough: RoughFit, fine: bool) -> tuple[Array, Array]:
-    """The parameters and their weights. A hard posterior goes to the general sampler."""
+def pilot(target: Target, rough: RoughFit) -> tuple[Array, Array, Trial]:
+    """A mean and a covariance for a t law, and the trial that gave them."""
     mean, cov = first_guess(target, rough)
-    final, power = _FINE if fine else _FINAL, _PILOT + (target.dimension > 4)
     for _ in range(_ROUNDS):
-        points, theta, weights = _weighed(target, mean, cov, power)
-        if not (efficiency := 1 / (weights @ weights) / len(weights)) > 0:
+        trial = _trial(target, mean, np.linalg.cholesky(cov), _PILOT + min(len(mean) - 3, 2))
+        if not trial.effective > 0:
             break
-        if (
-            power >= final
-            and efficiency * 2 ** (power - final) > _ENOUGH
-            and weights.max() * 2**final < _LARGEST
-        ):
-            return theta, weights
-        if efficiency < _SETTLED / 3:
-            weights = np.sqrt(weights) / np.sqrt(weights).sum()
-        mean, trust = weights @ points, 1 / (1 + 2 * len(mean) * (weights @ weights))
-        cov = 0.9 * trust * ((points - mean).T * weights) @ (points - mean) + (1 - trust) * cov
-        if efficiency > _SETTLED or power >= final:
-            power = max(final, min(power + 1, final + 2))
-    count = _FALLBACK * (8 if fine else 2)
-    theta = posterior.draw(target, rough, count, np.random.default_rng(0)).theta
-    return theta, np.full(count, 1 / count)
+        mean, cov = trial.moments(cov)
+        if trial.effective > _SETTLED * len(trial.weights):
+            break
+    return mean, cov, trial
+
+
+def weighted_draws(
+    target: Target, rough: RoughFit, aim: Callable[[Array], Array], fine: bool
+) -> Trial | None:
+    """None if the weights are too uneven. The points serve best the upper end of `aim`."""
+    (mean, cov, trial), final = pilot(target, rough), _FINE if fine else _FINAL
+    for power in range(final, final + 3):
+        if not trial.effective > 0:
+            return None
+        trial = _trial(target, mean, _aligned(np.linalg.cholesky(cov), trial, aim), power)
+        if trial.effective > _ENOUGH * 2**final and trial.weights.max() * 2**final < _LARGEST:
+            return trial
+        mean, cov = trial.moments(cov)
+    return None
+
+
+@np.errstate(all="ignore")
+def _aligned(root: Array, trial: Trial, aim: Callable[[Array], Array]) -> Array:
+    """Another square root, whose first column is the direction in which the aim grows."""
+    ranks = np.argsort(np.argsort(aim(trial.theta)))
+    weighted = trial.weights * (ranks - trial.weights @ ranks)
+    mirror = np.linalg.solve(root, trial.rows @ weighted)
+    mirror[0] -= np.sqrt(mirror @ mirror)
+    return root - np.outer(root @ mirror, 2 * mirror / (mirror @ mirror + 1e-300))

@@ -7,17 +7,19 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.errors import ImproperPosteriorError, NoMLEError
 from bayesev.extremes.design import RoughFit
-from bayesev.extremes.sampled.start import first_guess
+from bayesev.extremes.sampled import lattice
 from bayesev.extremes.sampled.target import Target
 from bayesev.importance import sampler
-from bayesev.importance.mixture import Mixture
+from bayesev.importance.mixture import Mixture, log_t
 from bayesev.importance.weighted import Weighted
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.spelling import option
 
 _DISTINCT, _FEWEST = 0.91, 2000  # of the draws; and the least number of them to be ready for
-_BUDGET, _PER_DRAW = 400_000, 30  # pairs of evaluations
+_OVERSAMPLING, _FREEDOM = 1.6, 8.0
+_LARGEST = 2.5  # a share of the weight, times size^(3/4): 22 times the mean for 4,000 draws
+_BUDGET, _PER_DRAW = 400_000, 8  # pairs of evaluations
 _MOST_TERMS = 2e9  # rows times evaluations, some ten seconds' work
 
 
@@ -29,8 +31,9 @@ class Draws(NamedTuple):
 
 
 def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) -> Draws:
-    mean, cov = first_guess(target, rough)
-    wanted = max(count, _FEWEST)
+    (mean, cov, _), wanted = lattice.pilot(target, rough), max(count, _FEWEST)
+    if found := _in_one_pass(target, Gaussian(mean, cov), count, rng):
+        return found
 
     def shortfall(sample: Weighted) -> float:
         if sample.distinct(wanted) >= _DISTINCT:
@@ -44,8 +47,7 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
         )
         return next(enough, np.inf)
 
-    budget = int(max(min(_BUDGET, _MOST_TERMS / len(target.data)), _PER_DRAW * count / 5, 10_000))
-    budget = max(budget, _PER_DRAW * count) if budget >= _BUDGET else budget
+    budget = int(max(min(_BUDGET, _MOST_TERMS / len(target.data)), _PER_DRAW * wanted))
     sample = sampler.sample(
         target.log_density, Mixture.of([1], [mean], [cov]), shortfall, budget, rng
     )
@@ -56,15 +58,32 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
             f"{option('xi_bounds')}, or sample gev_model with NUTS"
         )
     points, heights, effective = sample.resample(count, rng)
-    theta, jacobian = target.parameters(points)
+    _, theta, jacobian = target.weigh(points.T)
     return Draws(theta, heights - jacobian - target.log_volume, effective, sample.log_evidence)
+
+
+def _in_one_pass(
+    target: Target, near: Gaussian, count: int, rng: np.random.Generator
+) -> Draws | None:
+    """One t law serves most records, at a third of the general sampler's cost."""
+    size, k = int(_OVERSAMPLING * max(count, _FEWEST)), len(near.mean)
+    z = rng.standard_normal((k, size)) * np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, size))
+    log_proposal = (
+        log_t(np.einsum("ij,ij->j", z, z), _FREEDOM, k) - np.log(near.root.diagonal()).sum()
+    )
+    heights, theta, jacobian = target.weigh(near.root @ z + near.mean[:, None])
+    sample = Weighted(z.T[None], heights[None], log_proposal[None], np.ones((1, size)))
+    if sample.shares.max() > _LARGEST * size**-0.75 or sample.distinct(count) < _DISTINCT:
+        return None
+    (_, rows), effective = sample.pick(count, rng)
+    lp = (heights - jacobian)[rows] - target.log_volume
+    return Draws(theta[:, rows], lp, effective, sample.log_evidence)
 
 
 def laplace(target: Target, draws: Draws) -> Gaussian:
     """In standard units, at the peak of the likelihood times any prior on a level."""
-    some = draws.theta[:, :500]
-    spread = np.cov(some[:, np.argsort(-draws.lp[:500])[:400]])  # the tails would swamp it
-    near = Gaussian(draws.theta[:, draws.lp.argmax()], spread)
+    bulk = draws.theta[:, np.argsort(-draws.lp[:500])[:400]]  # the tails would swamp its spread
+    near = Gaussian(draws.theta[:, draws.lp.argmax()], np.cov(bulk))
     if (found := differences.newton(lambda theta: target.informed(theta.T), near)) is None:
         raise NoMLEError("the likelihood has no interior maximum near the posterior")
     return found

@@ -4,13 +4,14 @@ import numpy as np
 
 from bayesev.arrays import Array
 from bayesev.extremes import law
-from bayesev.extremes.design import PARTS, RoughFit
+from bayesev.extremes.design import RoughFit
 from bayesev.extremes.robust import middle
 from bayesev.extremes.sampled.kernel import SLOPES
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening.ties import settle_ties
 
 _PILOT_DRAWS = 400
+_CORRELATIONS = np.array([[1, -0.6, -0.35], [-0.6, 1, -0.1], [-0.35, -0.1, 1]])  # typical ones
 
 
 def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
@@ -21,18 +22,16 @@ def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
     mean[:SLOPES], cov[:SLOPES, :SLOPES], tau = (_from_moments if plain else _from_table)(
         target, rough
     )
-    slopes, spreads = list[float](), list[float]()
-    for part in (part for part in PARTS if part in target.designs):
-        own = np.linalg.solve(target.designs[part].to_slopes(part), rough.slopes[part])
-        unit = 1 / np.diff(target.standard(np.array([0.0, 1.0])))[0]
-        size = {
-            "location": unit,
-            "scale": tau,
-            "proportional": np.hypot(middle(left.stand_ins), tau),
-        }
-        slopes.extend(own / unit if part == "location" else own * (part != "scale"))
-        spreads.extend([0.9 * tau / size[part] / np.sqrt(n)] * len(own))
-    mean[SLOPES:], cov[SLOPES:, SLOPES:] = slopes, np.diag(np.square(spreads))
+    first = SLOPES
+    for part, design in target.designs.items():
+        own = slice(first, first := first + len(design.names))
+        size = target.unit if part == "location" else tau
+        if part != "scale":
+            mean[own] = design.from_slopes(part, rough.slopes[part]) / (
+                size if part == "location" else 1
+            )
+        size = np.hypot(middle(left.stand_ins), tau) if part == "proportional" else size
+        np.fill_diagonal(cov[own, own], (1.1 * tau / size) ** 2 / n)
     return mean, cov
 
 
@@ -51,11 +50,10 @@ def _from_moments(target: Target, rough: RoughFit) -> tuple[Array, Array, float]
     rate = np.log(n) + np.euler_gamma
     d, (low, high) = rate + np.log(rate), ordered[[n // 5, n * 3 // 5]]
     sds = np.array([(0.8 + 0.5 * max(xi, 0)) / np.sqrt(n), 1.15 / d, 1.1 / rate])
-    correlations = np.array([[1, -0.6, -0.35], [-0.6, 1, -0.1], [-0.35, -0.1, 1]])
-    xi = np.clip(xi, target.prior.lower + 0.05, target.xi_upper - 0.05)
+    xi = min(max(xi, target.prior.lower + 0.05), target.xi_upper - 0.05)
     tau = ((high - low) or (2 * b1 - b0)) / 1.15
-    mean = np.array([target.coordinate(xi), np.log(d), -np.log(rate)])
-    return mean, correlations * np.outer(sds, sds), tau
+    mean = np.array([target.coordinate(np.array(xi)), np.log(d), -np.log(rate)])
+    return mean, _CORRELATIONS * sds * sds[:, None], tau
 
 
 def _from_table(target: Target, rough: RoughFit) -> tuple[Array, Array, float]:

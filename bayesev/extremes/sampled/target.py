@@ -11,7 +11,7 @@ from bayesev.errors import InputError
 from bayesev.extremes.design import PARTS, Design
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.observations import Observations
-from bayesev.extremes.priors import ShapePrior, tabled_log_g
+from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.robust import middle
 from bayesev.extremes.sampled import kernel
 from bayesev.extremes.sampled.kernel import MU, SLOPES, TAU, XI
@@ -37,7 +37,9 @@ class Target:
     def _units(self) -> tuple[float, float]:
         values = self.data.stand_ins[self.data.informative]
         centre = middle(values)
-        return centre * ("proportional" not in self.designs), float(np.abs(values - centre).mean())
+        return centre * ("proportional" not in self.designs), float(
+            np.abs(values - centre).sum() / len(values)
+        )
 
     @cached_property
     def _edges(self) -> tuple[Array, Array]:
@@ -61,16 +63,8 @@ class Target:
         )
 
     @cached_property
-    def _log_scales(self) -> Array:
-        """The points' summed log scales, for each unit of each slope."""
-        edges, layout = self._edges
-        sums = edges[:, kernel.POINT] @ edges[:, kernel.COVARIATES :]
-        sums[: layout[kernel.LOCATION]] = 0
-        return sums
-
-    @property
     def dimension(self) -> int:
-        return SLOPES + len(self._log_scales)
+        return SLOPES + sum(len(design.names) for design in self.designs.values())
 
     @property
     def names(self) -> list[str]:
@@ -106,87 +100,67 @@ class Target:
         (edges, layout), unit = self._edges, np.log(self._units[1])
         flat = slice(SLOPES, SLOPES + layout[kernel.LOCATION])
         normal = (self.dimension - flat.stop) * np.log(2 * np.pi) / 2
-        volume = np.linalg.slogdet(self.to_user[0][flat, flat])[1]
+        volume = np.log(np.abs(self.to_user[0].diagonal()[flat])).sum()  # of a triangle
         return float((1 - edges[:, kernel.POINT].sum()) * unit + volume - normal)
 
     def shown(self, theta: Array) -> Array:
         return self.to_user[0] @ theta + self.to_user[1][:, None]
 
-    def standard(self, values: Array) -> Array:
-        return (values - self._units[0]) / self._units[1]
-
-    def _evaluate(self, theta: Array, coordinates: bool, likelihood: bool) -> tuple[Array, Array]:
-        (edges, layout), count = self._edges, theta.shape[1]
-        width = max(min(_BLOCK, _WORK // len(edges) // 16 * 16, -(-count // 16) * 16), 16)
-        padded = np.ones((len(theta), -(-count // width) * width))
-        padded[:, :count] = theta
-        blocks = padded.reshape(len(theta), -1, width).transpose(1, 0, 2).copy()
-        out, work = np.zeros((2, len(blocks), width)), np.empty((2, len(edges), width))
-        scratch = np.empty((kernel.SCRATCH, width))
-        kernel.evaluate(edges, layout, blocks, coordinates, likelihood, work, scratch, out)
-        theta = blocks.transpose(1, 0, 2).reshape(len(theta), -1)[:, :count]
-        return theta, out.reshape(2, -1)[:, :count]
+    @property
+    def unit(self) -> float:
+        return self._units[1]
 
     @cached_property
     def _range(self) -> tuple[float, float, float]:
-        """The bounds on xi, and how softly its coordinate meets them."""
         lower, upper = self.prior.lower, min(self.xi_upper, _LARGEST_XI)
-        return lower, upper, min(0.6 / np.sqrt(self.data.informative.sum()), (upper - lower) / 5)
+        return lower, upper, min(0.6 / self.data.informative.sum() ** 0.5, (upper - lower) / 5)
 
-    def _bounded(self, points: Array) -> tuple[Array, Array]:
-        """The coordinates as rows, with xi itself first; and the log slope of xi."""
-        (lower, upper, soft), rows = self._range, points.T.copy()
-        v = np.clip((rows[XI] - lower) / soft, -600, 600)
-        above, over = np.exp(v), np.exp(v - min((upper - lower) / soft, 600))
-        rows[XI] = lower + soft * (np.log(1 + above) - np.log(1 + over))
-        return rows, np.log((above - over) / (1 + above) / (1 + over) + 1e-300)
+    @cached_property
+    def _arguments(self) -> tuple[Array, ...]:
+        edges, layout = self._edges
+        width = max(min(_BLOCK, _WORK // len(edges) // 16 * 16), 16)
+        room = (self.dimension,), (2, len(edges)), (kernel.SCRATCH,)
+        prior = np.array(self._range), self.prior.table, self.prior.buckets
+        return edges, layout, *prior, *(np.empty((*shape, width)) for shape in room)
+
+    def _evaluate(self, rows: Array, coordinates: bool) -> tuple[Array, Array]:
+        """The parameters; and the log-likelihood with any knowledge, the Jacobian and the prior."""
+        theta, out = np.array(rows, order="C"), np.empty((3, rows.shape[1]))
+        kernel.evaluate(*self._arguments, coordinates, theta, out)
+        if self.knowledge is not None:
+            with np.errstate(all="ignore"):
+                out[kernel.LOGLIK] += self.knowledge(*self.shown(theta)[:3])
+        return theta, out
 
     def coordinate(self, xi: Array) -> Array:
         lower, upper, soft = self._range
         above, under = (np.maximum(gap / soft, 0.01) for gap in (xi - lower, upper - xi))
         return lower + soft * (above + np.log(np.expm1(-above) / np.expm1(-under)))
 
-    def parameters(self, points: Array) -> tuple[Array, Array]:
-        """With the log Jacobian."""
-        rows, slope = self._bounded(points)
-        theta, out = self._evaluate(rows, True, False)
-        return theta, out[kernel.JACOBIAN] + slope
-
-    def weigh(self, points: Array) -> tuple[Array, Array]:
-        """The log density of the coordinates, and the parameters."""
-        rows, slope = self._bounded(points)
-        theta, (loglik, jacobian) = self._evaluate(rows, True, True)
-        if jacobian.max() > kernel.UNBOUNDED / 2:
+    def weigh(self, rows: Array) -> tuple[Array, Array, Array]:
+        """At coordinates: their log density, the parameters, and the log Jacobian."""
+        theta, out = self._evaluate(rows, True)
+        if (jacobian := out[kernel.JACOBIAN]).max() > kernel.UNBOUNDED / 2:
             raise InputError(
                 "some slopes put every value within its bounds with no spread left, so the data "
                 "cannot fix the scale: give narrower bounds, or fewer covariates"
             )
-        with np.errstate(all="ignore"):
-            heights = self._completed(theta, loglik) + self._log_prior(theta) + jacobian + slope
-            return np.where(heights > kernel.IMPOSSIBLE / 2, heights, -np.inf), theta
+        return _possible(out, self._constant), theta, jacobian
 
     def log_density(self, points: Array) -> Array:
-        return self.weigh(points)[0]
-
-    def _completed(self, theta: Array, loglik: Array) -> Array:
-        total = loglik - self._log_scales @ theta[SLOPES:] + self._constant
-        return total if self.knowledge is None else total + self.knowledge(*self.shown(theta)[:3])
-
-    def _log_prior(self, theta: Array) -> Array:
-        normal = theta[SLOPES + self._edges[1][kernel.LOCATION] :]
-        log_g = np.where(
-            theta[XI] < self.xi_upper, tabled_log_g(self.prior.table, theta[XI]), -np.inf
-        )
-        return log_g - np.log(theta[TAU]) - np.einsum("ij,ij->j", normal, normal) / 2
+        return self.weigh(points.T)[0]
 
     def informed(self, theta: Array) -> Array:
         """The log-likelihood and any further knowledge, up to a constant."""
-        with np.errstate(all="ignore"):
-            values = self._completed(theta, self._evaluate(theta, False, True)[1][kernel.LOGLIK])
-            return np.where((values > kernel.IMPOSSIBLE / 2) & (theta[XI] > -1), values, -np.inf)
+        values = _possible(self._evaluate(theta, False)[1][: kernel.JACOBIAN], 0.0)
+        return np.where(theta[XI] > -1, values, -np.inf)
 
     def log_posterior(self, theta: Array) -> Array:
         """log(prior x likelihood), as a density in the user's units."""
-        with np.errstate(all="ignore"):
-            values = self.informed(theta) + self._log_prior(theta) - self.log_volume
-        return np.where(np.isfinite(values), values, -np.inf)
+        return _possible(self._evaluate(theta, False)[1], self._constant - self.log_volume)
+
+
+@np.errstate(all="ignore")
+def _possible(terms: Array, constant: float) -> Array:
+    total = terms.sum(axis=0) + constant
+    return np.where(total > kernel.IMPOSSIBLE / 2, total, -np.inf)
