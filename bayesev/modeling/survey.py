@@ -91,7 +91,7 @@ def weighted_draws(
     crude, samples = Gaussian(density.start, np.eye(len(density.start))), list[Weighted]()
 
     def done() -> bool:
-        return any(each.trusted and shortfall(each) <= 1 for each in samples)
+        return any(shortfall(each) <= 1 for each in _sound(samples))
 
     near, funnel = peaks.found[0].q if peaks.found else given or crude, find_funnel(density)
     hierarchy = funnel or find_reverse_funnel(density)
@@ -103,9 +103,10 @@ def weighted_draws(
     for start in starts or [Mixture.of([1], [crude.mean], [crude.cov])] * (not funnel):
         if not done():
             samples.append(sampler.sample(density.log_posterior, start, shortfall, budget, rng))
-    if funnel:  # even after a success, since only these draws can reach into its neck
-        own = _SECOND_LOOK if done() else budget
-        samples.append(_rescaled(density, funnel, near, shortfall, own, rng))
+    if funnel and done():  # only these draws can reach into its neck
+        samples.append(_rescaled(density, funnel, near, shortfall, _SECOND_LOOK, rng))
+    if funnel and not done():
+        samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
     if not done() and (funnel := find_reverse_funnel(density)):
         samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
     least = max(each.least_log_evidence for each in samples)
@@ -116,6 +117,12 @@ def weighted_draws(
         bool(sound) and peaks.complete,
         least,
     )
+
+
+def _sound(samples: list[Weighted]) -> list[Weighted]:
+    """A sample that missed mass which another found is wrong, however even its weights."""
+    least = max((each.least_log_evidence for each in samples), default=0.0)
+    return [s for s in samples if s.trusted and s.log_evidence[0] + 3 * s.log_evidence[1] > least]
 
 
 def _rescaled(

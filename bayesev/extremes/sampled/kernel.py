@@ -106,8 +106,8 @@ def _place(
         for m in range(len(xi)):
             width = a[m] * high[m] - b[m] * low[m]
             root = (top[m] - bottom[m]) / width
-            out[m] = UNBOUNDED if step == 0 and top[m] <= bottom[m] else out[m]
-            out[m] = out[m] if width > 0 else IMPOSSIBLE
+            out[m] = UNBOUNDED if step == 0 and -FAR < top[m] <= bottom[m] < FAR else out[m]
+            out[m] = out[m] if 0 < width < FAR else IMPOSSIBLE
             moved += root > tau[m] * (1 + 1e-13) and width > 0
             tau[m] = root if root > tau[m] and width > 0 else tau[m]
         if not moved:

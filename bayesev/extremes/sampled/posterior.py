@@ -14,6 +14,7 @@ from bayesev.importance.mixture import Mixture, log_t
 from bayesev.importance.weighted import Weighted
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.mode import frame_of
 from bayesev.spelling import option
 
 _DISTINCT, _FEWEST = 0.91, 2000  # of the draws; and the least number of them to be ready for
@@ -51,15 +52,30 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
     sample = sampler.sample(
         target.log_density, Mixture.of([1], [mean], [cov]), shortfall, budget, rng
     )
-    if not sample.trusted or sample.distinct(count) < 0.9:
+    points, heights, effective = (
+        sample.resample(count, rng) if sample.effective else (mean[None], np.zeros(1), 0.0)
+    )
+    _, theta, jacobian = target.weigh(points.T)
+    if sample.trusted and sample.distinct(count) >= 0.9:
+        return Draws(theta, heights - jacobian - target.log_volume, effective, sample.log_evidence)
+    # Scales that differ vastly pin mu to a thin ridge of those coordinates, but not of its own.
+    frame, least = frame_of(np.vstack([theta.T, theta.T])), sample.least_log_evidence
+    proposal = Mixture.of([1], [frame.mean], [frame.cov])
+    sample = sampler.sample(
+        lambda x: target.log_posterior(x.T) + target.log_volume, proposal, shortfall, budget, rng
+    )
+    if (
+        not sample.trusted
+        or sample.distinct(count) < 0.9
+        or sample.log_evidence[0] + 3 * sample.log_evidence[1] < least
+    ):
         raise ImproperPosteriorError(
             "the posterior is too irregular to be sampled with confidence, as when few values "
             "carry several slopes or a very heavy tail: use fewer covariates, bound xi with "
             f"{option('xi_bounds')}, or sample gev_model with NUTS"
         )
     points, heights, effective = sample.resample(count, rng)
-    _, theta, jacobian = target.weigh(points.T)
-    return Draws(theta, heights - jacobian - target.log_volume, effective, sample.log_evidence)
+    return Draws(points.T, heights - target.log_volume, effective, sample.log_evidence)
 
 
 def _in_one_pass(

@@ -26,10 +26,11 @@ def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
     for part, design in target.designs.items():
         own = slice(first, first := first + len(design.names))
         size = target.unit if part == "location" else tau
-        if part != "scale":
-            mean[own] = design.from_slopes(part, rough.slopes[part]) / (
-                size if part == "location" else 1
-            )
+        mean[own] = design.from_slopes(part, rough.slopes[part]) / (
+            size if part == "location" else 1
+        )
+        if part == "scale":  # its rough fit is noisy
+            mean[own] *= mean[own] ** 2 / (mean[own] ** 2 + 1 / n)
         size = np.hypot(middle(left.stand_ins), tau) if part == "proportional" else size
         np.fill_diagonal(cov[own, own], (1.1 * tau / size) ** 2 / n)
     return mean, cov
