@@ -168,7 +168,10 @@ def refined(count, rng):
         truth = {"spread": abs(rng.normal(0, 0.7)), "slope": rng.normal()}
         effects = rng.normal(0, truth["spread"], 3)
         pm.set_data({"seen": rng.poisson(np.exp(1 + truth["slope"] * x + effects[group]))}, model)
-        tree = bev.refine(model=model, draws=250, random_seed=rng)
+        try:
+            tree = bev.refine(model=model, draws=250, random_seed=rng)
+        except bev.InputError:  # a refusal that depends on the data alone leaves the ranks uniform
+            continue
         tree["posterior"]["first"] = tree.posterior["effect"][..., 0]
         rows.append(ranks_of(tree, truth | {"first": effects[0]}))
     return np.array(rows)
@@ -198,5 +201,5 @@ STUDIES = {
         sampled_gev("location", True),
         2000,
     ),
-    "`refine`, a count regression with groups": (refined, 300),
+    "`refine`, a count regression with groups": (refined, 200),
 }

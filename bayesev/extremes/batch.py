@@ -71,7 +71,9 @@ class Task:
         for part, names in self.regression.terms.items():
             sizes[f"{part}_slope"] = len(names) * len(self.quantiles)
         if self.regression.versus is not None:
-            sizes |= dict.fromkeys(COMPARISONS, sizes["return_level"])
+            sizes |= dict.fromkeys(
+                COMPARISONS[: 2 if is_temperature(self.units) else 3], sizes["return_level"]
+            )
         steady = () if self.regression.terms else ("mu_mle", "tau_mle", "xi_mle", "tv_distance")
         singles = (*steady, "trend", "trend_p", "n", "status")
         sizes |= dict.fromkeys(singles, 1)
@@ -112,8 +114,8 @@ class Task:
             np.maximum(levels, floors[:, None], out=levels)
         for i in np.flatnonzero(sampled & ~_any(flags, WITHOUT_RESULTS)):
             results, statuses = self._sample(series[i], floors[i])
-            for name, column in results.items():
-                out[i, self.columns[name]] = column.ravel()
+            for name in results.keys() & self.columns.keys():
+                out[i, self.columns[name]] = results[name].ravel()
             for name in set(statuses) & set(STATUSES):
                 flags[name][i] = name != "does_not_fit" or "suspects_kept" not in statuses
         if self.floor is None and not is_temperature(self.units):

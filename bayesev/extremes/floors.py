@@ -20,7 +20,8 @@ _FLOW_OR_RAIN = re.compile(
     re.IGNORECASE,
 )
 _TEMPERATURE = re.compile(
-    r"(0\.1 )?((°|deg(rees?)?)[ _]?(c|f|celsius|fahrenheit)|[cfk])", re.IGNORECASE
+    r"(0\.1 )?((°|deg(rees?)?)[ _]?(c|f|celsius|fahrenheit)|[cfk]|celsius|fahrenheit|kelvin)",
+    re.IGNORECASE,
 )
 
 

@@ -21,6 +21,7 @@ from bayesev.normality.mode import NoPeak
 from bayesev.normality.search import Peaks, find_peaks, where_the_mass_is
 
 _PRIOR_DRAWS, _SECOND_LOOK = 50, 15_000
+_SLIGHT = 0.01  # of the mass, which a sample may miss
 _WALKABLE = 300  # parameters
 
 
@@ -110,8 +111,7 @@ def weighted_draws(
     if not done() and (funnel := find_reverse_funnel(density)):
         samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
     least = max(each.least_log_evidence for each in samples)
-    # A sample that missed mass which another found is wrong, however even its weights.
-    sound = [s for s in samples if s.trusted and s.log_evidence[0] + 3 * s.log_evidence[1] > least]
+    sound = _sound(samples)
     return (
         max(sound or samples, key=lambda each: each.effective),
         bool(sound) and peaks.complete,
@@ -121,7 +121,7 @@ def weighted_draws(
 
 def _sound(samples: list[Weighted]) -> list[Weighted]:
     """A sample that missed mass which another found is wrong, however even its weights."""
-    least = max((each.least_log_evidence for each in samples), default=0.0)
+    least = max((each.least_log_evidence for each in samples), default=0.0) - _SLIGHT
     return [s for s in samples if s.trusted and s.log_evidence[0] + 3 * s.log_evidence[1] > least]
 
 

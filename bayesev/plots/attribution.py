@@ -57,7 +57,7 @@ def draw_two_climates(fit: GEVFit, climates: Climates, event: float, ci_prob: fl
         ax.plot(x, median, color=colour, label=literal(label))
         seen += [median[0], median[-1]]
     ax.axhline(event, color=DATA, linestyle="--", linewidth=1, label="the event")
-    low, high = ax.get_ylim()
+    low, high = ax.dataLim.intervaly
     ax.set_ylim(max(low, min(seen) - np.ptp(seen) / 2), min(high, max(seen) + np.ptp(seen) / 2))
     period_axis(ax, periods[-1])
     ax.set_ylabel(quantity_label(fit.observations))

@@ -75,7 +75,9 @@ def maps_of(
     for name in names:
         array, units = chosen[name], chosen[name].attrs.get("units", "1")
         title = f"{period:g}-year " * ("period" in result[name].dims) + name.replace("_", " ")
-        title += f" ({units})" * (units != "1") + which * ("quantile" in result[name].dims)
+        title += f" ({units})" * (units not in ("1", "percent")) + which * (
+            "quantile" in result[name].dims
+        )
         dim = next((str(dim) for dim in array.dims if dim in _OWN_DIMS), None)
         for label in [None] if dim is None else array[dim].values:
             yield (

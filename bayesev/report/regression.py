@@ -22,7 +22,8 @@ _WHAT = {
 
 def climate(at: Mapping[str, float]) -> str:
     return " and ".join(
-        f"{name} = {plain(float(f'{value:.6g}') if value % 1 else value)}"
+        f"{name} = "
+        f"{plain(float(f'{value:.6g}' if abs(value) > 100 else f'{value:.3g}') if value % 1 else value)}"
         for name, value in at.items()
     )
 
