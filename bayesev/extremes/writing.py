@@ -69,10 +69,11 @@ def _data_groups(
         }
     if not constants:
         return {"observed_data": observed}
-    by_block = coords if parts or not data.exact.all() else None
+    known = xr.Dataset(constants, trees.labelled(labels))
+    by_block = coords and (parts or not data.exact.all())
     return {
         "observed_data": observed,
-        "constant_data": xr.Dataset(constants, labels | (by_block or {})),
+        "constant_data": known.assign_coords(observed.coords) if by_block else known,
     }
 
 

@@ -43,6 +43,12 @@ def compose(fit: GEVFit, options: Options) -> Page:
     change += (
         f", or {_range(ends['percent_change'], True)} per cent" if "percent_change" in ends else ""
     )
+    if (
+        "percent_change" in ends
+        and fit.about.floor != 0
+        and "proportional" not in fit.about.centres
+    ):
+        change += " (which means nothing if the values are degrees)"
     answer = [
         (
             f"{reach} {what} is {_range(ends['probability_ratio'])} times as likely at {here} as "

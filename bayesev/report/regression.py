@@ -21,11 +21,8 @@ _WHAT = {
 
 
 def climate(at: Mapping[str, float]) -> str:
-    return " and ".join(
-        f"{name} = "
-        f"{plain(float(f'{value:.6g}' if abs(value) > 100 else f'{value:.3g}') if value % 1 else value)}"
-        for name, value in at.items()
-    )
+    short = {k: round(v, 3) if abs(v) > 0.1 else float(f"{v:.3g}") for k, v in at.items()}
+    return " and ".join(f"{name} = {plain(short[name])}" for name in at)
 
 
 def where(options: Options) -> str:

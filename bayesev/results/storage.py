@@ -57,8 +57,9 @@ def amend(tree: xr.DataTree, **changes: Any) -> xr.DataTree:
 
 
 def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.DataTree:
-    children = {name: xr.DataTree(data) for name, data in groups.items()}
-    return stamp(xr.DataTree(children=children), description)
+    tree = xr.DataTree()
+    tree.children = {name: xr.DataTree(data) for name, data in groups.items()}  # with no copies
+    return stamp(tree, description)
 
 
 def _for_people(about: Description) -> dict[str, Any]:

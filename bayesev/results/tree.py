@@ -46,6 +46,10 @@ def _parameter_coordinates(names: tuple[str, ...]) -> xr.Coordinates:
     return xr.Coordinates({"parameter": list(names), "parameter_bis": list(names)})
 
 
+def labelled(labels: Mapping[str, Sequence[str]]) -> xr.Coordinates:
+    return _sample_coordinates((), *((dim, tuple(own)) for dim, own in labels.items()))
+
+
 def draws_group(
     variables: Mapping[str, Array], shape: tuple[int, int], labels: Mapping[str, Sequence[str]] = {}
 ) -> xr.Dataset:
