@@ -35,7 +35,8 @@ def assert_quantiles(draws, expected, size=None, slack=0.0, probabilities=TAILS)
     """Each expected quantile, give or take `slack`, has its share of the draws under it."""
     draws = np.sort(np.ravel(draws))
     error = Z * np.sqrt(probabilities * (1 - probabilities) / (size or len(draws)))
-    low, high = (np.searchsorted(draws, np.add(expected, s)) / len(draws) for s in (-slack, slack))
+    low = np.searchsorted(draws, np.subtract(expected, slack)) / len(draws)
+    high = np.searchsorted(draws, np.add(expected, slack), "right") / len(draws)  # as at a floor
     assert np.all((low - error <= probabilities) & (probabilities <= high + error)), (low, high)
 
 

@@ -108,7 +108,8 @@ def law_of_draws(
     log_p, log_q = np.r_[posterior.log_p[rows], posterior.log_density(own)], q.logpdf(points)
     log_both = np.logaddexp(log_p, log_q) + np.log(len(own))
     tilt = np.maximum(log_p - normal.logpdf(points), -1e6)
-    seen = np.maximum(posterior.log_density(draws) - normal.logpdf(draws), -1e6).mean()
+    heights = posterior.log_density(draws)
+    seen = np.maximum(heights - normal.logpdf(draws), -1e6).mean()
     power = max(
         np.linspace(0, 1, 21), key=lambda a: a * seen - logsumexp(log_q + a * tilt - log_both)
     )
@@ -116,5 +117,8 @@ def law_of_draws(
         each - logsumexp(each) for each in (log_p - log_both, log_q + power * tilt - log_both)
     ]
     value = float(np.abs(np.exp(masses[0]) - np.exp(masses[1])).sum() / 2)
+    fitted = q.logpdf(draws).mean() + power * seen - logsumexp(log_q + power * tilt - log_both)
+    if heights.mean() - logsumexp(log_p - log_both) >= fitted:  # p itself explains them better
+        value = 0.0
     unseen = 0.4 * np.sqrt(np.sqrt(k * (k + 3)) / size)  # a distance that so few draws would hide
     return q, Estimate(value, float(np.hypot(unseen**2 / max(value, unseen) / 2, 0.4 / size**0.5)))
