@@ -68,7 +68,11 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
     else:
         own, values = trees.columns(posterior[list(dict.fromkeys(map(variable_of, names)))])
         draws = values[..., [own.index(name) for name in names]]
-        heights = trees.group(tree, "sample_stats")["lp"].to_numpy()
+        if about.peaks and about.exact and about.evidence is None:
+            every = _gev_target(tree)[0](np.vstack([q.mean, draws.reshape(-1, 3)]))
+            attrs, heights = attrs | {"log_peak": every[0]}, every[1:].reshape(draws.shape[:2])
+        else:
+            heights = trees.group(tree, "sample_stats")["lp"].to_numpy()
     named, derived = None, _linearised(posterior, laplace)
     if trees.PUSHED in tree.children:
         named, derived = _pushed(
@@ -81,14 +85,13 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
         ratios = laplace["proposal_log_ratio"].to_numpy()
         curvature = attrs["curvature_low"], attrs["curvature_high"]
     else:  # the exact GEV fit is kept quick by leaving these until they are needed
-        assert about.evidence is not None
         log_density, information = _gev_target(tree)
         proposals = q.mirrored_draws(4 * _PROPOSALS, np.random.default_rng(0))
         ratios, curvature = (
             log_density(proposals) - q.logpdf(proposals),
             q.curvature_range(information),
         )
-        skew = measure.skew_distance(ratios, about.evidence.log)
+        skew = measure.skew_distance(ratios, about.evidence.log) if about.evidence else skew
     if about.evidence and "draws" not in laplace and skew == skew:
         overlap = np.exp(np.minimum(q.logpdf(draws) - heights + about.evidence.log, 0)).mean()
         told = list(changes.of_skew(1 - overlap, skew, True))
@@ -170,20 +173,7 @@ def _levels(tree: xr.DataTree, periods: Sequence[float], at: At) -> dict[str, Qu
 
 
 def _gev_target(tree: xr.DataTree) -> Target:
-    from bayesev.extremes.exact.nodes import make_nodes
-    from bayesev.extremes.fit import stored_log_g
-    from bayesev.extremes.mle import score_and_information
+    from bayesev.extremes.density import density_and_information
     from bayesev.lookup import find_gev
 
-    fit = find_gev(tree)
-    nodes = make_nodes(*fit.observations.weighted)
-    flip = np.array([fit.about.direction.mirror(1), 1, 1])
-
-    def log_density(parameters: Array) -> Array:
-        mu, tau, xi = (flip * parameters).T
-        return nodes.loglik(mu, tau, xi) + stored_log_g(fit, xi) - np.log(np.abs(tau))
-
-    def information(parameters: Array) -> Array:
-        return score_and_information(nodes, *(flip * parameters))[1] * np.outer(flip, flip)
-
-    return log_density, information
+    return density_and_information(find_gev(tree))

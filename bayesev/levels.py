@@ -17,6 +17,7 @@ def return_level(
     periods: Any,
     at: At = None,
     *,
+    recurrence: bool = False,
     model: Any = None,
     var_name: str | None = None,
 ) -> xr.DataArray:
@@ -33,6 +34,9 @@ def return_level(
         In blocks, above 1. A list adds the dimension `period`.
     at : dict, optional
         The value of each covariate of the fit. Lists add one dimension.
+    recurrence : bool
+        Take the periods as mean recurrence intervals: the level is passed by one event in so many
+        years, on average. That is a little more extreme, and matters under about ten years.
     model : pymc.Model, optional
         Needed for draws of your own model that `bayesev.sample` did not make, unless you are inside
         its context. The GEV's parameters are worked out from it, for its present data.
@@ -44,7 +48,7 @@ def return_level(
     >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
     array([4.3, 4.7])
     """
-    levels = risk.return_level(fit := find_gev(idata, model, var_name), periods, at)
+    levels = risk.checked_level(fit := find_gev(idata, model, var_name), periods, at, recurrence)
     warn(fit.far_from_record(at) if at else [])
     if asked := fit.question_of_floor(levels.values, 0.025):
         warn([warning("under_zero", f"Here {asked}.")])

@@ -7,6 +7,7 @@ import click
 
 from bayesev import __version__
 from bayesev.cli.counts import counts
+from bayesev.cli.events import largest, peaks
 from bayesev.cli.gev import attribute, gev
 from bayesev.cli.grid import grid
 from bayesev.cli.report import report
@@ -34,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[gev, attribute, counts, grid, report],
+    commands=[gev, peaks, largest, attribute, counts, grid, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

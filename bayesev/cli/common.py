@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -18,12 +18,20 @@ from bayesev.report import PERIODS
 if TYPE_CHECKING:
     import xarray as xr
 
+    from bayesev.records.coverage import Blocking
+    from bayesev.records.reading import Request
+    from bayesev.records.record import Record
     from bayesev.records.study import Covariates
+    from bayesev.records.text.table import Format
     from bayesev.report.page import Options
     from bayesev.results.notes import Note
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_READING = (
+    *("column", "date", "annual", "start_month", "months", "min_coverage", "duration"),
+    *("statistic", "drop_codes", "historical", "thresholds"),
+)
 
 
 def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,10 +52,12 @@ file_options = options(
     click.option("--header/--no-header", default=None, help="If the first row could be either."),
     click.option("--sheet", help="The sheet of an .xlsx workbook."),
 )
-record_options = options(
-    click.option(
-        "--annual", is_flag=True, help="Each value is a year's extreme, whatever its time."
-    ),
+column_options = options(
+    click.argument("file", type=INPUT),
+    click.option("--column", help="The column of values, if there is a choice."),
+    click.option("--date", help="The column of times, or those of year,month,day,hour."),
+)
+season_options = options(
     click.option("--minima", is_flag=True, help="Fit the lowest values."),
     click.option(
         "--start-month",
@@ -58,6 +68,8 @@ record_options = options(
     click.option(
         "--months", callback=parsers.month_list, help="A season of a dated series, as in 12,1,2."
     ),
+)
+coverage_options = options(
     click.option(
         "--min-coverage",
         type=click.FloatRange(0, 1),
@@ -65,12 +77,41 @@ record_options = options(
         show_default=True,
         help="Leave out years with less data.",
     ),
+)
+duration_options = options(
+    click.option("--duration", help="Fit a running sum or mean over this time, as in 7D."),
+    click.option("--statistic", type=click.Choice(["sum", "mean"]), help="Over that duration."),
+)
+history_options = options(
+    click.option(
+        "--below",
+        multiple=True,
+        callback=parsers.thresholds,
+        help="LEVEL:YEARS known only to have stayed under.",
+    ),
+    click.option(
+        "--above", multiple=True, callback=parsers.thresholds, help="The same for minima."
+    ),
+    click.option(
+        "--historical",
+        type=INPUT,
+        help="A file of floods outside the gauge's record, exact or with lower and upper.",
+    ),
+    click.option(
+        "--thresholds",
+        type=INPUT,
+        help="A file of first year, last year and the level that was noticed.",
+    ),
+)
+censoring_options = options(
     click.option(
         "--censor-below",
         callback=parsers.censoring,
         help="Values under this count only as being under it; or auto, for floods.",
     ),
     click.option("--censor-above", type=float, help="The same for minima."),
+)
+screening_options = options(
     click.option(
         "--floor",
         type=float,
@@ -83,6 +124,8 @@ record_options = options(
         show_default=True,
         help="What to do with values that cannot belong, such as 9999.",
     ),
+)
+prior_options = options(
     click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta."),
     click.option(
         "--xi-prior",
@@ -94,6 +137,22 @@ record_options = options(
         callback=parsers.number_list,
         help="Narrow the shape's range, as in -0.5,inf.",
     ),
+)
+level_prior_option = click.option(
+    "--level-prior",
+    multiple=True,
+    callback=parsers.level_priors,
+    help="PERIOD:MEAN,SD of a normal prior on that level.",
+)
+record_options = options(
+    click.option(
+        "--annual", is_flag=True, help="Each value is a year's extreme, whatever its time."
+    ),
+    season_options,
+    coverage_options,
+    censoring_options,
+    screening_options,
+    prior_options,
 )
 covariate_options = options(
     click.option("--covariates", "--covariate", type=INPUT, help="A file of covariates by year."),
@@ -146,7 +205,7 @@ def record_settings(given: dict[str, Any]) -> dict[str, Any]:
     from bayesev.extremes.priors import normal_prior
 
     keys = "prior", "xi_bounds", "minima", "censor_below", "censor_above", "floor", "suspects"
-    settings = {key: given[key] for key in keys}
+    settings = {key: given[key] for key in keys if key in given}
     if (normal := given["xi_prior"]) is None:
         return settings
     if len(normal) != 2 or given["prior"] != "reference":
@@ -154,16 +213,58 @@ def record_settings(given: dict[str, Any]) -> dict[str, Any]:
     return settings | {"prior": normal_prior(*normal)}
 
 
-def covariates_of(given: dict[str, Any]) -> Covariates:
+def covariates_of(given: dict[str, Any], alone: bool = False) -> Covariates:
+    """`alone` says that the record's own file can give none but the year."""
     from bayesev.extremes.design import PARTS
     from bayesev.records.study import read_covariates
     from bayesev.records.text.table import Format
 
     shared = {key: given.get(key) for key in ("date_order", "encoding")}
     form = Format(missing=list(map(str, given["missing"])), **shared)
-    return read_covariates(
-        {part: given[part] for part in PARTS}, given["covariates"], form, given["smooth"]
+    terms = {part: given[part] for part in PARTS}
+    found = read_covariates(terms, given["covariates"], form, given["smooth"])
+    if alone and (lacking := [name for name in found.others if name.lower() != "year"]):
+        raise InputError(f"{lacking[0]} must come from a file of --covariates, by year")
+    return found
+
+
+def read_study(given: dict[str, Any], alone: bool = True) -> tuple[Record, Covariates]:
+    inputs = [given[key] for key in ("file", "historical", "thresholds", "covariates")]
+    check_outputs(inputs, [given["out"], given["save"]])
+    from bayesev.records.record import read_record
+
+    if given["below" if given["minima"] else "above"]:
+        raise InputError("--below is for maxima, and --above for --minima")
+    covariates = covariates_of(given, alone)
+    record = read_record(
+        given["file"],
+        below=given["below"] | given["above"],
+        covariates=covariates.others,
+        **{key: given[key] for key in _READING if key in given},
+        **file_settings(given),
     )
+    return record, covariates
+
+
+def form_of(given: dict[str, Any]) -> Format:
+    from bayesev.records.text.table import Format
+
+    return Format(**file_settings(given))
+
+
+def request_of(given: dict[str, Any]) -> Request:
+    from bayesev.records.reading import Request
+
+    return Request(given["column"], given["date"], annual=given.get("annual", False))
+
+
+def blocking_of(given: dict[str, Any]) -> Blocking:
+    from bayesev.records.coverage import Blocking
+    from bayesev.results.direction import Direction
+
+    keys = "start_month", "months", "min_coverage", "duration", "statistic"
+    own = {key: given[key] for key in keys if key in given}
+    return Blocking(direction=Direction.of(given.get("minima", False)), **own)
 
 
 def file_settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -172,11 +273,14 @@ def file_settings(given: dict[str, Any]) -> dict[str, Any]:
     return {field.name: given[field.name] for field in fields(Format)}
 
 
-def with_reading(tree: xr.DataTree, source: list[str], notes: list[Note]) -> xr.DataTree:
+def with_reading(
+    tree: xr.DataTree, source: Sequence[str], notes: Sequence[Note] = ()
+) -> xr.DataTree:
     """The fit, with what was read and what the reader had to say."""
     from bayesev.results import storage
 
-    return storage.amend(tree, source=tuple(source), notes=(*storage.describe(tree).notes, *notes))
+    about = storage.describe(tree)
+    return storage.amend(tree, source=(*about.source, *source), notes=(*about.notes, *notes))
 
 
 def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
@@ -194,7 +298,9 @@ def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None
 
 
 @contextmanager
-def busy(text: str) -> Iterator[None]:
+def busy(
+    text: str = "Reading and fitting (a first run also compiles, for some seconds)",
+) -> Iterator[None]:
     """A spinner on standard error, if that is a terminal."""
     from rich.console import Console
 
@@ -202,18 +308,17 @@ def busy(text: str) -> Iterator[None]:
         yield
 
 
-def deliver(
-    tree: xr.DataTree, settings: Options, out: Path | None, save: Path | None, as_json: bool
-) -> None:
+def deliver(tree: xr.DataTree, settings: Options, given: dict[str, Any]) -> None:
     from bayesev.report import compose
     from bayesev.results import storage
 
+    out, save = given["out"], given.get("save")
     with busy("Checking and reporting"):
         if save:  # first, so that no failure of the report loses the fit
             storage.save_any(tree, save)
         page = compose(tree, settings)
         if out:
             page.write(out)
-    click.echo(page.to_json() if as_json else str(page))
+    click.echo(page.to_json() if given["as_json"] else str(page))
     for path in filter(None, (save, out)):
         click.echo(f"Wrote {click.format_filename(path)}", err=True)

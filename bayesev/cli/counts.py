@@ -46,9 +46,9 @@ def counts(file: Path, **given: Any) -> None:
         from bayesev.methods import fit_counts
         from bayesev.records.counts import read_counts
         from bayesev.records.text.cells import read_content
-        from bayesev.records.text.table import Format, read_table
+        from bayesev.records.text.table import read_table
 
-        settings, form = common.page_settings(given), Format(**common.file_settings(given))
+        settings, form = common.page_settings(given), common.form_of(given)
         table = read_table(read_content(file, form.encoding), form)
         data = read_counts(table, given["columns"], given["size"], given["weights"])
         bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
@@ -62,4 +62,4 @@ def counts(file: Path, **given: Any) -> None:
             **options,
         )
         common.with_reading(tree, [f"Read {len(table):,} rows from {file.name}."], data.reading)
-    common.deliver(tree, settings, given["out"], given["save"], given["as_json"])
+    common.deliver(tree, settings, given)

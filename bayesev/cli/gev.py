@@ -16,55 +16,18 @@ if TYPE_CHECKING:
     from bayesev.extremes.given import Extremes
     from bayesev.records.study import Covariates
 
-_BUSY = "Reading and fitting (a first run also compiles, for some seconds)"
-_READING = (
-    "column",
-    "date",
-    "annual",
-    "start_month",
-    "months",
-    "min_coverage",
-    "drop_codes",
-    "historical",
-    "thresholds",
-)
-
 _one_record = common.options(
-    click.argument("file", type=common.INPUT),
-    click.option("--column", help="The column of values, if there is a choice."),
-    click.option("--date", help="The column of times, or those of year,month,day,hour."),
+    common.column_options,
     common.record_options,
-    click.option(
-        "--below",
-        multiple=True,
-        callback=parsers.thresholds,
-        help="LEVEL:YEARS known only to have stayed under.",
-    ),
-    click.option(
-        "--above", multiple=True, callback=parsers.thresholds, help="The same for minima."
-    ),
-    click.option(
-        "--historical",
-        type=common.INPUT,
-        help="A file of floods outside the gauge's record, exact or with lower and upper.",
-    ),
-    click.option(
-        "--thresholds",
-        type=common.INPUT,
-        help="A file of first year, last year and the level that was noticed.",
-    ),
+    common.duration_options,
+    common.history_options,
     click.option(
         "--drop-codes",
         callback=parsers.name_list,
         help="USGS codes of peaks to leave out, as in 5,6.",
     ),
     click.option("--resolution", type=float, help="The step to which the values were rounded."),
-    click.option(
-        "--level-prior",
-        multiple=True,
-        callback=parsers.level_priors,
-        help="PERIOD:MEAN,SD of a normal prior on that level.",
-    ),
+    common.level_prior_option,
     common.covariate_options,
     common.level_options,
     common.file_options,
@@ -76,13 +39,13 @@ _one_record = common.options(
 @_one_record
 def gev(**given: Any) -> None:
     """Return levels from a FILE of annual extremes, a dated series, or an agency's format."""
-    with common.busy(_BUSY):
+    with common.busy():
         y, covariates = _read(given)
         settings = replace(
             common.page_settings(given), at=covariates.climate(given["at"], y, "--at")
         )
         tree = _fit(y, covariates, given)
-    common.deliver(tree, settings, given["out"], given["save"], given["as_json"])
+    common.deliver(tree, settings, given)
 
 
 @click.command()
@@ -107,7 +70,7 @@ def attribute(**given: Any) -> None:
     """How much likelier, and more intense, an event in FILE is than in another climate."""
     from bayesev.extremes.events import find_event
 
-    with common.busy(_BUSY):
+    with common.busy():
         y, covariates = _read(given)
         if not covariates.names:
             raise InputError(
@@ -121,25 +84,13 @@ def attribute(**given: Any) -> None:
         )
         settings = replace(common.page_settings(given), at=at, versus=versus, event=event)
         tree = _fit(y, covariates, given)
-    common.deliver(tree, settings, given["out"], given["save"], given["as_json"])
+    common.deliver(tree, settings, given)
 
 
 def _read(given: dict[str, Any]) -> tuple[Extremes, Covariates]:
-    inputs = [given[key] for key in ("file", "historical", "thresholds", "covariates")]
-    common.check_outputs(inputs, [given["out"], given["save"]])
+    record, covariates = common.read_study(given, alone=False)
     from bayesev.extremes.given import as_extremes
-    from bayesev.records.record import read_record
 
-    if given["below" if given["minima"] else "above"]:
-        raise InputError("--below is for maxima, and --above for --minima")
-    covariates = common.covariates_of(given)
-    record = read_record(
-        given["file"],
-        below=given["below"] | given["above"],
-        covariates=covariates.others,
-        **{key: given[key] for key in _READING},
-        **common.file_settings(given),
-    )
     y = as_extremes(record, given["minima"])
     if covariates.source and y.values.index.name != "year":
         raise InputError(f"{given['file'].name} has no years, by which to join the covariates")

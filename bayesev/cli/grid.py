@@ -42,6 +42,12 @@ from bayesev.report import report
     "--missing", type=float, multiple=True, help="A fill value that the file does not declare."
 )
 @click.option("--threads", type=click.IntRange(1), help="[default: one for each core]")
+@click.option(
+    "--peaks-per-year",
+    type=click.FloatRange(0, 100, min_open=True),
+    help="Fit so many peaks over each cell's own threshold, in place of annual extremes.",
+)
+@click.option("--window", help="A storm ends after this long, as in 3D. [default: chosen]")
 @common.record_options
 @common.covariate_options
 @click.option(
@@ -67,11 +73,12 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     from bayesev.extremes.batch import STATUSES, TOO_SHORT
     from bayesev.extremes.grid import fit_gev_grid
     from bayesev.records import maps, netcdf
-    from bayesev.records.coverage import Blocking
-    from bayesev.results.direction import Direction
 
-    season = given["start_month"], given["months"], given["min_coverage"]
-    blocking = Blocking(*season, Direction.of(given["minima"]))
+    blocking, peaks = common.blocking_of(given), {}
+    if given["peaks_per_year"]:
+        peaks = {"per_year": given["peaks_per_year"], "window": given["window"]}
+    elif given["window"]:
+        raise InputError("--window goes with --peaks-per-year")
     options = common.record_settings(given) | {key: given[key] for key in ("quantiles", "threads")}
     console = Console(stderr=True)
     with ExitStack() as stack:
@@ -83,7 +90,7 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
         )
         advance = partial(bar.advance, bar.add_task("Reading", total=1))
         array, along = netcdf.read_extremes(
-            data, name, dim, blocking, given["missing"], given["annual"], advance
+            data, name, dim, blocking, given["missing"], given["annual"], advance, peaks
         )
         options |= _regression(given, array, along)
         fitting = bar.add_task("Fitting", total=array.size / max(array.sizes[along], 1))
@@ -99,7 +106,8 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
             )
         maps.write_grid(result, data[0], target)
     click.echo(
-        f"{result['status'].size:,} cells of up to {int(result['n'].max())} years. By status:"
+        f"{result['status'].size:,} cells of up to {int(result['n'].max())} "
+        f"{'peaks' if peaks else 'years'}. By status:"
     )
     for code, meaning in enumerate(result["status"].attrs["flag_meanings"].split()):
         if count := int((result["status"] == code).sum()):

@@ -18,4 +18,4 @@ def report(file: Path, **given: Any) -> None:
     from bayesev.results import storage
 
     settings = common.page_settings(given)
-    common.deliver(storage.load(file), settings, given["out"], None, given["as_json"])
+    common.deliver(storage.load(file), settings, given)

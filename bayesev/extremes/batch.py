@@ -14,7 +14,7 @@ from bayesev.extremes.exact import cells, table
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.floors import has_floor_of_0, is_temperature, with_floor
 from bayesev.extremes.inputs import MAX_SPAN, MIN_DISTINCT, merge_lowest
-from bayesev.extremes.observations import exactly
+from bayesev.extremes.observations import Observations, exactly
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening import bounds, codes, outliers, ties, trend
 from bayesev.extremes.screening.suspects import Suspects
@@ -25,6 +25,7 @@ STATUSES = (
     *("good", "empty", "constant", "too_few_distinct_values", "infinite_value", "irregular"),
     *("does_not_fit", "suspect_values", "ties_censored", "no_mle", "trend", "outlying_value"),
     *("suspects_kept", "suspects_dropped", "at_prior_bound", "under_zero"),
+    "under_threshold",
 )
 TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
 # Gravest first. A cell with one of the first kind has no results.
@@ -36,6 +37,7 @@ _CAVEATS = (
         "outlying_value",
         "at_prior_bound",
         "under_zero",
+        "under_threshold",
         "trend",
     ),
     *("ties_censored", "no_mle"),
@@ -123,10 +125,13 @@ class Task:
             flags["under_zero"] = positive & (out[:, self.columns["return_level"]] < 0).any(axis=1)
         for name in ("trend", "trend_p"):
             out[:, self.columns[name]] = found[name][:, None]
+        return self._with_status(out, flags, found["n"])
+
+    def _with_status(self, out: Array, flags: Flags, counts: Array) -> Array:
         out[_any(flags, WITHOUT_RESULTS)] = np.nan
         ranked = (*WITHOUT_RESULTS, *_CAVEATS)
         status = np.select([flags[name] for name in ranked], list(map(STATUSES.index, ranked)))
-        out[:, self.columns["n"]] = found["n"][:, None]
+        out[:, self.columns["n"]] = counts[:, None]
         out[:, self.columns["status"]] = status[:, None]
         return out
 
@@ -161,13 +166,17 @@ class Task:
         for i in np.flatnonzero(steady & doubted & ~_any(flags, WITHOUT_RESULTS)):
             present = np.flatnonzero(series[i] == series[i])
             cell = exactly(series[i, present], direction=self.direction)
-            for outlier in outliers.find_outliers(cell.censored_below(self.censor)):
-                flags[_SUSPECT_CODES[self.suspects] if outlier.suspect else "outlying_value"][i] = 1
-                if outlier.suspect and self.suspects == "drop":
-                    series[i, present[outlier.rows]] = np.nan
+            series[i, present[self._dropped(cell.censored_below(self.censor), i, flags)]] = np.nan
         if flags["suspects_dropped"].any():
             self._flag_spread(series := merge_lowest(series), flags)
         return series
+
+    def _dropped(self, cell: Observations, i: int | np.integer, flags: Flags) -> Array:
+        rows = np.zeros(len(cell), bool)
+        for outlier in outliers.find_outliers(cell):
+            flags[_SUSPECT_CODES[self.suspects] if outlier.suspect else "outlying_value"][i] = True
+            rows |= outlier.rows & (outlier.suspect and self.suspects == "drop")
+        return rows
 
     def _flag_spread(self, series: Array, flags: Flags) -> Array:
         """What `require_spread` refuses. Returns the exact values in order."""
@@ -186,17 +195,24 @@ class Task:
         flags["irregular"] = ~((span > 1 / MAX_SPAN) & (span < MAX_SPAN))
         return points
 
-    def _fit(self, ordered: Array, rows: Array, flags: Flags) -> cells.Cells:
+    @property
+    def _options(self) -> tuple[ShapePrior, tuple[float, float], tuple[int, int]]:
         far = np.abs(self.quantiles - 0.5).max() >= _FAR_QUANTILE
-        options = self.prior, bounds.margins(self.prior), cells.LARGE if far else cells.SMALL
+        return self.prior, bounds.margins(self.prior), cells.LARGE if far else cells.SMALL
+
+    def _fit(self, ordered: Array, rows: Array, flags: Flags) -> cells.Cells:
+        options = self._options
         fitted = cells.fit_cells(ordered, np.full(len(rows), self.censor), *options)
         if (tied := fitted.outcome == table.TIED).any():
             points = np.sort(np.where(ordered >= self.censor, ordered, np.nan)[tied], axis=1)
             again = cells.fit_cells(ordered[tied], ties.tie_level(points), *options)
             for whole, part in zip(fitted, again):
                 whole[tied] = part
+        flags["ties_censored"][rows] = tied
+        return self._flagged(fitted, rows, flags)
+
+    def _flagged(self, fitted: cells.Cells, rows: Array, flags: Flags) -> cells.Cells:
         own = bounds.bound_codes(self.prior, fitted.shares[:, 0], 1 - fitted.shares[:, 1]) | {
-            "ties_censored": tied,
             "irregular": fitted.outcome != table.WHOLE,
             "no_mle": np.isnan(fitted.distance),
         }

@@ -23,6 +23,7 @@ def read_covariates(y: Any, **frames: Any) -> tuple[dict[str, Array], Terms]:
     for part, frame in frames.items():
         if frame is None:
             continue
+        frame = {frame: None} if isinstance(frame, str) else frame
         if not isinstance(frame, pd.DataFrame | pd.Series | dict):
             kind = type(frame).__name__
             raise InputError(f"{part} must be a DataFrame of named columns, not {kind}")
@@ -38,6 +39,9 @@ def read_covariates(y: Any, **frames: Any) -> tuple[dict[str, Array], Terms]:
 
 
 def _read_column(column: Any, y: Any, label: str) -> Array:
+    # The year needs only its name.
+    if column is None and (not label.lower().endswith("'year'") or (column := years_of(y)) is None):
+        raise InputError(f"{label} needs its values: only year goes by its name, if y has years")
     numbers, present = as_floats(column, label), ~np.isnan(as_floats(y, "y"))
     own, other = _index(y), _index(column)
     if own is not None and other is not None and numbers.ndim == 1 and not own.equals(other):

@@ -26,10 +26,11 @@ type Terms = Mapping[str, list[str]]
 class Design:
     names: list[str]
     values: Array  # (block, covariate), in the user's units
+    weights: Array | None = None  # so that a year counts once, however many events it has
 
     @cached_property
     def mean(self) -> Array:
-        return self.values.sum(axis=0) / len(self.values)
+        return self._average(self.values)
 
     @cached_property
     def centred(self) -> Array:
@@ -37,7 +38,12 @@ class Design:
 
     @cached_property
     def sd(self) -> Array:
-        return np.sqrt((self.centred**2).sum(axis=0) / len(self.values))
+        return np.sqrt(self._average(self.centred**2))
+
+    def _average(self, columns: Array) -> Array:
+        if self.weights is None:
+            return columns.sum(axis=0) / len(columns)
+        return self.weights @ columns / self.weights.sum()
 
     @cached_property
     def whitener(self) -> Array:
@@ -59,14 +65,16 @@ class Design:
         return self.centred @ self.to_slopes(part)
 
     def robust_slopes(self, y: Array, rows: Array) -> Array:
-        own = self if rows.all() else Design(self.names, self.values[rows])
+        own = self if rows.all() and self.weights is None else Design(self.names, self.values[rows])
         return own.whitener @ robust.robust_slopes(own.centred @ own.whitener, y[rows])
 
 
 def designs(observations: Observations, terms: Terms) -> dict[str, Design]:
     return {
         part: Design(
-            terms[part], np.column_stack([observations.covariates[n] for n in terms[part]])
+            terms[part],
+            np.column_stack([observations.covariates[n] for n in terms[part]]),
+            observations.weights,
         )
         for part in PARTS
         if part in terms

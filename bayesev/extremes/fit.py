@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.errors import InputError
-from bayesev.extremes.priors import NAMED, Bounds, PriorLike, shape_prior, tabled_log_g
-from bayesev.extremes.result import GEVFit
+from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.solution import solve
 from bayesev.extremes.study import read_study
@@ -117,15 +115,3 @@ def fit_gev(
     found = solve(study, chosen, suspects, chains * draws, rng)
     warn(found.notes)
     return as_tree(found, shape, log_likelihood)
-
-
-def stored_log_g(fit: GEVFit, xi: Any) -> Any:
-    """log g of an exact fit's prior, from its tree alone."""
-    assert fit.about.prior is not None
-    name, lower, upper = fit.about.prior
-    table: Any = [trees.constant(fit.tree, key) for key in ("prior_eta", "prior_log_density")]
-    if table[0] is None:
-        if name not in NAMED:
-            raise InputError("this needs the tree's constant_data, which holds its prior")
-        table = NAMED[name].table
-    return np.where((xi > lower) & (xi < upper), tabled_log_g(table, xi), -np.inf)

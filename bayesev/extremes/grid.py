@@ -14,6 +14,7 @@ from bayesev.digits import listing
 from bayesev.errors import ImproperPosteriorError, InputError
 from bayesev.extremes import law
 from bayesev.extremes.batch import STATUSES, Task
+from bayesev.extremes.batch_of_peaks import PeaksTask
 from bayesev.extremes.gaps import masked
 from bayesev.extremes.grid_covariates import read_regression
 from bayesev.extremes.inputs import read_censoring, require_annual, require_direction
@@ -96,7 +97,7 @@ def fit_gev_grid(
     Parameters
     ----------
     array : xarray.DataArray
-        Block extremes along `dim`; NaNs are missing blocks.
+        Block extremes along `dim`; NaNs are missing blocks. Or ``find_peaks(series, per_year=)``.
     periods : list of float
     quantiles : list of float
         From 0.001 to 0.999. Any beyond 0.02 or 0.98 makes the fit about eight times slower.
@@ -129,13 +130,18 @@ def fit_gev_grid(
     >>> result.return_level.sel(period=100, quantile=0.5).values.round(1), result.status.values
     (array([4.7, nan]), array([0, 2], dtype=int8))
     """
-    _check(array, dim)
+    peaks = getattr(array, "attrs", {}).get("peaks")
+    _check(array, dim := "peak" if peaks else dim)
     if not isinstance(array.dtype, np.dtype):  # one of pandas'
         array = array.copy(data=as_floats(array.to_numpy(), "the array"))
     require_policy(suspects)
     direction, times, array = Direction.of(minima), labels.times_of(array, dim), masked(array)
     years = None if times is None else require_annual(times)
-    require_direction(array, direction)
+    frames = {"location": location, "scale": scale, "proportional": proportional}
+    if peaks:
+        array = _with_watch(array, direction, [*frames.values(), censor_below, censor_above])
+    else:
+        require_direction(array, direction)
     axis, levels = (
         np.atleast_1d(read_periods(periods)),
         np.atleast_1d(as_floats(quantiles, "quantiles")),
@@ -156,10 +162,9 @@ def fit_gev_grid(
     if isinstance(censor_below, str):
         raise InputError("on a grid, censor_below is one number")
     censor = read_censoring(direction, (censor_below, None), (censor_above, None))[0]
-    frames = {"location": location, "scale": scale, "proportional": proportional}
     regression, used = read_regression(array, dim, years, frames, at, versus, suspects)
     units, variates = array.attrs.get("units"), law.period_variate(axis)
-    task = Task(
+    task = (PeaksTask if peaks else Task)(
         chosen, censor, direction, suspects, years, variates, levels, regression, floor, units, used
     )
     chosen.table  # noqa: B018  (made once here, not in every worker)
@@ -186,11 +191,28 @@ def fit_gev_grid(
         settings |= {key: listing(f"{k} = {v:.6g}" for k, v in climate.items())} if climate else {}
     return result.assign_attrs(
         Conventions="CF-1.11",
-        title=f"GEV fit to the {direction} of {array.name or 'a grid'}",
+        title=f"GEV fit to the {'peaks' if peaks else direction} of {array.name or 'a grid'}",
         bayesev_format=FORMAT_VERSION,
         minima=int(minima),
         **settings,
         **censoring,
+    )
+
+
+def _with_watch(peaks: xr.DataArray, direction: Direction, unused: list[Any]) -> xr.DataArray:
+    """With each cell's threshold and years after its peaks, as `PeaksTask` takes them."""
+    if peaks.attrs["peaks"] != direction:
+        raise InputError(f"these are the peaks of {peaks.attrs['peaks']}: set minima= to match")
+    if any(each is not None for each in unused):
+        raise InputError(
+            "a grid of peaks takes no covariates or censoring: use its annual extremes"
+        )
+    if lost := {"threshold", "years_observed"} - set(peaks.coords):
+        raise InputError(f"the peaks have lost their coordinate {listing(lost)}")
+    parts = [peaks.variable, peaks["threshold"].variable, peaks["years_observed"].variable]
+    own = [part.set_dims({**peaks.sizes, "peak": part.sizes.get("peak", 1)}) for part in parts]
+    return xr.DataArray(
+        xr.Variable.concat(own, "peak"), peaks.coords, name=peaks.name, attrs=peaks.attrs
     )
 
 

@@ -21,7 +21,7 @@ from bayesev.spelling import either, option
 from bayesev.timeline import labels
 from bayesev.timeline.line import NotAnnualError, Timeline, annual_years, not_annual_advice
 
-MIN_DISTINCT = 4
+MIN_DISTINCT, FEWEST_PEAKS = 4, 10
 MAX_VALUES = 50_000_000
 MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes
 
@@ -121,6 +121,8 @@ def require_annual(times: Timeline, events_too: bool = False) -> Array:
 
 def require_direction(y: Any, direction: Direction) -> None:
     """Refuse the other kind of extreme."""
+    if "peaks" in getattr(y, "attrs", {}):
+        raise InputError("these are peaks over a threshold, not one a year: use fit_peaks")
     if (kind := getattr(y, "attrs", {}).get("extremes")) in list(Direction) and kind != direction:
         advice = direction.pick("pass minima=True to the fit as well", "leave minima=True out")
         raise InputError(
@@ -154,7 +156,7 @@ def has_spread(observations: Observations) -> bool:
 
 
 def require_spread(observations: Observations) -> None:
-    values, as_point, _ = observations.weighted
+    values, as_point = observations.weighted[:2]
     if not observations.fits_the_table and not observations.resolution:
         lower, upper = observations.lower, observations.upper
         if np.isfinite(upper - lower).sum() < MIN_DISTINCT or lower.max() <= upper.min():

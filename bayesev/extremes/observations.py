@@ -10,10 +10,12 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.digits import plain
 from bayesev.extremes import law
+from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note
 
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and never repeat
+_BY_ROW = "values", "lower", "upper", "labels", "years", "positions", "sites", "weights"
 
 
 class Watched(NamedTuple):
@@ -29,6 +31,7 @@ class Weighted(NamedTuple):
     values: Array
     as_point: Array
     as_level: Array
+    anchored: bool = False  # the lowest level is the threshold of peaks
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,9 @@ class Observations:
     station: str | None = None
     source: tuple[str, ...] = ()  # what was read, if it was a file
     notes: tuple[Note, ...] = ()  # its reader's
+    kind: Kind = "blocks"
+    weights: Array | None = None  # of each row as a level; 0 for a peak, and by default 1
+    threshold: float = -np.inf  # of peaks, under which the law does not hold
 
     def __len__(self) -> int:
         return len(self.values)
@@ -73,7 +79,7 @@ class Observations:
     @cached_property
     def level_weights(self) -> Array:
         """The power of F in each row's term."""
-        return np.ones(len(self))
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     @cached_property
     def stand_ins(self) -> Array:
@@ -90,7 +96,7 @@ class Observations:
     @cached_property
     def informative(self) -> Array:
         """All rows but those under a level so high that it says little of them."""
-        if not self.under.any() or self.under.all():
+        if not self.under.any() or self.under.all() or self.kind == "peaks":
             return ~self.under
         return ~self.under | (self.upper <= np.median(self.stand_ins[~self.under]))
 
@@ -101,7 +107,7 @@ class Observations:
 
     @property
     def blocks(self) -> float:
-        return len(self) + float(self.watched.blocks.sum())
+        return float(self.level_weights.sum()) + float(self.watched.blocks.sum())
 
     @cached_property
     def weighted(self) -> Weighted:
@@ -112,13 +118,12 @@ class Observations:
         changes[1:-1] = self.points[1:] > self.points[:-1]
         edges = changes.nonzero()[0]
         points, counts = self.points[edges[:-1]], (edges[1:] - edges[:-1]).astype(float)
-        if len(self.points) == self.blocks:
+        if self.weights is None and len(self.points) == self.blocks:
             return Weighted(points, counts, counts)
-        censored = self.upper[~self.exact]
-        values, where = np.unique(np.r_[points, censored, self.watched.levels], return_inverse=True)
-        weights = np.r_[counts, np.ones(len(censored)), self.watched.blocks]
-        as_point = np.bincount(where[: len(points)], counts, len(values))
-        return Weighted(values, as_point, np.bincount(where, weights))
+        values, where = np.unique(np.r_[self.upper, self.watched.levels], return_inverse=True)
+        as_point = np.bincount(where[: len(self)], self.exact, len(values))
+        as_level = np.bincount(where, np.r_[self.level_weights, self.watched.blocks])
+        return Weighted(values, as_point, as_level, self.kind == "peaks")
 
     def simplified(self) -> Self:
         """With each value that has a lower bound taken as exact, at its stand-in."""
@@ -143,11 +148,9 @@ class Observations:
         return f"at position {row if self.positions is None else self.positions[row]}"
 
     def take(self, kept: Array) -> Self:
-        """Only the rows that a mask keeps."""
+        """Only the rows that a mask keeps, or that an array lists."""
         rows: dict[str, Any] = {"positions": np.arange(len(self))} | {
-            name: array
-            for name in ("values", "lower", "upper", "labels", "years", "positions", "sites")
-            if (array := getattr(self, name)) is not None
+            name: array for name in _BY_ROW if (array := getattr(self, name)) is not None
         }
         covariates = {name: column[kept] for name, column in self.covariates.items()}
         return replace(self, covariates=covariates, **{k: v[kept] for k, v in rows.items()})
@@ -159,6 +162,20 @@ class Observations:
             return self
         lower, upper = np.where(under, -np.inf, self.lower), np.where(under, level, self.upper)
         return replace(self, lower=lower, upper=upper)
+
+    def over(self, threshold: float) -> Self:
+        """Of peaks: all that is known beyond a threshold, and nothing of what lay under it."""
+        own = self.take((self.upper > threshold) | (self.level_weights > 0))
+        under = own.lower <= threshold
+        upper = np.maximum(own.upper, threshold)
+        return replace(
+            own,
+            values=np.where(under, upper, own.values),
+            lower=np.where(under, -np.inf, own.lower),
+            upper=upper,
+            watched=own.watched._replace(levels=np.maximum(own.watched.levels, threshold)),
+            threshold=threshold,
+        )
 
     def intervals(self) -> tuple[Array, Array]:
         """The bounds, with the rounding taken in."""

@@ -15,6 +15,11 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
     """
     own = np.flatnonzero(~record.under)[np.argsort(record.stand_ins[~record.under])]
     points = record.stand_ins[own]
+    if record.weights is not None:  # events: the yearly rate beyond each, by Nelson and Aalen
+        levels, _, time = record.weighted[:3]
+        each = 1 / np.cumsum(time)[np.searchsorted(levels, points)].clip(1)
+        rates = np.cumsum(each[::-1])[::-1] - 0.44 * each
+        return record.values[own], np.exp(-rates.clip(0, 700)), record.upper[own] < np.inf
     levels = np.r_[record.upper[record.under], record.watched.levels]
     blocks = np.r_[np.ones((record.under).sum()), record.watched.blocks]
     order = np.argsort(levels)

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesev.arrays import Array, as_floats, quantiles
-from bayesev.digits import listing, percent
+from bayesev.digits import listing, percent, plain
 from bayesev.errors import InputError
 from bayesev.extremes.covariates import far_from_record
 from bayesev.extremes.design import Terms, designs
 from bayesev.extremes.floors import question
 from bayesev.extremes.law import Law
 from bayesev.extremes.observations import Observations, Watched
-from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.priors import NAMED, ShapePrior, shape_prior, tabled_log_g
 from bayesev.extremes.screening.policy import remarks
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.results import tree as trees
@@ -40,6 +40,7 @@ def description_of(
     centres = {part: dict(zip(d.names, d.mean)) for part, d in designs(data, terms).items()}
     return Description(
         family="gev",
+        kind=data.kind,
         direction=data.direction,
         prior=Prior(prior.name, prior.lower, xi_upper),
         quantity=data.quantity,
@@ -66,6 +67,8 @@ def constants_of(data: Observations) -> dict[str, tuple[str, Array]]:
     elif not data.exact.all():
         # Not NaN for the exact values, which pm.Data cannot hold.
         found["censored_at"] = "block", data.shown(np.where(data.exact, -np.inf, data.upper))
+    if data.weights is not None:
+        found["level_weight"] = "block", data.weights
     if len(data.watched.levels):
         found["threshold_level"] = "threshold", data.shown(data.watched.levels)
         found["threshold_blocks"] = "threshold", data.watched.blocks
@@ -175,7 +178,51 @@ class GEVFit:
             quantity=self.about.quantity or (None if self.about.family else self.place.name),
             units=self.about.units,
             missing=self.about.missing,
+            station=self.about.station,
+            kind=self.about.kind,
+            weights=None if self.about.kind == "blocks" else self._weights(),
+            threshold=mirror(self.about.peaks.lowest) if self.about.peaks else -np.inf,
         )
+
+    @cached_property
+    def prior(self) -> ShapePrior:
+        """Of one of bayesev's own fits, from its tree alone."""
+        assert self.about.prior is not None
+        name, lower, upper = self.about.prior
+        table = [self._constant(key) for key in ("prior_eta", "prior_log_density")]
+        if len(table[0]):
+            return ShapePrior(name, partial(tabled_log_g, table), lower, upper)
+        if name not in NAMED:
+            raise InputError("this needs the tree's constant_data, which holds its prior")
+        return shape_prior(name, (lower, upper))
+
+    def _weights(self) -> Array:
+        if not len(weights := self._constant("level_weight")):
+            raise InputError("this needs the tree's constant_data, which describes its events")
+        return weights
+
+    @cached_property
+    def shown_record(self) -> Observations:
+        """The observations; of peaks, those over the threshold with most weight."""
+        data, peaks = self.observations, self.about.peaks
+        return data.over(data.shown(peaks.threshold)) if peaks else data
+
+    @property
+    def averaged(self) -> bool:
+        """Whether the posterior is a mixture over thresholds."""
+        return self.about.peaks is not None and self.about.evidence is None
+
+    def short_of_threshold(self, levels: Any) -> Any:
+        peaks, mirror = self.about.peaks, self.about.direction.mirror
+        return np.less(mirror(levels), mirror(peaks.threshold) if peaks else -np.inf)
+
+    def require_beyond_threshold(self, levels: Any, what: str) -> None:
+        if self.about.peaks and np.any(self.short_of_threshold(levels)):
+            raise InputError(
+                f"{what} lies {self.about.direction.pick('under', 'over')} the threshold of "
+                f"{plain(self.about.peaks.threshold)}, where the peaks say nothing: ask for a "
+                "rarer one, or fit with a milder threshold"
+            )
 
     def _constant(self, name: str, default: Array | None = None) -> Array:
         """In a user's own model, data of these names mean something else."""

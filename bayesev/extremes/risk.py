@@ -23,7 +23,7 @@ def _axis(values: Any, name: str) -> xr.DataArray:
 
 def read_periods(periods: Any) -> xr.DataArray:
     axis = _axis(periods, "period")
-    if not np.all((axis > 1) & np.isfinite(axis)):
+    if not np.all((axis.values > 1) & np.isfinite(axis.values)):
         raise InputError(f"a return period is a finite number of blocks above 1, not {periods}")
     return axis
 
@@ -43,6 +43,23 @@ def return_level(fit: GEVFit, periods: Any, at: At = None) -> xr.DataArray:
     return levels_of(fit.law(at), periods)
 
 
+def checked_level(fit: GEVFit, periods: Any, at: At, recurrence: bool = False) -> xr.DataArray:
+    """For users, who must get no level on the wrong side of a threshold."""
+    levels = (recurrence_levels if recurrence else levels_of)(fit.law(at), periods)
+    if fit.about.peaks:
+        shortest = f"{np.min(periods):g}-year level"
+        fit.require_beyond_threshold(np.median(levels.values, axis=(0, 1)), f"the {shortest}")
+    return levels
+
+
+def recurrence_levels(law: Law, intervals: Any) -> xr.DataArray:
+    """Passed by one event in so many years, on average."""
+    axis = _axis(intervals, "recurrence_interval")
+    if not np.all((axis > 0) & np.isfinite(axis)):
+        raise InputError(f"a recurrence interval is a positive number of years, not {intervals}")
+    return _arranged(_beside(law, axis).level(np.log(axis)), axis, "recurrence_level")
+
+
 def levels_of(law: Law, periods: Any) -> xr.DataArray:
     axis = read_periods(periods)
     levels = _beside(law, axis).level(axis.copy(data=period_variate(axis)))
@@ -51,6 +68,7 @@ def levels_of(law: Law, periods: Any) -> xr.DataArray:
 
 def exceedance_probability(fit: GEVFit, level: Any, at: At = None) -> xr.DataArray:
     axis = _axis(level, "level")
+    fit.require_beyond_threshold(axis.values, "that level")
     within = _beside(fit.law(at), axis).log_within(axis)
     return _arranged(0.0 - np.expm1(within), axis, "exceedance_probability")
 

@@ -25,7 +25,7 @@ from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
 from bayesev.results.notes import Note
 
-_OWN_DRAWS = 600  # of the Laplace approximation, for its check
+OWN_DRAWS = 600  # of the Laplace approximation, for its check
 
 
 class Solution(NamedTuple):
@@ -35,7 +35,7 @@ class Solution(NamedTuple):
     xi_upper: float
     notes: list[Note]
     draws: Array  # rows in the user's units and direction: mu, tau, xi and the slopes
-    lp: Array
+    lp: Array | None
     laplace: xr.Dataset | str  # or why there is none
     facts: dict[str, Any]  # for the description
 
@@ -44,6 +44,13 @@ def solve(
     study: Study, prior: ShapePrior, suspects: Suspects, count: int, rng: np.random.Generator
 ) -> Solution:
     cleaned, notes = policy.screen_record(study.observations, prior, suspects, study.terms)
+    return solve_screened(study._replace(observations=cleaned), prior, notes, count, rng)
+
+
+def solve_screened(
+    study: Study, prior: ShapePrior, told: list[Note], count: int, rng: np.random.Generator
+) -> Solution:
+    cleaned, notes = study.observations, list(told)
     if study.fits_the_table:
         screened = policy.screen_posterior(cleaned, notes, prior)
         return from_table(
@@ -72,7 +79,8 @@ def from_table(
     laplace: xr.Dataset | str
     try:
         best = mle.estimate(posterior.nodes, data.direction)
-        log_peak = best.loglik + tabled_log_g(posterior.prior.table, best.xi) - np.log(best.tau)
+        log_peak = best.loglik + tabled_log_g(posterior.prior.table, best.xi)
+        log_peak -= posterior.nodes.log_scales(data.shown(best.mu), best.tau, best.xi)
         mean = np.array([best.mu, best.tau, best.xi])
         laplace = trees.laplace_group(
             PARAMETERS, mean, best.cov, center="mle", space="natural", log_peak=float(log_peak)
@@ -108,7 +116,7 @@ def by_sampling(target: Target, draws: sampling.Draws, rng: np.random.Generator)
 
 def _sampled_laplace(target: Target, draws: sampling.Draws, rng: np.random.Generator) -> xr.Dataset:
     q, matrix = sampling.laplace(target, draws), target.to_user[0]
-    own = q.mirrored_draws(_OWN_DRAWS, rng)
+    own = q.mirrored_draws(OWN_DRAWS, rng)
     heights = target.log_posterior(np.vstack([q.mean, own]).T)
     ratio = heights[1:] - q.logpdf(own) + target.log_volume
     bends = differences.derivatives(lambda theta: target.informed(theta.T), q.one_sd_out(), q.root)[

@@ -1,5 +1,6 @@
 """A solution as a result tree."""
 
+from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -16,15 +17,24 @@ from bayesev.results import storage
 from bayesev.results import tree as trees
 
 
-def as_tree(found: Solution, shape: tuple[int, int], log_likelihood: bool) -> xr.DataTree:
+def as_tree(
+    found: Solution,
+    shape: tuple[int, int],
+    log_likelihood: bool,
+    stats: Mapping[str, Array] = {},
+    others: Mapping[str, xr.Dataset] = {},
+) -> xr.DataTree:
     parts = designs(found.data, found.terms)
     slopes = split_slopes(found.draws, parts)
     labels = {f"{part}_covariate": design.names for part, design in parts.items()}
     variables = dict(zip(PARAMETERS, found.draws)) | {f"{p}_slope": s.T for p, s in slopes.items()}
     groups = {
         "posterior": trees.draws_group(variables, shape, labels),
-        "sample_stats": trees.draws_group({"lp": found.lp}, shape),
+        "sample_stats": trees.draws_group(
+            {**({} if found.lp is None else {"lp": found.lp}), **stats}, shape
+        ),
         **_data_groups(found, parts, labels),
+        **others,
     }
     if log_likelihood:
         groups["log_likelihood"] = _pointwise(found, parts, shape)
@@ -70,7 +80,7 @@ def _data_groups(
     if not constants:
         return {"observed_data": observed}
     known = xr.Dataset(constants, trees.labelled(labels))
-    by_block = coords and (parts or not data.exact.all())
+    by_block = coords and (parts or not data.exact.all() or data.weights is not None)
     return {
         "observed_data": observed,
         "constant_data": known.assign_coords(observed.coords) if by_block else known,

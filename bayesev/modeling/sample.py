@@ -28,7 +28,7 @@ _NO_START = (
 
 
 def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -> xr.DataTree:
-    """`pm.sample`, kept inside the support of each observed `GEV`, under any priors.
+    """`pm.sample`, kept inside the support of each observed `GEV` or `GPD`, under any priors.
 
     It samples a copy of the model in which xi, or the end point, can take only values that make
     the data possible. The posterior is the same, and your model is not changed. The result

@@ -17,16 +17,21 @@ from bayesev.extremes.observations import Observations
 from bayesev.extremes.positions import plotting_positions
 from bayesev.extremes.result import At, GEVFit
 from bayesev.lookup import find_gev
-from bayesev.plots.style import BAND, DATA, LAPLACE, OTHER, POSTERIOR, legend_below, literal, single
+from bayesev.plots.peaks import draw_series
+from bayesev.plots.style import (
+    BAND,
+    DOTS,
+    LAPLACE,
+    OTHER,
+    POSTERIOR,
+    legend_below,
+    quantity_label,
+    single,
+)
 from bayesev.results import tree as trees
 
 _MOST_POINTS = 400
 _REPLICAS = 4000  # records simulated for a band
-DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
-
-
-def quantity_label(record: Observations) -> str:
-    return literal(record.quantity or "level", 30)
 
 
 def _thin(drawn: Array) -> Array:
@@ -77,10 +82,12 @@ def plot_return_levels(
 
 
 def draw_return_levels(fit: GEVFit, at: At, ci_prob: float) -> Figure:
-    record, probabilities = fit.observations, tails(ci_prob)
+    record, probabilities = fit.shown_record, tails(ci_prob)
     points, positions, drawn = plotting_positions(record)
     periods = 1 + np.geomspace(0.02, max(1000, 1 / (1 - positions[-1])), 60)
     levels = trees.flat(risk.return_level(fit, periods, at))
+    valid = ~fit.short_of_threshold(np.median(levels, axis=0))
+    periods, levels = periods[valid], levels[:, valid]
     lower, median, upper = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
     figure, ax = single()
     x, share = law.period_variate(periods), f"{100 * ci_prob:g}%"
@@ -95,7 +102,8 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float) -> Figure:
         )
     shown_points = np.empty(0) if fit.about.covariates else record.shown(points)
     if len(shown_points):
-        shown = _thin(drawn)
+        shown = _thin(drawn & ((positions > 0.02) | (record.kind == "blocks")))
+        shown_points = record.shown(points[shown])
         ax.plot(_gumbel(positions[shown]), record.shown(points[shown]), label="record", **DOTS)
     # The far end of a wide interval would flatten the record into a line.
     seen = np.r_[shown_points, median[(periods >= 1.1) & (periods <= 200)]]
@@ -122,17 +130,17 @@ def plot_fit_qq(idata: xr.DataTree, *, model: Any = None, var_name: str | None =
 
 def _gumbel_residuals(fit: GEVFit) -> Observations:
     """At the posterior medians."""
-    record = fit.observations
+    record = fit.shown_record
     at = {name: xr.DataArray(values) for name, values in record.covariates.items()}
     typical = fit.law(at).map(lambda array: np.median(trees.flat(array)[:_REPLICAS], axis=0))
     given = np.array([record.values, record.lower, record.upper])
     own = np.array([typical.variate(record.shown(y)) for y in given]).clip(-5, 50)
     values, lower, upper = np.where(np.isinf(given), given, own)
-    return Observations(values, lower, upper)
+    return Observations(values, lower, upper, weights=record.weights)
 
 
 def draw_fit_qq(fit: GEVFit) -> Figure:
-    record, regression = fit.observations, bool(fit.about.covariates)
+    record, regression = fit.shown_record, bool(fit.about.covariates)
     if regression:
         record, draws = _gumbel_residuals(fit), law.Law(np.zeros((_REPLICAS, 1)), 1.0, 0.0)
     else:
@@ -142,9 +150,15 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
     x = quantiles(draws.level(_gumbel(positions[shown])), 0.5, axis=0)
     # The value of each rank has a Beta law on the probability scale.
     from_top = len(points) - shown
+    rng, size = np.random.default_rng(0), (len(draws.mu), len(shown))
     from_bottom = (from_top - 0.44) * positions[shown] / (1 - positions[shown]) + 0.44
-    replicas = np.random.default_rng(0).beta(from_bottom, from_top, (len(draws.mu), len(shown)))
-    band = quantiles(draws.level(_gumbel(replicas)), [0.025, 0.975], axis=0)
+    if record.weights is None:
+        replicas = _gumbel(rng.beta(from_bottom, from_top, size))
+    else:  # and among events, a Gamma law for the yearly rate
+        replicas = _gumbel(positions[shown]) - np.log(
+            rng.gamma(from_top, 1, size) / (from_top - 0.44)
+        )
+    band = quantiles(draws.level(replicas), [0.025, 0.975], axis=0)
 
     figure, ax = single(6.2, 3.8)
     ax.plot(x, x, color=POSTERIOR, linewidth=1, label="perfect fit")
@@ -173,6 +187,8 @@ def plot_record(idata: xr.DataTree, *, model: Any = None, var_name: str | None =
 
 
 def draw_record(fit: GEVFit) -> Figure:
+    if "series" in fit.tree.children:
+        return draw_series(fit)
     record = fit.observations
     x, label = _time(record)
     y, exact = record.shown(record.values), record.exact
@@ -216,7 +232,7 @@ def plot_levels_over_time(
 def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Figure:
     if not fit.about.covariates:
         raise InputError("this fit has no covariates, so its levels do not change")
-    record, (figure, ax) = fit.observations, single()
+    record, (figure, ax) = fit.shown_record, single()
     x, label = _time(record)
     shown = np.argsort(x)[np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))]
     at = {name: xr.DataArray(values[shown]) for name, values in record.covariates.items()}

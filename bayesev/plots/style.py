@@ -17,6 +17,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
 SEVERAL = [DATA, OTHER, "#cc79a7", "#e69f00", "#56b4e9"]
+DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
 
 _FOR_A_PAGE = ContextVar("for_a_page", default=False)
 # Matplotlib's settings are one set for the whole process, and pages need their own.
@@ -68,6 +69,21 @@ def panels(
 def single(width: float = 7.5, height: float = 4.0) -> tuple[Figure, Axes]:
     figure, (ax,) = panels(1, size=(width, height))
     return figure, ax
+
+
+def stacked(heights: list[float], unit: float) -> tuple[Figure, list[Axes]]:
+    """Panels over one horizontal axis."""
+    figure = _new_figure(figsize=(7.5, unit * sum(heights) + 0.6), layout="constrained")
+    axes = list(figure.subplots(len(heights), sharex=True, height_ratios=heights))
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def quantity_label(about: Any) -> str:
+    """From a description, or from observations."""
+    name, units = about.quantity or "level", about.units
+    return literal(name, 36) + (f" ({literal(units, 16)})" if units and units not in name else "")
 
 
 def legend_below(figure: Figure, ax: Axes, columns: int = 3) -> None:

@@ -13,11 +13,15 @@ from bayesev.errors import InputError
 from bayesev.extremes.gaps import masked
 from bayesev.records import coverage, fields
 from bayesev.records.coverage import MIN_COVERAGE, Blocking, Plan
+from bayesev.records.largest import of_series, require_count
+from bayesev.records.running import running
+from bayesev.records.storms import Storms
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warn, warning
 from bayesev.spelling import option
 from bayesev.timeline import labels
 from bayesev.timeline.calendars import DAY
+from bayesev.timeline.durations import read_duration, spoken
 from bayesev.timeline.line import Timeline
 
 _MIXED = 0.05  # of the times; if more have several values, they are no stray repeats
@@ -34,9 +38,15 @@ class Dated(NamedTuple):
     labels: pd.Index | None = None  # the user's own
     notes: Sequence[Note] = ()  # its reader's
 
+    def take(self, rows: Array) -> "Dated":
+        own = None if self.labels is None else self.labels[rows]
+        return self._replace(values=self.values[rows], times=self.times[rows], labels=own)
+
 
 def read_series(series: Any, bounds: Any = None) -> Dated:
     """From pandas, xarray or `read_record`."""
+    if isinstance(series, Dated):
+        return series
     if hasattr(series, "dated"):
         return series.dated()
     if isinstance(series, xr.DataArray):
@@ -78,22 +88,35 @@ def in_order(series: Dated, direction: Direction) -> tuple[Array, list[Note]]:
     return rows[~repeats], [info("repeated_time", text)] if len(conflicts) else []
 
 
-def account(series: Dated, blocking: Blocking) -> tuple[pd.DataFrame, list[Note]]:
-    """`block_coverage`'s table, and what its user must know."""
-    direction = blocking.direction
+def ordered(series: Dated, direction: Direction) -> Dated:
     rows, notes = in_order(series, direction)
-    untouched = len(rows) == len(series.times) and (rows[1:] > rows[:-1]).all()
-    plan = coverage.make_plan(series.times if untouched else series.times[rows], blocking)
-    inside = plan.slots >= 0
-    rows, slots = rows[inside], plan.slots[inside]
-    months = np.stack([np.full(plan.size, np.nan), np.zeros(plan.size)])
-    values = series.values[rows]
-    months[:, np.unique(slots)] = coverage.by_month(values, slots, plan.shares[inside], direction)
-    extremes, covered = coverage.by_year(months[0], months[1], plan)
-    years = slots // len(blocking.season)
+    if len(rows) == len(series.times) and (rows[1:] > rows[:-1]).all():
+        return series
+    return series.take(rows)._replace(notes=(*series.notes, *notes))
+
+
+def _in_season(given: Dated, blocking: Blocking) -> tuple[Dated, Array, Array, Plan]:
+    """The values whose extremes count, the place of each one's year, and each year's coverage."""
+    series = ordered(given, blocking.direction)
+    plan = coverage.make_plan(series.times, blocking)
+    covered, inside = coverage.of_years(series.values, plan)[1], plan.slots >= 0
+    if blocking.duration is not None:
+        series = series._replace(values=running(series.values, series.times.seconds, plan))
+        if not (inside := inside & (series.values == series.values)).any():
+            raise InputError(f"the series has no {spoken(blocking.seconds)} without a gap")
+    series = series if inside.all() else series.take(np.flatnonzero(inside))
+    return series, plan.slots[inside] // len(blocking.season), covered, plan
+
+
+def account(given: Dated, blocking: Blocking) -> tuple[pd.DataFrame, list[Note]]:
+    """`block_coverage`'s table, and what its user must know."""
+    series, years, covered, plan = _in_season(given._replace(notes=()), blocking)
+    direction, values, notes = blocking.direction, series.values, list(series.notes)
+    starts, extremes = np.flatnonzero(np.diff(years, prepend=-1)), np.full(len(covered), np.nan)
+    extremes[years[starts]] = np.maximum.reduceat(direction.mirror(values), starts)
     hits = np.flatnonzero(direction.mirror(values) == extremes[years])
     found, first = np.unique(years[hits], return_index=True)
-    peaks = rows[hits[first]]
+    peaks = hits[first]
     when = series.times[peaks].to_index() if series.labels is None else series.labels[peaks]
     used = (covered >= blocking.min_coverage - 1e-9) & (extremes == extremes)
     percents = np.maximum(np.floor(100 * covered + 1e-6), 1)
@@ -188,6 +211,10 @@ def block_maxima(
     months: Sequence[int] | None = None,
     min_coverage: float = MIN_COVERAGE,
     bounds: Any = None,
+    duration: Any = None,
+    statistic: str | None = None,
+    largest: int | None = None,
+    window: Any = None,
 ) -> Any:
     """The extreme of each year, water year or season of a series with a step of up to half a year.
 
@@ -208,18 +235,56 @@ def block_maxima(
         weighted by the season of the series' own extremes. `block_coverage` gives the account.
     bounds : xarray.DataArray, optional
         The start and end of each time of a DataArray, such as ``dataset["time_bnds"]``.
+    duration : str or timedelta, optional
+        Take the extremes of a running `statistic` over this time, as in "7D". A window counts in
+        the block in which it ends, and not at all if it holds a gap.
+    statistic : {"sum", "mean"}
+        Needed with a duration.
+    largest : int, optional
+        Take so many separate events of each block, as the columns of a table for `fit_largest`.
+    window : str or timedelta, optional
+        An event is the extreme of this much time on either side. By default, as in `find_peaks`.
+
+    See Also
+    --------
+    block_coverage, find_peaks
 
     Examples
     --------
     >>> bev.block_maxima(daily[:"2009"], months=[6, 7, 8]).index[[0, -1]].tolist()
     [2000, 2009]
     """
-    blocking = Blocking(start_month, months, min_coverage, Direction.of(minima))
-    if isinstance(series, xr.DataArray) and (series.ndim > 1 or series.chunks):
+    blocking = Blocking(
+        start_month, months, min_coverage, Direction.of(minima), duration, statistic
+    )
+    if window is not None and largest is None:
+        raise InputError("window parts the events of largest=; a running sum or mean is duration=")
+    if isinstance(series, xr.DataArray) and (series.ndim > 1 or series.chunks) and largest is None:
         return fields.block_extremes(series, blocking, bounds)
     dated = read_series(series, bounds)
     table, notes = account(dated, blocking)
     warn([*dated.notes, *notes])
-    extremes = table.loc[table["used"], "value"].rename(dated.name)
+    extremes = table.loc[table["used"], "value"].rename(blocking.named(dated.name))
+    if largest is not None:
+        extremes = largest_events(dated, blocking, largest, window).loc[extremes.index]
     extremes.attrs.update(fields.attributes(dated.units, blocking))
     return extremes
+
+
+def largest_events(given: Dated, blocking: Blocking, most: int, window: Any) -> pd.DataFrame:
+    """Of every year, however little of it has data."""
+    series, years, _, plan = _in_season(given, blocking)
+    times, values, most = (
+        series.times,
+        blocking.direction.mirror(series.values),
+        require_count(most),
+    )
+    storms = Storms(values, times.seconds, times.months % 12, 0 * years, times.step)
+    if window is None:
+        seconds = storms.window_for(most * len(plan.years))
+        seconds = seconds if blocking.duration is None else max(seconds, blocking.seconds)
+    else:
+        seconds = read_duration(window, option("window"))
+    table = of_series(storms, plan.years[years], blocking, most, seconds)
+    table.attrs.update(window=spoken(seconds), quantity=blocking.named(given.name))
+    return table

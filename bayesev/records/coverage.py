@@ -11,12 +11,13 @@ import numpy as np
 from scipy.special import chdtri
 
 from bayesev.arrays import Array
-from bayesev.digits import plain
+from bayesev.digits import listing, plain
 from bayesev.errors import InputError
 from bayesev.extremes.screening.codes import find_code
 from bayesev.results.direction import Direction
 from bayesev.spelling import either, option
 from bayesev.timeline import steps
+from bayesev.timeline.durations import read_duration, spoken
 from bayesev.timeline.line import Timeline
 
 MIN_COVERAGE = 0.9
@@ -33,6 +34,18 @@ class Blocking:
     months: Any = None
     min_coverage: float = MIN_COVERAGE
     direction: Direction = Direction.MAXIMA
+    duration: Any = None  # of a running sum or mean, whose extremes are taken
+    statistic: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        return read_duration(self.duration, option("duration"))
+
+    def named(self, quantity: Any) -> Any:
+        if self.duration is None:
+            return quantity
+        what = f"{spoken(self.seconds, adjective=True)} {self.statistic}"
+        return what if quantity is None else f"{what} of {quantity}"
 
     @property
     def season(self) -> Array:
@@ -59,6 +72,11 @@ class Blocking:
     def __post_init__(self) -> None:
         if isinstance(self.months, Iterable) and not isinstance(self.months, set | frozenset):
             object.__setattr__(self, "months", list(self.months))
+        if self.statistic not in ([None] if self.duration is None else ["sum", "mean"]):
+            raise InputError(
+                f"{option('duration')} and {option('statistic')} go together: sum for a total, as "
+                "of rain, or mean for a rate, as of a flow"
+            )
 
 
 @dataclass(frozen=True)
@@ -80,7 +98,7 @@ def make_plan(times: Timeline, blocking: Blocking) -> Plan:
     """For distinct times in order."""
     season = blocking.season
     if times.grain == "year" or times.year_count > 0.9 * len(times):
-        raise InputError("the series has about one value a year or fewer: fit it as it is")
+        raise steps.NoStepError("the series has about one value a year or fewer: fit it as it is")
     cover = steps.cover(times)
     place = np.full(12, -1)
     place[season - 1] = np.arange(len(season))
@@ -115,6 +133,26 @@ def by_month(values: Array, slots: Array, shares: Array, direction: Direction) -
     return np.stack(
         [direction.mirror(extremes.astype(float)), np.add.reduceat(present, starts, axis=0)]
     )
+
+
+def of_years(values: Array, plan: Plan) -> tuple[Array, Array]:
+    """`by_year`, for values at all the plan's times."""
+    inside, months = plan.slots >= 0, np.zeros((2, plan.size, *values.shape[1:]))
+    slots, months[0] = plan.slots[inside], np.nan
+    own = by_month(values[inside], slots, plan.shares[inside], plan.blocking.direction)
+    months[:, slots[np.diff(slots, prepend=-1) > 0]] = own
+    return by_year(months[0], months[1], plan)
+
+
+def require_every_month(plan: Plan) -> None:
+    """A yearly rate cannot be had from part of the year."""
+    inside, season = plan.slots >= 0, plan.blocking.season
+    seen = np.bincount(plan.slots[inside] % len(season), plan.shares[inside], len(season))
+    if (rare := seen < _SELDOM_SEEN * seen.max()).any() and plan.shares.max() < 2:
+        raise InputError(
+            f"the series has little or nothing in the months {listing(season[rare], 12)}: name its "
+            f"season with {option('months')}"
+        )
 
 
 def by_year(extremes: Array, shares: Array, plan: Plan) -> tuple[Array, Array]:

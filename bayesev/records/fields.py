@@ -1,6 +1,7 @@
 """Block extremes in every cell of a dated array, a slice at a time or lazily."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayesev.errors import InputError
 from bayesev.extremes.gaps import masked
 from bayesev.records import coverage
 from bayesev.records.coverage import Blocking, Plan
+from bayesev.records.running import windows
 from bayesev.timeline import labels
 from bayesev.timeline.calendars import month_starts
 from bayesev.timeline.line import Timeline
@@ -58,18 +60,37 @@ def times_with_bounds(array: xr.DataArray, dim: str | None, bounds: Any) -> Time
     return times
 
 
-def block_extremes(array: xr.DataArray, blocking: Blocking, bounds: Any = None) -> xr.DataArray:
+def dated_dimension(array: xr.DataArray, bounds: Any) -> tuple[str, Timeline]:
     dim = time_dimension(array)
     if dim is None or (times := times_with_bounds(array, dim, bounds)) is None:
         raise InputError(f"found no one dimension of dates among {listing(array.dims)}")
+    return dim, times
+
+
+def block_extremes(array: xr.DataArray, blocking: Blocking, bounds: Any = None) -> xr.DataArray:
+    dim, times = dated_dimension(array, bounds)
+    if blocking.duration is None:
+        return _extremes(array, dim, times, blocking)
+    order, plan = ordered(times, dim, blocking)
+    count, whole = windows(times.seconds[order], plan)
+    rolled = getattr(
+        masked(array).isel({dim: order}).rolling({dim: count}), str(blocking.statistic)
+    )
+    own = rolled().where(xr.DataArray(whole, dims=dim))
+    own.attrs, own.encoding = kept_attributes(array), {}
+    extremes = _extremes(own, dim, times[order], replace(blocking, min_coverage=0))
+    return extremes.where(_extremes(array, dim, times, blocking).notnull()).rename(array.name)
+
+
+def _extremes(array: xr.DataArray, dim: str, times: Timeline, blocking: Blocking) -> xr.DataArray:
     if array.chunks is None:
         return sliced_extremes([array], dim, times, blocking, masked)
-    order, plan = _ordered(times, dim, blocking)
+    order, plan = ordered(times, dim, blocking)
     data = masked(array).transpose(dim, ...).data
     return _labelled(_lazily(data, order, plan), array, dim, plan)
 
 
-def _ordered(times: Timeline, dim: str, blocking: Blocking) -> tuple[Array, Plan]:
+def ordered(times: Timeline, dim: str, blocking: Blocking) -> tuple[Array, Plan]:
     order = np.argsort(times.middles, kind="stable")
     if len(repeats := np.flatnonzero(np.diff(times.middles[order]) == 0)):
         raise InputError(
@@ -79,13 +100,15 @@ def _ordered(times: Timeline, dim: str, blocking: Blocking) -> tuple[Array, Plan
     return order, coverage.make_plan(times[order], blocking)
 
 
+def kept_attributes(like: xr.DataArray) -> dict[str, Any]:
+    attrs = {key: value for key, value in like.attrs.items() if key not in _STALE}
+    return attrs | {key: own for key, own in like.encoding.items() if key == "grid_mapping"}
+
+
 def _labelled(values: Any, like: xr.DataArray, dim: str, plan: Plan) -> xr.DataArray:
     coords = {name: c for name, c in like.coords.items() if dim not in c.dims and name != "year"}
-    attrs = {key: value for key, value in like.attrs.items() if key not in _STALE}
-    if mapping := like.encoding.get("grid_mapping"):
-        attrs["grid_mapping"] = mapping
     dims = ("year", *(other for other in like.dims if other != dim))
-    attrs |= attributes(None, plan.blocking)
+    attrs = kept_attributes(like) | attributes(None, plan.blocking)
     # Named afterwards, or an unnamed array would take the name of its dask graph.
     return xr.DataArray(values, coords | {"year": plan.years}, dims, attrs=attrs).rename(like.name)
 
@@ -116,7 +139,7 @@ def sliced_extremes(
     advance: Callable[[float], Any] = float,
 ) -> xr.DataArray:
     """`pieces` follow each other along `dim`, as several files do. `advance` gets shares done."""
-    order, plan = _ordered(times, dim, blocking)
+    order, plan = ordered(times, dim, blocking)
     inside = plan.slots >= 0
     order, slots, shares = order[inside], plan.slots[inside], plan.shares[inside]
     arrays = [piece.transpose(dim, ...) for piece in pieces]

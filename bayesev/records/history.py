@@ -4,20 +4,25 @@ Each year counts at most once: by its value, as a quiet year under one level, or
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesev.arrays import Array, as_floats
 from bayesev.digits import counted, listing
 from bayesev.errors import InputError
+from bayesev.extremes.given import as_extremes
 from bayesev.records.reading import Period
 from bayesev.records.text.table import Table
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.spelling import option
+from bayesev.timeline.labels import years_of
 
 _LONGEST = 1_000_000  # years of one period
+MARKS = ("at_most", "at_least", "historic", "unknown")
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,52 @@ class History:
     floods: pd.DataFrame | None = None  # by year
     periods: list[Period] = field(default_factory=list)
     counts: Mapping[float, int] = field(default_factory=dict)  # quiet years with no dates
+
+
+def as_rows(values: pd.Series, bounds: Array | None = None) -> pd.DataFrame:
+    lower, upper = (values.to_numpy(),) * 2 if bounds is None else bounds
+    return values.to_frame("value").assign(
+        lower=lower, upper=upper, casual=np.nan, **dict.fromkeys(MARKS, False)
+    )
+
+
+def as_history(floods: Any, below: Mapping[float, Any] | None) -> History:
+    """From Python's values. `below` counts each level's quiet years, or lists them."""
+    rows, below = None, below or {}
+    if floods is not None:
+        given = as_extremes(floods, False)
+        years, values = years_of(given.values), as_floats(given.values, "historical").ravel()
+        index = None if years is None else pd.Index(years, name="year")
+        rows = as_rows(pd.Series(values, index), given.bounds)
+    listed = {level: own for level, own in below.items() if np.ndim(own)}
+    counts = {level: own for level, own in below.items() if level not in listed}
+    if not all(np.isfinite(level) and own >= 0 for level, own in counts.items()):
+        raise InputError("below is given as {level: years}, such as {7250: 127}")
+    return History(
+        rows, [Period(y, y, level) for level, own in listed.items() for y in own], counts
+    )
+
+
+def before_the_gauge(
+    history: History, gauged: pd.Series | None, direction: Direction
+) -> tuple[pd.DataFrame, pd.Series, list[Note]]:
+    """As `join_history`, but only what it adds to a series that has data in the `gauged` years."""
+    if history.floods is None and not (history.periods or history.counts):
+        return pd.DataFrame(), pd.Series(dtype=float), []
+    own = pd.Series([0.0]) if gauged is None else gauged.rename_axis("year")
+    floods = history.floods
+    if floods is not None and floods.index.name == own.index.name == "year":
+        if len(both := floods.index.intersection(own.index)):
+            raise InputError(f"{listing(both)} is both a historical year and a year of the series")
+        if not (history.periods or history.counts):
+            raise InputError(
+                f"{option('historical')} needs {option('below')}, for the years without a flood"
+            )
+    marked = None if floods is None else floods.assign(added=True)
+    rows, quiet, notes = join_history(
+        as_rows(own).assign(added=False), [], replace(history, floods=marked), direction
+    )
+    return rows[rows["added"]], quiet, notes
 
 
 def read_periods(table: Table) -> list[Period]:

@@ -1,9 +1,10 @@
 """Block extremes for a grid, from NetCDF files or Zarr stores of extremes or of a dated series."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from bayesev.errors import InputError
 from bayesev.extremes.gaps import masked
 from bayesev.records import fields
 from bayesev.records.coverage import Blocking
+from bayesev.records.peak_fields import sliced_peaks
 from bayesev.records.record import MAX_UNDATED
 from bayesev.timeline import labels
 from bayesev.timeline.line import NotAnnualError, Timeline, annual_years, not_annual_advice
@@ -122,14 +124,23 @@ def read_extremes(
     missing: Sequence[float],
     annual: bool,
     advance: Callable[[float], Any],
+    peaks: Mapping[str, Any] = {},
 ) -> tuple[xr.DataArray, str]:
-    """The extremes, and their dimension. `annual` is the user's word that each value is one."""
+    """The extremes, and their dimension. `annual` is the user's word that each value is one.
+
+    `peaks` has the number a year and the window, to take those in place of block extremes.
+    """
     times = None if annual else _joined(sources, name, dim)
     pieces = [data[name].transpose(*sources[0][name].dims) for data in sources]
     steps, years = sum(piece.sizes[dim] for piece in pieces), None
     blocks = steps if times is None else len(np.unique(times.years()))
     if pieces[0].size / max(pieces[0].sizes[dim], 1) * blocks > MAX_VALUES:
         raise InputError(f"over {MAX_VALUES:,} block extremes: use fit_gev_grid on a dask array")
+    if peaks:
+        if times is None:
+            raise InputError(f"peaks need dates along {dim}")
+        clean = partial(masked, missing=missing)
+        return sliced_peaks(pieces, dim, times, blocking, clean, advance, **peaks), "peak"
     if times is not None:
         try:
             years = annual_years(times)

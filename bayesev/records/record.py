@@ -18,7 +18,7 @@ from bayesev.records import plain as plain_tables
 from bayesev.records.agencies import ecad, ghcn, knmi, nrfa, usgs
 from bayesev.records.blocks import Dated
 from bayesev.records.coverage import MIN_COVERAGE, Blocking
-from bayesev.records.history import History, join_history, read_periods
+from bayesev.records.history import MARKS, History, as_rows, join_history, read_periods
 from bayesev.records.reading import Reading, Request
 from bayesev.records.text.cells import read_content
 from bayesev.records.text.table import Format, read_table
@@ -30,7 +30,6 @@ from bayesev.timeline.line import NotAnnualError, Timeline, annual_years, not_an
 
 MAX_UNDATED = 1000  # no gauge has run so long, so more are likelier to be days than years
 _LEGEND = 30_000  # characters at the top of a file, in which an agency describes it
-_MARKS = ("at_most", "at_least", "historic", "unknown")
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,9 +79,9 @@ class Record:
         return len(self.reading.values)
 
     def __repr__(self) -> str:
-        return "\n".join([self._source(), *map(str, self.notes)])
+        return "\n".join([self.source(), *map(str, self.notes)])
 
-    def _source(self) -> str:
+    def source(self) -> str:
         kind, units = self.reading.kind, f", in {self.units}" if self.units else ""
         return (
             f"Read {counted(len(self), 'row')} from {self.file}{f', {kind}' if kind else ''}. The "
@@ -104,16 +103,33 @@ class Record:
             )
         return Dated(values, times, self.quantity, self.units, notes=self.notes)
 
+    def watched_days(self) -> Dated:
+        """Of a file of peaks: each day that was watched had its peak, or the threshold."""
+        reading = self.reading
+        assert reading.peaks is not None and reading.times is not None
+        days = np.concatenate([np.arange(start, end, DAY) for start, end in reading.peaks.watched])
+        own = reading.times.seconds // DAY * DAY
+        values = np.r_[np.full(len(days), reading.peaks.threshold), reading.values]
+        highest = pd.Series(values).groupby(np.r_[days, own]).max()
+        times = Timeline(highest.index.to_numpy())
+        return Dated(highest.to_numpy(), times, self.quantity, self.units, notes=self.notes)
+
+    def own_blocking(self, direction: Direction) -> Blocking:
+        """The user's years, or else the agency's."""
+        blocking = replace(self.blocking, direction=direction)
+        default = blocking.months is None and blocking.start_month == 1
+        return replace(blocking, start_month=self.reading.start_month) if default else blocking
+
     def extremes(self, direction: Direction = Direction.MAXIMA) -> Extremes:
         """One value a year, as the fits take them."""
-        reading, source = self.reading, [self._source()]
+        reading, source = self.reading, [self.source()]
         if reading.maxima and direction is Direction.MINIMA:
             raise InputError(f"{self.file} holds maxima, not minima")
         rows, notes = self._by_year(direction, source)
         rows, quiet, told = join_history(rows, reading.periods, self.history, direction)
         if added := rows["historic"].sum():
             source.append(f"Used {counted(added, 'historical value')}.")
-        values = rows["value"].rename(self.quantity)
+        values = rows["value"].rename(self.blocking.named(self.quantity))
         values.attrs.update({"units": self.units} if self.units else {})
         return Extremes(
             values,
@@ -131,8 +147,8 @@ class Record:
     def _by_year(self, direction: Direction, source: list[str]) -> tuple[pd.DataFrame, list[Note]]:
         reading, history = self.reading, self.history
         times = None if self.request.annual and reading.kind is None else reading.times
-        if reading.peaks is not None:
-            return self._from_series(_daily_peaks(reading), direction, source)
+        if reading.peaks is not None and self.blocking.duration is None:
+            return self._from_series(self.watched_days(), direction, source)
         if times is None:
             if len(self) > MAX_UNDATED and not self.request.annual:
                 raise InputError(
@@ -167,11 +183,13 @@ class Record:
 
     def _as_given(self, years: pd.Index | None) -> pd.DataFrame:
         reading = self.reading
+        if self.blocking.duration is not None:
+            raise InputError(f"{option('duration')} needs a dated series, not annual values")
         if years is None and (self.blocking.months or self.blocking.start_month != 1):
             raise InputError(f"{option('start_month')} and {option('months')} need dates")
-        marks = {key: mask for key in _MARKS if (mask := getattr(reading, key)) is not None}
+        marks = {key: mask for key in MARKS if (mask := getattr(reading, key)) is not None}
         casual = np.nan if reading.casual is None else reading.casual
-        rows = _rows(pd.Series(reading.values, years), reading.bounds).assign(
+        rows = as_rows(pd.Series(reading.values, years), reading.bounds).assign(
             casual=casual, **marks
         )
         for name in self.request.covariates:
@@ -190,9 +208,7 @@ class Record:
             raise InputError(
                 f"a dated series can have only year as a covariate, not {listing(own)}"
             )
-        blocking = replace(self.blocking, direction=direction)
-        if blocking.months is None and blocking.start_month == 1:
-            blocking = replace(blocking, start_month=self.reading.start_month)
+        blocking = self.own_blocking(direction)
         table, notes = blocks.account(series, blocking)
         share = percent(blocking.min_coverage)
         if (used := table["used"].sum()) < 4 <= table["value"].count():
@@ -203,22 +219,16 @@ class Record:
         span = f"years that start in month {blocking.start_month}"
         span = span if blocking.months is None else f"the months {listing(blocking.season, 12)}"
         source.append(
-            f"Took the {direction.pick('highest', 'lowest')} value of {span}, named by the year of "
+            f"Took the {direction.pick('highest', 'lowest')} {blocking.named(None) or 'value'} of "
+            f"{span}, named by the year of "
             f"their end, where data cover {share} of the season of the extremes."
         )
         table = table[table["value"].notna()]
-        rows = _rows(table["value"].where(table["used"])).assign(unknown=~table["used"])
+        rows = as_rows(table["value"].where(table["used"])).assign(unknown=~table["used"])
         if self.reading.peaks is not None:
             rows["at_most"] = rows["value"] <= self.reading.peaks.threshold
         years = {f"covariate {name}": rows.index for name in self.request.covariates}
         return rows.assign(**years), notes
-
-
-def _rows(values: pd.Series, bounds: Array | None = None) -> pd.DataFrame:
-    lower, upper = (values.to_numpy(),) * 2 if bounds is None else bounds
-    return values.to_frame("value").assign(
-        lower=lower, upper=upper, casual=np.nan, **dict.fromkeys(_MARKS, False)
-    )
 
 
 def _bounds(rows: pd.DataFrame) -> Array | None:
@@ -231,15 +241,6 @@ def _bounds(rows: pd.DataFrame) -> Array | None:
 def _covariate(rows: pd.DataFrame, name: str) -> Array:
     dated = name.lower() == "year" and rows.index.name == "year"
     return (rows.index if dated else rows[f"covariate {name}"]).to_numpy(float)
-
-
-def _daily_peaks(reading: Reading) -> Dated:
-    """Each watched day had its peak, or stayed under the threshold."""
-    assert reading.peaks is not None and reading.times is not None
-    days = np.concatenate([np.arange(start, end, DAY) for start, end in reading.peaks.watched])
-    values = np.r_[np.full(len(days), reading.peaks.threshold), reading.values]
-    highest = pd.Series(values).groupby(np.r_[days, reading.times.seconds // DAY * DAY]).max()
-    return Dated(highest.to_numpy(), Timeline(highest.index.to_numpy()))
 
 
 def read_file(path: Path, form: Format, request: Request) -> Reading:
@@ -267,6 +268,8 @@ def read_record(
     start_month: int = 1,
     months: Sequence[int] | None = None,
     min_coverage: float = MIN_COVERAGE,
+    duration: Any = None,
+    statistic: str | None = None,
     drop_codes: Sequence[str] | str = (),
     historical: str | Path | None = None,
     thresholds: str | Path | None = None,
@@ -282,7 +285,7 @@ def read_record(
         The columns of values and of times, by name or by position from 1, if there is a choice.
     annual : bool
         Your word that each value is one year's extreme, whatever the file's times.
-    start_month, months, min_coverage
+    start_month, months, min_coverage, duration, statistic
         How a fit makes annual extremes of a series, as in `block_maxima`.
     drop_codes : list of str
         USGS codes of peaks to leave out.
@@ -315,7 +318,8 @@ def read_record(
     if thresholds is not None:
         periods = read_periods(read_table(read_content(Path(thresholds), others.encoding), others))
     history = History(floods, periods, below or {})
-    return Record(reading, path.name, request, Blocking(start_month, months, min_coverage), history)
+    blocking = Blocking(start_month, months, min_coverage, duration=duration, statistic=statistic)
+    return Record(reading, path.name, request, blocking, history)
 
 
 def _read_floods(path: Path, form: Format, quantity: str) -> pd.DataFrame:
@@ -329,4 +333,4 @@ def _read_floods(path: Path, form: Format, quantity: str) -> pd.DataFrame:
     except NotAnnualError as error:
         raise InputError(f"in {path.name} {error}: keep the largest flood of each year") from None
     index = None if years is None else pd.Index(years, name="year")
-    return _rows(pd.Series(reading.values, index), reading.bounds).dropna(subset="value")
+    return as_rows(pd.Series(reading.values, index), reading.bounds).dropna(subset="value")

@@ -38,7 +38,8 @@ class Covariates(NamedTuple):
     def column(self, name: str, y: Extremes | None) -> Any:
         if name in self.table:
             return self.table[name]
-        assert y is not None
+        if y is None:
+            return None
         if y.values.index.name != "year":
             return y.covariates[name]
         if name.lower() == "year" and y.quiet_years is not None and len(y.quiet_years):

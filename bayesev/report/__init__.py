@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from bayesev.report.page import Options, Page
 
-PERIODS = (2, 10, 20, 50, 100, 200, 500, 1000)
+PERIODS = (2, 5, 10, 20, 25, 50, 100, 200, 500, 1000)
 
 
 def report(

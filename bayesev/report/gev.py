@@ -16,7 +16,7 @@ from bayesev.extremes.result import GEVFit
 from bayesev.normality.marginals import Quantity
 from bayesev.normality.result import NormalityCheck
 from bayesev.plots.gev import draw_fit_qq, draw_record, draw_return_levels
-from bayesev.report import normality, regression
+from bayesev.report import events, normality, regression
 from bayesev.report.page import Item, Options, Page, Picture, triple
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
@@ -26,21 +26,24 @@ DESIGN_LIVES = (10, 25, 50, 100)
 
 def compose(fit: GEVFit, asked: Options) -> Page:
     record, about, options = fit.observations, fit.about, replace(asked, at=fit.latest(asked.at))
+    options, blocks = events.usable(fit, options), about.kind == "blocks"
     periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
     check, probabilities = normality.run(fit.tree, [main], options), tails(options.ci_prob)
     delta = laplace_levels(fit, list(periods), options.at)
-    draws = trees.flat(risk.return_level(fit, periods, options.at))
+    draws = trees.flat(risk.checked_level(fit, periods, options.at))
     if asked_for := fit.question_of_floor(draws[None], probabilities[0]):
         raise InputError(asked_for)
     levels = dict(zip(periods, quantiles(draws, probabilities, axis=0).T))
     of_what = f" of {record.quantity}" if record.quantity else ""
     years = record.years
     span = "" if years is None else f" ({years.min():g} to {years.max():g})"
+    basis = f"{len(record):,} annual {about.direction}" if blocks else events.basis(fit)
     answer = [
         f"The {main:g}-year level{regression.where(options)} is {estimate(*levels[main])}.",
         f"That is the level which a year {about.direction.pick('exceeds', 'falls under')} with a "
         f"chance of 1 in {main:g}: its posterior median and {options.share} interval, from "
-        f"{len(record):,} annual {about.direction}{span}{of_what}.",
+        f"{basis}{span}{of_what}.",
+        *([] if blocks else events.beside_annual(fit, options)),
         *regression.sentences(fit, options),
         _would_laplace_mislead(check, main, about.direction),
     ]
@@ -56,6 +59,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             for key, variable in zip(PARAMETERS, variables)
         },
         **regression.figures(fit, options),
+        **events.figures(fit, options),
         **normality.figures(check),
         "source": list(about.source),
     }
@@ -74,12 +78,13 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             f"Return levels{regression.where(options)}": [table, curve],
             "Over a design life": _design_life(fit, asked),
             "The record": [*about.source, history],
+            **events.sections(fit, options),
         }
         if fit.place.plain:
             caption = "The record against the fit. Points outside the band speak against the GEV."
             found["Does the GEV fit the record?"] = [Picture(lambda: draw_fit_qq(fit), caption)]
         found[normality.HEADING] = normality.section(fit.tree, check)
-        if about.exact:
+        if about.exact and not fit.averaged:
             found["Does the prior matter?"] = _other_priors(fit, main, options)
         return found | {"Method": _method(fit, options)}
 
@@ -173,6 +178,7 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
         "Each value is taken as one year's extreme, independent of the others, from a generalized "
         "extreme value (GEV) law with location mu, scale tau and shape xi. xi > 0 is a heavy tail.",
     ]
+    lines = lines if fit.about.kind == "blocks" else [events.method(fit)]
     if step := fit.about.resolution:
         lines.append(f"Each value is taken as rounded to a step of {step:g}.")
     if (floor := fit.about.floor) is not None and floor > -np.inf:

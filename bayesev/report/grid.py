@@ -19,7 +19,8 @@ def compose(result: xr.Dataset, options: Options) -> Page:
     fitted = sum(count for code, count in counts.items() if STATUSES[code] not in WITHOUT_RESULTS)
     answer = [
         f"{fitted:,} of {counted(counts.sum(), 'cell')} have results, from up to "
-        f"{int(result['n'].max())} years each."
+        f"{int(result['n'].max())} {'peaks' if 'years_observed' in result.coords else 'years'} "
+        f"each."
     ]
     if at := result.attrs.get("at"):
         versus = result.attrs.get("versus")

@@ -52,6 +52,8 @@ def method(tree: xr.DataTree) -> list[str]:
             f"{evidence.error:.0e}. The figures come from "
             f"{counted(total, 'independent draw')}."
         ]
+    elif about.exact:
+        lines = [f"The figures come from {counted(total, 'independent draw')}."]
     else:
         diverged = f", of which {count:,} diverged" if (count := trees.divergences(tree)) else ""
         lines = [f"There are {total:,} draws in {counted(sizes['chain'], 'chain')}{diverged}."]

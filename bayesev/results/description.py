@@ -11,6 +11,7 @@ from bayesev.results.direction import Direction
 from bayesev.results.notes import Note
 
 type Family = Literal["gev", "curie_weiss", "potts"]
+type Kind = Literal["blocks", "peaks", "largest"]
 
 
 class Prior(NamedTuple):
@@ -45,6 +46,13 @@ class GEVPlace(NamedTuple):
     record: Variable | None = None
 
 
+class Peaks(NamedTuple):
+    threshold: float  # of several, the one with most weight
+    lowest: float  # over which the tree holds all the peaks
+    years: float  # observed
+    window: float  # in seconds
+
+
 class Outcome(NamedTuple):
     label: str
     verdict: str
@@ -69,6 +77,8 @@ class Description:
     direction: Direction = Direction.MAXIMA
     prior: Prior | None = None
     block: str = "year"
+    kind: Kind = "blocks"
+    peaks: Peaks | None = None
     quantity: str | None = None
     units: str | None = None
     station: str | None = None
@@ -116,6 +126,7 @@ def from_json(text: str) -> Description:
         ("prior", Prior),
         ("evidence", Evidence),
         ("spin", Spin),
+        ("peaks", Peaks),
         ("outcome", Outcome),
     ):
         data[key] = data.get(key) and kind(**data[key])

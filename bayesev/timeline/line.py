@@ -64,6 +64,11 @@ class Timeline:
         return (self.months + (self.grain != "year") * ((13 - start_month) % 12)) // 12
 
     @property
+    def step(self) -> float:
+        """The usual one, of times in order."""
+        return float(np.median(np.diff(self.seconds)))
+
+    @property
     def year_count(self) -> int:
         """Of the calendar years that have a value."""
         months = self.months
@@ -121,6 +126,6 @@ def _at(times: Timeline, row: int) -> str:
 def not_annual_advice() -> str:
     return (
         "Give one extreme a year from one site. A list of storms or floods needs a fit to peaks "
-        "over a threshold. If each value really is a whole year's extreme, "
-        + either("drop the times", "say so with --annual")
+        f"over a threshold, by {either('fit_peaks', 'bayesev peaks')}. If each value really is a "
+        "whole year's extreme, " + either("drop the times", "say so with --annual")
     )

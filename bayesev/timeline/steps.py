@@ -19,6 +19,10 @@ _UNEVEN = 5  # median gaps, which cover 97% of the time between readings at rand
 _STRAY_YEARS = 10
 
 
+class NoStepError(InputError):
+    """The times are those of events, and not of a series."""
+
+
 class Cover(NamedTuple):
     month: Array  # that each value counts in
     share: Array  # of that month; over 1 for a value that covers several
@@ -129,7 +133,7 @@ def _steps(gaps: Array, times: Timeline) -> Array:
         rows = rows[(held[kinds - kinds.min()] > needed) | (kinds == kinds.min())]
     if not len(rows):
         if np.median(gaps) > 1.5 * DAY:
-            raise InputError(
+            raise NoStepError(
                 f"the {len(times):,} dates are neither one a year nor a series with a regular "
                 f"step. {not_annual_advice()}"
             )

@@ -9,12 +9,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
+from scipy.special import gammaincinv, ndtr, ndtri
 
 from bayesev.arrays import Array
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.exact import maximum, table
-from bayesev.extremes.exact.nodes import COMPLEMENT, LANES, LEVEL, POINT, X
+from bayesev.extremes.exact.nodes import ANCHOR, COMPLEMENT, LANES, LEVEL, NODE_ROWS, POINT, X
 from bayesev.extremes.exact.rows import log_exprel
 from bayesev.extremes.priors import ShapePrior, to_eta
 from bayesev.numerics import simd
@@ -43,27 +43,34 @@ def _lattice(size: int, generator: int) -> Array:
 
 
 @lru_cache(maxsize=256)
-def _noise(lattice: tuple[int, int], n: int) -> Array:
-    points, noise = _lattice(*lattice), np.zeros((drawing.DRAW_ROWS, lattice[0]))
-    noise[drawing.UNIFORM], noise[drawing.NORMAL] = points[0], ndtri(points[1])
-    noise[drawing.GAMMA] = gammaincinv(n, points[2])
-    return noise
+def noise(lattice: tuple[int, int], n: float) -> Array:
+    points, rows = _lattice(*lattice), np.zeros((drawing.DRAW_ROWS, lattice[0]))
+    rows[drawing.UNIFORM], rows[drawing.NORMAL] = points[0], ndtri(points[1])
+    # Exact at a few hundred scores, between which its cube root is all but a line.
+    scores = np.linspace(-4.5, 4.5, 181)
+    roots = np.cbrt(gammaincinv(n, ndtr(scores)))
+    rows[drawing.GAMMA] = np.interp(ndtri(points[2]), scores, roots) ** 3
+    return rows
 
 
 @inner
-def _fill_nodes(values: Array, censor: float, nodes: Array) -> None:
-    """As `make_nodes` does, for values in order of which those under `censor` are levels."""
-    origin, top, j = censor if values[0] < censor else values[0], values[-1], -1
+def _fill_nodes(values: Array, censor: float, years: float, nodes: Array) -> None:
+    """As `make_nodes` does, for values in order of which those under `censor` are levels.
+
+    With `years`, they are the peaks over `censor` in that time.
+    """
+    origin, top = censor if values[0] < censor or years else values[0], values[-1]
     for k in range(nodes.shape[1]):
         nodes[X, k], nodes[COMPLEMENT, k], nodes[POINT, k], nodes[LEVEL, k] = 0.0, 1.0, 0.0, 0.0
-    last = -np.inf
+    nodes[LEVEL, 0], nodes[ANCHOR, 0] = years, years > 0
+    last, j = -np.inf, 0 if years else -1
     for value in values:
         level = value if value > censor else censor
         j += level > last
         nodes[X, j] = (level - origin) / (top - origin)
         nodes[COMPLEMENT, j] = (top - level) / (top - origin)
         nodes[POINT, j] += value >= censor
-        nodes[LEVEL, j] += 1
+        nodes[LEVEL, j] += years == 0
         last = level
 
 
@@ -89,6 +96,7 @@ def _fit(
     ordered: Array,
     counts: Array,
     censors: Array,
+    years: Array,
     widths: Array,
     prior: Array,
     bounded: bool,
@@ -98,8 +106,8 @@ def _fit(
 ) -> None:
     out = np.empty(maximum.OUT)
     for i in range(len(ordered)):
-        nodes, n = np.empty((4, widths[i])), 0.0
-        _fill_nodes(ordered[i, : counts[i]], censors[i], nodes)
+        nodes, n = np.empty((NODE_ROWS, widths[i])), 0.0
+        _fill_nodes(ordered[i, : counts[i]], censors[i], years[i], nodes)
         for j in range(widths[i]):
             n += nodes[POINT, j]
         made = table.tabulate(nodes, n, prior, bounded, buffers)
@@ -132,24 +140,38 @@ def fit_cells(
     prior: ShapePrior,
     shapes: tuple[float, float],
     lattice: tuple[int, int],
+    years: Array | None = None,
 ) -> Cells:
     """Each row is in order, has spread, and ends in any NaNs. `shapes` are for `Cells.shares`."""
     size, counts = len(ordered), (ordered == ordered).sum(axis=1)
     levels = np.maximum(ordered, censors[:, None])
-    widths = -(-(1 + (levels[:, 1:] > levels[:, :-1]).sum(axis=1)) // LANES) * LANES
+    years = np.zeros(size) if years is None else np.ascontiguousarray(years)
+    origins = np.where(years > 0, censors, levels[:, 0])
+    widths = -(-(1 + (years > 0) + (levels[:, 1:] > levels[:, :-1]).sum(axis=1)) // LANES) * LANES
     cells = Cells(
         np.empty(size, int),
-        levels[:, 0].copy(),
-        ordered[np.arange(size), counts - 1] - levels[:, 0],
+        origins,
+        ordered[np.arange(size), counts - 1] - origins,
         np.full((size, 3), np.nan),
         np.full(size, np.nan),
         np.full((size, 2), np.nan),
-        np.array([_noise(lattice, n) for n in (ordered >= censors[:, None]).sum(axis=1)]),
+        np.array([noise(lattice, n) for n in (ordered >= censors[:, None]).sum(axis=1)]),
     )
     buffers, bounded = (
         table.make_buffers(int(widths.max()), prior.table),
         bool(prior.upper < np.inf),
     )
     etas = to_eta(np.array(shapes))
-    _fit(ordered, counts, censors, widths, prior.table, bounded, etas, buffers, cells)
+    _fit(
+        ordered,
+        counts,
+        np.ascontiguousarray(censors),
+        years,
+        widths,
+        prior.table,
+        bounded,
+        etas,
+        buffers,
+        cells,
+    )
     return cells

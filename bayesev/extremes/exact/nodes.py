@@ -1,6 +1,6 @@
 """A record as the kernels take it: rescaled to the unit interval, and short."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -9,7 +9,8 @@ from bayesev.arrays import Array
 from bayesev.extremes import law
 
 # The rows of a node array. 1 - x has its own, to keep its digits next to the largest value.
-X, COMPLEMENT, POINT, LEVEL = range(4)
+# ANCHOR is 1 at the origin if the prior has a further 1 / sigma, the Pareto scale there.
+X, COMPLEMENT, POINT, LEVEL, ANCHOR, NODE_ROWS = range(6)
 
 _PER_BIN = 12
 _CHEBYSHEV = chebyshev.chebpts1(_PER_BIN)
@@ -27,15 +28,20 @@ class Nodes(NamedTuple):
 
     def loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
         """At many parameter values; -inf where the data are impossible."""
-        x, _, point, level = self.array[:, self.array[POINT:].any(axis=0), None]
+        x, _, point, level = self.array[:ANCHOR, self.array[POINT:].any(axis=0), None]
         u = law.gumbel_variate(x * self.span, mu - self.origin, tau, xi)
         with np.errstate(all="ignore"):
             terms = np.where(point != 0, point * (np.log(tau) + (1 + xi) * u), 0)
             total = -(terms + level * np.exp(-u)).sum(axis=0)
         return np.where((tau > 0) & np.isfinite(total), total, -np.inf)
 
+    def log_scales(self, mu: Any, tau: Any, xi: Any) -> Array:
+        """What the prior divides g(xi) by."""
+        sigma = tau + xi * (self.origin - mu) if self.array[ANCHOR, 0] else 1.0
+        return np.log(np.abs(tau)) + np.log(np.abs(sigma))
 
-def make_nodes(values: Array, as_point: Array, as_level: Array) -> Nodes:
+
+def make_nodes(values: Array, as_point: Array, as_level: Array, anchored: bool = False) -> Nodes:
     """From `Observations.weighted`."""
     origin, top = values[0], values[as_point > 0][-1]
     span = top - origin
@@ -43,9 +49,9 @@ def make_nodes(values: Array, as_point: Array, as_level: Array) -> Nodes:
     if len(values) > _CONDENSE_FROM:
         array = _condense(array)
     # Weightless copies of the origin fill the last vector register.
-    padded = np.zeros((4, -(-array.shape[1] // LANES) * LANES))
+    padded = np.zeros((NODE_ROWS, -(-array.shape[1] // LANES) * LANES))
     padded[COMPLEMENT] = 1
-    padded[:, : array.shape[1]] = array
+    padded[:ANCHOR, : array.shape[1]], padded[ANCHOR, 0] = array, anchored
     return Nodes(padded, float(origin), float(span))
 
 

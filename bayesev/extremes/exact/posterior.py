@@ -11,7 +11,8 @@ from bayesev.errors import ImproperPosteriorError, InputError
 from bayesev.extremes import law
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.exact import table
-from bayesev.extremes.exact.nodes import Nodes, make_nodes
+from bayesev.extremes.exact.cells import SMALL, noise
+from bayesev.extremes.exact.nodes import ANCHOR, Nodes, make_nodes
 from bayesev.extremes.exact.rows import ETA
 from bayesev.extremes.observations import Weighted
 from bayesev.extremes.priors import ShapePrior, to_eta, to_xi
@@ -34,7 +35,8 @@ class Posterior:
 
     @property
     def log_evidence(self) -> float:
-        return float(self.summary.log_evidence - (self.n - 1) * np.log(self.nodes.span))
+        power = self.n - 1 + self.nodes.array[ANCHOR, 0]
+        return float(self.summary.log_evidence - power * np.log(self.nodes.span))
 
     @property
     def xi_upper(self) -> float:
@@ -54,6 +56,11 @@ class Posterior:
         mu, tau, xi = self._transport(draws)
         scale = self.log_evidence - 2 * np.log(self.nodes.span)
         return mu, tau, xi, draws[drawing.LOG_DENSITY] + scale
+
+    @cached_property
+    def even_draws(self) -> tuple[Array, Array, Array]:
+        """mu, tau and xi at some 500 fixed, evenly spread points."""
+        return self._transport(noise(SMALL, self.n)[:, 2::4].copy())
 
     def predictive_tail(self, value: float, upper: bool) -> float:
         """The chance that one more block lies over the value, or under it."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesev.arrays import Array
-from bayesev.extremes.exact.nodes import COMPLEMENT, LEVEL, POINT, X
+from bayesev.extremes.exact.nodes import ANCHOR, COMPLEMENT, LEVEL, POINT, X
 from bayesev.numerics import simd
 from bayesev.numerics.compilation import inner
 
@@ -73,7 +73,8 @@ def _log_density(nodes: Array, n: float, xi: float, t: float, place: Array) -> t
         total += nodes[POINT, j] * place[j]
         rate += nodes[LEVEL, j] * simd.exp(-d * place[j])
     log_rate = simd.log(rate, rate - 1)
-    return (n - 2) * (t + log_exprel(s)) - n * log_rate - (d + s) * total + s + t, log_rate
+    power = n - 2 + nodes[ANCHOR, 0]  # of 1 / sigma
+    return power * (t + log_exprel(s)) - n * log_rate - (d + s) * total + s + t, log_rate
 
 
 @inner

@@ -106,6 +106,9 @@ class Target:
     def shown(self, theta: Array) -> Array:
         return self.to_user[0] @ theta + self.to_user[1][:, None]
 
+    def standard(self, shown: Array) -> Array:
+        return np.linalg.inv(self.to_user[0]) @ (shown - self.to_user[1][:, None])
+
     @property
     def unit(self) -> float:
         return self._units[1]
@@ -130,6 +133,13 @@ class Target:
         if self.knowledge is not None:
             with np.errstate(all="ignore"):
                 out[kernel.LOGLIK] += self.knowledge(*self.shown(theta)[:3])
+        if self.data.kind == "peaks":
+            origin, unit = self._units
+            sigma = theta[TAU] * unit + theta[XI] * (
+                self.data.threshold - origin - theta[MU] * unit
+            )
+            with np.errstate(all="ignore"):
+                out[kernel.PRIOR] -= np.log(sigma)
         return theta, out
 
     def coordinate(self, xi: Array) -> Array:

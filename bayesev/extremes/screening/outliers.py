@@ -70,8 +70,9 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
     lows, highs = (np.flatnonzero(marks == side) for side in (BELOW, ABOVE))
     lows, highs = lows[:_MOST_GAPS], highs[-_MOST_GAPS:]
     # The edges of each side's groups, from the outside in. Censored values have no low outliers.
+    open_below = not observations.under.any() and observations.kind == "blocks"
     sides = {
-        False: [-np.inf, *(points[lows + 1] if not observations.under.any() else ())],
+        False: [-np.inf, *(points[lows + 1] if open_below else ())],
         True: [np.inf, *points[highs[::-1]]],
     }
     shown = observations.shown(observations.values if recorded is None else recorded)

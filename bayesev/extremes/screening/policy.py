@@ -52,8 +52,11 @@ def screen_record(
     if cleaned is not given:
         require_enough(cleaned, terms or {})
     notes = [*given.notes, *first, *notes, *_implausible_threshold(cleaned)]
-    if terms and any(
-        _follows_time(cleaned, name) for part in terms if part != "scale" for name in terms[part]
+    if given.kind == "peaks" or any(
+        _follows_time(cleaned, name)
+        for part, names in (terms or {}).items()
+        if part != "scale"
+        for name in names
     ):
         return cleaned, notes
     return cleaned, notes + find_trend(residuals(cleaned, terms))
@@ -115,6 +118,8 @@ def remarks(observations: Observations) -> list[Note]:
     if count := observations.missing:
         text = f"Missing and left out: {counted(count, 'value')}."
         notes.append(info("missing", text, count=count))
+    if observations.kind == "peaks":
+        return notes + _history_of_peaks(observations)
     censored = observations.upper[observations.under]
     for level, count in zip(*np.unique(observations.shown(censored), return_counts=True)):
         text = f"Counted only as {side} {plain(level)}: {counted(count, 'value')}."
@@ -135,7 +140,16 @@ def remarks(observations: Observations) -> list[Note]:
     return notes
 
 
+def _history_of_peaks(data: Observations) -> list[Note]:
+    floods = int((~data.under & (data.level_weights > 0)).sum())
+    years = data.weighted.as_level[1:].sum()
+    text = f"History adds {counted(years, 'year')}, with {counted(floods, 'known flood')}."
+    return [info("threshold", text, count=years, floods=floods)] if years else []
+
+
 def _implausible_threshold(observations: Observations) -> list[Note]:
+    if observations.kind == "peaks":
+        return []
     for level, count in zip(*observations.watched):
         if count > len(observations) and np.mean(observations.values < level) < 0.25:
             shown = observations.shown(level)

@@ -28,7 +28,7 @@ def filled(value: Tensor, size: Tensor) -> Tensor:
     return value if rv_size_is_none(size) else pt.full(size, value)
 
 
-class _FromGumbel(SymbolicRandomVariable):
+class FromGumbel(SymbolicRandomVariable):
     """A draw that is a function, `from_gumbel`, of a standard Gumbel variable."""
 
     @classmethod
@@ -44,7 +44,7 @@ class _FromGumbel(SymbolicRandomVariable):
         return op(rng, size, *parameters)
 
 
-class GEVRV(_FromGumbel):
+class GEVRV(FromGumbel):
     name = "gev"
     extended_signature = "[rng],[size],(),(),()->[rng],()"
     _print_name = ("GEV", "\\operatorname{GEV}")
@@ -54,7 +54,7 @@ class GEVRV(_FromGumbel):
         return law.level(u, *parameters)
 
 
-class RoundedGEVRV(_FromGumbel):
+class RoundedGEVRV(FromGumbel):
     name = "rounded_gev"
     extended_signature = "[rng],[size],(),(),(),()->[rng],()"
     _print_name = ("RoundedGEV", "\\operatorname{RoundedGEV}")

@@ -1,4 +1,4 @@
-"""Find the observed GEVs of a model, and the free variables that move their parameters."""
+"""Find the observed GEVs and GPDs of a model, and the free variables that move their parameters."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.arrays import Array
 from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV, bare
+from bayesev.modeling.distributions.gpd import GPDRV
 from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine
 from bayesev.modeling.internals import CensoredRV, TruncatedRV
 from bayesev.modeling.support.squeeze import FAR, XI_NOISE, xi_range
@@ -22,7 +23,7 @@ MONOTONE = (IntervalTransform, LogOddsTransform, LogTransform, type(None))
 
 @dataclass(frozen=True)
 class Likelihood:
-    """One observed GEV, flattened."""
+    """One observed GEV or GPD, flattened."""
 
     name: str
     written: list[Tensor]  # mu, tau and xi as the user gave them
@@ -79,11 +80,13 @@ def likelihoods(draft: Draft) -> list[Likelihood]:
             op, inputs = base.owner.op, base.owner.inputs
         elif isinstance(op, TruncatedRV):
             op = op.base_rv_op
-        if not isinstance(op, GEVRV | RoundedGEVRV):
+        if not isinstance(op, GEVRV | RoundedGEVRV | GPDRV):
             continue
         mu, tau, xi = inputs[2:5]
         if isinstance(op, RoundedGEVRV):
             top, bottom = y - inputs[5] / 2, y + inputs[5] / 2
+        if isinstance(op, GPDRV):  # it starts at mu, whatever xi is
+            bottom = pt.full_like(y, np.inf, "float64")
         beta = _operands(mu, ps.Add)[0] if _is_end_point_form(mu, tau, xi) else None
         parts = [
             p if p is None else pt.broadcast_to(p, y.shape).ravel()

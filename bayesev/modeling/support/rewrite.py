@@ -17,8 +17,8 @@ from bayesev.errors import InputError
 from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.ties import settle_ties
-from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.gev import GEVRV, as_float
+from bayesev.modeling.distributions.gpd import GPDRV
 from bayesev.modeling.graphs import Draft, depends, evaluate
 from bayesev.modeling.internals import PartialObservedRV
 from bayesev.modeling.support.likelihoods import (
@@ -37,12 +37,14 @@ def split_missing(draft: Draft) -> None:
     """PyMC keeps a GEV with missing values as one opaque variable: make it two plain ones."""
     for observed in draft.original.observed_RVs:
         node = draft.variables[observed.name].owner
-        if isinstance(node.op, PartialObservedRV) and isinstance(node.inputs[0].owner.op, GEVRV):
+        if isinstance(node.op, PartialObservedRV) and isinstance(
+            node.inputs[0].owner.op, GEVRV | GPDRV
+        ):
             whole, (missing,) = node.inputs[0].owner, evaluate([node.inputs[1]], {})
             parts = {}
             for part, mask in zip(node.outputs, (~missing, missing)):
                 chosen = [pt.broadcast_to(p, mask.shape)[mask.nonzero()] for p in whole.inputs[2:]]
-                parts[part.name] = GEVRV.rv_op(*chosen, size=int(mask.sum()))
+                parts[part.name] = whole.op.rv_op(*chosen, size=int(mask.sum()))
             draft.replace(parts)
 
 
@@ -50,10 +52,10 @@ def release_latents(draft: Draft) -> None:
     """An unobserved GEV, such as a missing value, becomes a function of a Gumbel variable."""
     for name in list(draft.free):
         rv = draft.variables[name]
-        if isinstance(rv.owner.op, GEVRV) and draft.free[name] is None:
+        if isinstance(rv.owner.op, GEVRV | GPDRV) and draft.free[name] is None:
             raw = pm.Gumbel.dist(0.0, 1.0, shape=draft.start[name].shape)
             raw.name = RAW.format(name)
-            draft.substitute(name, raw, law.level(raw, *rv.owner.inputs[2:5]), None)
+            draft.substitute(name, raw, rv.owner.op.from_gumbel(raw, *rv.owner.inputs[2:5]), None)
 
 
 def prior_range(draft: Draft, name: str) -> list[Tensor]:

@@ -1,0 +1,39 @@
+"""An exact fit's density, from its tree alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.extremes.exact.nodes import make_nodes
+from bayesev.extremes.mle import score_and_information
+from bayesev.extremes.priors import tabled_log_g
+from bayesev.extremes.result import GEVFit
+from bayesev.extremes.sampled.target import Target
+from bayesev.extremes.thresholds import mixture
+from bayesev.results import tree as trees
+
+type Function = Callable[[Array], Array]
+
+
+def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
+    """log(prior x likelihood) at rows of mu, tau and xi; and the likelihood's curvature at one."""
+    nodes, prior = make_nodes(*fit.shown_record.weighted), fit.prior
+    flip = np.array([fit.about.direction.mirror(1), 1, 1])
+
+    def information(parameters: Array) -> Array:
+        return score_and_information(nodes, *(flip * parameters))[1] * np.outer(flip, flip)
+
+    def log_density(parameters: Array) -> Array:
+        mu, tau, xi = (flip * parameters).T
+        log_prior = tabled_log_g(prior.table, xi) - nodes.log_scales(mu, tau, xi)
+        return nodes.loglik(mu, tau, xi) + log_prior
+
+    if not fit.averaged:
+        return log_density, information
+    table, data = trees.group(fit.tree, "thresholds"), fit.observations
+    each = [
+        Target(data.over(u), {}, prior, prior.upper) for u in data.shown(table["threshold"].values)
+    ]
+    mixed = mixture(each, table["weight"].values, table["log_evidence"].values)
+    return lambda parameters: mixed(parameters.T), information

@@ -1,0 +1,183 @@
+"""Average the posteriors of several thresholds, by how well each explains and predicts.
+
+The score of prediction follows Northrop, Attalides and Jonathan (2017). docs/methods.md has more.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import kl_div, softmax
+
+from bayesev.arrays import Array
+from bayesev.extremes import law, solution
+from bayesev.extremes.design import rough_fit
+from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.inputs import MIN_DISTINCT
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.sampled import posterior as sampling
+from bayesev.extremes.sampled.target import Target
+from bayesev.extremes.screening import policy
+from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.screening.ties import settle_ties
+from bayesev.extremes.solution import Solution
+from bayesev.extremes.study import Study
+from bayesev.normality.gaussian import Gaussian
+
+CANDIDATES = 7
+_JUDGES = 40  # peaks over the highest candidate, at least: fewer cannot tell candidates apart
+_RANGE = 8  # times as many pass the lowest
+_NEGLIGIBLE = 1e-3  # of the weight
+
+
+def most_peaks(years: float) -> int:
+    """Over the lowest candidate."""
+    return _RANGE * max(round(years), _JUDGES)
+
+
+def level_under(descending: Array, count: float) -> float:
+    """A level that about so many values pass, halfway between two: true of rounded ones too."""
+    edges = np.flatnonzero(descending[:-1] > descending[1:])
+    if not len(edges):
+        return float(descending[0])
+    edge = edges[np.abs(edges + 1 - count).argmin()]
+    return float(descending[edge] + descending[edge + 1]) / 2
+
+
+def candidates(data: Observations) -> Array:
+    """From the data's own threshold up to one that a peak passes about once a year."""
+    peaks = np.sort(data.values[data.level_weights == 0])[::-1]
+    fewest = min(most_peaks(data.weighted.as_level[0]) / _RANGE, len(peaks) / 2)
+    levels = [level_under(peaks, k) for k in np.geomspace(len(peaks), fewest, CANDIDATES)[1:]]
+    return np.unique([data.threshold, *(u for u in levels if u < np.unique(peaks)[-MIN_DISTINCT])])
+
+
+def _prediction(data: Observations, posterior: Posterior, highest: float) -> float:
+    """The log predictive density of the peaks over the highest candidate, each left out in turn."""
+
+    def log_intensity(values: Array, own: Posterior) -> Array:
+        mu, tau, xi = own.even_draws
+        u = law.gumbel_variate(values[:, None], mu, tau, xi)
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isfinite(u), -np.log(tau / unit) - (1 + xi) * u, -np.inf)
+
+    rows = np.flatnonzero((data.level_weights == 0) & (data.values > highest))
+    rows, unit = rows[np.argsort(data.values[rows])], data.values[rows].max() - highest
+    rest = np.exp(-log_intensity(data.values[rows[:-1]], posterior)).mean(axis=1)
+    # The largest moves the end of the support, which no reweighting can show.
+    without = settle_ties(data.take(np.arange(len(data)) != rows[-1]), posterior.prior)[1]
+    largest = np.logaddexp.reduce(log_intensity(data.values[rows[-1:]], without)[0])
+    return float(largest - np.log(rest).sum() - _expected(data, posterior, np.array([highest]))[0])
+
+
+def _expected(data: Observations, posterior: Posterior, levels: Array) -> Array:
+    """The number of the series' peaks over each level."""
+    rates = np.exp(-law.gumbel_variate(levels[:, None], *posterior.even_draws))
+    return rates.mean(axis=1) * data.weighted.as_level[0]
+
+
+def _explanation(data: Observations, posterior: Posterior, edges: Array) -> float:
+    """Akaike's log weight for the counts between edges. Each class left out costs a parameter."""
+    peaks, edges = data.values[data.level_weights == 0], edges[edges >= data.threshold]
+    seen, expected = (
+        -np.diff(over, append=0)
+        for over in ((peaks > edges[:, None]).sum(axis=1), _expected(data, posterior, edges))
+    )
+    return float(len(edges) - kl_div(seen, np.maximum(expected, 1e-9)).sum())
+
+
+def weigh(each: list[Observations], tables: list[Posterior]) -> Array:
+    top = np.sort(each[-1].values[each[-1].level_weights == 0])[::-1]
+    within = [level_under(top, len(top) / part) for part in (2, 5)]
+    edges = np.unique([*(data.threshold for data in each), *within])
+    scores = [
+        _prediction(data, table, each[-1].threshold) + _explanation(data, table, edges)
+        for data, table in zip(each, tables)
+    ]
+    weights = softmax(np.maximum(scores, -1e300))
+    weights[weights < _NEGLIGIBLE] = 0
+    return weights / weights.sum()
+
+
+def mixture(targets: list[Target], weights: Array, evidence: Array) -> Callable[[Array], Array]:
+    """Its log density, at columns of parameters in the user's units."""
+
+    def log_density(points: Array) -> Array:
+        terms = [
+            own.log_posterior(own.standard(points)) + np.log(weight) - log_evidence
+            for own, weight, log_evidence in zip(targets, weights, evidence)
+            if weight
+        ]
+        return np.logaddexp.reduce(terms, axis=0)
+
+    return log_density
+
+
+class Average(NamedTuple):
+    solution: Solution
+    weights: Array
+    evidence: Array  # each candidate's log, of its own peaks
+    drawn: Array  # the threshold of each draw
+
+
+def average(
+    study: Study,
+    levels: Array,
+    prior: ShapePrior,
+    suspects: Suspects,
+    count: int,
+    rng: np.random.Generator,
+) -> Average:
+    # At the highest, so that no peak is doubted for a low candidate's poor fit.
+    top = study.observations.over(levels[-1])
+    kept, notes = policy.screen_record(top, prior, suspects, study.terms)
+    assert top.positions is not None and kept.positions is not None
+    dropped = np.setdiff1d(top.positions, kept.positions)
+    base = study.observations.take(
+        np.isin(np.arange(len(study.observations)), dropped, invert=True)
+    )
+    each = [base.over(level) for level in levels]
+    tables = [settle_ties(data, prior)[1] for data in each]
+    weights = weigh(each, tables)
+    chosen, best = rng.choice(len(levels), count, p=weights), int(weights.argmax())
+    sizes, own = np.bincount(chosen, minlength=len(levels)), study._replace(observations=each[best])
+    main = solution.solve_screened(own, prior, notes, max(sizes[best], 2), rng)
+    draws, evidence = np.empty((len(main.draws), count)), np.full(len(levels), np.nan)
+    draws[:, chosen == best], evidence[best] = (
+        main.draws[:, : sizes[best]],
+        main.facts["evidence"].log,
+    )
+    rough, effective = [rough_fit(data, study.terms) for data in each], 0.0
+    targets = [
+        Target(data, fit.designs, prior, prior.upper, study.knowledge)
+        for data, fit in zip(each, rough)
+    ]
+    for k in np.setdiff1d(np.flatnonzero(weights), best):
+        if study.fits_the_table:
+            mu, tau, xi, _ = tables[k].draw(sizes[k], rng)
+            draws[:, chosen == k], evidence[k] = (base.shown(mu), tau, xi), tables[k].log_evidence
+        else:
+            found = sampling.draw(targets[k], rough[k], max(sizes[k], 2), rng)
+            draws[:, chosen == k] = targets[k].shown(found.theta)[:, : sizes[k]]
+            evidence[k], effective = found.log_evidence[0], effective + found.effective
+    facts: dict[str, Any] = main.facts | {"irregular_mass": float(np.mean(draws[2] <= -0.5))}
+    # For an exact fit the density would take as long as all the rest, so the check works it out.
+    whole = main._replace(data=base, draws=draws, lp=None, facts=facts | {"evidence": None})
+    if not study.fits_the_table:
+        whole.facts["effective_draws"] = min(facts["effective_draws"] + effective, count)
+        whole = _with_density(whole, mixture(targets, weights, evidence), rng)
+    return Average(whole, weights, evidence, levels[chosen])
+
+
+def _with_density(
+    found: Solution, log_density: Callable[[Array], Array], rng: np.random.Generator
+) -> Solution:
+    """One threshold's normal approximation is to be compared with the whole mixture."""
+    if not isinstance(laplace := found.laplace, str):
+        q = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
+        own = q.mirrored_draws(solution.OWN_DRAWS, rng)
+        heights = log_density(np.vstack([q.mean, own]).T)
+        laplace = laplace.assign(proposal_log_ratio=("proposal", heights[1:] - q.logpdf(own)))
+        laplace = laplace.assign_attrs(log_peak=heights[0], skew_distance=np.nan)
+    return found._replace(lp=log_density(found.draws), laplace=laplace)

@@ -1,0 +1,74 @@
+"""The r largest events of each year, from a file of any of their three layouts."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesev.digits import counted, listing
+from bayesev.errors import InputError
+from bayesev.extremes.given import Extremes
+from bayesev.records import blocks, largest
+from bayesev.records.coverage import Blocking
+from bayesev.records.history import History
+from bayesev.records.reading import Request
+from bayesev.records.record import Record, read_file
+from bayesev.records.text.cells import read_content
+from bayesev.records.text.table import Format, Table, read_table
+from bayesev.spelling import option
+from bayesev.timeline.labels import YEAR_NAME
+from bayesev.timeline.text import is_date
+
+
+def read_largest(
+    path: Path, form: Format, request: Request, blocking: Blocking, most: int | None, window: Any
+) -> Extremes:
+    table = None
+    with suppress(InputError):  # an agency's file need be no table
+        table = read_table(read_content(path, form.encoding), form)
+    if request.column is None and table is not None and (wide := _wide(table)) is not None:
+        _refuse_options_of_a_series(blocking, window)
+        return Extremes(wide, source=(f"Read {counted(len(wide), 'year')} from {path.name}.",))
+    record = Record(read_file(path, form, request), path.name, request, blocking, History())
+    series, blocking = record.dated(), record.own_blocking(blocking.direction)
+    source, notes = [record.source()], list(record.notes)
+    if record.reading.peaks is not None:
+        raise InputError(f"{path.name} holds peaks over a threshold: use bayesev peaks")
+    if series.times.grain == "year" or not _is_series(series):
+        _refuse_options_of_a_series(blocking, window)
+        events = largest.of_events(series.values, series.times, blocking)
+    elif most is None:
+        raise InputError(f"say how many events of each year to take, with {option('largest')}")
+    else:
+        account, told = blocks.account(series, blocking)
+        events = blocks.largest_events(series, blocking, most, window)
+        events, notes = events.loc[account.index[account["used"]]], notes + told
+        source.append(f"An event is the extreme of {events.attrs['window']} on either side.")
+    events.attrs.update(quantity=blocking.named(record.quantity), units=record.units)
+    return Extremes(events, station=record.station, source=tuple(source), notes=tuple(notes))
+
+
+def _is_series(series: blocks.Dated) -> bool:
+    gaps = np.abs(np.diff(series.times.seconds))
+    regular = len(gaps) > 0 and np.mean(np.abs(gaps / (np.median(gaps) or 1) - 1) < 0.15) > 0.8
+    return bool(regular or len(series.times) > largest.MAX_LARGEST * series.times.year_count)
+
+
+def _refuse_options_of_a_series(blocking: Blocking, window: Any) -> None:
+    if window is not None or blocking.months is not None or blocking.duration is not None:
+        names = listing(map(option, ("window", "months", "duration")))
+        raise InputError(f"{names} are for a series, and this file has its events already")
+
+
+def _wide(table: Table) -> pd.DataFrame | None:
+    """One row a year, and several columns of values."""
+    years = [name for name in table.numeric if YEAR_NAME.fullmatch(name)][:1]
+    names = [name for name in table.numeric if name not in years]
+    if not years or len(names) < 2 or not pd.Index(table.text(years[0])).is_unique:
+        return None
+    frame = pd.DataFrame({name: table.numbers(name) for name in names})
+    for name in (name for name in table.names if table.mostly(name, is_date)):
+        frame[f"date {name}"] = [cell if is_date(cell) else None for cell in table.text(name)]
+    return frame.set_index(table.times(years[0]).to_index())

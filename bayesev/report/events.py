@@ -1,0 +1,107 @@
+"""What the page of a GEV adds for peaks over a threshold, and for the r largest."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesev.arrays import Array, quantiles, tails
+from bayesev.digits import estimate, number, plain
+from bayesev.extremes import risk, sensitivity
+from bayesev.extremes.result import GEVFit
+from bayesev.report.page import Item, Options, Picture, triple
+from bayesev.results import tree as trees
+from bayesev.timeline.calendars import DAY
+
+_INTERVALS = (0.5, 1, 2, 5, 10, 100)
+
+
+def basis(fit: GEVFit) -> str:
+    """What the answer comes from, to follow "from"."""
+    data, peaks = fit.shown_record, fit.about.peaks
+    if peaks is None:
+        blocks, word = round(data.blocks), data.direction.pick("largest", "lowest")
+        return f"the {len(data):,} {word} events of {blocks:,} years"
+    side, time = data.direction.pick("over", "under"), f"in {peaks.years:.4g} observed years"
+    if not fit.averaged:
+        return f"{_count(fit):,} peaks {side} {plain(peaks.threshold)} {time}"
+    levels = trees.group(fit.tree, "thresholds")["threshold"].to_numpy()
+    ends = " to ".join(number(level, np.ptp(levels)) for level in (levels.min(), levels.max()))
+    return f"the peaks {time}, averaged over thresholds from {ends}"
+
+
+def _count(fit: GEVFit) -> int:
+    return int((fit.shown_record.level_weights == 0).sum())
+
+
+def usable(fit: GEVFit, options: Options) -> Options:
+    """Without those of the usual periods whose levels lie short of the threshold."""
+    if fit.about.peaks is None or options.periods is not Options.periods:
+        return options
+    medians = risk.return_level(fit, options.periods, options.at).median(trees.SAMPLE_DIMS)
+    kept = np.array(options.periods)[~fit.short_of_threshold(medians.to_numpy())]
+    return replace(options, periods=list(kept)) if len(kept) else options
+
+
+def _by_recurrence(fit: GEVFit, options: Options) -> dict[float, Array]:
+    draws = trees.flat(risk.recurrence_levels(fit.law(options.at), _INTERVALS))
+    ends = quantiles(draws, tails(options.ci_prob), axis=0).T
+    return {t: row for t, row in zip(_INTERVALS, ends) if not fit.short_of_threshold(row[1])}
+
+
+def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
+    if (peaks := fit.about.peaks) is None:
+        return {}
+    table = trees.group(fit.tree, "thresholds")[["weight", "peaks"]].to_dataframe().reset_index()
+    return {
+        "n": _count(fit),
+        "n_censored": 0,
+        "years": peaks.years,
+        "threshold": peaks.threshold,
+        "window_days": peaks.window / DAY,
+        "thresholds": table.to_dict("records"),
+        "recurrence_levels": {f"{t:g}": triple(e) for t, e in _by_recurrence(fit, options).items()},
+    }
+
+
+def beside_annual(fit: GEVFit, options: Options) -> list[str]:
+    annual = None if options.at else sensitivity.from_annual(fit, options.main_period)
+    if annual is None:
+        return []
+    ends = quantiles(annual, tails(options.ci_prob))
+    return [f"The annual {fit.about.direction} alone give {estimate(*ends)}."]
+
+
+def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
+    from bayesev.plots.peaks import draw_thresholds
+
+    if fit.about.peaks is None:
+        return {}
+    rows = {f"{t:g}": estimate(*ends) for t, ends in _by_recurrence(fit, options).items()}
+    table = pd.Series(rows, name="Level").rename_axis("Mean recurrence interval (years)")
+    caption = (
+        f"Each threshold's own answer{', with no covariates' * bool(options.at)}. Where the model "
+        "holds the points stay level, and only their intervals grow."
+        + " The weights are by how well each fits its peaks, and predicts the highest."
+        * fit.averaged
+    )
+    picture = Picture(lambda: draw_thresholds(fit, options.main_period, options.ci_prob), caption)
+    return {
+        "Levels by mean recurrence interval": [
+            "One storm passes such a level in so many years, on average. A year can have several, "
+            "so for short times it is more extreme than the return level.",
+            table.to_frame(),
+        ],
+        "Does the threshold matter?": [picture],
+    }
+
+
+def method(fit: GEVFit) -> str:
+    model = (
+        "The peaks are taken as independent events, with a Poisson count and generalized Pareto "
+        "sizes; the prior has a further 1/sigma, the Pareto scale."
+        if fit.about.peaks
+        else "A year's largest values are taken as separate events of one Poisson process."
+    )
+    return f"{model} mu, tau and xi are those of the annual extreme. xi > 0 is a heavy tail."
