@@ -36,6 +36,13 @@ def trend(port_pirie):
 
 
 @pytest.fixture(scope="session")
+def stations():
+    """Six made-up gauges, for the docstrings."""
+    values = 30 + 8 * np.random.default_rng(1).gumbel(size=(40, 6))
+    return pd.DataFrame(values, pd.RangeIndex(1981, 2021, name="year"), list("ABCDEF"))
+
+
+@pytest.fixture(scope="session")
 def saxony():
     table = pd.read_csv(DATA / "saxony.csv")
     return bev.fit_curie_weiss(table["boys"], 12, weights=table["families"], random_seed=1)
@@ -80,7 +87,7 @@ def _example_names(request, doctest_namespace):
         source = "".join(example.source for example in request.node.dtest.examples)
         names = [
             name
-            for name in ("port_pirie", "idata", "trend", "saxony", "daily", "tmp_path")
+            for name in ("port_pirie", "idata", "trend", "saxony", "daily", "stations", "tmp_path")
             if name in source
         ]
         doctest_namespace.update({name: request.getfixturevalue(name) for name in names}, bev=bev)

@@ -1,28 +1,24 @@
-"""Twelve made-up rain gauges that share one shape.
+"""Summer heat at 24 stations of the Pacific Northwest, with their shapes pooled.
 
-Pooling narrows the interval for xi, but only as far as the sites are independent. One storm often
-makes the year's maximum at several of them. The model below then counts that storm several times,
-and its interval is too narrow: if they are strongly correlated, trust it little more than one.
+One heat wave makes the year's maximum at many of them, so they are worth far fewer independent
+records. `fit_gev_region` measures that from the years that they share, and allows for it.
 """
 
-import numpy as np
-import pymc as pm
+import warnings
+from pathlib import Path
+
+import pandas as pd
 
 import bayesev as bev
 
-truth = bev.GEV.dist(mu=np.linspace(30, 50, 12), tau=np.linspace(8, 14, 12), xi=0.15, size=(35, 12))
-rain = pm.draw(truth, random_seed=1)
+heat = pd.read_csv(Path(__file__).parent / "data" / "northwest_heat.csv", index_col="year")
+with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):  # the table has them
+    pooled = bev.fit_gev_region(heat, random_seed=1)
+    naive = bev.fit_gev_region(heat, dependence=0, random_seed=1)
 
-with pm.Model(coords={"year": range(1990, 2025), "site": list("ABCDEFGHIJKL")}):
-    mu = pm.Normal("mu", 40, 20, dims="site")
-    tau = pm.LogNormal("tau", np.log(10), 1, dims="site")
-    xi = pm.Normal("xi", 0, 0.3)
-    bev.GEV("rain", mu=mu, tau=tau, xi=xi, observed=rain, dims=("year", "site"))
-    pooled = bev.sample(chains=4, random_seed=1)
-
-alone = bev.fit_gev(rain[:, 0], random_seed=1)
-for name, idata in {"Site A alone": alone, "Pooled": pooled.sel(site="A")}.items():
-    shape = idata.posterior["xi"].quantile([0.025, 0.975]).to_numpy().round(2)
-    level = bev.return_level(idata, 100).quantile([0.025, 0.975]).to_numpy().round()
-    print(f"{name}: 95% intervals {shape} for xi, and {level} mm for A's 100-year rain")
-print("These sites are independent. Correlated ones would make the pooled intervals too narrow.")
+print(bev.region_summary(pooled, 100).filter(regex="level|notes").round(1))
+print(f"They are worth {pooled.independent_sites:.1f} independent sites.")
+for name, idata in {"Allowing for that": pooled, "Taken as independent": naive}.items():
+    low, high = idata.posterior["xi_mean"].quantile([0.025, 0.975])
+    print(f"{name}, their mean shape is from {low:.2f} to {high:.2f}.")
+bev.report(pooled, "northwest.html")

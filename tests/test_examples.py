@@ -24,9 +24,8 @@ def paper_study(main, **_):
     np.testing.assert_allclose(medians * np.sqrt(medians.index), 1.17, rtol=0.1)
 
 
-def pooled_shape(pooled, alone, **_):
-    assert holds(pooled.posterior["xi"], 0.15)
-    assert pooled.posterior["xi"].std() < alone.posterior["xi"].std() / 2
+def pooled_shape(pooled, naive, **_):
+    assert pooled.posterior["xi_mean"].std() > 1.5 * naive.posterior["xi_mean"].std()
 
 
 def return_levels(idata, **_):

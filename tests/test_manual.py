@@ -19,7 +19,11 @@ PAGES = [
     if "```python" in page.read_text("utf-8")
 ]
 KNOWN_WARNING = pytest.mark.filterwarnings(
-    "ignore:Estimated shape parameter", "ignore:The values rise over time"
+    "ignore:Estimated shape parameter",
+    "ignore:.*The values (rise|fall) over time",
+    "ignore:Left out for too little",
+    "ignore:Some of the higher",
+    "ignore:The extremes cluster",
 )
 
 

@@ -10,6 +10,7 @@ from bayesev.cli.counts import counts
 from bayesev.cli.events import largest, peaks
 from bayesev.cli.gev import attribute, gev
 from bayesev.cli.grid import grid
+from bayesev.cli.region import durations, region
 from bayesev.cli.report import report
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.spelling import on_command_line
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[gev, peaks, largest, attribute, counts, grid, report],
+    commands=[gev, peaks, largest, attribute, region, durations, counts, grid, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -52,13 +52,10 @@ file_options = options(
     click.option("--header/--no-header", default=None, help="If the first row could be either."),
     click.option("--sheet", help="The sheet of an .xlsx workbook."),
 )
-column_options = options(
-    click.argument("file", type=INPUT),
-    click.option("--column", help="The column of values, if there is a choice."),
-    click.option("--date", help="The column of times, or those of year,month,day,hour."),
-)
-season_options = options(
-    click.option("--minima", is_flag=True, help="Fit the lowest values."),
+column_option = click.option("--column", help="The column of values, if there is a choice.")
+date_option = click.option("--date", help="The column of times, or those of year,month,day,hour.")
+column_options = options(click.argument("file", type=INPUT), column_option, date_option)
+year_options = options(
     click.option(
         "--start-month",
         type=click.IntRange(1, 12),
@@ -68,6 +65,9 @@ season_options = options(
     click.option(
         "--months", callback=parsers.month_list, help="A season of a dated series, as in 12,1,2."
     ),
+)
+season_options = options(
+    click.option("--minima", is_flag=True, help="Fit the lowest values."), year_options
 )
 coverage_options = options(
     click.option(
@@ -111,19 +111,20 @@ censoring_options = options(
     ),
     click.option("--censor-above", type=float, help="The same for minima."),
 )
+suspects_option = click.option(
+    "--suspects",
+    type=click.Choice(["refuse", "keep", "drop"]),
+    default="refuse",
+    show_default=True,
+    help="What to do with values that cannot belong, such as 9999.",
+)
 screening_options = options(
     click.option(
         "--floor",
         type=float,
         help="The least possible value, or -inf for none. [default: 0 for flows and rain]",
     ),
-    click.option(
-        "--suspects",
-        type=click.Choice(["refuse", "keep", "drop"]),
-        default="refuse",
-        show_default=True,
-        help="What to do with values that cannot belong, such as 9999.",
-    ),
+    suspects_option,
 )
 prior_options = options(
     click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta."),
@@ -174,8 +175,11 @@ covariate_options = options(
         help="Covariates that multiply the values, as for rain.",
     ),
 )
+periods_option = click.option(
+    "--periods", callback=parsers.number_list, help="Return periods, as in 10,100."
+)
 level_options = options(
-    click.option("--periods", callback=parsers.number_list, help="Return periods, as in 10,100."),
+    periods_option,
     click.option(
         "--at", callback=parsers.assignments, help="As in year=2030. [default: the last block's]"
     ),
@@ -319,6 +323,8 @@ def deliver(tree: xr.DataTree, settings: Options, given: dict[str, Any]) -> None
         page = compose(tree, settings)
         if out:
             page.write(out)
+        if table := given.get("csv"):
+            page.write_numbers(table)
     click.echo(page.to_json() if given["as_json"] else str(page))
-    for path in filter(None, (save, out)):
+    for path in filter(None, (save, out, table)):
         click.echo(f"Wrote {click.format_filename(path)}", err=True)

@@ -153,6 +153,8 @@ class GEVFit:
         index = labels.index_of(y) if y.ndim == 1 else None
         values = mirror(np.ravel(y).astype(float))
         censored_at = mirror(self._constant("censored_at", np.full(y.size, np.nan)))
+        if len(censored_at) > y.size:  # a site of a region, whose gaps have been dropped
+            censored_at = censored_at[~np.isnan(censored_at)]
         exact = ~np.isfinite(censored_at)
         covariates = {
             name: self._constant(f"{part}_values", np.full((y.size, len(names)), np.nan))[:, i]

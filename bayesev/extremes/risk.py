@@ -40,12 +40,22 @@ def _arranged(result: xr.DataArray, axis: xr.DataArray, name: str) -> xr.DataArr
 
 
 def return_level(fit: GEVFit, periods: Any, at: At = None) -> xr.DataArray:
-    return levels_of(fit.law(at), periods)
+    return _rising(fit, levels_of(fit.law(at), periods))
+
+
+def _rising(fit: GEVFit, levels: xr.DataArray) -> xr.DataArray:
+    """A longer duration holds the shorter, so each draw's depths are put in that order."""
+    if not fit.about.region or "duration" not in levels.dims:
+        return levels
+    ranks = np.argsort(np.argsort(levels["hours"].values))
+    axis = levels.dims.index("duration")
+    return levels.copy(data=np.sort(levels.values, axis=axis).take(ranks, axis))
 
 
 def checked_level(fit: GEVFit, periods: Any, at: At, recurrence: bool = False) -> xr.DataArray:
     """For users, who must get no level on the wrong side of a threshold."""
     levels = (recurrence_levels if recurrence else levels_of)(fit.law(at), periods)
+    levels = _rising(fit, levels)
     if fit.about.peaks:
         shortest = f"{np.min(periods):g}-year level"
         fit.require_beyond_threshold(np.median(levels.values, axis=(0, 1)), f"the {shortest}")

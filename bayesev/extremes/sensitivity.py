@@ -23,7 +23,7 @@ ENDS = ("lower", "median", "upper")
 
 def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
     used, data, probabilities = fit.about.prior, fit.observations, tails(ci_prob)
-    if not fit.about.exact or used is None:
+    if not fit.about.exact or used is None or fit.about.region:
         raise InputError("priors can be compared only for the result of fit_gev")
     if fit.averaged:
         raise InputError("priors can be compared at one threshold: give fit_peaks one")

@@ -12,6 +12,7 @@ from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.modeling.graphs import Draft, depends
 from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.screening import screen_model
+from bayesev.modeling.sites import shared_storms
 from bayesev.modeling.support import rewrite as support
 from bayesev.modeling.support.sides import mix
 from bayesev.modeling.support.squeeze import FAR, XI_NOISE
@@ -48,6 +49,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     -----
     BayesevWarning
         If a GEV cannot be confined. The draws are still of the right posterior, but may diverge.
+        If the residuals show that sites share their storms, which the model takes them not to.
 
     Examples
     --------
@@ -86,8 +88,11 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     for name in {"posterior", "warmup_posterior"} & set(tree.children):
         group = trees.group(tree, name)
         tree[name] = group[[key for key in var_names or group if key not in ours]]
-    about = storage.describe(tree)
-    storage.amend(tree, notes=(*about.notes, *notes), screened=about.screened or not confined)
+    about, shared = storage.describe(tree), shared_storms(model, whole)
+    warn(shared)
+    storage.amend(
+        tree, notes=(*about.notes, *notes, *shared), screened=about.screened or not confined
+    )
     if not about.family:
         record_gevs(tree, model, whole)
     return tree

@@ -13,6 +13,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
@@ -78,6 +79,16 @@ def stacked(heights: list[float], unit: float) -> tuple[Figure, list[Axes]]:
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def log_axis(ax: Axes) -> None:
+    """A logarithmic vertical axis with plain numbers."""
+    ax.set_yscale("log")
+    low, high = ax.get_ylim()
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 5, 7)
+    ax.yaxis.set_major_locator(LogLocator(subs=steps) if high > 2.5 * low else MaxNLocator(6))
+    ax.yaxis.set_major_formatter("{x:,.10g}")
+    ax.yaxis.set_minor_locator(NullLocator())
 
 
 def quantity_label(about: Any) -> str:

@@ -29,7 +29,7 @@ def read(table: Table, request: Request) -> Reading:
     table.require_rectangle()
     chosen = [table.find(request.column)] if request.column else []
     try:
-        times, timing = find_times(table, request.date, chosen)
+        times, timing = find_times(table, request.date, [*chosen, *request.fixed])
     except InputError:
         if not request.annual:
             raise
@@ -41,7 +41,7 @@ def read(table: Table, request: Request) -> Reading:
     sides = [[name for name in table.names if pattern.fullmatch(name)] for pattern in _BOUNDS]
     if not chosen and all(len(side) == 1 for side in sides):
         return _with_bounds(table, times, sides[0][0], sides[1][0], [*timing, *own])
-    name = chosen[0] if chosen else _value_column(table, [*timing, *own])
+    name = chosen[0] if chosen else _value_column(table, [*timing, *own, *request.fixed])
     table.require_whole(name, timing)
     values = table.numbers(name)
     table.require_no_total([values])

@@ -20,6 +20,7 @@ class Request(NamedTuple):
     covariates: Sequence[str] = ()
     drop_codes: Sequence[str] = ()
     annual: bool = False  # the user's word that each value is a year's extreme
+    fixed: Sequence[str] = ()  # columns that describe the station
 
 
 class Period(NamedTuple):

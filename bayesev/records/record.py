@@ -15,7 +15,8 @@ from bayesev.extremes.given import Extremes
 from bayesev.extremes.screening.codes import find_code
 from bayesev.records import blocks
 from bayesev.records import plain as plain_tables
-from bayesev.records.agencies import ecad, ghcn, knmi, nrfa, usgs
+from bayesev.records.agencies import ghcn, nrfa
+from bayesev.records.agencies.formats import read_table_of
 from bayesev.records.blocks import Dated
 from bayesev.records.coverage import MIN_COVERAGE, Blocking
 from bayesev.records.history import MARKS, History, as_rows, join_history, read_periods
@@ -250,13 +251,7 @@ def read_file(path: Path, form: Format, request: Request) -> Reading:
         return found
     legend, table = text[:_LEGEND], read_table(content, form)
     del content, text
-    for agency in (usgs, ghcn, ecad, knmi):
-        spelled = table.respelled(str.lower if agency is usgs else str.upper)
-        if found := agency.read(spelled, legend, request):
-            return found
-    if request.drop_codes:
-        raise InputError(f"{option('drop_codes')} is for USGS peak files, and {path.name} is none")
-    return plain_tables.read(table, request)
+    return read_table_of(table, legend, request)
 
 
 def read_record(

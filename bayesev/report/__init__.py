@@ -97,6 +97,10 @@ def compose(
         from bayesev.report import attribution
 
         return attribution.compose(find_gev(tree, model, var_name), options)
+    if fits and fits[0].about.region and fits[0].varies_over:
+        from bayesev.report import region
+
+        return region.compose(fits[0], options)
     if len(fits) == 1 and fits[0].has_record:
         return gev.compose(fits[0], options)
     return elements.compose(tree, fits, options) if fits else normality.compose(tree, options)

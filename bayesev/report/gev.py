@@ -84,7 +84,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             caption = "The record against the fit. Points outside the band speak against the GEV."
             found["Does the GEV fit the record?"] = [Picture(lambda: draw_fit_qq(fit), caption)]
         found[normality.HEADING] = normality.section(fit.tree, check)
-        if about.exact and not fit.averaged:
+        if about.exact and not fit.averaged and not about.region:
             found["Does the prior matter?"] = _other_priors(fit, main, options)
         return found | {"Method": _method(fit, options)}
 

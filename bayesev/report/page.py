@@ -69,7 +69,7 @@ class Page:
 
     def write(self, path: str | Path) -> None:
         if Path(path).suffix.lower() == ".csv":
-            return write_whole(path, self.numbers.to_csv().encode(errors="replace"))
+            return self.write_numbers(path)
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("bayesev.report", ""), autoescape=True, trim_blocks=True
         )
@@ -77,6 +77,9 @@ class Page:
         environment.tests["table"] = lambda item: isinstance(item, pd.DataFrame)
         text = environment.get_template("page.html").render(page=self, version=__version__)
         write_whole(path, text.encode(errors="replace"))
+
+    def write_numbers(self, path: str | Path) -> None:
+        write_whole(path, self.numbers.to_csv(float_format="%.10g").encode(errors="replace"))
 
     def to_json(self) -> str:
         details = [vars(note) for note in self.notes]

@@ -53,6 +53,12 @@ class Peaks(NamedTuple):
     window: float  # in seconds
 
 
+class Region(NamedTuple):
+    dim: str  # "site", or "duration" for those of one gauge
+    dependence: float  # the mean correlation of two sites' errors in xi
+    independent_sites: float
+
+
 class Outcome(NamedTuple):
     label: str
     verdict: str
@@ -79,6 +85,7 @@ class Description:
     block: str = "year"
     kind: Kind = "blocks"
     peaks: Peaks | None = None
+    region: Region | None = None
     quantity: str | None = None
     units: str | None = None
     station: str | None = None
@@ -127,6 +134,7 @@ def from_json(text: str) -> Description:
         ("evidence", Evidence),
         ("spin", Spin),
         ("peaks", Peaks),
+        ("region", Region),
         ("outcome", Outcome),
     ):
         data[key] = data.get(key) and kind(**data[key])

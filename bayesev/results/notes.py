@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from bayesev.digits import listing
 from bayesev.errors import BayesevWarning
 
 _PACKAGE = str(Path(__file__).parents[1])
@@ -46,3 +47,18 @@ def warn(notes: Iterable[Note]) -> None:
     for note in notes:
         if note.severity == "warning":
             warnings.warn(note.text, BayesevWarning, skip_file_prefixes=(_PACKAGE,))
+
+
+def gathered(notes: Iterable[Note]) -> list[Note]:
+    """With those of one kind at many sites made one, which names the sites and quotes the first."""
+    found, kinds = list[Note](), dict[str, list[Note]]()
+    for note in notes:
+        (kinds.setdefault(note.code, []) if "site" in note.fields else found).append(note)
+    for first, *rest in kinds.values():
+        sites = list(dict.fromkeys(note.fields["site"] for note in rest))
+        others = f" Likewise at {listing(sites)}." if rest else ""
+        text = f"At {first.fields['site']}: {first.text}{others}"
+        found.append(
+            Note(first.code, first.severity, text, {"sites": [first.fields["site"], *sites]})
+        )
+    return found

@@ -86,6 +86,8 @@ def _for_people(about: Description) -> dict[str, Any]:
             "irregular_mass": about.irregular_mass,
             "variable": about.quantity,
         }
+    if region := about.region:
+        attrs |= {"dependence": region.dependence, "independent_sites": region.independent_sites}
     if spin := about.spin:
         attrs |= {"p": spin.p, "q": spin.q, "transition": spin.transition, "reason": spin.reason}
         attrs |= {f"known_{name}": value for name, value in spin.known.items()}

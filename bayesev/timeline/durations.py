@@ -39,5 +39,5 @@ def spoken(seconds: float, adjective: bool = False) -> str:
     """
     units = (("day", DAY), ("hour", 3600), ("minute", 60))
     name, size = next((unit for unit in units if seconds % unit[1] == 0), ("second", 1))
-    count = seconds / size
+    count = float(seconds / size)
     return f"{count:g}-{name}" if adjective else f"{count:g} {name}{'s' * (count != 1)}"

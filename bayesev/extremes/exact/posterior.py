@@ -53,14 +53,29 @@ class Posterior:
         rng.random(out=draws[drawing.UNIFORM])
         rng.standard_normal(out=draws[drawing.NORMAL])
         rng.standard_gamma(self.n, out=draws[drawing.GAMMA])
-        mu, tau, xi = self._transport(draws)
+        mu, tau, xi = self.transport(draws)
         scale = self.log_evidence - 2 * np.log(self.nodes.span)
         return mu, tau, xi, draws[drawing.LOG_DENSITY] + scale
+
+    def log_marginal(self, xi: Array) -> Array:
+        """The log density of xi, which is very low outside the table."""
+        eta, cells = to_eta(xi), self.buffers.cells[:, : self.summary.cells]
+        logs = np.interp(eta, cells[table.CELL_ETA], cells[table.CELL_LOG].clip(-50), -50, -50)
+        return logs - eta - np.log(2)
+
+    def given(self, xi: Array, normal: Array, gamma: Array) -> tuple[Array, Array, Array]:
+        """mu and tau for each xi, from noise; and that xi, once it is inside the table."""
+        cells = self.buffers.cells[:, : self.summary.cells]
+        draws = np.empty((drawing.DRAW_ROWS, len(xi)))
+        shares = np.interp(to_eta(xi.clip(-1)), cells[table.CELL_ETA], cells[table.CELL_CDF])
+        draws[drawing.UNIFORM] = shares.clip(1e-14, 1 - 1e-14)
+        draws[drawing.NORMAL], draws[drawing.GAMMA] = normal, gamma
+        return self.transport(draws)
 
     @cached_property
     def even_draws(self) -> tuple[Array, Array, Array]:
         """mu, tau and xi at some 500 fixed, evenly spread points."""
-        return self._transport(noise(SMALL, self.n)[:, 2::4].copy())
+        return self.transport(noise(SMALL, self.n)[:, 2::4].copy())
 
     def predictive_tail(self, value: float, upper: bool) -> float:
         """The chance that one more block lies over the value, or under it."""
@@ -74,9 +89,9 @@ class Posterior:
         draws = np.empty((drawing.DRAW_ROWS, len(_WEIGHTS)))
         draws[drawing.UNIFORM], draws[drawing.NORMAL] = _UNIFORMS, _SCORES[1]
         draws[drawing.GAMMA] = self.n
-        return self._transport(draws)
+        return self.transport(draws)
 
-    def _transport(self, draws: Array) -> tuple[Array, Array, Array]:
+    def transport(self, draws: Array) -> tuple[Array, Array, Array]:
         drawing.transport(self.buffers, self.summary.rows, self.summary.cells, self.n, draws)
         mu, tau = drawing.in_units(
             draws[drawing.MU], draws[drawing.LOG_TAU], self.nodes.origin, self.nodes.span

@@ -1,0 +1,93 @@
+"""`bayesev region` and `bayesev durations`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesev.cli import common, parsers
+from bayesev.errors import InputError
+
+_csv = click.option("--csv", type=common.OUTPUT, help="Write every row's levels and notes.")
+
+
+@click.command()
+@click.argument("file", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
+@click.option("--site", help="In a long table, the column of stations.")
+@click.option("--coordinates", type=common.INPUT, help="A file of station, lon and lat, for a map.")
+@common.column_option
+@common.date_option
+@common.season_options
+@common.coverage_options
+@common.duration_options
+@common.censoring_options
+@common.screening_options
+@common.periods_option
+@common.file_options
+@common.fit_options
+@_csv
+def region(file: Path, **given: Any) -> None:
+    """Return levels at many stations, with their shapes pooled.
+
+    The input is a table with a column for each station, a table with a row for each station and
+    time, or a folder with a file for each. The values are annual or a series.
+    """
+    outputs = [given[key] for key in ("out", "save", "csv")]
+    common.check_outputs([file, given["coordinates"]], outputs)
+    if file.is_dir() and any(
+        p and p.exists() and p.resolve().parent == file.resolve() for p in outputs
+    ):
+        raise InputError(f"will not replace a file in {file.name}, which may be a station's")
+    from bayesev.records.networks import read_network, read_places
+    from bayesev.results import storage
+    from bayesev.studies.region import fit_gev_region
+
+    form, blocking = common.form_of(given), common.blocking_of(given)
+    places = given["coordinates"] and read_places(given["coordinates"], form)
+    skipped = [path for path in (given["coordinates"],) if path]
+    network = read_network(file, form, common.request_of(given), blocking, given["site"], skipped)
+    options = {key: given[key] for key in ("minima", "censor_above", "floor", "suspects")}
+    level = given["censor_below"]
+    tree = fit_gev_region(
+        network.table,
+        draws=max(min(10_000, 1_000_000 // network.table.shape[1]), 1000),
+        random_seed=given["seed"],
+        censor_below=network.censoring if level is None else level,
+        skip_bad_sites=True,
+        **options,
+    )
+    if (places := network.places if places is None else places) is not None:
+        own = places.reindex(tree["posterior"]["site"].values)
+        if own.isna().all(axis=None):
+            raise InputError("the coordinates name none of the stations: spell them alike")
+        coords = {key: ("site", own[key].to_numpy()) for key in own}
+        tree["posterior"] = tree["posterior"].to_dataset().assign_coords(coords)
+    notes = (*network.notes, *storage.describe(tree).notes)
+    storage.amend(tree, source=(network.source,), notes=notes)
+    common.deliver(tree, common.page_settings(given), given)
+
+
+@click.command()
+@common.column_options
+@click.option(
+    "--durations", callback=parsers.name_list, help="As in 1h,6h,1D. [default: by the series' step]"
+)
+@common.year_options
+@common.coverage_options
+@common.suspects_option
+@common.periods_option
+@common.file_options
+@common.fit_options
+@_csv
+def durations(file: Path, **given: Any) -> None:
+    """A depth-duration-frequency table from a FILE with a series of rain."""
+    common.check_outputs([file], [given[key] for key in ("out", "save", "csv")])
+    from bayesev.methods import DRAWS
+    from bayesev.records.record import read_record
+    from bayesev.studies.durations import fit_durations
+
+    keys = "column", "date", "start_month", "months", "min_coverage"
+    record = read_record(file, **{key: given[key] for key in keys}, **common.file_settings(given))
+    options = {"draws": DRAWS, "random_seed": given["seed"], "suspects": given["suspects"]}
+    tree = fit_durations(record, given["durations"] or None, **options)
+    common.deliver(tree, common.page_settings(given), given)

@@ -1,0 +1,1 @@
+"""Many sites whose shapes are pooled, from their exact tables."""

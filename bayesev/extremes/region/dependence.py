@@ -1,0 +1,67 @@
+"""How far the sites' errors in xi go together, from the years that they share.
+
+Arrays are (year, site), with NaN for a gap. Sums over each year's sites stand in for the pairs of
+sites, so time and memory are linear in them.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayesev.arrays import Array
+from bayesev.extremes import law
+
+MOST = 0.9  # beyond it nothing is left to tell the sites apart by
+
+
+def _standard(scores: Array) -> Array:
+    centred = scores - np.nanmean(scores, axis=0)
+    return np.nan_to_num(centred / np.sqrt(np.nanmean(centred**2, axis=0)).clip(1e-12))
+
+
+def correlation(scores: Array) -> float:
+    """The mean over pairs of sites, which have none in the years that they do not share."""
+    own = _standard(scores)
+    pairs = own.sum(axis=1) ** 2 - (own**2).sum(axis=1)
+    return float(pairs.sum() / ((scores == scores).sum() * (scores.shape[1] - 1)))
+
+
+def _efficient_score(shares: Array, xi: float) -> Array:
+    """The score for xi at these probabilities, less what mu and tau can take up."""
+
+    def scores(p: Array) -> Array:
+        at, y = np.array([0, 1, xi]), law.level(-np.log(-np.log(p)), 0, 1, xi)
+        steps = 1e-6 * np.eye(3)
+        return np.array([law.logpdf(y, *at + h) - law.logpdf(y, *at - h) for h in steps])
+
+    even = scores((np.arange(200) + 0.5) / 200)
+    slopes = np.linalg.lstsq(even[:2].T, even[2])[0]
+    return np.tensordot(np.r_[-slopes, 1], scores(shares), 1)
+
+
+def _shares(values: Array) -> Array:
+    return (pd.DataFrame(values).rank().to_numpy() - 0.44) / ((values == values).sum(0) + 0.12)
+
+
+def of_values(values: Array) -> float:
+    return correlation(ndtri(_shares(values)))
+
+
+def of_errors(values: Array, xi: float) -> float:
+    """The mean correlation of two sites' estimates of xi.
+
+    The scores for xi measure it directly, but rest on a few years, and are too low just when the
+    record lacks its great storm. So half the weight goes to what max-stable dependence would make
+    of the values' own correlation, a curve from simulations of the logistic model.
+    """
+    shared = (values == values).sum(axis=1)
+    overlap = shared @ (shared - 1) / (shared.sum() * (values.shape[1] - 1))
+    if (r := of_values(values)) <= 0:
+        return 0.0
+    implied = r * (0.5 + 0.45 * min(r / overlap, 1) ** 2)
+    direct = correlation(_efficient_score(_shares(values), float(np.clip(xi, -0.3, 0.5))))
+    return float(min((implied + np.clip(direct, 0, r)) / 2, MOST))
+
+
+def independent_sites(sites: int, rho: float) -> float:
+    return sites / (1 + (sites - 1) * rho)

@@ -1,0 +1,65 @@
+"""Draw every site's GEV under a pooled shape. docs/methods.md has the model."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv, ndtr
+
+from bayesev.arrays import Array
+from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.priors import shape_prior
+from bayesev.extremes.region import dependence
+from bayesev.extremes.region.hierarchy import HIGHEST, LOWEST, SHAPES, Hierarchy
+from bayesev.extremes.screening.ties import settle_ties
+
+FLAT = shape_prior("flat", (LOWEST, HIGHEST))
+
+
+class Pooled(NamedTuple):
+    parameters: Array  # (3, draw, site), in the direction of maxima
+    mean: Array
+    spread: Array
+    dependence: float
+    chances: Array  # of a shape as far from the others' as each site's is
+
+
+def table_of(site: Observations) -> Posterior:
+    return settle_ties(site, FLAT)[1]
+
+
+def pool(
+    sites: list[Observations],
+    logs: Array,
+    values: Array,
+    rho: float | None,
+    count: int,
+    rng: np.random.Generator,
+    advance: Callable[[], Any],
+    together: bool = False,
+) -> Pooled:
+    """`logs` is each site's log-likelihood over SHAPES, and `values` is (year, site).
+
+    `together` gives all sites the same noise, which suits the durations of one gauge.
+    """
+    logs = logs - logs.max(axis=1, keepdims=True)
+    if rho is None:
+        rho = dependence.of_errors(values, float(np.median(SHAPES[logs.argmax(axis=1)])))
+    hierarchy = Hierarchy.of(np.exp(np.maximum(logs / (1 - rho), -300)))
+    variance = np.mean([np.cov(SHAPES, aweights=np.exp(own), ddof=0) for own in logs])
+    draws, common = hierarchy.draw(count, rng), rng.normal(0, np.sqrt(rho * variance), count)
+    parameters, noise = np.empty((3, count, len(sites))), rng.standard_normal((3, count))
+    for i, (site, likelihood) in enumerate(zip(sites, hierarchy.likelihoods)):
+        table = table_of(site)  # again, since to keep them all would take 0.6 MB a site
+        if together:
+            uniform, normal, gamma = ndtr(noise[0]), noise[1], gammaincinv(table.n, ndtr(noise[2]))
+        else:
+            uniform, normal = rng.random(count), rng.standard_normal(count)
+            gamma = rng.standard_gamma(table.n, count)
+        parameters[..., i] = table.given(draws.shapes(likelihood, uniform) + common, normal, gamma)
+        advance()
+    over = hierarchy.chances_over(np.exp(logs))
+    return Pooled(
+        parameters, draws.mean + common, draws.spread, rho, 2 * np.minimum(over, 1 - over)
+    )

@@ -1,0 +1,91 @@
+"""What a region's tree says of each site, and of a further one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesev.arrays import Array, quantiles, tails
+from bayesev.errors import InputError
+from bayesev.extremes import law, risk
+from bayesev.extremes.exact.cells import SMALL, noise
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.priors import NAMED, ShapePrior
+from bayesev.extremes.result import GEVFit
+from bayesev.extremes.screening.ties import settle_ties
+from bayesev.results import tree as trees
+from bayesev.results.description import Region
+
+ENDS = ("_lower", "", "_upper")
+
+
+def require_region(fit: GEVFit) -> Region:
+    if fit.about.region is None or fit.varies_over != [fit.about.region.dim]:
+        raise InputError("this needs the result of fit_gev_region or fit_durations, with its sites")
+    return fit.about.region
+
+
+def _records(fit: GEVFit) -> Iterator[Observations]:
+    dim, mirror = require_region(fit).dim, fit.about.direction.mirror
+    names = {dim: fit.draws(fit.place.xi)[dim].values}
+    values = trees.group(fit.tree, "observed_data")["y"].sel(names).values
+    censored = trees.group(fit.tree, "constant_data")["censored_at"].sel(names).values
+    for own, levels in zip(mirror(values), mirror(censored)):
+        own, levels = own[own == own], levels[own == own]
+        exact = np.isinf(levels)
+        yield Observations(own, np.where(exact, own, -np.inf), np.where(exact, own, levels))
+
+
+def _alone(fit: GEVFit, data: Observations, periods: Array) -> Array:
+    """xi and the levels at even points, under the default prior."""
+    table = settle_ties(data, NAMED["reference"])[1]
+    mu, tau, xi = table.transport(noise(SMALL, table.n).copy())
+    levels = fit.about.direction.mirror(
+        law.level(law.period_variate(periods)[:, None], mu, tau, xi)
+    )
+    return np.vstack(
+        [xi, np.maximum(levels, -np.inf if fit.about.floor is None else fit.about.floor)]
+    )
+
+
+def table(fit: GEVFit, periods: Any, ci_prob: float) -> pd.DataFrame:
+    dim, probabilities = require_region(fit).dim, tails(ci_prob)
+    periods, records = np.unique(risk.read_periods(periods)), list(_records(fit))
+    xi = fit.draws(fit.place.xi)
+    pooled = [xi, *(risk.return_level(fit, period) for period in periods)]
+    ends = {
+        "pooled": np.array([quantiles(trees.flat(each), probabilities, 0) for each in pooled]),
+        "alone": np.transpose(
+            [quantiles(_alone(fit, r, periods), probabilities, 1) for r in records]
+        ),
+    }
+    columns: dict[str, Any] = {"years": list(map(len, records))}
+    for i, name in enumerate(["xi", *(f"level_{period:.10g}" for period in periods)]):
+        for kind, found in ends.items():
+            columns |= {f"{name}_{kind}{ENDS[j]}": found[i, j] for j in (1, 0, 2)}
+    frame = pd.DataFrame(columns, xi[dim].to_index())
+    frame = frame.assign(
+        **{str(k): c.values for k, c in xi.coords.items() if c.dims == (dim,) and k != dim}
+    )
+    told: dict[Any, list[str]] = {name: [] for name in frame.index}
+    for note in fit.about.notes:
+        if "site" in note.fields and (note.fields["site"] in told or note.code == "site_left_out"):
+            told.setdefault(note.fields["site"], []).append(note.text)
+    notes = pd.Series({name: " ".join(texts) for name, texts in told.items()})
+    return frame.astype({"years": "Int64"}).reindex(notes.index.rename(dim)).assign(notes=notes)
+
+
+def prior(fit: GEVFit) -> ShapePrior:
+    posterior = trees.group(fit.tree, "posterior")
+    if not fit.about.region or not {"xi_mean", "xi_spread"} <= set(posterior):
+        raise InputError("this needs the result of fit_gev_region")
+    mean = posterior["xi_mean"].values
+    sds = np.hypot(mean.std(), np.quantile(posterior["xi_spread"], (np.arange(40) + 0.5) / 40))
+
+    def formula(xi: Array) -> Array:
+        terms = -(((xi[..., None] - mean.mean()) / sds) ** 2) / 2 - np.log(sds * np.sqrt(2 * np.pi))
+        return np.logaddexp.reduce(terms, axis=-1) - np.log(len(sds))
+
+    reach = 12 * sds.max()
+    return ShapePrior("regional", formula, max(mean.mean() - reach, -1.0), mean.mean() + reach)

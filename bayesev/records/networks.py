@@ -1,0 +1,174 @@
+"""The annual extremes of many stations: from a wide table, a long one, or a folder of files."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesev.digits import counted, listing
+from bayesev.errors import InputError
+from bayesev.extremes.given import Extremes
+from bayesev.extremes.region.sites import about_site, left_out
+from bayesev.progress import progress
+from bayesev.records.agencies.formats import read_table_of
+from bayesev.records.coverage import Blocking
+from bayesev.records.history import History
+from bayesev.records.reading import Reading, Request
+from bayesev.records.record import Record, read_file
+from bayesev.records.text.cells import read_content
+from bayesev.records.text.table import Format, Table, read_table
+from bayesev.records.text.times import find_times
+from bayesev.results.notes import Note, warning
+from bayesev.spelling import option
+
+_SITE = re.compile(
+    r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I
+)
+_PLACE = {
+    "lon": re.compile("lon(g|gitude)?|x|easting", re.I),
+    "lat": re.compile("lat(itude)?|y|northing", re.I),
+}
+_FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
+
+type Readers = Iterator[tuple[str, Callable[[], Reading]]]
+
+
+@dataclass
+class Network:
+    table: pd.DataFrame  # years by stations
+    source: str
+    notes: list[Note]
+    censoring: dict[str, float | str] = field(default_factory=dict)  # that the files ask for
+    places: pd.DataFrame | None = None
+
+
+def read_network(
+    path: Path,
+    form: Format,
+    request: Request,
+    blocking: Blocking,
+    site: str | None,
+    skipped: list[Path],
+) -> Network:
+    """A station that cannot be read is left out with a note, and a folder's `skipped` without."""
+    places = None
+    if path.is_dir():
+        others = {each.resolve() for each in skipped}
+        files = [f for f in sorted(path.iterdir()) if f.is_file() and f.resolve() not in others]
+        files = [file for file in files if not file.name.startswith(".")]
+        stems = [file.stem for file in files]
+        readers: list[tuple[str, Callable[[], Reading]]] = [
+            (f.stem if stems.count(f.stem) == 1 else f.name, partial(read_file, f, form, request))
+            for f in files
+        ]
+    else:
+        table = read_table(read_content(path, form.encoding), form)
+        name = table.find(site) if site else next(filter(_SITE.fullmatch, table.names), None)
+        readers = list(_wide(table, request) if name is None else _long(table, name, request))
+        places = None if name is None else _places(table, name)
+    found, notes = dict[str, Extremes](), []
+    with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
+        for name, read in readers:
+            try:
+                found[name] = _extremes(Record(read(), name, request, blocking, History()))
+                notes += [about_site(name, note) for note in _told(found[name])]
+            except (InputError, OSError) as error:
+                notes.append(left_out(name, error))
+            advance()
+    if len(found) < 3:
+        causes = listing(
+            (f"{n.fields['site']}: {n}" for n in notes if n.code == "site_left_out"), 2
+        )
+        raise InputError(
+            f"pooling needs at least 3 usable sites, and {path.name} gives {len(found)}. {causes}"
+        )
+    frame = pd.DataFrame({name: y.values for name, y in found.items()}).sort_index()
+    for key, each in (
+        ("quantity", lambda y: y.values.name),
+        ("units", lambda y: y.values.attrs.get("units")),
+    ):
+        if len(kinds := set(map(each, found.values()))) == 1:
+            frame.attrs[key] = kinds.pop()
+        elif key == "units" and len(kinds - {None}) > 1:
+            notes.append(
+                warning("mixed_units", f"The sites' units differ: {listing(kinds - {None})}.")
+            )
+    censoring: dict[str, float | str] = {k: "auto" for k, y in found.items() if y.test_low_floods}
+    return Network(
+        frame,
+        f"Read {counted(len(readers), 'station')} from {path.name}.",
+        notes,
+        censoring,
+        places,
+    )
+
+
+def _extremes(record: Record) -> Extremes:
+    y = record.extremes(record.blocking.direction)
+    if y.values.index.name != "year":
+        raise InputError(f"it has no years, by which to join it to the rest: see {option('date')}")
+    kept = y.values.notna() & (True if y.gauged is None else y.gauged)
+    if y.bounds is not None and (y.bounds[0] < y.bounds[1])[kept].any():
+        raise InputError("it has values within bounds: fit it alone, with the region's prior")
+    if not y.values[kept].index.is_unique:
+        raise InputError("a year comes twice")
+    return y._replace(values=y.values[kept])
+
+
+def _told(y: Extremes) -> list[Note]:
+    notes = [note for note in y.notes if note.code != "highest_since"]
+    if y.gauged is None or y.gauged.all():
+        return notes
+    return [*notes, warning("historic_unused", "Its historical floods are left out.")]
+
+
+def _wide(table: Table, request: Request) -> Readers:
+    table.require_rectangle()
+    times, timing = find_times(table, request.date, [])
+    if times is None:
+        raise InputError(f"found no column of years or dates: name it with {option('date')}")
+    if request.column or len(np.unique(times.seconds)) < len(times) / 2:
+        raise InputError(
+            f"for a row a station and time, name the stations' column with {option('site')}"
+        )
+
+    def read(name: str) -> Reading:
+        return Reading(table.numbers(name), times, "value")
+
+    return ((name, partial(read, name)) for name in table.names if name not in timing)
+
+
+def _long(table: Table, site: str, request: Request) -> Readers:
+    cells = np.array(table.text(site).tolist())
+    for name, rows in pd.Series(cells).groupby(cells, sort=False).indices.items():
+        yield str(name), partial(_station, replace(table, body=table.body[rows]), site, request)
+
+
+def _station(table: Table, site: str, request: Request) -> Reading:
+    # Its number, place and height would pass for values.
+    return read_table_of(
+        table, "", request._replace(fixed=[site, *filter(_FIXED.fullmatch, table.names)])
+    )
+
+
+def _places(table: Table, site: str) -> pd.DataFrame | None:
+    names = {key: next(filter(own.fullmatch, table.numeric), None) for key, own in _PLACE.items()}
+    if None in names.values():
+        return None
+    columns = {key: table.numbers(str(name)) for key, name in names.items()}
+    return pd.DataFrame(columns, table.text(site).tolist()).groupby(level=0).first()
+
+
+def read_places(path: Path, form: Format) -> pd.DataFrame:
+    """Longitude and latitude, by station."""
+    table = read_table(
+        read_content(path, form.encoding), Format(encoding=form.encoding, header=True)
+    )
+    places = _places(table, next(filter(_SITE.fullmatch, table.names), table.names[0]))
+    if places is None:
+        raise InputError(f"{path.name} needs a column of stations, and the columns lon and lat")
+    return places

@@ -1,0 +1,132 @@
+"""The page of many sites, or of one gauge's durations."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesev.arrays import quantiles, tails
+from bayesev.digits import counted, estimate, percent
+from bayesev.errors import InputError
+from bayesev.extremes import risk
+from bayesev.extremes.region import summary
+from bayesev.extremes.region.hierarchy import SPREAD_SCALE
+from bayesev.extremes.result import GEVFit
+from bayesev.report.page import Item, Options, Page, Picture, triple
+from bayesev.results import tree as trees
+from bayesev.results.notes import gathered
+
+_MOST_ROWS, _TERMINAL_ROWS = 500, 30
+_DEPTH_PERIODS = (2, 5, 10, 25, 50, 100)
+
+
+def _cells(rows: pd.DataFrame, key: str) -> list[str]:
+    return [estimate(*ends) for ends in rows[[key + end for end in summary.ENDS]].to_numpy()]
+
+
+def compose(fit: GEVFit, options: Options) -> Page:
+    region, about = summary.require_region(fit), fit.about
+    if (depths := region.dim == "duration") and options.periods is Options.periods:
+        options = replace(options, periods=_DEPTH_PERIODS)
+    periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
+    numbers = summary.table(fit, periods, options.ci_prob)
+    rows, key = numbers.dropna(subset="xi_pooled"), f"level_{main:.10g}"
+    if asked := fit.question_of_floor(
+        trees.flat(risk.return_level(fit, main))[None], (1 - options.ci_prob) / 2
+    ):
+        raise InputError(asked)
+    posterior = trees.group(fit.tree, "posterior")
+    shape = {
+        k: quantiles(posterior[k].values, tails(options.ci_prob)) for k in ("xi_mean", "xi_spread")
+    }
+    pooled = pd.Series(_cells(rows, f"{key}_pooled"), rows.index)
+    low, high = rows[f"{key}_pooled"].idxmin(), rows[f"{key}_pooled"].idxmax()
+    widths = [rows[f"{key}_{k}_upper"] - rows[f"{key}_{k}_lower"] for k in ("pooled", "alone")]
+    what, units = "depth" if depths else "level", f", in {about.units}," * bool(about.units)
+    answer = [
+        f"The {main:g}-year {what}{units} runs from {pooled[low]} {'in' if depths else 'at'} {low} "
+        f"to {pooled[high]} {'in' if depths else 'at'} {high}.",
+        f"These are posterior medians and {options.share} intervals for "
+        f"{counted(len(rows), region.dim)}, whose shapes are pooled. An interval is typically "
+        f"{percent((widths[0] / widths[1]).median())} as wide as that of its {region.dim} alone.",
+        f"As they share storms, they are worth {region.independent_sites:.1f} independent "
+        f"records. Their shape xi has a mean of {estimate(*shape['xi_mean'])} and a spread of "
+        f"{estimate(*shape['xi_spread'])}.",
+    ]
+    if len(numbers) > len(rows):
+        answer.append(f"Left out: {counted(len(numbers) - len(rows), region.dim)}, as noted below.")
+    by_period = pd.DataFrame(
+        {f"{t:g} years": _cells(rows, f"level_{t:.10g}_pooled") for t in periods}, rows.index
+    ).rename_axis(region.dim.capitalize())
+    beside = pd.DataFrame(
+        {
+            "Years": rows["years"],
+            f"{main:g}-year {what}": pooled,
+            "Alone": _cells(rows, f"{key}_alone"),
+            "Shape xi": _cells(rows, "xi_pooled"),
+            "xi alone": _cells(rows, "xi_alone"),
+        }
+    ).rename_axis(region.dim.capitalize())
+    figures: dict[str, Any] = {
+        "n": len(rows),
+        "ci_prob": options.ci_prob,
+        "dependence": region.dependence,
+        "independent_sites": region.independent_sites,
+        **{name: triple(ends) for name, ends in shape.items()},
+        f"{region.dim}s": json.loads(numbers.to_json(orient="index")),
+    }
+
+    def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.region import draw_durations, draw_map, draw_shapes
+
+        found: dict[str, list[Item]] = {}
+        if depths:
+            shown = sorted({*periods[:: max(len(periods) // 3, 1)][:3], main})
+            curves = Picture(
+                lambda: draw_durations(fit, shown, options.ci_prob),
+                f"Depth by duration and return period, with {options.share} intervals.",
+            )
+            found["Depth, duration and frequency"] = [by_period, curves]
+        if {"lon", "lat"} <= set(rows):
+            apart = [n.fields["site"] for n in about.notes if n.code == "does_not_belong"]
+            caption = "Pooled medians." + " Rings mark sites that do not belong." * bool(apart)
+            found["Map"] = [Picture(lambda: draw_map(rows, main, apart, about.units), caption)]
+        caption = f"Each {region.dim}'s shape with its {options.share} interval, alone and pooled."
+        cut = [f"The table shows the first {_MOST_ROWS}."] if len(rows) > _MOST_ROWS else []
+        found["What pooling changes"] = [
+            Picture(lambda: draw_shapes(rows), caption),
+            *cut,
+            beside.head(_MOST_ROWS),
+        ]
+        if len(told := numbers["notes"][numbers["notes"] != ""].head(_MOST_ROWS)):
+            found[f"Notes by {region.dim}"] = [[f"{name}: {text}" for name, text in told.items()]]
+        return found | {"Method": [[*about.source, *_method(region.dim, region.dependence)]]}
+
+    brief = (
+        by_period.iloc[:, [0, len(periods) // 2, -1][-len(periods) :]]
+        if depths
+        else beside.iloc[:_TERMINAL_ROWS, :3]
+    )
+    title = options.title or (
+        "Depth, duration and frequency" if depths else "Return levels of a region"
+    )
+    return Page(title, answer, gathered(about.notes), brief, figures, sections, numbers)
+
+
+def _method(dim: str, dependence: float) -> list[str]:
+    lines = [
+        f"Each {dim}'s annual extremes follow a generalized extreme value (GEV) law of their own. "
+        f"The shapes are normal about one mean, with a spread whose prior is "
+        f"half-normal({SPREAD_SCALE}).",
+        f"The errors in the shape at two {dim}s have a correlation of {dependence:.2f}. That part "
+        f"of "
+        "the error does not average out, and stays in every interval.",
+        "The fits alone take the reference prior.",
+    ]
+    fixed = (
+        "Totals are over whole steps of the series. The true largest total over the same time can "
+        "start at any moment, and is larger: for one step of a day, by about an eighth."
+    )
+    return lines + [fixed] * (dim == "duration")
