@@ -10,7 +10,7 @@ from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.region import summary
 from bayesev.extremes.result import At
 from bayesev.extremes.risk import PredictiveMaximum
-from bayesev.lookup import find_gev
+from bayesev.lookup import find_gev, find_gev_at
 from bayesev.results.notes import warn, warning
 
 
@@ -39,9 +39,10 @@ def return_level(
     recurrence : bool
         Take the periods as mean recurrence intervals: the level is passed by one event in so many
         years, on average. That is a little more extreme, and matters under about ten years.
-    model : pymc.Model, optional
+    model : pymc.Model or bambi.Model, optional
         Needed for draws of your own model that `bayesev.sample` did not make, unless you are inside
-        its context. The GEV's parameters are worked out from it, for its present data.
+        its context. The GEV's parameters are worked out from it, for its present data. With
+        Bambi's, `at` holds new rows.
     var_name : str, optional
         Picks one of a model's several GEVs.
 
@@ -50,7 +51,8 @@ def return_level(
     >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
     array([4.3, 4.7])
     """
-    levels = risk.checked_level(fit := find_gev(idata, model, var_name), periods, at, recurrence)
+    fit, at = find_gev_at(idata, at, model, var_name)
+    levels = risk.checked_level(fit, periods, at, recurrence)
     warn(fit.far_from_record(at) if at else [])
     if asked := fit.question_of_floor(levels.values, 0.025):
         warn([warning("under_zero", f"Here {asked}.")])
@@ -70,7 +72,8 @@ def exceedance_probability(
     >>> round(float(bev.exceedance_probability(idata, 4.5).mean()), 2)
     0.04
     """
-    chances = risk.exceedance_probability(fit := find_gev(idata, model, var_name), level, at)
+    fit, at = find_gev_at(idata, at, model, var_name)
+    chances = risk.exceedance_probability(fit, level, at)
     warn(fit.far_from_record(at) if at else [])
     return chances
 
@@ -91,7 +94,8 @@ def end_point(
     >>> bool(beta.where(beta.bounds_extremes).min() > port_pirie.max())
     True
     """
-    return risk.end_point(find_gev(idata, model, var_name), at)
+    fit, at = find_gev_at(idata, at, model, var_name)
+    return risk.end_point(fit, at)
 
 
 def predictive_maximum(
@@ -118,7 +122,8 @@ def predictive_maximum(
     >>> round(float(life.sf(5.0)), 1)  # the chance of passing 5 m within 50 years
     0.1
     """
-    return risk.predictive_maximum(find_gev(idata, model, var_name), blocks, at)
+    fit, at = find_gev_at(idata, at, model, var_name)
+    return risk.predictive_maximum(fit, blocks, at)
 
 
 def probability_ratio(

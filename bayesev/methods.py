@@ -17,19 +17,28 @@ def fit_counts(
     fields: str | None,
     h: float | None,
     bounds: dict[str, Any],
+    truncated: Any,
     **options: Any,
 ) -> xr.DataTree:
     """`fields` is "each" or "first". The first category is the one that a single field favours."""
     from bayesev.spin.fit import fit_curie_weiss, fit_potts
 
-    exact: dict[str, Any] = options | {"h": h, "bounds": bounds, "draws": DRAWS}
+    exact: dict[str, Any] = options | {
+        "h": h,
+        "bounds": bounds,
+        "truncated": truncated,
+        "draws": DRAWS,
+    }
     single = h is not None or bool(bounds)
     if len(names) == 2:
         tree, names = fit_curie_weiss(counts[:, 0], counts.sum(axis=1), **exact), names[::-1]
     elif fields == "first" or (single and not fields):
         tree = fit_potts(counts, **exact)
-    elif single:
-        raise InputError(f"{option('h')} and the bounds go with {option('fields', 'first')}")
+    elif single or truncated:
+        raise InputError(
+            f"{option('h')}, {option('truncated')} and the bounds go with "
+            f"{option('fields', 'first')}"
+        )
     else:
         from bayesev.modeling.fields import fit_fields
 

@@ -20,6 +20,11 @@ from bayesev.cli import common, parsers
     "--n", "size", help="The size of the groups, or its column, for one column of counts."
 )
 @click.option("--weights", help="The column that says how often each row was seen.")
+@click.option(
+    "--truncated",
+    callback=parsers.count_range,
+    help="Only these counts could be seen, as in 1,8; or no.",
+)
 @click.option("--p", default=2, show_default=True, help="The order of the interaction.")
 @click.option("--beta", type=float, help="Take beta as known.")
 @click.option("--h", type=float, help="Take the first category's field as known.")
@@ -52,7 +57,7 @@ def counts(file: Path, **given: Any) -> None:
         table = read_table(read_content(file, form.encoding), form)
         data = read_counts(table, given["columns"], given["size"], given["weights"])
         bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
-        options = {key: given[key] for key in ("fields", "h", "p", "beta")}
+        options = {key: given[key] for key in ("fields", "truncated", "h", "p", "beta")}
         tree = fit_counts(
             data.values,
             data.names,

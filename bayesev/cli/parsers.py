@@ -12,6 +12,10 @@ def number_list(_: click.Context, __: click.Parameter, text: str | None) -> list
         raise click.BadParameter(f"expected numbers with commas between, not {text!r}") from None
 
 
+def count_range(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return False if text == "no" else number_list(context, option, text)
+
+
 def name_list(_: click.Context, __: click.Parameter, text: str | None) -> list[str]:
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 

@@ -20,6 +20,7 @@ from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayesev.arrays import Array
+from bayesev.modeling.distributions.named import is_named
 from bayesev.modeling.internals import assemble
 
 _REARRANGING = (DimShuffle, Subtensor, AdvancedSubtensor, Alloc, Reshape, SpecifyShape, ViewOp)
@@ -119,13 +120,13 @@ def uncompiled() -> Any:
 
 def plain(variable: Any) -> Tensor:
     """A tensor, also for a variable of `pymc.dims`."""
-    return variable.values if hasattr(variable.type, "dims") else variable
+    return variable.values if is_named(variable) else variable
 
 
 def like(variable: Any, value: Tensor) -> Any:
     """`value`, fit to stand in for `variable`."""
     value = value.astype(variable.dtype)
-    if hasattr(variable.type, "dims"):
+    if is_named(variable):
         from pytensor.xtensor import as_xtensor
 
         value = as_xtensor(
@@ -169,4 +170,4 @@ class Batched:
 
 
 def _has_dims(graphs: list[Tensor]) -> bool:
-    return any(hasattr(each.type, "dims") for each in ancestors(graphs))
+    return any(is_named(each) for each in ancestors(graphs))

@@ -10,7 +10,8 @@ from pymc.backends.arviz import find_constants, find_observations
 from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import PartialObservedRV
-from pymc.distributions.truncated import TruncatedRV
+from pymc.distributions.transforms import _default_transform
+from pymc.distributions.truncated import TruncatedRV, _truncated
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
 from pymc.logprob.utils import replace_rvs_by_values
@@ -35,7 +36,8 @@ __all__ = [
 ]
 
 register_logp, register_logcdf = _logprob.register, _logcdf.register
-register_logccdf = _logccdf.register
+register_logccdf, register_truncated = _logccdf.register, _truncated.register
+default_transform = _default_transform
 
 
 def assemble(
@@ -45,10 +47,12 @@ def assemble(
     start: Mapping[str, Any],
     potentials: list[str],
     deterministics: list[str],
+    values: Mapping[str, Tensor] = {},
 ) -> pm.Model:
     """A model of ready variables, with the data and coordinates of `like`.
 
-    `transforms` names the free ones. PyMC's own ways to copy a model refuse one with `initval`s.
+    `transforms` names the free ones, and `values` replace observed data. PyMC's own ways to copy a
+    model refuse one with `initval`s.
     """
     model = pm.Model(model=None, check_bounds=like.check_bounds)
     model._coords, model._dim_lengths = dict(like.coords), dict(like.dim_lengths)
@@ -58,11 +62,11 @@ def assemble(
         model.set_initval(rv, start[name])
     for observed in like.observed_RVs:
         model.observed_RVs.append(rv := variables[observed.name])
-        value = like.rvs_to_values[observed]
+        value = values.get(observed.name, like.rvs_to_values[observed])
         model.create_value_var(rv, default_transform=None, transform=None, value_var=value)
     model.potentials.extend(variables[name] for name in potentials)
     model.deterministics.extend(variables[name] for name in deterministics)
-    model.data_vars.extend(like.data_vars)
+    model.data_vars.extend(variables[data.name] for data in like.data_vars)
     for name, variable in variables.items():
         model.add_named_variable(variable, like.named_vars_to_dims.get(name))
     return model

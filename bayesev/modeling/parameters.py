@@ -19,6 +19,7 @@ from bayesev.extremes.law import PARAMETERS
 from bayesev.modeling.distributions.gev import bare
 from bayesev.modeling.gevs import ModelGEV, for_each_value, model_gevs
 from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.lowering import lowered
 from bayesev.modeling.provenance import (
     OtherModelError,
     observed_of,
@@ -47,6 +48,7 @@ def with_gevs(
     """
     if not isinstance(model, pm.Model):
         raise InputError(f"model must be a PyMC model, not {type(model).__name__}")
+    model = lowered(model)
     posterior, gevs = trees.group(tree, "posterior"), model_gevs(model, var_name)
     if var_name and not gevs:
         names = listing(repr(each.name) for each in model_gevs(model)) or "none"
@@ -82,7 +84,7 @@ def with_gevs(
 
 def record_gevs(tree: xr.DataTree, model: pm.Model, whole: xr.DataTree | None = None) -> None:
     """Put them into the tree itself, unless they are too many to keep."""
-    if not model_gevs(model):
+    if not model_gevs(model := lowered(model)):
         return
     try:
         found, places = with_gevs(tree, model, whole=whole)

@@ -1,5 +1,6 @@
 """`sample`: `pm.sample` inside the support of each observed GEV."""
 
+import logging
 import warnings
 from typing import Any
 
@@ -9,7 +10,9 @@ import xarray as xr
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.extremes.screening.suspects import Suspects, require_policy
+from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.graphs import Draft, depends
+from bayesev.modeling.lowering import lowered
 from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.screening import screen_model
 from bayesev.modeling.sites import shared_storms
@@ -20,8 +23,9 @@ from bayesev.modeling.support.start import default_start, valid_start
 from bayesev.modeling.support.transforms import Confining
 from bayesev.results import storage
 from bayesev.results import tree as trees
-from bayesev.results.notes import warn
+from bayesev.results.notes import Note, warn, warning
 
+_DENSITIES = {"log_likelihood": pm.compute_log_likelihood, "log_prior": pm.stats.compute_log_prior}
 _NO_START = (
     "found no parameters under which the data are possible: check that the priors allow the data's "
     "location and scale, or give initvals with xi near 0"
@@ -37,8 +41,8 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
 
     Parameters
     ----------
-    model : pymc.Model, optional
-        By default the model in context.
+    model : pymc.Model or bambi.Model, optional
+        By default the model in context. Bambi's gives the result in the form of its own `fit`.
     suspects : {"refuse", "keep"}
         As in `fit_gev`, for each set of observed values that share all their parameters.
     **kwargs
@@ -63,16 +67,26 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     """
     if isinstance(model, int):  # pm.sample's first argument
         model, kwargs["draws"] = None, model
-    model, initvals = pm.modelcontext(model), kwargs.pop("initvals", None)
+    front, initvals = frontend(model, None, "sample"), kwargs.pop("initvals", None)
+    model = front.model if kwargs.get("step") is not None else lowered(front.model)
+    if (older := kwargs.pop("nuts_sampler_kwargs", None)) is not None:
+        kwargs["nuts"] = older | kwargs.get("nuts", {})
+    # These are of the user's variables, and so wait for the user's model.
+    kwargs["idata_kwargs"] = dict(kwargs.get("idata_kwargs") or {})
+    wanted = {key: kwargs["idata_kwargs"].pop(key, False) for key in _DENSITIES}
     kwargs.setdefault("jitter_max_retries", 1000)
-    if kwargs.get("step") is None and "target_accept" not in kwargs:
+    if kwargs.get("step") is None and "target_accept" not in kwargs and model.continuous_value_vars:
         kwargs["nuts"] = {"target_accept": 0.85} | kwargs.get("nuts", {})
     chains = list(initvals) if isinstance(initvals, list | tuple) else [initvals]
     confined = any(isinstance(each, Confining) for each in model.rvs_to_transforms.values())
     require_policy(suspects, ("refuse", "keep"))
-    notes = [] if confined else screen_model(model, suspects)  # gev_model and gev_prior have
+    notes = (
+        [] if confined else screen_model(lowered(model), suspects)
+    )  # gev_model and gev_prior have
     warn(notes)
     if var_names := kwargs.get("var_names"):
+        if front.bambi is not None:
+            raise InputError("Bambi needs all of its variables: leave var_names out")
         if unknown := set(var_names) - set(model.named_vars):
             raise InputError(f"var_names has {listing(unknown)}, which the model has not")
         # The GEV's parameters follow from the free variables.
@@ -83,16 +97,46 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
         tree = _sample_confined(model, chains, kwargs)
     if tree is None:
         raise InputError(_NO_START)
-    whole = tree.copy()
+    if not isinstance(tree, xr.DataTree) or "posterior" not in tree.children:
+        return tree
+    try:
+        return _finished(tree.copy(), front, var_names, wanted, notes, confined)
+    except Exception as error:
+        text = f"The draws are as PyMC gave them, since bayesev failed to finish them: {error!r}."
+        _warn_and_go_on([warning("unfinished", text)])
+        return tree
+
+
+def _warn_and_go_on(notes: list[Note]) -> None:
+    try:
+        warn(notes)
+    except BayesevWarning as error:  # the user's filter would throw the run away
+        logging.getLogger("bayesev").warning(error)
+
+
+def _finished(
+    tree: xr.DataTree,
+    front: Frontend,
+    var_names: Any,
+    wanted: dict[str, Any],
+    notes: list[Note],
+    confined: bool,
+) -> xr.DataTree:
+    """With the user's variables alone, the densities that they asked for, and a description."""
+    model, whole = front.model, tree.copy()
+    for key, names in wanted.items():
+        if names:
+            names = None if names is True else names
+            _DENSITIES[key](tree, var_names=names, model=model, progressbar=False)
+    about, shared = storage.describe(tree), shared_storms(lowered(model), whole)
+    _warn_and_go_on(shared)
     ours = {support.RAW.format(rv.name) for rv in model.free_RVs}
     for name in {"posterior", "warmup_posterior"} & set(tree.children):
         group = trees.group(tree, name)
-        tree[name] = group[[key for key in var_names or group if key not in ours]]
-    about, shared = storage.describe(tree), shared_storms(model, whole)
-    warn(shared)
-    storage.amend(
-        tree, notes=(*about.notes, *notes, *shared), screened=about.screened or not confined
-    )
+        kept = var_names or front.kept([str(key) for key in group if key not in ours])
+        tree[name] = front.shown(group[kept])
+    notes = [*about.notes, *notes, *shared]
+    storage.amend(tree, notes=tuple(notes), screened=about.screened or not confined)
     if not about.family:
         record_gevs(tree, model, whole)
     return tree
@@ -109,11 +153,23 @@ def _sample_confined(
             "either sign: write the GEV with mu, or give each xi a prior on one side of 0"
         )
     # beta is infinite at xi = 0, so each sign is a posterior of its own.
+    if handles and (kwargs.get("return_inferencedata") is False or kwargs.get("trace")):
+        raise InputError(
+            "xi may have either sign, and only trees can be mixed: write the GEV with mu"
+        )
     signs = (-1, 1) if handles else (0,)
     sides = [side for sign in signs if (side := _sample_side(model, chains, sign, kwargs))]
     if not sides:
         return None
-    return sides[0][0] if len(sides) == 1 else mix(sides, kwargs.get("random_seed"))
+    if len(sides) == 1:
+        return sides[0][0]
+    try:
+        return mix(sides, kwargs.get("random_seed"))
+    except Exception as error:
+        # Either side alone would be a wrong posterior, so there is none to return.
+        text = f"The two signs of xi could not be mixed ({error!r}), and each has its own group."
+        _warn_and_go_on([warning("unfinished", text)])
+        return xr.DataTree(children={"negative_xi": sides[0][0], "positive_xi": sides[1][0]})
 
 
 def _draft(model: pm.Model, initvals: Any) -> Draft:

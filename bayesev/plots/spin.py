@@ -21,52 +21,65 @@ from bayesev.plots.style import (
     panels,
     single,
 )
-from bayesev.results import tree as trees
 from bayesev.results.storage import describe
-from bayesev.spin.frequencies import frequencies
+from bayesev.spin import frequencies
 from bayesev.spin.model import SpinModel
-from bayesev.spin.result import from_tree
+from bayesev.spin.result import colour_names, from_tree, shown_colours
 
 _CURVES: dict[str, dict[str, Any]] = {
     "first-order": {"color": DATA, "label": "first-order"},
     "symmetric": {"color": OTHER, "linestyle": "--", "label": "symmetric coexistence"},
     "border": {"color": OTHER},
 }
-_MOST_COLOURS = 9
 
 
-def colour_names(tree: xr.DataTree) -> list[str]:
-    data, q = trees.group(tree, "observed_data"), from_tree(tree)[0].q
-    if "colour" in data.coords:
-        return [str(name) for name in data["colour"].values]
-    return (
-        ["-1", "+1"]
-        if describe(tree).family == "curie_weiss"
-        else [f"colour {r + 1}" for r in range(q)]
-    )
-
-
-def plot_frequencies(idata: xr.DataTree) -> Figure:
+def plot_frequencies(
+    idata: xr.DataTree, *, model: Any = None, var_name: str | None = None
+) -> Figure:
     """Observed frequencies of the counts, beside the fit and the plain binomial or multinomial.
+
+    Parameters
+    ----------
+    model : pymc.Model or bambi.Model, optional
+        For the draws of your own model, unless you are inside its context.
+    var_name : str, optional
+        Picks one of its several spin variables.
 
     Examples
     --------
     >>> figure = bev.plot_frequencies(saxony)
     """
-    model, names = from_tree(idata)[0], colour_names(idata)
-    colours = [model.field_colour] if model.q == 2 else range(min(model.q, _MOST_COLOURS))
-    figure, axes = panels(len(colours), size=(6.5, 3.4) if model.q == 2 else (3.3, 2.7))
-    for ax, colour in zip(axes, colours):
-        table = frequencies(idata, colour)
-        x, plain = table.index, "binomial" if model.q == 2 else "multinomial"
-        ax.bar(
-            x,
-            table["observed"],
-            0.85 * (x[1] - x[0] if len(x) > 1 else 1),
-            color=BAND,
-            label="observed",
+    if describe(idata).spin:
+        own, names = from_tree(idata), colour_names(idata)
+        found = {c: frequencies.of_fit(idata, c) for c in shown_colours(*own[:2])}
+    else:
+        from bayesev.modeling.replicas import counts_and_replicas
+
+        counts, replicas = counts_and_replicas(idata, model, var_name)
+        q = counts.shape[1]
+        names = ["-1", "+1"] if q == 2 else [f"colour {r + 1}" for r in range(q)]
+        found = {
+            c: frequencies.of_replicas(counts, replicas, c)
+            for c in ([1] if q == 2 else range(q)[:9])
+        }
+    figure, axes = panels(len(found), size=(6.5, 3.4) if len(found) == 1 else (3.3, 2.7))
+    for ax, (colour, (table, replicas, _)) in zip(axes, found.items()):
+        x, plain = table.index.to_numpy(), "binomial" if len(names) == 2 else "multinomial"
+        widths = (
+            np.diff(x, prepend=x[0] - 1)
+            if len(x) < 3
+            else np.r_[2 * (x[1] - x[0]) - (x[2] - x[1]), [x[2] - x[1]] * (len(x) - 1)]
         )
-        ax.plot(x, table["fitted"], "o-", color=POSTERIOR, markersize=3, label="fitted")
+        ax.bar(x, table["observed"], 0.85 * widths, color=BAND, label="observed")
+        ax.vlines(x, *quantiles(replicas, [0.025, 0.975], axis=0), color=POSTERIOR, alpha=0.5)
+        ax.plot(
+            x,
+            table["fitted"],
+            "o-",
+            color=POSTERIOR,
+            markersize=3,
+            label="fitted, with its 95% range",
+        )
         ax.plot(x, table["binomial"], "--", color=LAPLACE, label=plain)
         ax.set(xlabel=f"count of {literal(names[colour], 25)}", ylabel="groups")
         ax.locator_params(axis="x", nbins=6, integer=True)

@@ -6,13 +6,12 @@ import xarray as xr
 
 from bayesev.digits import chance, counted, estimate, interval, number
 from bayesev.normality.marginals import highest_density
-from bayesev.plots.spin import colour_names, plot_frequencies, plot_phase_diagram
-from bayesev.report import normality
+from bayesev.report import counts, normality
 from bayesev.report.page import Item, Options, Page, Picture
 from bayesev.results import tree as trees
 from bayesev.results.storage import describe
-from bayesev.spin.frequencies import frequencies, misfit
-from bayesev.spin.result import from_tree
+from bayesev.spin.frequencies import of_fit
+from bayesev.spin.result import colour_names, from_tree
 
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
@@ -57,25 +56,36 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
             f"The chance that beta is positive, so that units agree more than under the {plain}, "
             f"is {chance(np.mean(beta > 0))}."
         )
-    answer += [*spin.transition.splitlines(), normality.sentence(check)]
+    if groups.window:
+        answer[1] += " Only counts from {} to {} could be seen.".format(*groups.window).replace(
+            " -", " n - "
+        )
+    (fits, doubts, predictive), laws = counts.check(tree), counts.comparison(tree, title)
+    answer += [
+        f"{fits} {counts.verdict_of(laws)}",
+        *spin.transition.splitlines(),
+        normality.sentence(check),
+    ]
     if check.verdict in ("rough", "far") and spin.reason:
         answer[-1] += f" {spin.reason}"
-    counts = frequencies(tree, model.field_colour)
-    notes = [*normality.warnings(check), *about.notes, *misfit(counts, len(summary))]
+    notes = [*normality.warnings(check), *about.notes, *doubts]
 
     def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.spin import plot_frequencies, plot_phase_diagram
+
         caption = f"The counts, against the fit and the {plain}."
         found: dict[str, list[Item]] = {
             "Posterior": [table, _meaning(tree, h.ndim > 1)],
-            "Does the model fit?": [Picture(lambda: plot_frequencies(tree), caption)],
+            "Does the model fit?": [
+                Picture(lambda: plot_frequencies(tree), caption),
+                counts.shown(laws),
+            ],
         }
         if model.q == 2 and groups.sizes.max() < 25:
-            shown = counts.map(lambda value: f"{value:,.1f}").assign(
-                observed=counts["observed"].map("{:,.0f}".format)
-            )
-            found["Does the model fit?"].append(
-                shown.set_axis(counts.index.astype(int)).rename_axis("count")
-            )
+            own = of_fit(tree, model.field_colour)
+            shown = own.table.map("{:,.1f}".format)
+            shown["observed"] = own.table["observed"].map("{:,.0f}".format)
+            found["Does the model fit?"].append(shown.set_axis(own.names).rename_axis("count"))
         if h.ndim == 1:
             caption = "The transitions of very large groups. A small group smooths them out."
             found["Phase transitions"] = [
@@ -97,6 +107,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         "groups": total,
         "ci_prob": options.ci_prob,
         "parameters": summary,
+        **predictive,
+        "aic": laws["aic"].to_dict(),
         **normality.figures(check),
     }
     return Page(

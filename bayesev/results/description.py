@@ -72,6 +72,7 @@ class Spin(NamedTuple):
     known: Mapping[str, float]
     transition: str = ""  # a sentence on the nearest phase transition
     reason: str = ""  # one on why the posterior is not normal
+    truncated: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)

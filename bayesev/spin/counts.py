@@ -15,6 +15,10 @@ from bayesev.errors import InputError
 MAX_P, MAX_Q = 50, 50
 MAX_SPINS = 100_000_000
 MAX_POTTS_WORK = 20_000_000  # n times q
+MAX_UNITS = 1e12  # in all groups: beyond it, rounding blurs the likelihood's peak
+
+# The counts of the field's colour that could be seen. A negative end counts back from the size.
+type Window = tuple[int, int]
 
 
 def whole_number(value: Any, name: str, most: int) -> int:
@@ -57,6 +61,12 @@ class Groups:
 
     counts: Array
     weights: Array
+    window: Window | None = None
+
+    def ends(self, n: Any) -> tuple[int, Any]:
+        """The lowest and the highest count that could be seen in groups of n."""
+        low, high = self.window or (0, MAX_SPINS)
+        return low, n + high if high < 0 else np.minimum(n, high)
 
     @cached_property
     def sizes(self) -> Array:
@@ -86,4 +96,9 @@ def make_groups(counts: Array, weights: Any) -> Groups:
     kept = (times > 0) & counts.any(axis=1)
     if not kept.any():
         raise InputError("there are no data: every group is empty or has weight 0")
+    if (units := times.astype(float) @ counts.sum(axis=1)) > MAX_UNITS:
+        raise InputError(
+            f"the groups times their weights hold {units:.2g} units, and the limit is "
+            f"{MAX_UNITS:.0e}"
+        )
     return Groups(counts[kept], times[kept])

@@ -49,8 +49,8 @@ class Family(ABC):
         """The diagonal of T_beta's Hessian in the shares; the rest is 0."""
 
     @abstractmethod
-    def attainable(self, n: int) -> tuple[Array, Array, Array]:
-        """For each count of the field's colour: T_h, and the least and the greatest T_beta."""
+    def attainable(self, n: int, counts: Array) -> tuple[Array, Array, Array]:
+        """For these counts of the field's colour: T_h, and the least and the greatest T_beta."""
 
     @abstractmethod
     def _law(self, row: Array) -> tuple[Array, Array]: ...
@@ -261,8 +261,8 @@ class CurieWeissFamily(Family):
     def curvatures(self, x: Array) -> Array:
         return np.array([0, 4 * self.p * (self.p - 1) * (x[1] - x[0]) ** (self.p - 2)])
 
-    def attainable(self, n: int) -> tuple[Array, Array, Array]:
-        m = np.arange(-n, n + 1, 2) / n
+    def attainable(self, n: int, counts: Array) -> tuple[Array, Array, Array]:
+        m = (2 * counts - n) / n
         return m, m**self.p, m**self.p
 
     def magnetization_of_shares(self, x: Array) -> Array:
@@ -309,9 +309,8 @@ class PottsFamily(Family):
     def curvatures(self, x: Array) -> Array:
         return self.p * (self.p - 1) * x ** (self.p - 2)
 
-    def attainable(self, n: int) -> tuple[Array, Array, Array]:
-        first = np.arange(n + 1)
-        each, extra = np.divmod(n - first, self.q - 1)
+    def attainable(self, n: int, counts: Array) -> tuple[Array, Array, Array]:
+        each, extra = np.divmod(n - counts, self.q - 1)
         even = extra * ((each + 1) / n) ** self.p + (self.q - 1 - extra) * (each / n) ** self.p
-        own = (first / n) ** self.p
-        return first / n, own + even, own + ((n - first) / n) ** self.p
+        own = (counts / n) ** self.p
+        return counts / n, own + even, own + ((n - counts) / n) ** self.p

@@ -11,6 +11,7 @@ from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
 from bayesev.spin import notes
+from bayesev.spin.absence import require_ends, smaller_groups
 from bayesev.spin.counts import Groups, from_successes, make_groups, whole_numbers
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Likelihood, read_known
@@ -18,6 +19,7 @@ from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
 from bayesev.spin.posterior import axes_for, draw_posterior, find_peak, laplace_group
 from bayesev.spin.priors import make_prior
 from bayesev.spin.result import data_groups, description_of, pointwise_group
+from bayesev.spin.truncation import read_window
 
 
 def fit_curie_weiss(
@@ -31,6 +33,7 @@ def fit_curie_weiss(
     *,
     prior: Any = None,
     bounds: Any = None,
+    truncated: Any = None,
     draws: int = 1000,
     chains: int = 4,
     log_likelihood: bool = False,
@@ -55,6 +58,10 @@ def fit_curie_weiss(
         The default is flat.
     bounds : (lower, upper) or dict, optional
         The range of the estimated parameter, or of each by name.
+    truncated : (lowest, highest) or False, optional
+        Only groups with k in this range, ends included, could be seen; a highest of -1 is n - 1.
+        By default all could, but the fit stops if k = 0 or k = n is absent where it expects many.
+        False says that is so.
     draws, chains, random_seed, log_likelihood
         As in `fit_gev`.
 
@@ -76,7 +83,9 @@ def fit_curie_weiss(
         )
     groups = make_groups(model.read_counts(from_successes(k, n)), weights)
     shape = trees.sample_shape(chains, draws)
-    return _fit(model, groups, beta, h, prior, bounds, shape, random_seed, log_likelihood)
+    return _fit(
+        model, groups, truncated, beta, h, prior, bounds, shape, random_seed, log_likelihood
+    )
 
 
 def fit_potts(
@@ -89,6 +98,7 @@ def fit_potts(
     *,
     prior: Any = None,
     bounds: Any = None,
+    truncated: Any = None,
     draws: int = 1000,
     chains: int = 4,
     log_likelihood: bool = False,
@@ -104,6 +114,8 @@ def fit_potts(
         The count of each colour, in one row for each independent group.
     p, beta, h, weights, random_seed, prior, bounds, draws, chains, log_likelihood
         As in `fit_curie_weiss`.
+    truncated
+        The same, for the count of the first colour, in groups of up to 2,000.
 
     Examples
     --------
@@ -117,12 +129,15 @@ def fit_potts(
         make_groups(model.read_counts(array), weights),
         trees.sample_shape(chains, draws),
     )
-    return _fit(model, groups, beta, h, prior, bounds, shape, random_seed, log_likelihood)
+    return _fit(
+        model, groups, truncated, beta, h, prior, bounds, shape, random_seed, log_likelihood
+    )
 
 
 def _fit(
     model: SpinModel,
     groups: Groups,
+    truncated: Any,
     beta: float | None,
     h: float | None,
     density: Any,
@@ -131,6 +146,7 @@ def _fit(
     random_seed: Any,
     pointwise: bool,
 ) -> xr.DataTree:
+    groups = replace(groups, window=read_window(truncated, model, groups))
     free, point = [0, 1], np.zeros(2)
     if beta is not None or h is not None:
         which, point = read_known(beta, h)
@@ -156,14 +172,18 @@ def _fit(
     }
     full = np.tile(point, (len(draws), 1))
     full[:, free] = draws
+    if truncated is None:
+        require_ends(likelihood, free, np.median(full, axis=0))
     known = {PARAMETERS[i]: point[i] for i in {0, 1} - set(free)}
     transition = notes.nearest_transition(model, full, free, int(groups.sizes.max()))
     description = replace(
-        description_of(model, known, "own" if prior.factors else "flat", *transition),
+        description_of(
+            model, known, "own" if prior.factors else "flat", *transition, groups.window
+        ),
         method="exact",
         evidence=Evidence(evidence, error),
         no_laplace=reason if peak is None else None,
-        notes=tuple(notes.caveats(model, groups, full, free, prior.box)),
+        notes=(*notes.caveats(model, groups, full, free, prior.box), *smaller_groups(likelihood)),
     )
     if peak is not None:
         laplace = laplace_group(likelihood, prior, free, peak, lambda x: logpdf(x) + evidence, rng)

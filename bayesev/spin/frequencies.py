@@ -1,65 +1,110 @@
-"""Observed frequencies beside those that a fit, and the plain binomial, expect."""
+"""Observed frequencies beside those that a fit expects, and whether they agree."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
+from scipy.special import kl_div
 
-from bayesev.results.notes import Note, warning
+from bayesev.arrays import Array
+from bayesev.spin.counts import Groups
 from bayesev.spin.result import from_tree
+from bayesev.spin.rivals import binomial_share
 
-_MOST_BINS = 25
+_MOST_BINS, _REPLICAS = 25, 2000
+_WORTH_NAMING = 0.05
 
 
-def frequencies(tree: xr.DataTree, colour: int) -> pd.DataFrame:
-    """How many groups have each count of one colour; wide ranges of counts are binned.
+class Frequencies(NamedTuple):
+    """How many groups have each count of one colour. Wide ranges of counts are binned."""
 
-    The index holds the middle of each bin. `fitted` averages over some of the posterior's draws.
-    """
+    table: pd.DataFrame  # by the middle of each bin: observed, fitted and binomial
+    replicas: Array  # of the observed column, from the posterior
+    names: list[str]  # of the bins
+
+
+def _edges(own: Array, bulk: Array, most: int) -> Array:
+    low, high = (
+        (0, most) if most < _MOST_BINS else (min(own.min(), bulk[0]), max(own.max(), bulk[-1]))
+    )
+    width = -(-(high - low + 1) // _MOST_BINS)
+    # None at all is often a case of its own.
+    edges = np.arange(low + (low == 0 and width > 1), high + width + 1, width)
+    return np.union1d(low, edges) - 0.5
+
+
+def _collected(
+    groups: Groups, colour: int, edges: Array, fitted: Array, replicas: Array
+) -> Frequencies:
+    own, (sizes, times) = groups.counts[:, colour], groups.by_size
+    low, high = groups.ends(sizes)
+    under = stats.binom.cdf(
+        edges[:, None].clip(low - 0.5, high), sizes, binomial_share(groups, colour)
+    )
+    under = under / (under[-1] - under[0]) if groups.window else under
+    columns = {
+        "observed": np.histogram(own, edges, weights=groups.weights)[0],
+        "fitted": fitted,
+        "binomial": np.diff(under @ times),
+    }
+    ends = zip((edges[:-1] + 0.5).astype(int), (edges[1:] - 0.5).astype(int))
+    names = [f"{a:,}" if a == b else f"{a:,} to {b:,}" for a, b in ends]
+    return Frequencies(pd.DataFrame(columns, (edges[1:] + edges[:-1]) / 2), replicas, names)
+
+
+def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
     model, groups, beta, h = from_tree(tree)
-    sizes, times = groups.by_size
+    (sizes, times), rng = groups.by_size, np.random.default_rng(0)
     chosen = np.linspace(0, len(beta) - 1, int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100)))
-    own, top = groups.counts[:, colour], sizes.max() + 1
-    share = groups.weights @ own / (groups.weights @ groups.sizes)
     laws = []
     for i in chosen.astype(int):
         field = h[i]
         if colour != model.field_colour:  # bring that colour to the front
             field = np.roll(h[i] if h.ndim > 1 else h[i] * np.eye(model.q)[0], -colour)
-        laws += [
-            model.count_law(n, beta[i], field) * weight / len(chosen)
-            for n, weight in zip(sizes, times)
-        ]
-    fitted = pd.concat(laws).groupby(level=0).sum()
+        for n in sizes:
+            law = model.count_law(n, beta[i], field)
+            law = law.loc[slice(*groups.ends(n))] if groups.window else law
+            laws.append(law / law.sum())
+    bulk = np.array([law.index[np.searchsorted(law.cumsum(), [1e-4, 1 - 1e-4])] for law in laws])
+    bulk = np.median(bulk.reshape(len(chosen), -1), axis=0).astype(int)
+    edges = _edges(groups.counts[:, colour], np.sort(bulk, axis=None), sizes[-1])
+    chances = np.array([np.histogram(law.index, edges, weights=law)[0] for law in laws])
+    chances = (chances / chances.sum(axis=1, keepdims=True)).reshape(len(chosen), len(sizes), -1)
+    rows = np.arange(_REPLICAS) % len(chosen)
+    replicas = sum(rng.multinomial(int(t), chances[rows, j]) for j, t in enumerate(times))
+    return _collected(groups, colour, edges, times @ chances.mean(axis=0), np.asarray(replicas))
 
-    bulk = fitted.index[fitted.cumsum().between(1e-4 * times.sum(), (1 - 1e-4) * times.sum())]
-    low, high = (
-        (0, top - 1)
-        if top <= _MOST_BINS
-        else (min(own.min(), *bulk[:1]), max(own.max(), *bulk[-1:]))
+
+def of_replicas(counts: Array, replicas: Array, colour: int) -> Frequencies:
+    groups, own = Groups(counts, np.ones(len(counts), int)), replicas[..., colour]
+    edges = _edges(
+        counts[:, colour], np.quantile(own, [1e-4, 1 - 1e-4]).astype(int), groups.sizes.max()
     )
-    width = -(-(high - low + 1) // _MOST_BINS)
-    edges = np.arange(low, high + width + 1, width) - 0.5
-    columns = {
-        "observed": np.histogram(own, edges, weights=groups.weights)[0],
-        "fitted": np.histogram(fitted.index, edges, weights=fitted)[0],
-        "binomial": np.diff(stats.binom.cdf(edges[:, None], sizes, share) @ times),
-    }
-    return pd.DataFrame(columns, index=edges[:-1] + width / 2)
+    found = np.array([np.histogram(row, edges)[0] for row in own])
+    return _collected(groups, colour, edges, found.mean(axis=0), found)
 
 
-def misfit(counts: pd.DataFrame, parameters: int) -> list[Note]:
-    """A chi-square test of `frequencies`."""
-    usable = counts[counts["fitted"] >= 5]
-    freedom = len(usable) - 1 - min(parameters, 2)
-    statistic = ((usable["observed"] - usable["fitted"]) ** 2 / usable["fitted"]).sum()
-    if freedom < 1 or stats.chi2.sf(statistic, freedom) > 0.001:
-        return []
-    note = (
-        f"The model does not fit these counts (chi-square {statistic:.0f} on {freedom} degrees of "
-        "freedom), so its intervals are too sure."
-    )
-    ends = counts.iloc[[0, -1]]
-    if not ends["observed"].any() and ends["fitted"].sum() > 5:
-        note += " No group is unanimous: if such groups were left out, use pm.Truncated in PyMC."
-    return [warning("does_not_fit", note, chi_square=statistic, freedom=freedom)]
+class Miss(NamedTuple):
+    colour: int
+    bin: str
+    observed: float
+    fitted: float
+
+
+def misfit(found: dict[int, Frequencies]) -> tuple[float, list[Miss]]:
+    """The chance that the fit's own data would miss as much; and the worst miss, with any at 0.
+
+    It looks at each colour's whole table, its worst bin and its first, by Poisson's deviance.
+    """
+    statistics, worst, firsts = [], dict[float, Miss](), []
+    for colour, (table, replicas, names) in found.items():
+        gaps = kl_div(np.vstack([table["observed"], replicas]), table["fitted"].to_numpy() + 1e-9)
+        statistics += [gaps.sum(axis=1), gaps.max(axis=1), gaps[:, 0]]
+        k = int(gaps[0].argmax())
+        worst[gaps[0, k]] = Miss(colour, names[k], *table.iloc[k, :2])
+        if names[0] == "0" and np.mean(gaps[:, 0] >= gaps[0, 0]) < _WORTH_NAMING:
+            firsts.append(Miss(colour, "0", *table.iloc[0, :2]))
+    rarest = stats.rankdata(-np.array(statistics), "max", axis=1).min(axis=0)
+    return float(np.mean(rarest <= rarest[0])), list(dict.fromkeys([worst[max(worst)], *firsts]))

@@ -12,9 +12,11 @@ from bayesev.arrays import Array, as_floats
 from bayesev.errors import InputError, NoMLEError
 from bayesev.spin.counts import Groups, log_multiplicity
 from bayesev.spin.family import PARAMETERS, Family
+from bayesev.spin.truncation import normalizer
 
 type Box = Array  # (parameter, lower or upper); a known parameter has equal ends
 WHOLE_PLANE = np.array([[-np.inf, np.inf]] * 2)
+_MOST_RIVALS = 200_000
 
 
 def read_known(beta: Any, h: Any) -> tuple[int, Array]:
@@ -77,18 +79,14 @@ class Likelihood:
     def _constant(self) -> float:
         return float(self.groups.weights @ log_multiplicity(self.groups.counts))
 
-    @cached_property
-    def _rows(self) -> list[Array]:
-        return [self.model.row(size, 0.0, 0.0) for size in self.groups.by_size[0]]
-
     def __call__(self, point: Any, order: int = 1) -> tuple[float, Array, Array]:
         """The log-likelihood, the score and the information, up to `order`."""
         value, score = self._constant + self.totals @ point, self.totals.copy()
         information = np.zeros((2, 2))
-        for template, weight in zip(self._rows, self.groups.by_size[1]):
-            row = template.copy()
-            row[1:3] = point
-            log_z, gradient, hessian = self.model.evaluate(row, order)
+        for size, weight in zip(*self.groups.by_size):
+            log_z, gradient, hessian = normalizer(
+                self.model, size, point, self.groups.ends(size), order
+            )
             value -= weight * log_z
             score -= weight * gradient
             information += weight * hessian
@@ -115,13 +113,25 @@ class Likelihood:
 
     def _extreme_field(self, side: int) -> bool:
         own = self.groups.counts[:, self.model.field_colour]
-        return bool(np.all(own == (self.groups.sizes if side > 0 else 0)))
+        low, high = self.groups.ends(self.groups.sizes)
+        return bool(np.all(own == (high if side > 0 else low)))
+
+    def _rivals(self, n: int, own: int) -> Array:
+        """The counts that could beat a group's own: all, or for a vast group a fine choice."""
+        low, high = self.groups.ends(n)
+        if high - low <= _MOST_RIVALS:
+            return np.arange(low, high + 1)
+        # Its neighbours, its mirror image's and the ends decide, or else a smooth tangent.
+        near = np.add.outer([own, n - own, low, high], np.arange(-100, 101))
+        return np.union1d(np.linspace(low, high, _MOST_RIVALS).astype(int), near.clip(low, high))
 
     def _slopes(self, side: int, low: float, high: float) -> tuple[float, float]:
         """The range of b for which every group maximises side * T_beta + b * T_h."""
         for counts in np.unique(self.groups.counts, axis=0):
-            field, least, most = self.model.attainable(int(counts.sum()))
-            best, own = most if side > 0 else least, counts[self.model.field_colour]
+            rivals = self._rivals(n := int(counts.sum()), counts[self.model.field_colour])
+            field, least, most = self.model.attainable(n, rivals)
+            best = most if side > 0 else least
+            own = np.searchsorted(rivals, counts[self.model.field_colour])
             if abs(best[own] - self.model.statistics(counts)[0]) > 1e-14 * abs(best[own]):
                 return np.inf, -np.inf
             gains, runs = side * (best - best[own]), field - field[own]

@@ -148,7 +148,7 @@ def _at_special(line: Line, phases: Phases, which: int) -> EstimatorLaw:
 
 def exact_law(model: Family, which: int, n: int, point: Array, rate: float) -> EstimatorLaw:
     """The estimate is at most u exactly when the statistic is at most its mean under u."""
-    field, least, most = model.attainable(model.read_size(n))
+    field, least, most = model.attainable(n := model.read_size(n), np.arange(n + 1))
     ends = (field[0], field[-1]) if which else (least.min(), most.max())
     if np.isclose(*ends, rtol=1e-14, atol=0):
         raise InputError("beta has no estimate: with so few units its statistic is constant")

@@ -1,5 +1,6 @@
 """The GEV as a PyMC distribution."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.errors import InputError
 from bayesev.modeling.distributions import law
-from bayesev.modeling.internals import normalize_rng_param
+from bayesev.modeling.distributions.named import or_named
+from bayesev.modeling.internals import normalize_rng_param, register_truncated
 
 _VALID = "tau > 0, and mu finite (xi != 0 if beta is given)"
+_ON_A_STEP = 1e-6  # of a step
 _MEDIAN = -np.log(np.log(2))  # on the Gumbel scale; the mean is infinite from xi = 1
 
 
@@ -91,6 +94,19 @@ def _require_what_gev_prior_awaits(rv: Tensor) -> None:
     xi.tag.awaits = None
 
 
+def read_parameters(
+    convert: Callable[[Any], Any], mu: Any, tau: Any, xi: Any, sigma: Any, beta: Any, step: Any
+) -> list[Any]:
+    if xi is None or (tau is None) == (sigma is None) or (mu is None) == (beta is None):
+        raise InputError(
+            "GEV takes xi, a scale as either tau or sigma, and either the location mu or the end "
+            "point beta"
+        )
+    tau, xi = convert(sigma if tau is None else tau), convert(xi)
+    mu = convert(mu) if beta is None else convert(beta) + tau / xi
+    return [mu, tau, xi] + ([] if step is None else [convert(step)])
+
+
 class GEV(Continuous):
     r"""The generalized extreme value distribution.
 
@@ -105,15 +121,16 @@ class GEV(Continuous):
     ----------
     mu : tensor_like
         Location.
-    tau : tensor_like
-        Scale (not a precision), positive.
+    tau, sigma : tensor_like
+        Scale, positive, under either name. It is not a precision.
     xi : tensor_like
         Shape, any real number.
     beta : tensor_like
         The end point mu - tau / xi, in place of `mu`. Then xi cannot be 0.
     resolution : tensor_like, optional
         The values were rounded to this step. logp is then the log probability of the interval of
-        that width around the value.
+        that width around the value. `pymc.Censored` counts a bound that is a whole number of steps
+        as reached by the values that round to it.
 
     Examples
     --------
@@ -125,6 +142,7 @@ class GEV(Continuous):
     rv_type = GEVRV
     rv_op = GEVRV.rv_op
 
+    @or_named
     def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Tensor:
         rv = super().__new__(cls, name, *args, **kwargs)
         if hasattr(rv.tag, "observations"):
@@ -132,23 +150,20 @@ class GEV(Continuous):
         return rv
 
     @classmethod
+    @or_named
     def dist(
         cls,
         mu: Any = None,
         tau: Any = None,
         xi: Any = None,
         *,
+        sigma: Any = None,
         beta: Any = None,
         resolution: Any = None,
         **kwargs: Any,
     ) -> Tensor:
-        if tau is None or xi is None or (mu is None) == (beta is None):
-            raise InputError("GEV takes tau, xi, and either the location mu or the end point beta")
-        tau, xi = as_float(tau), as_float(xi)
-        mu = as_float(mu) if beta is None else as_float(beta) + tau / xi
-        if resolution is not None:
-            return RoundedGEV.dist([mu, tau, xi, as_float(resolution)], **kwargs)
-        return super().dist([mu, tau, xi], **kwargs)
+        own = read_parameters(as_float, mu, tau, xi, sigma, beta, resolution)
+        return super().dist(own, **kwargs) if resolution is None else RoundedGEV.dist(own, **kwargs)
 
     @staticmethod
     def support_point(rv: Tensor, size: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
@@ -186,3 +201,22 @@ class RoundedGEV(Continuous):
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
         mass = law.log_between(value - step / 2, value + step / 2, mu, tau, xi)
         return check_parameters(_checked(mass, mu, tau), step > 0, msg="resolution > 0")
+
+    @staticmethod
+    def logcdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
+        edge = step * (pt.floor(value / step + _ON_A_STEP) + 0.5)
+        return _checked(law.logcdf(edge, mu, tau, xi), mu, tau)
+
+    @staticmethod
+    def logccdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
+        """Of the value or more: `pm.Censored` adds the value's own mass only for integers."""
+        edge = step * (pt.ceil(value / step - _ON_A_STEP) - 0.5)
+        return _checked(law.logccdf(edge, mu, tau, xi), mu, tau)
+
+
+@register_truncated(RoundedGEVRV)
+def _refuse_truncation(*_: Any, **__: Any) -> None:
+    raise InputError(
+        "pm.Truncated would leave out the mass of a rounded GEV's lowest step: drop resolution, or "
+        "use pm.Censored"
+    )

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesev.errors import InputError
 from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.gev import FromGumbel, as_float, filled
+from bayesev.modeling.distributions.named import or_named
 
 _VALID = "sigma > 0, and mu finite"
 
@@ -69,7 +70,12 @@ class GPD(Continuous):
     rv_type = GPDRV
     rv_op = GPDRV.rv_op
 
+    @or_named
+    def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Tensor:
+        return super().__new__(cls, name, *args, **kwargs)
+
     @classmethod
+    @or_named
     def dist(cls, mu: Any = None, sigma: Any = None, xi: Any = None, **kwargs: Any) -> Tensor:
         if mu is None or sigma is None or xi is None:
             raise InputError("GPD takes the threshold mu, the scale sigma and the shape xi")

@@ -8,11 +8,13 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.errors import InputError
 from bayesev.modeling.distributions.gev import as_float, filled
+from bayesev.modeling.distributions.named import is_named, or_named
 from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
 from bayesev.modeling.internals import (
     normalize_rng_param,
@@ -30,7 +32,7 @@ def _rows(columns: list[Any]) -> tuple[Tensor, Any]:
     return pt.stack([column.ravel() for column in full], axis=1), full[0].shape
 
 
-class _SpinRV(SymbolicRandomVariable):
+class SpinRV(SymbolicRandomVariable):
     """p and q belong to the Op, since the kernels need them as constants."""
 
     potts: bool
@@ -75,7 +77,7 @@ class _SpinRV(SymbolicRandomVariable):
         return LogPartition(self.potts, self.p, d)(rows)[0].reshape(shape)
 
 
-class CurieWeissRV(_SpinRV):
+class CurieWeissRV(SpinRV):
     name, potts = "curie_weiss", False
     extended_signature = "[rng],[size],(),(),()->[rng],()"
     _print_name = ("CurieWeiss", "\\operatorname{CurieWeiss}")
@@ -91,7 +93,7 @@ class CurieWeissRV(_SpinRV):
         return _checked(pt.switch((high < 0) | (low > n), -np.inf, pt.minimum(share, 0)), n)
 
 
-class PottsRV(_SpinRV):
+class PottsRV(SpinRV):
     name, potts = "curie_weiss_potts", True
     extended_signature = "[rng],[size],(),(),(d)->[rng],(q)"
     _print_name = ("CurieWeissPotts", "\\operatorname{CurieWeissPotts}")
@@ -113,10 +115,10 @@ def _known(value: Any) -> Any:
     """The numbers, unless they will be known only when the model runs."""
     if isinstance(value, SharedVariable):
         return value.get_value()
-    return getattr(value, "data", None) if isinstance(value, pt.TensorVariable) else value
+    return getattr(value, "data", None) if isinstance(value, Variable) else value
 
 
-def _read_sizes(family: Family, n: Any) -> Any:
+def read_sizes(family: Family, n: Any) -> Any:
     if (known := _known(n)) is not None:
         family.read_size(whole_numbers(known, "n").max(initial=1))
     return n
@@ -128,7 +130,7 @@ def _check_observed(observed: Any, n: Any, totals: bool) -> None:
         return
     values = np.ma.masked_invalid(np.ma.asarray(known, dtype=float))
     counts, sizes = whole_numbers(values.filled(0), "the observed counts"), _known(n)
-    if sizes is None:
+    if sizes is None or is_named(observed):  # whose axes need not be in the order of n's
         return
     if totals and not np.ma.is_masked(values) and np.any(counts.sum(axis=-1) != np.asarray(sizes)):
         raise InputError("the observed counts do not add up to n")
@@ -165,12 +167,18 @@ class CurieWeiss(Discrete):
 
     def __new__(cls, name: str, n: Any, *args: Any, **kwargs: Any) -> Tensor:
         _check_observed(kwargs.get("observed"), n, totals=False)
-        return super().__new__(cls, name, n, *args, **kwargs)
+        return cls._new(name, n, *args, **kwargs)
 
     @classmethod
+    @or_named
+    def _new(cls, *args: Any, **kwargs: Any) -> Tensor:
+        return super().__new__(cls, *args, **kwargs)
+
+    @classmethod
+    @or_named
     def dist(cls, n: Any, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Tensor:
         family = CurieWeissFamily(p)
-        return super().dist([_read_sizes(family, n), beta, h], p=family.p, q=2, **kwargs)
+        return super().dist([read_sizes(family, n), beta, h], p=family.p, q=2, **kwargs)
 
     @staticmethod
     def support_point(rv: Tensor, size: Tensor, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:
@@ -239,9 +247,15 @@ class CurieWeissPotts(Discrete):
 
     def __new__(cls, name: str, n: Any, *args: Any, **kwargs: Any) -> Tensor:
         _check_observed(kwargs.get("observed"), n, totals=True)
-        return super().__new__(cls, name, n, *args, **kwargs)
+        return cls._new(name, n, *args, **kwargs)
 
     @classmethod
+    @or_named
+    def _new(cls, *args: Any, **kwargs: Any) -> Tensor:
+        return super().__new__(cls, *args, **kwargs)
+
+    @classmethod
+    @or_named
     def dist(cls, n: Any, q: int, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Tensor:
         family, h = PottsFamily(p, q), pt.atleast_1d(as_float(h))
         width = h.type.shape[-1] or int(h.shape[-1].eval(mode="FAST_COMPILE"))
@@ -252,7 +266,7 @@ class CurieWeissPotts(Discrete):
                 "for one on the first colour that differs by observation, pass h[:, None]"
             )
         h = pt.specify_shape(h, (*[None] * (h.ndim - 1), width))
-        return super().dist([_read_sizes(family, n), beta, h], p=family.p, q=family.q, **kwargs)
+        return super().dist([read_sizes(family, n), beta, h], p=family.p, q=family.q, **kwargs)
 
     @staticmethod
     def support_point(rv: Tensor, size: Tensor, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:

@@ -2,14 +2,17 @@
 
 import zlib
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
+from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor import TensorVariable as Tensor
 
@@ -42,11 +45,12 @@ class LogPartition(Op):
     def infer_shape(self, *arguments: Any) -> list[tuple[Any, ...]]:
         return [(arguments[-1][0][0], *[self.d] * extra) for extra in range(3)]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[Any]) -> None:
+    def compute(self, rows: Any) -> Any:
         kernel = batches.potts_normalizers if self.potts else batches.curie_weiss_normalizers
-        for output, value in zip(
-            outputs, kernel(np.array(inputs[0], order="C"), self.p, self.d, self.order)
-        ):
+        return kernel(np.array(rows, order="C"), self.p, self.d, self.order)
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[Any]) -> None:
+        for output, value in zip(outputs, self.compute(*inputs)):
             output[0] = value
 
     def pullback(
@@ -77,9 +81,21 @@ class Counts(Op):
     def infer_shape(self, *arguments: Any) -> list[tuple[Any, ...]]:
         return [(arguments[-1][0][0], self.q)]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[Any]) -> None:
+    def compute(self, *inputs: Any) -> Any:
         kernel = batches.potts_counts if self.potts else batches.curie_weiss_counts
-        outputs[0][0] = kernel(*(np.array(value, order="C") for value in inputs), self.p)
+        return kernel(*(np.array(value, order="C") for value in inputs), self.p)
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[Any]) -> None:
+        outputs[0][0] = self.compute(*inputs)
+
+
+@graph_rewriter
+def _load_for_jax(_: Any) -> None:
+    """JAX is slow to import and may be absent, so this waits until a graph is compiled for it."""
+    import_module("bayesev.modeling.distributions.spin_jax")
+
+
+optdb.register("bayesev_for_jax", _load_for_jax, "jax")
 
 
 @register_funcify_default_op_cache_key(LogPartition)

@@ -84,7 +84,7 @@ def likelihoods(draft: Draft) -> list[Likelihood]:
             continue
         mu, tau, xi = inputs[2:5]
         if isinstance(op, RoundedGEVRV):
-            top, bottom = y - inputs[5] / 2, y + inputs[5] / 2
+            top, bottom = top - inputs[5] / 2, bottom + inputs[5] / 2
         if isinstance(op, GPDRV):  # it starts at mu, whatever xi is
             bottom = pt.full_like(y, np.inf, "float64")
         beta = _operands(mu, ps.Add)[0] if _is_end_point_form(mu, tau, xi) else None

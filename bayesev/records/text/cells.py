@@ -10,7 +10,6 @@ from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
-import clevercsv
 import numpy as np
 import pandas as pd
 
@@ -27,6 +26,9 @@ _CHUNK = 500  # rows; with few lists alive at a time, the garbage collector stay
 
 # An open choice takes short Western texts for Asian ones, whose characters swallow digits.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_PLAIN = re.compile(
+    r"[-+]?[\d.]+([-/:T ][\d.:]+){2,}|[-+]?(\d{1,3}(,\d{3})*(\.\d+)?|\d*[.,]?\d+)([eE][-+]?\d+)?"
+)
 _COMMENT = re.compile(r"\n[ \t\"]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|sep=.$).*", re.MULTILINE)
 
 
@@ -109,9 +111,15 @@ def _separator(text: str, decimal: str | None) -> str:
     sample = re.sub(" +", " ", "\n".join(lines[len(text) > 60_000 :]))
     # Tabs and semicolons are never part of a number or a date, as commas and spaces can be.
     common = [sep for sep in "\t;|" if sample.count(sep) >= len(lines) / 2]
-    choices = common or [sep for sep in ", " if sep != decimal]
-    dialect = clevercsv.Detector().detect(sample, delimiters=choices)
-    return (dialect and dialect.delimiter) or (common or ["\x1f"])[0]
+    choices = common or [
+        sep for sep in ", " if sep != decimal and sample.count(sep) >= len(lines) / 2
+    ]
+
+    def numbers(sep: str) -> float:
+        cells = re.split(f"[{sep}\n]", sample.replace('"', ""))
+        return sum(bool(_PLAIN.fullmatch(cell.strip())) for cell in cells if cell)
+
+    return max(choices, key=numbers, default="\x1f")
 
 
 def split_sheet(data: bytes, name: str | None) -> Rows:

@@ -1,0 +1,77 @@
+"""The distributions over named dimensions, for `pymc.dims`. The plain ones hand over to these."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.dims.distributions.core import DimDistribution
+from pytensor.xtensor import as_xtensor
+from pytensor.xtensor.random import as_xrv
+
+from bayesev.errors import InputError
+from bayesev.modeling.distributions import gev, gpd, spin
+from bayesev.modeling.graphs import evaluate
+from bayesev.spin.family import CurieWeissFamily, PottsFamily
+
+
+class _Named(DimDistribution):
+    @classmethod
+    def of(cls, parameters: list[Any], core: Any, **kwargs: Any) -> Any:
+        """`core` is any variable of the plain distribution."""
+        return super().dist(parameters, core=core.owner.op, **kwargs)
+
+    @classmethod
+    def xrv_op(cls, *parameters: Any, core: Any, **kwargs: Any) -> Any:
+        return as_xrv(core)(*parameters, **kwargs)
+
+    @classmethod
+    def floats(cls, value: Any) -> Any:
+        return cls._as_xtensor(value).astype("float64")
+
+
+class GEV(_Named):
+    @classmethod
+    def dist(
+        cls,
+        mu: Any = None,
+        tau: Any = None,
+        xi: Any = None,
+        *,
+        sigma: Any = None,
+        beta: Any = None,
+        resolution: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        own = gev.read_parameters(cls.floats, mu, tau, xi, sigma, beta, resolution)
+        kind = gev.GEVRV if resolution is None else gev.RoundedGEVRV
+        return cls.of(own, kind.rv_op(*[1.0] * len(own)), **kwargs)
+
+
+class GPD(_Named):
+    @classmethod
+    def dist(cls, mu: Any, sigma: Any, xi: Any, **kwargs: Any) -> Any:
+        return cls.of(list(map(cls.floats, (mu, sigma, xi))), gpd.GPD.dist(0, 1, 0), **kwargs)
+
+
+class CurieWeiss(_Named):
+    @classmethod
+    def dist(cls, n: Any, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Any:
+        sizes = cls._as_xtensor(spin.read_sizes(CurieWeissFamily(p), n)).astype("int64")
+        own = [sizes, cls.floats(beta), cls.floats(h)]
+        return cls.of(own, spin.CurieWeiss.dist(1, 0, 0, p), **kwargs)
+
+
+class CurieWeissPotts(_Named):
+    @classmethod
+    def dist(cls, n: Any, q: int, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Any:
+        if not isinstance(colour := kwargs.get("core_dims"), str):
+            raise InputError('name the dimension of the colours, as in core_dims="colour"')
+        family, h = PottsFamily(p, q), cls.floats(h)
+        if colour not in h.dims:
+            h = h * as_xtensor(np.eye(family.q)[0], dims=(colour,))
+        elif (length := evaluate([h.sizes[colour]], {})[0]) != family.q:
+            raise InputError(f"h has {length} fields along {colour}, and there are {q} colours")
+        h = h.transpose(..., colour)
+        h = as_xtensor(pt.specify_shape(h.values, (*h.type.shape[:-1], family.q)), dims=h.dims)
+        own = [cls._as_xtensor(spin.read_sizes(family, n)).astype("int64"), cls.floats(beta), h]
+        return cls.of(own, spin.CurieWeissPotts.dist(1, q, 0, np.zeros(family.q), p), **kwargs)

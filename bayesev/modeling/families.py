@@ -1,0 +1,115 @@
+"""The four distributions as Bambi families."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.digits import listing
+from bayesev.errors import InputError
+from bayesev.modeling.distributions.gev import GEV
+from bayesev.modeling.distributions.gpd import GPD
+from bayesev.modeling.distributions.spin import CurieWeiss, CurieWeissPotts
+from bayesev.results import tree as trees
+from bayesev.results.description import GEVPlace, Variable
+
+_ROWS = "__obs__"
+
+
+class _Fixed:
+    """A distribution with some arguments filled in, in the form that Bambi calls."""
+
+    def __init__(self, distribution: Any, **fixed: Any) -> None:
+        self.distribution, self.fixed, self.__name__ = distribution, fixed, distribution.__name__
+
+    def _arguments(self, given: dict[str, Any]) -> dict[str, Any]:
+        if self.distribution is CurieWeissPotts:
+            given["q"] = np.shape(given["observed"] if "observed" in given else given["h"])[-1]
+        return given | self.fixed
+
+    def __call__(self, name: str, **given: Any) -> Any:
+        return self.distribution(name, **self._arguments(given))
+
+    def dist(self, **given: Any) -> Any:
+        return self.distribution.dist(**self._arguments(given))
+
+
+def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> Any:
+    """A family for ``bambi.Model(formula, data, family=...)``.
+
+    Sample a GEV or GPD model with ``bayesev.sample(model)``, which keeps it inside its support.
+    Then ``return_level(idata, 100, at={...}, model=model)`` gives a GEV's levels for new rows.
+
+    Parameters
+    ----------
+    name : {"gev", "gpd", "curie_weiss", "potts"}
+        The formula is for the GEV's `mu`, the GPD's log `sigma`, or the spin models' field `h`.
+        Their responses are ``p(k, n)`` for Curie-Weiss and ``c(a, b, ...)`` for Potts, whose first
+        colour has no field. The GEV's scale is called `sigma`, and its priors are scaled to the
+        data as Bambi's normal ones are. By default xi is Normal(0, 0.5), and beta Normal(0, 2).
+    threshold : float
+        Of the GPD.
+    p : int
+        The order of a spin model.
+
+    Examples
+    --------
+    >>> import bambi
+    >>> data = port_pirie.reset_index()
+    >>> model = bambi.Model("sea_level_m ~ year", data, family=bev.bambi_family("gev"))
+    >>> model.family.likelihood.params
+    ['mu', 'sigma', 'xi']
+    """
+    import bambi
+
+    from bayesev.modeling import bambi_classes as classes
+
+    choices: dict[str, Any] = {
+        "gev": (classes.GEVFamily, GEV, {}),
+        "gpd": (classes.GPDFamily, GPD, {"mu": threshold}),
+        "curie_weiss": (classes.CurieWeissFamily, CurieWeiss, {"p": p}),
+        "potts": (classes.PottsFamily, CurieWeissPotts, {"p": p}),
+    }
+    if name not in choices:
+        raise InputError(f"the families are {listing(map(repr, choices))}, not {name!r}")
+    if (threshold is None) == (name == "gpd"):
+        raise InputError("the GPD family needs a threshold, and the others take none")
+    kind, distribution, fixed = choices[name]
+    links = {key: own[0] for key, own in kind.SUPPORTED_LINKS.items()}
+    dist = _Fixed(distribution, **fixed)
+    family = kind(
+        name, bambi.Likelihood(dist.__name__, list(links), next(iter(links)), dist), links
+    )
+    family.set_default_priors(
+        {
+            "sigma": bambi.Prior("HalfNormal", sigma=1),  # which Bambi then scales
+            "xi": bambi.Prior("Normal", mu=0, sigma=0.5),
+            "beta": bambi.Prior("Normal", mu=0, sigma=2),
+        }
+    )
+    return family
+
+
+def predicted(tree: xr.DataTree, model: Any, at: Any) -> tuple[xr.DataTree, GEVPlace]:
+    """A tree with the parameters of a Bambi model's GEV: at new rows, or else at its own."""
+    if model.family.name != "gev":
+        raise InputError(f"this Bambi model's family is {model.family.name}, and no GEV")
+    single = isinstance(at, dict) and not any(map(np.ndim, at.values()))
+    rows = None if at is None else pd.DataFrame([at] if single else at)
+    needed = [n for c in model.conditional_parameters.values() for n in c.design.model.var_names]
+    if rows is not None and (lacking := set(needed) - set(rows) - {model.response_term.name}):
+        raise InputError(f"the model depends on {listing(sorted(lacking))}: give its value in at=")
+    own = xr.DataTree(children={"posterior": xr.DataTree(trees.group(tree, "posterior"))})
+    model.predict(own, data=rows)
+    posterior, found = trees.group(own, "posterior"), {}
+    for name in ("mu", "sigma", "xi"):
+        part = model.parameters[name]
+        found[name] = posterior.get(part.alias or name, getattr(part, "prior", None))
+    arrays = xr.Dataset(found).broadcast_like(posterior[list(trees.SAMPLE_DIMS)])
+    if rows is not None:
+        labels = {str(key): (_ROWS, np.asarray(column)) for key, column in rows.items()}
+        arrays = arrays.assign_coords(labels).isel({_ROWS: 0} if single else {})
+    own["bayesev_gev"] = arrays.transpose(*trees.SAMPLE_DIMS, ...)
+    mu, tau, xi = (Variable("bayesev_gev", name) for name in found)
+    return own, GEVPlace(model.response_term.name, mu, tau, xi)

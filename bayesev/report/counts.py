@@ -1,0 +1,76 @@
+"""The part of a spin model's page that says whether it fits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.digits import number
+from bayesev.results import tree as trees
+from bayesev.results.notes import Note, warning
+from bayesev.spin import frequencies
+from bayesev.spin.likelihood import Likelihood
+from bayesev.spin.result import colour_names, from_tree, shown_colours
+from bayesev.spin.rivals import rivals
+
+_FAILS, _DOUBTFUL = 0.01, 0.1
+
+
+def check(tree: xr.DataTree) -> tuple[str, list[Note], dict[str, Any]]:
+    """A sentence, any warning, and the figures."""
+    model, groups, *_ = from_tree(tree)
+    if groups.weights.sum() < 10:
+        return "There are too few groups to tell whether the model fits.", [], {}
+    p, misses = frequencies.misfit(
+        {c: frequencies.of_fit(tree, c) for c in shown_colours(model, groups)}
+    )
+    verdict = "does not fit" if p < _FAILS else "may not fit" if p < _DOUBTFUL else "fits"
+    chance = "under 0.001" if p < 0.001 else f"{p:.2g}"
+    named = [
+        f"{miss.observed:,.0f} groups have a count of {miss.bin} for "
+        f"{colour_names(tree)[miss.colour]!r}, against {miss.fitted:,.1f} fitted"
+        for miss in misses
+    ]
+    text = (
+        f"The model {verdict} these counts: the chance that its own data would miss as much is "
+        f"{chance}. At worst, {'; '.join(named)}."
+    )
+    doubt = "The model does not fit these counts, so its intervals are too sure."
+    notes = [warning("does_not_fit", doubt, chance=p)] if p < _FAILS else []
+    return text, notes, {"predictive_p": p}
+
+
+def comparison(tree: xr.DataTree, name: str) -> pd.DataFrame:
+    """Each law at its best parameters, with Akaike's criterion."""
+    model, groups, beta, h = from_tree(tree)
+    point = np.median(beta), np.median(h, axis=0)
+    if h.ndim > 1:
+        best = float(groups.weights @ model.logpmf(groups.counts, *point))
+    else:
+        some = [point, *zip(beta[:20], h[:20])]
+        best = max(Likelihood(model, groups)(np.array(each), 0)[0] for each in some)
+    own = best, len(trees.columns(trees.group(tree, "posterior"))[0])
+    laws = {name: own} | rivals(groups, model.field_colour)
+    table = pd.DataFrame.from_dict(laws, "index", columns=["loglik", "parameters"])
+    return table.assign(aic=2 * (table["parameters"] - table["loglik"]))
+
+
+def verdict_of(table: pd.DataFrame) -> str:
+    gaps = table["aic"].iloc[1:] - table["aic"].iloc[0]
+    parts = [
+        f"about as well as the {name}"
+        if abs(gap) < 2
+        else f"{'better' if gap > 0 else 'worse'} than the {name}, by {number(abs(gap), 10)}"
+        for name, gap in gaps.items()
+    ]
+    return f"By Akaike's criterion (AIC) it does {', and '.join(parts)}."
+
+
+def shown(table: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        "Parameters": table["parameters"],
+        "Log-likelihood": table["loglik"].map("{:,.1f}".format),
+        "AIC, over the best": (table["aic"] - table["aic"].min()).map("{:,.1f}".format),
+    }
+    return pd.DataFrame(columns).rename_axis("Law")

@@ -1,0 +1,77 @@
+"""Counts that could only be seen within a range. It bounds the count of the field's colour."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, logsumexp
+
+from bayesev.arrays import Array
+from bayesev.errors import InputError
+from bayesev.spin.counts import Groups, Window, whole_numbers
+from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
+
+MAX_POTTS = 2000  # units of a truncated group
+
+
+def read_window(given: Any, model: Family, groups: Groups) -> Window | None:
+    if given is None or given is False:
+        return None
+    if np.shape(given) != (2,):
+        raise InputError(
+            f"truncated is the lowest and the highest count that could be seen, not {given}"
+        )
+    most = int(groups.sizes.max())
+    ends = [end if own in (None, np.inf) else own for own, end in zip(given, (0, most))]
+    sizes = whole_numbers([ends[0], abs(ends[1])], "the ends of truncated")
+    window = int(sizes[0]), int(sizes[1] * np.sign(ends[1]))
+    own, (low, high) = (
+        groups.counts[:, model.field_colour],
+        replace(groups, window=window).ends(groups.sizes),
+    )
+    if (outside := (own < low) | (own > high)).any():
+        raise InputError(
+            f"a count of {own[outside][0]} was seen, outside the range {low} to {high[outside][0]}"
+        )
+    if low == high.max():
+        raise InputError("truncated must leave more than one count")
+    if isinstance(model, PottsFamily) and most > MAX_POTTS:
+        raise InputError(f"truncated Potts groups are limited to {MAX_POTTS:,} units")
+    return window
+
+
+def normalizer(
+    model: Family, n: int, point: Any, ends: Window, order: int
+) -> tuple[float, Array, Array]:
+    """log Z over these counts, with its derivatives in (beta, h)."""
+    low, high = ends
+    if isinstance(model, CurieWeissFamily):
+        return model.evaluate(np.array([n, *point, low, high], float), order)
+    if (low, high) == (0, n):
+        return model.evaluate(np.r_[float(n), point, np.zeros(model.q - 1)], order)
+    k = np.arange(low, high + 1)
+    logs, means, variances = _given_first(model, n, float(point[0]))[:, k]
+    logs = logs + point[1] * k
+    weights = np.exp(logs - (total := logsumexp(logs)))
+    gradient = (statistics := np.array([means, k])) @ weights
+    centred = statistics - gradient[:, None]
+    return total, gradient, (centred * weights) @ centred.T + np.diag([weights @ variances, 0])
+
+
+@lru_cache(maxsize=256)
+def _given_first(model: Family, n: int, beta: float) -> Array:
+    """For each count of the first colour: log Z at h = 0, and its two derivatives in beta."""
+    p, k = model.p, np.arange(n + 1)
+    rest = np.zeros((3, n + 1))
+    for i, left in enumerate(n - k[:-1]):
+        # The other colours are a Potts model of fewer units, whose shares are larger.
+        scale = (left / n) ** (p - 1)
+        if model.q == 2:
+            rest[:2, i] = beta * scale * left, scale * left
+            continue
+        row = np.r_[float(left), beta * scale, np.zeros(model.q - 1)]
+        log_z, gradient, hessian = model.evaluate(row, 2)
+        rest[:, i] = log_z, scale * gradient[0], scale**2 * hessian[0, 0]
+    own, ways = n * (k / n) ** p, gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return rest + np.array([ways + beta * own, own, 0 * own])
