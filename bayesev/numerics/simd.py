@@ -1,6 +1,6 @@
 """exp and log for numba loops, as plain arithmetic that LLVM can vectorise.
 
-numba's own call the C library, one number at a time. These are good to about 2 ulp, but take no
+numba's own call the C library, one number at a time. These are good to 5 ulp, but take no
 NaN or infinity. They are written as intrinsics because those cost no time to compile.
 """
 
