@@ -35,13 +35,13 @@ from .modeling.prior import gev_prior as gev_prior
 from .modeling.sample import sample as sample
 from .plots.gev import plot_fit_qq as plot_fit_qq
 from .plots.gev import plot_levels_over_time as plot_levels_over_time
-from .plots.gev import plot_record as plot_record
 from .plots.gev import plot_return_levels as plot_return_levels
 from .plots.maps import plot_grid as plot_grid
 from .plots.normality import plot_contours as plot_contours
 from .plots.normality import plot_mahalanobis as plot_mahalanobis
 from .plots.normality import plot_qq as plot_qq
 from .plots.peaks import plot_thresholds as plot_thresholds
+from .plots.record import plot_record as plot_record
 from .plots.region import plot_durations as plot_durations
 from .plots.region import plot_shapes as plot_shapes
 from .plots.spin import plot_frequencies as plot_frequencies

@@ -12,6 +12,7 @@ from bayesev.errors import InputError
 from bayesev.normality import check as checks
 from bayesev.normality.result import NormalityCheck
 from bayesev.numerics.threads import one_thread
+from bayesev.progress import progress
 from bayesev.results import tree as trees
 from bayesev.results.description import Description
 from bayesev.results.storage import describe
@@ -50,6 +51,10 @@ def check_normality(
     NormalityCheck
         It prints as a short report.
 
+    See Also
+    --------
+    refine, plot_qq, report
+
     Examples
     --------
     >>> check = bev.check_normality(idata)
@@ -57,7 +62,7 @@ def check_normality(
     ('far', 0.2)
     """
     require_probability(ci_prob, "ci_prob")
-    with one_thread():
+    with one_thread(), progress("Checking the approximation"):
         tree = _tree_for(idata, model, approximation, random_seed)
         return replace(_check(tree, periods, ci_prob, at), idata=tree)
 

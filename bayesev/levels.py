@@ -46,6 +46,10 @@ def return_level(
     var_name : str, optional
         Picks one of a model's several GEVs.
 
+    See Also
+    --------
+    exceedance_probability, predictive_maximum
+
     Examples
     --------
     >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
@@ -141,6 +145,10 @@ def probability_ratio(
         Its coordinates `probability` and `probability_versus` hold the two probabilities, and
         `intensity_change` holds `level` minus the level that is as rare in the climate `versus`.
         `percent_change` is the same in per cent, where that level is positive.
+
+    See Also
+    --------
+    attribution_summary
 
     Examples
     --------

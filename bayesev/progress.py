@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 _PATIENCE = 1.0  # seconds
-_SHOWN = threading.Lock()  # one display at a time, the outermost
+_SHOWN = threading.Lock()  # one display at a time: the outermost
 
 
 class _Display:

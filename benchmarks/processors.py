@@ -45,6 +45,13 @@ elif __name__ == "__main__":
     for name, flags in {"This": {}, "Generic": {"NUMBA_CPU_NAME": "generic"}}.items():
         with tempfile.TemporaryDirectory() as cache:
             env = os.environ | flags | {"NUMBA_CACHE_DIR": cache}
-            rows.append([name, *subprocess.check_output([sys.executable, __file__, "one"], env=env, text=True).split()])
+            rows.append(
+                [
+                    name,
+                    *subprocess.check_output(
+                        [sys.executable, __file__, "one"], env=env, text=True
+                    ).split(),
+                ]
+            )
     header = ["Largest error (ulp)", "Times faster than libm", "fit_gev (ms)", "Its log evidence"]
     print_table(["Processor", *header], rows)

@@ -12,11 +12,17 @@ from timing import print_table
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--small", action="store_true", help="a tenth of the simulations")
-share = 0.1 if parser.parse_args().small else 1.0
+parser.add_argument("--ranks", type=int, nargs="+", help="only these rank studies, from 0")
+parser.add_argument("--times", type=float, default=1.0, help="as many simulations")
+parser.add_argument("--seed", type=int, default=0)
+given = parser.parse_args()
+share = given.times * (0.1 if given.small else 1.0)
 failures, rows = [], []
 
 for seed, (name, (simulate, count)) in enumerate(ranks.STUDIES.items()):
-    found = simulate(round(count * share), np.random.default_rng(seed))
+    if given.ranks and seed not in given.ranks:
+        continue
+    found = simulate(round(count * share), np.random.default_rng(given.seed + seed))
     tests = [stats.kstest(column, "uniform").pvalue for column in found.T]
     p = min(min(tests) * len(tests), 1)  # Bonferroni, over the quantities
     inside = np.mean(np.abs(found - 0.5) < 0.475)
@@ -25,6 +31,8 @@ for seed, (name, (simulate, count)) in enumerate(ranks.STUDIES.items()):
 print_table(
     ["Sampler", "Simulations", "Quantities", "In the central 95%", "p of uniform ranks"], rows
 )
+if given.ranks:
+    sys.exit(f"Miscalibrated: {', '.join(failures)}" if failures else 0)
 
 samples = round(4000 * share)
 table = coverage_study.run(samples, np.random.default_rng(0))

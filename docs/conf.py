@@ -1,3 +1,15 @@
+"""Each picture is drawn by the Python above it on its page, which leaves it in `figure`."""
+
+import contextlib
+import io
+import re
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
 project = "bayesev"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
@@ -8,3 +20,30 @@ autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_use_ivar = True
 exclude_patterns = ["_build"]
+
+DOCS = Path(__file__).parent
+STEP = re.compile(r"```python\n(.*?)```|\]\((pictures/[\w-]+\.png)\)", re.DOTALL)
+
+
+def draw_pictures(app, name, source):
+    steps, names = STEP.findall(source[0]), {}
+    while steps and not steps[-1][1]:
+        steps.pop()
+    (DOCS / "pictures").mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        contextlib.redirect_stdout(io.StringIO()),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        shutil.copytree(DOCS.parent / "examples" / "data", "examples/data")
+        for code, picture in steps:
+            exec(compile(code, name, "exec"), names)
+            if picture:
+                names.pop("figure").savefig(DOCS / picture, dpi=110)
+    plt.close("all")
+
+
+def setup(app):
+    plt.switch_backend("agg")
+    app.connect("source-read", draw_pictures)

@@ -53,12 +53,11 @@ def test_page(page, tmp_path, monkeypatch, capsys):
 
 def test_the_readme_quotes_what_the_command_prints():
     printed = CliRunner().invoke(main, ["gev", str(DATA / "port_pirie.csv")]).stdout
-    quoted = re.search(r"level of (\S+) m (\(.*?\))", (ROOT / "README.md").read_text("utf-8"))
-    assert f"{quoted[1]} {quoted[2]}" in printed
+    for page in (ROOT / "README.md", ROOT / "docs" / "first-lesson.md"):
+        assert re.search(r"level (?:of|is) (\S+ \(.*?\) m)", page.read_text("utf-8"))[1] in printed
 
 
 def test_the_api_page_lists_every_public_name():
-    listed = re.findall(
-        r":: bayesev\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE
-    )
-    assert sorted(listed) == bev.__all__
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/api/*.md"))
+    listed = re.findall(r":: bayesev\.(\w+)$", text, re.MULTILINE)
+    assert sorted(listed) == sorted(bev.__all__)

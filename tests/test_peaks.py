@@ -265,7 +265,7 @@ def test_the_commands(tmp_path):
     assert figures["recurrence_levels"]["2"]["median"] > figures["return_levels"]["2"]["median"]
     assert "annual maxima alone give" in page.read_text("utf-8")
     trend = run("peaks", daily, "--location", "year", "--out", page)
-    assert "for each unit of year" in " ".join(trend.output.split())
+    assert "a year; the chance that it rises" in " ".join(trend.output.split())
     assert json.loads(run("largest", daily, "-r", 3, "--json", "--out", page).stdout)["n"] > 120
     table = bev.block_maxima(rain(9), largest=3)
     table.to_csv(tmp_path / "wide.csv")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ import click
 from bayesev.cli import parsers
 from bayesev.errors import InputError
 from bayesev.output import require_writable
+from bayesev.progress import progress
 from bayesev.report import PERIODS
 
 if TYPE_CHECKING:
@@ -26,11 +26,12 @@ if TYPE_CHECKING:
     from bayesev.report.page import Options
     from bayesev.results.notes import Note
 
+FITTING = "Reading and fitting (a first run also compiles)"
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _READING = (
     *("column", "date", "annual", "start_month", "months", "min_coverage", "duration"),
-    *("statistic", "drop_codes", "historical", "thresholds"),
+    *("statistic", "drop_codes", "historical", "thresholds", "units"),
 )
 
 
@@ -185,16 +186,26 @@ level_options = options(
     ),
 )
 page_options = options(
-    click.option("--out", type=OUTPUT, help="Write the report as HTML, or its figures as .csv."),
+    click.option("--out", type=OUTPUT, help="Write the report as HTML."),
+    click.option("--csv", type=OUTPUT, help="Write the main table, unrounded."),
     click.option("--title", help="The report's title."),
     click.option("--ci-prob", default=0.95, show_default=True, help="Probability of intervals."),
     click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
+)
+name_options = options(
+    click.option("--station", help="The place. [default: the file's]"),
+    click.option("--quantity", help="What was measured. [default: the column's name]"),
+    click.option("--units", help="Of the values, which are not converted. [default: the file's]"),
 )
 fit_options = options(
     page_options,
     click.option("--save", type=OUTPUT, help="Keep the result as NetCDF, or its draws as .csv."),
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
 )
+
+
+def names_of(given: dict[str, Any]) -> dict[str, Any]:
+    return {key: given[key] for key in ("station", "quantity", "units") if given.get(key)}
 
 
 def page_settings(given: dict[str, Any]) -> Options:
@@ -234,7 +245,7 @@ def covariates_of(given: dict[str, Any], alone: bool = False) -> Covariates:
 
 def read_study(given: dict[str, Any], alone: bool = True) -> tuple[Record, Covariates]:
     inputs = [given[key] for key in ("file", "historical", "thresholds", "covariates")]
-    check_outputs(inputs, [given["out"], given["save"]])
+    check_outputs(inputs, outputs_of(given))
     from bayesev.records.record import read_record
 
     if given["below" if given["minima"] else "above"]:
@@ -287,6 +298,10 @@ def with_reading(
     return storage.amend(tree, source=(*about.source, *source), notes=(*about.notes, *notes))
 
 
+def outputs_of(given: dict[str, Any]) -> list[Path | None]:
+    return [given.get(key) for key in ("out", "save", "csv")]
+
+
 def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
     """Before any work is done, so that none is lost."""
     taken = [path for path in inputs if path]
@@ -301,23 +316,14 @@ def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None
         taken.append(path)
 
 
-@contextmanager
-def busy(
-    text: str = "Reading and fitting (a first run also compiles, for some seconds)",
-) -> Iterator[None]:
-    """A spinner on standard error, if that is a terminal."""
-    from rich.console import Console
-
-    with Console(stderr=True).status(text):
-        yield
-
-
 def deliver(tree: xr.DataTree, settings: Options, given: dict[str, Any]) -> None:
     from bayesev.report import compose
     from bayesev.results import storage
 
     out, save = given["out"], given.get("save")
-    with busy("Checking and reporting"):
+    with progress("Checking and reporting"):
+        if names := names_of(given):
+            storage.amend(tree, **names)
         if save:  # first, so that no failure of the report loses the fit
             storage.save_any(tree, save)
         page = compose(tree, settings)

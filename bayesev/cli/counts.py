@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 from bayesev.cli import common, parsers
+from bayesev.cli.help import Command
+from bayesev.progress import progress
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", type=common.INPUT)
 @click.option(
     "--columns",
@@ -46,8 +48,8 @@ def counts(file: Path, **given: Any) -> None:
     Each row is a group. The file may have a column for each category, a column of counts with one
     of sizes or frequencies, or a column of 0 and 1 for each unit.
     """
-    common.check_outputs([file], [given["out"], given["save"]])
-    with common.busy("Fitting (a first run also compiles, for some seconds)"):
+    common.check_outputs([file], common.outputs_of(given))
+    with progress(common.FITTING):
         from bayesev.methods import fit_counts
         from bayesev.records.counts import read_counts
         from bayesev.records.text.cells import read_content

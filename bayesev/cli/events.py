@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from bayesev.cli import common
+from bayesev.cli.help import Command
+from bayesev.progress import progress
 
 _window = click.option(
     "--window", help="A storm ends after this long, as in 3D or 12h. [default: chosen]"
@@ -17,10 +19,11 @@ _fitting = common.options(
     common.level_options,
     common.file_options,
     common.fit_options,
+    common.name_options,
 )
 
 
-@click.command()
+@click.command(cls=Command)
 @common.column_options
 @click.option("--threshold", type=float, help="[default: average over several]")
 @_window
@@ -31,7 +34,7 @@ _fitting = common.options(
 @_fitting
 def peaks(**given: Any) -> None:
     """Return levels from the peaks over a threshold in a FILE: a series, or a list of storms."""
-    with common.busy():
+    with progress(common.FITTING):
         record, covariates = common.read_study(given)
         from bayesev.methods import DRAWS
         from bayesev.studies.peaks import fit_peaks
@@ -46,7 +49,7 @@ def peaks(**given: Any) -> None:
     common.deliver(tree, settings, given)
 
 
-@click.command()
+@click.command(cls=Command)
 @common.column_options
 @click.option(
     "--largest", "-r", type=click.IntRange(1), help="Events of each year. [default: all in a table]"
@@ -61,8 +64,8 @@ def largest(**given: Any) -> None:
 
     FILE is a series, a list of those events, or a table with a row for each year.
     """
-    common.check_outputs([given["file"], given["covariates"]], [given["out"], given["save"]])
-    with common.busy():
+    common.check_outputs([given["file"], given["covariates"]], common.outputs_of(given))
+    with progress(common.FITTING):
         from bayesev.methods import DRAWS
         from bayesev.records.largest_files import read_largest
         from bayesev.studies.largest import fit_largest

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesev.cli import common, parsers
+from bayesev.cli.help import Command
 from bayesev.errors import InputError
+from bayesev.progress import progress
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,14 +34,15 @@ _one_record = common.options(
     common.level_options,
     common.file_options,
     common.fit_options,
+    common.name_options,
 )
 
 
-@click.command()
+@click.command(cls=Command)
 @_one_record
 def gev(**given: Any) -> None:
     """Return levels from a FILE of annual extremes, a dated series, or an agency's format."""
-    with common.busy():
+    with progress(common.FITTING):
         y, covariates = _read(given)
         settings = replace(
             common.page_settings(given), at=covariates.climate(given["at"], y, "--at")
@@ -48,7 +51,7 @@ def gev(**given: Any) -> None:
     common.deliver(tree, settings, given)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--event-year", type=int, help="The event is this year's value, in this year's climate."
 )
@@ -70,7 +73,7 @@ def attribute(**given: Any) -> None:
     """How much likelier, and more intense, an event in FILE is than in another climate."""
     from bayesev.extremes.events import find_event
 
-    with common.busy():
+    with progress(common.FITTING):
         y, covariates = _read(given)
         if not covariates.names:
             raise InputError(

@@ -2,18 +2,19 @@
 
 import warnings
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from bayesev.cli import common, parsers
+from bayesev.cli.help import Command
 from bayesev.errors import BayesevWarning, InputError
+from bayesev.progress import progress
 from bayesev.report import report
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument(
     "sources",
     metavar="IN.nc...",
@@ -67,9 +68,6 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
     common.check_outputs([*sources, given["covariates"]], [target, given["out"]])
-    from rich.console import Console
-    from rich.progress import Progress
-
     from bayesev.extremes.batch import STATUSES, TOO_SHORT
     from bayesev.extremes.grid import fit_gev_grid
     from bayesev.records import maps, netcdf
@@ -80,25 +78,17 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     elif given["window"]:
         raise InputError("--window goes with --peaks-per-year")
     options = common.record_settings(given) | {key: given[key] for key in ("quantiles", "threads")}
-    console = Console(stderr=True)
     with ExitStack() as stack:
         data = [stack.enter_context(netcdf.open_grid(path)) for path in sources]
         name, dim = netcdf.choose(data[0], given["variable"], given["dim"])
         netcdf.require_not_an_input(target, name)
-        bar = stack.enter_context(
-            Progress(console=console, transient=True, disable=not console.is_terminal)
-        )
-        advance = partial(bar.advance, bar.add_task("Reading", total=1))
-        array, along = netcdf.read_extremes(
-            data, name, dim, blocking, given["missing"], given["annual"], advance, peaks
-        )
+        with progress("Reading", 1) as advance:
+            array, along = netcdf.read_extremes(
+                data, name, dim, blocking, given["missing"], given["annual"], advance, peaks
+            )
         options |= _regression(given, array, along)
-        fitting = bar.add_task("Fitting", total=array.size / max(array.sizes[along], 1))
-        progress = partial(bar.advance, fitting)
         with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as told:
-            result = fit_gev_grid(
-                array, along, given["periods"], progress=progress, **options
-            ).load()
+            result = fit_gev_grid(array, along, given["periods"], **options).load()
         if result["status"].isin([STATUSES.index(status) for status in TOO_SHORT]).all():
             raise InputError(
                 f"no cell of {name} has four distinct annual values along {dim}: check --dim, "

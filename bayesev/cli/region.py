@@ -6,12 +6,11 @@ from typing import Any
 import click
 
 from bayesev.cli import common, parsers
+from bayesev.cli.help import Command
 from bayesev.errors import InputError
 
-_csv = click.option("--csv", type=common.OUTPUT, help="Write every row's levels and notes.")
 
-
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
 @click.option("--site", help="In a long table, the column of stations.")
 @click.option("--coordinates", type=common.INPUT, help="A file of station, lon and lat, for a map.")
@@ -25,14 +24,14 @@ _csv = click.option("--csv", type=common.OUTPUT, help="Write every row's levels 
 @common.periods_option
 @common.file_options
 @common.fit_options
-@_csv
+@common.name_options
 def region(file: Path, **given: Any) -> None:
     """Return levels at many stations, with their shapes pooled.
 
     The input is a table with a column for each station, a table with a row for each station and
     time, or a folder with a file for each. The values are annual or a series.
     """
-    outputs = [given[key] for key in ("out", "save", "csv")]
+    outputs = common.outputs_of(given)
     common.check_outputs([file, given["coordinates"]], outputs)
     if file.is_dir() and any(
         p and p.exists() and p.resolve().parent == file.resolve() for p in outputs
@@ -46,6 +45,7 @@ def region(file: Path, **given: Any) -> None:
     places = given["coordinates"] and read_places(given["coordinates"], form)
     skipped = [path for path in (given["coordinates"],) if path]
     network = read_network(file, form, common.request_of(given), blocking, given["site"], skipped)
+    network.table.attrs.update(common.names_of(given))
     options = {key: given[key] for key in ("minima", "censor_above", "floor", "suspects")}
     level = given["censor_below"]
     tree = fit_gev_region(
@@ -67,7 +67,7 @@ def region(file: Path, **given: Any) -> None:
     common.deliver(tree, common.page_settings(given), given)
 
 
-@click.command()
+@click.command(cls=Command)
 @common.column_options
 @click.option(
     "--durations", callback=parsers.name_list, help="As in 1h,6h,1D. [default: by the series' step]"
@@ -78,10 +78,10 @@ def region(file: Path, **given: Any) -> None:
 @common.periods_option
 @common.file_options
 @common.fit_options
-@_csv
+@common.name_options
 def durations(file: Path, **given: Any) -> None:
     """A depth-duration-frequency table from a FILE with a series of rain."""
-    common.check_outputs([file], [given[key] for key in ("out", "save", "csv")])
+    common.check_outputs([file], common.outputs_of(given))
     from bayesev.methods import DRAWS
     from bayesev.records.record import read_record
     from bayesev.studies.durations import fit_durations

@@ -99,6 +99,10 @@ def fit_gev(
         If the record trends, one value moves the answer far, tied lowest values had to be
         censored, or the GEV does not fit.
 
+    See Also
+    --------
+    return_level, report, fit_peaks, fit_gev_region, gev_model
+
     Examples
     --------
     >>> idata = bev.fit_gev(port_pirie, random_seed=1)

@@ -11,13 +11,12 @@ from bayesev.digits import number, plain
 from bayesev.errors import InputError
 from bayesev.extremes.observations import Observations
 from bayesev.results.direction import Direction
+from bayesev.results.names import is_flow
 from bayesev.results.notes import info
 from bayesev.spelling import either, option
 
-_FLOW_OR_RAIN = re.compile(
-    r"(0\.1 )?(cfs|cms|cumecs?|(ft|m)\^?[3³]( ?/ ?s(ec)?| s-1)|m?l/[sd](ay)?|(mm|in|inch|inches)"
-    r"( ?/ ?(d|day|h|hr)| d(ay)?-1)?|kg m-2( s-1)?)",
-    re.IGNORECASE,
+_RAIN = re.compile(
+    r"(0\.1 )?((mm|in|inch|inches)( ?/ ?(d|day|h|hr)| d(ay)?-1)?|kg m-2( s-1)?)", re.I
 )
 _TEMPERATURE = re.compile(
     r"(0\.1 )?((°|deg(rees?)?)[ _]?(c|f|celsius|fahrenheit)|[cfk]|celsius|fahrenheit|kelvin)",
@@ -29,10 +28,14 @@ def is_temperature(units: str | None) -> bool:
     return bool(_TEMPERATURE.fullmatch(units or ""))
 
 
+def _is_flow_or_rain(units: str | None) -> bool:
+    return is_flow(units) or bool(_RAIN.fullmatch(units or ""))
+
+
 def has_floor_of_0(values: Array, direction: Direction, units: str | None) -> Array:
     """Of records along the last axis: flows and rain by their units, and minima that tie at 0."""
     tied = ((values == 0).sum(axis=-1) > 1) & (direction is Direction.MINIMA)
-    likely = bool(_FLOW_OR_RAIN.fullmatch(units or "")) | (tied & (not is_temperature(units)))
+    likely = _is_flow_or_rain(units) | (tied & (not is_temperature(units)))
     return likely & ~(values < 0).any(axis=-1)
 
 
@@ -42,7 +45,7 @@ def with_floor(data: Observations, floor: Any) -> Observations:
     if floor is None:
         if not has_floor_of_0(shown, data.direction, data.units):
             return replace(data, floor=-np.inf) if is_temperature(data.units) else data
-        if not _FLOW_OR_RAIN.fullmatch(data.units or ""):
+        if not _is_flow_or_rain(data.units):
             text = (
                 "Several minima are 0, so that is taken as the least possible value. If it is not, "
                 f"give {either('floor=-np.inf', '--floor=-inf')}."

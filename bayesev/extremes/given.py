@@ -17,6 +17,7 @@ from bayesev.results.notes import Note
 from bayesev.timeline.labels import index_of, years_of
 
 _MOST_QUIET_ROWS = 100_000
+_LONGEST_PAUSE = 4  # years
 
 
 class Extremes(NamedTuple):
@@ -32,6 +33,7 @@ class Extremes(NamedTuple):
     notes: tuple[Note, ...] = ()
     gauged: Array | None = None  # a mask of the years that were recorded whatever their size
     test_low_floods: bool = False  # as its agency does
+    periods: tuple[tuple[int, int, float], ...] = ()  # of the quiet years that have become rows
 
     def with_years_of(self, thresholds: Any) -> tuple[Self, Any]:
         """With the thresholds that list their years; and the others, which only count them."""
@@ -65,7 +67,23 @@ class Extremes(NamedTuple):
         added = [levels, far] if minima else [-far, levels]
         gauged = np.r_[np.ones(len(own), bool) if self.gauged is None else self.gauged, far < 0]
         bounds = np.hstack([[own, own] if self.bounds is None else self.bounds, added])
-        return self._replace(values=values, bounds=bounds, quiet_years=None, gauged=gauged)
+        return self._replace(
+            values=values,
+            bounds=bounds,
+            quiet_years=None,
+            gauged=gauged,
+            periods=periods_of(self.quiet_years),
+        )
+
+
+def periods_of(levels: pd.Series | None) -> tuple[tuple[int, int, float], ...]:
+    """Runs of quiet years at one level. A few years of floods do not break one."""
+    if levels is None or levels.empty:
+        return ()
+    years, own = levels.sort_index().index.to_numpy(), levels.sort_index().to_numpy()
+    breaks = np.flatnonzero((np.diff(years) > _LONGEST_PAUSE) | (np.diff(own) != 0))
+    ends = zip(np.r_[0, breaks + 1], np.r_[breaks, len(own) - 1])
+    return tuple((int(years[first]), int(years[last]), float(own[first])) for first, last in ends)
 
 
 def as_extremes(y: Any, minima: bool) -> Extremes:

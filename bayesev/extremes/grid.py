@@ -21,6 +21,7 @@ from bayesev.extremes.inputs import read_censoring, require_annual, require_dire
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.risk import read_periods
 from bayesev.extremes.screening.suspects import Suspects, require_policy
+from bayesev.progress import progress as show_progress
 from bayesev.results.direction import Direction
 from bayesev.results.storage import FORMAT_VERSION
 from bayesev.spelling import option
@@ -122,6 +123,10 @@ def fit_gev_grid(
         the MLE and the distance. `versus` adds `probability_ratio`, `intensity_change` and
         `percent_change`, for the event of each period in the climate `at`.
 
+    See Also
+    --------
+    block_maxima, find_peaks, plot_grid
+
     Examples
     --------
     >>> import xarray as xr
@@ -173,16 +178,22 @@ def fit_gev_grid(
     if lazy and len(array.chunksizes[dim]) > 1:
         array = array.chunk(dict.fromkeys(array.dims, "auto") | {dim: -1})
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    packed = xr.apply_ufunc(
-        partial(_fit_chunk, task, threads or (1 if lazy else cores), None if lazy else progress),
-        array,
-        input_core_dims=[[dim]],
-        output_core_dims=[["packed_"]],
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"output_sizes": {"packed_": task.width}},
-        keep_attrs="override",
-    )
+    with show_progress("Fitting the cells", array.size / array.sizes[dim]) as advance:
+        packed = xr.apply_ufunc(
+            partial(
+                _fit_chunk,
+                task,
+                threads or (1 if lazy else cores),
+                None if lazy else progress or advance,
+            ),
+            array,
+            input_core_dims=[[dim]],
+            output_core_dims=[["packed_"]],
+            dask="parallelized",
+            output_dtypes=[float],
+            dask_gufunc_kwargs={"output_sizes": {"packed_": task.width}},
+            keep_attrs="override",
+        )
     result = _unpack(packed.transpose("packed_", ...), task, axis, units)
     _keep_grid(result, array)
     censoring = {} if censor == -np.inf else {"censored_at": direction.mirror(censor)}

@@ -13,7 +13,7 @@ from bayesev.digits import counted, plain
 from bayesev.errors import InputError
 from bayesev.extremes import low_outliers
 from bayesev.extremes.floors import with_floor
-from bayesev.extremes.given import Extremes, as_extremes
+from bayesev.extremes.given import Extremes, as_extremes, periods_of
 from bayesev.extremes.observations import Observations, Watched, exactly
 from bayesev.results.direction import Direction
 from bayesev.results.notes import info
@@ -78,6 +78,7 @@ def read_observations(
         station=given.station,
         source=given.source,
         notes=given.notes,
+        periods=given.periods or periods_of(given.quiet_years),
     )
     if given.bounds is not None:
         lower, upper = np.sort(direction.mirror(given.bounds), axis=0)

@@ -56,6 +56,7 @@ class Observations:
     station: str | None = None
     source: tuple[str, ...] = ()  # what was read, if it was a file
     notes: tuple[Note, ...] = ()  # its reader's
+    periods: tuple[tuple[int, int, float], ...] = ()  # as `Description` has them
     kind: Kind = "blocks"
     weights: Array | None = None  # of each row as a level; 0 for a peak, and by default 1
     threshold: float = -np.inf  # of peaks, under which the law does not hold

@@ -7,7 +7,7 @@ from bayesev.extremes.observations import Observations
 
 
 def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
-    """The values in order, an estimate of F at each, and a mask of those that can be drawn.
+    """The rows by their values, an estimate of F at each, and a mask of those that can be drawn.
 
     It is the product-limit estimate for left-censored data, so a historical flood ranks among all
     the blocks that are known to have stayed under it. With no censoring it is Gringorten's rule.
@@ -19,7 +19,7 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
         levels, _, time = record.weighted[:3]
         each = 1 / np.cumsum(time)[np.searchsorted(levels, points)].clip(1)
         rates = np.cumsum(each[::-1])[::-1] - 0.44 * each
-        return record.values[own], np.exp(-rates.clip(0, 700)), record.upper[own] < np.inf
+        return own, np.exp(-rates.clip(0, 700)), record.upper[own] < np.inf
     levels = np.r_[record.upper[record.under], record.watched.levels]
     blocks = np.r_[np.ones((record.under).sum()), record.watched.blocks]
     order = np.argsort(levels)
@@ -27,4 +27,4 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
     rank = np.arange(1, len(points) + 1) + under
     product = np.cumprod(((rank - 0.44) / (rank + 0.56))[::-1])[::-1]
     positions = product * (rank[-1] + 0.56) / (rank[-1] + 0.12)
-    return record.values[own], positions, record.upper[own] < np.inf
+    return own, positions, record.upper[own] < np.inf

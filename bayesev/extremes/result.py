@@ -50,6 +50,7 @@ def description_of(
         gevs=(GEVPlace("y"),),
         resolution=data.resolution,
         missing=data.missing,
+        periods=data.periods,
         floor=data.floor,
         centres=centres,
         notes=tuple(notes),

@@ -25,6 +25,7 @@ from bayesev.normality.mode import frame_of
 from bayesev.normality.result import ROUGH
 from bayesev.normality.search import Peaks
 from bayesev.numerics.threads import one_thread
+from bayesev.progress import progress
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, Evidence, Outcome
@@ -166,6 +167,7 @@ def _tree(
     return tree
 
 
+@progress("Refining the approximation")
 def refine(
     approximation: Any = None,
     model: Any = None,

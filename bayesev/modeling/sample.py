@@ -52,8 +52,12 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     Warns
     -----
     BayesevWarning
-        If a GEV cannot be confined. The draws are still of the right posterior, but may diverge.
+        If NUTS cannot be kept inside the support. The draws are still right, but may diverge.
         If the residuals show that sites share their storms, which the model takes them not to.
+
+    See Also
+    --------
+    gev_model, bambi_family
 
     Examples
     --------
@@ -216,7 +220,7 @@ def _advise(draft: Draft, left: list[str]) -> None:
     advice = []
     if not found:
         advice.append(
-            "The model has no observed GEV to confine, so NUTS may diverge where one is hidden in "
+            "The model has no observed GEV or GPD, so NUTS may diverge where one is hidden in "
             "a Potential, mixture or CustomDist. It would help to observe bev.GEV itself, plain, "
             "censored, truncated or with a resolution."
         )

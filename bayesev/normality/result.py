@@ -113,8 +113,8 @@ class NormalityCheck:
     def pareto_k(self) -> float:
         return np.nan if self.comparison is None else pareto_k(self.comparison.proposal_log_ratio)
 
-    def figures(self) -> list[tuple[str, str, str]]:
-        """The single figures as (name, value, meaning), in words."""
+    def figures(self, mend: bool = True) -> list[tuple[str, str, str]]:
+        """The single figures as (name, value, meaning). `mend` adds Pareto k, which is slow."""
         if self.comparison is None:
             return []
         low, high = self.curvature_range
@@ -128,8 +128,9 @@ class NormalityCheck:
             ("Curvature 1 sd out", f"{low:.2f} to {high:.2f}", "over the normal's, ideally 1"),
             ("Mass off the 99% region", percent(self.mass_outside_ellipsoid), "ideally 1%"),
             ("Mass on impossible values", percent(self.mass_outside_support), "ideally 0%"),
-            ("Pareto k", f"{self.pareto_k:.2f}", "weights can mend it if under 0.7"),
         ]
+        if mend:
+            rows.append(("Pareto k", f"{self.pareto_k:.2f}", "weights can mend it if under 0.7"))
         for name, test in (
             ("any normal", self.energy_any_normal),
             ("this normal", self.energy_laplace),

@@ -11,6 +11,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.types.misc import unliteral
 
+from bayesev.progress import progress
+
 _OPTIONS = {
     "error_model": "numpy",
     # With more than this, freshly compiled and cached kernels would round differently.
@@ -46,6 +48,7 @@ class _Cache(FunctionCache):
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     compiled = numba.njit(function, **options)
+    compiled.compile = progress("Compiling, on first use only")(compiled.compile)
     with suppress(RuntimeError):  # numba's way to say that no folder is writable
         compiled._cache = _Cache(function)
     return compiled

@@ -9,8 +9,19 @@ from matplotlib.figure import Figure
 from bayesev.arrays import quantiles, tails
 from bayesev.extremes import law, risk
 from bayesev.extremes.result import GEVFit
-from bayesev.plots.gev import DOTS, period_axis, quantity_label
-from bayesev.plots.style import DATA, LAPLACE, OTHER, POSTERIOR, legend_below, literal, single
+from bayesev.plots.gev import period_axis
+from bayesev.plots.style import (
+    DATA,
+    DOTS,
+    LAPLACE,
+    OTHER,
+    POSTERIOR,
+    keep_in_view,
+    legend_below,
+    literal,
+    quantity_label,
+    single,
+)
 from bayesev.results import tree as trees
 
 type Climates = Mapping[str, Mapping[str, float]]  # by their names, the present one first
@@ -25,23 +36,19 @@ def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_pro
     x = np.linspace(
         min(own.min(), now[name], then[name]), max(own.max(), now[name], then[name]), 40
     )
+    bands = []
     for period, colour in ((100, OTHER), (2, DATA)):
         draws = trees.flat(risk.return_level(fit, period, {**now, name: xr.DataArray(x)}))
         lower, median, upper = quantiles(draws, tails(ci_prob), axis=0)
         ax.plot(x, median, color=colour, linewidth=1, label=f"{period}-year level")
-        ax.fill_between(
-            x,
-            lower,
-            np.minimum(upper, 3 * median - 2 * lower),
-            color=colour,
-            alpha=0.12,
-            linewidth=0,
-        )
+        ax.fill_between(x, lower, upper, color=colour, alpha=0.12, linewidth=0)
+        bands.append((lower, median, upper))
     seen = ~record.under & (record.upper < np.inf)
     ax.plot(own[seen], record.shown(record.values[seen]), label="record", **DOTS)
     for (label, climate), colour in zip(climates.items(), _COLOURS):
         ax.axvline(climate[name], color=colour, linestyle=":", label=literal(label))
     ax.plot(now[name], event, "D", color=LAPLACE, fillstyle="none", markersize=8, label="the event")
+    keep_in_view(ax, x, bands, [*record.shown(record.values[seen]), event], OTHER)
     ax.set(xlabel=literal(name), ylabel=quantity_label(record))
     legend_below(figure, ax)
     return figure
@@ -49,16 +56,15 @@ def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_pro
 
 def draw_two_climates(fit: GEVFit, climates: Climates, event: float, ci_prob: float) -> Figure:
     periods, (figure, ax) = 1 + np.geomspace(0.1, 1000, 50), single()
-    x, seen = law.period_variate(periods), [event]
+    x, bands = law.period_variate(periods), []
     for (label, climate), colour in zip(climates.items(), _COLOURS):
         draws = trees.flat(risk.return_level(fit, periods, climate))
         lower, median, upper = np.clip(quantiles(draws, tails(ci_prob), axis=0), -1e300, 1e300)
         ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
         ax.plot(x, median, color=colour, label=literal(label))
-        seen += [median[0], median[-1]]
+        bands.append((lower, median, upper))
     ax.axhline(event, color=DATA, linestyle="--", linewidth=1, label="the event")
-    low, high = ax.dataLim.intervaly
-    ax.set_ylim(max(low, min(seen) - np.ptp(seen) / 2), min(high, max(seen) + np.ptp(seen) / 2))
+    keep_in_view(ax, x, bands, [event], DATA)
     period_axis(ax, periods[-1])
     ax.set_ylabel(quantity_label(fit.observations))
     legend_below(figure, ax)

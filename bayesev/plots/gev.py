@@ -1,6 +1,7 @@
 """A GEV fit against its record."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
@@ -17,18 +18,23 @@ from bayesev.extremes.observations import Observations
 from bayesev.extremes.positions import plotting_positions
 from bayesev.extremes.result import At, GEVFit
 from bayesev.lookup import find_gev
-from bayesev.plots.peaks import draw_series
+from bayesev.plots.record import add_record, time_axis
 from bayesev.plots.style import (
     BAND,
+    DATA,
     DOTS,
     LAPLACE,
     OTHER,
     POSTERIOR,
+    keep_in_view,
     legend_below,
+    log_axis,
+    mark_overflow,
     quantity_label,
     single,
 )
 from bayesev.results import tree as trees
+from bayesev.results.names import is_flow
 
 _MOST_POINTS = 400
 _REPLICAS = 4000  # records simulated for a band
@@ -40,14 +46,6 @@ def _thin(drawn: Array) -> Array:
         return ranks
     half = np.geomspace(1, count / 2, _MOST_POINTS // 2).astype(int)
     return ranks[np.union1d(half - 1, count - half)]
-
-
-def _time(record: Observations) -> tuple[Array, str]:
-    if record.labels is None or record.labels.dtype.kind not in "iufM":
-        if record.years is not None:
-            return record.years, "year"
-        return np.arange(1, len(record.values) + 1), "position in the record"
-    return record.labels, "block" if record.years is None else "year"
 
 
 def _gumbel(probability: Array) -> Array:
@@ -72,7 +70,8 @@ def plot_return_levels(
 ) -> Figure:
     """Return level against return period, with the record and the approximation's interval.
 
-    A fit with covariates needs `at`, and is shown without the record.
+    A fit with covariates needs `at`, and each value is moved to what it would have been there.
+    Flows get a logarithmic axis.
 
     Examples
     --------
@@ -81,35 +80,58 @@ def plot_return_levels(
     return draw_return_levels(find_gev(idata, model, var_name), at, ci_prob)
 
 
-def draw_return_levels(fit: GEVFit, at: At, ci_prob: float) -> Figure:
-    record, probabilities = fit.shown_record, tails(ci_prob)
-    points, positions, drawn = plotting_positions(record)
-    periods = 1 + np.geomspace(0.02, max(1000, 1 / (1 - positions[-1])), 60)
+def _as_if_at(fit: GEVFit, at: At) -> Observations:
+    """The record, with each value as rare at these covariates as it was at its own."""
+    if not fit.about.covariates:
+        return fit.shown_record
+    own, typical = _gumbel_residuals(fit), fit.law(at).map(lambda array: float(array.median()))
+    with np.errstate(invalid="ignore"):
+        moved = {
+            name: np.where(np.isinf(u), u, fit.about.direction.mirror(typical.level(u)))
+            for name, u in (("values", own.values), ("lower", own.lower), ("upper", own.upper))
+        }
+    return replace(fit.shown_record, **moved)  # type: ignore[arg-type]
+
+
+def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True) -> Figure:
+    record, probabilities = _as_if_at(fit, at), tails(ci_prob)
+    rows, positions, drawn = plotting_positions(record)
+    points = record.values[rows]
+    periods = 1 + np.geomspace(0.05, max(1000, 1 / (1 - positions[-1])), 40)
     levels = trees.flat(risk.return_level(fit, periods, at))
-    valid = ~fit.short_of_threshold(np.median(levels, axis=0))
-    periods, levels = periods[valid], levels[:, valid]
-    lower, median, upper = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
-    figure, ax = single()
+    band = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
+    valid = ~fit.short_of_threshold(band[1])
+    shown = _thin(drawn & ((positions > 0.05) | (record.kind == "blocks")))
+    dots = record.shown(points[shown])
+    # A curve that ends at the floor has no logarithm there.
+    if logarithmic := is_flow(record.units) and dots.min() > 0 and band[1, periods > 1.5].min() > 0:
+        valid &= band[1] > dots.min() / 2
+    (figure, ax), periods, band = single(), periods[valid], band[:, valid]
     x, share = law.period_variate(periods), f"{100 * ci_prob:g}%"
     ax.fill_between(
-        x, lower, upper, label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
+        x, band[0], band[2], label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
     )
-    ax.plot(x, median, color=POSTERIOR, label="posterior median")
-    if len(delta := laplace_levels(fit, list(periods), at).values()) == len(periods):
-        ends = [level.approximate(probabilities[::2]) for level in delta]
-        ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2)[0].set_label(
-            f"Laplace {share} interval"
+    ax.plot(x, band[1], color=POSTERIOR, label="best estimate")
+    ax.plot(_gumbel(positions[shown]), dots, label="record", **DOTS)
+    bounds = np.sort(record.shown(np.array([record.lower, record.upper])[:, rows[shown]]), axis=0)
+    ax.vlines(_gumbel(positions[shown]), bounds[0], bounds[1], color=DATA, linewidth=0.8)
+    if logarithmic:
+        ax.set_yscale("log")
+    keep_in_view(
+        ax, x, [band], np.r_[dots, bounds[bounds > 0] if logarithmic else bounds.ravel()], POSTERIOR
+    )
+    if logarithmic:
+        log_axis(ax)
+    if laplace and len(delta := laplace_levels(fit, list(periods), at).values()) == len(periods):
+        ends = np.array([level.approximate(probabilities[::2]) for level in delta])
+        lines = ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2, scaley=False)
+        lines[0].set_label(f"Laplace {share} interval")
+        mark_overflow(
+            ax,
+            x,
+            np.minimum(ends.T, ax.get_ylim()[1]) if band[2].max() > ax.get_ylim()[1] else ends.T,
+            LAPLACE,
         )
-    shown_points = np.empty(0) if fit.about.covariates else record.shown(points)
-    if len(shown_points):
-        shown = _thin(drawn & ((positions > 0.02) | (record.kind == "blocks")))
-        shown_points = record.shown(points[shown])
-        ax.plot(_gumbel(positions[shown]), record.shown(points[shown]), label="record", **DOTS)
-    # The far end of a wide interval would flatten the record into a line.
-    seen = np.r_[shown_points, median[(periods >= 1.1) & (periods <= 200)]]
-    low = np.clip(lower[periods >= 1.5].min(), seen.min() - np.ptp(seen), seen.min())
-    high = np.clip(upper[periods >= 1.5].max(), seen.max(), seen.max() + np.ptp(seen))
-    ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
     period_axis(ax, periods[-1])
     ax.set_ylabel(quantity_label(record))
     legend_below(figure, ax, 4)
@@ -145,7 +167,8 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
         record, draws = _gumbel_residuals(fit), law.Law(np.zeros((_REPLICAS, 1)), 1.0, 0.0)
     else:
         draws = fit.law().map(lambda array: trees.flat(array)[:_REPLICAS, None])
-    points, positions, drawn = plotting_positions(record)
+    rows, positions, drawn = plotting_positions(record)
+    points = record.values[rows]
     shown = _thin(drawn)
     x = quantiles(draws.level(_gumbel(positions[shown])), 0.5, axis=0)
     # The value of each rank has a Beta law on the probability scale.
@@ -160,60 +183,20 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
         )
     band = quantiles(draws.level(replicas), [0.025, 0.975], axis=0)
 
-    figure, ax = single(6.2, 3.8)
+    figure, ax = single()
     ax.plot(x, x, color=POSTERIOR, linewidth=1, label="perfect fit")
     ax.plot(x, record.shown(points[shown]), label="record", **DOTS)
     ax.margins(y=0.15)
     ax.set_ylim(ax.get_ylim())
     band = np.clip(band, -1e300, 1e300)
     ax.fill_between(x, band[0], band[1], color=BAND, linewidth=0, zorder=0, label="95% range")
+    mark_overflow(ax, x, band, "#777777")
     ax.set_xlabel("Gumbel quantile" if regression else f"{quantity_label(record)}, fitted")
     ax.set_ylabel(
         "residual on the Gumbel scale" if regression else f"{quantity_label(record)}, recorded"
     )
     ax.locator_params(axis="x", nbins=6)
     legend_below(figure, ax)
-    return figure
-
-
-def plot_record(idata: xr.DataTree, *, model: Any = None, var_name: str | None = None) -> Figure:
-    """The record over time, with the levels at which it was censored.
-
-    Examples
-    --------
-    >>> figure = bev.plot_record(idata)
-    """
-    return draw_record(find_gev(idata, model, var_name))
-
-
-def draw_record(fit: GEVFit) -> Figure:
-    if "series" in fit.tree.children:
-        return draw_series(fit)
-    record = fit.observations
-    x, label = _time(record)
-    y, exact = record.shown(record.values), record.exact
-    figure, ax = single(7.5, 2.6)
-    dots: Any = DOTS | {"rasterized": len(x) > 2000}
-    ax.plot(x[exact], y[exact], label="exact", **dots)
-    if not exact.all():
-        ax.plot(
-            x[~exact],
-            y[~exact],
-            label="within bounds",
-            fillstyle="none",
-            **dots | {"color": LAPLACE},
-        )
-    between = ~exact & np.isfinite(record.upper - record.lower)
-    ends = record.shown(np.array([record.lower, record.upper])[:, between])
-    ax.vlines(x[between], ends[0], ends[1], color=LAPLACE)
-    levels = np.unique(np.r_[record.upper[record.under], record.watched.levels])[:12]
-    for i, level in enumerate(record.shown(levels)):
-        ax.axhline(level, color=LAPLACE, linestyle=":", label=None if i else "threshold")
-    if len(levels) or not exact.all():
-        legend_below(figure, ax)
-    if x.dtype.kind in "iu":
-        ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel=label, ylabel=quantity_label(record))
     return figure
 
 
@@ -233,21 +216,22 @@ def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float)
     if not fit.about.covariates:
         raise InputError("this fit has no covariates, so its levels do not change")
     record, (figure, ax) = fit.shown_record, single()
-    x, label = _time(record)
-    shown = np.argsort(x)[np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))]
+    x, bands = time_axis(record)[0], []
+    order = np.unique(x, return_index=True)[1]
+    shown = order[np.unique(np.linspace(0, len(order) - 1, _MOST_POINTS).astype(int))]
     at = {name: xr.DataArray(values[shown]) for name, values in record.covariates.items()}
     for period, color in zip(np.atleast_1d(periods)[::-1], cycle([POSTERIOR, OTHER, LAPLACE])):
-        draws = trees.flat(risk.return_level(fit, period, at))
-        lower, median, upper = quantiles(draws, tails(ci_prob), axis=0)
-        ax.fill_between(x[shown], lower, upper, color=color, alpha=0.2, linewidth=0)
+        draws = trees.flat(risk.return_level(fit, period, at))[:_REPLICAS]
+        bands.append(band := quantiles(draws, tails(ci_prob), axis=0))
+        ax.fill_between(x[shown], band[0], band[2], color=color, alpha=0.2, linewidth=0)
         ax.plot(
             x[shown],
-            median,
+            band[1],
             color=color,
             label=f"{period:g}-year level, {100 * ci_prob:g}% interval",
         )
-    seen = record.informative
-    ax.plot(x[seen], record.shown(record.values[seen]), label="record", **DOTS)
-    ax.set(xlabel=label, ylabel=quantity_label(record))
+    add_record(ax, fit)
+    known = np.r_[record.values, record.upper[record.upper < np.inf], record.lower[~record.under]]
+    keep_in_view(ax, x[shown], bands, record.shown(known), POSTERIOR)
     legend_below(figure, ax)
     return figure

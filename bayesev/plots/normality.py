@@ -28,6 +28,7 @@ from bayesev.plots.style import (
     SEVERAL,
     legend_below,
     literal,
+    mark_overflow,
     panels,
     single,
 )
@@ -232,6 +233,7 @@ def _qq(
     bottom = max(ys.min(), min(middles.min(), x[0]) - 1.5 * span)
     top = min(ys.max(), max(middles.max(), x[-1]) + 1.5 * span)
     ax.set_ylim(min(bottom, x[0]) - 0.05 * span, max(top, x[-1]) + 0.05 * span)
+    mark_overflow(ax, x, ys, POSTERIOR)
 
 
 def _recentered(

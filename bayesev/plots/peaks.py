@@ -25,7 +25,7 @@ from bayesev.results import tree as trees
 def draw_series(fit: GEVFit) -> Figure:
     series, peaks = trees.group(fit.tree, "series"), fit.about.peaks
     assert peaks is not None
-    figure, ax = single(7.5, 3)
+    figure, ax = single(height=3)
     if not series.attrs["listed"]:
         ax.vlines(series["time"], series["lowest"], series["highest"], BAND, lw=0.6, label="series")
     x, y = series["peak_time"].to_numpy(), series["peak"].to_numpy()
@@ -44,7 +44,7 @@ def draw_series(fit: GEVFit) -> Figure:
     label = "threshold with most weight" if fit.averaged else "threshold"
     ax.axhline(peaks.threshold, color=LAPLACE, linewidth=1, label=label)
     ax.set(xlabel="year", ylabel=quantity_label(fit.about))
-    legend_below(figure, ax, 4)
+    legend_below(figure, ax, 2)
     return figure
 
 

@@ -17,6 +17,7 @@ from bayesev.lookup import find_gev
 from bayesev.plots.style import (
     LAPLACE,
     POSTERIOR,
+    WIDTH,
     legend_below,
     literal,
     log_axis,
@@ -57,7 +58,7 @@ def draw_shapes(table: pd.DataFrame) -> Figure:
 
 def draw_map(table: pd.DataFrame, period: float, apart: list[str], units: str | None) -> Figure:
     rows = table.dropna(subset=["xi_pooled", "lon", "lat"])
-    figure, axes = panels(2, 1, (7.5, 3.6))
+    figure, axes = panels(2, 1, (WIDTH, 3.4))
     level = f"{period:g}-year level" + f" ({literal(units)})" * bool(units)
     for ax, key, title in zip(axes, (f"level_{period:.10g}", "xi"), (level, "shape xi")):
         size = np.clip(8000 / len(rows), 10, 70)

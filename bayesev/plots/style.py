@@ -10,14 +10,20 @@ from typing import Any
 
 import matplotlib
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from bayesev.arrays import Array
+from bayesev.digits import number
+from bayesev.results.names import spoken_name
+
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
 SEVERAL = [DATA, OTHER, "#cc79a7", "#e69f00", "#56b4e9"]
+WIDTH = 6.6  # inches: any wider, and the text is too small on a phone
 DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
 
 _FOR_A_PAGE = ContextVar("for_a_page", default=False)
@@ -67,14 +73,14 @@ def panels(
     return figure, axes
 
 
-def single(width: float = 7.5, height: float = 4.0) -> tuple[Figure, Axes]:
+def single(width: float = WIDTH, height: float = 3.8) -> tuple[Figure, Axes]:
     figure, (ax,) = panels(1, size=(width, height))
     return figure, ax
 
 
 def stacked(heights: list[float], unit: float) -> tuple[Figure, list[Axes]]:
     """Panels over one horizontal axis."""
-    figure = _new_figure(figsize=(7.5, unit * sum(heights) + 0.6), layout="constrained")
+    figure = _new_figure(figsize=(WIDTH, unit * sum(heights) + 0.6), layout="constrained")
     axes = list(figure.subplots(len(heights), sharex=True, height_ratios=heights))
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
@@ -85,7 +91,7 @@ def log_axis(ax: Axes) -> None:
     """A logarithmic vertical axis with plain numbers."""
     ax.set_yscale("log")
     low, high = ax.get_ylim()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 5, 7)
+    steps = (1,) if high > 2000 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 5, 7)
     ax.yaxis.set_major_locator(LogLocator(subs=steps) if high > 2.5 * low else MaxNLocator(6))
     ax.yaxis.set_major_formatter("{x:,.10g}")
     ax.yaxis.set_minor_locator(NullLocator())
@@ -93,14 +99,58 @@ def log_axis(ax: Axes) -> None:
 
 def quantity_label(about: Any) -> str:
     """From a description, or from observations."""
-    name, units = about.quantity or "level", about.units
-    return literal(name, 36) + (f" ({literal(units, 16)})" if units and units not in name else "")
+    name, units = spoken_name(about.quantity, about.units) or "level", about.units
+    return literal(name, 36) + (f" ({literal(units, 16)})" if units else "")
+
+
+def mark_overflow(ax: Axes, x: Array, curves: Any, color: str) -> None:
+    """An arrowhead on the edge, with the furthest value, wherever curves run off the plot."""
+    (low, high), curves = ax.get_ylim(), np.atleast_2d(curves)
+    for edge, own, marker, up in (
+        (high, curves.max(axis=0), "^", 1),
+        (low, curves.min(axis=0), "v", -1),
+    ):
+        if (beyond := up * (own - edge) > 0).any():
+            far = np.argmax(np.where(beyond, up * own, -np.inf))
+            ax.plot(x[far], edge, marker, color=color, clip_on=False, scalex=False, scaley=False)
+            left = bool(x[far] > np.mean(ax.get_xlim()))
+            place: dict[str, Any] = {
+                "ha": "right" if left else "left",
+                "va": "top" if up > 0 else "bottom",
+            }
+            shift = -6 if left else 6, -2 * up
+            text = f"to {number(own[far])}"
+            ax.annotate(
+                text,
+                (x[far], edge),
+                shift,
+                textcoords="offset points",
+                color=color,
+                fontsize=8,
+                **place,
+            )
+
+
+def keep_in_view(ax: Axes, x: Array, bands: list[Any], points: Any, color: str) -> None:
+    """Show the points and each band's median, which a wide band would flatten to a line."""
+    scale = ax.yaxis.get_transform()
+    with np.errstate(all="ignore"):
+        own = scale.transform(np.ravel(bands))
+        seen = scale.transform(np.r_[np.ravel([band[1] for band in bands]), points])
+    low = np.clip(np.nanmin(own), seen.min() - np.ptp(seen) / 2, seen.min())
+    high = np.clip(np.nanmax(own), seen.max(), seen.max() + np.ptp(seen) / 2)
+    ax.set_ylim(
+        *scale.inverted().transform(np.array([low, high]) + np.array([-0.05, 0.05]) * (high - low))
+    )
+    mark_overflow(ax, x, np.vstack(bands), color)
 
 
 def legend_below(figure: Figure, ax: Axes, columns: int = 3) -> None:
     handles, labels = ax.get_legend_handles_labels()
-    columns = columns if figure.get_figwidth() > 6 else min(columns, 2)
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+    columns = columns if figure.get_figwidth() > 6.3 else min(columns, 2)
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=columns, frameon=False, columnspacing=1.2
+    )
 
 
 def literal(text: object, most: int = 50) -> str:

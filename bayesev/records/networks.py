@@ -33,6 +33,7 @@ _PLACE = {
     "lat": re.compile("lat(itude)?|y|northing", re.I),
 }
 _FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
+_UNNAMED = "value"
 
 type Readers = Iterator[tuple[str, Callable[[], Reading]]]
 
@@ -92,7 +93,7 @@ def read_network(
         ("units", lambda y: y.values.attrs.get("units")),
     ):
         if len(kinds := set(map(each, found.values()))) == 1:
-            frame.attrs[key] = kinds.pop()
+            frame.attrs[key] = None if kinds == {_UNNAMED} else kinds.pop()
         elif key == "units" and len(kinds - {None}) > 1:
             notes.append(
                 warning("mixed_units", f"The sites' units differ: {listing(kinds - {None})}.")
@@ -137,7 +138,7 @@ def _wide(table: Table, request: Request) -> Readers:
         )
 
     def read(name: str) -> Reading:
-        return Reading(table.numbers(name), times, "value")
+        return Reading(table.numbers(name), times, _UNNAMED)
 
     return ((name, partial(read, name)) for name in table.names if name not in timing)
 

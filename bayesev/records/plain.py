@@ -10,6 +10,7 @@ from bayesev.extremes.given import representatives
 from bayesev.records.reading import Reading, Request, choose
 from bayesev.records.text.table import Table
 from bayesev.records.text.times import find_times
+from bayesev.results.names import units_in
 from bayesev.spelling import option
 from bayesev.timeline.line import Timeline
 
@@ -22,7 +23,6 @@ _BOUNDS = [
     re.compile(rf"(.*[\W_])?{side}([\W_].*|bound|limit)?", re.IGNORECASE)
     for side in ("lower", "upper")
 ]
-_UNITS = re.compile(r".*?\s*[(\[]([^()\[\]]{1,12})[)\]]")
 
 
 def read(table: Table, request: Request) -> Reading:
@@ -45,12 +45,11 @@ def read(table: Table, request: Request) -> Reading:
     table.require_whole(name, timing)
     values = table.numbers(name)
     table.require_no_total([values])
-    units = _UNITS.fullmatch(name)
     return Reading(
         values,
         times,
         name,
-        units[1] if units and not units[1].isdigit() else None,
+        units_in(name),
         notes=list(table.notes),
         column=lambda other: table.numbers(table.find(other)),
     )

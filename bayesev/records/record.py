@@ -13,6 +13,7 @@ from bayesev.digits import counted, listing, percent, plain
 from bayesev.errors import InputError
 from bayesev.extremes.given import Extremes
 from bayesev.extremes.screening.codes import find_code
+from bayesev.progress import progress
 from bayesev.records import blocks
 from bayesev.records import plain as plain_tables
 from bayesev.records.agencies import ghcn, nrfa
@@ -244,6 +245,7 @@ def _covariate(rows: pd.DataFrame, name: str) -> Array:
     return (rows.index if dated else rows[f"covariate {name}"]).to_numpy(float)
 
 
+@progress("Reading")
 def read_file(path: Path, form: Format, request: Request) -> Reading:
     content = read_content(path, form.encoding)
     text = content if isinstance(content, str) else ""
@@ -270,6 +272,7 @@ def read_record(
     thresholds: str | Path | None = None,
     below: Mapping[float, int] | None = None,
     covariates: Sequence[str] = (),
+    units: str | None = None,
     **form: Any,
 ) -> Record:
     """Read a table, a workbook or an agency's file, just as the command does.
@@ -291,8 +294,14 @@ def read_record(
         ``{level: years}``, in place of `thresholds`. For minima, these years stayed above.
     covariates : list of str
         Further columns to keep.
+    units : str, optional
+        In place of what the file says. Nothing is converted.
     **form
         `sep`, `decimal`, `encoding`, `sheet`, `date_order`, `missing` and `header`.
+
+    See Also
+    --------
+    fit_gev, fit_peaks, block_maxima
 
     Examples
     --------
@@ -306,6 +315,7 @@ def read_record(
     codes = drop_codes.split(",") if isinstance(drop_codes, str) else list(map(str, drop_codes))
     request = Request(None if column is None else str(column), date, covariates, codes, annual)
     reading, floods = read_file(path, layout, request), None
+    reading.units = units or reading.units
     others = replace(layout, sheet=None, header=None)
     if historical is not None:
         floods = _read_floods(Path(historical), others, reading.quantity)

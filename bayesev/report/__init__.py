@@ -22,6 +22,9 @@ def report(
     path: str | Path,
     *,
     title: str | None = None,
+    station: str | None = None,
+    quantity: str | None = None,
+    units: str | None = None,
     ci_prob: float = 0.95,
     periods: Sequence[float] = PERIODS,
     at: Mapping[str, float] | None = None,
@@ -41,7 +44,9 @@ def report(
         A fit, a GEV model's draws, a grid's result, or a check's `idata`. Several checks are set
         side by side.
     path : str or Path
-    title : str, optional
+        One named .csv gets the main table, unrounded.
+    title, station, quantity, units : str, optional
+        For the page to show, in place of what the record says. Nothing is converted.
     ci_prob : float
         The probability of every interval.
     periods : list of float
@@ -64,6 +69,7 @@ def report(
     from bayesev.extremes.events import Event
     from bayesev.report import normality
     from bayesev.report.page import Options
+    from bayesev.results.storage import amend
 
     named = None if event is None and event_period is None else Event(event, event_period)
     options = Options(title, ci_prob, periods, at, versus, named)
@@ -74,7 +80,13 @@ def report(
     elif len(given := several(idata)) > 1:
         normality.compose_several(given, options).write(path)
     else:
-        compose(next(iter(given.values())), options, model, var_name).write(path)
+        tree, names = (
+            next(iter(given.values())),
+            {"station": station, "quantity": quantity, "units": units},
+        )
+        if any(names.values()):
+            tree = amend(tree.copy(), **{key: name for key, name in names.items() if name})
+        compose(tree, options, model, var_name).write(path)
     return Path(path)
 
 

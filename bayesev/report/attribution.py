@@ -12,9 +12,8 @@ from bayesev.errors import InputError
 from bayesev.extremes import attribution
 from bayesev.extremes.floors import has_a_zero
 from bayesev.extremes.result import GEVFit
-from bayesev.plots.attribution import draw_against_covariate, draw_two_climates
 from bayesev.report import gev, regression
-from bayesev.report.page import Item, Options, Page, Picture, finite, triple
+from bayesev.report.page import Item, Options, Page, Picture, finite, triple, with_units
 
 _OPEN = 1e6  # a period or a ratio beyond this is only "over" it
 
@@ -33,13 +32,11 @@ def compose(fit: GEVFit, options: Options) -> Page:
             f"the fit takes {number(float(np.median(event)))} to be impossible in both climates: "
             "include the event in the record"
         )
-    what = (
-        f"{level:g}"
-        if period is None
-        else f"the {period:g}-year event, about {number(float(np.median(event)))},"
-    )
+    units = fit.about.units
+    what = with_units(f"{level:g}" if period is None else number(float(np.median(event))), units)
+    what = what if period is None else f"the {period:g}-year event, about {what},"
     reach = fit.about.direction.pick("Reaching", "Falling to")
-    change = _range(ends["intensity_change"], True) + f" {fit.about.units or ''}".rstrip()
+    change = with_units(_range(ends["intensity_change"], True), units)
     change += (
         f", or {_range(ends['percent_change'], True)} per cent" if "percent_change" in ends else ""
     )
@@ -74,7 +71,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
         "return_period": f"Return period at {here} (years)",
         "return_period_versus": f"Return period at {there} (years)",
         "probability_ratio": "Probability ratio",
-        "intensity_change": "Change in intensity",
+        "intensity_change": "Change in intensity" + f" ({units})" * bool(units),
         "percent_change": "Change in intensity (%)",
     }
     cells = {labels[name]: _range(own, "change" in name) for name, own in ends.items()}
@@ -83,6 +80,8 @@ def compose(fit: GEVFit, options: Options) -> Page:
     climates, marked = {here: now, there: then}, float(np.median(event))
 
     def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.attribution import draw_against_covariate, draw_two_climates
+
         pictures = [
             Picture(
                 lambda: draw_against_covariate(fit, climates, marked, options.ci_prob),

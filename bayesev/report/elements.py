@@ -50,8 +50,8 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
         shown = [f"{period:.10g}-year level" for period in periods]
         return {
             "Return levels": [*cut, table[shown]],
-            normality.HEADING: normality.section(tree, check),
             "Method": [["A block is taken to be a year.", *normality.method(tree)]],
+            normality.HEADING: normality.section(tree, check),
         }
 
     figures = {

@@ -10,7 +10,7 @@ from bayesev.arrays import Array, quantiles, tails
 from bayesev.digits import estimate, number, plain
 from bayesev.extremes import risk, sensitivity
 from bayesev.extremes.result import GEVFit
-from bayesev.report.page import Item, Options, Picture, triple
+from bayesev.report.page import Item, Options, Picture, triple, with_units
 from bayesev.results import tree as trees
 from bayesev.timeline.calendars import DAY
 
@@ -25,10 +25,12 @@ def basis(fit: GEVFit) -> str:
         return f"the {len(data):,} {word} events of {blocks:,} years"
     side, time = data.direction.pick("over", "under"), f"in {peaks.years:.4g} observed years"
     if not fit.averaged:
-        return f"{_count(fit):,} peaks {side} {plain(peaks.threshold)} {time}"
+        return (
+            f"{_count(fit):,} peaks {side} {with_units(plain(peaks.threshold), data.units)} {time}"
+        )
     levels = trees.group(fit.tree, "thresholds")["threshold"].to_numpy()
     ends = " to ".join(number(level, np.ptp(levels)) for level in (levels.min(), levels.max()))
-    return f"the peaks {time}, averaged over thresholds from {ends}"
+    return f"the peaks {time}, averaged over thresholds from {with_units(ends, data.units)}"
 
 
 def _count(fit: GEVFit) -> int:
@@ -70,7 +72,10 @@ def beside_annual(fit: GEVFit, options: Options) -> list[str]:
     if annual is None:
         return []
     ends = quantiles(annual, tails(options.ci_prob))
-    return [f"The annual {fit.about.direction} alone give {estimate(*ends)}."]
+    return [
+        f"The annual {fit.about.direction} alone give "
+        f"{with_units(estimate(*ends), fit.about.units)}."
+    ]
 
 
 def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
@@ -79,7 +84,9 @@ def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
     if fit.about.peaks is None:
         return {}
     rows = {f"{t:g}": estimate(*ends) for t, ends in _by_recurrence(fit, options).items()}
-    table = pd.Series(rows, name="Level").rename_axis("Mean recurrence interval (years)")
+    table = pd.Series(
+        rows, name="Level" + f" ({fit.about.units})" * bool(fit.about.units)
+    ).rename_axis("Mean recurrence interval (years)")
     caption = (
         f"Each threshold's own answer{', with no covariates' * bool(options.at)}. Where the model "
         "holds the points stay level, and only their intervals grow."

@@ -7,48 +7,45 @@ import numpy as np
 import pandas as pd
 
 from bayesev.arrays import Array, quantiles, tails
-from bayesev.digits import chance, estimate, interval, listing, number, percent, plain
+from bayesev.digits import chance, counted, estimate, interval, listing, number, percent, plain
 from bayesev.errors import InputError
 from bayesev.extremes import life, risk, sensitivity
 from bayesev.extremes.delta import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
-from bayesev.normality.marginals import Quantity
 from bayesev.normality.result import NormalityCheck
-from bayesev.plots.gev import draw_fit_qq, draw_record, draw_return_levels
 from bayesev.report import events, normality, regression
-from bayesev.report.page import Item, Options, Page, Picture, triple
+from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
 from bayesev.results import tree as trees
-from bayesev.results.direction import Direction
 
 DESIGN_LIVES = (10, 25, 50, 100)
 
 
 def compose(fit: GEVFit, asked: Options) -> Page:
-    record, about, options = fit.observations, fit.about, replace(asked, at=fit.latest(asked.at))
-    options, blocks = events.usable(fit, options), about.kind == "blocks"
+    record, about = fit.observations, fit.about
+    options = events.usable(fit, replace(asked, at=fit.latest(asked.at)))
     periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
     check, probabilities = normality.run(fit.tree, [main], options), tails(options.ci_prob)
-    delta = laplace_levels(fit, list(periods), options.at)
     draws = trees.flat(risk.checked_level(fit, periods, options.at))
     if asked_for := fit.question_of_floor(draws[None], probabilities[0]):
         raise InputError(asked_for)
     levels = dict(zip(periods, quantiles(draws, probabilities, axis=0).T))
-    of_what = f" of {record.quantity}" if record.quantity else ""
-    years = record.years
-    span = "" if years is None else f" ({years.min():g} to {years.max():g})"
-    basis = f"{len(record):,} annual {about.direction}" if blocks else events.basis(fit)
     answer = [
-        f"The {main:g}-year level{regression.where(options)} is {estimate(*levels[main])}.",
-        f"That is the level which a year {about.direction.pick('exceeds', 'falls under')} with a "
-        f"chance of 1 in {main:g}: its posterior median and {options.share} interval, from "
-        f"{basis}{span}{of_what}.",
-        *([] if blocks else events.beside_annual(fit, options)),
+        f"The {main:g}-year level{regression.where(options)} is "
+        f"{with_units(estimate(*levels[main]), about.units)}.",
+        f"Any one year {about.direction.pick('exceeds', 'falls under')} that level with a chance "
+        f"of "
+        f"1 in {main:g}. The figures are the best estimate (the posterior median) and its "
+        f"{options.share} interval, from {_basis(fit)}.",
+        *([] if about.kind == "blocks" else events.beside_annual(fit, options)),
         *regression.sentences(fit, options),
-        _would_laplace_mislead(check, main, about.direction),
+        _would_laplace_mislead(check, main, fit),
     ]
     variables = fit.place.mu, fit.place.tau, fit.place.xi
     figures: dict[str, Any] = {
+        "station": about.station,
+        "quantity": record.quantity,
+        "units": about.units,
         "n": len(record),
         "n_missing": record.missing,
         "n_censored": int((~record.exact).sum()),
@@ -63,17 +60,19 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         **normality.figures(check),
         "source": list(about.source),
     }
-    table = _level_table(levels, delta, options)
+    table = _level_table(levels, about.units, options)
 
     def sections() -> dict[str, list[Item]]:
+        from bayesev.plots import gev as plots
+        from bayesev.plots.record import draw_record
+
+        moved = " Each value is moved to what it would have been there." * bool(options.at)
         curve = Picture(
-            lambda: draw_return_levels(fit, options.at, options.ci_prob),
-            f"Return levels{regression.where(options) or ', with the record'}.",
+            lambda: plots.draw_return_levels(fit, options.at, options.ci_prob, laplace=False),
+            f"Return levels{regression.where(options)}, with the record.{moved}",
         )
-        if options.at:
-            history = regression.over_time(fit, main, options)
-        else:
-            history = Picture(lambda: draw_record(fit), "The record. The fit assumes no trend.")
+        history = Picture(lambda: draw_record(fit), "The record. The fit assumes no trend.")
+        history = regression.over_time(fit, main, options) if options.at else history
         found: dict[str, list[Item]] = {
             f"Return levels{regression.where(options)}": [table, curve],
             "Over a design life": _design_life(fit, asked),
@@ -81,53 +80,83 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             **events.sections(fit, options),
         }
         if fit.place.plain:
-            caption = "The record against the fit. Points outside the band speak against the GEV."
-            found["Does the GEV fit the record?"] = [Picture(lambda: draw_fit_qq(fit), caption)]
-        found[normality.HEADING] = normality.section(fit.tree, check)
+            caption = "The record against the fit. Points outside the band speak against it."
+            found["Does the model fit the record?"] = [
+                Picture(lambda: plots.draw_fit_qq(fit), caption)
+            ]
         if about.exact and not fit.averaged and not about.region:
             found["Does the prior matter?"] = _other_priors(fit, main, options)
-        return found | {"Method": _method(fit, options)}
+        evidence = normality.section(fit.tree, check)
+        evidence[1:1] = _laplace_table(fit, levels, options)
+        return found | {"Method": _method(fit, options), normality.HEADING: evidence}
 
     notes = [*normality.warnings(check), *fit.notes, *fit.far_from_record(options.at)]
     numbers = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
-    title = options.title or f"Return levels{of_what}"
+    numbers = numbers.assign(
+        annual_chance=1 / periods, **({"units": about.units} if about.units else {})
+    )
+    title = options.title or title_of("Return levels", replace(about, quantity=record.quantity))
     return Page(title, answer, notes, table, figures, sections, numbers)
 
 
-def _would_laplace_mislead(check: NormalityCheck, period: float, direction: Direction) -> str:
+def _basis(fit: GEVFit) -> str:
+    record, quiet = fit.observations, fit.observations.watched.blocks.sum()
+    text = f"{len(record):,} annual {record.direction}"
+    if record.kind != "blocks":
+        text, quiet = events.basis(fit), 0
+    if quiet:
+        text += f" and {counted(quiet, 'further year')} that passed no threshold"
+    dated = [year for period in fit.about.periods for year in period[:2]]
+    if record.years is None or (quiet and not dated):
+        return text
+    years = np.r_[record.years, dated]
+    return f"{text}, in the years {years.min():g} to {years.max():g}"
+
+
+def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) -> str:
     if level_name(period) not in check.derived.index:
         return normality.sentence(check)
     row, promised = check.derived.loc[level_name(period)], (1 - check.ci_prob) / 2
-    side = direction.pick("above", "below")
-    beyond = row[f"mass_{side}"]
-    judgement = (
-        "would understate the risk" if beyond > 2 * promised else "would serve for this level"
-    )
-    if beyond <= 2 * promised and row["cdf_gap"] > 0.1:
-        judgement = "would mislead"
-    return (
-        f"The usual normal approximation {judgement}: it gives "
-        f"{interval(row['laplace_lower'], row['laplace_upper'])}, and the chance that the true "
-        f"level lies {side} that range is {chance(beyond)}, "
-        f"against the {percent(promised)} that it promises. {normality.sentence(check)}"
-    )
+    judgement = "would serve for this level" if row["cdf_gap"] <= 0.1 else "would mislead"
+    if row[f"mass_{fit.about.direction.pick('above', 'below')}"] > 2 * promised:
+        judgement = "would understate the risk"
+    ends = with_units(interval(row["laplace_lower"], row["laplace_upper"]), fit.about.units)
+    return f"The usual normal approximation {judgement}: it gives {ends}."
 
 
-def _level_table(
-    levels: dict[float, Array], delta: dict[str, Quantity], options: Options
-) -> pd.DataFrame:
-    rows = {}
-    for period, (lower, median, upper) in levels.items():
-        row = {
-            "Level": number(median, upper - lower),
-            f"{options.share} interval": interval(lower, upper),
-        }
-        if level_name(period) in delta:
-            low, mean, high = delta[level_name(period)].approximate(tails(options.ci_prob))
-            row["Laplace level"] = number(mean, high - low)
-            row["Laplace interval"] = interval(low, high)
-        rows[f"{period:,.10g}"] = row
-    return pd.DataFrame.from_dict(rows, "index").rename_axis("Period (years)")
+def _level_table(levels: dict[float, Array], units: str | None, options: Options) -> pd.DataFrame:
+    rows = {
+        f"{period:,.10g}": [
+            f"{100 / period:.3g}%",
+            number(median, upper - lower),
+            interval(lower, upper),
+        ]
+        for period, (lower, median, upper) in levels.items()
+    }
+    columns = [
+        "Annual chance",
+        f"Level ({units})" if units else "Level",
+        f"{options.share} interval",
+    ]
+    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("Period (years)")
+
+
+def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Item]:
+    delta, rows = laplace_levels(fit, list(levels), options.at), {}
+    for period, ends in levels.items():
+        if own := delta.get(level_name(period)):
+            theirs, mirror = own.approximate(tails(options.ci_prob)), fit.about.direction.mirror
+            beyond = np.mean(mirror(own.draws) > mirror(theirs).max())
+            rows[f"{period:,.10g}"] = [estimate(*ends), estimate(*theirs), chance(beyond)]
+    text = (
+        "The last column is the chance that the true level is more extreme than the "
+        "approximation's "
+        f"interval allows. It promises {percent((1 - options.ci_prob) / 2)}."
+    )
+    table = pd.DataFrame.from_dict(
+        rows, "index", columns=["Posterior", "Approximation", "Beyond it"]
+    )
+    return [table.rename_axis("Period (years)"), text] if rows else []
 
 
 def _design_life(fit: GEVFit, options: Options) -> list[Item]:
@@ -150,6 +179,7 @@ def _design_life(fit: GEVFit, options: Options) -> list[Item]:
         text += f" The life starts at {listing(running)}, and the trend goes on through it."
     if held := [f"{name} = {plain(v)}" for name, v in first.items() if not np.ndim(v)]:
         text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
+    text += f" Levels are in {fit.about.units}." * bool(fit.about.units)
     return [text, table.rename_axis("Life (years)")]
 
 

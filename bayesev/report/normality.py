@@ -9,14 +9,12 @@ from bayesev.diagnostics import check_normality, distrust
 from bayesev.digits import counted
 from bayesev.normality.check import undefined
 from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
-from bayesev.plots.normality import plot_contours, plot_mahalanobis, plot_qq, qq_panels
-from bayesev.plots.selection import worst
 from bayesev.report.page import Item, Options, Page, Picture, finite
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warning
 from bayesev.results.storage import describe
 
-HEADING = "Is the posterior normal?"
+HEADING = "Part 2: would the normal approximation do?"
 SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."
 _KINDS = {
     "given": "The approximation is the normal law that was fitted, in the sampler's parameters.",
@@ -85,11 +83,14 @@ def figures(check: NormalityCheck) -> dict[str, Any]:
 
 
 def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
+    from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
+    from bayesev.plots.selection import worst
+
     if check.comparison is None:
         return [check.message]
-    single = pd.DataFrame(check.figures(), columns=["Figure", "Value", "Meaning"]).set_index(
-        "Figure"
-    )
+    single = pd.DataFrame(
+        check.figures(mend=not describe(tree).family), columns=["Figure", "Value", "Meaning"]
+    ).set_index("Figure")
     found = check.comparison
     quantities = found.variables | found.derived
     if describe(tree).exact:  # with tens of thousands of draws the band would be too thin to see
@@ -133,7 +134,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         }
 
     return Page(
-        options.title or HEADING,
+        options.title or "Is the posterior normal?",
         answer,
         [],
         check.table(),
@@ -157,6 +158,8 @@ def compose_several(given: dict[str, xr.DataTree], options: Options) -> Page:
         answer = [f"The nearest is {best}. {sentence(checks[best])}"]
 
     def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.normality import plot_contours, plot_qq
+
         pictures: list[Item] = [
             Picture(lambda: plot_qq(measured, max_panels=9), "The posterior against each of them."),
             Picture(lambda: plot_contours(measured), "Where each of them puts the posterior."),

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from bayesev import __version__
 from bayesev.arrays import require_probability
 from bayesev.extremes.events import Event
 from bayesev.output import write_whole
-from bayesev.plots.style import as_svg
+from bayesev.progress import progress
 from bayesev.report import PERIODS
+from bayesev.results.description import Description
+from bayesev.results.names import spoken_name
 from bayesev.results.notes import Note
 
 
@@ -47,10 +47,12 @@ class Options:
 class Picture:
     """Drawn only when the page is written."""
 
-    draw: Callable[[], Figure]
+    draw: Callable[[], Any]
     caption: str
 
     def render(self) -> str:
+        from bayesev.plots.style import as_svg  # a text answer is spared matplotlib
+
         return base64.b64encode(as_svg(self.draw)).decode()
 
 
@@ -70,16 +72,27 @@ class Page:
     def write(self, path: str | Path) -> None:
         if Path(path).suffix.lower() == ".csv":
             return self.write_numbers(path)
+        import jinja2
+
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("bayesev.report", ""), autoescape=True, trim_blocks=True
         )
         environment.tests["picture"] = lambda item: isinstance(item, Picture)
         environment.tests["table"] = lambda item: isinstance(item, pd.DataFrame)
-        text = environment.get_template("page.html").render(page=self, version=__version__)
+        with progress("Drawing the page"):
+            text = environment.get_template("page.html").render(page=self, version=__version__)
         write_whole(path, text.encode(errors="replace"))
 
     def write_numbers(self, path: str | Path) -> None:
-        write_whole(path, self.numbers.to_csv(float_format="%.10g").encode(errors="replace"))
+        write_whole(path, self._csv())
+
+    def _csv(self) -> bytes:
+        return self.numbers.to_csv(float_format="%.10g").encode(errors="replace")
+
+    @property
+    def download(self) -> str | None:
+        """The main table for a link, unless it would swell the page."""
+        return base64.b64encode(self._csv()).decode() if 0 < self.numbers.size < 50_000 else None
 
     def to_json(self) -> str:
         details = [vars(note) for note in self.notes]
@@ -89,8 +102,17 @@ class Page:
     def __str__(self) -> str:
         fill = textwrap.TextWrapper(100, break_on_hyphens=False).fill
         table = self.table.rename_axis(index=None, columns=self.table.index.name)
-        parts = [fill(" ".join(self.answer)), table.to_string() if len(table) else ""]
-        parts.append("\n".join(fill(f"Note: {note}") for note in self.notes))
+        parts = [
+            fill(self.title),
+            fill(" ".join(self.answer)),
+            table.to_string() if len(table) else "",
+        ]
+        parts.append(
+            "\n".join(
+                fill(f"{'Warning' if note.severity == 'warning' else 'Note'}: {note}")
+                for note in self.notes
+            )
+        )
         text = "\n\n".join(part for part in parts if part)
         # A name from the user's file must not steer their terminal.
         return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
@@ -103,3 +125,12 @@ def finite(value: float) -> float | None:
 
 def triple(ends: Any) -> dict[str, float | None]:
     return dict(zip(("lower", "median", "upper"), map(finite, ends)))
+
+
+def with_units(text: str, units: str | None) -> str:
+    return f"{text} {units}" if units else text
+
+
+def title_of(subject: str, about: Description) -> str:
+    name = spoken_name(about.quantity, about.units)
+    return subject + f" of {name}" * bool(name) + f" at {about.station}" * bool(about.station)

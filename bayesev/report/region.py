@@ -14,7 +14,7 @@ from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.region.hierarchy import SPREAD_SCALE
 from bayesev.extremes.result import GEVFit
-from bayesev.report.page import Item, Options, Page, Picture, triple
+from bayesev.report.page import Item, Options, Page, Picture, title_of, triple
 from bayesev.results import tree as trees
 from bayesev.results.notes import gathered
 
@@ -109,9 +109,8 @@ def compose(fit: GEVFit, options: Options) -> Page:
         if depths
         else beside.iloc[:_TERMINAL_ROWS, :3]
     )
-    title = options.title or (
-        "Depth, duration and frequency" if depths else "Return levels of a region"
-    )
+    subject = "Depth, duration and frequency" if depths else "Pooled return levels"
+    title = options.title or title_of(subject, about)
     return Page(title, answer, gathered(about.notes), brief, figures, sections, numbers)
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 from bayesev.arrays import quantiles, tails
 from bayesev.digits import chance, estimate, plain
 from bayesev.extremes.result import GEVFit
-from bayesev.plots.gev import draw_levels_over_time
-from bayesev.report.page import Options, Picture
+from bayesev.report.page import Options, Picture, with_units
 from bayesev.results import tree as trees
 
 _WHAT = {
@@ -50,13 +49,17 @@ def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
 def sentences(fit: GEVFit, options: Options) -> list[str]:
     return [
         f"The {_WHAT[part]} changes by "
-        f"{estimate(*row.iloc[:3])} for each unit of {name}; the chance that it rises is "
+        f"{with_units(estimate(*row.iloc[:3]), fit.about.units if part == 'location' else None)} "
+        f"{'a year' if name == 'year' else f'for each unit of {name}'}; the chance that it rises "
+        f"is "
         f"{chance(row['positive'])}."
         for (part, name), row in slopes(fit, options).iterrows()
     ]
 
 
 def over_time(fit: GEVFit, period: float, options: Options) -> Picture:
+    from bayesev.plots.gev import draw_levels_over_time
+
     periods = sorted({2.0, period})
-    caption = "Return levels at each block's own covariates, with the record."
+    caption = "Return levels at each year's own covariates, with the record."
     return Picture(lambda: draw_levels_over_time(fit, periods, options.ci_prob), caption)

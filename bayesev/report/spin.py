@@ -101,7 +101,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
             prior,
             *normality.method(tree),
         ]
-        return found | {normality.HEADING: normality.section(tree, check), "Method": [method]}
+        return found | {"Method": [method], normality.HEADING: normality.section(tree, check)}
 
     figures = {
         "groups": total,

@@ -96,6 +96,7 @@ class Description:
     resolution: float = 0.0
     floor: float | None = None  # None if nothing is known of one
     missing: int = 0
+    periods: tuple[tuple[int, int, float], ...] = ()  # of thresholds: first year, last year, level
     evidence: Evidence | None = None
     effective_draws: float | None = None  # after importance sampling
     irregular_mass: float | None = None  # at xi <= -1/2
@@ -144,4 +145,5 @@ def from_json(text: str) -> Description:
     data["gevs"] = tuple(GEVPlace(**place) for place in data["gevs"])
     data["notes"] = tuple(Note(**note) for note in data["notes"])
     data["direction"], data["source"] = Direction(data["direction"]), tuple(data["source"])
+    data["periods"] = tuple(map(tuple, data.get("periods", ())))
     return Description(**data)

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.progress import progress
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
@@ -69,6 +70,10 @@ def fit_curie_weiss(
     ------
     ImproperPosteriorError
         If the likelihood does not fall off in some direction, and the prior does not either.
+
+    See Also
+    --------
+    fit_potts, CurieWeiss, plot_frequencies
 
     Examples
     --------
@@ -134,6 +139,7 @@ def fit_potts(
     )
 
 
+@progress("Tabulating the posterior")
 def _fit(
     model: SpinModel,
     groups: Groups,

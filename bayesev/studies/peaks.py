@@ -16,6 +16,7 @@ from bayesev.extremes import solution, thresholds
 from bayesev.extremes.covariates import read_covariates
 from bayesev.extremes.design import Terms
 from bayesev.extremes.floors import with_floor
+from bayesev.extremes.given import periods_of
 from bayesev.extremes.inputs import FEWEST_PEAKS, MIN_DISTINCT
 from bayesev.extremes.knowledge import read_level_priors
 from bayesev.extremes.observations import Observations, Watched, exactly
@@ -215,6 +216,7 @@ def _observations(
         quantity=None if series.name is None else str(series.name),
         units=series.units,
         notes=(*series.notes, *notes),
+        periods=periods_of(quiet),
         kind="peaks",
         weights=weights,
     )

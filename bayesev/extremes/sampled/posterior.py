@@ -15,6 +15,7 @@ from bayesev.importance.weighted import Weighted
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import frame_of
+from bayesev.progress import progress
 from bayesev.spelling import option
 
 _DISTINCT, _FEWEST = 0.91, 2000  # of the draws; and the least number of them to be ready for
@@ -49,9 +50,10 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
         return next(enough, np.inf)
 
     budget = int(max(min(_BUDGET, _MOST_TERMS / len(target.data)), _PER_DRAW * wanted))
-    sample = sampler.sample(
-        target.log_density, Mixture.of([1], [mean], [cov]), shortfall, budget, rng
-    )
+    with progress("Sampling a difficult posterior"):
+        sample = sampler.sample(
+            target.log_density, Mixture.of([1], [mean], [cov]), shortfall, budget, rng
+        )
     points, heights, effective = (
         sample.resample(count, rng) if sample.effective else (mean[None], np.zeros(1), 0.0)
     )

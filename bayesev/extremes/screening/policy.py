@@ -21,6 +21,7 @@ from bayesev.extremes.screening.suspects import (
 from bayesev.extremes.screening.ties import settle_ties, tie_notes
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.results.notes import Note, info, warning
+from bayesev.spelling import option
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ def remarks(observations: Observations) -> list[Note]:
     censored = observations.upper[observations.under]
     for level, count in zip(*np.unique(observations.shown(censored), return_counts=True)):
         text = f"Counted only as {side} {plain(level)}: {counted(count, 'value')}."
+        if level == observations.floor:
+            text = f"Counted only as no more than {plain(level)}, the least possible: {counted(count, 'value')}. To keep other small values from steering the upper tail too, set {option('censor_below')}."
         notes.append(info("censored", text, level=level, count=count))
     over, other = observations.upper == np.inf, observations.direction.pick("over", "under")
     for level, count in zip(
@@ -135,7 +138,7 @@ def remarks(observations: Observations) -> list[Note]:
         notes.append(info("bounded", text, count=count))
     for level, count in zip(*observations.watched):
         level = observations.shown(level)
-        text = f"Known only to have stayed {side} {plain(level)}: {counted(count, 'block')}."
+        text = f"Known only to have stayed {side} {plain(level)}: {counted(count, 'year')}."
         notes.append(info("threshold", text, level=level, count=count))
     return notes
 
@@ -154,8 +157,8 @@ def _implausible_threshold(observations: Observations) -> list[Note]:
         if count > len(observations) and np.mean(observations.values < level) < 0.25:
             shown = observations.shown(level)
             text = (
-                f"{counted(count, 'block')} are said not to have passed {plain(shown)}, which most "
-                "of the values do: check the level and the number of blocks."
+                f"{counted(count, 'year')} are said not to have passed {plain(shown)}, which most "
+                "of the values do: check the level and the number of years."
             )
             return [warning("implausible_threshold", text, level=shown, count=count)]
     return []

@@ -1,0 +1,70 @@
+"""Help that groups a command's options by their job, with an example of each."""
+
+from typing import Any
+
+import click
+
+_JOBS = {
+    "The event": "event_year event_value event_period include_event versus",
+    "Peaks and events": "threshold window years largest peaks_per_year",
+    "Stations": "site coordinates",
+    "Choosing the data": "column columns date variable dim size weights annual minima drop_codes",
+    "A dated series": "start_month months min_coverage duration statistic durations",
+    "History": "historical thresholds below above",
+    "Low or doubtful values": "censor_below censor_above floor suspects resolution truncated",
+    "Trends": "covariates smooth location scale proportional at",
+    "The model": "prior xi_prior xi_bounds level_prior p beta h beta_bounds h_bounds fields",
+    "Results": "periods quantiles ci_prob out csv as_json save seed threads",
+    "Names on the page": "title station quantity units",
+    "A file that is not read right": "sep decimal date_order missing encoding header sheet",
+}
+# A job's example is the first of these whose options the command has.
+_EXAMPLES = [
+    "--event-year 2023 --versus year=1900",
+    "--versus year=1900",
+    "--threshold 30 --window 3D",
+    "--largest 5",
+    "--peaks-per-year 3",
+    "--site station --coordinates places.csv",
+    "--column flow --minima",
+    "--column rain",
+    "--columns yes,no",
+    "--variable tasmax",
+    "--start-month 4 --duration 7D --statistic mean",
+    "--durations 1h,6h,1D",
+    "--start-month 10",
+    "--historical floods.csv --thresholds periods.csv",
+    "--censor-below auto --suspects drop",
+    "--truncated 1,8",
+    "--suspects drop",
+    "--covariates gistemp.csv --smooth 4 --at year=2020",
+    "--at year=2030",
+    "--xi-prior 0.1,0.08",
+    "--p 3 --h 0",
+    "--periods 10,100 --out page.html --csv levels.csv",
+    "--out page.html",
+    '--station "Point of Rocks" --units cfs',
+    '--title "Our study"',
+    "--sep semicolon --decimal ,",
+    "--missing=-999",
+]
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: Any) -> None:
+        left = {p.name: p for p in self.get_params(ctx) if isinstance(p, click.Option)}
+        for job, names in [*_JOBS.items(), ("Other", None)]:
+            own = [
+                left.pop(name) for name in (names.split() if names else list(left)) if name in left
+            ]
+            if not own:
+                continue
+            flags = {flag for option in own for flag in option.opts}
+            with formatter.section(job):
+                formatter.write_dl([option.get_help_record(ctx) for option in own])
+                for example in _EXAMPLES:
+                    if {
+                        word.split("=")[0] for word in example.split() if word[:2] == "--"
+                    } <= flags:
+                        formatter.write(f"{'':>{formatter.current_indent}}Example: {example}\n")
+                        break

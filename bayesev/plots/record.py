@@ -1,0 +1,93 @@
+"""A record over time, with all that is known of the years that have no exact value."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesev.arrays import Array
+from bayesev.digits import counted
+from bayesev.extremes.observations import Observations
+from bayesev.extremes.result import GEVFit
+from bayesev.lookup import find_gev
+from bayesev.plots.peaks import draw_series
+from bayesev.plots.style import DOTS, LAPLACE, OTHER, legend_below, quantity_label, single
+
+_MOST_LINES = 6
+
+
+def time_axis(record: Observations) -> tuple[Array, str]:
+    if record.years is not None:
+        return record.years, "year"
+    if record.labels is None or record.labels.dtype.kind not in "iufM":
+        return np.arange(1, len(record) + 1), "position in the record"
+    return record.labels, "block"
+
+
+def plot_record(idata: xr.DataTree, *, model: Any = None, var_name: str | None = None) -> Figure:
+    """The record over time: bounds as bars, and each threshold over its own years.
+
+    See Also
+    --------
+    plot_levels_over_time
+
+    Examples
+    --------
+    >>> figure = bev.plot_record(idata)
+    """
+    return draw_record(find_gev(idata, model, var_name))
+
+
+def draw_record(fit: GEVFit) -> Figure:
+    if "series" in fit.tree.children:
+        return draw_series(fit)
+    figure, ax = single(height=3)
+    add_record(ax, fit)
+    if len(ax.get_legend_handles_labels()[1]) > 1:
+        legend_below(figure, ax)
+    return figure
+
+
+def add_record(ax: Axes, fit: GEVFit) -> None:
+    record, periods = fit.shown_record, fit.about.periods
+    (x, label), pick = time_axis(record), record.direction.pick
+    y, lower, upper = (record.shown(each) for each in (record.values, record.lower, record.upper))
+    style: dict[str, Any] = DOTS | {"rasterized": len(x) > 2000}
+    ax.plot(x[record.exact], y[record.exact], label="record", **style)
+    if (between := ~record.exact & np.isfinite(record.upper - record.lower)).any():
+        half, middle = np.abs(upper - lower)[between] / 2, (upper + lower)[between] / 2
+        ax.errorbar(
+            x[between], middle, half, fmt="none", color=LAPLACE, capsize=2, label="within bounds"
+        )
+    quiet = np.zeros(len(x), bool) | (record.kind == "peaks")
+    for i, (first, last, level) in enumerate(periods):
+        ax.hlines(level, first - 0.5, last + 0.5, OTHER, label="" if i else "threshold")
+        quiet |= (x >= first) & (x <= last) & (upper == level)
+    for rows, level, marker, side in (
+        (record.under & ~quiet, upper, pick("v", "^"), pick("under", "over")),
+        (record.upper == np.inf, lower, pick("^", "v"), pick("over", "under")),
+    ):
+        if rows.any():
+            own: dict[str, Any] = style | {
+                "marker": marker,
+                "color": LAPLACE,
+                "fillstyle": "none",
+                "markersize": 4,
+            }
+            ax.plot(x[rows], level[rows], label=f"known only to be {side} this", **own)
+    dated = {level for _, _, level in periods}
+    for level, count in list(zip(record.shown(record.watched.levels), record.watched.blocks))[
+        :_MOST_LINES
+    ]:
+        if level not in dated:
+            ax.axhline(
+                level,
+                color=OTHER,
+                linestyle=":",
+                label=f"threshold of {counted(count, 'undated year')}",
+            )
+    if x.dtype.kind in "iu":
+        ax.locator_params(axis="x", integer=True)
+    ax.set(xlabel=label, ylabel=quantity_label(record))
