@@ -125,7 +125,11 @@ def remarks(observations: Observations) -> list[Note]:
     for level, count in zip(*np.unique(observations.shown(censored), return_counts=True)):
         text = f"Counted only as {side} {plain(level)}: {counted(count, 'value')}."
         if level == observations.floor:
-            text = f"Counted only as no more than {plain(level)}, the least possible: {counted(count, 'value')}. To keep other small values from steering the upper tail too, set {option('censor_below')}."
+            text = (
+                f"Counted only as no more than {plain(level)}, the least possible: "
+                f"{counted(count, 'value')}. To keep other small values from steering the upper "
+                f"tail too, set {option('censor_below')}."
+            )
         notes.append(info("censored", text, level=level, count=count))
     over, other = observations.upper == np.inf, observations.direction.pick("over", "under")
     for level, count in zip(
