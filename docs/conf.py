@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import re
 import shutil
 import tempfile
@@ -26,6 +27,7 @@ STEP = re.compile(r"```python\n(.*?)```|\]\((pictures/[\w-]+\.png)\)", re.DOTALL
 
 
 def draw_pictures(app, name, source):
+    logging.getLogger().setLevel(logging.WARNING)  # the theme's imports lower it
     steps, names = STEP.findall(source[0]), {}
     while steps and not steps[-1][1]:
         steps.pop()

@@ -111,7 +111,7 @@ def test_advi_pathfinder_and_draws_side_by_side(bioassay, masses, tmp_path):
     both = [alone.idata, path.idata]
     labels = [text.get_text() for text in bev.plot_qq(both).legends[0].texts]
     assert labels[-2:] == ["against mean-field ADVI", "against Pathfinder"]
-    assert len(bev.plot_mahalanobis(both).axes[0].lines) == 3
+    assert [text.get_text() for text in bev.plot_mahalanobis(both).legends[0].texts] == labels
     assert "The nearest is Pathfinder" in bev.report(both, tmp_path / "a.html").read_text("utf-8")
 
 

@@ -154,8 +154,28 @@ def test_an_output_named_csv_is_one(tmp_path):
     result = run("gev", DATA / "port_pirie.csv", "--json", "--save", draws, "--out", levels)
     figures = json.loads(result.stdout)
     assert pd.read_csv(levels, index_col=0).loc[100].to_dict() == pytest.approx(
-        figures["return_levels"]["100"]
+        figures["return_levels"]["100"] | {"annual_chance": 0.01, "units": "m"}
     )
     assert pd.read_csv(draws)["xi"].median() == pytest.approx(
         figures["parameters"]["xi"]["median"], abs=1e-4
     )
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_gives_every_option_a_job_and_every_job_an_example(name):
+    jobs = run(name, "--help").stdout.split("\n\n")
+    jobs = [job for job in jobs if "\n  -" in job]
+    assert jobs[-1].split()[:3] == ["Other:", "-h,", "--help"]
+    assert jobs[-1].count("\n  -") == 1
+    assert [job.partition(":")[0] for job in jobs[:-1] if "Example: --" not in job] == []
+
+
+@pytest.mark.parametrize("more", [[], ["--location", "year"]])
+def test_a_text_answer_loads_no_plots_and_no_pymc(more):
+    code = (
+        "import sys; from bayesev.cli import main; main(standalone_mode=False); print(*sys.modules)"
+    )
+    words = [sys.executable, "-c", code, "gev", DATA / "port_pirie.csv", *more]
+    loaded = set(subprocess.check_output(words, text=True).splitlines()[-1].split())
+    assert "bayesev.report.gev" in loaded
+    assert not loaded & {"matplotlib", "pymc", "arviz", "bayesev.spin", "scipy.stats"}

@@ -1,6 +1,7 @@
 """Each example finds what it says, judged by the values that it computes."""
 
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -24,8 +25,12 @@ def paper_study(main, **_):
     np.testing.assert_allclose(medians * np.sqrt(medians.index), 1.17, rtol=0.1)
 
 
-def pooled_shape(pooled, naive, **_):
-    assert pooled.posterior["xi_mean"].std() > 1.5 * naive.posterior["xi_mean"].std()
+def pooled_shape(pooled, naive, heat, **_):
+    """The error that the sites share, rho times a site's variance, does not average out."""
+    with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
+        alone = [bev.fit_gev(heat[site], "flat", random_seed=1).posterior["xi"] for site in heat]
+    added = pooled.posterior["xi_mean"].var() - naive.posterior["xi_mean"].var()
+    assert added == pytest.approx(pooled.dependence * np.var(alone, axis=(1, 2)).mean(), rel=0.2)
 
 
 def return_levels(idata, **_):

@@ -21,7 +21,9 @@ def assert_holds(now, then):
         for key in then.keys() - {"message"}:  # which is wording, not a figure
             assert_holds(now[key], then[key])
     elif isinstance(then, list):
-        assert set(then) <= set(now)
+        assert {text.replace(" blocks.", " years.") for text in then} <= {
+            text.replace(" blocks.", " years.") for text in now
+        }
     else:
         assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then)
 
@@ -46,7 +48,7 @@ def test_format_1(name):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("history", ["only as under 3.7", "stayed under 4.8", "1923 to 1952"]),
+        ("history", ["only as under 3.7", "stayed under 4.8", "1923 to 1952", "data were used"]),
         ("model_minima", ["falls under", "stayed over -4.8", "step of 0.01"]),
         ("model_trend", ["at year = 1962", "above -0.5 and under 0.5"]),
         ("potts", ["with beta = 0.5"]),

@@ -1,12 +1,14 @@
 import base64
+import io
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
-from support import gev_sample
+from support import DATA, gev_sample
 
 import bayesev as bev
 from bayesev import digits
@@ -33,10 +35,33 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(port_pirie, tmp_path)
     assert "<script" not in page
     assert "<h1>A &amp; &lt;b&gt;</h1>" in page
     assert not re.search(r'(src|href)="(?!data:)', page)
-    pictures = [base64.b64decode(data).decode() for data in re.findall('base64,(.*?)"', page)]
+    pictures = [base64.b64decode(data).decode() for data in re.findall('xml;base64,(.*?)"', page)]
     assert len(pictures) == 5
     assert not any("<script" in picture for picture in pictures)
     assert "would understate the risk" in page
+
+
+def test_the_page_opens_with_the_answer_for_a_named_place(tmp_path):
+    tree = bev.fit_gev(bev.read_record(DATA / "port_pirie.csv"), censor_below=3.7, random_seed=1)
+    page = page_of(tree, tmp_path, station="Port Pirie")
+    first, _, second = page.partition("Part 2")
+    assert "<h1>Return levels of sea level at Port Pirie</h1>" in first
+    assert re.search(r"100-year level is 4\.\d+ \(.*?\) m\.", first)
+    assert "<tr><th>25</th><td>4%</td>" in first
+    assert "Laplace" not in first.partition("<h2>")[0]
+    assert "Laplace" in second
+    assert ('class="notes"' in first, 'class="warnings"' in first) == (True, False)
+    text = base64.b64decode(re.search('csv;base64,(.*?)"', page)[1])
+    table = pd.read_csv(io.BytesIO(text), index_col="period")
+    levels = bev.return_level(tree, table.index).quantile(0.5, ["chain", "draw"], method="lower")
+    np.testing.assert_allclose(table["median"], levels, 1e-8)
+
+
+def test_the_span_counts_history_and_flows_get_a_logarithmic_axis(tmp_path):
+    flow = bev.read_record(DATA / "potomac.csv", units="cfs").series
+    tree = bev.fit_gev(flow, below={300_000: range(1800, 1895)}, random_seed=1)
+    assert "in the years 1800 to 2000" in page_of(tree, tmp_path)
+    assert bev.plot_return_levels(tree).axes[0].get_yscale() == "log"
 
 
 def test_a_saved_tree_gives_the_same_page(tmp_path):

@@ -104,13 +104,13 @@ def _basis(fit: GEVFit) -> str:
     text = f"{len(record):,} annual {record.direction}"
     if record.kind != "blocks":
         text, quiet = events.basis(fit), 0
-    if quiet:
-        text += f" and {counted(quiet, 'further year')} that passed no threshold"
     dated = [year for period in fit.about.periods for year in period[:2]]
-    if record.years is None or (quiet and not dated):
-        return text
+    further = f" and {counted(quiet, 'further year')} that passed no threshold" if quiet else ""
+    if record.years is None:
+        return text + further
     years = np.r_[record.years, dated]
-    return f"{text}, in the years {years.min():g} to {years.max():g}"
+    span = f"in the years {years.min():g} to {years.max():g}"
+    return f"{text} {span},{further}" if quiet and not dated else f"{text}{further}, {span}"
 
 
 def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) -> str:

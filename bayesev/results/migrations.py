@@ -18,7 +18,7 @@ def from_format_1(tree: xr.DataTree) -> Description:
     common = Description(
         no_laplace=attrs.get("no_laplace"),
         source=tuple(attrs.get("source", "").splitlines()),
-        notes=tuple(Note("saved", "warning", text) for text in attrs.get("notes", "").splitlines()),
+        notes=tuple(map(_note, attrs.get("notes", "").splitlines())),
     )
     if "log_evidence" in attrs:
         evidence = Evidence(attrs["log_evidence"], attrs["log_evidence_error"])
@@ -35,6 +35,12 @@ def from_format_1(tree: xr.DataTree) -> Description:
     if marked and len(observed) == 1:
         return replace(common, gevs=(GEVPlace(str(observed[0]), plain=False),))
     return common
+
+
+def _note(text: str) -> Note:
+    """Format 1 kept no severity. These two only repeat what the user asked for."""
+    harmless = text.startswith(("Counted only as", "Known only to"))
+    return Note("saved", "info" if harmless else "warning", text)
 
 
 def _spin(attrs: Any, common: Description) -> Description:

@@ -32,15 +32,18 @@ def units_in(name: str) -> str | None:
 
 
 def spoken_name(name: str | None, units: str | None) -> str | None:
-    """Without the units that it holds.
+    """Without the units that it holds, unless nothing else tells them.
 
     >>> spoken_name("sea_level_m", "m"), spoken_name("7-day mean of Flow (cfs)", "cfs")
     ('sea level', '7-day mean of Flow')
+    >>> spoken_name("sea_level_m", None)
+    'sea level (m)'
     """
     if name is None or name in _AGENCIES:
         return _AGENCIES.get(name or "")
-    if units and units_in(name):
+    if own := units_in(name):
         name = re.sub(r"\s*[(\[][^()\[\]]*[)\]]$|[_ ][^_ ]*$", "", name) or name
+        name += "" if units else f" ({own})"
     return name.replace("_", " ")
 
 
