@@ -1,6 +1,7 @@
 """Attribution, for a station and for a grid, and flood history from files."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,7 @@ def test_the_command_agrees_with_the_library(flag, tmp_path):
     }.items():
         assert_quantiles(draws, list(found[name].values()), 0.85 * tree.effective_draws)
     assert found["n"] == len(y)
+    assert f"The climate of 1989 is anomaly_c = {round(smooth[1989], 3)}." in found["notes"]
     assert ("part of" if len(y) == 43 else "left out of") in (tmp_path / "a.html").read_text(
         "utf-8"
     )
@@ -114,7 +116,10 @@ def test_chunks_change_nothing_and_the_command_maps_it(field, tmp_path):
     np.testing.assert_allclose(
         xr.load_dataset(files[1])["intensity_change"], result["intensity_change"], 1e-6
     )
-    assert "5 of 6 cells have results" in files[3].read_text("utf-8")
+    page, levels = files[3].read_text("utf-8"), result["return_level"].sel(quantile=0.5)
+    assert "5 of 6 cells have results" in page
+    ends = re.search(r"100-year level runs from (\S+) to (\S+) mm", page).groups()
+    np.testing.assert_allclose(np.array(ends, float), [levels.min(), levels.max()], atol=0.05)
     assert "100-year probability ratio" in [ax.get_title() for ax in bev.plot_grid(result).axes]
 
 

@@ -270,6 +270,7 @@ def test_the_commands(tmp_path):
     table = bev.block_maxima(rain(9), largest=3)
     table.to_csv(tmp_path / "wide.csv")
     assert json.loads(run("largest", tmp_path / "wide.csv", "--json").stdout)["n"] == 144
+    assert "other quantities" in run("largest", DATA / "phoenix_summer.csv").output
     rain(9)[lambda s: s > 40].rename("mm").to_csv(tmp_path / "list.csv", index_label="date")
     assert "--years" in run("peaks", tmp_path / "list.csv").output
     assert run("peaks", tmp_path / "list.csv", "--years", 48, "--out", page).exit_code == 0

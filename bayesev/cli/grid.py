@@ -62,6 +62,7 @@ from bayesev.report import report
     help="Another, for ratios and changes, as in year=1900.",
 )
 @click.option("--out", type=common.OUTPUT, help="Write a page of maps too.")
+@click.option("--title", help="That page's title.")
 def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     """Fit every cell of a grid of annual extremes, or of a series.
 
@@ -103,10 +104,11 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
         if count := int((result["status"] == code).sum()):
             click.echo(f"{count:>12,}  {code} {meaning}")
     for each in (each for each in told if each.category is BayesevWarning):
-        click.echo(f"Note: {each.message}")
+        click.echo(f"Warning: {each.message}")
     click.echo(f"Wrote {click.format_filename(target)}", err=True)
     if given["out"]:
-        click.echo(f"Wrote {click.format_filename(report(result, given['out']))}", err=True)
+        page = report(result, given["out"], title=given["title"])
+        click.echo(f"Wrote {click.format_filename(page)}", err=True)
 
 
 def _regression(given: dict[str, Any], array: Any, dim: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The r largest events of each year, from a file of any of their three layouts."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from bayesev.records.text.table import Format, Table, read_table
 from bayesev.spelling import option
 from bayesev.timeline.labels import YEAR_NAME
 from bayesev.timeline.text import is_date
+
+_RANK = re.compile(r"\d|first|second|third|fourth|fifth|(larg|high|low|small)est", re.I)
 
 
 def read_largest(
@@ -68,6 +71,11 @@ def _wide(table: Table) -> pd.DataFrame | None:
     names = [name for name in table.numeric if name not in years]
     if not years or len(names) < 2 or not pd.Index(table.text(years[0])).is_unique:
         return None
+    if odd := [name for name in names if not _RANK.search(name)]:
+        raise InputError(
+            f"{listing(names)} could be each year's largest events, or other quantities. If they "
+            f"are, name them r1, r2 and so on, and remove any other column, such as {odd[0]}"
+        )
     frame = pd.DataFrame({name: table.numbers(name) for name in names})
     for name in (name for name in table.names if table.mostly(name, is_date)):
         frame[f"date {name}"] = [cell if is_date(cell) else None for cell in table.text(name)]

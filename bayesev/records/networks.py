@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -70,7 +71,8 @@ def read_network(
         table = read_table(read_content(path, form.encoding), form)
         name = table.find(site) if site else next(filter(_SITE.fullmatch, table.names), None)
         readers = list(_wide(table, request) if name is None else _long(table, name, request))
-        places = None if name is None else _places(table, name)
+        with suppress(InputError):  # a map that nobody asked for must not stop the fit
+            places = None if name is None else _places(table, name)
     found, notes = dict[str, Extremes](), []
     with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
         for name, read in readers:
@@ -157,7 +159,7 @@ def _station(table: Table, site: str, request: Request) -> Reading:
 
 
 def _places(table: Table, site: str) -> pd.DataFrame | None:
-    names = {key: next(filter(own.fullmatch, table.numeric), None) for key, own in _PLACE.items()}
+    names = {key: next(filter(own.fullmatch, table.names), None) for key, own in _PLACE.items()}
     if None in names.values():
         return None
     columns = {key: table.numbers(str(name)) for key, name in names.items()}

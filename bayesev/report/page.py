@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -128,7 +129,13 @@ def triple(ends: Any) -> dict[str, float | None]:
 
 
 def with_units(text: str, units: str | None) -> str:
-    return f"{text} {units}" if units else text
+    """
+    >>> with_units("772", "0.1 mm")
+    '772 in units of 0.1 mm'
+    """
+    if not units:
+        return text
+    return f"{text} in units of {units}" if re.match(r"[\d.]+ ", units) else f"{text} {units}"
 
 
 def title_of(subject: str, about: Description) -> str:

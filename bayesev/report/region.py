@@ -98,7 +98,8 @@ def compose(fit: GEVFit, options: Options) -> Page:
         found["What pooling changes"] = [
             Picture(lambda: draw_shapes(rows), caption),
             *cut,
-            beside.head(_MOST_ROWS),
+            beside.iloc[:_MOST_ROWS, :3],
+            beside.iloc[:_MOST_ROWS, 3:],
         ]
         if len(told := numbers["notes"][numbers["notes"] != ""].head(_MOST_ROWS)):
             found[f"Notes by {region.dim}"] = [[f"{name}: {text}" for name, text in told.items()]]

@@ -56,7 +56,7 @@ def gathered(notes: Iterable[Note]) -> list[Note]:
         (kinds.setdefault(note.code, []) if "site" in note.fields else found).append(note)
     for first, *rest in kinds.values():
         sites = list(dict.fromkeys(note.fields["site"] for note in rest))
-        others = f" Likewise at {listing(sites)}." if rest else ""
+        others = f" There are notes of this kind on {listing(sites)} too." if rest else ""
         text = f"At {first.fields['site']}: {first.text}{others}"
         found.append(
             Note(first.code, first.severity, text, {"sites": [first.fields["site"], *sites]})
