@@ -53,6 +53,11 @@ def chance(share: float) -> str:
     return percent(min(max(share, 1e-9), 1 - 1e-9))
 
 
+def odds(chance: float) -> str:
+    """A tiny chance, of which only the size is known."""
+    return "under 1e-12" if chance < 1e-12 else f"about {chance:.0e}".replace("e-0", "e-")
+
+
 def plain(value: float) -> str:
     """A value as its owner would type it."""
     with np.errstate(over="ignore"):

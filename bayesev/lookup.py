@@ -66,6 +66,11 @@ def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) 
             "the model has no bev.GEV variable; if it is a gev_model, the tree has lost the group "
             "constant_data, which describes it"
         )
+    if about.screened and not about.gevs:
+        raise InputError(
+            "bev.sample recorded no GEV here: if the model has one, pass it as model=. A GPD has "
+            "no yearly rate, and so no return levels: fit_peaks gives them"
+        )
     if about.gevs:
         raise InputError("the tree has lost the group that holds its GEV's parameters: pass model=")
     raise InputError(

@@ -39,8 +39,7 @@ if __name__ == "__main__":
     scaled = peer * table.shape[1] / NUTS_SITES
     print(
         f"{table.shape[1]} sites: {ours:.2f} s. nutpie takes {peer:.0f} s for {NUTS_SITES} of "
-        f"them; in "
-        f"proportion, that is {scaled / ours:.0f} times as long."
+        f"them; in proportion, that is {scaled / ours:.0f} times as long."
     )
     setup = "from region import *\nwarnings.simplefilter('ignore')\nbev.fit_gev_region(made_up(3))"
     few, many = (
@@ -49,6 +48,5 @@ if __name__ == "__main__":
     )
     print(
         f"4,000 sites take {many[0] / few[0]:.1f} times as long as 400, and {many[1]:.0f} MB "
-        f"against "
-        f"{few[1]:.0f}."
+        f"against {few[1]:.0f}."
     )

@@ -61,6 +61,13 @@ def test_the_command_agrees_with_the_library(flag, tmp_path):
     )
 
 
+def test_a_saved_fit_takes_a_year_for_its_climate(tmp_path):
+    first = figures("gev", *PHOENIX, "--at", "year=1960", "--save", tmp_path / "a.nc")
+    again = figures("report", tmp_path / "a.nc", "--at", "year=1960")
+    assert (again["at"], again["return_levels"]) == (first["at"], first["return_levels"])
+    assert "has no year 1900" in run("report", tmp_path / "a.nc", "--at", "year=1900").output
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -103,6 +110,26 @@ def test_cells_agree_with_single_fits(field, part):
             assert_quantiles(draws, ends[ends < np.inf], 1500, probabilities=TAILS[ends < np.inf])
 
 
+@pytest.mark.parametrize("minima", [False, True])
+def test_each_cell_attributes_its_own_event(field, minima):
+    field, year, then = (
+        (100 - field if minima else field)[:, :, :2],
+        YEARS[20],
+        {"g": WARMING[1970]},
+    )
+    options = {"location": {"g": WARMING}, "minima": minima}
+    result = bev.fit_gev_grid(field, versus=then, event_year=year, **options)
+    with no_warnings():
+        tree = bev.fit_gev(field[:, 0, 0], random_seed=1, **options)
+    ratio = bev.probability_ratio(tree, float(field[20, 0, 0]), {"g": WARMING[year]}, then)
+    expected = 1 / ratio["probability"], ratio, ratio["intensity_change"]
+    for name, draws in zip(("event_period", "event_ratio", "event_change"), expected):
+        assert_quantiles(draws, result[name].values[:, 0, 0], 1500)
+    assert result["event_ratio"][:, 1, 1].isnull().all()  # it has no value for that year
+    with pytest.raises(bev.InputError, match="event's year, 1066"):
+        bev.fit_gev_grid(field, versus=then, event_year=1066, **options)
+
+
 def test_chunks_change_nothing_and_the_command_maps_it(field, tmp_path):
     options = {"location": {"anomaly_c": WARMING}, "versus": {"anomaly_c": WARMING[1970]}}
     result, lazy = (
@@ -120,6 +147,7 @@ def test_chunks_change_nothing_and_the_command_maps_it(field, tmp_path):
     assert "5 of 6 cells have results" in page
     ends = re.search(r"100-year level runs from (\S+) to (\S+) mm", page).groups()
     np.testing.assert_allclose(np.array(ends, float), [levels.min(), levels.max()], atol=0.05)
+    assert "the climate of 1970" in " ".join(run("report", files[1]).stdout.split())
     assert "100-year probability ratio" in [ax.get_title() for ax in bev.plot_grid(result).axes]
 
 

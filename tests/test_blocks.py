@@ -112,7 +112,7 @@ def test_missing_time_is_weighted_by_the_season_of_the_extremes():
     with pytest.warns(bev.BayesevWarning) as caught:
         maxima = bev.block_maxima(gappy)
     assert (maxima[1980], 1990 in maxima) == (500, False)
-    assert "1990 had 400 (number 2)" in str(caught[1].message)
+    assert "1990 had 400 (rank 2)" in str(caught[1].message)
     grid = gappy.reindex(days).rename_axis("time").to_xarray().expand_dims(x=2)
     assert bev.block_maxima(grid).isel(x=0).to_series().dropna().to_dict() == maxima.to_dict()
 
@@ -154,3 +154,9 @@ def test_calendars_match_cftime(calendar):
     seconds = cftime.date2num(dates, "seconds since 1970-01-01", calendar).astype(float)
     np.testing.assert_array_equal(calendars.month_starts(months, calendar), seconds)
     np.testing.assert_array_equal(calendars.months_of(seconds - 1, calendar), months - 1)
+
+
+def test_working_days_do_not_cover_their_weekends():
+    days = pd.bdate_range("1990", "1999-12-31")
+    table = bev.block_coverage(pd.Series(np.random.default_rng(1).gumbel(size=len(days)), days))
+    assert table["coverage"].to_numpy() == pytest.approx(5 / 7, abs=0.01)

@@ -297,3 +297,15 @@ def test_water_years_beside_months(read):
 def test_a_code_that_fills_a_spell(daily):
     with pytest.raises(bev.InputError, match="code for missing"):
         bev.block_maxima((6 * daily).mask(daily.index.year == 2003, 99.99))
+
+
+def test_the_users_units_convert_tenths_and_nothing_else(read, port_pirie, tmp_path):
+    text = port_pirie.rename("level (0.1 m)").to_csv()
+    record = read(text, units="m")
+    assert (record.series.tolist(), record.units) == (pytest.approx(list(port_pirie / 10)), "m")
+    other = read(port_pirie.to_csv(), units="ft")
+    assert other.series.tolist() == port_pirie.tolist()
+    assert [note.code for note in other.notes] == ["units_differ"]
+    assert not read(port_pirie.to_csv(), units="metres").notes
+    with pytest.raises(bev.InputError, match=r"in units of 0\.1 m"):
+        bev.report(bev.fit_gev(read(text)), tmp_path / "page.html", units="m")

@@ -10,6 +10,7 @@ from scipy import stats
 from support import TAILS, assert_quantiles
 
 import bayesev as bev
+from bayesev.modeling.screening import screen_model
 
 
 @pytest.mark.parametrize("xi", [-0.7, -0.5, 0.0, 0.3, 2.0])
@@ -43,3 +44,14 @@ def test_sample_keeps_it_inside_its_support():
     exact = bev.fit_peaks(y, 3, years=10, prior="flat", xi_bounds=(-0.9, 1), draws=50_000)
     assert tree.sample_stats["diverging"].sum() == 0
     assert_quantiles(tree.posterior["xi"], np.quantile(exact.posterior["xi"], TAILS), 400)
+
+
+def test_sample_screens_the_peaks():
+    y = stats.genpareto.rvs(-0.2, 30, 4, 80, random_state=1)
+    for peaks in (y, np.r_[y, 9999]):
+        with pm.Model() as model:
+            bev.GPD("y", 30, pm.HalfNormal("sigma", 10), pm.Normal("xi", 0, 0.3), observed=peaks)
+        if len(peaks) == len(y):
+            assert screen_model(model, "refuse") == []
+    with pytest.raises(bev.SuspectValuesError, match="9999"):
+        bev.sample(model=model)

@@ -30,6 +30,16 @@ def storms(seed):
     return pd.Series(np.max(course, axis=0), DAYS)
 
 
+def changed(peaks):
+    peaks[:] *= 1.1
+    return peaks
+
+
+def three_largest(series, **columns):
+    table = bev.block_maxima(series, largest=3)
+    return pd.DataFrame(table.to_numpy(), table.index, table.columns).assign(**columns)
+
+
 def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)))
 
@@ -156,6 +166,14 @@ def test_gaps_are_not_quiet_time():
     assert bev.find_peaks(lost, 30, "1D").attrs["years"] > 45
 
 
+@pytest.mark.filterwarnings("ignore:The step of the series")
+@pytest.mark.parametrize("seen", [DAYS.weekday < 5, (DAYS.weekday == 0) | (DAYS.year > 1994)])
+def test_regular_gaps_are_not_quiet_time_either(seen):
+    for series in (rain(4).where(seen), rain(4)[seen]):
+        years = bev.fit_peaks(series, 25, "1D", draws=10)
+        assert storage.describe(years).peaks.years == pytest.approx(48 * seen.mean(), rel=0.01)
+
+
 def test_averaging_leaves_out_thresholds_under_the_true_one(tmp_path):
     rng = np.random.default_rng(1)
     values = np.r_[stats.genpareto.rvs(0.1, 1, 0.5, 100, random_state=rng), rng.uniform(0, 1, 3000)]
@@ -196,6 +214,13 @@ def test_minima_and_units_change_nothing():
         (lambda s: bev.fit_peaks(s[s > 0], 30), "gaps or only quiet|list of events"),
         (lambda s: bev.fit_peaks(bev.find_peaks(s, 30)["1990":]), "list of events"),
         (lambda s: bev.fit_peaks(s[DAYS.month < 7], 30), "name its season"),
+        (lambda s: bev.fit_peaks(s[s > 30], years=480), "cannot be 480"),
+        (lambda s: bev.fit_peaks(s, 30, years=30), "48 years of values"),
+        (lambda s: bev.fit_peaks(changed(bev.find_peaks(s, 30))), "have changed"),
+        (lambda s: bev.fit_largest(s[s > 45]), "storms over a threshold"),
+        (lambda s: bev.fit_largest(three_largest(s), 5), "no year has over 3"),
+        (lambda s: bev.fit_largest(three_largest(s + 50, r3=[0, 55] * 24)), "ends in 0"),
+        (lambda s: bev.block_maxima(s, fill_gaps=True), "is for the windows"),
         (lambda s: bev.fit_peaks(s, 30, 3), "with its unit"),
         (lambda s: bev.find_peaks(s, 30, "3"), "with its unit"),
         (lambda s: bev.return_level(bev.fit_peaks(s, 50), 1.1), "under the threshold"),
@@ -229,6 +254,41 @@ def test_the_r_largest():
     assert one.posterior["xi"].values == pytest.approx(other.posterior["xi"].values)
 
 
+def test_a_list_of_storms_serves_for_as_many_as_every_year_has():
+    listed = bev.fit_largest(rain(6)[lambda s: s > 15], 2, random_seed=1)
+    whole = bev.fit_largest(bev.block_maxima(rain(6), largest=2, window="0D"), random_seed=1)
+    assert listed.posterior["xi"].values == pytest.approx(whole.posterior["xi"].values)
+
+
+@pytest.mark.parametrize("minima", [False, True])
+def test_gaps_that_hide_the_extremes_stop_a_duration_or_are_filled(minima):
+    whole = 5 + rain(7).ewm(10).mean() if minima else rain(7)
+    series = whole.mask(np.random.default_rng(0).random(len(DAYS)) < 0.06)
+    options = {"duration": "60D", "statistic": "sum", "minima": minima, "min_coverage": 0.8}
+    array = xr.DataArray(np.c_[whole, series], {"time": DAYS}, ["time", "site"])
+    for given in (series, array):
+        with pytest.raises(bev.InputError, match=r"scattered gaps .* fill_gaps=True"):
+            bev.block_maxima(given, **options)
+    neighbours = series.ffill(limit_area="inside"), series.bfill(limit_area="inside")
+    totals = (np.maximum if minima else np.minimum)(*neighbours).rolling(60).sum()
+    expected = totals[series.notna()].groupby(lambda t: t.year).agg("min" if minima else "max")
+    with no_warnings():
+        found = bev.block_maxima(series, fill_gaps=True, **options)
+        truth = bev.block_maxima(whole, **options)
+    assert found.to_numpy() == pytest.approx(expected)
+    assert bev.block_maxima(array, fill_gaps=True, **options)[:, 1].values == pytest.approx(found)
+    assert found.mean() == pytest.approx(truth.mean(), rel=0.06)  # the share that is missing
+
+
+def test_one_great_storm_behind_a_gap_is_named():
+    series = rain(7)
+    series["1990-05-01":"1990-05-03"] = [150, np.nan, 150]
+    with pytest.warns(bev.BayesevWarning, match=r"In 1990 .* holds a gap"):
+        found = bev.block_maxima(series, duration="3D", statistic="sum")
+    assert found[1990] == pytest.approx(series.rolling(3).sum()["1990"].max())
+
+
+@pytest.mark.filterwarnings("ignore:In .* holds a gap")
 def test_durations_leave_out_windows_with_a_gap():
     series = rain(7).mask(np.random.default_rng(0).random(len(DAYS)) < 0.04)
     rolled = series.rolling(7).mean()
@@ -253,6 +313,10 @@ def test_a_grid_of_peaks(tmp_path):
         assert_quantiles(bev.return_level(tree, 100), result["return_level"][1, :, i], 2000)
     lazy = bev.find_peaks(array.chunk(time=999, x=1), per_year=3)
     xr.testing.assert_equal(bev.fit_gev_grid(lazy, periods=[1.01, 100]).compute(), result)
+    with pytest.raises(bev.InputError, match="have changed"):
+        bev.fit_gev_grid(changed(bev.find_peaks(array, per_year=3)))
+    summers = array.where((array["time.month"] < 4) | (array["x"] == 0))[:, :2]
+    assert bev.fit_gev_grid(bev.find_peaks(summers, per_year=3))["status"].values.tolist() == [0, 1]
     array.to_netcdf(tmp_path / "in.nc")
     assert run("grid", tmp_path / "in.nc", tmp_path / "o.nc", "--peaks-per-year", 3).exit_code == 0
     assert xr.load_dataset(tmp_path / "o.nc")["xi"].equals(result["xi"])

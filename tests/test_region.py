@@ -1,6 +1,7 @@
 """Pooled shapes: many sites, and the durations of one gauge."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -104,6 +105,30 @@ def test_a_site_that_does_not_belong_and_the_prior_for_a_new_one():
     assert short.posterior["xi"].std() < new.std() * 1.05
 
 
+def with_attrs(series, **attrs):
+    series.attrs.update(attrs)
+    return series
+
+
+def test_a_level_for_an_unknown_site_is_refused():
+    with pytest.raises(bev.InputError, match="'S1', which is no site"):
+        bev.fit_gev_region(network(5), censor_below={"S1": 0})
+
+
+def test_stations_by_number_as_pandas_saves_them(tmp_path):
+    table, found = network(6).round(1).rename(columns=lambda name: f"0012{name[1]}"), []
+    for own in (table, table.rename_axis(None), table.reset_index()):
+        own.to_csv(tmp_path / "wide.csv")
+        found.append(json.loads(run("region", tmp_path / "wide.csv", "--json").stdout)["sites"])
+    assert list(found[0]) == list(table)
+    assert found[0] == found[1] == found[2]
+    assert run("region", tmp_path / "wide.csv", "--months", 6).output.count("--months") == 1
+    long = table.melt(var_name="station", ignore_index=False)
+    long.iloc[5, 0] = ""
+    long.to_csv(tmp_path / "long.csv")
+    assert "line 7 has no station" in run("region", tmp_path / "long.csv").output
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -114,6 +139,9 @@ def test_a_site_that_does_not_belong_and_the_prior_for_a_new_one():
         (lambda t: t.rename(columns={"s1": "s0"}), "comes twice"),
         (lambda t: t.mask(t == t["s3"].max(), 9999), "at s3: .* 9999"),
         (lambda t: t.T, "columns look like years"),
+        (lambda t: t.set_axis(range(1100, 1700, 100), axis=1).T, "columns look like years"),
+        (lambda t: t.assign(Mean=t.mean(axis=1)), "sums up the other sites"),
+        (lambda t: {k: with_attrs(t[k], extremes="minima") for k in t}, "minima"),
     ],
 )
 def test_bad_input(change, cause):
@@ -130,6 +158,8 @@ def test_depth_never_falls_with_duration():
     xr.testing.assert_equal(backwards.sortby("hours"), levels)
     table = bev.region_summary(tree)
     assert np.ptp(table["xi_pooled"]) < np.ptp(table["xi_alone"])
+    text = run("durations", DATA / "big_bear_daily.csv", "--periods", "2,100").stdout
+    assert re.search(r"Duration +2 years +100 years\n", text)
     figures = json.loads(run("durations", DATA / "big_bear_daily.csv", "--json").stdout)
     assert_quantiles(
         levels[..., 1, 0], figures["durations"]["1 day"]["level_100_pooled"], probabilities=0.5

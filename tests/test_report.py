@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from support import DATA, gev_sample
+from support import DATA, assert_quantiles, gev_sample, no_warnings
 
 import bayesev as bev
 from bayesev import digits
@@ -62,6 +62,23 @@ def test_the_span_counts_history_and_flows_get_a_logarithmic_axis(tmp_path):
     tree = bev.fit_gev(flow, below={300_000: range(1800, 1895)}, random_seed=1)
     assert "in the years 1800 to 2000" in page_of(tree, tmp_path)
     assert bev.plot_return_levels(tree).axes[0].get_yscale() == "log"
+
+
+def test_a_record_too_short_for_its_level_says_so(idata, tmp_path):
+    short = bev.fit_gev([185.0, 175.0, 358.0, 117.0], random_seed=1)
+    assert ["says too little" in page_of(each, tmp_path) for each in (short, idata)] == [
+        True,
+        False,
+    ]
+
+
+def test_the_page_shows_what_censoring_low_outliers_changed(tmp_path):
+    flows = np.r_[1.0, 2.0, 3.0, 100 * gev_sample(50, 0.1, 1)]
+    with no_warnings():
+        tree = bev.fit_gev(flows, censor_below="auto", random_seed=1)
+        exact = bev.return_level(bev.fit_gev(flows, suspects="keep", random_seed=2), 100)
+    shown = re.search(r"taken as exact, the 100-year level is (\S+)", page_of(tree, tmp_path))[1]
+    assert_quantiles(exact, float(shown.replace(",", "")), 2000, probabilities=0.5)
 
 
 def test_a_saved_tree_gives_the_same_page(tmp_path):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bayesev.records.record import Record
     from bayesev.records.study import Covariates
     from bayesev.records.text.table import Format
-    from bayesev.report.page import Options
+    from bayesev.report.page import Options, Page
     from bayesev.results.notes import Note
 
 FITTING = "Reading and fitting (a first run also compiles)"
@@ -31,7 +31,7 @@ INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _READING = (
     *("column", "date", "annual", "start_month", "months", "min_coverage", "duration"),
-    *("statistic", "drop_codes", "historical", "thresholds", "units"),
+    *("statistic", "fill_gaps", "drop_codes", "historical", "thresholds", "units"),
 )
 
 
@@ -79,19 +79,28 @@ coverage_options = options(
         help="Leave out years with less data.",
     ),
 )
+fill_option = click.option(
+    "--fill-gaps", is_flag=True, help="Give each short gap the milder of its two neighbours."
+)
 duration_options = options(
     click.option("--duration", help="Fit a running sum or mean over this time, as in 7D."),
     click.option("--statistic", type=click.Choice(["sum", "mean"]), help="Over that duration."),
+    fill_option,
 )
 history_options = options(
     click.option(
         "--below",
         multiple=True,
         callback=parsers.thresholds,
-        help="LEVEL:YEARS known only to have stayed under.",
+        metavar="LEVEL:COUNT",
+        help="So many years stayed under the level, not counting those of the historical floods.",
     ),
     click.option(
-        "--above", multiple=True, callback=parsers.thresholds, help="The same for minima."
+        "--above",
+        multiple=True,
+        metavar="LEVEL:COUNT",
+        callback=parsers.thresholds,
+        help="The same for minima.",
     ),
     click.option(
         "--historical",
@@ -195,7 +204,7 @@ page_options = options(
 name_options = options(
     click.option("--station", help="The place. [default: the file's]"),
     click.option("--quantity", help="What was measured. [default: the column's name]"),
-    click.option("--units", help="Of the values, which are not converted. [default: the file's]"),
+    click.option("--units", help="Of the values. Only tenths are converted. [default: the file's]"),
 )
 fit_options = options(
     page_options,
@@ -270,14 +279,16 @@ def form_of(given: dict[str, Any]) -> Format:
 def request_of(given: dict[str, Any]) -> Request:
     from bayesev.records.reading import Request
 
-    return Request(given["column"], given["date"], annual=given.get("annual", False))
+    return Request(
+        given["column"], given["date"], annual=given.get("annual", False), units=given["units"]
+    )
 
 
 def blocking_of(given: dict[str, Any]) -> Blocking:
     from bayesev.records.coverage import Blocking
     from bayesev.results.direction import Direction
 
-    keys = "start_month", "months", "min_coverage", "duration", "statistic"
+    keys = "start_month", "months", "min_coverage", "duration", "statistic", "fill_gaps"
     own = {key: given[key] for key in keys if key in given}
     return Blocking(direction=Direction.of(given.get("minima", False)), **own)
 
@@ -320,17 +331,19 @@ def deliver(tree: xr.DataTree, settings: Options, given: dict[str, Any]) -> None
     from bayesev.report import compose
     from bayesev.results import storage
 
-    out, save = given["out"], given.get("save")
     with progress("Checking and reporting"):
-        if names := names_of(given):
-            storage.amend(tree, **names)
-        if save:  # first, so that no failure of the report loses the fit
+        storage.rename(tree, **names_of(given))
+        if save := given.get("save"):  # first, so that no failure of the report loses the fit
             storage.save_any(tree, save)
         page = compose(tree, settings)
-        if out:
-            page.write(out)
-        if table := given.get("csv"):
-            page.write_numbers(table)
+    present(page, given)
+
+
+def present(page: Page, given: dict[str, Any]) -> None:
+    if given["out"]:
+        page.write(given["out"])
+    if given["csv"]:
+        page.write_numbers(given["csv"])
     click.echo(page.to_json() if given["as_json"] else str(page))
-    for path in filter(None, (save, out, table)):
+    for path in filter(None, outputs_of(given)):
         click.echo(f"Wrote {click.format_filename(path)}", err=True)

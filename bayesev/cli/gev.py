@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
     from bayesev.extremes.given import Extremes
     from bayesev.records.study import Covariates
-    from bayesev.results.notes import Note
 
 _one_record = common.options(
     common.column_options,
@@ -87,23 +86,12 @@ def attribute(**given: Any) -> None:
         y, event = find_event(
             y, year, given["event_value"], given["event_period"], given["include_event"]
         )
-        settings = replace(common.page_settings(given), at=at, versus=versus, event=event)
+        years = covariates.year_of(now), covariates.year_of(given["versus"])
+        settings = replace(
+            common.page_settings(given), at=at, versus=versus, event=event, years=years
+        )
         tree = _fit(y, covariates, given)
-        common.with_reading(tree, (), [*_dated(now, at), *_dated(given["versus"], versus)])
     common.deliver(tree, settings, given)
-
-
-def _dated(asked: dict[str, float], found: dict[str, float]) -> list[Note]:
-    """The page names a climate by its covariates, and its reader thinks in years."""
-    from bayesev.report.regression import climate
-    from bayesev.results.notes import info
-
-    own = {name: value for name, value in found.items() if name not in asked}
-    return (
-        [info("climate", f"The climate of {asked['year']:g} is {climate(own)}.", at=own)]
-        if own
-        else []
-    )
 
 
 def _read(given: dict[str, Any]) -> tuple[Extremes, Covariates]:

@@ -59,8 +59,9 @@ from bayesev.report import report
 @click.option(
     "--versus",
     callback=parsers.assignments,
-    help="Another, for ratios and changes, as in year=1900.",
+    help="A climate to compare with, as in year=1900.",
 )
+@click.option("--event-year", type=int, help="Attribute each cell's value of this year.")
 @click.option("--out", type=common.OUTPUT, help="Write a page of maps too.")
 @click.option("--title", help="That page's title.")
 def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
@@ -69,16 +70,22 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
     common.check_outputs([*sources, given["covariates"]], [target, given["out"]])
+    from bayesev.digits import listing
     from bayesev.extremes.batch import STATUSES, TOO_SHORT
     from bayesev.extremes.grid import fit_gev_grid
     from bayesev.records import maps, netcdf
+    from bayesev.records.coverage import MIN_COVERAGE
 
-    blocking, peaks = common.blocking_of(given), {}
+    blocking, covariates, peaks = common.blocking_of(given), common.covariates_of(given), {}
     if given["peaks_per_year"]:
+        if blocking.min_coverage != MIN_COVERAGE or covariates.names:
+            raise InputError("--peaks-per-year takes no covariates, and needs no --min-coverage")
         peaks = {"per_year": given["peaks_per_year"], "window": given["window"]}
     elif given["window"]:
         raise InputError("--window goes with --peaks-per-year")
-    options = common.record_settings(given) | {key: given[key] for key in ("quantiles", "threads")}
+    options = common.record_settings(given) | {
+        key: given[key] for key in ("quantiles", "threads", "event_year")
+    }
     with ExitStack() as stack:
         data = [stack.enter_context(netcdf.open_grid(path)) for path in sources]
         name, dim = netcdf.choose(data[0], given["variable"], given["dim"])
@@ -87,7 +94,7 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
             array, along = netcdf.read_extremes(
                 data, name, dim, blocking, given["missing"], given["annual"], advance, peaks
             )
-        options |= _regression(given, array, along)
+        options |= _regression(covariates, given, array, along)
         with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as told:
             result = fit_gev_grid(array, along, given["periods"], **options).load()
         if result["status"].isin([STATUSES.index(status) for status in TOO_SHORT]).all():
@@ -95,6 +102,12 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
                 f"no cell of {name} has four distinct annual values along {dim}: check --dim, "
                 "--variable, --months and --min-coverage"
             )
+        result.attrs["source"] = (
+            f"{name} in {listing((click.format_filename(p.name) for p in sources), 3)}"
+        )
+        for key in ("at", "versus"):
+            if year := covariates.year_of(given[key]):
+                result.attrs[key] += f", the climate of {year:g}"
         maps.write_grid(result, data[0], target)
     click.echo(
         f"{result['status'].size:,} cells of up to {int(result['n'].max())} "
@@ -111,12 +124,11 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
         click.echo(f"Wrote {click.format_filename(page)}", err=True)
 
 
-def _regression(given: dict[str, Any], array: Any, dim: str) -> dict[str, Any]:
+def _regression(covariates: Any, given: dict[str, Any], array: Any, dim: str) -> dict[str, Any]:
     import pandas as pd
 
     from bayesev.timeline.labels import times_of
 
-    covariates = common.covariates_of(given)
     if covariates.names:
         if (times := times_of(array, dim)) is None or set(covariates.others) - {"year"}:
             raise InputError(

@@ -9,7 +9,7 @@ _JOBS = {
     "Peaks and events": "threshold window years largest peaks_per_year",
     "Stations": "site coordinates",
     "Choosing the data": "column columns date variable dim size weights annual minima drop_codes",
-    "A dated series": "start_month months min_coverage duration statistic durations",
+    "A dated series": "start_month months min_coverage duration statistic durations fill_gaps",
     "History": "historical thresholds below above",
     "Low or doubtful values": "censor_below censor_above floor suspects resolution truncated",
     "Trends": "covariates smooth location scale proportional at",
@@ -21,7 +21,6 @@ _JOBS = {
 # A job's example is the first of these whose options the command has.
 _EXAMPLES = [
     "--event-year 2023 --versus year=1900",
-    "--versus year=1900",
     "--threshold 30 --window 3D",
     "--largest 5",
     "--peaks-per-year 3",

@@ -43,9 +43,10 @@ def thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
         try:
             level, years = part.replace("=", ":").split(":")
             found[float(level)] = found.get(float(level), 0) + click.IntRange(0)(years)
-        except ValueError:
+        except (ValueError, click.BadParameter):
             raise click.BadParameter(
-                f"expected LEVEL:YEARS, as in 7250:127, not {part!r}"
+                f"expected a level and a count of years, as in 7250:127, not {part!r}. For the "
+                "years themselves, give --thresholds"
             ) from None
     return found
 

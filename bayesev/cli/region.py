@@ -74,6 +74,7 @@ def region(file: Path, **given: Any) -> None:
 )
 @common.year_options
 @common.coverage_options
+@common.fill_option
 @common.suspects_option
 @common.periods_option
 @common.file_options
@@ -86,8 +87,10 @@ def durations(file: Path, **given: Any) -> None:
     from bayesev.records.record import read_record
     from bayesev.studies.durations import fit_durations
 
-    keys = "column", "date", "start_month", "months", "min_coverage"
+    keys = "column", "date", "start_month", "months", "min_coverage", "units"
     record = read_record(file, **{key: given[key] for key in keys}, **common.file_settings(given))
     options = {"draws": DRAWS, "random_seed": given["seed"], "suspects": given["suspects"]}
-    tree = fit_durations(record, given["durations"] or None, **options)
+    tree = fit_durations(
+        record, given["durations"] or None, fill_gaps=given["fill_gaps"], **options
+    )
     common.deliver(tree, common.page_settings(given), given)

@@ -7,6 +7,7 @@ import click
 
 from bayesev.cli import common
 from bayesev.cli.help import Command
+from bayesev.errors import InputError
 
 
 @click.command(cls=Command)
@@ -20,4 +21,10 @@ def report(file: Path, **given: Any) -> None:
     from bayesev.results import storage
 
     settings = common.page_settings(given)
-    common.deliver(storage.load(file), settings, given)
+    if "status" not in (tree := storage.load(file)):
+        return common.deliver(tree, settings, given)
+    from bayesev.report import grid
+
+    if given["at"] or common.names_of(given):
+        raise InputError("a grid's result has its own climate and names: give only --title")
+    common.present(grid.compose(tree.to_dataset(), settings), given)

@@ -9,7 +9,7 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.extremes import law
-from bayesev.extremes.cellwise import Regression, fit_cell
+from bayesev.extremes.cellwise import OF_EVENT, Regression, fit_cell
 from bayesev.extremes.exact import cells, table
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.floors import has_floor_of_0, is_temperature, with_floor
@@ -76,6 +76,8 @@ class Task:
             sizes |= dict.fromkeys(
                 COMPARISONS[: 2 if is_temperature(self.units) else 3], sizes["return_level"]
             )
+        if self.regression.event is not None:
+            sizes |= dict.fromkeys(OF_EVENT, len(self.quantiles))
         steady = () if self.regression.terms else ("mu_mle", "tau_mle", "xi_mle", "tv_distance")
         singles = (*steady, "trend", "trend_p", "n", "status")
         sizes |= dict.fromkeys(singles, 1)
@@ -153,8 +155,16 @@ class Task:
         if floor > -np.inf and np.count_nonzero(np.diff(cell.points)) < MIN_DISTINCT - 1:
             return {}, ["too_few_distinct_values"]
         fine = np.abs(self.quantiles - 0.5).max() >= _FAR_QUANTILE
+        event = np.nan if self.regression.event is None else series[self.regression.event]
         return fit_cell(
-            cell, self.regression, self.prior, self.suspects, self.variates, self.quantiles, fine
+            cell,
+            self.regression,
+            self.prior,
+            self.suspects,
+            self.variates,
+            self.quantiles,
+            fine,
+            event,
         )
 
     def _without_suspects(self, series: Array, flags: Flags, steady: Array) -> Array:

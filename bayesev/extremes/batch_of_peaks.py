@@ -3,20 +3,23 @@
 import numpy as np
 
 from bayesev.arrays import Array
+from bayesev.errors import InputError
 from bayesev.extremes.batch import STATUSES, WITHOUT_RESULTS, Task
 from bayesev.extremes.exact import cells
-from bayesev.extremes.inputs import FEWEST_PEAKS, MIN_DISTINCT
+from bayesev.extremes.inputs import CHANGED_PEAKS, FEWEST_PEAKS, MIN_DISTINCT
 from bayesev.extremes.observations import Watched, exactly
 
 
 class PeaksTask(Task):
-    """Each row ends in its cell's threshold and the years that were observed."""
+    """Each row ends in its mildest peak as that was found, its threshold and its years."""
 
     def __call__(self, values: Array) -> Array:
         flags = {name: np.zeros(len(values), bool) for name in STATUSES}
         mirror, years = self.direction.mirror, values[:, -1]
-        peaks, thresholds = np.sort(mirror(values[:, :-2].astype(float))), mirror(values[:, -2])
-        flags["empty"], flags["infinite_value"] = np.isnan(years), np.isinf(values).any(axis=1)
+        peaks, thresholds = np.sort(mirror(values[:, :-3].astype(float))), mirror(values[:, -2])
+        if (np.abs(peaks[:, 0] - mirror(values[:, -3])) > 1e-6 * np.abs(peaks[:, 0])).any():
+            raise InputError(CHANGED_PEAKS)
+        flags["empty"], flags["infinite_value"] = np.isnan(years), np.isinf(peaks).any(axis=1)
         for i in np.flatnonzero(self._enough(peaks) & ~flags["infinite_value"]):
             own, watched = peaks[i][peaks[i] == peaks[i]], Watched(thresholds[[i]], years[[i]])
             cell = exactly(

@@ -18,6 +18,7 @@ from bayesev.extremes.screening import policy
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.writing import at_covariates, split_slopes
 
+OF_EVENT = ("event_period", "event_ratio", "event_change")
 _FALLBACK = 16_000  # draws
 _SCORES = np.linspace(-0.5, 0.5, 9)
 _PARABOLA = np.linalg.pinv(np.vander(_SCORES, 3))[-1]
@@ -31,6 +32,7 @@ class Regression:
     covariates: Mapping[str, Array] = field(default_factory=dict)
     at: Mapping[str, float] = field(default_factory=dict)
     versus: Mapping[str, float] | None = None
+    event: int | None = None  # the block whose value is each cell's event
 
 
 def fit_cell(
@@ -41,6 +43,7 @@ def fit_cell(
     variates: Array,
     quantiles: Array,
     fine: bool,
+    event: float,
 ) -> tuple[dict[str, Array], list[str]]:
     """Each result's quantiles, along its last axis; and the statuses that apply."""
     terms = regression.terms
@@ -59,6 +62,7 @@ def fit_cell(
         cleaned, data, prior, terms, lambda edge: weights @ (draws[2] < edge)
     )
     found = _results(target, regression, draws, variates)
+    found |= _of_event(target, regression, draws, event) if event == event else {}
     summary = weighted_quantiles(np.vstack(list(found.values())), weights, quantiles)
     ends = np.cumsum([0, *map(len, found.values())])
     return {name: summary[a:b] for name, a, b in zip(found, ends, ends[1:])}, [
@@ -129,6 +133,24 @@ def _results(
         "intensity_change": here - there,
         "percent_change": relative,
     }
+
+
+@np.errstate(all="ignore")
+def _of_event(
+    target: Target, regression: Regression, draws: Array, event: float
+) -> dict[str, Array]:
+    """`event` is in the direction of maxima."""
+    assert regression.versus is not None
+    data, climates = target.data, (regression.at, regression.versus)
+    (mu, tau), (mu_then, tau_then) = (_climate(target, draws, each) for each in climates)
+    now, then = (
+        np.abs(np.expm1(law.logcdf(event, *own, draws[2])))
+        for own in ((mu, tau), (mu_then, tau_then))
+    )
+    # One xi serves both, so equally rare values are equally many scales from mu.
+    alike = data.shown(mu_then + tau_then * (event - mu) / tau)
+    change = data.shown(event) - np.maximum(alike, -np.inf if data.floor is None else data.floor)
+    return dict(zip(OF_EVENT, np.array([1 / now, now / then, change])[:, None]))
 
 
 def weighted_quantiles(rows: Array, weights: Array, quantiles: Array) -> Array:

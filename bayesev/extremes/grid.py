@@ -58,6 +58,9 @@ _RESULTS: dict[str, tuple[tuple[str, ...], str, Any]] = {
         "the same, in per cent of a positive level",
         "percent",
     ),
+    "event_period": (("quantile",), "return period of the event", "year"),
+    "event_ratio": (("quantile",), "the event's probability over that in the other climate", "1"),
+    "event_change": (("quantile",), "the event less one as rare in the other climate", _MEASURED),
     "mu_mle": ((), "maximum-likelihood mu", _MEASURED),
     "tau_mle": ((), "maximum-likelihood tau", _MEASURED),
     "xi_mle": ((), "maximum-likelihood xi", "1"),
@@ -80,6 +83,7 @@ def fit_gev_grid(
     proportional: Any = None,
     at: Mapping[str, float] | None = None,
     versus: Mapping[str, float] | None = None,
+    event_year: int | None = None,
     prior: PriorLike = "reference",
     xi_bounds: Bounds | None = None,
     minima: bool = False,
@@ -106,6 +110,8 @@ def fit_gev_grid(
         Covariates along `dim`, which all cells share. One with years is joined by them.
     at, versus : dict, optional
         The covariates of the levels, by default the last block's; and of a climate to compare with.
+    event_year : int, optional
+        Attribute each cell's value of this year, whose covariates are then the default `at`.
     prior, xi_bounds, minima, censor_below, censor_above, floor, suspects
         As in `fit_gev`. A cell that `fit_gev` would refuse gets NaN and a status.
     threads : int, optional
@@ -121,7 +127,8 @@ def fit_gev_grid(
         `trend_p`, the count `n`, and `status`. Status 0 is a good fit; 1 to 7 have no results; the
         rest have results and a caveat. CF attributes name them. Covariates give slopes in place of
         the MLE and the distance. `versus` adds `probability_ratio`, `intensity_change` and
-        `percent_change`, for the event of each period in the climate `at`.
+        `percent_change`, for the event of each period in the climate `at`. `event_year` adds
+        `event_period`, `event_ratio` and `event_change`.
 
     See Also
     --------
@@ -167,7 +174,7 @@ def fit_gev_grid(
     if isinstance(censor_below, str):
         raise InputError("on a grid, censor_below is one number")
     censor = read_censoring(direction, (censor_below, None), (censor_above, None))[0]
-    regression, used = read_regression(array, dim, years, frames, at, versus, suspects)
+    regression, used = read_regression(array, dim, years, frames, at, versus, event_year, suspects)
     units, variates = array.attrs.get("units"), law.period_variate(axis)
     task = (PeaksTask if peaks else Task)(
         chosen, censor, direction, suspects, years, variates, levels, regression, floor, units, used
@@ -200,9 +207,10 @@ def fit_gev_grid(
     settings = {"prior": chosen.name, "xi_lower": chosen.lower, "xi_upper": chosen.upper}
     for key, climate in (("at", regression.at), ("versus", regression.versus)):
         settings |= {key: listing(f"{k} = {v:.6g}" for k, v in climate.items())} if climate else {}
+    settings |= {} if event_year is None else {"event_year": event_year}
     return result.assign_attrs(
         Conventions="CF-1.11",
-        title=f"GEV fit to the {'peaks' if peaks else direction} of {array.name or 'a grid'}",
+        title=f"Levels from the {'peaks' if peaks else direction} of {array.name or 'a grid'}",
         bayesev_format=FORMAT_VERSION,
         minima=int(minima),
         **settings,
@@ -211,20 +219,21 @@ def fit_gev_grid(
 
 
 def _with_watch(peaks: xr.DataArray, direction: Direction, unused: list[Any]) -> xr.DataArray:
-    """With each cell's threshold and years after its peaks, as `PeaksTask` takes them."""
+    """With each cell's facts after its peaks, as `PeaksTask` takes them."""
     if peaks.attrs["peaks"] != direction:
         raise InputError(f"these are the peaks of {peaks.attrs['peaks']}: set minima= to match")
     if any(each is not None for each in unused):
         raise InputError(
             "a grid of peaks takes no covariates or censoring: use its annual extremes"
         )
-    if lost := {"threshold", "years_observed"} - set(peaks.coords):
+    facts = "mildest", "threshold", "years_observed"
+    if lost := set(facts) - set(peaks.coords):
         raise InputError(f"the peaks have lost their coordinate {listing(lost)}")
-    parts = [peaks.variable, peaks["threshold"].variable, peaks["years_observed"].variable]
+    parts = [peaks.variable, *(peaks[name].variable for name in facts)]
     own = [part.set_dims({**peaks.sizes, "peak": part.sizes.get("peak", 1)}) for part in parts]
     return xr.DataArray(
         xr.Variable.concat(own, "peak"), peaks.coords, name=peaks.name, attrs=peaks.attrs
-    )
+    ).drop_vars("mildest")
 
 
 def _keep_grid(result: xr.Dataset, array: xr.DataArray) -> None:

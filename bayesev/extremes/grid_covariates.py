@@ -16,6 +16,7 @@ from bayesev.extremes.design import require_enough
 from bayesev.extremes.observations import exactly
 from bayesev.extremes.screening.suspects import Suspects, screen_covariates
 from bayesev.results.notes import warn
+from bayesev.spelling import option
 
 
 def read_regression(
@@ -25,6 +26,7 @@ def read_regression(
     frames: Mapping[str, Any],
     at: Mapping[str, float] | None,
     versus: Mapping[str, float] | None,
+    event_year: int | None,
     suspects: Suspects,
 ) -> tuple[Regression, Array]:
     """With a mask of the blocks to use."""
@@ -39,12 +41,19 @@ def read_regression(
     require_enough(blocks, terms)
     kept, notes = screen_covariates(blocks, suspects)
     last = -1 if years is None else int(np.argmax(years))
+    if event_year is not None:
+        if versus is None:
+            raise InputError(f"{option('event_year')} needs another climate, {option('versus')}")
+        if years is None or (years == event_year).sum() != 1:
+            raise InputError(f"{dim} does not have the event's year, {event_year}, just once")
+        last = int(np.argmax(years == event_year))
     now = {name: float(column[last]) for name, column in covariates.items()} | _climate(
         at, covariates
     )
     then = None if versus is None else now | _climate(versus, covariates)
     warn([*notes, *far_from_record(covariates, now, then)])
-    return Regression(terms, covariates, now, then), np.isin(
+    event = None if event_year is None else last
+    return Regression(terms, covariates, now, then, event), np.isin(
         np.arange(size), np.asarray(kept.positions)
     )
 

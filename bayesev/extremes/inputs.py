@@ -22,6 +22,9 @@ from bayesev.timeline import labels
 from bayesev.timeline.line import NotAnnualError, Timeline, annual_years, not_annual_advice
 
 MIN_DISTINCT, FEWEST_PEAKS = 4, 10
+CHANGED_PEAKS = (
+    "the peaks have changed since find_peaks, and their threshold has not: change the series first"
+)
 MAX_VALUES = 50_000_000
 MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes
 

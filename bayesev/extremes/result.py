@@ -262,12 +262,17 @@ class GEVFit:
         return far_from_record(self.observations.covariates if self.has_record else {}, *climates)
 
     def latest(self, at: At = None) -> dict[str, Any]:
-        """`at`, with the last block's value for each covariate that it leaves out."""
-        given = dict(at or {})
-        if set(self.about.covariates) <= set(given):
+        """`at`, with each covariate that it leaves out as in its year, or else the last."""
+        given, names = dict(at or {}), self.about.covariates
+        year = given.pop("year") if names and "year" in given.keys() - names else None
+        if set(names) <= set(given):
             return given
         data = self.observations
         last = -1 if data.years is None else int(np.argmax(data.years))
+        if year is not None:
+            if data.years is None or np.ndim(year) or year not in data.years:
+                raise InputError(f"the record has no year {year}: give {listing(names)} by value")
+            last = int(np.argmax(data.years == year))
         return {name: float(column[last]) for name, column in data.covariates.items()} | given
 
 

@@ -24,7 +24,10 @@ def _axis(values: Any, name: str) -> xr.DataArray:
 def read_periods(periods: Any) -> xr.DataArray:
     axis = _axis(periods, "period")
     if not np.all((axis.values > 1) & np.isfinite(axis.values)):
-        raise InputError(f"a return period is a finite number of blocks above 1, not {periods}")
+        raise InputError(
+            f"a return period is a finite number of years above 1, not {periods}. For peaks, "
+            "shorter times are mean recurrence intervals"
+        )
     return axis
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 from bayesev.arrays import Array, quantiles, tails
 from bayesev.errors import InputError
 from bayesev.extremes import law, risk
+from bayesev.extremes.floors import with_floor
 from bayesev.extremes.inputs import has_spread
 from bayesev.extremes.observations import Observations, exactly
 from bayesev.extremes.priors import NAMED
@@ -80,3 +81,12 @@ def from_annual(fit: GEVFit, period: float) -> Array | None:
     else:
         return None
     return _steady(fit, annual, period)[0] if len(annual) > 9 and has_spread(annual) else None
+
+
+def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
+    """Draws of a level, had the values under `level` been taken as exact."""
+    data = fit.observations
+    low = data.under & (data.upper == level)
+    lower, upper = np.where(low, data.values, [data.lower, data.upper])
+    data = with_floor(replace(data, lower=lower, upper=upper), data.floor)
+    return _steady(fit, data, period)[0] if data.fits_the_table and not data.covariates else None

@@ -17,6 +17,7 @@ from bayesev.modeling.graphs import is_random
 from bayesev.modeling.internals import bambi_results, without_minibatches
 from bayesev.modeling.parameters import draws_of
 from bayesev.results import tree as trees
+from bayesev.spelling import either
 
 _KEPT = 2  # models whose compiled functions are kept
 _DENSITIES: list[tuple[pm.Model, list[Any], Density]] = []
@@ -92,7 +93,10 @@ def frontend(model: Any, tree: xr.DataTree | None = None, needed_by: str = "this
             model.build()
         return Frontend(model.backend.model, model)
     if model is None and (model := pm.Model.get_context(error_if_none=False)) is None:
-        raise InputError(f"{needed_by} needs the model: pass it as model=")
+        raise InputError(
+            f"{needed_by} needs the model: "
+            + either("pass it as model=", "in Python, call compute_laplace before you save")
+        )
     if not isinstance(model, pm.Model):
         raise InputError(f"expected a PyMC or Bambi model, not {type(model).__name__}")
     if tree is None or trees.group(tree, "posterior").attrs.get("modeling_interface") != "bambi":

@@ -1,17 +1,19 @@
 """Screen the data of a user's own model, wherever they form steady records."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesev.extremes.inputs import has_spread
-from bayesev.extremes.observations import exactly
+from bayesev.extremes.inputs import FEWEST_PEAKS, MIN_DISTINCT, has_spread
+from bayesev.extremes.observations import Watched, exactly
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.suspects import Suspects, screen_values
 from bayesev.extremes.screening.trend import find_trend
+from bayesev.modeling.distributions.gpd import GPDRV
 from bayesev.modeling.gevs import for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.internals import CensoredRV
@@ -23,7 +25,8 @@ from bayesev.timeline.labels import years_of
 def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
     """Values that share all three parameters are one record, as each site's are."""
     rvs = [gev.observed for gev in model_gevs(model) if gev.observed is not None]
-    if not rvs:
+    paretos = [rv for rv in model.observed_RVs if isinstance(rv.owner.op, GPDRV)]
+    if not rvs and not paretos:
         return []
     # At a point with no symmetry, parameters are equal only where the model makes them so.
     rng, start = np.random.default_rng(0), default_start(model, None)
@@ -31,7 +34,7 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
         rv: start[rv.name] + rng.uniform(0.01, 0.1, start[rv.name].shape) * rv.dtype.startswith("f")
         for rv in model.free_RVs
     }
-    notes = []
+    notes = [note for rv in paretos for note in _screen_peaks(model, rv, anywhere, suspects)]
     for rv in rvs:
         floor = rv.owner.inputs[1] if isinstance(rv.owner.op, CensoredRV) else pt.as_tensor(-np.inf)
         parts = [for_each_value(model, rv, each) for each in (floor, *unwrap(rv)[1][2:5])]
@@ -47,4 +50,20 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
                 notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]
         if rv.ndim == 1 and not groups.any():
             notes += find_trend(whole)
+    return notes
+
+
+def _screen_peaks(
+    model: pm.Model, rv: Any, point: dict[Any, Any], suspects: Suspects
+) -> list[Note]:
+    parts = [for_each_value(model, rv, each) for each in rv.owner.inputs[2:5]]
+    y, *parameters = evaluate([model.rvs_to_values[rv].ravel(), *parts], point)
+    groups, notes = np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1], []
+    for group in np.flatnonzero(np.bincount(groups) >= FEWEST_PEAKS):
+        own = y[groups == group].astype(float)
+        # From their own lowest, since the threshold may be a free variable.
+        over, watched = own[own > own.min()], Watched(own.min(keepdims=True), np.ones(1))
+        record = exactly(over, quantity=rv.name, watched=watched, kind="peaks", weights=0 * over)
+        if len(np.unique(over)) >= MIN_DISTINCT:
+            notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]
     return notes

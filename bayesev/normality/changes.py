@@ -34,7 +34,7 @@ def worthwhile(left: float, distance: float) -> bool:
 def of_skew(distance: float, left: float, shrinks: bool) -> Iterator[str]:
     """`shrinks` says that more data would inform every parameter."""
     if distance >= CLOSE and worthwhile(left, distance):
-        yield f"Correcting its skew would leave {left:.2f}."
+        yield f"Correcting its skew would leave a distance of {left:.2f}."
         if shrinks and left < distance / 2:
             times = max((distance / CLOSE) ** 2, 1.1)
             yield f"It would be close with about {float(f'{times:.2g}'):g} times the data."
@@ -45,11 +45,14 @@ def of_normals(
 ) -> Iterator[str]:
     at_peak = np.inf if peak is None else posterior.distance(peak)
     if worthwhile(at_peak, distance):
-        yield f"The Laplace approximation of check_normality(model) would leave {at_peak:.2f}."
+        yield (
+            "The Laplace approximation of check_normality(model) would leave a distance of "
+            f"{at_peak:.2f}."
+        )
     if worthwhile(left := posterior.distance(best), distance):
         yield (
             "A normal with the posterior's own mean and correlations, for which full-rank ADVI "
-            f"aims, would leave {left:.2f}."
+            f"aims, would leave a distance of {left:.2f}."
         )
 
 
@@ -66,7 +69,7 @@ def of_coordinates(
     peak = differences.laplace(log_density, best) if is_laplace else None
     left, at_peak = moved.distance(best), np.inf if peak is None else moved.distance(peak)
     if at_peak < 1.5 * left + 0.03 and worthwhile(at_peak, distance):
-        yield f"{change.advice} would leave {at_peak:.2f}."
+        yield f"{change.advice} would leave a distance of {at_peak:.2f}."
     elif worthwhile(left, distance):
         instead = "" if peak is None else f", and Laplace's {at_peak:.2f}"
         yield f"{change.advice} would leave a fitted normal a distance of {left:.2f}{instead}."

@@ -130,7 +130,7 @@ class NormalityCheck:
             ("Mass on impossible values", percent(self.mass_outside_support), "ideally 0%"),
         ]
         if mend:
-            rows.append(("Pareto k", f"{self.pareto_k:.2f}", "weights can mend it if under 0.7"))
+            rows.append(("Pareto k", f"{self.pareto_k:.2f}", "over 0.7, mere reweighting fails"))
         for name, test in (
             ("any normal", self.energy_any_normal),
             ("this normal", self.energy_laplace),

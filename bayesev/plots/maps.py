@@ -14,8 +14,9 @@ from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.plots.style import literal, panels
 
-_CHANGES = ("intensity_change", "percent_change")
-_MAPPED = ("return_level", "xi", "probability_ratio", *_CHANGES, "status")
+_CHANGES = ("intensity_change", "percent_change", "event_change")
+_RATIOS = ("probability_ratio", "event_ratio")
+_MAPPED = ("return_level", "xi", *_RATIOS, *_CHANGES, "event_period", "status")
 _OWN_DIMS = (
     "period",
     "quantile",
@@ -50,6 +51,11 @@ def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = 
     return figure
 
 
+def mapped(result: xr.Dataset) -> list[str]:
+    names = [str(name) for name in result if name in _MAPPED or str(name).endswith("_slope")]
+    return sorted(names, key="status".__eq__)
+
+
 def maps_of(
     result: xr.Dataset, var_names: Any, period: float | None
 ) -> Iterator[tuple[str, xr.DataArray]]:
@@ -60,12 +66,7 @@ def maps_of(
             f"a map needs one or two dimensions: select from {listing(result['status'].dims)}"
         )
     period = float(result["period"].max()) if period is None else period
-    default = [str(name) for name in result if name in _MAPPED or str(name).endswith("_slope")]
-    names = (
-        sorted(default, key="status".__eq__)
-        if var_names is None
-        else np.atleast_1d(var_names).tolist()
-    )
+    names = mapped(result) if var_names is None else np.atleast_1d(var_names).tolist()
     if set(names) - set(result) or period not in result["period"]:
         raise InputError(
             f"choose from {listing(result, 20)}, and the periods {listing(result['period'].values)}"
@@ -102,7 +103,7 @@ def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     finite = values[np.isfinite(values)]
     low, high = np.quantile(finite, [0.01, 0.99]) if len(finite) else (0, 1)
     style = {"cmap": "viridis", "norm": Normalize(low, high)}
-    if name == "probability_ratio":
+    if name in _RATIOS:
         reach = np.clip(
             max(high, 1 / max(low, 1e-9), np.isinf(values).any() * _LARGEST_RATIO),
             2,
@@ -112,6 +113,8 @@ def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
             values.clip(1e-9, 1e9),
             {"cmap": "coolwarm", "norm": LogNorm(1 / reach, reach)},
         )
+    elif name == "event_period":
+        values, style = values.clip(1, 1e9), style | {"norm": LogNorm(1, np.clip(high, 10, 1e4))}
     elif name in (*_CHANGES, "xi") or name.endswith("_slope"):
         style = {"cmap": "coolwarm", "norm": Normalize(-(reach := max(-low, high)), reach)}
     return values, style, {"extend": "both"}

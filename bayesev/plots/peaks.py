@@ -35,7 +35,7 @@ def draw_series(fit: GEVFit) -> Figure:
         ax.plot(
             x[lesser],
             y[lesser],
-            label="of milder thresholds",
+            label="peaks of the other thresholds",
             color="#888888",
             marker=".",
             markersize=3,

@@ -1,6 +1,7 @@
 """What all figures share."""
 
 import math
+import textwrap
 import threading
 import warnings
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from bayesev.results.names import spoken_name
 POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
 SEVERAL = [DATA, OTHER, "#cc79a7", "#e69f00", "#56b4e9"]
 WIDTH = 6.6  # inches: any wider, and the text is too small on a phone
+_LABEL = 30  # characters on a line of an axis' label
 DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "color": DATA, "markersize": 3}
 
 _FOR_A_PAGE = ContextVar("for_a_page", default=False)
@@ -100,7 +102,8 @@ def log_axis(ax: Axes) -> None:
 def quantity_label(about: Any) -> str:
     """From a description, or from observations."""
     name, units = spoken_name(about.quantity, about.units) or "level", about.units
-    return literal(name, 36) + (f" ({literal(units, 16)})" if units else "")
+    text = literal(name, 44) + (f" ({literal(units, 16)})" if units else "")
+    return textwrap.fill(text, _LABEL)
 
 
 def mark_overflow(ax: Axes, x: Array, curves: Any, color: str) -> None:

@@ -14,7 +14,7 @@ from bayesev.extremes.gaps import masked
 from bayesev.records import coverage, fields
 from bayesev.records.coverage import MIN_COVERAGE, Blocking, Plan
 from bayesev.records.largest import of_series, require_count
-from bayesev.records.running import running
+from bayesev.records.running import running, window_of
 from bayesev.records.storms import Storms
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warn, warning
@@ -101,7 +101,9 @@ def _in_season(given: Dated, blocking: Blocking) -> tuple[Dated, Array, Array, P
     plan = coverage.make_plan(series.times, blocking)
     covered, inside = coverage.of_years(series.values, plan)[1], plan.slots >= 0
     if blocking.duration is not None:
-        series = series._replace(values=running(series.values, series.times.seconds, plan))
+        seconds, used = series.times.seconds, blocking.keeps(covered)
+        values, notes = running(series.values, seconds, plan, window_of(seconds, plan), used)
+        series = series._replace(values=values, notes=(*series.notes, *notes))
         if not (inside := inside & (series.values == series.values)).any():
             raise InputError(f"the series has no {spoken(blocking.seconds)} without a gap")
     series = series if inside.all() else series.take(np.flatnonzero(inside))
@@ -118,15 +120,16 @@ def account(given: Dated, blocking: Blocking) -> tuple[pd.DataFrame, list[Note]]
     found, first = np.unique(years[hits], return_index=True)
     peaks = hits[first]
     when = series.times[peaks].to_index() if series.labels is None else series.labels[peaks]
-    used = (covered >= blocking.min_coverage - 1e-9) & (extremes == extremes)
+    used = blocking.keeps(covered) & (extremes == extremes)
     percents = np.maximum(np.floor(100 * covered + 1e-6), 1)
     reasons = [f"only {p:.0f}% covered" if c else "no data" for p, c in zip(percents, covered)]
+    reasons = np.where(blocking.keeps(covered) & (covered > 0), "no whole window", reasons).tolist()
     table = pd.DataFrame(
         {"value": direction.mirror(extremes), "time": pd.Series(when, plan.years[found])},
         pd.Index(plan.years, name="year"),
     ).assign(coverage=covered, used=used, reason=np.where(used, "", reasons))
     turn = _split_season(series.times[peaks[used[found]]], blocking)
-    return table, notes + _left_out(table, direction) + _changing_step(plan) + turn
+    return table, notes + _left_out(table, direction) + changing_step(plan) + turn
 
 
 def _left_out(table: pd.DataFrame, direction: Direction) -> list[Note]:
@@ -139,7 +142,8 @@ def _left_out(table: pd.DataFrame, direction: Direction) -> list[Note]:
     large = direction.mirror(dropped["value"])[lambda values: values > kept.median()]
     if len(large):
         named = listing(
-            f"{year} had {plain(direction.mirror(value))} (number {(kept > value).sum() + 1})"
+            f"{year} had {plain(float(f'{direction.mirror(value):.6g}'))} "
+            f"(rank {(kept > value).sum() + 1})"
             for year, value in large.sort_values(ascending=False).items()
         )
         text = (
@@ -151,7 +155,7 @@ def _left_out(table: pd.DataFrame, direction: Direction) -> list[Note]:
     return notes
 
 
-def _changing_step(plan: Plan) -> list[Note]:
+def changing_step(plan: Plan) -> list[Note]:
     if plan.steps[-1] < _CHANGE_OF_STEP * plan.steps[0]:
         return []
     fine, coarse = (
@@ -213,6 +217,7 @@ def block_maxima(
     bounds: Any = None,
     duration: Any = None,
     statistic: str | None = None,
+    fill_gaps: bool = False,
     largest: int | None = None,
     window: Any = None,
 ) -> Any:
@@ -240,6 +245,9 @@ def block_maxima(
         the block in which it ends, and not at all if it holds a gap.
     statistic : {"sum", "mean"}
         Needed with a duration.
+    fill_gaps : bool
+        Give each gap of one step, or of up to a quarter of the duration, the milder of its two
+        neighbours. Without this, gaps that cost many years their extreme are an error.
     largest : int, optional
         Take so many separate events of each block, as the columns of a table for `fit_largest`.
     window : str or timedelta, optional
@@ -255,7 +263,7 @@ def block_maxima(
     [2000, 2009]
     """
     blocking = Blocking(
-        start_month, months, min_coverage, Direction.of(minima), duration, statistic
+        start_month, months, min_coverage, Direction.of(minima), duration, statistic, fill_gaps
     )
     if window is not None and largest is None:
         raise InputError("window parts the events of largest=; a running sum or mean is duration=")

@@ -4,7 +4,7 @@ Time runs along the first axis, and each cell along the others is judged by its 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayesev.extremes.screening.codes import find_code
 from bayesev.results.direction import Direction
 from bayesev.spelling import either, option
 from bayesev.timeline import steps
+from bayesev.timeline.calendars import DAY, MONTH
 from bayesev.timeline.durations import read_duration, spoken
 from bayesev.timeline.line import Timeline
 
@@ -24,6 +25,7 @@ MIN_COVERAGE = 0.9
 _SEASONAL = 0.01  # the level of the test that the large values keep to a season
 _EVEN_SHARE = 0.15  # of the weight, spread over all months: no record rules a month out
 _SELDOM_SEEN = 0.25  # of the best month's time; of such a month the record can say nothing
+_SKIPPING = 1.7  # usual steps: a longer one is no late reading
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,14 @@ class Blocking:
     direction: Direction = Direction.MAXIMA
     duration: Any = None  # of a running sum or mean, whose extremes are taken
     statistic: str | None = None
+    fill_gaps: bool = False  # short ones, within a duration
 
     @property
     def seconds(self) -> float:
         return read_duration(self.duration, option("duration"))
+
+    def keeps(self, covered: Array) -> Array:
+        return covered >= self.min_coverage - 1e-9
 
     def named(self, quantity: Any) -> Any:
         if self.duration is None:
@@ -72,6 +78,8 @@ class Blocking:
     def __post_init__(self) -> None:
         if isinstance(self.months, Iterable) and not isinstance(self.months, set | frozenset):
             object.__setattr__(self, "months", list(self.months))
+        if self.fill_gaps and self.duration is None:
+            raise InputError(f"{option('fill_gaps')} is for the windows of a {option('duration')}")
         if self.statistic not in ([None] if self.duration is None else ["sum", "mean"]):
             raise InputError(
                 f"{option('duration')} and {option('statistic')} go together: sum for a total, as "
@@ -144,15 +152,23 @@ def of_years(values: Array, plan: Plan) -> tuple[Array, Array]:
     return by_year(months[0], months[1], plan)
 
 
-def require_every_month(plan: Plan) -> None:
-    """A yearly rate cannot be had from part of the year."""
-    inside, season = plan.slots >= 0, plan.blocking.season
-    seen = np.bincount(plan.slots[inside] % len(season), plan.shares[inside], len(season))
-    if (rare := seen < _SELDOM_SEEN * seen.max()).any() and plan.shares.max() < 2:
+def plan_for_rates(times: Timeline, plan: Plan) -> Plan:
+    """A yearly count of storms needs every month, and days between readings do not add to it."""
+    step = max(np.quantile(np.diff(times.seconds), 0.1, method="lower"), DAY) / MONTH
+    plan = replace(plan, shares=np.where(plan.shares > _SKIPPING * step, step, plan.shares))
+    if (rare := seldom_seen(np.ones(len(times), bool), plan)).any():
         raise InputError(
-            f"the series has little or nothing in the months {listing(season[rare], 12)}: name its "
-            f"season with {option('months')}"
+            "the series has little or nothing in the months "
+            f"{listing(plan.blocking.season[rare], 12)}: name its season with {option('months')}"
         )
+    return plan
+
+
+def seldom_seen(present: Array, plan: Plan) -> Array:
+    """A mask of the season's months, given one of the plan's times."""
+    inside, months = present & (plan.slots >= 0), len(plan.blocking.season)
+    seen = np.bincount(plan.slots[inside] % months, plan.shares[inside], months)
+    return (seen < _SELDOM_SEEN * seen.max()) & (plan.shares.max() < 2)
 
 
 def by_year(extremes: Array, shares: Array, plan: Plan) -> tuple[Array, Array]:

@@ -1,7 +1,6 @@
 """Block extremes in every cell of a dated array, a slice at a time or lazily."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from bayesev.errors import InputError
 from bayesev.extremes.gaps import masked
 from bayesev.records import coverage
 from bayesev.records.coverage import Blocking, Plan
-from bayesev.records.running import windows
+from bayesev.records.running import running, window_of
 from bayesev.timeline import labels
 from bayesev.timeline.calendars import month_starts
 from bayesev.timeline.line import Timeline
@@ -72,14 +71,28 @@ def block_extremes(array: xr.DataArray, blocking: Blocking, bounds: Any = None) 
     if blocking.duration is None:
         return _extremes(array, dim, times, blocking)
     order, plan = ordered(times, dim, blocking)
-    count, whole = windows(times.seconds[order], plan)
-    rolled = getattr(
-        masked(array).isel({dim: order}).rolling({dim: count}), str(blocking.statistic)
+    own, seconds = masked(array).isel({dim: order}), times.seconds[order]
+    extremes = xr.apply_ufunc(
+        partial(_of_durations, seconds, plan, window_of(seconds, plan)),
+        own.chunk(dict.fromkeys(own.dims, "auto") | {dim: -1}) if own.chunks else own,
+        input_core_dims=[[dim]],
+        output_core_dims=[["years_"]],
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {"years_": len(plan.years)}},
     )
-    own = rolled().where(xr.DataArray(whole, dims=dim))
-    own.attrs, own.encoding = kept_attributes(array), {}
-    extremes = _extremes(own, dim, times[order], replace(blocking, min_coverage=0))
-    return extremes.where(_extremes(array, dim, times, blocking).notnull()).rename(array.name)
+    return _labelled(extremes.transpose("years_", ...).data, array, dim, plan)
+
+
+def _of_durations(seconds: Array, plan: Plan, window: tuple[int, float], values: Array) -> Array:
+    """Time runs along the last axis."""
+    coverage.refuse_codes(values)
+    out = np.empty((*values.shape[:-1], len(plan.years)))
+    for cell in np.ndindex(values.shape[:-1]):
+        used = plan.blocking.keeps(coverage.of_years(own := values[cell].astype(float), plan)[1])
+        extremes = coverage.of_years(running(own, seconds, plan, window, used)[0], plan)[0]
+        out[cell] = np.where(used, plan.blocking.direction.mirror(extremes), np.nan)
+    return out
 
 
 def _extremes(array: xr.DataArray, dim: str, times: Timeline, blocking: Blocking) -> xr.DataArray:
@@ -126,7 +139,7 @@ def _years(months: Array, slots: Array, plan: Plan) -> Array:
     shares[:] = 0
     shares[slots[starts]] = np.add.reduceat(months[1], starts, axis=0)
     annual, covered = coverage.by_year(extremes, shares, plan)
-    annual[covered < plan.blocking.min_coverage - 1e-9] = np.nan
+    annual[~plan.blocking.keeps(covered)] = np.nan
     return plan.blocking.direction.mirror(annual)
 
 

@@ -12,12 +12,14 @@ from bayesev.records import coverage
 from bayesev.records.coverage import Blocking
 from bayesev.records.storms import Storms
 from bayesev.results.direction import Direction
-from bayesev.spelling import option
+from bayesev.spelling import either, option
 from bayesev.timeline import labels
 from bayesev.timeline.calendars import DAY
 from bayesev.timeline.line import Timeline
 
 MAX_LARGEST = 100
+# Of the years. The most storms over a threshold are had by few; the r of a table, by many.
+_FULL, _NEARLY_ALL = 0.25, 0.95
 
 
 def require_count(largest: Any) -> int:
@@ -89,8 +91,31 @@ def of_table(given: Any, direction: Direction) -> pd.DataFrame:
         row, column = np.argwhere(wrong)[0]
         raise InputError(
             f"the row of {table.index[row]} has {plain(direction.mirror(later[row, column]))} "
-            f"after "
-            f"{plain(direction.mirror(values[row, column]))}: each row must run from its "
+            f"after {plain(direction.mirror(values[row, column]))}: each row must run from its "
             f"{direction.pick('highest value down', 'lowest value up')}, with any blanks last"
         )
     return pd.DataFrame(direction.mirror(values), table.index, table.columns)
+
+
+def require_largest(rows: pd.DataFrame, direction: Direction, most: int | None) -> None:
+    """A short row must be one that was not looked into further, which says nothing of the rest."""
+    values, counts = direction.mirror(rows.to_numpy()), rows.count(axis=1)
+    if most is not None and most > counts.max():
+        raise InputError(
+            f"{option('largest')} is {most}, but no year has over {counts.max()} events"
+        )
+    later, real = values[:, 1:most], values[np.abs(values) > 0]
+    if (later == 0).any() and len(real) and 2 * real.min() > np.median(real) > 0:
+        raise InputError(
+            f"the row of {rows.index[(later == 0).any(axis=1)][0]} ends in 0, far from every "
+            "event. "
+            "If that stands for no value, " + either("make it NaN", "give --missing 0")
+        )
+    years = np.ptp(rows.index) + 1 if rows.index.name == "year" else len(rows)
+    enough = most is not None and (counts >= most).sum() >= _NEARLY_ALL * years
+    if not enough and (counts == counts.max()).sum() < _FULL * (counts > 0).sum():
+        raise InputError(
+            f"the years have up to {counts.max()} events and few have so many, as with the storms "
+            f"over a threshold: fit those with {either('fit_peaks', 'bayesev peaks')}. Or set "
+            f"{option('largest')} to a number that nearly every year has"
+        )

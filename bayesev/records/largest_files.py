@@ -12,7 +12,7 @@ from bayesev.digits import counted, listing
 from bayesev.errors import InputError
 from bayesev.extremes.given import Extremes
 from bayesev.records import blocks, largest
-from bayesev.records.coverage import Blocking
+from bayesev.records.coverage import MIN_COVERAGE, Blocking
 from bayesev.records.history import History
 from bayesev.records.reading import Request
 from bayesev.records.record import Record, read_file
@@ -33,7 +33,10 @@ def read_largest(
         table = read_table(read_content(path, form.encoding), form)
     if request.column is None and table is not None and (wide := _wide(table)) is not None:
         _refuse_options_of_a_series(blocking, window)
-        return Extremes(wide, source=(f"Read {counted(len(wide), 'year')} from {path.name}.",))
+        if blocking.start_month != 1:
+            raise InputError(f"{option('start_month')} needs dates, and this table has years")
+        text = f"Read {counted(len(wide), 'year')} of {listing(wide, 10)} from {path.name}."
+        return Extremes(wide, source=(text,))
     record = Record(read_file(path, form, request), path.name, request, blocking, History())
     series, blocking = record.dated(), record.own_blocking(blocking.direction)
     source, notes = [record.source()], list(record.notes)
@@ -60,8 +63,8 @@ def _is_series(series: blocks.Dated) -> bool:
 
 
 def _refuse_options_of_a_series(blocking: Blocking, window: Any) -> None:
-    if window is not None or blocking.months is not None or blocking.duration is not None:
-        names = listing(map(option, ("window", "months", "duration")))
+    if window is not None or blocking.months is not None or blocking.min_coverage != MIN_COVERAGE:
+        names = listing(map(option, ("window", "months", "min_coverage")))
         raise InputError(f"{names} are for a series, and this file has its events already")
 
 

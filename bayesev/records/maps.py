@@ -53,7 +53,8 @@ def as_table(result: xr.Dataset) -> pd.DataFrame:
     table = (cells if cells.dims else cells.expand_dims("cell")).to_dataframe().reset_index()
     meanings = np.array(result["status"].attrs["flag_meanings"].split())
     labels = [name for name in table if name not in columns]
-    return table[[*labels, *columns]].assign(status_name=meanings[table["status"]])
+    units = {"units": units} if (units := result["return_level"].attrs.get("units")) else {}
+    return table[[*labels, *columns]].assign(status_name=meanings[table["status"]], **units)
 
 
 def _word(dim: str, label: float | str) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from bayesev.progress import progress
 from bayesev.records.agencies.formats import read_table_of
 from bayesev.records.coverage import Blocking
 from bayesev.records.history import History
+from bayesev.records.plain import is_row_number
 from bayesev.records.reading import Reading, Request
 from bayesev.records.record import Record, read_file
 from bayesev.records.text.cells import read_content
@@ -25,6 +27,7 @@ from bayesev.records.text.table import Format, Table, read_table
 from bayesev.records.text.times import find_times
 from bayesev.results.notes import Note, warning
 from bayesev.spelling import option
+from bayesev.timeline.line import not_annual_advice
 
 _SITE = re.compile(
     r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I
@@ -68,26 +71,29 @@ def read_network(
             for f in files
         ]
     else:
-        table = read_table(read_content(path, form.encoding), form)
+        table = _with_names(read_content(path, form.encoding), form)
         name = table.find(site) if site else next(filter(_SITE.fullmatch, table.names), None)
         readers = list(_wide(table, request) if name is None else _long(table, name, request))
         with suppress(InputError):  # a map that nobody asked for must not stop the fit
             places = None if name is None else _places(table, name)
-    found, notes = dict[str, Extremes](), []
+    found, notes, causes = dict[str, Extremes](), [], dict[str, str]()
     with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
         for name, read in readers:
             try:
                 found[name] = _extremes(Record(read(), name, request, blocking, History()))
                 notes += [about_site(name, note) for note in _told(found[name])]
             except (InputError, OSError) as error:
-                notes.append(left_out(name, error))
+                notes.append(
+                    left_out(name, cause := str(error).removesuffix(f". {not_annual_advice()}"))
+                )
+                causes.setdefault(cause, name)
             advance()
+    if not found and len(causes) == 1:  # no station's fault, but an option's
+        raise InputError(next(iter(causes)))
     if len(found) < 3:
-        causes = listing(
-            (f"{n.fields['site']}: {n}" for n in notes if n.code == "site_left_out"), 2
-        )
         raise InputError(
-            f"pooling needs at least 3 usable sites, and {path.name} gives {len(found)}. {causes}"
+            f"pooling needs at least 3 usable sites, and {path.name} gives {len(found)}"
+            + "".join(f". At {name}: {cause}" for cause, name in list(causes.items())[:2])
         )
     frame = pd.DataFrame({name: y.values for name, y in found.items()}).sort_index()
     for key, each in (
@@ -108,6 +114,14 @@ def read_network(
         censoring,
         places,
     )
+
+
+def _with_names(content: Any, form: Format) -> Table:
+    """Stations' numbers make a header look like data, but for its blank corner."""
+    table = read_table(content, form)
+    if table.headed or form.header is not None or table.text(table.names[0])[0]:
+        return table
+    return read_table(content, replace(form, header=True))
 
 
 def _extremes(record: Record) -> Extremes:
@@ -142,11 +156,16 @@ def _wide(table: Table, request: Request) -> Readers:
     def read(name: str) -> Reading:
         return Reading(table.numbers(name), times, _UNNAMED)
 
-    return ((name, partial(read, name)) for name in table.names if name not in timing)
+    names = [name for name in table.names if name not in timing and not is_row_number(table, name)]
+    return ((name, partial(read, name)) for name in names)
 
 
 def _long(table: Table, site: str, request: Request) -> Readers:
     cells = np.array(table.text(site).tolist())
+    if (blank := cells == "").any():
+        raise InputError(
+            f"line {table.lines[blank.argmax()]} has no {site}: name one on every line"
+        )
     for name, rows in pd.Series(cells).groupby(cells, sort=False).indices.items():
         yield str(name), partial(_station, replace(table, body=table.body[rows]), site, request)
 

@@ -19,7 +19,7 @@ from bayesev.timeline.line import Timeline
 
 _SLAB = 30_000_000  # values held at once
 _ROOM = 1.5  # for the peaks that tie at a cell's threshold
-_FACTS = ("threshold", "years_observed", "window_days")
+_FACTS = ("threshold", "years_observed", "window_days", "mildest")
 
 
 def peaks_in_cells(
@@ -42,7 +42,7 @@ def sliced_peaks(
 ) -> xr.DataArray:
     """As `fields.sliced_extremes`. Each cell's `_FACTS` come along as coordinates."""
     order, plan = fields.ordered(times, dim, blocking)
-    coverage.require_every_month(plan)
+    plan = coverage.plan_for_rates(times[order], plan)
     seconds = None if window is None else read_duration(window, option("window"))
     room = int(_ROOM * per_year * len(plan.years)) + 1
     find = partial(_cells, order, times[order], plan, per_year, seconds, room)
@@ -81,7 +81,8 @@ def _cells(
     months, spells = times.months % 12, plan.slots // season * (season < 12)
     out = np.full((len(cells), room + len(_FACTS)), np.nan)
     for i, own in enumerate(mirror(cells)):
-        if not (seen := (own == own) & (plan.slots >= 0)).any():
+        seen = (own == own) & (plan.slots >= 0)
+        if not seen.any() or coverage.seldom_seen(seen, plan).any():
             continue
         storms = Storms(own[seen], times.seconds[seen], months[seen], spells[seen], step)
         count = max(round(per_year * years[i]), 1)
@@ -91,5 +92,5 @@ def _cells(
         if len(peaks) > room:  # they tie
             level, peaks = peaks.max(), peaks[:0]
         out[i, : len(peaks)] = mirror(peaks)
-        out[i, room:] = mirror(level), years[i], seconds / DAY
+        out[i, room:] = mirror(level), years[i], seconds / DAY, mirror(peaks.min(initial=np.inf))
     return out.reshape(*values.shape[:-1], -1)

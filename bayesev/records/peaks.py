@@ -12,6 +12,7 @@ import xarray as xr
 from bayesev.arrays import Array, as_floats
 from bayesev.digits import listing, plain
 from bayesev.errors import InputError
+from bayesev.extremes.inputs import CHANGED_PEAKS
 from bayesev.records import blocks, coverage
 from bayesev.records.blocks import Dated
 from bayesev.records.coverage import Blocking
@@ -20,12 +21,13 @@ from bayesev.results.direction import Direction
 from bayesev.results.notes import warn
 from bayesev.spelling import either, option
 from bayesev.timeline import labels
-from bayesev.timeline.calendars import DAY
+from bayesev.timeline.calendars import DAY, YEAR
 from bayesev.timeline.durations import read_duration, spoken
 from bayesev.timeline.line import Timeline
 from bayesev.timeline.steps import NoStepError
 
 _SCATTERED = 10  # gaps a year, from which the absent times may simply have been the quiet ones
+_UNLIKELY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,11 @@ def read_watch(given: Any, blocking: Blocking, years: float | None) -> Watch:
         )
     if "peaks" in attrs:
         floor = blocking.direction.mirror(attrs["threshold"])
-        # A slice keeps the attributes, but not the time.
-        years = attrs["years"] if years is None and attrs["count"] == len(given) else years
+        # A slice keeps the attributes, but not the time; a change of units, not the threshold.
+        whole, mildest = attrs["count"] == len(given), np.nanmin(blocking.direction.mirror(given))
+        years = attrs["years"] if years is None and whole else years
+        if whole and not np.isclose(blocking.direction.mirror(mildest), attrs["mildest"], 1e-6, 0):
+            raise InputError(CHANGED_PEAKS)
     if years is not None and not (np.isscalar(years) and 0 < as_floats(years, "years") < 1e7):
         raise InputError(
             f"{option('years')} is the time observed, a positive number, not {years!r}"
@@ -115,7 +120,15 @@ def _of_list(series: Dated, blocking: Blocking, years: float) -> Watch:
             f"the dates fall in {len(np.unique(own))} years, far more than the {plain(years)} of "
             f"{option('years')}"
         )
-    span = np.arange(own[0], own[-1] + 1)
+    span, count = np.arange(own[0], own[-1] + 1), len(own)
+    # The chance that events at random in so many years would keep to so few.
+    if count * min((len(span) + 1) / years, 1) ** (count - 1) < _UNLIKELY:
+        raise InputError(
+            f"the {count:,} dates span only {len(span)} years, so {option('years')} cannot be "
+            f"{plain(years)}. Years that are known only by their floods are history"
+        )
+    if (held := count * step / YEAR) > years + 1:
+        raise InputError(f"the series has {held:.0f} years of values: leave {option('years')} out")
     known = pd.Series(years / len(span), span) if abs(len(span) - years) <= 2 else None
     storms = _storms(series, own, blocking, step)
     return Watch(storms, blocking.direction, years, series, own, known, listed=not step)
@@ -130,9 +143,9 @@ def _storms(series: Dated, years: Array, blocking: Blocking, step: float) -> Sto
 
 def _of_series(given: Dated, blocking: Blocking) -> Watch:
     series = blocks.ordered(given, blocking.direction)
-    plan = coverage.make_plan(series.times, blocking)
+    plan = coverage.plan_for_rates(series.times, coverage.make_plan(series.times, blocking))
     covered = coverage.of_years(series.values, plan)[1]
-    coverage.require_every_month(plan)
+    series = series._replace(notes=(*series.notes, *blocks.changing_step(plan)))
     gaps = np.diff(given.times.seconds)
     low, middle = np.quantile(series.values, [0.1, 0.5]) - series.values.min()
     cut_off = series.values.min() != 0 and low < middle / 3
@@ -273,6 +286,7 @@ def find_peaks(
     peaks.attrs.update(
         peaks=blocking.direction.value,
         threshold=blocking.direction.mirror(found.threshold),
+        mildest=float(blocking.direction.pick(np.min, np.max)(own.values)),
         window=spoken(found.window),
         years=watch.years,
         count=len(peaks),

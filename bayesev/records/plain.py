@@ -81,17 +81,20 @@ def _with_bounds(
     )
 
 
-def _value_column(table: Table, taken: list[str]) -> str:
-    def is_row_number(name: str) -> bool:
-        head = table.rows.column(table.columns[name], table.body[:20]).tolist()
-        return len(head) > 3 and any(
-            head == [str(i + start) for i in range(len(head))] for start in (0, 1)
-        )
+def is_row_number(table: Table, name: str) -> bool:
+    head = table.rows.column(table.columns[name], table.body[:20]).tolist()
+    return len(head) > 3 and any(
+        head == [str(i + start) for i in range(len(head))] for start in (0, 1)
+    )
 
+
+def _value_column(table: Table, taken: list[str]) -> str:
     choices = [name for name in table.numeric if name not in taken]
     if not choices:
         raise InputError(
             f"found no column of values among {listing(table.names, 80)}: give {option('column')}"
         )
-    likely = [name for name in choices if not (_NOT_VALUES.fullmatch(name) or is_row_number(name))]
+    likely = [
+        name for name in choices if not (_NOT_VALUES.fullmatch(name) or is_row_number(table, name))
+    ]
     return choose(likely or choices, None)

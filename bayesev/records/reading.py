@@ -9,7 +9,8 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.digits import counted, listing, plain
 from bayesev.errors import InputError
-from bayesev.results.notes import Note, warning
+from bayesev.results.names import renamed_units, same_units
+from bayesev.results.notes import Note, info, warning
 from bayesev.spelling import option
 from bayesev.timeline.line import Timeline
 
@@ -20,6 +21,7 @@ class Request(NamedTuple):
     covariates: Sequence[str] = ()
     drop_codes: Sequence[str] = ()
     annual: bool = False  # the user's word that each value is a year's extreme
+    units: str | None = None
     fixed: Sequence[str] = ()  # columns that describe the station
 
 
@@ -60,6 +62,20 @@ class Reading:
     maxima: bool = False  # the agency says that these are maxima
     test_low_floods: bool = False  # as its agency does
     peaks: Peaks | None = None
+
+    def express_in(self, units: str | None) -> None:
+        """The user's units name the values, and turn an agency's tenths into wholes."""
+        if (
+            units
+            and self.units
+            and self.units.startswith("0.1 ")
+            and same_units(self.units[4:], units)
+        ):
+            self.values = self.values / 10
+            self.notes.append(info("converted", f"Converted from {self.units} to {units}."))
+        else:
+            self.notes += renamed_units(self.units, units)
+        self.units = units or self.units
 
 
 def without_failed(values: Array, failed: Array, times: Timeline) -> tuple[Array, list[Note]]:

@@ -1,5 +1,6 @@
 """`read_record`: a file as the command reads it."""
 
+import calendar
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from bayesev.records.blocks import Dated
 from bayesev.records.coverage import MIN_COVERAGE, Blocking
 from bayesev.records.history import MARKS, History, as_rows, join_history, read_periods
 from bayesev.records.reading import Reading, Request
+from bayesev.records.running import FILLED
 from bayesev.records.text.cells import read_content
 from bayesev.records.text.table import Format, read_table
 from bayesev.results.direction import Direction
@@ -52,6 +54,9 @@ class Record:
     request: Request
     blocking: Blocking
     history: History
+
+    def __post_init__(self) -> None:
+        self.reading.express_in(self.request.units)
 
     @property
     def series(self) -> pd.Series:
@@ -129,7 +134,10 @@ class Record:
             raise InputError(f"{self.file} holds maxima, not minima")
         rows, notes = self._by_year(direction, source)
         rows, quiet, told = join_history(rows, reading.periods, self.history, direction)
-        if added := rows["historic"].sum():
+        given = () if self.history.floods is None else self.history.floods.index
+        if added := (
+            rows["historic"] | (rows.index.isin(given) & (rows.index.name == "year"))
+        ).sum():
             source.append(f"Used {counted(added, 'historical value')}.")
         values = rows["value"].rename(self.blocking.named(self.quantity))
         values.attrs.update({"units": self.units} if self.units else {})
@@ -218,13 +226,14 @@ class Record:
                 f"only {used} of {len(table)} years have data for {share} of their time: name the "
                 f"season with {option('months')}, or lower {option('min_coverage')}"
             )
-        span = f"years that start in month {blocking.start_month}"
+        span = f"years that start in {calendar.month_name[blocking.start_month]}"
         span = span if blocking.months is None else f"the months {listing(blocking.season, 12)}"
         source.append(
             f"Took the {direction.pick('highest', 'lowest')} {blocking.named(None) or 'value'} of "
             f"{span}, named by the year of "
             f"their end, where data cover {share} of the season of the extremes."
         )
+        source += [FILLED] * blocking.fill_gaps
         table = table[table["value"].notna()]
         rows = as_rows(table["value"].where(table["used"])).assign(unknown=~table["used"])
         if self.reading.peaks is not None:
@@ -267,6 +276,7 @@ def read_record(
     min_coverage: float = MIN_COVERAGE,
     duration: Any = None,
     statistic: str | None = None,
+    fill_gaps: bool = False,
     drop_codes: Sequence[str] | str = (),
     historical: str | Path | None = None,
     thresholds: str | Path | None = None,
@@ -283,7 +293,7 @@ def read_record(
         The columns of values and of times, by name or by position from 1, if there is a choice.
     annual : bool
         Your word that each value is one year's extreme, whatever the file's times.
-    start_month, months, min_coverage, duration, statistic
+    start_month, months, min_coverage, duration, statistic, fill_gaps
         How a fit makes annual extremes of a series, as in `block_maxima`.
     drop_codes : list of str
         USGS codes of peaks to leave out.
@@ -295,7 +305,7 @@ def read_record(
     covariates : list of str
         Further columns to keep.
     units : str, optional
-        In place of what the file says. Nothing is converted.
+        In place of what the file says. Only tenths are converted, as from "0.1 mm" to "mm".
     **form
         `sep`, `decimal`, `encoding`, `sheet`, `date_order`, `missing` and `header`.
 
@@ -313,9 +323,10 @@ def read_record(
     missing = [str(code) for code in np.atleast_1d(form.pop("missing", ()))]
     layout, path = Format(**form, missing=missing), Path(path)
     codes = drop_codes.split(",") if isinstance(drop_codes, str) else list(map(str, drop_codes))
-    request = Request(None if column is None else str(column), date, covariates, codes, annual)
+    request = Request(
+        None if column is None else str(column), date, covariates, codes, annual, units
+    )
     reading, floods = read_file(path, layout, request), None
-    reading.units = units or reading.units
     others = replace(layout, sheet=None, header=None)
     if historical is not None:
         floods = _read_floods(Path(historical), others, reading.quantity)
@@ -323,7 +334,9 @@ def read_record(
     if thresholds is not None:
         periods = read_periods(read_table(read_content(Path(thresholds), others.encoding), others))
     history = History(floods, periods, below or {})
-    blocking = Blocking(start_month, months, min_coverage, duration=duration, statistic=statistic)
+    blocking = Blocking(
+        start_month, months, min_coverage, Direction.MAXIMA, duration, statistic, fill_gaps
+    )
     return Record(reading, path.name, request, blocking, history)
 
 

@@ -47,6 +47,10 @@ class Covariates(NamedTuple):
             return pd.Series(years, years)
         return pd.Series(y.covariates[name], y.values.index)
 
+    def year_of(self, given: Mapping[str, float]) -> float | None:
+        """If a year stands for all the covariates."""
+        return given["year"] if set(given) == {"year"} and self.names != ["year"] else None
+
     def climate(
         self, given: Mapping[str, float], y: Extremes | None, flag: str
     ) -> dict[str, float]:

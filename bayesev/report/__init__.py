@@ -69,7 +69,7 @@ def report(
     from bayesev.extremes.events import Event
     from bayesev.report import normality
     from bayesev.report.page import Options
-    from bayesev.results.storage import amend
+    from bayesev.results.storage import rename
 
     named = None if event is None and event_period is None else Event(event, event_period)
     options = Options(title, ci_prob, periods, at, versus, named)
@@ -80,12 +80,9 @@ def report(
     elif len(given := several(idata)) > 1:
         normality.compose_several(given, options).write(path)
     else:
-        tree, names = (
-            next(iter(given.values())),
-            {"station": station, "quantity": quantity, "units": units},
-        )
-        if any(names.values()):
-            tree = amend(tree.copy(), **{key: name for key, name in names.items() if name})
+        tree = next(iter(given.values()))
+        if station or quantity or units:
+            tree = rename(tree.copy(), station=station, quantity=quantity, units=units)
         compose(tree, options, model, var_name).write(path)
     return Path(path)
 

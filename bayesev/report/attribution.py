@@ -13,7 +13,17 @@ from bayesev.extremes import attribution
 from bayesev.extremes.floors import has_a_zero
 from bayesev.extremes.result import GEVFit
 from bayesev.report import gev, regression
-from bayesev.report.page import Item, Options, Page, Picture, finite, triple, with_units
+from bayesev.report.page import (
+    Item,
+    Options,
+    Page,
+    Picture,
+    finite,
+    triple,
+    with_column_of_units,
+    with_units,
+)
+from bayesev.results.notes import info
 
 _OPEN = 1e6  # a period or a ratio beyond this is only "over" it
 
@@ -26,7 +36,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
     ratio = attribution.probability_ratio(fit, level, now, then, period)
     event, draws = ratio["level"].to_numpy(), _draws(fit, ratio)
     ends = {name: _ends(values, options.ci_prob) for name, values in draws.items()}
-    here, there = regression.climate(now), regression.climate(then)
+    named = [(regression.climate(own), year) for own, year in zip((now, then), options.years)]
+    here, there = (
+        f"at {text}" if year is None else f"in {year:g}'s climate" for text, year in named
+    )
     if np.isnan(ratio).mean() > 0.5:
         raise InputError(
             f"the fit takes {number(float(np.median(event)))} to be impossible in both climates: "
@@ -48,28 +61,27 @@ def compose(fit: GEVFit, options: Options) -> Page:
         change += " (which means nothing if the values are degrees)"
     answer = [
         (
-            f"{reach} {what} is {_range(ends['probability_ratio'])} times as likely at {here} as "
-            f"at {there}."
+            f"{reach} {what} is {_range(ends['probability_ratio'])} times as likely {here} as "
+            f"{there}."
         ),
-        f"An equally rare event has changed by {change}. Its return period is "
-        f"{_range(ends['return_period'])} years at {here}, and "
-        f"{_range(ends['return_period_versus'])} "
-        f"at {there}. These are posterior medians with {options.share} intervals.",
+        f"Its return period is {_range(ends['return_period'])} years {here}, and "
+        f"{_range(ends['return_period_versus'])} {there}. An equally rare event has changed by "
+        f"{change}. These are best estimates (posterior medians) with {options.share} intervals.",
     ]
     shares = {
         "share_infinite": float(np.isinf(ratio).mean()),
         "share_undefined": float(np.isnan(ratio).mean()),
     }
     if (impossible := sum(shares.values())) > 0.005:
-        answer.append(f"The chance that it was impossible at {there} is {percent(impossible)}.")
+        answer.append(f"The chance that it was impossible {there} is {percent(impossible)}.")
     if shares["share_undefined"] > 0.005:
         answer.append(
             f"The ratio leaves out the {percent(shares['share_undefined'])} of draws in which it "
             "is impossible in both."
         )
     labels = {
-        "return_period": f"Return period at {here} (years)",
-        "return_period_versus": f"Return period at {there} (years)",
+        "return_period": f"Return period {here} (years)",
+        "return_period_versus": f"Return period {there} (years)",
         "probability_ratio": "Probability ratio",
         "intensity_change": "Change in intensity" + f" ({units})" * bool(units),
         "percent_change": "Change in intensity (%)",
@@ -77,7 +89,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
     cells = {labels[name]: _range(own, "change" in name) for name, own in ends.items()}
     table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
     rest = gev.compose(fit, replace(options, at=now, versus=None, event=None))
-    climates, marked = {here: now, there: then}, float(np.median(event))
+    climates, marked = (
+        {here.partition(" ")[2]: now, there.partition(" ")[2]: then},
+        float(np.median(event)),
+    )
 
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots.attribution import draw_against_covariate, draw_two_climates
@@ -98,8 +113,11 @@ def compose(fit: GEVFit, options: Options) -> Page:
 
     figures: dict[str, Any] = {name: triple(own) for name, own in ends.items()}
     figures |= shares | {"event": finite(marked), "versus": then}
-    numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T
+    numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T.rename_axis("figure")
+    numbers = numbers.assign(event=marked, at=named[0][0], versus=named[1][0])
+    numbers = with_column_of_units(numbers, units).rename(columns={"units": "units_of_event"})
     notes = [
+        *(info("climate", f"The climate of {year:g} is {text}.") for text, year in named if year),
         *(note for note in rest.notes if note.code != "extrapolation"),
         *fit.far_from_record(now, then),
     ]

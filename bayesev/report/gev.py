@@ -1,5 +1,6 @@
 """The report of a GEV fit."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +16,23 @@ from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
 from bayesev.normality.result import NormalityCheck
 from bayesev.report import events, normality, regression
-from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
+from bayesev.report.page import (
+    Item,
+    Options,
+    Page,
+    Picture,
+    title_of,
+    triple,
+    with_column_of_units,
+    with_units,
+)
 from bayesev.results import tree as trees
+from bayesev.results.direction import Direction
+from bayesev.results.names import is_flow
+from bayesev.results.notes import Note, info, warning
 
 DESIGN_LIVES = (10, 25, 50, 100)
+_VAST = 20
 
 
 def compose(fit: GEVFit, asked: Options) -> Page:
@@ -31,11 +45,10 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         raise InputError(asked_for)
     levels = dict(zip(periods, quantiles(draws, probabilities, axis=0).T))
     answer = [
-        f"The {main:g}-year level{regression.where(options)} is "
+        f"The {main:g}-year level{_nickname(fit, main)}{regression.where(options)} is "
         f"{with_units(estimate(*levels[main]), about.units)}.",
         f"Any one year {about.direction.pick('exceeds', 'falls under')} that level with a chance "
-        f"of "
-        f"1 in {main:g}. The figures are the best estimate (the posterior median) and its "
+        f"of 1 in {main:g}. The figures are the best estimate (the posterior median) and its "
         f"{options.share} interval, from {_basis(fit)}.",
         *([] if about.kind == "blocks" else events.beside_annual(fit, options)),
         *regression.sentences(fit, options),
@@ -90,13 +103,19 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         evidence[1:1] = _laplace_table(fit, levels, options)
         return found | {"Method": _method(fit, options), normality.HEADING: evidence}
 
-    notes = [*normality.warnings(check), *fit.notes, *fit.far_from_record(options.at)]
+    notes = [*normality.warnings(check), *fit.notes, *_cautions(fit, levels, options)]
+    notes += fit.far_from_record(options.at)
     numbers = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
-    numbers = numbers.assign(
-        annual_chance=1 / periods, **({"units": about.units} if about.units else {})
-    )
+    numbers = with_column_of_units(numbers.assign(annual_chance=1 / periods), about.units)
     title = options.title or title_of("Return levels", replace(about, quantity=record.quantity))
     return Page(title, answer, notes, table, figures, sections, numbers)
+
+
+def _nickname(fit: GEVFit, period: float) -> str:
+    """Low flows go by names such as 7Q10."""
+    days = re.match(r"(\d+)-day mean", fit.about.quantity or "")
+    low = fit.about.direction is Direction.MINIMA and is_flow(fit.about.units)
+    return f" ({days[1]}Q{period:g})" if days and low else ""
 
 
 def _basis(fit: GEVFit) -> str:
@@ -105,7 +124,8 @@ def _basis(fit: GEVFit) -> str:
     if record.kind != "blocks":
         text, quiet = events.basis(fit), 0
     dated = [year for period in fit.about.periods for year in period[:2]]
-    further = f" and {counted(quiet, 'further year')} that passed no threshold" if quiet else ""
+    side = record.direction.pick("under", "over")
+    further = f" and {counted(quiet, 'year')} that stayed {side} a threshold" if quiet else ""
     if record.years is None:
         return text + further
     years = np.r_[record.years, dated]
@@ -113,7 +133,32 @@ def _basis(fit: GEVFit) -> str:
     return f"{text} {span},{further}" if quiet and not dated else f"{text}{further}, {span}"
 
 
+def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Note]:
+    """What only the levels that are shown can tell."""
+    data, main, found = fit.observations, options.main_period, []
+    if np.ptp(levels[main]) > _VAST * np.ptp(data.values):
+        text = (
+            f"This record says too little about the {main:g}-year level: its interval is over "
+            f"{_VAST} times the range of the values. Add history, or a region's prior on the shape."
+        )
+        found.append(warning("too_short", text))
+    for note in (note for note in fit.notes if note.code == "low_outliers"):
+        draws = sensitivity.uncensored(fit, note.fields["level"], main)
+        if draws is not None:
+            other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), data.units)
+            text = f"With the low outliers taken as exact, the {main:g}-year level is {other}."
+            found.append(info("uncensored", text))
+    censored = data.upper[data.under & (data.values < data.upper) & (data.upper != data.floor)]
+    limit = censored.min() if len(censored) > 1 and data.kind == "blocks" else -np.inf
+    if low := [f"{t:g}" for t, ends in levels.items() if data.shown(ends[1]) < limit]:
+        text = f"The level for {listing(low)} years lies among the censored values, and is rough."
+        found.append(info("among_censored", text))
+    return found
+
+
 def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) -> str:
+    if fit.about.no_laplace:
+        return "The usual normal approximation gives no answer for this record."
     if level_name(period) not in check.derived.index:
         return normality.sentence(check)
     row, promised = check.derived.loc[level_name(period)], (1 - check.ci_prob) / 2
@@ -121,7 +166,8 @@ def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) ->
     if row[f"mass_{fit.about.direction.pick('above', 'below')}"] > 2 * promised:
         judgement = "would understate the risk"
     ends = with_units(interval(row["laplace_lower"], row["laplace_upper"]), fit.about.units)
-    return f"The usual normal approximation {judgement}: it gives {ends}."
+    one = ", at one threshold," * fit.averaged
+    return f"The usual normal approximation{one} {judgement}: it gives {ends}."
 
 
 def _level_table(levels: dict[float, Array], units: str | None, options: Options) -> pd.DataFrame:
@@ -169,8 +215,8 @@ def _design_life(fit: GEVFit, options: Options) -> list[Item]:
         rows, "index", columns=[f"{each:.0%} chance" for each in chances]
     )
     text = (
-        "The level that is passed at least once in a design life, with a given chance. The "
-        "uncertainty of the fit is averaged in."
+        f"The level that {fit.about.direction.pick('is passed', 'the values fall under')} at least "
+        "once in a design life, with a given chance. The uncertainty of the fit is averaged in."
     )
     first = life.covariates_ahead(fit, 1, options.at)
     if running := [
@@ -221,5 +267,5 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
     if prior := fit.about.prior:
         bounds = f"above {prior.lower:g}"
         bounds += f" and under {prior.upper:.3g}" if prior.upper < np.inf else ""
-        lines.append(f"The prior is g(xi)/tau with the {prior.name} g, for xi {bounds}.")
+        lines.append(f"The prior is g(xi)/tau with the g called {prior.name}, for xi {bounds}.")
     return [[*lines, *normality.method(fit.tree), limit]]

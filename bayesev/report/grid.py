@@ -7,73 +7,82 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.arrays import quantiles
-from bayesev.digits import counted, interval, number
+from bayesev.digits import counted, interval, listing, number
+from bayesev.errors import InputError
 from bayesev.extremes.batch import STATUSES, WITHOUT_RESULTS
-from bayesev.plots.maps import maps_of, plot_grid
+from bayesev.plots.maps import mapped, maps_of, plot_grid
 from bayesev.records.maps import as_table
 from bayesev.report.page import Item, Options, Page, Picture, with_units
 
 _HEADLINES = {
-    "return_level": "The best estimate of the {:g}-year level",
-    "probability_ratio": "The probability ratio of that event",
-    "intensity_change": "Its change in intensity",
+    "event_ratio": "The probability ratio of the {year} event",
+    "event_change": "Its change in intensity",
+    "return_level": "The {period:g}-year level",
+    "probability_ratio": "The probability ratio of that level",
+    "intensity_change": "The change in that level",
 }
-
-
-def _ranges(result: xr.Dataset, options: Options) -> list[str]:
-    """Over the cells, of what their maps show."""
-    periods, found = result["period"].values.tolist(), []
-    period = replace(options, periods=periods).main_period
-    for name, subject in _HEADLINES.items():
-        if name not in result or 0.5 not in result["quantile"]:
-            continue
-        cells = result[name].sel(period=period, quantile=0.5).to_numpy()
-        if len(cells := cells[~np.isnan(cells)]):
-            low, middle, high = quantiles(cells, [0, 0.5, 1])
-            units = None if name == "probability_ratio" else result[name].attrs.get("units")
-            found.append(
-                f"{subject.format(period)} runs from {with_units(interval(low, high), units)}; in "
-                f"the median cell it is {number(middle, high - low)}."
-            )
-    return found
 
 
 def compose(result: xr.Dataset, options: Options) -> Page:
     next(maps_of(result := result.compute(), None, None))
+    periods = result["period"].values.tolist()
+    if options.periods is not Options.periods and not set(options.periods) <= set(periods):
+        raise InputError(f"the grid was fitted for the periods {listing(periods)} alone")
+    own = replace(options, periods=periods) if options.periods is Options.periods else options
     counts = result["status"].to_series().value_counts().sort_index()
     table = pd.DataFrame(
         {"Meaning": [STATUSES[code].replace("_", " ") for code in counts.index], "Cells": counts}
-    )
+    ).rename_axis("Status")
     fitted = sum(count for code, count in counts.items() if STATUSES[code] not in WITHOUT_RESULTS)
     answer = [
-        *_ranges(result, options),
+        *_ranges(result.sel(period=own.main_period), own.main_period),
         f"{fitted:,} of {counted(counts.sum(), 'cell')} have results, from up to "
         f"{int(result['n'].max())} {'peaks' if 'years_observed' in result.coords else 'years'} "
-        "each.",
+        "each. The figures are each cell's best estimate (its posterior median).",
     ]
     if at := result.attrs.get("at"):
         versus = result.attrs.get("versus")
-        answer.append(
-            f"Levels are at {at}."
-            + f" Ratios and changes compare that with {versus}." * bool(versus)
-        )
+        answer.append(f"Levels are at {at}." + f" They are compared with {versus}." * bool(versus))
 
     def sections() -> dict[str, list[Item]]:
-        caption = (
-            "Posterior medians. Blank cells have no result; the arrows stand for all beyond the "
-            "scale."
-        )
+        names = [name for name in mapped(result) if name != "status" or result["status"].any()]
+        caption = "Blank cells have no result; the arrows stand for all beyond the scale."
+        method = [
+            *(f"Read {source}." for source in [result.attrs.get("source")] if source),
+            "Each cell has a generalized extreme value (GEV) law of its own, fitted to its values "
+            f"alone under the {result.attrs.get('prior')} prior. The result has each interval.",
+        ]
         return {
-            "Maps": [Picture(lambda: plot_grid(result), caption)],
-            "Statuses": [table.rename_axis("Status")],
+            "Maps": [Picture(lambda: plot_grid(result, names, own.main_period), caption)],
+            "Statuses": [table],
+            "Method": [method],
         }
 
-    return Page(
-        options.title or result.attrs.get("title", "Grid"),
-        answer,
-        [],
-        table,
-        {},
-        sections,
-        as_table(result),
-    )
+    title = options.title or result.attrs.get("title", "Grid")
+    figures = {"statuses": {STATUSES[code]: int(count) for code, count in counts.items()}}
+    return Page(title, answer, [], table, figures, sections, as_table(result))
+
+
+def _ranges(result: xr.Dataset, period: float) -> list[str]:
+    """Over the cells, of what their maps show."""
+    found, asked = [], result["quantile"].to_numpy()
+    for name in [name for name in _HEADLINES if name in result and 0.5 in asked][:3]:
+        cells = result[name].sel(quantile=0.5).to_numpy()
+        if not len(cells := cells[~np.isnan(cells)]):
+            continue
+        (low, middle, high), units = quantiles(cells, [0, 0.5, 1]), result[name].attrs.get("units")
+        subject = _HEADLINES[name].format(period=period, year=result.attrs.get("event_year"))
+        text = (
+            f"{subject} runs from "
+            f"{with_units(interval(low, high), None if units == '1' else units)}; in the median "
+            f"cell it is {number(middle, high - low)}."
+        )
+        if name.endswith("ratio") and asked.min() < 0.5 < asked.max():
+            lower, upper = (result[name].sel(quantile=end) for end in (asked.min(), asked.max()))
+            text += (
+                f" The {100 * np.ptp(asked):.3g}% interval is over 1 in "
+                f"{counted(int((lower > 1).sum()), 'cell')}, and under 1 in "
+                f"{int((upper < 1).sum()):,}."
+            )
+        found.append(text)
+    return found

@@ -115,8 +115,8 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
     if len(found.names) > 3:
         items.append(Picture(lambda: plot_mahalanobis(tree), "All parameters at once."))
     caution = (
-        "The energy test rejects every real posterior, given enough draws, and the evidence ratio "
-        "is near 1 even for poor approximations. Neither decides the verdict."
+        "The energy test asks whether the draws could be normal, and with enough of them says no "
+        "for every real posterior. It does not decide the verdict."
     )
     return [*items, single, caution]
 
@@ -126,6 +126,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     check = distrust(tree) if trees.approximation_in(tree) else None
     check = check or check_normality(tree, ci_prob=options.ci_prob)
     answer = [sentence(check)] + ([] if check.comparison is None else [check.message])
+    if describe(tree).method == "importance":
+        answer.append("The draws in this result are not the approximation's, but the posterior's.")
 
     def sections() -> dict[str, list[Item]]:
         details = {} if check.comparison is None else {"The evidence": section(tree, check)[1:]}

@@ -31,6 +31,7 @@ class Options:
     at: Mapping[str, float] | None = None
     versus: Mapping[str, float] | None = None
     event: Event | None = None
+    years: tuple[float | None, float | None] = None, None  # whose climates `at` and `versus` are
 
     def __post_init__(self) -> None:
         require_probability(self.ci_prob, "ci_prob")
@@ -78,6 +79,7 @@ class Page:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("bayesev.report", ""), autoescape=True, trim_blocks=True
         )
+        environment.filters["unbroken"] = _unbroken
         environment.tests["picture"] = lambda item: isinstance(item, Picture)
         environment.tests["table"] = lambda item: isinstance(item, pd.DataFrame)
         with progress("Drawing the page"):
@@ -119,6 +121,11 @@ class Page:
         return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
 
 
+def _unbroken(cell: Any) -> str:
+    """So that a narrow table wraps before an interval, and not within it."""
+    return str(cell).replace(" to ", "\xa0to\xa0").replace(" ± ", "\xa0±\xa0")
+
+
 def finite(value: float) -> float | None:
     """JSON has no NaN or infinity."""
     return float(value) if np.isfinite(value) else None
@@ -136,6 +143,10 @@ def with_units(text: str, units: str | None) -> str:
     if not units:
         return text
     return f"{text} in units of {units}" if re.match(r"[\d.]+ ", units) else f"{text} {units}"
+
+
+def with_column_of_units(numbers: pd.DataFrame, units: str | None) -> pd.DataFrame:
+    return numbers.assign(units=units) if units else numbers
 
 
 def title_of(subject: str, about: Description) -> str:

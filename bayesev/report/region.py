@@ -14,12 +14,25 @@ from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.region.hierarchy import SPREAD_SCALE
 from bayesev.extremes.result import GEVFit
-from bayesev.report.page import Item, Options, Page, Picture, title_of, triple
+from bayesev.report.page import (
+    Item,
+    Options,
+    Page,
+    Picture,
+    title_of,
+    triple,
+    with_column_of_units,
+    with_units,
+)
 from bayesev.results import tree as trees
 from bayesev.results.notes import gathered
 
 _MOST_ROWS, _TERMINAL_ROWS = 500, 30
 _DEPTH_PERIODS = (2, 5, 10, 25, 50, 100)
+_WHOLE_STEPS = (
+    "Totals are over whole steps of the series. One that may start at any moment is larger: the "
+    "wettest 24 hours hold about an eighth more than the wettest calendar day."
+)
 
 
 def _cells(rows: pd.DataFrame, key: str) -> list[str]:
@@ -44,10 +57,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
     pooled = pd.Series(_cells(rows, f"{key}_pooled"), rows.index)
     low, high = rows[f"{key}_pooled"].idxmin(), rows[f"{key}_pooled"].idxmax()
     widths = [rows[f"{key}_{k}_upper"] - rows[f"{key}_{k}_lower"] for k in ("pooled", "alone")]
-    what, units = "depth" if depths else "level", f", in {about.units}," * bool(about.units)
+    what, place = ("depth", "over") if depths else ("level", "at")
+    ends = [f"{with_units(pooled[name], about.units)} {place} {name}" for name in (low, high)]
     answer = [
-        f"The {main:g}-year {what}{units} runs from {pooled[low]} {'in' if depths else 'at'} {low} "
-        f"to {pooled[high]} {'in' if depths else 'at'} {high}.",
+        f"The {main:g}-year {what} runs from {ends[0]} to {ends[1]}.",
         f"These are posterior medians and {options.share} intervals for "
         f"{counted(len(rows), region.dim)}, whose shapes are pooled. An interval is typically "
         f"{percent((widths[0] / widths[1]).median())} as wide as that of its {region.dim} alone.",
@@ -55,6 +68,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
         f"records. Their shape xi has a mean of {estimate(*shape['xi_mean'])} and a spread of "
         f"{estimate(*shape['xi_spread'])}.",
     ]
+    answer += [_WHOLE_STEPS] * depths
     if len(numbers) > len(rows):
         answer.append(f"Left out: {counted(len(numbers) - len(rows), region.dim)}, as noted below.")
     by_period = pd.DataFrame(
@@ -88,7 +102,11 @@ def compose(fit: GEVFit, options: Options) -> Page:
                 lambda: draw_durations(fit, shown, options.ci_prob),
                 f"Depth by duration and return period, with {options.share} intervals.",
             )
-            found["Depth, duration and frequency"] = [by_period, curves]
+            found["Depth, duration and frequency"] = [
+                *[f"Units: {about.units}."] * bool(about.units),
+                by_period,
+                curves,
+            ]
         if {"lon", "lat"} <= set(rows):
             apart = [n.fields["site"] for n in about.notes if n.code == "does_not_belong"]
             caption = "Pooled medians." + " Rings mark sites that do not belong." * bool(apart)
@@ -105,28 +123,23 @@ def compose(fit: GEVFit, options: Options) -> Page:
             found[f"Notes by {region.dim}"] = [[f"{name}: {text}" for name, text in told.items()]]
         return found | {"Method": [[*about.source, *_method(region.dim, region.dependence)]]}
 
-    brief = (
-        by_period.iloc[:, [0, len(periods) // 2, -1][-len(periods) :]]
-        if depths
-        else beside.iloc[:_TERMINAL_ROWS, :3]
-    )
+    brief = by_period.iloc[:, sorted({0, len(periods) // 2, len(periods) - 1})]
+    if not depths:
+        brief = beside.iloc[:_TERMINAL_ROWS, :3].astype(object)
+        if rest := len(beside) - len(brief):
+            brief.loc[f"and {rest:,} more"] = ["", "see --csv", ""]
     subject = "Depth, duration and frequency" if depths else "Pooled return levels"
     title = options.title or title_of(subject, about)
-    return Page(title, answer, gathered(about.notes), brief, figures, sections, numbers)
+    shown = with_column_of_units(numbers, about.units)
+    return Page(title, answer, gathered(about.notes), brief, figures, sections, shown)
 
 
 def _method(dim: str, dependence: float) -> list[str]:
-    lines = [
+    return [
         f"Each {dim}'s annual extremes follow a generalized extreme value (GEV) law of their own. "
         f"The shapes are normal about one mean, with a spread whose prior is "
         f"half-normal({SPREAD_SCALE}).",
         f"The errors in the shape at two {dim}s have a correlation of {dependence:.2f}. That part "
-        f"of "
-        "the error does not average out, and stays in every interval.",
+        "of the error does not average out, and stays in every interval.",
         "The fits alone take the reference prior.",
     ]
-    fixed = (
-        "Totals are over whole steps of the series. The true largest total over the same time can "
-        "start at any moment, and is larger: for one step of a day, by about an eighth."
-    )
-    return lines + [fixed] * (dim == "duration")

@@ -51,8 +51,7 @@ def sentences(fit: GEVFit, options: Options) -> list[str]:
         f"The {_WHAT[part]} changes by "
         f"{with_units(estimate(*row.iloc[:3]), fit.about.units if part == 'location' else None)} "
         f"{'a year' if name == 'year' else f'for each unit of {name}'}; the chance that it rises "
-        f"is "
-        f"{chance(row['positive'])}."
+        f"is {chance(row['positive'])}."
         for (part, name), row in slopes(fit, options).iterrows()
     ]
 

@@ -2,6 +2,9 @@
 
 import re
 
+from bayesev.errors import InputError
+from bayesev.results.notes import Note, warning
+
 # A last word is taken for units only beside a quantity that has them: flow_in is an inflow.
 _SUFFIXES = {
     r"rain|pre?cp?|precip\w*|snow|depth": {"mm": "mm", "cm": "cm", "in": "in", "inches": "in"},
@@ -16,6 +19,17 @@ _SUFFIXES = {
     },
 }
 _AGENCIES = {"peak_va": "peak flow", "gage_ht": "gauge height"}
+_AGENCIES |= dict.fromkeys(("PRCP", "RD", "prec", "prcp", "precip"), "precipitation")
+_SPELLINGS = (
+    r"cfs|ft\^?[3³] ?(/ ?s|s-1)|cubic f.*",
+    r"cms|cumecs?|m\^?[3³] ?(/ ?s|s-1)|cubic m.*",
+    r"(°|deg(rees?)?)?[ _]?c(elsius)?",
+    r"(°|deg(rees?)?)?[ _]?f(ahrenheit)?",
+    r"mm(/d(ay)?)?|millimet\w*",
+    r"in|inch(es)?",
+    r"m|met(re|er)s?",
+    r"ft|feet",
+)
 _FLOW = re.compile(r"cfs|cms|cumecs?|(ft|m)\^?[3³]( ?/ ?s(ec)?| s-1)|m?l/[sd](ay)?", re.IGNORECASE)
 
 
@@ -39,13 +53,31 @@ def spoken_name(name: str | None, units: str | None) -> str | None:
     >>> spoken_name("sea_level_m", None)
     'sea level (m)'
     """
-    if name is None or name in _AGENCIES:
-        return _AGENCIES.get(name or "")
+    if name is None:
+        return None
     if own := units_in(name):
         name = re.sub(r"\s*[(\[][^()\[\]]*[)\]]$|[_ ][^_ ]*$", "", name) or name
-        name += "" if units else f" ({own})"
-    return name.replace("_", " ")
+    return _AGENCIES.get(name, name).replace("_", " ") + f" ({own})" * bool(own and not units)
 
 
 def is_flow(units: str | None) -> bool:
     return bool(_FLOW.fullmatch(units or ""))
+
+
+def same_units(one: str, other: str) -> bool:
+    """
+    >>> same_units("cfs", "ft³/s"), same_units("degrees Celsius", "°C"), same_units("m", "mm")
+    (True, True, False)
+    """
+    both = one.lower(), other.lower()
+    return both[0] == both[1] or any(all(re.fullmatch(p, u) for u in both) for p in _SPELLINGS)
+
+
+def renamed_units(old: str | None, new: str | None) -> list[Note]:
+    """Whoever gives other units than a record's own may think that its values follow."""
+    if not old or not new or same_units(old, new):
+        return []
+    if old.startswith("0.1 ") and same_units(old[4:], new):
+        raise InputError(f"this fit is in units of {old}: for {new}, read the file in those units")
+    text = f"The record says {old} and you say {new}. The values were not converted."
+    return [warning("units_differ", text)]

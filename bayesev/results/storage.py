@@ -14,6 +14,7 @@ from bayesev.results import migrations
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, from_json
 from bayesev.results.direction import Direction
+from bayesev.results.names import renamed_units
 
 FORMAT_VERSION = 2
 VERSION, DESCRIPTION = "bayesev_format", "bayesev_description"
@@ -54,6 +55,13 @@ def stamp(tree: xr.DataTree, description: Description) -> xr.DataTree:
 
 def amend(tree: xr.DataTree, **changes: Any) -> xr.DataTree:
     return stamp(tree, replace(describe(tree), **changes))
+
+
+def rename(tree: xr.DataTree, **names: str | None) -> xr.DataTree:
+    """Give the station, quantity or units, in place."""
+    about, given = describe(tree), {key: name for key, name in names.items() if name}
+    notes = (*about.notes, *renamed_units(about.units, given.get("units")))
+    return amend(tree, notes=notes, **given) if given else tree
 
 
 def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.DataTree:

@@ -57,7 +57,6 @@ def smaller_groups(likelihood: Likelihood) -> list[Note]:
         return []
     text = (
         f"In groups of under {groups.sizes.max()}, this range lets a count of all be seen, and "
-        f"none "
-        f"was. If those were left out too, give {_spelled(groups.window[0], -1)}."
+        f"none was. If those were left out too, give {_spelled(groups.window[0], -1)}."
     )
     return [] if (own == groups.sizes).any() else [warning("smaller_groups", text)]

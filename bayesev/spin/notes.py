@@ -58,9 +58,9 @@ def caveats(
             else "More groups would help"
         )
         text = (
-            f"The data hardly inform beta: its 95% interval is {number(upper - lower)} "
-            "wide, against "
-            f"a critical beta of {number(model.critical_beta)}, so the prior matters. {why}."
+            f"The data hardly inform beta: its 95% interval is {number(upper - lower)} wide, "
+            f"against a critical beta of {number(model.critical_beta)}, so the prior matters. "
+            f"{why}."
         )
         notes.append(warning("beta_uninformed", text, width=upper - lower))
     for i in free:

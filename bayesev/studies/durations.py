@@ -12,9 +12,11 @@ from bayesev.errors import InputError
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.records import blocks
 from bayesev.records.coverage import MIN_COVERAGE, Blocking
+from bayesev.records.running import FILLED
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
+from bayesev.results.notes import Note
 from bayesev.spelling import option
 from bayesev.studies.region import fit_table
 from bayesev.timeline.durations import read_duration, spoken
@@ -30,6 +32,7 @@ def fit_durations(
     start_month: int = 1,
     months: Sequence[int] | None = None,
     min_coverage: float = MIN_COVERAGE,
+    fill_gaps: bool = False,
     draws: int = 1000,
     chains: int = 4,
     random_seed: Any = None,
@@ -46,7 +49,7 @@ def fit_durations(
         The depth that fell in each step.
     durations : list of str, optional
         At least three, as in ``["1h", "6h", "1D"]``. By default the usual ones for the step.
-    start_month, months, min_coverage
+    start_month, months, min_coverage, fill_gaps
         As in `block_maxima`.
     draws, chains, random_seed, suspects
         As in `fit_gev`.
@@ -79,18 +82,25 @@ def fit_durations(
     lengths = np.unique([read_duration(each, option("durations")) for each in np.ravel(durations)])
     if len(lengths) < 3:
         raise InputError(f"pooling needs at least three {option('durations')}, as in 1D,3D,7D")
-    columns = {}
+    columns, notes = {}, dict[str, Note]()
     for seconds in lengths[::-1]:
-        own = replace(blocking, duration=pd.Timedelta(seconds=seconds), statistic="sum")
-        account, notes = blocks.account(dated, own)
+        duration = pd.Timedelta(seconds=seconds)
+        own = replace(blocking, duration=duration, statistic="sum", fill_gaps=fill_gaps)
+        account, found = blocks.account(dated, own)
         columns[spoken(seconds)] = account["value"].where(account["used"])
+        # One of each kind will do, and a warning outranks a mere note.
+        for note in found:
+            if note.severity == "warning" or notes.get(note.code, note).severity == "info":
+                notes[note.code] = note
     table = pd.DataFrame(columns).iloc[:, ::-1].dropna(how="all")
     table.attrs.update(quantity=None if dated.name is None else str(dated.name), units=dated.units)
-    shape, told = trees.sample_shape(chains, draws), [*dated.notes, *notes]
+    shape, told = trees.sample_shape(chains, draws), [*dated.notes, *notes.values()]
     tree = fit_table(table, "duration", shape, random_seed, {"floor": 0}, suspects, told=told)
     hours = pd.Series(lengths / 3600, table.columns)[tree["posterior"]["duration"].values]
     tree["posterior"] = (
         tree["posterior"].to_dataset().assign_coords(hours=("duration", hours.values))
     )
     source = (series.source(),) if hasattr(series, "reading") else ()
-    return storage.amend(tree, source=source, station=getattr(series, "station", None))
+    return storage.amend(
+        tree, source=(*source, *[FILLED] * fill_gaps), station=getattr(series, "station", None)
+    )

@@ -89,7 +89,10 @@ def fit_largest(
             as_floats(own, "the events"), times, Blocking(start_month, direction=direction)
         )
     rows = tables.of_table(own, direction)
-    rows = rows if largest is None else rows.iloc[:, : tables.require_count(largest)]
+    largest = None if largest is None else tables.require_count(largest)
+    if "window" not in attrs:  # else they were taken from a series here
+        tables.require_largest(rows, direction, largest)
+    rows = rows.iloc[:, :largest]
     first = rows.iloc[:, 0].rename(name)
     first.attrs = {key: attrs[key] for key in ("units",) if attrs.get(key)}
     frames = {"location": location, "scale": scale, "proportional": proportional}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.digits import counted, listing
+from bayesev.digits import counted, listing, odds
 from bayesev.errors import InputError
 from bayesev.extremes.inputs import require_annual, require_direction
 from bayesev.extremes.law import PARAMETERS
@@ -50,7 +50,7 @@ def fit_gev_region(
 
     Parameters
     ----------
-    table : DataFrame, DataArray or two-dimensional array
+    table : DataFrame, dict of Series, DataArray or two-dimensional array
         Annual extremes, with a row for each year and a column for each site. NaNs are gaps.
     censor_below, censor_above
         As in `fit_gev`: one level, or a dict of them by site.
@@ -93,6 +93,10 @@ def fit_gev_region(
 
 
 def as_table(given: Any, direction: Direction) -> pd.DataFrame:
+    if isinstance(given, Mapping):  # pandas.DataFrame would forget that they are minima
+        for series in given.values():
+            require_direction(series, direction)
+        given = pd.concat({name: pd.Series(own) for name, own in given.items()}, axis=1, sort=True)
     if np.ndim(given) != 2:
         raise InputError("give a table with a row for each year and a column for each site")
     require_direction(given, direction)
@@ -103,10 +107,11 @@ def as_table(given: Any, direction: Direction) -> pd.DataFrame:
     table = pd.DataFrame(given)
     if named := [name for name in table if labels.YEAR_NAME.fullmatch(str(name))]:
         table = table.set_index(named[0]).rename_axis("year")
+    years = None if table.index.name == "year" else labels.years_of(table.columns)
+    if years is not None and (np.diff(years) == 1).all():
+        raise InputError("the columns look like years: give a row for each year, by transposing")
     if (times := labels.times_of(table)) is not None:
         table = table.set_axis(pd.Index(require_annual(times, events_too=True), name="year"))
-    elif (years := labels.years_of(table.columns)) is not None and (np.diff(years) == 1).all():
-        raise InputError("the columns look like years: give a row for each year, by transposing")
     if not table.columns.is_unique:
         raise InputError(
             f"the site {listing(table.columns[table.columns.duplicated()])} comes twice"
@@ -180,8 +185,7 @@ def _apart(sites: Sites, pooled: Pooled) -> list[Note]:
             name,
             warning(
                 "does_not_belong",
-                f"Its shape does not belong with the rest (the chance is "
-                f"{max(chance, 1e-12):.0e}), "
+                f"Its shape does not belong with the rest (the chance is {odds(chance)}), "
                 "so pooling may mislead for it: check its record, or fit it alone.",
                 chance=chance,
             ),

@@ -137,7 +137,9 @@ def _steps(gaps: Array, times: Timeline) -> Array:
                 f"the {len(times):,} dates are neither one a year nor a series with a regular "
                 f"step. {not_annual_advice()}"
             )
-        return np.full(len(gaps), _UNEVEN * np.median(gaps))
+        # If most gaps are the shortest, as on working days, the others are missing time.
+        usual = np.median(gaps)
+        return np.full(len(gaps), usual if usual == gaps.min() else _UNEVEN * usual)
     nearest = np.searchsorted((rows[1:] + rows[:-1]) / 2, np.arange(len(gaps)))
     # A little more than the step, for a reading that comes late.
     own = steps[rows[nearest]]

@@ -1,5 +1,6 @@
 """Screen each site of a table as a record of its own, and the sites against each other."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +21,7 @@ from bayesev.results.notes import Note, warning
 
 FEWEST = 3
 _RUN = 8  # equal values in a row, which bring two sites under suspicion of being one
+_SUMMARY = re.compile(r"(regional )?(mean|average|avg|median|total|sum|max|min)(imum)?", re.I)
 _PRESSED = "does_not_fit", "at_prior_bound"
 
 
@@ -50,6 +52,11 @@ def screen_sites(
     may_repeat: bool = False,
 ) -> Sites:
     """A site with too little data is left out. Mistakes stop the fit, unless `skip`."""
+    for key, given in options.items():
+        if isinstance(given, Mapping | pd.Series) and (odd := set(given.keys()) - set(table)):
+            raise InputError(
+                f"{key} names {listing(map(repr, odd))}, which is no site of the table"
+            )
     found, runs = Sites(), dict[bytes, int]()
     for j, name in enumerate(table.columns.tolist()):
         column = table.iloc[:, j].rename(None)
@@ -58,6 +65,8 @@ def screen_sites(
         }
         try:
             values = as_floats(column, "its column")
+            if _SUMMARY.fullmatch(str(name)):
+                raise InputError("by its name it sums up the other sites: remove or rename it")
             if not may_repeat and (twin := _twin(values, j, table, runs)) is not None:
                 raise SuspectValuesError(
                     f"it repeats the values of {twin}, so one site would count twice"

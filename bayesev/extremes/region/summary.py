@@ -64,7 +64,8 @@ def table(fit: GEVFit, periods: Any, ci_prob: float) -> pd.DataFrame:
     for i, name in enumerate(["xi", *(f"level_{period:.10g}" for period in periods)]):
         for kind, found in ends.items():
             columns |= {f"{name}_{kind}{ENDS[j]}": found[i, j] for j in (1, 0, 2)}
-    frame = pd.DataFrame(columns, xi[dim].to_index())
+    first = sorted(columns, key=lambda name: (name.startswith("xi"), "alone" in name))
+    frame = pd.DataFrame(columns, xi[dim].to_index())[first]
     frame = frame.assign(
         **{str(k): c.values for k, c in xi.coords.items() if c.dims == (dim,) and k != dim}
     )

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from bayesev.arrays import Array
-from bayesev.digits import listing, number, plain
+from bayesev.digits import listing, number, odds, plain
 from bayesev.errors import InputError, SuspectValuesError
 from bayesev.extremes import law
 from bayesev.extremes.design import Terms, residuals
@@ -77,10 +77,6 @@ def _named(observations: Observations, shown: Array, rows: Array) -> str:
     return listing(parts, 6)
 
 
-def _odds(chance: float) -> str:
-    return "under 1e-12" if chance < 1e-12 else f"about {chance:.0e}".replace("e-0", "e-")
-
-
 def _finding(given: Observations, outliers: list[Outlier], rows: Array) -> str:
     shown = given.shown(given.values)
     rest = f"{plain(shown[~rows].min())} to {plain(shown[~rows].max())}"
@@ -89,7 +85,7 @@ def _finding(given: Observations, outliers: list[Outlier], rows: Array) -> str:
         return f"{text}, which looks like a code for missing data among values from {rest}"
     chance = np.fmax.reduce([each.chance for each in outliers if not each.code])
     among = "the rest, given its covariates" if given.covariates else f"the rest, from {rest}"
-    return f"{text}, which cannot belong with {among}: the chance is {_odds(chance)}"
+    return f"{text}, which cannot belong with {among}: the chance is {odds(chance)}"
 
 
 def _apply(
@@ -131,7 +127,7 @@ def _doubt(
     shown, width = given.shown(given.values), 3 * abs(levels[0] - levels[1])
     text = (
         f"The record has {_named(given, shown, outlier.rows)}, far from the rest: the chance is "
-        f"{_odds(outlier.chance)}. The {_PERIOD}-year level is about {number(levels[0], width)} "
+        f"{odds(outlier.chance)}. The {_PERIOD}-year level is about {number(levels[0], width)} "
         f"with it and {number(levels[1], width)} without, so check that it is real."
     )
     fields = {"chance": outlier.chance, "level_with": levels[0], "level_without": levels[1]}

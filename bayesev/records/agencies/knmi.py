@@ -19,6 +19,7 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
     table.require_rectangle()
     number, hours = one_station(table.text("STN")), [n for n in table.names if n in ("HH", "H")]
     choices = [name for name in table.names[2:] if name not in hours and name in table.numeric]
+    choices = [name for name in choices if name != _SNOW or request.column]  # it is mostly codes
     element = choose(choices, request.column and table.find(request.column))
     times = find_times(table, ",".join(["YYYYMMDD", *hours]), [element])[0]
     values = table.numbers(element)
