@@ -95,8 +95,8 @@ def test_what_is_not_a_record_of_maxima_is_refused_or_named(daily):
         days.date,
         days.to_period(),
         days.year,
-        days.year + days.dayofyear / 367,
-        pd.MultiIndex.from_arrays([days.year, days.dayofyear]),
+        days.year + days.day_of_year / 367,
+        pd.MultiIndex.from_arrays([days.year, days.day_of_year]),
         days.strftime("%Y%m%d").astype(int),
         *map(days.strftime, ("%Y-%m-%d", "%d/%m/%Y", "%Y%m%d", "%b %d, %Y")),
     ):

@@ -167,7 +167,9 @@ def test_gaps_are_not_quiet_time():
 
 
 @pytest.mark.filterwarnings("ignore:The step of the series")
-@pytest.mark.parametrize("seen", [DAYS.weekday < 5, (DAYS.weekday == 0) | (DAYS.year > 1994)])
+@pytest.mark.parametrize(
+    "seen", [DAYS.day_of_week < 5, (DAYS.day_of_week == 0) | (DAYS.year > 1994)]
+)
 def test_regular_gaps_are_not_quiet_time_either(seen):
     for series in (rain(4).where(seen), rain(4)[seen]):
         years = bev.fit_peaks(series, 25, "1D", draws=10)

@@ -79,10 +79,6 @@ def _ranges(result: xr.Dataset, period: float) -> list[str]:
         )
         if name.endswith("ratio") and asked.min() < 0.5 < asked.max():
             lower, upper = (result[name].sel(quantile=end) for end in (asked.min(), asked.max()))
-            text += (
-                f" The {100 * np.ptp(asked):.3g}% interval is over 1 in "
-                f"{counted(int((lower > 1).sum()), 'cell')}, and under 1 in "
-                f"{int((upper < 1).sum()):,}."
-            )
+            text += f" By their {100 * np.ptp(asked):.3g}% intervals it has become likelier in {counted(int((lower > 1).sum()), 'cell')}, and rarer in {int((upper < 1).sum()):,}."
         found.append(text)
     return found

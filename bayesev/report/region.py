@@ -102,11 +102,13 @@ def compose(fit: GEVFit, options: Options) -> Page:
                 lambda: draw_durations(fit, shown, options.ci_prob),
                 f"Depth by duration and return period, with {options.share} intervals.",
             )
+            units = f" ({about.units})" * bool(about.units)
             found["Depth, duration and frequency"] = [
-                *[f"Units: {about.units}."] * bool(about.units),
-                by_period,
+                f"The best estimate of each depth{units}, by its return period.",
+                by_period.map(lambda cell: cell.partition(" ")[0]),
                 curves,
             ]
+            found[f"With their {options.share} intervals"] = [by_period]
         if {"lon", "lat"} <= set(rows):
             apart = [n.fields["site"] for n in about.notes if n.code == "does_not_belong"]
             caption = "Pooled medians." + " Rings mark sites that do not belong." * bool(apart)
