@@ -79,6 +79,8 @@ def _ranges(result: xr.Dataset, period: float) -> list[str]:
         )
         if name.endswith("ratio") and asked.min() < 0.5 < asked.max():
             lower, upper = (result[name].sel(quantile=end) for end in (asked.min(), asked.max()))
-            text += f" By their {100 * np.ptp(asked):.3g}% intervals it has become likelier in {counted(int((lower > 1).sum()), 'cell')}, and rarer in {int((upper < 1).sum()):,}."
+            likelier, rarer = counted(int((lower > 1).sum()), "cell"), int((upper < 1).sum())
+            text += f" By the {100 * np.ptp(asked):.3g}% intervals"
+            text += f" it is likelier in {likelier}, and rarer in {rarer:,}."
         found.append(text)
     return found
