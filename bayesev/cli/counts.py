@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from bayesev.cli import common, parsers
+from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
 from bayesev.progress import progress
 
 
 @click.command(cls=Command)
-@click.argument("file", type=common.INPUT)
+@click.argument("file", type=options.INPUT)
 @click.option(
     "--columns",
     "--column",
@@ -40,33 +40,33 @@ from bayesev.progress import progress
     help="With three or more categories: a field on each, or only on the first. "
     "[default: each, unless --h or bounds are given]",
 )
-@common.file_options
-@common.fit_options
+@options.file
+@options.fit
 def counts(file: Path, **given: Any) -> None:
     """Fit a Curie-Weiss or Potts model to a FILE of counts.
 
     Each row is a group. The file may have a column for each category, a column of counts with one
     of sizes or frequencies, or a column of 0 and 1 for each unit.
     """
-    common.check_outputs([file], common.outputs_of(given))
-    with progress(common.FITTING):
+    delivery.check_outputs([file], delivery.outputs_of(given))
+    with progress(settings.FITTING):
         from bayesev.methods import fit_counts
         from bayesev.records.counts import read_counts
         from bayesev.records.text.cells import read_content
         from bayesev.records.text.table import read_table
 
-        settings, form = common.page_settings(given), common.form_of(given)
+        shown, form = settings.page_settings(given), settings.form_of(given)
         table = read_table(read_content(file, form.encoding), form)
         data = read_counts(table, given["columns"], given["size"], given["weights"])
         bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
-        options = {key: given[key] for key in ("fields", "truncated", "h", "p", "beta")}
+        chosen = {key: given[key] for key in ("fields", "truncated", "h", "p", "beta")}
         tree = fit_counts(
             data.values,
             data.names,
             bounds=bounds,
             weights=data.weights,
             random_seed=given["seed"],
-            **options,
+            **chosen,
         )
-        common.with_reading(tree, [f"Read {len(table):,} rows from {file.name}."], data.reading)
-    common.deliver(tree, settings, given)
+        delivery.with_reading(tree, [f"Read {len(table):,} rows from {file.name}."], data.reading)
+    delivery.deliver(tree, shown, given)

@@ -5,80 +5,80 @@ from typing import Any
 
 import click
 
-from bayesev.cli import common
+from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
 from bayesev.progress import progress
 
 _window = click.option(
     "--window", help="A storm ends after this long, as in 3D or 12h. [default: chosen]"
 )
-_fitting = common.options(
-    common.prior_options,
-    common.level_prior_option,
-    common.covariate_options,
-    common.level_options,
-    common.file_options,
-    common.fit_options,
-    common.name_options,
+_fitting = options.together(
+    options.prior,
+    options.level_prior,
+    options.covariate,
+    options.level,
+    options.file,
+    options.fit,
+    options.name,
 )
 
 
 @click.command(cls=Command)
-@common.column_options
+@options.one_file
 @click.option("--threshold", type=float, help="[default: average over several]")
 @_window
 @click.option("--years", type=float, help="For a list of storms, the time that was observed.")
-@common.season_options
-@common.history_options
-@common.screening_options
+@options.season
+@options.history
+@options.screening
 @_fitting
 def peaks(**given: Any) -> None:
     """Return levels from the peaks over a threshold in a FILE: a series, or a list of storms."""
-    with progress(common.FITTING):
-        record, covariates = common.read_study(given)
+    with progress(settings.FITTING):
+        record, covariates = settings.read_study(given)
         from bayesev.methods import DRAWS
         from bayesev.studies.peaks import fit_peaks
 
-        settings = replace(
-            common.page_settings(given), at=covariates.climate(given["at"], None, "--at")
+        shown = replace(
+            settings.page_settings(given), at=covariates.climate(given["at"], None, "--at")
         )
-        options = {key: given[key] for key in ("threshold", "window", "years", "level_prior")}
-        options |= common.record_settings(given) | covariates.frames()
-        tree = fit_peaks(record, draws=DRAWS, random_seed=given["seed"], **options)
-        common.with_reading(tree, covariates.source)
-    common.deliver(tree, settings, given)
+        chosen = {key: given[key] for key in ("threshold", "window", "years", "level_prior")}
+        chosen |= settings.record_settings(given) | covariates.frames()
+        tree = fit_peaks(record, draws=DRAWS, random_seed=given["seed"], **chosen)
+        delivery.with_reading(tree, covariates.source)
+    delivery.deliver(tree, shown, given)
 
 
 @click.command(cls=Command)
-@common.column_options
+@options.one_file
 @click.option(
     "--largest", "-r", type=click.IntRange(1), help="Events of each year. [default: all in a table]"
 )
 @_window
-@common.season_options
-@common.coverage_options
-@common.screening_options
+@options.season
+@options.coverage
+@options.screening
 @_fitting
 def largest(**given: Any) -> None:
     """Return levels from several of each year's largest events.
 
     FILE is a series, a list of those events, or a table with a row for each year.
     """
-    common.check_outputs([given["file"], given["covariates"]], common.outputs_of(given))
-    with progress(common.FITTING):
+    delivery.check_outputs([given["file"], given["covariates"]], delivery.outputs_of(given))
+    with progress(settings.FITTING):
         from bayesev.methods import DRAWS
         from bayesev.records.largest_files import read_largest
         from bayesev.studies.largest import fit_largest
 
-        covariates = common.covariates_of(given, alone=True)
-        settings = replace(
-            common.page_settings(given), at=covariates.climate(given["at"], None, "--at")
+        covariates = settings.covariates_of(given, alone=True)
+        shown = replace(
+            settings.page_settings(given), at=covariates.climate(given["at"], None, "--at")
         )
         y = read_largest(
             given["file"],
-            common.form_of(given),
-            common.request_of(given),
-            common.blocking_of(given),
+            settings.form_of(given),
+            settings.request_of(given),
+            settings.blocking_of(given),
             given["largest"],
             given["window"],
         )
@@ -88,6 +88,6 @@ def largest(**given: Any) -> None:
             draws=DRAWS,
             random_seed=given["seed"],
             level_prior=given["level_prior"],
-            **common.record_settings(given) | covariates.frames(),
+            **settings.record_settings(given) | covariates.frames(),
         )
-    common.deliver(tree, settings, given)
+    delivery.deliver(tree, shown, given)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bayesev.cli import common, parsers
+from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
 from bayesev.errors import InputError
 from bayesev.progress import progress
@@ -18,23 +18,23 @@ if TYPE_CHECKING:
     from bayesev.extremes.given import Extremes
     from bayesev.records.study import Covariates
 
-_one_record = common.options(
-    common.column_options,
-    common.record_options,
-    common.duration_options,
-    common.history_options,
+_one_record = options.together(
+    options.one_file,
+    options.record,
+    options.duration,
+    options.history,
     click.option(
         "--drop-codes",
         callback=parsers.name_list,
         help="USGS codes of peaks to leave out, as in 5,6.",
     ),
     click.option("--resolution", type=float, help="The step to which the values were rounded."),
-    common.level_prior_option,
-    common.covariate_options,
-    common.level_options,
-    common.file_options,
-    common.fit_options,
-    common.name_options,
+    options.level_prior,
+    options.covariate,
+    options.level,
+    options.file,
+    options.fit,
+    options.name,
 )
 
 
@@ -42,13 +42,13 @@ _one_record = common.options(
 @_one_record
 def gev(**given: Any) -> None:
     """Return levels from a FILE of annual extremes, a dated series, or an agency's format."""
-    with progress(common.FITTING):
+    with progress(settings.FITTING):
         y, covariates = _read(given)
-        settings = replace(
-            common.page_settings(given), at=covariates.climate(given["at"], y, "--at")
+        shown = replace(
+            settings.page_settings(given), at=covariates.climate(given["at"], y, "--at")
         )
         tree = _fit(y, covariates, given)
-    common.deliver(tree, settings, given)
+    delivery.deliver(tree, shown, given)
 
 
 @click.command(cls=Command)
@@ -73,7 +73,7 @@ def attribute(**given: Any) -> None:
     """How much likelier, and more intense, an event in FILE is than in another climate."""
     from bayesev.extremes.events import find_event
 
-    with progress(common.FITTING):
+    with progress(settings.FITTING):
         y, covariates = _read(given)
         if not covariates.names:
             raise InputError(
@@ -87,15 +87,15 @@ def attribute(**given: Any) -> None:
             y, year, given["event_value"], given["event_period"], given["include_event"]
         )
         years = covariates.year_of(now), covariates.year_of(given["versus"])
-        settings = replace(
-            common.page_settings(given), at=at, versus=versus, event=event, years=years
+        shown = replace(
+            settings.page_settings(given), at=at, versus=versus, event=event, years=years
         )
         tree = _fit(y, covariates, given)
-    common.deliver(tree, settings, given)
+    delivery.deliver(tree, shown, given)
 
 
 def _read(given: dict[str, Any]) -> tuple[Extremes, Covariates]:
-    record, covariates = common.read_study(given, alone=False)
+    record, covariates = settings.read_study(given, alone=False)
     from bayesev.extremes.given import as_extremes
 
     y = as_extremes(record, given["minima"])
@@ -108,6 +108,6 @@ def _fit(y: Extremes, covariates: Covariates, given: dict[str, Any]) -> xr.DataT
     from bayesev.extremes.fit import fit_gev
     from bayesev.methods import DRAWS
 
-    options = common.record_settings(given) | covariates.frames(y)
-    options |= {key: given[key] for key in ("resolution", "level_prior")}
-    return fit_gev(y, draws=DRAWS, random_seed=given["seed"], **options)
+    chosen = settings.record_settings(given) | covariates.frames(y)
+    chosen |= {key: given[key] for key in ("resolution", "level_prior")}
+    return fit_gev(y, draws=DRAWS, random_seed=given["seed"], **chosen)

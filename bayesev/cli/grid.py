@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from bayesev.cli import common, parsers
+from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.progress import progress
@@ -22,7 +22,7 @@ from bayesev.report import report
     required=True,
     type=click.Path(exists=True, path_type=Path),
 )
-@click.argument("target", metavar="OUT.nc", type=common.OUTPUT)
+@click.argument("target", metavar="OUT.nc", type=options.OUTPUT)
 @click.option("--variable", "--var", help="The variable to fit, if there is a choice.")
 @click.option("--dim", help="The dimension of years or time, if it is not found.")
 @click.option(
@@ -49,8 +49,8 @@ from bayesev.report import report
     help="Fit so many peaks over each cell's own threshold, in place of annual extremes.",
 )
 @click.option("--window", help="A storm ends after this long, as in 3D. [default: chosen]")
-@common.record_options
-@common.covariate_options
+@options.record
+@options.covariate
 @click.option(
     "--at",
     callback=parsers.assignments,
@@ -62,28 +62,28 @@ from bayesev.report import report
     help="A climate to compare with, as in year=1900.",
 )
 @click.option("--event-year", type=int, help="Attribute each cell's value of this year.")
-@click.option("--out", type=common.OUTPUT, help="Write a page of maps too.")
+@click.option("--out", type=options.OUTPUT, help="Write a page of maps too.")
 @click.option("--title", help="That page's title.")
 def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     """Fit every cell of a grid of annual extremes, or of a series.
 
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
-    common.check_outputs([*sources, given["covariates"]], [target, given["out"]])
+    delivery.check_outputs([*sources, given["covariates"]], [target, given["out"]])
     from bayesev.digits import listing
     from bayesev.extremes.batch import STATUSES, TOO_SHORT
     from bayesev.extremes.grid import fit_gev_grid
     from bayesev.records import maps, netcdf
     from bayesev.records.coverage import MIN_COVERAGE
 
-    blocking, covariates, peaks = common.blocking_of(given), common.covariates_of(given), {}
+    blocking, covariates, peaks = settings.blocking_of(given), settings.covariates_of(given), {}
     if given["peaks_per_year"]:
         if blocking.min_coverage != MIN_COVERAGE or covariates.names:
             raise InputError("--peaks-per-year takes no covariates, and needs no --min-coverage")
         peaks = {"per_year": given["peaks_per_year"], "window": given["window"]}
     elif given["window"]:
         raise InputError("--window goes with --peaks-per-year")
-    options = common.record_settings(given) | {
+    chosen = settings.record_settings(given) | {
         key: given[key] for key in ("quantiles", "threads", "event_year")
     }
     with ExitStack() as stack:
@@ -94,9 +94,9 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
             array, along = netcdf.read_extremes(
                 data, name, dim, blocking, given["missing"], given["annual"], advance, peaks
             )
-        options |= _regression(covariates, given, array, along)
+        chosen |= _regression(covariates, given, array, along)
         with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as told:
-            result = fit_gev_grid(array, along, given["periods"], **options).load()
+            result = fit_gev_grid(array, along, given["periods"], **chosen).load()
         if result["status"].isin([STATUSES.index(status) for status in TOO_SHORT]).all():
             raise InputError(
                 f"no cell of {name} has four distinct annual values along {dim}: check --dim, "

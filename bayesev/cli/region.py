@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bayesev.cli import common, parsers
+from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
 from bayesev.errors import InputError
 
@@ -13,26 +13,28 @@ from bayesev.errors import InputError
 @click.command(cls=Command)
 @click.argument("file", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
 @click.option("--site", help="In a long table, the column of stations.")
-@click.option("--coordinates", type=common.INPUT, help="A file of station, lon and lat, for a map.")
-@common.column_option
-@common.date_option
-@common.season_options
-@common.coverage_options
-@common.duration_options
-@common.censoring_options
-@common.screening_options
-@common.periods_option
-@common.file_options
-@common.fit_options
-@common.name_options
+@click.option(
+    "--coordinates", type=options.INPUT, help="A file of station, lon and lat, for a map."
+)
+@options.column
+@options.date
+@options.season
+@options.coverage
+@options.duration
+@options.censoring
+@options.screening
+@options.periods
+@options.file
+@options.fit
+@options.name
 def region(file: Path, **given: Any) -> None:
     """Return levels at many stations, with their shapes pooled.
 
     The input is a table with a column for each station, a table with a row for each station and
     time, or a folder with a file for each. The values are annual or a series.
     """
-    outputs = common.outputs_of(given)
-    common.check_outputs([file, given["coordinates"]], outputs)
+    outputs = delivery.outputs_of(given)
+    delivery.check_outputs([file, given["coordinates"]], outputs)
     if file.is_dir() and any(
         p and p.exists() and p.resolve().parent == file.resolve() for p in outputs
     ):
@@ -41,12 +43,12 @@ def region(file: Path, **given: Any) -> None:
     from bayesev.results import storage
     from bayesev.studies.region import fit_gev_region
 
-    form, blocking = common.form_of(given), common.blocking_of(given)
+    form, blocking = settings.form_of(given), settings.blocking_of(given)
     places = given["coordinates"] and read_places(given["coordinates"], form)
     skipped = [path for path in (given["coordinates"],) if path]
-    network = read_network(file, form, common.request_of(given), blocking, given["site"], skipped)
-    network.table.attrs.update(common.names_of(given))
-    options = {key: given[key] for key in ("minima", "censor_above", "floor", "suspects")}
+    network = read_network(file, form, settings.request_of(given), blocking, given["site"], skipped)
+    network.table.attrs.update(delivery.names_of(given))
+    chosen = {key: given[key] for key in ("minima", "censor_above", "floor", "suspects")}
     level = given["censor_below"]
     tree = fit_gev_region(
         network.table,
@@ -54,7 +56,7 @@ def region(file: Path, **given: Any) -> None:
         random_seed=given["seed"],
         censor_below=network.censoring if level is None else level,
         skip_bad_sites=True,
-        **options,
+        **chosen,
     )
     if (places := network.places if places is None else places) is not None:
         own = places.reindex(tree["posterior"]["site"].values)
@@ -64,33 +66,31 @@ def region(file: Path, **given: Any) -> None:
         tree["posterior"] = tree["posterior"].to_dataset().assign_coords(coords)
     notes = (*network.notes, *storage.describe(tree).notes)
     storage.amend(tree, source=(network.source,), notes=notes)
-    common.deliver(tree, common.page_settings(given), given)
+    delivery.deliver(tree, settings.page_settings(given), given)
 
 
 @click.command(cls=Command)
-@common.column_options
+@options.one_file
 @click.option(
     "--durations", callback=parsers.name_list, help="As in 1h,6h,1D. [default: by the series' step]"
 )
-@common.year_options
-@common.coverage_options
-@common.fill_option
-@common.suspects_option
-@common.periods_option
-@common.file_options
-@common.fit_options
-@common.name_options
+@options.year
+@options.coverage
+@options.fill
+@options.suspects
+@options.periods
+@options.file
+@options.fit
+@options.name
 def durations(file: Path, **given: Any) -> None:
     """A depth-duration-frequency table from a FILE with a series of rain."""
-    common.check_outputs([file], common.outputs_of(given))
+    delivery.check_outputs([file], delivery.outputs_of(given))
     from bayesev.methods import DRAWS
     from bayesev.records.record import read_record
     from bayesev.studies.durations import fit_durations
 
     keys = "column", "date", "start_month", "months", "min_coverage", "units"
-    record = read_record(file, **{key: given[key] for key in keys}, **common.file_settings(given))
-    options = {"draws": DRAWS, "random_seed": given["seed"], "suspects": given["suspects"]}
-    tree = fit_durations(
-        record, given["durations"] or None, fill_gaps=given["fill_gaps"], **options
-    )
-    common.deliver(tree, common.page_settings(given), given)
+    record = read_record(file, **{key: given[key] for key in keys}, **settings.file_settings(given))
+    chosen = {"draws": DRAWS, "random_seed": given["seed"], "suspects": given["suspects"]}
+    tree = fit_durations(record, given["durations"] or None, fill_gaps=given["fill_gaps"], **chosen)
+    delivery.deliver(tree, settings.page_settings(given), given)

@@ -5,26 +5,26 @@ from typing import Any
 
 import click
 
-from bayesev.cli import common
+from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
 from bayesev.errors import InputError
 
 
 @click.command(cls=Command)
-@click.argument("file", type=common.INPUT)
-@common.level_options
-@common.page_options
-@common.name_options
+@click.argument("file", type=options.INPUT)
+@options.level
+@options.page
+@options.name
 def report(file: Path, **given: Any) -> None:
     """Report on a result that was saved as a NetCDF FILE."""
-    common.check_outputs([file], common.outputs_of(given))
+    delivery.check_outputs([file], delivery.outputs_of(given))
     from bayesev.results import storage
 
-    settings = common.page_settings(given)
+    shown = settings.page_settings(given)
     if "status" not in (tree := storage.load(file)):
-        return common.deliver(tree, settings, given)
+        return delivery.deliver(tree, shown, given)
     from bayesev.report import grid
 
-    if given["at"] or common.names_of(given):
+    if given["at"] or delivery.names_of(given):
         raise InputError("a grid's result has its own climate and names: give only --title")
-    common.present(grid.compose(tree.to_dataset(), settings), given)
+    delivery.present(grid.compose(tree.to_dataset(), shown), given)

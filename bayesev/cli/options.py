@@ -1,0 +1,193 @@
+"""The options that subcommands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bayesev.cli import parsers
+
+if TYPE_CHECKING:
+    pass
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+def together(*decorators: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+file = together(
+    click.option("--sep", help="comma, semicolon, tab, space or a character. [default: found]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For 01/02/2024."),
+    click.option("--missing", multiple=True, help="A further code for missing data, as in -999."),
+    click.option("--encoding", help="If not UTF-8, UTF-16 or Western Windows, as in cp1251."),
+    click.option("--header/--no-header", default=None, help="If the first row could be either."),
+    click.option("--sheet", help="The sheet of an .xlsx workbook."),
+)
+column = click.option("--column", help="The column of values, if there is a choice.")
+date = click.option("--date", help="The column of times, or those of year,month,day,hour.")
+one_file = together(click.argument("file", type=INPUT), column, date)
+year = together(
+    click.option(
+        "--start-month",
+        type=click.IntRange(1, 12),
+        default=1,
+        help="Of each year of a dated series.",
+    ),
+    click.option(
+        "--months", callback=parsers.month_list, help="A season of a dated series, as in 12,1,2."
+    ),
+)
+season = together(click.option("--minima", is_flag=True, help="Fit the lowest values."), year)
+coverage = together(
+    click.option(
+        "--min-coverage",
+        type=click.FloatRange(0, 1),
+        default=0.9,
+        show_default=True,
+        help="Leave out years with less data.",
+    ),
+)
+fill = click.option(
+    "--fill-gaps", is_flag=True, help="Give each short gap the milder of its two neighbours."
+)
+duration = together(
+    click.option("--duration", help="Fit a running sum or mean over this time, as in 7D."),
+    click.option("--statistic", type=click.Choice(["sum", "mean"]), help="Over that duration."),
+    fill,
+)
+history = together(
+    click.option(
+        "--below",
+        multiple=True,
+        callback=parsers.thresholds,
+        metavar="LEVEL:COUNT",
+        help="So many years stayed under the level, not counting those of the historical floods.",
+    ),
+    click.option(
+        "--above",
+        multiple=True,
+        metavar="LEVEL:COUNT",
+        callback=parsers.thresholds,
+        help="The same for minima.",
+    ),
+    click.option(
+        "--historical",
+        type=INPUT,
+        help="A file of floods outside the gauge's record, exact or with lower and upper.",
+    ),
+    click.option(
+        "--thresholds",
+        type=INPUT,
+        help="A file of first year, last year and the level that was noticed.",
+    ),
+)
+censoring = together(
+    click.option(
+        "--censor-below",
+        callback=parsers.censoring,
+        help="Values under this count only as being under it; or auto, for floods.",
+    ),
+    click.option("--censor-above", type=float, help="The same for minima."),
+)
+suspects = click.option(
+    "--suspects",
+    type=click.Choice(["refuse", "keep", "drop"]),
+    default="refuse",
+    show_default=True,
+    help="What to do with values that cannot belong, such as 9999.",
+)
+screening = together(
+    click.option(
+        "--floor",
+        type=float,
+        help="The least possible value, or -inf for none. [default: 0 for flows and rain]",
+    ),
+    suspects,
+)
+prior = together(
+    click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta."),
+    click.option(
+        "--xi-prior",
+        callback=parsers.number_list,
+        help="MEAN,SD of a normal prior on the shape, as from a region.",
+    ),
+    click.option(
+        "--xi-bounds",
+        callback=parsers.number_list,
+        help="Narrow the shape's range, as in -0.5,inf.",
+    ),
+)
+level_prior = click.option(
+    "--level-prior",
+    multiple=True,
+    callback=parsers.level_priors,
+    help="PERIOD:MEAN,SD of a normal prior on that level.",
+)
+record = together(
+    click.option(
+        "--annual", is_flag=True, help="Each value is a year's extreme, whatever its time."
+    ),
+    season,
+    coverage,
+    censoring,
+    screening,
+    prior,
+)
+covariate = together(
+    click.option("--covariates", "--covariate", type=INPUT, help="A file of covariates by year."),
+    click.option(
+        "--smooth",
+        type=click.IntRange(1),
+        default=1,
+        help="Those, by a running mean of so many years.",
+    ),
+    click.option(
+        "--location",
+        callback=parsers.name_list,
+        help="Covariates that shift the values, as in year,soi.",
+    ),
+    click.option("--scale", callback=parsers.name_list, help="Covariates that move the log scale."),
+    click.option(
+        "--proportional",
+        callback=parsers.name_list,
+        help="Covariates that multiply the values, as for rain.",
+    ),
+)
+periods = click.option(
+    "--periods", callback=parsers.number_list, help="Return periods, as in 10,100."
+)
+level = together(
+    periods,
+    click.option(
+        "--at", callback=parsers.assignments, help="As in year=2030. [default: the last block's]"
+    ),
+)
+page = together(
+    click.option("--out", type=OUTPUT, help="Write the report as HTML."),
+    click.option("--csv", type=OUTPUT, help="Write the main table, unrounded."),
+    click.option("--title", help="The report's title."),
+    click.option("--ci-prob", default=0.95, show_default=True, help="Probability of intervals."),
+    click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
+)
+name = together(
+    click.option("--station", help="The place. [default: the file's]"),
+    click.option("--quantity", help="What was measured. [default: the column's name]"),
+    click.option("--units", help="Of the values. Only tenths are converted. [default: the file's]"),
+)
+fit = together(
+    page,
+    click.option("--save", type=OUTPUT, help="Keep the result as NetCDF, or its draws as .csv."),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
+)
