@@ -92,6 +92,10 @@ def test_code_8_is_a_lower_bound_and_small_floods_are_censored(read):
     data = fit.observations
     assert (data.lower[9], data.upper[9], data.floor) == (flows[9], np.inf, 0)
     assert (data.lower[0], data.upper[0]) == (-np.inf, flows[1:].min())
+    small_bound = "peak_dt,peak_va,peak_cd\n1950-03-01,1,8\n" + "".join(rows[1:])
+    assert "low_outliers" not in [
+        note.code for note in find_gev(bev.fit_gev(read(small_bound))).notes
+    ]
 
 
 def test_each_year_counts_once_and_a_dropped_one_not_at_all(read, tmp_path):

@@ -145,7 +145,7 @@ def test_chunks_change_nothing_and_the_command_maps_it(field, tmp_path):
     )
     page, levels = files[3].read_text("utf-8"), result["return_level"].sel(quantile=0.5)
     assert "5 of 6 cells have results" in page
-    ends = re.search(r"100-year level runs from (\S+) to (\S+) mm", page).groups()
+    ends = re.search(r"100-year level varies between cells, from (\S+) to (\S+) mm", page).groups()
     np.testing.assert_allclose(np.array(ends, float), [levels.min(), levels.max()], atol=0.05)
     assert "the climate of 1970" in " ".join(run("report", files[1]).stdout.split())
     assert "100-year probability ratio" in [ax.get_title() for ax in bev.plot_grid(result).axes]

@@ -37,3 +37,10 @@ def test_predictive_maximum(idata, laws):
 def test_bad_periods(idata, periods):
     with pytest.raises(ValueError, match="period"):
         bev.return_level(idata, periods)
+
+
+def test_a_design_life_that_reaches_the_floor_gives_the_floor_itself():
+    lows = np.maximum(3 - np.random.default_rng(1).gumbel(size=40), 0)
+    tree = bev.fit_gev(lows, minima=True, floor=0, random_seed=1)
+    law = bev.predictive_maximum(tree, 10)
+    assert law.ppf(law.cdf(0) / 2) == 0 < law.ppf((1 + law.cdf(0)) / 2)

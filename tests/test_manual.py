@@ -21,6 +21,7 @@ PAGES = [
 KNOWN_WARNING = pytest.mark.filterwarnings(
     "ignore:Estimated shape parameter",
     "ignore:.*The values (rise|fall) over time",
+    "ignore:There is a trend",
     "ignore:Left out for too little",
     "ignore:Some of the higher",
     "ignore:The extremes cluster",

@@ -17,7 +17,9 @@ from bayesev.cli import main
 from bayesev.modeling.sites import shared_storms
 from bayesev.results import storage
 
-pytestmark = pytest.mark.filterwarnings("ignore:At .* The values (rise|fall)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:At .* The values (rise|fall)", "ignore:There is a trend"
+)
 
 
 def network(seed, sites=6, years=40, shared=0.0, xi=0.1):
@@ -74,6 +76,18 @@ def test_shared_storms_widen_the_mean_shape_as_repeated_samples_do():
     naive = bev.fit_gev_region(network(100, 12, shared=0.6), dependence=0)
     assert naive.posterior["xi_mean"].std() < sds.mean() / 1.8
     assert bev.fit_gev_region(network(1, 12)).independent_sites > 9
+
+
+def test_copies_of_one_record_say_no_more_than_it_does():
+    y = network(2, 1, 20, xi=0.3)["s0"]
+    copies = pd.DataFrame({f"s{k}": k * y for k in range(1, 10)})
+    pooled, alone = (
+        bev.fit_gev_region(copies, random_seed=1),
+        bev.fit_gev(y, "flat", xi_bounds=(-1, 2), draws=10_000, random_seed=1),
+    )
+    ends = np.quantile(alone.posterior["xi"], TAILS)
+    # The dependence stops at 0.9, which leaves 95% of the standard deviation.
+    assert_quantiles(pooled.posterior["xi"][..., 0], ends, slack=0.03 * np.ptp(ends))
 
 
 def test_minima_censoring_and_one_site(tmp_path):

@@ -54,7 +54,7 @@ from bayesev.report import report
 @click.option(
     "--at",
     callback=parsers.assignments,
-    help="The climate of the levels. [default: the last year's]",
+    help="The climate of the levels. [default: the event's year, or the last]",
 )
 @click.option(
     "--versus",
@@ -102,11 +102,11 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
                 f"no cell of {name} has four distinct annual values along {dim}: check --dim, "
                 "--variable, --months and --min-coverage"
             )
-        result.attrs["source"] = (
-            f"{name} in {listing((click.format_filename(p.name) for p in sources), 3)}"
-        )
-        for key in ("at", "versus"):
-            if year := covariates.year_of(given[key]):
+        files = listing((click.format_filename(path.name) for path in sources), 3)
+        result.attrs["source"] = " ".join([f"Read {name} from {files}.", *covariates.source])
+        now = given["at"] or ({"year": given["event_year"]} if given["event_year"] else {})
+        for key, asked in (("at", now), ("versus", given["versus"])):
+            if year := covariates.year_of(asked):
                 result.attrs[key] += f", the climate of {year:g}"
         maps.write_grid(result, data[0], target)
     click.echo(

@@ -146,12 +146,17 @@ record = together(
     prior,
 )
 covariate = together(
-    click.option("--covariates", "--covariate", type=INPUT, help="A file of covariates by year."),
+    click.option(
+        "--covariates",
+        "--covariate",
+        type=INPUT,
+        help="A file of them by year. Its only column is the default --location.",
+    ),
     click.option(
         "--smooth",
         type=click.IntRange(1),
         default=1,
-        help="Those, by a running mean of so many years.",
+        help="Smooth them by a centred mean of so many years.",
     ),
     click.option(
         "--location",

@@ -99,7 +99,7 @@ def read_observations(
 
 
 def _without_low_floods(found: Observations, gauged: Array) -> tuple[float, Observations]:
-    if (flows := found.values[gauged]).min(initial=0) < 0:
+    if (flows := found.values[gauged & (found.upper < np.inf)]).min(initial=0) < 0:
         raise InputError(f"{option('censor_below', 'auto')} is for flows, which are never negative")
     if (level := low_outliers.censoring_level(flows)) == -np.inf:
         return level, found

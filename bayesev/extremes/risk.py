@@ -132,6 +132,11 @@ class PredictiveMaximum:
                 return 1 - probability - self._tail(level, True)
             return self._tail(level, False) - probability
 
+        if (
+            self.law.floor > -np.inf
+            and miss(np.arcsinh((self.law.floor - center) / scale) + 1e-9) > 0
+        ):
+            return self.law.floor
         if miss(-400) > 0 or miss(400) < 0:
             return np.inf if miss(400) < 0 else -np.inf
         return float(max(center + scale * np.sinh(brentq(miss, -400, 400)), self.law.floor))

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from bayesev.digits import listing
 from bayesev.errors import InputError
@@ -16,7 +17,10 @@ from bayesev.plots.style import literal, panels
 
 _CHANGES = ("intensity_change", "percent_change", "event_change")
 _RATIOS = ("probability_ratio", "event_ratio")
-_MAPPED = ("return_level", "xi", *_RATIOS, *_CHANGES, "event_period", "status")
+_MAPPED = (  # the answers first
+    *("event_ratio", "event_change", "event_period", "return_level", "probability_ratio"),
+    *("intensity_change", "percent_change", "xi", "status"),
+)
 _OWN_DIMS = (
     "period",
     "quantile",
@@ -53,7 +57,7 @@ def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = 
 
 def mapped(result: xr.Dataset) -> list[str]:
     names = [str(name) for name in result if name in _MAPPED or str(name).endswith("_slope")]
-    return sorted(names, key="status".__eq__)
+    return sorted(names, key=lambda name: _MAPPED.index(name if name in _MAPPED else "xi"))
 
 
 def maps_of(
@@ -117,7 +121,11 @@ def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
         values, style = values.clip(1, 1e9), style | {"norm": LogNorm(1, np.clip(high, 10, 1e4))}
     elif name in (*_CHANGES, "xi") or name.endswith("_slope"):
         style = {"cmap": "coolwarm", "norm": Normalize(-(reach := max(-low, high)), reach)}
-    return values, style, {"extend": "both"}
+    norm: Any = style["norm"]
+    if name not in (*_RATIOS, "event_period"):
+        return values, style, {"extend": "both"}
+    ticks = LogLocator(subs=(1, 2, 5) if norm.vmax < 300 * norm.vmin else (1, 3), numticks=20)
+    return values, style, {"extend": "both", "ticks": ticks, "format": "{x:g}"}
 
 
 def _draw(ax: Axes, array: xr.DataArray) -> None:
@@ -151,4 +159,4 @@ def _draw(ax: Axes, array: xr.DataArray) -> None:
         drawn, labels = ax.pcolormesh(values[None], rasterized=True, **style), (array.dims[0], "")
         ax.set_yticks([])
     ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
-    ax.figure.colorbar(drawn, ax=ax, **bar)
+    ax.figure.colorbar(drawn, ax=ax, **bar).minorticks_off()

@@ -43,6 +43,7 @@ def draw_series(fit: GEVFit) -> Figure:
         )
     label = "threshold with most weight" if fit.averaged else "threshold"
     ax.axhline(peaks.threshold, color=LAPLACE, linewidth=1, label=label)
+    ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="year", ylabel=quantity_label(fit.about))
     legend_below(figure, ax, 2)
     return figure

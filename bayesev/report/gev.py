@@ -210,7 +210,10 @@ def _design_life(fit: GEVFit, options: Options) -> list[Item]:
     for years in DESIGN_LIVES:
         law = risk.predictive_maximum(fit, years, life.covariates_ahead(fit, years, options.at))
         ends = law.ppf(fit.about.direction.pick(1 - chances, chances))
-        rows[years] = [number(level, 3 * np.ptp(ends[:2])) for level in ends]
+        rows[years] = [
+            plain(level) if level == fit.about.floor else number(level, 3 * np.ptp(ends[:2]))
+            for level in ends
+        ]
     table = pd.DataFrame.from_dict(
         rows, "index", columns=[f"{each:.0%} chance" for each in chances]
     )
@@ -223,6 +226,7 @@ def _design_life(fit: GEVFit, options: Options) -> list[Item]:
         f"{name} = {plain(np.round(v[0], 6))}" for name, v in first.items() if np.ndim(v)
     ]:
         text += f" The life starts at {listing(running)}, and the trend goes on through it."
+        text += " Nothing in the record shows that it will, so doubt the longer lives."
     if held := [f"{name} = {plain(v)}" for name, v in first.items() if not np.ndim(v)]:
         text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
     text += f" Levels are in {fit.about.units}." * bool(fit.about.units)

@@ -48,7 +48,7 @@ def compose(result: xr.Dataset, options: Options) -> Page:
         names = [name for name in mapped(result) if name != "status" or result["status"].any()]
         caption = "Blank cells have no result; the arrows stand for all beyond the scale."
         method = [
-            *(f"Read {source}." for source in [result.attrs.get("source")] if source),
+            *filter(None, [result.attrs.get("source")]),
             "Each cell has a generalized extreme value (GEV) law of its own, fitted to its values "
             f"alone under the {result.attrs.get('prior')} prior. The result has each interval.",
         ]
@@ -58,7 +58,10 @@ def compose(result: xr.Dataset, options: Options) -> Page:
             "Method": [method],
         }
 
-    title = options.title or result.attrs.get("title", "Grid")
+    title = result.attrs.get("title", "Grid")
+    title = options.title or (
+        title.replace("Levels", "Attribution") if "versus" in result.attrs else title
+    )
     figures = {"statuses": {STATUSES[code]: int(count) for code, count in counts.items()}}
     return Page(title, answer, [], table, figures, sections, as_table(result))
 
@@ -73,7 +76,7 @@ def _ranges(result: xr.Dataset, period: float) -> list[str]:
         (low, middle, high), units = quantiles(cells, [0, 0.5, 1]), result[name].attrs.get("units")
         subject = _HEADLINES[name].format(period=period, year=result.attrs.get("event_year"))
         text = (
-            f"{subject} runs from "
+            f"{subject} varies between cells, from "
             f"{with_units(interval(low, high), None if units == '1' else units)}; in the median "
             f"cell it is {number(middle, high - low)}."
         )

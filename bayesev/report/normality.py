@@ -127,7 +127,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     check = check or check_normality(tree, ci_prob=options.ci_prob)
     answer = [sentence(check)] + ([] if check.comparison is None else [check.message])
     if describe(tree).method == "importance":
-        answer.append("The draws in this result are not the approximation's, but the posterior's.")
+        lead = "This result holds draws of the posterior itself, so use them."
+        answer[:1] = [lead, f"As for the approximation: {answer[0][0].lower()}{answer[0][1:]}"]
 
     def sections() -> dict[str, list[Item]]:
         details = {} if check.comparison is None else {"The evidence": section(tree, check)[1:]}

@@ -64,9 +64,9 @@ def compose(fit: GEVFit, options: Options) -> Page:
         f"These are posterior medians and {options.share} intervals for "
         f"{counted(len(rows), region.dim)}, whose shapes are pooled. An interval is typically "
         f"{percent((widths[0] / widths[1]).median())} as wide as that of its {region.dim} alone.",
-        f"As they share storms, they are worth {region.independent_sites:.1f} independent "
-        f"records. Their shape xi has a mean of {estimate(*shape['xi_mean'])} and a spread of "
-        f"{estimate(*shape['xi_spread'])}.",
+        f"As their extremes come together, they are worth {region.independent_sites:.1f} "
+        f"independent records. Their shape xi has a mean of {estimate(*shape['xi_mean'])} and a "
+        f"spread of {estimate(*shape['xi_spread'])}.",
     ]
     answer += [_WHOLE_STEPS] * depths
     if len(numbers) > len(rows):
@@ -104,8 +104,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
             )
             units = f" ({about.units})" * bool(about.units)
             found["Depth, duration and frequency"] = [
-                f"The best estimate of each depth{units}, by its return period.",
-                by_period.map(lambda cell: cell.partition(" ")[0]),
+                f"The best estimate of each depth{units}, by its return period in years.",
+                by_period.map(lambda cell: cell.partition(" ")[0]).set_axis(
+                    [f"{t:g}" for t in periods], axis=1
+                ),
                 curves,
             ]
             found[f"With their {options.share} intervals"] = [by_period]

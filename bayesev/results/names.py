@@ -77,7 +77,12 @@ def renamed_units(old: str | None, new: str | None) -> list[Note]:
     """Whoever gives other units than a record's own may think that its values follow."""
     if not old or not new or same_units(old, new):
         return []
-    if old.startswith("0.1 ") and same_units(old[4:], new):
-        raise InputError(f"this fit is in units of {old}: for {new}, read the file in those units")
+    known = [re.fullmatch("|".join(_SPELLINGS), u.lower().removeprefix("0.1 ")) for u in (old, new)]
+    if all(known):
+        raise InputError(
+            f"the values are in units of {old}, and to call them {new} would not convert them. "
+            "Only tenths become wholes, as a file is read. If its column has the wrong units, "
+            "rename that"
+        )
     text = f"The record says {old} and you say {new}. The values were not converted."
     return [warning("units_differ", text)]

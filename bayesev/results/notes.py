@@ -58,6 +58,13 @@ def gathered(notes: Iterable[Note]) -> list[Note]:
         sites = list(dict.fromkeys(note.fields["site"] for note in rest))
         others = f" There are notes of this kind on {listing(sites)} too." if rest else ""
         text = f"At {first.fields['site']}: {first.text}{others}"
+        if first.code == "trend" and rest:
+            rising = sum(note.fields["correlation"] > 0 for note in (first, *rest))
+            text = (
+                f"There is a trend (p < 0.01) at {listing([first.fields['site'], *sites])}: "
+                f"{rising} rise and {len(rest) + 1 - rising} fall. This fit assumes no such "
+                "change, so fit those alone, with a trend."
+            )
         found.append(
             Note(first.code, first.severity, text, {"sites": [first.fields["site"], *sites]})
         )

@@ -11,7 +11,7 @@ from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.region import dependence
-from bayesev.extremes.region.hierarchy import HIGHEST, LOWEST, SHAPES, Hierarchy
+from bayesev.extremes.region.hierarchy import HIGHEST, LOWEST, SHAPES, STEP, Hierarchy
 from bayesev.extremes.screening.ties import settle_ties
 
 FLAT = shape_prior("flat", (LOWEST, HIGHEST))
@@ -27,6 +27,21 @@ class Pooled(NamedTuple):
 
 def table_of(site: Observations) -> Posterior:
     return settle_ties(site, FLAT)[1]
+
+
+def _common_errors(logs: Array, rho: float, count: int, rng: np.random.Generator) -> Array:
+    """A site's likelihood to the power 1 / rho, about its peak: rho of its variance and its skew.
+
+    A normal error would leave copies of one record with a lighter tail than that record has.
+    """
+    if not rho:
+        return np.zeros(count)
+    size, masses = len(SHAPES), np.zeros(2 * len(SHAPES))
+    for own in logs:
+        tempered, first = np.exp(own / rho), size - own.argmax()
+        masses[first : first + size] += tempered / tempered.sum()
+    steps = rng.choice(2 * size, count, p=masses / masses.sum()) - size
+    return STEP * (steps + rng.random(count) - 0.5)
 
 
 def pool(
@@ -47,8 +62,7 @@ def pool(
     if rho is None:
         rho = dependence.of_errors(values, float(np.median(SHAPES[logs.argmax(axis=1)])))
     hierarchy = Hierarchy.of(np.exp(np.maximum(logs / (1 - rho), -300)))
-    variance = np.mean([np.cov(SHAPES, aweights=np.exp(own), ddof=0) for own in logs])
-    draws, common = hierarchy.draw(count, rng), rng.normal(0, np.sqrt(rho * variance), count)
+    draws, common = hierarchy.draw(count, rng), _common_errors(logs, rho, count, rng)
     parameters, noise = np.empty((3, count, len(sites))), rng.standard_normal((3, count))
     for i, (site, likelihood) in enumerate(zip(sites, hierarchy.likelihoods)):
         table = table_of(site)  # again, since to keep them all would take 0.6 MB a site
