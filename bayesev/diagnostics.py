@@ -64,6 +64,8 @@ def check_normality(
     require_probability(ci_prob, "ci_prob")
     with one_thread(), progress("Checking the approximation"):
         tree = _tree_for(idata, model, approximation, random_seed)
+        if at and not describe(tree).covariates:
+            raise InputError("at= is for the covariates of fit_gev and its kin, or of gev_model")
         return replace(_check(tree, periods, ci_prob, at), idata=tree)
 
 

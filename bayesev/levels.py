@@ -10,7 +10,7 @@ from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.region import summary
 from bayesev.extremes.result import At
 from bayesev.extremes.risk import PredictiveMaximum
-from bayesev.lookup import find_gev, find_gev_at
+from bayesev.lookup import find_gev
 from bayesev.results.notes import warn, warning
 
 
@@ -55,9 +55,9 @@ def return_level(
     >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
     array([4.3, 4.7])
     """
-    fit, at = find_gev_at(idata, at, model, var_name)
+    fit = find_gev(idata, model, var_name)
     levels = risk.checked_level(fit, periods, at, recurrence)
-    warn(fit.far_from_record(at) if at else [])
+    warn([] if at is None else fit.far_from_record(at))
     if asked := fit.question_of_floor(levels.values, 0.025):
         warn([warning("under_zero", f"Here {asked}.")])
     return levels
@@ -76,9 +76,9 @@ def exceedance_probability(
     >>> round(float(bev.exceedance_probability(idata, 4.5).mean()), 2)
     0.04
     """
-    fit, at = find_gev_at(idata, at, model, var_name)
+    fit = find_gev(idata, model, var_name)
     chances = risk.exceedance_probability(fit, level, at)
-    warn(fit.far_from_record(at) if at else [])
+    warn([] if at is None else fit.far_from_record(at))
     return chances
 
 
@@ -98,7 +98,7 @@ def end_point(
     >>> bool(beta.where(beta.bounds_extremes).min() > port_pirie.max())
     True
     """
-    fit, at = find_gev_at(idata, at, model, var_name)
+    fit = find_gev(idata, model, var_name)
     return risk.end_point(fit, at)
 
 
@@ -126,18 +126,25 @@ def predictive_maximum(
     >>> round(float(life.sf(5.0)), 1)  # the chance of passing 5 m within 50 years
     0.1
     """
-    fit, at = find_gev_at(idata, at, model, var_name)
+    fit = find_gev(idata, model, var_name)
     return risk.predictive_maximum(fit, blocks, at)
 
 
 def probability_ratio(
-    idata: xr.DataTree, level: Any = None, at: At = None, versus: At = None, *, period: Any = None
+    idata: xr.DataTree,
+    level: Any = None,
+    at: At = None,
+    versus: At = None,
+    *,
+    period: Any = None,
+    model: Any = None,
 ) -> xr.DataArray:
     """Draws of the probability of passing `level` at one set of covariates, over that at another.
 
     A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
     climate `at`, and NaN if in both. `attribution_summary` counts them. In place of `level`,
-    `period` takes each draw's own level of that return period in the climate `at`.
+    `period` takes each draw's own level of that return period in the climate `at`. `model` is a
+    Bambi model, for its draws.
 
     Returns
     -------
@@ -156,7 +163,7 @@ def probability_ratio(
     >>> ratio.dims
     ('chain', 'draw')
     """
-    ratio = attribution.probability_ratio(fit := find_gev(idata), level, at, versus, period)
+    ratio = attribution.probability_ratio(fit := find_gev(idata, model), level, at, versus, period)
     warn(fit.far_from_record(at, versus))
     return ratio
 

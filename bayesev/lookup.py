@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayesev.digits import listing
 from bayesev.errors import InputError
-from bayesev.extremes.result import At, GEVFit
+from bayesev.extremes.result import GEVFit
 from bayesev.results import tree as trees
 from bayesev.results.storage import describe
 from bayesev.spelling import either
@@ -19,7 +19,9 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
     about = describe(tree)
     trees.group(tree, "posterior")
     if _is_bambi(model):
-        return [find_gev_at(tree, None, model)[0]]
+        from bayesev.modeling.bambi_fit import bambi_fit
+
+        return [bambi_fit(tree, model)]
     places = [place for place in about.gevs if var_name in (None, place.name)]
     whole = all(variable.group in tree.children for place in places for variable in place[1:4])
     # A recorded GEV is surely the tree's own, which the model in context need not be.
@@ -78,18 +80,6 @@ def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) 
         "anything): "
         + either("pass the PyMC model as model=, or sample with bev.sample", "use bev.sample")
     )
-
-
-def find_gev_at(
-    tree: xr.DataTree, at: At, model: Any = None, var_name: str | None = None
-) -> tuple[GEVFit, At]:
-    """With what is left of `at`: a Bambi model takes it in by predicting."""
-    if not _is_bambi(model):
-        return find_gev(tree, model, var_name), at
-    from bayesev.modeling.families import predicted
-
-    own, place = predicted(tree, model, at)
-    return GEVFit(own, replace(describe(tree), gevs=(place,)), place), None
 
 
 def _is_bambi(model: Any) -> bool:

@@ -222,7 +222,7 @@ def test_daily_files(agency, daily, read):
     text, units, flagged = list(daily_texts(series.mask(series.index == bad, 7000), bad))[agency]
     record = read(text)
     np.testing.assert_array_equal(record.series.dropna(), series.drop(bad))
-    assert record.series.dropna().index.equals(series.drop(bad).index)
+    assert record.series.dropna().index.tolist() == series.drop(bad).index.tolist()
     assert (record.units, any("7000 on 2003-07-04" in note.text for note in record.notes)) == (
         units,
         flagged,

@@ -20,6 +20,7 @@ from support import ROOT, TAILS, Z, assert_quantiles, gev_sample
 
 import bayesev as bev
 from bayesev.modeling.lowering import lowered
+from bayesev.modeling.screening import screen_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipping .* Op", "ignore:The RandomType Shared")
 
@@ -179,7 +180,7 @@ def sites(seed=1):
 
 
 @pytest.mark.compiled
-def test_a_bambi_regression_agrees_with_fit_gev():
+def test_a_bambi_regression_agrees_with_fit_gev(tmp_path):
     data = sites()
     model = bambi.Model("level ~ year", data, family=bev.bambi_family("gev"))
     tree = bev.sample(model, chains=2, cores=1, random_seed=1, quiet=True)
@@ -197,6 +198,56 @@ def test_a_bambi_regression_agrees_with_fit_gev():
     new = bev.return_level(tree, 100, {"year": 2020}, model=model)
     assert_quantiles(new, theirs, 500)
     assert bev.return_level(tree, 100)[..., -1].values == pytest.approx(new.values)
+    climates, years = ({"year": 2020}, {"year": 1990}), {"year": range(2021, 2031)}
+    theirs = np.quantile(bev.probability_ratio(exact, 14_000, *climates), TAILS)
+    assert_quantiles(bev.probability_ratio(tree, 14_000, *climates, model=model), theirs, 500)
+    life = bev.predictive_maximum(tree, 10, years, model=model)
+    assert life.cdf(bev.predictive_maximum(exact, 10, years).ppf(0.5)) == pytest.approx(
+        0.5, abs=Z * 0.5 / np.sqrt(500)
+    )
+    page = bev.report(tree, tmp_path / "a.html", at=climates[0], model=model).read_text("utf-8")
+    assert f"at year = 2020 is {float(new.median()):,.0f}"[:21] in page
+    with pytest.warns(bev.BayesevWarning, match="far outside"):
+        bev.return_level(tree, 100, {"year": 20}, model=model)
+    for formula, own in (
+        ("level ~ 1", data),
+        ("level ~ year", data.assign(year=data["year"] - 1900)),
+    ):
+        other = bambi.Model(formula, own, family=bev.bambi_family("gev"))
+        with pytest.raises(bev.InputError, match="another model"):
+            bev.return_level(tree, 100, climates[0], model=other)
+
+
+def test_bambi_with_an_intercept_alone():
+    model = bambi.Model("level ~ 1", sites()[:30], family=bev.bambi_family("gev"))
+    tree = bev.sample(model, draws=5, tune=5, chains=1, quiet=True, random_seed=1)
+    mu, tau, xi = (tree.posterior[name] for name in ("Intercept", "sigma", "xi"))
+    for given in ({}, {"model": model}):
+        found = bev.return_level(tree, 100, **given).values
+        assert found.reshape(5, -1)[:, 0] == pytest.approx(
+            stats.genextreme.isf(0.01, -xi, mu, tau)[0]
+        )
+
+
+@pytest.mark.parametrize(("value", "groups"), [(9999, 60), (-40, 1), (None, 1)])
+def test_a_regression_is_screened(value, groups):
+    x, y = np.linspace(0, 1, 120), gev_sample(120, 0.1, 1)
+    y += 20 * x
+    y[5] = value or y[5]
+    with pm.Model() as model:
+        mu = pm.Normal("a", shape=groups)[np.arange(120) % groups] + pm.Normal("b") * x
+        bev.GEV("y", mu, pm.HalfNormal("tau"), pm.Normal("xi"), observed=y)
+    if value is None:
+        assert screen_model(model, "refuse") == []
+    else:
+        with pytest.raises(bev.SuspectValuesError, match=str(value)):
+            bev.sample(model)
+
+
+def test_values_that_broadcast_against_their_parameters_are_refused():
+    with pm.Model() as model, pytest.raises(bev.InputError, match="count several times"):
+        bev.GEV("y", pm.Normal("mu", shape=9), 1, 0.1, observed=gev_sample((9, 1), 0.1, 1))
+        bev.sample(model)
 
 
 @pytest.mark.parametrize(
@@ -222,6 +273,7 @@ def test_each_bambi_family_predicts_and_scores(name, formula):
     model.predict(tree, kind="response", data=data[:4])
     assert next(iter(tree.posterior_predictive.values())).shape[:3] == (1, 5, 4)
     if name == "gev":
+        assert bev.return_level(tree, 10).shape == (1, 5, len(data))
         at = {"year": [2000, 2030], "site": ["a", "b"]}
         assert bev.return_level(tree, [10, 50, 100], at, model=model).shape == (1, 5, 3, 2)
 
@@ -232,10 +284,12 @@ def test_a_dims_model_is_sampled_inside_its_support(censored):
     y = np.maximum(gev_sample((40, 3), -0.4, 2), 9.0 if censored else -np.inf)
     with pm.Model(coords={"year": range(1981, 2021), "site": list("abc")}) as model:
         mu = 10 + pmd.ZeroSumNormal("mu", 1.0, core_dims="site") + pmd.Normal("all", 0, 3)
+        if not censored:
+            mu += pmd.Normal("slope", 0, 1) * pmd.Data("t", np.linspace(-1, 1, 40), dims="year")
         own = {
             "mu": mu,
             "tau": pmd.HalfNormal("tau", 5, dims="site"),
-            "xi": pmd.Uniform("xi", -1, 1),
+            "xi": pmd.Uniform("xi", -1, 1) if censored else pmd.Normal("xi", 0, 1),
         }
         observed = pmd.Data("data", y, dims=("year", "site"))
         if censored:
@@ -272,6 +326,8 @@ def test_sample_takes_what_pm_sample_takes_and_keeps_its_run(monkeypatch):
     )
     assert tree.sample_stats["tree_depth"].max() <= 2
     assert bev.sample(model, return_inferencedata=False, **options)["xi"].shape == (5,)
+    checked = options | {"draws": 100, "chains": 2, "cores": 1, "nuts": {"max_treedepth": 1}}
+    assert list(bev.sample(model, var_names=["mu"], **checked).posterior) == ["mu"]
     monkeypatch.setattr("bayesev.modeling.sample.record_gevs", lambda *_: 1 / 0)
     with pytest.warns(bev.BayesevWarning, match="ZeroDivisionError"):
         assert bev.sample(model, **options).posterior["xi"].size == 5

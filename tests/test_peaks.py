@@ -273,13 +273,31 @@ def test_gaps_that_hide_the_extremes_stop_a_duration_or_are_filled(minima):
             bev.block_maxima(given, **options)
     neighbours = series.ffill(limit_area="inside"), series.bfill(limit_area="inside")
     totals = (np.maximum if minima else np.minimum)(*neighbours).rolling(60).sum()
-    expected = totals[series.notna()].groupby(lambda t: t.year).agg("min" if minima else "max")
+    expected = totals.groupby(DAYS.to_series().where(series.notna()).bfill().dt.year).agg(
+        "min" if minima else "max"
+    )
     with no_warnings():
         found = bev.block_maxima(series, fill_gaps=True, **options)
         truth = bev.block_maxima(whole, **options)
     assert found.to_numpy() == pytest.approx(expected)
     assert bev.block_maxima(array, fill_gaps=True, **options)[:, 1].values == pytest.approx(found)
     assert found.mean() == pytest.approx(truth.mean(), rel=0.06)  # the share that is missing
+
+
+def test_a_record_keeps_the_options_that_it_was_read_with(tmp_path):
+    rain(7).rename("mm").to_csv(tmp_path / "rain.csv", index_label="date")
+    options = {"months": [11, 12, 1], "duration": "3D", "statistic": "sum"}
+    found = bev.block_maxima(bev.read_record(tmp_path / "rain.csv", **options, min_coverage=0))
+    assert found.values == pytest.approx(
+        bev.block_maxima(rain(7), **options, min_coverage=0).values
+    )
+    summer = bev.read_record(tmp_path / "rain.csv", months=[6, 7, 8])
+    assert set(bev.find_peaks(summer, 20).index.month) == {6, 7, 8}
+    assert set(bev.find_peaks(summer, 20, months=[2]).index.month) == {2}
+    table = bev.block_maxima(rain(7), months=[6, 7, 8], largest=2)
+    assert bev.fit_largest(summer, 2).observed_data["y"].values == pytest.approx(
+        table.values.ravel()
+    )
 
 
 def test_one_great_storm_behind_a_gap_is_named():

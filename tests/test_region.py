@@ -65,16 +65,13 @@ def test_independent_sites_match_quadrature():
 
 @pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 def test_shared_storms_widen_the_mean_shape_as_repeated_samples_do():
-    fits = [
-        bev.fit_gev_region(network(seed, 12, shared=0.6), draws=100, suspects="keep", random_seed=1)
-        for seed in range(100, 140)
-    ]
-    means, sds = np.array(
-        [[f.posterior["xi_mean"].mean(), f.posterior["xi_mean"].std()] for f in fits]
-    ).T
-    assert np.log(sds.mean() / means.std()) == pytest.approx(0, abs=Z / np.sqrt(80))
-    naive = bev.fit_gev_region(network(100, 12, shared=0.6), dependence=0)
-    assert naive.posterior["xi_mean"].std() < sds.mean() / 1.8
+    def too_wide(**options):
+        options |= {"draws": 100, "suspects": "keep", "random_seed": 1}
+        fits = [bev.fit_gev_region(network(s, 12, shared=0.6), **options) for s in range(100, 140)]
+        draws = np.array([fit.posterior["xi_mean"].values.ravel() for fit in fits])
+        return np.log(draws.std(axis=1).mean() / draws.mean(axis=1).std())
+
+    assert too_wide(dependence=0) < -Z / np.sqrt(80) < too_wide() < Z / np.sqrt(80)
     assert bev.fit_gev_region(network(1, 12)).independent_sites > 9
 
 
@@ -83,7 +80,7 @@ def test_copies_of_one_record_say_no_more_than_it_does():
     copies = pd.DataFrame({f"s{k}": k * y for k in range(1, 10)})
     pooled, alone = (
         bev.fit_gev_region(copies, random_seed=1),
-        bev.fit_gev(y, "flat", xi_bounds=(-1, 2), draws=10_000, random_seed=1),
+        bev.fit_gev(y, xi_bounds=(-1, 2), draws=10_000, random_seed=1),
     )
     ends = np.quantile(alone.posterior["xi"], TAILS)
     # The dependence stops at 0.9, which leaves 95% of the standard deviation.
@@ -127,6 +124,21 @@ def with_attrs(series, **attrs):
 def test_a_level_for_an_unknown_site_is_refused():
     with pytest.raises(bev.InputError, match="'S1', which is no site"):
         bev.fit_gev_region(network(5), censor_below={"S1": 0})
+
+
+def test_a_folder_must_have_one_kind_of_year(tmp_path):
+    days, rng = pd.date_range("1980-10-01", "2010-09-30", name="date"), np.random.default_rng(1)
+    storms, found = rng.exponential(size=len(days)) * (days.month > 9), []
+    for kind in ("daily", "mixed"):
+        (folder := tmp_path / kind).mkdir()
+        for i, site in enumerate("abcd"):
+            own = np.random.default_rng(i).exponential(0.5, len(days))
+            series = pd.Series(10 + storms + own, days, name="level").round(3)
+            annual = kind == "mixed" and i < 2
+            (bev.block_maxima(series, 10) if annual else series).to_csv(folder / f"{site}.csv")
+        found.append(json.loads(run("region", folder, "--start-month", 10, "--json").stdout))
+    assert found[0]["sites"] == found[1]["sites"]
+    assert "may not start in the same month" in run("region", folder).output
 
 
 def test_stations_by_number_as_pandas_saves_them(tmp_path):

@@ -46,7 +46,10 @@ def region(file: Path, **given: Any) -> None:
     form, blocking = settings.form_of(given), settings.blocking_of(given)
     places = given["coordinates"] and read_places(given["coordinates"], form)
     skipped = [path for path in (given["coordinates"],) if path]
-    network = read_network(file, form, settings.request_of(given), blocking, given["site"], skipped)
+    source = click.get_current_context().get_parameter_source("start_month")
+    stated = source is not click.core.ParameterSource.DEFAULT
+    request = settings.request_of(given)
+    network = read_network(file, form, request, blocking, given["site"], skipped, stated)
     network.table.attrs.update(delivery.names_of(given))
     chosen = {key: given[key] for key in ("minima", "censor_above", "floor", "suspects")}
     level = given["censor_below"]

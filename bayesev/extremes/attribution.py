@@ -12,10 +12,11 @@ from bayesev.extremes.result import At, GEVFit
 from bayesev.extremes.risk import exceedance_probability, return_level
 
 
+@np.errstate(all="ignore")
 def probability_ratio(
     fit: GEVFit, level: Any, at: At, versus: At, period: Any = None
 ) -> xr.DataArray:
-    if not fit.about.covariates:
+    if not fit.about.covariates and (at is None or versus is None):
         raise InputError("a probability ratio needs a fit with covariates, such as location=")
     if (level is None) == (period is None):
         raise InputError("give the event by its level or by its period, and not both")
@@ -32,8 +33,11 @@ def probability_ratio(
     # An impossible event is the end point itself, so its change is that of the end point.
     u = fit.law(at).variate(now["level"]).clip(-1e100, 1e100)
     here, there = (fit.law(values).level(u) for values in (at, versus))
-    with np.errstate(all="ignore"):
-        ratio = (now / then).rename("probability_ratio")
+    if (floor := fit.about.floor) is not None:  # there and back again leaves rounding error
+        here, there = (
+            own.where(own - floor > 1e-9 * fit.law(at).tau, floor) for own in (here, there)
+        )
+    ratio = (now / then).rename("probability_ratio")
     extras = {
         "probability": now,
         "probability_versus": then,

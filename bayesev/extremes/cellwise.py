@@ -62,7 +62,7 @@ def fit_cell(
         cleaned, data, prior, terms, lambda edge: weights @ (draws[2] < edge)
     )
     found = _results(target, regression, draws, variates)
-    found |= _of_event(target, regression, draws, event) if event == event else {}
+    found |= _of_event(target, regression, draws, event) if event in cleaned.values else {}
     summary = weighted_quantiles(np.vstack(list(found.values())), weights, quantiles)
     ends = np.cumsum([0, *map(len, found.values())])
     return {name: summary[a:b] for name, a, b in zip(found, ends, ends[1:])}, [

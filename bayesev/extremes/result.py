@@ -91,8 +91,9 @@ class GEVFit:
         own = data[variable.name]
         if variable.group == "posterior":
             return own
-        # A user may have thinned, or selected from, the posterior alone.
-        kept = trees.group(self.tree, "posterior").coords
+        # A user may have thinned, or selected from, the posterior alone. But any rows of Bambi's
+        # there are those of its last prediction.
+        kept = trees.group(self.tree, "posterior").drop_dims("__obs__", errors="ignore").coords
         try:
             return own.sel({dim: kept[dim].values for dim in own.indexes if dim in kept})
         except KeyError as error:

@@ -152,7 +152,7 @@ class PredictiveMaximum:
 def predictive_maximum(fit: GEVFit, blocks: float, at: At = None) -> PredictiveMaximum:
     if not 1 <= blocks < np.inf:
         raise InputError(f"a design life is at least one block, not {blocks}")
-    if fit.varies_over:
+    if fit.varies_over and at is None:
         raise InputError(f"the parameters vary over {fit.varies_over[0]!r}: {SELECT_ONE}")
     law = fit.law(at)
     flat = [trees.flat(array) for array in xr.broadcast(*law[:3])]

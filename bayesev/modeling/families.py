@@ -3,18 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.modeling.distributions.gev import GEV
 from bayesev.modeling.distributions.gpd import GPD
 from bayesev.modeling.distributions.spin import CurieWeiss, CurieWeissPotts
-from bayesev.results import tree as trees
-from bayesev.results.description import GEVPlace, Variable
-
-_ROWS = "__obs__"
 
 
 class _Fixed:
@@ -47,7 +41,8 @@ def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> An
         The formula is for the GEV's `mu`, the GPD's log `sigma`, or the spin models' field `h`.
         Their responses are ``p(k, n)`` for Curie-Weiss and ``c(a, b, ...)`` for Potts, whose first
         colour has no field. The GEV's scale is called `sigma`, and its priors are scaled to the
-        data as Bambi's normal ones are. By default xi is Normal(0, 0.5), and beta Normal(0, 2).
+        data as Bambi's normal ones are; but not in a formula for `sigma`, so write ``scale(year)``
+        there. By default xi is Normal(0, 0.5), and beta Normal(0, 2).
     threshold : float
         Of the GPD.
     p : int
@@ -89,27 +84,3 @@ def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> An
         }
     )
     return family
-
-
-def predicted(tree: xr.DataTree, model: Any, at: Any) -> tuple[xr.DataTree, GEVPlace]:
-    """A tree with the parameters of a Bambi model's GEV: at new rows, or else at its own."""
-    if model.family.name != "gev":
-        raise InputError(f"this Bambi model's family is {model.family.name}, and no GEV")
-    single = isinstance(at, dict) and not any(map(np.ndim, at.values()))
-    rows = None if at is None else pd.DataFrame([at] if single else at)
-    needed = [n for c in model.conditional_parameters.values() for n in c.design.model.var_names]
-    if rows is not None and (lacking := set(needed) - set(rows) - {model.response_term.name}):
-        raise InputError(f"the model depends on {listing(sorted(lacking))}: give its value in at=")
-    own = xr.DataTree(children={"posterior": xr.DataTree(trees.group(tree, "posterior"))})
-    model.predict(own, data=rows)
-    posterior, found = trees.group(own, "posterior"), {}
-    for name in ("mu", "sigma", "xi"):
-        part = model.parameters[name]
-        found[name] = posterior.get(part.alias or name, getattr(part, "prior", None))
-    arrays = xr.Dataset(found).broadcast_like(posterior[list(trees.SAMPLE_DIMS)])
-    if rows is not None:
-        labels = {str(key): (_ROWS, np.asarray(column)) for key, column in rows.items()}
-        arrays = arrays.assign_coords(labels).isel({_ROWS: 0} if single else {})
-    own["bayesev_gev"] = arrays.transpose(*trees.SAMPLE_DIMS, ...)
-    mu, tau, xi = (Variable("bayesev_gev", name) for name in found)
-    return own, GEVPlace(model.response_term.name, mu, tau, xi)

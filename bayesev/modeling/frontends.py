@@ -54,8 +54,11 @@ class Frontend:
         """Bambi leaves out its offsets and its fitted values."""
         if self.bambi is None:
             return names
-        fitted = [k for k, dims in self.model.named_vars_to_dims.items() if "__obs__" in dims]
-        return [name for name in names if name not in fitted and not name.endswith("_offset")]
+        return [name for name in names if name not in self.fitted and not name.endswith("_offset")]
+
+    @property
+    def fitted(self) -> list[str]:
+        return [name for name, dims in self.model.named_vars_to_dims.items() if "__obs__" in dims]
 
     def shown(self, draws: xr.Dataset) -> xr.Dataset:
         """Bambi samples the intercept at the predictors' means, and shows it at their zero."""
@@ -89,6 +92,8 @@ def frontend(model: Any, tree: xr.DataTree | None = None, needed_by: str = "this
     """`model` may be PyMC's or Bambi's, or None for the one in context."""
     bambi = sys.modules.get("bambi")
     if bambi is not None and isinstance(model, bambi.Model):
+        if model.response_term.is_weighted and model.family.name in ("gev", "gpd"):
+            raise InputError("the GEV and GPD families take no weighted() response")
         if not model.built:
             model.build()
         return Frontend(model.backend.model, model)

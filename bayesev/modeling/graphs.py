@@ -1,6 +1,7 @@
 """Copy a PyMC model with changes, and ask how its variables depend on each other."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -45,7 +46,7 @@ class Draft:
         for name, variable in new.items():
             variable.name = name
         swaps = {self.variables.pop(name): variable for name, variable in new.items()}
-        replaced = graph_replace(list(self.variables.values()), swaps, strict=False)
+        replaced = swapped(list(self.variables.values()), swaps)
         self.variables = dict(zip(self.variables, replaced)) | dict(new)
 
     def substitute(self, name: str, raw: Tensor, value: Tensor, log_density: Tensor | None) -> None:
@@ -70,6 +71,18 @@ class Draft:
             self.potentials,
             self.deterministics,
         )
+
+
+def swapped(outputs: list[Tensor], swaps: Mapping[Tensor, Tensor]) -> list[Tensor]:
+    """Copy only what depends on a swap: `graph_replace` may copy other random variables too."""
+    memo = {old: old.type.filter_variable(new) for old, new in swaps.items()}
+    for node in toposort(outputs, blockers=swaps):
+        if any(each in memo for each in node.inputs):
+            new = node.clone_with_new_inputs([memo.get(each, each) for each in node.inputs])
+            for old, own in zip(node.outputs, new.outputs):
+                own.name, own.tag = old.name, copy(old.tag)
+                memo.setdefault(old, own)
+    return [memo.get(each, each) for each in outputs]
 
 
 def untransformed(model: pm.Model, point: Mapping[str, Array]) -> dict[str, Array]:

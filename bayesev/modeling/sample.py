@@ -28,7 +28,8 @@ from bayesev.results.notes import Note, warn, warning
 _DENSITIES = {"log_likelihood": pm.compute_log_likelihood, "log_prior": pm.stats.compute_log_prior}
 _NO_START = (
     "found no parameters under which the data are possible: check that the priors allow the data's "
-    "location and scale, or give initvals with xi near 0"
+    "location and scale, and that no value lies beyond a bound of pm.Censored or pm.Truncated or "
+    "under a GPD's threshold; or give initvals with xi near 0"
 )
 
 
@@ -44,7 +45,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     model : pymc.Model or bambi.Model, optional
         By default the model in context. Bambi's gives the result in the form of its own `fit`.
     suspects : {"refuse", "keep"}
-        As in `fit_gev`, for each set of observed values that share all their parameters.
+        As in `fit_gev`, for each site's record, or for the residuals of a regression.
     **kwargs
         For `pm.sample`. `target_accept` is 0.85 unless given. A `step` belongs to your model,
         which is then sampled as it stands, from a valid start.
@@ -84,9 +85,8 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     chains = list(initvals) if isinstance(initvals, list | tuple) else [initvals]
     confined = any(isinstance(each, Confining) for each in model.rvs_to_transforms.values())
     require_policy(suspects, ("refuse", "keep"))
-    notes = (
-        [] if confined else screen_model(lowered(model), suspects)
-    )  # gev_model and gev_prior have
+    # gev_model and gev_prior have screened their own.
+    notes = [] if confined else screen_model(lowered(model), suspects)
     warn(notes)
     if var_names := kwargs.get("var_names"):
         if front.bambi is not None:
@@ -95,6 +95,10 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
             raise InputError(f"var_names has {listing(unknown)}, which the model has not")
         # The GEV's parameters follow from the free variables.
         kwargs["var_names"] = list(dict.fromkeys([*var_names, *(v.name for v in model.free_RVs)]))
+    elif front.bambi is not None:  # its fitted values are large, and can have the wrong shape
+        kwargs["var_names"] = [v.name for v in model.unobserved_RVs if v.name not in front.fitted]
+        if method := kwargs.pop("inference_method", None):
+            kwargs["nuts_sampler"] = method
     if confined or kwargs.get("step") is not None:
         tree = _run(model, [default_start(model, given) for given in chains], kwargs)
     else:
@@ -206,12 +210,10 @@ def _sample_side(
     if sign <= 0:
         _advise(draft, left)
     confined = draft.build()
-    # Mixing the sides needs every variable.
-    tree = _run(
-        confined,
-        [draft.start for draft in drafts],
-        kwargs | {"var_names": None} if sign else kwargs,
-    )
+    # Mixing the sides needs every variable, and PyMC's checks need the free ones.
+    names = None if sign else kwargs.get("var_names")
+    names = names and list(dict.fromkeys([*names, *(rv.name for rv in confined.free_RVs)]))
+    tree = _run(confined, [draft.start for draft in drafts], kwargs | {"var_names": names})
     return None if tree is None else (tree, confined)
 
 

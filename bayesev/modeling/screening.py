@@ -1,4 +1,4 @@
-"""Screen the data of a user's own model, wherever they form steady records."""
+"""Screen the data of a user's own model, as steady records or as a regression."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,10 +8,12 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesev.arrays import Array
+from bayesev.errors import InputError
 from bayesev.extremes.inputs import FEWEST_PEAKS, MIN_DISTINCT, has_spread
-from bayesev.extremes.observations import Watched, exactly
+from bayesev.extremes.observations import Observations, Watched, exactly
 from bayesev.extremes.priors import shape_prior
-from bayesev.extremes.screening.suspects import Suspects, screen_values
+from bayesev.extremes.screening.suspects import Suspects, screen_codes, screen_values
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.modeling.distributions.gpd import GPDRV
 from bayesev.modeling.gevs import for_each_value, model_gevs, unwrap
@@ -20,6 +22,8 @@ from bayesev.modeling.internals import CensoredRV
 from bayesev.modeling.support.start import default_start
 from bayesev.results.notes import Note
 from bayesev.timeline.labels import years_of
+
+_MOST_SLOPES = 8
 
 
 def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
@@ -30,15 +34,20 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
         return []
     # At a point with no symmetry, parameters are equal only where the model makes them so.
     rng, start = np.random.default_rng(0), default_start(model, None)
-    anywhere = {
-        rv: start[rv.name] + rng.uniform(0.01, 0.1, start[rv.name].shape) * rv.dtype.startswith("f")
-        for rv in model.free_RVs
-    }
+    anywhere, *elsewhere = (
+        {rv: start[rv.name] + _shift(rv, start[rv.name].shape, rng) for rv in model.free_RVs}
+        for _ in range(_MOST_SLOPES + 3)
+    )
     notes = [note for rv in paretos for note in _screen_peaks(model, rv, anywhere, suspects)]
     for rv in rvs:
         floor = rv.owner.inputs[1] if isinstance(rv.owner.op, CensoredRV) else pt.as_tensor(-np.inf)
         parts = [for_each_value(model, rv, each) for each in (floor, *unwrap(rv)[1][2:5])]
         y, floors, *parameters = evaluate([model.rvs_to_values[rv].ravel(), *parts], anywhere)
+        if any(each.size != y.size for each in parameters):
+            raise InputError(
+                f"the parameters of {rv.name} broadcast against its {y.size} observed values, so "
+                "each would count several times: give both the same shape"
+            )
         groups = np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1]
         dims = model.named_vars_to_dims.get(rv.name, ())
         labels = model.coords.get(dims[0]) if len(dims) == 1 else None
@@ -48,9 +57,31 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
         for group in np.flatnonzero(np.bincount(groups) > 4):
             if has_spread(record := whole.take(groups == group)):
                 notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]
+        if (rest := np.bincount(groups)[groups] <= 4).sum() > 4:
+            mus = [evaluate([parts[1]], point)[0][rest] for point in elsewhere]
+            alike = not np.ptp(np.array(parameters)[1:, rest], axis=1).any()
+            notes += _screen_regression(whole.take(rest), np.transpose(mus), alike, suspects)
         if rv.ndim == 1 and not groups.any():
             notes += find_trend(whole)
     return notes
+
+
+def _shift(rv: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    return rng.uniform(0.01, 0.1, shape) * rv.dtype.startswith("f")
+
+
+def _screen_regression(
+    record: Observations, mus: Array, alike: bool, suspects: Suspects
+) -> list[Note]:
+    """The ways in which mu can move are its covariates. `alike` says that only mu differs."""
+    columns, sizes, _ = np.linalg.svd(mus - mus.mean(axis=0), full_matrices=False)
+    columns = columns[:, sizes > 1e-7 * sizes[0]]
+    slopes = columns.shape[1]
+    if not (alike and 0 < slopes <= min(_MOST_SLOPES, len(record) / 8) and has_spread(record)):
+        return screen_codes(record, suspects)
+    covariates = {str(i): column for i, column in enumerate(columns.T)}
+    own, terms = replace(record, covariates=covariates), {"location": list(covariates)}
+    return screen_values(own, terms, shape_prior(), suspects, may_drop=False)[1]
 
 
 def _screen_peaks(

@@ -1,6 +1,7 @@
 """Block maxima from a dated series, with an account of how complete each block is."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +65,17 @@ def read_series(series: Any, bounds: Any = None) -> Dated:
         raise InputError(f"the series is infinite at {times.name(int(np.isinf(values).argmax()))}")
     coverage.refuse_codes(values)
     return Dated(values, times, series.name, series.attrs.get("units"), labels.index_of(series))
+
+
+def blocking_for(series: Any, asked: Blocking) -> Blocking:
+    """What a `Record` was read with, wherever its user asks for nothing else now."""
+    if not hasattr(series, "own_blocking"):
+        return asked
+    own, usual = series.own_blocking(asked.direction), Blocking()
+    for names in (("start_month", "months"), ("min_coverage",), ("duration", "statistic")):
+        if any(getattr(asked, name) != getattr(usual, name) for name in names):
+            own = replace(own, **{name: getattr(asked, name) for name in names})
+    return replace(own, fill_gaps=own.fill_gaps or asked.fill_gaps)
 
 
 def in_order(series: Dated, direction: Direction) -> tuple[Array, list[Note]]:
@@ -204,7 +216,7 @@ def block_coverage(
     'only 4% covered'
     """
     blocking = Blocking(start_month, months, min_coverage, Direction.of(minima))
-    return account(read_series(series, bounds), blocking)[0]
+    return account(read_series(series, bounds), blocking_for(series, blocking))[0]
 
 
 def block_maxima(
@@ -226,7 +238,8 @@ def block_maxima(
     Parameters
     ----------
     series : pandas.Series, xarray.DataArray or Record
-        Indexed by time, in any order, time zone or CF calendar. NaNs are gaps. A DataArray with
+        Indexed by time, in any order, time zone or CF calendar. NaNs are gaps. A Record keeps the
+        options that it was read with, unless others are given. A DataArray with
         further dimensions, or with dask's chunks, gives one over `year`, with NaN for the blocks
         left out. For dask it is lazy.
     start_month : int
@@ -269,7 +282,7 @@ def block_maxima(
         raise InputError("window parts the events of largest=; a running sum or mean is duration=")
     if isinstance(series, xr.DataArray) and (series.ndim > 1 or series.chunks) and largest is None:
         return fields.block_extremes(series, blocking, bounds)
-    dated = read_series(series, bounds)
+    dated, blocking = read_series(series, bounds), blocking_for(series, blocking)
     table, notes = account(dated, blocking)
     warn([*dated.notes, *notes])
     extremes = table.loc[table["used"], "value"].rename(blocking.named(dated.name))

@@ -159,7 +159,9 @@ def sliced_extremes(
     ends, space = np.cumsum([len(array) for array in arrays]), arrays[0].shape[1:]
     owner, out = np.searchsorted(ends, order, "right"), np.empty((len(plan.years), *space))
     rows = max(_SLAB * space[0] // max(plan.size * out[0].size, 1), 1) if space else 1
-    for slab in [(slice(i, i + rows),) for i in range(0, space[0], rows)] if space else [()]:
+    for slab in (
+        [(slice(i, min(i + rows, space[0])),) for i in range(0, space[0], rows)] if space else [()]
+    ):
         size = out[0][slab].size
         cuts = np.union1d(
             np.flatnonzero(np.diff(owner)) + 1, np.arange(0, len(order), _SLICE // max(size, 1) + 1)

@@ -38,10 +38,14 @@ def read_largest(
         text = f"Read {counted(len(wide), 'year')} of {listing(wide, 10)} from {path.name}."
         return Extremes(wide, source=(text,))
     record = Record(read_file(path, form, request), path.name, request, blocking, History())
-    series, blocking = record.dated(), record.own_blocking(blocking.direction)
+    return of_record(record, blocking, most, window)
+
+
+def of_record(record: Record, asked: Blocking, most: int | None, window: Any = None) -> Extremes:
+    series, blocking = record.dated(), blocks.blocking_for(record, asked)
     source, notes = [record.source()], list(record.notes)
     if record.reading.peaks is not None:
-        raise InputError(f"{path.name} holds peaks over a threshold: use bayesev peaks")
+        raise InputError(f"{record.file} holds peaks over a threshold: use bayesev peaks")
     if series.times.grain == "year" or not _is_series(series):
         _refuse_options_of_a_series(blocking, window)
         events = largest.of_events(series.values, series.times, blocking)

@@ -25,6 +25,7 @@ from bayesev.records.record import Record, read_file
 from bayesev.records.text.cells import read_content
 from bayesev.records.text.table import Format, Table, read_table
 from bayesev.records.text.times import find_times
+from bayesev.results.names import same_units
 from bayesev.results.notes import Note, warning
 from bayesev.spelling import option
 from bayesev.timeline.line import not_annual_advice
@@ -58,8 +59,12 @@ def read_network(
     blocking: Blocking,
     site: str | None,
     skipped: list[Path],
+    stated: bool,
 ) -> Network:
-    """A station that cannot be read is left out with a note, and a folder's `skipped` without."""
+    """A station that cannot be read is left out with a note, and a folder's `skipped` without.
+
+    `stated` says that the user gave the month in which the years start.
+    """
     places = None
     if path.is_dir():
         others = {each.resolve() for each in skipped}
@@ -77,10 +82,16 @@ def read_network(
         with suppress(InputError):  # a map that nobody asked for must not stop the fit
             places = None if name is None else _places(table, name)
     found, notes, causes = dict[str, Extremes](), [], dict[str, str]()
+    starts = dict[int | None, str]()
     with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
         for name, read in readers:
             try:
-                found[name] = _extremes(Record(read(), name, request, blocking, History()))
+                record = Record(read(), name, request, blocking, History())
+                start = _first_month(record)
+                if path.is_dir() and record.is_by_year:
+                    record = replace(record, blocking=replace(blocking, start_month=1))
+                found[name] = _extremes(record)
+                starts.setdefault(start, name)
                 notes += [about_site(name, note) for note in _told(found[name])]
             except (InputError, OSError) as error:
                 notes.append(
@@ -95,17 +106,24 @@ def read_network(
             f"pooling needs at least 3 usable sites, and {path.name} gives {len(found)}"
             + "".join(f". At {name}: {cause}" for cause, name in list(causes.items())[:2])
         )
+    if stated and None in starts:
+        starts.setdefault(blocking.start_month, starts.pop(None))
+    if len(starts) > 1:
+        raise InputError(
+            f"the years of {listing(starts.values(), 3)} may not start in the same month, and "
+            "shared storms are found by year: give the annual files' own first month as "
+            f"{option('start_month')}"
+        )
     frame = pd.DataFrame({name: y.values for name, y in found.items()}).sort_index()
-    for key, each in (
-        ("quantity", lambda y: y.values.name),
-        ("units", lambda y: y.values.attrs.get("units")),
+    quantities = {y.values.name for y in found.values()} - {_UNNAMED}
+    first, *rest = [y.values.attrs.get("units") for y in found.values()]
+    frame.attrs["quantity"] = quantities.pop() if len(quantities) == 1 else None
+    if first and all(units and same_units(first, units) for units in rest):
+        frame.attrs["units"] = first
+    elif (known := sorted({first, *rest} - {None})) and not all(
+        same_units(known[0], u) for u in known
     ):
-        if len(kinds := set(map(each, found.values()))) == 1:
-            frame.attrs[key] = None if kinds == {_UNNAMED} else kinds.pop()
-        elif key == "units" and len(kinds - {None}) > 1:
-            notes.append(
-                warning("mixed_units", f"The sites' units differ: {listing(kinds - {None})}.")
-            )
+        notes.append(warning("mixed_units", f"The sites' units differ: {listing(known)}."))
     censoring: dict[str, float | str] = {k: "auto" for k, y in found.items() if y.test_low_floods}
     return Network(
         frame,
@@ -122,6 +140,13 @@ def _with_names(content: Any, form: Format) -> Table:
     if table.headed or form.header is not None or table.text(table.names[0])[0]:
         return table
     return read_table(content, replace(form, header=True))
+
+
+def _first_month(record: Record) -> int | None:
+    """Of its years; None where they are only numbers."""
+    if record.is_by_year:
+        return record.reading.labelled_from
+    return record.own_blocking(record.blocking.direction).start_month
 
 
 def _extremes(record: Record) -> Extremes:

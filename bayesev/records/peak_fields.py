@@ -55,7 +55,9 @@ def sliced_peaks(
     else:
         rows, parts = max(_SLAB * len(like) // (like.size * len(order)), 1), []
         for start in range(0, len(like), rows):
-            slab = [np.asarray(clean(array[start : start + rows])) for array in arrays]
+            slab = [
+                np.asarray(clean(array[start : min(start + rows, len(like))])) for array in arrays
+            ]
             parts.append(find(np.concatenate(slab, axis=-1)))
             advance(len(parts[-1]) / len(like))
         packed = np.concatenate(parts)

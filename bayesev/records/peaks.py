@@ -47,6 +47,8 @@ class Watch:
 def read_watch(given: Any, blocking: Blocking, years: float | None) -> Watch:
     """From a series, a `Record`, the result of `find_peaks`, or a list of events with `years`."""
     attrs, floor = getattr(given, "attrs", {}), -np.inf
+    if (blocking := blocks.blocking_for(given, blocking)).duration is not None:
+        raise InputError(f"{option('duration')} is for block maxima: give peaks a running series")
     if "extremes" in attrs:
         raise InputError(f"these are block {attrs['extremes']}: give the series that they are from")
     if attrs.get("peaks", blocking.direction) != blocking.direction:

@@ -59,6 +59,7 @@ class Reading:
     casual: Array | None = None  # values, or NaN, that were noted by chance and are left out
     periods: list[Period] = field(default_factory=list)
     start_month: int = 1  # of the agency's own years
+    labelled_from: int | None = None  # the same, where the times are those years' numbers
     maxima: bool = False  # the agency says that these are maxima
     test_low_floods: bool = False  # as its agency does
     peaks: Peaks | None = None

@@ -27,6 +27,7 @@ from bayesev.records.running import FILLED
 from bayesev.records.text.cells import read_content
 from bayesev.records.text.table import Format, read_table
 from bayesev.results.direction import Direction
+from bayesev.results.names import are_different
 from bayesev.results.notes import Note, warning
 from bayesev.spelling import either, option
 from bayesev.timeline.calendars import DAY
@@ -81,6 +82,10 @@ class Record:
     @property
     def notes(self) -> list[Note]:
         return self.reading.notes
+
+    @property
+    def is_by_year(self) -> bool:
+        return self.reading.times is not None and self.reading.times.grain == "year"
 
     def __len__(self) -> int:
         return len(self.reading.values)
@@ -329,7 +334,7 @@ def read_record(
     reading, floods = read_file(path, layout, request), None
     others = replace(layout, sheet=None, header=None)
     if historical is not None:
-        floods = _read_floods(Path(historical), others, reading.quantity)
+        floods = _read_floods(Path(historical), others, reading.quantity, units or reading.units)
     periods = []
     if thresholds is not None:
         periods = read_periods(read_table(read_content(Path(thresholds), others.encoding), others))
@@ -340,12 +345,14 @@ def read_record(
     return Record(reading, path.name, request, blocking, history)
 
 
-def _read_floods(path: Path, form: Format, quantity: str) -> pd.DataFrame:
+def _read_floods(path: Path, form: Format, quantity: str, units: str | None) -> pd.DataFrame:
     table = read_table(read_content(path, form.encoding), form)
     bounded = any("lower" in name.lower() for name in table.names)
     reading = plain_tables.read(
         table, Request(quantity if quantity in table.names and not bounded else None)
     )
+    if are_different(reading.units, units):
+        raise InputError(f"{path.name} is in {reading.units}, and the record in {units}")
     try:
         years = None if reading.times is None else annual_years(reading.times, events_too=True)
     except NotAnnualError as error:

@@ -62,7 +62,10 @@ def _totals(values: Array, missing: Array, count: int, longest: int) -> Array:
     )
     even[ends := lengths.cumsum() - 1] = values
     # Not by differences of a running total, which would turn zeros into rounding error.
-    return np.where(ends >= count - 1, np.convolve(even, np.ones(count))[ends], np.nan)
+    totals = np.convolve(even, np.ones(count))[: len(even)]
+    totals[: count - 1] = np.nan
+    # A window that ends in a filled gap counts at the next real time.
+    return np.fmax.reduceat(totals, ends - lengths + 1)
 
 
 def _cost_of_gaps(totals: Array, years: Array, used: Array, plan: Plan) -> list[Note]:

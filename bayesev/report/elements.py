@@ -1,5 +1,7 @@
 """The report of a user's own model whose GEV differs by site, by year or the like."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -8,7 +10,7 @@ from bayesev.arrays import quantiles, tails
 from bayesev.digits import counted, estimate, listing
 from bayesev.extremes import risk
 from bayesev.extremes.result import GEVFit
-from bayesev.report import normality
+from bayesev.report import normality, regression
 from bayesev.report.page import Item, Options, Page, triple
 from bayesev.results import tree as trees
 
@@ -19,7 +21,7 @@ _TERMINAL_ROWS = 30
 def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
     periods = np.unique(risk.read_periods(options.periods))
     main = options.main_period
-    check = normality.run(tree, [main], options)
+    check = normality.run(tree, [main], replace(options, at=None))
     levels: dict[str, dict[str, np.ndarray]] = {}
     for fit in fits:
         for period in periods:
@@ -39,7 +41,7 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
         f"The {main:g}-year level runs from {estimate(*medians[low])} for {low} to "
         f"{estimate(*medians[high])} for {high}."
         if len(levels) > 1
-        else f"The {main:g}-year level is {estimate(*medians[low])}.",
+        else f"The {main:g}-year level{regression.where(options)} is {estimate(*medians[low])}.",
         f"These are posterior medians and {options.share} intervals, for "
         f"{counted(len(levels), 'GEV')} of the model{f' over {listing(dims)}' if dims else ''}.",
         normality.sentence(check),
@@ -62,7 +64,7 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
         },
         **normality.figures(check),
     }
-    notes = [*normality.warnings(check), *fits[0].about.notes]
+    notes = [*normality.warnings(check), *fits[0].about.notes, *fits[0].far_from_record(options.at)]
     brief = table[[f"{main:.10g}-year level"]].head(_TERMINAL_ROWS)
     cells = {(k, period): triple(e) for k, each in levels.items() for period, e in each.items()}
     numbers = pd.DataFrame(cells).T.rename_axis(["gev", "period"])

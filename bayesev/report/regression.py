@@ -1,6 +1,7 @@
 """The report of a GEV fit with covariates."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,13 @@ _WHAT = {
 
 
 def climate(at: Mapping[str, float]) -> str:
-    short = {k: round(v, 3) if abs(v) > 0.1 else float(f"{v:.3g}") for k, v in at.items()}
-    return " and ".join(f"{name} = {plain(short[name])}" for name in at)
+    def short(value: Any) -> str:
+        if not isinstance(value, Real):  # a Bambi model's category
+            return str(value)
+        own = float(value)
+        return plain(round(own, 3) if abs(own) > 0.1 else float(f"{own:.3g}"))
+
+    return " and ".join(f"{name} = {short(value)}" for name, value in at.items())
 
 
 def where(options: Options) -> str:

@@ -26,6 +26,7 @@ _SPELLINGS = (
     r"(°|deg(rees?)?)?[ _]?c(elsius)?",
     r"(°|deg(rees?)?)?[ _]?f(ahrenheit)?",
     r"mm(/d(ay)?)?|millimet\w*",
+    r"cm|centimet\w*",
     r"in|inch(es)?",
     r"m|met(re|er)s?",
     r"ft|feet",
@@ -70,15 +71,23 @@ def same_units(one: str, other: str) -> bool:
     (True, True, False)
     """
     both = one.lower(), other.lower()
+    if all(units.startswith("0.1 ") for units in both):
+        return same_units(one[4:], other[4:])
     return both[0] == both[1] or any(all(re.fullmatch(p, u) for u in both) for p in _SPELLINGS)
+
+
+def are_different(one: str | None, other: str | None) -> bool:
+    """Surely so: units that are not known here may be another name for the same."""
+    both = [(units or "").lower().removeprefix("0.1 ") for units in (one, other)]
+    known = all(re.fullmatch("|".join(_SPELLINGS), units) for units in both)
+    return known and not same_units(one or "", other or "")
 
 
 def renamed_units(old: str | None, new: str | None) -> list[Note]:
     """Whoever gives other units than a record's own may think that its values follow."""
     if not old or not new or same_units(old, new):
         return []
-    known = [re.fullmatch("|".join(_SPELLINGS), u.lower().removeprefix("0.1 ")) for u in (old, new)]
-    if all(known):
+    if are_different(old, new):
         raise InputError(
             f"the values are in units of {old}, and to call them {new} would not convert them. "
             "Only tenths become wholes, as a file is read. If its column has the wrong units, "

@@ -69,9 +69,8 @@ def fit_durations(
     >>> bev.return_level(idata, 10).duration.values.tolist()
     ['1 day', '3 days', '7 days']
     """
-    blocking = Blocking(start_month, months, min_coverage)
-    if hasattr(series, "blocking") and blocking == Blocking():
-        blocking = series.own_blocking(Direction.MAXIMA)
+    blocking = blocks.blocking_for(series, Blocking(start_month, months, min_coverage))
+    fill_gaps |= blocking.fill_gaps
     dated = blocks.ordered(blocks.read_series(series), Direction.MAXIMA)
     if dated.values.min() < 0:
         raise InputError("the series has negative values, so it is no depth of rain")

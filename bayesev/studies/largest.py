@@ -21,6 +21,8 @@ from bayesev.extremes.study import read_study
 from bayesev.extremes.writing import as_tree
 from bayesev.records import largest as tables
 from bayesev.records.coverage import Blocking
+from bayesev.records.largest_files import of_record
+from bayesev.records.record import Record
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
 from bayesev.results.notes import warn
@@ -49,7 +51,7 @@ def fit_largest(
 
     Parameters
     ----------
-    table : DataFrame, two-dimensional array or Series
+    table : DataFrame, two-dimensional array, Series or Record
         A row for each block, from its largest value down, as from ``block_maxima(largest=r)``.
         A row may end in NaNs. Columns of dates are checked for storms that come twice. A Series
         lists the events by date or by year.
@@ -77,6 +79,8 @@ def fit_largest(
     8
     """
     shape, direction = trees.sample_shape(chains, draws), Direction.of(minima)
+    if isinstance(table, Record):
+        table = of_record(table, Blocking(start_month, direction=direction), largest)
     given = table if isinstance(table, Extremes) else Extremes(table)
     own = given.values.to_pandas() if isinstance(given.values, xr.DataArray) else given.values
     require_direction(given.values, direction)

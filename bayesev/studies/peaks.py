@@ -114,10 +114,6 @@ def fit_peaks(
     """
     shape, direction = trees.sample_shape(chains, draws), Direction.of(minima)
     blocking = Blocking(start_month, months, direction=direction)
-    if hasattr(series, "blocking") and blocking == Blocking(direction=direction):
-        blocking = series.own_blocking(direction)
-    if blocking.duration is not None:
-        raise InputError(f"{option('duration')} is for block maxima: give peaks a running series")
     watch = read_watch(series, blocking, years)
     found = separate(watch, threshold, window, thresholds.most_peaks(watch.years))
     _require_enough(watch, found, FEWEST_PEAKS if threshold is not None else _FEWEST_TO_AVERAGE)

@@ -37,8 +37,9 @@ def _common_errors(logs: Array, rho: float, count: int, rng: np.random.Generator
     if not rho:
         return np.zeros(count)
     size, masses = len(SHAPES), np.zeros(2 * len(SHAPES))
+    log_g = shape_prior().log_g(SHAPES)  # as that record alone would have
     for own in logs:
-        tempered, first = np.exp(own / rho), size - own.argmax()
+        tempered, first = np.exp(own / rho + log_g), size - own.argmax()
         masses[first : first + size] += tempered / tempered.sum()
     steps = rng.choice(2 * size, count, p=masses / masses.sum()) - size
     return STEP * (steps + rng.random(count) - 0.5)

@@ -134,6 +134,15 @@ def _doubt(
     return warning("outlying_value", text, values=shown[outlier.rows][:100], **fields)
 
 
+def screen_codes(given: Observations, suspects: Suspects) -> list[Note]:
+    """For values that share no law, of which only a plain code can be told."""
+    if (code := codes.find_code(given.values)) is None:
+        return []
+    rows = given.values == code
+    finding = _finding(given, [Outlier(rows, np.nan, True, True)], rows)
+    return [_apply(given, rows, finding, suspects, may_drop=False)[1]]
+
+
 def _suspect_covariate(column: Array) -> Array:
     """A covariate may have a heavy tail on either side, so each is tested as the extreme one."""
     code = codes.find_code(column)

@@ -7,13 +7,12 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
-from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.arrays import Array
 from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV, bare
 from bayesev.modeling.distributions.gpd import GPDRV
-from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine
+from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine, swapped
 from bayesev.modeling.internals import CensoredRV, TruncatedRV
 from bayesev.modeling.support.squeeze import FAR, XI_NOISE, xi_range
 
@@ -127,7 +126,7 @@ def _probe(draft: Draft, name: str, target: Tensor) -> Handle | None:
     rv, shape, rng = draft.variables[name], draft.start[name].shape, np.random.default_rng(0)
 
     def at(values: Array) -> Tensor:
-        return graph_replace(target, {rv: rv.type.filter_variable(pt.as_tensor(values))})
+        return swapped([target], {rv: pt.as_tensor(values)})[0]
 
     offset, trial = at(np.zeros(shape)), np.asarray(rng.normal(size=shape))
     counting = np.arange(trial.size, dtype=float).reshape(shape)

@@ -117,5 +117,6 @@ def _annual(reading: Reading, times: Timeline, rejected: Table) -> Reading:
         times=replace(Timeline.of_years(years), lines=times.lines),
         unknown=dropped,
         start_month=1,
+        labelled_from=reading.start_month,
         kind=f"an NRFA file of annual maxima, in years from month {reading.start_month}",
     )

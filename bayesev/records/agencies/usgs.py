@@ -214,5 +214,6 @@ def _sorted_out(
         casual=np.where(chance, values, np.nan),
         periods=[Period(int(since[i]) + 1, int(years[i]), values[i]) for i in stated],
         maxima=True,
+        labelled_from=10,
         test_low_floods=column == FLOW,
     )

@@ -1,0 +1,89 @@
+"""The GEV of a Bambi model, at its own rows or at new ones."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.digits import listing
+from bayesev.errors import InputError
+from bayesev.extremes.covariates import far_from_record
+from bayesev.extremes.law import Law
+from bayesev.extremes.result import At, GEVFit
+from bayesev.modeling.frontends import frontend
+from bayesev.modeling.provenance import ANOTHER, OtherModelError
+from bayesev.results import tree as trees
+from bayesev.results.description import GEVPlace, Variable
+from bayesev.results.notes import Note
+from bayesev.results.storage import describe
+
+_ROWS, _GROUP, _NAMES = "__obs__", "bayesev_gev", ("mu", "sigma", "xi")
+
+
+@dataclass(frozen=True)
+class BambiFit(GEVFit):
+    """Bambi works out the parameters wherever they are asked for."""
+
+    model: Any
+
+    def law(self, at: At = None) -> Law:
+        if at is None:
+            return super().law()
+        found = _predicted(self.tree, self.model, at)
+        return Law(found["mu"], found["sigma"], found["xi"])
+
+    def far_from_record(self, *climates: At) -> list[Note]:
+        data = self.model.data[_covariates(self.model)].select_dtypes("number")
+        return far_from_record({name: own.to_numpy(float) for name, own in data.items()}, *climates)
+
+
+def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
+    if model.family.name != "gev":
+        raise InputError(f"this Bambi model's family is {model.family.name}, and no GEV")
+    front, posterior = frontend(model), trees.group(tree, "posterior")
+    free = {rv.name.removesuffix("_offset") for rv in front.model.free_RVs}
+    if odd := (set(map(str, posterior)) - set(front.model.named_vars)) | (free - set(posterior)):
+        raise OtherModelError(f"{ANOTHER}: only one of the two has {listing(sorted(odd))}")
+    own, found = tree.copy(), _predicted(tree, model, None)
+    for recorded in describe(tree).gevs:  # which may have a row for each group, and not each value
+        if recorded.mu.group in tree.children:
+            theirs = GEVFit(tree, describe(tree), recorded).draws(recorded.mu)
+            one, other = [
+                each.isel(chain=0, draw=0).quantile([0, 1]) for each in (theirs, found["mu"])
+            ]
+            if not np.allclose(one, other, 1e-5, 1e-5 * float(found["sigma"].min())):
+                raise OtherModelError(f"{ANOTHER}, or from other data: it gave another mu")
+    own[_GROUP] = found
+    mu, tau, xi = (Variable(_GROUP, name) for name in _NAMES)
+    place = GEVPlace(model.response_term.name, mu, tau, xi)
+    return BambiFit(own, replace(describe(tree), gevs=(place,)), place, model)
+
+
+def _covariates(model: Any) -> list[str]:
+    designs = [part.design.model for part in model.conditional_parameters.values()]
+    names = {name for design in designs for term in design.terms for name in term.var_names}
+    return sorted(names & set(model.data))
+
+
+def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
+    single = isinstance(at, dict) and not any(map(np.ndim, at.values()))
+    rows, needed = None if at is None else pd.DataFrame([at] if single else at), _covariates(model)
+    if rows is not None and (lacking := set(needed) - set(rows)):
+        raise InputError(f"the model depends on {listing(sorted(lacking))}: give its value in at=")
+    if rows is not None and (unknown := set(rows) - set(model.data)):
+        raise InputError(f"at= has {listing(unknown)}, and the covariates are {listing(needed)}")
+    own = xr.DataTree(children={"posterior": xr.DataTree(trees.group(tree, "posterior"))})
+    model.predict(own, data=rows)
+    posterior, found = trees.group(own, "posterior"), {}
+    for name in _NAMES:
+        part = model.parameters[name]
+        found[name] = posterior.get(part.alias or name, getattr(part, "prior", None))
+    arrays = xr.Dataset(found).broadcast_like(posterior[list(trees.SAMPLE_DIMS)])
+    if rows is not None:
+        labels = {str(key): (_ROWS, np.asarray(column)) for key, column in rows.items()}
+        arrays = arrays.assign_coords(labels)
+    if single or not needed:
+        arrays = arrays.isel({_ROWS: 0}, drop=True)
+    return arrays.transpose(*trees.SAMPLE_DIMS, ...)
