@@ -19,6 +19,7 @@ from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.writing import at_covariates, split_slopes
 
 OF_EVENT = ("event_period", "event_ratio", "event_change")
+_FACTORS = ("probability_ratio", "event_ratio", "event_period")  # smooth only as logarithms
 _FALLBACK = 16_000  # draws
 _SCORES = np.linspace(-0.5, 0.5, 9)
 _PARABOLA = np.linalg.pinv(np.vander(_SCORES, 3))[-1]
@@ -63,11 +64,12 @@ def fit_cell(
     )
     found = _results(target, regression, draws, variates)
     found |= _of_event(target, regression, draws, event) if event in cleaned.values else {}
-    summary = weighted_quantiles(np.vstack(list(found.values())), weights, quantiles)
-    ends = np.cumsum([0, *map(len, found.values())])
-    return {name: summary[a:b] for name, a, b in zip(found, ends, ends[1:])}, [
-        note.code for note in notes
-    ]
+    with np.errstate(divide="ignore"):
+        rows = [np.log(own) if name in _FACTORS else own for name, own in found.items()]
+    summary, results = weighted_quantiles(np.vstack(rows), weights, quantiles), {}
+    for name, own in zip(found, np.split(summary, np.cumsum([len(row) for row in rows]))):
+        results[name] = np.exp(own) if name in _FACTORS else own
+    return results, [note.code for note in notes]
 
 
 def _weighted_draws(

@@ -74,6 +74,8 @@ def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
         raise InputError(f"the model depends on {listing(sorted(lacking))}: give its value in at=")
     if rows is not None and (unknown := set(rows) - set(model.data)):
         raise InputError(f"at= has {listing(unknown)}, and the covariates are {listing(needed)}")
+    if rows is not None and rows[needed].isna().any(axis=None):
+        raise InputError("at= has a missing value")
     own = xr.DataTree(children={"posterior": xr.DataTree(trees.group(tree, "posterior"))})
     model.predict(own, data=rows)
     posterior, found = trees.group(own, "posterior"), {}

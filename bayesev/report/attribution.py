@@ -125,7 +125,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
     return Page(title, answer, notes, table, rest.figures | figures, sections, numbers)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def _draws(fit: GEVFit, ratio: Any) -> dict[str, Array]:
     found = {
         "return_period": 1 / ratio["probability"].to_numpy(),

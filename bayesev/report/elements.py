@@ -36,7 +36,7 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("GEV")
     medians = {label: by_period[f"{main:.10g}"] for label, by_period in levels.items()}
     low, high = (pick(medians, key=lambda label: medians[label][1]) for pick in (min, max))
-    dims = dict.fromkeys(dim for fit in fits for dim in fit.varies_over)
+    dims = dict.fromkeys(dim for fit in fits for dim in fit.varies_over if not options.at)
     answer = [
         f"The {main:g}-year level runs from {estimate(*medians[low])} for {low} to "
         f"{estimate(*medians[high])} for {high}."
