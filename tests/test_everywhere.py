@@ -244,6 +244,17 @@ def test_a_regression_is_screened(value, groups):
             bev.sample(model)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_curved_regression_is_not_screened_as_a_straight_one(seed):
+    area, t = np.random.default_rng(seed).lognormal(3, 1.5, 100), np.arange(100)
+    with pm.Model() as model:
+        a, b, noise = pm.HalfNormal("a"), pm.Normal("b", 1), gev_sample(100, -0.1, seed)
+        bev.GEV("power", 10 + a * area**b, 2, 0.1, observed=noise + 20 * area**0.7)
+        step = pm.math.sigmoid(3 * (t - pm.Normal("when", 50)))
+        bev.GEV("step", 10 + a * step, 2, 0.1, observed=noise + 60 * (t > 96))
+    assert screen_model(model, "refuse") == []
+
+
 def test_values_that_broadcast_against_their_parameters_are_refused():
     with pm.Model() as model, pytest.raises(bev.InputError, match="count several times"):
         bev.GEV("y", pm.Normal("mu", shape=9), 1, 0.1, observed=gev_sample((9, 1), 0.1, 1))

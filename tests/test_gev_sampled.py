@@ -265,3 +265,16 @@ def test_low_outliers():
 def test_bad_input(y, options, cause):
     with pytest.raises(bev.InputError, match=cause), no_warnings():
         bev.fit_gev(y, **options)
+
+
+def test_dated_peaks_take_the_covariates_of_their_water_years():
+    rng, years = np.random.default_rng(1), np.arange(1951, 2011)
+    soi = pd.Series(rng.normal(size=60), years)
+    y = pd.Series(gev_sample(60, 0.1, 1) + 5 * soi.to_numpy(), years)
+    dates = pd.to_datetime(years.astype(str)) + pd.to_timedelta(rng.integers(-90, 90, 60), "D")
+    one, other = (
+        bev.fit_gev(own, location={"soi": soi}, random_seed=1) for own in (y, y.set_axis(dates))
+    )
+    assert one.posterior["location_slope"].values == pytest.approx(
+        other.posterior["location_slope"].values
+    )

@@ -1,5 +1,7 @@
 """The check on arrays."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import integrate, signal, stats
@@ -9,6 +11,7 @@ from bayesev.normality import check, energy
 from bayesev.normality.balance import out_of_balance
 from bayesev.normality.comparison import Comparison
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.mode import climb
 from bayesev.normality.result import NormalityCheck
 
 
@@ -103,3 +106,11 @@ def test_doubts():
     assert "disagree about a" in check.doubts(["a"], draws + np.arange(4)[:, None, None], 0, False)
     assert "diverged" in check.doubts(["a"], draws, 50, False)
     assert check.doubts(["a"], slow, 0, False)
+
+
+def test_a_climb_ends_where_the_curvature_overflows():
+    def objective(x):
+        return -((x[0] - 9) ** 2), np.where(x < 3.5, 2 * (9 - x), np.nan)
+
+    (end,) = climb(SimpleNamespace(objective=objective), np.zeros(1), np.eye(1))
+    assert 3 <= end <= 9

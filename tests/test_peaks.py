@@ -294,10 +294,36 @@ def test_a_record_keeps_the_options_that_it_was_read_with(tmp_path):
     summer = bev.read_record(tmp_path / "rain.csv", months=[6, 7, 8])
     assert set(bev.find_peaks(summer, 20).index.month) == {6, 7, 8}
     assert set(bev.find_peaks(summer, 20, months=[2]).index.month) == {2}
+    water = bev.read_record(tmp_path / "rain.csv", start_month=10, below={200: 50})
+    with pytest.warns(bev.BayesevWarning, match="history is left out"):
+        assert bev.block_maxima(water, 1).tolist() == pytest.approx(
+            bev.block_maxima(rain(7)).tolist()
+        )
     table = bev.block_maxima(rain(7), months=[6, 7, 8], largest=2)
     assert bev.fit_largest(summer, 2).observed_data["y"].values == pytest.approx(
         table.values.ravel()
     )
+
+
+def test_a_duration_in_months():
+    monthly = rain(7).resample("MS").sum()
+    found = bev.block_maxima(monthly, duration="3mo", statistic="sum")
+    assert found.name == "3-month sum"
+    assert found.values == pytest.approx(monthly.rolling(3).sum().groupby(lambda t: t.year).max())
+
+
+def test_years_with_their_maximum_alone_may_be_most():
+    table = three_largest(rain(7))
+    table.iloc[:40, 1:] = np.nan
+    assert bev.fit_largest(table).observed_data["y"].size == 40 + 3 * 8
+
+
+def test_low_peaks_that_reach_the_floor_get_no_numbers():
+    flow = rain(7).ewm(30).mean().to_numpy()[:, None] + [-0.6, 1]
+    array = xr.DataArray(flow.clip(0), {"time": DAYS}, ["time", "x"], attrs={"units": "m3 s-1"})
+    result = bev.fit_gev_grid(bev.find_peaks(array, per_year=3, minima=True), minima=True)
+    assert result["status"].values[0] == 17
+    assert result["xi"].isnull().any("quantile").values.tolist() == [True, False]
 
 
 def test_one_great_storm_behind_a_gap_is_named():

@@ -139,6 +139,19 @@ def test_a_folder_must_have_one_kind_of_year(tmp_path):
         found.append(json.loads(run("region", folder, "--start-month", 10, "--json").stdout))
     assert found[0]["sites"] == found[1]["sites"]
     assert "may not start in the same month" in run("region", folder).output
+    records = {p.stem: bev.read_record(p, start_month=10) for p in (tmp_path / "daily").iterdir()}
+    assert bev.fit_gev_region(records).dependence == pytest.approx(found[0]["dependence"])
+
+
+def test_rates_of_rain_become_depths():
+    times = pd.date_range("2001", "2013", freq="12h", inclusive="left")
+    depths = pd.Series(np.random.default_rng(1).exponential(size=len(times)), times)
+    one, other = (
+        bev.fit_durations(own, ["12h", "1D", "2D"], random_seed=1)
+        for own in (with_attrs(depths, units="mm"), with_attrs(depths / 12, units="mm/h"))
+    )
+    assert storage.describe(other).units == "mm"
+    assert other.observed_data["y"].values == pytest.approx(one.observed_data["y"].values)
 
 
 def test_stations_by_number_as_pandas_saves_them(tmp_path):

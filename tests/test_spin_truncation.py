@@ -119,3 +119,10 @@ def test_the_rivals_reach_scipys_maxima():
 
     found = rivals(Groups(np.c_[9 - SPLIT, SPLIT], np.ones(len(SPLIT), int), (1, 8)), 1)
     assert found["beta-binomial"][0] == pytest.approx(-optimize.minimize(truncated, [0, 0]).fun)
+
+
+def test_a_truncated_table_does_not_show_its_size(tmp_path):
+    (path := tmp_path / "counts.csv").write_text("k,groups\n0,9\n1,20\n2,31\n3,35\n4,28\n")
+    words = ["counts", str(path), "--truncated", "0,4"]
+    assert "give --n" in CliRunner().invoke(main, words).output
+    assert CliRunner().invoke(main, [*words, "--n", "6"]).exit_code == 0

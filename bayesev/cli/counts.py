@@ -57,7 +57,9 @@ def counts(file: Path, **given: Any) -> None:
 
         shown, form = settings.page_settings(given), settings.form_of(given)
         table = read_table(read_content(file, form.encoding), form)
-        data = read_counts(table, given["columns"], given["size"], given["weights"])
+        data = read_counts(
+            table, given["columns"], given["size"], given["weights"], bool(given["truncated"])
+        )
         bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
         chosen = {key: given[key] for key in ("fields", "truncated", "h", "p", "beta")}
         tree = fit_counts(

@@ -25,11 +25,18 @@ STATUSES = (
     *("good", "empty", "constant", "too_few_distinct_values", "infinite_value", "irregular"),
     *("does_not_fit", "suspect_values", "ties_censored", "no_mle", "trend", "outlying_value"),
     *("suspects_kept", "suspects_dropped", "at_prior_bound", "under_zero"),
-    "under_threshold",
+    *("under_threshold", "reaches_floor"),
 )
 TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
 # Gravest first. A cell with one of the first kind has no results.
-WITHOUT_RESULTS = (*TOO_SHORT, "infinite_value", "suspect_values", "irregular", "does_not_fit")
+WITHOUT_RESULTS = (
+    *TOO_SHORT,
+    "infinite_value",
+    "suspect_values",
+    "irregular",
+    "does_not_fit",
+    "reaches_floor",
+)
 _CAVEATS = (
     *(
         "suspects_kept",

@@ -27,6 +27,7 @@ class PeaksTask(Task):
             )
             peaks[i, : len(own)][self._dropped(cell, i, flags)] = np.nan
         flags["too_few_distinct_values"] = ~self._enough(peaks)
+        flags["reaches_floor"] = (mirror(peaks) <= self._floors(peaks)[:, None]).any(axis=1)
         out = np.full((len(values), self.width), np.nan)
         if len(rows := np.flatnonzero(~np.any([flags[name] for name in WITHOUT_RESULTS], axis=0))):
             fitted = cells.fit_cells(peaks[rows], thresholds[rows], *self._options, years[rows])

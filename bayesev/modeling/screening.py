@@ -17,7 +17,7 @@ from bayesev.extremes.screening.suspects import Suspects, screen_codes, screen_v
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.modeling.distributions.gpd import GPDRV
 from bayesev.modeling.gevs import for_each_value, model_gevs, unwrap
-from bayesev.modeling.graphs import evaluate
+from bayesev.modeling.graphs import depends, evaluate
 from bayesev.modeling.internals import CensoredRV
 from bayesev.modeling.support.start import default_start
 from bayesev.results.notes import Note
@@ -48,36 +48,67 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
                 f"the parameters of {rv.name} broadcast against its {y.size} observed values, so "
                 "each would count several times: give both the same shape"
             )
-        groups = np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1]
+        groups = _alike(parameters)
         dims = model.named_vars_to_dims.get(rv.name, ())
         labels = model.coords.get(dims[0]) if len(dims) == 1 else None
         years = None if labels is None else years_of(pd.Index(labels, name=dims[0]))
         whole = exactly(y.astype(float), years=years, quantity=rv.name)
         whole = replace(whole, lower=np.where(y <= floors, -np.inf, y))
+        if not _stay_alike(groups, parts[1:], anywhere):
+            notes += screen_codes(whole, suspects)
+            continue
         for group in np.flatnonzero(np.bincount(groups) > 4):
             if has_spread(record := whole.take(groups == group)):
                 notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]
         if (rest := np.bincount(groups)[groups] <= 4).sum() > 4:
             mus = [evaluate([parts[1]], point)[0][rest] for point in elsewhere]
             alike = not np.ptp(np.array(parameters)[1:, rest], axis=1).any()
-            notes += _screen_regression(whole.take(rest), np.transpose(mus), alike, suspects)
+            linear = alike and _is_linear(parts[1], anywhere, rng)
+            notes += _screen_regression(whole.take(rest), np.transpose(mus), linear, suspects)
         if rv.ndim == 1 and not groups.any():
             notes += find_trend(whole)
     return notes
+
+
+def _alike(parameters: list[Array]) -> Array:
+    """A number for each value, which those with the same parameters share."""
+    return np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1]
+
+
+def _stay_alike(groups: Array, parameters: list[Any], point: dict[Any, Array]) -> bool:
+    """The two sides of a change point are alike only while that stays where it is."""
+    used = [rv for rv in point if depends(parameters, rv)]
+    if not all(rv.dtype.startswith("f") for rv in used):
+        return False
+    moved = _alike(evaluate(parameters, point | {rv: 1.2 * point[rv] for rv in used}))
+    return bool(_alike([groups, moved]).max() == groups.max() == moved.max())
 
 
 def _shift(rv: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     return rng.uniform(0.01, 0.1, shape) * rv.dtype.startswith("f")
 
 
+def _is_linear(mu: Any, point: dict[Any, Array], rng: np.random.Generator) -> bool:
+    """In each free variable by itself. Then a few points show all the shapes that mu can take."""
+    (here,) = evaluate([mu], point)
+    for rv in (rv for rv in point if depends([mu], rv)):
+        step = (1 + np.abs(point[rv])) * rng.uniform(0.5, 1, np.shape(point[rv]))
+        near, far = (evaluate([mu], point | {rv: point[rv] + k * step})[0] for k in (1, 3))
+        if not np.allclose(far - here, 3 * (near - here), 1e-6, 1e-9 * np.abs(here).max()):
+            return False
+    return True
+
+
 def _screen_regression(
-    record: Observations, mus: Array, alike: bool, suspects: Suspects
+    record: Observations, mus: Array, linear: bool, suspects: Suspects
 ) -> list[Note]:
-    """The ways in which mu can move are its covariates. `alike` says that only mu differs."""
+    """If only mu differs, and is `linear`, the ways in which it can move are its covariates."""
+    if not linear:
+        return screen_codes(record, suspects)
     columns, sizes, _ = np.linalg.svd(mus - mus.mean(axis=0), full_matrices=False)
     columns = columns[:, sizes > 1e-7 * sizes[0]]
     slopes = columns.shape[1]
-    if not (alike and 0 < slopes <= min(_MOST_SLOPES, len(record) / 8) and has_spread(record)):
+    if not (0 < slopes <= min(_MOST_SLOPES, len(record) / 8) and has_spread(record)):
         return screen_codes(record, suspects)
     covariates = {str(i): column for i, column in enumerate(columns.T)}
     own, terms = replace(record, covariates=covariates), {"location": list(covariates)}
@@ -89,7 +120,7 @@ def _screen_peaks(
 ) -> list[Note]:
     parts = [for_each_value(model, rv, each) for each in rv.owner.inputs[2:5]]
     y, *parameters = evaluate([model.rvs_to_values[rv].ravel(), *parts], point)
-    groups, notes = np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1], []
+    groups, notes = _alike(parameters), []
     for group in np.flatnonzero(np.bincount(groups) >= FEWEST_PEAKS):
         own = y[groups == group].astype(float)
         # From their own lowest, since the threshold may be a free variable.

@@ -1,5 +1,6 @@
 """Find a density's peak from its draws, and prove that it is one."""
 
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -43,12 +44,19 @@ def climb(surface: Surface, start: Array, root: Array) -> Array:
         size = _STEP / max(np.linalg.norm(direction), 1e-300)
         return (loss(z + size * direction)[1] - loss(z - size * direction)[1]) / (2 * size)
 
-    options = {"gtol": 1e-7, "maxiter": 300}
-    with np.errstate(all="ignore"):
-        found = minimize(
-            loss, 0 * start, jac=True, hessp=curvature, method="trust-ncg", options=options
+    options, path = {"gtol": 1e-7, "maxiter": 300}, [0 * start]
+    # SciPy gives up where the curvature overflows, as far down a funnel: the climb ends there.
+    with np.errstate(all="ignore"), suppress(ValueError):
+        minimize(
+            loss,
+            path[0],
+            jac=True,
+            hessp=curvature,
+            method="trust-ncg",
+            options=options,
+            callback=lambda z: path.append(z),
         )
-    return start + root @ found.x
+    return start + root @ path[-1]
 
 
 def laplace(surface: Surface, points: Array, heights: Array, what: str) -> Gaussian:

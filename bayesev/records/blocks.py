@@ -13,7 +13,7 @@ from bayesev.digits import counted, listing, plain
 from bayesev.errors import InputError
 from bayesev.extremes.gaps import masked
 from bayesev.records import coverage, fields
-from bayesev.records.coverage import MIN_COVERAGE, Blocking, Plan
+from bayesev.records.coverage import Blocking, Plan
 from bayesev.records.largest import of_series, require_count
 from bayesev.records.running import running, window_of
 from bayesev.records.storms import Storms
@@ -67,15 +67,22 @@ def read_series(series: Any, bounds: Any = None) -> Dated:
     return Dated(values, times, series.name, series.attrs.get("units"), labels.index_of(series))
 
 
-def blocking_for(series: Any, asked: Blocking) -> Blocking:
-    """What a `Record` was read with, wherever its user asks for nothing else now."""
-    if not hasattr(series, "own_blocking"):
-        return asked
-    own, usual = series.own_blocking(asked.direction), Blocking()
-    for names in (("start_month", "months"), ("min_coverage",), ("duration", "statistic")):
-        if any(getattr(asked, name) != getattr(usual, name) for name in names):
-            own = replace(own, **{name: getattr(asked, name) for name in names})
-    return replace(own, fill_gaps=own.fill_gaps or asked.fill_gaps)
+def blocking_for(series: Any, direction: Direction, **asked: Any) -> Blocking:
+    """What a `Record` was read with, wherever its user asks for nothing now, by None."""
+    own = series.own_blocking(direction) if hasattr(series, "dated") else Blocking()
+    given = {name: value for name, value in asked.items() if value is not None}
+    if given.keys() & {"start_month", "months"}:
+        given = {"start_month": 1, "months": None} | given
+    return replace(own, direction=direction, **given)
+
+
+def history_left_out(series: Any) -> list[Note]:
+    if not getattr(series, "history", None):
+        return []
+    text = (
+        "The record's history is left out: only fit_gev and fit_peaks of the record itself use it."
+    )
+    return [warning("historic_unused", text)]
 
 
 def in_order(series: Dated, direction: Direction) -> tuple[Array, list[Note]]:
@@ -201,11 +208,11 @@ def _split_season(peaks: Timeline, blocking: Blocking) -> list[Note]:
 
 def block_coverage(
     series: Any,
-    start_month: int = 1,
+    start_month: int | None = None,
     *,
     minima: bool = False,
     months: Sequence[int] | None = None,
-    min_coverage: float = MIN_COVERAGE,
+    min_coverage: float | None = None,
     bounds: Any = None,
 ) -> pd.DataFrame:
     """For each block of `block_maxima`: its extreme, when that fell, and whether it is used.
@@ -215,21 +222,22 @@ def block_coverage(
     >>> bev.block_coverage(daily).loc[2010, "reason"]
     'only 4% covered'
     """
-    blocking = Blocking(start_month, months, min_coverage, Direction.of(minima))
-    return account(read_series(series, bounds), blocking_for(series, blocking))[0]
+    asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
+    blocking = blocking_for(series, Direction.of(minima), **asked)
+    return account(read_series(series, bounds), blocking)[0]
 
 
 def block_maxima(
     series: Any,
-    start_month: int = 1,
+    start_month: int | None = None,
     *,
     minima: bool = False,
     months: Sequence[int] | None = None,
-    min_coverage: float = MIN_COVERAGE,
+    min_coverage: float | None = None,
     bounds: Any = None,
     duration: Any = None,
     statistic: str | None = None,
-    fill_gaps: bool = False,
+    fill_gaps: bool | None = None,
     largest: int | None = None,
     window: Any = None,
 ) -> Any:
@@ -243,14 +251,14 @@ def block_maxima(
         further dimensions, or with dask's chunks, gives one over `year`, with NaN for the blocks
         left out. For dask it is lazy.
     start_month : int
-        10 gives the US water year. A block is named by the year in which it ends.
+        1 by default, and 10 for the US water year. A block is named by the year in which it ends.
     minima : bool
         Take the lowest value. Pass ``minima=True`` to the fit as well.
     months : sequence of int, optional
         A season, in order, such as [12, 1, 2].
     min_coverage : float
-        A block with data for less of its time than this is left out, with a warning. Time is
-        weighted by the season of the series' own extremes. `block_coverage` gives the account.
+        A block with data for less of its time than this, by default 0.9, is left out, with a
+        warning. Time is weighted by the season of the series' own extremes.
     bounds : xarray.DataArray, optional
         The start and end of each time of a DataArray, such as ``dataset["time_bnds"]``.
     duration : str or timedelta, optional
@@ -275,16 +283,16 @@ def block_maxima(
     >>> bev.block_maxima(daily[:"2009"], months=[6, 7, 8]).index[[0, -1]].tolist()
     [2000, 2009]
     """
-    blocking = Blocking(
-        start_month, months, min_coverage, Direction.of(minima), duration, statistic, fill_gaps
-    )
+    asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
+    totals = {"duration": duration, "statistic": statistic, "fill_gaps": fill_gaps}
+    blocking = blocking_for(series, Direction.of(minima), **asked, **totals)
     if window is not None and largest is None:
         raise InputError("window parts the events of largest=; a running sum or mean is duration=")
     if isinstance(series, xr.DataArray) and (series.ndim > 1 or series.chunks) and largest is None:
         return fields.block_extremes(series, blocking, bounds)
-    dated, blocking = read_series(series, bounds), blocking_for(series, blocking)
+    dated = read_series(series, bounds)
     table, notes = account(dated, blocking)
-    warn([*dated.notes, *notes])
+    warn([*dated.notes, *notes, *history_left_out(series)])
     extremes = table.loc[table["used"], "value"].rename(blocking.named(dated.name))
     if largest is not None:
         extremes = largest_events(dated, blocking, largest, window).loc[extremes.index]

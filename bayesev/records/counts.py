@@ -27,7 +27,9 @@ class Counts:
     reading: list[Note]  # how the table was understood
 
 
-def read_counts(table: Table, columns: list[str], size: str | None, weights: str | None) -> Counts:
+def read_counts(
+    table: Table, columns: list[str], size: str | None, weights: str | None, truncated: bool = False
+) -> Counts:
     """`size` is a number or a column, and makes the one chosen column a count out of it."""
     table.require_rectangle()
     names, reading = [table.find(name) for name in columns], []
@@ -45,6 +47,8 @@ def read_counts(table: Table, columns: list[str], size: str | None, weights: str
             return _from_units(table, units, weights)
         if weights is None and (pair := _frequency_table(data, size)):
             names, weights = pair[:1], pair[1]
+            if size is None and truncated:
+                raise InputError("truncated counts do not show the size of the groups: give --n")
             if size is None:
                 size = f"{data[names[0]].max():.0f}"
                 reading.append(

@@ -33,6 +33,9 @@ class History:
     periods: list[Period] = field(default_factory=list)
     counts: Mapping[float, int] = field(default_factory=dict)  # quiet years with no dates
 
+    def __bool__(self) -> bool:
+        return self.floods is not None or bool(self.periods or self.counts)
+
 
 def as_rows(values: pd.Series, bounds: Array | None = None) -> pd.DataFrame:
     lower, upper = (values.to_numpy(),) * 2 if bounds is None else bounds
@@ -62,7 +65,7 @@ def before_the_gauge(
     history: History, gauged: pd.Series | None, direction: Direction
 ) -> tuple[pd.DataFrame, pd.Series, list[Note]]:
     """As `join_history`, but only what it adds to a series that has data in the `gauged` years."""
-    if history.floods is None and not (history.periods or history.counts):
+    if not history:
         return pd.DataFrame(), pd.Series(dtype=float), []
     own = pd.Series([0.0]) if gauged is None else gauged.rename_axis("year")
     floods = history.floods

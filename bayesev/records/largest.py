@@ -113,7 +113,8 @@ def require_largest(rows: pd.DataFrame, direction: Direction, most: int | None) 
         )
     years = np.ptp(rows.index) + 1 if rows.index.name == "year" else len(rows)
     enough = most is not None and (counts >= most).sum() >= _NEARLY_ALL * years
-    if not enough and (counts == counts.max()).sum() < _FULL * (counts > 0).sum():
+    varied = counts[counts > 0].nunique() >= min(counts.max(), 3)
+    if varied and not enough and (counts == counts.max()).sum() < _FULL * (counts > 0).sum():
         raise InputError(
             f"the years have up to {counts.max()} events and few have so many, as with the storms "
             f"over a threshold: fit those with {either('fit_peaks', 'bayesev peaks')}. Or set "

@@ -38,12 +38,12 @@ def read_largest(
         text = f"Read {counted(len(wide), 'year')} of {listing(wide, 10)} from {path.name}."
         return Extremes(wide, source=(text,))
     record = Record(read_file(path, form, request), path.name, request, blocking, History())
-    return of_record(record, blocking, most, window)
+    return of_record(record, record.own_blocking(blocking.direction), most, window)
 
 
-def of_record(record: Record, asked: Blocking, most: int | None, window: Any = None) -> Extremes:
-    series, blocking = record.dated(), blocks.blocking_for(record, asked)
-    source, notes = [record.source()], list(record.notes)
+def of_record(record: Record, blocking: Blocking, most: int | None, window: Any = None) -> Extremes:
+    series = record.dated()
+    source, notes = [record.source()], [*record.notes, *blocks.history_left_out(record)]
     if record.reading.peaks is not None:
         raise InputError(f"{record.file} holds peaks over a threshold: use bayesev peaks")
     if series.times.grain == "year" or not _is_series(series):

@@ -25,6 +25,7 @@ from bayesev.records.record import Record, read_file
 from bayesev.records.text.cells import read_content
 from bayesev.records.text.table import Format, Table, read_table
 from bayesev.records.text.times import find_times
+from bayesev.results.direction import Direction
 from bayesev.results.names import same_units
 from bayesev.results.notes import Note, warning
 from bayesev.spelling import option
@@ -90,9 +91,9 @@ def read_network(
                 start = _first_month(record)
                 if path.is_dir() and record.is_by_year:
                     record = replace(record, blocking=replace(blocking, start_month=1))
-                found[name] = _extremes(record)
+                found[name] = annual_of(record, blocking.direction)
                 starts.setdefault(start, name)
-                notes += [about_site(name, note) for note in _told(found[name])]
+                notes += [about_site(name, note) for note in found[name].notes]
             except (InputError, OSError) as error:
                 notes.append(
                     left_out(name, cause := str(error).removesuffix(f". {not_annual_advice()}"))
@@ -149,8 +150,9 @@ def _first_month(record: Record) -> int | None:
     return record.own_blocking(record.blocking.direction).start_month
 
 
-def _extremes(record: Record) -> Extremes:
-    y = record.extremes(record.blocking.direction)
+def annual_of(record: Record, direction: Direction) -> Extremes:
+    """As a region can take them: exact, and from the gauge."""
+    y = record.extremes(direction)
     if y.values.index.name != "year":
         raise InputError(f"it has no years, by which to join it to the rest: see {option('date')}")
     kept = y.values.notna() & (True if y.gauged is None else y.gauged)
@@ -158,7 +160,7 @@ def _extremes(record: Record) -> Extremes:
         raise InputError("it has values within bounds: fit it alone, with the region's prior")
     if not y.values[kept].index.is_unique:
         raise InputError("a year comes twice")
-    return y._replace(values=y.values[kept])
+    return y._replace(values=y.values[kept], notes=tuple(_told(y)))
 
 
 def _told(y: Extremes) -> list[Note]:

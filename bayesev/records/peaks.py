@@ -47,7 +47,7 @@ class Watch:
 def read_watch(given: Any, blocking: Blocking, years: float | None) -> Watch:
     """From a series, a `Record`, the result of `find_peaks`, or a list of events with `years`."""
     attrs, floor = getattr(given, "attrs", {}), -np.inf
-    if (blocking := blocks.blocking_for(given, blocking)).duration is not None:
+    if blocking.duration is not None:
         raise InputError(f"{option('duration')} is for block maxima: give peaks a running series")
     if "extremes" in attrs:
         raise InputError(f"these are block {attrs['extremes']}: give the series that they are from")
@@ -268,7 +268,7 @@ def find_peaks(
         raise InputError(
             f"the number of peaks a year must be over 0 and at most 100, not {per_year}"
         )
-    blocking = Blocking(months=months, direction=Direction.of(minima))
+    blocking = blocks.blocking_for(series, Direction.of(minima), months=months)
     if isinstance(series, xr.DataArray) and (series.ndim > 1 or series.chunks):
         from bayesev.records.peak_fields import peaks_in_cells
 
@@ -279,7 +279,7 @@ def find_peaks(
         series = blocks.read_series(series, bounds)
     watch = read_watch(series, blocking, None)
     found = separate(watch, threshold, window, round((per_year or 0) * watch.years))
-    warn(watch.series.notes)
+    warn([*watch.series.notes, *blocks.history_left_out(series)])
     logging.getLogger("bayesev").info(found.sentence)
     own = watch.series.take(found.rows)
     index = own.times.to_index() if own.labels is None else own.labels

@@ -8,6 +8,7 @@ from bayesev.errors import InputError
 from bayesev.records.coverage import Plan
 from bayesev.results.notes import Note, info, warning
 from bayesev.spelling import option
+from bayesev.timeline.calendars import DAY, MONTH
 from bayesev.timeline.durations import spoken
 
 FILLED = "Each short gap was given the milder of its two neighbours."
@@ -19,6 +20,7 @@ _FEWEST = 3  # years that gaps must spoil, for that to be the rule and not an ac
 def window_of(seconds: Array, plan: Plan) -> tuple[int, float]:
     """The number of values in a window, and their step."""
     duration, step = plan.blocking.seconds, float(np.median(np.diff(seconds)))
+    step = MONTH if abs(step - MONTH) < 2 * DAY else step
     if plan.steps[-1] > 1.9 * plan.steps[0]:
         raise InputError(
             f"the series changes its step, so {option('duration')} would hold different numbers of "

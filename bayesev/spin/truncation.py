@@ -32,7 +32,8 @@ def read_window(given: Any, model: Family, groups: Groups) -> Window | None:
     )
     if (outside := (own < low) | (own > high)).any():
         raise InputError(
-            f"a count of {own[outside][0]} was seen, outside the range {low} to {high[outside][0]}"
+            f"a count of {own[outside][0]} was seen, outside the range {low} to {high[outside][0]} "
+            f"that truncated leaves a group of {groups.sizes[outside][0]}"
         )
     if low == high.max():
         raise InputError("truncated must leave more than one count")

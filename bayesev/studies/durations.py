@@ -1,5 +1,6 @@
 """`fit_durations`: depth, duration and frequency, from one rain series."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,27 +12,28 @@ import xarray as xr
 from bayesev.errors import InputError
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.records import blocks
-from bayesev.records.coverage import MIN_COVERAGE, Blocking
 from bayesev.records.running import FILLED
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
-from bayesev.results.notes import Note
+from bayesev.results.names import is_flow
+from bayesev.results.notes import Note, info
 from bayesev.spelling import option
 from bayesev.studies.region import fit_table
 from bayesev.timeline.durations import read_duration, spoken
 
 _DAILY = "1D", "2D", "3D", "5D", "7D", "10D"
 _FINER = "5min", "10min", "15min", "30min", "1h", "2h", "3h", "6h", "12h", "1D", "2D", "3D"
+_RATE = re.compile(r"(.+?)(?: ?/ ?(s|min|hr?|hour|d|day)| (s|h|d|day)-1)")
 
 
 def fit_durations(
     series: Any,
     durations: Sequence[Any] | None = None,
     *,
-    start_month: int = 1,
+    start_month: int | None = None,
     months: Sequence[int] | None = None,
-    min_coverage: float = MIN_COVERAGE,
+    min_coverage: float | None = None,
     fill_gaps: bool = False,
     draws: int = 1000,
     chains: int = 4,
@@ -46,7 +48,7 @@ def fit_durations(
     Parameters
     ----------
     series : pandas.Series, xarray.DataArray or Record
-        The depth that fell in each step.
+        The depth that fell in each step; or a rate, if its units say so, as "mm/h" does.
     durations : list of str, optional
         At least three, as in ``["1h", "6h", "1D"]``. By default the usual ones for the step.
     start_month, months, min_coverage, fill_gaps
@@ -69,9 +71,10 @@ def fit_durations(
     >>> bev.return_level(idata, 10).duration.values.tolist()
     ['1 day', '3 days', '7 days']
     """
-    blocking = blocks.blocking_for(series, Blocking(start_month, months, min_coverage))
+    asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
+    blocking = blocks.blocking_for(series, Direction.MAXIMA, **asked)
     fill_gaps |= blocking.fill_gaps
-    dated = blocks.ordered(blocks.read_series(series), Direction.MAXIMA)
+    dated = _as_depths(blocks.ordered(blocks.read_series(series), Direction.MAXIMA))
     if dated.values.min() < 0:
         raise InputError("the series has negative values, so it is no depth of rain")
     if durations is None:
@@ -93,7 +96,10 @@ def fit_durations(
                 notes[note.code] = note
     table = pd.DataFrame(columns).iloc[:, ::-1].dropna(how="all")
     table.attrs.update(quantity=None if dated.name is None else str(dated.name), units=dated.units)
-    shape, told = trees.sample_shape(chains, draws), [*dated.notes, *notes.values()]
+    shape, told = (
+        trees.sample_shape(chains, draws),
+        [*dated.notes, *notes.values(), *blocks.history_left_out(series)],
+    )
     tree = fit_table(table, "duration", shape, random_seed, {"floor": 0}, suspects, told=told)
     hours = pd.Series(lengths / 3600, table.columns)[tree["posterior"]["duration"].values]
     tree["posterior"] = (
@@ -102,4 +108,16 @@ def fit_durations(
     source = (series.source(),) if hasattr(series, "reading") else ()
     return storage.amend(
         tree, source=(*source, *[FILLED] * fill_gaps), station=getattr(series, "station", None)
+    )
+
+
+def _as_depths(series: blocks.Dated) -> blocks.Dated:
+    if is_flow(series.units):
+        raise InputError(f"a flow in {series.units} is no depth of rain: fit its running means")
+    if not (rate := _RATE.fullmatch(series.units or "")):
+        return series
+    factor = series.times.step / read_duration(f"1{rate[2] or rate[3]}", "")
+    note = info("converted", f"The rates in {series.units} were turned into depths.")
+    return series._replace(
+        values=series.values * factor, units=rate[1], notes=(*series.notes, note)
     )

@@ -20,7 +20,7 @@ from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.study import read_study
 from bayesev.extremes.writing import as_tree
 from bayesev.records import largest as tables
-from bayesev.records.coverage import Blocking
+from bayesev.records.blocks import blocking_for
 from bayesev.records.largest_files import of_record
 from bayesev.records.record import Record
 from bayesev.results import tree as trees
@@ -39,7 +39,7 @@ def fit_largest(
     chains: int = 4,
     random_seed: Any = None,
     minima: bool = False,
-    start_month: int = 1,
+    start_month: int | None = None,
     location: Any = None,
     scale: Any = None,
     proportional: Any = None,
@@ -79,8 +79,9 @@ def fit_largest(
     8
     """
     shape, direction = trees.sample_shape(chains, draws), Direction.of(minima)
+    blocking = blocking_for(table, direction, start_month=start_month)
     if isinstance(table, Record):
-        table = of_record(table, Blocking(start_month, direction=direction), largest)
+        table = of_record(table, blocking, largest)
     given = table if isinstance(table, Extremes) else Extremes(table)
     own = given.values.to_pandas() if isinstance(given.values, xr.DataArray) else given.values
     require_direction(given.values, direction)
@@ -89,9 +90,7 @@ def fit_largest(
     if np.ndim(own) == 1:
         if (times := labels.times_of(own)) is None:
             raise InputError("give a row for each block, or events that are indexed by their dates")
-        own = tables.of_events(
-            as_floats(own, "the events"), times, Blocking(start_month, direction=direction)
-        )
+        own = tables.of_events(as_floats(own, "the events"), times, blocking)
     rows = tables.of_table(own, direction)
     largest = None if largest is None else tables.require_count(largest)
     if "window" not in attrs:  # else they were taken from a series here

@@ -26,7 +26,8 @@ from bayesev.extremes.screening.trend import find_trend
 from bayesev.extremes.study import Study
 from bayesev.extremes.writing import as_tree
 from bayesev.records import history as histories
-from bayesev.records.coverage import MIN_COVERAGE, Blocking
+from bayesev.records.blocks import blocking_for
+from bayesev.records.coverage import MIN_COVERAGE
 from bayesev.records.history import History
 from bayesev.records.peaks import Found, Watch, read_watch, separate
 from bayesev.results import tree as trees
@@ -48,7 +49,7 @@ def fit_peaks(
     *,
     years: float | None = None,
     months: Sequence[int] | None = None,
-    start_month: int = 1,
+    start_month: int | None = None,
     minima: bool = False,
     prior: PriorLike = "reference",
     xi_bounds: Bounds | None = None,
@@ -113,7 +114,7 @@ def fit_peaks(
     8
     """
     shape, direction = trees.sample_shape(chains, draws), Direction.of(minima)
-    blocking = Blocking(start_month, months, direction=direction)
+    blocking = blocking_for(series, direction, start_month=start_month, months=months)
     watch = read_watch(series, blocking, years)
     found = separate(watch, threshold, window, thresholds.most_peaks(watch.years))
     _require_enough(watch, found, FEWEST_PEAKS if threshold is not None else _FEWEST_TO_AVERAGE)
@@ -178,7 +179,7 @@ def _observations(
     if (regression or history.periods) and watch.coverage is None:
         raise InputError(
             "covariates and periods of history need the time observed in each year: give a dated "
-            f"series, or a list whose dates span its {option('years')}"
+            f"series, or a list with full dates, which span its {option('years')}"
         )
     when = np.full(len(peaks), np.nan) if watch.blocks is None else watch.blocks[found.rows]
     parts: list[tuple[Any, ...]] = [(when, peaks, peaks, peaks, 0.0)]

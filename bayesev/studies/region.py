@@ -18,6 +18,8 @@ from bayesev.extremes.region.pooling import Pooled, pool
 from bayesev.extremes.region.sites import Sites, about_site
 from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.progress import progress
+from bayesev.records.networks import annual_of
+from bayesev.records.record import Record
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace, Prior, Region, Variable
@@ -50,7 +52,7 @@ def fit_gev_region(
 
     Parameters
     ----------
-    table : DataFrame, dict of Series, DataArray or two-dimensional array
+    table : DataFrame, dict of Series or Records, DataArray or two-dimensional array
         Annual extremes, with a row for each year and a column for each site. NaNs are gaps.
     censor_below, censor_above
         As in `fit_gev`: one level, or a dict of them by site.
@@ -85,18 +87,29 @@ def fit_gev_region(
     ('chain', 'draw', 'site')
     """
     options = {"censor_below": censor_below, "censor_above": censor_above, "floor": floor}
+    told: list[Note] = []
+    if isinstance(table, Mapping):
+        table = {
+            name: _of_site(name, own, Direction.of(minima), told) for name, own in table.items()
+        }
+        table = pd.concat(table, axis=1, sort=True)
     frame, shape = as_table(table, Direction.of(minima)), trees.sample_shape(chains, draws)
     options |= {"minima": minima}
     return fit_table(
-        frame, "site", shape, random_seed, options, suspects, dependence, skip_bad_sites
+        frame, "site", shape, random_seed, options, suspects, dependence, skip_bad_sites, told
     )
 
 
+def _of_site(name: Any, given: Any, direction: Direction, told: list[Note]) -> pd.Series:
+    if isinstance(given, Record):
+        found = annual_of(given, direction)
+        told += [about_site(name, note) for note in found.notes]
+        return found.values
+    require_direction(given, direction)
+    return pd.Series(given)
+
+
 def as_table(given: Any, direction: Direction) -> pd.DataFrame:
-    if isinstance(given, Mapping):  # pandas.DataFrame would forget that they are minima
-        for series in given.values():
-            require_direction(series, direction)
-        given = pd.concat({name: pd.Series(own) for name, own in given.items()}, axis=1, sort=True)
     if np.ndim(given) != 2:
         raise InputError("give a table with a row for each year and a column for each site")
     require_direction(given, direction)

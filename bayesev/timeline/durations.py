@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesev.errors import InputError
-from bayesev.timeline.calendars import DAY
+from bayesev.timeline.calendars import DAY, MONTH
 
-_UNITS = {"w": 7 * DAY, "d": DAY, "h": 3600, "min": 60, "s": 1}
+_UNITS = {"mo": MONTH, "w": 7 * DAY, "d": DAY, "h": 3600, "min": 60, "s": 1}
 # A lone m could be minutes or months.
 _WRITTEN = re.compile(
-    r"(\d+\.?\d*|\.\d+)[ -]?(?:(w)(?:eeks?)?|(d)(?:ays?)?|(h)(?:ours?|rs?)?|(min)(?:ute)?s?|(s))"
+    r"(\d+\.?\d*|\.\d+)[ -]?"
+    r"(?:(mo)(?:nths?)?|(w)(?:eeks?)?|(d)(?:ays?)?|(h)(?:ours?|rs?)?|(min)(?:ute)?s?|(s))"
 )
 
 
@@ -27,7 +28,8 @@ def read_duration(given: Any, name: str) -> float:
         return pd.Timedelta(given).total_seconds()
     if not (match := _WRITTEN.fullmatch(str(given).strip().lower())):
         raise InputError(
-            f"{name} is a length of time with its unit, such as 3D, 12h or 30min, not {given!r}"
+            f"{name} is a length of time with its unit, such as 3mo, 3D, 12h or 30min, not "
+            f"{given!r}"
         )
     return float(match[1]) * _UNITS[match[match.lastindex or 0]]
 
@@ -37,7 +39,7 @@ def spoken(seconds: float, adjective: bool = False) -> str:
     >>> spoken(3 * DAY), spoken(3600), spoken(5400, adjective=True)
     ('3 days', '1 hour', '90-minute')
     """
-    units = (("day", DAY), ("hour", 3600), ("minute", 60))
+    units = [("month", MONTH)] * bool(seconds) + [("day", DAY), ("hour", 3600), ("minute", 60)]
     name, size = next((unit for unit in units if seconds % unit[1] == 0), ("second", 1))
     count = float(seconds / size)
     return f"{count:g}-{name}" if adjective else f"{count:g} {name}{'s' * (count != 1)}"

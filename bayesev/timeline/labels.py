@@ -12,7 +12,7 @@ from bayesev.arrays import Array
 from bayesev.errors import InputError
 from bayesev.timeline import cf, text
 from bayesev.timeline.calendars import from_fields
-from bayesev.timeline.line import Timeline
+from bayesev.timeline.line import NotAnnualError, Timeline, annual_years
 
 YEAR_NAME = re.compile(
     r"(.*[\W_])?(years?|yr|yyyy|wy|jahr|jaar|année|annee|año|anno|ano)([\W_].*)?|\w*year",
@@ -131,6 +131,9 @@ def embedded_years(cells: Array) -> Timeline | None:
 
 
 def years_of(values: Any) -> Array | None:
-    """The year of each label, with no proof that they are one a year."""
+    """The year of each label: a water year, if only those are one a year. They need not be."""
     times = from_index(values) if isinstance(values, pd.Index) else times_of(values)
-    return None if times is None else times.years()
+    try:
+        return None if times is None else annual_years(times, events_too=True)
+    except NotAnnualError:
+        return None if times is None else times.years()
