@@ -8,7 +8,7 @@ import pymc.dims as pmd
 import pytest
 import xarray as xr
 from scipy import special, stats
-from support import Z
+from support import Z, assert_quantiles
 
 import bayesev as bev
 
@@ -244,3 +244,20 @@ def test_bad_input(bioassay):
     ]:
         with pytest.raises(bev.InputError, match=cause):
             call()
+
+
+@pytest.mark.compiled
+def test_refine_reaches_the_mouth_of_a_funnel():
+    """The data fix each group's mean, so a large spread leaves the offsets a thin ridge."""
+    y = np.random.default_rng(1).normal(size=8)
+    with pm.Model() as model:
+        effects = pm.HalfNormal("spread", 5) * pm.Normal("offset", shape=8)
+        pm.Normal("y", pm.Normal("mean", 0, 5) + effects, 0.2, observed=y)
+    spreads = np.geomspace(0.01, 30, 800)
+    laws = (stats.multivariate_normal(cov=25 + (s**2 + 0.04) * np.eye(8)) for s in spreads)
+    masses = [law.pdf(y) for law in laws] * stats.halfnorm.pdf(spreads, scale=5) * spreads
+    tree, shares = bev.refine(model=model, draws=2500, random_seed=1), np.array([0.05, 0.95, 0.995])
+    ends = np.interp(shares, (masses.cumsum() - masses / 2) / masses.sum(), spreads)
+    assert_quantiles(tree.posterior["spread"], ends, tree.effective_draws, probabilities=shares)
+    evidence = np.log(np.trapezoid(masses, np.log(spreads)))
+    assert tree.log_evidence == pytest.approx(evidence, abs=Z * tree.log_evidence_error)

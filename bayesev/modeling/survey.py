@@ -18,7 +18,7 @@ from bayesev.modeling.support.start import default_start, valid_start
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import NoPeak
-from bayesev.normality.search import Peaks, find_peaks, where_the_mass_is
+from bayesev.normality.search import Peaks, find_peaks, ladder, where_the_mass_is
 
 _PRIOR_DRAWS, _SECOND_LOOK = 50, 15_000
 _SLIGHT = 0.01  # of the mass, which a sample may miss
@@ -104,25 +104,52 @@ def weighted_draws(
     for start in starts or [Mixture.of([1], [crude.mean], [crude.cov])] * (not funnel):
         if not done():
             samples.append(sampler.sample(density.log_posterior, start, shortfall, budget, rng))
-    if funnel and done():  # only these draws can reach into its neck
-        samples.append(_rescaled(density, funnel, near, shortfall, _SECOND_LOOK, rng))
+    if hierarchy and len(hierarchy.scales) == 1 and len(near.mean) <= _WALKABLE:
+        samples += _along_scale(density, near, hierarchy.scales[0], shortfall, budget, rng)
+    # Only the other form reaches far into a funnel's neck or, if non-centred, out of its mouth.
+    if hierarchy and done():
+        samples.append(_rescaled(density, hierarchy, near, shortfall, _SECOND_LOOK, rng))
     if funnel and not done():
         samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
     if not done() and (funnel := find_reverse_funnel(density)):
         samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
     least = max(each.least_log_evidence for each in samples)
     sound = _sound(samples)
-    return (
-        max(sound or samples, key=lambda each: each.effective),
-        bool(sound) and peaks.complete,
-        least,
-    )
+    best = max(sound or samples, key=lambda each: each.effective)
+    # Mass that is missed can only lower the evidence.
+    enough = [each for each in sound if shortfall(each) <= 1]
+    best = max(enough, key=lambda each: np.subtract(*each.log_evidence), default=best)
+    return best, bool(sound) and peaks.complete, least
 
 
 def _sound(samples: list[Weighted]) -> list[Weighted]:
     """A sample that missed mass which another found is wrong, however even its weights."""
     least = max((each.least_log_evidence for each in samples), default=0.0) - _SLIGHT
     return [s for s in samples if s.trusted and s.log_evidence[0] + 3 * s.log_evidence[1] > least]
+
+
+def _along_scale(
+    density: Density,
+    near: Gaussian,
+    scale: int,
+    shortfall: sampler.Shortfall,
+    budget: int,
+    rng: np.random.Generator,
+) -> list[Weighted]:
+    """From a proposal that is not adapted, since that would give up its tails."""
+    with np.errstate(all="ignore"):
+        if not (rungs := ladder(density, near.mean, scale)):
+            return []
+    masses, laws = np.array([each.log_mass for each in rungs]), [each.q for each in rungs]
+    shares = np.exp(0.8 * (masses - masses.max()))
+    try:
+        proposal = Mixture.of(shares, [q.mean for q in laws], [q.cov for q in laws])
+    except np.linalg.LinAlgError:
+        return []
+    found = sampler.draw(density.log_posterior, proposal, 4 * sampler.FIRST, rng)
+    if found.trusted and 0 < (more := (1.15 * shortfall(found) - 1) * len(found)) < budget:
+        found = found.joined(sampler.draw(density.log_posterior, proposal, int(more) + 1, rng))
+    return [found]
 
 
 def _rescaled(

@@ -17,6 +17,7 @@ _ROUNDS = 8
 _MOST_SCALES, _LONGEST_WALK, _WALK = 5, 20, 0.5
 _FAR = 30  # squared deviations for each parameter; beyond, a likeness to the parabola is chance
 _NEGLIGIBLE, _NOTICED = 1e-4, 0.01  # of the heaviest peak's mass
+_RUNG, _MOST_RUNGS, _DEEPEST_RUNG = 0.3, 25, 8.0  # the last in log mass, under the highest
 
 
 class _Known(Exception):
@@ -143,6 +144,32 @@ def where_the_mass_is(surface: Surface, start: Array, scales: Array) -> Gaussian
                 break
             best = found
     return None if best is None else best.q
+
+
+def ladder(surface: Surface, start: Array, scale: int) -> list[Peak]:
+    """A normal law at each step of one log scale, as far both ways as there is mass.
+
+    Together they follow a funnel into its tails, where a proposal that is fitted to draws has none.
+    """
+    along = np.arange(len(start)) == scale
+    rest, rungs = np.flatnonzero(~along), list[Peak]()
+    for sign in (1, -1):
+        point = start - _RUNG * along * (sign < 0)
+        for _ in range(_MOST_RUNGS):
+            if (found := _given(surface, point, rest)) is None:
+                break
+            rungs.append(found)
+            if found.log_mass < max(each.log_mass for each in rungs) - _DEEPEST_RUNG:
+                break
+            point = found.q.mean + sign * _RUNG * along
+    if len(rungs) < 3:
+        return []
+    rungs.sort(key=lambda each: each.q.mean[scale])
+    slopes = np.gradient([each.q.mean for each in rungs], axis=0)
+    return [
+        Peak(Gaussian(q.mean, q.cov * np.outer(~along, ~along) + 0.4 * np.outer(s, s)), log_mass)
+        for (q, log_mass), s in zip(rungs, slopes)
+    ]
 
 
 def _given(surface: Surface, point: Array, rest: Array) -> Peak | None:
