@@ -12,15 +12,6 @@ from bayesev.progress import progress
 _window = click.option(
     "--window", help="A storm ends after this long, as in 3D or 12h. [default: chosen]"
 )
-_fitting = options.together(
-    options.prior,
-    options.level_prior,
-    options.covariate,
-    options.level,
-    options.file,
-    options.fit,
-    options.name,
-)
 
 
 @click.command(cls=Command)
@@ -31,7 +22,8 @@ _fitting = options.together(
 @options.season
 @options.history
 @options.screening
-@_fitting
+@options.prior
+@options.study
 def peaks(**given: Any) -> None:
     """Return levels from the peaks over a threshold in a FILE: a series, or a list of storms."""
     with progress(settings.FITTING):
@@ -58,7 +50,8 @@ def peaks(**given: Any) -> None:
 @options.season
 @options.coverage
 @options.screening
-@_fitting
+@options.prior
+@options.study
 def largest(**given: Any) -> None:
     """Return levels from several of each year's largest events.
 

@@ -29,12 +29,7 @@ _one_record = options.together(
         help="USGS codes of peaks to leave out, as in 5,6.",
     ),
     click.option("--resolution", type=float, help="The step to which the values were rounded."),
-    options.level_prior,
-    options.covariate,
-    options.level,
-    options.file,
-    options.fit,
-    options.name,
+    options.study,
 )
 
 

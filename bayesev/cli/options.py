@@ -196,3 +196,4 @@ fit = together(
     click.option("--save", type=OUTPUT, help="Keep the result as NetCDF, or its draws as .csv."),
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
 )
+study = together(level_prior, covariate, level, file, fit, name)  # of one record

@@ -108,8 +108,7 @@ def require_largest(rows: pd.DataFrame, direction: Direction, most: int | None) 
     if (later == 0).any() and len(real) and 2 * real.min() > np.median(real) > 0:
         raise InputError(
             f"the row of {rows.index[(later == 0).any(axis=1)][0]} ends in 0, far from every "
-            "event. "
-            "If that stands for no value, " + either("make it NaN", "give --missing 0")
+            "event. If that stands for no value, " + either("make it NaN", "give --missing 0")
         )
     years = np.ptp(rows.index) + 1 if rows.index.name == "year" else len(rows)
     enough = most is not None and (counts >= most).sum() >= _NEARLY_ALL * years

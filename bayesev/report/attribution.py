@@ -13,16 +13,7 @@ from bayesev.extremes import attribution
 from bayesev.extremes.floors import has_a_zero
 from bayesev.extremes.result import GEVFit
 from bayesev.report import gev, regression
-from bayesev.report.page import (
-    Item,
-    Options,
-    Page,
-    Picture,
-    finite,
-    triple,
-    with_column_of_units,
-    with_units,
-)
+from bayesev.report.page import Item, Options, Page, Picture, finite, triple, with_units
 from bayesev.results.notes import info
 
 _OPEN = 1e6  # a period or a ratio beyond this is only "over" it
@@ -114,8 +105,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
     figures: dict[str, Any] = {name: triple(own) for name, own in ends.items()}
     figures |= shares | {"event": finite(marked), "versus": then}
     numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T.rename_axis("figure")
-    numbers = numbers.assign(event=marked, at=named[0][0], versus=named[1][0])
-    numbers = with_column_of_units(numbers, units).rename(columns={"units": "units_of_event"})
+    numbers = numbers.assign(event=marked, event_units=units, at=named[0][0], versus=named[1][0])
     notes = [
         *(info("climate", f"The climate of {year:g} is {text}.") for text, year in named if year),
         *(note for note in rest.notes if note.code != "extrapolation"),

@@ -16,16 +16,7 @@ from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
 from bayesev.normality.result import NormalityCheck
 from bayesev.report import events, normality, regression
-from bayesev.report.page import (
-    Item,
-    Options,
-    Page,
-    Picture,
-    title_of,
-    triple,
-    with_column_of_units,
-    with_units,
-)
+from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
 from bayesev.results.names import is_flow
@@ -106,9 +97,9 @@ def compose(fit: GEVFit, asked: Options) -> Page:
     notes = [*normality.warnings(check), *fit.notes, *_cautions(fit, levels, options)]
     notes += fit.far_from_record(options.at)
     numbers = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
-    numbers = with_column_of_units(numbers.assign(annual_chance=1 / periods), about.units)
+    numbers = numbers.assign(annual_chance=1 / periods)
     title = options.title or title_of("Return levels", replace(about, quantity=record.quantity))
-    return Page(title, answer, notes, table, figures, sections, numbers)
+    return Page(title, answer, notes, table, figures, sections, numbers, about.units)
 
 
 def _nickname(fit: GEVFit, period: float) -> str:

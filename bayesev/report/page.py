@@ -70,6 +70,7 @@ class Page:
     figures: dict[str, Any]  # the main numbers, for programs
     sections: Callable[[], dict[str, list[Item]]]  # computed only when the page is written
     numbers: pd.DataFrame  # those of the main table, unrounded
+    units: str | None = None  # of those numbers
 
     def write(self, path: str | Path) -> None:
         if Path(path).suffix.lower() == ".csv":
@@ -90,7 +91,8 @@ class Page:
         write_whole(path, self._csv())
 
     def _csv(self) -> bytes:
-        return self.numbers.to_csv(float_format="%.10g").encode(errors="replace")
+        table = self.numbers.assign(units=self.units) if self.units else self.numbers
+        return table.to_csv(float_format="%.10g").encode(errors="replace")
 
     @property
     def download(self) -> str | None:
@@ -143,10 +145,6 @@ def with_units(text: str, units: str | None) -> str:
     if not units:
         return text
     return f"{text} in units of {units}" if re.match(r"[\d.]+ ", units) else f"{text} {units}"
-
-
-def with_column_of_units(numbers: pd.DataFrame, units: str | None) -> pd.DataFrame:
-    return numbers.assign(units=units) if units else numbers
 
 
 def title_of(subject: str, about: Description) -> str:

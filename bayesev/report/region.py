@@ -14,16 +14,7 @@ from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.region.hierarchy import SPREAD_SCALE
 from bayesev.extremes.result import GEVFit
-from bayesev.report.page import (
-    Item,
-    Options,
-    Page,
-    Picture,
-    title_of,
-    triple,
-    with_column_of_units,
-    with_units,
-)
+from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
 from bayesev.results import tree as trees
 from bayesev.results.notes import gathered
 
@@ -134,8 +125,9 @@ def compose(fit: GEVFit, options: Options) -> Page:
             brief.loc[f"and {rest:,} more"] = ["", "see --csv", ""]
     subject = "Depth, duration and frequency" if depths else "Pooled return levels"
     title = options.title or title_of(subject, about)
-    shown = with_column_of_units(numbers, about.units)
-    return Page(title, answer, gathered(about.notes), brief, figures, sections, shown)
+    return Page(
+        title, answer, gathered(about.notes), brief, figures, sections, numbers, about.units
+    )
 
 
 def _method(dim: str, dependence: float) -> list[str]:
