@@ -51,7 +51,7 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
         cut = [f"The table shows the first {_MOST_ROWS}."] if len(levels) > _MOST_ROWS else []
         shown = [f"{period:.10g}-year level" for period in periods]
         return {
-            "Return levels": [*cut, table[shown]],
+            "Return levels": [*cut, table[shown] if len(table) > 1 else table[shown].T],
             "Method": [["A block is taken to be a year.", *normality.method(tree)]],
             normality.HEADING: normality.section(tree, check),
         }
