@@ -22,13 +22,13 @@ from .levels import probability_ratio as probability_ratio
 from .levels import region_summary as region_summary
 from .levels import regional_prior as regional_prior
 from .levels import return_level as return_level
-from .modeling.checking import refine as refine
+from .modeling.check.checking import refine as refine
+from .modeling.check.laplace import compute_laplace as compute_laplace
 from .modeling.distributions.gev import GEV as GEV
 from .modeling.distributions.gpd import GPD as GPD
 from .modeling.distributions.spin import CurieWeiss as CurieWeiss
 from .modeling.distributions.spin import CurieWeissPotts as CurieWeissPotts
 from .modeling.families import bambi_family as bambi_family
-from .modeling.laplace import compute_laplace as compute_laplace
 from .modeling.metropolis import AdaptiveMetropolis as AdaptiveMetropolis
 from .modeling.model import gev_model as gev_model
 from .modeling.prior import gev_prior as gev_prior

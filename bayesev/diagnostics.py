@@ -75,14 +75,14 @@ def _tree_for(subject: Any, model: Any, approximation: Any, random_seed: Any) ->
         ready = "laplace" in subject.children or about.no_laplace or about.outcome
         if ready and approximation is None:
             return subject
-        from bayesev.modeling.laplace import compare_with_draws
+        from bayesev.modeling.check.laplace import compare_with_draws
 
         if model is None and approximation is None and distrust(subject):
             return subject
         model = getattr(approximation, "model", None) if model is None else model
         options = "mode", "unconstrained", random_seed
         return compare_with_draws(subject.copy(), model, approximation, *options)
-    from bayesev.modeling.checking import checked_tree
+    from bayesev.modeling.check.checking import checked_tree
 
     if approximation is None:
         return checked_tree(subject, model, random_seed)

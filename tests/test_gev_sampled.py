@@ -12,7 +12,7 @@ from bayesev.extremes import low_outliers
 from bayesev.extremes.design import rough_fit
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.study import read_study
-from bayesev.modeling.density import Density
+from bayesev.modeling.check.density import Density
 from bayesev.results import tree as trees
 
 YEARS = pd.Index(np.arange(1961, 2001), name="year")

@@ -5,10 +5,10 @@ import pytest
 from scipy import integrate, stats
 from support import Z
 
-from bayesev.importance import sampler
-from bayesev.importance.mixture import Mixture
 from bayesev.normality import differences, measure
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.importance import sampler
+from bayesev.normality.importance.mixture import Mixture
 
 
 def run(log_density, k, seed=1, effective=2000):

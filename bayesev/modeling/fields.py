@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
+from bayesev.modeling.check.laplace import compute_laplace
 from bayesev.modeling.distributions.spin import CurieWeissPotts
-from bayesev.modeling.laplace import compute_laplace
 from bayesev.results import storage
 from bayesev.spin.counts import Groups, make_groups
 from bayesev.spin.model import PottsModel

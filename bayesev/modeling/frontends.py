@@ -12,7 +12,7 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 
 from bayesev.errors import InputError
-from bayesev.modeling.density import Density
+from bayesev.modeling.check.density import Density
 from bayesev.modeling.graphs import is_random
 from bayesev.modeling.internals import bambi_results, without_minibatches
 from bayesev.modeling.parameters import draws_of

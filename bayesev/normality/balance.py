@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesev.arrays import Array
-from bayesev.importance import sampler
-from bayesev.importance.mixture import Mixture
+from bayesev.normality.importance import sampler
+from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.mode import frame_of
 
 _LIMIT, _WEIGHTED_LIMIT = 6.0, 4.5  # standard errors

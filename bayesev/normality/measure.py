@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesev.arrays import Array
-from bayesev.importance.mixture import shrunk_moments
-from bayesev.importance.weighted import Weighted
 from bayesev.normality.comparison import Estimate
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.importance.mixture import shrunk_moments
+from bayesev.normality.importance.weighted import Weighted
 
 type LogDensity = Callable[[Array], Array]
 

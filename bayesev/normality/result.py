@@ -11,10 +11,10 @@ import xarray as xr
 
 from bayesev.arrays import Array
 from bayesev.digits import estimate, number, percent
-from bayesev.importance.weighted import pareto_k
 from bayesev.normality import energy, marginals
 from bayesev.normality.comparison import LAPLACE, Comparison
 from bayesev.normality.energy import EnergyTest
+from bayesev.normality.importance.weighted import pareto_k
 from bayesev.normality.names import variable_of
 
 CLOSE, ROUGH = 0.07, 0.14

@@ -9,11 +9,11 @@ from bayesev.errors import ImproperPosteriorError, NoMLEError
 from bayesev.extremes.design import RoughFit
 from bayesev.extremes.sampled import lattice
 from bayesev.extremes.sampled.target import Target
-from bayesev.importance import sampler
-from bayesev.importance.mixture import Mixture, log_t
-from bayesev.importance.weighted import Weighted
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.importance import sampler
+from bayesev.normality.importance.mixture import Mixture, log_t
+from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.mode import frame_of
 from bayesev.progress import progress
 from bayesev.spelling import option

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayesev.modeling.density import Density
+from bayesev.modeling.check.density import Density
 from bayesev.normality import bridge
 from bayesev.results import tree as trees
 

@@ -9,17 +9,17 @@ import xarray as xr
 
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
-from bayesev.importance.sampler import Shortfall
-from bayesev.importance.weighted import MIN_EFFECTIVE, Weighted
-from bayesev.modeling.approximations import Approximation, is_variational, read_approximation
+from bayesev.modeling.check.approximations import Approximation, is_variational, read_approximation
+from bayesev.modeling.check.funnels import find_funnel
+from bayesev.modeling.check.recording import Findings, record
+from bayesev.modeling.check.survey import look_for_peaks, weighted_draws
 from bayesev.modeling.frontends import Frontend, frontend
-from bayesev.modeling.funnels import find_funnel
 from bayesev.modeling.internals import data_groups
 from bayesev.modeling.parameters import record_gevs
-from bayesev.modeling.recording import Findings, record
-from bayesev.modeling.survey import look_for_peaks, weighted_draws
 from bayesev.normality import changes, measure
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.importance.sampler import Shortfall
+from bayesev.normality.importance.weighted import MIN_EFFECTIVE, Weighted
 from bayesev.normality.measure import Posterior
 from bayesev.normality.mode import frame_of
 from bayesev.normality.result import ROUGH

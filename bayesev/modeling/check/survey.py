@@ -7,16 +7,16 @@ import numpy as np
 from pytensor.gradient import NullTypeGradError
 
 from bayesev.arrays import Array
-from bayesev.importance import sampler
-from bayesev.importance.mixture import Mixture
-from bayesev.importance.weighted import Weighted
-from bayesev.modeling.density import Density
-from bayesev.modeling.funnels import Funnel, find_funnel, find_reverse_funnel
+from bayesev.modeling.check.density import Density
+from bayesev.modeling.check.funnels import Funnel, find_funnel, find_reverse_funnel
 from bayesev.modeling.graphs import uncompiled
 from bayesev.modeling.internals import make_initial_point_fn
 from bayesev.modeling.support.start import default_start, valid_start
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.importance import sampler
+from bayesev.normality.importance.mixture import Mixture
+from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.mode import NoPeak
 from bayesev.normality.search import Peaks, find_peaks, ladder, where_the_mass_is
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesev.arrays import Array
-from bayesev.importance.mixture import Mixture
-from bayesev.importance.weighted import Weighted
+from bayesev.normality.importance.mixture import Mixture
+from bayesev.normality.importance.weighted import Weighted
 
 type LogDensity = Callable[[Array], Array]
 # By what factor a trusted sample is too small.

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from bayesev.arrays import Array
-from bayesev.modeling.approximations import Approximation
-from bayesev.modeling.density import Density
+from bayesev.modeling.check.approximations import Approximation
+from bayesev.modeling.check.density import Density
+from bayesev.modeling.check.funnels import find_funnel, find_reverse_funnel
 from bayesev.modeling.frontends import Frontend
-from bayesev.modeling.funnels import find_funnel, find_reverse_funnel
 from bayesev.modeling.parameters import GROUP, record_gevs
 from bayesev.normality import changes, measure
 from bayesev.normality.comparison import LAPLACE, Estimate

@@ -10,15 +10,15 @@ from pytensor.gradient import NullTypeGradError
 from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
-from bayesev.modeling.approximations import Approximation, read_approximation
-from bayesev.modeling.density import Density
+from bayesev.modeling.check.approximations import Approximation, read_approximation
+from bayesev.modeling.check.density import Density
+from bayesev.modeling.check.funnels import find_funnel, find_reverse_funnel
+from bayesev.modeling.check.natural import NaturalDensity
+from bayesev.modeling.check.recording import Findings, record
+from bayesev.modeling.check.survey import look_for_peaks
 from bayesev.modeling.frontends import frontend
-from bayesev.modeling.funnels import find_funnel, find_reverse_funnel
-from bayesev.modeling.natural import NaturalDensity
 from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.provenance import ANOTHER, require_same_model
-from bayesev.modeling.recording import Findings, record
-from bayesev.modeling.survey import look_for_peaks
 from bayesev.normality import bridge, measure, mode
 from bayesev.normality.balance import out_of_balance, unlike_weighted
 from bayesev.normality.check import MIN_EFFECTIVE

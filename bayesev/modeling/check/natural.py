@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
-from bayesev.modeling.density import Density, split
+from bayesev.modeling.check.density import Density, split
 from bayesev.modeling.graphs import Draft, evaluate
 from bayesev.results import tree as trees
 

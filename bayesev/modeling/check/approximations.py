@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
-from bayesev.modeling.density import Density
+from bayesev.modeling.check.density import Density
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.provenance import require_same_model

@@ -14,9 +14,9 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.arrays import Array
 from bayesev.errors import InputError
+from bayesev.modeling.check.variables import Variables
 from bayesev.modeling.graphs import Batched, like, plain, uncompiled
 from bayesev.modeling.internals import bare_call, replace_rvs_by_values, rewrite_pregrad
-from bayesev.modeling.variables import Variables
 from bayesev.normality.differences import information_from_gradient
 from bayesev.results import tree as trees
 

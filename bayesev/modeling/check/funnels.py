@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.arrays import Array
 from bayesev.digits import listing
-from bayesev.modeling.density import Density, join
+from bayesev.modeling.check.density import Density, join
 from bayesev.modeling.graphs import Batched, evaluate, like, plain
 from bayesev.modeling.internals import location_and_scale
 from bayesev.normality.changes import Coordinates, Map
