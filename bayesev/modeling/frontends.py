@@ -1,26 +1,89 @@
 """The PyMC model behind what a user calls their model, and its variables as they see them."""
 
 import gc
+import hashlib
+import pickle
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pymc as pm
 import pytensor
 import xarray as xr
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
 
 from bayesev.errors import InputError
 from bayesev.modeling.check.density import Density
-from bayesev.modeling.graphs import is_random
-from bayesev.modeling.internals import bambi_results, without_minibatches
+from bayesev.modeling.graphs import evaluate, is_random
+from bayesev.modeling.internals import (
+    bambi_results,
+    has_minibatch,
+    total_sizes,
+    without_minibatches,
+)
 from bayesev.modeling.parameters import draws_of
 from bayesev.results import tree as trees
 from bayesev.spelling import either
 
 _KEPT = 2  # models whose compiled functions are kept
-_DENSITIES: list[tuple[pm.Model, list[Any], Density]] = []
+
+
+class _Compiled(NamedTuple):
+    model: pm.Model
+    structure: list[Any]
+    values: bytes
+    layout: list[Any]
+    density: Density
+
+
+_DENSITIES: list[_Compiled] = []
+
+
+def _structure_of(model: pm.Model) -> list[Any]:
+    """What a density's graphs and labels were built from."""
+    variables = [id(variable) for variable in model.named_vars.values()]
+    return [str(pytensor.config.mode), variables, dict(model.coords)]
+
+
+def _values_of(model: pm.Model) -> bytes:
+    """A digest of all that can be set: data, the lengths of dimensions, and initial values."""
+    initial = list(model.rvs_to_initial_values.values())
+    roots = [*model.named_vars.values(), *model.rvs_to_values.values(), *model.dim_lengths.values()]
+    roots += [each for each in initial if isinstance(each, Variable)]
+    data = [
+        each.get_value(borrow=True)
+        for each in ancestors(roots)
+        if isinstance(each, SharedVariable) and not isinstance(each.type, RandomType)
+    ]
+    starts = [each.auto_name if isinstance(each, Variable) else each for each in initial]
+    return hashlib.sha256(pickle.dumps([data, starts])).digest()
+
+
+def _layout_of(density: Density) -> list[Any]:
+    """What a density fixes when it is made. Its compiled functions read the present data."""
+    return [density.start.tolist(), [array.shape for array in density.variables.example.values()]]
+
+
+def _on_all_data(model: pm.Model) -> pm.Model:
+    """The model without minibatches, if it has one posterior."""
+    # A Potential of a batch has been scaled up by hand, by a factor that cannot be known here.
+    whole = model if has_minibatch(model.potentials) else without_minibatches(model)
+    if is_random(whole.logp()):
+        raise InputError("the model's density is itself random, so it has no one posterior")
+    for rv in model.observed_RVs:
+        if (sizes := total_sizes(rv)) and has_minibatch([model.rvs_to_values[rv]]):
+            data, *totals = evaluate([whole.rvs_to_values[whole[rv.name]], *sizes.values()], {})
+            for axis, total in zip(sizes, totals):
+                if total != data.shape[axis]:
+                    raise InputError(
+                        f"{rv.name} has total_size={total}, but its data have length "
+                        f"{data.shape[axis]}, so each value would count wrongly: write "
+                        f"total_size=[data.shape[{axis}]], which follows pm.set_data"
+                    )
+    return whole
 
 
 @dataclass(frozen=True)
@@ -29,26 +92,19 @@ class Frontend:
     bambi: Any = None
 
     def density(self) -> Density:
-        """Compiled once, for as long as the model is not added to or resized."""
+        """The model's density as it is now, compiled again only if that is needed."""
         model = self.model
-        state = [
-            str(pytensor.config.mode),
-            [id(v) for v in (*model.named_vars.values(), *model.rvs_to_initial_values.values())],
-            [
-                np.shape(data.get_value(borrow=True))
-                for data in model.data_vars
-                if hasattr(data, "get_value")
-            ],
-            dict(model.coords),
-        ]
-        for owner, known, density in _DENSITIES:
-            if owner is model and known == state:
-                return density
-        whole = without_minibatches(model)
-        if is_random(whole.logp()):
-            raise InputError("the model's density is itself random, so it has no one posterior")
-        _DENSITIES[:] = [(model, state, Density(whole)), *_DENSITIES[: _KEPT - 1]]
-        return _DENSITIES[0][2]
+        structure, values = _structure_of(model), _values_of(model)
+        known = next((c for c in _DENSITIES if c.model is model and c.structure == structure), None)
+        if known is not None and known.values == values:
+            return known.density
+        density = Density(_on_all_data(model))
+        layout = _layout_of(density)
+        if known is not None and known.layout == layout:
+            density = known.density
+        others = [each for each in _DENSITIES if each.model is not model]
+        _DENSITIES[:] = [_Compiled(model, structure, values, layout, density), *others[: _KEPT - 1]]
+        return density
 
     def kept(self, names: list[str]) -> list[str]:
         """Bambi leaves out its offsets and its fitted values."""

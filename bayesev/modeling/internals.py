@@ -10,14 +10,15 @@ from pymc.backends.arviz import find_constants, find_observations
 from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.transforms import _default_transform
 from pymc.distributions.truncated import TruncatedRV, _truncated
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
 from pymc.logprob.utils import replace_rvs_by_values
-from pymc.model.transform.basic import remove_minibatched_nodes
 from pymc.pytensorf import normalize_rng_param, rewrite_pregrad
-from pytensor.graph.traversal import ancestors
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.basic import CauchyRV, LaplaceRV, NormalRV, StudentTRV
 
@@ -97,10 +98,53 @@ def location_and_scale(rv: Any) -> list[Any] | None:
     return law
 
 
+def has_minibatch(graphs: list[Tensor]) -> bool:
+    return any(each.owner and isinstance(each.owner.op, MinibatchOp) for each in ancestors(graphs))
+
+
+def total_sizes(rv: Tensor) -> dict[int, Tensor]:
+    """The `total_size` that a variable was given, by axis."""
+    sizes = rv.owner.inputs[1:] if isinstance(rv.owner.op, MinibatchRandomVariable) else []
+    return {axis: size for axis, size in enumerate(sizes) if isinstance(size, Tensor)}
+
+
+def _resized(node: Any, inputs: list[Any]) -> Any:
+    """A copy of a node for inputs of another length than its types hold."""
+    if isinstance(
+        node.op, CensoredRV | _BaseMixtureRV
+    ):  # PyMC rebuilds only those that have a size
+        parameters = [each for each in inputs if isinstance(each, Tensor)]
+        return node.op.rebuild_rv(*parameters).owner
+    return node.clone_with_new_inputs(inputs, strict=False)
+
+
 def without_minibatches(model: pm.Model) -> pm.Model:
-    graph = ancestors([*model.observed_RVs, *(model.rvs_to_values[v] for v in model.observed_RVs)])
-    batched = any(each.owner and isinstance(each.owner.op, MinibatchOp) for each in graph)
-    return remove_minibatched_nodes(model) if batched else model
+    """The model with all of its data in place of each `pm.Minibatch`.
+
+    It shares the original's data, and so follows `pm.set_data`. PyMC's `remove_minibatched_nodes`
+    copies them, and refuses a model with `initval`s.
+    """
+    observed = {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    graphs = [*model.named_vars.values(), *observed.values()]
+    if not has_minibatch(graphs):
+        return model
+    copies: dict[Any, Any] = {}
+    for node in toposort(graphs):
+        inputs = [copies.get(each, each) for each in node.inputs]
+        if isinstance(node.op, MinibatchOp):
+            copies.update(zip(node.outputs, inputs))
+        elif any(each in copies for each in node.inputs):
+            for old, new in zip(node.outputs, _resized(node, inputs).outputs):
+                new.name, copies[old] = old.name, new
+    return assemble(
+        model,
+        {name: copies.get(each, each) for name, each in model.named_vars.items()},
+        {rv.name: model.rvs_to_transforms[rv] for rv in model.free_RVs},
+        {rv.name: model.rvs_to_initial_values[rv] for rv in model.free_RVs},
+        [each.name for each in model.potentials],
+        [each.name for each in model.deterministics],
+        {name: copies.get(value, value) for name, value in observed.items()},
+    )
 
 
 def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
