@@ -4,9 +4,10 @@ import gc
 import hashlib
 import pickle
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pymc as pm
 import pytensor
 import xarray as xr
@@ -25,10 +26,12 @@ from bayesev.modeling.internals import (
     without_minibatches,
 )
 from bayesev.modeling.parameters import draws_of
+from bayesev.modeling.provenance import shifted_by_bambi
 from bayesev.results import tree as trees
 from bayesev.spelling import either
 
 _KEPT = 2  # models whose compiled functions are kept
+_COMPARED = 1000  # draws that decide whether an intercept was shifted
 
 
 class _Compiled(NamedTuple):
@@ -90,6 +93,7 @@ def _on_all_data(model: pm.Model) -> pm.Model:
 class Frontend:
     model: pm.Model
     bambi: Any = None
+    shifts: bool = True  # False for a tree of MCMC draws that Bambi has not shifted
 
     def density(self) -> Density:
         """The model's density as it is now, compiled again only if that is needed."""
@@ -118,22 +122,66 @@ class Frontend:
 
     def shown(self, draws: xr.Dataset) -> xr.Dataset:
         """Bambi samples the intercept at the predictors' means, and shows it at their zero."""
-        return draws if self.bambi is None else bambi_results(self.bambi, draws)
+        if self.bambi is None or not self.shifts:
+            return draws
+        return bambi_results(self.bambi, draws)
 
-    def sampled(self, posterior: xr.Dataset) -> xr.Dataset:
-        """The inverse of `shown`."""
-        if self.bambi is None:
+    def sampled(self, posterior: xr.Dataset, from_pymc: bool = False) -> xr.Dataset:
+        """The PyMC model's own variables, whether or not Bambi has shifted these draws.
+
+        `from_pymc` says that a tool other than Bambi is known to have made them.
+        """
+        if self.bambi is None or (draws := self._labelled(posterior)) is None:
             return posterior
-        twice = self.shown(posterior)
-        own = posterior.assign({name: 2 * posterior[name] - twice[name] for name in twice})
-        example = self.density().variables.example
-        own = own.assign({k: own[k].transpose(*v.dims) for k, v in example.items() if k in own})
+        if self._is_shifted(draws, from_pymc):
+            draws = self._shifted_back(draws)
+        return self._with_offsets(draws)
+
+    def in_form_of(self, posterior: xr.Dataset) -> "Frontend":
+        """One that shows other draws in the form of these, so that the two can be compared."""
+        draws = self._labelled(posterior)
+        return replace(self, shifts=draws is None or self._is_shifted(draws))
+
+    def _labelled(self, posterior: xr.Dataset) -> xr.Dataset | None:
+        """With the model's dimensions, in its order; None if the draws cannot be the model's."""
+        example, arrays = self.density().variables.example, {}
+        for name in (rv.name for rv in self.model.free_RVs):
+            if name not in posterior and (name := name.removesuffix("_offset")) not in posterior:
+                return None
+            array, dims = posterior[name], example[name].dims
+            order = dims if set(array.dims) == set(dims) else (*trees.SAMPLE_DIMS, ...)
+            if (array := array.transpose(*order)).shape[2:] != example[name].shape[2:]:
+                return None
+            arrays[name] = array if array.dims == dims else (dims, array.to_numpy())
+        return xr.Dataset(arrays, attrs=posterior.attrs)
+
+    def _is_shifted(self, posterior: xr.Dataset, from_pymc: bool = False) -> bool:
+        if shifted_by_bambi(posterior):
+            return True
+        if from_pymc or "inference_library" in posterior.attrs:
+            return False
+        # Draws without their attributes could be either, so take the more probable reading.
+        stride = max(posterior.sizes["chain"] * posterior.sizes["draw"] // _COMPARED, 1)
+        some, density = posterior.isel(draw=slice(None, None, stride)), self.density()
+        as_given, shifted_back = (
+            density.log_posterior(density.points_of(self._with_offsets(each)))
+            for each in (some, self._shifted_back(some))
+        )
+        return bool(np.sum(shifted_back > as_given) > np.sum(as_given > shifted_back))
+
+    def _shifted_back(self, posterior: xr.Dataset) -> xr.Dataset:
+        twice = bambi_results(self.bambi, posterior)
+        original = posterior.assign({name: 2 * posterior[name] - twice[name] for name in twice})
+        return original.drop_attrs(deep=False)
+
+    def _with_offsets(self, posterior: xr.Dataset) -> xr.Dataset:
+        """Bambi leaves them out, and keeps their product with a scale."""
+        draws = posterior.copy()
         for rv in self.model.free_RVs:
-            if rv.name not in own and (name := rv.name.removesuffix("_offset")) in own:
-                own[rv.name] = own[name] / self._scale(
-                    name, own.assign({rv.name: 1 + 0 * own[name]})
-                )
-        return own
+            if rv.name not in draws:
+                term = draws[name := rv.name.removesuffix("_offset")]
+                draws[rv.name] = term / self._scale(name, draws.assign({rv.name: 1 + 0 * term}))
+        return draws
 
     def _scale(self, name: str, with_unit_offset: xr.Dataset) -> Any:
         term = self.model[name]
@@ -152,7 +200,10 @@ def frontend(model: Any, tree: xr.DataTree | None = None, needed_by: str = "this
             raise InputError("the GEV and GPD families take no weighted() response")
         if not model.built:
             model.build()
-        return Frontend(model.backend.model, model)
+        front = Frontend(model.backend.model, model)
+        if tree is None or trees.approximation_in(tree):
+            return front
+        return front.in_form_of(trees.group(tree, "posterior"))
     if model is None and (model := pm.Model.get_context(error_if_none=False)) is None:
         raise InputError(
             f"{needed_by} needs the model: "
@@ -160,7 +211,7 @@ def frontend(model: Any, tree: xr.DataTree | None = None, needed_by: str = "this
         )
     if not isinstance(model, pm.Model):
         raise InputError(f"expected a PyMC or Bambi model, not {type(model).__name__}")
-    if tree is None or trees.group(tree, "posterior").attrs.get("modeling_interface") != "bambi":
+    if tree is None or not shifted_by_bambi(trees.group(tree, "posterior")):
         return Frontend(model)
     # Only Bambi's own object knows how it shifted these draws, and nothing links back to it.
     for each in gc.get_objects() if bambi else ():

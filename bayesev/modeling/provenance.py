@@ -19,6 +19,11 @@ class OtherModelError(InputError):
     """The draws cannot be this model's."""
 
 
+def shifted_by_bambi(posterior: xr.Dataset) -> bool:
+    """Whether the draws say so: Bambi marks them in the step that shifts their intercept."""
+    return posterior.attrs.get("modeling_interface") == "bambi"
+
+
 def changed_data(tree: xr.DataTree, model: pm.Model) -> list[str]:
     """The model's `pm.Data` that hold other values than when the draws were made."""
     return [

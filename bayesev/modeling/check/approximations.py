@@ -43,9 +43,9 @@ def read_approximation(given: Any, front: Frontend) -> Approximation:
             "an approximation is the result of pm.fit, or a tree from fit_laplace or Pathfinder, "
             f"not {type(given).__name__}"
         )
-    posterior = front.sampled(trees.group(given, "posterior"))
-    require_same_model(given, posterior, density.model, density.variables.example)
     label = trees.approximation_in(given) or "given"
+    posterior = front.sampled(trees.group(given, "posterior"), from_pymc=label != "given")
+    require_same_model(given, posterior, density.model, density.variables.example)
     if label == "fit_laplace" and "covariance_matrix" in given["fit"]:
         names = [str(row).partition("[")[0] for row in given["fit"].indexes["rows"]]
         mean, cov = (given["fit"][key].to_numpy() for key in ("mean_vector", "covariance_matrix"))
