@@ -218,10 +218,9 @@ def test_bambi():
     )
     alone = bev.check_normality(model)
     assert list(alone.summary.index[:5]) == ["sigma", "Intercept", "x", "1|g_sigma", "1|g[0]"]
-    for given in (model, model.backend.model):
-        check = bev.check_normality(sampled, model=given)
-        error = np.hypot(check.tv_mcse, alone.tv_mcse)
-        assert check.tv_distance == pytest.approx(alone.tv_distance, abs=Z * error + 1e-3)
+    check = bev.check_normality(sampled, model=model)
+    error = np.hypot(check.tv_mcse, alone.tv_mcse)
+    assert check.tv_distance == pytest.approx(alone.tv_distance, abs=Z * error + 1e-3)
     row, own = alone.summary.loc["Intercept"], sampled.posterior["Intercept"].values
     assert row["median"] == pytest.approx(np.median(own), abs=Z * 1.25 * own.std() / np.sqrt(300))
     assert row["laplace"] == pytest.approx(row["median"], abs=row["upper"] - row["lower"])

@@ -271,3 +271,26 @@ def test_draws_without_a_term_of_the_bambi_model_are_refused(regression):
     del tree["posterior"]["x"]
     with pytest.raises(bev.InputError, match="they have no x"):
         bev.check_normality(tree, model=regression[0])
+
+
+def test_bambis_draws_with_its_pymc_model_ask_for_the_bambi_model(regression):
+    tree = exact_draws(regression, True, {"modeling_interface": "bambi"})
+    with pytest.raises(bev.InputError, match=r"pass the bambi\.Model itself as model="):
+        bev.check_normality(tree, model=regression[0].backend.model)
+
+
+def test_an_approximation_that_bambi_shifted_asks_for_the_bambi_model(regression):
+    shifted = exact_draws(regression, True, {"modeling_interface": "bambi"})
+    unshifted = exact_draws(regression, False, {"inference_library": "pymc"})
+    with pytest.raises(bev.InputError, match=r"pass the bambi\.Model itself as model="):
+        bev.check_normality(unshifted, model=regression[0].backend.model, approximation=shifted)
+
+
+@pytest.mark.compiled
+def test_the_advice_to_pass_the_bambi_model_gives_the_right_distance(regression):
+    tree = exact_draws(regression, True, {"modeling_interface": "bambi"})
+    fit, distance = shifted_advi(regression)
+    with pytest.raises(bev.InputError, match="model="):
+        bev.check_normality(tree, approximation=fit)
+    check = bev.check_normality(tree, approximation=fit, model=regression[0])
+    assert check.tv_distance == pytest.approx(distance, abs=Z * check.tv_mcse)

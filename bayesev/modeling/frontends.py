@@ -1,6 +1,5 @@
 """The PyMC model behind what a user calls their model, and its variables as they see them."""
 
-import gc
 import hashlib
 import pickle
 import sys
@@ -26,7 +25,7 @@ from bayesev.modeling.internals import (
     without_minibatches,
 )
 from bayesev.modeling.parameters import draws_of
-from bayesev.modeling.provenance import shifted_by_bambi
+from bayesev.modeling.provenance import require_unshifted, shifted_by_bambi
 from bayesev.results import tree as trees
 from bayesev.spelling import either
 
@@ -131,7 +130,10 @@ class Frontend:
 
         `from_pymc` says that a tool other than Bambi is known to have made them.
         """
-        if self.bambi is None or (draws := self._labelled(posterior)) is None:
+        if self.bambi is None:
+            require_unshifted(posterior)
+            return posterior
+        if (draws := self._labelled(posterior)) is None:
             return posterior
         if self._is_shifted(draws, from_pymc):
             draws = self._shifted_back(draws)
@@ -204,6 +206,8 @@ def frontend(model: Any, tree: xr.DataTree | None = None, needed_by: str = "this
         if tree is None or trees.approximation_in(tree):
             return front
         return front.in_form_of(trees.group(tree, "posterior"))
+    if tree is not None and "posterior" in tree.children:
+        require_unshifted(trees.group(tree, "posterior"))
     if model is None and (model := pm.Model.get_context(error_if_none=False)) is None:
         raise InputError(
             f"{needed_by} needs the model: "
@@ -211,10 +215,4 @@ def frontend(model: Any, tree: xr.DataTree | None = None, needed_by: str = "this
         )
     if not isinstance(model, pm.Model):
         raise InputError(f"expected a PyMC or Bambi model, not {type(model).__name__}")
-    if tree is None or not shifted_by_bambi(trees.group(tree, "posterior")):
-        return Frontend(model)
-    # Only Bambi's own object knows how it shifted these draws, and nothing links back to it.
-    for each in gc.get_objects() if bambi else ():
-        if bambi and type(each) is bambi.Model and getattr(each.backend, "model", None) is model:
-            return Frontend(model, each)
-    raise InputError("Bambi has shifted the intercept of these draws: pass its own model as model=")
+    return Frontend(model)

@@ -11,6 +11,7 @@ from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.internals import data_groups
 from bayesev.results import storage
 from bayesev.results import tree as trees
+from bayesev.spelling import either
 
 ANOTHER = "the draws are from another model"
 
@@ -22,6 +23,18 @@ class OtherModelError(InputError):
 def shifted_by_bambi(posterior: xr.Dataset) -> bool:
     """Whether the draws say so: Bambi marks them in the step that shifts their intercept."""
     return posterior.attrs.get("modeling_interface") == "bambi"
+
+
+def require_unshifted(posterior: xr.Dataset) -> None:
+    """Only Bambi's own model knows how it shifted its draws, and its PyMC model does not."""
+    if shifted_by_bambi(posterior):
+        raise InputError(
+            "Bambi has shifted the intercept of these draws: "
+            + either(
+                "pass the bambi.Model itself as model=, and not its backend.model",
+                "in Python, call compute_laplace with the bambi.Model before you save",
+            )
+        )
 
 
 def changed_data(tree: xr.DataTree, model: pm.Model) -> list[str]:
