@@ -1,5 +1,7 @@
 """Say which variables hold the distance, and which can be read off the approximation."""
 
+from collections.abc import Container
+
 import numpy as np
 import pandas as pd
 
@@ -17,10 +19,12 @@ def fine(table: pd.DataFrame, ci_prob: float, effective: float) -> np.ndarray:
     )
 
 
-def sentences(table: pd.DataFrame, good: np.ndarray, ci_prob: float) -> list[str]:
+def sentences(
+    table: pd.DataFrame, good: np.ndarray, ci_prob: float, variable_names: Container[str] = ()
+) -> list[str]:
     if good.all():
         return ["Each quantity alone is fine to read off it: the error is in their joint law."]
-    variables = np.array([variable_of(name) for name in table.index])
+    variables = np.array([variable_of(name, variable_names) for name in table.index])
     missed = (table["mass_below"] + table["mass_above"]).to_numpy()
     order = [i for i in np.argsort(-table["cdf_gap"].to_numpy() - missed) if not good[i]]
     wrong = list(dict.fromkeys(variables[order]))

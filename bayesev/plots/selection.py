@@ -10,7 +10,8 @@ from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.normality import marginals
 from bayesev.normality.marginals import Quantity
-from bayesev.normality.names import variable_of
+from bayesev.normality.names import Label, split_label
+from bayesev.results import tree as trees
 
 type Names = str | Sequence[str] | None
 type Coords = Mapping[str, Any] | None
@@ -26,18 +27,26 @@ def select(
 ) -> dict[str, Quantity]:
     """Names are `variable` or `variable[label, label]`."""
     asked = [var_names] if isinstance(var_names, str) else list(var_names or ())
+    variables = set(map(str, posterior.data_vars))
+    parts = {name: split_label(name, variables) for name in quantities}
+
+    def matching(wanted: str) -> list[str]:
+        return [
+            name for name, part in parts.items() if wanted in (name, part.variable, part.value_name)
+        ]
+
     for wanted in asked:
-        if not any(_matches(name, wanted.removeprefix("~")) for name in quantities):
-            known = dict.fromkeys(name.partition("[")[0] for name in quantities)
+        if not matching(wanted.removeprefix("~")):
+            known = dict.fromkeys(part.value_name for part in parts.values())
             raise InputError(f"there is no {wanted!r} to plot: choose from {listing(known, 20)}")
-    names = [name for wanted in asked for name in quantities if _matches(name, wanted)]
+    names = [name for wanted in asked for name in matching(wanted)]
     names = list(dict.fromkeys(names)) or [name for name in default if name in quantities]
-    names = [n for n in names if not any(w[:1] == "~" and _matches(n, w[1:]) for w in asked)]
+    left_out = {name for wanted in asked if wanted[:1] == "~" for name in matching(wanted[1:])}
+    names = [name for name in names if name not in left_out]
     for dim, labels in (coords or {}).items():
         if dim not in posterior.dims:
             raise InputError(f"there is no dimension {dim!r}: there are {listing(posterior.dims)}")
-        keep = {None, *map(str, np.atleast_1d(labels))}
-        names = [name for name in names if _label(posterior, name, dim) in keep]
+        names = _at_coordinates(posterior, {name: parts[name] for name in names}, dim, labels)
     if not names:
         raise InputError("var_names and coords leave nothing to plot")
     return worst({name: quantities[name] for name in names}, most)
@@ -51,12 +60,21 @@ def worst(quantities: dict[str, Quantity], most: int) -> dict[str, Quantity]:
     return {name: quantities[name] for name in names[:most]}
 
 
-def _matches(name: str, wanted: str) -> bool:
-    return wanted in (name, name.partition("[")[0], variable_of(name))
-
-
-def _label(posterior: xr.Dataset, name: str, dim: str) -> str | None:
-    dims = posterior[variable_of(name)].dims[2:] if variable_of(name) in posterior else ()
-    if dim not in dims:
-        return None
-    return name.partition("[")[2][:-1].split(", ", len(dims) - 1)[dims.index(dim)]
+def _at_coordinates(
+    posterior: xr.Dataset, parts: dict[str, Label], dim: str, labels: Any
+) -> list[str]:
+    """The names that lie at these labels of a dimension, or that do not have it."""
+    wanted = set(map(str, np.atleast_1d(labels)))
+    positions = [i for i, label in enumerate(posterior[dim].values) if str(label) in wanted]
+    # Labels may hold commas and brackets, so the elements' names are made again, and not parsed.
+    elements = {}
+    for variable in {part.variable for part in parts.values()} & set(posterior.data_vars):
+        array = posterior[variable].transpose(*trees.SAMPLE_DIMS, ...)
+        if dim in array.dims[2:]:
+            names = np.reshape(trees.labels("", array.shape[2:], array), array.shape[2:])
+            elements[variable] = set(names.take(positions, array.dims[2:].index(dim)).flat)
+    return [
+        name
+        for name, part in parts.items()
+        if part.variable not in elements or part.element in elements[part.variable]
+    ]

@@ -7,6 +7,7 @@ import pymc as pm
 import xarray as xr
 
 from bayesev.arrays import Array
+from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.frontends import Frontend
@@ -14,6 +15,7 @@ from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.provenance import require_same_model
 from bayesev.normality.comparison import LAPLACE
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.names import split_label
 from bayesev.results import tree as trees
 
 _FEWEST_DRAWS = 50
@@ -47,10 +49,21 @@ def read_approximation(given: Any, front: Frontend) -> Approximation:
     posterior = front.sampled(trees.group(given, "posterior"), from_pymc=label != "given")
     require_same_model(given, posterior, density.model, density.variables.example)
     if label == "fit_laplace" and "covariance_matrix" in given["fit"]:
-        names = [str(row).partition("[")[0] for row in given["fit"].indexes["rows"]]
+        names = _variables_of_rows([str(row) for row in given["fit"].indexes["rows"]], density)
         mean, cov = (given["fit"][key].to_numpy() for key in ("mean_vector", "covariance_matrix"))
         return Approximation(label, _in_order(density, names, mean, cov))
     return _from_draws(label, density.points_of(posterior))
+
+
+def _variables_of_rows(rows: list[str], density: Density) -> list[str]:
+    """The variable in the sampler's space that each row of a covariance matrix belongs to."""
+    names = {value.name for value in density.model.value_vars}
+    if ambiguous := [name for name in names if rows.count(name) > 1]:
+        raise InputError(
+            f"{listing(sorted(ambiguous))} names both a variable and an element of another: "
+            "rename the variable, and fit again"
+        )
+    return [split_label(row, names).value_name for row in rows]
 
 
 def _from_draws(label: str, points: Array) -> Approximation:
@@ -102,5 +115,6 @@ def _in_order(density: Density, names: list[str], mean: Array, cov: Array) -> Ga
     except np.linalg.LinAlgError:
         pass
     raise InputError(
-        "the approximation is no normal law, as its fit did not converge: fit it again"
+        "the approximation is no normal law, as its fit did not converge: fit it again, or call "
+        "check_normality on the model alone to learn whether its posterior has a mode"
     )
