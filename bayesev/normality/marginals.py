@@ -15,6 +15,7 @@ COLUMNS = [
 ]
 _COLUMNS = pd.Index(COLUMNS)
 _KNOTS, _REACH = 25, 3.0  # of the curve of quantiles; in normal scores
+_SMALLEST, _LARGEST = 1e-307, 1e307  # stand for draws that have underflowed or overflowed
 
 
 class Quantity(NamedTuple):
@@ -37,11 +38,13 @@ class Quantity(NamedTuple):
 
 def pushed_through(draws: Array, approximate: Array) -> Quantity | None:
     """None if it does not vary under q."""
-    ordered = np.sort(approximate[np.isfinite(approximate)], axis=None)
+    # A very wide q overflows, and to drop those draws would move all of its quantiles.
+    ordered = np.sort(approximate[~np.isnan(approximate)], axis=None)
     if len(ordered) < 2:
         return None
-    left, middle, right = _at(ordered, ndtr(np.array([-1, 0, 1])))
-    varies = right - left > 1e-11 * abs(middle) and ordered[-1] - ordered[0] > 1e-300
+    finite = ordered.astype(float).clip(-_LARGEST, _LARGEST)
+    left, middle, right = _at(finite, ndtr(np.array([-1, 0, 1])))
+    varies = right - left > 1e-11 * abs(middle) and finite[-1] - finite[0] > 1e-300
     return Quantity(draws, middle, (right - left) / 2, ordered) if varies else None
 
 
@@ -49,9 +52,16 @@ def _at(ordered: Array, probabilities: Array) -> Array:
     return ordered[np.maximum(np.ceil(probabilities * len(ordered)).astype(int) - 1, 0)]
 
 
-def _link(lowest: float, highest: float) -> Callable[[Array], Array]:
-    """A scale on which q's quantiles run straight, to carry them on beyond its draws."""
-    return np.asarray if lowest <= 0 else logit if highest < 1 else np.log
+def _link(ordered: Array, pushed: Array) -> Callable[[Array], Array]:
+    """A scale on which q's quantiles run straight, to carry them on beyond its draws.
+
+    Draws of a very wide q are rounded to the ends of their range, where the posterior's are not.
+    """
+    if ordered[0] <= 0 or pushed[0] < 0:
+        return lambda values: values.astype(float).clip(-_LARGEST, _LARGEST)
+    if ordered[-1] < 1 and pushed[-1] <= 1:
+        return lambda values: logit(values.astype(float).clip(_SMALLEST, np.nextafter(1, 0)))
+    return lambda values: np.log(values.astype(float).clip(_SMALLEST, _LARGEST))
 
 
 def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
@@ -61,7 +71,7 @@ def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
         if (pushed := quantity.pushed) is None:
             return (ordered - quantity.mean) / quantity.sd
         scores = np.linspace(-1, 1, _KNOTS) * min(_REACH, -ndtri(min(2 / len(pushed), 0.2)))
-        link = _link(min(pushed[0], ordered[0]), max(pushed[-1], ordered[-1]))
+        link = _link(ordered, pushed)
         knots, x = link(_at(pushed, ndtr(scores))), link(ordered)
         low, high = (
             scores[-1] / max(abs(end - knots[_KNOTS // 2]), 1e-300) for end in knots[[0, -1]]

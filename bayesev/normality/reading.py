@@ -8,6 +8,8 @@ import pandas as pd
 from bayesev.digits import listing, percent
 from bayesev.normality.names import variable_of
 
+_MOST = 100  # a shift or a ratio of widths beyond this is past what q's draws can measure
+
 
 def fine(table: pd.DataFrame, ci_prob: float, effective: float) -> np.ndarray:
     """The rows whose error is small, or within the draws' noise."""
@@ -51,13 +53,21 @@ def sentences(
 
 def _faults(row: pd.Series) -> str:
     """Of the posterior, as seen from the approximation."""
-    shift, spread, skew = row["shift"], max(row["spread"], 1e-300), row["skew"]
-    faults = {
-        f"skewed to the {'right' if skew > 0 else 'left'}": abs(skew) > 0.05,
-        f"shifted {'up' if shift > 0 else 'down'} by {abs(shift):.2g} standard deviations": abs(
-            shift
-        )
-        > 0.1,
-        f"{spread:.2g} times as wide": abs(np.log(spread)) > 0.12,
-    }
-    return ", ".join(text for text, applies in faults.items() if applies) or "of another shape"
+    shift, spread, skew = row["shift"], row["spread"], row["skew"]
+    faults = []
+    if abs(skew) > 0.05:
+        faults.append(f"skewed to the {'right' if skew > 0 else 'left'}")
+    if abs(shift) > 0.1:
+        direction = "up" if shift > 0 else "down"
+        faults.append(f"shifted {direction} by {_size(abs(shift))} standard deviations")
+    if spread < np.exp(-0.12) or spread > np.exp(0.12):
+        faults.append(f"{_size(spread)} times as wide")
+    return ", ".join(faults) or "of another shape"
+
+
+def _size(value: float) -> str:
+    if value > _MOST:
+        return f"over {_MOST}"
+    if value < 1 / _MOST:
+        return f"under {1 / _MOST:g}"
+    return f"{value:.0f}" if value >= 10 else f"{value:.2g}"
