@@ -9,11 +9,14 @@ from bayesev.normality import differences, measure
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Mixture
+from bayesev.normality.importance.target import Joint
 
 
 def run(log_density, k, seed=1, effective=2000):
     start, rng = Mixture.of([1], [np.zeros(k)], [np.eye(k)]), np.random.default_rng(seed)
-    return sampler.sample(log_density, start, lambda s: effective / s.effective, 100_000, rng), rng
+    return sampler.sample(
+        Joint(log_density), start, lambda s: effective / s.effective, 100_000, rng
+    ), rng
 
 
 def banana(x):
@@ -70,5 +73,5 @@ def test_what_it_cannot_reach_is_not_trusted():
 
 
 def test_laplace_from_values_alone():
-    found = differences.laplace(banana, Gaussian(np.ones(2), np.eye(2)))
+    found = differences.newton(banana, Gaussian(np.ones(2), np.eye(2)))
     np.testing.assert_allclose(np.c_[found.mean, found.cov], [[0, 1, 0], [0, 0, 0.25]], atol=1e-3)

@@ -4,17 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import lgamma
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesev.arrays import Array
 
-# The guard's share of the draws. Its coordinates are independent t laws, since a posterior's long
-# tail mostly lies along one parameter, where a multivariate t would stretch them all at once.
-_GUARD = 0.12
 _MOST_PARTS, _STEPS = 8, 3
 _PER_DIMENSION = 25  # effective draws that each half of a part must have, for it to be split
+
+
+class Guard(NamedTuple):
+    """The wide part of a mixture.
+
+    Its coordinates are independent t variables, since a posterior's long tail mostly lies along one
+    parameter, where a multivariate t would stretch them all at once.
+    """
+
+    share: float = 0.12
+    freedom: float = 2.5  # in few dimensions
+
+
+_USUAL_GUARD = Guard()
 
 
 @dataclass(frozen=True)
@@ -22,12 +33,18 @@ class Mixture:
     shares: Array
     means: Array  # (part, dimension)
     roots: Array  # lower triangular
+    guard: Guard = _USUAL_GUARD
 
     @classmethod
     def of(
-        cls, shares: Sequence[float] | Array, means: Sequence[Array], covs: Sequence[Array]
+        cls,
+        shares: Sequence[float] | Array,
+        means: Sequence[Array],
+        covs: Sequence[Array],
+        guard: Guard = _USUAL_GUARD,
     ) -> Self:
-        return cls(np.divide(shares, np.sum(shares)), np.array(means), np.linalg.cholesky(covs))
+        shares = np.divide(shares, np.sum(shares))
+        return cls(shares, np.array(means), np.linalg.cholesky(covs), guard)
 
     @property
     def dimension(self) -> int:
@@ -50,8 +67,8 @@ class Mixture:
         """Share, centre, root, its inverse and degrees of freedom; the guard comes last."""
         mean, cov = self.moments
         wide = np.linalg.cholesky(cov) * (1 + 0.5 / np.sqrt(self.dimension))
-        shares = [*(1 - _GUARD) * self.shares, _GUARD]
-        freedoms = [self.freedom] * len(self.shares) + [2.5 + self.dimension / 15]
+        shares = [*(1 - self.guard.share) * self.shares, self.guard.share]
+        freedoms = [self.freedom] * len(self.shares) + [self.guard.freedom + self.dimension / 15]
         roots = [*self.roots, wide]
         return list(zip(shares, [*self.means, mean], roots, map(_inverse, roots), freedoms))
 
@@ -87,7 +104,8 @@ class Mixture:
         _, heavy, normal = self._terms(points)
         top = heavy.max(axis=0)
         total = np.exp(heavy - top).sum(axis=0)
-        return top + np.log(total), np.exp(normal[:-1] - top).sum(axis=0) / total / (1 - _GUARD)
+        control = np.exp(normal[:-1] - top).sum(axis=0) / total / (1 - self.guard.share)
+        return top + np.log(total), control
 
     def refitted(self, points: Array, weights: Array, split: bool) -> Self:
         """By a few steps of EM, after splitting the parts that have draws enough."""
@@ -110,7 +128,7 @@ class Mixture:
                     shift, cov = shrunk_moments(z, half, pulls[i])
                     parts.append((half.sum(), mean + root @ shift, root @ np.linalg.cholesky(cov)))
             shares, means, roots = map(np.array, zip(*parts))
-            fitted = type(self)(shares / shares.sum(), means, roots)
+            fitted = type(self)(shares / shares.sum(), means, roots, self.guard)
         return fitted
 
 

@@ -1,12 +1,13 @@
 """Weighted draws, and how far they can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from bayesev.arrays import Array
+from bayesev.normality.importance.mixture import Mixture
 
 MAX_PARETO_K, MIN_EFFECTIVE = 0.7, 200
 _SLIGHT, _HEAVY = 0.003, 0.03  # shares of the total, held by the one largest weight
@@ -32,16 +33,25 @@ class Weighted:
     heights: Array  # the log density, up to a constant
     log_proposal: Array
     control: Array  # known to have mean 1
+    proposal: Mixture | None = None  # of the outer parameters
+
+    @classmethod
+    def of(cls, proposal: Mixture, points: Array, heights: Array) -> Self:
+        """Single draws of a mixture, with no mirror images."""
+        log_proposal, control = proposal.logpdf_and_control(points)
+        return cls(points[None], heights[None], log_proposal[None], control[None], proposal)
 
     def __len__(self) -> int:
         return self.points.shape[1]
 
     def joined(self, other: Self) -> Self:
-        fields = ("points", "heights", "log_proposal", "control")
-        both = [
-            np.concatenate([getattr(each, name) for each in (self, other)], 1) for name in fields
-        ]
-        return type(self)(*both)
+        """With more draws of the same proposal."""
+        both: dict[str, Any] = {
+            field.name: np.concatenate([getattr(each, field.name) for each in (self, other)], 1)
+            for field in fields(self)
+            if field.name != "proposal"
+        }
+        return replace(self, **both)
 
     @cached_property
     def _peak(self) -> float:
@@ -61,6 +71,10 @@ class Weighted:
     def effective(self) -> float:
         """In pairs."""
         return float(1 / (self.shares @ self.shares)) if self.shares.any() else 0.0
+
+    @property
+    def efficiency(self) -> float:
+        return self.effective / len(self)
 
     @cached_property
     def trusted(self) -> bool:
@@ -122,13 +136,3 @@ class Weighted:
         """Their points and heights."""
         places, effective = self.pick(count, rng, both)
         return self.points[places], self.heights[places], effective
-
-    def moved(self, points: Array, log_jacobian: Array) -> Self:
-        """The same draws in other coordinates, given log |d those / d these|."""
-        change = log_jacobian.reshape(2, -1)
-        return type(self)(
-            points.reshape(self.points.shape),
-            self.heights - change,
-            self.log_proposal - change,
-            self.control,
-        )

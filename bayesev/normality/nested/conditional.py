@@ -1,0 +1,198 @@
+"""The normal approximation of the inner parameters, for many values of the outer ones at once."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesev.arrays import Array
+from bayesev.normality.nested import cholesky
+from bayesev.normality.nested.sparsity import Gradients, Structure
+
+LOG_SQRT_TWO_PI = np.log(2 * np.pi) / 2
+_CHUNK = 2**17  # numbers that are worked on at a time, which then stay in the processor's cache
+_NEWTON_STEPS, _HALVINGS = 50, 25
+# Newton's method ends at this squared distance from the mode, in standard deviations. A parabola's
+# mode is one step from anywhere, and only rounding limits the length of that step.
+_CONVERGED, _CONVERGED_IF_QUADRATIC = 1e-7, 1e6
+_DIFFERENCE = 1e-6  # the step of the Hessian's differences, in standard deviations
+
+
+class Normals(NamedTuple):
+    """A normal distribution in each row. Its precision is L D L', in the order of elimination."""
+
+    mode: Array
+    log_root: Array  # half the logarithm of D
+    lower: Array  # the entries of L
+    log_marginal: Array  # of the outer parameters, by Laplace's method; -inf without a mode
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(*(part[rows] for part in self))
+
+    def put(self, rows: Array | slice, other: Self) -> None:
+        for part, values in zip(self, other):
+            part[rows] = values
+
+    def logpdf(self, noise: Array) -> Array:
+        """At the points whose standardised values are `noise`."""
+        squares = np.einsum("...i,...i->...", noise, noise)
+        return self.log_root.sum(axis=1) - squares / 2 - noise.shape[-1] * LOG_SQRT_TWO_PI
+
+
+def chunks(count: int, width: int) -> Iterator[slice]:
+    """Slices of `count` rows of `width` numbers each."""
+    size = max(_CHUNK // width, 1)
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def is_quadratic(
+    gradients: Gradients, point: Array, inner: Array, rng: np.random.Generator
+) -> bool:
+    """Whether the inner gradient is linear along a random line, as with a Gaussian likelihood."""
+    direction = np.zeros(len(point))
+    direction[inner] = rng.standard_normal(len(inner)) * (1 + np.abs(point[inner]))
+    values, slopes = gradients(point + np.array([[-1.0], [0.5], [2.0]]) * direction)
+    first, middle, last = slopes[:, inner]
+    bend, rise = np.abs(first - 2 * middle + last).max(), np.abs(last - first).max()
+    return bool(np.isfinite(values).all() and bend <= 1e-11 * rise)
+
+
+class Conditional:
+    """Finds the inner parameters' mode and curvature by Newton's method."""
+
+    def __init__(
+        self,
+        gradients: Gradients,
+        start: Array,
+        outer: Array,
+        structure: Structure,
+        quadratic: bool,
+    ) -> None:
+        self.gradients, self.outer, self.structure = gradients, outer, structure
+        self.quadratic, self.size = quadratic, len(structure.order)
+        self.colour_count = int(structure.colours.max()) + 1
+        self.width = 2 * self.size + len(structure.rows)  # the numbers in one normal
+        self._places = np.argsort(np.r_[outer, structure.order])
+        self._first_start = start[structure.order]
+        self._start_from(self._first_start, 1 + np.abs(self._first_start))
+
+    def _start_from(self, start: Array, deviations: Array) -> None:
+        """Set where Newton's method starts, and the steps of the Hessian's differences."""
+        structure, dimension = self.structure, len(self._places)
+        self.start = start
+        steps = np.maximum(deviations * (1 if self.quadratic else _DIFFERENCE), 1e-9 * abs(start))
+        steps = 2.0 ** np.round(np.log2(steps))  # so that adding one makes no rounding error
+        self._offsets = np.zeros((self.colour_count, dimension))
+        self._offsets[structure.colours, structure.order] = steps
+        # Each entry is the change in one slope when one colour moves, over the length of the step.
+        moved = np.r_[np.arange(self.size), structure.rows]
+        read = np.r_[np.arange(self.size), structure.columns]
+        self._sources = structure.colours[moved] * dimension + structure.order[read]
+        self._divisors = np.r_[steps, np.where(structure.in_hessian, steps[structure.rows], np.inf)]
+
+    def centre_on(self, normals: Normals) -> None:
+        """Let later solves start from the best of these normals."""
+        best = np.argmax(normals.log_marginal)
+        self._start_from(normals.mode[best], np.exp(-normals.log_root[best]))
+
+    def points(self, outer: Array, inner: Array) -> Array:
+        """Rows of all the parameters, in the density's own order."""
+        return np.concatenate([outer, inner], axis=1).take(self._places, axis=1)
+
+    def inner_at(self, normals: Normals, noise: Array) -> Array:
+        """The inner parameters whose standardised values are `noise`."""
+        steps = noise * np.exp(-normals.log_root)
+        cholesky.solve_upper(self.structure.starts, self.structure.rows, normals.lower, steps)
+        return steps + normals.mode
+
+    def noise_at(self, normals: Normals, points: Array) -> Array:
+        """The standardised values of the points' inner parameters."""
+        steps = points.take(self.structure.order, axis=1) - normals.mode
+        cholesky.multiply_upper(self.structure.starts, self.structure.rows, normals.lower, steps)
+        return steps * np.exp(normals.log_root)
+
+    def unsolved(self, count: int) -> Normals:
+        return Normals(
+            np.tile(self.start, (count, 1)),
+            np.zeros((count, self.size)),
+            np.zeros((count, len(self.structure.rows))),
+            np.full(count, -np.inf),
+        )
+
+    @np.errstate(all="ignore")
+    def solve(self, outer: Array, starts: Array | None = None) -> Normals:
+        """The normal for each row of `outer`, from its row of `starts` or from the usual start."""
+        normals = self.unsolved(len(outer))
+        if starts is not None:
+            normals.mode[:] = starts
+        for rows in chunks(len(outer), self._offsets.size):
+            self._newton(outer[rows], normals.take(rows))
+        return normals
+
+    def _newton(self, outer: Array, normals: Normals) -> None:
+        """Fill in `normals`, starting from their modes."""
+        order, active = self.structure.order, np.arange(len(outer))
+        points = self.points(outer, normals.mode)
+        values, slopes = self.gradients(points)
+        if (impossible := values == -np.inf).any():  # the support may move with the outer values
+            points[np.ix_(impossible, order)] = self._first_start
+            values[impossible], slopes[impossible] = self.gradients(points[impossible])
+        going = values > -np.inf
+        tolerance = _CONVERGED_IF_QUADRATIC if self.quadratic else _CONVERGED
+        for _ in range(_NEWTON_STEPS):
+            if not going.all():
+                active, points, values, slopes = (
+                    each[going] for each in (active, points, values, slopes)
+                )
+            if not len(active):
+                return
+            pivots, lower, definite = self._factors(points, slopes)
+            steps, distances = self._newton_steps(pivots, lower, slopes)
+            log_root = np.log(pivots) / 2
+            volume = self.size * LOG_SQRT_TWO_PI - log_root.sum(axis=1)
+            modes = points.take(order, axis=1) + steps
+            found = Normals(modes, log_root, lower, values + distances / 2 + volume)
+            solved = (distances < tolerance) & definite & np.isfinite(found.log_marginal)
+            if solved.all():
+                return normals.put(active, found)
+            normals.put(active[solved], found.take(solved))
+            going = self._ascend(points, values, slopes, steps, distances >= tolerance)
+
+    def _factors(self, points: Array, slopes: Array) -> tuple[Array, Array, Array]:
+        """D and L of minus the Hessian at each point, and whether that is positive definite."""
+        count, dimension = points.shape
+        moved = self.gradients((points[:, None] + self._offsets).reshape(-1, dimension))[1]
+        changes = slopes[:, None] - moved.reshape(count, -1, dimension)
+        entries = changes.reshape(count, -1).take(self._sources, axis=1) / self._divisors
+        pivots, lower = entries[:, : self.size].copy(), entries[:, self.size :].copy()
+        definite = np.empty(count, bool)
+        cholesky.factorize(self.structure.starts, self.structure.rows, pivots, lower, definite)
+        return pivots, lower, definite
+
+    def _newton_steps(self, pivots: Array, lower: Array, slopes: Array) -> tuple[Array, Array]:
+        """The steps, and their squared lengths in standard deviations."""
+        starts, rows = self.structure.starts, self.structure.rows
+        half_solved = slopes.take(self.structure.order, axis=1)
+        cholesky.solve_lower(starts, rows, lower, half_solved)
+        steps = half_solved / pivots
+        distances = np.einsum("ij,ij->i", half_solved, steps)
+        cholesky.solve_upper(starts, rows, lower, steps)
+        return steps, distances
+
+    def _ascend(
+        self, points: Array, values: Array, slopes: Array, steps: Array, wanted: Array
+    ) -> Array:
+        """Move the wanted points in place, halving each step until it gains. Says which did."""
+        gained, trying = np.zeros(len(points), bool), np.flatnonzero(wanted)
+        for halvings in range(_HALVINGS):
+            if not len(trying):
+                break
+            trials = points[trying]
+            trials[:, self.structure.order] += steps[trying] / 2**halvings
+            new_values, new_slopes = self.gradients(trials)
+            better = new_values > values[trying]
+            rows = trying[better]
+            points[rows], values[rows] = trials[better], new_values[better]
+            slopes[rows], gained[rows] = new_slopes[better], True
+            trying = trying[~better]
+        return gained
