@@ -24,7 +24,7 @@ def number(value: float, width: float | None = None) -> str:
         # made the interval vast.
         place = min(second, place if width > 30 else max(place, second - 1))
         size = max(size, min(second + 1, 0))
-    if size > 11 or size < -4:
+    if size > 11 or size < -4 or place < -15:
         return f"{value:.{min(max(size - place, 1), 15)}e}"
     return f"{round(value, -place) + 0.0:,.{max(-place, 0)}f}"
 

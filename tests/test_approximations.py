@@ -152,8 +152,7 @@ def test_the_funnel_of_eight_schools(tmp_path):
     check = bev.check_normality(model)
     assert (check.verdict, "funnel in tau" in check.message) == ("undefined", True)
     assert "funnel in tau" in bev.report(check.idata, tmp_path / "a.html").read_text("utf-8")
-    with pytest.raises(bev.InputError, match="no draws of the posterior"):
-        bev.plot_qq(check.idata)
+    assert bev.plot_qq(check.idata).axes  # against the nested approximation
     tau = np.arange(0.01, 100, 0.02)
     heights = [stats.multivariate_normal.pdf(y, cov=25 + np.diag(sd**2 + t**2)) for t in tau]
     heights *= 0.02 * stats.halfcauchy.pdf(tau, scale=5)

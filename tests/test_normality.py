@@ -7,9 +7,9 @@ import pytest
 from scipy import integrate, signal, stats
 from support import Z, reference
 
-from bayesev.normality import check, energy
+from bayesev.normality import check, convergence, energy
 from bayesev.normality.balance import out_of_balance
-from bayesev.normality.comparison import Comparison
+from bayesev.normality.comparison import NormalComparison
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import climb
 from bayesev.normality.result import NormalityCheck
@@ -24,8 +24,8 @@ def autoregressive(rng, shape, rho):
 def compared(draws, log_density, q, rng):
     proposals = q.draw(4000, rng)
     ratios, names = log_density(proposals) - q.logpdf(proposals), list("abc"[: len(q.mean)])
-    found = Comparison(
-        names, draws, q, log_density(draws), log_density(q.mean), ratios, (1, 1), None
+    found = NormalComparison(
+        names=names, draws=draws, q=q, log_density=log_density(draws), proposal_log_ratio=ratios
     )
     return check.check(found, 0.95, "eti", "")
 
@@ -72,7 +72,13 @@ def test_energy_test_holds_its_level(rho):
     q, rejected, runs = Gaussian(np.zeros(2), np.eye(2)), np.zeros(2), 1500
     for seed in range(runs):
         draws = autoregressive(np.random.default_rng(seed), (2, 300 if rho else 60, 2), rho)
-        found = Comparison(["a", "b"], draws, q, q.logpdf(draws), 0.0, np.zeros(9), (1, 1), None)
+        found = NormalComparison(
+            names=["a", "b"],
+            draws=draws,
+            q=q,
+            log_density=q.logpdf(draws),
+            proposal_log_ratio=np.zeros(9),
+        )
         result = NormalityCheck("", "", comparison=found)
         rejected += (
             np.array([result.energy_any_normal.p_value, result.energy_laplace.p_value]) <= 0.1
@@ -101,11 +107,13 @@ def test_balance(shift, scale, wrong):
 def test_doubts():
     draws = np.random.default_rng(1).normal(size=(4, 500, 1))
     slow = autoregressive(np.random.default_rng(1), (1, 1000, 1), 0.9)
-    assert check.doubts(["a"], draws, 0, False) is None
-    assert "too few draws" in check.doubts(["a"], draws[:, :10], 0, False)
-    assert "disagree about a" in check.doubts(["a"], draws + np.arange(4)[:, None, None], 0, False)
-    assert "diverged" in check.doubts(["a"], draws, 50, False)
-    assert check.doubts(["a"], slow, 0, False)
+    assert convergence.doubts(["a"], draws, 0, False) is None
+    assert "too few draws" in convergence.doubts(["a"], draws[:, :10], 0, False)
+    assert "disagree about a" in convergence.doubts(
+        ["a"], draws + np.arange(4)[:, None, None], 0, False
+    )
+    assert "diverged" in convergence.doubts(["a"], draws, 50, False)
+    assert convergence.doubts(["a"], slow, 0, False)
 
 
 def test_a_climb_ends_where_the_curvature_overflows():

@@ -17,13 +17,17 @@ from bayesev.results.description import Variable
 _STEP = 0.01  # of the differences, in standard deviations
 
 
-def laplace_levels(fit: GEVFit, periods: Sequence[float], at: At = None) -> dict[str, Quantity]:
-    """Each return level's draws, with its law under q; none if there is no such law."""
-    pushed = trees.PUSHED in fit.tree.children
-    if (
-        "laplace" not in fit.tree.children
-        or (own := (_pushed if pushed else _stencil)(fit)) is None
-    ):
+def laplace_levels(
+    fit: GEVFit, periods: Sequence[float], at: At = None, group: str = trees.PUSHED
+) -> dict[str, Quantity]:
+    """Each return level's draws, with its law under q; none if there is no such law.
+
+    `group` holds q's own draws. A tree without it takes the delta method.
+    """
+    pushed = group in fit.tree.children
+    if not pushed and "laplace" not in fit.tree.children:
+        return {}
+    if (own := _pushed(fit, group) if pushed else _stencil(fit)) is None:
         return {}
     at = fit.latest(at)
     with np.errstate(all="ignore"):
@@ -42,9 +46,9 @@ def _linearised(draws: Array, stencil: Array) -> Quantity:
     return Quantity(draws, stencil[0], float(np.linalg.norm(slopes)))
 
 
-def _pushed(fit: GEVFit) -> GEVFit | None:
+def _pushed(fit: GEVFit, group: str) -> GEVFit | None:
     """A fit whose draws are q's."""
-    own = trees.group(fit.tree, trees.PUSHED).rename_dims(own_draw="draw").expand_dims("chain")
+    own = trees.group(fit.tree, group).rename_dims(own_draw="draw").expand_dims("chain")
     places = fit.place.mu, fit.place.tau, fit.place.xi
     if any(variable.name not in own for variable in places):
         return None

@@ -13,7 +13,7 @@ from bayesev.extremes.covariates import far_from_record
 from bayesev.extremes.law import Law
 from bayesev.extremes.result import At, GEVFit
 from bayesev.modeling.frontends import frontend
-from bayesev.modeling.provenance import ANOTHER, OtherModelError
+from bayesev.modeling.provenance import ANOTHER, OtherModelError, shifted_by_bambi
 from bayesev.results import tree as trees
 from bayesev.results.description import GEVPlace, Variable
 from bayesev.results.notes import Note
@@ -46,6 +46,9 @@ def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
     free = {rv.name.removesuffix("_offset") for rv in front.model.free_RVs}
     if odd := (set(map(str, posterior)) - set(front.model.named_vars)) | (free - set(posterior)):
         raise OtherModelError(f"{ANOTHER}: only one of the two has {listing(sorted(odd))}")
+    if not shifted_by_bambi(posterior):  # Bambi's predict takes the intercept in its own form
+        tree = tree.copy()
+        tree["posterior"] = front.shown(posterior.assign(front.sampled(posterior)))
     own, found = tree.copy(), _predicted(tree, model, None)
     for recorded in describe(tree).gevs:  # which may have a row for each group, and not each value
         if recorded.mu.group in tree.children:

@@ -20,7 +20,6 @@ from pymc.pytensorf import normalize_rng_param, rewrite_pregrad
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable as Tensor
-from pytensor.tensor.random.basic import CauchyRV, LaplaceRV, NormalRV, StudentTRV
 
 __all__ = [
     "CensoredRV",
@@ -73,29 +72,15 @@ def assemble(
     return model
 
 
-def bare_call(function: Any) -> Callable[..., Any]:
-    """A compiled function that gives a sequence, without PyTensor's microseconds around it."""
+def bare_call(function: Any) -> tuple[Callable[..., Any], list[Any]]:
+    """A compiled function without PyTensor's microseconds around it, and its data as they are now.
+
+    Call it with its inputs and then those data. It gives a sequence.
+    """
     function.trust_input = True
-    kernel, storage = getattr(function.vm, "jit_fn", None), function.input_storage
-    shared = storage[sum(not each.implicit for each in storage) :]
-    if kernel is not None:
-        return (
-            (lambda *given: kernel(*given, *(each.data for each in shared))) if shared else kernel
-        )
-    return (lambda *given: [function(*given)]) if function.unpack_single else function
-
-
-def location_and_scale(rv: Any) -> list[Any] | None:
-    """Of a law that is the same in all else, whatever those two are."""
-    op = getattr(rv.owner.op, "core_op", rv.owner.op)
-    if not isinstance(op, NormalRV | CauchyRV | LaplaceRV | StudentTRV):
-        return None
-    law = rv.owner.inputs[-2:]
-    if hasattr(rv.type, "dims"):  # laid out along the variable's own dimensions
-        law = [
-            p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims) for p in law
-        ]
-    return law
+    if (kernel := getattr(function.vm, "jit_fn", None)) is not None:
+        return kernel, [each.data for each in function.input_storage if each.implicit]
+    return (lambda *given: [function(*given)]) if function.unpack_single else function, []
 
 
 def has_minibatch(graphs: list[Tensor]) -> bool:

@@ -25,6 +25,7 @@ from bayesev.modeling.provenance import (
     observed_of,
     require_same_data,
     require_same_law,
+    require_unshifted,
 )
 from bayesev.results import storage
 from bayesev.results import tree as trees
@@ -61,6 +62,7 @@ def with_gevs(
     places = []
     for gev in gevs:
         source = posterior if whole is None else trees.group(whole, "posterior")
+        require_unshifted(source)
         arrays = _labelled(model, gev, draws_of(model, gev.parameters, source), source)
         variables = []
         for key, parameter, array in zip(PARAMETERS, gev.parameters, arrays):

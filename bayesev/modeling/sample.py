@@ -83,7 +83,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     if kwargs.get("step") is None and "target_accept" not in kwargs and model.continuous_value_vars:
         kwargs["nuts"] = {"target_accept": 0.85} | kwargs.get("nuts", {})
     chains = list(initvals) if isinstance(initvals, list | tuple) else [initvals]
-    confined = any(isinstance(each, Confining) for each in model.rvs_to_transforms.values())
+    confined = _is_confined(model)
     require_policy(suspects, ("refuse", "keep"))
     # gev_model and gev_prior have screened their own.
     notes = [] if confined else screen_model(lowered(model), suspects)
@@ -102,7 +102,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     if confined or kwargs.get("step") is not None:
         tree = _run(model, [default_start(model, given) for given in chains], kwargs)
     else:
-        tree = _sample_confined(model, chains, kwargs)
+        tree = sample_confined(model, chains, kwargs)
     if tree is None:
         raise InputError(_NO_START)
     if not isinstance(tree, xr.DataTree) or "posterior" not in tree.children:
@@ -113,6 +113,16 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
         text = f"The draws are as PyMC gave them, since bayesev failed to finish them: {error!r}."
         _warn_and_go_on([warning("unfinished", text)])
         return tree
+
+
+def _is_confined(model: pm.Model) -> bool:
+    return any(isinstance(each, Confining) for each in model.rvs_to_transforms.values())
+
+
+def needs_confining(model: pm.Model) -> bool:
+    """Whether it observes a GEV or GPD whose support a plain sampler would run into."""
+    model = lowered(model)
+    return not _is_confined(model) and bool(support.likelihoods(_draft(model, None)))
 
 
 def _warn_and_go_on(notes: list[Note]) -> None:
@@ -150,7 +160,7 @@ def _finished(
     return tree
 
 
-def _sample_confined(
+def sample_confined(
     model: pm.Model, chains: list[Any], kwargs: dict[str, Any]
 ) -> xr.DataTree | None:
     """`chains` holds the user's initvals: one for all chains, or one for each."""

@@ -7,6 +7,7 @@ import numpy as np
 from bayesev.arrays import Array
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Mixture
+from bayesev.normality.importance.target import Joint
 from bayesev.normality.mode import frame_of
 
 _LIMIT, _WEIGHTED_LIMIT = 6.0, 4.5  # standard errors
@@ -48,7 +49,7 @@ def unlike_weighted(
 
     frame = frame_of(draws.reshape(-1, draws.shape[-1]))
     proposal = Mixture.of([1], [frame.mean], [frame.cov])
-    sample = sampler.sample(log_density, proposal, lambda s: 1500 / s.effective, 10_000, rng)
+    sample = sampler.sample(Joint(log_density), proposal, lambda s: 1500 / s.effective, 10_000, rng)
     if not sample.trusted:
         return False
     weights = sample.weights.ravel() / sample.weights.sum()

@@ -1,17 +1,20 @@
 """The evidence by bridge sampling (Meng and Wong, 1996), and the distance that follows from it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayesev.arrays import Array
-from bayesev.normality.comparison import Comparison, Estimate
+from bayesev.normality.comparison import Estimate, NormalComparison
 from bayesev.normality.gaussian import Gaussian
 
 MIN_OVERLAP = 10  # draws; with fewer shared between p and q, the evidence is a guess
+
+# From values at the posterior's draws to the effective size of their mean.
+type EffectiveSize = Callable[[Array], Any]
 
 
 class Evidence(NamedTuple):
@@ -23,12 +26,12 @@ class Evidence(NamedTuple):
     overlap: float
 
 
-def _variance_of_mean(comparison: Comparison, values: Array) -> float:
+def _variance_of_mean(values: Array, effective_size: EffectiveSize) -> float:
     spread = values.var()
-    return float(spread / comparison.effective_size(values)) if spread > 1e-24 else 0.0
+    return float(spread / effective_size(values)) if spread > 1e-24 else 0.0
 
 
-def evidence(comparison: Comparison) -> Evidence:
+def evidence(comparison: NormalComparison) -> Evidence:
     posterior, proposal = comparison.log_ratio, comparison.proposal_log_ratio
     if (known := comparison.log_evidence) is not None:
         return Evidence(known.value, np.zeros_like(posterior), known.error**2, np.inf)
@@ -66,19 +69,19 @@ def between(posterior: Array, proposal: Array, mirrored: bool = False) -> Eviden
     return Evidence(value, influence, theirs.size * pairs / slope**2, ours.sum())
 
 
-def log_evidence(comparison: Comparison, found: Evidence) -> Estimate:
+def log_evidence(found: Evidence, effective_size: EffectiveSize) -> Estimate:
     """With its standard error; NaN if p and q hardly overlap."""
     if found.overlap < MIN_OVERLAP:
         return Estimate(np.nan, np.nan)
-    variance = _variance_of_mean(comparison, found.influence) + found.proposal_variance
+    variance = _variance_of_mean(found.influence, effective_size) + found.proposal_variance
     return Estimate(found.value, float(np.sqrt(variance)))
 
 
-def distance(comparison: Comparison, found: Evidence) -> Estimate:
+def distance(log_ratio: Array, found: Evidence, effective_size: EffectiveSize) -> Estimate:
     """Total variation, the posterior mean of max(0, 1 - q/p), with its standard error."""
-    ratio = np.exp(np.minimum(found.value - comparison.log_ratio, 0))
+    ratio = np.exp(np.minimum(found.value - log_ratio, 0))
     # The same draws gave the evidence, so the two errors are combined draw by draw.
     slope = -np.mean(ratio * (ratio < 1))
-    variance = _variance_of_mean(comparison, slope * found.influence - ratio)
+    variance = _variance_of_mean(slope * found.influence - ratio, effective_size)
     error = np.sqrt(variance + slope**2 * found.proposal_variance)
     return Estimate(float(1 - ratio.mean()), float(error))

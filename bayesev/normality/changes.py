@@ -1,13 +1,13 @@
 """What would bring an approximation closer, each with the distance that it would leave."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from bayesev.arrays import Array
+from bayesev.digits import listing
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.measure import Posterior
@@ -16,15 +16,7 @@ from bayesev.normality.result import CLOSE
 
 _WORTHWHILE = 0.75  # of the distance; a change that leaves more is not told
 _ROWS, _NODES = 120, np.linspace(-4, 4, 8)  # for integrating one parameter out
-
-# Each way between a model's coordinates and others, with log |d model / d other|.
-type Map = Callable[[Array], tuple[Array, Array]]
-
-
-class Coordinates(NamedTuple):
-    forward: Map
-    backward: Map
-    advice: str  # that would give them, to be followed by the distance that it leaves
+_FEW = 60  # parameters, for a mode to be found from values alone
 
 
 def worthwhile(left: float, distance: float) -> bool:
@@ -56,44 +48,36 @@ def of_normals(
         )
 
 
-def of_coordinates(
-    posterior: Posterior, change: Coordinates, distance: float, is_laplace: bool
+def of_logarithms(
+    posterior: Posterior, names: list[str], distance: float, is_laplace: bool
 ) -> Iterator[str]:
-    def log_density(points: Array) -> Array:
-        own, log_jacobian = change.backward(points)
-        return posterior.log_density(own) + log_jacobian
-
-    points, log_jacobian = change.forward(posterior.points)
-    moved = replace(posterior, points=points, log_p=posterior.log_p + log_jacobian)
-    best = moved.fitted()
-    peak = differences.laplace(log_density, best) if is_laplace else None
-    left, at_peak = moved.distance(best), np.inf if peak is None else moved.distance(peak)
-    if at_peak < 1.5 * left + 0.03 and worthwhile(at_peak, distance):
-        yield f"{change.advice} would leave a distance of {at_peak:.2f}."
-    elif worthwhile(left, distance):
-        instead = "" if peak is None else f", and Laplace's {at_peak:.2f}"
-        yield f"{change.advice} would leave a fitted normal a distance of {left:.2f}{instead}."
-
-
-def logarithms(posterior: Posterior, names: list[str]) -> Iterator[Coordinates]:
-    """Of the parameters that are positive and skewed to the right, if any."""
+    """Take logarithms of the parameters that are positive and skewed to the right, if any."""
     low, middle, high = np.quantile(posterior.points[posterior.some(1000)], [0.025, 0.5, 0.975], 0)
     skewed = (posterior.points.min(axis=0) > 0) & (high - middle > 1.2 * (middle - low))
     columns = [i for i in np.flatnonzero(skewed) if plain_name(names[i]) == names[i]]
+    if not columns:
+        return
 
-    def forward(points: Array) -> tuple[Array, Array]:
-        moved = points.copy()
-        moved[:, columns] = np.log(points[:, columns])
-        return moved, moved[:, columns].sum(axis=1)
+    def log_density(logged: Array) -> Array:
+        points = logged.copy()
+        with np.errstate(over="ignore"):
+            points[:, columns] = np.exp(logged[:, columns])
+        return posterior.log_density(points) + logged[:, columns].sum(axis=1)
 
-    def backward(points: Array) -> tuple[Array, Array]:
-        own = points.copy()
-        own[:, columns] = np.exp(points[:, columns])
-        return own, points[:, columns].sum(axis=1)
-
-    if columns:
-        listed = ", ".join(names[i] for i in columns[:4]) + " and others" * (len(columns) > 4)
-        yield Coordinates(forward, backward, f"Working with the logarithm of {listed}")
+    logged = posterior.points.copy()
+    logged[:, columns] = np.log(logged[:, columns])
+    moved = replace(
+        posterior, points=logged, log_p=posterior.log_p + logged[:, columns].sum(axis=1)
+    )
+    best = moved.fitted()
+    peak = differences.newton(log_density, best) if is_laplace and len(names) <= _FEW else None
+    left, at_peak = moved.distance(best), np.inf if peak is None else moved.distance(peak)
+    advice = f"Working with the logarithm of {listing([names[i] for i in columns], 4)}"
+    if at_peak < 1.5 * left + 0.03 and worthwhile(at_peak, distance):
+        yield f"{advice} would leave a distance of {at_peak:.2f}."
+    elif worthwhile(left, distance):
+        instead = "" if peak is None else f", and Laplace's {at_peak:.2f}"
+        yield f"{advice} would leave a fitted normal a distance of {left:.2f}{instead}."
 
 
 def of_one_parameter(

@@ -1,116 +1,143 @@
-"""From a comparison to a verdict; and whether draws can be trusted to give one."""
+"""From a comparison to a verdict."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from bayesev.arrays import Array
-from bayesev.digits import percent
+from bayesev.digits import listing, percent
 from bayesev.normality import bridge, marginals, reading
-from bayesev.normality.comparison import Comparison
+from bayesev.normality.comparison import (
+    LAPLACE,
+    NESTED,
+    Comparison,
+    Estimate,
+    NestedComparison,
+    NormalComparison,
+)
 from bayesev.normality.result import CLOSE, NEVER_CLOSE, ROUGH, NormalityCheck
 
-MIN_EFFECTIVE, MAX_RHAT, MAX_DIVERGENT = 100, 1.05, 0.01
-MAX_DIVERGENT_IF_CLOSE = 0.001  # a few divergences may be all that shows of a funnel's neck
+
+def undefined(reason: str, label: str = LAPLACE) -> NormalityCheck:
+    message = f"There is nothing to compare with, because {reason}."
+    return NormalityCheck("undefined", message, label=label)
 
 
-def undefined(reason: str) -> NormalityCheck:
-    return NormalityCheck("undefined", f"There is nothing to compare with, because {reason}.")
-
-
-def doubts(names: list[str], draws: Array, divergences: int, independent: bool) -> str | None:
-    """Why draws over (chain, draw, parameter) cannot be trusted, if they cannot."""
-    total = draws.shape[0] * draws.shape[1]
-    if total < MIN_EFFECTIVE or (draws.shape[1] < 8 and not independent):
-        return f"There are too few draws, {total}: take at least 1,000."
-    if not names:
-        return "The chains never moved: check that the start is valid."
-    if independent:
-        return None
-    from arviz_stats.base import array_stats
-
-    # A lone chain is compared with itself.
-    chains = draws if len(draws) > 1 else draws[0, total % 2 :].reshape(2, total // 2, -1)
-    with np.errstate(all="ignore"):
-        rhat = np.nan_to_num(array_stats.rhat(chains, chain_axis=0, draw_axis=1), nan=np.inf)
-        sizes = array_stats.ess(chains, chain_axis=0, draw_axis=1)
-    if rhat.max() > MAX_RHAT:
-        return (
-            f"The chains disagree about {names[rhat.argmax()]} (R-hat {rhat.max():.3g}): they may "
-            "sit in different modes, or need to run longer."
-        )
-    if sizes.min() < MIN_EFFECTIVE:
-        return (
-            f"There are too few effective draws, {sizes.min():.0f} for {names[sizes.argmin()]}: "
-            "sample for longer."
-        )
-    return diverged(divergences, total, MAX_DIVERGENT)
-
-
-def diverged(divergences: int, total: int, limit: float) -> str | None:
-    if divergences <= limit * total:
-        return None
-    return (
-        f"{divergences} of {total} draws diverged, so part of the posterior was missed, as in a "
-        "funnel: reparametrise, or raise target_accept."
+def check(
+    comparison: Comparison,
+    ci_prob: float,
+    ci_kind: str,
+    advice: str,
+    nested: NormalityCheck | None = None,
+) -> NormalityCheck:
+    """`advice` is given unless the verdict is "close". `nested` is a hierarchy's second check."""
+    distance, log_evidence = _distance_and_evidence(comparison)
+    normal = comparison if isinstance(comparison, NormalComparison) else None
+    modes = normal.modes if normal else 1
+    close = distance.value < CLOSE and distance.value + 2 * distance.error < NEVER_CLOSE
+    verdict = (
+        "far" if modes > 1 else "close" if close else "rough" if distance.value < ROUGH else "far"
     )
-
-
-def check(comparison: Comparison, ci_prob: float, ci_kind: str, advice: str) -> NormalityCheck:
-    """`advice` is the family's own, and is given unless the verdict is "close"."""
-    q, distance, log_evidence = comparison.q, comparison.distance, comparison.log_evidence
-    if distance is None or log_evidence is None:
-        found = bridge.evidence(comparison)
-        distance = distance or bridge.distance(comparison, found)
-        log_evidence = log_evidence or bridge.log_evidence(comparison, found)
     summary = marginals.table(comparison.variables, ci_prob, ci_kind)
     derived = marginals.table(comparison.derived, ci_prob, ci_kind)
-    close = distance.value < CLOSE and distance.value + 2 * distance.error < NEVER_CLOSE
-    verdict = "close" if close else "rough" if distance.value < ROUGH else "far"
-    verdict = "far" if comparison.modes > 1 else verdict
+    table = pd.concat([summary, derived]) if len(derived) else summary
+    fine = reading.fine(table, ci_prob, _compared_size(comparison)) | (verdict == "close")
+    squares, freedom = comparison.squared_distances
     outside = float(np.mean(comparison.proposal_log_ratio == -np.inf))
-    table = pd.concat([summary, derived]) if len(derived) and verdict != "close" else summary
-    words = _diagnosis(comparison, verdict, distance.value, table, outside, ci_prob)
-    with np.errstate(over="ignore"):
-        ratio = np.exp(log_evidence.value - comparison.log_peak - q.log_volume)
-    return NormalityCheck(
+
+    words = [
+        f"No probability read off it is wrong by more than about {max(distance.value, 0.01):.2f}."
+    ]
+    if verdict != "close":
+        words = [f"The posterior has {modes} modes, and a normal law has one."] if modes > 1 else []
+        words.append(f"A probability read off it can be wrong by {distance.value:.2f}.")
+        # For a hierarchy, the lists of variables come later, for both approximations together.
+        words += reading.sentences(table, fine, ci_prob, comparison.variable_names)[
+            : 1 if nested else None
+        ]
+        if outside > 0.01:
+            words.append(f"It puts {percent(outside)} of its mass on impossible values.")
+        words += normal.changes if normal else ()
+    if isinstance(comparison, NestedComparison):
+        words.insert(0, f"It takes all else as normal, given {listing(comparison.outer, 6)}.")
+    result = NormalityCheck(
         verdict,
-        " ".join(words if verdict == "close" else [*words, *comparison.changes, advice]).strip(),
+        " ".join(words),
         distance.value,
         distance.error,
         summary,
         derived,
         log_evidence.value,
         log_evidence.error,
-        float(ratio) if np.isfinite(comparison.log_peak) else np.nan,
-        float(np.linalg.eigvalsh(q.cov)[-1]),
-        comparison.curvature,
-        float(np.mean(q.squared_distance(comparison.draws) > chdtri(len(q.mean), 0.01))),
+        _evidence_ratio(comparison, log_evidence.value),
+        float(np.linalg.eigvalsh(normal.q.cov)[-1]) if normal else np.nan,
+        normal.curvature if normal else (np.nan, np.nan),
+        float(np.mean(squares > chdtri(freedom, 0.01))),
         outside,
         ci_prob,
         comparison,
-        comparison.skew_distance,
+        normal.skew_distance if normal else np.nan,
         label=comparison.label,
+        fine_rows=fine,
+    )
+    result = beside_nested(result, nested)
+    return (
+        result
+        if verdict == "close"
+        else replace(result, message=f"{result.message} {advice}".strip())
     )
 
 
-def _diagnosis(
-    comparison: Comparison,
-    verdict: str,
-    distance: float,
-    table: pd.DataFrame,
-    outside: float,
-    ci_prob: float,
-) -> list[str]:
-    if verdict == "close":
-        return [
-            f"No probability read off it is wrong by more than about {max(distance, 0.01):.2f}."
-        ]
-    words = [f"A probability read off it can be wrong by {distance:.2f}."]
-    if comparison.modes > 1:
-        words.insert(0, f"The posterior has {comparison.modes} modes, and a normal law has one.")
-    effective = comparison.effective or comparison.log_density.size / 2
-    words += reading.sentences(table, reading.fine(table, ci_prob, effective), ci_prob)
-    if outside > 0.01:
-        words.append(f"It puts {percent(outside)} of its mass on impossible values.")
-    return words
+def beside_nested(result: NormalityCheck, nested: NormalityCheck | None) -> NormalityCheck:
+    """Add a hierarchy's nested check, and say which variables are safe to read from which."""
+    if nested is None:
+        return result
+    result = replace(result, nested=nested)
+    safe = result.safe
+    in_nested = safe[NESTED]
+    in_joint = safe[result.label] if result.label in safe else pd.Series(False, safe.index)
+    groups = {
+        "Safe to read from either": in_joint & in_nested,
+        "Safe to read only from the nested one": in_nested & ~in_joint,
+        f"Safe to read only from the {result.label} one": in_joint & ~in_nested,
+        "Safe to read from neither": ~in_joint & ~in_nested,
+    }
+    words = [
+        result.message,
+        f"The nested Laplace approximation, which INLA, TMB and lme4 use, is {nested.verdict}, "
+        f"at a distance of {nested.tv_distance:.2f}.",
+        *(
+            f"{text}: {listing(safe.index[rows], 8)}."
+            for text, rows in groups.items()
+            if rows.any()
+        ),
+    ]
+    return replace(result, message=" ".join(words))
+
+
+def _distance_and_evidence(comparison: Comparison) -> tuple[Estimate, Estimate]:
+    distance, log_evidence = comparison.distance, comparison.log_evidence
+    if distance is not None and log_evidence is not None:
+        return distance, log_evidence
+    assert isinstance(comparison, NormalComparison)
+    found, size = bridge.evidence(comparison), comparison.effective_size
+    return (
+        distance or bridge.distance(comparison.log_ratio, found, size),
+        log_evidence or bridge.log_evidence(found, size),
+    )
+
+
+def _evidence_ratio(comparison: Comparison, log_evidence: float) -> float:
+    """The evidence over the approximation's own value for it."""
+    with np.errstate(over="ignore"):
+        return float(np.exp(log_evidence - comparison.log_approximate_evidence))
+
+
+def _compared_size(comparison: Comparison) -> float:
+    """The number of independent draws whose noise equals that in the table's errors."""
+    first = next(iter(comparison.variables.values()))
+    size = comparison.effective or first.draws.size / 2
+    if isinstance(comparison, NestedComparison) and first.pushed is not None:
+        return 1 / (1 / size + 2 / len(first.pushed))  # its own draws are random, and may be pairs
+    return size

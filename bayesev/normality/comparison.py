@@ -1,16 +1,20 @@
-"""All that the check and its plots need to know of a posterior and an approximation of it."""
+"""An approximation beside the posterior: all that the check and its plots need to know."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import xarray as xr
 
 from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.marginals import Quantity
+from bayesev.normality.names import variable_of
+from bayesev.results import tree as trees
 
-LAPLACE = "Laplace"
+LAPLACE, NESTED = "Laplace", "nested Laplace"
 
 
 class Estimate(NamedTuple):
@@ -18,22 +22,82 @@ class Estimate(NamedTuple):
     error: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
+    """What holds for any approximation q. The tree has its `named` and `derived` quantities."""
+
+    label: str = LAPLACE
+    proposal_log_ratio: Array  # log(prior x likelihood) less log q, at draws from q
+    distance: Estimate | None = None  # where it is known better than the draws can tell
+    log_evidence: Estimate | None = None  # where it need not be found from the draws
+    effective: float | None = None  # the draws' number, if they are not a Markov chain's
+    main: tuple[str, ...] = ()  # the variables that the model's user thinks of as its parameters
+    variable_names: frozenset[str] = frozenset()  # of the tree, by which a label is understood
+    named: dict[str, Quantity] | None = None  # their elements, if they are not q's own coordinates
+    derived: dict[str, Quantity] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, Quantity]:
+        return self.named or {}
+
+    @property
+    def free(self) -> Iterable[str]:
+        """The model's free variables."""
+        raise NotImplementedError
+
+    @property
+    def squared_distances(self) -> tuple[Array, int]:
+        """Of posterior draws from q's centre, and their chi-square degrees of freedom under q."""
+        raise NotImplementedError
+
+    @property
+    def log_approximate_evidence(self) -> float:
+        """The evidence by Laplace's method, if q is built on that."""
+        raise NotImplementedError
+
+    def effective_size(self, values: Array) -> Array:
+        """Of the mean of `values`, which lie over (chain, draw, ...)."""
+        if self.effective is not None:
+            return np.full(values.shape[2:], min(self.effective, values.shape[0] * values.shape[1]))
+        from arviz_stats.base import array_stats  # a second to import, which exact fits are spared
+
+        return array_stats.ess(values, chain_axis=0, draw_axis=1, method="mean")
+
+    def _saved(self, arrays: dict[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
+        attrs |= {"label": self.label, "variables": "\n".join(self.main)}
+        if self.distance is not None:
+            attrs |= {"tv_distance": self.distance.value, "tv_mcse": self.distance.error}
+        return xr.Dataset(
+            arrays | {"proposal_log_ratio": ("proposal", self.proposal_log_ratio)}, attrs=attrs
+        )
+
+    @staticmethod
+    def _loaded(group: xr.Dataset) -> dict[str, Any]:
+        attrs = group.attrs
+        found = {
+            "label": attrs.get("label", LAPLACE),
+            "main": tuple(attrs.get("variables", "").splitlines()),
+        }
+        if "tv_distance" in attrs:
+            found["distance"] = Estimate(attrs["tv_distance"], attrs["tv_mcse"])
+        if "proposal_log_ratio" in group:
+            found["proposal_log_ratio"] = group["proposal_log_ratio"].to_numpy()
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalComparison(Comparison):
+    """With one normal distribution for all the parameters."""
+
     names: list[str]  # of q's own coordinates
     draws: Array  # (chain, draw, parameter)
     q: Gaussian
     log_density: Array  # log(prior x likelihood) at the draws
-    log_peak: float  # the same at q's centre, if that is a peak
-    proposal_log_ratio: Array  # the same minus log q, at draws from q
-    curvature: tuple[float, float]
-    log_evidence: Estimate | None = None  # where it need not be found from the draws
-    effective: float | None = None  # the draws' number, if they are not a Markov chain's
-    derived: dict[str, Quantity] = field(default_factory=dict)
+    log_peak: float = np.nan  # the same at q's centre, if that is a mode
+    center: str = "mode"  # or "mle", "given" for another tool's, or "draws" if fitted to its draws
+    space: str = "unconstrained"
+    curvature: tuple[float, float] = (np.nan, np.nan)
     modes: int = 1
-    label: str = LAPLACE
-    named: dict[str, Quantity] | None = None  # the user's variables, if they are not q's own
-    distance: Estimate | None = None  # where it is known better than the draws can tell
     skew_distance: float = np.nan
     changes: tuple[str, ...] = ()  # sentences on what would leave what distance
 
@@ -48,14 +112,94 @@ class Comparison:
     def variables(self) -> dict[str, Quantity]:
         return self.parameters if self.named is None else self.named
 
+    @property
+    def free(self) -> Iterable[str]:
+        return (variable_of(name, self.variable_names) for name in self.names)
+
+    @property
+    def squared_distances(self) -> tuple[Array, int]:
+        return self.q.squared_distance(self.draws), len(self.names)
+
+    @property
+    def log_approximate_evidence(self) -> float:
+        return self.log_peak + self.q.log_volume if np.isfinite(self.log_peak) else np.nan
+
     @cached_property
     def log_ratio(self) -> Array:
         return self.log_density - self.q.logpdf(self.draws)
 
-    def effective_size(self, values: Array) -> Array:
-        """Of the mean of `values`, which lie over (chain, draw, ...)."""
-        if self.effective is not None:
-            return np.full(values.shape[2:], min(self.effective, values.shape[0] * values.shape[1]))
-        from arviz_stats.base import array_stats  # a second to import, which exact fits are spared
+    def save(self) -> xr.Dataset:
+        """As the group `laplace` of a tree."""
+        normal = trees.laplace_group(self.names, self.q.mean, self.q.cov)
+        arrays = {
+            "draws": ((*trees.SAMPLE_DIMS, "parameter"), self.draws),
+            "log_density": (trees.SAMPLE_DIMS, self.log_density),
+        }
+        attrs = {"center": self.center, "space": self.space, "log_peak": self.log_peak}
+        attrs |= {"curvature_low": self.curvature[0], "curvature_high": self.curvature[1]}
+        attrs |= {"modes": self.modes, "skew_distance": self.skew_distance}
+        return self._saved(arrays, attrs | {"changes": "\n".join(self.changes)}).merge(normal)
 
-        return array_stats.ess(values, chain_axis=0, draw_axis=1, method="mean")
+    @classmethod
+    def load(cls, group: xr.Dataset, **rest: Any) -> Self:
+        """`rest` has what the group leaves out, as that of an exact fit does its draws."""
+        attrs = group.attrs
+        found = cls._loaded(group) | {
+            key: attrs[key] for key in ("center", "space", "log_peak") if key in attrs
+        }
+        found |= {key: group[key].to_numpy() for key in ("draws", "log_density") if key in group}
+        found |= {
+            "names": [str(name) for name in group["parameter"].values],
+            "q": Gaussian(group["mean"].to_numpy(), group["cov"].to_numpy()),
+            "curvature": (attrs.get("curvature_low", np.nan), attrs.get("curvature_high", np.nan)),
+            "modes": int(attrs.get("modes", 1)),
+            "skew_distance": attrs.get("skew_distance", np.nan),
+            "changes": tuple(attrs.get("changes", "").splitlines()),
+        }
+        return cls(**found | rest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NestedComparison(Comparison):
+    """With a normal distribution for the inner parameters, given the outer ones."""
+
+    label: str = NESTED
+    outer: tuple[str, ...] = ()  # the variables
+    inner: tuple[str, ...] = ()
+    inner_size: int
+    inner_squares: Array  # at some posterior draws, in the units of the inner normal
+    log_nested_evidence: float  # the approximation's own value of the evidence
+
+    @property
+    def free(self) -> Iterable[str]:
+        return self.outer + self.inner
+
+    @property
+    def squared_distances(self) -> tuple[Array, int]:
+        return self.inner_squares[None], self.inner_size
+
+    @property
+    def log_approximate_evidence(self) -> float:
+        return self.log_nested_evidence
+
+    def save(self) -> xr.Dataset:
+        """As the group `nested` of a tree."""
+        attrs: dict[str, Any] = {"outer": "\n".join(self.outer), "inner": "\n".join(self.inner)}
+        attrs |= {"inner_size": self.inner_size, "log_nested_evidence": self.log_nested_evidence}
+        if self.log_evidence is not None:
+            attrs |= dict(zip(("log_evidence", "log_evidence_error"), self.log_evidence))
+        return self._saved({"inner_squares": ("checked_draw", self.inner_squares)}, attrs)
+
+    @classmethod
+    def load(cls, group: xr.Dataset, **rest: Any) -> Self:
+        attrs = group.attrs
+        found: dict[str, Any] = cls._loaded(group) | {
+            "outer": tuple(attrs["outer"].splitlines()),
+            "inner": tuple(attrs["inner"].splitlines()),
+            "inner_size": int(attrs["inner_size"]),
+            "inner_squares": group["inner_squares"].to_numpy(),
+            "log_nested_evidence": attrs["log_nested_evidence"],
+        }
+        if "log_evidence" in attrs:
+            found["log_evidence"] = Estimate(attrs["log_evidence"], attrs["log_evidence_error"])
+        return cls(**found | rest)

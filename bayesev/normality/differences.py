@@ -1,15 +1,16 @@
 """Curvature by differences: of a density's gradient or, in few dimensions, of its values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
-from scipy.optimize import minimize
 
 from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 
-MAX_DIMENSION, _RESIZINGS, _NEWTON_STEPS = 60, 4, 40
+_RESIZINGS, _NEWTON_STEPS = 4, 40
+# In Newton steps. The later ones are tried only if the earlier gain nothing.
+_STEP_LENGTHS = np.array([2, 1, 0.5]), 0.5 ** np.arange(2, 7), 0.5 ** np.arange(7, 16)
 _SLOPE_STEP, _BEND_STEP = 1e-4, 1e-2  # in standard deviations
 
 
@@ -61,47 +62,36 @@ def derivatives(
     return values[:, 0], (ahead - behind)[:, :k] / (2 * step), matrices
 
 
-def newton(log_density: Callable[[Array], Array], near: Gaussian) -> Gaussian | None:
-    """As `laplace`, for a density that costs less to evaluate than an optimiser to call."""
+def newton(
+    log_density: Callable[[Array], Array],
+    near: Gaussian,
+    difference: float = 1e-3,
+    converged: float = 1e-6,
+    known: Sequence[Gaussian] = (),
+) -> Gaussian | None:
+    """The Laplace approximation at the mode above `near`'s centre, from the density's values alone.
+
+    `difference` is the step of the derivatives, and `converged` the squared distance from the mode
+    at which it ends, both in standard deviations. The result is None if there is no smooth mode,
+    or if the climb comes to one that is `known`.
+    """
     point, root = near.mean, near.root
     for _ in range(_NEWTON_STEPS):
-        (value,), (gradient,), (matrix,) = derivatives(log_density, point[None], root, 1e-3)
+        if any(mode.squared_distance(point) < 2 * len(point) for mode in known):
+            return None
+        (value,), (gradient,), (matrix,) = derivatives(log_density, point[None], root, difference)
         if not np.isfinite(matrix).all():
             return None
         curvatures, axes = np.linalg.eigh(matrix)
         half = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-2))
         root, slope = root @ half, gradient @ half
-        if slope @ slope < 1e-6:
+        if slope @ slope < converged:
             return Gaussian(point + root @ slope, root @ root.T) if curvatures[0] > 1e-2 else None
-        trials = point + 0.5 ** np.arange(16)[:, None] * (root @ slope)
-        if (values := log_density(trials)).max() <= value:
+        for lengths in _STEP_LENGTHS:
+            trials = point + lengths[:, None] * (root @ slope)
+            if (values := log_density(trials)).max() > value:
+                break
+        else:
             return None
         point = trials[values.argmax()]
     return None
-
-
-def laplace(log_density: Callable[[Array], Array], near: Gaussian) -> Gaussian | None:
-    """At the peak above `near`'s centre, if there is a smooth one."""
-    k = len(near.mean)
-    if k > MAX_DIMENSION:
-        return None
-    steps = _SLOPE_STEP * np.vstack([np.zeros(k), np.eye(k), -np.eye(k)])
-
-    def loss(z: Array) -> tuple[float, Array]:
-        values = log_density(near.mean + (z + steps) @ near.root.T)
-        if not np.isfinite(values).all():
-            return 1e100, np.zeros(k)
-        return -values[0], (values[k + 1 :] - values[1 : k + 1]) / (2 * _SLOPE_STEP)
-
-    with np.errstate(all="ignore"):
-        found = minimize(loss, np.zeros(k), jac=True, options={"gtol": 1e-4, "maxiter": 200})
-    peak = near.mean + near.root @ found.x
-    (matrix,) = derivatives(log_density, peak[None], near.root)[2]
-    if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
-        return None
-    cov = np.linalg.inv(matrix)
-    return (
-        Gaussian(peak, near.root @ cov @ near.root.T)
-        if found.jac @ cov @ found.jac < 1e-4
-        else None
-    )

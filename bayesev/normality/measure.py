@@ -17,7 +17,8 @@ from bayesev.normality.importance.weighted import Weighted
 type LogDensity = Callable[[Array], Array]
 
 AIM, TOLERATED = 0.004, 0.007  # standard errors of a distance
-_ENOUGH = 600  # effective pairs, for the table
+ENOUGH = 600  # effective pairs, for the table
+NESTED_DRAWS = 8000  # of a nested approximation, for its side of the table
 
 
 def distance(sample: Weighted, q: Gaussian) -> Estimate:
@@ -30,10 +31,10 @@ def distance(sample: Weighted, q: Gaussian) -> Estimate:
     return Estimate(float(np.clip(sample.mean(excess)[0], 0, 1)), error)
 
 
-def shortfall(sample: Weighted, q: Gaussian | None) -> float:
-    return max(
-        _ENOUGH / sample.effective, 0 if q is None else (distance(sample, q).error / AIM) ** 2
-    )
+def shortfall(sample: Weighted, q: Gaussian | None, effective: float) -> float:
+    """By what factor the sample falls short of `effective` draws, or of q's distance."""
+    error = 0 if q is None else distance(sample, q).error
+    return max(effective / sample.effective, (error / AIM) ** 2)
 
 
 def least_distance(log_ratio: Array, least_log_evidence: float) -> float:

@@ -12,7 +12,7 @@ import xarray as xr
 from bayesev.arrays import Array
 from bayesev.digits import estimate, number, percent
 from bayesev.normality import energy, marginals
-from bayesev.normality.comparison import LAPLACE, Comparison
+from bayesev.normality.comparison import LAPLACE, Comparison, NormalComparison
 from bayesev.normality.energy import EnergyTest
 from bayesev.normality.importance.weighted import pareto_k
 from bayesev.normality.names import variable_of
@@ -47,6 +47,10 @@ class NormalityCheck:
         What is left once q's skew is corrected.
     summary, derived : pandas.DataFrame
         A row for each of the model's variables, and for each derived quantity.
+    nested : NormalityCheck or None
+        For a hierarchy, the check of its nested Laplace approximation.
+    safe : pandas.DataFrame
+        For each variable, whether it is safe to read from this approximation and the nested one.
     idata : xarray.DataTree
         For the plots and `report`. Its draws are of the posterior, never of q.
     log_evidence, log_evidence_mcse, evidence_ratio : float
@@ -80,10 +84,27 @@ class NormalityCheck:
     tv_lower_bound: float = np.nan
     label: str = LAPLACE
     idata: xr.DataTree | None = None
+    nested: "NormalityCheck | None" = None
+    fine_rows: Array | None = None  # of `summary` and `derived`
+
+    def _variable_of(self, label: str) -> str:
+        return variable_of(label, self.comparison.variable_names if self.comparison else ())
+
+    @cached_property
+    def safe(self) -> pd.DataFrame:
+        columns = {}
+        for check in filter(None, [self, self.nested]):
+            if check.fine_rows is not None:
+                variables = list(
+                    map(check._variable_of, [*check.summary.index, *check.derived.index])
+                )
+                rows = pd.Series(check.fine_rows, variables)
+                columns[check.label] = rows.groupby(level=0, sort=False).all()
+        return pd.concat(columns, axis=1).eq(True) if columns else pd.DataFrame()
 
     @cached_property
     def _independent(self) -> Array | None:
-        if (comparison := self.comparison) is None:
+        if not isinstance(comparison := self.comparison, NormalComparison):
             return None
         size = float(comparison.log_density.size)
         if comparison.effective is not None:
@@ -121,6 +142,7 @@ class NormalityCheck:
         error = f" ± {self.log_evidence_mcse:.3f}" if self.log_evidence_mcse > 0 else ""
         rows = [
             ("Distance", f"{self.tv_distance:.3f} ± {self.tv_mcse:.3f}", "total variation, 0 to 1"),
+            *self._nested_figure(),
             ("With its skew corrected", f"{self.skew_corrected_distance:.3f}", "the distance left"),
             ("Log evidence", f"{self.log_evidence:.3f}{error}", "for comparing models"),
             ("Evidence over Laplace's", number(self.evidence_ratio), "ideally 1"),
@@ -141,10 +163,16 @@ class NormalityCheck:
                 rows.append((f"Energy test, {name}", value, f"on {test.draws:,} draws"))
         return [row for row in rows if "nan" not in row[1] and row[1] != "n/a"]
 
+    def _nested_figure(self) -> list[tuple[str, str, str]]:
+        if self.nested is None:
+            return []
+        value = f"{self.nested.tv_distance:.3f} ± {self.nested.tv_mcse:.3f}"
+        return [("Nested distance", value, "the same, for nested Laplace")]
+
     def table(self, most: int = 12) -> pd.DataFrame:
         """`summary` and `derived` in words; if there are more than `most`, the worst of each."""
         room = max(most - len(self.summary), _OF_ONE)
-        parts = [_shortened(self.summary, most), _shortened(self.derived, room)]
+        parts = [self._shortened(self.summary, most), self._shortened(self.derived, room)]
         rows = {
             name: [
                 estimate(row["lower"], row["median"], row["upper"]),
@@ -185,11 +213,10 @@ class NormalityCheck:
         figures = pd.DataFrame(self.figures()).to_html(header=False, index=False)
         return text + self.table().to_html() + figures
 
-
-def _shortened(table: pd.DataFrame, most: int) -> pd.DataFrame:
-    """The worst rows in their own order, with few enough of each variable that others show."""
-    if len(table) <= most:
-        return table
-    worst = table.sort_values("cdf_gap", ascending=False)
-    each = max(_OF_ONE, most // len(set(map(variable_of, table.index))))
-    return table[table.index.isin(worst.groupby(variable_of).head(each).index[:most])]
+    def _shortened(self, table: pd.DataFrame, most: int) -> pd.DataFrame:
+        """The worst rows in their own order, with few enough of each variable that others show."""
+        if len(table) <= most:
+            return table
+        worst = table.sort_values("cdf_gap", ascending=False).groupby(self._variable_of)
+        each = max(_OF_ONE, most // worst.ngroups)
+        return table[table.index.isin(worst.head(each).index[:most])]

@@ -1,7 +1,6 @@
 """Find a density's peaks without any draws, from dispersed starts."""
 
 from collections.abc import Iterable
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +13,8 @@ from bayesev.normality.mode import NoPeak, Surface
 
 _STARTS = 6  # for each peak, that must find no new one before the search ends
 _ROUNDS = 8
-_MOST_SCALES, _LONGEST_WALK, _WALK = 5, 20, 0.5
 _FAR = 30  # squared deviations for each parameter; beyond, a likeness to the parabola is chance
 _NEGLIGIBLE, _NOTICED = 1e-4, 0.01  # of the heaviest peak's mass
-_RUNG, _MOST_RUNGS, _DEEPEST_RUNG = 0.3, 25, 8.0  # the last in log mass, under the highest
 
 
 class _Known(Exception):
@@ -127,71 +124,6 @@ def _frame(surface: Surface, point: Array) -> Gaussian:
         mode.require_inside(surface, point, 1e-6 * (1 + np.abs(point)), "the posterior")
         raise NoPeak("the posterior has no finite curvature at its highest point")
     return Gaussian(point, _absolute_inverse(matrix))
-
-
-def where_the_mass_is(surface: Surface, start: Array, scales: Array) -> Gaussian | None:
-    """A hierarchy's peak lies far from its mass, so integrate all but its log `scales` out.
-
-    Each scale in turn walks both ways, with the rest at their peak and Laplace's rule for them.
-    """
-    rest = np.setdiff1d(np.arange(len(start)), scales)
-    best = _given(surface, start, rest)
-    for i, sign in product(scales[:_MOST_SCALES], (-1, 1)):
-        for _ in range(_LONGEST_WALK):
-            step = sign * _WALK * (np.arange(len(start)) == i)
-            found = _given(surface, (start if best is None else best.q.mean) + step, rest)
-            if found is None or (best is not None and found.log_mass < best.log_mass):
-                break
-            best = found
-    return None if best is None else best.q
-
-
-def ladder(surface: Surface, start: Array, scale: int) -> list[Peak]:
-    """A normal law at each step of one log scale, as far both ways as there is mass.
-
-    Together they follow a funnel into its tails, where a proposal that is fitted to draws has none.
-    """
-    along = np.arange(len(start)) == scale
-    rest, rungs = np.flatnonzero(~along), list[Peak]()
-    for sign in (1, -1):
-        point = start - _RUNG * along * (sign < 0)
-        for _ in range(_MOST_RUNGS):
-            if (found := _given(surface, point, rest)) is None:
-                break
-            rungs.append(found)
-            if found.log_mass < max(each.log_mass for each in rungs) - _DEEPEST_RUNG:
-                break
-            point = found.q.mean + sign * _RUNG * along
-    if len(rungs) < 3:
-        return []
-    rungs.sort(key=lambda each: each.q.mean[scale])
-    slopes = np.gradient([each.q.mean for each in rungs], axis=0)
-    return [
-        Peak(Gaussian(q.mean, q.cov * np.outer(~along, ~along) + 0.4 * np.outer(s, s)), log_mass)
-        for (q, log_mass), s in zip(rungs, slopes)
-    ]
-
-
-def _given(surface: Surface, point: Array, rest: Array) -> Peak | None:
-    """The peak over `rest` by Newton's method, with one step's spread in the other coordinates."""
-    block, cov = np.ix_(rest, rest), np.diag(np.full(len(point), _WALK**2))
-    for _ in range(3 * _ROUNDS):
-        try:
-            cov[block] = _absolute_inverse(surface.information(point)[block])
-        except np.linalg.LinAlgError:
-            return None
-        (height, gradient), step = surface.objective(point), np.zeros(len(point))
-        step[rest] = cov[block] @ gradient[rest]
-        if not step @ gradient > 0.02:
-            mass = height + np.linalg.slogdet(cov)[1] / 2
-            return Peak(Gaussian(point, cov), mass) if np.isfinite(mass) else None
-        sizes = (
-            size
-            for size in 0.5 ** np.arange(30)
-            if surface.objective(point + size * step)[0] > height
-        )
-        point = point + next(sizes, 0) * step
-    return None
 
 
 def _absolute_inverse(matrix: Array) -> Array:

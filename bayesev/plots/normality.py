@@ -12,14 +12,14 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import betaincinv, chdtri, ndtr, ndtri
 
 from bayesev.arrays import Array, as_floats, quantiles
-from bayesev.comparisons import comparison, several
+from bayesev.comparisons import comparison, nested_comparison, several
 from bayesev.digits import listing
 from bayesev.errors import InputError
 from bayesev.normality import marginals
-from bayesev.normality.comparison import Comparison
+from bayesev.normality.comparison import NESTED, Comparison, NormalComparison
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.marginals import Quantity
-from bayesev.normality.names import plain_name
+from bayesev.normality.names import plain_name, split_label
 from bayesev.plots.selection import Coords, Names, select
 from bayesev.plots.style import (
     BAND,
@@ -32,6 +32,7 @@ from bayesev.plots.style import (
     panels,
     single,
 )
+from bayesev.results import tree as trees
 
 
 def plot_qq(
@@ -51,7 +52,8 @@ def plot_qq(
     Parameters
     ----------
     idata : xarray.DataTree, or a list or dict of them
-        A fit, or a check's `idata`. Several approximations of one posterior get a curve each.
+        A fit, or a check's `idata`. Several approximations of one posterior get a curve each,
+        as do the two in a hierarchy's check.
     var_names : str or list of str, optional
         Parameters or derived quantities, such as "return_level"; "~name" leaves one out. The
         default is all parameters.
@@ -68,28 +70,37 @@ def plot_qq(
     --------
     >>> figure = bev.plot_qq(idata, var_names=["xi", "return_level"])
     """
-    posterior, found = _compared(idata)
+    posterior, found = _compared(idata, with_nested=truth is None and information is None)
     curves = {label: _recentered(each, truth, information) for label, each in found.items()}
     (first, *_), (quantities, *_) = found.values(), curves.values()
-    default = list(first.variables) if truth is None and information is None else first.names
-    asked = {str(name).partition("[")[0] for name in np.atleast_1d(var_names or [])}
+    default = list(first.variables if truth is None and information is None else quantities)
+    asked = {
+        split_label(str(name), posterior).value_name for name in np.atleast_1d(var_names or [])
+    }
     for label, each in found.items():  # PyMC's own names, such as sigma_log__, can be asked for
-        own = {
-            k: v
-            for k, v in each.parameters.items()
-            if k.partition("[")[0] in asked - set(posterior)
-        }
-        curves[label] |= own | curves[label]
+        parameters = each.parameters if isinstance(each, NormalComparison) else {}
+        for name, quantity in parameters.items():
+            if split_label(name, posterior).value_name in asked - set(posterior):
+                curves[label].setdefault(name, quantity)
     chosen = select(posterior, quantities, default, var_names, coords, max_panels)
     return qq_panels(first, list(chosen), curves)
 
 
-def _compared(idata: Any) -> tuple[xr.Dataset, dict[str, Comparison]]:
+def _compared(idata: Any, with_nested: bool = False) -> tuple[xr.Dataset, dict[str, Comparison]]:
     given = several(idata)
     found = {label: comparison(tree) for label, tree in given.items()}
-    if len({tuple(each.names) for each in found.values()}) > 1:
+    tree, *others = given.values()
+    if with_nested and not others and {"laplace", trees.NESTED} <= set(tree.children):
+        found[NESTED] = nested_comparison(tree)
+    coordinates = {
+        tuple(each.names) for each in found.values() if isinstance(each, NormalComparison)
+    }
+    if (
+        len(coordinates) > 1
+        or len({frozenset(each.main) for each in found.values()} - {frozenset()}) > 1
+    ):
         raise InputError("these results are of different models, so plot them apart")
-    return next(iter(given.values()))["posterior"].to_dataset(), found
+    return tree["posterior"].to_dataset(), found
 
 
 def qq_panels(
@@ -112,16 +123,22 @@ def qq_panels(
 def plot_mahalanobis(idata: Any) -> Figure:
     """A chi-square QQ plot of the draws' squared Mahalanobis distances under the approximation.
 
-    It shows all parameters at once, and so the faults that no single one has.
+    It shows all parameters at once, and so the faults that no single one has. For a nested
+    approximation it shows the inner parameters, given the outer ones.
 
     Examples
     --------
     >>> figure = bev.plot_mahalanobis(idata)
     """
     found = _compared(idata)[1]
-    distances = {label: each.q.squared_distance(each.draws) for label, each in found.items()}
+    distances = {label: each.squared_distances[0] for label, each in found.items()}
+    k, *others = {each.squared_distances[1] for each in found.values()}
+    if others:
+        raise InputError(
+            "a nested approximation's distances are of fewer parameters: plot it apart"
+        )
     (first, *_), (figure, ax) = found.values(), single(5.5, 3.6)
-    size, k = _quantile_size(first, next(iter(distances.values()))), len(first.names)
+    size = _quantile_size(first, next(iter(distances.values())))
     ordered = {label: np.sort(each, axis=None) for label, each in distances.items()}
     _qq(ax, ordered, size, lambda p: chdtri(k, 1 - p))
     ax.set(xlabel=f"chi-square({k}) quantile", ylabel="squared distance of a draw")
@@ -140,7 +157,12 @@ def plot_contours(
     --------
     >>> figure = bev.plot_contours(idata)
     """
-    posterior, found = _compared(idata)
+    posterior, compared = _compared(idata)
+    found = {label: each for label, each in compared.items() if isinstance(each, NormalComparison)}
+    if len(found) < len(compared):
+        variables = next(iter(compared.values())).variables
+        chosen = select(posterior, variables, list(variables), var_names, coords, max_parameters)
+        return _contours_of_draws(chosen, several(idata))
     first, colours = next(iter(found.values())), [LAPLACE] if len(found) == 1 else SEVERAL
     chosen = select(posterior, first.parameters, first.names, var_names, coords, max_parameters)
     if len(chosen) == 1:
@@ -164,7 +186,32 @@ def plot_contours(
     return figure
 
 
-def _plot_density(name: str, found: dict[str, Comparison], colours: list[str]) -> Figure:
+def _contours_of_draws(chosen: dict[str, Quantity], given: dict[str, xr.DataTree]) -> Figure:
+    """For approximations that are not normal: outlines of their own draws, in the user's units."""
+    pairs = list(combinations(chosen, 2))
+    if not pairs:
+        raise InputError("a nested approximation's contours need two variables: use plot_qq")
+    figure, axes = panels(len(pairs))
+    axes[0].fill([], [], color=POSTERIOR, alpha=0.4, label="posterior, 50% and 95%")
+    for ax, pair in zip(axes, pairs):
+        regions(ax, np.column_stack([chosen[name].draws.ravel() for name in pair]))
+        ax.set(xlabel=literal(pair[0], 30), ylabel=literal(pair[1], 30))
+        ax.locator_params(nbins=4)
+    for (label, tree), colour in zip(
+        given.items(), cycle([LAPLACE] if len(given) == 1 else SEVERAL)
+    ):
+        group = trees.group(
+            tree, trees.PUSHED if "laplace" in tree.children else trees.NESTED_DRAWS
+        )
+        names, draws = trees.columns(group.rename_dims(own_draw="draw").expand_dims("chain"))
+        axes[0].plot([], [], "--", color=colour, label=literal(label))
+        for ax, pair in zip(axes, pairs):
+            regions(ax, draws[0][:, [names.index(name) for name in pair]], outline=colour)
+    legend_below(figure, axes[0])
+    return figure
+
+
+def _plot_density(name: str, found: dict[str, NormalComparison], colours: list[str]) -> Figure:
     figure, ax = single(5.5, 3.4)
     draws, z = next(iter(found.values())).parameters[name].draws, np.linspace(-3.5, 3.5, 200)
     ends = tuple(quantiles(draws, [0.0005, 0.9995]))
@@ -181,8 +228,8 @@ def _plot_density(name: str, found: dict[str, Comparison], colours: list[str]) -
     return figure
 
 
-def regions(ax: Axes, points: Array) -> None:
-    """Fill the smallest regions that hold 50% and 95% of the points."""
+def regions(ax: Axes, points: Array, outline: str | None = None) -> None:
+    """Fill the smallest regions that hold 50% and 95% of the points, or outline them."""
     low, center, high = quantiles(points, [0.05, 0.5, 0.95], axis=0)
     bulk = points[(np.abs(points - center) <= 3 * (high - low)).all(axis=1)]
     # Smooth along the draws' own axes, or a thin ridge would be blurred into a blob.
@@ -200,7 +247,10 @@ def regions(ax: Axes, points: Array) -> None:
         np.unique([max(levels[0], 1e-6), levels[1], density.max() * 1.01]),
         ax.dataLim.frozen(),
     )
-    ax.contourf(x, y, density, bands, colors=[(POSTERIOR, 0.25), (POSTERIOR, 0.55)])
+    if outline:
+        ax.contour(x, y, density, bands[:-1], colors=outline, linestyles="--")
+    else:
+        ax.contourf(x, y, density, bands, colors=[(POSTERIOR, 0.25), (POSTERIOR, 0.55)])
     ax.dataLim.set(before)
     ax.update_datalim(np.column_stack([x[density >= bands[0]], y[density >= bands[0]]]))
     ax.use_sticky_edges = False
@@ -241,6 +291,8 @@ def _recentered(
 ) -> dict[str, Quantity]:
     if truth is None and information is None:
         return found.variables | found.derived
+    if not isinstance(found, NormalComparison):
+        raise InputError("truth and information are for a normal approximation, not a nested one")
     k, sds = len(found.names), found.q.sd
     if unknown := set(truth or ()) - set(found.names):
         raise InputError(

@@ -1,13 +1,15 @@
 """The part of every report that compares the posterior with its Laplace approximation."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from bayesev.diagnostics import check_normality, distrust
-from bayesev.digits import counted
+from bayesev.diagnostics import check_normality, distrust, has_comparison
+from bayesev.digits import counted, listing
 from bayesev.normality.check import undefined
+from bayesev.normality.comparison import NESTED, NestedComparison
 from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
 from bayesev.report.page import Item, Options, Page, Picture, finite
 from bayesev.results import tree as trees
@@ -25,7 +27,7 @@ _VERDICTS = {"close": "close to", "rough": "only roughly like", "far": "far from
 
 def run(tree: xr.DataTree, periods: list[float], options: Options) -> NormalityCheck:
     """The check; but a PyMC result without `compute_laplace` still gets the rest of its report."""
-    if "laplace" in tree.children or describe(tree).no_laplace:
+    if has_comparison(tree):
         return check_normality(tree, periods, options.ci_prob, options.at)
     return distrust(tree) or undefined("compute_laplace was not called on this result")
 
@@ -42,6 +44,12 @@ def method(tree: xr.DataTree) -> list[str]:
     if (about := describe(tree)).method == "importance":
         lines = [
             f"The posterior's {total:,} draws come from importance sampling, and are worth about "
+            f"{about.effective_draws:,.0f} independent ones."
+        ]
+    elif about.method == "nuts":
+        lines = [
+            f"Importance sampling could not be confirmed, so the posterior's {total:,} draws come "
+            f"from NUTS. For the slowest parameter they are worth about "
             f"{about.effective_draws:,.0f} independent ones."
         ]
     elif evidence := about.evidence:
@@ -65,29 +73,59 @@ def method(tree: xr.DataTree) -> list[str]:
         )
         pushed = trees.PUSHED in tree.children
         lines[-1] += f" Derived quantities use {'its own draws' if pushed else 'the delta method'}."
+    if trees.NESTED in tree.children:
+        outer = listing(NestedComparison.load(trees.group(tree, trees.NESTED)).outer, 6)
+        lines.append(
+            f"The nested Laplace approximation holds {outer} fixed, and takes all other variables "
+            "as normal at their mode. Laplace's method then gives the distribution of the fixed "
+            "ones. INLA, TMB and lme4 make this approximation, and the last two go on to keep only "
+            "the mode of that distribution."
+        )
     return lines
 
 
 def sentence(check: NormalityCheck) -> str:
+    """The verdict. For a hierarchy it leads with the nested approximation, which says more."""
+    if check.nested is not None:
+        joint = f"It has no single normal ({check.label}) approximation."
+        if check.comparison is not None:
+            joint = sentence(replace(check, nested=None)).replace("The posterior", "It", 1)
+        return f"{sentence(check.nested)} {joint}"
+    name = check.label if check.label == NESTED else f"normal ({check.label})"
     if check.comparison is None and check.verdict != "far":
-        return f"The normal ({check.label}) approximation was not checked. {check.message}"
-    lead = f"The posterior is {_VERDICTS[check.verdict]} its normal ({check.label}) approximation"
+        return f"The {name} approximation was not checked. {check.message}"
+    lead = f"The posterior is {_VERDICTS[check.verdict]} its {name} approximation"
     if check.comparison is None:
         return f"{lead}. {check.message}"
     return f"{lead}, at a distance of {check.tv_distance:.2f}."
 
 
 def figures(check: NormalityCheck) -> dict[str, Any]:
-    distances = {"tv_distance": finite(check.tv_distance), "tv_mcse": finite(check.tv_mcse)}
-    return distances | {"verdict": check.verdict, "message": check.message}
+    found = {"tv_distance": finite(check.tv_distance), "tv_mcse": finite(check.tv_mcse)}
+    nested = {} if check.nested is None else {"nested": figures(check.nested)}
+    return found | {"verdict": check.verdict, "message": check.message} | nested
 
 
 def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
+    """The verdict and its evidence, for a page whose main subject is something else."""
+    if check.comparison is None and check.nested is None:
+        return [check.message]
+    items: list[Item] = [f"{sentence(check)} {SCALE} {check.message}"]
+    if check.nested is None:
+        return items + _evidence(tree, check)
+    return [*items, _safe_table(check), *_evidence(check.nested.idata, check.nested)]
+
+
+def _safe_table(check: NormalityCheck) -> pd.DataFrame:
+    table = check.safe.replace({True: "yes", False: "no"})
+    return table.add_prefix("Safe to read from ").rename_axis("Variable")
+
+
+def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
     from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
     from bayesev.plots.selection import worst
 
-    if check.comparison is None:
-        return [check.message]
+    assert check.comparison is not None
     single = pd.DataFrame(
         check.figures(mend=not describe(tree).family), columns=["Figure", "Value", "Meaning"]
     ).set_index("Figure")
@@ -97,7 +135,6 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
         quantities = {name: q._replace(draws=q.draws[:, :1000]) for name, q in quantities.items()}
     hidden = len(check.summary) + len(check.derived) - len(check.table())
     items: list[Item] = [
-        f"{sentence(check)} {SCALE} {check.message}",
         check.table(),
         "Shift and spread are in the approximation's standard deviations, ideally 0 and 1. Skew "
         "runs from -1 to 1. Gap is the largest difference between the two distribution functions. "
@@ -112,7 +149,10 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
             "Where the posterior lies, and where the approximation puts it.",
         ),
     ]
-    if len(found.names) > 3:
+    if isinstance(found, NestedComparison):
+        caption = "All the inner parameters at once, given the outer ones."
+        return [*items, Picture(lambda: plot_mahalanobis(tree), caption), single]
+    if found.squared_distances[1] > 3:
         items.append(Picture(lambda: plot_mahalanobis(tree), "All parameters at once."))
     caution = (
         "The energy test asks whether the draws could be normal, and with enough of them says no "
@@ -125,14 +165,21 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     """The report of any PyMC result."""
     check = distrust(tree) if trees.approximation_in(tree) else None
     check = check or check_normality(tree, ci_prob=options.ci_prob)
-    answer = [sentence(check)] + ([] if check.comparison is None else [check.message])
-    if describe(tree).method == "importance":
-        lead = "This result holds draws of the posterior itself, so use them."
-        answer[:1] = [lead, f"As for the approximation: {answer[0][0].lower()}{answer[0][1:]}"]
+    shown = check if check.comparison is not None else check.nested or check
+    answer = [sentence(check)] + ([] if shown.comparison is None else [check.message])
+    if describe(tree).method in ("importance", "nuts"):
+        answer.append("Whatever the verdict, the draws in this result are of the posterior itself.")
 
     def sections() -> dict[str, list[Item]]:
-        details = {} if check.comparison is None else {"The evidence": section(tree, check)[1:]}
-        return details | {
+        found: dict[str, list[Item]] = {}
+        if check.nested is not None:
+            found["Which variables are safe to read"] = [_safe_table(check)]
+            nested = _evidence(check.nested.idata, check.nested)
+            found["The nested Laplace approximation"] = [check.nested.message, *nested]
+        if check.comparison is not None:
+            heading = "The evidence" if check.nested is None else f"The {check.label} approximation"
+            found[heading] = _evidence(tree, check)
+        return found | {
             "Method": [[SCALE, *(method(tree) if "posterior" in tree.children else ())]]
         }
 
@@ -140,10 +187,10 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         options.title or "Is the posterior normal?",
         answer,
         [],
-        check.table(),
+        shown.table(),
         figures(check),
         sections,
-        pd.concat([check.summary, check.derived]),
+        pd.concat([shown.summary, shown.derived]),
     )
 
 
@@ -152,7 +199,9 @@ def compose_several(given: dict[str, xr.DataTree], options: Options) -> Page:
     checks = {
         label: check_normality(tree, ci_prob=options.ci_prob) for label, tree in given.items()
     }
-    measured = {label: given[label] for label, check in checks.items() if check.comparison}
+    # A funnel has no joint approximation, and its label is already that of its nested one.
+    checks = {k: c.nested if c.nested and not c.comparison else c for k, c in checks.items()}
+    measured = {label: check.idata for label, check in checks.items() if check.comparison}
     numbers = pd.DataFrame({label: figures(check) for label, check in checks.items()}).T
     table = pd.DataFrame.from_dict({k: _row(check) for k, check in checks.items()}, "index")
     answer = ["None of these approximations could be given a distance."]

@@ -80,7 +80,8 @@ class Description:
     """With no `family`, the result is of a user's own model."""
 
     family: Family | None = None
-    method: Literal["exact", "importance", "mcmc"] = "mcmc"  # exact draws are independent
+    # Exact draws are independent. "nuts" is a run that bayesev diagnosed, and "mcmc" any other.
+    method: Literal["exact", "importance", "nuts", "mcmc"] = "mcmc"
     direction: Direction = Direction.MAXIMA
     prior: Prior | None = None
     block: str = "year"
@@ -98,7 +99,7 @@ class Description:
     missing: int = 0
     periods: tuple[tuple[int, int, float], ...] = ()  # of thresholds: first year, last year, level
     evidence: Evidence | None = None
-    effective_draws: float | None = None  # after importance sampling
+    effective_draws: float | None = None  # of importance sampling, or NUTS' worst parameter
     irregular_mass: float | None = None  # at xi <= -1/2
     spin: Spin | None = None
     no_laplace: str | None = None  # why there is no Laplace approximation

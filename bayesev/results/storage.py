@@ -1,5 +1,6 @@
 """The one writer and the one reader of a tree's description, and the tree's file."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from bayesev.results.description import Description, from_json
 from bayesev.results.direction import Direction
 from bayesev.results.names import renamed_units
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION, DESCRIPTION = "bayesev_format", "bayesev_description"
 
 
@@ -64,10 +65,14 @@ def rename(tree: xr.DataTree, **names: str | None) -> xr.DataTree:
     return amend(tree, notes=notes, **given) if given else tree
 
 
-def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.DataTree:
+def gather(groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
     tree = xr.DataTree()
     tree.children = {name: xr.DataTree(data) for name, data in groups.items()}  # with no copies
-    return stamp(tree, description)
+    return tree
+
+
+def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.DataTree:
+    return stamp(gather(groups), description)
 
 
 def _for_people(about: Description) -> dict[str, Any]:
@@ -75,7 +80,10 @@ def _for_people(about: Description) -> dict[str, Any]:
     attrs: dict[str, Any] = {
         "no_laplace": about.no_laplace,
         "effective_draws": about.effective_draws,
+        "method": None if about.method == "mcmc" else about.method,
     }
+    if about.method == "nuts":  # where it cannot be measured, programs still find the attributes
+        attrs |= {"log_evidence": math.nan, "log_evidence_error": math.nan}
     if about.family and about.prior:
         attrs |= {
             "family": about.family,

@@ -14,6 +14,7 @@ from bayesev.errors import InputError
 
 SAMPLE_DIMS = ("chain", "draw")
 PUSHED = "laplace_draws"  # the group of an approximation's own draws
+NESTED, NESTED_DRAWS = "nested", "nested_draws"  # the same two groups for a nested approximation
 MAX_DRAWS = 100_000_000
 MAX_POINTWISE = 200_000_000
 

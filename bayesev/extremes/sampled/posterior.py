@@ -13,6 +13,7 @@ from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Mixture, log_t
+from bayesev.normality.importance.target import Joint
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.mode import frame_of
 from bayesev.progress import progress
@@ -52,7 +53,7 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
     budget = int(max(min(_BUDGET, _MOST_TERMS / len(target.data)), _PER_DRAW * wanted))
     with progress("Sampling a difficult posterior"):
         sample = sampler.sample(
-            target.log_density, Mixture.of([1], [mean], [cov]), shortfall, budget, rng
+            Joint(target.log_density), Mixture.of([1], [mean], [cov]), shortfall, budget, rng
         )
     points, heights, effective = (
         sample.resample(count, rng) if sample.effective else (mean[None], np.zeros(1), 0.0)
@@ -64,7 +65,11 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
     frame, least = frame_of(np.vstack([theta.T, theta.T])), sample.least_log_evidence
     proposal = Mixture.of([1], [frame.mean], [frame.cov])
     sample = sampler.sample(
-        lambda x: target.log_posterior(x.T) + target.log_volume, proposal, shortfall, budget, rng
+        Joint(lambda x: target.log_posterior(x.T) + target.log_volume),
+        proposal,
+        shortfall,
+        budget,
+        rng,
     )
     if (
         not sample.trusted

@@ -1,4 +1,4 @@
-"""The tree of a check without MCMC, and `refine`."""
+"""The tree of a model's check, and `refine`."""
 
 import warnings
 from dataclasses import replace
@@ -10,29 +10,37 @@ import xarray as xr
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling.check.approximations import Approximation, is_variational, read_approximation
-from bayesev.modeling.check.funnels import find_funnel
-from bayesev.modeling.check.recording import Findings, record
-from bayesev.modeling.check.survey import look_for_peaks, weighted_draws
+from bayesev.modeling.check.nuts import FEW_DIVERGENT
+from bayesev.modeling.check.recording import record_nested, record_normal
+from bayesev.modeling.check.survey import (
+    NESTED_BUDGET_IF_ASKED,
+    Demand,
+    NoDraws,
+    PosteriorDraws,
+    Survey,
+)
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.internals import data_groups
 from bayesev.modeling.parameters import record_gevs
-from bayesev.normality import changes, measure
+from bayesev.normality import measure
+from bayesev.normality.comparison import NESTED, Estimate
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.importance.sampler import Shortfall
-from bayesev.normality.importance.weighted import MIN_EFFECTIVE, Weighted
-from bayesev.normality.measure import Posterior
 from bayesev.normality.mode import frame_of
+from bayesev.normality.nested.fit import NoNestedApproximation
 from bayesev.normality.result import ROUGH
-from bayesev.normality.search import Peaks
 from bayesev.numerics.threads import one_thread
 from bayesev.progress import progress
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, Evidence, Outcome
 
-CHECK_BUDGET, REFINE_BUDGET = 100_000, 300_000  # pairs of evaluations, for each start
 _FOR_A_BOUND = 4000
-_TABLE, _OWN = (1, 2000), 600  # draws of the posterior, and of q
+# The shape of a check's draws. A hierarchy's many effects need more, lest one look wrong by chance.
+_TABLE, _HIERARCHY_TABLE = (1, 2000), (4, 1000)
+# A nested distance that only comes along with refined draws may be rough: the standard error that
+# it aims for, and the number of the approximation's own draws.
+_ROUGH_AIM, _ROUGH_DRAWS = 0.02, 2000
+_TOLERATED_SHORTFALL = 3.0  # refined draws that are worth less would be better taken by NUTS
 
 
 def _read(approximation: Any, model: Any, caller: str) -> tuple[Frontend, Any]:
@@ -45,8 +53,7 @@ def _read(approximation: Any, model: Any, caller: str) -> tuple[Frontend, Any]:
         approximation, model = None, approximation
     if model is None and is_variational(approximation):
         model = approximation.model
-    tree = approximation if isinstance(approximation, xr.DataTree) else None
-    return frontend(model, tree, caller), approximation
+    return frontend(model, None, caller), approximation
 
 
 def _discrete(front: Frontend) -> str | None:
@@ -60,111 +67,127 @@ def _failed(label: str, verdict: str, message: str, least: float = np.nan) -> xr
     )
 
 
-def _start(front: Frontend, given: Approximation) -> tuple[Peaks, Gaussian | None]:
-    near = given.q or (None if given.draws is None else frame_of(given.draws))
-    return look_for_peaks(front.density(), None if near is None else near.mean), near
+def _near(given: Approximation) -> Gaussian | None:
+    return given.q or (None if given.draws is None else frame_of(given.draws))
 
 
 def checked_tree(approximation: Any, model: Any, random_seed: Any) -> xr.DataTree:
+    """Draws of the posterior beside the approximation, and a hierarchy's beside its nested one."""
     front, approximation = _read(approximation, model, "check_normality")
     if reason := _discrete(front):
-        return _failed(
-            Approximation().label, "undefined", f"There is no normal law, because {reason}."
-        )
-    given, density = read_approximation(approximation, front), front.density()
-    (peaks, near), rng = _start(front, given), np.random.default_rng(random_seed)
-    q = near or (peaks.found[0].q if peaks.found else None)
-    if q is None:
-        advice = _without_peak(front, peaks, rng)
-        return _failed(
-            given.label, "undefined", f"There is none, because {peaks.reason}. {advice}".strip()
-        )
-    sample, sound, least = weighted_draws(
-        density, peaks, near, lambda s: measure.shortfall(s, q), CHECK_BUDGET, rng
+        message = f"There is no normal law, because {reason}."
+        return _failed(Approximation().label, "undefined", message)
+    given = read_approximation(approximation, front)
+    survey = Survey(front.density(), _near(given), np.random.default_rng(random_seed))
+    q = survey.near or survey.laplace
+    if q is None and not survey.has_nested_hierarchy:
+        return _failed(given.label, "undefined", f"There is none, because {survey.peaks.reason}.")
+    demand = _for_a_table(survey.is_hierarchy, q)
+    try:
+        drawn = survey.draws(demand)
+    except NoDraws as reason:
+        return _bounded(survey, given, q, str(reason))
+    tree = _tree_of(front, drawn, front.density().variables.small)
+    if survey.is_hierarchy:
+        _add_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS)
+    _add_normal(tree, front, survey, drawn, given)
+    return tree
+
+
+def nested_tree(model: Any, random_seed: Any) -> xr.DataTree:
+    """Draws of the posterior beside its nested approximation alone."""
+    front = frontend(model, None, "check_normality")
+    if reason := _discrete(front):
+        return _failed(NESTED, "undefined", f"There is none, because {reason}.")
+    rng = np.random.default_rng(random_seed)
+    survey = Survey(front.density(), None, rng, NESTED_BUDGET_IF_ASKED)
+    if isinstance(survey.nested, NoNestedApproximation):
+        return _failed(NESTED, "undefined", f"There is none, because {survey.nested}.")
+    try:
+        drawn = survey.draws(_for_a_table(True, None))
+    except NoDraws as reason:
+        return _failed(NESTED, "unreliable", str(reason))
+    tree = _tree_of(front, drawn, front.density().variables.small)
+    _add_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS)
+    return tree
+
+
+def _for_a_table(is_hierarchy: bool, q: Gaussian | None) -> Demand:
+    shape = _HIERARCHY_TABLE if is_hierarchy else _TABLE
+    effective = shape[0] * shape[1] if is_hierarchy else measure.ENOUGH
+    return Demand(
+        shape,
+        effective,
+        lambda sample: measure.shortfall(sample, q, effective),
+        (measure.TOLERATED / measure.AIM) ** 2,
+        independent=is_hierarchy,
     )
-    if sound and measure.distance(sample, q).error <= measure.TOLERATED:
-        return _tree(front, given, peaks, sample, _TABLE, True, rng)
-    points = q.mirrored_draws(_FOR_A_BOUND, rng)
-    bound = measure.least_distance(density.log_posterior(points) - q.logpdf(points), least)
-    doubt = f"{_why_not(front, peaks, sample)} Sample with NUTS, and check against its draws."
-    if given.draws is not None or bound < 0.005:
-        return _failed(given.label, "unreliable", doubt)
+
+
+def _bounded(survey: Survey, given: Approximation, q: Gaussian | None, why: str) -> xr.DataTree:
+    """Without draws there is no distance, but there may be one that it surely exceeds."""
+    if q is None or given.draws is not None:
+        return _failed(given.label, "unreliable", why)
+    points = q.mirrored_draws(_FOR_A_BOUND, survey.rng)
+    log_ratio = survey.density.log_posterior(points) - q.logpdf(points)
+    if (bound := measure.least_distance(log_ratio, survey.least_log_evidence)) < 0.005:
+        return _failed(given.label, "unreliable", why)
     lead = f"The distance is at least {np.floor(100 * bound) / 100:.2f}, and may be far more."
-    return _failed(given.label, "far" if bound >= ROUGH else "unreliable", f"{lead} {doubt}", bound)
+    return _failed(given.label, "far" if bound >= ROUGH else "unreliable", f"{lead} {why}", bound)
 
 
-def _why_not(front: Frontend, peaks: Peaks, sample: Weighted) -> str:
-    if not peaks.complete:
-        return f"The posterior has {peaks.modes} modes or more, too many to be sure of them all."
-    funnel = find_funnel(front.density())
-    return (
-        f"Importance sampling did not reach the whole posterior: {len(sample):,} draws were worth "
-        f"{sample.effective:,.0f}, or a few of them outweighed the rest."
-        + (f" The likely cause is {funnel.cause}." if funnel else "")
-    )
-
-
-def _without_peak(front: Frontend, peaks: Peaks, rng: np.random.Generator) -> str:
-    """A funnel has no peak, but its other form may."""
-    if not (funnel := find_funnel(density := front.density())):
-        return ""
-    sample, sound, _ = weighted_draws(
-        density, peaks, None, lambda s: measure.shortfall(s, None), CHECK_BUDGET, rng
-    )
-    change = funnel.coordinates._replace(advice="The non-centred form")
-    told = (
-        list(changes.of_coordinates(_posterior(front, sample), change, np.inf, True))
-        if sound
-        else []
-    )
-    return " ".join(told) or "Try the non-centred form."
-
-
-def _posterior(front: Frontend, sample: Weighted) -> Posterior:
-    target = front.density().log_posterior
-    return Posterior.of(
-        sample.points, sample.heights, sample.weights, sample.log_evidence[0], target
-    )
-
-
-def _tree(
-    front: Frontend,
-    given: Approximation,
-    peaks: Peaks,
-    sample: Weighted,
-    shape: tuple[int, int],
-    for_table: bool,
-    rng: np.random.Generator,
-) -> xr.DataTree:
-    density, posterior = front.density(), _posterior(front, sample)
-    points, heights, effective = sample.resample(shape[0] * shape[1], rng, both=for_table)
-    variables, heights = density.variables, heights.reshape(shape)
-    names = variables.small if for_table else list(map(str, variables.example))
+def _tree_of(front: Frontend, drawn: PosteriorDraws, names: list[str]) -> xr.DataTree:
+    density, shape = front.density(), drawn.heights.shape
+    points = drawn.points.reshape(drawn.heights.size, -1)
+    statistics = {"lp": drawn.heights.ravel()}
+    if drawn.diverging is not None:
+        statistics["diverging"] = drawn.diverging.ravel()
     groups = {
-        "posterior": front.shown(variables.at(points, shape, front.kept(names))),
-        "sample_stats": trees.draws_group({"lp": heights.ravel()}, shape),
+        "posterior": front.shown(density.variables.at(points, shape, front.kept(names))),
+        "sample_stats": trees.draws_group(statistics, shape),
         **data_groups(density.model),
     }
-    tree = xr.DataTree(children={name: xr.DataTree(data) for name, data in groups.items()})
-    evidence = Evidence(*map(float, sample.log_evidence))
+    tree = storage.gather(groups)
     about = replace(
-        storage.describe(tree), method="importance", evidence=evidence, effective_draws=effective
+        storage.describe(tree),
+        method=drawn.method,
+        evidence=drawn.log_evidence and Evidence(*drawn.log_evidence),
+        effective_draws=drawn.effective,
     )
-    peak = peaks.found[0].q if peaks.found else None
-    q = given.q or peak
-    if given.draws is not None:
-        q, distance = measure.law_of_draws(given.draws, posterior, posterior.fitted(peak), rng)
-    elif q is not None:
-        distance = measure.distance(sample, q)
-    storage.stamp(tree, about if q else replace(about, no_laplace=peaks.reason))
+    storage.stamp(tree, about)
     if not about.family and front.bambi is None:
         record_gevs(tree, density.model)
-    if q is not None:
-        own = q.mirrored_draws(_OWN, rng)
-        ratio, points = density.log_posterior(own) - q.logpdf(own), points.reshape(*shape, -1)
-        found = given, q, peak, max(peaks.modes, 1), points, heights, ratio, posterior
-        record(tree, front, density, Findings(*found, evidence.log, distance, True), rng)
     return tree
+
+
+def _add_nested(
+    tree: xr.DataTree,
+    front: Frontend,
+    survey: Survey,
+    drawn: PosteriorDraws,
+    aim: float,
+    own_draws: int,
+) -> None:
+    if found := record_nested(tree, front, survey, drawn, aim, own_draws):
+        _add_evidence(tree, found.log_evidence)
+
+
+def _add_normal(
+    tree: xr.DataTree, front: Frontend, survey: Survey, drawn: PosteriorDraws, given: Approximation
+) -> None:
+    density, peak, modes = survey.density, survey.laplace, max(survey.peaks.modes, 1)
+    if peak is None and survey.near is None:
+        storage.amend(tree, no_laplace=survey.peaks.reason)
+    else:
+        _add_evidence(
+            tree, record_normal(tree, front, density, drawn, given, peak, modes, survey.rng)
+        )
+
+
+def _add_evidence(tree: xr.DataTree, found: Estimate | None) -> None:
+    """After NUTS it comes from a bridge to an approximation, if they overlap enough."""
+    if storage.describe(tree).evidence is None and found and np.isfinite(found).all():
+        storage.amend(tree, evidence=Evidence(*map(float, found)))
 
 
 @progress("Refining the approximation")
@@ -175,10 +198,11 @@ def refine(
     chains: int = 4,
     random_seed: Any = None,
 ) -> xr.DataTree:
-    """Draws of the true posterior, and its evidence, from an approximation and without MCMC.
+    """Draws of the posterior of any continuous model, and its evidence.
 
-    It corrects the approximation's skew, and adapts it by importance sampling until the weights
-    can be trusted.
+    It adapts an approximation by importance sampling, a hierarchy's by the nested Laplace method,
+    and confirms by Markov moves that no mass was missed. Where that fails it runs NUTS, started and
+    preconditioned by the approximation.
 
     Parameters
     ----------
@@ -188,17 +212,19 @@ def refine(
     model : pymc.Model or bambi.Model, optional
         By default the one in context, or that of `pm.fit`'s result.
     draws, chains : int
-        The shape of the result. The draws are in no order, so R-hat says nothing about them.
+        The shape of the result. Importance sampling's draws are in no order, so R-hat says nothing
+        about them.
 
     Returns
     -------
     xarray.DataTree
-        With the attributes `log_evidence`, `log_evidence_error` and `effective_draws`.
+        With the attributes `method` ("importance" or "nuts"), `effective_draws`, `log_evidence` and
+        `log_evidence_error`. After NUTS the last two are NaN if they cannot be measured.
 
     Raises
     ------
     InputError
-        If it cannot vouch for the draws.
+        If NUTS fails its own diagnostics too.
 
     Examples
     --------
@@ -213,26 +239,44 @@ def refine(
     front, approximation = _read(approximation, model, "refine")
     if reason := _discrete(front):
         raise InputError(f"refine needs continuous variables, and {reason}")
-    if total * len(front.density().start) > trees.MAX_POINTWISE / 10:
-        raise InputError(
-            f"refine is limited to {trees.MAX_POINTWISE // 10:,} values: take fewer draws"
-        )
-    given, rng = read_approximation(approximation, front), np.random.default_rng(random_seed)
+    if total * len(front.density().start) > trees.MAX_POINTWISE:
+        raise InputError(f"refine is limited to {trees.MAX_POINTWISE:,} values: take fewer draws")
+    given, density = read_approximation(approximation, front), front.density()
+    survey = Survey(density, _near(given), np.random.default_rng(random_seed))
     with one_thread():
-        (peaks, near), budget = _start(front, given), max(REFINE_BUDGET, 10 * total)
-        sample, sound, _ = weighted_draws(
-            front.density(), peaks, near, _enough_for(total), budget, rng
-        )
-    if not sound or sample.effective < 2 * MIN_EFFECTIVE:
-        raise InputError(
-            f"refine cannot vouch for its draws, so use NUTS. {_why_not(front, peaks, sample)}"
-        )
-    tree = _tree(front, given, peaks, sample, shape, False, rng)
-    if (effective := tree.attrs["effective_draws"]) < total / 2:
-        text = f"The {total:,} draws are worth about {effective:,.0f} independent ones."
-        warnings.warn(text, BayesevWarning, stacklevel=2)
+        try:
+            drawn = survey.draws(_for_draws(shape, survey.is_hierarchy))
+        except NoDraws as reason:
+            raise InputError(f"refine cannot vouch for its draws. {reason}") from None
+        tree = _tree_of(front, drawn, list(map(str, density.variables.example)))
+        if survey.is_hierarchy:
+            _add_nested(tree, front, survey, drawn, _ROUGH_AIM, _ROUGH_DRAWS)
+        if survey.near or not survey.is_hierarchy:
+            _add_normal(tree, front, survey, drawn, given)
+        elif not survey.has_nested_hierarchy:
+            storage.amend(
+                tree, no_laplace=f"refine made none for this hierarchy, as {survey.nested}"
+            )
+    _warn_of(drawn)
     return tree
 
 
-def _enough_for(total: int) -> Shortfall:
-    return lambda sample: max(1.5 * total, 2000) / sample.effective
+def _for_draws(shape: tuple[int, int], is_hierarchy: bool) -> Demand:
+    """Enough that few of the resampled draws are repeats, which a hierarchy's even weights ease."""
+    effective = max((1.1 if is_hierarchy else 1.5) * shape[0] * shape[1], 2000)
+    return Demand(
+        shape, effective, lambda sample: effective / sample.effective, _TOLERATED_SHORTFALL
+    )
+
+
+def _warn_of(drawn: PosteriorDraws) -> None:
+    total = drawn.heights.size
+    if drawn.diverging is not None and drawn.diverging.mean() > FEW_DIVERGENT:
+        text = (
+            f"{drawn.diverging.sum()} of NUTS' {total:,} draws diverged even with its smallest "
+            "steps, so quantiles beyond about 1% and 99% may be wrong."
+        )
+        warnings.warn(text, BayesevWarning, stacklevel=3)
+    if drawn.weighted is not None and drawn.effective and drawn.effective < total / 2:
+        text = f"The {total:,} draws are worth about {drawn.effective:,.0f} independent ones."
+        warnings.warn(text, BayesevWarning, stacklevel=3)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.pytensorf import compile as compile_function
@@ -20,15 +21,19 @@ from bayesev.modeling.internals import bare_call, replace_rvs_by_values, rewrite
 from bayesev.normality.differences import information_from_gradient
 from bayesev.results import tree as trees
 
-MAX_PARAMETERS = 3000
+MAX_PARAMETERS = 50_000
+MAX_DENSE = 3000  # parameters, for one normal distribution over all of them
 
 
-def split(vector: Tensor, shapes: list[tuple[int, ...]]) -> list[Tensor]:
-    ends = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in shapes)])
-    return [
-        vector[start:stop].reshape(shape) if shape else vector[start]
-        for start, stop, shape in zip(ends, ends[1:], shapes)
-    ]
+def split(vector: Tensor, shapes: list[tuple[int, ...]], resizable: bool = False) -> list[Tensor]:
+    """`resizable` keeps the lengths of vectors out of the graph, so new ones compile nothing."""
+    ends: Any = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in shapes)])
+    ends = pytensor.shared(ends) if resizable else ends
+    parts = []
+    for i, shape in enumerate(shapes):
+        part = vector[ends[i] : ends[i + 1]] if shape else vector[ends[i]]
+        parts.append(part if not shape or (resizable and len(shape) == 1) else part.reshape(shape))
+    return parts
 
 
 def join(parts: list[Tensor]) -> Tensor:
@@ -36,7 +41,7 @@ def join(parts: list[Tensor]) -> Tensor:
 
 
 def _compiled(inputs: list[Tensor], outputs: Any) -> Callable[..., Any]:
-    return bare_call(compile_function(inputs, outputs, on_unused_input="ignore"))
+    return compile_function(inputs, outputs, on_unused_input="ignore")
 
 
 class Density:
@@ -56,7 +61,8 @@ class Density:
         self.start = self.flatten(start)
         if not 0 < len(self.start) <= MAX_PARAMETERS:
             raise InputError(f"the model must have from 1 to {MAX_PARAMETERS:,} parameters")
-        self.inner, self.parts = model, split(self.x, self.shapes)
+        resizable = any(None in value.type.shape for value in model.value_vars)
+        self.inner, self.parts = model, split(self.x, self.shapes, resizable)
 
     def flatten(self, point: dict[str, Array]) -> Array:
         return np.concatenate([np.ravel(point[v.name]) for v in self.model.value_vars], dtype=float)
@@ -105,8 +111,13 @@ class Density:
         return self.unconstrain(self.free_values(posterior))
 
     @cached_property
+    def log_density(self) -> Tensor:
+        """The posterior's, as a graph of `x`."""
+        return self.of_x(self.inner.logp())
+
+    @cached_property
     def _logp(self) -> Callable[[Array], Any]:
-        return _compiled([self.x], self.of_x(self.inner.logp()))
+        return _compiled([self.x], self.log_density)
 
     @cached_property
     def _with_gradient(self) -> Callable[[Array], Any]:
@@ -117,25 +128,33 @@ class Density:
 
     def log_posterior(self, points: Array) -> Array:
         """log(prior x likelihood) as a density in this space; -inf outside its support."""
-        values, function = np.empty(len(points)), self._logp
+        values, (function, data) = np.empty(len(points)), bare_call(self._logp)
         with np.errstate(all="ignore"):
             for i, point in enumerate(np.ascontiguousarray(points, float)):
                 try:
-                    values[i] = function(point)[0]
+                    values[i] = function(point, *data)[0]
                 except np.linalg.LinAlgError:  # as from a covariance far out in the tails
                     values[i] = -np.inf
         return np.where(np.isfinite(values), values, -np.inf)
 
+    def gradients(self, points: Array) -> tuple[Array, Array]:
+        """The objective and its gradient at each row; -inf and 0 where either is not finite."""
+        values, slopes = np.empty(len(points)), np.empty(points.shape)
+        function, data = bare_call(self._with_gradient)
+        with np.errstate(all="ignore"):
+            for i, point in enumerate(np.ascontiguousarray(points, float)):
+                try:
+                    values[i], slopes[i] = function(point, *data)
+                except np.linalg.LinAlgError:
+                    values[i] = -np.inf
+            impossible = ~np.isfinite(values + slopes.sum(axis=1))
+        values[impossible], slopes[impossible] = -np.inf, 0
+        return values, slopes
+
     def objective(self, point: Array) -> tuple[float, Array]:
-        """With its gradient."""
-        try:
-            with np.errstate(all="ignore"):
-                value, gradient = self._with_gradient(np.array(point, float))
-                if np.isfinite(value + gradient.sum()):
-                    return float(value), np.array(gradient)
-        except np.linalg.LinAlgError:
-            pass
-        return -np.inf, np.zeros(len(point))
+        """The same at one point."""
+        values, slopes = self.gradients(point[None])
+        return float(values[0]), slopes[0]
 
     def information(self, point: Array) -> Array:
         """Minus the Hessian, by differences: second derivatives can take a minute to compile."""

@@ -7,25 +7,32 @@ import numpy as np
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
-from bayesev.arrays import Array
 from bayesev.digits import listing
 from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling.check.approximations import Approximation, read_approximation
-from bayesev.modeling.check.density import Density
-from bayesev.modeling.check.funnels import find_funnel, find_reverse_funnel
+from bayesev.modeling.check.density import MAX_DENSE, Density
 from bayesev.modeling.check.natural import NaturalDensity
-from bayesev.modeling.check.recording import Findings, record
-from bayesev.modeling.check.survey import look_for_peaks
-from bayesev.modeling.frontends import frontend
+from bayesev.modeling.check.recording import record_nested, record_normal
+from bayesev.modeling.check.survey import (
+    NESTED_BUDGET,
+    NESTED_BUDGET_IF_ASKED,
+    NO_DERIVATIVES,
+    PosteriorDraws,
+    Survey,
+)
+from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.provenance import ANOTHER, require_same_model
-from bayesev.normality import bridge, measure, mode
+from bayesev.normality import measure, mode
 from bayesev.normality.balance import out_of_balance, unlike_weighted
-from bayesev.normality.check import MIN_EFFECTIVE
-from bayesev.normality.comparison import Estimate
-from bayesev.normality.measure import Posterior
+from bayesev.normality.comparison import NESTED
+from bayesev.normality.convergence import MIN_EFFECTIVE
+from bayesev.normality.gaussian import Gaussian
 from bayesev.results import storage
 from bayesev.results import tree as trees
+from bayesev.results.description import Description, Outcome
+
+_NOT_ITS_DRAWS = f"{ANOTHER}, or from an approximation: they do not follow this one"
 
 
 def compute_laplace(
@@ -38,7 +45,8 @@ def compute_laplace(
 ) -> xr.DataTree:
     """Add a model's Laplace approximation to its draws, with all that `check_normality` needs.
 
-    The tree is changed in place, and returned. Afterwards the model is no longer needed.
+    The tree is changed in place, and returned. Afterwards the model is no longer needed. A
+    hierarchy gets its nested Laplace approximation too.
 
     Parameters
     ----------
@@ -80,6 +88,54 @@ def compare_with_draws(
     tree: xr.DataTree, model: Any, approximation: Any, center: str, space: str, random_seed: Any
 ) -> xr.DataTree:
     """The same for any approximation."""
+    front, posterior = _prepared(tree, model)
+    rng, density = np.random.default_rng(random_seed), front.density()
+    survey = Survey(density, None, rng, NESTED_BUDGET)
+    try:
+        _require_usable(front, posterior)
+        if space == "natural":
+            density = NaturalDensity(density.model, posterior, center == "mle")
+        elif center == "mle":
+            density = Density(density.model, True)
+        given, drawn = read_approximation(approximation, front), _draws_of(density, posterior)
+        peak, modes, reason = _mode_of(survey, density, drawn)
+        has_normal = peak is not None or given.label != Approximation().label
+        has_nested = density is survey.density and survey.has_nested_hierarchy
+        if modes == 1 and (has_normal or has_nested):
+            _require_its_draws(tree, survey, density, drawn)
+        if has_nested:
+            record_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS)
+        if has_normal:
+            record_normal(tree, front, density, drawn, given, peak, modes, rng)
+            return storage.amend(tree, no_laplace=None)
+        if has_nested:  # which is the one to check, so there is nothing to warn of
+            return storage.amend(tree, no_laplace=reason)
+    except (mode.NoPeak, NullTypeGradError, NotImplementedError) as error:
+        reason = str(error) if isinstance(error, mode.NoPeak) else NO_DERIVATIVES
+    warnings.warn(f"There is no Laplace approximation: {reason}.", BayesevWarning, stacklevel=3)
+    return storage.amend(tree, no_laplace=reason)
+
+
+def compare_nested_with_draws(tree: xr.DataTree, model: Any, random_seed: Any) -> xr.DataTree:
+    """The tree with the nested approximation alone, or a tree that says why there is none."""
+    front, posterior = _prepared(tree, model)
+    rng = np.random.default_rng(random_seed)
+    survey = Survey(front.density(), None, rng, NESTED_BUDGET_IF_ASKED)
+    try:
+        _require_usable(front, posterior)
+        drawn = _draws_of(survey.density, posterior)
+        _require_its_draws(tree, survey, survey.density, drawn)
+        if record_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS):
+            return storage.amend(tree, no_laplace=None)
+        reason = str(survey.nested)
+    except mode.NoPeak as error:
+        reason = str(error)
+    outcome = Outcome(NESTED, "undefined", f"There is none, because {reason}.")
+    return storage.stamp(xr.DataTree(), Description(outcome=outcome))
+
+
+def _prepared(tree: xr.DataTree, model: Any) -> tuple[Frontend, xr.Dataset]:
+    """Clear the tree of earlier comparisons. Gives its draws as the PyMC model has them."""
     if storage.describe(tree).exact:
         raise InputError("an exact fit needs no compute_laplace: call check_normality on it")
     if label := trees.approximation_in(tree):
@@ -92,83 +148,55 @@ def compare_with_draws(
     require_same_model(tree, posterior, density.model, density.variables.example)
     if not storage.describe(tree).family and front.bambi is None:
         record_gevs(tree, density.model)
-    for name in {"laplace", trees.PUSHED} & set(tree.children):
+    for name in {"laplace", trees.PUSHED, trees.NESTED, trees.NESTED_DRAWS} & set(tree.children):
         del tree[name]
-    try:
-        if discrete := [value.name for value in front.model.discrete_value_vars]:
-            raise mode.NoPeak(f"{listing(discrete)} is discrete, and must be summed out first")
-        if posterior.sizes["chain"] * posterior.sizes["draw"] < MIN_EFFECTIVE:
-            raise mode.NoPeak("there are too few draws to start from")
-        if space == "natural":
-            density = NaturalDensity(density.model, posterior, center == "mle")
-        elif center == "mle":
-            density = Density(density.model, True)
-        given, rng = read_approximation(approximation, front), np.random.default_rng(random_seed)
-        shape = [posterior.sizes[dim] for dim in trees.SAMPLE_DIMS]
-        draws = density.points_of(posterior).reshape(*shape, -1)
-        found = _findings(density, draws, given, trees.has_statistics(tree), rng)
-    except (mode.NoPeak, NullTypeGradError, NotImplementedError) as error:
-        reason = str(error) if isinstance(error, mode.NoPeak) else "the model has no derivatives"
-        warnings.warn(f"There is no Laplace approximation: {reason}.", BayesevWarning, stacklevel=3)
-        return storage.amend(tree, no_laplace=reason)
-    record(tree, front, density, found, rng)
-    return storage.amend(tree, no_laplace=None)
+    return front, posterior
 
 
-def _findings(
-    density: Density, draws: Array, given: Approximation, sampled: bool, rng: np.random.Generator
-) -> Findings:
-    """`sampled` says that the tree shows the draws to come from a sampler."""
-    points, target = draws.reshape(-1, draws.shape[-1]), density.log_posterior
-    heights, peak, modes = target(points), None, 1
+def _require_usable(front: Frontend, posterior: xr.Dataset) -> None:
+    if discrete := [value.name for value in front.model.discrete_value_vars]:
+        raise mode.NoPeak(f"{listing(discrete)} is discrete, and must be summed out first")
+    if posterior.sizes["chain"] * posterior.sizes["draw"] < MIN_EFFECTIVE:
+        raise mode.NoPeak("there are too few draws to start from")
+
+
+def _draws_of(density: Density, posterior: xr.Dataset) -> PosteriorDraws:
+    points, shape = density.points_of(posterior), [posterior.sizes[d] for d in trees.SAMPLE_DIMS]
+    heights = density.log_posterior(points)
     if impossible := np.sum(heights == -np.inf):
         raise InputError(f"{ANOTHER}: {impossible} of them are impossible under this one")
+    return PosteriorDraws("mcmc", points.reshape(*shape, -1), heights.reshape(shape))
+
+
+def _require_its_draws(
+    tree: xr.DataTree, survey: Survey, density: Density, drawn: PosteriorDraws
+) -> None:
+    """Draws without a sampler's statistics could be an approximation's, and get a second test."""
+    if len(density.start) > MAX_DENSE:
+        return
+    arguments = drawn.points, drawn.heights, density.log_posterior, survey.rng
+    if out_of_balance(*arguments):
+        raise mode.NoPeak(_NOT_ITS_DRAWS)
+    # One proposal for all of a hierarchy's parameters would itself miss part of the posterior.
+    is_testable = not trees.has_statistics(tree) and not survey.split.is_hierarchy
+    if is_testable and unlike_weighted(*arguments):
+        raise mode.NoPeak(_NOT_ITS_DRAWS)
+
+
+def _mode_of(
+    survey: Survey, density: Density, drawn: PosteriorDraws
+) -> tuple[Gaussian | None, int, str]:
+    """The Laplace approximation, the number of modes, and why there is none if so."""
+    if len(density.start) > MAX_DENSE:
+        return None, 1, survey.peaks.reason
+    points, heights = drawn.points.reshape(drawn.heights.size, -1), drawn.heights.ravel()
     what = "the likelihood" if density.likelihood_only else "the posterior"
     try:
         peak = mode.laplace(density, points, heights, what)
-        modes = mode.count_modes(density, points, heights - peak.logpdf(points), peak)
+        return peak, mode.count_modes(density, points, heights - peak.logpdf(points), peak), ""
     except mode.NoPeak as reason:
-        # A hierarchy's peak may lie so far from the draws that they cannot show its shape.
-        if not (density.natural or density.likelihood_only) and find_reverse_funnel(density):
-            peak = next((each.q for each in look_for_peaks(density).found), None)
-        if peak is None and given.q is None and given.draws is None:
-            if funnel := find_funnel(density):
-                raise mode.NoPeak(f"{what} has no peak, but {funnel.cause}") from None
-            raise reason
-    heights = heights.reshape(draws.shape[:2])
-    if modes == 1 and (
-        out_of_balance(draws, heights, target, rng)
-        or (not sampled and unlike_weighted(draws, heights, target, rng))
-    ):
-        raise mode.NoPeak(f"{ANOTHER}, or from an approximation: they do not follow this one")
-
-    frame = mode.frame_of(points)
-    q = given.q or peak or frame
-    own = q.mirrored_draws(int(np.clip(len(points), 4000, 40_000)), rng)
-    ratio = target(own) - q.logpdf(own)
-    found = bridge.between(heights.ravel() - q.logpdf(points), ratio)
-    if found.overlap < len(points) / 10:  # a normal like the draws is the better bridge
-        own = frame.draw(len(points), rng)
-        found = bridge.between(
-            heights.ravel() - frame.logpdf(points), target(own) - frame.logpdf(own)
-        )
-    posterior = Posterior.of(points, heights, np.ones(len(points)), found.value, target)
-    distance = Estimate(posterior.distance(q), np.nan)
-    if given.draws is not None:
-        q, distance = measure.law_of_draws(given.draws, posterior, posterior.fitted(peak), rng)
-        own = q.mirrored_draws(len(ratio), rng)
-        ratio = target(own) - q.logpdf(own)
-    known = posterior if found.overlap >= bridge.MIN_OVERLAP else None
-    return Findings(
-        given,
-        q,
-        peak,
-        modes,
-        draws,
-        heights,
-        ratio,
-        known,
-        found.value,
-        distance,
-        given.draws is not None,
-    )
+        if survey.split.funnel and not density.natural:
+            return None, 1, f"{what} has no peak, but {survey.split.funnel}"
+        # A hierarchy's mode may lie so far from the draws that they cannot show its shape.
+        is_far = density is survey.density and survey.split.is_hierarchy
+        return survey.laplace if is_far else None, 1, str(reason)

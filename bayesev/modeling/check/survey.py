@@ -1,56 +1,241 @@
-"""A model's posterior by importance sampling: its peaks, and then weighted draws."""
+"""Learn a model's posterior: its modes, its nested approximation, and then draws of it."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pytensor.gradient import NullTypeGradError
+from scipy.special import chdtri
 
 from bayesev.arrays import Array
-from bayesev.modeling.check.density import Density
-from bayesev.modeling.check.funnels import Funnel, find_funnel, find_reverse_funnel
+from bayesev.modeling.check.density import MAX_DENSE, Density
+from bayesev.modeling.check.nuts import sample_nuts
+from bayesev.modeling.check.split import find_split
 from bayesev.modeling.graphs import uncompiled
 from bayesev.modeling.internals import make_initial_point_fn
 from bayesev.modeling.support.start import default_start, valid_start
-from bayesev.normality import differences
+from bayesev.normality.comparison import Estimate
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
+from bayesev.normality.importance.confirmation import is_confirmed
 from bayesev.normality.importance.mixture import Mixture
+from bayesev.normality.importance.target import Joint, Target
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.mode import NoPeak
-from bayesev.normality.search import Peaks, find_peaks, ladder, where_the_mass_is
+from bayesev.normality.nested.approximation import Nested, NestedSample
+from bayesev.normality.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
+from bayesev.normality.preconditioning import Preconditioner
+from bayesev.normality.search import Peaks, find_peaks
 
-_PRIOR_DRAWS, _SECOND_LOOK = 50, 15_000
+NO_DERIVATIVES = "the model has no derivatives"
+# Gradients that a nested approximation may take: half a NUTS run, or more if it is what was asked.
+NESTED_BUDGET, NESTED_BUDGET_IF_ASKED = 60_000, 1_000_000
+_PRIOR_DRAWS, _NESTED_STARTS = 50, 7
+# Pairs of draws that importance sampling may take, for each effective one that is wanted. It takes
+# many more where NUTS is no way out.
+_PAIRS_PER_DRAW, _PAIRS_PER_DRAW_ALONE, _FEWEST_WANTED = 10, 60, 4000
+_MOST_NUMBERS = 1e8  # in one side of a weighted sample
+_LEAST_EFFICIENCY, _SURE_EFFICIENCY, _SECOND_PILOT = 0.15, 0.5, 1500
+_MOST_GRADIENTS_PER_DRAW = 300
 _SLIGHT = 0.01  # of the mass, which a sample may miss
-_WALKABLE = 300  # parameters
 
 
-def look_for_peaks(density: Density, also: Array | None = None) -> Peaks:
-    try:
-        return find_peaks(density, _starts(density, also))
-    except NoPeak as reason:
-        funnel = find_funnel(density)
-        return Peaks(
-            [],
-            [],
-            True,
-            f"the posterior has no peak, but {funnel.cause}" if funnel else str(reason),
+class PosteriorDraws(NamedTuple):
+    method: Literal["importance", "nuts", "mcmc"]  # the last is the user's own sampler
+    points: Array  # (chain, draw, parameter)
+    heights: Array  # log(prior x likelihood)
+    effective: float | None = None
+    weighted: Weighted | None = None  # from which they were resampled
+    diverging: Array | None = None
+
+    @property
+    def log_evidence(self) -> Estimate | None:
+        return None if self.weighted is None else Estimate(*map(float, self.weighted.log_evidence))
+
+
+class Demand(NamedTuple):
+    """What the draws are for."""
+
+    shape: tuple[int, int]
+    effective: float  # about how many independent ones they should be worth
+    shortfall: sampler.Shortfall
+    tolerated: float = 1.0  # the shortfall of an importance sample that will still do
+    independent: bool = True  # or else a draw and its mirror image may both be taken
+
+
+class NoDraws(Exception):
+    """The message says why, in sentences."""
+
+
+class Survey:
+    """Each part is worked out when it is first needed. `near` is an approximation to start from."""
+
+    def __init__(
+        self,
+        density: Density,
+        near: Gaussian | None,
+        rng: np.random.Generator,
+        nested_budget: int = NESTED_BUDGET,
+    ) -> None:
+        self.density, self.near, self.rng = density, near, rng
+        self.split, self._nested_budget = find_split(density), nested_budget
+        self.least_log_evidence = -np.inf  # what even untrusted weights show
+
+    @cached_property
+    def peaks(self) -> Peaks:
+        if len(self.density.start) > MAX_DENSE:
+            return Peaks([], [], True, f"the model has over {MAX_DENSE:,} parameters")
+        try:
+            return find_peaks(self.density, self._starts())
+        except NoPeak as reason:
+            funnel = self.split.funnel and f"the posterior has no peak, but {self.split.funnel}"
+            return Peaks([], [], True, funnel or str(reason))
+        except (NullTypeGradError, NotImplementedError):
+            return Peaks([], [], True, NO_DERIVATIVES)
+
+    @property
+    def laplace(self) -> Gaussian | None:
+        return self.peaks.found[0].q if self.peaks.found else None
+
+    @cached_property
+    def nested(self) -> tuple[Nested, NestedSample] | NoNestedApproximation:
+        """The nested approximation with a pilot sample, or the reason why there is none."""
+        density, split = self.density, self.split
+        if not split.outer_names:
+            return NoNestedApproximation("no variable sets the scale of others: it is Laplace's")
+        if not split.inner_names:
+            return NoNestedApproximation("every variable sets the scale of others")
+        starts = np.array(list(islice(self._starts(), _NESTED_STARTS)))
+        functions = density.gradients, density.log_posterior
+        try:
+            return fit_nested(*functions, starts, split.outer, self._nested_budget, self.rng)
+        except NoNestedApproximation as reason:
+            return reason
+        except (NullTypeGradError, NotImplementedError):
+            return NeedsJointProposal(NO_DERIVATIVES)
+
+    @cached_property
+    def is_hierarchy(self) -> bool:
+        """If so, one proposal for all the parameters would miss a funnel, and is not tried."""
+        return self.split.is_hierarchy and not isinstance(self.nested, NeedsJointProposal)
+
+    @property
+    def has_nested_hierarchy(self) -> bool:
+        return self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation)
+
+    def draws(self, demand: Demand) -> PosteriorDraws:
+        """By importance sampling if that can be confirmed, and by NUTS if not."""
+        sample = self._nested_sample(demand) if self.is_hierarchy else self._joint_sample(demand)
+        if sample is None:
+            return self._nuts(demand.shape)
+        count, shape = demand.shape[0] * demand.shape[1], demand.shape
+        points, heights, effective = sample.resample(count, self.rng, not demand.independent)
+        points = points.reshape(*shape, -1)
+        return PosteriorDraws("importance", points, heights.reshape(shape), effective, sample)
+
+    def _starts(self) -> Iterator[Array]:
+        density = self.density
+        start, model = density.start, density.model
+        if density.log_posterior(start[None])[0] == -np.inf:
+            with uncompiled():
+                valid = valid_start(model, default_start(model, None))
+                start = density.flatten(make_initial_point_fn(model=model, overrides=valid)(0))
+        yield from [start] if self.near is None else [start, self.near.mean]
+        # Each with its mirror image, which finds the other side of a symmetry for certain.
+        for seed in range(_PRIOR_DRAWS):
+            point = _dispersed(density, seed)
+            yield from (point, 2 * density.start - point)
+
+    def _budget(self, demand: Demand, pairs_per_draw: int) -> int:
+        pairs = pairs_per_draw * max(demand.effective, _FEWEST_WANTED)
+        return int(min(pairs, max(_MOST_NUMBERS / len(self.density.start), 2 * demand.effective)))
+
+    def _accepts(self, target: Target, sample: Weighted, demand: Demand) -> bool:
+        self.least_log_evidence = max(self.least_log_evidence, sample.least_log_evidence)
+        log_evidence, error = sample.log_evidence
+        return (
+            sample.trusted
+            and demand.shortfall(sample) <= demand.tolerated
+            # A sample that lacks mass which another found is wrong, however even its weights.
+            and log_evidence + 3 * error > self.least_log_evidence - _SLIGHT
+            and is_confirmed(target, sample, self.rng)
         )
-    except (NullTypeGradError, NotImplementedError):
-        return Peaks([], [], True, "the model has no derivatives")
 
+    def _nested_sample(self, demand: Demand) -> Weighted | None:
+        if isinstance(self.nested, NoNestedApproximation):
+            return None
+        nested, pilot = self.nested
+        if _LEAST_EFFICIENCY <= pilot.efficiency < _SURE_EFFICIENCY:  # a small pilot flatters
+            pilot = nested.draw(nested.proposal, _SECOND_PILOT, self.rng)
+        least = max(_LEAST_EFFICIENCY, nested.gradients_per_draw / _MOST_GRADIENTS_PER_DRAW)
+        if pilot.efficiency < least:
+            return None
+        budget = self._budget(demand, _PAIRS_PER_DRAW)
+        first = min(int(1.05 * demand.effective / pilot.efficiency), budget)
+        sample = sampler.sample(
+            nested, nested.proposal, demand.shortfall, budget, self.rng, first, patience=0
+        )
+        return sample if self._accepts(nested, sample, demand) else None
 
-def _starts(density: Density, also: Array | None) -> Iterator[Array]:
-    start, model = density.start, density.model
-    if density.log_posterior(start[None])[0] == -np.inf:
-        with uncompiled():
-            valid = valid_start(model, default_start(model, None))
-            start = density.flatten(make_initial_point_fn(model=model, overrides=valid)(0))
-    yield from [start] if also is None else [start, also]
-    # Each with its mirror image, which finds the other side of a symmetry for certain.
-    for seed in range(_PRIOR_DRAWS):
-        point = _dispersed(density, seed)
-        yield from (point, 2 * density.start - point)
+    def _joint_sample(self, demand: Demand) -> Weighted | None:
+        peaks, target = self.peaks, Joint(self.density.log_posterior)
+        if len(self.density.start) > MAX_DENSE:
+            return None
+        is_alone = peaks.modes > 1 or peaks.reason == NO_DERIVATIVES
+        budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if is_alone else _PAIRS_PER_DRAW)
+        for proposal in self._joint_proposals():
+            sample = sampler.sample(
+                target, proposal, demand.shortfall, budget, self.rng, patience=8 if is_alone else 3
+            )
+            if self._accepts(target, sample, demand) and peaks.complete:
+                return sample
+        return None
+
+    def _joint_proposals(self) -> list[Mixture]:
+        """At the modes, and at the given approximation; with neither, at the model's start."""
+        peaks, start = self.peaks, self.density.start
+        near = self.near or (None if peaks.found else Gaussian(start, np.eye(len(start))))
+        proposals = [] if near is None else [Mixture.of([1], [near.mean], [near.cov])]
+        if peaks.found:
+            best, edges = peaks.found[0], peaks.others[:2]
+            shares = [np.exp(peak.log_mass - best.log_mass) + 0.02 for peak in peaks.found]
+            means = [peak.q.mean for peak in peaks.found] + edges
+            covs = [peak.q.cov for peak in peaks.found] + [best.q.cov] * len(edges)
+            proposals.insert(0, Mixture.of(shares + [0.12] * len(edges), means, covs))
+        return proposals
+
+    def _nuts(self, shape: tuple[int, int]) -> PosteriorDraws:
+        modes = [] if self.is_hierarchy else self.peaks.found[: self.peaks.modes]
+        if not self.is_hierarchy and not self.peaks.complete:
+            raise NoDraws(
+                f"The posterior has {len(modes)} modes or more, too many to find them all."
+            )
+        lead = "Importance sampling did not reach the whole posterior, and NUTS"
+        if not self.is_hierarchy and self.peaks.reason == NO_DERIVATIVES:
+            raise NoDraws(f"{lead} cannot run, because {NO_DERIVATIVES}.")
+        try:
+            chains = sample_nuts(self.density, self._preconditioner(), shape, self.rng)
+        except (FloatingPointError, RuntimeError) as error:
+            raise NoDraws(f"{lead} could not run: {error}") from error
+        if chains.doubt:
+            raise NoDraws(f"{lead} failed too. {chains.doubt}")
+        # Chains that start together can all miss a mode, and still agree with each other.
+        edge = chdtri(len(self.density.start), 1e-4)
+        visits = [(mode.q.squared_distance(chains.points) < edge).any(axis=1) for mode in modes]
+        if len(modes) > 1 and not np.all(visits):
+            raise NoDraws(f"{lead} does not move between its {len(modes)} modes.")
+        points = chains.points
+        heights = self.density.log_posterior(points.reshape(-1, points.shape[2])).reshape(shape)
+        return PosteriorDraws("nuts", points, heights, chains.effective, None, chains.diverging)
+
+    def _preconditioner(self) -> Preconditioner:
+        if self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation):
+            return Preconditioner.of_nested(self.nested[0])
+        if q := (None if self.is_hierarchy else self.laplace) or self.near:
+            return Preconditioner.of_normal(q)
+        return Preconditioner.diagonal(next(self._starts()), np.ones(len(self.density.start)))
 
 
 @lru_cache(maxsize=2)
@@ -71,114 +256,3 @@ def _dispersed(density: Density, seed: int) -> Array:
     except (NotImplementedError, ValueError):
         return point
     return np.where(np.isfinite(drawn) & (drawn != start), drawn, point)
-
-
-def weighted_draws(
-    density: Density,
-    peaks: Peaks,
-    given: Gaussian | None,
-    shortfall: sampler.Shortfall,
-    budget: int,
-    rng: np.random.Generator,
-) -> tuple[Weighted, bool, float]:
-    """The best sample; whether it can be trusted; and a lower bound on the log evidence."""
-    starts = [] if given is None else [Mixture.of([1], [given.mean], [given.cov])]
-    if peaks.found:
-        masses = np.exp([each.log_mass - peaks.found[0].log_mass for each in peaks.found])
-        laws = [each.q for each in peaks.found]
-        for point in [] if find_funnel(density) else peaks.others[:2]:
-            masses, laws = np.r_[masses, 0.1], [*laws, Gaussian(point, laws[0].cov)]
-        starts.insert(0, Mixture.of(masses + 0.02, [q.mean for q in laws], [q.cov for q in laws]))
-    crude, samples = Gaussian(density.start, np.eye(len(density.start))), list[Weighted]()
-
-    def done() -> bool:
-        return any(shortfall(each) <= 1 for each in _sound(samples))
-
-    near, funnel = peaks.found[0].q if peaks.found else given or crude, find_funnel(density)
-    hierarchy = funnel or find_reverse_funnel(density)
-    if hierarchy and peaks.modes < 2 and len(near.mean) <= _WALKABLE:
-        with np.errstate(all="ignore"):
-            better = where_the_mass_is(density, near.mean, hierarchy.scales)
-        if better:
-            near, starts = better, [Mixture.of([1], [better.mean], [better.cov])]
-    for start in starts or [Mixture.of([1], [crude.mean], [crude.cov])] * (not funnel):
-        if not done():
-            samples.append(sampler.sample(density.log_posterior, start, shortfall, budget, rng))
-    if hierarchy and len(hierarchy.scales) == 1 and len(near.mean) <= _WALKABLE:
-        samples += _along_scale(density, near, hierarchy.scales[0], shortfall, budget, rng)
-    # Only the other form reaches far into a funnel's neck or, if non-centred, out of its mouth.
-    if hierarchy and done():
-        samples.append(_rescaled(density, hierarchy, near, shortfall, _SECOND_LOOK, rng))
-    if funnel and not done():
-        samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
-    if not done() and (funnel := find_reverse_funnel(density)):
-        samples.append(_rescaled(density, funnel, near, shortfall, budget, rng))
-    least = max(each.least_log_evidence for each in samples)
-    sound = _sound(samples)
-    best = max(sound or samples, key=lambda each: each.effective)
-    # Mass that is missed can only lower the evidence.
-    enough = [each for each in sound if shortfall(each) <= 1]
-    best = max(enough, key=lambda each: np.subtract(*each.log_evidence), default=best)
-    return best, bool(sound) and peaks.complete, least
-
-
-def _sound(samples: list[Weighted]) -> list[Weighted]:
-    """A sample that missed mass which another found is wrong, however even its weights."""
-    least = max((each.least_log_evidence for each in samples), default=0.0) - _SLIGHT
-    return [s for s in samples if s.trusted and s.log_evidence[0] + 3 * s.log_evidence[1] > least]
-
-
-def _along_scale(
-    density: Density,
-    near: Gaussian,
-    scale: int,
-    shortfall: sampler.Shortfall,
-    budget: int,
-    rng: np.random.Generator,
-) -> list[Weighted]:
-    """From a proposal that is not adapted, since that would give up its tails."""
-    with np.errstate(all="ignore"):
-        if not (rungs := ladder(density, near.mean, scale)):
-            return []
-    masses, laws = np.array([each.log_mass for each in rungs]), [each.q for each in rungs]
-    shares = np.exp(0.8 * (masses - masses.max()))
-    try:
-        proposal = Mixture.of(shares, [q.mean for q in laws], [q.cov for q in laws])
-    except np.linalg.LinAlgError:
-        return []
-    found = sampler.draw(density.log_posterior, proposal, 4 * sampler.FIRST, rng)
-    if found.trusted and 0 < (more := (1.15 * shortfall(found) - 1) * len(found)) < budget:
-        found = found.joined(sampler.draw(density.log_posterior, proposal, int(more) + 1, rng))
-    return [found]
-
-
-def _rescaled(
-    density: Density,
-    funnel: Funnel,
-    near: Gaussian,
-    shortfall: sampler.Shortfall,
-    budget: int,
-    rng: np.random.Generator,
-) -> Weighted:
-    """Drawn in the funnel's coordinates, and returned in the model's."""
-    forward, backward, _ = funnel.coordinates
-
-    def log_density(points: Array) -> Array:
-        own, log_jacobian = backward(points)
-        return np.nan_to_num(density.log_posterior(own) + log_jacobian, nan=-np.inf, neginf=-np.inf)
-
-    def in_model(sample: Weighted) -> Weighted:
-        own, log_jacobian = backward(sample.points.reshape(2 * len(sample), -1))
-        return sample.moved(np.nan_to_num(own), np.nan_to_num(log_jacobian))
-
-    points = np.nan_to_num(forward(near.draw(max(1000, 5 * len(near.mean)), rng))[0]).clip(
-        -1e6, 1e6
-    )
-    low, middle, high = np.quantile(points, [0.16, 0.5, 0.84], axis=0)
-    spread = np.where(funnel.columns, np.minimum((high - low) / 2, 1), (high - low) / 2)
-    start = Gaussian(np.where(funnel.columns, middle.clip(-2, 2), middle), np.diag(spread**2))
-    start = differences.laplace(log_density, start) or start
-    proposal = Mixture.of([1], [start.mean], [start.cov])
-    return in_model(
-        sampler.sample(log_density, proposal, lambda s: shortfall(in_model(s)), budget, rng)
-    )

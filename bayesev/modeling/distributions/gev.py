@@ -145,7 +145,7 @@ class GEV(Continuous):
     @or_named
     def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Tensor:
         rv = super().__new__(cls, name, *args, **kwargs)
-        if hasattr(rv.tag, "observations"):
+        if hasattr(rv.tag, "observations") and kwargs.get("total_size") is None:
             _require_what_gev_prior_awaits(rv)
         return rv
 

@@ -1,0 +1,96 @@
+"""Whether Markov chains can be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesev.arrays import Array
+
+MIN_EFFECTIVE, MAX_RHAT, MAX_DIVERGENT = 100, 1.05, 0.01
+MAX_DIVERGENT_IF_CLOSE = 0.001  # a few divergences may be all that shows of a funnel's neck
+_EXAMINED, _BATCHES = 24, 8
+
+
+class Convergence(NamedTuple):
+    """ArviZ's diagnostics at their worst, each with the parameter that gave it."""
+
+    rhat: float
+    rhat_column: int
+    effective: float
+    effective_column: int
+    tail_effective: float
+    tail_column: int
+
+    def doubt(
+        self, names: list[str], max_rhat: float, min_effective: float, tails: bool = False
+    ) -> str | None:
+        if self.rhat > max_rhat:
+            return (
+                f"The chains disagree about {names[self.rhat_column]} (R-hat {self.rhat:.3g}): "
+                "they may sit in different modes, or need to run longer."
+            )
+        size, column = self.effective, self.effective_column
+        if tails and self.tail_effective < size:
+            size, column = self.tail_effective, self.tail_column
+        if size < min_effective:
+            return (
+                f"There are too few effective draws, {size:.0f} for {names[column]}: sample for "
+                "longer."
+            )
+        return None
+
+
+@np.errstate(all="ignore")
+def convergence(draws: Array) -> Convergence:
+    """Of draws over (chain, draw, parameter). A lone chain is compared with itself."""
+    from arviz_stats.base import array_stats
+
+    if len(draws) == 1:
+        draws = draws[0, draws.shape[1] % 2 :].reshape(2, draws.shape[1] // 2, -1)
+    columns = _slowest(draws)
+    chains, axes = draws[..., columns], {"chain_axis": 0, "draw_axis": 1}
+    rhat = np.nan_to_num(array_stats.rhat(chains, **axes), nan=np.inf)
+    bulk = np.nan_to_num(array_stats.ess(chains, **axes), nan=1)
+    tail = np.nan_to_num(array_stats.ess(chains, method="tail", prob=(0.05, 0.95), **axes), nan=1)
+    return Convergence(
+        *(float(rhat.max()), int(columns[rhat.argmax()])),
+        *(float(bulk.min()), int(columns[bulk.argmin()])),
+        *(float(tail.min()), int(columns[tail.argmin()])),
+    )
+
+
+def _slowest(draws: Array) -> Array:
+    """The columns whose level or spread wanders most. ArviZ takes seconds over thousands."""
+    chains, length, size = draws.shape
+    if size <= _EXAMINED or length < 2 * _BATCHES:
+        return np.arange(size)
+    centred = draws[:, length % _BATCHES :] - draws.mean(axis=(0, 1))
+    wandering = [
+        values.reshape(chains * _BATCHES, -1, size).mean(axis=1).var(axis=0)
+        / values.var(axis=(0, 1))
+        for values in (centred, np.abs(centred))
+    ]
+    return np.argsort(-np.nan_to_num(np.maximum(*wandering), nan=np.inf))[:_EXAMINED]
+
+
+def doubts(names: list[str], draws: Array, divergences: int, independent: bool) -> str | None:
+    """Why draws over (chain, draw, parameter) cannot be trusted, if they cannot."""
+    total = draws.shape[0] * draws.shape[1]
+    if total < MIN_EFFECTIVE or (draws.shape[1] < 8 and not independent):
+        return f"There are too few draws, {total}: take at least 1,000."
+    if not names:
+        return "The chains never moved: check that the start is valid."
+    if independent:
+        return None
+    return convergence(draws).doubt(names, MAX_RHAT, MIN_EFFECTIVE) or diverged(
+        divergences, total, MAX_DIVERGENT
+    )
+
+
+def diverged(divergences: int, total: int, limit: float) -> str | None:
+    if divergences <= limit * total:
+        return None
+    return (
+        f"{divergences} of {total} draws diverged, so part of the posterior was missed, as in a "
+        "funnel: reparametrise, or raise target_accept."
+    )
