@@ -39,6 +39,7 @@ _PAIRS_PER_DRAW, _PAIRS_PER_DRAW_ALONE, _FEWEST_WANTED = 10, 60, 4000
 _MOST_NUMBERS = 1e8  # in one side of a weighted sample
 _LEAST_EFFICIENCY, _SURE_EFFICIENCY, _SECOND_PILOT = 0.15, 0.5, 1500
 _MOST_GRADIENTS_PER_DRAW = 300
+_TAIL_ALLOWANCE = 1.5  # times fewer effective draws in a tail than were demanded
 _SLIGHT = 0.01  # of the mass, which a sample may miss
 
 
@@ -172,12 +173,24 @@ class Survey:
         least = max(_LEAST_EFFICIENCY, nested.gradients_per_draw / _MOST_GRADIENTS_PER_DRAW)
         if pilot.efficiency < least:
             return None
-        budget = self._budget(demand, _PAIRS_PER_DRAW)
+        budget, proposal = self._budget(demand, _PAIRS_PER_DRAW), nested.proposal
         first = min(int(1.05 * demand.effective / pilot.efficiency), budget)
-        sample = sampler.sample(
-            nested, nested.proposal, demand.shortfall, budget, self.rng, first, patience=0
-        )
-        return sample if self._accepts(nested, sample, demand) else None
+
+        def shortfall(sample: Weighted) -> float:
+            assert isinstance(sample, NestedSample)
+            tails = demand.effective / (_TAIL_ALLOWANCE * sample.tail_effective)
+            return max(demand.shortfall(sample), tails)
+
+        # Adapting, and a second try, pay only if the fault lies with the outer proposal.
+        may_adapt = pilot.efficiency >= _SURE_EFFICIENCY
+        schedule = sampler.Schedule(first, 0, 1.5 if may_adapt else np.inf, good=1.0)
+        for _ in range(2 if may_adapt else 1):
+            sample = sampler.sample(nested, proposal, shortfall, budget, self.rng, schedule)
+            if self._accepts(nested, sample, demand._replace(shortfall=shortfall)):
+                return sample
+            assert sample.proposal is not None
+            proposal = sampler.refitted(sample.proposal, [sample], nested.outer, split=True)
+        return None
 
     def _joint_sample(self, demand: Demand) -> Weighted | None:
         peaks, target = self.peaks, Joint(self.density.log_posterior)
@@ -185,10 +198,9 @@ class Survey:
             return None
         is_alone = peaks.modes > 1 or peaks.reason == NO_DERIVATIVES
         budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if is_alone else _PAIRS_PER_DRAW)
+        schedule = sampler.USUAL if is_alone else sampler.Schedule(patience=3)
         for proposal in self._joint_proposals():
-            sample = sampler.sample(
-                target, proposal, demand.shortfall, budget, self.rng, patience=8 if is_alone else 3
-            )
+            sample = sampler.sample(target, proposal, demand.shortfall, budget, self.rng, schedule)
             if self._accepts(target, sample, demand) and peaks.complete:
                 return sample
         return None

@@ -1,6 +1,7 @@
 """Adapt a proposal until its weights can be trusted, and draw until they are enough."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,20 @@ from bayesev.normality.importance.weighted import Weighted
 # By what factor a trusted sample is too small.
 type Shortfall = Callable[[Weighted], float]
 
-FIRST = 750  # pairs in a round, at first
-_GROWTH, _WORTH_ADAPTING = 1.4, 4.0  # in rounds: adapt if finishing as it is would take longer
-_GOOD = 0.6  # an efficiency that adapting would hardly better
+_GROWTH = 1.4  # of each round
 _HOPELESS = 30  # effective pairs in a round
+
+
+class Schedule(NamedTuple):
+    """When to draw more from a proposal, when to adapt it, and when to give up."""
+
+    first: int = 750  # pairs in a round, at first
+    patience: int = 8  # rounds that may leave the weights hopeless
+    worth_adapting: float = 4.0  # adapt if finishing as it is would take more rounds than this
+    good: float = 0.6  # an efficiency that adapting would hardly better
+
+
+USUAL = Schedule()
 
 
 def sample(
@@ -24,32 +35,30 @@ def sample(
     shortfall: Shortfall,
     budget: int,
     rng: np.random.Generator,
-    first: int = FIRST,
-    patience: int = 8,
+    schedule: Schedule = USUAL,
 ) -> Weighted:
-    """The last sample, which may be neither trusted nor enough.
+    """The last sample, which may be neither trusted nor enough. `budget` counts pairs.
 
-    It comes from one proposal, fitted to earlier draws only. `budget` and `first`, the size of the
-    first round, count pairs. It gives up if `patience` rounds leave the weights hopeless.
+    It comes from one proposal, fitted to earlier draws only.
     """
-    size, rounds, best = max(first, 10 * proposal.dimension), 0, 0.0
+    size, rounds, best = max(schedule.first, 10 * proposal.dimension), 0, 0.0
     found = target.draw(proposal, size, rng)
     budget, earlier = budget - size, list[Weighted]()
     while budget > 0 and found.effective:
         more = (shortfall(found) - 1) * len(found) if found.trusted else np.inf
         if more <= 0:
             break
-        efficient = found.trusted and found.effective > _GOOD * len(found)
+        efficient = found.trusted and found.efficiency > schedule.good
         # Starting again pays only while most of the budget is left for the new proposal.
-        if efficient or more < _WORTH_ADAPTING * size or budget < 3 * max(size, len(found)):
+        if efficient or more < schedule.worth_adapting * size or budget < 3 * max(size, len(found)):
             count = int(min(1.1 * more + 100, 3 * len(found) + 8 * size * efficient, budget))
             found, budget = found.joined(target.draw(proposal, count, rng)), budget - count
             continue
         rounds, best = rounds + 1, max(best, found.effective)
-        if rounds > patience and best < _HOPELESS:
+        if rounds > schedule.patience and best < _HOPELESS:
             break
-        earlier = [*earlier[-2:], found]
-        if (better := refitted(proposal, earlier, target.outer, rounds > 1)) is proposal:
+        earlier, splits = [*earlier[-2:], found], rounds > 1 or size > 2 * USUAL.first
+        if (better := refitted(proposal, earlier, target.outer, splits)) is proposal:
             break
         proposal, size = better, int(size * _GROWTH) if rounds > 1 else size
         found, budget = target.draw(proposal, size, rng), budget - size

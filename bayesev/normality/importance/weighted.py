@@ -49,7 +49,7 @@ class Weighted:
         both: dict[str, Any] = {
             field.name: np.concatenate([getattr(each, field.name) for each in (self, other)], 1)
             for field in fields(self)
-            if field.name != "proposal"
+            if field.name not in ("proposal", "outer")
         }
         return replace(self, **both)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,12 +14,40 @@ from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.nested.conditional import Conditional, Normals, chunks
 from bayesev.normality.nested.interpolation import Interpolant
 
+_TAIL = 0.02  # of the mass
+
 
 @dataclass(frozen=True)
 class NestedSample(Weighted):
     """Draws of the nested proposal, weighted towards the posterior."""
 
     log_nested: Array = field(kw_only=True)  # the nested approximation's density at each draw
+    outer: Array = field(kw_only=True)  # the places of the outer parameters
+
+    @cached_property
+    def _tail_shares(self) -> list[Array]:
+        """The shares of the draws in each tail of each outer parameter."""
+        tails = []
+        for order in np.argsort(self.points[0][:, self.outer], axis=0).T:
+            for shares in (self.shares[order], self.shares[order[::-1]]):
+                tails.append(shares[: np.searchsorted(np.cumsum(shares), _TAIL) + 1])
+        return tails
+
+    @property
+    def tail_effective(self) -> float:
+        """The effective size, were all weights as large as in the worst tail.
+
+        Such a tail, as the neck of a funnel, is where a proposal fits least.
+        """
+        return min(shares.sum() / (shares @ shares) for shares in self._tail_shares)
+
+    def resample(
+        self, count: int, rng: np.random.Generator, both: bool = False
+    ) -> tuple[Array, Array, float]:
+        """The effective number is that of the worst tail, if draws repeat more often there."""
+        points, heights, effective = super().resample(count, rng, both)
+        repeats = max(np.average(np.maximum(count * w, 1), weights=w) for w in self._tail_shares)
+        return points, heights, min(effective, count / repeats)
 
     @property
     def of_approximation(self) -> Weighted:
@@ -98,6 +127,7 @@ class Nested:
             np.tile(control, (len(signs), 1)),
             proposal,
             log_nested=np.tile(log_marginal + log_conditional, (len(signs), 1)),
+            outer=self.outer,
         )
 
     def standardised(self, points: Array) -> tuple[Array, Array]:

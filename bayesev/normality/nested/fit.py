@@ -121,7 +121,7 @@ def _adapted(
     efficiency = 0.0
     for size in _PILOT_SIZES:
         if earlier:
-            proposal = sampler.refitted(proposal, earlier, slice(None), len(earlier) > 1)
+            proposal = sampler.refitted(proposal, earlier, slice(None), split=True)
         outer = proposal.draw_pairs(size, rng)[0]
         normals = conditional.solve(outer)
         earlier.append(Weighted.of(proposal, outer, normals.log_marginal))
