@@ -8,14 +8,14 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import pymc as pm
-from arviz_stats.base import array_stats
+from agreement import quantile_sizes, refined_sizes, z_scores
 from models import MODELS
 from scipy import special, stats
 from timing import print_table
 
 import bayesev as bev
 from bayesev.modeling.check.approximations import read_approximation
-from bayesev.modeling.check.survey import look_for_peaks
+from bayesev.modeling.check.survey import Survey
 from bayesev.modeling.frontends import frontend
 from bayesev.normality.importance.weighted import pareto_k
 
@@ -55,12 +55,11 @@ def scores(refined, draws):
             for each in (refined.posterior, draws)
         )
         for i in np.flatnonzero(theirs.std(axis=(0, 1)) > 1e-9):
-            below = 1.0 * (theirs[..., i, None] <= np.quantile(ours[..., i], PROBABILITIES))
-            sizes = array_stats.ess(below, chain_axis=0, draw_axis=1, method="mean")
-            variance = (
-                PROBABILITIES * (1 - PROBABILITIES) * (1 / sizes + 1 / refined.effective_draws)
-            )
-            found.extend((below.mean(axis=(0, 1)) - PROBABILITIES) / np.sqrt(variance))
+            ends = np.quantile(ours[..., i], PROBABILITIES)
+            below = np.mean(theirs[..., i, None] <= ends, axis=(0, 1))
+            variance = 1 / quantile_sizes(theirs[..., i], PROBABILITIES)
+            variance += 1 / refined_sizes(refined, ours[..., i], PROBABILITIES)
+            found.extend(z_scores(below, PROBABILITIES, 1 / variance))
     return np.array(found)
 
 
@@ -81,8 +80,8 @@ def run(name):
         fits = [None]  # PyMC cannot fit this one
     for fit in fits:
         check = bev.check_normality(model, approximation=fit)
-        peaks = look_for_peaks(density).found
-        q, truth, k = read_approximation(fit, front).q or (peaks and peaks[0].q), np.nan, np.nan
+        q = read_approximation(fit, front).q or Survey(density, None, rng).laplace
+        truth, k = np.nan, np.nan
         if q:
             q = check.comparison.q if check.comparison else q
             truth = np.maximum(1 - np.exp(q.logpdf(points) - log_p), 0).mean()
@@ -90,8 +89,9 @@ def run(name):
         try:
             refined = bev.refine(fit, model, random_seed=1)
             z, miss = scores(refined, front.shown(draws)), refined.log_evidence - evidence
+            how = refined.attrs["method"]
         except bev.InputError:
-            z, miss = np.array([np.nan]), np.nan
+            z, miss, how = np.array([np.nan]), np.nan, "refused"
         row = (
             name,
             len(density.start),
@@ -100,7 +100,7 @@ def run(name):
             check.tv_distance,
             check.tv_lower_bound,
         )
-        rows.append([*row, truth, k, np.abs(z).max(), np.sqrt(np.mean(z**2)), miss])
+        rows.append([*row, truth, k, np.abs(z).max(), np.sqrt(np.mean(z**2)), miss, how])
     print(f"{name}: done", file=sys.stderr)
     return rows
 
@@ -109,7 +109,7 @@ def main(names):
     with ProcessPoolExecutor(2) as pool:
         rows = [row for found in pool.map(run, names) for row in found]
     header = ["Model", "Parameters", "Approximation", "Verdict", "Distance", "At least", "By NUTS"]
-    header += ["Pareto k", "refine: largest z", "rms z", "Error of log evidence"]
+    header += ["Pareto k", "refine: largest z", "rms z", "Error of log evidence", "Method"]
     print_table(
         header,
         [
@@ -123,7 +123,8 @@ def main(names):
     print(
         f"\n{error.count()} distances for {truth.count()} laws, at most {error.max():.3f} "
         f"from NUTS'. Pareto k is under 0.7 for {(far['Pareto k'] < 0.7).sum()} of the {len(far)} "
-        f"that are far. refine accepted {table['rms z'].count()} of {len(table)}."
+        f"that are far. refine accepted {table['rms z'].count()} of {len(table)}, "
+        f"{(table['Method'] == 'nuts').sum()} of them by NUTS."
     )
     faults = {
         "a distance is off by over 0.02": error > 0.02,
