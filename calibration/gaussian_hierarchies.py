@@ -316,7 +316,8 @@ def exact_posterior(data, fineness=1.0):
     log_sigma = np.log(np.sum((data.y - design @ coefficients) ** 2) / degrees) / 2
     axes = [Axis(-18, 11, 0, 2, 18)] * factors
     axes.append(Axis(log_sigma - 3, log_sigma + 5, log_sigma, degrees**-0.5, 18))
-    final_sizes = [round(40 * fineness)] * factors + [round(32 * fineness)]
+    ratio_nodes = 80 if factors == 2 else 40
+    final_sizes = [round(ratio_nodes * fineness)] * factors + [round(32 * fineness)]
     for sizes in [18] * len(axes), final_sizes:
         coarse = Quadrature(data, axes)
         axes = [axis.refitted(coarse.marginal(k), sizes[k]) for k, axis in enumerate(axes)]
