@@ -11,7 +11,7 @@ from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.weighted import Weighted
-from bayesev.normality.nested.conditional import Conditional, Normals, chunks
+from bayesev.normality.nested.conditional import USUAL_NEWTON_STEPS, Conditional, Normals, chunks
 from bayesev.normality.nested.interpolation import Interpolant
 
 _TAIL = 0.02  # of the mass
@@ -72,7 +72,8 @@ class Nested:
         """Roughly, the cost of one draw."""
         if self.interpolant is not None:
             return 2.0
-        return 1.0 + (self.conditional.colour_count + 1) * (1 if self.conditional.quadratic else 4)
+        steps = 1 if self.conditional.quadratic else USUAL_NEWTON_STEPS
+        return 1.0 + (self.conditional.colour_count + 1) * steps
 
     def exactly(self) -> "Nested":
         return replace(self, exact=True)

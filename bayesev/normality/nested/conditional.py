@@ -11,7 +11,7 @@ from bayesev.normality.nested.sparsity import Gradients, Structure
 
 LOG_SQRT_TWO_PI = np.log(2 * np.pi) / 2
 _CHUNK = 2**17  # numbers that are worked on at a time, which then stay in the processor's cache
-_NEWTON_STEPS, _HALVINGS = 50, 25
+USUAL_NEWTON_STEPS, _NEWTON_STEPS, _HALVINGS = 4, 50, 25
 # Newton's method ends at this squared distance from the mode, in standard deviations. A parabola's
 # mode is one step from anywhere, and only rounding limits the length of that step.
 _CONVERGED, _CONVERGED_IF_QUADRATIC = 1e-7, 1e6

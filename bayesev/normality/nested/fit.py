@@ -12,7 +12,12 @@ from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Guard, Mixture
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.nested.approximation import Nested, NestedSample
-from bayesev.normality.nested.conditional import Conditional, Normals, is_quadratic
+from bayesev.normality.nested.conditional import (
+    USUAL_NEWTON_STEPS,
+    Conditional,
+    Normals,
+    is_quadratic,
+)
 from bayesev.normality.nested.interpolation import interpolate
 from bayesev.normality.nested.sparsity import Gradients, find_pattern, generic_point, structure_of
 
@@ -51,6 +56,7 @@ def fit_nested(
         raise NoNestedApproximation(f"its {len(outer):,} outer parameters are too many")
     start = generic_point(gradients, starts[0], rng)
     quadratic = is_quadratic(gradients, start, inner, rng)
+    most_colours *= USUAL_NEWTON_STEPS if quadratic else 1  # a parabola needs only one of them
     pattern = find_pattern(gradients, start, inner, rng)
     # Some parameter of each row is read together with all of that row's others.
     if np.diff(pattern.indptr).min() > most_colours:
