@@ -12,7 +12,7 @@ PEER = "pd.read_csv(path, parse_dates=[0])"
 SETUP = """
 import pandas as pd
 from pathlib import Path
-from bayesev.records.record import read_record
+from bayesev.io.read import read_record
 path = Path({!r})
 """
 

@@ -15,7 +15,7 @@ from timing import print_table
 
 import bayesev as bev
 from bayesev.modeling.check.approximations import read_approximation
-from bayesev.modeling.check.survey import Survey
+from bayesev.modeling.check.posterior_draws import Survey
 from bayesev.modeling.frontends import frontend
 from bayesev.normality.importance.weighted import pareto_k
 

@@ -8,7 +8,7 @@ import pytest
 from support import codes_of, gev_sample, no_warnings
 
 import bayesev as bev
-from bayesev.lookup import find_gev
+from bayesev.api.lookup import find_gev
 from bayesev.results.storage import describe
 
 USGS = """# Made up

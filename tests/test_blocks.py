@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import bayesev as bev
-from bayesev.timeline import calendars
+from bayesev.data.time import calendars
 
 
 def test_a_short_year_is_left_out_and_accounted_for(daily):

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesev as bev
-from bayesev.records.counts import read_counts
-from bayesev.records.text import cells
-from bayesev.records.text.table import Format, read_table
+from bayesev.io.counts import read_counts
+from bayesev.io.text import cells
+from bayesev.io.text.table import Format, read_table
 
 MAXIMA = dict(
     zip(range(1990, 1998), [1234.5, 980.25, 2100.0, 1500.75, 870.0, 3300.5, 1111.0, 990.5])

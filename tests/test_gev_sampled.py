@@ -8,10 +8,10 @@ from scipy import optimize, special, stats
 from support import TAILS, Z, assert_quantiles, codes_of, column, gev_sample, no_warnings
 
 import bayesev as bev
-from bayesev.extremes import low_outliers
+from bayesev.data import low_outliers
 from bayesev.extremes.design import rough_fit
+from bayesev.extremes.model import read_study
 from bayesev.extremes.sampled.target import Target
-from bayesev.extremes.study import read_study
 from bayesev.modeling.check.density import Density
 from bayesev.results import tree as trees
 

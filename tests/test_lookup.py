@@ -11,7 +11,7 @@ from scipy import stats
 from support import gev_logpdf, gev_sample
 
 import bayesev as bev
-from bayesev.lookup import find_gev
+from bayesev.api.lookup import find_gev
 
 SITES, TIME = gev_sample((20, 3), 0.1, 1), np.linspace(0, 1, 20)
 COORDS = {"site": list("abc"), "year": range(2000, 2020)}

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import bayesev as bev
 from bayesev.cli import main
-from bayesev.records import fields
+from bayesev.data import grid_blocks as fields
 
 VALUES = np.random.default_rng(1).gumbel(20, 2, (360, 3))
 MONTHS = np.arange(360)

@@ -11,9 +11,9 @@ import pytest
 from support import DATA, assert_quantiles, gev_sample, no_warnings
 
 import bayesev as bev
-from bayesev import digits
-from bayesev.extremes import life
-from bayesev.extremes.observations import exactly
+from bayesev.data.observations import exactly
+from bayesev.extremes import design_life as life
+from bayesev.utils import formatting as digits
 
 
 def page_of(tree, folder, **options):

@@ -12,8 +12,8 @@ from bayesev.cli.gev import attribute, gev
 from bayesev.cli.grid import grid
 from bayesev.cli.region import durations, region
 from bayesev.cli.report import report
-from bayesev.errors import BayesevWarning, InputError
-from bayesev.spelling import on_command_line
+from bayesev.utils.errors import BayesevWarning, InputError
+from bayesev.utils.spelling import on_command_line
 
 
 class _Commands(click.Group):

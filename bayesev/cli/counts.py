@@ -7,7 +7,7 @@ import click
 
 from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
-from bayesev.progress import progress
+from bayesev.utils.progress import progress
 
 
 @click.command(cls=Command)
@@ -50,10 +50,10 @@ def counts(file: Path, **given: Any) -> None:
     """
     delivery.check_outputs([file], delivery.outputs_of(given))
     with progress(settings.FITTING):
-        from bayesev.methods import fit_counts
-        from bayesev.records.counts import read_counts
-        from bayesev.records.text.cells import read_content
-        from bayesev.records.text.table import read_table
+        from bayesev.api.counts import fit_counts
+        from bayesev.io.counts import read_counts
+        from bayesev.io.text.cells import read_content
+        from bayesev.io.text.table import read_table
 
         shown, form = settings.page_settings(given), settings.form_of(given)
         table = read_table(read_content(file, form.encoding), form)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bayesev.errors import InputError
-from bayesev.output import require_writable
-from bayesev.progress import progress
+from bayesev.utils.errors import InputError
+from bayesev.utils.files import require_writable
+from bayesev.utils.progress import progress
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,7 +7,7 @@ import click
 
 from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
-from bayesev.progress import progress
+from bayesev.utils.progress import progress
 
 _window = click.option(
     "--window", help="A storm ends after this long, as in 3D or 12h. [default: chosen]"
@@ -28,8 +28,8 @@ def peaks(**given: Any) -> None:
     """Return levels from the peaks over a threshold in a FILE: a series, or a list of storms."""
     with progress(settings.FITTING):
         record, covariates = settings.read_study(given)
-        from bayesev.methods import DRAWS
-        from bayesev.studies.peaks import fit_peaks
+        from bayesev.api.counts import DRAWS
+        from bayesev.extremes.peaks import fit_peaks
 
         shown = replace(
             settings.page_settings(given), at=covariates.climate(given["at"], None, "--at")
@@ -59,9 +59,9 @@ def largest(**given: Any) -> None:
     """
     delivery.check_outputs([given["file"], given["covariates"]], delivery.outputs_of(given))
     with progress(settings.FITTING):
-        from bayesev.methods import DRAWS
-        from bayesev.records.largest_files import read_largest
-        from bayesev.studies.largest import fit_largest
+        from bayesev.api.counts import DRAWS
+        from bayesev.extremes.largest import fit_largest
+        from bayesev.io.largest_files import read_largest
 
         covariates = settings.covariates_of(given, alone=True)
         shown = replace(

@@ -9,14 +9,14 @@ import click
 
 from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
-from bayesev.errors import InputError
-from bayesev.progress import progress
+from bayesev.utils.errors import InputError
+from bayesev.utils.progress import progress
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from bayesev.extremes.given import Extremes
-    from bayesev.records.study import Covariates
+    from bayesev.io.study import Covariates
 
 _one_record = options.together(
     options.one_file,
@@ -100,8 +100,8 @@ def _read(given: dict[str, Any]) -> tuple[Extremes, Covariates]:
 
 
 def _fit(y: Extremes, covariates: Covariates, given: dict[str, Any]) -> xr.DataTree:
+    from bayesev.api.counts import DRAWS
     from bayesev.extremes.fit import fit_gev
-    from bayesev.methods import DRAWS
 
     chosen = settings.record_settings(given) | covariates.frames(y)
     chosen |= {key: given[key] for key in ("resolution", "level_prior")}

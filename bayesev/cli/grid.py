@@ -9,9 +9,9 @@ import click
 
 from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
-from bayesev.errors import BayesevWarning, InputError
-from bayesev.progress import progress
 from bayesev.report import report
+from bayesev.utils.errors import BayesevWarning, InputError
+from bayesev.utils.progress import progress
 
 
 @click.command(cls=Command)
@@ -70,11 +70,12 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
     delivery.check_outputs([*sources, given["covariates"]], [target, given["out"]])
-    from bayesev.digits import listing
-    from bayesev.extremes.batch import STATUSES, TOO_SHORT
-    from bayesev.extremes.grid import fit_gev_grid
-    from bayesev.records import maps, netcdf
-    from bayesev.records.coverage import MIN_COVERAGE
+    from bayesev.data.coverage import MIN_COVERAGE
+    from bayesev.extremes.grid.batch import STATUSES, TOO_SHORT
+    from bayesev.extremes.grid.fit import fit_gev_grid
+    from bayesev.io import grid_files as maps
+    from bayesev.io import netcdf
+    from bayesev.utils.formatting import listing
 
     blocking, covariates, peaks = settings.blocking_of(given), settings.covariates_of(given), {}
     if given["peaks_per_year"]:
@@ -127,7 +128,7 @@ def grid(sources: tuple[Path, ...], target: Path, **given: Any) -> None:
 def _regression(covariates: Any, given: dict[str, Any], array: Any, dim: str) -> dict[str, Any]:
     import pandas as pd
 
-    from bayesev.timeline.labels import times_of
+    from bayesev.data.time.labels import times_of
 
     if covariates.names:
         if (times := times_of(array, dim)) is None or set(covariates.others) - {"year"}:

@@ -7,7 +7,7 @@ import click
 
 from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
-from bayesev.errors import InputError
+from bayesev.utils.errors import InputError
 
 
 @click.command(cls=Command)
@@ -39,9 +39,9 @@ def region(file: Path, **given: Any) -> None:
         p and p.exists() and p.resolve().parent == file.resolve() for p in outputs
     ):
         raise InputError(f"will not replace a file in {file.name}, which may be a station's")
-    from bayesev.records.networks import read_network, read_places
+    from bayesev.extremes.region.fit import fit_gev_region
+    from bayesev.io.stations import read_network, read_places
     from bayesev.results import storage
-    from bayesev.studies.region import fit_gev_region
 
     form, blocking = settings.form_of(given), settings.blocking_of(given)
     places = given["coordinates"] and read_places(given["coordinates"], form)
@@ -88,9 +88,9 @@ def region(file: Path, **given: Any) -> None:
 def durations(file: Path, **given: Any) -> None:
     """A depth-duration-frequency table from a FILE with a series of rain."""
     delivery.check_outputs([file], delivery.outputs_of(given))
-    from bayesev.methods import DRAWS
-    from bayesev.records.record import read_record
-    from bayesev.studies.durations import fit_durations
+    from bayesev.api.counts import DRAWS
+    from bayesev.extremes.region.durations import fit_durations
+    from bayesev.io.read import read_record
 
     keys = "column", "date", "start_month", "months", "min_coverage", "units"
     record = read_record(file, **{key: given[key] for key in keys}, **settings.file_settings(given))

@@ -7,7 +7,7 @@ import click
 
 from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
-from bayesev.errors import InputError
+from bayesev.utils.errors import InputError
 
 
 @click.command(cls=Command)

@@ -6,15 +6,15 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from bayesev.cli.delivery import check_outputs, outputs_of
-from bayesev.errors import InputError
 from bayesev.report import PERIODS
+from bayesev.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from bayesev.records.coverage import Blocking
-    from bayesev.records.reading import Request
-    from bayesev.records.record import Record
-    from bayesev.records.study import Covariates
-    from bayesev.records.text.table import Format
+    from bayesev.data.coverage import Blocking
+    from bayesev.io.read import Record
+    from bayesev.io.request import Request
+    from bayesev.io.study import Covariates
+    from bayesev.io.text.table import Format
     from bayesev.report.page import Options
 
 FITTING = "Reading and fitting (a first run also compiles)"
@@ -47,8 +47,8 @@ def record_settings(given: dict[str, Any]) -> dict[str, Any]:
 def covariates_of(given: dict[str, Any], alone: bool = False) -> Covariates:
     """`alone` says that the record's own file can give none but the year."""
     from bayesev.extremes.design import PARTS
-    from bayesev.records.study import read_covariates
-    from bayesev.records.text.table import Format
+    from bayesev.io.study import read_covariates
+    from bayesev.io.text.table import Format
 
     shared = {key: given.get(key) for key in ("date_order", "encoding")}
     form = Format(missing=list(map(str, given["missing"])), **shared)
@@ -62,7 +62,7 @@ def covariates_of(given: dict[str, Any], alone: bool = False) -> Covariates:
 def read_study(given: dict[str, Any], alone: bool = True) -> tuple[Record, Covariates]:
     inputs = [given[key] for key in ("file", "historical", "thresholds", "covariates")]
     check_outputs(inputs, outputs_of(given))
-    from bayesev.records.record import read_record
+    from bayesev.io.read import read_record
 
     if given["below" if given["minima"] else "above"]:
         raise InputError("--below is for maxima, and --above for --minima")
@@ -78,13 +78,13 @@ def read_study(given: dict[str, Any], alone: bool = True) -> tuple[Record, Covar
 
 
 def form_of(given: dict[str, Any]) -> Format:
-    from bayesev.records.text.table import Format
+    from bayesev.io.text.table import Format
 
     return Format(**file_settings(given))
 
 
 def request_of(given: dict[str, Any]) -> Request:
-    from bayesev.records.reading import Request
+    from bayesev.io.request import Request
 
     return Request(
         given["column"], given["date"], annual=given.get("annual", False), units=given["units"]
@@ -92,7 +92,7 @@ def request_of(given: dict[str, Any]) -> Request:
 
 
 def blocking_of(given: dict[str, Any]) -> Blocking:
-    from bayesev.records.coverage import Blocking
+    from bayesev.data.coverage import Blocking
     from bayesev.results.direction import Direction
 
     keys = "start_month", "months", "min_coverage", "duration", "statistic", "fill_gaps"
@@ -101,6 +101,6 @@ def blocking_of(given: dict[str, Any]) -> Blocking:
 
 
 def file_settings(given: dict[str, Any]) -> dict[str, Any]:
-    from bayesev.records.text.table import Format
+    from bayesev.io.text.table import Format
 
     return {field.name: given[field.name] for field in fields(Format)}

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.arrays import quantiles, tails
-from bayesev.errors import InputError
 from bayesev.extremes.result import At, GEVFit
 from bayesev.extremes.risk import exceedance_probability, return_level
+from bayesev.utils.arrays import quantiles, tails
+from bayesev.utils.errors import InputError
 
 
 @np.errstate(all="ignore")

@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import minimize
 
-from bayesev.arrays import Array
 from bayesev.extremes.law import PARAMETERS, Law
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace
 from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array
 
 _MOST_DRAWS, _MOST_TERMS = 2000, 4_000_000
 _SPARE_DRAWS = 20  # beyond a regression's terms, so that a perfect fit means something

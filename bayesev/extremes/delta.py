@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
 from bayesev.extremes import risk
 from bayesev.extremes.result import At, GEVFit
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.marginals import Quantity, pushed_through
 from bayesev.results import tree as trees
 from bayesev.results.description import Variable
+from bayesev.utils.arrays import Array
 
 _STEP = 0.01  # of the differences, in standard deviations
 

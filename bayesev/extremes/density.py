@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.extremes.exact.nodes import make_nodes
 from bayesev.extremes.mle import score_and_information
 from bayesev.extremes.priors import tabled_log_g
@@ -12,6 +11,7 @@ from bayesev.extremes.result import GEVFit
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.thresholds import mixture
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
 
 type Function = Callable[[Array], Array]
 

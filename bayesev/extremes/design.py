@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.digits import listing
-from bayesev.errors import InputError
+from bayesev.data.observations import Observations
 from bayesev.extremes import robust
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.robust import middle
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 # Covariates shift the value, stretch its scale, or multiply the whole of it.
 PARTS = ("location", "scale", "proportional")

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesev.digits import plain
-from bayesev.errors import InputError
 from bayesev.extremes.given import Extremes
 from bayesev.results.notes import info
-from bayesev.spelling import option
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import plain
+from bayesev.utils.spelling import option
 
 
 class Event(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, gamma, gammaln, loggamma, rgamma
 
-from bayesev.arrays import Array, as_floats
-from bayesev.errors import InputError
+from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.errors import InputError
 
 _E = 1 - np.euler_gamma
 _ZETA2 = np.pi**2 / 6

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev.extremes.model import read_study
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.solution import solve
-from bayesev.extremes.study import read_study
 from bayesev.extremes.writing import as_tree
 from bayesev.results import tree as trees
 from bayesev.results.notes import warn

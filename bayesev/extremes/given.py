@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.arrays import Array, as_floats
-from bayesev.digits import plain
-from bayesev.errors import InputError
-from bayesev.extremes.covariates import spans
-from bayesev.extremes.gaps import masked
+from bayesev.data.covariates import spans
+from bayesev.data.fill_values import masked
+from bayesev.data.time.labels import index_of, years_of
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note
-from bayesev.timeline.labels import index_of, years_of
+from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import plain
 
 _MOST_QUIET_ROWS = 100_000
 _LONGEST_PAUSE = 4  # years

@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import exprel
 
-from bayesev.arrays import Array
 from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array
 
 PARAMETERS = ("mu", "tau", "xi")
 

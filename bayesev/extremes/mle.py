@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.errors import NoMLEError
+from bayesev.data.extraction import read_observations
+from bayesev.data.observations import Observations
 from bayesev.extremes.design import rough_fit
 from bayesev.extremes.exact import maximum
 from bayesev.extremes.exact.nodes import POINT, Nodes, make_nodes
-from bayesev.extremes.inputs import read_observations
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
@@ -21,6 +19,8 @@ from bayesev.extremes.screening.policy import screen_posterior, screen_record, s
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.results.direction import Direction
 from bayesev.results.notes import warn
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import NoMLEError
 
 _WHY_NONE = {
     maximum.RISES_TO_BOUND: "it rises all the way to xi = -1, below which it is unbounded",

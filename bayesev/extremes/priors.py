@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, xlogy
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.extremes import fisher
-from bayesev.spelling import option
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import option
 
 type Bounds = tuple[float | None, float | None]
 type PriorLike = str | ShapePrior | Callable[[float], float]

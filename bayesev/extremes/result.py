@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array, as_floats, quantiles
-from bayesev.digits import listing, percent, plain
-from bayesev.errors import InputError
-from bayesev.extremes.covariates import far_from_record
+from bayesev.data.covariates import far_from_record
+from bayesev.data.floors import question
+from bayesev.data.observations import Observations, Watched
+from bayesev.data.time import labels
 from bayesev.extremes.design import Terms, designs
-from bayesev.extremes.floors import question
 from bayesev.extremes.law import Law
-from bayesev.extremes.observations import Observations, Watched
 from bayesev.extremes.priors import NAMED, ShapePrior, shape_prior, tabled_log_g
 from bayesev.extremes.screening.policy import remarks
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace, Prior, Variable
 from bayesev.results.notes import Note, info
-from bayesev.timeline import labels
+from bayesev.utils.arrays import Array, as_floats, quantiles
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing, percent, plain
 
 type At = Mapping[str, Any] | None
 SELECT_ONE = "select a site with idata.sel or, for a regression, use pm.set_data and model="

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array, as_floats, quantiles
-from bayesev.errors import InputError
 from bayesev.extremes.law import Law, period_variate
 from bayesev.extremes.result import SELECT_ONE, At, GEVFit
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array, as_floats, quantiles
+from bayesev.utils.errors import InputError
 
 
 def _axis(values: Any, name: str) -> xr.DataArray:

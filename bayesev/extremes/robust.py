@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.numerics.compilation import kernel
+from bayesev.utils.arrays import Array
 
 _STEPS = 150
 _BEYOND = 0.55  # the mean of m^2 / (m^2 + spread^2) puts the spread near 0.7 of the median miss m

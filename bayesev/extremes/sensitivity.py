@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.arrays import Array, quantiles, tails
-from bayesev.errors import InputError
+from bayesev.data.extraction import has_spread
+from bayesev.data.floors import with_floor
+from bayesev.data.observations import Observations, exactly
 from bayesev.extremes import law, risk
-from bayesev.extremes.floors import with_floor
-from bayesev.extremes.inputs import has_spread
-from bayesev.extremes.observations import Observations, exactly
 from bayesev.extremes.priors import NAMED
 from bayesev.extremes.result import GEVFit
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.extremes.thresholds import candidates
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
 
 _DRAWS = 40_000  # the ends of an interval then hold to about 1% of it
 ENDS = ("lower", "median", "upper")

@@ -5,25 +5,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.errors import NoMLEError
+from bayesev.data.observations import Observations
 from bayesev.extremes import mle
 from bayesev.extremes.design import Terms, rough_fit
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.observations import Observations
+from bayesev.extremes.model import Study
 from bayesev.extremes.priors import ShapePrior, tabled_log_g
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.kernel import XI
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening import policy
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.extremes.study import Study
 from bayesev.normality import differences, measure
 from bayesev.normality.gaussian import eigen_range
 from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
 from bayesev.results.notes import Note
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import NoMLEError
 
 OWN_DRAWS = 600  # of the Laplace approximation, for its check
 

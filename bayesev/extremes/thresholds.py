@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import kl_div, softmax
 
-from bayesev.arrays import Array
+from bayesev.data.extraction import MIN_DISTINCT
+from bayesev.data.observations import Observations
 from bayesev.extremes import law, solution
 from bayesev.extremes.design import rough_fit
 from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.inputs import MIN_DISTINCT
-from bayesev.extremes.observations import Observations
+from bayesev.extremes.model import Study
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
@@ -22,8 +22,8 @@ from bayesev.extremes.screening import policy
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.extremes.solution import Solution
-from bayesev.extremes.study import Study
 from bayesev.normality.gaussian import Gaussian
+from bayesev.utils.arrays import Array
 
 CANDIDATES = 7
 _JUDGES = 40  # peaks over the highest candidate, at least: fewer cannot tell candidates apart

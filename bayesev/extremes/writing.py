@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
 from bayesev.extremes.design import Design, designs
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.priors import is_named
@@ -15,6 +14,7 @@ from bayesev.extremes.result import constants_of, description_of
 from bayesev.extremes.solution import Solution
 from bayesev.results import storage
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
 
 
 def as_tree(

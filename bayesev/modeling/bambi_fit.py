@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.digits import listing
-from bayesev.errors import InputError
-from bayesev.extremes.covariates import far_from_record
+from bayesev.data.covariates import far_from_record
 from bayesev.extremes.law import Law
 from bayesev.extremes.result import At, GEVFit
 from bayesev.modeling.frontends import frontend
@@ -18,6 +16,8 @@ from bayesev.results import tree as trees
 from bayesev.results.description import GEVPlace, Variable
 from bayesev.results.notes import Note
 from bayesev.results.storage import describe
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 _ROWS, _GROUP, _NAMES = "__obs__", "bayesev_gev", ("mu", "sigma", "xi")
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.digits import listing
-from bayesev.errors import InputError
 from bayesev.modeling.distributions.gev import GEV
 from bayesev.modeling.distributions.gpd import GPD
 from bayesev.modeling.distributions.spin import CurieWeiss, CurieWeissPotts
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 
 class _Fixed:

@@ -9,14 +9,14 @@ import pytensor.tensor as pt
 import xarray as xr
 from scipy.optimize import minimize
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.modeling.check.laplace import compute_laplace
 from bayesev.modeling.distributions.spin import CurieWeissPotts
 from bayesev.results import storage
 from bayesev.spin.counts import Groups, make_groups
 from bayesev.spin.model import PottsModel
 from bayesev.spin.result import data_groups, description_of
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 _WIDE = 10.0
 

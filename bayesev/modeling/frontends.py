@@ -15,7 +15,6 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
-from bayesev.errors import InputError
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.graphs import evaluate, is_random
 from bayesev.modeling.internals import (
@@ -27,7 +26,8 @@ from bayesev.modeling.internals import (
 from bayesev.modeling.parameters import draws_of
 from bayesev.modeling.provenance import require_unshifted, shifted_by_bambi
 from bayesev.results import tree as trees
-from bayesev.spelling import either
+from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import either
 
 _KEPT = 2  # models whose compiled functions are kept
 _COMPARED = 1000  # draws that decide whether an intercept was shifted

@@ -20,9 +20,9 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-from bayesev.arrays import Array
 from bayesev.modeling.distributions.named import is_named
 from bayesev.modeling.internals import assemble
+from bayesev.utils.arrays import Array
 
 _REARRANGING = (DimShuffle, Subtensor, AdvancedSubtensor, Alloc, Reshape, SpecifyShape, ViewOp)
 _LINEAR = (ps.Add, ps.Sub, ps.Neg, ps.Identity, ps.Second)

@@ -8,13 +8,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesev.data.observations import Observations
 from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.observations import Observations
+from bayesev.extremes.model import read_study
 from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
 from bayesev.extremes.result import constants_of, description_of
 from bayesev.extremes.screening.policy import screen
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.extremes.study import read_study
 from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.gev import GEV
 from bayesev.modeling.prior import add_level_priors, add_prior, shape_range

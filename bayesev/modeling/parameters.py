@@ -12,9 +12,6 @@ from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.arrays import Array
-from bayesev.digits import listing
-from bayesev.errors import InputError
 from bayesev.extremes.law import PARAMETERS
 from bayesev.modeling.distributions.gev import bare
 from bayesev.modeling.gevs import ModelGEV, for_each_value, model_gevs
@@ -30,6 +27,9 @@ from bayesev.modeling.provenance import (
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import GEVPlace, Variable
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 GROUP = "bayesev_gev"
 MAX_VALUES = 200_000_000

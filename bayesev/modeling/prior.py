@@ -10,12 +10,10 @@ from pytensor.tensor import TensorVariable as Tensor
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtr
 
-from bayesev.arrays import Array
-from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.data.extraction import read_observations
 from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.inputs import read_observations
-from bayesev.extremes.knowledge import LevelPriors, quantile
 from bayesev.extremes.law import PARAMETERS, period_variate
+from bayesev.extremes.level_priors import LevelPriors, quantile
 from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
 from bayesev.extremes.screening.policy import screen_posterior
 from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
@@ -25,6 +23,8 @@ from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.transforms import GumbelRange
 from bayesev.results.direction import Direction
 from bayesev.results.notes import warn
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import ImproperPosteriorError, InputError
 
 
 def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:

@@ -5,13 +5,13 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from bayesev.errors import InputError
 from bayesev.modeling.gevs import ModelGEV
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.internals import data_groups
 from bayesev.results import storage
 from bayesev.results import tree as trees
-from bayesev.spelling import either
+from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import either
 
 ANOTHER = "the draws are from another model"
 

@@ -6,15 +6,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.digits import listing
-from bayesev.errors import InputError
 from bayesev.modeling.distributions.spin import SpinRV
 from bayesev.modeling.frontends import frontend
 from bayesev.modeling.gevs import unwrap
 from bayesev.modeling.graphs import evaluate, uncompiled
 from bayesev.modeling.lowering import lowered
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 _REPLICAS = 200
 

@@ -7,8 +7,6 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from bayesev.digits import listing
-from bayesev.errors import BayesevWarning, InputError
 from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.graphs import Draft, depends
@@ -24,6 +22,8 @@ from bayesev.modeling.support.transforms import Confining
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warn, warning
+from bayesev.utils.errors import BayesevWarning, InputError
+from bayesev.utils.formatting import listing
 
 _DENSITIES = {"log_likelihood": pm.compute_log_likelihood, "log_prior": pm.stats.compute_log_prior}
 _NO_START = (

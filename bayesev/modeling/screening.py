@@ -8,10 +8,9 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
-from bayesev.extremes.inputs import FEWEST_PEAKS, MIN_DISTINCT, has_spread
-from bayesev.extremes.observations import Observations, Watched, exactly
+from bayesev.data.extraction import FEWEST_PEAKS, MIN_DISTINCT, has_spread
+from bayesev.data.observations import Observations, Watched, exactly
+from bayesev.data.time.labels import years_of
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.suspects import Suspects, screen_codes, screen_values
 from bayesev.extremes.screening.trend import find_trend
@@ -21,7 +20,8 @@ from bayesev.modeling.graphs import depends, evaluate
 from bayesev.modeling.internals import CensoredRV
 from bayesev.modeling.support.start import default_start
 from bayesev.results.notes import Note
-from bayesev.timeline.labels import years_of
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 _MOST_SLOPES = 8
 

@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from scipy.special import chdtrc
 
-from bayesev.arrays import Array
+from bayesev.data.time.labels import YEAR_NAME
 from bayesev.extremes import law
 from bayesev.extremes.region import dependence
 from bayesev.modeling.gevs import ModelGEV, for_each_value, model_gevs, unwrap
@@ -17,7 +17,7 @@ from bayesev.modeling.graphs import depends, evaluate
 from bayesev.modeling.internals import PartialObservedRV
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warning
-from bayesev.timeline.labels import YEAR_NAME
+from bayesev.utils.arrays import Array
 
 _LEVEL, _WORTH_TELLING = 0.001, 1.1  # of the test; and how much wider an interval should be
 _FEWEST_SITES, _FEWEST_YEARS = 3, 8

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.target import Joint
 from bayesev.normality.mode import frame_of
+from bayesev.utils.arrays import Array
 
 _LIMIT, _WEIGHTED_LIMIT = 6.0, 4.5  # standard errors
 

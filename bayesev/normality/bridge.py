@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from bayesev.arrays import Array
 from bayesev.normality.comparison import Estimate, NormalComparison
 from bayesev.normality.gaussian import Gaussian
+from bayesev.utils.arrays import Array
 
 MIN_OVERLAP = 10  # draws; with fewer shared between p and q, the evidence is a guess
 

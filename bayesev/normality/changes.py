@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from bayesev.arrays import Array
-from bayesev.digits import listing
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.measure import Posterior
 from bayesev.normality.names import plain_name
 from bayesev.normality.result import CLOSE
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import listing
 
 _WORTHWHILE = 0.75  # of the distance; a change that leaves more is not told
 _ROWS, _NODES = 120, np.linspace(-4, 4, 8)  # for integrating one parameter out

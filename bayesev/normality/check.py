@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from bayesev.digits import listing, percent
 from bayesev.normality import bridge, marginals, reading
 from bayesev.normality.comparison import (
     LAPLACE,
@@ -17,6 +16,7 @@ from bayesev.normality.comparison import (
     NormalComparison,
 )
 from bayesev.normality.result import CLOSE, NEVER_CLOSE, ROUGH, NormalityCheck
+from bayesev.utils.formatting import listing, percent
 
 
 def undefined(reason: str, label: str = LAPLACE) -> NormalityCheck:

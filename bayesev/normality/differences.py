@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
+from bayesev.utils.arrays import Array
 
 _RESIZINGS, _NEWTON_STEPS = 4, 40
 # In Newton steps. The later ones are tried only if the earlier gain nothing.

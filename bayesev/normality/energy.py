@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import hyp1f1, poch
 
-from bayesev.arrays import Array
+from bayesev.utils.arrays import Array
 
 MAX_DRAWS = 1000
 _ENOUGH = 10  # null statistics above ours, after which more simulation would change nothing

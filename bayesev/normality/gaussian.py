@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 
-from bayesev.arrays import Array
+from bayesev.utils.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtr, ndtri
 
-from bayesev.arrays import Array, tails
+from bayesev.utils.arrays import Array, tails
 
 COLUMNS = [
     *("median", "lower", "upper", "laplace", "laplace_lower", "laplace_upper"),

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesev.arrays import Array
 from bayesev.normality.comparison import Estimate
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance.mixture import shrunk_moments
 from bayesev.normality.importance.weighted import Weighted
+from bayesev.utils.arrays import Array
 
 type LogDensity = Callable[[Array], Array]
 

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
+from bayesev.utils.arrays import Array
 
 _FLAT = 1e-4  # a curvature under this makes q a hundred times wider than the draws
 _SEARCHES, _STEP = 5, 1e-4

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.nested.approximation import Nested
+from bayesev.utils.arrays import Array
 
 _MOST_LEADING = 60  # each one costs a pass over all the parameters in every gradient
 

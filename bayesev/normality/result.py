@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.digits import estimate, number, percent
 from bayesev.normality import energy, marginals
 from bayesev.normality.comparison import LAPLACE, Comparison, NormalComparison
 from bayesev.normality.energy import EnergyTest
 from bayesev.normality.importance.weighted import pareto_k
 from bayesev.normality.names import variable_of
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import estimate, number, percent
 
 CLOSE, ROUGH = 0.07, 0.14
 NEVER_CLOSE = 0.1  # a distance that its error lets pass this is not called close

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesev.arrays import Array
 from bayesev.normality import mode
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import NoPeak, Surface
+from bayesev.utils.arrays import Array
 
 _STARTS = 6  # for each peak, that must find no new one before the search ends
 _ROUNDS = 8

@@ -11,7 +11,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.types.misc import unliteral
 
-from bayesev.progress import progress
+from bayesev.utils.progress import progress
 
 _OPTIONS = {
     "error_model": "numpy",

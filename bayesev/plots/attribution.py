@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bayesev.arrays import quantiles, tails
 from bayesev.extremes import law, risk
 from bayesev.extremes.result import GEVFit
 from bayesev.plots.gev import period_axis
@@ -23,6 +22,7 @@ from bayesev.plots.style import (
     single,
 )
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import quantiles, tails
 
 type Climates = Mapping[str, Mapping[str, float]]  # by their names, the present one first
 _COLOURS = LAPLACE, POSTERIOR

@@ -10,14 +10,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesev.arrays import Array, quantiles, tails
-from bayesev.errors import InputError
+from bayesev.api.lookup import find_gev
+from bayesev.data.observations import Observations
+from bayesev.data.units import is_flow
 from bayesev.extremes import law, risk
 from bayesev.extremes.delta import laplace_levels
-from bayesev.extremes.observations import Observations
-from bayesev.extremes.positions import plotting_positions
+from bayesev.extremes.plotting_positions import plotting_positions
 from bayesev.extremes.result import At, GEVFit
-from bayesev.lookup import find_gev
 from bayesev.plots.record import add_record, time_axis
 from bayesev.plots.style import (
     BAND,
@@ -34,7 +33,8 @@ from bayesev.plots.style import (
     single,
 )
 from bayesev.results import tree as trees
-from bayesev.results.names import is_flow
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
 
 _MOST_POINTS = 400
 _REPLICAS = 4000  # records simulated for a band

@@ -11,9 +11,9 @@ from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from bayesev.digits import listing
-from bayesev.errors import InputError
 from bayesev.plots.style import literal, panels
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 _CHANGES = ("intensity_change", "percent_change", "event_change")
 _RATIOS = ("probability_ratio", "event_ratio")

@@ -11,10 +11,7 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 from scipy.special import betaincinv, chdtri, ndtr, ndtri
 
-from bayesev.arrays import Array, as_floats, quantiles
-from bayesev.comparisons import comparison, nested_comparison, several
-from bayesev.digits import listing
-from bayesev.errors import InputError
+from bayesev.api.comparisons import comparison, nested_comparison, several
 from bayesev.normality import marginals
 from bayesev.normality.comparison import NESTED, Comparison, NormalComparison
 from bayesev.normality.gaussian import Gaussian
@@ -33,6 +30,9 @@ from bayesev.plots.style import (
     single,
 )
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array, as_floats, quantiles
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 
 def plot_qq(

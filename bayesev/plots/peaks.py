@@ -4,10 +4,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bayesev.arrays import tails
+from bayesev.api.lookup import find_gev
 from bayesev.extremes import sensitivity
 from bayesev.extremes.result import GEVFit
-from bayesev.lookup import find_gev
 from bayesev.plots.style import (
     BAND,
     DOTS,
@@ -20,6 +19,7 @@ from bayesev.plots.style import (
     stacked,
 )
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import tails
 
 
 def draw_series(fit: GEVFit) -> Figure:

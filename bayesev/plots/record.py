@@ -7,13 +7,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesev.arrays import Array
-from bayesev.digits import counted
-from bayesev.extremes.observations import Observations
+from bayesev.api.lookup import find_gev
+from bayesev.data.observations import Observations
 from bayesev.extremes.result import GEVFit
-from bayesev.lookup import find_gev
 from bayesev.plots.peaks import draw_series
 from bayesev.plots.style import DOTS, LAPLACE, OTHER, legend_below, quantity_label, single
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import counted
 
 _MOST_LINES = 6
 

@@ -8,12 +8,10 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from bayesev.arrays import quantiles, tails
-from bayesev.errors import InputError
+from bayesev.api.lookup import find_gev
 from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.result import GEVFit
-from bayesev.lookup import find_gev
 from bayesev.plots.style import (
     LAPLACE,
     POSTERIOR,
@@ -26,6 +24,8 @@ from bayesev.plots.style import (
     single,
 )
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import quantiles, tails
+from bayesev.utils.errors import InputError
 
 _MOST_NAMED = 40
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.digits import listing
-from bayesev.errors import InputError
 from bayesev.normality import marginals
 from bayesev.normality.marginals import Quantity
 from bayesev.normality.names import Label, split_label
 from bayesev.results import tree as trees
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 type Names = str | Sequence[str] | None
 type Coords = Mapping[str, Any] | None

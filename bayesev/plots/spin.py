@@ -7,8 +7,6 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesev.arrays import Array, quantiles
-from bayesev.errors import InputError
 from bayesev.plots.normality import regions
 from bayesev.plots.style import (
     BAND,
@@ -25,6 +23,8 @@ from bayesev.results.storage import describe
 from bayesev.spin import frequencies
 from bayesev.spin.model import SpinModel
 from bayesev.spin.result import colour_names, from_tree, shown_colours
+from bayesev.utils.arrays import Array, quantiles
+from bayesev.utils.errors import InputError
 
 _CURVES: dict[str, dict[str, Any]] = {
     "first-order": {"color": DATA, "label": "first-order"},

@@ -17,9 +17,9 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from bayesev.arrays import Array
-from bayesev.digits import number
-from bayesev.results.names import spoken_name
+from bayesev.data.units import spoken_name
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import number
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"

@@ -65,7 +65,7 @@ def report(
     """
     import xarray as xr
 
-    from bayesev.comparisons import several
+    from bayesev.api.comparisons import several
     from bayesev.extremes.events import Event
     from bayesev.report import normality
     from bayesev.report.page import Options
@@ -91,7 +91,7 @@ def compose(
     tree: xr.DataTree, options: Options, model: Any = None, var_name: str | None = None
 ) -> Page:
     """The page that suits the tree."""
-    from bayesev.lookup import find_gev, find_gevs
+    from bayesev.api.lookup import find_gev, find_gevs
     from bayesev.report import elements, gev, normality
     from bayesev.results.storage import describe
 

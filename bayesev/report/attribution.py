@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import Array, quantiles, tails
-from bayesev.digits import number, percent
-from bayesev.errors import InputError
+from bayesev.data.floors import has_a_zero
 from bayesev.extremes import attribution
-from bayesev.extremes.floors import has_a_zero
 from bayesev.extremes.result import GEVFit
 from bayesev.report import gev, regression
 from bayesev.report.page import Item, Options, Page, Picture, finite, triple, with_units
 from bayesev.results.notes import info
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import number, percent
 
 _OPEN = 1e6  # a period or a ratio beyond this is only "over" it
 

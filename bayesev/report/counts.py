@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.digits import number
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warning
 from bayesev.spin import frequencies
+from bayesev.spin.baselines import rivals
 from bayesev.spin.likelihood import Likelihood
 from bayesev.spin.result import colour_names, from_tree, shown_colours
-from bayesev.spin.rivals import rivals
+from bayesev.utils.formatting import number
 
 _FAILS, _DOUBTFUL = 0.01, 0.1
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.arrays import quantiles, tails
-from bayesev.digits import counted, estimate, listing
 from bayesev.extremes import risk
 from bayesev.extremes.result import GEVFit
 from bayesev.report import normality, regression
 from bayesev.report.page import Item, Options, Page, triple
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import quantiles, tails
+from bayesev.utils.formatting import counted, estimate, listing
 
 _MOST_ROWS = 500  # on a page; the JSON has all
 _TERMINAL_ROWS = 30

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import Array, quantiles, tails
-from bayesev.digits import estimate, number, plain
+from bayesev.data.time.calendars import DAY
 from bayesev.extremes import risk, sensitivity
 from bayesev.extremes.result import GEVFit
 from bayesev.report.page import Item, Options, Picture, triple, with_units
 from bayesev.results import tree as trees
-from bayesev.timeline.calendars import DAY
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.formatting import estimate, number, plain
 
 _INTERVALS = (0.5, 1, 2, 5, 10, 100)
 

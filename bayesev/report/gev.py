@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import Array, quantiles, tails
-from bayesev.digits import chance, counted, estimate, interval, listing, number, percent, plain
-from bayesev.errors import InputError
-from bayesev.extremes import life, risk, sensitivity
+from bayesev.data.units import is_flow
+from bayesev.extremes import design_life as life
+from bayesev.extremes import risk, sensitivity
 from bayesev.extremes.delta import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
@@ -19,8 +18,19 @@ from bayesev.report import events, normality, regression
 from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
 from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
-from bayesev.results.names import is_flow
 from bayesev.results.notes import Note, info, warning
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import (
+    chance,
+    counted,
+    estimate,
+    interval,
+    listing,
+    number,
+    percent,
+    plain,
+)
 
 DESIGN_LIVES = (10, 25, 50, 100)
 _VAST = 20

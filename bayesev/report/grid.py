@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.arrays import quantiles
-from bayesev.digits import counted, interval, listing, number
-from bayesev.errors import InputError
-from bayesev.extremes.batch import STATUSES, WITHOUT_RESULTS
+from bayesev.extremes.grid.batch import STATUSES, WITHOUT_RESULTS
+from bayesev.io.grid_files import as_table
 from bayesev.plots.maps import mapped, maps_of, plot_grid
-from bayesev.records.maps import as_table
 from bayesev.report.page import Item, Options, Page, Picture, with_units
+from bayesev.utils.arrays import quantiles
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import counted, interval, listing, number
 
 _HEADLINES = {
     "event_ratio": "The probability ratio of the {year} event",

@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesev.diagnostics import check_normality, distrust, has_comparison
-from bayesev.digits import counted, listing
+from bayesev.api.diagnostics import check_normality, distrust, has_comparison
 from bayesev.normality.check import undefined
 from bayesev.normality.comparison import NESTED, NestedComparison
 from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
@@ -15,6 +14,7 @@ from bayesev.report.page import Item, Options, Page, Picture, finite
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warning
 from bayesev.results.storage import describe
+from bayesev.utils.formatting import counted, listing
 
 HEADING = "Part 2: would the normal approximation do?"
 SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from bayesev import __version__
-from bayesev.arrays import require_probability
+from bayesev.data.units import spoken_name
 from bayesev.extremes.events import Event
-from bayesev.output import write_whole
-from bayesev.progress import progress
 from bayesev.report import PERIODS
 from bayesev.results.description import Description
-from bayesev.results.names import spoken_name
 from bayesev.results.notes import Note
+from bayesev.utils.arrays import require_probability
+from bayesev.utils.files import write_whole
+from bayesev.utils.progress import progress
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import quantiles, tails
-from bayesev.digits import counted, estimate, percent
-from bayesev.errors import InputError
 from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.region.hierarchy import SPREAD_SCALE
@@ -17,6 +14,9 @@ from bayesev.extremes.result import GEVFit
 from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
 from bayesev.results import tree as trees
 from bayesev.results.notes import gathered
+from bayesev.utils.arrays import quantiles, tails
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import counted, estimate, percent
 
 _MOST_ROWS, _TERMINAL_ROWS = 500, 30
 _DEPTH_PERIODS = (2, 5, 10, 25, 50, 100)

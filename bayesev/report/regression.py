@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import quantiles, tails
-from bayesev.digits import chance, estimate, plain
 from bayesev.extremes.result import GEVFit
 from bayesev.report.page import Options, Picture, with_units
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import quantiles, tails
+from bayesev.utils.formatting import chance, estimate, plain
 
 _WHAT = {
     "location": "location",

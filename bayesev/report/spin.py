@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.digits import chance, counted, estimate, interval, number
 from bayesev.normality.marginals import highest_density
 from bayesev.report import counts, normality
 from bayesev.report.page import Item, Options, Page, Picture
@@ -12,6 +11,7 @@ from bayesev.results import tree as trees
 from bayesev.results.storage import describe
 from bayesev.spin.frequencies import of_fit
 from bayesev.spin.result import colour_names, from_tree
+from bayesev.utils.formatting import chance, counted, estimate, interval, number
 
 
 def compose(tree: xr.DataTree, options: Options) -> Page:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from bayesev.digits import listing
-from bayesev.errors import BayesevWarning
+from bayesev.utils.errors import BayesevWarning
+from bayesev.utils.formatting import listing
 
 _PACKAGE = str(Path(__file__).parents[1])
 

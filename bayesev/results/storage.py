@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesev.errors import InputError
-from bayesev.output import readable, write_whole
+from bayesev.data.units import renamed_units
 from bayesev.results import migrations
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, from_json
 from bayesev.results.direction import Direction
-from bayesev.results.names import renamed_units
+from bayesev.utils.errors import InputError
+from bayesev.utils.files import readable, write_whole
 
 FORMAT_VERSION = 3
 VERSION, DESCRIPTION = "bayesev_format", "bayesev_description"

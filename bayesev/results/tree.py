@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 SAMPLE_DIMS = ("chain", "draw")
 PUSHED = "laplace_draws"  # the group of an approximation's own draws

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.results.notes import Note, warning
-from bayesev.spelling import either
 from bayesev.spin.family import PottsFamily
 from bayesev.spin.likelihood import Likelihood
 from bayesev.spin.posterior import find_peak
 from bayesev.spin.truncation import MAX_POTTS
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import either
 
 _ODDS = 1e4  # for truncation, from which the user is asked
 

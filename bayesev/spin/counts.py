@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from bayesev.arrays import Array, as_floats
-from bayesev.digits import plain
-from bayesev.errors import InputError
+from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import plain
 
 MAX_P, MAX_Q = 50, 50
 MAX_SPINS = 100_000_000

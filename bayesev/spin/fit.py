@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.errors import ImproperPosteriorError, InputError
-from bayesev.progress import progress
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
@@ -21,6 +19,8 @@ from bayesev.spin.posterior import axes_for, draw_posterior, find_peak, laplace_
 from bayesev.spin.priors import make_prior
 from bayesev.spin.result import data_groups, description_of, pointwise_group
 from bayesev.spin.truncation import read_window
+from bayesev.utils.errors import ImproperPosteriorError, InputError
+from bayesev.utils.progress import progress
 
 
 def fit_curie_weiss(

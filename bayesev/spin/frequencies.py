@@ -8,10 +8,10 @@ import xarray as xr
 from scipy import stats
 from scipy.special import kl_div
 
-from bayesev.arrays import Array
+from bayesev.spin.baselines import binomial_share
 from bayesev.spin.counts import Groups
 from bayesev.spin.result import from_tree
-from bayesev.spin.rivals import binomial_share
+from bayesev.utils.arrays import Array
 
 _MOST_BINS, _REPLICAS = 25, 2000
 _WORTH_NAMING = 0.05

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.spin.landscape import Line
 from bayesev.spin.likelihood import Likelihood, increasing_root, line_through, placed
 from bayesev.spin.limits import estimator_limit
 from bayesev.spin.phases import find_phases, fluctuation, information
 from bayesev.spin.transitions import critical_values
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 METHODS = ("exact", "wald", "union", "two-step")
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-from bayesev.arrays import Array
 from bayesev.spin.family import CurieWeissFamily, Family
+from bayesev.utils.arrays import Array
 
 
 class SpecialPoint(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtr, gammainc, ndtr, softmax
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.spin.family import Family
 from bayesev.spin.landscape import Line
 from bayesev.spin.likelihood import placed
 from bayesev.spin.phases import Phases
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 
 @dataclass(frozen=True)

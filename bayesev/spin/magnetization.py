@@ -7,10 +7,10 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr, softmax
 
-from bayesev.arrays import Array
 from bayesev.spin.landscape import Line
 from bayesev.spin.limits import require_known_law
 from bayesev.spin.phases import Phases, fluctuation
+from bayesev.utils.arrays import Array
 
 
 @dataclass(frozen=True)

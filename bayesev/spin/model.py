@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.arrays import Array, as_floats, require_probability
-from bayesev.errors import InputError
 from bayesev.spin import intervals, limits, transitions
 from bayesev.spin.counts import make_groups
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
@@ -15,6 +13,8 @@ from bayesev.spin.landscape import Line, SpecialPoint
 from bayesev.spin.likelihood import Likelihood, read_known, read_parameter
 from bayesev.spin.magnetization import MagnetizationLimit, magnetization_limit
 from bayesev.spin.phases import TOLERANCE, Phases, find_phases, free_energy
+from bayesev.utils.arrays import Array, as_floats, require_probability
+from bayesev.utils.errors import InputError
 
 _line_of = lru_cache(maxsize=64)(Line)
 

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.digits import number, percent
 from bayesev.normality.marginals import highest_density
 from bayesev.results.notes import Note, warning
 from bayesev.spin.counts import Groups
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Box, Likelihood
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import number, percent
 
 if TYPE_CHECKING:
     from bayesev.spin.model import SpinModel

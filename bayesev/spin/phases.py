@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from bayesev.arrays import Array
 from bayesev.spin.family import Family
 from bayesev.spin.landscape import Line, SpecialPoint
+from bayesev.utils.arrays import Array
 
 TOLERANCE = 1e-9
 

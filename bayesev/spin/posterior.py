@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.errors import NoMLEError
 from bayesev.normality.gaussian import Gaussian
 from bayesev.results import tree as trees
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Likelihood, placed
 from bayesev.spin.priors import Prior
 from bayesev.spin.table import Axis, Table, tabulate, tabulate_surface
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import NoMLEError
 
 _PROPOSALS = 4000
 

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.numerics.compilation import allocating_kernel, inner
 from bayesev.spin.terms import NOTHING, bulge
+from bayesev.utils.arrays import Array
 
 UNPRUNED = 150  # up to this n, looking for what to skip costs more than it saves
 

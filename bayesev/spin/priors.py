@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.arrays import Array, as_floats
-from bayesev.digits import listing
-from bayesev.errors import InputError
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Box
+from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,6 @@
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, Prior, Spin
 from bayesev.results.storage import describe
@@ -12,6 +10,8 @@ from bayesev.spin.counts import Groups, Window, log_multiplicity
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
 from bayesev.spin.truncation import normalizer
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 
 def description_of(

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import exprel, logsumexp, ndtr
 
-from bayesev.arrays import Array
-from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import ImproperPosteriorError, InputError
 
 ZERO = -1e200  # the log of no density
 SCORES = np.linspace(-5, 5, 161)

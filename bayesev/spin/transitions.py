@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from bayesev.arrays import Array
 from bayesev.spin.landscape import Line, SpecialPoint
 from bayesev.spin.phases import TOLERANCE, free_energy, off_line
+from bayesev.utils.arrays import Array
 
 _FAR_FIELD = -40.0  # past it the first colour is empty to the last digit
 

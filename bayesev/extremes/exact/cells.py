@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv, ndtr, ndtri
 
-from bayesev.arrays import Array
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.exact import maximum, table
 from bayesev.extremes.exact.nodes import ANCHOR, COMPLEMENT, LANES, LEVEL, NODE_ROWS, POINT, X
@@ -19,6 +18,7 @@ from bayesev.extremes.exact.rows import log_exprel
 from bayesev.extremes.priors import ShapePrior, to_eta
 from bayesev.numerics import simd
 from bayesev.numerics.compilation import allocating_kernel, inner
+from bayesev.utils.arrays import Array
 
 # Korobov lattices (size, generator), chosen for a low worst-case error. The small one gives a 2.5%
 # quantile three times as precisely as 4,000 random draws; the large one serves further out.

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.extremes.exact.rows import (
     LOG_CONDITIONAL,
     LOG_RATE,
@@ -30,6 +29,7 @@ from bayesev.extremes.exact.table import (
 )
 from bayesev.numerics import simd
 from bayesev.numerics.compilation import kernel
+from bayesev.utils.arrays import Array
 
 # The rows of an array of draws: as they come in, on the way, and as they leave.
 UNIFORM, NORMAL, GAMMA = range(3)  # the last with the number of points as its shape

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.extremes.exact.nodes import COMPLEMENT, LEVEL, POINT, X
 from bayesev.extremes.exact.rows import log_exprel, stretch
 from bayesev.numerics import simd
 from bayesev.numerics.compilation import inner, kernel
+from bayesev.utils.arrays import Array
 
 FOUND, RISES_TO_BOUND, RISES_TO_SPIKE, RISES_BOTH_WAYS = range(4)
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from bayesev.arrays import Array
 from bayesev.extremes import law
+from bayesev.utils.arrays import Array
 
 # The rows of a node array. 1 - x has its own, to keep its digits next to the largest value.
 # ANCHOR is 1 at the origin if the prior has a further 1 / sigma, the Pareto scale there.

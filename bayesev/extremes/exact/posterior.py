@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from bayesev.arrays import Array
-from bayesev.errors import ImproperPosteriorError, InputError
+from bayesev.data.observations import Weighted
 from bayesev.extremes import law
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.exact import table
 from bayesev.extremes.exact.cells import SMALL, noise
 from bayesev.extremes.exact.nodes import ANCHOR, Nodes, make_nodes
 from bayesev.extremes.exact.rows import ETA
-from bayesev.extremes.observations import Weighted
 from bayesev.extremes.priors import ShapePrior, to_eta, to_xi
-from bayesev.spelling import option
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import ImproperPosteriorError, InputError
+from bayesev.utils.spelling import option
 
 # Normal scores of xi and of t given xi, out to where the table ends. A sum over them reaches
 # chances far below those that draws can resolve.

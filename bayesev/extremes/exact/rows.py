@@ -10,10 +10,10 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from bayesev.arrays import Array
 from bayesev.extremes.exact.nodes import ANCHOR, COMPLEMENT, LEVEL, POINT, X
 from bayesev.numerics import simd
 from bayesev.numerics.compilation import inner
+from bayesev.utils.arrays import Array
 
 STENCIL = 6  # points of each interpolating polynomial
 TOLERANCE = 2e-4  # of the mass: 100 million draws could not show an error so small

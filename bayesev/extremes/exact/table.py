@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from bayesev.arrays import Array
 from bayesev.extremes.exact.nodes import POINT
 from bayesev.extremes.exact.rows import (
     CENTER,
@@ -27,6 +26,7 @@ from bayesev.extremes.exact.rows import (
     stencil,
 )
 from bayesev.numerics.compilation import inner, kernel
+from bayesev.utils.arrays import Array
 
 # How a table ends: it is whole; ties at the lowest value make it improper; or it has failed.
 WHOLE, TIED, IRREGULAR = range(3)

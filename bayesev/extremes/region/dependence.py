@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesev.arrays import Array
 from bayesev.extremes import law
+from bayesev.utils.arrays import Array
 
 MOST = 0.9  # beyond it nothing is left to tell the sites apart by
 

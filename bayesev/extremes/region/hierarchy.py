@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesev.arrays import Array
+from bayesev.utils.arrays import Array
 
 STEP, LOWEST, HIGHEST = 0.004, -1.0, 2.0
 SHAPES = np.arange(LOWEST + STEP / 2, HIGHEST, STEP)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaincinv, ndtr
 
-from bayesev.arrays import Array
+from bayesev.data.observations import Observations
 from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.region import dependence
 from bayesev.extremes.region.hierarchy import HIGHEST, LOWEST, SHAPES, STEP, Hierarchy
 from bayesev.extremes.screening.ties import settle_ties
+from bayesev.utils.arrays import Array
 
 FLAT = shape_prior("flat", (LOWEST, HIGHEST))
 

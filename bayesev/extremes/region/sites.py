@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import Array, as_floats
-from bayesev.digits import listing
-from bayesev.errors import InputError, SuspectValuesError
-from bayesev.extremes.inputs import read_observations
-from bayesev.extremes.observations import Observations
+from bayesev.data.extraction import read_observations
+from bayesev.data.observations import Observations
 from bayesev.extremes.region.hierarchy import SHAPES
 from bayesev.extremes.region.pooling import FLAT
 from bayesev.extremes.screening import policy
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.results.notes import Note, warning
+from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.errors import InputError, SuspectValuesError
+from bayesev.utils.formatting import listing
 
 FEWEST = 3
 _RUN = 8  # equal values in a row, which bring two sites under suspicion of being one

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.arrays import Array, quantiles, tails
-from bayesev.errors import InputError
+from bayesev.data.observations import Observations
 from bayesev.extremes import law, risk
 from bayesev.extremes.exact.cells import SMALL, noise
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import NAMED, ShapePrior
 from bayesev.extremes.result import GEVFit
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.results import tree as trees
 from bayesev.results.description import Region
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
 
 ENDS = ("_lower", "", "_upper")
 

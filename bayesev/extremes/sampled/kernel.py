@@ -4,9 +4,9 @@ Loops run along a block of draws, so that even the search for the extreme residu
 An edge is an exact value, a level, or one end of an interval.
 """
 
-from bayesev.arrays import Array
 from bayesev.numerics import simd
 from bayesev.numerics.compilation import inner, kernel
+from bayesev.utils.arrays import Array
 
 # The columns of the edges, before their covariates. One that is TOP must lie under an upper end
 # point, and one that is BOTTOM over a lower one.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, stdtrit
 
-from bayesev.arrays import Array
 from bayesev.extremes.design import RoughFit
 from bayesev.extremes.sampled.start import first_guess
 from bayesev.extremes.sampled.target import Target
+from bayesev.utils.arrays import Array
 
 _FREEDOM = 10.0
 _WIDER, _STRETCH = 1.22, 0.4  # of the final points, which must serve the tails

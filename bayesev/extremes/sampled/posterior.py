@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.errors import ImproperPosteriorError, NoMLEError
 from bayesev.extremes.design import RoughFit
 from bayesev.extremes.sampled import lattice
 from bayesev.extremes.sampled.target import Target
@@ -16,8 +14,10 @@ from bayesev.normality.importance.mixture import Mixture, log_t
 from bayesev.normality.importance.target import Joint
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.mode import frame_of
-from bayesev.progress import progress
-from bayesev.spelling import option
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import ImproperPosteriorError, NoMLEError
+from bayesev.utils.progress import progress
+from bayesev.utils.spelling import option
 
 _DISTINCT, _FEWEST = 0.91, 2000  # of the draws; and the least number of them to be ready for
 _OVERSAMPLING, _FREEDOM = 1.6, 8.0

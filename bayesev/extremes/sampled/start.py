@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.extremes import law
 from bayesev.extremes.design import RoughFit
 from bayesev.extremes.robust import middle
 from bayesev.extremes.sampled.kernel import SLOPES
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening.ties import settle_ties
+from bayesev.utils.arrays import Array
 
 _PILOT_DRAWS = 400
 _CORRELATIONS = np.array([[1, -0.6, -0.35], [-0.6, 1, -0.1], [-0.35, -0.1, 1]])  # typical ones

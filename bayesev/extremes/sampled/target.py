@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
+from bayesev.data.observations import Observations
 from bayesev.extremes.design import PARTS, Design
 from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.robust import middle
 from bayesev.extremes.sampled import kernel
 from bayesev.extremes.sampled.kernel import MU, SLOPES, TAU, XI
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 # The log of a further factor of the prior, at the user's mu, tau and xi.
 type Knowledge = Callable[[Array, Array, Array], Array]

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.digits import percent, plain
-from bayesev.extremes.observations import Observations
+from bayesev.data.observations import Observations
 from bayesev.extremes.priors import ShapePrior
 from bayesev.results.notes import Note, warning
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import percent, plain
 
 _PRESSING = 0.5  # of the mass, within the margin of a bound
 

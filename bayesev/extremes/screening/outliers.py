@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
+from bayesev.data import codes
+from bayesev.data.extraction import has_spread
+from bayesev.data.observations import Observations
 from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.inputs import has_spread
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import NAMED
-from bayesev.extremes.screening import codes
 from bayesev.extremes.screening.scans import ABOVE, BELOW, mark_gaps
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 IMPOSSIBLE, DOUBTFUL = 1e-6, 1e-3  # chances of so extreme a value in a record so long
 # Whatever the fit's prior: an informative one would make suspects of honest heavy tails.

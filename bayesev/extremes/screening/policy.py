@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.digits import counted, plain
+from bayesev.data.observations import Observations
 from bayesev.extremes.design import Terms, require_enough, residuals
 from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening.bounds import bound_notes
 from bayesev.extremes.screening.suspects import (
@@ -21,7 +20,8 @@ from bayesev.extremes.screening.suspects import (
 from bayesev.extremes.screening.ties import settle_ties, tie_notes
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.results.notes import Note, info, warning
-from bayesev.spelling import option
+from bayesev.utils.formatting import counted, plain
+from bayesev.utils.spelling import option
 
 
 @dataclass(frozen=True)

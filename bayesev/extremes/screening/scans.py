@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.numerics.compilation import inner, kernel
+from bayesev.utils.arrays import Array
 
 BELOW, ABOVE = -1, 1
 

@@ -5,20 +5,20 @@ from typing import Literal
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.digits import listing, number, odds, plain
-from bayesev.errors import InputError, SuspectValuesError
+from bayesev.data import codes
+from bayesev.data.extraction import has_spread, merge_lowest, require_spread
+from bayesev.data.observations import Observations, exactly
 from bayesev.extremes import law
 from bayesev.extremes.design import Terms, residuals
-from bayesev.extremes.inputs import has_spread, merge_lowest, require_spread
-from bayesev.extremes.observations import Observations, exactly
 from bayesev.extremes.priors import ShapePrior
-from bayesev.extremes.screening import codes
 from bayesev.extremes.screening.outliers import Outlier, find_outliers
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, warning
-from bayesev.spelling import either, option
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError, SuspectValuesError
+from bayesev.utils.formatting import listing, number, odds, plain
+from bayesev.utils.spelling import either, option
 
 type Suspects = Literal["refuse", "keep", "drop"]
 _PERIOD = 100

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from bayesev.arrays import Array
-from bayesev.digits import plain
+from bayesev.data.observations import Observations
 from bayesev.extremes.exact.posterior import Posterior, tabulate
-from bayesev.extremes.observations import Observations
 from bayesev.extremes.priors import ShapePrior
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, warning
-from bayesev.spelling import option
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import plain
+from bayesev.utils.spelling import option
 
 
 def tie_level(ordered: Array) -> Array:

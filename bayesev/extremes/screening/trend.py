@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import stdtr
 
-from bayesev.arrays import Array
-from bayesev.extremes.observations import Observations
+from bayesev.data.observations import Observations
 from bayesev.extremes.screening.scans import correlate_ranks
 from bayesev.results.notes import Note, warning
-from bayesev.spelling import either
+from bayesev.utils.arrays import Array
+from bayesev.utils.spelling import either
 
 LEVEL = 0.01
 _FEWEST = 10  # values; with fewer, the t law is no guide

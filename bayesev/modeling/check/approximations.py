@@ -6,9 +6,6 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.digits import listing
-from bayesev.errors import InputError
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.graphs import evaluate
@@ -17,6 +14,9 @@ from bayesev.normality.comparison import LAPLACE
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.names import split_label
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 _FEWEST_DRAWS = 50
 _FAMILIES = {"MeanFieldGroup": "mean-field ADVI", "FullRankGroup": "full-rank ADVI"}

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.digits import listing
-from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling.check.approximations import Approximation, is_variational, read_approximation
 from bayesev.modeling.check.nuts import FEW_DIVERGENT
-from bayesev.modeling.check.recording import record_nested, record_normal
-from bayesev.modeling.check.survey import (
+from bayesev.modeling.check.posterior_draws import (
     NESTED_BUDGET_IF_ASKED,
     Demand,
     NoDraws,
     PosteriorDraws,
     Survey,
 )
+from bayesev.modeling.check.recording import record_nested, record_normal
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.internals import data_groups
 from bayesev.modeling.parameters import record_gevs
@@ -29,10 +27,12 @@ from bayesev.normality.mode import frame_of
 from bayesev.normality.nested.fit import NoNestedApproximation
 from bayesev.normality.result import ROUGH
 from bayesev.numerics.threads import one_thread
-from bayesev.progress import progress
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, Evidence, Outcome
+from bayesev.utils.errors import BayesevWarning, InputError
+from bayesev.utils.formatting import listing
+from bayesev.utils.progress import progress
 
 _FOR_A_BOUND = 4000
 # The shape of a check's draws. A hierarchy's many effects need more, lest one look wrong by chance.

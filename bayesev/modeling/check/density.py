@@ -13,13 +13,13 @@ from pymc.pytensorf import compile as compile_function
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.modeling.check.variables import Variables
 from bayesev.modeling.graphs import Batched, like, plain, uncompiled
 from bayesev.modeling.internals import bare_call, replace_rvs_by_values, rewrite_pregrad
 from bayesev.normality.differences import information_from_gradient
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 MAX_PARAMETERS = 50_000
 MAX_DENSE = 3000  # parameters, for one normal distribution over all of them

@@ -7,19 +7,17 @@ import numpy as np
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
-from bayesev.digits import listing
-from bayesev.errors import BayesevWarning, InputError
 from bayesev.modeling.check.approximations import Approximation, read_approximation
 from bayesev.modeling.check.density import MAX_DENSE, Density
 from bayesev.modeling.check.natural import NaturalDensity
-from bayesev.modeling.check.recording import record_nested, record_normal
-from bayesev.modeling.check.survey import (
+from bayesev.modeling.check.posterior_draws import (
     NESTED_BUDGET,
     NESTED_BUDGET_IF_ASKED,
     NO_DERIVATIVES,
     PosteriorDraws,
     Survey,
 )
+from bayesev.modeling.check.recording import record_nested, record_normal
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.provenance import ANOTHER, require_same_model
@@ -31,6 +29,8 @@ from bayesev.normality.gaussian import Gaussian
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, Outcome
+from bayesev.utils.errors import BayesevWarning, InputError
+from bayesev.utils.formatting import listing
 
 _NOT_ITS_DRAWS = f"{ANOTHER}, or from an approximation: they do not follow this one"
 

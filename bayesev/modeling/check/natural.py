@@ -7,11 +7,11 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from bayesev.arrays import Array
-from bayesev.errors import InputError
 from bayesev.modeling.check.density import Density, split
 from bayesev.modeling.graphs import Draft, evaluate
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 
 
 class NaturalDensity(Density):

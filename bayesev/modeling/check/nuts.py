@@ -17,7 +17,6 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 
-from bayesev.arrays import Array
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.graphs import uncompiled
 from bayesev.modeling.lowering import lowered
@@ -25,6 +24,7 @@ from bayesev.modeling.sample import needs_confining, sample_confined
 from bayesev.normality.convergence import Convergence, convergence, diverged
 from bayesev.normality.preconditioning import Preconditioner
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
 
 _FEWEST_CHAINS, _FEWEST_DRAWS, _TUNE = 4, 1000, 400  # for the diagnostics to mean something
 _TARGET_ACCEPT = (0.8, 0.95, 0.99)

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayesev.arrays import Array
 from bayesev.modeling.check.approximations import Approximation
 from bayesev.modeling.check.density import Density
+from bayesev.modeling.check.posterior_draws import PosteriorDraws, Survey
 from bayesev.modeling.check.split import find_split
-from bayesev.modeling.check.survey import PosteriorDraws, Survey
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.parameters import GROUP, record_gevs
 from bayesev.normality import bridge, changes, measure
@@ -24,6 +23,7 @@ from bayesev.normality.nested.fit import NoNestedApproximation
 from bayesev.normality.result import CLOSE
 from bayesev.results import storage
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
 
 _OWN = 600  # draws of q, where importance sampling has given the distance
 # gev_prior's three parameters are one variable only because they are transformed together.

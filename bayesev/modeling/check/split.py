@@ -17,11 +17,11 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.shape import Shape, Shape_i
 
-from bayesev.arrays import Array
-from bayesev.digits import listing
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.distributions.gev import bare
 from bayesev.modeling.lowering import lowered
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import listing
 
 # PyTensor's names for the distributions whose last two parameters are a location and a scale.
 _LOCATED = {"normal", "multivariate_normal", "t", "cauchy", "laplace", "logistic", "lognormal"}

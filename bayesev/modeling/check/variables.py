@@ -9,9 +9,9 @@ import pymc as pm
 import xarray as xr
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.arrays import Array
 from bayesev.modeling.graphs import Batched, evaluate, is_random, plain
 from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
 
 MAX_DERIVED = 2000  # elements; larger Deterministics are fitted values, not quantities of interest
 

@@ -8,10 +8,10 @@ from pymc.dims.distributions.core import DimDistribution
 from pytensor.xtensor import as_xtensor
 from pytensor.xtensor.random import as_xrv
 
-from bayesev.errors import InputError
 from bayesev.modeling.distributions import gev, gpd, spin
 from bayesev.modeling.graphs import evaluate
 from bayesev.spin.family import CurieWeissFamily, PottsFamily
+from bayesev.utils.errors import InputError
 
 
 class _Named(DimDistribution):

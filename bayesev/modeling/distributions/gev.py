@@ -12,10 +12,10 @@ from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.utils import normalize_size_param
 
-from bayesev.errors import InputError
 from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.named import or_named
 from bayesev.modeling.internals import normalize_rng_param, register_truncated
+from bayesev.utils.errors import InputError
 
 _VALID = "tau > 0, and mu finite (xi != 0 if beta is given)"
 _ON_A_STEP = 1e-6  # of a step

@@ -8,10 +8,10 @@ from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value
 from pymc.distributions.distribution import Continuous
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.errors import InputError
 from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.gev import FromGumbel, as_float, filled
 from bayesev.modeling.distributions.named import or_named
+from bayesev.utils.errors import InputError
 
 _VALID = "sigma > 0, and mu finite"
 

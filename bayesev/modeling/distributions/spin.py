@@ -12,7 +12,6 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
-from bayesev.errors import InputError
 from bayesev.modeling.distributions.gev import as_float, filled
 from bayesev.modeling.distributions.named import is_named, or_named
 from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
@@ -24,6 +23,7 @@ from bayesev.modeling.internals import (
 )
 from bayesev.spin.counts import whole_numbers
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
+from bayesev.utils.errors import InputError
 
 
 def _rows(columns: list[Any]) -> tuple[Tensor, Any]:

@@ -13,8 +13,7 @@ from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTran
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.basic import NormalRV
 
-from bayesev.errors import InputError
-from bayesev.extremes.inputs import read_observations
+from bayesev.data.extraction import read_observations
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.distributions.gev import GEVRV, as_float
@@ -31,6 +30,7 @@ from bayesev.modeling.support.likelihoods import (
 )
 from bayesev.modeling.support.squeeze import SOFTNESS, largest, members, squeeze
 from bayesev.modeling.support.transforms import GumbelRange
+from bayesev.utils.errors import InputError
 
 
 def split_missing(draft: Draft) -> None:

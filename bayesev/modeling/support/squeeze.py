@@ -4,7 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.arrays import Array
+from bayesev.utils.arrays import Array
 
 FAR = 1e8  # stands for no bound: infinities would turn gradients into NaN
 XI_NOISE = 0.8  # the posterior deviation of xi is about this over sqrt(n)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesev.arrays import Array
 from bayesev.modeling.graphs import untransformed
 from bayesev.modeling.internals import make_initial_point_fn
+from bayesev.utils.arrays import Array
 
 _TRIALS = 600
 _HOPELESS = -1e6  # from further down the GEV's doubly exponential tail, NUTS may never climb out

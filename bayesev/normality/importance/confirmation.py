@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.target import Target
 from bayesev.normality.importance.weighted import Weighted
+from bayesev.utils.arrays import Array
 
 _LONGEST_STAY = 200  # moves; a far mode holds a chain for longer, and so counts for less
 _NEGLIGIBLE = 1e-4  # a chance of acceptance

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesev.arrays import Array
+from bayesev.utils.arrays import Array
 
 _MOST_PARTS, _STEPS = 8, 3
 _PER_DIMENSION = 25  # effective draws that each half of a part must have, for it to be split

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.target import Target
 from bayesev.normality.importance.weighted import Weighted
+from bayesev.utils.arrays import Array
 
 # By what factor a trusted sample is too small.
 type Shortfall = Callable[[Weighted], float]

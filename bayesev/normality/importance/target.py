@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.weighted import Weighted
+from bayesev.utils.arrays import Array
 
 type LogDensity = Callable[[Array], Array]
 

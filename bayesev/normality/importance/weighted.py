@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.importance.mixture import Mixture
+from bayesev.utils.arrays import Array
 
 MAX_PARETO_K, MIN_EFFECTIVE = 0.7, 200
 _SLIGHT, _HEAVY = 0.003, 0.03  # shares of the total, held by the one largest weight

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.nested.conditional import USUAL_NEWTON_STEPS, Conditional, Normals, chunks
 from bayesev.normality.nested.interpolation import Interpolant
+from bayesev.utils.arrays import Array
 
 _TAIL = 0.02  # of the mass
 

@@ -5,8 +5,8 @@ holds its other entries. SciPy's sparse LU takes longer to set up for one matrix
 take for the whole of a small hierarchy's solve.
 """
 
-from bayesev.arrays import Array
 from bayesev.numerics.compilation import kernel
+from bayesev.utils.arrays import Array
 
 
 @kernel

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.nested import cholesky
 from bayesev.normality.nested.sparsity import Gradients, Structure
+from bayesev.utils.arrays import Array
 
 LOG_SQRT_TWO_PI = np.log(2 * np.pi) / 2
 _CHUNK = 2**17  # numbers that are worked on at a time, which then stay in the processor's cache

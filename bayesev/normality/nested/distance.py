@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality import bridge
 from bayesev.normality.comparison import Estimate, NestedComparison
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.nested.approximation import Nested, NestedSample
+from bayesev.utils.arrays import Array
 
 _FEWEST, _MOST = 64, 4000  # draws from each of the two
 

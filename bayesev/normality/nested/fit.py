@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
@@ -20,6 +19,7 @@ from bayesev.normality.nested.conditional import (
 )
 from bayesev.normality.nested.interpolation import interpolate
 from bayesev.normality.nested.sparsity import Gradients, find_pattern, generic_point, structure_of
+from bayesev.utils.arrays import Array
 
 # The marginal of a log scale can fall steeply from its mode and then level off, towards zero.
 _GUARD = Guard(share=0.2, freedom=1.5)

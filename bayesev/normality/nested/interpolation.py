@@ -11,9 +11,9 @@ from math import comb
 
 import numpy as np
 
-from bayesev.arrays import Array
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.nested.conditional import Conditional, Normals
+from bayesev.utils.arrays import Array
 
 _SHARES = (0.95, 0.7)  # of the solves, nearest the centre, to which a fit is tried
 _HIGHEST_DEGREE, _SOLVES_PER_TERM = 4, 4

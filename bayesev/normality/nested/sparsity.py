@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesev.arrays import Array
+from bayesev.utils.arrays import Array
 
 # From rows of parameters to the log density and its gradient at each.
 type Gradients = Callable[[Array], tuple[Array, Array]]

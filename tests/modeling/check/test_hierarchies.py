@@ -157,7 +157,7 @@ def test_the_nested_check_goes_on_to_nuts_and_says_that_it_is_far(many_counts):
 
 def test_pymcs_own_nuts_serves_without_nutpie(monkeypatch):
     monkeypatch.setattr(nuts, "has_nutpie", lambda: False)
-    monkeypatch.setattr("bayesev.modeling.check.survey.is_confirmed", lambda *given: False)
+    monkeypatch.setattr("bayesev.modeling.check.posterior_draws.is_confirmed", lambda *given: False)
     with pm.Model():
         pm.Gamma("rate", 3, 1)
         tree = bev.refine(draws=500, chains=2, random_seed=1)

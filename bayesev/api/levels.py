@@ -1,0 +1,221 @@
+"""What users ask of any GEV result: return levels, probabilities and their kin."""
+
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bayesev.api.lookup import find_gev
+from bayesev.extremes import attribution, risk, sensitivity
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.region import summary
+from bayesev.extremes.result import At
+from bayesev.extremes.risk import PredictiveMaximum
+from bayesev.results.notes import warn, warning
+
+
+def return_level(
+    idata: xr.DataTree,
+    periods: Any,
+    at: At = None,
+    *,
+    recurrence: bool = False,
+    model: Any = None,
+    var_name: str | None = None,
+) -> xr.DataArray:
+    """Draws of the level that a block passes with probability 1 / period.
+
+    For minima it is the low level that a block falls under. Summarise by medians and intervals:
+    where xi is unbounded above, a return level has no posterior mean.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree
+        A GEV fit. If its parameters vary, as by site, the levels have the same dimensions.
+    periods : float or list of float
+        In blocks, above 1. A list adds the dimension `period`.
+    at : dict, optional
+        The value of each covariate of the fit. Lists add one dimension.
+    recurrence : bool
+        Take the periods as mean recurrence intervals: the level is passed by one event in so many
+        years, on average. That is a little more extreme, and matters under about ten years.
+    model : pymc.Model or bambi.Model, optional
+        Needed for draws of your own model that `bayesev.sample` did not make, unless you are inside
+        its context. The GEV's parameters are worked out from it, for its present data. With
+        Bambi's, `at` holds new rows.
+    var_name : str, optional
+        Picks one of a model's several GEVs.
+
+    See Also
+    --------
+    exceedance_probability, predictive_maximum
+
+    Examples
+    --------
+    >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
+    array([4.3, 4.7])
+    """
+    fit = find_gev(idata, model, var_name)
+    levels = risk.checked_level(fit, periods, at, recurrence)
+    warn([] if at is None else fit.far_from_record(at))
+    if asked := fit.question_of_floor(levels.values, 0.025):
+        warn([warning("under_zero", f"Here {asked}.")])
+    return levels
+
+
+def exceedance_probability(
+    idata: xr.DataTree, level: Any, at: At = None, *, model: Any = None, var_name: str | None = None
+) -> xr.DataArray:
+    """Draws of the probability that one block passes `level`: for minima, that it falls under it.
+
+    Their mean is the posterior predictive probability. A list adds the dimension `level`; the other
+    arguments are as in `return_level`.
+
+    Examples
+    --------
+    >>> round(float(bev.exceedance_probability(idata, 4.5).mean()), 2)
+    0.04
+    """
+    fit = find_gev(idata, model, var_name)
+    chances = risk.exceedance_probability(fit, level, at)
+    warn([] if at is None else fit.far_from_record(at))
+    return chances
+
+
+def end_point(
+    idata: xr.DataTree, at: At = None, *, model: Any = None, var_name: str | None = None
+) -> xr.DataArray:
+    """Draws of the end point beta = mu - tau / xi; for minima, mu + tau / xi.
+
+    It bounds the extremes where xi < 0, and the other end where xi > 0. It is infinite at xi = 0,
+    so summarise each side apart, by quantiles; the coordinate `bounds_extremes` tells them apart.
+
+    Examples
+    --------
+    >>> beta = bev.end_point(idata)
+    >>> round(float(beta.bounds_extremes.mean()), 1)  # the probability of a highest sea level
+    0.7
+    >>> bool(beta.where(beta.bounds_extremes).min() > port_pirie.max())
+    True
+    """
+    fit = find_gev(idata, model, var_name)
+    return risk.end_point(fit, at)
+
+
+def predictive_maximum(
+    idata: xr.DataTree,
+    blocks: float,
+    at: At = None,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+) -> PredictiveMaximum:
+    """The posterior predictive law of the largest value in a design life of `blocks` blocks.
+
+    For minima it is the law of the smallest. Unlike a return level, it has the uncertainty of the
+    parameters averaged in. `at` gives each covariate one value, or one for each block.
+
+    Returns
+    -------
+    PredictiveMaximum
+        With the methods `cdf`, `sf`, `ppf` and `rvs`.
+
+    Examples
+    --------
+    >>> life = bev.predictive_maximum(idata, 50)
+    >>> round(float(life.sf(5.0)), 1)  # the chance of passing 5 m within 50 years
+    0.1
+    """
+    fit = find_gev(idata, model, var_name)
+    return risk.predictive_maximum(fit, blocks, at)
+
+
+def probability_ratio(
+    idata: xr.DataTree,
+    level: Any = None,
+    at: At = None,
+    versus: At = None,
+    *,
+    period: Any = None,
+    model: Any = None,
+) -> xr.DataArray:
+    """Draws of the probability of passing `level` at one set of covariates, over that at another.
+
+    A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
+    climate `at`, and NaN if in both. `attribution_summary` counts them. In place of `level`,
+    `period` takes each draw's own level of that return period in the climate `at`. `model` is a
+    Bambi model, for its draws.
+
+    Returns
+    -------
+    xarray.DataArray
+        Its coordinates `probability` and `probability_versus` hold the two probabilities, and
+        `intensity_change` holds `level` minus the level that is as rare in the climate `versus`.
+        `percent_change` is the same in per cent, where that level is positive.
+
+    See Also
+    --------
+    attribution_summary
+
+    Examples
+    --------
+    >>> ratio = bev.probability_ratio(trend, 4.4, at={"year": 1987}, versus={"year": 1923})
+    >>> ratio.dims
+    ('chain', 'draw')
+    """
+    ratio = attribution.probability_ratio(fit := find_gev(idata, model), level, at, versus, period)
+    warn(fit.far_from_record(at, versus))
+    return ratio
+
+
+def compare_priors(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95) -> pd.DataFrame:
+    """A return level and xi under an exact fit's own prior, and under each named one.
+
+    A prior under which the record has no posterior gets NaN.
+
+    Examples
+    --------
+    >>> bev.compare_priors(idata).loc["flat", "return_level"].round(1).to_dict()
+    {'lower': 4.5, 'median': 4.7, 'upper': 5.3}
+    """
+    return sensitivity.compare_priors(find_gev(idata), period, ci_prob)
+
+
+def region_summary(
+    idata: xr.DataTree, periods: Any = (10, 100), ci_prob: float = 0.95
+) -> pd.DataFrame:
+    """A row for each site or duration: xi and the levels, pooled and alone, and its notes.
+
+    Columns are named as ``level_100_pooled_upper``. Sites that were left out have only notes.
+
+    See Also
+    --------
+    fit_gev_region, fit_durations
+
+    Examples
+    --------
+    >>> table = bev.region_summary(bev.fit_gev_region(stations, random_seed=1), 100)
+    >>> widths = table.filter(like="xi_").std()
+    >>> bool(widths["xi_pooled"] < widths["xi_alone"])
+    True
+    """
+    return summary.table(find_gev(idata), periods, ci_prob)
+
+
+def regional_prior(idata: xr.DataTree) -> ShapePrior:
+    """The region's law for the shape of a further site, as a `prior` for `fit_gev` and its kin.
+
+    It holds both the spread among sites and the doubt about their mean. Use it only for a site that
+    is not among them, whose record would otherwise count twice.
+
+    See Also
+    --------
+    fit_gev_region
+
+    Examples
+    --------
+    >>> prior = bev.regional_prior(bev.fit_gev_region(stations.iloc[:, 1:], random_seed=1))
+    >>> bev.fit_gev(stations.iloc[:, 0], prior=prior).attrs["prior"]
+    'regional'
+    """
+    return summary.prior(find_gev(idata))

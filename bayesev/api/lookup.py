@@ -1,0 +1,104 @@
+"""Find a result's GEVs: in its description, in the user's model, or by the proof of its data."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from bayesev.extremes.result import GEVFit
+from bayesev.results import tree as trees
+from bayesev.results.storage import describe
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+from bayesev.utils.spelling import either
+
+
+def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> list[GEVFit]:
+    """All that can be established, or just the named one. The tree is not changed."""
+    about = describe(tree)
+    trees.group(tree, "posterior")
+    if _is_bambi(model):
+        from bayesev.modeling.bambi_fit import bambi_fit
+
+        return [bambi_fit(tree, model)]
+    places = [place for place in about.gevs if var_name in (None, place.name)]
+    whole = all(variable.group in tree.children for place in places for variable in place[1:4])
+    # A recorded GEV is surely the tree's own, which the model in context need not be.
+    if places and whole and (model is None or about.family):
+        if not about.family:
+            _require_unchanged(tree)
+        return [GEVFit(tree, about, place) for place in places]
+    if about.family not in (None, "gev"):
+        return []
+    if (candidate := _in_context() if model is None else model) is not None:
+        from bayesev.modeling.parameters import with_gevs
+        from bayesev.modeling.provenance import OtherModelError
+
+        try:
+            own, found = with_gevs(tree, candidate, var_name, only_its_own=model is None)
+        except OtherModelError:
+            if model is not None:
+                raise
+        else:
+            return [GEVFit(own, replace(about, gevs=found), place) for place in found]
+    from bayesev.extremes.confirm import confirm
+
+    if about.gevs or not (proved := confirm(tree)) or var_name not in (None, proved.gevs[0].name):
+        return []
+    about = replace(about, direction=proved.direction, gevs=proved.gevs)
+    return [GEVFit(tree, about, about.gevs[0])]
+
+
+def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> GEVFit:
+    fits = find_gevs(tree, model, var_name)
+    if len(fits) > 1:
+        names = listing(repr(fit.place.name) for fit in fits)
+        raise InputError(f"the model has several GEVs, {names}: choose one with var_name=")
+    if fits:
+        return fits[0]
+    about = describe(tree)
+    if about.family not in (None, "gev"):
+        raise InputError("this is the fit of a spin model, which has no GEV")
+    if about.gevs and var_name not in (None, *(place.name for place in about.gevs)):
+        names = listing(repr(place.name) for place in about.gevs)
+        raise InputError(f"the tree has no GEV {var_name!r}: choose {names}, or pass model=")
+    if model is not None:
+        raise InputError(
+            "the model has no bev.GEV variable; if it is a gev_model, the tree has lost the group "
+            "constant_data, which describes it"
+        )
+    if about.screened and not about.gevs:
+        raise InputError(
+            "bev.sample recorded no GEV here: if the model has one, pass it as model=. A GPD has "
+            "no yearly rate, and so no return levels: fit_peaks gives them"
+        )
+    if about.gevs:
+        raise InputError("the tree has lost the group that holds its GEV's parameters: pass model=")
+    raise InputError(
+        "the tree does not show which draws are its GEV's parameters (a variable called mu may be "
+        "anything): "
+        + either("pass the PyMC model as model=, or sample with bev.sample", "use bev.sample")
+    )
+
+
+def _is_bambi(model: Any) -> bool:
+    return "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model)
+
+
+def _require_unchanged(tree: xr.DataTree) -> None:
+    """After `pm.set_data`, the user may mean the recorded GEV or the new one."""
+    if (model := _in_context()) is None:
+        return
+    from bayesev.modeling.provenance import changed_data
+
+    if changed := changed_data(tree, model):
+        raise InputError(
+            f"the model in context has other data for {listing(changed)} than these draws had: "
+            "pass it as model= to use them, or call outside its context"
+        )
+
+
+def _in_context() -> Any:
+    pymc = sys.modules.get("pymc")
+    return None if pymc is None else pymc.Model.get_context(error_if_none=False)

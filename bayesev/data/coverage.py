@@ -1,0 +1,198 @@
+"""From the values of a series to its months, and from those to its years, on arrays.
+
+Time runs along the first axis, and each cell along the others is judged by its own values.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+
+from bayesev.data.codes import find_code
+from bayesev.data.time import steps
+from bayesev.data.time.calendars import DAY, MONTH
+from bayesev.data.time.durations import read_duration, spoken
+from bayesev.data.time.timeline import Timeline
+from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing, plain
+from bayesev.utils.spelling import either, option
+
+MIN_COVERAGE = 0.9
+_SEASONAL = 0.01  # the level of the test that the large values keep to a season
+_EVEN_SHARE = 0.15  # of the weight, spread over all months: no record rules a month out
+_SELDOM_SEEN = 0.25  # of the best month's time; of such a month the record can say nothing
+_SKIPPING = 1.7  # usual steps: a longer one is no late reading
+
+
+@dataclass(frozen=True)
+class Blocking:
+    """Which part of each year counts, and how much of it must have data."""
+
+    start_month: int = 1
+    months: Any = None
+    min_coverage: float = MIN_COVERAGE
+    direction: Direction = Direction.MAXIMA
+    duration: Any = None  # of a running sum or mean, whose extremes are taken
+    statistic: str | None = None
+    fill_gaps: bool = False  # short ones, within a duration
+
+    @property
+    def seconds(self) -> float:
+        return read_duration(self.duration, option("duration"))
+
+    def keeps(self, covered: Array) -> Array:
+        return covered >= self.min_coverage - 1e-9
+
+    def named(self, quantity: Any) -> Any:
+        if self.duration is None:
+            return quantity
+        what = f"{spoken(self.seconds, adjective=True)} {self.statistic}"
+        return what if quantity is None else f"{what} of {quantity}"
+
+    @property
+    def season(self) -> Array:
+        """The months that count, in order."""
+        if not 0 <= self.min_coverage <= 1:
+            raise InputError(f"min_coverage is a share from 0 to 1, not {self.min_coverage}")
+        given = self.months
+        if isinstance(given, set | frozenset):  # it starts after its longest break
+            given = sorted(given)
+            given = np.roll(given, -np.argmax((given - np.roll(given, 1)) % 12)) if given else []
+        season = np.ravel(self.start_month if given is None else given)
+        known = season.dtype.kind in "iuf" and len(season) and np.isin(season, range(1, 13)).all()
+        if not known or np.any(np.diff((season - season[0]) % 12) <= 0):
+            raise InputError(
+                "months are numbered 1 to 12, and a season lists them in order: "
+                + either("[12, 1, 2]", "12,1,2")
+            )
+        if self.start_month not in (1, season[0]):
+            raise InputError(
+                f"a season starts at its own first month: leave {option('start_month')} out"
+            )
+        return (season if given is not None else (season + np.arange(12) - 1) % 12 + 1).astype(int)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.months, Iterable) and not isinstance(self.months, set | frozenset):
+            object.__setattr__(self, "months", list(self.months))
+        if self.fill_gaps and self.duration is None:
+            raise InputError(f"{option('fill_gaps')} is for the windows of a {option('duration')}")
+        if self.statistic not in ([None] if self.duration is None else ["sum", "mean"]):
+            raise InputError(
+                f"{option('duration')} and {option('statistic')} go together: sum for a total, as "
+                "of rain, or mean for a rate, as of a flow"
+            )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where each time of a series goes. Slots are the season's months, year after year."""
+
+    blocking: Blocking
+    years: Array
+    slots: Array  # in order of time, and -1 outside the season
+    shares: Array  # of its month, that each value covers
+    steps: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.years) * len(self.blocking.season)
+
+
+def make_plan(times: Timeline, blocking: Blocking) -> Plan:
+    """For distinct times in order."""
+    season = blocking.season
+    if times.grain == "year" or times.year_count > 0.9 * len(times):
+        raise steps.NoStepError("the series has about one value a year or fewer: fit it as it is")
+    cover = steps.cover(times)
+    place = np.full(12, -1)
+    place[season - 1] = np.arange(len(season))
+    own = place[cover.month % 12]
+    for later in range(int(cover.share.max()) if cover.share.max() >= 2 else 0):
+        if ((place[(cover.first + later) % 12] < 0) != (own < 0))[later < cover.share].any():
+            raise InputError(
+                f"each value covers {cover.share.max():g} months, which {option('months')} cuts "
+                "through: list whole seasons"
+            )
+    if (own < 0).all():
+        raise InputError("the series has no values in the chosen months")
+    years = cover.month // 12 + ((season[-1] < season[0]) & (cover.month % 12 >= season[0] - 1))
+    first, last = years[own >= 0][[0, -1]]
+    slots = np.where(own < 0, -1, (years - first) * len(season) + own)
+    return Plan(blocking, np.arange(first, last + 1), slots, cover.share, cover.steps)
+
+
+def refuse_codes(values: Array) -> None:
+    if (code := find_code(values)) is not None:
+        remedy = either("make it NaN", f"give --missing={plain(code)}")
+        raise InputError(
+            f"the series holds {plain(code)}, which looks like a code for missing data: {remedy}"
+        )
+
+
+def by_month(values: Array, slots: Array, shares: Array, direction: Direction) -> Array:
+    """Each slot's extreme, in the direction of maxima, over the share of it that has data."""
+    starts = np.flatnonzero(np.diff(slots, prepend=-1))
+    present = (values == values) * shares.reshape(-1, *[1] * (values.ndim - 1))
+    extremes = direction.pick(np.fmax, np.fmin).reduceat(values, starts, axis=0)
+    return np.stack(
+        [direction.mirror(extremes.astype(float)), np.add.reduceat(present, starts, axis=0)]
+    )
+
+
+def of_years(values: Array, plan: Plan) -> tuple[Array, Array]:
+    """`by_year`, for values at all the plan's times."""
+    inside, months = plan.slots >= 0, np.zeros((2, plan.size, *values.shape[1:]))
+    slots, months[0] = plan.slots[inside], np.nan
+    own = by_month(values[inside], slots, plan.shares[inside], plan.blocking.direction)
+    months[:, slots[np.diff(slots, prepend=-1) > 0]] = own
+    return by_year(months[0], months[1], plan)
+
+
+def plan_for_rates(times: Timeline, plan: Plan) -> Plan:
+    """A yearly count of storms needs every month, and days between readings do not add to it."""
+    step = max(np.quantile(np.diff(times.seconds), 0.1, method="lower"), DAY) / MONTH
+    plan = replace(plan, shares=np.where(plan.shares > _SKIPPING * step, step, plan.shares))
+    if (rare := seldom_seen(np.ones(len(times), bool), plan)).any():
+        raise InputError(
+            "the series has little or nothing in the months "
+            f"{listing(plan.blocking.season[rare], 12)}: name its season with {option('months')}"
+        )
+    return plan
+
+
+def seldom_seen(present: Array, plan: Plan) -> Array:
+    """A mask of the season's months, given one of the plan's times."""
+    inside, months = present & (plan.slots >= 0), len(plan.blocking.season)
+    seen = np.bincount(plan.slots[inside] % months, plan.shares[inside], months)
+    return (seen < _SELDOM_SEEN * seen.max()) & (plan.shares.max() < 2)
+
+
+def by_year(extremes: Array, shares: Array, plan: Plan) -> tuple[Array, Array]:
+    """From all slots: each year's extreme, and how much of the chance of one had data."""
+    shape = len(plan.years), -1, *extremes.shape[1:]
+    extremes, shares = extremes.reshape(shape), shares.reshape(shape)
+    annual = np.fmax.reduce(extremes, axis=1)
+    if plan.shares.max() >= 2:
+        return annual, np.minimum(shares.mean(axis=1), 1)
+    weights = _season_weights(extremes, shares, annual)
+    return annual, np.minimum((shares * weights).sum(axis=1), 1)
+
+
+def _season_weights(extremes: Array, shares: Array, annual: Array) -> Array:
+    """The chance that a year's extreme falls in each month, by how often each has a large one."""
+    seen = shares.sum(axis=0)
+    known = seen > _SELDOM_SEEN * seen.max(axis=0)
+    # Large is beyond the lower quartile of the years' extremes, which happens about once a year.
+    ordered, count = np.sort(annual, axis=0), (annual == annual).sum(axis=0, keepdims=True)
+    large = (extremes >= np.take_along_axis(ordered, count // 4, axis=0)).sum(axis=0) * known
+    with np.errstate(all="ignore"):
+        expected = large.sum(axis=0) * seen * known / (seen * known).sum(axis=0)
+        ratio = np.where(known, large / expected, 1.0)
+        statistic = (expected * (ratio - 1) ** 2).sum(axis=0)
+    seasonal = statistic > chdtri(np.maximum(known.sum(axis=0) - 1, 1), _SEASONAL)
+    weights = np.where(seasonal, _EVEN_SHARE + (1 - _EVEN_SHARE) * ratio, 1.0)
+    return weights / weights.sum(axis=0)

@@ -1,0 +1,103 @@
+"""Tell one storm from the next, on arrays in order of time and in the direction of maxima."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesev.data.time.calendars import DAY
+from bayesev.extremes.thresholds import level_under
+from bayesev.utils.arrays import Array
+
+_LONGEST = 60 * DAY  # of a chosen window: dependence beyond it is the climate's, not a storm's
+_FEWEST = 10  # exceedances, for an extremal index
+_DEEPEST = 0.1  # of a series' values; under that level whole seasons merge into one storm
+
+
+@dataclass(frozen=True)
+class Storms:
+    values: Array
+    seconds: Array
+    months: Array  # of the year, from 0
+    spells: Array  # no storm lasts from one into the next
+    step: float  # 0 for a list of events
+
+    def peaks(self, threshold: float, window: float) -> Array:
+        """The row of each storm's highest value. A pause longer than the window ends a storm."""
+        if not len(rows := np.flatnonzero(self.values > threshold)):
+            return rows
+        # A late reading does not part its storm.
+        apart = np.diff(self.seconds[rows]) > window + min(window, self.step) / 4
+        first = np.r_[True, apart | (np.diff(self.spells[rows]) != 0) | (window == 0)]
+        storm, own = np.cumsum(first) - 1, self.values[rows]
+        tops = np.flatnonzero(own == np.maximum.reduceat(own, np.flatnonzero(first))[storm])
+        return rows[tops[np.diff(storm[tops], prepend=-1) > 0]]
+
+    def extremal_index(self, threshold: float) -> float:
+        """Storms for each exceedance, by the intervals estimator of Ferro and Segers (2003).
+
+        Its clock runs at each month's own rate, and stops in gaps: else seasons pass for storms.
+        """
+        over = self.values > threshold
+        if over.sum() < _FEWEST or not self.step:
+            return 1.0
+        rates = np.bincount(self.months, over, 12) / np.maximum(self._per_month, 1)
+        ticks = rates[self.months]
+        pauses = np.diff(np.cumsum(np.where(over, 0, ticks))[over])
+        if not pauses.any():
+            return float(1 / over.sum())
+        # The second term makes it 1 for independent values, whose pauses are geometric.
+        square = np.mean(pauses * (pauses - ticks[over][1:]))
+        return float(min(2 * pauses.mean() ** 2 / square, 1)) if square > 0 else 1.0
+
+    def window(self, threshold: float) -> float:
+        """The shortest that leaves as many storms as the extremal index implies."""
+        gaps = np.sort(np.diff(self.seconds[self.values > threshold]))
+        if not self.step or not len(gaps):
+            return self.step
+        merged = int((1 - self.extremal_index(threshold)) * len(gaps))
+        longest = min(gaps[merged - 1] if merged else 0, _LONGEST)
+        return max(round(longest / self.step), 1) * self.step
+
+    def window_for(self, count: float) -> float:
+        """For a threshold that about so many storms pass."""
+        share = self.extremal_index(self.level(count))
+        return self.window(self.level(min(count / share, self._deepest(count))))
+
+    def level(self, count: float) -> float:
+        return level_under(self._descending, count)
+
+    def threshold_for(self, count: float, window: float) -> float:
+        """The highest that so many storms pass; failing that, the one that most do."""
+        rank, deepest, best = count, self._deepest(count), (0, np.inf)
+        while True:
+            found = self.values[self.peaks(level := self.level(rank), window)]
+            best = max(best, (len(found), level))
+            if len(found) > count:
+                return max(level_under(np.sort(found)[::-1], count), level)
+            if len(found) == count or rank >= deepest:
+                return best[1]
+            rank = min(1.2 * rank + 1, deepest)
+
+    def local_peaks(self, window: float) -> Array:
+        """The rows that nothing passes within the window on either side; of equals, the first."""
+        if not window:
+            return np.arange(len(self.values))
+        reach = pd.Timedelta(seconds=window + self.step / 4)
+        times = pd.to_timedelta(self.seconds - self.seconds[0], "s")
+        around = pd.Series(self.values, times).rolling(2 * reach, center=True).max()
+        rows = np.flatnonzero(self.values == around.to_numpy())
+        return rows[np.diff(self.seconds[rows], prepend=-np.inf) > reach.total_seconds()]
+
+    def _deepest(self, count: float) -> float:
+        size = len(self.values)
+        return max(_DEEPEST * size, min(count, size / 2)) if self.step else size
+
+    @cached_property
+    def _descending(self) -> Array:
+        return np.sort(self.values)[::-1]
+
+    @cached_property
+    def _per_month(self) -> Array:
+        return np.bincount(self.months, minlength=12)

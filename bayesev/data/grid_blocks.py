@@ -1,0 +1,214 @@
+"""Block extremes in every cell of a dated array, a slice at a time or lazily."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesev.data import coverage
+from bayesev.data.coverage import Blocking, Plan
+from bayesev.data.fill_values import masked
+from bayesev.data.running import running, window_of
+from bayesev.data.time import labels
+from bayesev.data.time.calendars import month_starts
+from bayesev.data.time.timeline import Timeline
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+_SLICE = 10_000_000  # values read at once
+_SLAB = 30_000_000  # months times cells held at once, at about 30 bytes each
+_STALE = ("valid_range", "valid_min", "valid_max", "actual_range", "cell_methods")
+
+
+def attributes(units: str | None, blocking: Blocking) -> dict[str, str]:
+    """The fits look for `extremes`, since minima fitted as maxima give a plausible wrong answer."""
+    return {"extremes": blocking.direction.value} | ({"units": units} if units else {})
+
+
+def time_dimension(array: xr.DataArray) -> str | None:
+    """The one dimension that has dates, or else the one that is named for time."""
+    named = [str(dim) for dim in array.dims if str(dim).lower() in ("time", "t", "year", "years")]
+    dated = [
+        str(dim)
+        for dim in array.dims
+        if dim in array.coords
+        and (
+            hasattr(array.indexes.get(dim), "year")
+            or any(word in str(array[dim].attrs.get("units")) for word in (" since ", " as %"))
+        )
+    ]
+    found = dated if len(dated) == 1 else named
+    return found[0] if len(found) == 1 else None
+
+
+def times_with_bounds(array: xr.DataArray, dim: str | None, bounds: Any) -> Timeline | None:
+    """Refuse stamps that could open or close their months, if bounds that tell were left behind."""
+    dim = dim or str(array.dims[0])
+    times = labels.times_of(array, dim, bounds)
+    name = dim in array.coords and (array[dim].attrs | array[dim].encoding).get("bounds")
+    if times is not None and bounds is None and name and times.grain == "time":
+        on_the_turn = times.seconds == month_starts(times.months, times.calendar)
+        if on_the_turn.all() and np.median(np.abs(np.diff(times.months))) < 12:
+            raise InputError(
+                f"each {dim} could be the start of its month or the end of the one before: pass "
+                f"bounds=dataset[{name!r}]"
+            )
+    return times
+
+
+def dated_dimension(array: xr.DataArray, bounds: Any) -> tuple[str, Timeline]:
+    dim = time_dimension(array)
+    if dim is None or (times := times_with_bounds(array, dim, bounds)) is None:
+        raise InputError(f"found no one dimension of dates among {listing(array.dims)}")
+    return dim, times
+
+
+def block_extremes(array: xr.DataArray, blocking: Blocking, bounds: Any = None) -> xr.DataArray:
+    dim, times = dated_dimension(array, bounds)
+    if blocking.duration is None:
+        return _extremes(array, dim, times, blocking)
+    order, plan = ordered(times, dim, blocking)
+    own, seconds = masked(array).isel({dim: order}), times.seconds[order]
+    extremes = xr.apply_ufunc(
+        partial(_of_durations, seconds, plan, window_of(seconds, plan)),
+        own.chunk(dict.fromkeys(own.dims, "auto") | {dim: -1}) if own.chunks else own,
+        input_core_dims=[[dim]],
+        output_core_dims=[["years_"]],
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {"years_": len(plan.years)}},
+    )
+    return _labelled(extremes.transpose("years_", ...).data, array, dim, plan)
+
+
+def _of_durations(seconds: Array, plan: Plan, window: tuple[int, float], values: Array) -> Array:
+    """Time runs along the last axis."""
+    coverage.refuse_codes(values)
+    out = np.empty((*values.shape[:-1], len(plan.years)))
+    for cell in np.ndindex(values.shape[:-1]):
+        used = plan.blocking.keeps(coverage.of_years(own := values[cell].astype(float), plan)[1])
+        extremes = coverage.of_years(running(own, seconds, plan, window, used)[0], plan)[0]
+        out[cell] = np.where(used, plan.blocking.direction.mirror(extremes), np.nan)
+    return out
+
+
+def _extremes(array: xr.DataArray, dim: str, times: Timeline, blocking: Blocking) -> xr.DataArray:
+    if array.chunks is None:
+        return sliced_extremes([array], dim, times, blocking, masked)
+    order, plan = ordered(times, dim, blocking)
+    data = masked(array).transpose(dim, ...).data
+    return _labelled(_lazily(data, order, plan), array, dim, plan)
+
+
+def ordered(times: Timeline, dim: str, blocking: Blocking) -> tuple[Array, Plan]:
+    order = np.argsort(times.middles, kind="stable")
+    if len(repeats := np.flatnonzero(np.diff(times.middles[order]) == 0)):
+        raise InputError(
+            f"{dim} repeats {len(repeats):,} times, first {times.name(order[repeats[0]])}: drop "
+            "the duplicates"
+        )
+    return order, coverage.make_plan(times[order], blocking)
+
+
+def kept_attributes(like: xr.DataArray) -> dict[str, Any]:
+    attrs = {key: value for key, value in like.attrs.items() if key not in _STALE}
+    return attrs | {key: own for key, own in like.encoding.items() if key == "grid_mapping"}
+
+
+def _labelled(values: Any, like: xr.DataArray, dim: str, plan: Plan) -> xr.DataArray:
+    coords = {name: c for name, c in like.coords.items() if dim not in c.dims and name != "year"}
+    dims = ("year", *(other for other in like.dims if other != dim))
+    attrs = kept_attributes(like) | attributes(None, plan.blocking)
+    # Named afterwards, or an unnamed array would take the name of its dask graph.
+    return xr.DataArray(values, coords | {"year": plan.years}, dims, attrs=attrs).rename(like.name)
+
+
+def _months(values: Array, slots: Array, shares: Array, plan: Plan) -> Array:
+    coverage.refuse_codes(values)
+    return coverage.by_month(values, slots, shares, plan.blocking.direction)
+
+
+def _years(months: Array, slots: Array, plan: Plan) -> Array:
+    """`months` has a column for each of `slots`, which are in order and may repeat."""
+    starts = np.flatnonzero(np.diff(slots, prepend=-1))
+    extremes, shares = np.full((2, plan.size, *months.shape[2:]), np.nan)
+    extremes[slots[starts]] = np.fmax.reduceat(months[0], starts, axis=0)
+    shares[:] = 0
+    shares[slots[starts]] = np.add.reduceat(months[1], starts, axis=0)
+    annual, covered = coverage.by_year(extremes, shares, plan)
+    annual[~plan.blocking.keeps(covered)] = np.nan
+    return plan.blocking.direction.mirror(annual)
+
+
+def sliced_extremes(
+    pieces: Sequence[xr.DataArray],
+    dim: str,
+    times: Timeline,
+    blocking: Blocking,
+    clean: Callable[[xr.DataArray], Any],
+    advance: Callable[[float], Any] = float,
+) -> xr.DataArray:
+    """`pieces` follow each other along `dim`, as several files do. `advance` gets shares done."""
+    order, plan = ordered(times, dim, blocking)
+    inside = plan.slots >= 0
+    order, slots, shares = order[inside], plan.slots[inside], plan.shares[inside]
+    arrays = [piece.transpose(dim, ...) for piece in pieces]
+    ends, space = np.cumsum([len(array) for array in arrays]), arrays[0].shape[1:]
+    owner, out = np.searchsorted(ends, order, "right"), np.empty((len(plan.years), *space))
+    rows = max(_SLAB * space[0] // max(plan.size * out[0].size, 1), 1) if space else 1
+    for slab in (
+        [(slice(i, min(i + rows, space[0])),) for i in range(0, space[0], rows)] if space else [()]
+    ):
+        size = out[0][slab].size
+        cuts = np.union1d(
+            np.flatnonzero(np.diff(owner)) + 1, np.arange(0, len(order), _SLICE // max(size, 1) + 1)
+        )
+        parts, places = [], []
+        for part in np.split(np.arange(len(order)), cuts[1:]):
+            array = arrays[owner[part[0]]]
+            own = order[part] - (ends[owner[part[0]]] - len(array))
+            run = slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else own
+            values = np.asarray(clean(array[(run, *slab)]))
+            parts.append(_months(values, slots[part], shares[part], plan))
+            places.append(np.unique(slots[part]))
+            advance(len(part) / len(order) * size / max(out[0].size, 1))
+        out[(slice(None), *slab)] = _years(np.concatenate(parts, 1), np.concatenate(places), plan)
+    return _labelled(out, pieces[0], dim, plan)
+
+
+def _lazily(data: Any, order: Array, plan: Plan) -> Any:
+    """Each chunk of time becomes its months where it lies, so only those ever move."""
+    import dask.array as da
+
+    inside = plan.slots >= 0
+    if not np.array_equal(order[inside], np.arange(len(order))):
+        data = data[order[inside]]
+    slots, shares = plan.slots[inside], plan.shares[inside]
+    places = [np.unique(part) for part in np.split(slots, np.cumsum(data.chunks[0])[:-1])]
+    axes = tuple(range(1, data.ndim + 1))
+    months = da.blockwise(
+        partial(_months, plan=_light(plan)),
+        (0, *axes),
+        *(data, axes),
+        *(da.from_array(slots, data.chunks[:1]), axes[:1]),
+        *(da.from_array(shares, data.chunks[:1]), axes[:1]),
+        new_axes={0: 2},
+        adjust_chunks={1: tuple(map(len, places))},
+        meta=np.empty((0,) * (data.ndim + 1)),
+    ).rechunk({0: -1, 1: -1} | dict.fromkeys(axes[1:], "auto"), block_size_limit=2 * _SLICE * 4)
+    return months.map_blocks(
+        partial(_years, slots=np.concatenate(places), plan=_light(plan)),
+        drop_axis=0,
+        chunks=((len(plan.years),), *months.chunks[2:]),
+        meta=np.empty((0,) * data.ndim),
+    )
+
+
+def _light(plan: Plan) -> Plan:
+    """Without its arrays over time, which every task would carry."""
+    return Plan(
+        plan.blocking, plan.years, plan.slots[:0], plan.shares.max(keepdims=True), plan.steps
+    )

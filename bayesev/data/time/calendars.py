@@ -1,0 +1,58 @@
+"""Months and seconds in any CF calendar and any year. Month 0 is January of the year 0."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+
+DAY = 86_400
+MONTH = 30.436875 * DAY
+YEAR = 12 * MONTH
+GREGORIAN = "proleptic_gregorian"
+_EPOCH = 1970  # seconds count from its start, as NumPy's do
+_DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30])
+_ALIASES = {
+    "standard": GREGORIAN,
+    "gregorian": GREGORIAN,
+    "365_day": "noleap",
+    "366_day": "all_leap",
+}
+
+
+def month_starts(months: Any, calendar: str) -> Array:
+    months, name = np.asarray(months, np.int64) - 12 * _EPOCH, _ALIASES.get(calendar, calendar)
+    if name == GREGORIAN:
+        return months.astype("datetime64[M]").astype("datetime64[s]").astype(float)
+    if name == "360_day":
+        return months * 30.0 * DAY
+    years, month = np.divmod(months, 12)
+    februaries = years + (month > 1)  # that have ended since the epoch
+    leaps = {"noleap": 0, "all_leap": februaries, "julian": (februaries + 1) // 4}
+    if name not in leaps:
+        raise InputError(f"the calendar {calendar!r} is not one of CF's")
+    return (365.0 * years + _DAYS_BEFORE[month] + leaps[name]) * DAY
+
+
+def months_of(seconds: Array, calendar: str) -> Array:
+    if not len(seconds):
+        return np.empty(0, int)
+    rough = np.array([seconds.min(), seconds.max()]) / MONTH
+    reach = 2 + 0.02 * np.abs(rough).max()  # the calendars' years differ by under 2%
+    months = 12 * _EPOCH + np.arange(int(rough[0] - reach), int(rough[1] + reach) + 1)
+    starts = month_starts(months, calendar)
+    if (seconds[1:] >= seconds[:-1]).all():
+        return np.repeat(months, np.diff(np.searchsorted(seconds, starts), append=len(seconds)))
+    return months[np.searchsorted(starts, seconds, "right") - 1]
+
+
+def from_fields(year: Any, month: Any, day: Any, calendar: str = GREGORIAN) -> Array:
+    """The start of each day, or NaN if there is no such day."""
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (np.abs(year) < 1e5)
+    valid &= (np.floor(year) == year) & (np.floor(month) == month)
+    months = np.where(valid, 12 * year + month - 1, 12 * _EPOCH).astype(np.int64)
+    first = months.min(initial=12 * _EPOCH)
+    starts = month_starts(np.arange(first, months.max(initial=12 * _EPOCH) + 2), calendar)
+    seconds = starts[months - first] + (day - 1.0) * DAY
+    return np.where(valid & (seconds < starts[months - first + 1]), seconds, np.nan)

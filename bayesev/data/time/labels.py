@@ -1,0 +1,139 @@
+"""The times that label a user's pandas or xarray values."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.data.time import cf, text
+from bayesev.data.time.calendars import from_fields
+from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+
+YEAR_NAME = re.compile(
+    r"(.*[\W_])?(years?|yr|yyyy|wy|jahr|jaar|année|annee|año|anno|ano)([\W_].*)?|\w*year",
+    re.IGNORECASE,
+)
+_EMBEDDED_YEAR = re.compile(r"(?<![\d.])(1[5-9]\d\d|2[01]\d\d)(?![\d.])")
+_CALENDAR_YEARS = (500, 3000)  # numbers that are taken for years without a name to say so
+
+
+def index_of(values: Any, dim: str | None = None) -> pd.Index | None:
+    """The labels of a pandas or xarray input, unless they only count its rows."""
+    if isinstance(values, xr.DataArray):
+        index = values.indexes.get(dim or values.dims[0])
+    else:
+        index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+    counts_rows = isinstance(index, pd.RangeIndex) and index.start == 0 and index.name is None
+    return None if counts_rows else index
+
+
+def times_of(values: Any, dim: str | None = None, bounds: Any = None) -> Timeline | None:
+    """The times of a pandas or xarray input, if it has any. `bounds` are CF's, of those times."""
+    if not isinstance(values, xr.DataArray):
+        return from_index(index_of(values))
+    dim = dim or str(values.dims[0])
+    along = [c for name, c in values.coords.items() if c.dims == (dim,) and name != dim]
+    own = [values.coords[dim]] if dim in values.coords else []
+    for coordinate in own + [c for c in along if c.dtype.kind == "M" or c.name in ("time", "year")]:
+        if (times := _from_coordinate(coordinate, coordinate.to_index())) is not None:
+            if bounds is None:
+                return times
+            if np.shape(bounds) != (len(times), 2):
+                raise InputError(f"the bounds of {dim} must be a start and an end for each time")
+            ends = _from_coordinate(coordinate, pd.Index(np.ravel(bounds)))
+            pairs = None if ends is None else np.sort(ends.seconds.reshape(-1, 2))
+            stated = pairs is not None and (pairs[:, 1] > pairs[:, 0]).all()
+            return replace(times, bounds=pairs) if stated and times.grain != "year" else times
+    return None
+
+
+def _from_coordinate(coordinate: xr.DataArray, index: pd.Index) -> Timeline | None:
+    if len(index) and index.dtype.kind in "iuf" and (units := coordinate.attrs.get("units")):
+        calendar = coordinate.attrs.get("calendar")
+        if (times := cf.from_numbers(index.to_numpy(), str(units), calendar)) is not None:
+            return times
+    return from_index(index.rename(coordinate.name) if index.nlevels == 1 else index)
+
+
+def from_index(index: pd.Index | None) -> Timeline | None:
+    if index is None or not len(index):
+        return None
+    if isinstance(index, pd.MultiIndex):
+        return _from_levels([index.get_level_values(i) for i in range(index.nlevels)])
+    if index.hasnans and (index.dtype.kind == "M" or isinstance(index, pd.PeriodIndex)):
+        raise InputError(f"the time at position {np.argmax(index.isna())} is missing")
+    if isinstance(index, pd.PeriodIndex):
+        ends = [_seconds(each.to_timestamp()) for each in (index, index + 1)]
+        return Timeline(ends[0], bounds=np.column_stack(ends))
+    if isinstance(index, pd.DatetimeIndex):
+        return Timeline(_seconds(index.tz_localize(None)))  # years turn on the series' own clock
+    if isinstance(index, pd.TimedeltaIndex):
+        return Timeline(index.total_seconds().to_numpy())
+    if index.dtype.kind in "iuf":
+        return _from_numbers(index.to_numpy(float), bool(YEAR_NAME.fullmatch(str(index.name))))
+    if all(hasattr(label, "year") for label in index):
+        return cf.from_dates(index.to_numpy())
+    return _from_text(np.array([str(label).strip() for label in index]))
+
+
+def _seconds(index: pd.DatetimeIndex) -> Array:
+    return index.asi8 / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[index.unit]
+
+
+def _from_levels(levels: list[pd.Index]) -> Timeline | None:
+    named = {str(level.name).lower(): level for level in levels}
+    found = [times for level in levels if (times := from_index(level)) is not None]
+    if not found or found[0].grain != "year" or "month" not in named:
+        return max(found, key=lambda times: times.grain != "year", default=None)
+    month, day = [np.asarray(named.get(key, 1), float) for key in ("month", "day")]
+    seconds = from_fields(found[0].years(), month, day)
+    return found[0] if np.isnan(seconds).any() else Timeline(seconds)
+
+
+def _from_numbers(numbers: Array, named_year: bool) -> Timeline | None:
+    low, high = numbers.min(), numbers.max()
+    if (named_year and -1e9 < low <= high < 1e9) or _CALENDAR_YEARS[
+        0
+    ] < low <= high < _CALENDAR_YEARS[1]:
+        return text.from_decimal_years(numbers)
+    if 1e5 < low <= high < 1e14 and (numbers % 1 == 0).all():
+        return _from_text(numbers.astype(np.int64).astype(str))
+    return None
+
+
+def _from_text(cells: Array) -> Timeline | None:
+    """Labels that are no dates may still hold a year, as WY1950 and 1950-DJF do."""
+    if np.strings.isdigit(cells).all() and np.strings.str_len(cells).max() <= 4:
+        return _from_numbers(cells.astype(float), False)
+    readings = []
+    for order in ("dmy", "mdy"):
+        try:
+            readings.append(text.parse_times(cells, order, lambda *_: InputError()))
+        except InputError:
+            continue
+    if readings and np.array_equal(readings[0].seconds, readings[-1].seconds):
+        return readings[0]
+    return Timeline.of_years(readings[0].years()) if readings else embedded_years(cells)
+
+
+def embedded_years(cells: Array) -> Timeline | None:
+    found = []
+    for cell in cells:
+        if not (match := _EMBEDDED_YEAR.search(cell)):
+            return None
+        found.append(int(match[1]))
+    return Timeline.of_years(np.array(found)) if len(set(found)) > 1 else None
+
+
+def years_of(values: Any) -> Array | None:
+    """The year of each label: a water year, if only those are one a year. They need not be."""
+    times = from_index(values) if isinstance(values, pd.Index) else times_of(values)
+    try:
+        return None if times is None else annual_years(times, events_too=True)
+    except NotAnnualError:
+        return None if times is None else times.years()

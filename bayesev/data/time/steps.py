@@ -1,0 +1,146 @@
+"""What each value of a series covers, from its bounds or from the steps that the series keeps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesev.data.time.calendars import DAY, MONTH, YEAR, month_starts, months_of
+from bayesev.data.time.timeline import Timeline, not_annual_advice
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+
+_RUN = 8  # like gaps in a row, which missing values would seldom make by chance
+_LIKE = 0.25  # a reading by hand is not on the minute
+_READINGS = (2, 3, 4, 5, 6)  # a day, at uneven hours
+_MONTHS = (1, 2, 3, 4, 6)  # that a value can cover, and fill a year
+# How long a series must keep a step before it counts as its own, if it also has a finer one.
+_KEPT_IF_DAILY, _KEPT_IF_SLOWER = 0.5 * YEAR, 1.5 * YEAR
+_UNEVEN = 5  # median gaps, which cover 97% of the time between readings at random
+_STRAY_YEARS = 10
+
+
+class NoStepError(InputError):
+    """The times are those of events, and not of a series."""
+
+
+class Cover(NamedTuple):
+    month: Array  # that each value counts in
+    share: Array  # of that month; over 1 for a value that covers several
+    first: Array  # the first month that it covers
+    steps: Array  # the distinct ones that the series keeps, in seconds
+
+
+def cover(times: Timeline) -> Cover:
+    """For distinct times in order."""
+    _refuse_strays(times)
+    if times.bounds is not None:
+        spans = steps = times.bounds[:, 1] - times.bounds[:, 0]
+    elif months := _whole_months(times):
+        spans = steps = np.full(len(times), months * MONTH)
+    else:
+        gaps = np.diff(times.seconds)
+        steps = _steps(gaps, times)
+        if (yearly := steps > 0.8 * YEAR).any():
+            raise InputError(
+                f"the series has one value a year from {times.name(int(yearly.argmax()))}, and "
+                "more elsewhere: take the annual extremes of that part, and fit them together"
+            )
+        steps = np.r_[steps, steps[-1]]
+        spans = np.where(steps > 0.8 * MONTH, steps, np.minimum(np.r_[gaps, np.inf], steps))
+    own = times.months
+    edges = month_starts(np.arange(own[0], own[-1] + 2), times.calendar)
+    lengths, slot = np.diff(edges), own - own[0]
+    if spans.max() > DAY:
+        # Weeks do not fit a month, so one that is full to within a step counts as just full.
+        totals, longest = np.bincount(slot, spans), np.zeros(len(lengths))
+        longest[slot] = steps
+        lengths = np.where(
+            (longest > 1.5 * DAY) & (abs(totals - lengths) < longest), totals, lengths
+        )
+    share, first = spans / lengths[slot], own
+    if (whole := spans > 0.8 * MONTH).any():
+        counts = np.round(spans / MONTH).astype(int)
+        first = np.where(whole & (counts > 1), _first_months(times, counts), own)
+        own, share = np.where(whole, first + (counts - 1) // 2, own), np.where(whole, counts, share)
+    changes = steps[np.r_[True, steps[1:] != steps[:-1]]]
+    return Cover(own, share, first, np.unique(changes))
+
+
+def _refuse_strays(times: Timeline) -> None:
+    """A date with a mistyped year lies alone, further off than the series is long."""
+    seconds = times.seconds
+    for row, rest in ((0, seconds[1:]), (len(seconds) - 1, seconds[:-1])):
+        gap = max(rest[0] - seconds[row], seconds[row] - rest[-1])
+        if gap > max(rest[-1] - rest[0], _STRAY_YEARS * YEAR):
+            raise InputError(f"{times.name(row)} is far from every other date: mend or remove it")
+
+
+def _place_in_month(times: Timeline) -> tuple[Array, Array]:
+    """Whole days since the month began, and until it ends."""
+    start, end = (month_starts(times.months + i, times.calendar) for i in (0, 1))
+    return (times.seconds - start) // DAY, (end - 1 - times.seconds) // DAY
+
+
+def _whole_months(times: Timeline) -> int:
+    """The step, if the times are months or seasons: each at the same place in its month."""
+    gaps = np.diff(times.months)
+    if gaps.min() == 0:
+        return 0
+    since, until = _place_in_month(times)
+    step = int(np.gcd.reduce(gaps))
+    alike = times.grain == "month" or min(np.ptp(since), np.ptp(until)) <= 2
+    return step if alike and step in _MONTHS and np.mean(gaps == step) > 1 / 3 else 0
+
+
+def _first_months(times: Timeline, counts: Array) -> Array:
+    """Of values that cover several months, stamped at their start, end or middle."""
+    if times.bounds is not None:
+        return months_of(times.bounds[:, 0] + MONTH / 2, times.calendar)
+    since, until = _place_in_month(times)
+    if not since.any() or not until.any():
+        return times.months - (counts - 1) * since.any()
+    return months_of(times.seconds - (counts - 1) * MONTH / 2, times.calendar)
+
+
+def _runs(like: Array, period: int) -> Array:
+    """The gaps that lie in a long run, given which are like the one `period` later."""
+    edges = np.flatnonzero(np.diff(np.r_[False, like, False])).reshape(-1, 2)
+    edges = edges[edges[:, 1] - edges[:, 0] >= _RUN * period - 1]
+    marks = np.zeros(len(like) + period + 1, np.int32)
+    marks[edges[:, 0]] += 1
+    marks[edges[:, 1] + period] -= 1
+    return np.cumsum(marks[:-1]) > 0
+
+
+def _steps(gaps: Array, times: Timeline) -> Array:
+    """For each gap, the longest that is usual there. Anything beyond that is missing time."""
+    if gaps.min() == gaps.max():
+        return gaps
+    regular = _runs(np.abs(np.diff(gaps)) <= _LIKE * gaps[1:], 1)
+    steps = np.where(regular, gaps, np.inf)
+    for count in _READINGS if regular.mean() < 0.99 else ():
+        if len(gaps) > _RUN * count:
+            day = np.abs(times.seconds[count + 1 :] - times.seconds[1:-count] - DAY) < DAY / 48
+            longest = np.max([np.roll(gaps, -i) for i in range(count)], axis=0)
+            longest[-count:] = longest[-count - 1]
+            steps = np.where(_runs(day, count) & (steps == np.inf), longest, steps)
+    # Steps of about one size are one kind. A coarse kind that is soon over was a spell of gaps.
+    rows = np.flatnonzero(steps < np.inf)
+    if len(rows):
+        kinds = np.round(np.log2(steps[rows] / DAY)).astype(int)
+        held = np.bincount(kinds - kinds.min(), gaps[rows])
+        needed = np.where(kinds <= 0, _KEPT_IF_DAILY, _KEPT_IF_SLOWER)
+        rows = rows[(held[kinds - kinds.min()] > needed) | (kinds == kinds.min())]
+    if not len(rows):
+        if np.median(gaps) > 1.5 * DAY:
+            raise NoStepError(
+                f"the {len(times):,} dates are neither one a year nor a series with a regular "
+                f"step. {not_annual_advice()}"
+            )
+        # If most gaps are the shortest, as on working days, the others are missing time.
+        usual = np.median(gaps)
+        return np.full(len(gaps), usual if usual == gaps.min() else _UNEVEN * usual)
+    nearest = np.searchsorted((rows[1:] + rows[:-1]) / 2, np.arange(len(gaps)))
+    # A little more than the step, for a reading that comes late.
+    own = steps[rows[nearest]]
+    return np.where(gaps <= (1 + 2 * _LIKE) * own, np.maximum(own, gaps), own)

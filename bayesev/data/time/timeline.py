@@ -1,0 +1,131 @@
+"""The one type for times, and the proof that values are one a year."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesev.data.time.calendars import DAY, GREGORIAN, month_starts, months_of
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import either
+
+_SLIPS = 0.05  # of the values: a year given twice beside one that is absent is a slip in a label
+_FEWEST_TO_JUDGE, _CONSECUTIVE = 8, 1 / 3  # of the steps; with fewer of a year, they are events
+_ANNUAL_MONTHS = [1, 10, 9, 7, 4, 11, 12, 8, 6, 5, 3, 2]  # as starts of a year, the usual first
+
+
+class NotAnnualError(InputError):
+    """The times show that the values are not one a year."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A time for each value, in the order given. `steps.py` says what each one covers."""
+
+    seconds: Array
+    calendar: str = GREGORIAN
+    grain: Literal["year", "month", "time"] = "time"  # the most that the times state
+    bounds: Array | None = None  # (value, 2), if the source states what each value covers
+    lines: Array | None = None  # of a file
+
+    @classmethod
+    def of_years(cls, years: Array) -> Self:
+        return cls(month_starts(12 * np.asarray(years), GREGORIAN), grain="year")
+
+    @classmethod
+    def of_months(cls, months: Array, calendar: str = GREGORIAN) -> Self:
+        return cls(month_starts(months, calendar), calendar, "month")
+
+    def __len__(self) -> int:
+        return len(self.seconds)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        bounds, lines = (None if each is None else each[rows] for each in (self.bounds, self.lines))
+        return replace(self, seconds=self.seconds[rows], bounds=bounds, lines=lines)
+
+    @cached_property
+    def middles(self) -> Array:
+        """A stamp may stand at the very end of what it covers, in the next month."""
+        return self.seconds if self.bounds is None else self.bounds.mean(axis=1)
+
+    @cached_property
+    def months(self) -> Array:
+        if self.grain == "year":  # which may run to millions
+            return (
+                self.seconds.astype("datetime64[s]").astype("datetime64[M]").astype(int) + 12 * 1970
+            )
+        return months_of(self.middles, self.calendar)
+
+    def years(self, start_month: int = 1) -> Array:
+        """Named by the calendar year in which they end."""
+        return (self.months + (self.grain != "year") * ((13 - start_month) % 12)) // 12
+
+    @property
+    def step(self) -> float:
+        """The usual one, of times in order."""
+        return float(np.median(np.diff(self.seconds)))
+
+    @property
+    def year_count(self) -> int:
+        """Of the calendar years that have a value."""
+        months = self.months
+        return len(np.unique(np.r_[months[:1], months[1:][months[1:] != months[:-1]]] // 12))
+
+    def name(self, row: int) -> str:
+        """A time as its owner would look for it."""
+        month = self.months[row]
+        day = (self.middles[row] - month_starts(month, self.calendar)) // DAY + 1
+        parts = [f"{month // 12}", f"{month % 12 + 1:02}", f"{day:02.0f}"]
+        text = "-".join(parts[: 1 + ["year", "month", "time"].index(self.grain)])
+        return text if self.lines is None else f"{text} on line {self.lines[row]}"
+
+    def to_index(self) -> pd.Index:
+        if self.grain == "year":
+            return pd.Index(self.years(), name="year")
+        return pd.DatetimeIndex(self.seconds.round().astype("datetime64[s]"), name="time")
+
+
+def annual_years(times: Timeline, start_month: int = 1, events_too: bool = False) -> Array:
+    """The year of each value, if the times show one value a year.
+
+    Dated extremes may be those of water years, so any month can start the year. `events_too`
+    allows most years to be absent, as they are among historical floods.
+    """
+    if not len(times):
+        return np.empty(0, int)
+    starts = [1] if times.grain == "year" else [start_month, *_ANNUAL_MONTHS]
+    too_many = len(times) > np.ptp(times.months) // 12 + 2
+    choices = [times.years(start) for start in starts[: 1 if too_many else None]]
+    years = max(choices, key=lambda years: len(np.unique(years)))
+    distinct, first = np.unique(years, return_index=True)
+    again = np.setdiff1d(np.arange(len(years)), first, assume_unique=True)
+    absent = [np.isin(years[again] + side, distinct, invert=True) for side in (-1, 1)]
+    slip = (absent[0] & (years[again] > distinct[0])) | (absent[1] & (years[again] < distinct[-1]))
+    span = distinct[-1] - distinct[0] + 1
+    if len(again) > _SLIPS * len(years) or len(years) > span or not slip.all():
+        row = again[np.argmin(slip)]
+        raise NotAnnualError(
+            f"there are {len(years):,} values in {len(distinct):,} years, and {years[row]} appears "
+            f"again{_at(times, row)}"
+        )
+    scattered = np.mean(np.diff(distinct) == 1) < _CONSECUTIVE if len(distinct) > 1 else False
+    if scattered and len(years) >= _FEWEST_TO_JUDGE and not events_too:
+        raise NotAnnualError(f"there are {len(years):,} values scattered over {span:,} years")
+    return years
+
+
+def _at(times: Timeline, row: int) -> str:
+    if times.grain != "year":
+        return f" with {times.name(row)}"
+    return "" if times.lines is None else f" on line {times.lines[row]}"
+
+
+def not_annual_advice() -> str:
+    return (
+        "Give one extreme a year from one site. A list of storms or floods needs a fit to peaks "
+        f"over a threshold, by {either('fit_peaks', 'bayesev peaks')}. If each value really is a "
+        "whole year's extreme, " + either("drop the times", "say so with --annual")
+    )

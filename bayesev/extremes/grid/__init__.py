@@ -1,0 +1,1 @@
+"""The GEV posterior in every cell of an array."""

@@ -1,0 +1,1 @@
+"""Files and users' objects in, records out."""

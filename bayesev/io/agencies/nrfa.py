@@ -1,0 +1,122 @@
+"""The UK's National River Flow Archive: annual maxima (.AM), peaks (.PT) and daily flows."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from bayesev.data.time.calendars import DAY
+from bayesev.data.time.text import is_date
+from bayesev.data.time.timeline import Timeline
+from bayesev.io.request import Peaks, Reading, Request, choose
+from bayesev.io.text.cells import split_text
+from bayesev.io.text.rows import Rows
+from bayesev.io.text.table import Format, Table
+from bayesev.results.notes import info
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+_UNITS = {"flow": "m³/s", "stage": "m"}
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+_WATER_DAY = 9 * 3600  # and so the water year, starts at 09:00
+
+
+def read(text: str, form: Format, request: Request) -> Reading | None:
+    top = text[:5000]
+    if re.search(r"^\s*\[STATION NUMBER\]", top, re.MULTILINE | re.IGNORECASE):
+        return _peak_flows(split_text(text, ",", None), replace(form, decimal="."), request)
+    if re.search(r'^"?database"?(.)"?id"?.{1,2}nrfa', top, re.MULTILINE):
+        return _daily(split_text(text, form.sep, form.decimal), form)
+    return None
+
+
+def _table(rows: Rows, body: list[int] | Array, form: Format, *names: str) -> Table:
+    return Table(rows, np.array(body, int), {name: j for j, name in enumerate(names)}, True, form)
+
+
+def _daily(rows: Rows, form: Format) -> Reading:
+    start = next((i for i in range(len(rows.widths)) if is_date("".join(rows.row(i)[:1]))), None)
+    if start is None:
+        raise InputError("the NRFA file has no dated rows")
+    about = {tuple(row[:2]): row[2] for row in map(rows.row, range(start)) if len(row) > 2}
+    body = np.arange(start, len(rows.widths))
+    table = _table(rows, body[rows.column(0, body) != ""], form, "date", "value")
+    station = " ".join(filter(None, (about.get(("station", key)) for key in ("id", "name"))))
+    return Reading(
+        table.numbers("value"),
+        table.times("date"),
+        about.get(("dataType", "name"), "flow"),
+        about.get(("dataType", "units")),
+        f"NRFA {station}",
+        "an NRFA series",
+    )
+
+
+def _peak_flows(rows: Rows, form: Format, request: Request) -> Reading:
+    sections: dict[str, list[int]] = {}
+    current: list[int] = []
+    for i in range(len(rows.widths)):
+        first = "".join(rows.row(i)[:1])
+        if first.startswith("["):
+            current = sections.setdefault(first.strip("[]").lower(), [])
+        elif first:
+            current.append(i)
+    kind = "am" if "am values" in sections else "pot"
+    if not sections.get(f"{kind} values"):
+        raise InputError("the NRFA file has no [AM Values] or [POT Values]")
+    about = {rows.row(i)[0].lower(): i for i in sections.get(f"{kind} details", ())}
+    table = _table(rows, sections[f"{kind} values"], form, "date", *_UNITS)
+    name = choose(list(_UNITS), request.column or "flow")
+    values, times = table.numbers(name), table.times("date")
+    values[values <= -99] = np.nan
+    number = "".join(rows.row(i)[0] for i in sections["station number"][:1])
+    reading = Reading(values, times, name, _UNITS[name], f"NRFA {number}", maxima=True)
+    month = rows.row(about["year type"])[2:3] if "year type" in about else ["oct"]
+    reading.start_month = max(_MONTHS.find("".join(month)[:3].lower()), 0) // 4 + 1
+    if kind == "am":
+        return _annual(
+            reading, times, _table(rows, sections.get("am rejected", []), form, "from", "to")
+        )
+    if name != "flow" or not {"threshold", "record period"} <= set(about):
+        raise InputError("a file of peaks needs its Threshold and Record Period, and is of flows")
+    threshold = _table(rows, [about["threshold"]], form, "key", "threshold").numbers("threshold")
+    whole = _table(rows, [about["record period"]], form, "key", "from", "to")
+    gaps = _table(
+        rows, [*sections.get("pot gaps", []), *sections.get("pot rejected", [])], form, "from", "to"
+    )
+    start, end = (whole.times(key).seconds[0] // DAY for key in ("from", "to"))
+    seen = np.ones(max(int(end - start) + 1, 0), bool)
+    for low, high in (
+        zip(*(gaps.times(key).seconds // DAY - start for key in gaps.names)) if len(gaps) else ()
+    ):
+        seen[max(int(low), 0) : max(int(high) + 1, 0)] = False
+    spells = np.flatnonzero(np.diff(np.r_[False, seen, False])).reshape(-1, 2)
+    reading.peaks = Peaks(float(threshold[0]), (start + spells) * DAY)
+    reading.kind = "an NRFA file of peaks over a threshold"
+    return reading
+
+
+def _annual(reading: Reading, times: Timeline, rejected: Table) -> Reading:
+    timed = (times.seconds % DAY).any()
+    years = replace(times, seconds=times.seconds - timed * _WATER_DAY).years(reading.start_month)
+    # A peak dated on a year's first day came before 09:00 if that year has two and the last none.
+    early = replace(times, seconds=times.seconds - DAY).years(reading.start_month) < years
+    years -= early & np.r_[years[1:] == years[:-1], False] & ~np.isin(years - 1, years)
+    own = years - (reading.start_month > 1)  # the NRFA names a year by its start, and we by its end
+    spans = zip(*map(rejected.numbers, rejected.names)) if len(rejected) else ()
+    dropped = np.any(
+        [np.zeros(len(own), bool), *((own >= a) & (own <= b) for a, b in spans)], axis=0
+    )
+    if dropped.any():
+        text = f"Left out as rejected by the NRFA: the years that end in {listing(years[dropped])}."
+        reading.notes.append(info("failed_quality", text, years=years[dropped]))
+    return replace(
+        reading,
+        values=np.where(dropped, np.nan, reading.values),
+        times=replace(Timeline.of_years(years), lines=times.lines),
+        unknown=dropped,
+        start_month=1,
+        labelled_from=reading.start_month,
+        kind=f"an NRFA file of annual maxima, in years from month {reading.start_month}",
+    )

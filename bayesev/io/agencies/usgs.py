@@ -1,0 +1,219 @@
+"""Annual peaks of the US Geological Survey: its text files, and its Water Data API's CSV."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from bayesev.data.time.timeline import Timeline
+from bayesev.io.request import Period, Reading, Request, choose, one_station
+from bayesev.io.text.table import Table
+from bayesev.results.notes import Note, info, warning
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import counted, listing
+from bayesev.utils.spelling import option
+
+FLOW, HEIGHT = "peak_va", "gage_ht"
+_OCTOBER = 10
+_CODE = "B[dm]|[1-9A-Z]"
+_DAM_FAILURE, _UNDER, _HISTORIC, _OVER, _OPPORTUNISTIC = "3", "4", "7", "8", "O"
+_OTHER_DATUM = ("3", "6")  # codes of a height
+_CAUTIONS = {
+    FLOW: {
+        "6": "affected by regulation or diversion, so not natural floods",
+        "5": "affected to an unknown degree by regulation or diversion",
+        "C": "affected by urbanisation or other changes to the basin",
+        "1": "daily means, which lie under the true peaks",
+    },
+    HEIGHT: {"1": "affected by backwater", "2": "not the year's highest, yet taken as that"},
+}
+# The API spells its codes out. The first pattern that a word matches gives a flow's and a height's.
+_WORDS = {
+    "HISTORIC": ("7", ""),
+    "OPPORTUN": ("O", ""),
+    "DAMFAIL": ("3", ""),
+    "LESSTHAN|BELOWMIN": ("4", "4"),
+    "GREATERTHAN": ("8", "8"),
+    "UNKNOWN.*REGULAT|REGULAT.*UNKNOWN": ("5", ""),
+    "REGULAT": ("6", ""),
+    "URBAN": ("C", ""),
+    "DAILY": ("1", ""),
+    "DATUMCHANGE": ("", "6"),
+    "DATUM": ("", "3"),
+    "NOTMAX": ("", "2"),
+    "BACKWATER": ("", "1"),
+    "ESTIMAT|REVISED|AGENCY|EVENT|ICE|SNOW|DEBRIS|TID[AE]|(DAY|MONTH|YEAR|DATE)UNKNOWN": ("", ""),
+}
+
+type Codes = list[set[str]]
+
+
+def read(table: Table, text: str, request: Request) -> Reading | None:
+    names = set(table.names)
+    if FLOW in names and (dates := next((n for n in ("peak_dt", "datetime") if n in names), None)):
+        return _from_text(table, text, dates, request)
+    if {"monitoring_location_id", "value", "water_year", "qualifier"} <= names:
+        return _from_api(table, request)
+    return None
+
+
+def _from_text(table: Table, text: str, dates: str, request: Request) -> Reading:
+    def codes(name: str) -> Codes:
+        cells = table.text(name).tolist() if name in table.names else [""] * len(table)
+        listed = [
+            re.sub(r"(?i)^(nan?|null)$|(?<=\d)[.,]0(e\+00)?\b", "", cell) for cell in cells
+        ]  # by pandas
+        for row, cell in enumerate(listed):
+            if not re.fullmatch(rf"(({_CODE})[,; ]*)*", cell):
+                raise table.blame(name)(row, "is not a list of USGS codes: mend it")
+        return [set(re.findall(_CODE, cell)) for cell in listed]
+
+    def numbers(name: str) -> Array:
+        return table.numbers(name) if name in table.names else np.full(len(table), np.nan)
+
+    if table.rows.sep != "\t":  # the agency's own files end each row at its last value
+        table.require_rectangle()
+    site = one_station(table.text("site_no")) if "site_no" in table.names else ""
+    named = re.search(rf"^#\s+(USGS +0*{re.escape(site)} +\S.*?)\s*$", text, re.MULTILINE)
+    column = table.find(request.column) if request.column else FLOW
+    column = choose([name for name in (FLOW, HEIGHT) if name in table.names], column)
+    values, own, since = numbers(column), codes("peak_cd"), numbers("year_last_pk")
+    if column == HEIGHT:
+        highest = numbers("ag_gage_ht")
+        own = [
+            other if apart else with_peak
+            for with_peak, other, apart in zip(
+                codes("gage_ht_cd"), codes("ag_gage_ht_cd"), highest == highest
+            )
+        ]
+        values, since = np.where(highest == highest, highest, values), np.full(len(table), np.nan)
+    years = replace(_water_years(table, dates), lines=table.lines)
+    reading = _sorted_out(values, years, column, codes("peak_cd"), own, since, request)
+    reading.station = named[1] if named else f"USGS {site}" if site else None
+    reading.column = lambda name: table.numbers(table.find(name))
+    return reading
+
+
+def _water_years(table: Table, name: str) -> Timeline:
+    """A peak from October on belongs to the next year; with month 00, the year stands."""
+    cells = table.text(name)
+    parts = [re.fullmatch(r"(\d{4})(?:-(\d\d))?(?:-\d\d.*)?", cell) for cell in cells.tolist()]
+    years = np.array([int(p[1]) + (int(p[2] or 0) >= _OCTOBER) if p else 0 for p in parts])
+    if len(rows := np.flatnonzero(years == 0)):  # a spreadsheet has written them its own way
+        years[rows] = replace(table, body=table.body[rows]).times(name).years(_OCTOBER)
+    return Timeline.of_years(years)
+
+
+def _from_api(table: Table, request: Request) -> Reading:
+    table.require_rectangle()
+    site = one_station(table.text("monitoring_location_id")).replace("-", " ")
+    kinds = table.numbers("parameter_code") if "parameter_code" in table.names else 60
+    have = {
+        name: np.broadcast_to(kinds == code, len(table))
+        for name, code in ((FLOW, 60), (HEIGHT, 65))
+    }
+    present = [name for name, rows in have.items() if rows.any()]
+    default = request.column in (None, "value") and FLOW in present
+    column = (
+        FLOW if default else choose(present, None if request.column == "value" else request.column)
+    )
+    table = replace(table, body=table.body[have[column]])
+    flows: Codes = []
+    heights: Codes = []
+    for row, cell in enumerate(table.text("qualifier").tolist()):
+        pairs = []
+        for word in re.findall(r"\w+", re.sub(r"[_ ]|^NAN?$", "", cell.upper())):
+            known = next((pair for key, pair in _WORDS.items() if re.search(key, word)), None)
+            if known is None and word not in map(str.upper, request.drop_codes):
+                raise table.blame("qualifier")(
+                    row,
+                    f"is a qualifier that bayesev does not know: delete {word} if it is "
+                    f"harmless, or give {option('drop_codes', word)}",
+                )
+            pairs.append([{code, word} for code in known or ("", "")])
+        flows.append(set().union(*(pair[0] for pair in pairs)))
+        heights.append(set().union(*(pair[1] for pair in pairs)))
+    years = table.numbers("water_year")
+    if np.isnan(years).any():
+        raise table.blame("water_year")(int(np.isnan(years).argmax()), "is not a year")
+    times = replace(Timeline.of_years(years), lines=table.lines)
+    since = (
+        table.numbers("peak_since") if "peak_since" in table.names else np.full(len(years), np.nan)
+    )
+    own = flows if column == FLOW else heights
+    reading = _sorted_out(table.numbers("value"), times, column, flows, own, since, request)
+    reading.station = site
+    return reading
+
+
+def _sorted_out(
+    values: Array,
+    times: Timeline,
+    column: str,
+    of_flow: Codes,
+    own: Codes,
+    since: Array,
+    request: Request,
+) -> Reading:
+    """`of_flow` says why each peak was recorded; `own` qualifies the column that is read."""
+    years, present, notes = times.years(), values == values, list[Note]()
+
+    def having(codes: Codes, *wanted: str) -> Array:
+        return np.array([bool(each & set(wanted)) for each in codes]) & present
+
+    def described(rows: Array) -> str:
+        return f"{counted(rows.sum(), 'peak')} ({listing(years[rows], 5)})"
+
+    chance, failure = having(of_flow, _OPPORTUNISTIC), having(of_flow, _DAM_FAILURE)
+    asked = having(
+        own, *(code if code in ("Bd", "Bm") else code.upper() for code in request.drop_codes)
+    )
+    # Of two peaks in one water year, only the larger is its maximum.
+    usable = np.where(chance | failure | asked | ~present, -np.inf, values)
+    order = np.lexsort((-usable, years))
+    lesser = np.zeros(len(years), bool)
+    lesser[order[1:][np.diff(years[order]) == 0]] = True
+    for rows, why in (
+        (~present, f"No {column} is given"),
+        (failure, "Code 3, a dam failure"),
+        (chance & ~failure, "Code O, not from regular gauging"),
+        (asked & ~chance & ~failure, f"Codes {listing(request.drop_codes)}, as you asked"),
+        (lesser & (usable > -np.inf), "Not the largest of its water year"),
+    ):
+        if rows.any():
+            notes.append(
+                info("peaks_left_out", f"{why}: left out {described(rows)}.", years=years[rows])
+            )
+    present &= ~(chance | failure | asked | lesser)
+    if column == HEIGHT and (moved := having(own, *_OTHER_DATUM)).any():
+        raise InputError(
+            f"the gauge's site or datum changed (gage_ht_cd 3 or 6, first in "
+            f"{times.name(int(moved.argmax()))}), "
+            f"so its heights do not compare: give {option('drop_codes', '3,6')} to keep those of "
+            "the present datum, or fit the flows"
+        )
+    for code, caution in _CAUTIONS[column].items():
+        if (rows := having(own, code)).any():
+            advice = f"{option('drop_codes', code)} leaves them out"
+            text = f"Code {code}, {caution}: {described(rows)}. {advice}."
+            notes.append(warning("usgs_code", text, usgs_code=code, years=years[rows]))
+    at_least = having(own, _OVER) if column == FLOW else np.zeros(len(years), bool)
+    stated = np.flatnonzero(present & ~at_least & (since < years))
+    return Reading(
+        np.where(present, values, np.nan),
+        times,
+        column,
+        "ft³/s" if column == FLOW else "ft",
+        kind="a USGS file of annual peaks, in water years from October",
+        notes=notes,
+        at_most=having(own, _UNDER),
+        at_least=at_least,
+        historic=having(of_flow, _HISTORIC),
+        unknown=~present & ~chance,
+        casual=np.where(chance, values, np.nan),
+        periods=[Period(int(since[i]) + 1, int(years[i]), values[i]) for i in stated],
+        maxima=True,
+        labelled_from=10,
+        test_low_floods=column == FLOW,
+    )

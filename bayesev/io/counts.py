@@ -1,0 +1,152 @@
+"""Counts by category from a table. A column is a category only if the table or its user says so."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesev.io.text.table import Table
+from bayesev.results.notes import Note, info
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+_SIZE_NAMES = {"n", "size", "total", "trials"}
+_WEIGHT_NAMES = {"weight", "weights", "freq", "frequency"}
+_LABEL_NAMES = re.compile(r"id|.*_id|index|row|.*year", re.IGNORECASE)
+_FEWEST_IN_ORDER = 4  # rows; fewer counts are often in order by chance
+_DENSE = 0.6  # of its range, that a frequency table lists
+_SAY = "give the categories with --columns, or one column with --n and any --weights"
+
+
+@dataclass(frozen=True)
+class Counts:
+    values: Array  # (group, category); the first category carries the field
+    names: list[str]
+    weights: Array | None
+    reading: list[Note]  # how the table was understood
+
+
+def read_counts(
+    table: Table, columns: list[str], size: str | None, weights: str | None, truncated: bool = False
+) -> Counts:
+    """`size` is a number or a column, and makes the one chosen column a count out of it."""
+    table.require_rectangle()
+    names, reading = [table.find(name) for name in columns], []
+    named = [name for name in table.numeric if name.lower() in _WEIGHT_NAMES]
+    weights = table.find(weights) if weights else next(iter(named), None)
+    size = size if size is None or size.isdigit() else table.find(size)
+    if not names:
+        data = {
+            name: table.numbers(name)
+            for name in table.numeric
+            if name not in (weights, size) and not _LABEL_NAMES.fullmatch(name)
+        }
+        units = [name for name, v in data.items() if np.isin(v[v == v], [-1, 0, 1]).all()]
+        if len(units) > 2 and len(units) >= len(data) - 2:
+            return _from_units(table, units, weights)
+        if weights is None and (pair := _frequency_table(data, size)):
+            names, weights = pair[:1], pair[1]
+            if size is None and truncated:
+                raise InputError("truncated counts do not show the size of the groups: give --n")
+            if size is None:
+                size = f"{data[names[0]].max():.0f}"
+                reading.append(
+                    f"The groups are taken to have {size} members, the largest count: if not, "
+                    "give --n."
+                )
+        else:
+            names, size = _categories(data, size, weights is not None)
+    if len(names) < 2 - (size is not None) or (size is not None and len(names) > 1):
+        raise InputError(f"{_SAY}: the columns are {listing(table.names, 20)}")
+    used = [name for name in (*names, size, weights) if name in table.names]
+    data = {name: table.numbers(name) for name in used}
+    for name, column in data.items():
+        if (absent := np.isnan(column)).any():
+            problem = "is missing: fill it in, with 0 for none, or remove the line"
+            raise table.blame(name)(int(absent.argmax()), problem)
+    table.require_no_total([data[name] for name in ([weights] if weights else names)])
+    values = np.column_stack([data[name] for name in names])
+    if size is None:
+        reading.insert(0, f"Each row is a group, with the counts of {listing(names)}.")
+    else:
+        rest = (data[size] if size in data else int(size)) - values[:, 0]
+        if (rest < 0).any():
+            raise table.blame(names[0])(int(np.argmax(rest < 0)), "is above n")
+        often = f", seen as often as {weights} says" if weights else ""
+        reading.insert(0, f"Each row gives {names[0]} out of {size}{often}.")
+        values, names = np.column_stack([values, rest]), [names[0], "the rest"]
+    return Counts(values, names, data[weights] if weights else None, _notes(table, reading, used))
+
+
+def _in_order(values: Array) -> bool:
+    steps = np.diff(values)
+    return len(values) >= _FEWEST_IN_ORDER and bool((steps > 0).all() or (steps < 0).all())
+
+
+def _frequency_table(data: dict[str, Array], size: str | None) -> list[str]:
+    """Each count once, beside how often it was seen: the two columns in that order, if so."""
+    if len(data) != 2 or len(np.unique(sum(data.values()))) == 1:
+        return []
+    for pair in (list(data), list(data)[::-1]):
+        counts = data[pair[0]]
+        listed = len(np.unique(counts)) == len(counts) > _DENSE * (np.ptp(counts) + 1)
+        whole = np.ptp(counts) == len(counts) - 1 and len(counts) >= 2 * _FEWEST_IN_ORDER
+        if listed and (_in_order(counts) or whole):
+            # Row numbers run from 1 too, beside counts of any kind.
+            if counts.min() == 0 or (
+                size is not None and size.isdigit() and data[pair[1]].max() > int(size)
+            ):
+                return pair
+            raise InputError(
+                f"{pair[0]} could number the rows, or be the counts of a frequency table: {_SAY}"
+            )
+    return []
+
+
+def _categories(
+    data: dict[str, Array], size: str | None, weighted: bool
+) -> tuple[list[str], str | None]:
+    """The columns of counts, and that of the groups' size if they are counts out of one."""
+    if len(data) > 2 or (size and len(data) > 1):
+        constant = len(np.unique(sum(data.values()))) == 1 and not size
+        labels = [name for name, values in data.items() if _in_order(values) and not constant]
+        if labels and not weighted and np.ptp(np.diff(data[labels[0]])) > 0:
+            raise InputError(f"{labels[0]} is in order, so it may be a label and no count: {_SAY}")
+        data = {name: values for name, values in data.items() if weighted or name not in labels[:1]}
+    total = sum(data.values())
+    if size is not None or len(data) < 2:
+        return list(data), size
+    for name, values in data.items():
+        others, rest = [other for other in data if other != name], total - values
+        if len(others) > 1 and np.array_equal(values, rest):
+            return others, None
+        # Categories of groups of like size fall as the others rise, and a size does not.
+        named = name.lower() in _SIZE_NAMES
+        shared = np.var(total) <= np.var(values) / 2 and not named
+        if (values >= rest).all() and not shared:
+            is_size = named or (len(values) > 3 and np.ptp(values) == 0)
+            if is_size and len(others) == 1:
+                return others, name
+            raise InputError(f"{name} could be a category, or the size of each group: {_SAY}")
+    return list(data), None
+
+
+def _from_units(table: Table, units: list[str], weights: str | None) -> Counts:
+    states = np.column_stack([table.numbers(name) for name in units])
+    if (states == 0).any() and (states == -1).any():
+        raise InputError("the units' columns hold -1, 0 and 1: recode them to two states")
+    ones, sizes = (states == 1).sum(axis=1), (states == states).sum(axis=1)
+    reading = [
+        f"Each row is a group, and each of {listing(units, 4)} a unit that is 1 or not. A missing "
+        "unit makes its group smaller."
+    ]
+    notes = _notes(table, reading, [*units, weights])
+    times = table.numbers(weights) if weights else None
+    return Counts(np.column_stack([ones, sizes - ones]), ["1", "not 1"], times, notes)
+
+
+def _notes(table: Table, reading: list[str], used: list) -> list[Note]:
+    if left := [name for name in table.names if name not in used]:
+        reading = [*reading, f"Not used: {listing(left)}."]
+    return [*table.notes, *(info("reading", sentence) for sentence in reading)]

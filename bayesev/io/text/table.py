@@ -1,0 +1,201 @@
+"""A user's table: its columns by name, as text or as numbers."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bayesev.data.time.labels import YEAR_NAME
+from bayesev.data.time.text import CLOCK, Complain, is_date, parse_times
+from bayesev.data.time.timeline import Timeline
+from bayesev.io.text.cells import split_sheet, split_text
+from bayesev.io.text.layout import find_layout, valued
+from bayesev.io.text.numbers import MISSING, STARTS_AS_NUMBER, parse_numbers
+from bayesev.io.text.rows import Rows
+from bayesev.results.notes import Note
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+from bayesev.utils.spelling import option
+
+_HEAD, _TAIL, _PADDED = map(re.compile, (r"-?(0|[1-9]\d*)(\.\d{3})*", r"\d+(\.\d+)?", r"0\d"))
+_LAST_YEAR = 2400  # at which a scenario starts
+_SAMPLE = 500  # rows, evenly spread, by which a column's kind is judged
+_FEWEST_FOR_A_SUM = 4  # rows, with fewer of which the last may be their sum by chance
+
+
+@dataclass(frozen=True)
+class Format:
+    """What a user can say about a file. Whatever is None is worked out, or asked for."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    date_order: str | None = None
+    missing: Sequence[str] = ()
+    header: bool | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Rows
+    body: Array
+    columns: dict[str, int]
+    headed: bool
+    form: Format
+    notes: list[Note] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.body)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    @cached_property
+    def lines(self) -> Array:
+        return self.rows.lines[self.body]
+
+    def find(self, name: str) -> str:
+        """The column of that name, in any case, or at that position from 1."""
+        for key in (str, lambda text: re.sub(r"[\W_]+", "", text).casefold()):
+            if len(found := [column for column in self.names if key(column) == key(name)]) == 1:
+                return found[0]
+        if name.isdecimal() and 1 <= int(name) <= len(self.names):
+            return self.names[int(name) - 1]
+        raise InputError(f"there is no column {name!r}: there are {listing(self.names, 80)}")
+
+    def text(self, name: str) -> Array:
+        return self.rows.column(self.columns[name], self.body)
+
+    def _compact(self, name: str) -> Array:
+        return self.rows.compact(self.columns[name], self.body)
+
+    def sample(self, name: str) -> list[str]:
+        """Some of the cells that are not missing, in order."""
+        cells = self.rows.column(self.columns[name], self.body[:: len(self) // _SAMPLE + 1])
+        return [
+            c for c in cells.tolist() if c.lower() not in MISSING and c not in self.form.missing
+        ]
+
+    def mostly(self, name: str, test: Callable[[str], Any]) -> bool:
+        return 2 * sum(map(bool, map(test, present := self.sample(name)))) > len(present)
+
+    @cached_property
+    def numeric(self) -> list[str]:
+        def is_number(cell: str) -> bool:
+            return bool(STARTS_AS_NUMBER.match(cell) and not (is_date(cell) or CLOCK.match(cell)))
+
+        return [name for name in self.names if self.mostly(name, is_number)]
+
+    def blame(self, name: str) -> Complain:
+        def complain(row: int, problem: str) -> InputError:
+            cell = str(self.rows.column(self.columns[name], self.body[[row]])[0])
+            return InputError(f"{cell[:40]!r} in {name} on line {self.lines[row]} {problem}")
+
+        return complain
+
+    def numbers(self, name: str) -> Array:
+        form = self.form
+        return parse_numbers(
+            self._compact(name), form.decimal, form.missing, self.rows.sep, self.blame(name)
+        )
+
+    def times(self, name: str) -> Timeline:
+        times = parse_times(self._compact(name), self.form.date_order, self.blame(name))
+        numbered = times.grain == "year" and not YEAR_NAME.fullmatch(name)
+        if numbered and len(times) and (years := times.years()).min() > _LAST_YEAR:
+            raise self.blame(name)(
+                int(years.argmin()),
+                "may be a spreadsheet's number for a day: format the column as dates or, if these "
+                "are years, call it year",
+            )
+        return replace(times, lines=self.lines)
+
+    def respelled(self, case: Callable[[str], str]) -> "Table":
+        """With its names as an agency writes them, whatever a user's program made of them."""
+        columns = {case(name).replace(" ", "_"): j for name, j in self.columns.items()}
+        return replace(self, columns=columns)
+
+    def require_rectangle(self) -> None:
+        """A row may lack or add words at its end, but no cell that would shift a number."""
+        widths, full = self.rows.widths[self.body], max(self.columns.values()) + 1
+        needed = max((self.columns[name] + 1 for name in self.numeric), default=1)
+        for row in np.flatnonzero(widths != full):
+            cells = self.rows.row(self.body[row])
+            if any(map(valued, cells[full:])):
+                shape = "more cells than the header has names, as when a number holds the separator"
+            elif len(cells) < needed and not (len(cells) == 1 and _is_time(cells[0])):
+                shape = "fewer cells than the others, as when a blank one is not marked"
+            else:
+                continue
+            raise InputError(
+                f"line {self.lines[row]} has {shape}: mend it, or give {option('sep')}"
+            )
+
+    def require_whole(self, name: str, timing: Sequence[str] = ()) -> None:
+        """Refuse a column that its neighbour may complete, as 68 and 050 do in 68,050."""
+        if self.rows.sep not in (",", " ") or self.form.sep:
+            return
+        for left, right in (
+            pair for pair in pairwise(self.names) if name in pair and not {*pair} & {*timing}
+        ):
+            heads, tails = self.sample(left), self.sample(right)
+            if not (all(map(_HEAD.fullmatch, heads)) and all(map(_TAIL.fullmatch, tails))):
+                continue
+            padded = any(map(_PADDED.match, tails)) and len(set(tails)) > 2 < len(set(heads))
+            # With no header, nothing vouches for two columns.
+            if padded or (not self.headed and self.rows.sep == "," and left == self.names[0]):
+                raise InputError(
+                    f"{left} and {right} could be two columns, or one whose numbers hold the "
+                    f"separator, from line {self.lines[0]} on: quote such numbers or give "
+                    f"{option('decimal', ',')}; for two columns, give {option('sep')}"
+                )
+
+    def require_no_total(self, columns: list[Array]) -> None:
+        """Whatever its label, or with none."""
+        values = np.nan_to_num(np.column_stack(columns))
+        summed = np.allclose(values[:-1].sum(axis=0), values[-1], 1e-4, 0) and values[-1].any()
+        if summed and np.count_nonzero(values.any(axis=1)) >= _FEWEST_FOR_A_SUM:
+            raise InputError(f"line {self.lines[-1]} is the sum of the lines above it: remove it")
+        apart = len(self) > _FEWEST_FOR_A_SUM and np.diff(self.lines[-3:]).tolist() > [1, 1]
+        if apart and np.allclose(values[:-1].mean(axis=0), values[-1], 2e-3, 0):
+            raise InputError(f"line {self.lines[-1]} is the mean of the lines above it: remove it")
+
+
+def _is_time(cell: str) -> bool:
+    return is_date(cell) or bool(re.fullmatch(r"[12]\d{3}(\d{2}|\d{4})?", cell))
+
+
+def read_table(content: str | bytes, form: Format) -> Table:
+    if isinstance(content, bytes):
+        rows = split_sheet(content, form.sheet)
+    else:
+        rows = split_text(content, form.sep, form.decimal)
+    header, body, notes = find_layout(rows, form.header)
+    if not len(body):
+        raise InputError("found no rows of numbers")
+    some = [rows.row(i) for i in body[:: len(body) // _SAMPLE + 1]]
+    used = [any("".join(row[j : j + 1]) for row in some) for j in range(max(map(len, some)))]
+    usual = int(np.median([len(row) for row in some]))
+    filled = max((j + 1 for j in range(usual) if used[j]), default=1)
+    if header and len(header) == filled - 1 and list(rows.column(0, body[:3])) == ["1", "2", "3"]:
+        header = ["", *header]  # R leaves its row names without a name
+    if header and (
+        (len(header) == 1 < filled and _is_time(some[0][0]))
+        or (rows.sep == " " and len(header) > len(used))
+    ):
+        header = None  # a title
+    given = header or [""] * filled
+    names = [" ".join(name.split()) or f"column{j + 1}" for j, name in enumerate(given)]
+    columns = {
+        f"{name} ({j + 1})" if names.count(name) > 1 else name: j
+        for j, name in enumerate(names)
+        if given[j] or used[j : j + 1] == [True]
+    }
+    return Table(rows, body, columns, bool(header), form, notes)

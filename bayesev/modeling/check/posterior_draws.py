@@ -1,0 +1,270 @@
+"""Learn a model's posterior: its modes, its nested approximation, and then draws of it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pytensor.gradient import NullTypeGradError
+from scipy.special import chdtri
+
+from bayesev.modeling.check.density import MAX_DENSE, Density
+from bayesev.modeling.check.nuts import sample_nuts
+from bayesev.modeling.check.split import find_split
+from bayesev.modeling.graphs import uncompiled
+from bayesev.modeling.internals import make_initial_point_fn
+from bayesev.modeling.support.start import default_start, valid_start
+from bayesev.normality.comparison import Estimate
+from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.importance import sampler
+from bayesev.normality.importance.confirmation import is_confirmed
+from bayesev.normality.importance.mixture import Mixture
+from bayesev.normality.importance.target import Joint, Target
+from bayesev.normality.importance.weighted import Weighted
+from bayesev.normality.mode import NoPeak
+from bayesev.normality.nested.approximation import Nested, NestedSample
+from bayesev.normality.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
+from bayesev.normality.preconditioning import Preconditioner
+from bayesev.normality.search import Peaks, find_peaks
+from bayesev.utils.arrays import Array
+
+NO_DERIVATIVES = "the model has no derivatives"
+# Gradients that a nested approximation may take: half a NUTS run, or more if it is what was asked.
+NESTED_BUDGET, NESTED_BUDGET_IF_ASKED = 60_000, 1_000_000
+_PRIOR_DRAWS, _NESTED_STARTS = 50, 7
+# Pairs of draws that importance sampling may take, for each effective one that is wanted. It takes
+# many more where NUTS is no way out.
+_PAIRS_PER_DRAW, _PAIRS_PER_DRAW_ALONE, _FEWEST_WANTED = 10, 60, 4000
+_MOST_NUMBERS = 1e8  # in one side of a weighted sample
+_LEAST_EFFICIENCY, _SURE_EFFICIENCY, _SECOND_PILOT = 0.15, 0.5, 1500
+_MOST_GRADIENTS_PER_DRAW = 300
+_TAIL_ALLOWANCE = 1.5  # times fewer effective draws in a tail than were demanded
+_SLIGHT = 0.01  # of the mass, which a sample may miss
+
+
+class PosteriorDraws(NamedTuple):
+    method: Literal["importance", "nuts", "mcmc"]  # the last is the user's own sampler
+    points: Array  # (chain, draw, parameter)
+    heights: Array  # log(prior x likelihood)
+    effective: float | None = None
+    weighted: Weighted | None = None  # from which they were resampled
+    diverging: Array | None = None
+
+    @property
+    def log_evidence(self) -> Estimate | None:
+        return None if self.weighted is None else Estimate(*map(float, self.weighted.log_evidence))
+
+
+class Demand(NamedTuple):
+    """What the draws are for."""
+
+    shape: tuple[int, int]
+    effective: float  # about how many independent ones they should be worth
+    shortfall: sampler.Shortfall
+    tolerated: float = 1.0  # the shortfall of an importance sample that will still do
+    independent: bool = True  # or else a draw and its mirror image may both be taken
+
+
+class NoDraws(Exception):
+    """The message says why, in sentences."""
+
+
+class Survey:
+    """Each part is worked out when it is first needed. `near` is an approximation to start from."""
+
+    def __init__(
+        self,
+        density: Density,
+        near: Gaussian | None,
+        rng: np.random.Generator,
+        nested_budget: int = NESTED_BUDGET,
+    ) -> None:
+        self.density, self.near, self.rng = density, near, rng
+        self.split, self._nested_budget = find_split(density), nested_budget
+        self.least_log_evidence = -np.inf  # what even untrusted weights show
+
+    @cached_property
+    def peaks(self) -> Peaks:
+        if len(self.density.start) > MAX_DENSE:
+            return Peaks([], [], True, f"the model has over {MAX_DENSE:,} parameters")
+        try:
+            return find_peaks(self.density, self._starts())
+        except NoPeak as reason:
+            funnel = self.split.funnel and f"the posterior has no peak, but {self.split.funnel}"
+            return Peaks([], [], True, funnel or str(reason))
+        except (NullTypeGradError, NotImplementedError):
+            return Peaks([], [], True, NO_DERIVATIVES)
+
+    @property
+    def laplace(self) -> Gaussian | None:
+        return self.peaks.found[0].q if self.peaks.found else None
+
+    @cached_property
+    def nested(self) -> tuple[Nested, NestedSample] | NoNestedApproximation:
+        """The nested approximation with a pilot sample, or the reason why there is none."""
+        density, split = self.density, self.split
+        if not split.outer_names:
+            return NoNestedApproximation("no variable sets the scale of others: it is Laplace's")
+        if not split.inner_names:
+            return NoNestedApproximation("every variable sets the scale of others")
+        starts = np.array(list(islice(self._starts(), _NESTED_STARTS)))
+        functions = density.gradients, density.log_posterior
+        try:
+            return fit_nested(*functions, starts, split.outer, self._nested_budget, self.rng)
+        except NoNestedApproximation as reason:
+            return reason
+        except (NullTypeGradError, NotImplementedError):
+            return NeedsJointProposal(NO_DERIVATIVES)
+
+    @cached_property
+    def is_hierarchy(self) -> bool:
+        """If so, one proposal for all the parameters would miss a funnel, and is not tried."""
+        return self.split.is_hierarchy and not isinstance(self.nested, NeedsJointProposal)
+
+    @property
+    def has_nested_hierarchy(self) -> bool:
+        return self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation)
+
+    def draws(self, demand: Demand) -> PosteriorDraws:
+        """By importance sampling if that can be confirmed, and by NUTS if not."""
+        sample = self._nested_sample(demand) if self.is_hierarchy else self._joint_sample(demand)
+        if sample is None:
+            return self._nuts(demand.shape)
+        count, shape = demand.shape[0] * demand.shape[1], demand.shape
+        points, heights, effective = sample.resample(count, self.rng, not demand.independent)
+        points = points.reshape(*shape, -1)
+        return PosteriorDraws("importance", points, heights.reshape(shape), effective, sample)
+
+    def _starts(self) -> Iterator[Array]:
+        density = self.density
+        start, model = density.start, density.model
+        if density.log_posterior(start[None])[0] == -np.inf:
+            with uncompiled():
+                valid = valid_start(model, default_start(model, None))
+                start = density.flatten(make_initial_point_fn(model=model, overrides=valid)(0))
+        yield from [start] if self.near is None else [start, self.near.mean]
+        # Each with its mirror image, which finds the other side of a symmetry for certain.
+        for seed in range(_PRIOR_DRAWS):
+            point = _dispersed(density, seed)
+            yield from (point, 2 * density.start - point)
+
+    def _budget(self, demand: Demand, pairs_per_draw: int) -> int:
+        pairs = pairs_per_draw * max(demand.effective, _FEWEST_WANTED)
+        return int(min(pairs, max(_MOST_NUMBERS / len(self.density.start), 2 * demand.effective)))
+
+    def _accepts(self, target: Target, sample: Weighted, demand: Demand) -> bool:
+        self.least_log_evidence = max(self.least_log_evidence, sample.least_log_evidence)
+        log_evidence, error = sample.log_evidence
+        return (
+            sample.trusted
+            and demand.shortfall(sample) <= demand.tolerated
+            # A sample that lacks mass which another found is wrong, however even its weights.
+            and log_evidence + 3 * error > self.least_log_evidence - _SLIGHT
+            and is_confirmed(target, sample, self.rng)
+        )
+
+    def _nested_sample(self, demand: Demand) -> Weighted | None:
+        if isinstance(self.nested, NoNestedApproximation):
+            return None
+        nested, pilot = self.nested
+        if _LEAST_EFFICIENCY <= pilot.efficiency < _SURE_EFFICIENCY:  # a small pilot flatters
+            pilot = nested.draw(nested.proposal, _SECOND_PILOT, self.rng)
+        least = max(_LEAST_EFFICIENCY, nested.gradients_per_draw / _MOST_GRADIENTS_PER_DRAW)
+        if pilot.efficiency < least:
+            return None
+        budget, proposal = self._budget(demand, _PAIRS_PER_DRAW), nested.proposal
+        first = min(int(1.05 * demand.effective / pilot.efficiency), budget)
+
+        def shortfall(sample: Weighted) -> float:
+            assert isinstance(sample, NestedSample)
+            tails = demand.effective / (_TAIL_ALLOWANCE * sample.tail_effective)
+            return max(demand.shortfall(sample), tails)
+
+        # Adapting, and a second try, pay only if the fault lies with the outer proposal.
+        may_adapt = pilot.efficiency >= _SURE_EFFICIENCY
+        schedule = sampler.Schedule(first, 0, 1.5 if may_adapt else np.inf, good=1.0)
+        for _ in range(2 if may_adapt else 1):
+            sample = sampler.sample(nested, proposal, shortfall, budget, self.rng, schedule)
+            if self._accepts(nested, sample, demand._replace(shortfall=shortfall)):
+                return sample
+            assert sample.proposal is not None
+            proposal = sampler.refitted(sample.proposal, [sample], nested.outer, split=True)
+        return None
+
+    def _joint_sample(self, demand: Demand) -> Weighted | None:
+        peaks, target = self.peaks, Joint(self.density.log_posterior)
+        if len(self.density.start) > MAX_DENSE:
+            return None
+        is_alone = peaks.modes > 1 or peaks.reason == NO_DERIVATIVES
+        budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if is_alone else _PAIRS_PER_DRAW)
+        schedule = sampler.USUAL if is_alone else sampler.Schedule(patience=3)
+        for proposal in self._joint_proposals():
+            sample = sampler.sample(target, proposal, demand.shortfall, budget, self.rng, schedule)
+            if self._accepts(target, sample, demand) and peaks.complete:
+                return sample
+        return None
+
+    def _joint_proposals(self) -> list[Mixture]:
+        """At the modes, and at the given approximation; with neither, at the model's start."""
+        peaks, start = self.peaks, self.density.start
+        near = self.near or (None if peaks.found else Gaussian(start, np.eye(len(start))))
+        proposals = [] if near is None else [Mixture.of([1], [near.mean], [near.cov])]
+        if peaks.found:
+            best, edges = peaks.found[0], peaks.others[:2]
+            shares = [np.exp(peak.log_mass - best.log_mass) + 0.02 for peak in peaks.found]
+            means = [peak.q.mean for peak in peaks.found] + edges
+            covs = [peak.q.cov for peak in peaks.found] + [best.q.cov] * len(edges)
+            proposals.insert(0, Mixture.of(shares + [0.12] * len(edges), means, covs))
+        return proposals
+
+    def _nuts(self, shape: tuple[int, int]) -> PosteriorDraws:
+        modes = [] if self.is_hierarchy else self.peaks.found[: self.peaks.modes]
+        if not self.is_hierarchy and not self.peaks.complete:
+            raise NoDraws(
+                f"The posterior has {len(modes)} modes or more, too many to find them all."
+            )
+        lead = "Importance sampling did not reach the whole posterior, and NUTS"
+        if not self.is_hierarchy and self.peaks.reason == NO_DERIVATIVES:
+            raise NoDraws(f"{lead} cannot run, because {NO_DERIVATIVES}.")
+        try:
+            chains = sample_nuts(self.density, self._preconditioner(), shape, self.rng)
+        except (FloatingPointError, RuntimeError) as error:
+            raise NoDraws(f"{lead} could not run: {error}") from error
+        if chains.doubt:
+            raise NoDraws(f"{lead} failed too. {chains.doubt}")
+        # Chains that start together can all miss a mode, and still agree with each other.
+        edge = chdtri(len(self.density.start), 1e-4)
+        visits = [(mode.q.squared_distance(chains.points) < edge).any(axis=1) for mode in modes]
+        if len(modes) > 1 and not np.all(visits):
+            raise NoDraws(f"{lead} does not move between its {len(modes)} modes.")
+        points = chains.points
+        heights = self.density.log_posterior(points.reshape(-1, points.shape[2])).reshape(shape)
+        return PosteriorDraws("nuts", points, heights, chains.effective, None, chains.diverging)
+
+    def _preconditioner(self) -> Preconditioner:
+        if self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation):
+            return Preconditioner.of_nested(self.nested[0])
+        if q := (None if self.is_hierarchy else self.laplace) or self.near:
+            return Preconditioner.of_normal(q)
+        return Preconditioner.diagonal(next(self._starts()), np.ones(len(self.density.start)))
+
+
+@lru_cache(maxsize=2)
+def _from_prior(density: Density) -> Callable[[int], dict[str, Array]]:
+    model = density.model
+    proper = {rv: "prior" for rv in model.free_RVs if "flat" not in str(rv.owner.op).lower()}
+    with uncompiled():
+        return make_initial_point_fn(model=model, overrides=proper)
+
+
+def _dispersed(density: Density, seed: int) -> Array:
+    """From the prior; or, where that cannot be drawn from, around the start."""
+    start = density.start
+    point = start + 3 * (1 + np.abs(start)) * np.random.default_rng(seed).normal(size=len(start))
+    try:
+        with np.errstate(all="ignore"):
+            drawn = density.flatten(_from_prior(density)(seed))
+    except (NotImplementedError, ValueError):
+        return point
+    return np.where(np.isfinite(drawn) & (drawn != start), drawn, point)

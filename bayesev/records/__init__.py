@@ -1,1 +1,0 @@
-"""Files and time series in, block extremes out."""

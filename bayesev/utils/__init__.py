@@ -1,0 +1,1 @@
+"""Errors, arrays, the formatting of numbers and options, progress, and safe writing."""

@@ -1,0 +1,50 @@
+"""The array type of the package, and the one way from a user's numbers to it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesev.utils.errors import InputError
+
+type Array = NDArray[Any]
+
+
+def as_floats(values: Any, name: str) -> Array:
+    """Return `values` as float64, with None, pandas' NA and masked entries as NaN."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values.astype(float)
+    try:
+        array = np.ma.asarray(list(values) if isinstance(values, range | map) else values)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of unequal length") from error
+    data, missing = array.data, np.ma.getmaskarray(array)
+    if data.dtype.kind in "OUS":
+        data = np.asarray(values, dtype=object)
+        missing = missing | pd.isna(data)
+        for item in data[~missing].flat:
+            if isinstance(item, str | bytes):
+                raise InputError(f"{name} must be numbers, but holds the text {item!r}")
+    elif data.dtype.kind not in "fiub":
+        raise InputError(f"{name} must be real numbers, not {data.dtype}")
+    try:
+        return np.where(missing, np.nan, data).astype(float)
+    except TypeError as error:
+        raise InputError(f"{name} must be numbers, not {type(values).__name__}") from error
+
+
+def require_probability(value: float, name: str) -> None:
+    if not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.95, not {value}")
+
+
+def tails(probability: float) -> Array:
+    """Lower, median and upper probabilities of an equal-tailed interval."""
+    require_probability(probability, "the interval's probability")
+    return np.array([(1 - probability) / 2, 0.5, (1 + probability) / 2])
+
+
+def quantiles(draws: Array, probabilities: Any, axis: Any = None) -> Array:
+    """Quantiles that are draws themselves: interpolating next to an infinite draw gives NaN."""
+    return np.quantile(draws, probabilities, axis=axis, method="inverted_cdf")
