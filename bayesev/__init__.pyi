@@ -1,5 +1,8 @@
 # The public names. `__init__.py` loads each from here on first use.
+from .api.counts import fit_counts as fit_counts
 from .api.diagnostics import check_normality as check_normality
+from .api.files import load as load
+from .api.files import save as save
 from .api.levels import compare_priors as compare_priors
 from .api.levels import end_point as end_point
 from .api.levels import exceedance_probability as exceedance_probability
@@ -8,9 +11,11 @@ from .api.levels import probability_ratio as probability_ratio
 from .api.levels import region_summary as region_summary
 from .api.levels import regional_prior as regional_prior
 from .api.levels import return_level as return_level
-from .data.blocks import block_coverage as block_coverage
-from .data.blocks import block_maxima as block_maxima
-from .data.peaks import find_peaks as find_peaks
+from .api.questions import with_question as with_question
+from .api.series import block_coverage as block_coverage
+from .api.series import block_maxima as block_maxima
+from .api.series import find_peaks as find_peaks
+from .data.record import Record as Record
 from .extremes.attribution import attribution_summary as attribution_summary
 from .extremes.fisher import fisher_information as fisher_information
 from .extremes.fit import fit_gev as fit_gev
@@ -24,8 +29,11 @@ from .extremes.priors import normal_prior as normal_prior
 from .extremes.priors import shape_prior as shape_prior
 from .extremes.region.durations import fit_durations as fit_durations
 from .extremes.region.fit import fit_gev_region as fit_gev_region
-from .io.read import Record as Record
+from .io.counts import read_counts as read_counts
+from .io.covariate_files import read_covariates as read_covariates
+from .io.netcdf import read_grid as read_grid
 from .io.read import read_record as read_record
+from .io.stations import read_stations as read_stations
 from .modeling.check.checking import refine as refine
 from .modeling.check.laplace import compute_laplace as compute_laplace
 from .modeling.distributions.gev import GEV as GEV
@@ -51,6 +59,7 @@ from .plots.region import plot_shapes as plot_shapes
 from .plots.spin import plot_frequencies as plot_frequencies
 from .plots.spin import plot_limit as plot_limit
 from .plots.spin import plot_phase_diagram as plot_phase_diagram
+from .report import build_report as build_report
 from .report import report as report
 from .spin.fit import fit_curie_weiss as fit_curie_weiss
 from .spin.fit import fit_potts as fit_potts

@@ -12,7 +12,7 @@ from scipy import stats
 from timing import DATA, in_new_process, print_table, seconds
 
 import bayesev as bev
-from bayesev.data.extraction import read_observations
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes import mle
 from bayesev.extremes.screening.policy import screen
 

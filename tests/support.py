@@ -4,12 +4,16 @@ import json
 import warnings
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from bayesev import BayesevWarning
+from bayesev.data.annual import annual_extremes
+from bayesev.data.history import join_history
+from bayesev.data.observations import Observations
 from bayesev.results.storage import describe
 
 ROOT = Path(__file__).parents[1]
@@ -63,3 +67,16 @@ def no_warnings():
 
 def codes_of(tree):
     return [note.code for note in describe(tree).notes]
+
+
+def extremes_of(record):
+    """What a fit takes from a record, before it asks whether there are enough values."""
+    annual = annual_extremes(record)[0]
+    blocks, censored = join_history(Observations.of(annual, record.direction), annual.history)
+    blocks = blocks.take(blocks.present)
+    return SimpleNamespace(
+        values=pd.Series(blocks.values, blocks.years, name=blocks.metadata.quantity),
+        bounds=np.array([blocks.lower, blocks.upper]),
+        notes=blocks.metadata.notes,
+        censored_years=censored,
+    )

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from support import codes_of, gev_sample, no_warnings
+from support import codes_of, extremes_of, gev_sample, no_warnings
 
 import bayesev as bev
 from bayesev.api.lookup import find_gev
@@ -62,12 +62,12 @@ def from_the_api():
     "text", [USGS, after_pandas(USGS), from_the_api()], ids=["text", "pandas", "api"]
 )
 def test_usgs_peaks(text, read):
-    found = read(text).extremes()
+    found = extremes_of(read(text))
     assert found.values.to_dict() == GAUGED
     assert list(found.values.index[found.bounds[0] == -np.inf]) == [1949]
     told = " ".join(map(str, found.notes))
     assert all(word in told for word in ("regulation", "dam failure", "historic"))
-    assert 1950 not in read(text, drop_codes=["6"]).extremes().values
+    assert 1950 not in extremes_of(read(text, drop_codes=["6"])).values
 
 
 def test_a_fit_takes_all_that_the_file_says(read):
@@ -82,7 +82,7 @@ def test_a_fit_takes_all_that_the_file_says(read):
 
 
 def quiet(extremes):
-    return extremes.quiet_years.value_counts().to_dict()
+    return extremes.censored_years.value_counts().to_dict()
 
 
 def test_code_8_is_a_lower_bound_and_small_floods_are_censored(read):
@@ -100,22 +100,26 @@ def test_code_8_is_a_lower_bound_and_small_floods_are_censored(read):
 
 def test_each_year_counts_once_and_a_dropped_one_not_at_all(read, tmp_path):
     (periods := tmp_path / "periods.csv").write_text("from,to,level\n1900,1952,5000\n")
-    found = read(USGS, thresholds=periods).extremes()
+    found = extremes_of(read(USGS, thresholds=periods))
     assert found.values.to_dict() == {1913: 9000} | GAUGED
     assert quiet(found) == {5000: 53 - 6 - 2}  # 1901 and 1951 say nothing; 1930 was under the level
-    assert quiet(read(USGS.replace("\t400\t", "\t6000\t"), thresholds=periods).extremes()) == {
+    assert quiet(extremes_of(read(USGS.replace("\t400\t", "\t6000\t"), thresholds=periods))) == {
         5000: 44
     }
 
 
 def test_the_highest_peak_since_a_year_gives_the_quiet_years(read):
-    found = read(USGS.replace("20.1", "20.1\t\t1880")).extremes()
+    found = extremes_of(read(USGS.replace("20.1", "20.1\t\t1880")))
     assert (found.values[1913], quiet(found)) == (9000, {9000: 1913 - 1880 - 1 - 1})
 
 
 def test_heights_take_their_own_codes(read):
-    heights = read(USGS, column="gage_ht").extremes()
-    assert (heights.values[1949], heights.bounds is not None, 1951 in heights.values) == (
+    heights = extremes_of(read(USGS, column="gage_ht"))
+    assert (
+        heights.values[1949],
+        (heights.bounds[0] < heights.bounds[1]).any(),
+        1951 in heights.values,
+    ) == (
         1.0,
         False,
         False,
@@ -123,21 +127,21 @@ def test_heights_take_their_own_codes(read):
     moved = USGS.replace("\t2.5", "\t2.5\t3")
     with pytest.raises(bev.InputError, match=r"datum changed.*1947"):
         read(moved, column="gage_ht")
-    assert read(moved).extremes().values[1947] == 300
+    assert extremes_of(read(moved)).values[1947] == 300
 
 
 def test_historical_floods_need_their_quiet_years(read, tmp_path):
     (floods := tmp_path / "floods.csv").write_text("year,flow\n1880,5000\n")
     periods = tmp_path / "periods.csv"
     with pytest.raises(ValueError, match="needs thresholds"):
-        read(USGS, historical=floods).extremes()
+        extremes_of(read(USGS, historical=floods))
     periods.write_text("a,b,c\n1900,1950,10\n")
     with pytest.raises(ValueError, match=r"no threshold covers .* 1880"):
-        read(USGS, historical=floods, thresholds=periods).extremes()
+        extremes_of(read(USGS, historical=floods, thresholds=periods))
     periods.write_text("a,b,c\n1850,1950,6000\n")
     assert (
         "1880 do not pass"
-        in read(USGS, historical=floods, thresholds=periods).extremes().notes[-1].text
+        in extremes_of(read(USGS, historical=floods, thresholds=periods)).notes[-1].text
     )
 
 
@@ -146,7 +150,7 @@ def test_nrfa_annual_maxima(read):
 [AM Rejected]\n1971,1971\n[END]\n[AM Values]\n12 Jan 1969,  35.5,  1.040\n01 Oct 1970,  29.0,   .970
 01 Dec 1970,  40.0,  1.100\n03 Feb 1972,  28.0,   .960\n03 Feb 1973, -9999.000,   .960\n[END]\n"""
     record = read(text)
-    assert record.extremes().values.dropna().to_dict() == {1969: 35.5, 1970: 29.0, 1971: 40.0}
+    assert extremes_of(record).values.dropna().to_dict() == {1969: 35.5, 1970: 29.0, 1971: 40.0}
     assert (record.station, record.units, "1972" in record.notes[0].text) == (
         "NRFA 99001",
         "m³/s",
@@ -161,7 +165,7 @@ Threshold,    8.400\n[End]\n[POT Gaps]\n01 Nov 1972,30 Apr 1973\n[End]\n[POT Val
 16 Dec 1970,  9.9,  1.0
 20 Feb 1971, 12.5,  1.2
 20 Oct 1972, 9.0,  1.0\n2 Feb 1974, 15, 1\n2 Feb 1975, 11, 1\n[End]\n"""
-    found = read(text).extremes()
+    found = extremes_of(read(text))
     assert found.values.to_dict() == {1971: 12.5, 1972: 8.4, 1974: 15, 1975: 11}
     assert list(found.bounds[0] == -np.inf) == [False, True, False, False]
 
@@ -228,7 +232,7 @@ def test_daily_files(agency, daily, read):
         flagged,
     )
     expected = series.drop(bad).groupby(lambda day: day.year).max()
-    assert record.extremes().values.to_dict() == expected.to_dict()
+    assert extremes_of(record).values.to_dict() == expected.to_dict()
     with pytest.warns(bev.BayesevWarning, match="7000") if flagged else no_warnings():
         assert bev.block_maxima(record).to_dict() == expected.to_dict()
 

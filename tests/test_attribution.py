@@ -65,7 +65,7 @@ def test_a_saved_fit_takes_a_year_for_its_climate(tmp_path):
     first = figures("gev", *PHOENIX, "--at", "year=1960", "--save", tmp_path / "a.nc")
     again = figures("report", tmp_path / "a.nc", "--at", "year=1960")
     assert (again["at"], again["return_levels"]) == (first["at"], first["return_levels"])
-    assert "has no year 1900" in run("report", tmp_path / "a.nc", "--at", "year=1900").output
+    assert "no value for 1700" in run("report", tmp_path / "a.nc", "--at", "year=1700").output
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_saved_fit_takes_a_year_for_its_climate(tmp_path):
         (["--versus", 0], "give the event"),
         (["--versus", "year=1700", "--event-value", 116], "no value for 1700"),
         (["--versus", 0, "--event-year", 2020], "no one exact value for 2020"),
-        (["--versus", "soi=0", "--event-period", 10], "--versus has soi"),
+        (["--versus", "soi=0", "--event-period", 10], "'soi' is not a covariate"),
     ],
 )
 def test_mistakes(options, cause):

@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import extremes_of
 
 import bayesev as bev
-from bayesev.io.counts import read_counts
 from bayesev.io.text import cells
-from bayesev.io.text.table import Format, read_table
 
 MAXIMA = dict(
     zip(range(1990, 1998), [1234.5, 980.25, 2100.0, 1500.75, 870.0, 3300.5, 1111.0, 990.5])
@@ -19,7 +18,7 @@ MAXIMA = dict(
 
 
 def values(record):
-    return record.extremes().values
+    return extremes_of(record).values
 
 
 def lines(row="{},{}", header="year,flow\n", spell=str):
@@ -106,7 +105,7 @@ def test_a_workbook(tmp_path):
 def test_forms_of_a_daily_file(form, daily, read):
     header = "year,month,day,rain" if form.count(",") == 3 else f"date{form[-1]}rain"
     text = "\n".join([header, *(daily.index.strftime(form) + daily.astype(str))])
-    found = read(text).extremes()
+    found = extremes_of(read(text))
     assert found.values.to_dict() == daily[:"2009"].groupby(lambda day: day.year).max().to_dict()
     assert "2010 (only 4% covered)" in found.notes[0].text
 
@@ -161,7 +160,7 @@ COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))
 )
 def test_an_ambiguous_file_names_the_cause_and_the_option(text, cause, option, read):
     with pytest.raises(ValueError, match=cause):
-        read(text).extremes()
+        extremes_of(read(text))
     if option:
         assert values(read(text, **option)).count() == 8
 
@@ -176,7 +175,7 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 def test_many_undated_values_need_the_users_word(read):
     text = "flow\n" + "\n".join(map(str, np.random.default_rng(1).gumbel(size=1001)))
     with pytest.raises(ValueError, match=r"1,001 values and no dates.*annual=True"):
-        read(text).extremes()
+        extremes_of(read(text))
     assert len(values(read(text, annual=True))) == 1001
 
 
@@ -187,7 +186,7 @@ def test_a_list_of_storms_is_no_record_of_annual_maxima(read):
             np.sort(rng.choice(23_000, count, False)), "D"
         )
         with pytest.raises(ValueError, match="peaks over a threshold"):
-            read(pd.Series(rng.exponential(size=count), days, name="rain").to_csv()).extremes()
+            extremes_of(read(pd.Series(rng.exponential(size=count), days, name="rain").to_csv()))
 
 
 def test_dated_peaks_of_water_years_are_annual(read):
@@ -199,7 +198,7 @@ def test_dated_peaks_of_water_years_are_annual(read):
 def test_a_mistyped_year_stops_at_its_line(daily, read):
     for wrong in ("9905", "1905", "2050"):
         with pytest.raises(ValueError, match=f"{wrong}-06-01 on line 1980"):
-            read(daily.to_csv().replace("2005-06-01", f"{wrong}-06-01")).extremes()
+            extremes_of(read(daily.to_csv().replace("2005-06-01", f"{wrong}-06-01")))
 
 
 STAMPS = {
@@ -264,8 +263,9 @@ def test_one_record_in_any_layout_is_that_record_or_a_refusal(tmp_path_factory, 
         ("area,x,y,z\ntown,3,2,0\ncity,1,1,3\n", [4, 3, 3]),
     ],
 )
-def test_layouts_of_counts(text, total):
-    found = read_counts(read_table(text, Format()), [], None, None)
+def test_layouts_of_counts(text, total, tmp_path):
+    (tmp_path / "counts.csv").write_text(text)
+    found = bev.read_counts(tmp_path / "counts.csv")
     weights = np.ones(len(found.values)) if found.weights is None else found.weights
     assert list(weights @ found.values) == total
 
@@ -278,9 +278,10 @@ def test_layouts_of_counts(text, total):
         ("yes,no\n3,1\n2,5\n1,1\n6,7\n", "line 5 is the sum"),
     ],
 )
-def test_counts_that_could_be_read_in_two_ways(text, cause):
+def test_counts_that_could_be_read_in_two_ways(text, cause, tmp_path):
+    (tmp_path / "counts.csv").write_text(text)
     with pytest.raises(ValueError, match=cause):
-        read_counts(read_table(text, Format()), [], None, None)
+        bev.read_counts(tmp_path / "counts.csv")
 
 
 def test_water_years_beside_months(read):

@@ -8,8 +8,8 @@ from scipy import optimize, stats
 from support import gev_sample
 
 import bayesev as bev
-from bayesev.data.extraction import read_observations
 from bayesev.extremes.exact.nodes import make_nodes
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.plotting_positions import plotting_positions
 
 Y, KNOWN = gev_sample(50, 0.1, 1), {"censor_below": 9.5, "below": {15.0: 20, 40.0: 50}}

@@ -10,7 +10,7 @@ from support import TAILS, Z, assert_quantiles, codes_of, column, gev_sample, no
 import bayesev as bev
 from bayesev.data import low_outliers
 from bayesev.extremes.design import rough_fit
-from bayesev.extremes.model import read_study
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.sampled.target import Target
 from bayesev.modeling.check.density import Density
 from bayesev.results import tree as trees
@@ -152,8 +152,8 @@ def test_the_laplace_approximation_is_at_the_mle(name):
 
 
 def test_the_coordinates_reach_where_every_value_lies_on_one_side_of_mu():
-    study = read_study(Y, False, (None,) * 4, {"scale": {"w": W}}, None, None, None)
-    target = Target(study.observations, rough_fit(*study[:2]).designs, bev.shape_prior(), np.inf)
+    data = read_observations(Y, parts={"scale": {"w": W}})
+    target = Target(data, rough_fit(data, {"scale": ["w"]}).designs, bev.shape_prior(), np.inf)
     for start in ([0.1, 1.0, 0.4, 0.05], [0.1, 1.0, -3.2, 0.05], [-0.3, 1.5, -1.2, 0.4]):
         steps = 1e-6 * np.vstack([np.zeros(4), np.eye(4)])
         _, theta, jacobian = target.weigh((start + steps).T)

@@ -77,7 +77,7 @@ def test_shared_storms_widen_the_mean_shape_as_repeated_samples_do():
 
 def test_copies_of_one_record_say_no_more_than_it_does():
     y = network(2, 1, 20, xi=0.3)["s0"]
-    copies = pd.DataFrame({f"s{k}": k * y for k in range(1, 10)})
+    copies = pd.DataFrame({f"s{k}": k * k * y for k in range(1, 10)})
     pooled, alone = (
         bev.fit_gev_region(copies, random_seed=1),
         bev.fit_gev(y, xi_bounds=(-1, 2), draws=10_000, random_seed=1),

@@ -12,7 +12,7 @@ from scipy import stats
 from support import gev_logpdf, gev_sample
 
 import bayesev as bev
-from bayesev.data.extraction import read_observations
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.graphs import Draft
 from bayesev.modeling.support import rewrite as support

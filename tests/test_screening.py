@@ -15,7 +15,7 @@ from support import Z, assert_quantiles, codes_of, gev_logpdf, gev_sample, no_wa
 
 import bayesev as bev
 from bayesev.cli import main
-from bayesev.data.extraction import read_observations
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.screening.outliers import find_outliers
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.extremes.screening.trend import trend_tests

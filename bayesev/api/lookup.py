@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from bayesev.extremes.result import GEVFit
+from bayesev.extremes.result import GEVFit, site_description
 from bayesev.results import tree as trees
 from bayesev.results.storage import describe
 from bayesev.utils.errors import InputError
@@ -28,7 +28,10 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
     if places and whole and (model is None or about.family):
         if not about.family:
             _require_unchanged(tree)
-        return [GEVFit(tree, about, place) for place in places]
+        fits = [GEVFit(tree, about, place) for place in places]
+        if about.region and not fits[0].varies_over:
+            return [replace(fits[0], about=site_description(about, fits[0].constants))]
+        return fits
     if about.family not in (None, "gev"):
         return []
     if (candidate := _in_context() if model is None else model) is not None:

@@ -1,4 +1,4 @@
-"""The `bayesev` command. Each subcommand imports what it needs only when it runs."""
+"""The `bayesev` command. It calls only public functions, which load when they are first used."""
 
 import warnings
 from typing import Any
@@ -7,8 +7,7 @@ import click
 
 from bayesev import __version__
 from bayesev.cli.counts import counts
-from bayesev.cli.events import largest, peaks
-from bayesev.cli.gev import attribute, gev
+from bayesev.cli.gev import attribute, gev, largest, peaks
 from bayesev.cli.grid import grid
 from bayesev.cli.region import durations, region
 from bayesev.cli.report import report

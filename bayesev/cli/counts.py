@@ -1,12 +1,13 @@
 """`bayesev counts`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from bayesev.cli import delivery, options, parsers, settings
+import bayesev as bev
+from bayesev.cli import delivery, options, parsers
 from bayesev.cli.help import Command
+from bayesev.cli.settings import DRAWS, FITTING, FORMAT, chosen
 from bayesev.utils.progress import progress
 
 
@@ -42,33 +43,25 @@ from bayesev.utils.progress import progress
 )
 @options.file
 @options.fit
-def counts(file: Path, **given: Any) -> None:
+def counts(**given: Any) -> None:
     """Fit a Curie-Weiss or Potts model to a FILE of counts.
 
     Each row is a group. The file may have a column for each category, a column of counts with one
     of sizes or frequencies, or a column of 0 and 1 for each unit.
     """
-    delivery.check_outputs([file], delivery.outputs_of(given))
-    with progress(settings.FITTING):
-        from bayesev.api.counts import fit_counts
-        from bayesev.io.counts import read_counts
-        from bayesev.io.text.cells import read_content
-        from bayesev.io.text.table import read_table
-
-        shown, form = settings.page_settings(given), settings.form_of(given)
-        table = read_table(read_content(file, form.encoding), form)
-        data = read_counts(
-            table, given["columns"], given["size"], given["weights"], bool(given["truncated"])
+    bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
+    with progress(FITTING):
+        table = bev.read_counts(
+            given["file"],
+            n=given["size"],
+            truncated=bool(given["truncated"]),
+            **chosen(given, "columns", "weights", *FORMAT),
         )
-        bounds = {key: given[f"{key}_bounds"] for key in ("beta", "h") if given[f"{key}_bounds"]}
-        chosen = {key: given[key] for key in ("fields", "truncated", "h", "p", "beta")}
-        tree = fit_counts(
-            data.values,
-            data.names,
+        fit = bev.fit_counts(
+            table,
             bounds=bounds,
-            weights=data.weights,
+            draws=DRAWS,
             random_seed=given["seed"],
-            **chosen,
+            **chosen(given, "fields", "truncated", "h", "p", "beta"),
         )
-        delivery.with_reading(tree, [f"Read {len(table):,} rows from {file.name}."], data.reading)
-    delivery.deliver(tree, shown, given)
+    delivery.deliver(fit, given)

@@ -1,108 +1,112 @@
-"""`bayesev gev` and `bayesev attribute`."""
+"""The subcommands for one site: `gev`, `peaks`, `largest` and `attribute`."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from bayesev.cli import delivery, options, parsers, settings
+import bayesev as bev
+from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
+from bayesev.cli.settings import Given, chosen
 from bayesev.utils.errors import InputError
 from bayesev.utils.progress import progress
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-    from bayesev.extremes.given import Extremes
-    from bayesev.io.study import Covariates
-
-_one_record = options.together(
-    options.one_file,
-    options.record,
-    options.duration,
-    options.history,
-    click.option(
-        "--drop-codes",
-        callback=parsers.name_list,
-        help="USGS codes of peaks to leave out, as in 5,6.",
-    ),
-    click.option("--resolution", type=float, help="The step to which the values were rounded."),
-    options.study,
-)
+_BLOCKS_ONLY = "censor_below", "censor_above", "resolution"
 
 
 @click.command(cls=Command)
-@_one_record
+@options.annual_record
 def gev(**given: Any) -> None:
     """Return levels from a FILE of annual extremes, a dated series, or an agency's format."""
-    with progress(settings.FITTING):
-        y, covariates = _read(given)
-        shown = replace(
-            settings.page_settings(given), at=covariates.climate(given["at"], y, "--at")
-        )
-        tree = _fit(y, covariates, given)
-    delivery.deliver(tree, shown, given)
+    delivery.deliver(_fit_blocks(given), given)
 
 
 @click.command(cls=Command)
-@click.option(
-    "--event-year", type=int, help="The event is this year's value, in this year's climate."
-)
-@click.option("--event-value", type=float, help="Or this value.")
-@click.option(
-    "--event-period", type=float, help="Or that of this return period, in the climate --at."
-)
+@options.one_file
+@options.threshold
+@options.season
+@options.history
+@options.screening
+@options.prior
+@options.study
+def peaks(**given: Any) -> None:
+    """Return levels from the peaks over a threshold in a FILE: a series, or a list of storms."""
+    delivery.deliver(_fit_peaks(given), given)
+
+
+@click.command(cls=Command)
+@options.one_file
+@options.largest
+@options.window
+@options.season
+@options.coverage
+@options.history
+@options.screening
+@options.prior
+@options.study
+def largest(**given: Any) -> None:
+    """Return levels from several of each year's largest events.
+
+    FILE is a series, a list of those events, or a table with a row for each year.
+    """
+    delivery.deliver(_fit_largest(given), given)
+
+
+@click.command(cls=Command)
+@options.event
 @click.option(
     "--include-event/--exclude-event", default=True, show_default=True, help="In the fit."
 )
 @click.option(
-    "--versus",
-    required=True,
-    callback=parsers.assignments,
-    help="The other climate: a value of the covariate, or year=1900.",
+    "--peaks", is_flag=True, help="Fit the peaks over a threshold, as bayesev peaks does."
 )
-@_one_record
+@options.threshold
+@options.largest
+@options.annual_record
 def attribute(**given: Any) -> None:
     """How much likelier, and more intense, an event in FILE is than in another climate."""
-    from bayesev.extremes.events import find_event
-
-    with progress(settings.FITTING):
-        y, covariates = _read(given)
-        if not covariates.names:
+    if given["versus"] is None:
+        raise InputError("give the other climate with --versus, as in year=1900")
+    if not any(chosen(given, "covariates", "location", "scale", "proportional").values()):
+        raise InputError(
+            "an attribution needs a covariate: give --covariates FILE, or --location year"
+        )
+    if not given["include_event"]:
+        if given["event_year"] is None:
             raise InputError(
-                "an attribution needs a covariate: give --covariates FILE, or --location year"
+                "to leave the event out, give its year in the record with --event-year"
             )
-        year = given["event_year"]
-        now = given["at"] or ({} if year is None else {"year": year})
-        at = covariates.climate(now, y, "--at")
-        versus = covariates.climate(given["versus"], y, "--versus")
-        y, event = find_event(
-            y, year, given["event_value"], given["event_period"], given["include_event"]
-        )
-        years = covariates.year_of(now), covariates.year_of(given["versus"])
-        shown = replace(
-            settings.page_settings(given), at=at, versus=versus, event=event, years=years
-        )
-        tree = _fit(y, covariates, given)
-    delivery.deliver(tree, shown, given)
+        given["leave_out"] = [*given["leave_out"], given["event_year"]]
+    delivery.deliver(_fit_of_chosen_kind(given), given)
 
 
-def _read(given: dict[str, Any]) -> tuple[Extremes, Covariates]:
-    record, covariates = settings.read_study(given, alone=False)
-    from bayesev.extremes.given import as_extremes
+def _fit_of_chosen_kind(given: Given) -> Any:
+    is_peaks = given["peaks"] or given["threshold"] is not None or given["years"] is not None
+    if not is_peaks and given["largest"] is None:
+        if given["window"]:
+            raise InputError("--window goes with --peaks or --largest")
+        return _fit_blocks(given)
+    if is_peaks and given["largest"] is not None:
+        raise InputError("fit either peaks over a threshold or the --largest events, and not both")
+    if any(given[name] is not None for name in _BLOCKS_ONLY):
+        raise InputError("censoring and --resolution are for one extreme a year")
+    given = {name: value for name, value in given.items() if name not in _BLOCKS_ONLY}
+    return _fit_peaks(given) if is_peaks else _fit_largest(given)
 
-    y = as_extremes(record, given["minima"])
-    if covariates.source and y.values.index.name != "year":
-        raise InputError(f"{given['file'].name} has no years, by which to join the covariates")
-    return y._replace(source=(*y.source, *covariates.source)), covariates
+
+@progress(settings.FITTING)
+def _fit_blocks(given: Given) -> Any:
+    record, shared = settings.record_and_options(given)
+    return bev.fit_gev(record, resolution=given["resolution"], **shared)
 
 
-def _fit(y: Extremes, covariates: Covariates, given: dict[str, Any]) -> xr.DataTree:
-    from bayesev.api.counts import DRAWS
-    from bayesev.extremes.fit import fit_gev
+@progress(settings.FITTING)
+def _fit_peaks(given: Given) -> Any:
+    record, shared = settings.record_and_options(given)
+    return bev.fit_peaks(record, **chosen(given, "threshold", "window", "years"), **shared)
 
-    chosen = settings.record_settings(given) | covariates.frames(y)
-    chosen |= {key: given[key] for key in ("resolution", "level_prior")}
-    return fit_gev(y, draws=DRAWS, random_seed=given["seed"], **chosen)
+
+@progress(settings.FITTING)
+def _fit_largest(given: Given) -> Any:
+    record, shared = settings.record_and_options(given, ranked=True)
+    return bev.fit_largest(record, **chosen(given, "largest", "window"), **shared)

@@ -1,14 +1,18 @@
-"""Help that groups a command's options by their job, with an example of each."""
+"""What all subcommands share: help that groups their options by job, and a check of outputs."""
 
 from typing import Any
 
 import click
 
+from bayesev.cli import delivery
+
 _JOBS = {
-    "The event": "event_year event_value event_period include_event versus",
-    "Peaks and events": "threshold window years largest peaks_per_year",
+    "The event": "event_year event event_period include_event versus",
+    "Peaks and events": "peaks threshold window years largest per_year",
     "Stations": "site coordinates",
-    "Choosing the data": "column columns date variable dim size weights annual minima drop_codes",
+    "Choosing the data": (
+        "column columns date member variable dim size weights annual minima drop_codes leave_out"
+    ),
     "A dated series": "start_month months min_coverage duration statistic durations fill_gaps",
     "History": "historical thresholds below above",
     "Low or doubtful values": "censor_below censor_above floor suspects resolution truncated",
@@ -50,6 +54,10 @@ _EXAMPLES = [
 
 
 class Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        delivery.check_outputs(ctx.params)
+        return super().invoke(ctx)
+
     def format_options(self, ctx: click.Context, formatter: Any) -> None:
         left = {p.name: p for p in self.get_params(ctx) if isinstance(p, click.Option)}
         for job, names in [*_JOBS.items(), ("Other", None)]:

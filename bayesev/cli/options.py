@@ -1,17 +1,12 @@
 """The options that subcommands share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from bayesev.cli import parsers
-
-if TYPE_CHECKING:
-    pass
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -37,13 +32,17 @@ file = together(
 )
 column = click.option("--column", help="The column of values, if there is a choice.")
 date = click.option("--date", help="The column of times, or those of year,month,day,hour.")
-one_file = together(click.argument("file", type=INPUT), column, date)
+one_file = together(
+    click.argument("file", type=INPUT),
+    column,
+    date,
+    click.option("--member", help="The column of an ensemble's members. [default: found]"),
+)
 year = together(
     click.option(
         "--start-month",
         type=click.IntRange(1, 12),
-        default=1,
-        help="Of each year of a dated series.",
+        help="Of each year of a dated series. [default: 1]",
     ),
     click.option(
         "--months", callback=parsers.month_list, help="A season of a dated series, as in 12,1,2."
@@ -54,9 +53,7 @@ coverage = together(
     click.option(
         "--min-coverage",
         type=click.FloatRange(0, 1),
-        default=0.9,
-        show_default=True,
-        help="Leave out years with less data.",
+        help="Leave out years with less data. [default: 0.9]",
     ),
 )
 fill = click.option(
@@ -176,14 +173,18 @@ periods = click.option(
 level = together(
     periods,
     click.option(
-        "--at", callback=parsers.assignments, help="As in year=2030. [default: the last block's]"
+        "--at",
+        callback=parsers.climate,
+        help="As in year=2030, or year=2050,2100. [default: the last year's]",
     ),
 )
 page = together(
     click.option("--out", type=OUTPUT, help="Write the report as HTML."),
     click.option("--csv", type=OUTPUT, help="Write the main table, unrounded."),
     click.option("--title", help="The report's title."),
-    click.option("--ci-prob", default=0.95, show_default=True, help="Probability of intervals."),
+    click.option(
+        "--ci-prob", callback=parsers.probability, type=float, help="Of intervals. [default: 0.95]"
+    ),
     click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
 )
 name = together(
@@ -196,4 +197,45 @@ fit = together(
     click.option("--save", type=OUTPUT, help="Keep the result as NetCDF, or its draws as .csv."),
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
 )
-study = together(level_prior, covariate, level, file, fit, name)  # of one record
+leave_out = click.option(
+    "--leave-out", callback=parsers.year_list, help="Years not to fit, as in 1927,2023."
+)
+study = together(leave_out, level_prior, covariate, level, file, fit, name)  # of one record
+annual_record = together(
+    one_file,
+    record,
+    duration,
+    history,
+    click.option(
+        "--drop-codes",
+        callback=parsers.name_list,
+        help="USGS codes of peaks to leave out, as in 5,6.",
+    ),
+    click.option("--resolution", type=float, help="The step to which the values were rounded."),
+    study,
+)
+window = click.option(
+    "--window", help="The run length: a storm ends after this long, as in 3D. [default: chosen]"
+)
+threshold = together(
+    click.option("--threshold", type=float, help="[default: average over several]"),
+    window,
+    click.option("--years", type=float, help="For a list of storms, the time that was observed."),
+)
+largest = click.option(
+    "--largest", "-r", type=click.IntRange(1), help="Events of each year. [default: all in a table]"
+)
+event = together(
+    click.option(
+        "--event-year", type=int, help="The event is this year's extreme, in this year's climate."
+    ),
+    click.option("--event-value", "event", type=float, help="Or this value."),
+    click.option(
+        "--event-period", type=float, help="Or that of this return period, in the climate --at."
+    ),
+    click.option(
+        "--versus",
+        callback=parsers.climate,
+        help="The other climate: a value of the covariate, or year=1900.",
+    ),
+)

@@ -1,4 +1,4 @@
-"""The text of options, as numbers, lists and laws."""
+"""The text of options, as numbers, lists and distributions."""
 
 from typing import Any
 
@@ -20,12 +20,38 @@ def name_list(_: click.Context, __: click.Parameter, text: str | None) -> list[s
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
-def assignments(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, float]:
-    try:
-        pairs = [part.rpartition("=")[::2] for part in text.split(",")] if text else []
-        return {name.strip(): float(value) for name, value in pairs}
-    except ValueError:
-        raise click.BadParameter(f"expected name=number, commas between, not {text!r}") from None
+def climate(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    """From year=2050,2100,soi=0, each name's number or list. Bare numbers are the only one's."""
+    if not text:
+        return None
+    lists: dict[str, list[float]] = {}
+    name = ""
+    for part in text.split(","):
+        label, equals, number = part.rpartition("=")
+        if equals and (name := label.strip()) in lists:
+            raise click.BadParameter(f"{name} comes twice: list its values, as in {name}=1,2")
+        try:
+            lists.setdefault(name, []).append(float(number))
+        except ValueError:
+            raise click.BadParameter(
+                f"expected name=number, commas between, not {text!r}"
+            ) from None
+    values = {name: numbers if len(numbers) > 1 else numbers[0] for name, numbers in lists.items()}
+    if "" in values and len(values) > 1:
+        raise click.BadParameter(
+            f"give each value its covariate's name, as in year=2050, not {text!r}"
+        )
+    return values.get("", values)
+
+
+def probability(_: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
+        raise click.BadParameter(f"a probability must lie between 0 and 1, not {value:g}")
+    return value
+
+
+def year_list(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
+    return [click.INT(name) for name in name_list(context, option, text)]
 
 
 def month_list(

@@ -5,9 +5,13 @@ from typing import Any
 
 import click
 
-from bayesev.cli import delivery, options, parsers, settings
+import bayesev as bev
+from bayesev.cli import delivery, options, parsers
 from bayesev.cli.help import Command
+from bayesev.cli.settings import BLOCKS, DRAWS, FORMAT, chosen
 from bayesev.utils.errors import InputError
+
+_MOST_DRAWS = 1_000_000  # in each chain, over all the sites
 
 
 @click.command(cls=Command)
@@ -27,49 +31,33 @@ from bayesev.utils.errors import InputError
 @options.file
 @options.fit
 @options.name
-def region(file: Path, **given: Any) -> None:
+def region(**given: Any) -> None:
     """Return levels at many stations, with their shapes pooled.
 
     The input is a table with a column for each station, a table with a row for each station and
-    time, or a folder with a file for each. The values are annual or a series.
+    time, a NetCDF file, or a folder with a file for each. The values are annual or a series.
     """
-    outputs = delivery.outputs_of(given)
-    delivery.check_outputs([file, given["coordinates"]], outputs)
-    if file.is_dir() and any(
-        p and p.exists() and p.resolve().parent == file.resolve() for p in outputs
+    path = given["file"]
+    if any(
+        out.exists() and out.resolve().parent == path.resolve()
+        for out in delivery.outputs_of(given)
     ):
-        raise InputError(f"will not replace a file in {file.name}, which may be a station's")
-    from bayesev.extremes.region.fit import fit_gev_region
-    from bayesev.io.stations import read_network, read_places
-    from bayesev.results import storage
-
-    form, blocking = settings.form_of(given), settings.blocking_of(given)
-    places = given["coordinates"] and read_places(given["coordinates"], form)
-    skipped = [path for path in (given["coordinates"],) if path]
-    source = click.get_current_context().get_parameter_source("start_month")
-    stated = source is not click.core.ParameterSource.DEFAULT
-    request = settings.request_of(given)
-    network = read_network(file, form, request, blocking, given["site"], skipped, stated)
-    network.table.attrs.update(delivery.names_of(given))
-    chosen = {key: given[key] for key in ("minima", "censor_above", "floor", "suspects")}
-    level = given["censor_below"]
-    tree = fit_gev_region(
-        network.table,
-        draws=max(min(10_000, 1_000_000 // network.table.shape[1]), 1000),
-        random_seed=given["seed"],
-        censor_below=network.censoring if level is None else level,
-        skip_bad_sites=True,
-        **chosen,
+        raise InputError(f"will not replace a file in {path.name}, which may be a station's")
+    stations = bev.read_stations(
+        path,
+        ignore=[given["coordinates"]] if given["coordinates"] else [],
+        **chosen(given, "column", "site", "date", "units", "quantity", *BLOCKS, *FORMAT),
     )
-    if (places := network.places if places is None else places) is not None:
-        own = places.reindex(tree["posterior"]["site"].values)
-        if own.isna().all(axis=None):
-            raise InputError("the coordinates name none of the stations: spell them alike")
-        coords = {key: ("site", own[key].to_numpy()) for key in own}
-        tree["posterior"] = tree["posterior"].to_dataset().assign_coords(coords)
-    notes = (*network.notes, *storage.describe(tree).notes)
-    storage.amend(tree, source=(network.source,), notes=notes)
-    delivery.deliver(tree, settings.page_settings(given), given)
+    fit = bev.fit_gev_region(
+        stations,
+        draws=max(min(DRAWS, _MOST_DRAWS // max(len(stations), 1)), 1000),
+        random_seed=given["seed"],
+        skip_bad_sites=True,
+        **chosen(
+            given, "coordinates", "minima", "censor_below", "censor_above", "floor", "suspects"
+        ),
+    )
+    delivery.deliver(fit, given)
 
 
 @click.command(cls=Command)
@@ -85,15 +73,14 @@ def region(file: Path, **given: Any) -> None:
 @options.file
 @options.fit
 @options.name
-def durations(file: Path, **given: Any) -> None:
-    """A depth-duration-frequency table from a FILE with a series of rain."""
-    delivery.check_outputs([file], delivery.outputs_of(given))
-    from bayesev.api.counts import DRAWS
-    from bayesev.extremes.region.durations import fit_durations
-    from bayesev.io.read import read_record
-
-    keys = "column", "date", "start_month", "months", "min_coverage", "units"
-    record = read_record(file, **{key: given[key] for key in keys}, **settings.file_settings(given))
-    chosen = {"draws": DRAWS, "random_seed": given["seed"], "suspects": given["suspects"]}
-    tree = fit_durations(record, given["durations"] or None, fill_gaps=given["fill_gaps"], **chosen)
-    delivery.deliver(tree, settings.page_settings(given), given)
+def durations(**given: Any) -> None:
+    """An intensity-duration-frequency (IDF) table, as depths, from a FILE with a series of rain."""
+    names = "column", "date", "member", "start_month", "months", "min_coverage", "units"
+    fit = bev.fit_durations(
+        bev.read_record(given["file"], **chosen(given, *names, *FORMAT)),
+        given["durations"] or None,
+        draws=DRAWS,
+        random_seed=given["seed"],
+        **chosen(given, "fill_gaps", "suspects"),
+    )
+    delivery.deliver(fit, given)

@@ -1,106 +1,64 @@
-"""From the options as given to what the library takes."""
+"""From the options as they were typed to the arguments of the public functions."""
 
-from __future__ import annotations
+from typing import Any
 
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any
-
-from bayesev.cli.delivery import check_outputs, outputs_of
-from bayesev.report import PERIODS
+import bayesev as bev
 from bayesev.utils.errors import InputError
 
-if TYPE_CHECKING:
-    from bayesev.data.coverage import Blocking
-    from bayesev.io.read import Record
-    from bayesev.io.request import Request
-    from bayesev.io.study import Covariates
-    from bayesev.io.text.table import Format
-    from bayesev.report.page import Options
+type Given = dict[str, Any]
 
+DRAWS = 10_000  # for each of four chains: the ends of an interval then hold to about 1% of it
 FITTING = "Reading and fitting (a first run also compiles)"
-_READING = (
-    *("column", "date", "annual", "start_month", "months", "min_coverage", "duration"),
-    *("statistic", "fill_gaps", "drop_codes", "historical", "thresholds", "units"),
-)
+FORMAT = "sep", "decimal", "date_order", "missing", "encoding", "header", "sheet"
+BLOCKS = "start_month", "months", "min_coverage", "duration", "statistic", "fill_gaps"
+_RECORD = "column", "date", "annual", "member", "drop_codes", "historical", "thresholds", "units"
+_PARTS = "location", "scale", "proportional"
 
 
-def page_settings(given: dict[str, Any]) -> Options:
-    from bayesev.report.page import Options
-
-    return Options(
-        given["title"], given["ci_prob"], given.get("periods") or PERIODS, given.get("at")
-    )
+def chosen(given: Given, *names: str) -> Given:
+    """Those of these options that the subcommand has."""
+    return {name: given[name] for name in names if name in given}
 
 
-def record_settings(given: dict[str, Any]) -> dict[str, Any]:
-    from bayesev.extremes.priors import normal_prior
-
-    keys = "prior", "xi_bounds", "minima", "censor_below", "censor_above", "floor", "suspects"
-    settings = {key: given[key] for key in keys if key in given}
+def model(given: Given) -> Given:
+    """The prior, and what is to become of doubtful values."""
+    names = "prior", "xi_bounds", "minima", "censor_below", "censor_above", "floor", "suspects"
     if (normal := given["xi_prior"]) is None:
-        return settings
+        return chosen(given, *names)
     if len(normal) != 2 or given["prior"] != "reference":
         raise InputError("--xi-prior takes a mean and a standard deviation, in place of --prior")
-    return settings | {"prior": normal_prior(*normal)}
+    return chosen(given, *names) | {"prior": bev.normal_prior(*normal)}
 
 
-def covariates_of(given: dict[str, Any], alone: bool = False) -> Covariates:
-    """`alone` says that the record's own file can give none but the year."""
-    from bayesev.extremes.design import PARTS
-    from bayesev.io.study import read_covariates
-    from bayesev.io.text.table import Format
+def covariates(given: Given) -> dict[str, dict[str, Any]]:
+    """For each part, its covariates by name. Those that no file of --covariates has are None."""
+    parts = {part: given[part] for part in _PARTS if given[part]}
+    if given["covariates"] is None:
+        if given["smooth"] > 1:
+            raise InputError("--smooth is for the file of --covariates")
+        return {part: dict.fromkeys(names) for part, names in parts.items()}
+    table = bev.read_covariates(
+        given["covariates"],
+        [name for names in parts.values() for name in names],
+        given["smooth"],
+        missing=list(map(str, given["missing"])),
+        **chosen(given, "date_order", "encoding"),
+    )
+    parts = parts or {"location": list(table)}
+    return {part: {name: table.get(name) for name in names} for part, names in parts.items()}
 
-    shared = {key: given.get(key) for key in ("date_order", "encoding")}
-    form = Format(missing=list(map(str, given["missing"])), **shared)
-    terms = {part: given[part] for part in PARTS}
-    found = read_covariates(terms, given["covariates"], form, given["smooth"])
-    if alone and (lacking := [name for name in found.others if name.lower() != "year"]):
-        raise InputError(f"{lacking[0]} must come from a file of --covariates, by year")
-    return found
 
-
-def read_study(given: dict[str, Any], alone: bool = True) -> tuple[Record, Covariates]:
-    inputs = [given[key] for key in ("file", "historical", "thresholds", "covariates")]
-    check_outputs(inputs, outputs_of(given))
-    from bayesev.io.read import read_record
-
+def record_and_options(given: Given, ranked: bool = False) -> tuple[Any, Given]:
+    """The record of one site, and the arguments that all its fits share."""
     if given["below" if given["minima"] else "above"]:
         raise InputError("--below is for maxima, and --above for --minima")
-    covariates = covariates_of(given, alone)
-    record = read_record(
+    parts = covariates(given)
+    record = bev.read_record(
         given["file"],
-        below=given["below"] | given["above"],
-        covariates=covariates.others,
-        **{key: given[key] for key in _READING if key in given},
-        **file_settings(given),
+        below=given["below"] | given["above"] or None,
+        covariates=[name for part in parts.values() for name in part if part[name] is None],
+        ranked=ranked,
+        **chosen(given, *_RECORD, *BLOCKS, *FORMAT),
     )
-    return record, covariates
-
-
-def form_of(given: dict[str, Any]) -> Format:
-    from bayesev.io.text.table import Format
-
-    return Format(**file_settings(given))
-
-
-def request_of(given: dict[str, Any]) -> Request:
-    from bayesev.io.request import Request
-
-    return Request(
-        given["column"], given["date"], annual=given.get("annual", False), units=given["units"]
-    )
-
-
-def blocking_of(given: dict[str, Any]) -> Blocking:
-    from bayesev.data.coverage import Blocking
-    from bayesev.results.direction import Direction
-
-    keys = "start_month", "months", "min_coverage", "duration", "statistic", "fill_gaps"
-    own = {key: given[key] for key in keys if key in given}
-    return Blocking(direction=Direction.of(given.get("minima", False)), **own)
-
-
-def file_settings(given: dict[str, Any]) -> dict[str, Any]:
-    from bayesev.io.text.table import Format
-
-    return {field.name: given[field.name] for field in fields(Format)}
+    sampling = {"draws": DRAWS, "random_seed": given["seed"]}
+    return record, parts | model(given) | sampling | chosen(given, "level_prior", "leave_out")

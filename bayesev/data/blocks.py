@@ -1,27 +1,20 @@
 """Block maxima from a dated series, with an account of how complete each block is."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayesev.data import coverage
-from bayesev.data import grid_blocks as fields
 from bayesev.data.coverage import Blocking, Plan
-from bayesev.data.declustering import Storms
-from bayesev.data.fill_values import masked
-from bayesev.data.largest import of_series, require_count
+from bayesev.data.record import Record
 from bayesev.data.running import running, window_of
-from bayesev.data.time import labels
 from bayesev.data.time.calendars import DAY
-from bayesev.data.time.durations import read_duration, spoken
+from bayesev.data.time.durations import spoken
 from bayesev.data.time.timeline import Timeline
 from bayesev.results.direction import Direction
-from bayesev.results.notes import Note, info, warn, warning
-from bayesev.utils.arrays import Array, as_floats
+from bayesev.results.notes import Note, info, warning
+from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import counted, listing, plain
 from bayesev.utils.spelling import option
@@ -30,126 +23,116 @@ _MIXED = 0.05  # of the times; if more have several values, they are no stray re
 _CHANGE_OF_STEP = 2.5
 
 
-class Dated(NamedTuple):
-    """One series, in the order given."""
-
-    values: Array
-    times: Timeline
-    name: Any = None
-    units: str | None = None
-    labels: pd.Index | None = None  # the user's own
-    notes: Sequence[Note] = ()  # its reader's
-
-    def take(self, rows: Array) -> "Dated":
-        own = None if self.labels is None else self.labels[rows]
-        return self._replace(values=self.values[rows], times=self.times[rows], labels=own)
+def require_series(record: Record) -> None:
+    """Refuse what cannot be a dated series of plain values."""
+    times = record.dates
+    if record.bounds is not None or record.lesser is not None:
+        raise InputError(f"{record.metadata.name} has bounds, so it must have one row a year")
+    coverage.refuse_codes(record.values, record.quantity or "the series", times)
 
 
-def read_series(series: Any, bounds: Any = None) -> Dated:
-    """From pandas, xarray or `read_record`."""
-    if isinstance(series, Dated):
-        return series
-    if hasattr(series, "dated"):
-        return series.dated()
-    if isinstance(series, xr.DataArray):
-        if series.ndim != 1:
-            raise InputError(f"the series has dimensions {listing(series.dims)}: select one place")
-        times, series = fields.times_with_bounds(series, None, bounds), masked(series)
-    elif isinstance(series, pd.Series):
-        times = labels.times_of(series)
-    else:
-        raise InputError(f"expected a pandas or xarray series, not {type(series).__name__}")
-    if times is None or (times.grain == "year" and len(times) > len(np.unique(times.seconds))):
-        raise InputError("the series must be indexed by time: see pandas.to_datetime")
-    values = as_floats(series, "the series")
-    if np.isinf(values).any():
-        raise InputError(f"the series is infinite at {times.name(int(np.isinf(values).argmax()))}")
-    coverage.refuse_codes(values)
-    return Dated(values, times, series.name, series.attrs.get("units"), labels.index_of(series))
-
-
-def blocking_for(series: Any, direction: Direction, **asked: Any) -> Blocking:
-    """What a `Record` was read with, wherever its user asks for nothing now, by None."""
-    own = series.own_blocking(direction) if hasattr(series, "dated") else Blocking()
-    given = {name: value for name, value in asked.items() if value is not None}
-    if given.keys() & {"start_month", "months"}:
-        given = {"start_month": 1, "months": None} | given
-    return replace(own, direction=direction, **given)
-
-
-def history_left_out(series: Any) -> list[Note]:
-    if not getattr(series, "history", None):
-        return []
-    text = (
-        "The record's history is left out: only fit_gev and fit_peaks of the record itself use it."
-    )
-    return [warning("historic_unused", text)]
-
-
-def in_order(series: Dated, direction: Direction) -> tuple[Array, list[Note]]:
-    """The rows that have a value, by time. Of those that share a time the most extreme counts."""
-    rows = np.flatnonzero(series.values == series.values)
-    seconds = series.times.seconds[rows]
+def in_time_order(series: Record) -> Record:
+    """The values that are not missing, by time. Of those at one time the most extreme counts."""
+    require_series(series)
+    times, rows = series.dates, np.flatnonzero(~np.isnan(series.values))
     if not len(rows):
         raise InputError("the series has no values")
+    seconds = times.seconds if len(rows) == len(series) else times.seconds[rows]
     if (seconds[1:] > seconds[:-1]).all():
-        return rows, []
-    rows = rows[np.lexsort((-direction.mirror(series.values[rows]), seconds))]
-    seconds, values = series.times.seconds[rows], series.values[rows]
+        return series if len(rows) == len(series) else series.take(rows)
+    if times.grain == "year" and len(np.unique(seconds)) < len(seconds):
+        raise InputError("the series must be indexed by time: see pandas.to_datetime")
+    rows = rows[np.lexsort((-series.direction.mirror(series.values[rows]), seconds))]
+    seconds, values = times.seconds[rows], series.values[rows]
     repeats = np.r_[False, seconds[1:] == seconds[:-1]]
     conflicts = rows[repeats & (values != np.roll(values, 1))]
-    if series.times.lines is not None and len(conflicts) > _MIXED * (~repeats).sum():
+    if not series.metadata.bare and len(conflicts) > _MIXED * (~repeats).sum():
         raise InputError(
             f"{len(conflicts):,} times have several different values, first "
-            f"{series.times.name(conflicts[0])}, as if several sites were mixed: keep one site's "
+            f"{times.name(conflicts[0])}, as if several sites were mixed: keep one site's "
             "rows, or add the time of day"
         )
     text = f"{counted(len(conflicts), 'time')} had several values; the most extreme counts."
-    return rows[~repeats], [info("repeated_time", text)] if len(conflicts) else []
+    return series.take(rows[~repeats]).adding(
+        [info("repeated_time", text)] if len(conflicts) else []
+    )
 
 
-def ordered(series: Dated, direction: Direction) -> Dated:
-    rows, notes = in_order(series, direction)
-    if len(rows) == len(series.times) and (rows[1:] > rows[:-1]).all():
-        return series
-    return series.take(rows)._replace(notes=(*series.notes, *notes))
+def as_daily_series(peaks: Record) -> Record:
+    """An agency's list of peaks as a series: each observed day has its peak, or the threshold."""
+    assert peaks.listing is not None and peaks.listing.spells is not None
+    days = np.concatenate([np.arange(start, end, DAY) for start, end in peaks.listing.spells])
+    values = np.r_[np.full(len(days), peaks.listing.threshold), peaks.values]
+    highest = pd.Series(values).groupby(np.r_[days, peaks.dates.seconds // DAY * DAY]).max()
+    times = Timeline(highest.index.to_numpy())
+    return replace(peaks, values=highest.to_numpy(), times=times, labels=None, column=None)
 
 
-def _in_season(given: Dated, blocking: Blocking) -> tuple[Dated, Array, Array, Plan]:
-    """The values whose extremes count, the place of each one's year, and each year's coverage."""
-    series = ordered(given, blocking.direction)
-    plan = coverage.make_plan(series.times, blocking)
+def in_season(given: Record) -> tuple[Record, Array, Array, Plan]:
+    """The values whose extremes count, the place of each one's year, and each year's coverage.
+
+    With a duration, those values are running sums or means.
+    """
+    series, blocking = in_time_order(given), given.blocking
+    plan = coverage.make_plan(series.dates, blocking)
     covered, inside = coverage.of_years(series.values, plan)[1], plan.slots >= 0
     if blocking.duration is not None:
-        seconds, used = series.times.seconds, blocking.keeps(covered)
+        seconds, used = series.dates.seconds, blocking.keeps(covered)
         values, notes = running(series.values, seconds, plan, window_of(seconds, plan), used)
-        series = series._replace(values=values, notes=(*series.notes, *notes))
-        if not (inside := inside & (series.values == series.values)).any():
+        series = replace(series, values=values).adding(notes)
+        if not (inside := inside & ~np.isnan(values)).any():
             raise InputError(f"the series has no {spoken(blocking.seconds)} without a gap")
     series = series if inside.all() else series.take(np.flatnonzero(inside))
     return series, plan.slots[inside] // len(blocking.season), covered, plan
 
 
-def account(given: Dated, blocking: Blocking) -> tuple[pd.DataFrame, list[Note]]:
-    """`block_coverage`'s table, and what its user must know."""
-    series, years, covered, plan = _in_season(given._replace(notes=()), blocking)
-    direction, values, notes = blocking.direction, series.values, list(series.notes)
+def account(given: Record) -> tuple[pd.DataFrame, list[Note]]:
+    """`block_coverage`'s table, and new notes on what its user must know."""
+    series, years, covered, plan = in_season(given.described(notes=()))
+    blocking, direction = given.blocking, given.direction
+    values = direction.mirror(series.values)
     starts, extremes = np.flatnonzero(np.diff(years, prepend=-1)), np.full(len(covered), np.nan)
-    extremes[years[starts]] = np.maximum.reduceat(direction.mirror(values), starts)
-    hits = np.flatnonzero(direction.mirror(values) == extremes[years])
-    found, first = np.unique(years[hits], return_index=True)
+    extremes[years[starts]] = np.maximum.reduceat(values, starts)
+    hits = np.flatnonzero(values == extremes[years])
+    with_data, first = np.unique(years[hits], return_index=True)
     peaks = hits[first]
-    when = series.times[peaks].to_index() if series.labels is None else series.labels[peaks]
-    used = blocking.keeps(covered) & (extremes == extremes)
+    when = series.take(peaks).series.index
+    used = blocking.keeps(covered) & ~np.isnan(extremes)
     percents = np.maximum(np.floor(100 * covered + 1e-6), 1)
     reasons = [f"only {p:.0f}% covered" if c else "no data" for p, c in zip(percents, covered)]
     reasons = np.where(blocking.keeps(covered) & (covered > 0), "no whole window", reasons).tolist()
     table = pd.DataFrame(
-        {"value": direction.mirror(extremes), "time": pd.Series(when, plan.years[found])},
+        {"value": direction.mirror(extremes), "time": pd.Series(when, plan.years[with_data])},
         pd.Index(plan.years, name="year"),
     ).assign(coverage=covered, used=used, reason=np.where(used, "", reasons))
-    turn = _split_season(series.times[peaks[used[found]]], blocking)
-    return table, notes + _left_out(table, direction) + changing_step(plan) + turn
+    split = _split_season(series.dates[peaks[used[with_data]]], blocking)
+    return table, [*series.notes, *_left_out(table, direction), *changing_step(plan), *split]
+
+
+def block_extremes(series: Record) -> Record:
+    """The extreme of each year that has data enough, with notes on the others."""
+    table, notes = account(series)
+    return by_year(series, table).adding(notes)
+
+
+def by_year(series: Record, table: pd.DataFrame) -> Record:
+    """The record of the years that `account`'s table uses."""
+    used, blocking = table[table["used"]], series.blocking
+    # A year that is left out for too little data must not pass for a censored one.
+    unknown = frozenset(table.index[~table["used"] & table["value"].notna()])
+    return Record(
+        used["value"].to_numpy(),
+        Timeline.of_years(used.index.to_numpy()),
+        replace(
+            series.metadata,
+            quantity=blocking.named(series.quantity),
+            extremes=blocking.direction,
+            annual=True,
+        ),
+        replace(series.history, unknown=series.history.unknown | unknown),
+        Blocking(direction=blocking.direction),
+        members=None if series.members is None else np.repeat(series.members[:1], len(used)),
+    )
 
 
 def _left_out(table: pd.DataFrame, direction: Direction) -> list[Note]:
@@ -205,116 +188,3 @@ def _split_season(peaks: Timeline, blocking: Blocking) -> list[Note]:
         f"try {better}."
     )
     return [warning("split_season", text)]
-
-
-def block_coverage(
-    series: Any,
-    start_month: int | None = None,
-    *,
-    minima: bool = False,
-    months: Sequence[int] | None = None,
-    min_coverage: float | None = None,
-    bounds: Any = None,
-) -> pd.DataFrame:
-    """For each block of `block_maxima`: its extreme, when that fell, and whether it is used.
-
-    Examples
-    --------
-    >>> bev.block_coverage(daily).loc[2010, "reason"]
-    'only 4% covered'
-    """
-    asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
-    blocking = blocking_for(series, Direction.of(minima), **asked)
-    return account(read_series(series, bounds), blocking)[0]
-
-
-def block_maxima(
-    series: Any,
-    start_month: int | None = None,
-    *,
-    minima: bool = False,
-    months: Sequence[int] | None = None,
-    min_coverage: float | None = None,
-    bounds: Any = None,
-    duration: Any = None,
-    statistic: str | None = None,
-    fill_gaps: bool | None = None,
-    largest: int | None = None,
-    window: Any = None,
-) -> Any:
-    """The extreme of each year, water year or season of a series with a step of up to half a year.
-
-    Parameters
-    ----------
-    series : pandas.Series, xarray.DataArray or Record
-        Indexed by time, in any order, time zone or CF calendar. NaNs are gaps. A Record keeps the
-        options that it was read with, unless others are given. A DataArray with
-        further dimensions, or with dask's chunks, gives one over `year`, with NaN for the blocks
-        left out. For dask it is lazy.
-    start_month : int
-        1 by default, and 10 for the US water year. A block is named by the year in which it ends.
-    minima : bool
-        Take the lowest value. Pass ``minima=True`` to the fit as well.
-    months : sequence of int, optional
-        A season, in order, such as [12, 1, 2].
-    min_coverage : float
-        A block with data for less of its time than this, by default 0.9, is left out, with a
-        warning. Time is weighted by the season of the series' own extremes.
-    bounds : xarray.DataArray, optional
-        The start and end of each time of a DataArray, such as ``dataset["time_bnds"]``.
-    duration : str or timedelta, optional
-        Take the extremes of a running `statistic` over this time, as in "7D". A window counts in
-        the block in which it ends, and not at all if it holds a gap.
-    statistic : {"sum", "mean"}
-        Needed with a duration.
-    fill_gaps : bool
-        Give each gap of one step, or of up to a quarter of the duration, the milder of its two
-        neighbours. Without this, gaps that cost many years their extreme are an error.
-    largest : int, optional
-        Take so many separate events of each block, as the columns of a table for `fit_largest`.
-    window : str or timedelta, optional
-        An event is the extreme of this much time on either side. By default, as in `find_peaks`.
-
-    See Also
-    --------
-    block_coverage, find_peaks
-
-    Examples
-    --------
-    >>> bev.block_maxima(daily[:"2009"], months=[6, 7, 8]).index[[0, -1]].tolist()
-    [2000, 2009]
-    """
-    asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
-    totals = {"duration": duration, "statistic": statistic, "fill_gaps": fill_gaps}
-    blocking = blocking_for(series, Direction.of(minima), **asked, **totals)
-    if window is not None and largest is None:
-        raise InputError("window parts the events of largest=; a running sum or mean is duration=")
-    if isinstance(series, xr.DataArray) and (series.ndim > 1 or series.chunks) and largest is None:
-        return fields.block_extremes(series, blocking, bounds)
-    dated = read_series(series, bounds)
-    table, notes = account(dated, blocking)
-    warn([*dated.notes, *notes, *history_left_out(series)])
-    extremes = table.loc[table["used"], "value"].rename(blocking.named(dated.name))
-    if largest is not None:
-        extremes = largest_events(dated, blocking, largest, window).loc[extremes.index]
-    extremes.attrs.update(fields.attributes(dated.units, blocking))
-    return extremes
-
-
-def largest_events(given: Dated, blocking: Blocking, most: int, window: Any) -> pd.DataFrame:
-    """Of every year, however little of it has data."""
-    series, years, _, plan = _in_season(given, blocking)
-    times, values, most = (
-        series.times,
-        blocking.direction.mirror(series.values),
-        require_count(most),
-    )
-    storms = Storms(values, times.seconds, times.months % 12, 0 * years, times.step)
-    if window is None:
-        seconds = storms.window_for(most * len(plan.years))
-        seconds = seconds if blocking.duration is None else max(seconds, blocking.seconds)
-    else:
-        seconds = read_duration(window, option("window"))
-    table = of_series(storms, plan.years[years], blocking, most, seconds)
-    table.attrs.update(window=spoken(seconds), quantity=blocking.named(given.name))
-    return table

@@ -1,77 +1,241 @@
-"""Read covariates, and join them to a record by year."""
+"""Read a fit's covariates, and join them to a record by row or by year."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesev.data.alignment import aligned, labels_of
+from bayesev.data.observations import Observations
+from bayesev.data.record import Record
 from bayesev.data.time.labels import index_of, years_of
-from bayesev.extremes.design import Terms
 from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, plain
+from bayesev.utils.formatting import listing, plain, spans
+from bayesev.utils.spelling import either
 
+SOURCE = "bayesev_source"  # the attribute in which a covariate says how it was read
 _FAR = 0.5  # of a covariate's range, beyond its end
+_ENOUGH = 0.9  # of a year's values, for a column's mean over that year
+
+# For "location", "scale" and "proportional", the covariates as the user gave them.
+type Parts = Mapping[str, Any]
+# For each of those that has any, the names of its covariates.
+type Terms = Mapping[str, list[str]]
+NO_COVARIATES: Mapping[str, Any] = {}
 
 
-def read_covariates(y: Any, **frames: Any) -> tuple[dict[str, Array], Terms]:
-    """Each covariate once, with a row for each value of y; and which part takes which."""
-    columns: dict[str, Array] = {}
-    terms: dict[str, list[str]] = {}
-    for part, frame in frames.items():
-        if frame is None:
-            continue
-        frame = {frame: None} if isinstance(frame, str) else frame
-        if not isinstance(frame, pd.DataFrame | pd.Series | dict):
-            kind = type(frame).__name__
-            raise InputError(f"{part} must be a DataFrame of named columns, not {kind}")
-        for key, column in (frame.to_frame() if isinstance(frame, pd.Series) else frame).items():
-            name, label = str(key), f"the {part} covariate {str(key)!r}"
-            numbers = _read_column(column, y, label)
-            if name in terms.setdefault(part, []):
-                raise InputError(f"{label} is given twice")
-            if not np.array_equal(columns.setdefault(name, numbers), numbers, equal_nan=True):
+def named_columns(part: str, given: Any) -> list[tuple[str, Any]]:
+    """Each covariate of one part with its values, which are None if it goes by its name alone."""
+    if given is None:
+        return []
+    if isinstance(given, str):
+        return [(given, None)]
+    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+        return [(name, None) for name in given]
+    if isinstance(given, pd.Series):
+        given = given.to_frame()
+    if isinstance(given, pd.DataFrame | Mapping):
+        return [(str(name), column) for name, column in given.items()]
+    if hasattr(given, "get_columns"):  # polars
+        return [(column.name, column.to_numpy()) for column in given.get_columns()]
+    raise InputError(
+        f"{part} must be names, a dict or a DataFrame of named columns, not {type(given).__name__}"
+    )
+
+
+def terms_of(parts: Parts) -> Terms:
+    terms = {
+        part: [name for name, _ in named_columns(part, given)] for part, given in parts.items()
+    }
+    for part, names in terms.items():
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"the {part} covariate {twice[0]!r} is given twice")
+    return {part: names for part, names in terms.items() if names}
+
+
+def column_names(parts: Parts) -> list[str]:
+    """The covariates that the record's own columns must give."""
+    pairs = [pair for part, given in parts.items() for pair in named_columns(part, given)]
+    return list(dict.fromkeys(name for name, column in pairs if column is None))
+
+
+@dataclass
+class Covariates:
+    """Each covariate is known for the rows of a record, for calendar years, or both."""
+
+    labels: dict[str, str] = field(default_factory=dict)  # of each one, for messages
+    by_row: dict[str, Array] = field(default_factory=dict)
+    by_year: dict[str, pd.Series] = field(default_factory=dict)
+    source: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.labels)
+
+    def remember_by_year(self, blocks: Observations) -> None:
+        """So that a year which is left out of the fit can still stand for its climate."""
+        for name, column in self.by_row.items():
+            if name not in self.by_year and not _is_year(name):
+                self.by_year[name] = pd.Series(column).groupby(blocks.years).mean()
+
+    def joined_to(self, observations: Observations) -> Observations:
+        """Rows that history has added, and peaks, take the covariates of their year."""
+        if not self:
+            return observations
+        columns = {name: self._column(name, observations) for name in self.labels}
+        metadata = observations.metadata.adding(source=list(dict.fromkeys(self.source)))
+        return replace(observations, covariates=columns, climates=self.by_year, metadata=metadata)
+
+    def _column(self, name: str, observations: Observations) -> Array:
+        rows, years = observations.rows, observations.years
+        column = np.full(len(observations), np.nan)
+        if years is not None and name in self.by_year:
+            column = self.by_year[name].reindex(years).to_numpy(float, copy=True)
+        elif years is not None and _is_year(name):
+            column = years.astype(float)
+        if name in self.by_row:
+            added = rows < 0
+            # The year carries on into history only if its given values are the years themselves.
+            if name not in self.by_year and added.any():
+                is_same = np.array_equal(column[~added], self.by_row[name][rows[~added]])
+                column[added] = column[added] if is_same else np.nan
+            column[~added] = self.by_row[name][rows[~added]]
+        if (bad := observations.present & ~np.isfinite(column)).any():
+            places = (
+                f"at position {listing(rows[bad])}" if years is None else f"in {spans(years[bad])}"
+            )
+            raise InputError(f"{self.labels[name]} is missing or infinite {places}")
+        return column
+
+
+def _is_year(name: str) -> bool:
+    return name.lower() == "year"
+
+
+def read_covariates(
+    parts: Parts, record: Record, years: Array | None, is_series: bool
+) -> Covariates:
+    """`years` are those of the record's blocks.
+
+    If the record `is_series`, its rows are not those blocks, and each covariate must be by year.
+    """
+    found, first_given = Covariates(), dict[str, Any]()
+    for part, given in parts.items():
+        for name, column in named_columns(part, given):
+            label = f"the {part} covariate {name!r}"
+            if name in first_given and not _is_same(first_given[name], column):
                 raise InputError(f"{label} differs from the other of that name: rename one")
-            terms[part].append(name)
-    return columns, terms
+            if name not in first_given:
+                first_given[name], found.labels[name] = column, label
+                _read_one(found, name, column, record, years, is_series)
+    return found
 
 
-def _read_column(column: Any, y: Any, label: str) -> Array:
-    # The year needs only its name.
-    if column is None and (not label.lower().endswith("'year'") or (column := years_of(y)) is None):
-        raise InputError(f"{label} needs its values: only year goes by its name, if y has years")
-    numbers, present = as_floats(column, label), ~np.isnan(as_floats(y, "y"))
-    own, other = _index(y), _index(column)
-    if own is not None and other is not None and numbers.ndim == 1 and not own.equals(other):
-        numbers = joined(numbers, other, own, label)
-    if numbers.shape != present.shape:
-        raise InputError(f"{label} has {numbers.size} values, but y has {present.size}")
-    if (bad := np.flatnonzero(present & ~np.isfinite(numbers))).size:
-        years = None if own is None else years_of(own)
-        places = f"at position {listing(bad)}" if years is None else f"in {spans(years[bad])}"
-        raise InputError(f"{label} is missing or infinite {places}")
-    return numbers
+def _is_same(one: Any, other: Any) -> bool:
+    if one is None or other is None:
+        return one is other
+    labels = labels_of(one), labels_of(other)
+    if labels[0] is not None and labels[1] is not None and not labels[0].equals(labels[1]):
+        return False
+    return np.array_equal(as_floats(one, "a covariate"), as_floats(other, "a covariate"), True)
 
 
-def joined(numbers: Array, theirs: pd.Index, ours: pd.Index, label: str) -> Array:
-    """At our labels, or else our years, along the first axis. NaN where it has none."""
-    years = years_of(theirs), years_of(ours)
-    if years[0] is not None and years[1] is not None:
-        theirs, ours = pd.Index(years[0]), pd.Index(years[1])
-    if not theirs.is_unique or not len(theirs.intersection(ours)):
-        raise InputError(
-            f"{label} has another index than y: give it one value for each of y's years"
-        )
-    rows = theirs.get_indexer(ours)
-    return np.where((rows < 0).reshape(-1, *[1] * (numbers.ndim - 1)), np.nan, numbers[rows])
+def _read_one(
+    found: Covariates, name: str, column: Any, record: Record, years: Array | None, is_series: bool
+) -> None:
+    label = found.labels[name]
+    found.source += getattr(column, "attrs", {}).get(SOURCE, ())
+    if column is None and _is_year(name) and years is not None:
+        return
+    if column is None:
+        if record.column is None:
+            raise InputError(
+                f"{label} needs its values: only year goes by its name, if y has years"
+            )
+        column = record.column(name)
+    labels = record.labels
+    by_year = None if years is None else _by_year(column, label)
+    if by_year is not None:
+        if not by_year.index.isin(years).any():
+            raise InputError(f"{label} has none of y's years: give it one value for each of them")
+        found.by_year[name] = by_year
+    theirs = labels_of(column)
+    if is_series and by_year is None:
+        assert years is not None
+        found.by_year[name] = _for_each_year(found, name, column, record, years)
+    elif not is_series and (by_year is None or (labels is not None and labels.equals(theirs))):
+        if labels is None and theirs is not None and not record.metadata.bare:
+            labels = record.series.index
+        numbers = aligned(column, labels, label, "y")
+        if numbers.shape != record.values.shape:
+            raise InputError(f"{label} has {numbers.size} values, but y has {len(record)}")
+        found.by_row[name] = numbers
 
 
-def far_from_record(
-    covariates: Mapping[str, Array], *climates: Mapping[str, Any] | None
-) -> list[Note]:
-    """Of the values at which an answer rests on the trend's form alone."""
+def _by_year(column: Any, label: str) -> pd.Series | None:
+    """The covariate by year, if its labels are years, or dates that come once a year."""
+    if np.ndim(column) != 1 or (index := index_of(column)) is None:
+        return None
+    if (years := years_of(index)) is None or not pd.Index(years).is_unique:
+        return None
+    return pd.Series(as_floats(column, label), years)
+
+
+def _for_each_year(
+    found: Covariates, name: str, column: Any, record: Record, years: Array
+) -> pd.Series:
+    """From one value for each year of a series, or for each of its times."""
+    label, distinct = found.labels[name], np.unique(years)
+    numbers = aligned(column, record.labels if np.size(column) == len(record) else None, label, "y")
+    if numbers.shape == record.values.shape:
+        block, in_season = record.blocking.years_of(record.dates)
+        groups = pd.Series(numbers[in_season]).groupby(block[in_season])
+        if (groups.max() > groups.min()).any():
+            found.source.append(f"Each year's {name} is the mean of its values.")
+        return groups.mean().where(groups.count() >= _ENOUGH * groups.size())
+    if numbers.shape == distinct.shape and labels_of(column) is None:
+        return pd.Series(numbers, distinct)
+    raise InputError(
+        f"{label} has {numbers.size:,} values, for a series of {len(record):,} in "
+        f"{len(distinct):,} years: give it as a Series by year"
+    )
+
+
+def climate_by_name(at: Any, names: list[str], by_year: Callable[[str, bool], pd.Series]) -> Any:
+    """`at` by the names of the covariates. A year stands for those that it leaves out.
+
+    `by_year` gives a covariate as the user gave it by year or, if told so, as the record has it.
+    """
+    if isinstance(at, Real | list) and len(names) == 1:
+        return {names[0]: at}
+    if not isinstance(at, Mapping) or not names or "year" not in at:
+        return at
+    is_trend = "year" in names
+    given = {name: value for name, value in at.items() if name != "year" or is_trend}
+    for name in (name for name in names if name not in given):
+        known = by_year(name, not is_trend)
+        values = known.reindex(np.ravel(at["year"]))
+        if not values.hasnans:
+            given[name] = values.to_numpy().reshape(np.shape(at["year"])).tolist()
+        elif len(known) or not is_trend:
+            raise InputError(
+                f"{name} has no value for {listing(map(plain, values.index[values.isna()]))}: "
+                f"give it by name, as in {either(f'{{{name!r}: 1.0}}', f'{name}=1.0')}"
+            )
+    return {name: given[name] for name in names if name in given} | given
+
+
+def year_standing_for(at: Any, names: list[str]) -> float | None:
+    """The year, if `at` gives nothing else and it stands for other covariates."""
+    return at["year"] if isinstance(at, Mapping) and list(at) == ["year"] != names else None
+
+
+def far_from_record(covariates: Mapping[str, Array], *climates: Any) -> list[Note]:
+    """Warn of the values at which an answer rests on the form of the trend alone."""
     notes = []
     for name, column in covariates.items():
         asked = np.array(
@@ -87,14 +251,3 @@ def far_from_record(
             )
             notes.append(warning("extrapolation", text, covariate=name, value=value))
     return notes
-
-
-def spans(years: Array) -> str:
-    """As in "1850 to 1879, 1901"."""
-    runs = np.split(ordered := np.unique(years), np.flatnonzero(np.diff(ordered) > 1) + 1)
-    return listing(plain(run[0]) + f" to {plain(run[-1])}" * (len(run) > 1) for run in runs)
-
-
-def _index(values: Any) -> pd.Index | None:
-    index = index_of(values)
-    return None if index is None or index.equals(pd.RangeIndex(len(index))) else index

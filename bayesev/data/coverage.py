@@ -18,7 +18,7 @@ from bayesev.data.time.timeline import Timeline
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, plain
+from bayesev.utils.formatting import counted, listing, plain
 from bayesev.utils.spelling import either, option
 
 MIN_COVERAGE = 0.9
@@ -43,6 +43,23 @@ class Blocking:
     @property
     def seconds(self) -> float:
         return read_duration(self.duration, option("duration"))
+
+    def changed(self, direction: Direction, **asked: Any) -> "Blocking":
+        """With the options that are not None. A season and a start month replace each other."""
+        given = {name: value for name, value in asked.items() if value is not None}
+        if given.keys() & {"start_month", "months"}:
+            given = {"start_month": 1, "months": None} | given
+        return (
+            replace(self, direction=direction, **given)
+            if given or direction != self.direction
+            else self
+        )
+
+    def years_of(self, times: Timeline) -> tuple[Array, Array]:
+        """The year of the block of each time, and a mask of the times that lie in the season."""
+        season = self.season
+        first_month = int(season[0]) if season[-1] < season[0] else 1
+        return times.years(first_month), np.isin(times.months % 12 + 1, season)
 
     def keeps(self, covered: Array) -> Array:
         return covered >= self.min_coverage - 1e-9
@@ -125,12 +142,20 @@ def make_plan(times: Timeline, blocking: Blocking) -> Plan:
     return Plan(blocking, np.arange(first, last + 1), slots, cover.share, cover.steps)
 
 
-def refuse_codes(values: Array) -> None:
-    if (code := find_code(values)) is not None:
-        remedy = either("make it NaN", f"give --missing={plain(code)}")
-        raise InputError(
-            f"the series holds {plain(code)}, which looks like a code for missing data: {remedy}"
-        )
+def refuse_codes(values: Array, name: str = "the series", times: Timeline | None = None) -> None:
+    """A series has no GEV by which to test its values, so only a plain code can be told."""
+    if (code := find_code(values)) is None:
+        return
+    rows = np.flatnonzero(values == code)
+    where = f" {counted(len(rows), 'time')}" + (
+        "" if times is None else f", first at {times.name(rows[0])}"
+    )
+    remedy = either(
+        f"make it NaN, or read it with missing=[{plain(code)}]", f"give --missing={plain(code)}"
+    )
+    raise InputError(
+        f"{name} has {plain(code)}{where}, which looks like a code for missing data: {remedy}"
+    )
 
 
 def by_month(values: Array, slots: Array, shares: Array, direction: Direction) -> Array:

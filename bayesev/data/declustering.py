@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 
 from bayesev.data.time.calendars import DAY
-from bayesev.extremes.thresholds import level_under
 from bayesev.utils.arrays import Array
 
 _LONGEST = 60 * DAY  # of a chosen window: dependence beyond it is the climate's, not a storm's
 _FEWEST = 10  # exceedances, for an extremal index
 _DEEPEST = 0.1  # of a series' values; under that level whole seasons merge into one storm
+
+
+def level_under(descending: Array, count: float) -> float:
+    """A level that about so many values pass, halfway between two: true of rounded ones too."""
+    edges = np.flatnonzero(descending[:-1] > descending[1:])
+    if not len(edges):
+        return float(descending[0])
+    edge = edges[np.abs(edges + 1 - count).argmin()]
+    return float(descending[edge] + descending[edge + 1]) / 2
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
-"""From a user's values and options to Observations. Minima are mirrored here."""
+"""The first step of every fit: from a record to the observations that its likelihood takes.
 
-from collections import Counter
-from collections.abc import Mapping
+Minima are mirrored here, so observations are always maxima.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,190 +11,115 @@ import numpy as np
 import pandas as pd
 
 from bayesev.data import low_outliers
+from bayesev.data.annual import annual_extremes
+from bayesev.data.covariates import NO_COVARIATES, Parts, read_covariates
 from bayesev.data.floors import with_floor
-from bayesev.data.observations import Observations, Watched, exactly
-from bayesev.data.time import labels
-from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years, not_annual_advice
-from bayesev.extremes.given import Extremes, as_extremes, periods_of
+from bayesev.data.history import join_history, with_censored_years
+from bayesev.data.observations import (
+    MIN_DISTINCT,
+    Observations,
+    Thresholds,
+    exactly,
+    require_spread,
+    stacked,
+)
+from bayesev.data.peaks import Peaks
+from bayesev.data.record import History, Record
 from bayesev.results.direction import Direction
-from bayesev.results.notes import info
-from bayesev.utils.arrays import Array, as_floats
+from bayesev.results.notes import Note, info
+from bayesev.utils.arrays import as_floats
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, plain
+from bayesev.utils.formatting import counted, listing, plain
 from bayesev.utils.spelling import either, option
 
-MIN_DISTINCT, FEWEST_PEAKS = 4, 10
-CHANGED_PEAKS = (
-    "the peaks have changed since find_peaks, and their threshold has not: change the series first"
-)
-MAX_VALUES = 50_000_000
-MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes
+FEWEST_PEAKS = 10
 
 
-def read_observations(
-    y: Any,
-    minima: bool = False,
-    censor_below: float | str | None = None,
-    below: Any = None,
-    censor_above: float | None = None,
-    above: Any = None,
-    *,
-    covariates: Mapping[str, Array] | None = None,
-    resolution: float | None = None,
+def observe_blocks(
+    record: Record,
+    parts: Parts = NO_COVARIATES,
+    censor: float | str | None = None,
     floor: float | None = None,
+    resolution: float | None = None,
+    leave_out: Sequence[int] = (),
 ) -> Observations:
-    """`covariates` have a row for each value of y, missing or not."""
-    given, direction = as_extremes(y, minima), Direction.of(minima)
-    y, values = given.values, as_floats(given.values, "y")
-    if values.ndim != 1:
-        raise InputError(
-            f"y must be one-dimensional, a value a block, but has shape {values.shape}"
-        )
-    if len(values) > MAX_VALUES:
-        raise InputError(f"y has {len(values):,} values, and the limit is {MAX_VALUES:,}")
-    if np.isinf(values).any():
-        raise InputError(f"y has an infinite value, at position {np.argmax(np.isinf(values))}")
-    test = (censor_below is None and given.test_low_floods) or (
-        isinstance(censor_below, str) and censor_below == "auto"
+    """One extreme for each block, or the r largest if the record has them.
+
+    Values beyond `censor`, which is in the user's direction or "auto", count only as being so.
+    """
+    annual, is_series = annual_extremes(record)
+    blocks, history = Observations.of(annual, record.direction), annual.history
+    covariates = read_covariates(parts, record, blocks.years, is_series)
+    if len(leave_out):
+        note = _left_out(blocks, leave_out)
+        covariates.remember_by_year(blocks)
+        blocks = blocks.take(~np.isin(blocks.years, leave_out)).adding([note])  # type: ignore[arg-type]
+        history = replace(history, unknown=history.unknown | set(leave_out))
+    if history or history.stated or history.historic or history.unknown or history.by_chance:
+        blocks, censored = join_history(blocks, history)
+        blocks = with_censored_years(blocks, censored, history, as_rows=bool(covariates))
+    blocks = covariates.joined_to(blocks.with_lowest_merged())
+    if not blocks.present.all():
+        blocks = replace(blocks.take(blocks.present), missing=int(np.sum(~blocks.present)))
+    if censor == "auto" or (censor is None and record.metadata.test_low_floods):
+        blocks = _with_low_outliers_censored(blocks)
+    elif censor is not None:
+        blocks = blocks.censored_below(censoring_level(censor, record.direction))
+    blocks = with_floor(blocks, floor) if len(blocks) else blocks
+    require_spread(blocks)
+    if annual.lesser is not None:
+        return _with_lesser_events(blocks, annual)
+    return blocks if resolution is None else replace(blocks, resolution=_step(resolution, blocks))
+
+
+def _left_out(observations: Observations, years: Sequence[int]) -> Note:
+    """A note that keeps each such year's extreme, where that is known exactly."""
+    if observations.years is None:
+        raise InputError("the record has no years, so none can be left out")
+    by_year = pd.Series(
+        np.where(observations.exact, observations.values, np.nan), observations.years
     )
-    censor, thresholds = read_censoring(
-        direction, (0 if test else censor_below, below), (censor_above, above)
-    )
-    given, thresholds = given.with_years_of(thresholds)
-    index, name = labels.index_of(y), getattr(y, "name", None)
-    units, absent = getattr(y, "attrs", {}).get("units"), np.isnan(values)
-    watched = _read_watched(thresholds, given, direction)
-    require_direction(y, direction)
-    years = None
-    if (times := labels.times_of(y)) is not None:
-        years = times.years().copy()
-        years[~absent] = require_annual(
-            times[~absent], bool(len(watched.levels) or given.source or given.bounds is not None)
-        )
-    found = exactly(
-        merge_lowest(direction.mirror(values)),
-        direction=direction,
-        watched=watched,
-        labels=_labels(index),
-        years=years,
-        covariates=covariates or {},
-        quantity=None if name is None else str(name),
-        units=None if units is None else str(units),
-        station=given.station,
-        source=given.source,
-        notes=given.notes,
-        periods=given.periods or periods_of(given.quiet_years),
-    )
-    if given.bounds is not None:
-        lower, upper = np.sort(direction.mirror(given.bounds), axis=0)
-        lower, upper = (np.where(lower == upper, found.values, each) for each in (lower, upper))
-        found = replace(found, lower=lower, upper=upper)
-    if test:
-        censor, found = _without_low_floods(
-            found, ~absent if given.gauged is None else given.gauged & ~absent
-        )
-    if absent.any():
-        found = replace(found.take(~absent), missing=int(absent.sum()))
-    found = with_floor(found.censored_below(censor), floor) if len(found) else found
-    require_spread(found)
-    return found if resolution is None else replace(found, resolution=_step(resolution, found))
+    if len(absent := np.setdiff1d(years, observations.years[observations.present])):
+        raise InputError(f"the record has no value for {listing(absent)}, so it cannot be left out")
+    extremes = observations.shown(by_year.groupby(level=0).max()[list(years)].to_numpy())
+    text = f"Left out of the fit, as you asked: {listing(years)}."
+    return info("years_left_out", text, years=np.asarray(years), values=extremes)
 
 
-def _without_low_floods(found: Observations, gauged: Array) -> tuple[float, Observations]:
-    if (flows := found.values[gauged & (found.upper < np.inf)]).min(initial=0) < 0:
-        raise InputError(f"{option('censor_below', 'auto')} is for flows, which are never negative")
-    if (level := low_outliers.censoring_level(flows)) == -np.inf:
-        return level, found
-    text = (
-        "The multiple Grubbs-Beck test finds "
-        f"{counted(int((flows < level).sum()), 'low outlier')}, "
-        f"under {plain(level)}. "
-        + either("censor_below=-np.inf", "--censor-below=-inf")
-        + " keeps them exact."
-    )
-    return level, replace(found, notes=(*found.notes, info("low_outliers", text, level=level)))
-
-
-def require_annual(times: Timeline, events_too: bool = False) -> Array:
-    """The year of each value."""
-    try:
-        return annual_years(times, events_too=events_too)
-    except NotAnnualError as error:
-        raise InputError(
-            f"{error}. For a series, take block_maxima first. {not_annual_advice()}"
-        ) from None
-
-
-def require_direction(y: Any, direction: Direction) -> None:
-    """Refuse the other kind of extreme."""
-    if "peaks" in getattr(y, "attrs", {}):
-        raise InputError("these are peaks over a threshold, not one a year: use fit_peaks")
-    if (kind := getattr(y, "attrs", {}).get("extremes")) in list(Direction) and kind != direction:
-        advice = direction.pick("pass minima=True to the fit as well", "leave minima=True out")
-        raise InputError(
-            f"these are block {kind}: {advice} or, if you changed their sign, clear their attrs"
-        )
-
-
-def read_censoring(
-    direction: Direction, below: tuple[Any, Any], above: tuple[Any, Any]
-) -> tuple[float, Any]:
-    """The censoring level, in the direction of maxima, and the thresholds that apply."""
-    (censor, thresholds), unused = direction.pick((below, above), (above, below))
-    if any(given is not None for given in unused):
+def pick_side(direction: Direction, below: Any, above: Any) -> Any:
+    """Of two options, the one for the side that can be censored. The other must be None."""
+    used, unused = direction.pick((below, above), (above, below))
+    if unused is not None:
         side = direction.pick("below", "above")
         raise InputError(
             f"for {direction}, only {direction.pick('low', 'high')} values can be censored: use "
             f"{option(f'censor_{side}')} and {option(side)}"
         )
+    return used
+
+
+def censoring_level(censor: Any, direction: Direction) -> float:
+    """In the direction of maxima."""
     if censor is None:
-        return -np.inf, thresholds
+        return -np.inf
     level = as_floats(censor, "the censoring level")
     if level.ndim or not direction.mirror(level) < np.inf:
         raise InputError(f"the censoring level must be one finite number, not {censor!r}")
-    return float(direction.mirror(level)), thresholds
+    return float(direction.mirror(level))
 
 
-def has_spread(observations: Observations) -> bool:
-    """A level under all the points says as much about the spread as one more value."""
-    as_point = observations.weighted.as_point
-    return np.count_nonzero(as_point) + (as_point[:1] == 0).sum() >= MIN_DISTINCT
-
-
-def require_spread(observations: Observations) -> None:
-    values, as_point = observations.weighted[:2]
-    if not observations.fits_the_table and not observations.resolution:
-        lower, upper = observations.lower, observations.upper
-        if np.isfinite(upper - lower).sum() < MIN_DISTINCT or lower.max() <= upper.min():
-            raise InputError(
-                f"these bounds cannot fix a GEV: at least {MIN_DISTINCT} blocks need both, and no "
-                "one value may lie within them all"
-            )
-    if not has_spread(observations):
-        left = "y has" if observations.exact.all() else "censoring leaves"
-        constant = " (it is constant)" if len(values) == 1 and as_point[0] else ""
-        raise InputError(
-            f"a GEV fit needs at least {MIN_DISTINCT} distinct values, and {left} "
-            f"{np.count_nonzero(as_point)}{constant}"
-        )
-    if not 1 / MAX_SPAN < values[as_point > 0][-1] / 2 - values[0] / 2 < MAX_SPAN:
-        raise InputError("the range of y is beyond 1e-140 to 1e140: check it, or change its units")
-
-
-def merge_lowest(values: Array) -> Array:
-    """Values that differ from the lowest by rounding error alone are ties, as they were meant."""
-    lowest = np.fmin.reduce(values, axis=-1, initial=np.inf, keepdims=True)
-    with np.errstate(invalid="ignore"):
-        return np.where(values <= lowest + 4 * np.spacing(np.abs(lowest)), lowest, values)
-
-
-def _labels(index: pd.Index | None) -> Array | None:
-    if index is None:
-        return None
-    if isinstance(index, pd.DatetimeIndex):
-        return index.tz_localize(None).to_numpy()
-    labels = np.asarray(index)
-    return labels if labels.dtype.kind in "iuf" else np.array([str(label) for label in labels])
+def _with_low_outliers_censored(blocks: Observations) -> Observations:
+    flows = blocks.values[~blocks.is_historic & (blocks.upper < np.inf)]
+    if blocks.direction is Direction.MINIMA or flows.min(initial=0) < 0:
+        raise InputError(f"{option('censor_below', 'auto')} is for flows, which are never negative")
+    if (level := low_outliers.censoring_level(flows)) == -np.inf:
+        return blocks
+    text = (
+        f"The multiple Grubbs-Beck test finds {counted(np.sum(flows < level), 'low outlier')}, "
+        f"under {plain(level)}. {either('censor_below=-np.inf', '--censor-below=-inf')} keeps them "
+        "exact."
+    )
+    return blocks.censored_below(level).adding([info("low_outliers", text, level=level)])
 
 
 def _step(resolution: Any, observations: Observations) -> float:
@@ -204,19 +131,122 @@ def _step(resolution: Any, observations: Observations) -> float:
     return float(step)
 
 
-def _read_watched(thresholds: Any, given: Extremes, direction: Direction) -> Watched:
-    quiet = Counter(given.quiet)
-    quiet.update(() if given.quiet_years is None else given.quiet_years.tolist())
-    if thresholds is None and not quiet:
-        return Watched()
-    if not isinstance(thresholds, Mapping | pd.Series | None):
-        raise InputError("thresholds are given as {level: number of blocks}, such as {7250: 127}")
-    pairs = [*quiet.items(), *(() if thresholds is None else thresholds.items())]
-    levels = as_floats([level for level, _ in pairs], "each threshold")
-    blocks = as_floats([count for _, count in pairs], "each number of blocks")
-    if not np.isfinite(levels).all():
-        raise InputError("each threshold must be a finite level")
-    if not np.all(np.isfinite(blocks) & (blocks >= 0) & (blocks == np.round(blocks))):
-        raise InputError("the number of blocks at a threshold must be a whole number, 0 or more")
-    # A level of weight 0 says nothing, but would keep the end point from passing it.
-    return Watched(direction.mirror(levels[blocks > 0]), blocks[blocks > 0])
+def _with_lesser_events(blocks: Observations, annual: Record) -> Observations:
+    """Each event is a point of the process, and the last of its block is a level too."""
+    assert annual.lesser is not None
+    lesser = np.where(blocks.rows[:, None] < 0, np.nan, annual.lesser[blocks.rows])
+    shown = np.column_stack([blocks.shown(blocks.values), lesser])
+    floor = -np.inf if blocks.floor is None else blocks.floor
+    if blocks.direction.pick(shown < floor, shown <= floor).any():
+        raise InputError(
+            f"some values reach the floor of {floor:g}: fit one extreme a year instead"
+        )
+    block, rank = np.nonzero(~np.isnan(shown))
+    events, values = blocks.take(block), blocks.direction.mirror(shown[block, rank])
+    lower, upper = (np.where(rank == 0, bound, values) for bound in (events.lower, events.upper))
+    # A dry day is no event: it shows only that the block had no more.
+    lower[shown[block, rank] == floor] = -np.inf
+    is_last = np.r_[np.diff(block) > 0, True]
+    return replace(
+        events, values=values, lower=lower, upper=upper, kind="largest", weights=1.0 * is_last
+    )
+
+
+def observe_peaks(
+    peaks: Peaks,
+    parts: Parts = NO_COVARIATES,
+    floor: float | None = None,
+    leave_out: Sequence[int] = (),
+) -> Observations:
+    """Each peak is a point of the process. Each year is a level, weighted by its observed share."""
+    record, coverage, history = peaks.record, peaks.coverage, peaks.record.history
+    require_enough_peaks(peaks, FEWEST_PEAKS)
+    is_regression = any(given is not None for given in parts.values())
+    if (is_regression or history.thresholds or len(leave_out)) and coverage is None:
+        raise InputError(
+            "covariates and periods of history need the time observed in each year: give a dated "
+            f"series, or a list with full dates, which span its {option('years')}"
+        )
+    points = exactly(
+        peaks.values,
+        direction=record.direction,
+        metadata=peaks.metadata,
+        years=peaks.peak_years,
+        labels=peaks.peak_years,
+        kind="peaks",
+        weights=np.zeros(len(peaks.values)),
+    )
+    observed_years = peaks.years
+    if len(leave_out):
+        assert coverage is not None and points.years is not None
+        note = _left_out(points, leave_out)
+        points = points.take(~np.isin(points.years, leave_out)).adding([note])
+        observed_years -= coverage[list(leave_out)].sum()
+        coverage = coverage.drop(list(leave_out))
+        history = replace(history, unknown=history.unknown | set(leave_out))
+    found = _with_history(points, coverage, history, is_regression) if history else points
+    if is_regression:
+        assert coverage is not None
+        covariates = read_covariates(parts, record, peaks.coverage.index.to_numpy(), is_series=True)  # type: ignore[union-attr]
+        found = covariates.joined_to(with_years_observed(found, coverage, peaks.threshold))
+    else:
+        levels, blocks = found.thresholds
+        found = replace(
+            found,
+            thresholds=Thresholds(np.r_[levels, peaks.threshold], np.r_[blocks, observed_years]),
+        )
+    return _with_floor_under_peaks(replace(found.over(peaks.threshold), positions=None), floor)
+
+
+def with_years_observed(
+    points: Observations, coverage: pd.Series, threshold: float
+) -> Observations:
+    """With a row for the observed share of each year, so that each can have its own covariates."""
+    years = coverage.index.to_numpy()
+    observed = points.censored_rows(years, np.full(len(years), threshold), coverage.to_numpy())
+    rows = stacked([points, observed], like=points)
+    return replace(rows, positions=np.full(len(rows), -1))
+
+
+def require_enough_peaks(peaks: Peaks, fewest: int) -> None:
+    count, distinct = len(peaks.values), len(np.unique(peaks.values))
+    if count < fewest or distinct < MIN_DISTINCT:
+        raise InputError(
+            f"too few peaks: {plain(peaks.record.direction.mirror(peaks.threshold))} is passed by "
+            f"{counted(count, 'storm')}, with {distinct} distinct values, and this fit needs "
+            f"{fewest} with {MIN_DISTINCT}. Give a milder {option('threshold')}, a shorter "
+            f"{option('window')} or a longer record"
+        )
+
+
+def _with_history(
+    points: Observations, coverage: pd.Series | None, history: History, as_rows: bool
+) -> Observations:
+    """Each historical flood is the largest of a year before the series."""
+    years = None if coverage is None else coverage.index.to_numpy()
+    # Only the gauge's years matter to its history, so a row of 0 stands for each of them.
+    gauge = exactly(
+        np.zeros(1 if years is None else len(years)), direction=points.direction, years=years
+    )
+    if history.floods is not None and history.floods.times is not None and years is not None:
+        if len(both := np.intersect1d(history.floods.times.years(), years)):
+            raise InputError(f"{listing(both)} is both a historical year and a year of the series")
+        if not history.has_thresholds:
+            raise InputError(
+                f"{option('historical')} needs {option('below')}, for the years without a flood"
+            )
+    blocks, censored = join_history(gauge, history)
+    floods = blocks.take(blocks.rows < 0)
+    both_kinds = stacked([points, floods], like=points) if len(floods) else points
+    both_kinds = both_kinds.adding(blocks.metadata.notes, blocks.metadata.source)
+    return with_censored_years(both_kinds, censored, history, as_rows)
+
+
+def _with_floor_under_peaks(data: Observations, floor: float | None) -> Observations:
+    floored = with_floor(data, floor)
+    if (floored.exact != data.exact)[data.level_weights == 0].any():
+        raise InputError(
+            f"some peaks reach the floor of {floored.floor:g}: fit the annual {data.direction} "
+            "instead"
+        )
+    return replace(data, floor=floored.floor)

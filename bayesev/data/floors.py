@@ -43,14 +43,14 @@ def with_floor(data: Observations, floor: Any) -> Observations:
     """None looks for a floor of 0, and -inf says that there is none."""
     shown = data.shown(data.values)
     if floor is None:
-        if not has_floor_of_0(shown, data.direction, data.units):
-            return replace(data, floor=-np.inf) if is_temperature(data.units) else data
-        if not _is_flow_or_rain(data.units):
+        if not has_floor_of_0(shown, data.direction, data.metadata.units):
+            return replace(data, floor=-np.inf) if is_temperature(data.metadata.units) else data
+        if not _is_flow_or_rain(data.metadata.units):
             text = (
                 "Several minima are 0, so that is taken as the least possible value. If it is not, "
                 f"give {either('floor=-np.inf', '--floor=-inf')}."
             )
-            data = replace(data, notes=(*data.notes, info("floor", text)))
+            data = data.adding([info("floor", text)])
         floor = 0.0
     if (level := as_floats(floor, "floor")).ndim or not level < np.inf:
         raise InputError(f"{option('floor')} must be one number, not {floor!r}")
@@ -70,7 +70,7 @@ def with_floor(data: Observations, floor: Any) -> Observations:
 
 def has_a_zero(data: Observations) -> bool:
     """Whether a change in per cent can mean anything, as it cannot for degrees."""
-    return not is_temperature(data.units) and data.shown(data.values).min() >= 0
+    return not is_temperature(data.metadata.units) and data.shown(data.values).min() >= 0
 
 
 def question(lowest: float) -> str:

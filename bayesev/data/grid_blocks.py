@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesev.data import coverage
+from bayesev.data.cells import over_cells
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.fill_values import masked
 from bayesev.data.running import running, window_of
@@ -66,41 +67,46 @@ def dated_dimension(array: xr.DataArray, bounds: Any) -> tuple[str, Timeline]:
     return dim, times
 
 
-def block_extremes(array: xr.DataArray, blocking: Blocking, bounds: Any = None) -> xr.DataArray:
-    dim, times = dated_dimension(array, bounds)
-    if blocking.duration is None:
-        return _extremes(array, dim, times, blocking)
+def block_extremes(
+    pieces: Sequence[xr.DataArray],
+    dim: str,
+    times: Timeline,
+    blocking: Blocking,
+    missing: Sequence[float] = (),
+    advance: Callable[[float], Any] = float,
+) -> xr.DataArray:
+    """The arguments are as in `over_cells`.
+
+    Files are mostly chunked by time, so to take a slab of cells at a time would read a whole file
+    for each slab. Plain extremes need no whole series, and are taken a slice of time at a time.
+    """
     order, plan = ordered(times, dim, blocking)
-    own, seconds = masked(array).isel({dim: order}), times.seconds[order]
-    extremes = xr.apply_ufunc(
-        partial(_of_durations, seconds, plan, window_of(seconds, plan)),
-        own.chunk(dict.fromkeys(own.dims, "auto") | {dim: -1}) if own.chunks else own,
-        input_core_dims=[[dim]],
-        output_core_dims=[["years_"]],
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"output_sizes": {"years_": len(plan.years)}},
-    )
-    return _labelled(extremes.transpose("years_", ...).data, array, dim, plan)
+    if blocking.duration is not None:
+        seconds = times.seconds[order]
+        function = partial(_of_durations, order, seconds, plan, window_of(seconds, plan))
+        shapes = {"extremes_": {"years_": len(plan.years)}}
+        found = over_cells(function, pieces, dim, shapes, missing=missing, advance=advance)
+        values = found["extremes_"].transpose("years_", ...).data
+    elif pieces[0].chunks:
+        values = _lazily(masked(pieces[0], missing).transpose(dim, ...).data, order, plan)
+    else:
+        values = _by_slices(
+            [piece.transpose(dim, ...) for piece in pieces], order, plan, missing, advance
+        )
+    return _labelled(values, pieces[0], dim, plan)
 
 
-def _of_durations(seconds: Array, plan: Plan, window: tuple[int, float], values: Array) -> Array:
-    """Time runs along the last axis."""
+def _of_durations(
+    order: Array, seconds: Array, plan: Plan, window: tuple[int, float], values: Array
+) -> dict[str, Array]:
     coverage.refuse_codes(values)
-    out = np.empty((*values.shape[:-1], len(plan.years)))
-    for cell in np.ndindex(values.shape[:-1]):
-        used = plan.blocking.keeps(coverage.of_years(own := values[cell].astype(float), plan)[1])
-        extremes = coverage.of_years(running(own, seconds, plan, window, used)[0], plan)[0]
-        out[cell] = np.where(used, plan.blocking.direction.mirror(extremes), np.nan)
-    return out
-
-
-def _extremes(array: xr.DataArray, dim: str, times: Timeline, blocking: Blocking) -> xr.DataArray:
-    if array.chunks is None:
-        return sliced_extremes([array], dim, times, blocking, masked)
-    order, plan = ordered(times, dim, blocking)
-    data = masked(array).transpose(dim, ...).data
-    return _labelled(_lazily(data, order, plan), array, dim, plan)
+    annual = np.empty((len(values), len(plan.years)))
+    for cell, row in zip(annual, values):
+        series = row[order].astype(float)
+        used = plan.blocking.keeps(coverage.of_years(series, plan)[1])
+        extremes = coverage.of_years(running(series, seconds, plan, window, used)[0], plan)[0]
+        cell[:] = np.where(used, plan.blocking.direction.mirror(extremes), np.nan)
+    return {"extremes_": annual}
 
 
 def ordered(times: Timeline, dim: str, blocking: Blocking) -> tuple[Array, Plan]:
@@ -143,19 +149,16 @@ def _years(months: Array, slots: Array, plan: Plan) -> Array:
     return plan.blocking.direction.mirror(annual)
 
 
-def sliced_extremes(
-    pieces: Sequence[xr.DataArray],
-    dim: str,
-    times: Timeline,
-    blocking: Blocking,
-    clean: Callable[[xr.DataArray], Any],
-    advance: Callable[[float], Any] = float,
-) -> xr.DataArray:
-    """`pieces` follow each other along `dim`, as several files do. `advance` gets shares done."""
-    order, plan = ordered(times, dim, blocking)
+def _by_slices(
+    arrays: Sequence[xr.DataArray],
+    order: Array,
+    plan: Plan,
+    missing: Sequence[float],
+    advance: Callable[[float], Any],
+) -> Array:
+    """Time is the first dimension of the arrays, which follow each other along it."""
     inside = plan.slots >= 0
     order, slots, shares = order[inside], plan.slots[inside], plan.shares[inside]
-    arrays = [piece.transpose(dim, ...) for piece in pieces]
     ends, space = np.cumsum([len(array) for array in arrays]), arrays[0].shape[1:]
     owner, out = np.searchsorted(ends, order, "right"), np.empty((len(plan.years), *space))
     rows = max(_SLAB * space[0] // max(plan.size * out[0].size, 1), 1) if space else 1
@@ -171,12 +174,12 @@ def sliced_extremes(
             array = arrays[owner[part[0]]]
             own = order[part] - (ends[owner[part[0]]] - len(array))
             run = slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else own
-            values = np.asarray(clean(array[(run, *slab)]))
+            values = masked(array[(run, *slab)], missing).values
             parts.append(_months(values, slots[part], shares[part], plan))
             places.append(np.unique(slots[part]))
             advance(len(part) / len(order) * size / max(out[0].size, 1))
         out[(slice(None), *slab)] = _years(np.concatenate(parts, 1), np.concatenate(places), plan)
-    return _labelled(out, pieces[0], dim, plan)
+    return out
 
 
 def _lazily(data: Any, order: Array, plan: Plan) -> Any:

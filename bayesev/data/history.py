@@ -1,191 +1,189 @@
-"""Join historical extremes, and the years known only by a threshold, to a gauge's record.
+"""Join historical floods and censored years to a gauge's record.
 
-Each year counts at most once: by its value, as a quiet year under one level, or not at all.
+Each year counts at most once: by its value, as censored at one perception threshold, or not at all.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesev.data.time.labels import years_of
-from bayesev.extremes.given import as_extremes
-from bayesev.io.request import Period
-from bayesev.io.text.table import Table
-from bayesev.results.direction import Direction
+from bayesev.data.observations import Observations, Thresholds, stacked
+from bayesev.data.record import History, Record
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing
+from bayesev.utils.formatting import counted, listing, spans
 from bayesev.utils.spelling import option
 
-_LONGEST = 1_000_000  # years of one period
-MARKS = ("at_most", "at_least", "historic", "unknown")
+_MOST_CENSORED_ROWS = 100_000
+_LONGEST_PAUSE = 4  # years of floods, which do not break a period of one threshold
 
 
-@dataclass(frozen=True)
-class History:
-    """What the user knows beyond the main file."""
-
-    floods: pd.DataFrame | None = None  # by year
-    periods: list[Period] = field(default_factory=list)
-    counts: Mapping[float, int] = field(default_factory=dict)  # quiet years with no dates
-
-    def __bool__(self) -> bool:
-        return self.floods is not None or bool(self.periods or self.counts)
-
-
-def as_rows(values: pd.Series, bounds: Array | None = None) -> pd.DataFrame:
-    lower, upper = (values.to_numpy(),) * 2 if bounds is None else bounds
-    return values.to_frame("value").assign(
-        lower=lower, upper=upper, casual=np.nan, **dict.fromkeys(MARKS, False)
-    )
-
-
-def as_history(floods: Any, below: Mapping[float, Any] | None) -> History:
-    """From Python's values. `below` counts each level's quiet years, or lists them."""
-    rows, below = None, below or {}
-    if floods is not None:
-        given = as_extremes(floods, False)
-        years, values = years_of(given.values), as_floats(given.values, "historical").ravel()
-        index = None if years is None else pd.Index(years, name="year")
-        rows = as_rows(pd.Series(values, index), given.bounds)
-    listed = {level: own for level, own in below.items() if np.ndim(own)}
-    counts = {level: own for level, own in below.items() if level not in listed}
-    if not all(np.isfinite(level) and own >= 0 for level, own in counts.items()):
-        raise InputError("below is given as {level: years}, such as {7250: 127}")
-    return History(
-        rows, [Period(y, y, level) for level, own in listed.items() for y in own], counts
-    )
+def read_history(floods: Record | None, below: Any, floods_among_values: bool = False) -> History:
+    """From a user's arguments. `below` counts each level's censored years, or lists them."""
+    if below is None:
+        return History(floods)
+    if not isinstance(below, Mapping | pd.Series):
+        raise InputError("thresholds are given as {level: number of blocks}, such as {7250: 127}")
+    if not np.isfinite(as_floats(list(below.keys()), "each threshold")).all():
+        raise InputError("each threshold must be a finite level")
+    counts = {float(level): count for level, count in below.items() if not np.ndim(count)}
+    numbers = as_floats(list(counts.values()), "each number of blocks")
+    if not np.all(np.isfinite(numbers) & (numbers >= 0) & (numbers == np.round(numbers))):
+        raise InputError("the number of blocks at a threshold must be a whole number, 0 or more")
+    listed = [
+        (int(y), float(level)) for level, years in below.items() if np.ndim(years) for y in years
+    ]
+    if (twice := (years := pd.Index([year for year, _ in listed])).duplicated()).any():
+        raise InputError(f"{spans(years[twice])} has two thresholds")
+    # A level of weight 0 says nothing, but would keep the end point from passing it.
+    counts = {level: count for level, count in counts.items() if count}
+    return History(floods, dict(listed), counts, floods_among_values)
 
 
-def before_the_gauge(
-    history: History, gauged: pd.Series | None, direction: Direction
-) -> tuple[pd.DataFrame, pd.Series, list[Note]]:
-    """As `join_history`, but only what it adds to a series that has data in the `gauged` years."""
-    if not history:
-        return pd.DataFrame(), pd.Series(dtype=float), []
-    own = pd.Series([0.0]) if gauged is None else gauged.rename_axis("year")
-    floods = history.floods
-    if floods is not None and floods.index.name == own.index.name == "year":
-        if len(both := floods.index.intersection(own.index)):
-            raise InputError(f"{listing(both)} is both a historical year and a year of the series")
-        if not (history.periods or history.counts):
-            raise InputError(
-                f"{option('historical')} needs {option('below')}, for the years without a flood"
-            )
-    marked = None if floods is None else floods.assign(added=True)
-    rows, quiet, notes = join_history(
-        as_rows(own).assign(added=False), [], replace(history, floods=marked), direction
-    )
-    return rows[rows["added"]], quiet, notes
+def history_left_out(record: Record) -> list[Note]:
+    if not record.history:
+        return []
+    text = "The record's history is left out: only a fit of the record itself uses it."
+    return [warning("historic_unused", text)]
 
 
-def read_periods(table: Table) -> list[Period]:
-    """The first three columns of numbers are each period's first year, last year and level."""
-    table.require_rectangle()
-    columns = [table.numbers(name) for name in table.numeric[:3]]
-    if len(columns) < 3 or np.isnan(columns).any():
-        raise InputError(
-            f"{option('thresholds')} needs the first year, the last year and the level on each line"
-        )
-    periods: list[Period] = []
-    for line, first, last, level in zip(table.lines, *columns):
-        whole = first <= last < first + _LONGEST and first % 1 == last % 1 == 0
-        if not whole or any(first <= other.last and other.first <= last for other in periods):
-            raise InputError(
-                f"the period on line {line} of the thresholds is backwards, or overlaps another"
-            )
-        periods.append(Period(int(first), int(last), level))
-    return periods
+class Joined(NamedTuple):
+    blocks: Observations  # the floods come first, and have the position -1
+    censored: pd.Series  # the threshold of each censored year, in the direction of maxima
 
 
-def join_history(
-    rows: pd.DataFrame, stated: list[Period], history: History, direction: Direction
-) -> tuple[pd.DataFrame, pd.Series, list[Note]]:
-    """The rows to fit, the level of each quiet year, and notes.
-
-    `rows` has the main file's years, with the columns of `Record`'s; `stated` are its own periods.
-    """
+def join_history(gauge: Observations, history: History) -> Joined:
+    """`gauge` has a row for each block of the record, with NaN where the value is missing."""
+    blocks = replace(gauge, historic=_among(gauge, history.historic))
     if history.floods is not None:
-        gauged = rows.index.name == history.floods.index.name == "year"
-        inside = (
-            gauged
-            and history.floods.index.to_series().between(rows.index.min(), rows.index.max()).all()
-        )
-        if not (history.periods or history.counts or inside):
-            raise InputError(
-                f"{option('historical')} needs {option('thresholds')} or {option('below')}, for "
-                "the years without a flood"
-            )
-        rows = _with_floods(rows, history.floods)
-    dated = rows.index.name == "year"
-    if history.periods and not dated:
+        blocks = _with_floods(blocks, Observations.of(history.floods, gauge.direction), history)
+    if history.thresholds and blocks.years is None and not history.floods_among_values:
         raise InputError(f"{option('thresholds')} needs a column of years in the other files")
-    notes, mirror = [], direction.mirror
-    # Undated quiet years could be those that the file states, so the user's word replaces them.
-    stated = [] if history.counts else stated
-    levels = _levels_by_year(stated, history.periods, direction)
-    own = levels.reindex(rows.index).to_numpy() if dated else np.full(len(rows), np.nan)
-    if history.counts:
-        own = np.where(own == own, own, mirror(min(map(mirror, history.counts))))
-    historic = (rows["historic"] & rows["value"].notna()).to_numpy()
-    if history.periods and (outside := historic & np.isnan(own)).any():
-        raise InputError(
-            f"no threshold covers the historical value of {listing(rows.index[outside])}"
+    mirror, present = gauge.direction.mirror, ~np.isnan(blocks.values)
+    # Undated censored years could be those that the file states, so the user's word replaces them.
+    stated = {} if history.counts else history.stated
+    by_year = mirror(pd.Series({**stated, **history.thresholds}, dtype=float))
+    levels = _threshold_of_each(blocks, by_year, history)
+    unused, notes = _unusable_floods(blocks, levels, history)
+    if blocks.years is not None:
+        large = [
+            y for y, value in history.by_chance.items() if mirror(value) > by_year.get(y, np.inf)
+        ]
+        spoken_for = [*blocks.years[present & ~unused], *history.unknown, *large]
+        by_year = by_year.drop(spoken_for, errors="ignore")
+    if stated and not history.thresholds and len(by_year):
+        text = (
+            "By the file's own statements of the highest peak since a year, "
+            f"{counted(len(by_year), 'year')} without a value stayed under such a peak."
         )
-    small = historic & (mirror(rows[direction.pick("upper", "lower")].to_numpy() - own) < 0)
+        notes.append(info("highest_since", text, years=len(by_year)))
+    # What a note has named is not counted as missing too.
+    named = unused | (~present & _among(blocks, {*history.unknown, *history.by_chance}))
+    blocks = blocks.take(~named) if named.any() else blocks
+    added = int(np.sum(blocks.is_historic | (blocks.rows < 0)))
+    source = [f"Used {counted(added, 'historical value')}."] if added else []
+    return Joined(replace(blocks, metadata=blocks.metadata.adding(notes, source)), by_year)
+
+
+def _among(blocks: Observations, years: Any) -> Array:
+    if blocks.years is None:
+        return np.zeros(len(blocks), bool)
+    return np.isin(blocks.years, list(years))
+
+
+def _with_floods(gauge: Observations, floods: Observations, history: History) -> Observations:
+    floods = floods.take(~np.isnan(floods.values))
+    outside = np.ones(len(floods), bool)
+    if gauge.years is not None and floods.years is not None:
+        outside = (floods.years < gauge.years.min()) | (floods.years > gauge.years.max())
+        # Bounds say that the gauge's own value, if it has one, is only an estimate.
+        if len(both := np.intersect1d(floods.years[floods.exact], gauge.years[gauge.present])):
+            raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
+        if len(twice := floods.years[pd.Index(floods.years).duplicated()]):
+            raise InputError(f"the historical flood of {listing(twice)} is given twice")
+        gauge = gauge.take(~np.isin(gauge.years, floods.years))
+    if outside.any() and not history.has_thresholds:
+        raise InputError(
+            f"{option('historical')} needs {option('thresholds')} or {option('below')}, for the "
+            "years without a flood"
+        )
+    floods = replace(floods, historic=outside, positions=np.full(len(floods), -1))
+    return stacked([floods, gauge], like=gauge)
+
+
+def _threshold_of_each(blocks: Observations, by_year: pd.Series, history: History) -> Array:
+    """Each block's perception threshold; NaN where there is none."""
+    levels = np.full(len(blocks), np.nan)
+    if blocks.years is not None and len(by_year):
+        levels = by_year.reindex(blocks.years).to_numpy()
+    if not history.counts:
+        return levels
+    return np.where(np.isnan(levels), min(map(blocks.direction.mirror, history.counts)), levels)
+
+
+def _unusable_floods(
+    blocks: Observations, levels: Array, history: History
+) -> tuple[Array, list[Note]]:
+    """A flood that is known because it was large counts only beside the years that had none."""
+    historic, notes = blocks.is_historic & blocks.present, []
+    years = blocks.rows if blocks.years is None else blocks.years
+    if history.thresholds and (outside := historic & np.isnan(levels)).any():
+        raise InputError(f"no threshold covers the historical value of {listing(years[outside])}")
+    small = historic & (blocks.upper < levels)
     # Under another's record, a flood says no more than the years that nobody noted.
-    unused = historic & (np.isnan(own) | (small & (not history.periods and not history.counts)))
+    unused = historic & (np.isnan(levels) | (small & (not history.has_thresholds)))
     if unused.any():
         text = (
             f"Left out as historic, not years of the gauge: {counted(unused.sum(), 'peak')} "
-            f"({listing(rows.index[unused])}). They count once {option('thresholds')} or "
-            f"{option('below')} gives the quiet years."
+            f"({listing(years[unused])}). They count once {option('thresholds')} or "
+            f"{option('below')} gives the censored years."
         )
-        notes.append(warning("historic_unused", text, years=rows.index[unused]))
+        notes.append(warning("historic_unused", text, years=years[unused]))
     if (small := small & ~unused).any():
+        where = "" if blocks.years is None else f" of {listing(years[small])}"
         text = (
-            f"The historical values of {listing(rows.index[small])} do not pass their threshold. "
-            "They were used, which is right only if they were recorded whatever their size."
+            f"The historical values{where} do not pass their threshold. They were used, which is "
+            "right only if they were recorded whatever their size."
         )
-        notes.append(warning("under_threshold", text, years=rows.index[small]))
-    if (history.periods or history.counts) and not historic.any():
+        notes.append(warning("under_threshold", text, years=years[small]))
+    if history.has_thresholds and not historic.any() and not history.floods_among_values:
         text = (
             "No historical value was given, so none is taken to have passed the thresholds. If any "
             f"did, this understates the risk: add them with {option('historical')}."
         )
         notes.append(warning("no_historical_values", text))
-    passed = mirror(rows["casual"].to_numpy() - own) > 0
-    spoken = rows.index[(rows["value"].notna() & ~unused) | rows["unknown"] | passed]
-    quiet = levels.drop(spoken, errors="ignore") if dated else levels
-    if stated and not history.periods and len(quiet):
-        text = (
-            f"By the file's own statements of the highest peak since a year, "
-            f"{counted(len(quiet), 'year')} without a value stayed under such a peak."
-        )
-        notes.append(info("highest_since", text, years=len(quiet)))
-    told = unused | rows["unknown"] | rows["casual"].notna()  # so they do not count as missing
-    return rows[~told], quiet, notes
+    return unused, notes
 
 
-def _with_floods(rows: pd.DataFrame, floods: pd.DataFrame) -> pd.DataFrame:
-    dated = rows.index.name == floods.index.name == "year"
-    # Bounds say that the gauge's own value, if it has one, is only an estimate.
-    exact = floods.index[floods["lower"] == floods["upper"]]
-    if dated and len(both := exact.intersection(rows.index[rows["value"].notna()])):
-        raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
-    rest = rows[~rows.index.isin(floods.index)] if dated else rows
-    years = floods.index.to_numpy()
-    outside = (years < rows.index.min()) | (years > rows.index.max()) if dated else True
-    return pd.concat([floods.assign(historic=outside), rest], ignore_index=not dated)
+def with_censored_years(
+    blocks: Observations, censored: pd.Series, history: History, as_rows: bool
+) -> Observations:
+    """Add the years that did not pass a threshold: counted, or as rows that can have covariates."""
+    counts = {blocks.direction.mirror(level): count for level, count in history.counts.items()}
+    if as_rows and len(censored):
+        if blocks.years is None or len(censored) > _MOST_CENSORED_ROWS:
+            raise InputError(
+                f"with covariates, thresholds need y by year, and at most {_MOST_CENSORED_ROWS:,} "
+                "years"
+            )
+        rows = blocks.censored_rows(censored.index.to_numpy(), censored.to_numpy(), 1.0)
+        blocks = stacked([blocks, replace(rows, historic=np.ones(len(rows), bool))], like=blocks)
+    else:
+        for level, count in censored.value_counts(sort=False).items():
+            counts[level] = counts.get(level, 0) + count
+    thresholds = Thresholds(np.array(list(counts), float), np.array(list(counts.values()), float))
+    return replace(blocks, thresholds=thresholds, periods=_periods(blocks.shown(censored)))
 
 
-def _levels_by_year(stated: list[Period], given: list[Period], direction: Direction) -> pd.Series:
-    """The user's periods overrule the file's, of which the strictest holds."""
-    ordered = sorted(stated, key=lambda period: -direction.mirror(period.level)) + given
-    parts = [pd.Series(level, range(first, last + 1), float) for first, last, level in ordered]
-    levels = pd.concat(parts) if parts else pd.Series(dtype=float)
-    return levels[~levels.index.duplicated(keep="last")]
+def _periods(levels: pd.Series) -> tuple[tuple[int, int, float], ...]:
+    """The first year, the last year and the level of each run of censored years."""
+    if levels.empty:
+        return ()
+    years, ordered = levels.sort_index().index.to_numpy(), levels.sort_index().to_numpy()
+    breaks = np.flatnonzero((np.diff(years) > _LONGEST_PAUSE) | (np.diff(ordered) != 0))
+    ends = zip(np.r_[0, breaks + 1], np.r_[breaks, len(years) - 1])
+    return tuple((int(years[i]), int(years[j]), float(ordered[i])) for i, j in ends)

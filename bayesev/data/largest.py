@@ -1,20 +1,21 @@
 """The r largest events of each block: from a series, a list of events or a table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesev.data import coverage
-from bayesev.data.coverage import Blocking
+from bayesev.data import blocks, coverage
+from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.declustering import Storms
-from bayesev.data.time import labels
+from bayesev.data.record import Record, concatenated
 from bayesev.data.time.calendars import DAY
+from bayesev.data.time.durations import read_duration, spoken
 from bayesev.data.time.timeline import Timeline
-from bayesev.results.direction import Direction
-from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import plain
+from bayesev.utils.formatting import listing, plain
 from bayesev.utils.spelling import either, option
 
 MAX_LARGEST = 100
@@ -30,36 +31,109 @@ def require_count(largest: Any) -> int:
     return int(largest)
 
 
-def _by_rank(values: Array, years: Array, direction: Direction, most: int) -> pd.DataFrame:
-    """`values` are in the direction of maxima."""
-    events = pd.DataFrame({"value": values, "year": years}).sort_values("value", ascending=False)
-    events["rank"] = events.groupby("year").cumcount() + 1
-    table = events[events["rank"] <= most].pivot(index="year", columns="rank", values="value")
-    return direction.mirror(table).rename(columns="r{}".format).rename_axis(columns=None)
+def ranked_events(record: Record, largest: int | None, run_length: Any) -> Record:
+    """A row for each block, whose value is its largest event and whose `lesser` are the others."""
+    largest = None if largest is None else require_count(largest)
+    if record.listing is not None:
+        fit = either("fit_peaks", "bayesev peaks")
+        raise InputError(f"{record.metadata.name} holds peaks over a threshold: use {fit}")
+    if record.lesser is None and _is_series(record, largest):
+        if largest is None:
+            raise InputError(f"say how many events of each year to take, with {option('largest')}")
+        return largest_events(record, largest, run_length)[0]
+    blocking = record.blocking
+    if (
+        run_length is not None
+        or blocking.months is not None
+        or blocking.min_coverage != MIN_COVERAGE
+    ):
+        names = listing(map(option, ("window", "months", "min_coverage")))
+        raise InputError(f"{names} are for a series, and this record has its events already")
+    if record.lesser is None:
+        record = concatenated([_of_list(member) for member in record.each_member()])
+    assert record.lesser is not None
+    _require_descending(record)
+    if not record.metadata.annual:  # else block_maxima took them from a series
+        _require_all_of_the_largest(record, largest)
+    return replace(record, lesser=record.lesser[:, : None if largest is None else largest - 1])
 
 
-def of_series(storms: Storms, years: Array, blocking: Blocking, most: int, window: float) -> Any:
+def _is_series(record: Record, largest: int | None) -> bool:
+    """Regular times, or too many of them for a list. Plain values are a list unless r is given."""
+    if record.times is None:
+        raise InputError("give a row for each block, or events that are indexed by their dates")
+    if record.is_by_year:
+        return False
+    gaps = np.abs(np.diff(record.times.seconds))
+    is_regular = len(gaps) > 0 and np.mean(np.abs(gaps / (np.median(gaps) or 1) - 1) < 0.15) > 0.8
+    if record.metadata.bare and largest is None:
+        is_regular = False
+    return bool(is_regular or len(record) > MAX_LARGEST * record.times.year_count)
+
+
+def largest_events(series: Record, largest: int, run_length: Any) -> tuple[Record, float]:
+    """From a dated series; and the seconds on either side within which each is the extreme."""
+    largest, members = require_count(largest), []
+    seconds = None if run_length is None else read_duration(run_length, option("window"))
+    for member in series.each_member():
+        events, seconds = _of_series(member, largest, seconds)
+        members.append(events)
+    assert seconds is not None
+    sentence = f"An event is the extreme of {spoken(seconds)} on either side."
+    return concatenated(members).adding(source=[sentence]), seconds
+
+
+def _of_series(given: Record, largest: int, seconds: float | None) -> tuple[Record, float]:
+    series, places, _, plan = blocks.in_season(given)
+    times, blocking, years = series.dates, given.blocking, plan.years[places]
+    values = blocking.direction.mirror(series.values)
+    storms = Storms(values, times.seconds, times.months % 12, 0 * years, times.step)
+    if seconds is None:
+        seconds = storms.window_for(largest * len(plan.years))
+        seconds = seconds if blocking.duration is None else max(seconds, blocking.seconds)
     # A year's extreme counts even if its storm peaked in the next, as it does for one a year.
-    highest = pd.Series(storms.values).groupby(years).idxmax().to_numpy()
-    rows = storms.local_peaks(window)
-    own = highest[np.searchsorted(years[highest], years[rows])]
-    rows = np.union1d(rows[np.abs(storms.seconds[rows] - storms.seconds[own]) > window], highest)
-    table = _by_rank(storms.values[rows], years[rows], blocking.direction, most)
-    return table.reindex(columns=[f"r{rank + 1}" for rank in range(most)])
+    highest = pd.Series(values).groupby(years).idxmax().to_numpy()
+    rows = storms.local_peaks(seconds)
+    of_its_year = highest[np.searchsorted(years[highest], years[rows])]
+    rows = np.union1d(
+        rows[np.abs(times.seconds[rows] - times.seconds[of_its_year]) > seconds], highest
+    )
+    annual = blocks.block_extremes(given)
+    ranked = _by_rank(values[rows], years[rows]).reindex(
+        annual.dates.years(), columns=range(1, largest)
+    )
+    return replace(annual, lesser=blocking.direction.mirror(ranked.to_numpy(float))), seconds
 
 
-def of_events(values: Array, times: Timeline, blocking: Blocking) -> pd.DataFrame:
-    """Each is taken to be among its year's largest."""
-    values, times = values[values == values], times[values == values]
-    if times.grain == "time":
-        _require_separate(times)
-    years = times.years(blocking.start_month)
+def _by_rank(values: Array, years: Array) -> pd.DataFrame:
+    """A row for each year and a column for each rank, from 0. `values` are maxima."""
+    events = pd.DataFrame({"value": values, "year": years}).sort_values("value", ascending=False)
+    events["rank"] = events.groupby("year").cumcount()
+    return events[events["rank"] < MAX_LARGEST].pivot(index="year", columns="rank", values="value")
+
+
+def _of_list(record: Record) -> Record:
+    """Each event is taken to be among its year's largest."""
+    blocks.require_series(record)
+    events, direction = record.take(~np.isnan(record.values)), record.direction
+    if events.dates.grain == "time":
+        require_separate(events.dates)
+    years = events.dates.years(record.blocking.start_month)
     if np.unique(years, return_counts=True)[1].max(initial=0) > MAX_LARGEST:
-        raise InputError("this is a whole series: take block_maxima(series, largest=r) first")
-    return _by_rank(blocking.direction.mirror(values), years, blocking.direction, MAX_LARGEST)
+        raise InputError(f"this is a whole series: give {option('largest')}")
+    table = direction.mirror(_by_rank(direction.mirror(events.values), years))
+    return Record(
+        table.to_numpy()[:, 0],
+        Timeline.of_years(table.index.to_numpy()),
+        record.metadata,
+        record.history,
+        Blocking(direction=direction),
+        lesser=table.to_numpy()[:, 1:],
+        members=None if record.members is None else np.repeat(record.members[:1], len(table)),
+    )
 
 
-def _require_separate(times: Timeline) -> None:
+def require_separate(times: Timeline) -> None:
     order = np.argsort(times.seconds, kind="stable")
     if len(repeats := np.flatnonzero(np.diff(times.seconds[order] // DAY) == 0)):
         raise InputError(
@@ -68,52 +142,43 @@ def _require_separate(times: Timeline) -> None:
         )
 
 
-def of_table(given: Any, direction: Direction) -> pd.DataFrame:
-    """Its columns of values, once any dates show that they are of separate storms."""
-    table = pd.DataFrame(given)
-    if years := [name for name in table if labels.YEAR_NAME.fullmatch(str(name))]:
-        table = table.set_index(years[0]).rename_axis("year")
-    dates = [
-        name
-        for name in table
-        if table[name].dtype.kind == "M" or str(name).lower().startswith(("date", "time"))
-    ]
-    cells = table[dates].stack().dropna()
-    if len(cells) and (times := labels.from_index(pd.Index(cells))) and times.grain == "time":
-        _require_separate(times)
-    table = table.drop(columns=dates)
-    values = direction.mirror(as_floats(table.to_numpy(), "the table"))
-    if np.isinf(values).any() or not values.size:
-        raise InputError("the table must hold finite numbers, with a row for each block")
-    coverage.refuse_codes(direction.mirror(values))
-    later = values[:, 1:]
-    if (wrong := (later > values[:, :-1]) | (np.isnan(values[:, :-1]) & (later == later))).any():
+def _as_table(record: Record) -> pd.DataFrame:
+    assert record.lesser is not None
+    return pd.DataFrame(np.column_stack([record.values, record.lesser]), record.series.index)
+
+
+def _require_descending(record: Record) -> None:
+    table, direction = _as_table(record), record.direction
+    coverage.refuse_codes(table.to_numpy())
+    values = direction.mirror(table.to_numpy())
+    earlier, later = values[:, :-1], values[:, 1:]
+    if (wrong := (later > earlier) | (np.isnan(earlier) & ~np.isnan(later))).any():
         row, column = np.argwhere(wrong)[0]
         raise InputError(
-            f"the row of {table.index[row]} has {plain(direction.mirror(later[row, column]))} "
-            f"after {plain(direction.mirror(values[row, column]))}: each row must run from its "
+            f"the row of {table.index[row]} has {plain(table.iat[row, column + 1])} after "
+            f"{plain(table.iat[row, column])}: each row must run from its "
             f"{direction.pick('highest value down', 'lowest value up')}, with any blanks last"
         )
-    return pd.DataFrame(direction.mirror(values), table.index, table.columns)
 
 
-def require_largest(rows: pd.DataFrame, direction: Direction, most: int | None) -> None:
+def _require_all_of_the_largest(record: Record, largest: int | None) -> None:
     """A short row must be one that was not looked into further, which says nothing of the rest."""
-    values, counts = direction.mirror(rows.to_numpy()), rows.count(axis=1)
-    if most is not None and most > counts.max():
+    table = _as_table(record)
+    values, counts = record.direction.mirror(table.to_numpy()), table.count(axis=1)
+    if largest is not None and largest > counts.max():
         raise InputError(
-            f"{option('largest')} is {most}, but no year has over {counts.max()} events"
+            f"{option('largest')} is {largest}, but no year has over {counts.max()} events"
         )
-    later, real = values[:, 1:most], values[np.abs(values) > 0]
-    if (later == 0).any() and len(real) and 2 * real.min() > np.median(real) > 0:
+    later, nonzero = values[:, 1:largest], values[np.abs(values) > 0]
+    if (later == 0).any() and len(nonzero) and 2 * nonzero.min() > np.median(nonzero) > 0:
         raise InputError(
-            f"the row of {rows.index[(later == 0).any(axis=1)][0]} ends in 0, far from every "
+            f"the row of {table.index[(later == 0).any(axis=1)][0]} ends in 0, far from every "
             "event. If that stands for no value, " + either("make it NaN", "give --missing 0")
         )
-    years = np.ptp(rows.index) + 1 if rows.index.name == "year" else len(rows)
-    enough = most is not None and (counts >= most).sum() >= _NEARLY_ALL * years
-    varied = counts[counts > 0].nunique() >= min(counts.max(), 3)
-    if varied and not enough and (counts == counts.max()).sum() < _FULL * (counts > 0).sum():
+    years = np.ptp(record.dates.years()) + 1 if record.is_by_year else len(table)
+    is_enough = largest is not None and (counts >= largest).sum() >= _NEARLY_ALL * years
+    is_varied = counts[counts > 0].nunique() >= min(counts.max(), 3)
+    if is_varied and not is_enough and (counts == counts.max()).sum() < _FULL * (counts > 0).sum():
         raise InputError(
             f"the years have up to {counts.max()} events and few have so many, as with the storms "
             f"over a threshold: fit those with {either('fit_peaks', 'bayesev peaks')}. Or set "

@@ -1,24 +1,28 @@
 """What is known of each block or event, in the one form that every fit takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from bayesev.extremes import law
+from bayesev.data.record import Metadata, Record
 from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import plain
 
+MIN_DISTINCT = 4
+MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and never repeat
-_BY_ROW = "values", "lower", "upper", "labels", "years", "positions", "sites", "weights"
+_BY_ROW = "values", "lower", "upper", "labels", "years", "positions", "historic", "weights"
 
 
-class Watched(NamedTuple):
+class Thresholds(NamedTuple):
     """Levels, each with the number of further blocks in which nothing passed it."""
 
     levels: Array = np.empty(0)
@@ -42,27 +46,48 @@ class Observations:
     lower: Array  # the true value lay between `lower` and `upper`, which are equal if it is exact
     upper: Array
     direction: Direction = Direction.MAXIMA
-    watched: Watched = field(default_factory=Watched)
+    metadata: Metadata = field(default_factory=Metadata)
+    thresholds: Thresholds = field(default_factory=Thresholds)
     resolution: float = 0.0  # the step to which exact values were rounded
     floor: float | None = None  # in the user's direction; None if nothing is known of one
     labels: Array | None = None  # the user's own, in a form that NetCDF holds
     years: Array | None = None  # only if the labels are times
-    positions: Array | None = None  # in the user's input, once some of it is left out
-    sites: Array | None = None
+    positions: Array | None = None  # in the record, once rows are left out; -1 for an added row
+    historic: Array | None = None  # a mask of the rows that are not from the gauge
     covariates: Mapping[str, Array] = field(default_factory=dict)
-    quantity: str | None = None
-    units: str | None = None
+    climates: Mapping[str, pd.Series] = field(default_factory=dict)  # covariates of any year
     missing: int = 0
-    station: str | None = None
-    source: tuple[str, ...] = ()  # what was read, if it was a file
-    notes: tuple[Note, ...] = ()  # its reader's
     periods: tuple[tuple[int, int, float], ...] = ()  # as `Description` has them
     kind: Kind = "blocks"
     weights: Array | None = None  # of each row as a level; 0 for a peak, and by default 1
-    threshold: float = -np.inf  # of peaks, under which the law does not hold
+    threshold: float = -np.inf  # of peaks, under which the model does not hold
+
+    @classmethod
+    def of(cls, annual: Record, direction: Direction) -> Self:
+        """A row for each value of a record that has one for each block, even if it is missing."""
+        values = lower = upper = direction.mirror(annual.values)
+        if annual.bounds is not None:
+            lower, upper = np.sort(direction.mirror(annual.bounds), axis=0)
+        years = None if annual.times is None else annual.times.years()
+        has_labels = annual.labels is not None and annual.members is None
+        labels = _for_netcdf(annual.labels) if has_labels else years
+        return cls(values, lower, upper, direction, annual.metadata, labels=labels, years=years)
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def present(self) -> Array:
+        return ~np.isnan(self.values)
+
+    @property
+    def rows(self) -> Array:
+        """The position of each row in the record."""
+        return np.arange(len(self)) if self.positions is None else self.positions
+
+    @property
+    def is_historic(self) -> Array:
+        return np.zeros(len(self), bool) if self.historic is None else self.historic
 
     @cached_property
     def exact(self) -> Array:
@@ -108,7 +133,7 @@ class Observations:
 
     @property
     def blocks(self) -> float:
-        return float(self.level_weights.sum()) + float(self.watched.blocks.sum())
+        return float(self.level_weights.sum()) + float(self.thresholds.blocks.sum())
 
     @cached_property
     def weighted(self) -> Weighted:
@@ -121,9 +146,9 @@ class Observations:
         points, counts = self.points[edges[:-1]], (edges[1:] - edges[:-1]).astype(float)
         if self.weights is None and len(self.points) == self.blocks:
             return Weighted(points, counts, counts)
-        values, where = np.unique(np.r_[self.upper, self.watched.levels], return_inverse=True)
+        values, where = np.unique(np.r_[self.upper, self.thresholds.levels], return_inverse=True)
         as_point = np.bincount(where[: len(self)], self.exact, len(values))
-        as_level = np.bincount(where, np.r_[self.level_weights, self.watched.blocks])
+        as_level = np.bincount(where, np.r_[self.level_weights, self.thresholds.blocks])
         return Weighted(values, as_point, as_level, self.kind == "peaks")
 
     def simplified(self) -> Self:
@@ -140,13 +165,18 @@ class Observations:
         """Values or levels in the user's direction, and never as -0."""
         return self.direction.mirror(values) + 0.0
 
+    def covariate_by_year(self, name: str) -> pd.Series:
+        if self.years is None:
+            return pd.Series(dtype=float)
+        return pd.Series(self.covariates[name], self.years).groupby(level=0).mean()
+
     def place(self, row: int) -> str:
         """Where a user will find a row."""
         if self.years is not None:
             return f"in {plain(self.years[row])}"
         if self.labels is not None:
             return f"at {self.labels[row]}"
-        return f"at position {row if self.positions is None else self.positions[row]}"
+        return f"at position {self.rows[row]}"
 
     def take(self, kept: Array) -> Self:
         """Only the rows that a mask keeps, or that an array lists."""
@@ -174,7 +204,7 @@ class Observations:
             values=np.where(under, upper, own.values),
             lower=np.where(under, -np.inf, own.lower),
             upper=upper,
-            watched=own.watched._replace(levels=np.maximum(own.watched.levels, threshold)),
+            thresholds=own.thresholds._replace(levels=np.maximum(own.thresholds.levels, threshold)),
             threshold=threshold,
         )
 
@@ -189,20 +219,98 @@ class Observations:
         lower = self.lower - step / 2 * (self.exact | (self.upper == np.inf))
         return lower, np.where(self.under, edge, self.upper + step / 2 * self.exact)
 
-    def pointwise_loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
-        """One term for each row, then for each watched block, along the parameters' last axis.
+    def adding(self, notes: Sequence[Note] = (), source: Sequence[str] = ()) -> Self:
+        return replace(self, metadata=self.metadata.adding(notes, source))
 
-        That has one entry, or one for each row. mu is in the direction of maxima.
-        """
-        lower, upper = self.intervals()
-        terms = law.logpdf(upper, mu, tau, xi)
-        if (bounded := lower < upper).any():
-            own = [p[..., bounded] if p.shape[-1] > 1 else p for p in (mu, tau, xi)]
-            terms[..., bounded] = law.log_between(lower[bounded], upper[bounded], *own)
-        if not len(under := np.repeat(self.watched.levels, self.watched.blocks.astype(int))):
-            return terms
-        return np.concatenate([terms, law.logcdf(under, mu, tau, xi)], axis=-1)
+    def with_lowest_merged(self) -> Self:
+        """With the exact values that differ from the lowest by rounding error alone made equal."""
+        values = merge_lowest(self.values)
+        if self.lower is self.upper:
+            return replace(self, values=values, lower=values, upper=values)
+        lower, upper = (np.where(self.exact, values, bound) for bound in (self.lower, self.upper))
+        return replace(self, values=values, lower=lower, upper=upper)
+
+    def censored_rows(self, years: Array, levels: Array, weights: Any) -> "Observations":
+        """Rows to add: years in which nothing passed a level, each for a share of the year."""
+        return Observations(
+            levels,
+            np.full(len(years), -np.inf),
+            levels,
+            self.direction,
+            labels=years,
+            years=years,
+            positions=np.full(len(years), -1),
+            weights=None if self.weights is None else np.broadcast_to(weights, len(years)),
+        )
+
+    def block_extremes(self) -> "Observations":
+        """Of the r largest: the first event of each block."""
+        firsts = self.take(self.opens_block)
+        return replace(firsts, kind="blocks", weights=None, positions=np.arange(len(firsts)))
+
+    @property
+    def opens_block(self) -> Array:
+        """Of the r largest: a mask of the events that follow the last of another block."""
+        return np.r_[True, self.level_weights[:-1] > 0]
 
 
 def exactly(values: Array, **others: Any) -> Observations:
     return Observations(values, values, values, **others)
+
+
+def stacked(parts: Sequence[Observations], like: Observations) -> Observations:
+    """The rows of all the parts, with the other facts of `like`. Covariates are joined later."""
+    rows: dict[str, Any] = {
+        name: np.concatenate([getattr(part, attribute) for part in parts])
+        for name, attribute in (
+            *(("values", "values"), ("lower", "lower"), ("upper", "upper")),
+            *(("positions", "rows"), ("historic", "is_historic"), ("weights", "level_weights")),
+        )
+    }
+    years = [part.years for part in parts if part.years is not None]
+    rows["labels"] = rows["years"] = np.concatenate(years) if len(years) == len(parts) else None
+    if like.weights is None:
+        rows["weights"] = None
+    return replace(like, **rows)
+
+
+def merge_lowest(values: Array) -> Array:
+    """Values that differ from the lowest by rounding error alone are ties, as they were meant."""
+    lowest = np.fmin.reduce(values, axis=-1, initial=np.inf, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        return np.where(values <= lowest + 4 * np.spacing(np.abs(lowest)), lowest, values)
+
+
+def _for_netcdf(index: Any) -> Array | None:
+    if isinstance(index, pd.RangeIndex) and index.start == 0 and index.name is None:
+        return None  # it only counts the rows
+    if isinstance(index, pd.DatetimeIndex):
+        return index.tz_localize(None).to_numpy()
+    labels = np.asarray(index)
+    return labels if labels.dtype.kind in "iuf" else np.array([str(label) for label in labels])
+
+
+def has_spread(observations: Observations) -> bool:
+    """A level under all the points says as much about the spread as one more value."""
+    as_point = observations.weighted.as_point
+    return np.count_nonzero(as_point) + (as_point[:1] == 0).sum() >= MIN_DISTINCT
+
+
+def require_spread(observations: Observations) -> None:
+    values, as_point = observations.weighted[:2]
+    if not observations.fits_the_table and not observations.resolution:
+        lower, upper = observations.lower, observations.upper
+        if np.isfinite(upper - lower).sum() < MIN_DISTINCT or lower.max() <= upper.min():
+            raise InputError(
+                f"these bounds cannot fix a GEV: at least {MIN_DISTINCT} blocks need both, and no "
+                "one value may lie within them all"
+            )
+    if not has_spread(observations):
+        left = "y has" if observations.exact.all() else "censoring leaves"
+        constant = " (it is constant)" if len(values) == 1 and as_point[0] else ""
+        raise InputError(
+            f"a GEV fit needs at least {MIN_DISTINCT} distinct values, and {left} "
+            f"{np.count_nonzero(as_point)}{constant}"
+        )
+    if not 1 / MAX_SPAN < values[as_point > 0][-1] / 2 - values[0] / 2 < MAX_SPAN:
+        raise InputError("the range of y is beyond 1e-140 to 1e140: check it, or change its units")

@@ -1,15 +1,53 @@
 """How much more likely, and more intense, an event is in one climate than in another."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.extremes.law import Law
 from bayesev.extremes.result import At, GEVFit
-from bayesev.extremes.risk import exceedance_probability, return_level
+from bayesev.extremes.risk import checked_level, read_levels
+from bayesev.results.tree import SAMPLE_DIMS
 from bayesev.utils.arrays import quantiles, tails
 from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import either
+
+
+class Change(NamedTuple):
+    """Of one event, draw by draw, between the present climate and another."""
+
+    probability: Any
+    probability_versus: Any
+    intensity_change: Any  # the event, less the level that is as rare in the other climate
+    percent_change: Any  # the same in per cent, where that level is positive
+
+    @property
+    def ratio(self) -> Any:
+        return self.probability / self.probability_versus
+
+
+def compare_climates(now: Law, then: Law, level: Any) -> Change:
+    """One site and each cell of a grid are attributed by this, on DataArrays or on arrays."""
+    # An impossible event is the end point itself, so its change is that of the end point.
+    variate = now.variate(level).clip(-1e100, 1e100)
+    here, there = (_snapped_to_floor(law.level(variate), now) for law in (now, then))
+    is_positive = there > 0
+    positive = (
+        there.where(is_positive)
+        if isinstance(there, xr.DataArray)
+        else np.where(is_positive, there, np.nan)
+    )
+    change = here - there
+    return Change(now.exceedance(level), then.exceedance(level), change, 100 * change / positive)
+
+
+def _snapped_to_floor(levels: Any, law: Law) -> Any:
+    """From a level to its variate and back leaves rounding error."""
+    if law.floor == -np.inf:
+        return levels
+    return law.floor + (levels - law.floor) * (levels - law.floor > 1e-9 * law.tau)
 
 
 @np.errstate(all="ignore")
@@ -20,31 +58,42 @@ def probability_ratio(
         raise InputError("a probability ratio needs a fit with covariates, such as location=")
     if (level is None) == (period is None):
         raise InputError("give the event by its level or by its period, and not both")
-    if period is None:
-        now, then = (exceedance_probability(fit, level, values) for values in (at, versus))
-    else:
-        event = return_level(fit, period, at)
-        now, then = (0.0 - np.expm1(fit.law(values).log_within(event)) for values in (at, versus))
-        now, then = (
-            each.transpose(*event.dims, ...).assign_coords(level=event) for each in (now, then)
-        )
-    if set(now.dims) & set(then.dims) - {"chain", "draw", "level", "period"}:
+    now, then = fit.law(at), fit.law(versus)
+    if set(now.dims) & set(then.dims) - set(SAMPLE_DIMS):
         raise InputError("only one of at= and versus= may hold lists")
-    # An impossible event is the end point itself, so its change is that of the end point.
-    u = fit.law(at).variate(now["level"]).clip(-1e100, 1e100)
-    here, there = (fit.law(values).level(u) for values in (at, versus))
-    if (floor := fit.about.floor) is not None:  # there and back again leaves rounding error
-        here, there = (
-            own.where(own - floor > 1e-9 * fit.law(at).tau, floor) for own in (here, there)
+    event = read_levels(fit, level) if period is None else checked_level(fit, period, at)
+    change = compare_climates(now, then, event)
+    first = *SAMPLE_DIMS, *(dim for dim in event.dims if dim not in SAMPLE_DIMS)
+    ratio = change.ratio.transpose(*first, ...).rename("probability_ratio")
+    extras = change._asdict() | ({} if period is None else {"level": event})
+    return ratio.assign_coords(
+        {
+            name: each.variable.transpose(*ratio.dims, missing_dims="ignore")
+            for name, each in extras.items()
+        }
+    )
+
+
+def years_left_out(fit: GEVFit) -> dict[int, float | None]:
+    """Those that the user left out, each with its extreme if that is known exactly."""
+    notes = [note.fields for note in fit.about.notes if note.code == "years_left_out"]
+    return {year: value for note in notes for year, value in zip(note["years"], note["values"])}
+
+
+def extreme_of_year(fit: GEVFit, year: int) -> float:
+    """From the fit's record, even if that year was left out of the fit."""
+    data, extreme = fit.observations, years_left_out(fit).get(year)
+    if data.years is not None:
+        values = data.values[(data.years == year) & data.exact]
+        # Several annual values of one year are those of an ensemble's members.
+        if len(values) == 1 or (len(values) > 1 and data.kind != "blocks"):
+            extreme = float(data.shown(values.max()))
+    if extreme is None:
+        raise InputError(
+            f"the record has no one exact value for {year}: give it with "
+            f"{either('event=', '--event-value')}"
         )
-    ratio = (now / then).rename("probability_ratio")
-    extras = {
-        "probability": now,
-        "probability_versus": then,
-        "intensity_change": (here - there).transpose(*ratio.dims),
-        "percent_change": (100 * (here - there) / there.where(there > 0)).transpose(*ratio.dims),
-    }
-    return ratio.assign_coords({name: each.variable for name, each in extras.items()})
+    return extreme
 
 
 def attribution_summary(ratio: xr.DataArray, ci_prob: float = 0.95) -> pd.DataFrame:

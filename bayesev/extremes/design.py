@@ -1,12 +1,12 @@
 """The covariates of a regression, and a rough fit by which to screen the values."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.extremes import robust
 from bayesev.extremes.robust import middle
@@ -17,9 +17,6 @@ from bayesev.utils.formatting import listing
 # Covariates shift the value, stretch its scale, or multiply the whole of it.
 PARTS = ("location", "scale", "proportional")
 MAX_SLOPES = 20
-
-# For each part, the names of its covariates.
-type Terms = Mapping[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,7 @@ def require_enough(observations: Observations, terms: Terms) -> None:
     """Refuse data that cannot fix the slopes."""
     if not terms:
         return
-    if len(observations.watched.levels):
+    if len(observations.thresholds.levels):
         raise InputError(
             "blocks known only by a count under a threshold have no covariates: give their years, "
             "or a row with its bounds for each"

@@ -51,7 +51,7 @@ def covariates_ahead(fit: GEVFit, blocks: int, at: At = None) -> dict[str, Any]:
     assert times is not None
     start = float(times.max())
     lines = [name for name, curve in running.items() if curve.degree() == 1]
-    if name := next((name for name in lines if name in (at or {})), None):
+    if name := next((name for name in lines if name in fit.stated(at)), None):
         (start,) = (running[name] - now[name]).roots()
     ahead = start + np.arange(1, blocks + 1)
     return now | {name: curve(ahead) for name, curve in running.items()}

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.extremes.model import read_study
-from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
+from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.model import specify
+from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.solution import solve
 from bayesev.extremes.writing import as_tree
 from bayesev.results import tree as trees
 from bayesev.results.notes import warn
+from bayesev.utils.errors import InputError
 
 
 def fit_gev(
@@ -34,19 +36,22 @@ def fit_gev(
     level_prior: Mapping[float, Any] | None = None,
     censor_above: float | None = None,
     above: Mapping[float, Any] | None = None,
+    historical: Any = None,
+    leave_out: Any = None,
     suspects: Suspects = "refuse",
     log_likelihood: bool = False,
 ) -> xr.DataTree:
     """Draw from the GEV posterior under a prior g(xi) / tau, with no MCMC.
 
-    mu is the location, tau the scale and xi the shape; xi > 0 is a heavy tail. A steady record is
-    integrated exactly. Covariates, bounds and priors on levels take importance sampling.
+    mu is the location, tau the scale and xi the shape; xi > 0 is a heavy tail. A stationary record
+    is integrated exactly. Covariates, bounds and priors on levels take importance sampling.
 
     Parameters
     ----------
-    y : one-dimensional array-like, Record or DataFrame
-        One extreme for each block, usually a year. NaNs are missing blocks. A DataFrame gives
-        each block's `lower` and `upper` bound, either of which may be infinite.
+    y : one-dimensional array-like, Record, table or path
+        One extreme for each block, usually a year. NaNs are missing blocks. A table or a file is
+        read as by `read_record`, and may hold a dated series, or each block's `lower` and `upper`
+        bound, either of which may be infinite.
     prior, xi_bounds
         See `shape_prior`.
     draws, chains : int
@@ -60,21 +65,28 @@ def fit_gev(
         multiple Grubbs-Beck test, and is the default for USGS peak flows; -inf turns that off.
     below : dict, optional
         ``{level: blocks}``: further blocks, known only to have stayed under a level. The
-        historical floods that passed it belong among the values. With covariates, list the years.
-    location, scale, proportional : dict or DataFrame, optional
-        Covariates that shift mu, change log tau, or multiply the whole value. Each has a row for
-        each block, or is a Series that is joined to y by year. `mu` and `tau` hold at their means.
+        historical floods that passed it belong among the values, or in `historical`. With
+        covariates, list the years.
+    location, scale, proportional : str, list of str, dict or DataFrame, optional
+        Covariates that shift mu, change log tau, or multiply the whole value. A name is "year" or a
+        column of the record. Values have a row for each block, or are a Series that is joined to y
+        by its labels or by year. `mu` and `tau` hold at the covariates' means.
     resolution : float, optional
         Each value was rounded to this step.
     floor : float, optional
         The least possible value. It is 0 for flows and rain known by their units, and for minima
         that tie at 0; -inf turns that off.
     level_prior : dict, optional
-        ``{period: law}``: a SciPy law for that return level, at any covariates' means.
+        ``{period: distribution}``: a SciPy distribution for that return level, at any covariates'
+        means.
     censor_above, above
         As `censor_below` and `below`, for minima.
+    historical : Series, DataFrame or path, optional
+        Floods from before the gauge, by year, exact or with `lower` and `upper`.
+    leave_out : int or list of int, optional
+        Years to leave out, such as that of an event to attribute.
     suspects : {"refuse", "keep", "drop"}
-        What becomes of a few values that cannot belong with the rest, such as 9999.
+        What becomes of a few implausible values, such as 9999.
     log_likelihood : bool
         Add the pointwise log-likelihood, for `arviz.loo`.
 
@@ -89,7 +101,7 @@ def fit_gev(
     InputError
         For text, infinities, more than one dimension, or fewer than four distinct values.
     SuspectValuesError
-        For values that cannot belong, unless `suspects` says what to do.
+        For implausible values, unless `suspects` says what to do.
     ImproperPosteriorError
         If the sampler cannot vouch for its draws.
 
@@ -110,12 +122,29 @@ def fit_gev(
     4.7
     """
     shape = trees.sample_shape(chains, draws)
-    censoring = censor_below, below, censor_above, above
-    frames = {"location": location, "scale": scale, "proportional": proportional}
-    study = read_study(y, minima, censoring, frames, resolution, floor, level_prior)
+    parts = {"location": location, "scale": scale, "proportional": proportional}
+    observations = read_observations(
+        y,
+        minima,
+        parts=parts,
+        censor_below=censor_below,
+        censor_above=censor_above,
+        below=below,
+        above=above,
+        historical=historical,
+        floor=floor,
+        resolution=resolution,
+        leave_out=leave_out,
+    )
     if log_likelihood:
-        trees.require_pointwise_size(chains * draws * study.observations.blocks)
-    chosen, rng = shape_prior(prior, xi_bounds), np.random.default_rng(random_seed)
-    found = solve(study, chosen, suspects, chains * draws, rng)
-    warn(found.notes)
-    return as_tree(found, shape, log_likelihood)
+        trees.require_pointwise_size(chains * draws * observations.blocks)
+        if observations.kind != "blocks":
+            raise InputError(
+                "log_likelihood is for one extreme a block, whose terms are independent"
+            )
+    model = specify(prior, xi_bounds, parts, level_prior, minima)
+    solution = solve(
+        observations, model, suspects, chains * draws, np.random.default_rng(random_seed)
+    )
+    warn(solution.notes)
+    return as_tree(solution, shape, log_likelihood)

@@ -1,15 +1,17 @@
-"""The GEV law in NumPy. xi > 0 is a heavy tail; every function broadcasts.
+"""The GEV distribution in NumPy. xi > 0 is a heavy tail; every function broadcasts.
 
 All of it goes through the Gumbel variate u = log1p(xi z) / xi, z = (y - mu) / tau, which is
 standard Gumbel when y is GEV.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from scipy.special import exprel
 
+from bayesev.data.observations import Observations
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array
 
@@ -55,9 +57,11 @@ def log_between(lower: Any, upper: Any, mu: Any, tau: Any, xi: Any) -> Array:
 
 
 class Law(NamedTuple):
-    """A GEV of maxima or minima, over arrays or DataArrays. Results are mirrored back here.
+    """A GEV of maxima or minima, over arrays or DataArrays.
 
-    mu and all levels are in the user's direction. Gumbel variates grow towards the extremes.
+    This is the one place that links covariates to the parameters, mirrors results back to minima,
+    and applies the floor. mu and all levels are in the user's direction, and Gumbel variates grow
+    towards the extremes.
     """
 
     mu: Any
@@ -66,23 +70,67 @@ class Law(NamedTuple):
     direction: Direction = Direction.MAXIMA
     floor: float = -np.inf  # the value is the larger of this and the GEV's
 
+    @classmethod
+    def of(cls, parameters: Any, data: Observations) -> Self:
+        """From rows of mu, tau and xi in the user's direction, fitted to these observations."""
+        mu, tau, xi = parameters[:3]
+        return cls(mu, tau, xi, data.direction, -np.inf if data.floor is None else data.floor)
+
+    @classmethod
+    def of_maxima(cls, parameters: Any, data: Observations) -> Self:
+        """The same from rows in the direction of maxima, as the engine gives them."""
+        return cls.of([data.shown(parameters[0]), *parameters[1:3]], data)
+
+    def shifted(self, shifts: Mapping[str, Any], exp: Callable[[Any], Any] = np.exp) -> Self:
+        """At other covariates. Each shift is one part's slopes times its centred covariates."""
+        mu = self.mu + shifts["location"] if "location" in shifts else self.mu
+        tau = self.tau * exp(shifts["scale"]) if "scale" in shifts else self.tau
+        if "proportional" in shifts:
+            growth = exp(shifts["proportional"])
+            mu, tau = mu * growth, tau * growth
+        return self._replace(mu=mu, tau=tau)
+
+    @property
+    def as_maxima(self) -> tuple[Any, Any, Any]:
+        """mu, tau and xi of the mirrored values, which are always maxima."""
+        return self.direction.mirror(self.mu), self.tau, self.xi
+
+    @property
+    def dims(self) -> list[Any]:
+        """Of parameters that are DataArrays."""
+        return list(dict.fromkeys(dim for array in self[:3] for dim in array.dims))
+
     def _apply(self, function: Any, first: Any) -> Any:
-        mu = self.direction.mirror(self.mu)
-        return xr.apply_ufunc(function, first, mu, self.tau, self.xi, keep_attrs=False)
+        arguments = first, *self.as_maxima
+        if any(isinstance(each, xr.DataArray) for each in arguments):
+            return xr.apply_ufunc(function, *arguments, keep_attrs=False)
+        return function(*arguments)
 
     def level(self, u: Any) -> Any:
+        """The value whose Gumbel variate is `u`."""
         levels = self.direction.mirror(self._apply(level, u))
         return levels if self.floor == -np.inf else np.maximum(levels, self.floor)
+
+    def return_level(self, period: Any) -> Any:
+        return self.level(period_variate(period))
 
     def variate(self, y: Any) -> Any:
         return self._apply(gumbel_variate, self.direction.mirror(y))
 
     def log_within(self, y: Any) -> Any:
         """The log of the chance that a block is less extreme than y."""
-        within = self._apply(logcdf, self.direction.mirror(y))
+        mirror = self.direction.mirror
         if self.floor == -np.inf:
-            return within
-        return xr.where(y < self.floor, self.direction.pick(-np.inf, 0.0), within)
+            return self._apply(logcdf, mirror(y))
+        # A level under the floor is passed by every maximum and by no minimum, as -inf would be.
+        return self._apply(
+            lambda x, *gev: logcdf(np.where(mirror(x) < self.floor, mirror(-np.inf), x), *gev),
+            mirror(y),
+        )
+
+    def exceedance(self, y: Any) -> Any:
+        """The chance that a block is more extreme than y."""
+        return 0.0 - np.expm1(self.log_within(y))
 
     def logpdf(self, y: Any) -> Any:
         return self._apply(logpdf, self.direction.mirror(y))
@@ -93,3 +141,18 @@ class Law(NamedTuple):
     def map(self, function: Any) -> "Law":
         """With a function, such as a selection, applied to each parameter."""
         return self._replace(mu=function(self.mu), tau=function(self.tau), xi=function(self.xi))
+
+
+def pointwise_loglik(data: Observations, fitted: Law) -> Array:
+    """One term for each row, then for each censored block, along the parameters' last axis.
+
+    That axis has one entry, or one for each row.
+    """
+    (lower, upper), (mu, tau, xi) = data.intervals(), fitted.as_maxima
+    terms = logpdf(upper, mu, tau, xi)
+    if (bounded := lower < upper).any():
+        rows = [p[..., bounded] if p.shape[-1] > 1 else p for p in (mu, tau, xi)]
+        terms[..., bounded] = log_between(lower[bounded], upper[bounded], *rows)
+    if not len(under := np.repeat(data.thresholds.levels, data.thresholds.blocks.astype(int))):
+        return terms
+    return np.concatenate([terms, logcdf(under, mu, tau, xi)], axis=-1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.extremes import law
+from bayesev.extremes.law import Law
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array
@@ -24,8 +24,7 @@ class LevelPriors:
     direction: Direction
 
     def level(self, period: float, mu: Array, tau: Array, xi: Array) -> Array:
-        mirror = self.direction.mirror
-        return mirror(law.level(law.period_variate(period), mirror(mu), tau, xi))
+        return Law(mu, tau, xi, self.direction).return_level(period)
 
     def __call__(self, mu: Array, tau: Array, xi: Array) -> Array:
         return np.sum(

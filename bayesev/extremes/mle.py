@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesev.data.extraction import read_observations
 from bayesev.data.observations import Observations
 from bayesev.extremes.design import rough_fit
 from bayesev.extremes.exact import maximum
 from bayesev.extremes.exact.nodes import POINT, Nodes, make_nodes
+from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.law import Law, pointwise_loglik
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
@@ -72,7 +73,15 @@ def gev_mle(
     >>> round(estimate.mu, 3), round(estimate.tau, 3), round(estimate.xi, 3)
     (3.875, 0.198, -0.05)
     """
-    given = read_observations(y, minima, censor_below, below, censor_above, above, floor=floor)
+    given = read_observations(
+        y,
+        minima,
+        censor_below=censor_below,
+        censor_above=censor_above,
+        below=below,
+        above=above,
+        floor=floor,
+    )
     data, notes = screen_record(given, prior := shape_prior(), suspects)
     if not data.fits_the_table:
         warn(notes)
@@ -95,7 +104,7 @@ def _from_draws(data: Observations, xi_upper: float) -> GEVEstimate:
         target, sampling.draw(target, rough_fit(data, {}), 500, np.random.default_rng(0))
     )
     best, matrix = target.shown(q.mean[:, None]), target.to_user[0]
-    loglik = data.pointwise_loglik(data.shown(best[:1]), best[1:2], best[2:]).sum()
+    loglik = pointwise_loglik(data, Law.of(best[:, None], data)).sum()
     return GEVEstimate(best[0, 0], best[1, 0], best[2, 0], float(loglik), matrix @ q.cov @ matrix.T)
 
 

@@ -1,45 +1,31 @@
-"""All that a user says about one record, as `fit_gev` and `gev_model` both take it."""
+"""The second step of every fit: what is assumed, whatever the data and however it is fitted."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bayesev.data.covariates import read_covariates
-from bayesev.data.extraction import as_extremes, read_observations
+from bayesev.data.covariates import NO_COVARIATES, Parts, Terms, terms_of
 from bayesev.data.observations import Observations
-from bayesev.extremes.design import Terms
 from bayesev.extremes.level_priors import LevelPriors, read_level_priors
+from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior
+from bayesev.results.direction import Direction
 
 
-class Study(NamedTuple):
-    observations: Observations
-    terms: Terms
-    knowledge: LevelPriors | None
+class Model(NamedTuple):
+    prior: ShapePrior
+    terms: Terms = NO_COVARIATES
+    level_priors: LevelPriors | None = None
 
-    @property
-    def fits_the_table(self) -> bool:
-        return not self.terms and self.knowledge is None and self.observations.fits_the_table
+    def is_exact_for(self, observations: Observations) -> bool:
+        """Whether the posterior can be integrated in a table, with no sampling."""
+        return not self.terms and self.level_priors is None and observations.fits_the_table
 
 
-def read_study(
-    y: Any,
-    minima: bool,
-    censoring: tuple[Any, Any, Any, Any],
-    frames: Mapping[str, Any],
-    resolution: float | None,
-    floor: float | None,
-    level_prior: Any,
-) -> Study:
-    """`censoring` is censor_below, below, censor_above and above; `frames` has each part's."""
-    given, (censor_below, below, censor_above, above) = as_extremes(y, minima), censoring
-    covariates: dict[str, Any] = {}
-    terms: Terms = {}
-    if any(frame is not None for frame in frames.values()):
-        given, counts = given.with_years_of(above if minima else below)
-        given, below, above = (
-            given.with_quiet_rows(minima),
-            *((below, counts) if minima else (counts, above)),
-        )
-        covariates, terms = read_covariates(given.values, **frames)
-    options: dict[str, Any] = {"covariates": covariates, "resolution": resolution, "floor": floor}
-    data = read_observations(given, minima, censor_below, below, censor_above, above, **options)
-    return Study(data, terms, read_level_priors(level_prior, data.direction))
+def specify(
+    prior: PriorLike,
+    xi_bounds: Bounds | None = None,
+    parts: Parts = NO_COVARIATES,
+    level_prior: Any = None,
+    minima: bool = False,
+) -> Model:
+    """From the arguments that all the fits share."""
+    level_priors = read_level_priors(level_prior, Direction.of(minima))
+    return Model(shape_prior(prior, xi_bounds), terms_of(parts), level_priors)

@@ -20,8 +20,8 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
         each = 1 / np.cumsum(time)[np.searchsorted(levels, points)].clip(1)
         rates = np.cumsum(each[::-1])[::-1] - 0.44 * each
         return own, np.exp(-rates.clip(0, 700)), record.upper[own] < np.inf
-    levels = np.r_[record.upper[record.under], record.watched.levels]
-    blocks = np.r_[np.ones((record.under).sum()), record.watched.blocks]
+    levels = np.r_[record.upper[record.under], record.thresholds.levels]
+    blocks = np.r_[np.ones((record.under).sum()), record.thresholds.blocks]
     order = np.argsort(levels)
     under = np.r_[0, np.cumsum(blocks[order])][np.searchsorted(levels[order], points, "right")]
     rank = np.arange(1, len(points) + 1) + under

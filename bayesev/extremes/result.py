@@ -1,31 +1,37 @@
 """A GEV fit's part of the result tree, written and read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayesev.data.covariates import far_from_record
+from bayesev.data.covariates import Terms, climate_by_name, far_from_record
 from bayesev.data.floors import question
-from bayesev.data.observations import Observations, Watched
+from bayesev.data.observations import Observations
 from bayesev.data.time import labels
-from bayesev.extremes.design import Terms, designs
+from bayesev.extremes.design import designs
 from bayesev.extremes.law import Law
 from bayesev.extremes.priors import NAMED, ShapePrior, shape_prior, tabled_log_g
 from bayesev.extremes.screening.policy import remarks
 from bayesev.extremes.screening.trend import find_trend
+from bayesev.extremes.stored import observations_from
 from bayesev.results import tree as trees
-from bayesev.results.description import Description, GEVPlace, Prior, Variable
+from bayesev.results.description import Description, GEVPlace, Kind, Peaks, Prior, Variable
 from bayesev.results.notes import Note, info
 from bayesev.utils.arrays import Array, as_floats, quantiles
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing, percent, plain
+from bayesev.utils.spelling import either
 
-type At = Mapping[str, Any] | None
+# Values of covariates by name, a year that stands for them, or the only one's value.
+type At = Mapping[str, Any] | float | None
 SELECT_ONE = "select a site with idata.sel or, for a regression, use pm.set_data and model="
+CLIMATES = "climates"  # the group of the covariates by year
+KINDS: tuple[Kind, ...] = ("blocks", "peaks", "largest")  # by their numbers in a region's tree
 _IRREGULAR = 0.05  # of the mass, which is enough to move the end of an interval
 
 
@@ -43,10 +49,10 @@ def description_of(
         kind=data.kind,
         direction=data.direction,
         prior=Prior(prior.name, prior.lower, xi_upper),
-        quantity=data.quantity,
-        units=data.units,
-        station=data.station,
-        source=data.source,
+        quantity=data.metadata.quantity,
+        units=data.metadata.units,
+        station=data.metadata.station,
+        source=data.metadata.source,
         gevs=(GEVPlace("y"),),
         resolution=data.resolution,
         missing=data.missing,
@@ -59,21 +65,15 @@ def description_of(
     )
 
 
-def constants_of(data: Observations) -> dict[str, tuple[str, Array]]:
-    """What is known besides the values, in the user's direction, each with its dimension."""
-    found: dict[str, tuple[str, Array]] = {}
-    if not (data.exact | data.under).all():
-        lower, upper = np.sort(data.shown(np.array([data.lower, data.upper])), axis=0)
-        found |= {"lower_bound": ("block", lower), "upper_bound": ("block", upper)}
-    elif not data.exact.all():
-        # Not NaN for the exact values, which pm.Data cannot hold.
-        found["censored_at"] = "block", data.shown(np.where(data.exact, -np.inf, data.upper))
-    if data.weights is not None:
-        found["level_weight"] = "block", data.weights
-    if len(data.watched.levels):
-        found["threshold_level"] = "threshold", data.shown(data.watched.levels)
-        found["threshold_blocks"] = "threshold", data.watched.blocks
-    return found
+def site_description(about: Description, constants: Mapping[str, Any]) -> Description:
+    """Of one site of a region, whose sites need not all be of one kind."""
+    if "site_kind" not in constants:
+        return about
+    kind, threshold = KINDS[int(constants["site_kind"])], float(constants["peak_threshold"])
+    if kind != "peaks":
+        return replace(about, kind=kind)
+    years = float(np.sum(constants["threshold_blocks"][constants["threshold_level"] == threshold]))
+    return replace(about, kind=kind, peaks=Peaks(threshold, threshold, years, 0.0))
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class GEVFit:
     def law(self, at: At = None) -> Law:
         """The GEV of each draw at these values of the covariates."""
         mu, tau, xi = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
-        values, shifts = _read_at(at, self.about.covariates), {}
+        values, shifts = _read_at(self.climate(at), self.about.covariates), {}
         for part, centres in self.about.centres.items():
             slopes = self.draws(Variable("posterior", f"{part}_slope"))
             dim = f"{part}_covariate"
@@ -114,13 +114,9 @@ class GEVFit:
                 slopes.sel({dim: name}, drop=True) * (values[name] - centre)
                 for name, centre in centres.items()
             )
+        floor = -np.inf if self.about.floor is None else self.about.floor
         with xr.set_options(arithmetic_join="exact"):
-            mu = mu + shifts["location"] if "location" in shifts else mu
-            tau = tau * np.exp(shifts["scale"]) if "scale" in shifts else tau
-            if "proportional" in shifts:
-                mu, tau = (each * np.exp(shifts["proportional"]) for each in (mu, tau))
-        floor = self.about.floor
-        return Law(mu, tau, xi, self.about.direction, -np.inf if floor is None else floor)
+            return Law(mu, tau, xi, self.about.direction, floor).shifted(shifts)
 
     @property
     def varies_over(self) -> list[str]:
@@ -140,7 +136,16 @@ class GEVFit:
         if name not in self.tree.children.get(group, ()):
             return None
         values = self.tree[group].dataset[name]
-        return values.dropna(values.dims[-1]) if self.place.record and values.ndim else values
+        is_padded = self.place.record and values.ndim and not self.about.region
+        return values.dropna(values.dims[-1]) if is_padded else values
+
+    @cached_property
+    def constants(self) -> dict[str, Array]:
+        """In a user's own model, data of the same names would mean something else."""
+        if not self.about.family or "constant_data" not in self.tree.children:
+            return {}
+        data = self.tree.children["constant_data"].dataset
+        return {str(name): data.variables[name].values for name in data.data_vars}
 
     @cached_property
     def observations(self) -> Observations:
@@ -151,59 +156,25 @@ class GEVFit:
             )
         if (y := self._values) is None or not self.has_record:
             raise InputError(f"this needs a record of {self.place.name}, and the tree holds none")
-        mirror = self.about.direction.mirror
-        index = labels.index_of(y) if y.ndim == 1 else None
-        values = mirror(np.ravel(y).astype(float))
-        censored_at = mirror(self._constant("censored_at", np.full(y.size, np.nan)))
-        if len(censored_at) > y.size:  # a site of a region, whose gaps have been dropped
-            censored_at = censored_at[~np.isnan(censored_at)]
-        exact = ~np.isfinite(censored_at)
-        covariates = {
-            name: self._constant(f"{part}_values", np.full((y.size, len(names)), np.nan))[:, i]
-            for part, names in self.about.centres.items()
-            for i, name in enumerate(names)
-        }
-        lower, upper = np.where(exact, values, -np.inf), np.where(exact, values, censored_at)
-        if (
-            bounds := np.array([self._constant(f"{side}_bound") for side in ("lower", "upper")])
-        ).size:
-            lower, upper = np.sort(mirror(bounds), axis=0)
-        return Observations(
-            values,
-            lower,
-            upper,
-            self.about.direction,
-            Watched(mirror(self._constant("threshold_level")), self._constant("threshold_blocks")),
-            self.about.resolution,
-            self.about.floor,
-            labels=None if index is None else index.to_numpy(),
-            years=None if index is None else labels.years_of(index),
-            covariates=covariates,
-            quantity=self.about.quantity or (None if self.about.family else self.place.name),
-            units=self.about.units,
-            missing=self.about.missing,
-            station=self.about.station,
-            kind=self.about.kind,
-            weights=None if self.about.kind == "blocks" else self._weights(),
-            threshold=mirror(self.about.peaks.lowest) if self.about.peaks else -np.inf,
+        about = (
+            self.about
+            if self.about.family
+            else replace(self.about, quantity=self.about.quantity or self.place.name)
         )
+        index = labels.index_of(y) if y.ndim == 1 else None
+        return observations_from(np.ravel(y).astype(float), self.constants, about, index)
 
     @cached_property
     def prior(self) -> ShapePrior:
         """Of one of bayesev's own fits, from its tree alone."""
         assert self.about.prior is not None
         name, lower, upper = self.about.prior
-        table = [self._constant(key) for key in ("prior_eta", "prior_log_density")]
-        if len(table[0]):
+        if "prior_eta" in self.constants:
+            table = [self.constants[key] for key in ("prior_eta", "prior_log_density")]
             return ShapePrior(name, partial(tabled_log_g, table), lower, upper)
         if name not in NAMED:
             raise InputError("this needs the tree's constant_data, which holds its prior")
         return shape_prior(name, (lower, upper))
-
-    def _weights(self) -> Array:
-        if not len(weights := self._constant("level_weight")):
-            raise InputError("this needs the tree's constant_data, which describes its events")
-        return weights
 
     @cached_property
     def shown_record(self) -> Observations:
@@ -214,26 +185,28 @@ class GEVFit:
     @property
     def averaged(self) -> bool:
         """Whether the posterior is a mixture over thresholds."""
-        return self.about.peaks is not None and self.about.evidence is None
+        return "thresholds" in self.tree.children and self.about.evidence is None
+
+    @property
+    def threshold(self) -> Any:
+        """Of peaks, or of each site of a region. It is NaN for other observations."""
+        if self.about.peaks:
+            return self.about.peaks.threshold
+        return self.constants.get("peak_threshold", np.nan)
 
     def short_of_threshold(self, levels: Any) -> Any:
-        peaks, mirror = self.about.peaks, self.about.direction.mirror
-        return np.less(mirror(levels), mirror(peaks.threshold) if peaks else -np.inf)
+        mirror = self.about.direction.mirror
+        return np.less(mirror(levels), mirror(self.threshold))
 
     def require_beyond_threshold(self, levels: Any, what: str) -> None:
-        if self.about.peaks and np.any(self.short_of_threshold(levels)):
+        """Of a region, `levels` have the sites along their last axis."""
+        if np.any(short := self.short_of_threshold(levels)):
+            threshold = np.broadcast_to(self.threshold, np.shape(short))[short].flat[0]
             raise InputError(
                 f"{what} lies {self.about.direction.pick('under', 'over')} the threshold of "
-                f"{plain(self.about.peaks.threshold)}, where the peaks say nothing: ask for a "
-                "rarer one, or fit with a milder threshold"
+                f"{plain(threshold)}, where the peaks say nothing: ask for a rarer one, or fit "
+                "with a milder threshold"
             )
-
-    def _constant(self, name: str, default: Array | None = None) -> Array:
-        """In a user's own model, data of these names mean something else."""
-        stored = trees.constant(self.tree, name) if self.about.family else None
-        if stored is not None:
-            return stored.to_numpy()
-        return np.empty(0) if default is None else default
 
     @property
     def notes(self) -> list[Note]:
@@ -260,27 +233,40 @@ class GEVFit:
         return question(lowest) if positive and lowest < 0 else None
 
     def far_from_record(self, *climates: At) -> list[Note]:
-        return far_from_record(self.observations.covariates if self.has_record else {}, *climates)
+        covariates = self.observations.covariates if self.has_record else {}
+        return far_from_record(covariates, *map(self.climate, climates))
+
+    def climate(self, at: At) -> Any:
+        """`at` by the names of the covariates. A year stands for those that it leaves out."""
+        return climate_by_name(at, self.about.covariates, self._by_year)
+
+    def _by_year(self, name: str, from_record: bool) -> pd.Series:
+        """A covariate as it was given by year or, `from_record`, as the record has it."""
+        if CLIMATES in self.tree.children and name in self.tree[CLIMATES]["covariate"]:
+            return self.tree[CLIMATES]["value"].sel(covariate=name).to_series()
+        return self.observations.covariate_by_year(name) if from_record else pd.Series(dtype=float)
+
+    def stated(self, at: At) -> dict[str, Any]:
+        """The covariates that `at` gives, by name."""
+        given = {} if at is None else self.climate(at)
+        if not hasattr(given, "items"):
+            _read_at(given, self.about.covariates)  # which says how to give them
+        return dict(given.items())
 
     def latest(self, at: At = None) -> dict[str, Any]:
-        """`at`, with each covariate that it leaves out as in its year, or else the last."""
-        given, names = dict(at or {}), self.about.covariates
-        year = given.pop("year") if names and "year" in given.keys() - names else None
-        if set(names) <= set(given):
+        """The climate `at`, with each covariate that it leaves out as in the last year."""
+        if set(self.about.covariates) <= set(given := self.stated(at)):
             return given
         data = self.observations
         last = -1 if data.years is None else int(np.argmax(data.years))
-        if year is not None:
-            if data.years is None or np.ndim(year) or year not in data.years:
-                raise InputError(f"the record has no year {year}: give {listing(names)} by value")
-            last = int(np.argmax(data.years == year))
         return {name: float(column[last]) for name, column in data.covariates.items()} | given
 
 
-def _read_at(at: At, needed: list[str]) -> dict[str, xr.DataArray]:
+def _read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
     """Numbers add no dimension. Sequences go together, along one named after the first."""
     if at is not None and not hasattr(at, "items"):
-        raise InputError(f"covariate values are given by name, as in {{'year': 2020}}, not {at!r}")
+        example = either("{'year': 2020}", "year=2020")
+        raise InputError(f"covariate values are given by name, as in {example}, not {at!r}")
     given = {} if at is None else dict(at.items())
     if unknown := [name for name in given if name not in needed]:
         has = (

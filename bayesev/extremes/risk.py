@@ -33,7 +33,7 @@ def read_periods(periods: Any) -> xr.DataArray:
 
 def _beside(law: Law, axis: xr.DataArray) -> Law:
     """Refuse a law that would be matched with the axis, element by element."""
-    if any(name in array.dims for array in law[:3] for name in axis.coords):
+    if set(law.dims) & set(axis.coords):
         raise InputError(f"the fit has its own dimension {next(iter(axis.coords))!r}: rename it")
     return law
 
@@ -59,7 +59,7 @@ def checked_level(fit: GEVFit, periods: Any, at: At, recurrence: bool = False) -
     """For users, who must get no level on the wrong side of a threshold."""
     levels = (recurrence_levels if recurrence else levels_of)(fit.law(at), periods)
     levels = _rising(fit, levels)
-    if fit.about.peaks:
+    if not np.isnan(fit.threshold).all():
         shortest = f"{np.min(periods):g}-year level"
         fit.require_beyond_threshold(np.median(levels.values, axis=(0, 1)), f"the {shortest}")
     return levels
@@ -79,11 +79,15 @@ def levels_of(law: Law, periods: Any) -> xr.DataArray:
     return _arranged(levels, axis, "return_level")
 
 
-def exceedance_probability(fit: GEVFit, level: Any, at: At = None) -> xr.DataArray:
+def read_levels(fit: GEVFit, level: Any) -> xr.DataArray:
     axis = _axis(level, "level")
-    fit.require_beyond_threshold(axis.values, "that level")
-    within = _beside(fit.law(at), axis).log_within(axis)
-    return _arranged(0.0 - np.expm1(within), axis, "exceedance_probability")
+    fit.require_beyond_threshold(axis.values[..., None], "that level")
+    return axis
+
+
+def exceedance_probability(fit: GEVFit, level: Any, at: At = None) -> xr.DataArray:
+    axis = read_levels(fit, level)
+    return _arranged(_beside(fit.law(at), axis).exceedance(axis), axis, "exceedance_probability")
 
 
 def end_point(fit: GEVFit, at: At = None) -> xr.DataArray:

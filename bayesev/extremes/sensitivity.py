@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.data.extraction import has_spread
 from bayesev.data.floors import with_floor
-from bayesev.data.observations import Observations, exactly
-from bayesev.extremes import law, risk
+from bayesev.data.observations import Observations, exactly, has_spread
+from bayesev.extremes import risk
+from bayesev.extremes.law import Law
 from bayesev.extremes.priors import NAMED
 from bayesev.extremes.result import GEVFit
 from bayesev.extremes.screening.ties import settle_ties
@@ -25,7 +25,10 @@ ENDS = ("lower", "median", "upper")
 def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
     used, data, probabilities = fit.about.prior, fit.observations, tails(ci_prob)
     if not fit.about.exact or used is None or fit.about.region:
-        raise InputError("priors can be compared only for the result of fit_gev")
+        raise InputError(
+            "priors can be compared for a stationary fit of one record, with no bounds, rounding "
+            "or priors on levels: for any other, fit again with each prior"
+        )
     if fit.averaged:
         raise InputError("priors can be compared at one threshold: give fit_peaks one")
     draws = {f"{used.name} (used here)": [risk.return_level(fit, period), fit.law().xi]}
@@ -34,8 +37,8 @@ def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
             posterior = settle_ties(data, prior)[1]
             if name == used.name and np.allclose([prior.lower, posterior.xi_upper], used[1:]):
                 continue
-            mu, tau, xi, _ = posterior.draw(_DRAWS, np.random.default_rng(0))
-            draws[name] = [data.shown(law.level(law.period_variate(period), mu, tau, xi)), xi]
+            law = Law.of_maxima(posterior.draw(_DRAWS, np.random.default_rng(0)), data)
+            draws[name] = [law.return_level(period), law.xi]
         except InputError:
             draws[name] = [np.nan, np.nan]
     rows = [
@@ -45,11 +48,11 @@ def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.Index(list(draws), name="prior"), columns)
 
 
-def _steady(fit: GEVFit, data: Observations, period: float) -> Array:
+def _stationary(fit: GEVFit, data: Observations, period: float) -> Array:
     """Draws of a level and of xi, from other observations under the fit's own prior."""
-    mu, tau, xi, _ = settle_ties(data, fit.prior)[1].draw(_DRAWS // 4, np.random.default_rng(0))
-    levels = data.shown(law.level(law.period_variate(period), mu, tau, xi))
-    return np.array([np.maximum(levels, -np.inf if data.floor is None else data.floor), xi])
+    posterior = settle_ties(data, fit.prior)[1]
+    law = Law.of_maxima(posterior.draw(_DRAWS // 4, np.random.default_rng(0)), data)
+    return np.array([law.return_level(period), law.xi])
 
 
 def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset:
@@ -57,9 +60,11 @@ def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset
     if fit.about.peaks is None:
         raise InputError("this needs the result of fit_peaks")
     data = fit.observations
-    stored = data.shown(trees.group(fit.tree, "thresholds")["threshold"].to_numpy())
-    each = [data.over(level) for level in (stored if fit.averaged else candidates(data))]
-    ends = np.array([quantiles(_steady(fit, own, period), probabilities, 1).T for own in each])
+    levels = (
+        data.shown(fit.tree["thresholds"]["threshold"].values) if fit.averaged else candidates(data)
+    )
+    each = [data.over(level) for level in levels]
+    ends = np.array([quantiles(_stationary(fit, own, period), probabilities, 1).T for own in each])
     table = {key: (("threshold", "quantile"), ends[:, i]) for i, key in enumerate(("level", "xi"))}
     counts = [(own.level_weights == 0).sum() for own in each]
     levels = data.shown(np.array([own.threshold for own in each]))
@@ -70,8 +75,7 @@ def from_annual(fit: GEVFit, period: float) -> Array | None:
     """Draws of a level from the annual extremes alone, if there are enough of them."""
     data = fit.observations
     if data.kind == "largest":
-        first = data.values[np.r_[True, data.level_weights[:-1] > 0]]
-        annual = exactly(first, direction=data.direction, floor=data.floor)
+        annual = replace(data.block_extremes(), covariates={})
     elif "series" in fit.tree.children:
         series = trees.group(fit.tree, "series")
         values = data.shown(series["annual"].to_numpy())
@@ -80,7 +84,7 @@ def from_annual(fit: GEVFit, period: float) -> Array | None:
             annual = replace(annual, lower=np.where(values > data.threshold, values, -np.inf))
     else:
         return None
-    return _steady(fit, annual, period)[0] if len(annual) > 9 and has_spread(annual) else None
+    return _stationary(fit, annual, period)[0] if len(annual) > 9 and has_spread(annual) else None
 
 
 def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
@@ -89,4 +93,6 @@ def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
     low = data.under & (data.upper == level)
     lower, upper = np.where(low, data.values, [data.lower, data.upper])
     data = with_floor(replace(data, lower=lower, upper=upper), data.floor)
-    return _steady(fit, data, period)[0] if data.fits_the_table and not data.covariates else None
+    return (
+        _stationary(fit, data, period)[0] if data.fits_the_table and not data.covariates else None
+    )

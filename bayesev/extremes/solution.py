@@ -1,16 +1,17 @@
-"""Screen a study and draw from its posterior: by the table where that applies, else by sampling."""
+"""The last step of a fit: screen the observations, and draw from the table or by sampling."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.extremes import mle
-from bayesev.extremes.design import Terms, rough_fit
+from bayesev.extremes.design import rough_fit
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.model import Study
+from bayesev.extremes.model import Model
 from bayesev.extremes.priors import ShapePrior, tabled_log_g
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.kernel import XI
@@ -41,31 +42,36 @@ class Solution(NamedTuple):
 
 
 def solve(
-    study: Study, prior: ShapePrior, suspects: Suspects, count: int, rng: np.random.Generator
+    observations: Observations,
+    model: Model,
+    suspects: Suspects,
+    count: int,
+    rng: np.random.Generator,
 ) -> Solution:
-    cleaned, notes = policy.screen_record(study.observations, prior, suspects, study.terms)
-    return solve_screened(study._replace(observations=cleaned), prior, notes, count, rng)
+    cleaned, notes = policy.screen_record(observations, model.prior, suspects, model.terms)
+    return solve_screened(cleaned, model, notes, count, rng)
 
 
 def solve_screened(
-    study: Study, prior: ShapePrior, told: list[Note], count: int, rng: np.random.Generator
+    cleaned: Observations, model: Model, notes: list[Note], count: int, rng: np.random.Generator
 ) -> Solution:
-    cleaned, notes = study.observations, list(told)
-    if study.fits_the_table:
+    """`notes` are those of the screening so far."""
+    prior, terms, level_priors = model
+    if model.is_exact_for(cleaned):
         screened = policy.screen_posterior(cleaned, notes, prior)
         return from_table(
             screened.observations, screened.posterior, list(screened.notes), count, rng
         )
     data, xi_upper = policy.screen_ties(cleaned, prior)
-    rough = rough_fit(data, study.terms)
-    target = Target(data, rough.designs, prior, xi_upper, study.knowledge)
-    found = by_sampling(target, sampling.draw(target, rough, count, rng), rng)
-    xi = found.draws[2]
-    notes += policy.notes_after_sampling(
-        cleaned, data, prior, study.terms, lambda edge: np.mean(xi < edge)
+    rough = rough_fit(data, terms)
+    target = Target(data, rough.designs, prior, xi_upper, level_priors)
+    solution = by_sampling(target, sampling.draw(target, rough, count, rng), rng)
+    xi = solution.draws[2]
+    later = policy.notes_after_sampling(
+        cleaned, data, prior, terms, lambda edge: np.mean(xi < edge)
     )
-    notes += study.knowledge.notes(bool(study.terms), found.draws[:3]) if study.knowledge else []
-    return found._replace(notes=notes + policy.remarks(cleaned))
+    later += level_priors.notes(bool(terms), solution.draws[:3]) if level_priors else []
+    return solution._replace(notes=[*notes, *later, *policy.remarks(cleaned)])
 
 
 def from_table(

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import kl_div, softmax
 
-from bayesev.data.extraction import MIN_DISTINCT
-from bayesev.data.observations import Observations
+from bayesev.data.declustering import level_under
+from bayesev.data.observations import MIN_DISTINCT, Observations
 from bayesev.extremes import law, solution
 from bayesev.extremes.design import rough_fit
 from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.model import Study
-from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.model import Model
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening import policy
@@ -34,15 +33,6 @@ _NEGLIGIBLE = 1e-3  # of the weight
 def most_peaks(years: float) -> int:
     """Over the lowest candidate."""
     return _RANGE * max(round(years), _JUDGES)
-
-
-def level_under(descending: Array, count: float) -> float:
-    """A level that about so many values pass, halfway between two: true of rounded ones too."""
-    edges = np.flatnonzero(descending[:-1] > descending[1:])
-    if not len(edges):
-        return float(descending[0])
-    edge = edges[np.abs(edges + 1 - count).argmin()]
-    return float(descending[edge] + descending[edge + 1]) / 2
 
 
 def candidates(data: Observations) -> Array:
@@ -122,39 +112,37 @@ class Average(NamedTuple):
 
 
 def average(
-    study: Study,
+    observations: Observations,
+    model: Model,
     levels: Array,
-    prior: ShapePrior,
     suspects: Suspects,
     count: int,
     rng: np.random.Generator,
 ) -> Average:
     # At the highest, so that no peak is doubted for a low candidate's poor fit.
-    top = study.observations.over(levels[-1])
-    kept, notes = policy.screen_record(top, prior, suspects, study.terms)
+    prior, top = model.prior, observations.over(levels[-1])
+    kept, notes = policy.screen_record(top, prior, suspects, model.terms)
     assert top.positions is not None and kept.positions is not None
     dropped = np.setdiff1d(top.positions, kept.positions)
-    base = study.observations.take(
-        np.isin(np.arange(len(study.observations)), dropped, invert=True)
-    )
+    base = observations.take(np.isin(np.arange(len(observations)), dropped, invert=True))
     each = [base.over(level) for level in levels]
     tables = [settle_ties(data, prior)[1] for data in each]
     weights = weigh(each, tables)
     chosen, best = rng.choice(len(levels), count, p=weights), int(weights.argmax())
-    sizes, own = np.bincount(chosen, minlength=len(levels)), study._replace(observations=each[best])
-    main = solution.solve_screened(own, prior, notes, max(sizes[best], 2), rng)
+    sizes, is_exact = np.bincount(chosen, minlength=len(levels)), model.is_exact_for(observations)
+    main = solution.solve_screened(each[best], model, notes, max(sizes[best], 2), rng)
     draws, evidence = np.empty((len(main.draws), count)), np.full(len(levels), np.nan)
     draws[:, chosen == best], evidence[best] = (
         main.draws[:, : sizes[best]],
         main.facts["evidence"].log,
     )
-    rough, effective = [rough_fit(data, study.terms) for data in each], 0.0
+    rough, effective = [rough_fit(data, model.terms) for data in each], 0.0
     targets = [
-        Target(data, fit.designs, prior, prior.upper, study.knowledge)
+        Target(data, fit.designs, prior, prior.upper, model.level_priors)
         for data, fit in zip(each, rough)
     ]
     for k in np.setdiff1d(np.flatnonzero(weights), best):
-        if study.fits_the_table:
+        if is_exact:
             mu, tau, xi, _ = tables[k].draw(sizes[k], rng)
             draws[:, chosen == k], evidence[k] = (base.shown(mu), tau, xi), tables[k].log_evidence
         else:
@@ -164,7 +152,7 @@ def average(
     facts: dict[str, Any] = main.facts | {"irregular_mass": float(np.mean(draws[2] <= -0.5))}
     # For an exact fit the density would take as long as all the rest, so the check works it out.
     whole = main._replace(data=base, draws=draws, lp=None, facts=facts | {"evidence": None})
-    if not study.fits_the_table:
+    if not is_exact:
         whole.facts["effective_draws"] = min(facts["effective_draws"] + effective, count)
         whole = _with_density(whole, mixture(targets, weights, evidence), rng)
     return Average(whole, weights, evidence, levels[chosen])

@@ -5,43 +5,50 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from bayesev.data.observations import Observations
 from bayesev.extremes.design import Design, designs
-from bayesev.extremes.law import PARAMETERS
+from bayesev.extremes.law import PARAMETERS, Law, pointwise_loglik
 from bayesev.extremes.priors import is_named
-from bayesev.extremes.result import constants_of, description_of
+from bayesev.extremes.result import CLIMATES, description_of
 from bayesev.extremes.solution import Solution
+from bayesev.extremes.stored import constants_of
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array
 
 
 def as_tree(
-    found: Solution,
+    solution: Solution,
     shape: tuple[int, int],
     log_likelihood: bool,
     stats: Mapping[str, Array] = {},
     others: Mapping[str, xr.Dataset] = {},
 ) -> xr.DataTree:
-    parts = designs(found.data, found.terms)
-    slopes = split_slopes(found.draws, parts)
+    parts = designs(solution.data, solution.terms)
+    slopes = split_slopes(solution.draws, parts)
     labels = {f"{part}_covariate": design.names for part, design in parts.items()}
-    variables = dict(zip(PARAMETERS, found.draws)) | {f"{p}_slope": s.T for p, s in slopes.items()}
+    variables = dict(zip(PARAMETERS, solution.draws)) | {
+        f"{p}_slope": s.T for p, s in slopes.items()
+    }
     groups = {
         "posterior": trees.draws_group(variables, shape, labels),
         "sample_stats": trees.draws_group(
-            {**({} if found.lp is None else {"lp": found.lp}), **stats}, shape
+            {**({} if solution.lp is None else {"lp": solution.lp}), **stats}, shape
         ),
-        **_data_groups(found, parts, labels),
+        **_data_groups(solution, parts, labels),
         **others,
     }
+    if (climates := _climates(solution.data)) is not None:
+        groups[CLIMATES] = climates
     if log_likelihood:
-        groups["log_likelihood"] = _pointwise(found, parts, shape)
-    reason = found.laplace if isinstance(found.laplace, str) else None
-    if not isinstance(found.laplace, str):
-        groups["laplace"] = found.laplace
-    return storage.build(groups, description_of(*found[:5], no_laplace=reason, **found.facts))
+        groups["log_likelihood"] = _pointwise(solution, parts, shape)
+    reason = solution.laplace if isinstance(solution.laplace, str) else None
+    if not isinstance(solution.laplace, str):
+        groups["laplace"] = solution.laplace
+    return storage.build(groups, description_of(*solution[:5], no_laplace=reason, **solution.facts))
 
 
 def split_slopes(draws: Array, parts: dict[str, Design]) -> dict[str, Array]:
@@ -49,27 +56,25 @@ def split_slopes(draws: Array, parts: dict[str, Design]) -> dict[str, Array]:
     return {part: draws[start:end] for part, start, end in zip(parts, ends, ends[1:])}
 
 
-def at_covariates(
-    draws: Array, slopes: dict[str, Array], centred: dict[str, Array]
-) -> tuple[Array, Array]:
-    """mu and tau over (draw, row), for each part's covariates over (row, covariate)."""
-    shifts = {part: (centred[part] @ own).T for part, own in slopes.items()}
-    mu, tau = draws[0, :, None] + shifts.get("location", 0.0), draws[1, :, None]
-    tau = tau * np.exp(shifts["scale"]) if "scale" in shifts else tau
-    if "proportional" not in shifts:
-        return mu, tau
-    return mu * (growth := np.exp(shifts["proportional"])), tau * growth
+def law_at(
+    draws: Array, data: Observations, parts: dict[str, Design], centred: dict[str, Array]
+) -> Law:
+    """The GEV over (draw, row), for each part's centred covariates over (row, covariate)."""
+    shifts = {
+        part: (centred[part] @ slopes).T for part, slopes in split_slopes(draws, parts).items()
+    }
+    return Law.of(draws[:3, :, None], data).shifted(shifts)
 
 
 def _data_groups(
-    found: Solution, parts: dict[str, Design], labels: dict[str, list[str]]
+    solution: Solution, parts: dict[str, Design], labels: dict[str, list[str]]
 ) -> dict[str, xr.Dataset]:
-    data = found.data
+    data = solution.data
     coords = None if data.labels is None else {"block": data.labels}
     observed = xr.Dataset({"y": ("block", data.shown(data.values))}, coords)
     constants: dict[str, Any] = constants_of(data)
-    if not is_named(found.prior):
-        eta, log_density = found.prior.table
+    if not is_named(solution.prior):
+        eta, log_density = solution.prior.table
         constants |= {"prior_eta": ("knot", eta), "prior_log_density": ("knot", log_density)}
     for part, design in parts.items():
         dim = f"{part}_covariate"
@@ -87,11 +92,22 @@ def _data_groups(
     }
 
 
-def _pointwise(found: Solution, parts: dict[str, Design], shape: tuple[int, int]) -> xr.Dataset:
-    data, centred = found.data, {part: design.centred for part, design in parts.items()}
-    mu, tau = at_covariates(found.draws, split_slopes(found.draws, parts), centred)
-    terms = data.pointwise_loglik(data.direction.mirror(mu), tau, found.draws[2, :, None])
-    dim = "any_block" if len(data.watched.levels) else "block"
+def _climates(data: Observations) -> xr.Dataset | None:
+    """Covariates that were given by year, so that a year can stand for them in `at`."""
+    if not data.climates:
+        return None
+    has_more_years = any(len(each) > len(np.unique(data.years)) for each in data.climates.values())  # type: ignore[arg-type]
+    if not (has_more_years or "year" in data.covariates):
+        return None
+    table = pd.DataFrame(data.climates)
+    coords = {"climate_year": table.index.to_numpy(), "covariate": list(data.climates)}
+    return xr.Dataset({"value": (tuple(coords), table.to_numpy())}, coords)
+
+
+def _pointwise(solution: Solution, parts: dict[str, Design], shape: tuple[int, int]) -> xr.Dataset:
+    data, centred = solution.data, {part: design.centred for part, design in parts.items()}
+    terms = pointwise_loglik(data, law_at(solution.draws, data, parts, centred))
+    dim = "any_block" if len(data.thresholds.levels) else "block"
     group = trees.draws_group({}, shape).assign(
         y=((*trees.SAMPLE_DIMS, dim), terms.reshape(*shape, -1))
     )

@@ -1,11 +1,15 @@
 """Counts by category from a table. A column is a category only if the table or its user says so."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bayesev.io.text.table import Table
+from bayesev.io.text.cells import read_content
+from bayesev.io.text.table import Format, Table, read_table
 from bayesev.results.notes import Note, info
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -21,14 +25,56 @@ _SAY = "give the categories with --columns, or one column with --n and any --wei
 
 @dataclass(frozen=True)
 class Counts:
+    """Counts by category, as `read_counts` gives them to `fit_counts`."""
+
     values: Array  # (group, category); the first category carries the field
     names: list[str]
     weights: Array | None
     reading: list[Note]  # how the table was understood
+    source: tuple[str, ...] = ()
 
 
 def read_counts(
-    table: Table, columns: list[str], size: str | None, weights: str | None, truncated: bool = False
+    path: str | Path,
+    columns: Sequence[str] = (),
+    *,
+    n: int | str | None = None,
+    weights: str | None = None,
+    truncated: bool = False,
+    **form: Any,
+) -> Counts:
+    """Read a file with a row for each group, for `fit_counts`.
+
+    It may have a column for each category, a column of counts with one of sizes or frequencies, or
+    a column of 0 and 1 for each unit.
+
+    Parameters
+    ----------
+    columns : list of str
+        The categories' columns, if there is a choice.
+    n : int or str, optional
+        For one column of counts, the size of the groups, or its column.
+    weights : str, optional
+        The column that says how often each row was seen.
+    truncated : bool
+        Only some counts could be seen, so the largest does not show the size of the groups.
+    **form
+        As in `read_record`.
+
+    Examples
+    --------
+    >>> _ = (tmp_path / "votes.csv").write_text("yes,no\\n3,5\\n7,1\\n")
+    >>> bev.read_counts(tmp_path / "votes.csv").names
+    ['yes', 'no']
+    """
+    layout, names = Format.of(**form), [columns] if isinstance(columns, str) else list(columns)
+    table = read_table(read_content(Path(path), layout.encoding), layout)
+    counts = _from_table(table, names, None if n is None else str(n), weights, truncated)
+    return replace(counts, source=(f"Read {len(table):,} rows from {Path(path).name}.",))
+
+
+def _from_table(
+    table: Table, columns: list[str], size: str | None, weights: str | None, truncated: bool
 ) -> Counts:
     """`size` is a number or a column, and makes the one chosen column a count out of it."""
     table.require_rectangle()

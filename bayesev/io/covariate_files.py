@@ -1,11 +1,14 @@
 """Covariates from a file of their own, by year."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesev.data.codes import find_code
+from bayesev.data.covariates import SOURCE
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, read_table
 from bayesev.io.text.times import find_times
@@ -14,18 +17,42 @@ from bayesev.utils.formatting import listing, plain
 from bayesev.utils.spelling import option
 
 
-def read_covariate_file(
-    path: Path, form: Format, wanted: list[str], smooth: int
-) -> tuple[pd.DataFrame, str]:
-    """Those of the wanted columns that it has, or its only one; and a sentence on how."""
-    table = read_table(read_content(path, form.encoding), form)
+def read_covariates(
+    path: str | Path, names: Sequence[str] = (), smooth: int = 1, **form: Any
+) -> pd.DataFrame:
+    """Read covariates by year from a file, for the `location`, `scale` or `proportional` of a fit.
+
+    A finer series gives the mean of each whole calendar year. A fit keeps all the years, so that
+    any of them can stand for its covariates in `at` and `versus`.
+
+    Parameters
+    ----------
+    names : list of str
+        The result has those of these columns that the file has. The default is its only one.
+    smooth : int
+        Take a centred mean of so many years.
+    **form
+        As in `read_record`.
+
+    Examples
+    --------
+    >>> port_pirie.to_csv(tmp_path / "sea.csv")
+    >>> bev.read_covariates(tmp_path / "sea.csv", smooth=4).shape
+    (65, 1)
+    """
+    path, layout, wanted = (
+        Path(path),
+        Format.of(**form),
+        [names] if isinstance(names, str) else names,
+    )
+    table = read_table(read_content(path, layout.encoding), layout)
     table.require_rectangle()
     times, timing = find_times(table, None, [])
     if times is None:
         raise InputError(f"{path.name} has no column of years, by which to join its covariates")
     choices = [name for name in table.numeric if name not in timing]
-    own = {name.casefold(): name for name in choices}
-    columns = {name: own[name.casefold()] for name in wanted if name.casefold() in own}
+    by_case = {name.casefold(): name for name in choices}
+    columns = {name: by_case[name.casefold()] for name in wanted if name.casefold() in by_case}
     if not wanted and len(choices) == 1:
         columns = {choices[0]: choices[0]}
     if not columns:
@@ -53,4 +80,5 @@ def read_covariate_file(
     if smooth > 1:
         frame = frame.rolling(smooth, min_periods=1, center=True).mean().where(frame.notna())
         how += f", smoothed by a centred mean of {smooth} years, and of fewer at its ends"
-    return frame, f"Took {listing(frame.columns)} from {path.name}{how}."
+    frame.attrs[SOURCE] = (f"Took {listing(frame.columns)} from {path.name}{how}.",)
+    return frame

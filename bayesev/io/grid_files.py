@@ -2,20 +2,26 @@
 
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.io.netcdf import open_grid
 from bayesev.results import storage
 from bayesev.utils.files import write_whole
 
 
-def write_grid(result: xr.Dataset, source: xr.Dataset, path: Path) -> None:
+def write_grid(result: xr.Dataset, path: Path, like: Any = None) -> None:
+    """`like` is the grid's source, or its path."""
     if path.suffix.lower() == ".csv":
         write_whole(path, as_table(result).to_csv(index=False).encode(errors="replace"))
+    elif isinstance(like, str | Path):
+        with open_grid(Path(like)) as source:
+            storage.save(_as_cf(result, source), path)
     else:
-        storage.save(_as_cf(result, source), path)
+        storage.save(_as_cf(result, xr.Dataset() if like is None else like), path)
 
 
 def _as_cf(result: xr.Dataset, source: xr.Dataset) -> xr.Dataset:

@@ -1,28 +1,38 @@
 """Block extremes for a grid, from NetCDF files or Zarr stores of extremes or of a dated series."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from bayesev.data import grid_blocks as fields
-from bayesev.data.coverage import Blocking
+from bayesev.data import grid_blocks
+from bayesev.data.annual import MAX_UNDATED
+from bayesev.data.covariates import SOURCE
+from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.fill_values import masked
-from bayesev.data.grid_peaks import sliced_peaks
+from bayesev.data.grid_peaks import peaks_in_cells
 from bayesev.data.time import labels
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years, not_annual_advice
-from bayesev.io.read import MAX_UNDATED
+from bayesev.results.direction import Direction
 from bayesev.utils.errors import InputError
+from bayesev.utils.files import readable
 from bayesev.utils.formatting import listing
+from bayesev.utils.progress import progress
+from bayesev.utils.spelling import either, option
 
 MAX_VALUES = 1_000_000_000  # block extremes, which are held in memory
+
+
+def is_netcdf(path: Path) -> bool:
+    """Whether it is a NetCDF file, by its first bytes, or a folder such as a Zarr store."""
+    if not path.is_file():  # a pipe can be read only once
+        return path.is_dir()
+    with path.open("rb") as file:
+        return file.read(4) in (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 
 
 def open_grid(path: Path) -> xr.Dataset:
@@ -46,14 +56,72 @@ def open_grid(path: Path) -> xr.Dataset:
         ) from error
 
 
-def require_not_an_input(target: Path, name: str) -> None:
-    """With `grid *.nc` and no output, the last of the inputs would stand in its place."""
-    with suppress(InputError, FileNotFoundError), open_grid(target) as data:
-        if name not in data or "bayesev_format" in data.attrs:
-            return
-        raise FileExistsError(
-            f"will not write to {target}, which holds {name}: name an output last"
+def read_grid(
+    paths: Any,
+    variable: str | None = None,
+    *,
+    dim: str | None = None,
+    annual: bool = False,
+    minima: bool = False,
+    missing: Sequence[float] = (),
+    per_year: float | None = None,
+    window: Any = None,
+    **blocks: Any,
+) -> xr.DataArray:
+    """Read each cell's annual extremes, or its peaks, for `fit_gev_grid`.
+
+    A series is read a slice at a time, so it may be far larger than the memory.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        NetCDF files or Zarr stores, which follow each other in time.
+    variable, dim : str, optional
+        The variable, and its dimension of time, if there is a choice.
+    annual : bool
+        Your word that each step is one year's extreme, whatever the times.
+    missing : list of float
+        Fill values that the files do not declare.
+    per_year, window
+        Take peaks in place of annual extremes, as in `find_peaks`.
+    minima, **blocks
+        `start_month`, `months`, `min_coverage`, `duration`, `statistic` and `fill_gaps`, as in
+        `block_maxima`.
+
+    Examples
+    --------
+    >>> stations.rename_axis(columns="site").stack().to_xarray().to_netcdf(tmp_path / "rain.nc")
+    >>> bev.read_grid(tmp_path / "rain.nc").dims
+    ('year', 'site')
+    """
+    files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    blocking = Blocking().changed(Direction.of(minima), **blocks)
+    peaks_option = either("per_year=", "--peaks-per-year")
+    if per_year is None and window is not None:
+        raise InputError(f"{option('window')} goes with {peaks_option}")
+    if per_year is not None and (blocking.min_coverage != MIN_COVERAGE or blocking.duration):
+        raise InputError(
+            f"{peaks_option} takes no {option('min_coverage')} or {option('duration')}"
         )
+    with ExitStack() as stack, progress("Reading", 1) as advance:
+        sources = [stack.enter_context(open_grid(file)) for file in files]
+        name, time = choose(sources[0], variable, dim)
+        times = None if annual else _joined(sources, name, time)
+        pieces = [data[name].transpose(*sources[0][name].dims) for data in sources]
+        _require_size(pieces, time, times)
+        if per_year is not None:
+            if times is None:
+                raise InputError(f"peaks need dates along {time}")
+            array = peaks_in_cells(
+                pieces, time, times, blocking, per_year, window, missing, advance
+            )
+        elif _is_series(pieces, time, times, annual):
+            assert times is not None
+            array = grid_blocks.block_extremes(pieces, time, times, blocking, missing, advance)
+        else:
+            array = _annual_values(pieces, time, times, blocking, missing)
+        array.attrs[SOURCE] = f"Read {name} from {listing((readable(f.name) for f in files), 3)}."
+        return array.load()
 
 
 def choose(data: xr.Dataset, name: str | None, dim: str | None) -> tuple[str, str]:
@@ -65,11 +133,19 @@ def choose(data: xr.Dataset, name: str | None, dim: str | None) -> tuple[str, st
     ]
     widest = [key for key in names if data[key].ndim == max(data[other].ndim for other in names)]
     if name not in names and (name or len(widest) != 1):
-        lead = f"there is no variable {name!r}: choose" if name else "choose with --variable"
+        lead = (
+            f"there is no variable {name!r}: choose"
+            if name
+            else f"choose with {option('variable')}"
+        )
         raise InputError(f"{lead} from {listing(names, 40)}")
     array = data[name or widest[0]]
-    if (found := dim or fields.time_dimension(array)) not in array.dims:
-        lead = f"there is no dimension {dim!r}: choose" if dim else "choose the time with --dim"
+    if (found := dim or grid_blocks.time_dimension(array)) not in array.dims:
+        lead = (
+            f"there is no dimension {dim!r}: choose"
+            if dim
+            else f"choose the time with {option('dim')}"
+        )
         raise InputError(f"{lead} from {listing(array.dims)}")
     return str(array.name), str(found)
 
@@ -100,72 +176,49 @@ def _joined(sources: Sequence[xr.Dataset], name: str, dim: str) -> Timeline | No
         )
     found = [_times(data, name, dim) for data in sources]
     parts = [times for times in found if times is not None]
-    if len(parts) < len(found):
-        return None
-    if len({times.calendar for times in parts}) > 1:
-        raise InputError(
-            f"the files have different calendars: {listing(t.calendar for t in parts)}"
-        )
-    bounds = [times.bounds for times in parts if times.bounds is not None]
-    if 0 < len(bounds) < len(parts):
-        raise InputError(f"only some of the files have bounds for {dim}")
-    seconds = np.concatenate([times.seconds for times in parts])
-    grain = "time" if len({times.grain for times in parts}) > 1 else parts[0].grain
-    return replace(
-        parts[0], seconds=seconds, grain=grain, bounds=np.vstack(bounds) if bounds else None
-    )
+    return Timeline.joined(parts) if len(parts) == len(found) else None
 
 
-def read_extremes(
-    sources: Sequence[xr.Dataset],
-    name: str,
+def _require_size(pieces: Sequence[xr.DataArray], dim: str, times: Timeline | None) -> None:
+    years = sum(piece.sizes[dim] for piece in pieces) if times is None else times.year_count
+    if pieces[0].size / max(pieces[0].sizes[dim], 1) * years > MAX_VALUES:
+        raise InputError(f"over {MAX_VALUES:,} block extremes: use fit_gev_grid on a dask array")
+
+
+def _is_series(
+    pieces: Sequence[xr.DataArray], dim: str, times: Timeline | None, annual: bool
+) -> bool:
+    """Whether it has several steps a year. `annual` is the user's word that it has not."""
+    steps = sum(piece.sizes[dim] for piece in pieces)
+    if times is None:
+        if not annual and (steps > MAX_UNDATED or dim.lower().startswith(("day", "month", "hour"))):
+            raise InputError(
+                f"{dim} has {steps:,} steps and no dates: give it CF units or, if each step is a "
+                f"year's extreme, say so with {option('annual', True)}"
+            )
+        return False
+    try:
+        annual_years(times)
+    except NotAnnualError as error:
+        if times.grain == "year" or steps < 1.5 * times.year_count:
+            raise InputError(f"along {dim} {error}. {not_annual_advice()}") from None
+        return True
+    return False
+
+
+def _annual_values(
+    pieces: Sequence[xr.DataArray],
     dim: str,
+    times: Timeline | None,
     blocking: Blocking,
     missing: Sequence[float],
-    annual: bool,
-    advance: Callable[[float], Any],
-    peaks: Mapping[str, Any] = {},
-) -> tuple[xr.DataArray, str]:
-    """The extremes, and their dimension. `annual` is the user's word that each value is one.
-
-    `peaks` has the number a year and the window, to take those in place of block extremes.
-    """
-    times = None if annual else _joined(sources, name, dim)
-    pieces = [data[name].transpose(*sources[0][name].dims) for data in sources]
-    steps, years = sum(piece.sizes[dim] for piece in pieces), None
-    blocks = steps if times is None else len(np.unique(times.years()))
-    if pieces[0].size / max(pieces[0].sizes[dim], 1) * blocks > MAX_VALUES:
-        raise InputError(f"over {MAX_VALUES:,} block extremes: use fit_gev_grid on a dask array")
-    if peaks:
-        if times is None:
-            raise InputError(f"peaks need dates along {dim}")
-        clean = partial(masked, missing=missing)
-        return sliced_peaks(pieces, dim, times, blocking, clean, advance, **peaks), "peak"
-    if times is not None:
-        try:
-            years = annual_years(times)
-        except NotAnnualError as error:
-            if times.grain == "year" or steps < 1.5 * blocks:
-                raise InputError(f"along {dim} {error}. {not_annual_advice()}") from None
-            extremes = fields.sliced_extremes(
-                pieces, dim, times, blocking, lambda part: masked(part, missing), advance
-            )
-            return extremes, "year"
-    elif not annual and (steps > MAX_UNDATED or dim.lower().startswith(("day", "month", "hour"))):
-        raise InputError(
-            f"{dim} has {steps:,} steps and no dates: give it CF units or, if each step is a "
-            "year's extreme, say so with --annual"
-        )
-    if blocking.months or blocking.start_month != 1:
-        raise InputError(
-            f"--start-month and --months need a dated series, and {dim} is annual or has no dates"
-        )
+) -> xr.DataArray:
+    if blocking.months or blocking.start_month != 1 or blocking.duration:
+        names = listing(map(option, ("start_month", "months", "duration")))
+        raise InputError(f"{names} need a dated series, and {dim} is annual or has no dates")
     first = masked(pieces[0].isel({dim: slice(0)}))
-    parts = [masked(piece, missing).variable for piece in pieces]
-    coords = {key: c for key, c in first.coords.items() if dim not in c.dims}
-    array = xr.DataArray(xr.Variable.concat(parts, dim), coords, name=name, attrs=first.attrs)
+    values = xr.Variable.concat([masked(piece, missing).variable for piece in pieces], dim)
+    coords = {key: each for key, each in first.coords.items() if dim not in each.dims}
+    array = xr.DataArray(values, coords, name=first.name, attrs=first.attrs).rename({dim: "year"})
     array.encoding = {key: value for key, value in first.encoding.items() if key == "grid_mapping"}
-    advance(1)
-    if years is None:
-        return array, dim
-    return array.rename({dim: "year"}).assign_coords(year=years), "year"
+    return array if times is None else array.assign_coords(year=annual_years(times))

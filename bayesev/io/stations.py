@@ -1,31 +1,30 @@
-"""The annual extremes of many stations: from a wide table, a long one, or a folder of files."""
+"""The records of many stations: from a wide table, a long one, a NetCDF file or a folder."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from bayesev.data.coverage import Blocking
-from bayesev.data.history import History
-from bayesev.data.time.timeline import not_annual_advice
-from bayesev.data.units import same_units
-from bayesev.extremes.given import Extremes
-from bayesev.extremes.region.sites import about_site, left_out
+from bayesev.data.grid_blocks import time_dimension
+from bayesev.data.record import Metadata, Record
+from bayesev.data.time import labels
+from bayesev.io import netcdf
 from bayesev.io.agencies.formats import read_table_of
-from bayesev.io.read import Record, read_file
-from bayesev.io.request import Reading, Request
+from bayesev.io.objects import as_pandas, from_dataset, from_object, times_of_table
+from bayesev.io.read import as_asked, read_file
+from bayesev.io.request import Request
 from bayesev.io.tables import is_row_number
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
 from bayesev.io.text.times import find_times
-from bayesev.results.direction import Direction
-from bayesev.results.notes import Note, warning
+from bayesev.results.notes import site_left_out
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import counted, listing
 from bayesev.utils.progress import progress
@@ -39,100 +38,213 @@ _PLACE = {
     "lat": re.compile("lat(itude)?|y|northing", re.I),
 }
 _FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
-_UNNAMED = "value"
 
-type Readers = Iterator[tuple[str, Callable[[], Reading]]]
-
-
-@dataclass
-class Network:
-    table: pd.DataFrame  # years by stations
-    source: str
-    notes: list[Note]
-    censoring: dict[str, float | str] = field(default_factory=dict)  # that the files ask for
-    places: pd.DataFrame | None = None
+type Readers = Iterator[tuple[Any, Callable[[], Record]]]
 
 
-def read_network(
-    path: Path,
-    form: Format,
-    request: Request,
-    blocking: Blocking,
-    site: str | None,
-    skipped: list[Path],
-    stated: bool,
-) -> Network:
-    """A station that cannot be read is left out with a note, and a folder's `skipped` without.
+class Stations(dict[Any, Any]):
+    """Each station's record by its name, as `read_stations` gives them to `fit_gev_region`.
 
-    `stated` says that the user gave the month in which the years start.
+    Attributes
+    ----------
+    coordinates : pandas.DataFrame or None
+        Each station's `lon` and `lat`, if the source has them.
     """
-    places = None
-    if path.is_dir():
-        others = {each.resolve() for each in skipped}
-        files = [f for f in sorted(path.iterdir()) if f.is_file() and f.resolve() not in others]
-        files = [file for file in files if not file.name.startswith(".")]
-        stems = [file.stem for file in files]
-        readers: list[tuple[str, Callable[[], Reading]]] = [
-            (f.stem if stems.count(f.stem) == 1 else f.name, partial(read_file, f, form, request))
-            for f in files
-        ]
+
+    coordinates: pd.DataFrame | None = None
+    metadata = Metadata()  # what holds for them all, and notes on those that could not be read
+
+
+def read_stations(
+    path: Any,
+    column: str | None = None,
+    *,
+    site: str | None = None,
+    date: str | None = None,
+    start_month: int | None = None,
+    months: Sequence[int] | None = None,
+    min_coverage: float | None = None,
+    duration: Any = None,
+    statistic: str | None = None,
+    fill_gaps: bool = False,
+    units: str | None = None,
+    quantity: str | None = None,
+    ignore: Sequence[Any] = (),
+    **form: Any,
+) -> Stations:
+    """Read many stations for `fit_gev_region`. One that cannot be read is left out, with a note.
+
+    Parameters
+    ----------
+    path : path, or a pandas, xarray or polars table
+        A table with a column for each station, one with a row for each station and time, a NetCDF
+        file with a dimension of stations, or a folder with a file for each. The values are annual
+        or a series.
+    site : str, optional
+        In a table with a row for each station and time, the column of stations.
+    start_month : int, optional
+        Of the years of each series, and of those of a folder's annual files.
+    ignore : list of paths
+        Files of the folder that are no station's.
+    column, date, months, min_coverage, duration, statistic, fill_gaps, units, quantity, **form
+        As in `read_record`.
+
+    Examples
+    --------
+    >>> stations.to_csv(tmp_path / "stations.csv")
+    >>> list(bev.read_stations(tmp_path / "stations.csv"))
+    ['A', 'B', 'C', 'D', 'E', 'F']
+    """
+    stations, request, layout = Stations(), Request(column, date), Format.of(**form)
+    is_path = isinstance(path, str | Path)
+    if is_path:
+        readers, stations.coordinates = _of_path(Path(path), layout, request, site, ignore)
     else:
-        table = _with_names(read_content(path, form.encoding), form)
-        name = table.find(site) if site else next(filter(_SITE.fullmatch, table.names), None)
-        readers = list(_wide(table, request) if name is None else _long(table, name, request))
-        with suppress(InputError):  # a map that nobody asked for must not stop the fit
-            places = None if name is None else _places(table, name)
-    found, notes, causes = dict[str, Extremes](), [], dict[str, str]()
-    starts = dict[int | None, str]()
+        readers, stations.coordinates = _of_object(as_pandas(path), request, site)
+    blocking = {"months": months, "min_coverage": min_coverage, "duration": duration}
+    blocking |= {"statistic": statistic, "fill_gaps": fill_gaps or None}
+    notes, causes = [], set[str]()
     with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
         for name, read in readers:
             try:
-                record = Record(read(), name, request, blocking, History())
-                start = _first_month(record)
-                if path.is_dir() and record.is_by_year:
-                    record = replace(record, blocking=replace(blocking, start_month=1))
-                found[name] = annual_of(record, blocking.direction)
-                starts.setdefault(start, name)
-                notes += [about_site(name, note) for note in found[name].notes]
+                record, first_month = read().described(bare=False), start_month
+                if (
+                    record.is_by_year and is_path and Path(path).is_dir()
+                ):  # it has its years already
+                    record = record.described(
+                        first_month=record.metadata.first_month or start_month
+                    )
+                    first_month = None
+                stations[name] = as_asked(record, False, units, start_month=first_month, **blocking)
             except (InputError, OSError) as error:
-                notes.append(
-                    left_out(name, cause := str(error).removesuffix(f". {not_annual_advice()}"))
-                )
-                causes.setdefault(cause, name)
+                causes.add(cause := getattr(error, "cause", str(error)))
+                notes.append(site_left_out(name, cause))
             advance()
-    if not found and len(causes) == 1:  # no station's fault, but an option's
-        raise InputError(next(iter(causes)))
-    if len(found) < 3:
-        raise InputError(
-            f"pooling needs at least 3 usable sites, and {path.name} gives {len(found)}"
-            + "".join(f". At {name}: {cause}" for cause, name in list(causes.items())[:2])
-        )
-    if stated and None in starts:
-        starts.setdefault(blocking.start_month, starts.pop(None))
-    if len(starts) > 1:
-        raise InputError(
-            f"the years of {listing(starts.values(), 3)} may not start in the same month, and "
-            "shared storms are found by year: give the annual files' own first month as "
-            f"{option('start_month')}"
-        )
-    frame = pd.DataFrame({name: y.values for name, y in found.items()}).sort_index()
-    quantities = {y.values.name for y in found.values()} - {_UNNAMED}
-    first, *rest = [y.values.attrs.get("units") for y in found.values()]
-    frame.attrs["quantity"] = quantities.pop() if len(quantities) == 1 else None
-    if first and all(units and same_units(first, units) for units in rest):
-        frame.attrs["units"] = first
-    elif (known := sorted({first, *rest} - {None})) and not all(
-        same_units(known[0], u) for u in known
-    ):
-        notes.append(warning("mixed_units", f"The sites' units differ: {listing(known)}."))
-    censoring: dict[str, float | str] = {k: "auto" for k, y in found.items() if y.test_low_floods}
-    return Network(
-        frame,
-        f"Read {counted(len(readers), 'station')} from {path.name}.",
-        notes,
-        censoring,
-        places,
+    if not stations and len(causes) == 1:  # no station's fault, but an option's
+        raise InputError(causes.pop())
+    source = (
+        (f"Read {counted(len(readers), 'station')} from {Path(path).name}.",) if is_path else ()
     )
+    stations.metadata = Metadata(quantity, units, source=source, notes=tuple(notes))
+    return stations
+
+
+def as_stations(given: Any) -> Stations:
+    """What `fit_gev_region` was given. A table's columns are taken as they stand."""
+    given = as_pandas(given)
+    if isinstance(given, Stations):
+        return given
+    if isinstance(given, str | Path | xr.Dataset):
+        return read_stations(given)
+    if isinstance(given, Mapping):
+        return Stations(given)
+    if np.ndim(given) != 2:
+        raise InputError("give a table with a row for each year and a column for each site")
+    if isinstance(given, pd.DataFrame) and _site_column(given, None) is not None:
+        return read_stations(given)
+    readers, coordinates = _of_object(
+        given if hasattr(given, "attrs") else pd.DataFrame(given), Request(), None
+    )
+    stations, attrs = Stations(), getattr(given, "attrs", {})
+    for name, read in readers:
+        try:
+            stations[name] = read()
+        except InputError as error:
+            raise type(error)(f"at {name}: {error}") from None
+    stations.coordinates = coordinates
+    stations.metadata = Metadata(attrs.get("quantity"), attrs.get("units"))
+    return stations
+
+
+def _of_path(
+    path: Path, form: Format, request: Request, site: str | None, ignore: Sequence[Any]
+) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
+    """A reader for each station, and their coordinates."""
+    if path.is_dir() and path.suffix != ".zarr":
+        others = {Path(each).resolve() for each in ignore}
+        files = [f for f in sorted(path.iterdir()) if f.is_file() and f.resolve() not in others]
+        files = [file for file in files if not file.name.startswith(".")]
+        stems = [file.stem for file in files]
+        names = [file.stem if stems.count(file.stem) == 1 else file.name for file in files]
+        return [(n, partial(read_file, f, form, request)) for n, f in zip(names, files)], None
+    if netcdf.is_netcdf(path):
+        with netcdf.open_grid(path) as data:
+            return _of_object(data.load(), request, site)
+    table, places = _with_names(read_content(path, form.encoding), form), None
+    name = table.find(site) if site else next(filter(_SITE.fullmatch, table.names), None)
+    with suppress(InputError):  # a map that nobody asked for must not stop the fit
+        places = None if name is None else _places(table, name)
+    return list(_wide(table, request) if name is None else _long(table, name, request)), places
+
+
+def _of_object(
+    given: Any, request: Request, site: str | None
+) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
+    if isinstance(given, xr.DataArray | xr.Dataset):
+        return _of_labelled(given, request, site)
+    if (name := _site_column(given, site)) is None:
+        return list(_of_wide_frame(given, request)), None
+    fixed = [key for key in given if _FIXED.fullmatch(str(key))]
+    groups = given.drop(columns=fixed).groupby(name, sort=False)
+    readers = [
+        (key, partial(from_object, rows.drop(columns=name), request)) for key, rows in groups
+    ]
+    return readers, _coordinates_in(given.set_index(name))  # type: ignore[return-value]
+
+
+def _site_column(table: pd.DataFrame, site: str | None) -> Any:
+    """In a table with a row for each station and time, the column in which names repeat."""
+    if site is not None and site not in table:
+        raise InputError(f"there is no column {site!r}: there are {listing(table.columns, 80)}")
+    names = [name for name in table if _SITE.fullmatch(str(name))]
+    return site or next((name for name in names if table[name].duplicated().any()), None)
+
+
+def _of_wide_frame(table: pd.DataFrame, request: Request) -> Readers:
+    if not table.columns.is_unique:
+        raise InputError(
+            f"the site {listing(table.columns[table.columns.duplicated()])} comes twice"
+        )
+    times, timing = times_of_table(table.rename(columns=str), request)
+    years = [name for name in table if re.fullmatch(r"\D{0,2}(1[6-9]|2[01])\d\d(\.0)?", str(name))]
+    if len(years) > table.shape[1] / 2 and not (
+        timing or labels.YEAR_NAME.fullmatch(str(table.index.name))
+    ):
+        raise InputError(
+            "the columns look like years: give a row for each year, by transposing. If they are "
+            "the numbers of stations, call the index year"
+        )
+    attrs = {key: table.attrs[key] for key in ("units", "extremes") if key in table.attrs}
+
+    def read(column: pd.Series) -> Record:
+        values = pd.Series(column.to_numpy())
+        values.attrs.update(attrs)
+        record = replace(from_object(values, request), times=times, labels=None)
+        return record.described(bare=not timing)
+
+    return (
+        (name, partial(read, column)) for name, column in table.items() if str(name) not in timing
+    )
+
+
+def _of_labelled(
+    data: xr.DataArray | xr.Dataset, request: Request, site: str | None
+) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
+    """Stations along one dimension, and times along the other."""
+    arrays = [data] if isinstance(data, xr.DataArray) else [a for a in data.values() if a.ndim == 2]
+    arrays = [array for array in arrays if not str(array.name).endswith(("_bnds", "_bounds"))]
+    if not arrays:
+        raise InputError("found no variable with one dimension of stations and one of times")
+    time = time_dimension(arrays[0]) or arrays[0].dims[0]
+    dim = site or next(str(other) for other in arrays[0].dims if other != time)
+    ids = [name for name, each in data.coords.items() if "cf_role" in each.attrs]
+    names = data[ids[0] if ids and dim not in data.coords else dim].to_numpy()
+    names = (names.astype(str) if names.dtype.kind == "S" else names).tolist()
+    read = from_dataset if isinstance(data, xr.Dataset) else from_object
+    readers = [(name, partial(read, data.isel({dim: i}), request)) for i, name in enumerate(names)]  # type: ignore[arg-type]
+    variables = data.variables if isinstance(data, xr.Dataset) else data.coords
+    along = {str(key): each.to_numpy() for key, each in variables.items() if each.dims == (dim,)}
+    return readers, _coordinates_in(pd.DataFrame(along, names))  # type: ignore[return-value]
 
 
 def _with_names(content: Any, form: Format) -> Table:
@@ -141,33 +253,6 @@ def _with_names(content: Any, form: Format) -> Table:
     if table.headed or form.header is not None or table.text(table.names[0])[0]:
         return table
     return read_table(content, replace(form, header=True))
-
-
-def _first_month(record: Record) -> int | None:
-    """Of its years; None where they are only numbers."""
-    if record.is_by_year:
-        return record.reading.labelled_from
-    return record.own_blocking(record.blocking.direction).start_month
-
-
-def annual_of(record: Record, direction: Direction) -> Extremes:
-    """As a region can take them: exact, and from the gauge."""
-    y = record.extremes(direction)
-    if y.values.index.name != "year":
-        raise InputError(f"it has no years, by which to join it to the rest: see {option('date')}")
-    kept = y.values.notna() & (True if y.gauged is None else y.gauged)
-    if y.bounds is not None and (y.bounds[0] < y.bounds[1])[kept].any():
-        raise InputError("it has values within bounds: fit it alone, with the region's prior")
-    if not y.values[kept].index.is_unique:
-        raise InputError("a year comes twice")
-    return y._replace(values=y.values[kept], notes=tuple(_told(y)))
-
-
-def _told(y: Extremes) -> list[Note]:
-    notes = [note for note in y.notes if note.code != "highest_since"]
-    if y.gauged is None or y.gauged.all():
-        return notes
-    return [*notes, warning("historic_unused", "Its historical floods are left out.")]
 
 
 def _wide(table: Table, request: Request) -> Readers:
@@ -180,8 +265,8 @@ def _wide(table: Table, request: Request) -> Readers:
             f"for a row a station and time, name the stations' column with {option('site')}"
         )
 
-    def read(name: str) -> Reading:
-        return Reading(table.numbers(name), times, _UNNAMED)
+    def read(name: str) -> Record:
+        return Record(table.numbers(name), times)
 
     names = [name for name in table.names if name not in timing and not is_row_number(table, name)]
     return ((name, partial(read, name)) for name in names)
@@ -197,7 +282,7 @@ def _long(table: Table, site: str, request: Request) -> Readers:
         yield str(name), partial(_station, replace(table, body=table.body[rows]), site, request)
 
 
-def _station(table: Table, site: str, request: Request) -> Reading:
+def _station(table: Table, site: str, request: Request) -> Record:
     # Its number, place and height would pass for values.
     return read_table_of(
         table, "", request._replace(fixed=[site, *filter(_FIXED.fullmatch, table.names)])
@@ -212,12 +297,24 @@ def _places(table: Table, site: str) -> pd.DataFrame | None:
     return pd.DataFrame(columns, table.text(site).tolist()).groupby(level=0).first()
 
 
-def read_places(path: Path, form: Format) -> pd.DataFrame:
-    """Longitude and latitude, by station."""
-    table = read_table(
-        read_content(path, form.encoding), Format(encoding=form.encoding, header=True)
-    )
-    places = _places(table, next(filter(_SITE.fullmatch, table.names), table.names[0]))
+def _coordinates_in(table: pd.DataFrame) -> pd.DataFrame | None:
+    """`lon` and `lat` by station, from a table that is indexed by station."""
+    columns = [str(name) for name in table]
+    names = {key: next(filter(pattern.fullmatch, columns), None) for key, pattern in _PLACE.items()}
+    if None in names.values():
+        return None
+    return pd.DataFrame({key: table[name] for key, name in names.items()}).groupby(level=0).first()
+
+
+def read_coordinates(source: Any, encoding: str | None = None) -> pd.DataFrame:
+    """Longitude and latitude by station, from a file or a table."""
+    if isinstance(source, str | Path):
+        table = read_table(read_content(Path(source), encoding), Format(header=True))
+        places = _places(table, next(filter(_SITE.fullmatch, table.names), table.names[0]))
+    else:
+        frame = pd.DataFrame(as_pandas(source))
+        sites = [name for name in frame if _SITE.fullmatch(str(name))]
+        places = _coordinates_in(frame.set_index(sites[0]) if sites else frame)
     if places is None:
-        raise InputError(f"{path.name} needs a column of stations, and the columns lon and lat")
+        raise InputError("the coordinates need a column of stations, and the columns lon and lat")
     return places

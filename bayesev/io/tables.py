@@ -1,33 +1,34 @@
 """A record from a table that is in no agency's format."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
+from bayesev.data.record import Metadata, Record, representatives
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import units_in
-from bayesev.extremes.given import representatives
-from bayesev.io.request import Reading, Request, choose
+from bayesev.io.largest_files import read_ranked
+from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
 from bayesev.utils.spelling import option
 
-_NOT_VALUES = re.compile(
-    r"(.*[\W_])?(codes?|cd|flags?|quality|qc|id|station|site|attributes|lat|lon|latitude|longitude"
-    r"|time|date)",
-    re.IGNORECASE,
-)
 _BOUNDS = [
     re.compile(rf"(.*[\W_])?{side}([\W_].*|bound|limit)?", re.IGNORECASE)
     for side in ("lower", "upper")
 ]
 
 
-def read(table: Table, request: Request) -> Reading:
+def read(table: Table, request: Request) -> Record:
     table.require_rectangle()
+    if request.ranked and request.column is None and (ranked := read_ranked(table)) is not None:
+        return ranked
     chosen = [table.find(request.column)] if request.column else []
+    member = _member_column(table, request, chosen)
+    request = request._replace(fixed=[*request.fixed, *member])
     try:
         times, timing = find_times(table, request.date, [*chosen, *request.fixed])
     except InputError:
@@ -35,29 +36,35 @@ def read(table: Table, request: Request) -> Reading:
             raise
         times, timing = None, []
     # "year" is always at hand, whatever the file calls it.
-    own = [table.find(name) for name in request.covariates if name.lower() != "year" or not timing]
+    covariates = [
+        table.find(name) for name in request.covariates if name.lower() != "year" or not timing
+    ]
     if not (table.headed or times):
         table.require_whole(table.names[0])
     sides = [[name for name in table.names if pattern.fullmatch(name)] for pattern in _BOUNDS]
     if not chosen and all(len(side) == 1 for side in sides):
-        return _with_bounds(table, times, sides[0][0], sides[1][0], [*timing, *own])
-    name = chosen[0] if chosen else _value_column(table, [*timing, *own, *request.fixed])
-    table.require_whole(name, timing)
-    values = table.numbers(name)
-    table.require_no_total([values])
-    return Reading(
-        values,
-        times,
-        name,
-        units_in(name),
-        notes=list(table.notes),
-        column=lambda other: table.numbers(table.find(other)),
-    )
+        record = _with_bounds(table, times, sides[0][0], sides[1][0], [*timing, *covariates])
+    else:
+        name = chosen[0] if chosen else _value_column(table, [*timing, *covariates, *request.fixed])
+        table.require_whole(name, timing)
+        values = table.numbers(name)
+        table.require_no_total([values])
+        record = Record(values, times, Metadata(name, units_in(name)))
+    members = np.array(table.text(member[0]).tolist()) if member else None
+    return replace(record.adding(table.notes), column=table.column, members=members)
+
+
+def _member_column(table: Table, request: Request, chosen: list[str]) -> list[str]:
+    """The column of an ensemble's members, if there is one. Each member has several rows."""
+    if request.member is not None:
+        return [table.find(request.member)]
+    names = [name for name in table.names if MEMBER_NAME.fullmatch(name) and name not in chosen]
+    return [name for name in names if 1 < len(np.unique(table.text(name))) < len(table) / 2][:1]
 
 
 def _with_bounds(
     table: Table, times: Timeline | None, low: str, high: str, taken: list[str]
-) -> Reading:
+) -> Record:
     """A blank bound is none. A further column gives the values of the rows that have no bounds."""
     bounds = np.array([table.numbers(low), table.numbers(high)])
     blank, others = (
@@ -71,14 +78,7 @@ def _with_bounds(
         raise table.blame(low)(
             int(wrong.argmax()), f"is above its {high}: the bounds are in the wrong order"
         )
-    return Reading(
-        representatives(bounds),
-        times,
-        f"{low} to {high}",
-        notes=list(table.notes),
-        column=lambda other: table.numbers(table.find(other)),
-        bounds=bounds,
-    )
+    return Record(representatives(bounds), times, Metadata(f"{low} to {high}"), bounds=bounds)
 
 
 def is_row_number(table: Table, name: str) -> bool:
@@ -95,6 +95,6 @@ def _value_column(table: Table, taken: list[str]) -> str:
             f"found no column of values among {listing(table.names, 80)}: give {option('column')}"
         )
     likely = [
-        name for name in choices if not (_NOT_VALUES.fullmatch(name) or is_row_number(table, name))
+        name for name in choices if not (NOT_VALUES.fullmatch(name) or is_row_number(table, name))
     ]
     return choose(likely or choices, None)

@@ -9,12 +9,14 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.data.observations import Observations
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.model import read_study
-from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
-from bayesev.extremes.result import constants_of, description_of
+from bayesev.extremes.model import specify
+from bayesev.extremes.priors import Bounds, PriorLike
+from bayesev.extremes.result import description_of
 from bayesev.extremes.screening.policy import screen
 from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.stored import constants_of
 from bayesev.modeling.distributions import law
 from bayesev.modeling.distributions.gev import GEV
 from bayesev.modeling.prior import add_level_priors, add_prior, shape_range
@@ -44,6 +46,7 @@ def gev_model(
     below: Mapping[float, Any] | None = None,
     censor_above: float | None = None,
     above: Mapping[float, Any] | None = None,
+    historical: Any = None,
     suspects: Suspects = "refuse",
 ) -> pm.Model:
     """A PyMC model of block extremes that plain `pm.sample` samples inside the support.
@@ -57,13 +60,23 @@ def gev_model(
     >>> [variable.name for variable in model.free_RVs]
     ['mu', 'tau', 'location_slope', 'xi']
     """
-    censoring = censor_below, below, censor_above, above
-    frames = {"location": location, "scale": scale, "proportional": proportional}
-    given, terms, knowledge = read_study(
-        y, minima, censoring, frames, resolution, floor, level_prior
+    parts = {"location": location, "scale": scale, "proportional": proportional}
+    given = read_observations(
+        y,
+        minima,
+        parts=parts,
+        censor_below=censor_below,
+        censor_above=censor_above,
+        below=below,
+        above=above,
+        historical=historical,
+        floor=floor,
+        resolution=resolution,
+        may_be_peaks=True,
     )
-    screened = screen(given, chosen := shape_prior(prior, xi_bounds), suspects, terms)
-    warn(notes := [*screened.notes, *(knowledge.notes(bool(terms)) if knowledge else ())])
+    chosen, terms, level_priors = specify(prior, xi_bounds, parts, level_prior, minima)
+    screened = screen(given, chosen, suspects, terms)
+    warn(notes := [*screened.notes, *(level_priors.notes(bool(terms)) if level_priors else ())])
     data, posterior = screened.observations, screened.posterior
     upper = shape_range(posterior)[1] if posterior.summary.cut else chosen.upper
     blocks = np.arange(len(data)) if data.labels is None else data.labels
@@ -73,13 +86,13 @@ def gev_model(
             parameters = add_regression(screened, terms)
         else:
             starts, ends = data.intervals()
-            lowest = np.r_[ends, data.watched.levels].min()
+            lowest = np.r_[ends, data.thresholds.levels].min()
             parameters = add_prior(posterior, lowest, starts.max(), data.direction)
-        if knowledge:
-            add_level_priors(knowledge, *(model[name] for name in PARAMETERS))
+        if level_priors:
+            add_level_priors(level_priors, *(model[name] for name in PARAMETERS))
         _observe_values(data, *parameters)
-        if len(data.watched.levels):
-            _observe_watched(data, *parameters)
+        if len(data.thresholds.levels):
+            _observe_censored(data, *parameters)
     return model
 
 
@@ -115,8 +128,8 @@ def _observe_values(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) -> 
     pm.CustomDist("y", mu, tau, xi, dist=dist, logp=logp, observed=y, dims="block")
 
 
-def _observe_watched(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) -> None:
-    (levels, blocks), mirror = data.watched, data.direction.mirror
+def _observe_censored(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) -> None:
+    (levels, blocks), mirror = data.thresholds, data.direction.mirror
     if blocks.sum() <= MAX_UNSEEN:
         levels, blocks = np.repeat(levels, blocks.astype(int)), np.ones(1)
 

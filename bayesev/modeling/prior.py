@@ -10,8 +10,8 @@ from pytensor.tensor import TensorVariable as Tensor
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtr
 
-from bayesev.data.extraction import read_observations
 from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.law import PARAMETERS, period_variate
 from bayesev.extremes.level_priors import LevelPriors, quantile
 from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi

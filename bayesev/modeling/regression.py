@@ -5,7 +5,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.extremes.design import Terms, rough_fit
+from bayesev.data.covariates import Terms
+from bayesev.extremes.design import rough_fit
+from bayesev.extremes.law import Law
 from bayesev.extremes.screening.policy import Screened
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.prior import add_improper, log_g, shape_range
@@ -56,9 +58,7 @@ def add_regression(screened: Screened, terms: Terms) -> tuple[Tensor, Tensor, Te
 
     def by_block(mu: Tensor, tau: Tensor, *coefficients: Tensor) -> tuple[Tensor, Tensor]:
         shifts = {part: (x * b).sum(axis=-1) for part, x, b in zip(parts, centered, coefficients)}
-        mu, tau = mu + shifts.get("location", 0.0), tau * pt.exp(shifts.get("scale", 0.0))
-        growth = pt.exp(shifts.get("proportional", 0.0))
-        return (mu * growth, tau * growth) if "proportional" in shifts else (mu, tau)
+        return Law(mu, tau, None).shifted(shifts, pt.exp)[:2]
 
     least, most = shape_range(pooled)
 

@@ -8,8 +8,9 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesev.data.extraction import FEWEST_PEAKS, MIN_DISTINCT, has_spread
-from bayesev.data.observations import Observations, Watched, exactly
+from bayesev.data.extraction import FEWEST_PEAKS
+from bayesev.data.observations import MIN_DISTINCT, Observations, Thresholds, exactly, has_spread
+from bayesev.data.record import Metadata
 from bayesev.data.time.labels import years_of
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.suspects import Suspects, screen_codes, screen_values
@@ -52,7 +53,7 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
         dims = model.named_vars_to_dims.get(rv.name, ())
         labels = model.coords.get(dims[0]) if len(dims) == 1 else None
         years = None if labels is None else years_of(pd.Index(labels, name=dims[0]))
-        whole = exactly(y.astype(float), years=years, quantity=rv.name)
+        whole = exactly(y.astype(float), years=years, metadata=Metadata(rv.name))
         whole = replace(whole, lower=np.where(y <= floors, -np.inf, y))
         if not _stay_alike(groups, parts[1:], anywhere):
             notes += screen_codes(whole, suspects)
@@ -124,8 +125,10 @@ def _screen_peaks(
     for group in np.flatnonzero(np.bincount(groups) >= FEWEST_PEAKS):
         own = y[groups == group].astype(float)
         # From their own lowest, since the threshold may be a free variable.
-        over, watched = own[own > own.min()], Watched(own.min(keepdims=True), np.ones(1))
-        record = exactly(over, quantity=rv.name, watched=watched, kind="peaks", weights=0 * over)
+        over, watched = own[own > own.min()], Thresholds(own.min(keepdims=True), np.ones(1))
+        record = exactly(
+            over, metadata=Metadata(rv.name), thresholds=watched, kind="peaks", weights=0 * over
+        )
         if len(np.unique(over)) >= MIN_DISTINCT:
             notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]
     return notes

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _SCALES = {"log": "log", "logodds": "logit"}
 _TRANSFORMS = ("log_exp_m1", "log_ordered", "cholesky_corr")  # whose names hold an underscore
@@ -23,7 +23,7 @@ class Label(NamedTuple):
         return f"{self.variable}_{self.transform}__" if self.transform else self.variable
 
 
-def split_label(label: str, variables: Container[str] = ()) -> Label:
+def split_label(label: str, variables: Container[Any] = ()) -> Label:
     """The parts of a label, for the longest of the names in `variables` that fits it.
 
     Names and coordinates may both hold brackets, so only `variables` can tell a scalar called
@@ -52,7 +52,7 @@ def _without_transform(name: str, element: str) -> Label:
     return Label(stem[: -len(transform) - 1], transform, element)
 
 
-def variable_of(name: str, variables: Container[str] = ()) -> str:
+def variable_of(name: str, variables: Container[Any] = ()) -> str:
     """sigma for sigma_log__[0]. Give the names of the `variables` wherever they are known."""
     return split_label(name, variables).variable
 

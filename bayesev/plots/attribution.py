@@ -49,7 +49,7 @@ def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_pro
         ax.axvline(climate[name], color=colour, linestyle=":", label=literal(label))
     ax.plot(now[name], event, "D", color=LAPLACE, fillstyle="none", markersize=8, label="the event")
     keep_in_view(ax, x, bands, [*record.shown(record.values[seen]), event], OTHER)
-    ax.set(xlabel=literal(name), ylabel=quantity_label(record))
+    ax.set(xlabel=literal(name), ylabel=quantity_label(record.metadata))
     legend_below(figure, ax)
     return figure
 
@@ -66,6 +66,6 @@ def draw_two_climates(fit: GEVFit, climates: Climates, event: float, ci_prob: fl
     ax.axhline(event, color=DATA, linestyle="--", linewidth=1, label="the event")
     keep_in_view(ax, x, bands, [event], DATA)
     period_axis(ax, periods[-1])
-    ax.set_ylabel(quantity_label(fit.observations))
+    ax.set_ylabel(quantity_label(fit.observations.metadata))
     legend_below(figure, ax)
     return figure

@@ -104,7 +104,11 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
     shown = _thin(drawn & ((positions > 0.05) | (record.kind == "blocks")))
     dots = record.shown(points[shown])
     # A curve that ends at the floor has no logarithm there.
-    if logarithmic := is_flow(record.units) and dots.min() > 0 and band[1, periods > 1.5].min() > 0:
+    if (
+        logarithmic := is_flow(record.metadata.units)
+        and dots.min() > 0
+        and band[1, periods > 1.5].min() > 0
+    ):
         valid &= band[1] > dots.min() / 2
     (figure, ax), periods, band = single(), periods[valid], band[:, valid]
     x, share = law.period_variate(periods), f"{100 * ci_prob:g}%"
@@ -133,7 +137,7 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
             LAPLACE,
         )
     period_axis(ax, periods[-1])
-    ax.set_ylabel(quantity_label(record))
+    ax.set_ylabel(quantity_label(record.metadata))
     legend_below(figure, ax, 4)
     return figure
 
@@ -191,9 +195,11 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
     band = np.clip(band, -1e300, 1e300)
     ax.fill_between(x, band[0], band[1], color=BAND, linewidth=0, zorder=0, label="95% range")
     mark_overflow(ax, x, band, "#777777")
-    ax.set_xlabel("Gumbel quantile" if regression else f"{quantity_label(record)}, fitted")
+    ax.set_xlabel("Gumbel quantile" if regression else f"{quantity_label(record.metadata)}, fitted")
     ax.set_ylabel(
-        "residual on the Gumbel scale" if regression else f"{quantity_label(record)}, recorded"
+        "residual on the Gumbel scale"
+        if regression
+        else f"{quantity_label(record.metadata)}, recorded"
     )
     ax.locator_params(axis="x", nbins=6)
     legend_below(figure, ax)

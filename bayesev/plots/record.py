@@ -78,7 +78,7 @@ def add_record(ax: Axes, fit: GEVFit) -> None:
             }
             ax.plot(x[rows], level[rows], label=f"known only to be {side} this", **own)
     dated = {level for _, _, level in periods}
-    for level, count in list(zip(record.shown(record.watched.levels), record.watched.blocks))[
+    for level, count in list(zip(record.shown(record.thresholds.levels), record.thresholds.blocks))[
         :_MOST_LINES
     ]:
         if level not in dated:
@@ -90,4 +90,4 @@ def add_record(ax: Axes, fit: GEVFit) -> None:
             )
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel=label, ylabel=quantity_label(record))
+    ax.set(xlabel=label, ylabel=quantity_label(record.metadata))

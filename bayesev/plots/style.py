@@ -100,7 +100,7 @@ def log_axis(ax: Axes) -> None:
 
 
 def quantity_label(about: Any) -> str:
-    """From a description, or from observations."""
+    """From a description, or from metadata."""
     name, units = spoken_name(about.quantity, about.units) or "level", about.units
     text = literal(name, 44) + (f" ({literal(units, 16)})" if units else "")
     return textwrap.fill(text, _LABEL)

@@ -1,4 +1,4 @@
-"""One self-contained HTML page from a result tree.
+"""The answer of any result, as text, as JSON and as one self-contained HTML page.
 
 `import bayesev` loads this file, so it imports nothing heavy until it is called.
 """
@@ -10,11 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    import xarray as xr
-
-    from bayesev.report.page import Options, Page
-
-PERIODS = (2, 5, 10, 20, 25, 50, 100, 200, 500, 1000)
+    from bayesev.report.page import Page
 
 
 def report(
@@ -25,18 +21,20 @@ def report(
     station: str | None = None,
     quantity: str | None = None,
     units: str | None = None,
-    ci_prob: float = 0.95,
-    periods: Sequence[float] = PERIODS,
-    at: Mapping[str, float] | None = None,
-    versus: Mapping[str, float] | None = None,
+    ci_prob: float | None = None,
+    periods: Sequence[float] | None = None,
+    at: Mapping[str, Any] | float | None = None,
+    versus: Mapping[str, Any] | float | None = None,
     event: float | None = None,
     event_period: float | None = None,
+    event_year: int | None = None,
     model: Any = None,
     var_name: str | None = None,
 ) -> Path:
     """Write one HTML page that gives the answer and the evidence for it.
 
     The page needs no other file and no network. An existing file is replaced whole or not at all.
+    What is not given here is taken from the question that the fit was saved with, if any.
 
     Parameters
     ----------
@@ -47,69 +45,64 @@ def report(
         One named .csv gets the main table, unrounded.
     title, station, quantity, units : str, optional
         For the page to show, in place of what the record says. Nothing is converted.
-    ci_prob : float
-        The probability of every interval.
-    periods : list of float
-        For a GEV, the return periods in the table.
+    ci_prob : float, optional
+        The probability of every interval, by default 0.95.
+    periods : list of float, optional
+        For a GEV, the return periods in the table, by default from 2 to 1,000 years.
     at : dict, optional
-        For a GEV with covariates, their values in the table. The default is the last block's.
-    versus, event, event_period : optional
-        Another climate, and an event by its level or its period, give a page of attribution.
+        For a GEV with covariates, their values in the table. The default is the last year's. A
+        year stands for the covariates of that year, and lists give an answer for each climate.
+    versus : dict, optional
+        Another climate. With an event, it gives a page of attribution.
+    event, event_period, event_year : optional
+        The event by its level, by its return period in the climate `at`, or as the record's
+        extreme of a year. That year's climate is then the default `at`.
     model, var_name
         For your own GEV model, as in `return_level`.
+
+    See Also
+    --------
+    build_report, with_question
 
     Examples
     --------
     >>> bev.report(idata, tmp_path / "port_pirie.html", title="Port Pirie").name
     'port_pirie.html'
     """
-    import xarray as xr
-
-    from bayesev.api.comparisons import several
-    from bayesev.extremes.events import Event
-    from bayesev.report import normality
-    from bayesev.report.page import Options
-    from bayesev.results.storage import rename
-
-    named = None if event is None and event_period is None else Event(event, event_period)
-    options = Options(title, ci_prob, periods, at, versus, named)
-    if isinstance(idata, xr.Dataset):
-        from bayesev.report import grid
-
-        grid.compose(idata, options).write(path)
-    elif len(given := several(idata)) > 1:
-        normality.compose_several(given, options).write(path)
-    else:
-        tree = next(iter(given.values()))
-        if station or quantity or units:
-            tree = rename(tree.copy(), station=station, quantity=quantity, units=units)
-        compose(tree, options, model, var_name).write(path)
+    page = build_report(
+        idata,
+        title=title,
+        station=station,
+        quantity=quantity,
+        units=units,
+        ci_prob=ci_prob,
+        periods=periods,
+        at=at,
+        versus=versus,
+        event=event,
+        event_period=event_period,
+        event_year=event_year,
+        model=model,
+        var_name=var_name,
+    )
+    page.write(path)
     return Path(path)
 
 
-def compose(
-    tree: xr.DataTree, options: Options, model: Any = None, var_name: str | None = None
-) -> Page:
-    """The page that suits the tree."""
-    from bayesev.api.lookup import find_gev, find_gevs
-    from bayesev.report import elements, gev, normality
-    from bayesev.results.storage import describe
+def build_report(idata: Any, **options: Any) -> Page:
+    """The answer that `report` would write, and that the command prints. It takes the same options.
 
-    if describe(tree).outcome:
-        return normality.compose(tree, options)
-    if describe(tree).spin:
-        from bayesev.report import spin
+    Returns
+    -------
+    Page
+        ``str(page)`` is the answer as text, `figures` holds its numbers, `to_json()` gives them
+        with the notes, and `write(path)` makes the HTML page or the CSV table.
 
-        return spin.compose(tree, options)
-    fits = [find_gev(tree, model, var_name)] if var_name else find_gevs(tree, model)
-    if options.versus or options.event:
-        from bayesev.report import attribution
+    Examples
+    --------
+    >>> round(bev.build_report(idata).figures["return_levels"]["100"]["median"], 1)
+    4.7
+    """
+    from bayesev.report.choice import page_for
 
-        return attribution.compose(find_gev(tree, model, var_name), options)
-    if fits and fits[0].about.region and fits[0].varies_over:
-        from bayesev.report import region
-
-        return region.compose(fits[0], options)
-    if len(fits) == 1 and fits[0].has_record:
-        return gev.compose(fits[0], options)
-    return elements.compose(tree, fits, options) if fits else normality.compose(tree, options)
+    return page_for(idata, **options)

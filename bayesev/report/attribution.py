@@ -1,36 +1,64 @@
 """The page of an event in two climates."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from bayesev.data.covariates import year_standing_for
 from bayesev.data.floors import has_a_zero
 from bayesev.extremes import attribution
 from bayesev.extremes.result import GEVFit
 from bayesev.report import gev, regression
 from bayesev.report.page import Item, Options, Page, Picture, finite, triple, with_units
-from bayesev.results.notes import info
+from bayesev.results.notes import Note, info
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import number, percent
+from bayesev.utils.spelling import either, option
 
 _OPEN = 1e6  # a period or a ratio beyond this is only "over" it
 
 
+class _Climate(NamedTuple):
+    covariates: str  # as in "gmst = 1.1"
+    year: float | None  # if the user gave one that stands for them
+
+    @classmethod
+    def of(cls, fit: GEVFit, asked: Any, values: Mapping[str, Any]) -> Self:
+        return cls(regression.climate(values), year_standing_for(asked, fit.about.covariates))
+
+    @property
+    def label(self) -> str:
+        return self.covariates if self.year is None else f"{self.year:g}'s climate"
+
+    @property
+    def phrase(self) -> str:
+        return f"{'at' if self.year is None else 'in'} {self.label}"
+
+    @property
+    def notes(self) -> list[Note]:
+        if self.year is None:
+            return []
+        return [info("climate", f"The climate of {self.year:g} is {self.covariates}.")]
+
+
 def compose(fit: GEVFit, options: Options) -> Page:
-    if options.event is None or not options.versus:
-        raise InputError("an attribution needs both the event and the climate versus=")
-    now = fit.latest(options.at)
-    then, (level, period) = now | dict(options.versus), options.event
+    if options.versus is None:
+        raise InputError(f"an attribution needs the other climate, {option('versus')}")
+    level, period = _event_level(fit, options), options.event_period
+    at = options.at
+    if at is None and options.event_year is not None:
+        at = {"year": options.event_year}
+    now = fit.latest(at)
+    then = now | fit.stated(options.versus)
     ratio = attribution.probability_ratio(fit, level, now, then, period)
     event, draws = ratio["level"].to_numpy(), _draws(fit, ratio)
     ends = {name: _ends(values, options.ci_prob) for name, values in draws.items()}
-    named = [(regression.climate(own), year) for own, year in zip((now, then), options.years)]
-    here, there = (
-        f"at {text}" if year is None else f"in {year:g}'s climate" for text, year in named
-    )
+    present, past = _Climate.of(fit, at, now), _Climate.of(fit, options.versus, then)
+    here, there = present.phrase, past.phrase
     if np.isnan(ratio).mean() > 0.5:
         raise InputError(
             f"the fit takes {number(float(np.median(event)))} to be impossible in both climates: "
@@ -79,11 +107,8 @@ def compose(fit: GEVFit, options: Options) -> Page:
     }
     cells = {labels[name]: _range(own, "change" in name) for name, own in ends.items()}
     table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
-    rest = gev.compose(fit, replace(options, at=now, versus=None, event=None))
-    climates, marked = (
-        {here.partition(" ")[2]: now, there.partition(" ")[2]: then},
-        float(np.median(event)),
-    )
+    rest = gev.compose(fit, replace(options, at=now))
+    climates, marked = {present.label: now, past.label: then}, float(np.median(event))
 
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots.attribution import draw_against_covariate, draw_two_climates
@@ -105,14 +130,47 @@ def compose(fit: GEVFit, options: Options) -> Page:
     figures: dict[str, Any] = {name: triple(own) for name, own in ends.items()}
     figures |= shares | {"event": finite(marked), "versus": then}
     numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T.rename_axis("figure")
-    numbers = numbers.assign(event=marked, event_units=units, at=named[0][0], versus=named[1][0])
+    numbers = numbers.assign(
+        event=marked, event_units=units, at=present.covariates, versus=past.covariates
+    )
     notes = [
-        *(info("climate", f"The climate of {year:g} is {text}.") for text, year in named if year),
+        *present.notes,
+        *past.notes,
+        _whether_fitted(fit, options.event_year),
         *(note for note in rest.notes if note.code != "extrapolation"),
         *fit.far_from_record(now, then),
     ]
     title = options.title or rest.title.replace("Return levels", "Attribution")
     return Page(title, answer, notes, table, rest.figures | figures, sections, numbers)
+
+
+def _event_level(fit: GEVFit, options: Options) -> float | None:
+    """None if the event is given by its return period."""
+    named = [each for each in (options.event, options.event_period) if each is not None]
+    if len(named) > 1 or (not named and options.event_year is None):
+        raise InputError(
+            f"give the event by {option('event_year')}, or by one of "
+            f"{either('event=', '--event-value')} and {option('event_period')}"
+        )
+    if named or options.event_year is None:
+        return options.event
+    return attribution.extreme_of_year(fit, options.event_year)
+
+
+def _whether_fitted(fit: GEVFit, year: int | None) -> Note:
+    """Studies differ on whether the event belongs in the fit, so the page says which was done."""
+    years = fit.observations.years if fit.has_record else None
+    if year in attribution.years_left_out(fit):
+        return info(
+            "event", f"The event's own year, {year}, is left out of the fit.", included=False
+        )
+    if year is None or years is None or year not in years:
+        return info(
+            "event", "The whole record is fitted, and the event is not added to it.", included=False
+        )
+    remedy = either(f"leave_out={year}", "--exclude-event")
+    text = f"The event's own year, {year}, is part of the fit. {remedy} leaves it out."
+    return info("event", text, included=True)
 
 
 @np.errstate(all="ignore")

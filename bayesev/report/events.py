@@ -25,12 +25,11 @@ def basis(fit: GEVFit) -> str:
         return f"the {len(data):,} {word} events of {blocks:,} years"
     side, time = data.direction.pick("over", "under"), f"in {peaks.years:.4g} observed years"
     if not fit.averaged:
-        return (
-            f"{_count(fit):,} peaks {side} {with_units(plain(peaks.threshold), data.units)} {time}"
-        )
+        threshold = with_units(plain(peaks.threshold), fit.about.units)
+        return f"{_count(fit):,} peaks {side} {threshold} {time}"
     levels = trees.group(fit.tree, "thresholds")["threshold"].to_numpy()
     ends = " to ".join(number(level, np.ptp(levels)) for level in (levels.min(), levels.max()))
-    return f"the peaks {time}, averaged over thresholds from {with_units(ends, data.units)}"
+    return f"the peaks {time}, averaged over thresholds from {with_units(ends, fit.about.units)}"
 
 
 def _count(fit: GEVFit) -> int:
@@ -39,7 +38,7 @@ def _count(fit: GEVFit) -> int:
 
 def usable(fit: GEVFit, options: Options) -> Options:
     """Without those of the usual periods whose levels lie short of the threshold."""
-    if fit.about.peaks is None or options.periods is not Options.periods:
+    if fit.about.peaks is None or not options.has_default_periods:
         return options
     medians = risk.return_level(fit, options.periods, options.at).median(trees.SAMPLE_DIMS)
     kept = np.array(options.periods)[~fit.short_of_threshold(medians.to_numpy())]
@@ -55,7 +54,11 @@ def _by_recurrence(fit: GEVFit, options: Options) -> dict[float, Array]:
 def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
     if (peaks := fit.about.peaks) is None:
         return {}
-    table = trees.group(fit.tree, "thresholds")[["weight", "peaks"]].to_dataframe().reset_index()
+    table = pd.DataFrame({"threshold": [peaks.threshold], "weight": 1.0, "peaks": _count(fit)})
+    if "thresholds" in fit.tree.children:
+        table = (
+            trees.group(fit.tree, "thresholds")[["weight", "peaks"]].to_dataframe().reset_index()
+        )
     return {
         "n": _count(fit),
         "n_censored": 0,

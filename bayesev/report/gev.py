@@ -58,7 +58,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
     variables = fit.place.mu, fit.place.tau, fit.place.xi
     figures: dict[str, Any] = {
         "station": about.station,
-        "quantity": record.quantity,
+        "quantity": record.metadata.quantity,
         "units": about.units,
         "n": len(record),
         "n_missing": record.missing,
@@ -108,7 +108,9 @@ def compose(fit: GEVFit, asked: Options) -> Page:
     notes += fit.far_from_record(options.at)
     numbers = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
     numbers = numbers.assign(annual_chance=1 / periods)
-    title = options.title or title_of("Return levels", replace(about, quantity=record.quantity))
+    title = options.title or title_of(
+        "Return levels", replace(about, quantity=record.metadata.quantity)
+    )
     return Page(title, answer, notes, table, figures, sections, numbers, about.units)
 
 
@@ -120,7 +122,7 @@ def _nickname(fit: GEVFit, period: float) -> str:
 
 
 def _basis(fit: GEVFit) -> str:
-    record, quiet = fit.observations, fit.observations.watched.blocks.sum()
+    record, quiet = fit.observations, fit.observations.thresholds.blocks.sum()
     text = f"{len(record):,} annual {record.direction}"
     if record.kind != "blocks":
         text, quiet = events.basis(fit), 0
@@ -146,7 +148,7 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
     for note in (note for note in fit.notes if note.code == "low_outliers"):
         draws = sensitivity.uncensored(fit, note.fields["level"], main)
         if draws is not None:
-            other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), data.units)
+            other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), fit.about.units)
             text = f"With the low outliers taken as exact, the {main:g}-year level is {other}."
             found.append(info("uncensored", text))
     censored = data.upper[data.under & (data.values < data.upper) & (data.upper != data.floor)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.extremes.grid.batch import STATUSES, WITHOUT_RESULTS
+from bayesev.extremes.grid.statuses import STATUSES, WITHOUT_RESULTS
 from bayesev.io.grid_files import as_table
 from bayesev.plots.maps import mapped, maps_of, plot_grid
 from bayesev.report.page import Item, Options, Page, Picture, with_units
@@ -26,9 +26,9 @@ _HEADLINES = {
 def compose(result: xr.Dataset, options: Options) -> Page:
     next(maps_of(result := result.compute(), None, None))
     periods = result["period"].values.tolist()
-    if options.periods is not Options.periods and not set(options.periods) <= set(periods):
+    if not options.has_default_periods and not set(options.periods) <= set(periods):
         raise InputError(f"the grid was fitted for the periods {listing(periods)} alone")
-    own = replace(options, periods=periods) if options.periods is Options.periods else options
+    own = replace(options, periods=periods) if options.has_default_periods else options
     counts = result["status"].to_series().value_counts().sort_index()
     table = pd.DataFrame(
         {"Meaning": [STATUSES[code].replace("_", " ") for code in counts.index], "Cells": counts}

@@ -4,37 +4,48 @@ import base64
 import json
 import re
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesev import __version__
 from bayesev.data.units import spoken_name
-from bayesev.extremes.events import Event
-from bayesev.report import PERIODS
-from bayesev.results.description import Description
+from bayesev.results.description import Description, Question
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import require_probability
 from bayesev.utils.files import write_whole
 from bayesev.utils.progress import progress
 
+PERIODS = (2, 5, 10, 20, 25, 50, 100, 200, 500, 1000)
+
 
 @dataclass(frozen=True)
 class Options:
+    """A question, with its defaults filled in."""
+
     title: str | None = None
     ci_prob: float = 0.95
     periods: Sequence[float] = PERIODS
-    at: Mapping[str, float] | None = None
-    versus: Mapping[str, float] | None = None
-    event: Event | None = None
-    years: tuple[float | None, float | None] = None, None  # whose climates `at` and `versus` are
+    at: Any = None
+    versus: Any = None
+    event: float | None = None
+    event_period: float | None = None
+    event_year: int | None = None
+
+    @classmethod
+    def of(cls, question: Question) -> Self:
+        return cls(**{key: value for key, value in question._asdict().items() if value is not None})
 
     def __post_init__(self) -> None:
         require_probability(self.ci_prob, "ci_prob")
+
+    @property
+    def has_default_periods(self) -> bool:
+        return self.periods is PERIODS
 
     @property
     def main_period(self) -> float:
@@ -63,6 +74,8 @@ type Item = str | list[str] | pd.DataFrame | Picture
 
 @dataclass
 class Page:
+    """A result's answer. ``str(page)`` is its text, and `figures` holds its main numbers."""
+
     title: str
     answer: list[str]
     notes: list[Note]

@@ -32,7 +32,7 @@ def _cells(rows: pd.DataFrame, key: str) -> list[str]:
 
 def compose(fit: GEVFit, options: Options) -> Page:
     region, about = summary.require_region(fit), fit.about
-    if (depths := region.dim == "duration") and options.periods is Options.periods:
+    if (depths := region.dim == "duration") and options.has_default_periods:
         options = replace(options, periods=_DEPTH_PERIODS)
     periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
     numbers = summary.table(fit, periods, options.ci_prob)

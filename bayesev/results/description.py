@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -66,6 +66,39 @@ class Outcome(NamedTuple):
     least_distance: float = math.nan
 
 
+class Question(NamedTuple):
+    """What the user asked of a fit, so that a saved one gives the same answer again."""
+
+    at: Mapping[str, Any] | float | None = None
+    versus: Mapping[str, Any] | float | None = None
+    event: float | None = None
+    event_period: float | None = None
+    event_year: int | None = None
+    periods: Sequence[float] | None = None
+    ci_prob: float | None = None
+    title: str | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return all(value is None for value in self)
+
+    @property
+    def names_an_event(self) -> bool:
+        return any(value is not None for value in (self.event, self.event_period, self.event_year))
+
+    @property
+    def is_attribution(self) -> bool:
+        return self.versus is not None or self.names_an_event
+
+    def over(self, earlier: "Question | None") -> "Question":
+        """With what it leaves open taken from an earlier question. An event replaces the other."""
+        if earlier is None:
+            return self
+        if self.names_an_event:
+            earlier = earlier._replace(event=None, event_period=None, event_year=None)
+        return earlier._replace(**{k: v for k, v in self._asdict().items() if v is not None})
+
+
 class Spin(NamedTuple):
     p: int
     q: int
@@ -104,6 +137,7 @@ class Description:
     spin: Spin | None = None
     no_laplace: str | None = None  # why there is no Laplace approximation
     outcome: Outcome | None = None  # of a check that could draw nothing from the posterior
+    question: Question | None = None
     source: tuple[str, ...] = ()  # what was read, in sentences
     notes: tuple[Note, ...] = ()
     screened: bool = False  # so that the notes tell of any trend
@@ -139,6 +173,7 @@ def from_json(text: str) -> Description:
         ("peaks", Peaks),
         ("region", Region),
         ("outcome", Outcome),
+        ("question", Question),
     ):
         data[key] = data.get(key) and kind(**data[key])
     for place in data["gevs"]:

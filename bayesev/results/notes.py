@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -47,6 +47,14 @@ def warn(notes: Iterable[Note]) -> None:
     for note in notes:
         if note.severity == "warning":
             warnings.warn(note.text, BayesevWarning, skip_file_prefixes=(_PACKAGE,))
+
+
+def about_site(name: Any, note: Note) -> Note:
+    return replace(note, fields={**note.fields, "site": name})
+
+
+def site_left_out(name: Any, cause: str) -> Note:
+    return about_site(name, warning("site_left_out", f"Left out: {cause}.", cause=cause))
 
 
 def gathered(notes: Iterable[Note]) -> list[Note]:

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesev.data.units import renamed_units
 from bayesev.results import migrations
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, from_json
@@ -56,13 +55,6 @@ def stamp(tree: xr.DataTree, description: Description) -> xr.DataTree:
 
 def amend(tree: xr.DataTree, **changes: Any) -> xr.DataTree:
     return stamp(tree, replace(describe(tree), **changes))
-
-
-def rename(tree: xr.DataTree, **names: str | None) -> xr.DataTree:
-    """Give the station, quantity or units, in place."""
-    about, given = describe(tree), {key: name for key, name in names.items() if name}
-    notes = (*about.notes, *renamed_units(about.units, given.get("units")))
-    return amend(tree, notes=notes, **given) if given else tree
 
 
 def gather(groups: Mapping[str, xr.Dataset]) -> xr.DataTree:

@@ -4,6 +4,11 @@
 class InputError(ValueError):
     """The data or the arguments cannot be used; the message names the cause."""
 
+    def __init__(self, cause: str, advice: str = "") -> None:
+        """`advice` is a further sentence, which a caller may leave out where it does not apply."""
+        super().__init__(f"{cause}. {advice}" if advice else cause)
+        self.cause = cause
+
 
 class NoMLEError(InputError):
     """The likelihood has no interior maximum."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -71,5 +72,17 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + rest
 
 
-def counted(count: float, noun: str) -> str:
+def counted(count: Any, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def spans(years: Any) -> str:
+    """Years as runs.
+
+    >>> spans([1901, 1850, 1851, 1852])
+    '1850 to 1852, 1901'
+    """
+    runs = np.split(ordered := np.unique(years), np.flatnonzero(np.diff(ordered) > 1) + 1)
+    return listing(
+        plain(run[0]) if len(run) == 1 else f"{plain(run[0])} to {plain(run[-1])}" for run in runs
+    )

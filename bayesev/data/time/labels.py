@@ -113,7 +113,7 @@ def _from_text(cells: Array) -> Timeline | None:
     readings = []
     for order in ("dmy", "mdy"):
         try:
-            readings.append(text.parse_times(cells, order, lambda *_: InputError()))
+            readings.append(text.parse_times(cells, order, lambda *_: InputError("no time")))
         except InputError:
             continue
     if readings and np.array_equal(readings[0].seconds, readings[-1].seconds):

@@ -1,5 +1,6 @@
 """The one type for times, and the proof that values are one a year."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -10,6 +11,7 @@ import pandas as pd
 from bayesev.data.time.calendars import DAY, GREGORIAN, month_starts, months_of
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 from bayesev.utils.spelling import either
 
 _SLIPS = 0.05  # of the values: a year given twice beside one that is absent is a slip in a label
@@ -38,6 +40,22 @@ class Timeline:
     @classmethod
     def of_months(cls, months: Array, calendar: str = GREGORIAN) -> Self:
         return cls(month_starts(months, calendar), calendar, "month")
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The times of all the parts, one after the other."""
+        if len({times.calendar for times in parts}) > 1:
+            calendars = listing(times.calendar for times in parts)
+            raise InputError(f"the files have different calendars: {calendars}")
+        bounds = [times.bounds for times in parts if times.bounds is not None]
+        if 0 < len(bounds) < len(parts):
+            raise InputError("only some of the files have bounds for their times")
+        return cls(
+            np.concatenate([times.seconds for times in parts]),
+            parts[0].calendar,
+            "time" if len({times.grain for times in parts}) > 1 else parts[0].grain,
+            np.vstack(bounds) if bounds else None,
+        )
 
     def __len__(self) -> int:
         return len(self.seconds)

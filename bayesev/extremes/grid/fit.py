@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.data.extraction import read_censoring, require_annual, require_direction
-from bayesev.data.fill_values import masked
-from bayesev.data.time import labels
-from bayesev.extremes import law
-from bayesev.extremes.grid.batch import STATUSES, Task
-from bayesev.extremes.grid.batch_of_peaks import PeaksTask
-from bayesev.extremes.grid.covariates import read_regression
-from bayesev.extremes.priors import Bounds, PriorLike, shape_prior
+from bayesev.data.cells import CellFunction, over_cells
+from bayesev.data.covariates import SOURCE, year_standing_for
+from bayesev.data.extraction import censoring_level, pick_side
+from bayesev.extremes.grid import dataset
+from bayesev.extremes.grid.blocks import fit_blocks
+from bayesev.extremes.grid.climates import read_climates
+from bayesev.extremes.grid.inputs import read_cells
+from bayesev.extremes.grid.peaks import fit_peaks
+from bayesev.extremes.grid.task import Task
+from bayesev.extremes.inputs import years_in
+from bayesev.extremes.model import specify
+from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.risk import read_periods
 from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.results.direction import Direction
@@ -27,49 +31,7 @@ from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress as show_progress
 from bayesev.utils.spelling import option
 
-MAX_BLOCKS = 100_000
 _BATCH = 32  # cells whose draws fit in the processor's cache
-_MEASURED = object()  # in the units of the data
-# Each result's own dimensions, long name and units.
-_RESULTS: dict[str, tuple[tuple[str, ...], str, Any]] = {
-    "mu": (("quantile",), "GEV location", _MEASURED),
-    "tau": (("quantile",), "GEV scale", _MEASURED),
-    "xi": (("quantile",), "GEV shape, positive for a heavy tail", "1"),
-    "return_level": (("period", "quantile"), "return level", _MEASURED),
-    "location_slope": (("location_covariate", "quantile"), "change in mu for one unit", _MEASURED),
-    "scale_slope": (("scale_covariate", "quantile"), "change in log tau for one unit", "1"),
-    "proportional_slope": (
-        ("proportional_covariate", "quantile"),
-        "change in every log level for one unit",
-        "1",
-    ),
-    "probability_ratio": (
-        ("period", "quantile"),
-        "probability over that in the other climate",
-        "1",
-    ),
-    "intensity_change": (
-        ("period", "quantile"),
-        "return level less that in the other climate",
-        _MEASURED,
-    ),
-    "percent_change": (
-        ("period", "quantile"),
-        "the same, in per cent of a positive level",
-        "percent",
-    ),
-    "event_period": (("quantile",), "return period of the event", "year"),
-    "event_ratio": (("quantile",), "the event's probability over that in the other climate", "1"),
-    "event_change": (("quantile",), "the event less one as rare in the other climate", _MEASURED),
-    "mu_mle": ((), "maximum-likelihood mu", _MEASURED),
-    "tau_mle": ((), "maximum-likelihood tau", _MEASURED),
-    "xi_mle": ((), "maximum-likelihood xi", "1"),
-    "tv_distance": ((), "distance from the Laplace approximation", "1"),
-    "trend": ((), "rank correlation of the extremes with time", "1"),
-    "trend_p": ((), "p-value of the rank correlation with time", "1"),
-    "n": ((), "number of blocks used", None),
-    "status": ((), "status of the fit", None),
-}
 
 
 def fit_gev_grid(
@@ -81,9 +43,11 @@ def fit_gev_grid(
     location: Any = None,
     scale: Any = None,
     proportional: Any = None,
-    at: Mapping[str, float] | None = None,
-    versus: Mapping[str, float] | None = None,
+    at: Mapping[str, float] | float | None = None,
+    versus: Mapping[str, float] | float | None = None,
     event_year: int | None = None,
+    leave_out: Any = None,
+    member: str | None = None,
     prior: PriorLike = "reference",
     xi_bounds: Bounds | None = None,
     minima: bool = False,
@@ -94,7 +58,7 @@ def fit_gev_grid(
     threads: int | None = None,
     progress: Callable[[int], Any] | None = None,
 ) -> xr.Dataset:
-    """Summarise the GEV posterior of each cell's block extremes. xi > 0 is a heavy tail.
+    """Summarise the GEV posterior of each cell's block extremes or peaks. xi > 0 is a heavy tail.
 
     A dask array gives a lazy result. A cell's numbers depend on its own values alone, whatever the
     chunks or threads.
@@ -106,13 +70,16 @@ def fit_gev_grid(
     periods : list of float
     quantiles : list of float
         From 0.001 to 0.999. Any beyond 0.02 or 0.98 makes the fit about eight times slower.
-    location, scale, proportional : dict, optional
-        Covariates along `dim`, which all cells share. One with years is joined by them.
+    location, scale, proportional : str, list of str, dict or DataFrame, optional
+        Covariates that all cells share, as in `fit_gev`. A name is "year" or a coordinate.
     at, versus : dict, optional
-        The covariates of the levels, by default the last block's; and of a climate to compare with.
+        The covariates of the levels, by default the last year's; and of a climate to compare with.
+        A year stands for the covariates of that year.
     event_year : int, optional
-        Attribute each cell's value of this year, whose covariates are then the default `at`.
-    prior, xi_bounds, minima, censor_below, censor_above, floor, suspects
+        Attribute each cell's extreme of this year, whose covariates are then the default `at`.
+    member : str, optional
+        The dimension of an ensemble's members, which are then pooled in each cell.
+    prior, xi_bounds, minima, censor_below, censor_above, floor, suspects, leave_out
         As in `fit_gev`. A cell that `fit_gev` would refuse gets NaN and a status.
     threads : int, optional
         By default one for each core; with dask, one for each chunk.
@@ -142,171 +109,125 @@ def fit_gev_grid(
     >>> result.return_level.sel(period=100, quantile=0.5).values.round(1), result.status.values
     (array([4.7, nan]), array([0, 2], dtype=int8))
     """
-    peaks = getattr(array, "attrs", {}).get("peaks")
-    _check(array, dim := "peak" if peaks else dim)
-    if not isinstance(array.dtype, np.dtype):  # one of pandas'
-        array = array.copy(data=as_floats(array.to_numpy(), "the array"))
     require_policy(suspects)
-    direction, times, array = Direction.of(minima), labels.times_of(array, dim), masked(array)
-    years = None if times is None else require_annual(times)
-    frames = {"location": location, "scale": scale, "proportional": proportional}
-    if peaks:
-        array = _with_watch(array, direction, [*frames.values(), censor_below, censor_above])
-    else:
-        require_direction(array, direction)
-    axis, levels = (
-        np.atleast_1d(read_periods(periods)),
-        np.atleast_1d(as_floats(quantiles, "quantiles")),
-    )
-    if axis.size == 0:
-        raise InputError("periods must hold at least one return period")
-    if levels.ndim > 1 or not levels.size or not np.all((levels >= 0.001) & (levels <= 0.999)):
-        raise InputError(
-            f"quantiles must be a list of numbers from 0.001 to 0.999, not {quantiles}"
-        )
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
-    chosen = shape_prior(prior, xi_bounds)
-    if chosen.tail_index > 0.99:
+    direction = Direction.of(minima)
+    cells = read_cells(array, dim, direction, member)
+    parts = {"location": location, "scale": scale, "proportional": proportional}
+    model = specify(prior, xi_bounds, parts)
+    if model.prior.tail_index > 0.99:
         raise ImproperPosteriorError(
             f"g grows with xi, too fast for short cells: give {option('xi_bounds')}"
         )
-    if isinstance(censor_below, str):
-        raise InputError("on a grid, censor_below is one number")
-    censor = read_censoring(direction, (censor_below, None), (censor_above, None))[0]
-    regression, used = read_regression(array, dim, years, frames, at, versus, event_year, suspects)
-    units, variates = array.attrs.get("units"), law.period_variate(axis)
-    task = (PeaksTask if peaks else Task)(
-        chosen, censor, direction, suspects, years, variates, levels, regression, floor, units, used
+    model.prior.table  # noqa: B018  (made once here, not in every worker)
+    censor = _read_censoring(
+        pick_side(direction, censor_below, censor_above), direction, cells.are_peaks
     )
-    chosen.table  # noqa: B018  (made once here, not in every worker)
-
-    lazy = array.chunks is not None
-    if lazy and len(array.chunksizes[dim]) > 1:
-        array = array.chunk(dict.fromkeys(array.dims, "auto") | {dim: -1})
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with show_progress("Fitting the cells", array.size / array.sizes[dim]) as advance:
-        packed = xr.apply_ufunc(
-            partial(
-                _fit_chunk,
-                task,
-                threads or (1 if lazy else cores),
-                None if lazy else progress or advance,
-            ),
-            array,
-            input_core_dims=[[dim]],
-            output_core_dims=[["packed_"]],
-            dask="parallelized",
-            output_dtypes=[float],
-            dask_gufunc_kwargs={"output_sizes": {"packed_": task.width}},
-            keep_attrs="override",
-        )
-    result = _unpack(packed.transpose("packed_", ...), task, axis, units)
-    _keep_grid(result, array)
-    censoring = {} if censor == -np.inf else {"censored_at": direction.mirror(censor)}
-    settings = {"prior": chosen.name, "xi_lower": chosen.lower, "xi_upper": chosen.upper}
-    for key, climate in (("at", regression.at), ("versus", regression.versus)):
-        settings |= {key: listing(f"{k} = {v:.6g}" for k, v in climate.items())} if climate else {}
-    settings |= {} if event_year is None else {"event_year": event_year}
-    return result.assign_attrs(
-        Conventions="CF-1.11",
-        title=f"Levels from the {'peaks' if peaks else direction} of {array.name or 'a grid'}",
-        bayesev_format=FORMAT_VERSION,
-        minima=int(minima),
-        **settings,
-        **censoring,
-    )
-
-
-def _with_watch(peaks: xr.DataArray, direction: Direction, unused: list[Any]) -> xr.DataArray:
-    """With each cell's facts after its peaks, as `PeaksTask` takes them."""
-    if peaks.attrs["peaks"] != direction:
-        raise InputError(f"these are the peaks of {peaks.attrs['peaks']}: set minima= to match")
-    if any(each is not None for each in unused):
+    if cells.are_peaks and cells.years is None and (model.terms or years_in(leave_out)):
         raise InputError(
-            "a grid of peaks takes no covariates or censoring: use its annual extremes"
+            "these peaks have no years, as those of an earlier release: find them again"
         )
-    facts = "mildest", "threshold", "years_observed"
-    if lost := set(facts) - set(peaks.coords):
-        raise InputError(f"the peaks have lost their coordinate {listing(lost)}")
-    parts = [peaks.variable, *(peaks[name].variable for name in facts)]
-    own = [part.set_dims({**peaks.sizes, "peak": part.sizes.get("peak", 1)}) for part in parts]
-    return xr.DataArray(
-        xr.Variable.concat(own, "peak"), peaks.coords, name=peaks.name, attrs=peaks.attrs
-    ).drop_vars("mildest")
-
-
-def _keep_grid(result: xr.Dataset, array: xr.DataArray) -> None:
-    """Name the grid's mapping if it came along, and no cell bounds, which cannot have."""
-    mapping = (array.attrs | array.encoding).get("grid_mapping")
-    for name in list(result.variables):
-        if name in result.coords:
-            result[name] = own = result[name].variable.copy(deep=False)
-            result[name].attrs = {key: value for key, value in own.attrs.items() if key != "bounds"}
-            result[name].encoding = {}
-        elif mapping and mapping.split(":")[0] in result.coords:
-            result[name].encoding["grid_mapping"] = mapping
-
-
-def _check(array: xr.DataArray, dim: str) -> None:
-    if not isinstance(array, xr.DataArray):
-        choices = (
-            f": choose one of {listing(array.data_vars, 30)}"
-            if isinstance(array, xr.Dataset)
-            else ""
-        )
-        raise InputError(f"expected a DataArray, not a {type(array).__name__}{choices}")
-    if dim not in array.dims:
-        raise InputError(f"there is no dimension {dim!r}: there are {listing(array.dims)}")
-    if array.dtype.kind not in "fiu":
-        raise InputError(f"the array must hold real numbers, not {array.dtype}")
-    if not array.sizes[dim]:
-        raise InputError(f"{dim} has no blocks")
-    if array.sizes[dim] > MAX_BLOCKS:
-        raise InputError(f"{dim} has {array.sizes[dim]:,} blocks, and the limit is {MAX_BLOCKS:,}")
-    if taken := {"period", "quantile", *_RESULTS} & (set(array.coords) | set(array.dims)) - {dim}:
-        raise InputError(f"the result needs the name {listing(taken)}: rename that coordinate")
-
-
-def _fit_chunk(
-    task: Task, threads: int | None, progress: Callable[[int], Any] | None, values: Array
-) -> Array:
-    rows = values.reshape(int(np.prod(values.shape[:-1])), values.shape[-1])
-    out = np.empty((len(rows), task.width))
-
-    def fit(start: int) -> int:
-        out[start : start + _BATCH] = task(rows[start : start + _BATCH])
-        return min(_BATCH, len(rows) - start)
-
-    with ThreadPoolExecutor(threads) as pool:
-        for done in pool.map(fit, range(0, len(rows), _BATCH)):
-            if progress:
-                progress(done)
-    return out.reshape(*values.shape[:-1], task.width)
-
-
-def _unpack(packed: xr.DataArray, task: Task, periods: Array, units: str | None) -> xr.Dataset:
-    names = {f"{part}_covariate": own for part, own in task.regression.terms.items()}
-    axes: dict[str, Any] = {"period": periods, "quantile": task.quantiles} | names
-    described = {
-        "period": ("period", periods, {"long_name": "return period", "units": "year"}),
-        "quantile": ("quantile", task.quantiles, {"long_name": "posterior quantile", "units": "1"}),
-    }
-    result = xr.Dataset(coords={**packed.coords, **described, **names})
-    for name, (own, long_name, unit) in _RESULTS.items():
-        if name not in task.columns:
-            continue
-        shape = *(len(axes[dim]) for dim in own), *packed.shape[1:]
-        attrs = {"long_name": long_name, "units": units if unit is _MEASURED else unit}
-        result[name] = (
-            (*own, *packed.dims[1:]),
-            packed.data[task.columns[name]].reshape(shape),
-            {key: value for key, value in attrs.items() if value},
-        )
-    status = result["status"].astype("int8")
-    return result.assign(
-        n=result["n"].astype("int32"),
-        status=status.assign_attrs(
-            flag_values=np.arange(len(STATUSES), dtype="int8"), flag_meanings=" ".join(STATUSES)
-        ),
+    climates, used = read_climates(cells.axis, parts, model.terms, at, versus, event_year, suspects)
+    task = Task(
+        model=model,
+        climates=climates,
+        periods=_read_periods(periods),
+        quantiles=_read_quantiles(quantiles),
+        direction=direction,
+        censor=censor,
+        floor=floor,
+        suspects=suspects,
+        units=cells.values.attrs.get("units"),
+        years=cells.years,
+        used=used & ~cells.in_years(years_in(leave_out)),
     )
+    is_lazy = cells.values.chunks is not None
+    with show_progress("Fitting the cells", cells.size) as advance:
+        function = partial(
+            _in_batches,
+            partial(fit_peaks if cells.are_peaks else fit_blocks, task),
+            threads or (1 if is_lazy else _cores()),
+            None if is_lazy else progress or advance,
+        )
+        results = over_cells(function, [cells.values], cells.dim, task.shapes, cells.coordinates)
+    attrs = _attributes(task, cells.values, cells.are_peaks) | _climates(task, at, versus)
+    return dataset.described(
+        results.drop_vars("mildest", errors="ignore"), task, array
+    ).assign_attrs(attrs)
+
+
+def _read_periods(periods: Any) -> Array:
+    if not (axis := np.atleast_1d(read_periods(periods))).size:
+        raise InputError("periods must hold at least one return period")
+    return axis
+
+
+def _read_quantiles(quantiles: Any) -> Array:
+    axis = np.atleast_1d(as_floats(quantiles, "quantiles"))
+    if axis.ndim > 1 or not axis.size or not np.all((axis >= 0.001) & (axis <= 0.999)):
+        raise InputError(
+            f"quantiles must be a list of numbers from 0.001 to 0.999, not {quantiles}"
+        )
+    return axis
+
+
+def _read_censoring(level: Any, direction: Direction, of_peaks: bool) -> float:
+    if isinstance(level, str):
+        raise InputError(f"on a grid, {option('censor_below')} is one number")
+    if level is not None and of_peaks:
+        raise InputError("peaks take no censoring: raise their thresholds, by taking fewer a year")
+    return censoring_level(level, direction)
+
+
+def _cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def _in_batches(
+    fit: CellFunction, threads: int | None, progress: Callable[[int], Any] | None, *arrays: Array
+) -> dict[str, Array]:
+    count, results = len(arrays[0]), dict[str, Array]()
+    batches = [slice(start, start + _BATCH) for start in range(0, max(count, 1), _BATCH)]
+    with ThreadPoolExecutor(threads) as pool:
+        fitted = pool.map(lambda rows: fit(*(array[rows] for array in arrays)), batches)
+        for rows, batch in zip(batches, fitted):
+            for name, values in batch.items():
+                if name not in results:
+                    results[name] = np.empty((count, *values.shape[1:]))
+                results[name][rows] = values
+            if progress:
+                progress(len(batch["status"]))
+    return results
+
+
+def _attributes(task: Task, values: xr.DataArray, of_peaks: bool) -> dict[str, Any]:
+    prior, direction = task.model.prior, task.direction
+    source = [values.attrs.get(SOURCE), *dict.fromkeys(task.climates.covariates.source)]
+    kind = "peaks" if of_peaks else direction
+    attrs = {
+        "Conventions": "CF-1.11",
+        "title": f"Levels from the {kind} of {values.name or 'a grid'}",
+        "bayesev_format": FORMAT_VERSION,
+        "minima": int(direction is Direction.MINIMA),
+        "prior": prior.name,
+        "xi_lower": prior.lower,
+        "xi_upper": prior.upper,
+        "event_year": task.climates.event_year,
+        "censored_at": None if task.censor == -np.inf else direction.mirror(task.censor),
+        "source": " ".join(filter(None, source)) or None,
+    }
+    return {key: value for key, value in attrs.items() if value is not None}
+
+
+def _climates(task: Task, at: Any, versus: Any) -> dict[str, str]:
+    """The attributes that say in words which climates the results are for."""
+    climates, attrs = task.climates, {}
+    if at is None and climates.event_year is not None:
+        at = {"year": climates.event_year}
+    for key, asked, values in (("at", at, climates.at), ("versus", versus, climates.versus)):
+        if values:
+            attrs[key] = listing(f"{name} = {value:.6g}" for name, value in values.items())
+            if (year := year_standing_for(asked, list(values))) is not None:
+                attrs[key] += f", the climate of {year:g}"
+    return attrs

@@ -1,4 +1,4 @@
-"""`fit_durations`: depth, duration and frequency, from one rain series."""
+"""`fit_durations`: intensity-duration-frequency (IDF) curves, as depths, from one rain series."""
 
 import re
 from collections.abc import Sequence
@@ -10,14 +10,17 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.data import blocks
+from bayesev.data.history import history_left_out
+from bayesev.data.record import History, Metadata, Record, concatenated
 from bayesev.data.running import FILLED
 from bayesev.data.time.durations import read_duration, spoken
 from bayesev.data.units import is_flow
-from bayesev.extremes.region.fit import fit_table
+from bayesev.extremes.inputs import record_for
+from bayesev.extremes.region.fit import fit_sites
+from bayesev.extremes.region.sites import SiteOptions
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.results import storage
+from bayesev.io.stations import Stations
 from bayesev.results import tree as trees
-from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
@@ -47,7 +50,7 @@ def fit_durations(
 
     Parameters
     ----------
-    series : pandas.Series, xarray.DataArray or Record
+    series : Series, DataArray, Record, table or path
         The depth that fell in each step; or a rate, if its units say so, as "mm/h" does.
     durations : list of str, optional
         At least three, as in ``["1h", "6h", "1D"]``. By default the usual ones for the step.
@@ -71,53 +74,65 @@ def fit_durations(
     >>> bev.return_level(idata, 10).duration.values.tolist()
     ['1 day', '3 days', '7 days']
     """
-    asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
-    blocking = blocks.blocking_for(series, Direction.MAXIMA, **asked)
-    fill_gaps |= blocking.fill_gaps
-    dated = _as_depths(blocks.ordered(blocks.read_series(series), Direction.MAXIMA))
-    if dated.values.min() < 0:
-        raise InputError("the series has negative values, so it is no depth of rain")
+    asked: dict[str, Any] = {
+        "start_month": start_month,
+        "months": months,
+        "min_coverage": min_coverage,
+    }
+    record = record_for(series, False, **asked)
+    fill_gaps |= record.blocking.fill_gaps
+    members = [_as_depths(blocks.in_time_order(member)) for member in record.each_member()]
+    lengths = _read_durations(durations, members[0].dates.step)
+    stations, notes = Stations(), dict[str, Note]()
+    for seconds in lengths:
+        totals = {
+            "duration": pd.Timedelta(seconds=seconds),
+            "statistic": "sum",
+            "fill_gaps": fill_gaps,
+        }
+        annual = concatenated(
+            [blocks.block_extremes(m.described(notes=()).blocked(False, **totals)) for m in members]
+        )
+        stations[spoken(seconds)] = replace(
+            annual, metadata=Metadata(annual=True, extremes=record.direction), history=History()
+        )
+        # One of each kind will do, and a warning outranks a mere note.
+        for note in annual.notes:
+            if note.code not in notes or (note.severity, notes[note.code].severity) == (
+                "warning",
+                "info",
+            ):
+                notes[note.code] = note
+    stations.metadata = members[0].metadata.adding(
+        [*notes.values(), *history_left_out(record)], [FILLED] if fill_gaps else []
+    )
+    shape = trees.sample_shape(chains, draws)
+    tree = fit_sites(stations, "duration", shape, random_seed, SiteOptions(floor=0), suspects)
+    hours = pd.Series(lengths / 3600, list(stations))[tree["posterior"]["duration"].values]
+    tree["posterior"] = (
+        tree["posterior"].to_dataset().assign_coords(hours=("duration", hours.values))
+    )
+    return tree
+
+
+def _read_durations(durations: Sequence[Any] | None, step: float) -> np.ndarray:
+    """In seconds, shortest first."""
     if durations is None:
-        step = dated.times.step
         usual = _DAILY if step > 12 * 3600 else _FINER
         durations = [each for each in usual if read_duration(each, "") % step == 0]
     lengths = np.unique([read_duration(each, option("durations")) for each in np.ravel(durations)])
     if len(lengths) < 3:
         raise InputError(f"pooling needs at least three {option('durations')}, as in 1D,3D,7D")
-    columns, notes = {}, dict[str, Note]()
-    for seconds in lengths[::-1]:
-        duration = pd.Timedelta(seconds=seconds)
-        own = replace(blocking, duration=duration, statistic="sum", fill_gaps=fill_gaps)
-        account, found = blocks.account(dated, own)
-        columns[spoken(seconds)] = account["value"].where(account["used"])
-        # One of each kind will do, and a warning outranks a mere note.
-        for note in found:
-            if note.severity == "warning" or notes.get(note.code, note).severity == "info":
-                notes[note.code] = note
-    table = pd.DataFrame(columns).iloc[:, ::-1].dropna(how="all")
-    table.attrs.update(quantity=None if dated.name is None else str(dated.name), units=dated.units)
-    shape, told = (
-        trees.sample_shape(chains, draws),
-        [*dated.notes, *notes.values(), *blocks.history_left_out(series)],
-    )
-    tree = fit_table(table, "duration", shape, random_seed, {"floor": 0}, suspects, told=told)
-    hours = pd.Series(lengths / 3600, table.columns)[tree["posterior"]["duration"].values]
-    tree["posterior"] = (
-        tree["posterior"].to_dataset().assign_coords(hours=("duration", hours.values))
-    )
-    source = (series.source(),) if hasattr(series, "reading") else ()
-    return storage.amend(
-        tree, source=(*source, *[FILLED] * fill_gaps), station=getattr(series, "station", None)
-    )
+    return lengths
 
 
-def _as_depths(series: blocks.Dated) -> blocks.Dated:
+def _as_depths(series: Record) -> Record:
     if is_flow(series.units):
         raise InputError(f"a flow in {series.units} is no depth of rain: fit its running means")
+    if series.values.min() < 0:
+        raise InputError("the series has negative values, so it is no depth of rain")
     if not (rate := _RATE.fullmatch(series.units or "")):
         return series
-    factor = series.times.step / read_duration(f"1{rate[2] or rate[3]}", "")
+    factor = series.dates.step / read_duration(f"1{rate[2] or rate[3]}", "")
     note = info("converted", f"The rates in {series.units} were turned into depths.")
-    return series._replace(
-        values=series.values * factor, units=rate[1], notes=(*series.notes, note)
-    )
+    return replace(series, values=series.values * factor).described(units=rate[1]).adding([note])

@@ -1,28 +1,32 @@
 """`fit_gev_region`: many sites with a pooled shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayesev.data.extraction import require_annual, require_direction
-from bayesev.data.time import labels
+from bayesev.data.observations import Observations
+from bayesev.data.record import Metadata
+from bayesev.data.units import same_units
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.region import dependence as dependences
-from bayesev.extremes.region import sites as screening
 from bayesev.extremes.region.hierarchy import HIGHEST, LOWEST
 from bayesev.extremes.region.pooling import Pooled, pool
-from bayesev.extremes.region.sites import Sites, about_site
+from bayesev.extremes.region.sites import (
+    SiteOptions,
+    annual_table,
+    screen_sites,
+    without_shared_years,
+)
+from bayesev.extremes.region.stored import data_groups
 from bayesev.extremes.screening.suspects import Suspects, require_policy
-from bayesev.io.read import Record
-from bayesev.io.stations import annual_of
+from bayesev.io.stations import Stations, as_stations, read_coordinates
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace, Prior, Region, Variable
-from bayesev.results.direction import Direction
-from bayesev.results.notes import Note, gathered, warn, warning
+from bayesev.results.notes import Note, about_site, gathered, warn, warning
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import counted, listing, odds
 from bayesev.utils.progress import progress
@@ -34,6 +38,7 @@ _APART = 0.05  # the chance that any site of a sound region is named as not belo
 def fit_gev_region(
     table: Any,
     *,
+    coordinates: Any = None,
     draws: int = 1000,
     chains: int = 4,
     random_seed: Any = None,
@@ -52,8 +57,12 @@ def fit_gev_region(
 
     Parameters
     ----------
-    table : DataFrame, dict of Series or Records, DataArray or two-dimensional array
-        Annual extremes, with a row for each year and a column for each site. NaNs are gaps.
+    table : DataFrame, DataArray, two-dimensional array, dict or path
+        Annual extremes, with a row for each year and a column for each site. NaNs are gaps. Or a
+        dict, as from `read_stations`, in which each site is anything that a single fit takes:
+        annual extremes, a Record with its history, the result of `find_peaks`, or the r largest.
+    coordinates : DataFrame or path, optional
+        Each site's `lon` and `lat`, for the page's map.
     censor_below, censor_above
         As in `fit_gev`: one level, or a dict of them by site.
     draws, chains, random_seed, minima, floor, suspects
@@ -86,113 +95,91 @@ def fit_gev_region(
     >>> bev.return_level(idata, 100).dims
     ('chain', 'draw', 'site')
     """
-    options = {"censor_below": censor_below, "censor_above": censor_above, "floor": floor}
-    told: list[Note] = []
-    if isinstance(table, Mapping):
-        table = {
-            name: _of_site(name, own, Direction.of(minima), told) for name, own in table.items()
-        }
-        table = pd.concat(table, axis=1, sort=True)
-    frame, shape = as_table(table, Direction.of(minima)), trees.sample_shape(chains, draws)
-    options |= {"minima": minima}
-    return fit_table(
-        frame, "site", shape, random_seed, options, suspects, dependence, skip_bad_sites, told
+    stations, shape = as_stations(table), trees.sample_shape(chains, draws)
+    options = SiteOptions(minima, censor_below, censor_above, floor)
+    places = stations.coordinates if coordinates is None else read_coordinates(coordinates)
+    tree = fit_sites(
+        stations, "site", shape, random_seed, options, suspects, dependence, skip_bad_sites
     )
+    if places is not None:
+        places = places.reindex(tree["posterior"]["site"].values)
+        if places.isna().all(axis=None):
+            raise InputError("the coordinates name none of the stations: spell them alike")
+        coords = {key: ("site", places[key].to_numpy()) for key in places}
+        tree["posterior"] = tree["posterior"].to_dataset().assign_coords(coords)
+    return tree
 
 
-def _of_site(name: Any, given: Any, direction: Direction, told: list[Note]) -> pd.Series:
-    if isinstance(given, Record):
-        found = annual_of(given, direction)
-        told += [about_site(name, note) for note in found.notes]
-        return found.values
-    require_direction(given, direction)
-    return pd.Series(given)
-
-
-def as_table(given: Any, direction: Direction) -> pd.DataFrame:
-    if np.ndim(given) != 2:
-        raise InputError("give a table with a row for each year and a column for each site")
-    require_direction(given, direction)
-    attrs = dict(getattr(given, "attrs", {}))
-    if isinstance(given, xr.DataArray):
-        timed = [dim for dim in given.dims if str(dim).lower() in ("year", "time")]
-        attrs, given = {"quantity": given.name} | attrs, given.transpose(*timed, ...).to_pandas()
-    table = pd.DataFrame(given)
-    if named := [name for name in table if labels.YEAR_NAME.fullmatch(str(name))]:
-        table = table.set_index(named[0]).rename_axis("year")
-    years = None if table.index.name == "year" else labels.years_of(table.columns)
-    if years is not None and (np.diff(years) == 1).all():
-        raise InputError("the columns look like years: give a row for each year, by transposing")
-    if (times := labels.times_of(table)) is not None:
-        table = table.set_axis(pd.Index(require_annual(times, events_too=True), name="year"))
-    if not table.columns.is_unique:
-        raise InputError(
-            f"the site {listing(table.columns[table.columns.duplicated()])} comes twice"
-        )
-    table = table.copy()
-    table.attrs = {key: attrs[key] for key in ("units", "quantity") if attrs.get(key)}
-    return table
-
-
-def fit_table(
-    table: pd.DataFrame,
+def fit_sites(
+    stations: Stations,
     dim: str,
     shape: tuple[int, int],
     seed: Any,
-    options: Mapping[str, Any],
+    options: SiteOptions,
     suspects: Suspects,
     rho: float | None = None,
     skip: bool = False,
-    told: Sequence[Note] = (),
 ) -> xr.DataTree:
+    """`dim` is "site", or "duration" for those of one gauge. `rho` is the user's `dependence`."""
     require_policy(suspects)
     if rho is not None and not 0 <= rho <= dependences.MOST:
         raise InputError(f"dependence is a correlation from 0 to {dependences.MOST}, not {rho}")
-    if (count := shape[0] * shape[1]) * table.shape[1] > MAX_SITE_DRAWS:
+    if (count := shape[0] * shape[1]) * len(stations) > MAX_SITE_DRAWS:
         raise InputError(f"sites times draws is limited to {MAX_SITE_DRAWS:,}: take fewer draws")
-    rng, one_gauge = np.random.default_rng(seed), dim == "duration"
-    with progress(f"Fitting {counted(table.shape[1], dim)}", 2 * table.shape[1]) as advance:
-        sites = screening.screen_sites(table, options, suspects, skip, advance, one_gauge)
-        values, censored = screening.by_year(sites, len(table))
-        notes = [*told, *sites.notes, *screening.lonely(sites, values)]
-        seen = np.where(censored > -np.inf, censored, values)
-        pooled = pool(
-            sites.records, np.array(sites.logs), seen, rho, count, rng, advance, one_gauge
-        )
-    notes += _apart(sites, pooled)
-    first, floors = sites.records[0], {data.floor for data in sites.records}
-    mirror = first.direction.mirror
-    pooled.parameters[0] = mirror(pooled.parameters[0])
-    names = {dim: pd.Index(sites.names, tupleize_cols=False).to_numpy()}
+    rng, is_one_gauge = np.random.default_rng(seed), dim == "duration"
+    with progress(f"Fitting {counted(len(stations), dim)}", 2 * len(stations)) as advance:
+        sites = screen_sites(stations, options, suspects, skip, advance, is_one_gauge)
+        annual, observations = annual_table(sites), list(sites.observations.values())
+        notes = [*stations.metadata.notes, *sites.notes, *without_shared_years(annual)]
+        logs = np.array([sites.logs[name] for name in sites.observations])
+        pooled = pool(observations, logs, annual.to_numpy(), rho, count, rng, advance, is_one_gauge)
+    metadata = _shared_metadata(stations.metadata, observations)
+    notes += [*metadata.notes, *_apart(list(sites.observations), pooled)]
+    direction, floors = observations[0].direction, {data.floor for data in observations}
+    pooled.parameters[0] = direction.mirror(pooled.parameters[0])
+    names = {dim: annual.columns.to_numpy()}
     posterior = trees.draws_group({"xi_mean": pooled.mean, "xi_spread": pooled.spread}, shape)
-    for name, own in zip(PARAMETERS, pooled.parameters):
-        posterior[name] = (*trees.SAMPLE_DIMS, dim), own.reshape(*shape, -1)
-    coords = names | ({"block": table.index.to_numpy()} if table.index.name == "year" else {})
-    groups = {
-        "posterior": posterior.assign_coords(names),
-        "observed_data": xr.Dataset({"y": ((dim, "block"), mirror(values.T))}, coords),
-        "constant_data": xr.Dataset({"censored_at": ((dim, "block"), mirror(censored.T))}, coords),
-    }
-    worth = dependences.independent_sites(len(sites.names), pooled.dependence)
+    for name, draws in zip(PARAMETERS, pooled.parameters):
+        posterior[name] = (*trees.SAMPLE_DIMS, dim), draws.reshape(*shape, -1)
+    worth = dependences.independent_sites(len(observations), pooled.dependence)
     about = Description(
         "gev",
         "exact",
-        first.direction,
+        direction,
         Prior("regional", LOWEST, HIGHEST),
         region=Region(dim, pooled.dependence, worth),
-        quantity=table.attrs.get("quantity"),
-        units=table.attrs.get("units"),
+        quantity=metadata.quantity,
+        units=metadata.units,
+        station=metadata.station,
         gevs=(GEVPlace("y", record=Variable("observed_data", "y")),),
         floor=floors.pop() if len(floors) == 1 else None,
         no_laplace="a pooled posterior that allows for shared storms has no one likelihood",
+        source=metadata.source,
         notes=tuple(notes),
         screened=True,
     )
     warn(gathered(notes))
+    groups = {"posterior": posterior.assign_coords(names), **data_groups(observations, names)}
     return storage.build(groups, about)
 
 
-def _apart(sites: Sites, pooled: Pooled) -> list[Note]:
+def _shared_metadata(given: Metadata, sites: Sequence[Observations]) -> Metadata:
+    """The quantity and the units that all the sites have, unless they were given for all."""
+    quantities, units = {d.metadata.quantity for d in sites}, [d.metadata.units for d in sites]
+    known = sorted({each for each in units if each})
+    is_alike = all(same_units(known[0], each) for each in known)
+    mixed = (
+        () if is_alike else (warning("mixed_units", f"The sites' units differ: {listing(known)}."),)
+    )
+    return replace(
+        given,
+        quantity=given.quantity or (quantities.pop() if len(quantities) == 1 else None),
+        units=given.units or (units[0] if is_alike and all(units) else None),
+        notes=mixed,
+    )
+
+
+def _apart(names: list[Any], pooled: Pooled) -> list[Note]:
     return [
         about_site(
             name,
@@ -203,6 +190,6 @@ def _apart(sites: Sites, pooled: Pooled) -> list[Note]:
                 chance=chance,
             ),
         )
-        for name, chance in zip(sites.names, pooled.chances)
-        if chance < _APART / len(sites.names)
+        for name, chance in zip(names, pooled.chances)
+        if chance < _APART / len(names)
     ]

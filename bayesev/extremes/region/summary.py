@@ -1,15 +1,16 @@
 """What a region's tree says of each site, and of a further one."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesev.data.observations import Observations
-from bayesev.extremes import law, risk
+from bayesev.extremes import risk
 from bayesev.extremes.exact.cells import SMALL, noise
+from bayesev.extremes.law import Law
 from bayesev.extremes.priors import NAMED, ShapePrior
+from bayesev.extremes.region.stored import each_site
 from bayesev.extremes.result import GEVFit
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.results import tree as trees
@@ -26,41 +27,27 @@ def require_region(fit: GEVFit) -> Region:
     return fit.about.region
 
 
-def _records(fit: GEVFit) -> Iterator[Observations]:
-    dim, mirror = require_region(fit).dim, fit.about.direction.mirror
-    names = {dim: fit.draws(fit.place.xi)[dim].values}
-    values = trees.group(fit.tree, "observed_data")["y"].sel(names).values
-    censored = trees.group(fit.tree, "constant_data")["censored_at"].sel(names).values
-    for own, levels in zip(mirror(values), mirror(censored)):
-        own, levels = own[own == own], levels[own == own]
-        exact = np.isinf(levels)
-        yield Observations(own, np.where(exact, own, -np.inf), np.where(exact, own, levels))
-
-
-def _alone(fit: GEVFit, data: Observations, periods: Array) -> Array:
+def _alone(data: Observations, periods: Array) -> Array:
     """xi and the levels at even points, under the default prior."""
     table = settle_ties(data, NAMED["reference"])[1]
-    mu, tau, xi = table.transport(noise(SMALL, table.n).copy())
-    levels = fit.about.direction.mirror(
-        law.level(law.period_variate(periods)[:, None], mu, tau, xi)
-    )
-    return np.vstack(
-        [xi, np.maximum(levels, -np.inf if fit.about.floor is None else fit.about.floor)]
-    )
+    law = Law.of_maxima(table.transport(noise(SMALL, table.n).copy()), data)
+    return np.vstack([law.xi, law.return_level(periods[:, None])])
 
 
 def table(fit: GEVFit, periods: Any, ci_prob: float) -> pd.DataFrame:
     dim, probabilities = require_region(fit).dim, tails(ci_prob)
-    periods, records = np.unique(risk.read_periods(periods)), list(_records(fit))
+    periods, records = np.unique(risk.read_periods(periods)), list(each_site(fit, dim))
     xi = fit.draws(fit.place.xi)
     pooled = [xi, *(risk.return_level(fit, period) for period in periods)]
     ends = {
         "pooled": np.array([quantiles(trees.flat(each), probabilities, 0) for each in pooled]),
-        "alone": np.transpose(
-            [quantiles(_alone(fit, r, periods), probabilities, 1) for r in records]
-        ),
+        "alone": np.transpose([quantiles(_alone(r, periods), probabilities, 1) for r in records]),
     }
-    columns: dict[str, Any] = {"years": list(map(len, records))}
+    columns: dict[str, Any] = {"years": [round(data.blocks) for data in records]}
+    for quantities in ends.values():  # peaks say nothing of a level under their threshold
+        quantities[1:] = np.where(
+            fit.short_of_threshold(quantities[1:, 1:2]), np.nan, quantities[1:]
+        )
     for i, name in enumerate(["xi", *(f"level_{period:.10g}" for period in periods)]):
         for kind, found in ends.items():
             columns |= {f"{name}_{kind}{ENDS[j]}": found[i, j] for j in (1, 0, 2)}

@@ -18,7 +18,7 @@ def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
     """A mean and a covariance."""
     left, k = rough.residuals, target.dimension
     mean, cov, n = np.zeros(k), np.zeros((k, k)), left.informative.sum()
-    plain = left.exact.all() and not len(left.watched.levels) and left.level_weights.all()
+    plain = left.exact.all() and not len(left.thresholds.levels) and left.level_weights.all()
     mean[:SLOPES], cov[:SLOPES, :SLOPES], tau = (_from_moments if plain else _from_table)(
         target, rough
     )
@@ -61,7 +61,7 @@ def _from_table(target: Target, rough: RoughFit) -> tuple[Array, Array, float]:
     left = rough.residuals
     mu, tau, xi, _ = settle_ties(left, target.prior)[1].draw(_PILOT_DRAWS, np.random.default_rng(0))
     lower, upper = left.intervals()
-    ends = lower.max(), np.r_[upper, left.watched.levels].min()
+    ends = lower.max(), np.r_[upper, left.thresholds.levels].min()
     high, low = (law.gumbel_variate(end, mu, tau, xi) for end in ends)
     with np.errstate(all="ignore"):
         points = np.array([target.coordinate(np.minimum(xi, 5)), np.log(high - low), low])

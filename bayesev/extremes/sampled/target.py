@@ -44,7 +44,7 @@ class Target:
     @cached_property
     def _edges(self) -> tuple[Array, Array]:
         data, (origin, unit) = self.data, self._units
-        (lower, upper), (levels, blocks) = data.intervals(), data.watched
+        (lower, upper), (levels, blocks) = data.intervals(), data.thresholds
         covariates = [self.designs[p].standard(p) for p in PARTS if p in self.designs]
         point, alone = lower == upper, (lower == upper) | (lower == -np.inf)
         rows = np.column_stack(

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesev.data import codes
-from bayesev.data.extraction import has_spread
-from bayesev.data.observations import Observations
+from bayesev.data.observations import Observations, has_spread
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.priors import NAMED
 from bayesev.extremes.screening.scans import ABOVE, BELOW, mark_gaps

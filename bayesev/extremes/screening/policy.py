@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
-from bayesev.extremes.design import Terms, require_enough, residuals
+from bayesev.extremes.design import require_enough, residuals
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening.bounds import bound_notes
@@ -47,12 +48,15 @@ def screen_record(
 ) -> tuple[Observations, list[Note]]:
     """The first half, which needs no table of the record. A grid screens `covariates` once."""
     require_policy(suspects)
+    if given.kind == "largest":  # each block is judged by its extreme, and goes or stays whole
+        extremes, notes = screen_record(given.block_extremes(), prior, suspects, terms, covariates)
+        return given.take(np.isin(np.cumsum(given.opens_block) - 1, extremes.rows)), notes
     require_enough(given, terms or {})
     cleaned, first = screen_covariates(given, suspects) if covariates else (given, [])
     cleaned, notes = screen_values(cleaned, terms or {}, prior, suspects)
     if cleaned is not given:
         require_enough(cleaned, terms or {})
-    notes = [*given.notes, *first, *notes, *_implausible_threshold(cleaned)]
+    notes = [*given.metadata.notes, *first, *notes, *_implausible_threshold(cleaned)]
     if given.kind == "peaks" or any(
         _follows_time(cleaned, name)
         for part, names in (terms or {}).items()
@@ -140,7 +144,7 @@ def remarks(observations: Observations) -> list[Note]:
     if count := (~observations.exact & ~observations.under & ~over).sum():
         text = f"Known only between two bounds: {counted(count, 'value')}."
         notes.append(info("bounded", text, count=count))
-    for level, count in zip(*observations.watched):
+    for level, count in zip(*observations.thresholds):
         level = observations.shown(level)
         text = f"Known only to have stayed {side} {plain(level)}: {counted(count, 'year')}."
         notes.append(info("threshold", text, level=level, count=count))
@@ -157,7 +161,7 @@ def _history_of_peaks(data: Observations) -> list[Note]:
 def _implausible_threshold(observations: Observations) -> list[Note]:
     if observations.kind == "peaks":
         return []
-    for level, count in zip(*observations.watched):
+    for level, count in zip(*observations.thresholds):
         if count > len(observations) and np.mean(observations.values < level) < 0.25:
             shown = observations.shown(level)
             text = (

@@ -1,15 +1,14 @@
 """What becomes of values that cannot belong, and what the user is told."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from bayesev.data import codes
-from bayesev.data.extraction import has_spread, merge_lowest, require_spread
-from bayesev.data.observations import Observations, exactly
-from bayesev.extremes import law
-from bayesev.extremes.design import Terms, residuals
+from bayesev.data.covariates import Terms
+from bayesev.data.observations import Observations, exactly, has_spread, require_spread
+from bayesev.extremes.design import residuals
+from bayesev.extremes.law import Law
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening.outliers import Outlier, find_outliers
 from bayesev.extremes.screening.ties import settle_ties
@@ -80,7 +79,7 @@ def _named(observations: Observations, shown: Array, rows: Array) -> str:
 def _finding(given: Observations, outliers: list[Outlier], rows: Array) -> str:
     shown = given.shown(given.values)
     rest = f"{plain(shown[~rows].min())} to {plain(shown[~rows].max())}"
-    text = f"{given.quantity or 'the record'} has {_named(given, shown, rows)}"
+    text = f"{given.metadata.quantity or 'the record'} has {_named(given, shown, rows)}"
     if all(each.code for each in outliers):
         return f"{text}, which looks like a code for missing data among values from {rest}"
     chance = np.fmax.reduce([each.chance for each in outliers if not each.code])
@@ -107,10 +106,7 @@ def _apply(
     fields = {"values": given.shown(given.values[rows][:100]), "count": rows.sum()}
     if suspects == "keep":
         return given, warning("suspects_kept", f"Kept, as you asked: {finding}.", **fields)
-    left = given.take(~rows)
-    values = merge_lowest(left.values)
-    lower, upper = (np.where(left.exact, values, bound) for bound in (left.lower, left.upper))
-    left = replace(left, values=values, lower=lower, upper=upper)
+    left = given.take(~rows).with_lowest_merged()
     if has_spread(given):
         require_spread(left)
     return left, warning("suspects_dropped", f"Left out, as you asked: {finding}.", **fields)
@@ -123,7 +119,7 @@ def _doubt(
     levels = []
     for kept in (~gone | outlier.rows, ~gone & ~outlier.rows):
         draws = settle_ties(tested.take(kept), prior)[1].draw(4000, np.random.default_rng(0))
-        levels.append(given.shown(np.median(law.level(law.period_variate(_PERIOD), *draws[:3]))))
+        levels.append(np.median(Law.of_maxima(draws, given).return_level(_PERIOD)))
     shown, width = given.shown(given.values), 3 * abs(levels[0] - levels[1])
     text = (
         f"The record has {_named(given, shown, outlier.rows)}, far from the rest: the chance is "

@@ -47,7 +47,7 @@ def find_trend(observations: Observations) -> list[Note]:
         observations.years,
         np.where(observations.informative, observations.stand_ins, np.nan),
     )
-    if len(observations.watched.levels) or not observations.informative.all():
+    if len(observations.thresholds.levels) or not observations.informative.all():
         if years is None:
             return []
         # Historical floods are large by selection, so only the longest unbroken run is tested.

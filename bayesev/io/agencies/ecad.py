@@ -5,14 +5,15 @@ import re
 
 import numpy as np
 
-from bayesev.io.request import Reading, Request, choose, one_station, without_failed
+from bayesev.data.record import Metadata, Record
+from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
 
 _MISSING, _SUSPECT, _ABSENT = -9999, 1, 9
 
 
-def read(table: Table, text: str, request: Request) -> Reading | None:
+def read(table: Table, text: str, request: Request) -> Record | None:
     elements = [name for name in table.names if f"Q_{name}" in table.names]
     if not elements or not {"SOUID", "DATE"} <= set(table.names):
         return None
@@ -30,6 +31,7 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
     )
     station = re.search(r"series.* of (?:station )?(.*?) *\(STAID", text)
     units = legend[2].strip() if legend else None
-    return Reading(
-        values, times, element, units, station[1] if station else None, "an ECA&D series", notes
+    name = station[1] if station else None
+    return Record(
+        values, times, Metadata(element, units, name, layout="an ECA&D series", notes=notes)
     )

@@ -1,19 +1,20 @@
 """Hand a table to the reader that knows it."""
 
+from bayesev.data.record import Record
 from bayesev.io import tables as plain
 from bayesev.io.agencies import ecad, ghcn, knmi, usgs
-from bayesev.io.request import Reading, Request
+from bayesev.io.request import Request
 from bayesev.io.text.table import Table
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
 
 
-def read_table_of(table: Table, legend: str, request: Request) -> Reading:
+def read_table_of(table: Table, legend: str, request: Request) -> Record:
     """`legend` is the top of the file, in which an agency describes it."""
     for agency in (usgs, ghcn, ecad, knmi):
         spelled = table.respelled(str.lower if agency is usgs else str.upper)
-        if found := agency.read(spelled, legend, request):
-            return found
+        if (record := agency.read(spelled, legend, request)) is not None:
+            return record
     if request.drop_codes:
         raise InputError(f"{option('drop_codes')} is for USGS peak files, and this is none")
     return plain.read(table, request)

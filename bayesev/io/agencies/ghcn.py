@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.data.record import Metadata, Record
 from bayesev.data.time.calendars import from_fields
 from bayesev.data.time.timeline import Timeline
-from bayesev.io.request import Reading, Request, choose, one_station, without_failed
+from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -22,12 +23,14 @@ _LONG = _STATION, r"\d{4}-?\d\d-?\d\d", _ELEMENT
 _LINE = 269
 
 
-def _reading(values: Array, failed: Array, times: Timeline, element: str, station: str) -> Reading:
+def _record(values: Array, failed: Array, times: Timeline, element: str, station: str) -> Record:
     values, notes = without_failed(np.where(values == _MISSING, np.nan, values), failed, times)
-    return Reading(values, times, element, _UNITS.get(element), station, _KIND, notes)
+    return Record(
+        values, times, Metadata(element, _UNITS.get(element), station, layout=_KIND, notes=notes)
+    )
 
 
-def read_dly(text: str, request: Request) -> Reading | None:
+def read_dly(text: str, request: Request) -> Record | None:
     if not _MONTH.match(text[:1000].lstrip()[:_LINE].partition("\n")[0].ljust(_LINE)):
         return None
     months = {}
@@ -44,10 +47,10 @@ def read_dly(text: str, request: Request) -> Reading | None:
     seconds = from_fields(year, month, np.tile(np.arange(1, 32), len(months)))
     real = seconds == seconds
     times = Timeline(seconds, lines=np.repeat(list(months), 31))[real]
-    return _reading(days[real, 0].astype(float), days[real, 2] != " ", times, element, station)
+    return _record(days[real, 0].astype(float), days[real, 2] != " ", times, element, station)
 
 
-def read(table: Table, text: str, request: Request) -> Reading | None:
+def read(table: Table, text: str, request: Request) -> Record | None:
     first = table.rows.row(table.body[0])
     for start in (0, 1):  # pandas and R write their row numbers first
         if len(first) >= start + 6 and all(map(re.fullmatch, _LONG, first[start:])):
@@ -66,17 +69,17 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
         one_station(table.text(key)) for key in ("STATION", "NAME") if key in table.names
     )
     # The same layout is served in tenths, in millimetres and in inches, and does not say which.
-    return replace(_reading(table.numbers(element), failed, times, element, station), units=None)
+    return _record(table.numbers(element), failed, times, element, station).described(units=None)
 
 
-def _long(table: Table, start: int, request: Request) -> Reading:
+def _long(table: Table, start: int, request: Request) -> Record:
     """A row for each day and element, with or without a header."""
     places = {"ID": 0, "DATE": 1, "ELEMENT": 2, "VALUE": 3, "Q_FLAG": 5}
     table = replace(table, columns={name: start + j for name, j in places.items()})
     station, elements = one_station(table.text("ID")), table.text("ELEMENT")
     element = choose(list(dict.fromkeys(elements.tolist())), request.column)
     table = replace(table, body=table.body[elements == element])
-    return _reading(
+    return _record(
         table.numbers("VALUE"),
         ~np.isin(table.text("Q_FLAG"), ["", "NA"]),
         table.times("DATE"),

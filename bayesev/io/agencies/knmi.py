@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from bayesev.io.request import Reading, Request, choose, one_station
+from bayesev.data.record import Metadata, Record
+from bayesev.io.request import Request, choose, one_station
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
 
@@ -13,7 +14,7 @@ _WITH_TRACES = ("RH", "RHX", "SQ")
 _SNOW, _SNOW_CODES = "SX", 997  # from here on, kinds of cover and no depths
 
 
-def read(table: Table, text: str, request: Request) -> Reading | None:
+def read(table: Table, text: str, request: Request) -> Record | None:
     if table.names[:2] != ["STN", "YYYYMMDD"]:
         return None
     table.require_rectangle()
@@ -33,6 +34,7 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
         rf"^\W*{re.escape(number)}:?(?: +[-\d.]+){{3}} +(\S.*?)\s*$", text, re.MULTILINE
     )
     station = f"KNMI {number} {place[1] if place else ''}".strip()
-    return Reading(
-        values, times, element, units[1] if units else None, station, "a KNMI station's file"
+    metadata = Metadata(
+        element, units[1] if units else None, station, layout="a KNMI station's file"
     )
+    return Record(values, times, metadata, column=table.column)

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.data.coverage import Blocking
+from bayesev.data.record import History, Listing, Metadata, Record
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.text import is_date
 from bayesev.data.time.timeline import Timeline
-from bayesev.io.request import Peaks, Reading, Request, choose
+from bayesev.io.request import Request, choose
 from bayesev.io.text.cells import split_text
 from bayesev.io.text.rows import Rows
 from bayesev.io.text.table import Format, Table
+from bayesev.results.direction import Direction
 from bayesev.results.notes import info
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -22,7 +25,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _WATER_DAY = 9 * 3600  # and so the water year, starts at 09:00
 
 
-def read(text: str, form: Format, request: Request) -> Reading | None:
+def read(text: str, form: Format, request: Request) -> Record | None:
     top = text[:5000]
     if re.search(r"^\s*\[STATION NUMBER\]", top, re.MULTILINE | re.IGNORECASE):
         return _peak_flows(split_text(text, ",", None), replace(form, decimal="."), request)
@@ -35,7 +38,7 @@ def _table(rows: Rows, body: list[int] | Array, form: Format, *names: str) -> Ta
     return Table(rows, np.array(body, int), {name: j for j, name in enumerate(names)}, True, form)
 
 
-def _daily(rows: Rows, form: Format) -> Reading:
+def _daily(rows: Rows, form: Format) -> Record:
     start = next((i for i in range(len(rows.widths)) if is_date("".join(rows.row(i)[:1]))), None)
     if start is None:
         raise InputError("the NRFA file has no dated rows")
@@ -43,17 +46,12 @@ def _daily(rows: Rows, form: Format) -> Reading:
     body = np.arange(start, len(rows.widths))
     table = _table(rows, body[rows.column(0, body) != ""], form, "date", "value")
     station = " ".join(filter(None, (about.get(("station", key)) for key in ("id", "name"))))
-    return Reading(
-        table.numbers("value"),
-        table.times("date"),
-        about.get(("dataType", "name"), "flow"),
-        about.get(("dataType", "units")),
-        f"NRFA {station}",
-        "an NRFA series",
-    )
+    quantity, units = about.get(("dataType", "name"), "flow"), about.get(("dataType", "units"))
+    metadata = Metadata(quantity, units, f"NRFA {station}", layout="an NRFA series")
+    return Record(table.numbers("value"), table.times("date"), metadata)
 
 
-def _peak_flows(rows: Rows, form: Format, request: Request) -> Reading:
+def _peak_flows(rows: Rows, form: Format, request: Request) -> Record:
     sections: dict[str, list[int]] = {}
     current: list[int] = []
     for i in range(len(rows.widths)):
@@ -71,13 +69,12 @@ def _peak_flows(rows: Rows, form: Format, request: Request) -> Reading:
     values, times = table.numbers(name), table.times("date")
     values[values <= -99] = np.nan
     number = "".join(rows.row(i)[0] for i in sections["station number"][:1])
-    reading = Reading(values, times, name, _UNITS[name], f"NRFA {number}", maxima=True)
+    metadata = Metadata(name, _UNITS[name], f"NRFA {number}", extremes=Direction.MAXIMA)
     month = rows.row(about["year type"])[2:3] if "year type" in about else ["oct"]
-    reading.start_month = max(_MONTHS.find("".join(month)[:3].lower()), 0) // 4 + 1
+    first_month = max(_MONTHS.find("".join(month)[:3].lower()), 0) // 4 + 1
+    record = Record(values, times, metadata, blocking=Blocking(first_month))
     if kind == "am":
-        return _annual(
-            reading, times, _table(rows, sections.get("am rejected", []), form, "from", "to")
-        )
+        return _annual(record, _table(rows, sections.get("am rejected", []), form, "from", "to"))
     if name != "flow" or not {"threshold", "record period"} <= set(about):
         raise InputError("a file of peaks needs its Threshold and Record Period, and is of flows")
     threshold = _table(rows, [about["threshold"]], form, "key", "threshold").numbers("threshold")
@@ -92,31 +89,28 @@ def _peak_flows(rows: Rows, form: Format, request: Request) -> Reading:
     ):
         seen[max(int(low), 0) : max(int(high) + 1, 0)] = False
     spells = np.flatnonzero(np.diff(np.r_[False, seen, False])).reshape(-1, 2)
-    reading.peaks = Peaks(float(threshold[0]), (start + spells) * DAY)
-    reading.kind = "an NRFA file of peaks over a threshold"
-    return reading
+    record = record.described(layout="an NRFA file of peaks over a threshold")
+    return replace(record, listing=Listing(float(threshold[0]), spells=(start + spells) * DAY))
 
 
-def _annual(reading: Reading, times: Timeline, rejected: Table) -> Reading:
+def _annual(record: Record, rejected: Table) -> Record:
+    times, first_month = record.dates, record.blocking.start_month
     timed = (times.seconds % DAY).any()
-    years = replace(times, seconds=times.seconds - timed * _WATER_DAY).years(reading.start_month)
+    years = replace(times, seconds=times.seconds - timed * _WATER_DAY).years(first_month)
     # A peak dated on a year's first day came before 09:00 if that year has two and the last none.
-    early = replace(times, seconds=times.seconds - DAY).years(reading.start_month) < years
+    early = replace(times, seconds=times.seconds - DAY).years(first_month) < years
     years -= early & np.r_[years[1:] == years[:-1], False] & ~np.isin(years - 1, years)
-    own = years - (reading.start_month > 1)  # the NRFA names a year by its start, and we by its end
-    spans = zip(*map(rejected.numbers, rejected.names)) if len(rejected) else ()
-    dropped = np.any(
-        [np.zeros(len(own), bool), *((own >= a) & (own <= b) for a, b in spans)], axis=0
-    )
+    starts = years - (first_month > 1)  # the NRFA names a year by its start, and we by its end
+    dropped = np.zeros(len(years), bool)
+    for first, last in zip(*map(rejected.numbers, rejected.names)) if len(rejected) else ():
+        dropped |= (starts >= first) & (starts <= last)
     if dropped.any():
         text = f"Left out as rejected by the NRFA: the years that end in {listing(years[dropped])}."
-        reading.notes.append(info("failed_quality", text, years=years[dropped]))
-    return replace(
-        reading,
-        values=np.where(dropped, np.nan, reading.values),
-        times=replace(Timeline.of_years(years), lines=times.lines),
-        unknown=dropped,
-        start_month=1,
-        labelled_from=reading.start_month,
-        kind=f"an NRFA file of annual maxima, in years from month {reading.start_month}",
+        record = record.adding([info("failed_quality", text, years=years[dropped])])
+    layout = f"an NRFA file of annual maxima, in years from month {first_month}"
+    return Record(
+        np.where(dropped, np.nan, record.values),
+        replace(Timeline.of_years(years), lines=times.lines),
+        replace(record.metadata, layout=layout, first_month=first_month),
+        History(unknown=frozenset(years[dropped].tolist())),
     )

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.data.record import History, Metadata, Record
 from bayesev.data.time.timeline import Timeline
-from bayesev.io.request import Period, Reading, Request, choose, one_station
+from bayesev.io.request import Request, choose, one_station
 from bayesev.io.text.table import Table
+from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -49,7 +51,7 @@ _WORDS = {
 type Codes = list[set[str]]
 
 
-def read(table: Table, text: str, request: Request) -> Reading | None:
+def read(table: Table, text: str, request: Request) -> Record | None:
     names = set(table.names)
     if FLOW in names and (dates := next((n for n in ("peak_dt", "datetime") if n in names), None)):
         return _from_text(table, text, dates, request)
@@ -58,7 +60,7 @@ def read(table: Table, text: str, request: Request) -> Reading | None:
     return None
 
 
-def _from_text(table: Table, text: str, dates: str, request: Request) -> Reading:
+def _from_text(table: Table, text: str, dates: str, request: Request) -> Record:
     def codes(name: str) -> Codes:
         cells = table.text(name).tolist() if name in table.names else [""] * len(table)
         listed = [
@@ -89,10 +91,9 @@ def _from_text(table: Table, text: str, dates: str, request: Request) -> Reading
         ]
         values, since = np.where(highest == highest, highest, values), np.full(len(table), np.nan)
     years = replace(_water_years(table, dates), lines=table.lines)
-    reading = _sorted_out(values, years, column, codes("peak_cd"), own, since, request)
-    reading.station = named[1] if named else f"USGS {site}" if site else None
-    reading.column = lambda name: table.numbers(table.find(name))
-    return reading
+    record = _sorted_out(values, years, column, codes("peak_cd"), own, since, request)
+    station = named[1] if named else f"USGS {site}" if site else None
+    return replace(record.described(station=station), column=table.column)
 
 
 def _water_years(table: Table, name: str) -> Timeline:
@@ -105,7 +106,7 @@ def _water_years(table: Table, name: str) -> Timeline:
     return Timeline.of_years(years)
 
 
-def _from_api(table: Table, request: Request) -> Reading:
+def _from_api(table: Table, request: Request) -> Record:
     table.require_rectangle()
     site = one_station(table.text("monitoring_location_id")).replace("-", " ")
     kinds = table.numbers("parameter_code") if "parameter_code" in table.names else 60
@@ -142,9 +143,8 @@ def _from_api(table: Table, request: Request) -> Reading:
         table.numbers("peak_since") if "peak_since" in table.names else np.full(len(years), np.nan)
     )
     own = flows if column == FLOW else heights
-    reading = _sorted_out(table.numbers("value"), times, column, flows, own, since, request)
-    reading.station = site
-    return reading
+    record = _sorted_out(table.numbers("value"), times, column, flows, own, since, request)
+    return record.described(station=site)
 
 
 def _sorted_out(
@@ -155,7 +155,7 @@ def _sorted_out(
     own: Codes,
     since: Array,
     request: Request,
-) -> Reading:
+) -> Record:
     """`of_flow` says why each peak was recorded; `own` qualifies the column that is read."""
     years, present, notes = times.years(), values == values, list[Note]()
 
@@ -199,21 +199,29 @@ def _sorted_out(
             text = f"Code {code}, {caution}: {described(rows)}. {advice}."
             notes.append(warning("usgs_code", text, usgs_code=code, years=years[rows]))
     at_least = having(own, _OVER) if column == FLOW else np.zeros(len(years), bool)
-    stated = np.flatnonzero(present & ~at_least & (since < years))
-    return Reading(
-        np.where(present, values, np.nan),
-        times,
+    at_most, values, recorded = having(own, _UNDER), np.where(present, values, np.nan), values
+    bounds = np.array([np.where(at_most, -np.inf, values), np.where(at_least, np.inf, values)])
+    # A peak that is the highest since some year is a threshold for those between. The lowest holds.
+    stated: dict[int, float] = {}
+    for row in sorted(
+        np.flatnonzero(present & ~at_least & (since < years)), key=lambda i: -values[i]
+    ):
+        stated |= dict.fromkeys(range(int(since[row]) + 1, int(years[row]) + 1), values[row])
+    history = History(
+        stated=stated,
+        historic=frozenset(years[having(of_flow, _HISTORIC)].tolist()),
+        unknown=frozenset(years[~present & ~chance].tolist()),
+        by_chance=dict(zip(years[chance].tolist(), recorded[chance])),
+    )
+    metadata = Metadata(
         column,
         "ft³/s" if column == FLOW else "ft",
-        kind="a USGS file of annual peaks, in water years from October",
-        notes=notes,
-        at_most=having(own, _UNDER),
-        at_least=at_least,
-        historic=having(of_flow, _HISTORIC),
-        unknown=~present & ~chance,
-        casual=np.where(chance, values, np.nan),
-        periods=[Period(int(since[i]) + 1, int(years[i]), values[i]) for i in stated],
-        maxima=True,
-        labelled_from=10,
+        layout="a USGS file of annual peaks, in water years from October",
+        notes=tuple(notes),
+        extremes=Direction.MAXIMA,
+        first_month=_OCTOBER,
         test_low_floods=column == FLOW,
+    )
+    return Record(
+        values, times, metadata, history, bounds=bounds if (at_most | at_least).any() else None
     )

@@ -40,6 +40,11 @@ class Format:
     missing: Sequence[str] = ()
     header: bool | None = None
 
+    @classmethod
+    def of(cls, missing: Any = (), **others: Any) -> "Format":
+        """From a user's arguments, in which `missing` may be one number or several."""
+        return cls(missing=[str(code) for code in np.atleast_1d(missing)], **others)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -105,6 +110,10 @@ class Table:
         return parse_numbers(
             self._compact(name), form.decimal, form.missing, self.rows.sep, self.blame(name)
         )
+
+    def column(self, name: str) -> Array:
+        """The numbers in the column that a user means by this name."""
+        return self.numbers(self.find(name))
 
     def times(self, name: str) -> Timeline:
         times = parse_times(self._compact(name), self.form.date_order, self.blame(name))

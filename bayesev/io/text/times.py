@@ -97,7 +97,7 @@ def _main_column(table: Table, names: list[str]) -> list[str]:
 def _shows_times(cells: list[str]) -> bool:
     """Measurements may look like years or compact dates, but not in order and without gaps."""
     try:
-        times = text.parse_times(np.array(cells), None, lambda *_: InputError())
+        times = text.parse_times(np.array(cells), None, lambda *_: InputError("no time"))
     except InputError:
         return False
     years, steps = times.years(), np.diff(times.seconds)

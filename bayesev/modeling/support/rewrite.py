@@ -13,7 +13,7 @@ from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTran
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.basic import NormalRV
 
-from bayesev.data.extraction import read_observations
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.distributions.gev import GEVRV, as_float

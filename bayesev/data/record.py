@@ -1,0 +1,258 @@
+"""A record: values as their user or their file gives them, with all that is known of them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesev.data.coverage import Blocking
+from bayesev.data.time.timeline import Timeline
+from bayesev.results.direction import Direction
+from bayesev.results.notes import Note
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing, spans
+from bayesev.utils.spelling import either, option
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What the values are, and where they come from."""
+
+    quantity: str | None = None
+    units: str | None = None
+    station: str | None = None
+    file: str | None = None
+    layout: str | None = None  # of an agency's file, as in "a GHCN-Daily file"
+    source: tuple[str, ...] = ()  # sentences on what was read and how it was used
+    notes: tuple[Note, ...] = ()
+    extremes: Direction | None = None  # if the values are known to be maxima, or minima
+    annual: bool = False  # each value is known to be one block's extreme
+    bare: bool = False  # given to a fit as plain values, which are to be fitted as they stand
+    first_month: int | None = None  # of an agency's years, where the times are only their numbers
+    test_low_floods: bool = False  # the agency censors low outliers, and so does a fit
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return self.file or "the record"
+
+    def adding(self, notes: Sequence[Note] = (), source: Sequence[str] = ()) -> Self:
+        if not notes and not source:
+            return self
+        return replace(self, notes=(*self.notes, *notes), source=(*self.source, *source))
+
+
+@dataclass(frozen=True)
+class History:
+    """What is known of the years that the gauge did not record. Levels are in the user's direction.
+
+    A perception threshold is a level that would have been noticed if it had been passed. A year
+    that has one and no value is a censored year: its extreme is known only not to have passed it.
+    """
+
+    floods: "Record | None" = None  # historical extremes from outside the record
+    thresholds: Mapping[int, float] = field(default_factory=dict)  # the user's, by year
+    counts: Mapping[float, float] = field(default_factory=dict)  # undated censored years, by level
+    floods_among_values: bool = False  # the user has put any historical floods into the record
+    # What an agency's file says, all by year.
+    stated: Mapping[int, float] = field(default_factory=dict)  # perception thresholds
+    historic: frozenset[int] = frozenset()  # values that are known only because they were large
+    unknown: frozenset[int] = frozenset()  # left out, and not to be taken as censored
+    by_chance: Mapping[int, float] = field(default_factory=dict)  # left out, as not from gauging
+
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether the user gave any."""
+        return bool(self.thresholds or self.counts)
+
+    def __bool__(self) -> bool:
+        """Whether the user gave any history."""
+        return self.floods is not None or self.has_thresholds
+
+    def joined(self, other: "History") -> "History":
+        """With more of the user's history. Neither part is lost."""
+        if not other:
+            return self
+        if twice := self.thresholds.keys() & other.thresholds.keys():
+            raise InputError(f"{spans(list(twice))} has two thresholds")
+        floods = [each for each in (self.floods, other.floods) if each is not None]
+        counts = {
+            level: self.counts.get(level, 0) + other.counts.get(level, 0)
+            for level in {**self.counts, **other.counts}
+        }
+        return replace(
+            self,
+            floods=concatenated(floods) if floods else None,
+            thresholds={**self.thresholds, **other.thresholds},
+            counts=counts,
+            floods_among_values=other.floods_among_values and not floods and not self.historic,
+        )
+
+
+class Listing(NamedTuple):
+    """Says that a record's values are all the peaks over a threshold, and for how long."""
+
+    threshold: float
+    years: float | None = None  # of observation
+    coverage: Mapping[int, float] | None = None  # the observed share of each year
+    spells: Array | None = None  # the same as (spell, 2) seconds, as an agency gives it
+    run_length: float = 0.0  # the seconds by which the peaks were told apart
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Record:
+    """Values with all that their source says of them. `read_record` makes one, and fits take it.
+
+    Attributes
+    ----------
+    series : pandas.Series
+        The values as the source has them, by year or by time. What was left out is NaN.
+    quantity, units, station : str or None
+    notes : list
+        What was left out, or needs care.
+    """
+
+    values: Array
+    times: Timeline | None = None
+    metadata: Metadata = Metadata()
+    history: History = field(default_factory=History)
+    blocking: Blocking = field(default_factory=Blocking)  # how a series gives block extremes
+    labels: pd.Index | None = None  # the user's own
+    bounds: Array | None = None  # (2, value): lower and upper, which are equal for an exact value
+    lesser: Array | None = None  # (value, rank): each block's further events, for the r largest
+    members: Array | None = None  # of an ensemble, whose members share their times
+    column: Callable[[str], Array] | None = None  # gives the source's other columns by name
+    listing: Listing | None = None
+
+    @property
+    def series(self) -> pd.Series:
+        index = self.labels
+        if self.times is not None and (index is None or not self.metadata.bare):
+            index = self.times.to_index()  # a table's own labels may only count its rows
+        if self.members is not None and index is not None and index.nlevels == 1:
+            index = pd.MultiIndex.from_arrays([pd.Index(self.members, name="member"), index])
+        series = pd.Series(self.values, index, name=self.quantity)
+        series.attrs.update({"units": self.units} if self.units else {})
+        return series
+
+    @property
+    def quantity(self) -> str | None:
+        return self.metadata.quantity
+
+    @property
+    def units(self) -> str | None:
+        return self.metadata.units
+
+    @property
+    def station(self) -> str | None:
+        return self.metadata.station
+
+    @property
+    def notes(self) -> list[Note]:
+        return list(self.metadata.notes)
+
+    @property
+    def direction(self) -> Direction:
+        return self.blocking.direction
+
+    @property
+    def is_by_year(self) -> bool:
+        return self.times is not None and self.times.grain == "year"
+
+    @property
+    def dates(self) -> Timeline:
+        """The times, for a step that cannot do without them."""
+        if self.times is None:
+            remedy = "it must be indexed by time: see pandas.to_datetime"
+            if not self.metadata.bare:
+                remedy = f"name their column with {option('date')}"
+            raise InputError(f"{self.metadata.name} has no dates: {remedy}")
+        return self.times
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        lines = self.metadata.source or (f"A record of {len(self):,} values.",)
+        return "\n".join([*lines, *map(str, self.notes)])
+
+    def take(self, rows: Array) -> Self:
+        """The rows that a mask keeps, or that an array lists."""
+        names = "values", "times", "labels", "lesser", "members"
+        parts = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
+        if self.bounds is not None:
+            parts["bounds"] = self.bounds[:, rows]
+        if (column := self.column) is not None:
+            parts["column"] = lambda name: column(name)[rows]
+        return replace(self, **parts)
+
+    def adding(self, notes: Sequence[Note] = (), source: Sequence[str] = ()) -> Self:
+        return replace(self, metadata=self.metadata.adding(notes, source))
+
+    def described(self, **changes: Any) -> Self:
+        """With these fields of its metadata changed."""
+        return replace(self, metadata=replace(self.metadata, **changes))
+
+    def blocked(self, minima: bool, **asked: Any) -> Self:
+        """For maxima or minima, with the options of `Blocking` that are not None changed."""
+        direction, known = Direction.of(minima), self.metadata.extremes
+        if known not in (None, direction):
+            advice = direction.pick(
+                f"give {option('minima', True)}", f"leave {option('minima', True)} out"
+            )
+            raise InputError(
+                f"{self.metadata.name} holds {known}, not {direction}: {advice}"
+                + (
+                    ""
+                    if self.metadata.file
+                    else either(" or, if you changed their sign, clear their attrs", "")
+                )
+            )
+        return replace(self, blocking=self.blocking.changed(direction, **asked))
+
+    def each_member(self) -> Iterator[Self]:
+        """The record of each member of an ensemble, or else the whole."""
+        if self.members is None:
+            yield self
+            return
+        for rows in pd.Series(self.members).groupby(self.members, sort=False).indices.values():
+            yield self.take(rows)
+
+
+def concatenated(records: Sequence[Record]) -> Record:
+    """The rows of all, with the notes of all and the first one's other facts."""
+    first, *others = records
+    if not others:
+        return first
+    times = [record.times for record in records if record.times is not None]
+    if 0 < len(times) < len(records):
+        raise InputError(f"only some of {listing(r.metadata.name for r in records)} have years")
+    parts: dict[str, Any] = {
+        name: np.concatenate([getattr(record, name) for record in records])
+        for name in ("values", "lesser", "members")
+        if getattr(first, name) is not None
+    }
+    if any(record.bounds is not None for record in records):
+        parts["bounds"] = np.hstack([bounds_of(record) for record in records])
+    notes = {note.text: note for record in records for note in record.notes}
+    return replace(
+        first.described(notes=tuple(notes.values())),
+        times=Timeline.joined(times) if times else None,
+        labels=None,
+        column=None,
+        **parts,
+    )
+
+
+def bounds_of(record: Record) -> Array:
+    return np.array([record.values] * 2) if record.bounds is None else record.bounds
+
+
+def representatives(bounds: Array) -> Array:
+    """A value for each pair of bounds: their middle, or the only finite one."""
+    lower, upper = np.where(np.isinf(bounds), bounds[::-1], bounds)  # NaN if both are infinite
+    with np.errstate(invalid="ignore"):
+        return np.where(lower == upper, lower, lower / 2 + upper / 2)

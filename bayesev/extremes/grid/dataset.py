@@ -1,0 +1,71 @@
+"""A grid's results as a Dataset that follows the CF conventions."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesev.extremes.grid.statuses import STATUSES
+from bayesev.extremes.grid.task import Task
+
+_MEASURED = object()  # in the units of the data
+# Each result's long name and units.
+RESULTS: dict[str, tuple[str, Any]] = {
+    "mu": ("GEV location", _MEASURED),
+    "tau": ("GEV scale", _MEASURED),
+    "xi": ("GEV shape, positive for a heavy tail", "1"),
+    "return_level": ("return level", _MEASURED),
+    "location_slope": ("change in mu for one unit", _MEASURED),
+    "scale_slope": ("change in log tau for one unit", "1"),
+    "proportional_slope": ("change in every log level for one unit", "1"),
+    "probability_ratio": ("probability over that in the other climate", "1"),
+    "intensity_change": ("return level less that in the other climate", _MEASURED),
+    "percent_change": ("the same, in per cent of a positive level", "percent"),
+    "event_period": ("return period of the event", "year"),
+    "event_ratio": ("the event's probability over that in the other climate", "1"),
+    "event_change": ("the event less one as rare in the other climate", _MEASURED),
+    "mu_mle": ("maximum-likelihood mu", _MEASURED),
+    "tau_mle": ("maximum-likelihood tau", _MEASURED),
+    "xi_mle": ("maximum-likelihood xi", "1"),
+    "tv_distance": ("distance from the Laplace approximation", "1"),
+    "trend": ("rank correlation of the extremes with time", "1"),
+    "trend_p": ("p-value of the rank correlation with time", "1"),
+    "n": ("number of blocks used", None),
+    "status": ("status of the fit", None),
+}
+
+
+def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Dataset:
+    """With coordinates, long names and units, and with the cells' dimensions last."""
+    coords = {
+        "period": ("period", task.periods, {"long_name": "return period", "units": "year"}),
+        "quantile": ("quantile", task.quantiles, {"long_name": "posterior quantile", "units": "1"}),
+        **{f"{part}_covariate": names for part, names in task.model.terms.items()},
+    }
+    dataset = xr.Dataset(coords={**results.coords, **coords})
+    for name, shape in task.shapes.items():
+        long_name, units = RESULTS[name]
+        attrs = {"long_name": long_name, "units": task.units if units is _MEASURED else units}
+        variable = results[name].variable.transpose(*shape, ...)
+        dataset[name] = variable.dims, variable.data, {k: v for k, v in attrs.items() if v}
+    flags = {
+        "flag_values": np.arange(len(STATUSES), dtype="int8"),
+        "flag_meanings": " ".join(STATUSES),
+    }
+    dataset = dataset.assign(
+        n=dataset["n"].astype("int32"), status=dataset["status"].astype("int8").assign_attrs(flags)
+    )
+    _keep_grid_mapping(dataset, source)
+    return dataset
+
+
+def _keep_grid_mapping(dataset: xr.Dataset, source: xr.DataArray) -> None:
+    """Name the grid's mapping if it came along, and no cell bounds, which cannot have."""
+    mapping = (source.attrs | source.encoding).get("grid_mapping")
+    for name in list(dataset.variables):
+        if name in dataset.coords:
+            dataset[name] = variable = dataset[name].variable.copy(deep=False)
+            dataset[name].attrs = {k: v for k, v in variable.attrs.items() if k != "bounds"}
+            dataset[name].encoding = {}
+        elif mapping and mapping.split(":")[0] in dataset.coords:
+            dataset[name].encoding["grid_mapping"] = mapping

@@ -1,0 +1,114 @@
+"""Check a grid's array, and say what its axis of time holds."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bayesev.data.annual import annual_extremes
+from bayesev.data.record import Record
+from bayesev.data.time.labels import times_of
+from bayesev.data.time.timeline import Timeline
+from bayesev.extremes.grid.dataset import RESULTS
+from bayesev.extremes.grid.peaks import Found
+from bayesev.io.objects import columns_of, metadata_of
+from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+MAX_BLOCKS = 100_000
+
+
+class Cells(NamedTuple):
+    values: xr.DataArray
+    dim: str
+    axis: Record  # a row of 0 for each year, to which covariates are joined as to one site's record
+    coordinates: list[xr.DataArray]  # of peaks, as `Found` lists them
+
+    @property
+    def are_peaks(self) -> bool:
+        return bool(self.coordinates)
+
+    @property
+    def size(self) -> int:
+        return self.values.size // self.values.sizes[self.dim]
+
+    @property
+    def years(self) -> Array | None:
+        return None if self.axis.times is None else self.axis.times.years()
+
+    def in_years(self, years: list[int]) -> Array:
+        """A mask of the axis."""
+        known = np.full(len(self.axis), np.nan) if self.years is None else self.years
+        if len(absent := np.setdiff1d(years, known)):
+            raise InputError(f"the grid has no {listing(absent)}, so it cannot be left out")
+        return np.isin(known, years)
+
+
+def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str | None) -> Cells:
+    are_peaks = "peaks" in getattr(array, "attrs", {})
+    _check(array, dim := "peak" if are_peaks else dim)
+    if not isinstance(array.dtype, np.dtype):  # one of pandas'
+        array = array.copy(data=as_floats(array.to_numpy(), "the array"))
+    if are_peaks:
+        if member is not None:
+            raise InputError(
+                "each member's peaks have a threshold of their own, so they cannot be pooled"
+            )
+        return _of_peaks(array, direction)
+    along = {name: each for name, each in array.coords.items() if each.dims == (dim,)}
+    zeros, metadata = np.zeros(array.sizes[dim]), metadata_of(None, array.attrs)
+    axis = Record(
+        zeros,
+        times_of(array, dim),
+        metadata,
+        labels=array.indexes.get(dim),
+        column=columns_of(along),
+    )
+    axis = annual_extremes(axis.blocked(direction is Direction.MINIMA))[0]
+    if member is None:
+        return Cells(array, dim, axis, [])
+    if member not in array.dims or member == dim:
+        raise InputError(
+            f"there is no dimension {member!r} of members: there are {listing(array.dims)}"
+        )
+    coords = {
+        name: each for name, each in array.coords.items() if not {dim, member} & set(each.dims)
+    }
+    pooled = xr.DataArray(array.variable.stack(blocks_=(member, dim)), coords, name=array.name)
+    rows = np.tile(np.arange(len(axis)), array.sizes[member])
+    return Cells(pooled, "blocks_", axis.take(rows), [])
+
+
+def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:
+    if peaks.attrs["peaks"] != direction:
+        raise InputError(f"these are the peaks of {peaks.attrs['peaks']}: set minima= to match")
+    names = Found._fields if "coverage_year" in peaks.coords else Found._fields[:3]
+    if lost := set(names) - set(peaks.coords):
+        raise InputError(f"the peaks have lost their coordinate {listing(lost)}")
+    axis = Record(np.zeros(1))
+    if "coverage_year" in peaks.coords:
+        years = peaks["coverage_year"].dropna("peak").to_numpy().astype(int)
+        axis = Record(np.zeros(len(years)), Timeline.of_years(years))
+    return Cells(peaks, "peak", axis, [peaks[name] for name in names])
+
+
+def _check(array: xr.DataArray, dim: str) -> None:
+    if not isinstance(array, xr.DataArray):
+        choices = (
+            f": choose one of {listing(array.data_vars, 30)}"
+            if isinstance(array, xr.Dataset)
+            else ""
+        )
+        raise InputError(f"expected a DataArray, not a {type(array).__name__}{choices}")
+    if dim not in array.dims:
+        raise InputError(f"there is no dimension {dim!r}: there are {listing(array.dims)}")
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"the array must hold real numbers, not {array.dtype}")
+    if not array.sizes[dim]:
+        raise InputError(f"{dim} has no blocks")
+    if array.sizes[dim] > MAX_BLOCKS:
+        raise InputError(f"{dim} has {array.sizes[dim]:,} blocks, and the limit is {MAX_BLOCKS:,}")
+    if taken := {"period", "quantile", *RESULTS} & (set(array.coords) | set(array.dims)) - {dim}:
+        raise InputError(f"the result needs the name {listing(taken)}: rename that coordinate")

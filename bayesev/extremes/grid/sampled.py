@@ -1,0 +1,142 @@
+"""A grid's cells that need the sampler: those with covariates, or with values at a floor."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from bayesev.data.covariates import Terms
+from bayesev.data.observations import Observations
+from bayesev.extremes.attribution import compare_climates
+from bayesev.extremes.design import RoughFit, require_enough, rough_fit
+from bayesev.extremes.grid.task import Task
+from bayesev.extremes.law import PARAMETERS, Law
+from bayesev.extremes.sampled import lattice, posterior
+from bayesev.extremes.sampled.target import Target
+from bayesev.extremes.screening import policy
+from bayesev.extremes.writing import law_at, split_slopes
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError, SuspectValuesError
+
+_FACTORS = ("probability_ratio", "event_ratio", "event_period")  # smooth only as logarithms
+# The points are aimed at this level whatever is asked, so that no result depends on the others.
+_AIMED_PERIOD = 100
+_FALLBACK = 16_000  # draws
+_SCORES = np.linspace(-0.5, 0.5, 9)
+_PARABOLA = np.linalg.pinv(np.vander(_SCORES, 3))[-1]
+
+
+def fit_cell(task: Task, given: Observations, event: float) -> tuple[dict[str, Array], list[str]]:
+    """Each result's quantiles, along its last axis; and the statuses that apply.
+
+    `event` is the cell's extreme of the event's year, in the direction of maxima, or else NaN.
+    """
+    prior, terms, _ = task.model
+    try:
+        cleaned, notes = policy.screen_record(given, prior, task.suspects, terms, covariates=False)
+        data, xi_upper = policy.screen_ties(cleaned, prior)
+        rough = rough_fit(data, terms)
+        target = Target(data, rough.designs, prior, xi_upper)
+        theta, weights = _weighted_draws(task, target, rough)
+    except SuspectValuesError:
+        return {}, ["suspect_values"]
+    except (InputError, np.linalg.LinAlgError):
+        return {}, [_why_not(given, terms)]
+    draws = target.shown(theta)
+    notes += policy.notes_after_sampling(
+        cleaned, data, prior, terms, lambda edge: weights @ (draws[2] < edge)
+    )
+    was_dropped = cleaned is not given and event in given.values and event not in cleaned.values
+    found = _draws_of_results(task, target, draws, np.nan if was_dropped else event)
+    results, codes = _quantiles_of(found, weights, task.quantiles), [note.code for note in notes]
+    if data.kind == "peaks":
+        is_short = (data.direction.mirror(found["return_level"]) < data.threshold) @ weights > 0.5
+        for name in (name for name in results if "period" in task.shapes.get(name, ())):
+            results[name][is_short] = np.nan
+        codes += ["under_threshold"] if is_short.any() else []
+    return results, codes
+
+
+def _weighted_draws(task: Task, target: Target, rough: RoughFit) -> tuple[Array, Array]:
+    def level(theta: Array) -> Array:  # whose upper end is the least steady of the results
+        law = _law(target, target.shown(theta), task.climates.at)
+        return Law(*law.as_maxima).return_level(_AIMED_PERIOD)
+
+    if trial := lattice.weighted_draws(target, rough, level, task.wants_far_tails):
+        return trial.theta, trial.weights
+    count = 4 * _FALLBACK if task.wants_far_tails else _FALLBACK
+    theta = posterior.draw(target, rough, count, np.random.default_rng(0)).theta
+    return theta, np.full(count, 1 / count)
+
+
+def _law(target: Target, draws: Array, climate: Mapping[str, float]) -> Law:
+    centred = {
+        part: np.array([[climate[name] for name in design.names]]) - design.mean
+        for part, design in target.designs.items()
+    }
+    return law_at(draws, target.data, target.designs, centred).map(lambda array: array[:, 0])
+
+
+def _why_not(given: Observations, terms: Terms) -> str:
+    if "proportional" in terms and given.shown(given.values).min() < 0:
+        return "suspect_values"
+    try:
+        require_enough(given, terms)
+    except InputError:
+        return "too_few_distinct_values"
+    return "irregular"
+
+
+@np.errstate(all="ignore")
+def _draws_of_results(task: Task, target: Target, draws: Array, event: float) -> dict[str, Array]:
+    """Each has a row for each period or covariate, or else one row."""
+    now = _law(target, draws, task.climates.at)
+    levels = now.return_level(task.periods[:, None])
+    found = dict(zip(PARAMETERS, draws[:3, None])) | {"return_level": levels}
+    found |= {f"{part}_slope": rows for part, rows in split_slopes(draws, target.designs).items()}
+    if task.climates.versus is None:
+        return found
+    then = _law(target, draws, task.climates.versus)
+    change = compare_climates(now, then, levels)
+    found |= {
+        "probability_ratio": change.ratio,
+        "intensity_change": change.intensity_change,
+        "percent_change": change.percent_change,
+    }
+    if np.isnan(event):
+        return found
+    change = compare_climates(now, then, np.array([[target.data.shown(event)]]))
+    return found | {
+        "event_period": 1 / change.probability,
+        "event_ratio": change.ratio,
+        "event_change": change.intensity_change,
+    }
+
+
+@np.errstate(divide="ignore")
+def _quantiles_of(found: dict[str, Array], weights: Array, quantiles: Array) -> dict[str, Array]:
+    rows = [np.log(draws) if name in _FACTORS else draws for name, draws in found.items()]
+    summary = weighted_quantiles(np.vstack(rows), weights, quantiles)
+    parts = np.split(summary, np.cumsum([len(each) for each in rows]))
+    return {name: np.exp(part) if name in _FACTORS else part for name, part in zip(found, parts)}
+
+
+def weighted_quantiles(rows: Array, weights: Array, quantiles: Array) -> Array:
+    """The weights sum to 1. NaN sorts last, so it stands only in the quantiles that it reaches."""
+    count = rows.shape[1]
+    # Sorting is three times as quick as argsort, so each place rides in its value's last bits.
+    places, keys = (1 << count.bit_length()) - 1, np.fmax(np.fmin(rows, 1e308), -1e308)
+    keys.view(np.int64)[:] &= ~places
+    keys.view(np.int64)[:] |= np.arange(count)
+    keys.sort(axis=1)
+    order = keys.view(np.int64) & places
+    totals = weights.take(order).cumsum(axis=1)
+    shares = ndtr(ndtri(quantiles)[:, None] + _SCORES).ravel()
+    found = [row[own[total.searchsorted(shares)]] for row, own, total in zip(rows, order, totals)]
+    near, middle = np.reshape(found, (len(rows), len(quantiles), -1)), len(_SCORES) // 2
+    # Even points integrate what is smooth far better than a step, so fit a parabola to each
+    # quantile's neighbours; but not across a floor or an infinite ratio.
+    with np.errstate(invalid="ignore"):
+        smooth = (near @ _PARABOLA).clip(near[..., middle - 1], near[..., middle + 1])
+        usable = (near[..., 1:] > near[..., :-1]).all(axis=-1) & np.isfinite(near).all(axis=-1)
+    return np.where(usable, smooth, near[..., middle])

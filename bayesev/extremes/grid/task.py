@@ -1,0 +1,171 @@
+"""What is asked of every cell of a grid, and the results of a batch of cells."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayesev.data.cells import Shapes
+from bayesev.data.covariates import Covariates
+from bayesev.data.floors import has_floor_of_0, is_temperature
+from bayesev.data.observations import Observations
+from bayesev.extremes.exact import cells, table
+from bayesev.extremes.exact import draws as drawing
+from bayesev.extremes.grid.statuses import STATUSES, Flags
+from bayesev.extremes.law import PARAMETERS, period_variate
+from bayesev.extremes.model import Model
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.screening import bounds, outliers, trend
+from bayesev.extremes.screening.suspects import Suspects
+from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array
+
+_FAR_QUANTILE = 0.48  # from the median; beyond it the small lattice has too few points
+_SUSPECT_CODES = {"refuse": "suspect_values", "keep": "suspects_kept", "drop": "suspects_dropped"}
+
+
+@dataclass(frozen=True)
+class Climates:
+    """The covariates that all cells share, and the values of them that are asked about."""
+
+    covariates: Covariates = field(default_factory=Covariates)
+    by_block: Mapping[str, Array] = field(default_factory=dict)
+    at: Mapping[str, float] = field(default_factory=dict)
+    versus: Mapping[str, float] | None = None
+    event_year: int | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    model: Model
+    climates: Climates
+    periods: Array
+    quantiles: Array
+    direction: Direction
+    censor: float  # in the direction of maxima
+    floor: float | None
+    suspects: Suspects
+    units: str | None
+    years: Array | None  # of the blocks, or those in which peaks were looked for
+    used: Array  # a mask of those
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """Of each of a cell's results."""
+        one = {"quantile": len(self.quantiles)}
+        by_period = {"period": len(self.periods)} | one
+        shapes = dict.fromkeys(PARAMETERS, one) | {"return_level": by_period}
+        for part, names in self.model.terms.items():
+            shapes[f"{part}_slope"] = {f"{part}_covariate": len(names)} | one
+        if self.climates.versus is not None:
+            shapes |= dict.fromkeys(("probability_ratio", "intensity_change"), by_period)
+            shapes |= {} if is_temperature(self.units) else {"percent_change": by_period}
+        if self.climates.event_year is not None:
+            shapes |= dict.fromkeys(("event_period", "event_ratio", "event_change"), one)
+        stationary = () if self.model.terms else ("mu_mle", "tau_mle", "xi_mle", "tv_distance")
+        return shapes | {name: {} for name in (*stationary, "trend", "trend_p", "n", "status")}
+
+    @cached_property
+    def wants_far_tails(self) -> bool:
+        return bool(np.abs(self.quantiles - 0.5).max() >= _FAR_QUANTILE)
+
+    @property
+    def kernel_options(self) -> tuple[ShapePrior, tuple[float, float], tuple[int, int]]:
+        prior = self.model.prior
+        return prior, bounds.margins(prior), cells.LARGE if self.wants_far_tails else cells.SMALL
+
+    def floors(self, values: Array) -> Array:
+        """Of each cell, from its values in the direction of maxima; -inf where there is none."""
+        if self.floor is not None:
+            return np.full(len(values), self.floor)
+        shown = self.direction.mirror(values)
+        return np.where(has_floor_of_0(shown, self.direction, self.units), 0.0, -np.inf)
+
+
+class Batch:
+    """The results of some cells, as they are filled in. What is never filled in stays NaN."""
+
+    def __init__(self, task: Task, size: int) -> None:
+        self.task, self.flags = task, Flags(size)
+        self.results = {
+            name: np.full((size, *shape.values()), np.nan) for name, shape in task.shapes.items()
+        }
+
+    def screen(self, cell: int | np.integer, observations: Observations) -> Array:
+        """Flag a stationary cell's outlying values. Returns a mask of those to leave out."""
+        dropped, policy = np.zeros(len(observations), bool), self.task.suspects
+        for outlier in outliers.find_outliers(observations):
+            self.flags[_SUSPECT_CODES[policy] if outlier.suspect else "outlying_value"][cell] = True
+            dropped |= outlier.rows & (outlier.suspect and policy == "drop")
+        return dropped
+
+    def test_trends(self, annual: Array, stationary: Array) -> None:
+        """`annual` has each cell's extremes. Only a stationary fit is wrong to ignore a trend."""
+        correlation, p_value = trend.trend_tests(trend.in_time_order(annual, self.task.years))
+        self.results["trend"], self.results["trend_p"] = (
+            self.task.direction.mirror(correlation),
+            p_value,
+        )
+        self.flags["trend"] = (p_value < trend.LEVEL) & stationary
+
+    def add_exact(self, rows: Array, fitted: cells.Cells, floors: Array) -> None:
+        """The results of the compiled fit of these cells."""
+        task, flags = self.task, self.flags
+        codes = bounds.bound_codes(task.model.prior, fitted.shares[:, 0], 1 - fitted.shares[:, 1])
+        codes |= {"irregular": fitted.outcome != table.WHOLE, "no_mle": np.isnan(fitted.distance)}
+        for name, applies in codes.items():
+            flags[name][rows] = applies
+        summaries = _summaries(fitted, task)
+        summaries["return_level"] = np.maximum(summaries["return_level"], floors[:, None, None])
+        for name, values in summaries.items():
+            self.results[name][rows] = values
+
+    def add_sampled(
+        self, cell: int | np.integer, results: Mapping[str, Array], codes: list[str]
+    ) -> None:
+        for name in results.keys() & self.results.keys():
+            self.results[name][cell] = results[name].reshape(self.results[name].shape[1:])
+        for name in set(codes) & set(STATUSES):
+            self.flags[name][cell] = True
+
+    def finished(self, values: Array) -> dict[str, Array]:
+        """`values` are those that were fitted, in the direction of maxima."""
+        task, flags = self.task, self.flags
+        # A kept suspect often bends xi to -1, and its keeper has asked for the numbers.
+        flags["does_not_fit"] &= ~flags["suspects_kept"]
+        if task.floor is None and not is_temperature(task.units):
+            is_positive = ~(task.direction.mirror(values) < 0).any(axis=1)
+            flags["under_zero"] = is_positive & (self.results["return_level"] < 0).any(axis=(1, 2))
+        without_results = flags.without_results
+        for array in self.results.values():
+            array[without_results] = np.nan
+        return self.results | {"n": np.sum(~np.isnan(values), axis=1), "status": flags.gravest()}
+
+
+def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:
+    mirror, draws = task.direction.mirror, fitted.draws
+    places = np.round(task.quantiles * draws.shape[2] - 0.5).astype(int)
+
+    def quantiles(values: Array) -> Array:
+        return np.sort(mirror(values), axis=1)[:, places]
+
+    # The draws are of values on the unit interval. Only their quantiles need the user's units.
+    origin, span = fitted.origin[:, None], fitted.span[:, None]
+    log_tau = np.sort(draws[:, drawing.LOG_TAU], axis=1)[:, places]
+    mu, tau = drawing.in_units(mirror(quantiles(draws[:, drawing.MU])), log_tau, origin, span)
+    with np.errstate(over="ignore"):
+        levels = [
+            mirror(origin) + span * quantiles(cells.levels(draws, variate))
+            for variate in period_variate(task.periods)
+        ]
+    return {
+        "mu": mirror(mu),
+        "tau": tau,
+        "xi": draws[:, drawing.XI, places],  # the lattice is in order along xi
+        "return_level": np.stack(levels, axis=1),
+        "mu_mle": mirror(fitted.origin + fitted.span * fitted.estimate[:, 0]),
+        "tau_mle": fitted.span * fitted.estimate[:, 1],
+        "xi_mle": fitted.estimate[:, 2],
+        "tv_distance": fitted.distance,
+    }

@@ -1,0 +1,92 @@
+"""From the data arguments that the fits share to their observations."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesev.data.covariates import NO_COVARIATES, Parts, column_names
+from bayesev.data.extraction import observe_blocks, observe_peaks, pick_side
+from bayesev.data.history import read_history
+from bayesev.data.largest import ranked_events
+from bayesev.data.observations import Observations
+from bayesev.data.peaks import decluster
+from bayesev.data.record import Record
+from bayesev.io.read import as_record, read_floods
+from bayesev.results.direction import Direction
+from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import option
+
+
+def record_for(
+    source: Any,
+    minima: bool,
+    parts: Parts = NO_COVARIATES,
+    historical: Any = None,
+    below: Any = None,
+    ranked: bool = False,
+    **blocking: Any,
+) -> Record:
+    """The record of a fit, with the history and the options that the fit adds to its own."""
+    record = as_record(source, column_names(parts), ranked).blocked(minima, **blocking)
+    if historical is None and below is None:
+        return record
+    floods = None if historical is None else read_floods(historical, record)
+    # Without `historical`, any floods that passed the thresholds belong among the values.
+    history = read_history(
+        floods, below, floods_among_values=floods is None and not record.metadata.file
+    )
+    return replace(record, history=record.history.joined(history))
+
+
+def observe(
+    record: Record,
+    parts: Parts = NO_COVARIATES,
+    censor: float | str | None = None,
+    floor: float | None = None,
+    resolution: float | None = None,
+    leave_out: Sequence[int] = (),
+) -> Observations:
+    """As what the record says that it is: peaks, the r largest, or else block extremes."""
+    if record.listing is None or record.listing.spells is not None:
+        record = record if record.lesser is None else ranked_events(record, None, None)
+        return observe_blocks(record, parts, censor, floor, resolution, leave_out)
+    if censor is not None or resolution is not None:
+        raise InputError(
+            f"peaks take no censoring or {option('resolution')}: raise their threshold instead"
+        )
+    peaks = decluster(record, record.listing.threshold, None, None, lambda years: np.inf)
+    return observe_peaks(peaks, parts, floor, leave_out)
+
+
+def read_observations(
+    y: Any,
+    minima: bool = False,
+    *,
+    parts: Parts = NO_COVARIATES,
+    censor_below: float | str | None = None,
+    censor_above: float | None = None,
+    below: Any = None,
+    above: Any = None,
+    historical: Any = None,
+    floor: float | None = None,
+    resolution: float | None = None,
+    leave_out: Sequence[int] = (),
+    may_be_peaks: bool = False,
+) -> Observations:
+    """The arguments are those of `fit_gev`."""
+    direction = Direction.of(minima)
+    censor = pick_side(direction, censor_below, censor_above)
+    record = record_for(y, minima, parts, historical, pick_side(direction, below, above))
+    if record.listing is not None and record.listing.spells is None and not may_be_peaks:
+        raise InputError("these are peaks over a threshold, not one a year: use fit_peaks")
+    return observe(record, parts, censor, floor, resolution, years_in(leave_out))
+
+
+def years_in(leave_out: Any) -> list[int]:
+    """One year, or several."""
+    years = np.ravel(() if leave_out is None else leave_out)
+    if len(years) and (years.dtype.kind not in "iuf" or np.any(years % 1)):
+        raise InputError(f"{option('leave_out')} lists years, and {leave_out!r} is none")
+    return sorted({int(year) for year in years})

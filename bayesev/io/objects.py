@@ -1,0 +1,302 @@
+"""A record from a list, or from a pandas, xarray or polars object."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.data.coverage import Blocking
+from bayesev.data.fill_values import masked
+from bayesev.data.grid_blocks import time_dimension, times_with_bounds
+from bayesev.data.largest import require_separate
+from bayesev.data.peaks import CHANGED_PEAKS
+from bayesev.data.record import Listing, Metadata, Record, representatives
+from bayesev.data.time import labels
+from bayesev.data.time.durations import read_duration
+from bayesev.data.time.timeline import Timeline
+from bayesev.data.units import units_in
+from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
+from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing, plain
+from bayesev.utils.spelling import option
+
+MAX_VALUES = 50_000_000
+_STATION_NAME = re.compile(r"(station|site|gauge|gage)(_?(name|id))?", re.IGNORECASE)
+_TIME_NAME = re.compile(r"dates?|time|datetime|timestamp", re.IGNORECASE)
+
+
+def from_object(source: Any, request: Request, bounds: Any = None) -> Record:
+    """`bounds` are CF's, of a DataArray's times."""
+    source = as_pandas(source)
+    if isinstance(source, xr.Dataset):
+        return from_dataset(source, request)
+    is_ranked = request.ranked or {"extremes", "window"} <= getattr(source, "attrs", {}).keys()
+    if is_ranked and np.ndim(source) == 2 and not _is_list_of_events(source):
+        return from_ranked_table(source)
+    if isinstance(source, pd.DataFrame):
+        return _from_table(source, request)
+    if isinstance(source, xr.DataArray):
+        return _from_array(source, request, bounds)
+    return _from_values(source, labels.times_of(source), request)
+
+
+def as_pandas(source: Any) -> Any:
+    """A polars table or column as pandas', without needing pyarrow. Anything else is unchanged."""
+    if not type(source).__module__.startswith("polars"):
+        return source
+    source = source.collect() if hasattr(source, "collect") else source
+    if hasattr(source, "get_columns"):
+        return pd.DataFrame({column.name: as_pandas(column) for column in source.get_columns()})
+    if getattr(source.dtype, "time_zone", None):  # years turn on the series' own clock
+        source = source.dt.replace_time_zone(None)
+    return pd.Series(source.to_numpy(), name=source.name or None)
+
+
+def is_grid(source: Any) -> bool:
+    """Whether it is an array with cells beside its times, or a lazy one."""
+    return isinstance(source, xr.DataArray) and (source.ndim > 1 or bool(source.chunks))
+
+
+def _is_list_of_events(source: Any) -> bool:
+    """Whether two dimensions are an ensemble's, or a table's with a row for each time."""
+    if isinstance(source, xr.DataArray):
+        return any(map(_is_member, source.dims))
+    if not isinstance(source, pd.DataFrame):
+        return False
+    numbers = source.select_dtypes("number").columns
+    return (
+        sum(not (labels.YEAR_NAME.fullmatch(str(n)) or _is_member(n)) for n in numbers) == 1
+        and "window" not in source.attrs
+    )
+
+
+def _is_member(name: Any) -> bool:
+    return bool(MEMBER_NAME.fullmatch(str(name)))
+
+
+def _from_values(source: Any, times: Timeline | None, request: Request) -> Record:
+    """From anything one-dimensional, with what its labels and its attributes say."""
+    values = as_floats(source, "y")
+    if values.ndim != 1:
+        raise InputError(
+            f"y must be one-dimensional, a value a block, but has shape {values.shape}"
+        )
+    if len(values) > MAX_VALUES:
+        raise InputError(f"y has {len(values):,} values, and the limit is {MAX_VALUES:,}")
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        where = f"position {row}" if times is None else times.name(row)
+        raise InputError(f"y has an infinite value, at {where}")
+    index = source.indexes.get(source.dims[0]) if isinstance(source, xr.DataArray) else None
+    index = source.index if isinstance(source, pd.Series) else index
+    name, attrs = getattr(source, "name", None), getattr(source, "attrs", {})
+    record = Record(values, times, metadata_of(name, attrs), labels=index)
+    if isinstance(index, pd.MultiIndex):
+        levels = [
+            n for n in index.names if n is not None and (n == request.member or _is_member(n))
+        ]
+        if levels:
+            record = replace(record, members=index.get_level_values(levels[0]).to_numpy())
+    return _as_peaks(record, attrs) if "peaks" in attrs else record
+
+
+def metadata_of(name: Any, attrs: Mapping[Any, Any]) -> Metadata:
+    """`block_maxima` and `find_peaks` say in their results' attributes what those are."""
+    name, units = attrs.get("quantity", name), attrs.get("units")
+    extremes = attrs.get("extremes", attrs.get("peaks"))
+    is_known = isinstance(extremes, str) and extremes in list(Direction)
+    return Metadata(
+        quantity=None if name is None else str(name),
+        units=None if units is None else str(units),
+        extremes=Direction(extremes) if is_known else None,
+        annual=is_known and "extremes" in attrs,
+        bare=True,
+    )
+
+
+def _as_peaks(record: Record, attrs: Mapping[Any, Any]) -> Record:
+    """The result of `find_peaks`. A slice keeps its attributes, but not its time observed."""
+    direction, is_whole = Direction(attrs["peaks"]), attrs["count"] == len(record)
+    mildest = direction.mirror(np.nanmin(direction.mirror(record.values)))
+    if is_whole and not np.isclose(
+        mildest, attrs["mildest"], 1e-6, 0
+    ):  # as after a change of units
+        raise InputError(CHANGED_PEAKS)
+    season = list(attrs.get("season", range(1, 13)))
+    blocking = Blocking(season[0]) if len(season) == 12 else Blocking(months=season)
+    years, coverage = (attrs["years"], attrs.get("coverage")) if is_whole else (None, None)
+    run_length = read_duration(attrs["window"], "window")
+    return replace(
+        record,
+        listing=Listing(attrs["threshold"], years, coverage, None, run_length),
+        blocking=blocking,
+    )
+
+
+def _from_array(array: xr.DataArray, request: Request, bounds: Any) -> Record:
+    dim = time_dimension(array)
+    array = array.squeeze(
+        [other for other in array.dims if other != dim and array.sizes[other] == 1 and dim]
+    )
+    members = [str(other) for other in array.dims if other == request.member or _is_member(other)]
+    if array.ndim == 2 and len(members) == 1:
+        return _from_ensemble(array.transpose(members[0], ...), request, bounds)
+    if array.ndim != 1:
+        raise InputError(
+            f"y must be one-dimensional, but has the dimensions {listing(array.dims)}: select one "
+            "place, or fit them all as a region or a grid"
+        )
+    record = _from_values(masked(array), times_with_bounds(array, None, bounds), request)
+    stations = [
+        coordinate.item()
+        for name, coordinate in array.coords.items()
+        if not coordinate.ndim
+        and (_STATION_NAME.fullmatch(str(name)) or "cf_role" in coordinate.attrs)
+    ]
+    names = [
+        each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in stations
+    ]
+    along = {name: each for name, each in array.coords.items() if each.dims == array.dims}
+    record = record.described(station=" ".join(names).strip() or None)
+    return replace(record, column=columns_of(along))
+
+
+def _from_ensemble(array: xr.DataArray, request: Request, bounds: Any) -> Record:
+    """The first dimension is that of the members."""
+    first = _from_array(array[0], request, bounds)
+    rows = np.tile(np.arange(len(first)), len(array))
+    members = np.repeat(array[array.dims[0]].to_numpy(), len(first))
+    values = _from_values(masked(array).to_numpy().ravel(), None, request).values
+    return replace(first.take(rows), values=values, members=members, labels=None)
+
+
+def from_dataset(data: xr.Dataset, request: Request) -> Record:
+    """One variable of a station's Dataset. The others along its times are its columns."""
+    names = [
+        str(name)
+        for name, array in data.data_vars.items()
+        if array.dtype.kind in "fiu"
+        and time_dimension(array)
+        and not re.search("_(bnds|bounds)$", str(name))
+    ]
+    if not names:
+        raise InputError(f"found no variable with times among {listing(data.data_vars, 40)}")
+    array = data[_value_column(names, request)]
+    dim = time_dimension(array)
+    stated = (data[dim].attrs | data[dim].encoding).get("bounds") if dim in data.coords else None
+    found = [name for name in (stated, f"{dim}_bnds", f"{dim}_bounds") if name in data.variables]
+    record = _from_array(array, request, data[found[0]].transpose(dim, ...) if found else None)
+    columns = {name: masked(data[name]).squeeze() for name in names}
+    if record.members is not None:
+        like = array.squeeze().transpose(..., dim)
+        columns = {
+            name: each.broadcast_like(like).transpose(*like.dims) for name, each in columns.items()
+        }
+    return replace(record.described(bare=False), column=columns_of(columns), labels=None)
+
+
+def columns_of(columns: Any) -> Callable[[str], Array]:
+    def column(name: str) -> Array:
+        names = {str(each): each for each in columns}
+        return as_floats(columns[names[choose(list(names), name, "a covariate")]], name).ravel()
+
+    return column
+
+
+def _value_column(names: list[str], request: Request) -> str:
+    if request.column is not None:
+        return choose(names, request.column)
+    covariates = {name.casefold() for name in request.covariates}
+    names = [name for name in names if name.casefold() not in covariates]
+    return choose([name for name in names if not NOT_VALUES.fullmatch(name)] or names, None)
+
+
+def _from_table(table: pd.DataFrame, request: Request) -> Record:
+    """As from a file: its times are its index or some of its columns."""
+    table = table.rename(columns=str)
+    times, timing = times_of_table(table, request)
+    members = [name for name in table if name == request.member or _is_member(name)][:1]
+    if request.column is None and {"lower", "upper"} <= set(table.columns):
+        record = _from_bounds(table, times)
+    else:
+        taken = {*timing, *members}
+        numeric = [n for n in table if n not in taken and pd.api.types.is_numeric_dtype(table[n])]
+        if not numeric:
+            raise InputError(f"found no column of values among {listing(table.columns, 80)}")
+        record = _from_values(table[_value_column(numeric, request)], times, request)
+        record = record.described(units=record.units or units_in(str(record.quantity)), bare=False)
+    if members and table[members[0]].nunique() > 1:
+        record = replace(record, members=table[members[0]].to_numpy())
+    return replace(record, column=columns_of(table))
+
+
+def times_of_table(table: pd.DataFrame, request: Request) -> tuple[Timeline | None, list[str]]:
+    """The times, and the columns that gave them."""
+    if request.date is not None:
+        names = [choose(list(table), name, "the times") for name in request.date.split(",")]
+    elif (times := labels.times_of(table)) is not None:
+        return times, []
+    else:
+        dated = [
+            name for name in table if table[name].dtype.kind == "M" or _TIME_NAME.fullmatch(name)
+        ]
+        parts = [name for name in table if name.lower() in ("month", "day")]
+        years = [name for name in table if labels.YEAR_NAME.fullmatch(name)][:1]
+        names = dated[:1] or (years and years + parts)
+        if dated:
+            return _parsed(table, names), [*names, *years, *parts]
+    return (_parsed(table, names), names) if names else (None, [])
+
+
+def _parsed(table: pd.DataFrame, names: list[str]) -> Timeline:
+    if (times := labels.from_index(table.set_index(names).index)) is None:
+        raise InputError(
+            f"cannot read {listing(names)} as times: see pandas.to_datetime, or name another "
+            f"column with {option('date')}"
+        )
+    return times
+
+
+def _from_bounds(table: pd.DataFrame, times: Timeline | None) -> Record:
+    lower, upper = bounds = np.array([as_floats(table[key], key) for key in ("lower", "upper")])
+    for rows, problem in (
+        (np.isnan(lower) != np.isnan(upper), "has one bound missing: write inf or -inf for none"),
+        (
+            (lower > upper) | (lower == np.inf) | (upper == -np.inf),
+            "has its bounds in the wrong order",
+        ),
+    ):
+        if rows.any():
+            row, index = int(rows.argmax()), labels.index_of(table)
+            name = f"row {row}" if index is None else f"the row of {index[row]}"
+            raise InputError(f"{name}, from {plain(lower[row])} to {plain(upper[row])}, {problem}")
+    metadata = metadata_of(None, table.attrs)
+    return Record(representatives(bounds), times, metadata, labels=table.index, bounds=bounds)
+
+
+def from_ranked_table(source: Any) -> Record:
+    """A row for each block, and a column for each rank. Any dates must be of separate storms."""
+    attrs = getattr(source, "attrs", {})
+    table = pd.DataFrame(source.to_pandas() if isinstance(source, xr.DataArray) else source)
+    if years := [name for name in table if labels.YEAR_NAME.fullmatch(str(name))]:
+        table = table.set_index(years[0]).rename_axis("year")
+    dates = [
+        name
+        for name in table
+        if table[name].dtype.kind == "M" or str(name).lower().startswith(("date", "time"))
+    ]
+    cells = table[dates].stack().dropna()
+    if len(cells) and (times := labels.from_index(pd.Index(cells))) and times.grain == "time":
+        require_separate(times)
+    values = as_floats(table.drop(columns=dates).to_numpy(), "the table")
+    if np.isinf(values).any() or not values.size:
+        raise InputError("the table must hold finite numbers, with a row for each block")
+    first = pd.Series(values[:, 0], table.index)
+    record = _from_values(first, labels.times_of(first), Request())
+    return replace(record, metadata=metadata_of(None, attrs), lesser=values[:, 1:])

@@ -1,0 +1,63 @@
+"""Choose the page that suits a result and the question that is asked of it."""
+
+from typing import Any
+
+import xarray as xr
+
+from bayesev.api.comparisons import several
+from bayesev.api.lookup import find_gev, find_gevs
+from bayesev.api.questions import with_question
+from bayesev.report import climates, elements, gev, normality
+from bayesev.report.page import Options, Page
+from bayesev.results.description import Question
+from bayesev.results.storage import describe
+from bayesev.utils.errors import InputError
+from bayesev.utils.spelling import option
+
+
+def page_for(
+    result: Any,
+    model: Any = None,
+    var_name: str | None = None,
+    station: str | None = None,
+    quantity: str | None = None,
+    units: str | None = None,
+    **asked: Any,
+) -> Page:
+    question, is_renamed = Question(**asked), bool(station or quantity or units)
+    if isinstance(result, xr.Dataset):
+        from bayesev.report import grid
+
+        if is_renamed or question.at is not None or question.is_attribution:
+            raise InputError(
+                f"a grid's result has its own climate and names: give only {option('title')}"
+            )
+        return grid.compose(result, Options.of(question))
+    if len(trees := several(result)) > 1:
+        return normality.compose_several(trees, Options.of(question))
+    tree = next(iter(trees.values()))
+    if is_renamed:
+        tree = with_question(tree, station=station, quantity=quantity, units=units)
+    return _of_tree(tree, question.over(describe(tree).question), model, var_name)
+
+
+def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | None) -> Page:
+    options = Options.of(question)
+    if describe(tree).outcome:
+        return normality.compose(tree, options)
+    if describe(tree).spin:
+        from bayesev.report import spin
+
+        return spin.compose(tree, options)
+    if question.is_attribution:
+        from bayesev.report import attribution
+
+        return climates.compose(attribution.compose, find_gev(tree, model, var_name), options)
+    fits = [find_gev(tree, model, var_name)] if var_name else find_gevs(tree, model)
+    if fits and fits[0].about.region and fits[0].varies_over:
+        from bayesev.report import region
+
+        return region.compose(fits[0], options)
+    if len(fits) == 1 and fits[0].has_record:
+        return climates.compose(gev.compose, fits[0], options)
+    return elements.compose(tree, fits, options) if fits else normality.compose(tree, options)
