@@ -9,10 +9,10 @@ import pandas as pd
 
 from bayesev.data import blocks, grid_blocks
 from bayesev.data.coverage import Blocking
-from bayesev.data.grid_peaks import peaks_in_cells
+from bayesev.data.grid_events import largest_in_cells, peaks_in_cells
 from bayesev.data.history import history_left_out
 from bayesev.data.largest import largest_events
-from bayesev.data.peaks import decluster
+from bayesev.data.peaks import decluster, require_one_kind
 from bayesev.data.record import concatenated
 from bayesev.data.time.durations import spoken
 from bayesev.io.objects import is_grid
@@ -87,6 +87,7 @@ def block_maxima(
         neighbours. Without this, gaps that cost many years their extreme are an error.
     largest : int, optional
         Take so many separate events of each block, as the columns of a table for `fit_largest`.
+        A grid gets the dimension `rank`, for `fit_gev_grid`.
     window : str or timedelta, optional
         An event is the extreme of this much time on either side. By default, as in `find_peaks`.
 
@@ -103,11 +104,12 @@ def block_maxima(
     totals = {"duration": duration, "statistic": statistic, "fill_gaps": fill_gaps}
     if window is not None and largest is None:
         raise InputError("window parts the events of largest=; a running sum or mean is duration=")
-    if is_grid(series) and largest is None:
+    if is_grid(series) and (largest is None or series.ndim > 1):
         blocking = Blocking().changed(Direction.of(minima), **asked, **totals)
-        return grid_blocks.block_extremes(
-            [series], *grid_blocks.dated_dimension(series, bounds), blocking
-        )
+        dim, times = grid_blocks.dated_dimension(series, bounds)
+        if largest is None:
+            return grid_blocks.block_extremes([series], dim, times, blocking)
+        return largest_in_cells([series], dim, times, blocking, largest, window)
     record = as_record(series, bounds=bounds).blocked(minima, **asked, **totals)
     if largest is None:
         annual = concatenated([blocks.block_extremes(member) for member in record.each_member()])
@@ -167,10 +169,7 @@ def find_peaks(
     """
     if (threshold is None) == (per_year is None):
         raise InputError("give either a threshold or per_year; fit_peaks needs neither")
-    if per_year is not None and not 0 < per_year <= 100:
-        raise InputError(
-            f"the number of peaks a year must be over 0 and at most 100, not {per_year}"
-        )
+    require_one_kind(per_year, None, None)
     if is_grid(series):
         if per_year is None:
             raise InputError(f"the series has dimensions {listing(series.dims)}: give per_year")

@@ -46,13 +46,7 @@ _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have t
     "--missing", type=float, multiple=True, help="A fill value that the file does not declare."
 )
 @click.option("--threads", type=click.IntRange(1), help="[default: one for each core]")
-@click.option(
-    "--peaks-per-year",
-    "per_year",
-    type=click.FloatRange(0, 100, min_open=True),
-    help="Fit so many peaks over each cell's own threshold, in place of annual extremes.",
-)
-@options.window
+@options.many_events
 @options.record
 @options.duration
 @options.leave_out
@@ -74,7 +68,17 @@ def grid(**given: Any) -> None:
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
     shared: dict[str, Any] = settings.covariates(given) | settings.model(given)
-    reading = "variable", "dim", "annual", "minima", "missing", "per_year", "window", *BLOCKS
+    reading = (
+        "variable",
+        "dim",
+        "annual",
+        "minima",
+        "missing",
+        "per_year",
+        "largest",
+        "window",
+        *BLOCKS,
+    )
     array = bev.read_grid(given["sources"], **chosen(given, *reading))
     _require_not_an_input(given["target"], array.name)
     asked = "periods", "quantiles", "at", "versus", "event_year", "leave_out", "member", "threads"

@@ -225,6 +225,16 @@ threshold = together(
 largest = click.option(
     "--largest", "-r", type=click.IntRange(1), help="Events of each year. [default: all in a table]"
 )
+many_events = together(
+    click.option(
+        "--peaks-per-year",
+        "per_year",
+        type=click.FloatRange(0, 100, min_open=True),
+        help="Fit so many peaks over each series' own threshold, in place of annual extremes.",
+    ),
+    click.option("--largest", "-r", type=click.IntRange(1), help="Or so many events of each year."),
+    window,
+)
 event = together(
     click.option(
         "--event-year", type=int, help="The event is this year's extreme, in this year's climate."

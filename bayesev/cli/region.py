@@ -22,6 +22,7 @@ _MOST_DRAWS = 1_000_000  # in each chain, over all the sites
 )
 @options.column
 @options.date
+@options.many_events
 @options.season
 @options.coverage
 @options.duration
@@ -53,6 +54,7 @@ def region(**given: Any) -> None:
         draws=max(min(DRAWS, _MOST_DRAWS // max(len(stations), 1)), 1000),
         random_seed=given["seed"],
         skip_bad_sites=True,
+        **chosen(given, "per_year", "largest", "window"),
         **chosen(
             given, "coordinates", "minima", "censor_below", "censor_above", "floor", "suspects"
         ),

@@ -96,7 +96,8 @@ def account(given: Record) -> tuple[pd.DataFrame, list[Note]]:
     hits = np.flatnonzero(values == extremes[years])
     with_data, first = np.unique(years[hits], return_index=True)
     peaks = hits[first]
-    when = series.take(peaks).series.index
+    at_peaks = series.take(peaks)
+    when = at_peaks.series.index if series.members is None else at_peaks.dates.to_index()
     used = blocking.keeps(covered) & ~np.isnan(extremes)
     percents = np.maximum(np.floor(100 * covered + 1e-6), 1)
     reasons = [f"only {p:.0f}% covered" if c else "no data" for p, c in zip(percents, covered)]

@@ -27,7 +27,7 @@ from bayesev.data.peaks import Peaks
 from bayesev.data.record import History, Record
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info
-from bayesev.utils.arrays import as_floats
+from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import counted, listing, plain
 from bayesev.utils.spelling import either, option
@@ -68,7 +68,7 @@ def observe_blocks(
     blocks = with_floor(blocks, floor) if len(blocks) else blocks
     require_spread(blocks)
     if annual.lesser is not None:
-        return _with_lesser_events(blocks, annual)
+        return with_lesser_events(blocks, annual.lesser)
     return blocks if resolution is None else replace(blocks, resolution=_step(resolution, blocks))
 
 
@@ -131,10 +131,12 @@ def _step(resolution: Any, observations: Observations) -> float:
     return float(step)
 
 
-def _with_lesser_events(blocks: Observations, annual: Record) -> Observations:
-    """Each event is a point of the process, and the last of its block is a level too."""
-    assert annual.lesser is not None
-    lesser = np.where(blocks.rows[:, None] < 0, np.nan, annual.lesser[blocks.rows])
+def with_lesser_events(blocks: Observations, by_rank: Array) -> Observations:
+    """Each event is a point of the process, and the last of its block is a level too.
+
+    `by_rank` has the further events of each of the record's blocks, in the user's direction.
+    """
+    lesser = np.where(blocks.rows[:, None] < 0, np.nan, by_rank[blocks.rows])
     shown = np.column_stack([blocks.shown(blocks.values), lesser])
     floor = -np.inf if blocks.floor is None else blocks.floor
     if blocks.direction.pick(shown < floor, shown <= floor).any():

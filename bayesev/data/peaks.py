@@ -71,6 +71,19 @@ class Peaks:
         return self.observed.coverage
 
 
+def require_one_kind(per_year: float | None, largest: int | None, run_length: Any) -> None:
+    """Check the options by which many series become peaks, the r largest or annual extremes."""
+    peaks = either("per_year=", "--peaks-per-year")
+    if per_year is not None and largest is not None:
+        raise InputError(f"give {peaks} or {option('largest')}, and not both")
+    if per_year is None and largest is None and run_length is not None:
+        raise InputError(f"{option('window')} goes with {peaks} or {option('largest')}")
+    if per_year is not None and not 0 < per_year <= 100:
+        raise InputError(
+            f"the number of peaks a year must be over 0 and at most 100, not {per_year}"
+        )
+
+
 def decluster(
     record: Record,
     threshold: Any,

@@ -14,7 +14,8 @@ from bayesev.data.annual import MAX_UNDATED
 from bayesev.data.covariates import SOURCE
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.fill_values import masked
-from bayesev.data.grid_peaks import peaks_in_cells
+from bayesev.data.grid_events import largest_in_cells, peaks_in_cells
+from bayesev.data.peaks import require_one_kind
 from bayesev.data.time import labels
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years, not_annual_advice
 from bayesev.results.direction import Direction
@@ -65,6 +66,7 @@ def read_grid(
     minima: bool = False,
     missing: Sequence[float] = (),
     per_year: float | None = None,
+    largest: int | None = None,
     window: Any = None,
     **blocks: Any,
 ) -> xr.DataArray:
@@ -82,8 +84,8 @@ def read_grid(
         Your word that each step is one year's extreme, whatever the times.
     missing : list of float
         Fill values that the files do not declare.
-    per_year, window
-        Take peaks in place of annual extremes, as in `find_peaks`.
+    per_year, largest, window
+        Take peaks as in `find_peaks`, or the r largest as in `block_maxima`.
     minima, **blocks
         `start_month`, `months`, `min_coverage`, `duration`, `statistic` and `fill_gaps`, as in
         `block_maxima`.
@@ -97,8 +99,7 @@ def read_grid(
     files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     blocking = Blocking().changed(Direction.of(minima), **blocks)
     peaks_option = either("per_year=", "--peaks-per-year")
-    if per_year is None and window is not None:
-        raise InputError(f"{option('window')} goes with {peaks_option}")
+    require_one_kind(per_year, largest, window)
     if per_year is not None and (blocking.min_coverage != MIN_COVERAGE or blocking.duration):
         raise InputError(
             f"{peaks_option} takes no {option('min_coverage')} or {option('duration')}"
@@ -109,9 +110,13 @@ def read_grid(
         times = None if annual else _joined(sources, name, time)
         pieces = [data[name].transpose(*sources[0][name].dims) for data in sources]
         _require_size(pieces, time, times)
-        if per_year is not None:
-            if times is None:
-                raise InputError(f"peaks need dates along {time}")
+        if times is None and (per_year or largest):
+            raise InputError(f"to tell events apart, {time} needs dates")
+        if times is not None and largest is not None:
+            array = largest_in_cells(
+                pieces, time, times, blocking, largest, window, missing, advance
+            )
+        elif times is not None and per_year is not None:
             array = peaks_in_cells(
                 pieces, time, times, blocking, per_year, window, missing, advance
             )

@@ -39,6 +39,10 @@ def from_object(source: Any, request: Request, bounds: Any = None) -> Record:
     is_ranked = request.ranked or {"extremes", "window"} <= getattr(source, "attrs", {}).keys()
     if is_ranked and np.ndim(source) == 2 and not _is_list_of_events(source):
         return from_ranked_table(source)
+    if isinstance(source, pd.Series | pd.DataFrame) and (level := _member_level(source, request)):
+        members = source.index.get_level_values(level).to_numpy()
+        record = from_object(source.droplevel(level), request._replace(member=None))
+        return replace(record, members=members, labels=source.index)
     if isinstance(source, pd.DataFrame):
         return _from_table(source, request)
     if isinstance(source, xr.DataArray):
@@ -76,6 +80,12 @@ def _is_list_of_events(source: Any) -> bool:
     )
 
 
+def _member_level(source: pd.Series | pd.DataFrame, request: Request) -> Any:
+    """The level of the index that names an ensemble's members, if there is one."""
+    names = [name for name in source.index.names if name is not None and source.index.nlevels > 1]
+    return next((name for name in names if name == request.member or _is_member(name)), None)
+
+
 def _is_member(name: Any) -> bool:
     return bool(MEMBER_NAME.fullmatch(str(name)))
 
@@ -97,12 +107,6 @@ def _from_values(source: Any, times: Timeline | None, request: Request) -> Recor
     index = source.index if isinstance(source, pd.Series) else index
     name, attrs = getattr(source, "name", None), getattr(source, "attrs", {})
     record = Record(values, times, metadata_of(name, attrs), labels=index)
-    if isinstance(index, pd.MultiIndex):
-        levels = [
-            n for n in index.names if n is not None and (n == request.member or _is_member(n))
-        ]
-        if levels:
-            record = replace(record, members=index.get_level_values(levels[0]).to_numpy())
     return _as_peaks(record, attrs) if "peaks" in attrs else record
 
 

@@ -19,7 +19,7 @@ from bayesev.io import netcdf
 from bayesev.io.agencies.formats import read_table_of
 from bayesev.io.objects import as_pandas, from_dataset, from_object, times_of_table
 from bayesev.io.read import as_asked, read_file
-from bayesev.io.request import Request
+from bayesev.io.request import MEMBER_NAME, Request
 from bayesev.io.tables import is_row_number
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
@@ -138,7 +138,7 @@ def as_stations(given: Any) -> Stations:
         return read_stations(given)
     if isinstance(given, Mapping):
         return Stations(given)
-    if np.ndim(given) != 2:
+    if np.ndim(given) != 2 and not isinstance(given, xr.DataArray):
         raise InputError("give a table with a row for each year and a column for each site")
     if isinstance(given, pd.DataFrame) and _site_column(given, None) is not None:
         return read_stations(given)
@@ -231,12 +231,16 @@ def _of_labelled(
     data: xr.DataArray | xr.Dataset, request: Request, site: str | None
 ) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
     """Stations along one dimension, and times along the other."""
-    arrays = [data] if isinstance(data, xr.DataArray) else [a for a in data.values() if a.ndim == 2]
+    arrays = [data] if isinstance(data, xr.DataArray) else list(data.values())
     arrays = [array for array in arrays if not str(array.name).endswith(("_bnds", "_bounds"))]
-    if not arrays:
+    shapes = [
+        [dim for dim in array.dims if not MEMBER_NAME.fullmatch(str(dim))] for array in arrays
+    ]
+    if not (fitting := [pair for pair in zip(arrays, shapes) if len(pair[1]) == 2]):
         raise InputError("found no variable with one dimension of stations and one of times")
-    time = time_dimension(arrays[0]) or arrays[0].dims[0]
-    dim = site or next(str(other) for other in arrays[0].dims if other != time)
+    array, dims = fitting[0]
+    time = time_dimension(array) or dims[0]
+    dim = site or next(str(other) for other in dims if other != time)
     ids = [name for name, each in data.coords.items() if "cf_role" in each.attrs]
     names = data[ids[0] if ids and dim not in data.coords else dim].to_numpy()
     names = (names.astype(str) if names.dtype.kind == "S" else names).tolist()

@@ -60,10 +60,7 @@ def _sample(
         return {}, ["suspect_values"]
     if floor > -np.inf and np.count_nonzero(np.diff(cell.points)) < MIN_DISTINCT - 1:
         return {}, ["too_few_distinct_values"]
-    event = (
-        np.nan if climates.event_year is None else every_year[task.years == climates.event_year][0]
-    )
-    return fit_cell(task, cell, event)
+    return fit_cell(task, cell, task.event_among(every_year))
 
 
 def _without_suspects(batch: Batch, series: Array, is_exact: Array) -> Array:

@@ -16,6 +16,7 @@ from bayesev.extremes.grid import dataset
 from bayesev.extremes.grid.blocks import fit_blocks
 from bayesev.extremes.grid.climates import read_climates
 from bayesev.extremes.grid.inputs import read_cells
+from bayesev.extremes.grid.largest import fit_largest
 from bayesev.extremes.grid.peaks import fit_peaks
 from bayesev.extremes.grid.task import Task
 from bayesev.extremes.inputs import years_in
@@ -31,6 +32,7 @@ from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress as show_progress
 from bayesev.utils.spelling import option
 
+_FITS: dict[str, CellFunction] = {"blocks": fit_blocks, "peaks": fit_peaks, "largest": fit_largest}
 _BATCH = 32  # cells whose draws fit in the processor's cache
 
 
@@ -66,7 +68,8 @@ def fit_gev_grid(
     Parameters
     ----------
     array : xarray.DataArray
-        Block extremes along `dim`; NaNs are missing blocks. Or ``find_peaks(series, per_year=)``.
+        Block extremes along `dim`; NaNs are missing blocks. Or the result of
+        ``find_peaks(series, per_year=)`` or of ``block_maxima(series, largest=)``.
     periods : list of float
     quantiles : list of float
         From 0.001 to 0.999. Any beyond 0.02 or 0.98 makes the fit about eight times slower.
@@ -122,9 +125,9 @@ def fit_gev_grid(
         )
     model.prior.table  # noqa: B018  (made once here, not in every worker)
     censor = _read_censoring(
-        pick_side(direction, censor_below, censor_above), direction, cells.are_peaks
+        pick_side(direction, censor_below, censor_above), direction, cells.kind != "blocks"
     )
-    if cells.are_peaks and cells.years is None and (model.terms or years_in(leave_out)):
+    if cells.kind == "peaks" and cells.years is None and (model.terms or years_in(leave_out)):
         raise InputError(
             "these peaks have no years, as those of an earlier release: find them again"
         )
@@ -146,12 +149,12 @@ def fit_gev_grid(
     with show_progress("Fitting the cells", cells.size) as advance:
         function = partial(
             _in_batches,
-            partial(fit_peaks if cells.are_peaks else fit_blocks, task),
+            partial(_FITS[cells.kind], task),
             threads or (1 if is_lazy else _cores()),
             None if is_lazy else progress or advance,
         )
         results = over_cells(function, [cells.values], cells.dim, task.shapes, cells.coordinates)
-    attrs = _attributes(task, cells.values, cells.are_peaks) | _climates(task, at, versus)
+    attrs = _attributes(task, cells.values, cells.kind == "peaks") | _climates(task, at, versus)
     return dataset.described(
         results.drop_vars("mildest", errors="ignore"), task, array
     ).assign_attrs(attrs)
@@ -172,11 +175,11 @@ def _read_quantiles(quantiles: Any) -> Array:
     return axis
 
 
-def _read_censoring(level: Any, direction: Direction, of_peaks: bool) -> float:
+def _read_censoring(level: Any, direction: Direction, of_events: bool) -> float:
     if isinstance(level, str):
         raise InputError(f"on a grid, {option('censor_below')} is one number")
-    if level is not None and of_peaks:
-        raise InputError("peaks take no censoring: raise their thresholds, by taking fewer a year")
+    if level is not None and of_events:
+        raise InputError("peaks and the r largest take no censoring: take fewer of them a year")
     return censoring_level(level, direction)
 
 

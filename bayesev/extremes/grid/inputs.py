@@ -12,6 +12,7 @@ from bayesev.data.time.timeline import Timeline
 from bayesev.extremes.grid.dataset import RESULTS
 from bayesev.extremes.grid.peaks import Found
 from bayesev.io.objects import columns_of, metadata_of
+from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
@@ -21,14 +22,11 @@ MAX_BLOCKS = 100_000
 
 
 class Cells(NamedTuple):
+    kind: Kind
     values: xr.DataArray
     dim: str
     axis: Record  # a row of 0 for each year, to which covariates are joined as to one site's record
     coordinates: list[xr.DataArray]  # of peaks, as `Found` lists them
-
-    @property
-    def are_peaks(self) -> bool:
-        return bool(self.coordinates)
 
     @property
     def size(self) -> int:
@@ -67,18 +65,20 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
         column=columns_of(along),
     )
     axis = annual_extremes(axis.blocked(direction is Direction.MINIMA))[0]
-    if member is None:
-        return Cells(array, dim, axis, [])
-    if member not in array.dims or member == dim:
-        raise InputError(
-            f"there is no dimension {member!r} of members: there are {listing(array.dims)}"
-        )
-    coords = {
-        name: each for name, each in array.coords.items() if not {dim, member} & set(each.dims)
-    }
-    pooled = xr.DataArray(array.variable.stack(blocks_=(member, dim)), coords, name=array.name)
-    rows = np.tile(np.arange(len(axis)), array.sizes[member])
-    return Cells(pooled, "blocks_", axis.take(rows), [])
+    is_ranked = "largest" in array.attrs and "rank" in array.dims
+    if member is None and not is_ranked:
+        return Cells("blocks", array, dim, axis, [])
+    if member is not None:
+        if member not in array.dims or member == dim:
+            raise InputError(
+                f"there is no dimension {member!r} of members: there are {listing(array.dims)}"
+            )
+        axis = axis.take(np.tile(np.arange(len(axis)), array.sizes[member]))
+    # All of a cell's values go along one dimension: member by member, then year by year.
+    dims = [name for name in (member, dim, "rank" if is_ranked else None) if name is not None]
+    coords = {name: each for name, each in array.coords.items() if not set(dims) & set(each.dims)}
+    values = xr.DataArray(array.variable.stack(values_=dims), coords, name=array.name)
+    return Cells("largest" if is_ranked else "blocks", values, "values_", axis, [])
 
 
 def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:
@@ -91,7 +91,7 @@ def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:
     if "coverage_year" in peaks.coords:
         years = peaks["coverage_year"].dropna("peak").to_numpy().astype(int)
         axis = Record(np.zeros(len(years)), Timeline.of_years(years))
-    return Cells(peaks, "peak", axis, [peaks[name] for name in names])
+    return Cells("peaks", peaks, "peak", axis, [peaks[name] for name in names])
 
 
 def _check(array: xr.DataArray, dim: str) -> None:

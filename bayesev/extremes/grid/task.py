@@ -75,6 +75,11 @@ class Task:
         prior = self.model.prior
         return prior, bounds.margins(prior), cells.LARGE if self.wants_far_tails else cells.SMALL
 
+    def event_among(self, annual: Array) -> float:
+        """A cell's extreme of the event's year, or NaN if there is no event."""
+        year = self.climates.event_year
+        return np.nan if year is None else annual[self.years == year][0]
+
     def floors(self, values: Array) -> Array:
         """Of each cell, from its values in the direction of maxima; -inf where there is none."""
         if self.floor is not None:

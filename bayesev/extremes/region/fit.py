@@ -39,6 +39,9 @@ def fit_gev_region(
     table: Any,
     *,
     coordinates: Any = None,
+    per_year: float | None = None,
+    largest: int | None = None,
+    window: Any = None,
     draws: int = 1000,
     chains: int = 4,
     random_seed: Any = None,
@@ -63,6 +66,9 @@ def fit_gev_region(
         annual extremes, a Record with its history, the result of `find_peaks`, or the r largest.
     coordinates : DataFrame or path, optional
         Each site's `lon` and `lat`, for the page's map.
+    per_year, largest, window
+        Where the sites are series, fit so many peaks a year as in `find_peaks`, or the r largest as
+        in `block_maxima`.
     censor_below, censor_above
         As in `fit_gev`: one level, or a dict of them by site.
     draws, chains, random_seed, minima, floor, suspects
@@ -96,7 +102,7 @@ def fit_gev_region(
     ('chain', 'draw', 'site')
     """
     stations, shape = as_stations(table), trees.sample_shape(chains, draws)
-    options = SiteOptions(minima, censor_below, censor_above, floor)
+    options = SiteOptions(minima, censor_below, censor_above, floor, per_year, largest, window)
     places = stations.coordinates if coordinates is None else read_coordinates(coordinates)
     tree = fit_sites(
         stations, "site", shape, random_seed, options, suspects, dependence, skip_bad_sites

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesev.data.extraction import pick_side
+from bayesev.data.extraction import observe_blocks, observe_peaks, pick_side
+from bayesev.data.largest import ranked_events
 from bayesev.data.observations import MIN_DISTINCT, Observations
+from bayesev.data.peaks import decluster, require_one_kind
 from bayesev.data.record import Record
 from bayesev.extremes.inputs import observe, record_for
 from bayesev.extremes.region.hierarchy import SHAPES
@@ -38,6 +40,9 @@ class SiteOptions(NamedTuple):
     censor_below: Any = None
     censor_above: Any = None
     floor: Any = None
+    per_year: Any = None
+    largest: Any = None
+    window: Any = None
 
     def at(self, name: Any) -> "SiteOptions":
         return SiteOptions(
@@ -115,6 +120,18 @@ def _observed(record: Record, options: SiteOptions) -> Observations | None:
     if len(np.unique(record.values[~np.isnan(record.values)])) < MIN_DISTINCT:
         return None
     censor = pick_side(Direction.of(options.minima), options.censor_below, options.censor_above)
+    require_one_kind(options.per_year, options.largest, options.window)
+    if censor not in (None, "auto") and (options.per_year or options.largest):
+        raise InputError("peaks and the r largest take no censoring: take fewer of them a year")
+    if options.per_year is not None:
+        peaks = decluster(
+            record, None, options.window, None, lambda years: round(options.per_year * years)
+        )
+        return observe_peaks(peaks, floor=options.floor)
+    if options.largest is not None:
+        return observe_blocks(
+            ranked_events(record, options.largest, options.window), floor=options.floor
+        )
     # A level for the low values of annual extremes means nothing among peaks.
     is_peaks = record.listing is not None and record.listing.spells is None
     return observe(

@@ -1,6 +1,7 @@
-"""Decluster every cell of a dated array, at one number of peaks a year."""
+"""Decluster every cell of a dated array: its peaks, or the r largest events of each year."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,10 +12,13 @@ from bayesev.data import coverage, grid_blocks
 from bayesev.data.cells import Shapes, over_cells
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.declustering import Storms
+from bayesev.data.largest import largest_events, require_count
+from bayesev.data.record import Record
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.durations import read_duration
 from bayesev.data.time.timeline import Timeline
 from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
 
 _ROOM = 1.5  # for the peaks that tie at a cell's threshold
@@ -87,3 +91,42 @@ def _decluster(
         found["window_days"][i] = seconds / DAY
         found["mildest"][i] = mirror(storms.values[rows].min(initial=np.inf))
     return found
+
+
+def largest_in_cells(
+    pieces: Sequence[xr.DataArray],
+    dim: str,
+    times: Timeline,
+    blocking: Blocking,
+    largest: int,
+    run_length: Any,
+    missing: Sequence[float] = (),
+    advance: Callable[[float], Any] = float,
+) -> xr.DataArray:
+    """The events over `year` and `rank`. A cell that has no usable year is NaN."""
+    count, plan = require_count(largest), grid_blocks.ordered(times, dim, blocking)[1]
+    if run_length is not None:
+        read_duration(run_length, option("window"))  # so that a mistake here is no cell's
+
+    def rank(values: Array) -> dict[str, Array]:
+        coverage.refuse_codes(values)
+        events = np.full((len(values), len(plan.years), count), np.nan)
+        for cell, series in zip(events, values.astype(float)):
+            with suppress(InputError):
+                annual = largest_events(
+                    Record(series, times, blocking=blocking), count, run_length
+                )[0]
+                rows = np.searchsorted(plan.years, annual.dates.years())
+                cell[rows, 0], cell[rows, 1:] = annual.values, annual.lesser
+        return {"events_": events}
+
+    shapes = {"events_": {"years_": len(plan.years), "rank": count}}
+    events = over_cells(rank, pieces, dim, shapes, missing=missing, advance=advance)["events_"]
+    events = (
+        events.drop_vars("year", errors="ignore")
+        .rename(years_="year")
+        .transpose("year", "rank", ...)
+    )
+    attrs = grid_blocks.kept_attributes(pieces[0]) | grid_blocks.attributes(None, blocking)
+    events = events.assign_coords(year=plan.years, rank=np.arange(1, count + 1))
+    return events.rename(pieces[0].name).assign_attrs(attrs, largest=count)

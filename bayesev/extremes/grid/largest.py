@@ -1,0 +1,40 @@
+"""Fit a batch of cells that hold the r largest events of each year."""
+
+import numpy as np
+
+from bayesev.data.extraction import with_lesser_events
+from bayesev.data.floors import with_floor
+from bayesev.data.observations import MIN_DISTINCT, exactly
+from bayesev.extremes.grid.sampled import fit_cell
+from bayesev.extremes.grid.task import Batch, Task
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+
+
+def fit_largest(task: Task, values: Array) -> dict[str, Array]:
+    """Each row holds one year's events from the largest down, then the next year's."""
+    batch, mirror, climates = Batch(task, len(values)), task.direction.mirror, task.climates
+    flags, events = batch.flags, values.astype(float).reshape(len(values), len(task.used), -1)
+    annual = np.where(task.used, mirror(events[:, :, 0]), np.nan)
+    distinct = 1 + np.sum(np.diff(np.sort(annual, axis=1), axis=1) > 0, axis=1)
+    flags["empty"], flags["infinite_value"] = (
+        np.isnan(annual).all(axis=1),
+        np.isinf(values).any(axis=1),
+    )
+    flags["too_few_distinct_values"] = distinct < MIN_DISTINCT
+    batch.test_trends(annual, np.zeros(len(values), bool))  # each cell's own screening flags them
+    floors = task.floors(annual)
+    for i in np.flatnonzero(~flags.without_results):
+        blocks = exactly(
+            annual[i], direction=task.direction, years=task.years, covariates=climates.by_block
+        )
+        try:
+            cell = with_lesser_events(
+                with_floor(blocks.take(blocks.present), floors[i]), events[i, :, 1:]
+            )
+        except InputError:
+            flags["reaches_floor"][i] = True
+            continue
+        event = task.event_among(mirror(events[i, :, 0]))
+        batch.add_sampled(i, *fit_cell(task, cell, event))
+    return batch.finished(annual)
