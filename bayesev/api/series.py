@@ -177,20 +177,22 @@ def find_peaks(
         dim, times = grid_blocks.dated_dimension(series, bounds)
         return peaks_in_cells([series], dim, times, blocking, per_year, window)
     record = as_record(series, bounds=bounds).blocked(minima, months=months)
-    found = decluster(record, threshold, window, None, lambda years: round((per_year or 0) * years))
-    warn([*found.metadata.notes, *history_left_out(record)])
-    logging.getLogger("bayesev").info(found.metadata.source[-1])
-    peaks = found.events.series
+    declustered = decluster(
+        record, threshold, window, None, lambda years: round((per_year or 0) * years)
+    )
+    warn([*declustered.metadata.notes, *history_left_out(record)])
+    logging.getLogger("bayesev").info(declustered.metadata.source[-1])
+    peaks = declustered.events.series
     peaks.attrs.update(
         peaks=record.direction.value,
-        threshold=record.direction.mirror(found.threshold),
-        mildest=float(record.direction.mirror(found.values.min())),
-        window=spoken(found.run_length),
-        years=found.years,
+        threshold=record.direction.mirror(declustered.threshold),
+        mildest=float(record.direction.mirror(declustered.values.min())),
+        window=spoken(declustered.run_length),
+        years=declustered.years,
         count=len(peaks),
-        rate=len(peaks) / found.years,
-        extremal_index=found.observed.storms.extremal_index(found.threshold),
+        rate=len(peaks) / declustered.years,
+        extremal_index=declustered.observed.storms.extremal_index(declustered.threshold),
         season=record.blocking.season.tolist(),
-        coverage=None if found.coverage is None else found.coverage.to_dict(),
+        coverage=None if declustered.coverage is None else declustered.coverage.to_dict(),
     )
     return peaks

@@ -68,12 +68,12 @@ def as_daily_series(peaks: Record) -> Record:
     return replace(peaks, values=highest.to_numpy(), times=times, labels=None, column=None)
 
 
-def in_season(given: Record) -> tuple[Record, Array, Array, Plan]:
+def in_season(record: Record) -> tuple[Record, Array, Array, Plan]:
     """The values whose extremes count, the place of each one's year, and each year's coverage.
 
     With a duration, those values are running sums or means.
     """
-    series, blocking = in_time_order(given), given.blocking
+    series, blocking = in_time_order(record), record.blocking
     plan = coverage.make_plan(series.dates, blocking)
     covered, inside = coverage.of_years(series.values, plan)[1], plan.slots >= 0
     if blocking.duration is not None:
@@ -86,10 +86,10 @@ def in_season(given: Record) -> tuple[Record, Array, Array, Plan]:
     return series, plan.slots[inside] // len(blocking.season), covered, plan
 
 
-def account(given: Record) -> tuple[pd.DataFrame, list[Note]]:
+def account(record: Record) -> tuple[pd.DataFrame, list[Note]]:
     """`block_coverage`'s table, and new notes on what its user must know."""
-    series, years, covered, plan = in_season(given.described(notes=()))
-    blocking, direction = given.blocking, given.direction
+    series, years, covered, plan = in_season(record.described(notes=()))
+    blocking, direction = record.blocking, record.direction
     values = direction.mirror(series.values)
     starts, extremes = np.flatnonzero(np.diff(years, prepend=-1)), np.full(len(covered), np.nan)
     extremes[years[starts]] = np.maximum.reduceat(values, starts)

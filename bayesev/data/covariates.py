@@ -29,28 +29,28 @@ type Terms = Mapping[str, list[str]]
 NO_COVARIATES: Mapping[str, Any] = {}
 
 
-def named_columns(part: str, given: Any) -> list[tuple[str, Any]]:
+def named_columns(part: str, columns: Any) -> list[tuple[str, Any]]:
     """Each covariate of one part with its values, which are None if it goes by its name alone."""
-    if given is None:
+    if columns is None:
         return []
-    if isinstance(given, str):
-        return [(given, None)]
-    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
-        return [(name, None) for name in given]
-    if isinstance(given, pd.Series):
-        given = given.to_frame()
-    if isinstance(given, pd.DataFrame | Mapping):
-        return [(str(name), column) for name, column in given.items()]
-    if hasattr(given, "get_columns"):  # polars
-        return [(column.name, column.to_numpy()) for column in given.get_columns()]
+    if isinstance(columns, str):
+        return [(columns, None)]
+    if isinstance(columns, list | tuple) and all(isinstance(name, str) for name in columns):
+        return [(name, None) for name in columns]
+    if isinstance(columns, pd.Series):
+        columns = columns.to_frame()
+    if isinstance(columns, pd.DataFrame | Mapping):
+        return [(str(name), column) for name, column in columns.items()]
+    if hasattr(columns, "get_columns"):  # polars
+        return [(column.name, column.to_numpy()) for column in columns.get_columns()]
     raise InputError(
-        f"{part} must be names, a dict or a DataFrame of named columns, not {type(given).__name__}"
+        f"{part} must be names, a dict or a DataFrame of named columns, not {type(columns).__name__}"
     )
 
 
 def terms_of(parts: Parts) -> Terms:
     terms = {
-        part: [name for name, _ in named_columns(part, given)] for part, given in parts.items()
+        part: [name for name, _ in named_columns(part, columns)] for part, columns in parts.items()
     }
     for part, names in terms.items():
         if twice := [name for name in names if names.count(name) > 1]:
@@ -60,7 +60,7 @@ def terms_of(parts: Parts) -> Terms:
 
 def column_names(parts: Parts) -> list[str]:
     """The covariates that the record's own columns must give."""
-    pairs = [pair for part, given in parts.items() for pair in named_columns(part, given)]
+    pairs = [pair for part, columns in parts.items() for pair in named_columns(part, columns)]
     return list(dict.fromkeys(name for name, column in pairs if column is None))
 
 
@@ -123,16 +123,16 @@ def read_covariates(
 
     If the record `is_series`, its rows are not those blocks, and each covariate must be by year.
     """
-    found, first_given = Covariates(), dict[str, Any]()
-    for part, given in parts.items():
-        for name, column in named_columns(part, given):
+    covariates, first_given = Covariates(), dict[str, Any]()
+    for part, columns in parts.items():
+        for name, column in named_columns(part, columns):
             label = f"the {part} covariate {name!r}"
             if name in first_given and not _is_same(first_given[name], column):
                 raise InputError(f"{label} differs from the other of that name: rename one")
             if name not in first_given:
-                first_given[name], found.labels[name] = column, label
-                _read_one(found, name, column, record, years, is_series)
-    return found
+                first_given[name], covariates.labels[name] = column, label
+                _read_one(covariates, name, column, record, years, is_series)
+    return covariates
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -145,10 +145,15 @@ def _is_same(one: Any, other: Any) -> bool:
 
 
 def _read_one(
-    found: Covariates, name: str, column: Any, record: Record, years: Array | None, is_series: bool
+    covariates: Covariates,
+    name: str,
+    column: Any,
+    record: Record,
+    years: Array | None,
+    is_series: bool,
 ) -> None:
-    label = found.labels[name]
-    found.source += getattr(column, "attrs", {}).get(SOURCE, ())
+    label = covariates.labels[name]
+    covariates.source += getattr(column, "attrs", {}).get(SOURCE, ())
     if column is None and _is_year(name) and years is not None:
         return
     if column is None:
@@ -162,18 +167,18 @@ def _read_one(
     if by_year is not None:
         if not by_year.index.isin(years).any():
             raise InputError(f"{label} has none of y's years: give it one value for each of them")
-        found.by_year[name] = by_year
+        covariates.by_year[name] = by_year
     theirs = labels_of(column)
     if is_series and by_year is None:
         assert years is not None
-        found.by_year[name] = _for_each_year(found, name, column, record, years)
+        covariates.by_year[name] = _for_each_year(covariates, name, column, record, years)
     elif not is_series and (by_year is None or (labels is not None and labels.equals(theirs))):
         if labels is None and theirs is not None and not record.metadata.bare:
             labels = record.series.index
         numbers = aligned(column, labels, label, "y")
         if numbers.shape != record.values.shape:
             raise InputError(f"{label} has {numbers.size} values, but y has {len(record)}")
-        found.by_row[name] = numbers
+        covariates.by_row[name] = numbers
 
 
 def _by_year(column: Any, label: str) -> pd.Series | None:
@@ -186,16 +191,16 @@ def _by_year(column: Any, label: str) -> pd.Series | None:
 
 
 def _for_each_year(
-    found: Covariates, name: str, column: Any, record: Record, years: Array
+    covariates: Covariates, name: str, column: Any, record: Record, years: Array
 ) -> pd.Series:
     """From one value for each year of a series, or for each of its times."""
-    label, distinct = found.labels[name], np.unique(years)
+    label, distinct = covariates.labels[name], np.unique(years)
     numbers = aligned(column, record.labels if np.size(column) == len(record) else None, label, "y")
     if numbers.shape == record.values.shape:
         block, in_season = record.blocking.years_of(record.dates)
         groups = pd.Series(numbers[in_season]).groupby(block[in_season])
         if (groups.max() > groups.min()).any():
-            found.source.append(f"Each year's {name} is the mean of its values.")
+            covariates.source.append(f"Each year's {name} is the mean of its values.")
         return groups.mean().where(groups.count() >= _ENOUGH * groups.size())
     if numbers.shape == distinct.shape and labels_of(column) is None:
         return pd.Series(numbers, distinct)
@@ -215,18 +220,18 @@ def climate_by_name(at: Any, names: list[str], by_year: Callable[[str, bool], pd
     if not isinstance(at, Mapping) or not names or "year" not in at:
         return at
     is_trend = "year" in names
-    given = {name: value for name, value in at.items() if name != "year" or is_trend}
-    for name in (name for name in names if name not in given):
+    climate = {name: value for name, value in at.items() if name != "year" or is_trend}
+    for name in (name for name in names if name not in climate):
         known = by_year(name, not is_trend)
         values = known.reindex(np.ravel(at["year"]))
         if not values.hasnans:
-            given[name] = values.to_numpy().reshape(np.shape(at["year"])).tolist()
+            climate[name] = values.to_numpy().reshape(np.shape(at["year"])).tolist()
         elif len(known) or not is_trend:
             raise InputError(
                 f"{name} has no value for {listing(map(plain, values.index[values.isna()]))}: "
                 f"give it by name, as in {either(f'{{{name!r}: 1.0}}', f'{name}=1.0')}"
             )
-    return {name: given[name] for name in names if name in given} | given
+    return {name: climate[name] for name in names if name in climate} | climate
 
 
 def year_standing_for(at: Any, names: list[str]) -> float | None:

@@ -163,7 +163,7 @@ def observe_peaks(
     """Each peak is a point of the process. Each year is a level, weighted by its observed share."""
     record, coverage, history = peaks.record, peaks.coverage, peaks.record.history
     require_enough_peaks(peaks, FEWEST_PEAKS)
-    is_regression = any(given is not None for given in parts.values())
+    is_regression = any(columns is not None for columns in parts.values())
     if (is_regression or history.thresholds or len(leave_out)) and coverage is None:
         raise InputError(
             "covariates and periods of history need the time observed in each year: give a dated "
@@ -186,18 +186,22 @@ def observe_peaks(
         observed_years -= coverage[list(leave_out)].sum()
         coverage = coverage.drop(list(leave_out))
         history = replace(history, unknown=history.unknown | set(leave_out))
-    found = _with_history(points, coverage, history, is_regression) if history else points
+    observations = _with_history(points, coverage, history, is_regression) if history else points
     if is_regression:
         assert coverage is not None
         covariates = read_covariates(parts, record, peaks.coverage.index.to_numpy(), is_series=True)  # type: ignore[union-attr]
-        found = covariates.joined_to(with_years_observed(found, coverage, peaks.threshold))
+        observations = covariates.joined_to(
+            with_years_observed(observations, coverage, peaks.threshold)
+        )
     else:
-        levels, blocks = found.thresholds
-        found = replace(
-            found,
+        levels, blocks = observations.thresholds
+        observations = replace(
+            observations,
             thresholds=Thresholds(np.r_[levels, peaks.threshold], np.r_[blocks, observed_years]),
         )
-    return _with_floor_under_peaks(replace(found.over(peaks.threshold), positions=None), floor)
+    return _with_floor_under_peaks(
+        replace(observations.over(peaks.threshold), positions=None), floor
+    )
 
 
 def with_years_observed(

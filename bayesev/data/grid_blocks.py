@@ -41,8 +41,8 @@ def time_dimension(array: xr.DataArray) -> str | None:
             or any(word in str(array[dim].attrs.get("units")) for word in (" since ", " as %"))
         )
     ]
-    found = dated if len(dated) == 1 else named
-    return found[0] if len(found) == 1 else None
+    candidates = dated if len(dated) == 1 else named
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def times_with_bounds(array: xr.DataArray, dim: str | None, bounds: Any) -> Timeline | None:
@@ -85,8 +85,8 @@ def block_extremes(
         seconds = times.seconds[order]
         function = partial(_of_durations, order, seconds, plan, window_of(seconds, plan))
         shapes = {"extremes_": {"years_": len(plan.years)}}
-        found = over_cells(function, pieces, dim, shapes, missing=missing, advance=advance)
-        values = found["extremes_"].transpose("years_", ...).data
+        results = over_cells(function, pieces, dim, shapes, missing=missing, advance=advance)
+        values = results["extremes_"].transpose("years_", ...).data
     elif pieces[0].chunks:
         values = _lazily(masked(pieces[0], missing).transpose(dim, ...).data, order, plan)
     else:
@@ -121,7 +121,7 @@ def ordered(times: Timeline, dim: str, blocking: Blocking) -> tuple[Array, Plan]
 
 def kept_attributes(like: xr.DataArray) -> dict[str, Any]:
     attrs = {key: value for key, value in like.attrs.items() if key not in _STALE}
-    return attrs | {key: own for key, own in like.encoding.items() if key == "grid_mapping"}
+    return attrs | {key: mapping for key, mapping in like.encoding.items() if key == "grid_mapping"}
 
 
 def _labelled(values: Any, like: xr.DataArray, dim: str, plan: Plan) -> xr.DataArray:
@@ -172,8 +172,8 @@ def _by_slices(
         parts, places = [], []
         for part in np.split(np.arange(len(order)), cuts[1:]):
             array = arrays[owner[part[0]]]
-            own = order[part] - (ends[owner[part[0]]] - len(array))
-            run = slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else own
+            steps = order[part] - (ends[owner[part[0]]] - len(array))
+            run = slice(steps[0], steps[-1] + 1) if (np.diff(steps) == 1).all() else steps
             values = masked(array[(run, *slab)], missing).values
             parts.append(_months(values, slots[part], shares[part], plan))
             places.append(np.unique(slots[part]))

@@ -48,9 +48,9 @@ def peaks_in_cells(
         **{name: {} for name in ("threshold", "years_observed", "window_days", "mildest")},
     }
     decluster = partial(_decluster, order, times[order], plan, per_year, seconds, shapes)
-    found = over_cells(decluster, pieces, dim, shapes, missing=missing, advance=advance)
+    results = over_cells(decluster, pieces, dim, shapes, missing=missing, advance=advance)
     years = np.r_[plan.years, np.full(room - len(plan.years), np.nan)]
-    peaks = found.set_coords(list(shapes)[1:])["peaks_"].assign_coords(
+    peaks = results.set_coords(list(shapes)[1:])["peaks_"].assign_coords(
         coverage_year=("peak", years)
     )
     attrs = grid_blocks.kept_attributes(pieces[0]) | {"peaks": blocking.direction.value}
@@ -72,7 +72,9 @@ def _decluster(
     mirror, step = plan.blocking.direction.mirror, times.step
     months, spells = times.months % 12, plan.slots // season * (season < 12)
     years = plan.years[plan.slots // season]
-    found = {name: np.full((len(cells), *shape.values()), np.nan) for name, shape in shapes.items()}
+    results = {
+        name: np.full((len(cells), *shape.values()), np.nan) for name, shape in shapes.items()
+    }
     for i, series in enumerate(mirror(cells)):
         seen = ~np.isnan(series) & (plan.slots >= 0)
         if not seen.any() or coverage.seldom_seen(seen, plan).any():
@@ -84,13 +86,13 @@ def _decluster(
         rows = storms.peaks(level, seconds)
         if len(rows) > shapes["peaks_"]["peak"]:  # they tie
             level, rows = storms.values[rows].max(), rows[:0]
-        found["peaks_"][i, : len(rows)] = mirror(storms.values[rows])
-        found["peak_year"][i, : len(rows)] = years[seen][rows]
-        found["coverage"][i, : len(plan.years)] = covered[i]
-        found["threshold"][i], found["years_observed"][i] = mirror(level), covered[i].sum()
-        found["window_days"][i] = seconds / DAY
-        found["mildest"][i] = mirror(storms.values[rows].min(initial=np.inf))
-    return found
+        results["peaks_"][i, : len(rows)] = mirror(storms.values[rows])
+        results["peak_year"][i, : len(rows)] = years[seen][rows]
+        results["coverage"][i, : len(plan.years)] = covered[i]
+        results["threshold"][i], results["years_observed"][i] = mirror(level), covered[i].sum()
+        results["window_days"][i] = seconds / DAY
+        results["mildest"][i] = mirror(storms.values[rows].min(initial=np.inf))
+    return results
 
 
 def largest_in_cells(

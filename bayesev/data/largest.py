@@ -83,9 +83,9 @@ def largest_events(series: Record, largest: int, run_length: Any) -> tuple[Recor
     return concatenated(members).adding(source=[sentence]), seconds
 
 
-def _of_series(given: Record, largest: int, seconds: float | None) -> tuple[Record, float]:
-    series, places, _, plan = blocks.in_season(given)
-    times, blocking, years = series.dates, given.blocking, plan.years[places]
+def _of_series(record: Record, largest: int, seconds: float | None) -> tuple[Record, float]:
+    series, places, _, plan = blocks.in_season(record)
+    times, blocking, years = series.dates, record.blocking, plan.years[places]
     values = blocking.direction.mirror(series.values)
     storms = Storms(values, times.seconds, times.months % 12, 0 * years, times.step)
     if seconds is None:
@@ -98,7 +98,7 @@ def _of_series(given: Record, largest: int, seconds: float | None) -> tuple[Reco
     rows = np.union1d(
         rows[np.abs(times.seconds[rows] - times.seconds[of_its_year]) > seconds], highest
     )
-    annual = blocks.block_extremes(given)
+    annual = blocks.block_extremes(record)
     ranked = _by_rank(values[rows], years[rows]).reindex(
         annual.dates.years(), columns=range(1, largest)
     )

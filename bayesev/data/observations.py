@@ -153,12 +153,12 @@ class Observations:
 
     def simplified(self) -> Self:
         """With each value that has a lower bound taken as exact, at its stand-in."""
-        own = self.stand_ins
+        stand_ins = self.stand_ins
         return replace(
             self,
-            values=np.where(self.under, self.values, own),
-            lower=np.where(self.under, -np.inf, own),
-            upper=own,
+            values=np.where(self.under, self.values, stand_ins),
+            lower=np.where(self.under, -np.inf, stand_ins),
+            upper=stand_ins,
         )
 
     def shown(self, values: Any) -> Any:
@@ -196,15 +196,17 @@ class Observations:
 
     def over(self, threshold: float) -> Self:
         """Of peaks: all that is known beyond a threshold, and nothing of what lay under it."""
-        own = self.take((self.upper > threshold) | (self.level_weights > 0))
-        under = own.lower <= threshold
-        upper = np.maximum(own.upper, threshold)
+        kept = self.take((self.upper > threshold) | (self.level_weights > 0))
+        under = kept.lower <= threshold
+        upper = np.maximum(kept.upper, threshold)
         return replace(
-            own,
-            values=np.where(under, upper, own.values),
-            lower=np.where(under, -np.inf, own.lower),
+            kept,
+            values=np.where(under, upper, kept.values),
+            lower=np.where(under, -np.inf, kept.lower),
             upper=upper,
-            thresholds=own.thresholds._replace(levels=np.maximum(own.thresholds.levels, threshold)),
+            thresholds=kept.thresholds._replace(
+                levels=np.maximum(kept.thresholds.levels, threshold)
+            ),
             threshold=threshold,
         )
 

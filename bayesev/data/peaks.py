@@ -227,18 +227,18 @@ def _in_list(record: Record) -> Observed:
 
 def _of_list(record: Record, years: float) -> Observed:
     """Dated events, or the large values of a series, with the years that the user says."""
-    found = _in_list(record)
-    assert found.blocks is not None
-    gaps, count = np.diff(found.storms.seconds), len(found.blocks)
+    events = _in_list(record)
+    assert events.blocks is not None
+    gaps, count = np.diff(events.storms.seconds), len(events.blocks)
     step = 0.0
     if len(gaps) and np.median(gaps) <= 7 * DAY:  # so close that a storm may come several times
         step = float(np.quantile(gaps, 0.1, method="lower"))
-    if years < (with_events := len(np.unique(found.blocks))) / 2 - 1:
+    if years < (with_events := len(np.unique(events.blocks))) / 2 - 1:
         raise InputError(
             f"the dates fall in {with_events} years, far more than the {plain(years)} of "
             f"{option('years')}"
         )
-    span = np.arange(found.blocks[0], found.blocks[-1] + 1)
+    span = np.arange(events.blocks[0], events.blocks[-1] + 1)
     # The chance that events at random in so many years would keep to so few.
     if count * min((len(span) + 1) / years, 1) ** (count - 1) < _UNLIKELY:
         raise InputError(
@@ -248,8 +248,8 @@ def _of_list(record: Record, years: float) -> Observed:
     if (held := count * step / YEAR) > years + 1:
         raise InputError(f"the series has {held:.0f} years of values: leave {option('years')} out")
     shares = pd.Series(years / len(span), span) if abs(len(span) - years) <= 2 else None
-    storms = replace(found.storms, step=step)
-    return replace(found, storms=storms, years=years, coverage=shares, listed=not step)
+    storms = replace(events.storms, step=step)
+    return replace(events, storms=storms, years=years, coverage=shares, listed=not step)
 
 
 def _storms(series: Record, years: Array, step: float) -> Storms:
@@ -258,11 +258,11 @@ def _storms(series: Record, years: Array, step: float) -> Storms:
     return Storms(values, times.seconds, times.months % 12, spells, step)
 
 
-def _of_series(given: Record) -> Observed:
-    series, blocking = blocks.in_time_order(given), given.blocking
+def _of_series(record: Record) -> Observed:
+    series, blocking = blocks.in_time_order(record), record.blocking
     plan = coverage.plan_for_rates(series.dates, coverage.make_plan(series.dates, blocking))
     covered = coverage.of_years(series.values, plan)[1]
-    gaps = np.diff(given.dates.seconds)
+    gaps = np.diff(record.dates.seconds)
     low, middle = np.quantile(series.values, [0.1, 0.5]) - series.values.min()
     is_cut_off = series.values.min() != 0 and low < middle / 3
     is_scattered = (np.abs(gaps) > 1.5 * plan.steps[-1]).sum() > _SCATTERED * len(plan.years)
@@ -279,10 +279,10 @@ def _of_series(given: Record) -> Observed:
 
 
 def _read_threshold(threshold: Any, observed: Observed) -> float:
-    given, mirror = as_floats(threshold, "the threshold"), observed.series.direction.mirror
-    if given.ndim or not np.isfinite(given):
+    number, mirror = as_floats(threshold, "the threshold"), observed.series.direction.mirror
+    if number.ndim or not np.isfinite(number):
         raise InputError(f"the threshold must be one finite number, not {threshold!r}")
-    level = float(mirror(given))
+    level = float(mirror(number))
     # Peaks come thickly at the lowest level of their list, so a wide space under it is not chance.
     nearest = np.unique(observed.storms.values)[:11]
     is_far_under = len(nearest) > 10 and nearest[0] - level > 2 * np.ptp(nearest)
@@ -290,6 +290,6 @@ def _read_threshold(threshold: Any, observed: Observed) -> float:
         start = observed.lowest if level < observed.lowest else nearest[0]
         raise InputError(
             f"the values start at {plain(mirror(start))}, so they cannot be all the peaks beyond "
-            f"{plain(float(given))}: move the threshold"
+            f"{plain(float(number))}: move the threshold"
         )
     return level

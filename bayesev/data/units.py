@@ -42,8 +42,12 @@ def units_in(name: str) -> str | None:
     if bracketed := re.fullmatch(r".*?\s*[(\[]([^()\[\]]{1,12})[)\]]", name):
         return None if bracketed[1].isdigit() else bracketed[1]
     *words, last = re.split("[_ ]", name.lower())
-    known = (own for kind, own in _SUFFIXES.items() if any(re.fullmatch(kind, w) for w in words))
-    return next((own[last] for own in known if last in own), None)
+    known = (
+        suffixes
+        for kind, suffixes in _SUFFIXES.items()
+        if any(re.fullmatch(kind, w) for w in words)
+    )
+    return next((suffixes[last] for suffixes in known if last in suffixes), None)
 
 
 def spoken_name(name: str | None, units: str | None) -> str | None:
@@ -56,9 +60,10 @@ def spoken_name(name: str | None, units: str | None) -> str | None:
     """
     if name is None:
         return None
-    if own := units_in(name):
+    if named_units := units_in(name):
         name = re.sub(r"\s*[(\[][^()\[\]]*[)\]]$|[_ ][^_ ]*$", "", name) or name
-    return _AGENCIES.get(name, name).replace("_", " ") + f" ({own})" * bool(own and not units)
+    words = _AGENCIES.get(name, name).replace("_", " ")
+    return f"{words} ({named_units})" if named_units and not units else words
 
 
 def is_flow(units: str | None) -> bool:

@@ -88,14 +88,14 @@ class GEVFit:
         data = trees.group(self.tree, variable.group)
         if variable.name not in data:
             raise InputError(f"the tree has lost {variable.name}, a parameter of its GEV")
-        own = data[variable.name]
+        draws = data[variable.name]
         if variable.group == "posterior":
-            return own
+            return draws
         # A user may have thinned, or selected from, the posterior alone. But any rows of Bambi's
         # there are those of its last prediction.
         kept = trees.group(self.tree, "posterior").drop_dims("__obs__", errors="ignore").coords
         try:
-            return own.sel({dim: kept[dim].values for dim in own.indexes if dim in kept})
+            return draws.sel({dim: kept[dim].values for dim in draws.indexes if dim in kept})
         except KeyError as error:
             raise InputError("the posterior has changed since it was drawn: pass model=") from error
 
@@ -211,17 +211,17 @@ class GEVFit:
     @property
     def notes(self) -> list[Note]:
         """The description's, and those that its maker did not look for."""
-        about, found = self.about, list(self.about.notes)
+        about, notes = self.about, list(self.about.notes)
         if not about.screened and self.has_record:
-            found += [] if about.exact else remarks(self.observations)
-            found += [] if about.centres else find_trend(self.observations)
+            notes += [] if about.exact else remarks(self.observations)
+            notes += [] if about.centres else find_trend(self.observations)
         if (mass := about.irregular_mass or 0) > _IRREGULAR:
             text = (
                 f"{percent(mass)} of the posterior has xi at or under -1/2, where the theory "
                 "behind the normal approximation does not hold. The posterior itself does."
             )
-            found.append(info("irregular_shape", text, mass=mass))
-        return found
+            notes.append(info("irregular_shape", text, mass=mass))
+        return notes
 
     def question_of_floor(self, levels: Array, tail: float) -> str | None:
         """What to ask, if an interval of these draws falls under 0 and no value does."""
@@ -248,18 +248,18 @@ class GEVFit:
 
     def stated(self, at: At) -> dict[str, Any]:
         """The covariates that `at` gives, by name."""
-        given = {} if at is None else self.climate(at)
-        if not hasattr(given, "items"):
-            _read_at(given, self.about.covariates)  # which says how to give them
-        return dict(given.items())
+        climate = {} if at is None else self.climate(at)
+        if not hasattr(climate, "items"):
+            _read_at(climate, self.about.covariates)  # which says how to give them
+        return dict(climate.items())
 
     def latest(self, at: At = None) -> dict[str, Any]:
         """The climate `at`, with each covariate that it leaves out as in the last year."""
-        if set(self.about.covariates) <= set(given := self.stated(at)):
-            return given
+        if set(self.about.covariates) <= set(stated := self.stated(at)):
+            return stated
         data = self.observations
         last = -1 if data.years is None else int(np.argmax(data.years))
-        return {name: float(column[last]) for name, column in data.covariates.items()} | given
+        return {name: float(column[last]) for name, column in data.covariates.items()} | stated
 
 
 def _read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
@@ -267,18 +267,18 @@ def _read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
     if at is not None and not hasattr(at, "items"):
         example = either("{'year': 2020}", "year=2020")
         raise InputError(f"covariate values are given by name, as in {example}, not {at!r}")
-    given = {} if at is None else dict(at.items())
-    if unknown := [name for name in given if name not in needed]:
+    stated = {} if at is None else dict(at.items())
+    if unknown := [name for name in stated if name not in needed]:
         has = (
             f"its covariates are {listing(needed)}"
             if needed
             else "it has none (in your own model, use pm.set_data and model=)"
         )
         raise InputError(f"{listing(map(repr, unknown))} is not a covariate of this fit: {has}")
-    if omitted := [name for name in needed if name not in given]:
+    if omitted := [name for name in needed if name not in stated]:
         raise InputError(f"the fit depends on {listing(map(repr, omitted))}: give its value in at=")
     values, axis = {}, None
-    for name, value in given.items():
+    for name, value in stated.items():
         array = as_floats(value, f"the covariate {name!r}")
         if not np.isfinite(array).all():
             raise InputError(f"the value of the covariate {name!r} must be finite")

@@ -122,9 +122,9 @@ def by_sampling(target: Target, draws: sampling.Draws, rng: np.random.Generator)
 
 def _sampled_laplace(target: Target, draws: sampling.Draws, rng: np.random.Generator) -> xr.Dataset:
     q, matrix = sampling.laplace(target, draws), target.to_user[0]
-    own = q.mirrored_draws(OWN_DRAWS, rng)
-    heights = target.log_posterior(np.vstack([q.mean, own]).T)
-    ratio = heights[1:] - q.logpdf(own) + target.log_volume
+    normal_draws = q.mirrored_draws(OWN_DRAWS, rng)
+    heights = target.log_posterior(np.vstack([q.mean, normal_draws]).T)
+    ratio = heights[1:] - q.logpdf(normal_draws) + target.log_volume
     bends = differences.derivatives(lambda theta: target.informed(theta.T), q.one_sd_out(), q.root)[
         2
     ]

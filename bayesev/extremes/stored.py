@@ -15,19 +15,19 @@ from bayesev.utils.errors import InputError
 
 def constants_of(data: Observations) -> dict[str, tuple[str, Array]]:
     """What is known besides the values, each with its dimension."""
-    found: dict[str, tuple[str, Array]] = {}
+    constants: dict[str, tuple[str, Array]] = {}
     if not (data.exact | data.under).all():
         lower, upper = np.sort(data.shown(np.array([data.lower, data.upper])), axis=0)
-        found |= {"lower_bound": ("block", lower), "upper_bound": ("block", upper)}
+        constants |= {"lower_bound": ("block", lower), "upper_bound": ("block", upper)}
     elif not data.exact.all():
         # Not NaN for the exact values, which pm.Data cannot hold.
-        found["censored_at"] = "block", data.shown(np.where(data.exact, -np.inf, data.upper))
+        constants["censored_at"] = "block", data.shown(np.where(data.exact, -np.inf, data.upper))
     if data.weights is not None:
-        found["level_weight"] = "block", data.weights
+        constants["level_weight"] = "block", data.weights
     if len(data.thresholds.levels):
-        found["threshold_level"] = "threshold", data.shown(data.thresholds.levels)
-        found["threshold_blocks"] = "threshold", data.thresholds.blocks
-    return found
+        constants["threshold_level"] = "threshold", data.shown(data.thresholds.levels)
+        constants["threshold_blocks"] = "threshold", data.thresholds.blocks
+    return constants
 
 
 def observations_from(

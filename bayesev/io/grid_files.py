@@ -40,8 +40,8 @@ def _as_cf(result: xr.Dataset, source: xr.Dataset) -> xr.Dataset:
         if mapping:
             variable.encoding["grid_mapping"] = mapping
         # xarray would leave out lat, for being a part of the name lat_vertices.
-        own = [str(key) for key in result[name].coords if key not in (*result.dims, mapping)]
-        variable.encoding["coordinates"] = " ".join(own) or None
+        auxiliary = [str(key) for key in result[name].coords if key not in (*result.dims, mapping)]
+        variable.encoding["coordinates"] = " ".join(auxiliary) or None
     history = [source.attrs.get("history"), f"Fitted by bayesev {version('bayesev')}"]
     return out.assign_attrs(history="\n".join(map(str, filter(None, history))))
 
@@ -50,11 +50,11 @@ def as_table(result: xr.Dataset) -> pd.DataFrame:
     """A row for each cell, and a column for each period and quantile."""
     columns = {}
     for name, array in result.data_vars.items():
-        own = [str(dim) for dim in array.dims if dim not in result["status"].dims]
-        for index in np.ndindex(*(array.sizes[dim] for dim in own)):
-            part = array.isel(dict(zip(own, index)))
-            words = [_word(dim, part[dim].item()) for dim in own]
-            columns["_".join([str(name), *words])] = part.drop_vars(own)
+        result_dims = [str(dim) for dim in array.dims if dim not in result["status"].dims]
+        for index in np.ndindex(*(array.sizes[dim] for dim in result_dims)):
+            part = array.isel(dict(zip(result_dims, index)))
+            words = [_word(dim, part[dim].item()) for dim in result_dims]
+            columns["_".join([str(name), *words])] = part.drop_vars(result_dims)
     cells = xr.Dataset(columns).drop_vars([name for name, c in result.coords.items() if not c.ndim])
     table = (cells if cells.dims else cells.expand_dims("cell")).to_dataframe().reset_index()
     meanings = np.array(result["status"].attrs["flag_meanings"].split())

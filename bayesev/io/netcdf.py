@@ -145,14 +145,14 @@ def choose(data: xr.Dataset, name: str | None, dim: str | None) -> tuple[str, st
         )
         raise InputError(f"{lead} from {listing(names, 40)}")
     array = data[name or widest[0]]
-    if (found := dim or grid_blocks.time_dimension(array)) not in array.dims:
+    if (time := dim or grid_blocks.time_dimension(array)) not in array.dims:
         lead = (
             f"there is no dimension {dim!r}: choose"
             if dim
             else f"choose the time with {option('dim')}"
         )
         raise InputError(f"{lead} from {listing(array.dims)}")
-    return str(array.name), str(found)
+    return str(array.name), str(time)
 
 
 def _times(data: xr.Dataset, name: str, dim: str) -> Timeline | None:
@@ -179,9 +179,9 @@ def _joined(sources: Sequence[xr.Dataset], name: str, dim: str) -> Timeline | No
         raise InputError(
             f"{Path(data.encoding.get('source', '')).name} {problem}, unlike the first"
         )
-    found = [_times(data, name, dim) for data in sources]
-    parts = [times for times in found if times is not None]
-    return Timeline.joined(parts) if len(parts) == len(found) else None
+    timelines = [_times(data, name, dim) for data in sources]
+    parts = [times for times in timelines if times is not None]
+    return Timeline.joined(parts) if len(parts) == len(timelines) else None
 
 
 def _require_size(pieces: Sequence[xr.DataArray], dim: str, times: Timeline | None) -> None:

@@ -194,8 +194,8 @@ def from_dataset(data: xr.Dataset, request: Request) -> Record:
     array = data[_value_column(names, request)]
     dim = time_dimension(array)
     stated = (data[dim].attrs | data[dim].encoding).get("bounds") if dim in data.coords else None
-    found = [name for name in (stated, f"{dim}_bnds", f"{dim}_bounds") if name in data.variables]
-    record = _from_array(array, request, data[found[0]].transpose(dim, ...) if found else None)
+    bounds = [name for name in (stated, f"{dim}_bnds", f"{dim}_bounds") if name in data.variables]
+    record = _from_array(array, request, data[bounds[0]].transpose(dim, ...) if bounds else None)
     columns = {name: masked(data[name]).squeeze() for name in names}
     if record.members is not None:
         like = array.squeeze().transpose(..., dim)

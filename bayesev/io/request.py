@@ -51,9 +51,9 @@ def without_failed(values: Array, failed: Array, times: Timeline) -> tuple[Array
 
 def choose(names: list[str], column: str | None, role: str | None = None) -> str:
     """The column that was asked for, in any case, or the only one. By default it is the values'."""
-    found = [name for name in names if column is None or name.casefold() == column.casefold()]
-    if len(found) == 1:
-        return found[0]
+    matches = [name for name in names if column is None or name.casefold() == column.casefold()]
+    if len(matches) == 1:
+        return matches[0]
     if role is not None:
         raise InputError(
             f"there is no column {column!r} for {role}: there are {listing(names, 80) or 'none'}"

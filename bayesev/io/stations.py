@@ -129,23 +129,23 @@ def read_stations(
     return stations
 
 
-def as_stations(given: Any) -> Stations:
+def as_stations(source: Any) -> Stations:
     """What `fit_gev_region` was given. A table's columns are taken as they stand."""
-    given = as_pandas(given)
-    if isinstance(given, Stations):
-        return given
-    if isinstance(given, str | Path | xr.Dataset):
-        return read_stations(given)
-    if isinstance(given, Mapping):
-        return Stations(given)
-    if np.ndim(given) != 2 and not isinstance(given, xr.DataArray):
+    source = as_pandas(source)
+    if isinstance(source, Stations):
+        return source
+    if isinstance(source, str | Path | xr.Dataset):
+        return read_stations(source)
+    if isinstance(source, Mapping):
+        return Stations(source)
+    if np.ndim(source) != 2 and not isinstance(source, xr.DataArray):
         raise InputError("give a table with a row for each year and a column for each site")
-    if isinstance(given, pd.DataFrame) and _site_column(given, None) is not None:
-        return read_stations(given)
+    if isinstance(source, pd.DataFrame) and _site_column(source, None) is not None:
+        return read_stations(source)
     readers, coordinates = _of_object(
-        given if hasattr(given, "attrs") else pd.DataFrame(given), Request(), None
+        source if hasattr(source, "attrs") else pd.DataFrame(source), Request(), None
     )
-    stations, attrs = Stations(), getattr(given, "attrs", {})
+    stations, attrs = Stations(), getattr(source, "attrs", {})
     for name, read in readers:
         try:
             stations[name] = read()
@@ -178,18 +178,18 @@ def _of_path(
 
 
 def _of_object(
-    given: Any, request: Request, site: str | None
+    source: Any, request: Request, site: str | None
 ) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
-    if isinstance(given, xr.DataArray | xr.Dataset):
-        return _of_labelled(given, request, site)
-    if (name := _site_column(given, site)) is None:
-        return list(_of_wide_frame(given, request)), None
-    fixed = [key for key in given if _FIXED.fullmatch(str(key))]
-    groups = given.drop(columns=fixed).groupby(name, sort=False)
+    if isinstance(source, xr.DataArray | xr.Dataset):
+        return _of_labelled(source, request, site)
+    if (name := _site_column(source, site)) is None:
+        return list(_of_wide_frame(source, request)), None
+    fixed = [key for key in source if _FIXED.fullmatch(str(key))]
+    groups = source.drop(columns=fixed).groupby(name, sort=False)
     readers = [
         (key, partial(from_object, rows.drop(columns=name), request)) for key, rows in groups
     ]
-    return readers, _coordinates_in(given.set_index(name))  # type: ignore[return-value]
+    return readers, _coordinates_in(source.set_index(name))  # type: ignore[return-value]
 
 
 def _site_column(table: pd.DataFrame, site: str | None) -> Any:
@@ -294,7 +294,9 @@ def _station(table: Table, site: str, request: Request) -> Record:
 
 
 def _places(table: Table, site: str) -> pd.DataFrame | None:
-    names = {key: next(filter(own.fullmatch, table.names), None) for key, own in _PLACE.items()}
+    names = {
+        key: next(filter(pattern.fullmatch, table.names), None) for key, pattern in _PLACE.items()
+    }
     if None in names.values():
         return None
     columns = {key: table.numbers(str(name)) for key, name in names.items()}

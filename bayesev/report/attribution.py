@@ -102,10 +102,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
         "return_period": f"Return period {here} (years)",
         "return_period_versus": f"Return period {there} (years)",
         "probability_ratio": "Probability ratio",
-        "intensity_change": "Change in intensity" + f" ({units})" * bool(units),
+        "intensity_change": f"Change in intensity ({units})" if units else "Change in intensity",
         "percent_change": "Change in intensity (%)",
     }
-    cells = {labels[name]: _range(own, "change" in name) for name, own in ends.items()}
+    cells = {labels[name]: _range(figure, "change" in name) for name, figure in ends.items()}
     table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
     rest = gev.compose(fit, replace(options, at=now))
     climates, marked = {present.label: now, past.label: then}, float(np.median(event))
@@ -127,7 +127,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
             "The event in the two climates": [table, *regression.sentences(fit, options), *pictures]
         } | rest.sections()
 
-    figures: dict[str, Any] = {name: triple(own) for name, own in ends.items()}
+    figures: dict[str, Any] = {name: triple(figure) for name, figure in ends.items()}
     figures |= shares | {"event": finite(marked), "versus": then}
     numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T.rename_axis("figure")
     numbers = numbers.assign(
@@ -175,14 +175,14 @@ def _whether_fitted(fit: GEVFit, year: int | None) -> Note:
 
 @np.errstate(all="ignore")
 def _draws(fit: GEVFit, ratio: Any) -> dict[str, Array]:
-    found = {
+    draws = {
         "return_period": 1 / ratio["probability"].to_numpy(),
         "return_period_versus": 1 / ratio["probability_versus"].to_numpy(),
         "probability_ratio": ratio.to_numpy(),
         "intensity_change": ratio["intensity_change"].to_numpy(),
     }
     share = ratio["percent_change"].to_numpy()
-    return found | (
+    return draws | (
         {"percent_change": share}
         if has_a_zero(fit.observations) and np.isnan(share).mean() < 0.01
         else {}
@@ -197,7 +197,7 @@ def _ends(values: Array, ci_prob: float) -> Array:
 def _range(ends: Array, signed: bool = False) -> str:
     def word(value: float) -> str:
         if signed:
-            return "+" * bool(value > 0) + number(value, ends[2] - ends[0])
+            return ("+" if value > 0 else "") + number(value, ends[2] - ends[0])
         if value >= _OPEN:
             return "infinite" if value == np.inf else "over a million"
         return f"{float(f'{value:.2g}'):,.10g}"

@@ -63,15 +63,18 @@ def _joined(pages: dict[str, Page]) -> Page:
     each = [{key: page.figures.get(key) for key in differing} for page in pages.values()]
 
     def sections() -> dict[str, list[Item]]:
-        found: dict[str, list[Item]] = {"The climates side by side": [table]}
+        by_heading: dict[str, list[Item]] = {"The climates side by side": [table]}
         for label, page in pages.items():
             own_sentences = [line for line in page.answer if line not in shared]
-            found[f"At {label}"] = [" ".join(own_sentences), *next(iter(page.sections().values()))]
+            by_heading[f"At {label}"] = [
+                " ".join(own_sentences),
+                *next(iter(page.sections().values())),
+            ]
         later = dict(list(first.sections().items())[1:])
-        found[f"At {label}"].append(
+        by_heading[f"At {label}"].append(
             f"Where the rest depends on the climate, it is for {first_label}."
         )
-        return found | later
+        return by_heading | later
 
     figures = first.figures | {"climates": each}
     return Page(
@@ -93,5 +96,7 @@ def _side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     same = [
         name for name in first if all(table[name].equals(first[name]) for table in tables.values())
     ]
-    own = [table.drop(columns=same).add_suffix(f" at {label}") for label, table in tables.items()]
-    return pd.concat([first[same], *own], axis=1)
+    differing = [
+        table.drop(columns=same).add_suffix(f" at {label}") for label, table in tables.items()
+    ]
+    return pd.concat([first[same], *differing], axis=1)

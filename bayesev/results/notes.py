@@ -59,9 +59,9 @@ def site_left_out(name: Any, cause: str) -> Note:
 
 def gathered(notes: Iterable[Note]) -> list[Note]:
     """With those of one kind at many sites made one, which names the sites and quotes the first."""
-    found, kinds = list[Note](), dict[str, list[Note]]()
+    merged, kinds = list[Note](), dict[str, list[Note]]()
     for note in notes:
-        (kinds.setdefault(note.code, []) if "site" in note.fields else found).append(note)
+        (kinds.setdefault(note.code, []) if "site" in note.fields else merged).append(note)
     for first, *rest in kinds.values():
         sites = list(dict.fromkeys(note.fields["site"] for note in rest))
         others = f" There are notes of this kind on {listing(sites)} too." if rest else ""
@@ -73,7 +73,7 @@ def gathered(notes: Iterable[Note]) -> list[Note]:
                 f"{rising} rise and {len(rest) + 1 - rising} fall. This fit assumes no such "
                 "change, so fit those alone, with a trend."
             )
-        found.append(
+        merged.append(
             Note(first.code, first.severity, text, {"sites": [first.fields["site"], *sites]})
         )
-    return found
+    return merged

@@ -44,12 +44,12 @@ def describe(tree: xr.DataTree) -> Description:
 
 def stamp(tree: xr.DataTree, description: Description) -> xr.DataTree:
     """Write the description into the tree, in place."""
-    own = {VERSION: FORMAT_VERSION, DESCRIPTION: description.to_json()}
+    stamps = {VERSION: FORMAT_VERSION, DESCRIPTION: description.to_json()}
     # Selecting groups drops the root's attributes, and replacing the posterior drops its own.
     if "posterior" in tree.children:
-        tree.children["posterior"].attrs = tree.children["posterior"].attrs | own
+        tree.children["posterior"].attrs = tree.children["posterior"].attrs | stamps
     kept = {key: value for key, value in tree.attrs.items() if key != "no_laplace"}
-    tree.attrs = kept | _for_people(description) | own
+    tree.attrs = kept | _for_people(description) | stamps
     return tree
 
 

@@ -36,8 +36,8 @@ def read_climates(
     suspects: Suspects,
 ) -> tuple[Climates, Array]:
     """`axis` has a row for each block. With a mask of those whose covariates can be used."""
-    for part, given in parts.items():
-        for name, column in named_columns(part, given):
+    for part, columns in parts.items():
+        for name, column in named_columns(part, columns):
             if np.ndim(column) > 1:
                 raise InputError(f"the covariate {name!r} must vary over the years alone")
     blocks = Observations.of(axis, axis.direction)
@@ -71,14 +71,14 @@ def _stated(at: Any, blocks: Observations) -> dict[str, float]:
         )
 
     names = list(blocks.covariates)
-    given = climate_by_name(at, names, by_year)
-    if not isinstance(given, Mapping) or not given or set(given) - set(names):
+    climate = climate_by_name(at, names, by_year)
+    if not isinstance(climate, Mapping) or not climate or set(climate) - set(names):
         raise InputError(
             f"{option('at')} and {option('versus')} give covariates by name, of which the fit has "
             f"{listing(names) or 'none'}"
         )
-    if not all(np.ndim(value) == 0 and np.isfinite(value) for value in given.values()):
+    if not all(np.ndim(value) == 0 and np.isfinite(value) for value in climate.values()):
         raise InputError(
             f"on a grid, {option('at')} and {option('versus')} give each covariate one number"
         )
-    return {name: float(value) for name, value in given.items()}
+    return {name: float(value) for name, value in climate.items()}

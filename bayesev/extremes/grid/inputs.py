@@ -10,7 +10,7 @@ from bayesev.data.record import Record
 from bayesev.data.time.labels import times_of
 from bayesev.data.time.timeline import Timeline
 from bayesev.extremes.grid.dataset import RESULTS
-from bayesev.extremes.grid.peaks import Found
+from bayesev.extremes.grid.peaks import Declustering
 from bayesev.io.objects import columns_of, metadata_of
 from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     values: xr.DataArray
     dim: str
     axis: Record  # a row of 0 for each year, to which covariates are joined as to one site's record
-    coordinates: list[xr.DataArray]  # of peaks, as `Found` lists them
+    coordinates: list[xr.DataArray]  # of peaks, as `Declustering` lists them
 
     @property
     def size(self) -> int:
@@ -84,7 +84,7 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
 def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:
     if peaks.attrs["peaks"] != direction:
         raise InputError(f"these are the peaks of {peaks.attrs['peaks']}: set minima= to match")
-    names = Found._fields if "coverage_year" in peaks.coords else Found._fields[:3]
+    names = Declustering._fields if "coverage_year" in peaks.coords else Declustering._fields[:3]
     if lost := set(names) - set(peaks.coords):
         raise InputError(f"the peaks have lost their coordinate {listing(lost)}")
     axis = Record(np.zeros(1))

@@ -19,7 +19,7 @@ from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 
 
-class Found(NamedTuple):
+class Declustering(NamedTuple):
     """What `find_peaks` says of each cell, by the names of its coordinates.
 
     Peaks that an earlier release found have no years.
@@ -33,40 +33,49 @@ class Found(NamedTuple):
 
 
 def fit_peaks(task: Task, values: Array, *coordinates: Array) -> dict[str, Array]:
-    batch, found, mirror = Batch(task, len(values)), Found(*coordinates), task.direction.mirror
+    batch, declustering, mirror = (
+        Batch(task, len(values)),
+        Declustering(*coordinates),
+        task.direction.mirror,
+    )
     flags, every_peak = batch.flags, mirror(values.astype(float))
     lowest = np.fmin.reduce(every_peak, axis=1)
-    if (np.abs(lowest - mirror(found.mildest)) > 1e-6 * np.abs(lowest)).any():
+    if (np.abs(lowest - mirror(declustering.mildest)) > 1e-6 * np.abs(lowest)).any():
         raise InputError(CHANGED_PEAKS)
-    peaks, found = _in_years_used(task, every_peak.copy(), found)
-    flags["empty"], flags["infinite_value"] = np.isnan(found.threshold), np.isinf(peaks).any(axis=1)
+    peaks, declustering = _in_years_used(task, every_peak.copy(), declustering)
+    flags["empty"], flags["infinite_value"] = (
+        np.isnan(declustering.threshold),
+        np.isinf(peaks).any(axis=1),
+    )
     if not task.model.terms:
         for i in np.flatnonzero(_are_enough(peaks) & ~flags["infinite_value"]):
             present = np.flatnonzero(~np.isnan(peaks[i]))
-            peaks[i, present[batch.screen(i, _observations(task, peaks, found, i))]] = np.nan
+            peaks[i, present[batch.screen(i, _observations(task, peaks, declustering, i))]] = np.nan
     floors = task.floors(peaks)
     flags["too_few_distinct_values"] = ~_are_enough(peaks)
     flags["reaches_floor"] = (mirror(peaks) <= floors[:, None]).any(axis=1)
-    _test_the_years(batch, peaks, found)
+    _test_the_years(batch, peaks, declustering)
     rows = np.flatnonzero(~flags.without_results)
     if task.model.terms:
         for i in rows:
-            cell = replace(_observations(task, peaks, found, i), floor=floors[i])
-            in_event_year = found.peak_year[i] == task.climates.event_year  # type: ignore[index]
+            cell = replace(_observations(task, peaks, declustering, i), floor=floors[i])
+            in_event_year = declustering.peak_year[i] == task.climates.event_year  # type: ignore[index]
             event = np.fmax.reduce(every_peak[i, in_event_year], initial=np.nan)
             batch.add_sampled(i, *fit_cell(task, cell, event))
     elif len(rows):
-        _fit_exactly(batch, peaks, found, rows, floors[rows])
+        _fit_exactly(batch, peaks, declustering, rows, floors[rows])
     return batch.finished(peaks)
 
 
-def _in_years_used(task: Task, peaks: Array, found: Found) -> tuple[Array, Found]:
-    if found.coverage is None or found.peak_year is None or task.years is None:
-        return peaks, found
-    coverage = found.coverage[:, : len(task.years)]
-    observed = found.years_observed - coverage[:, ~task.used].sum(axis=1)
-    peaks[np.isin(found.peak_year, task.years[~task.used])] = np.nan
-    return peaks, found._replace(years_observed=observed, coverage=coverage * task.used)
+def _in_years_used(
+    task: Task, peaks: Array, declustering: Declustering
+) -> tuple[Array, Declustering]:
+    if declustering.coverage is None or declustering.peak_year is None or task.years is None:
+        return peaks, declustering
+    coverage = declustering.coverage[:, : len(task.years)]
+    observed = declustering.years_observed - coverage[:, ~task.used].sum(axis=1)
+    peaks[np.isin(declustering.peak_year, task.years[~task.used])] = np.nan
+    return peaks, declustering._replace(years_observed=observed, coverage=coverage * task.used)
 
 
 def _are_enough(peaks: Array) -> Array:
@@ -75,8 +84,10 @@ def _are_enough(peaks: Array) -> Array:
     return (np.sum(~np.isnan(peaks), axis=1) >= FEWEST_PEAKS) & (distinct >= MIN_DISTINCT)
 
 
-def _observations(task: Task, peaks: Array, found: Found, cell: int | np.integer) -> Observations:
-    present, threshold = ~np.isnan(peaks[cell]), task.direction.mirror(found.threshold[cell])
+def _observations(
+    task: Task, peaks: Array, declustering: Declustering, cell: int | np.integer
+) -> Observations:
+    present, threshold = ~np.isnan(peaks[cell]), task.direction.mirror(declustering.threshold[cell])
     values = peaks[cell, present]
     points = exactly(
         values,
@@ -87,35 +98,40 @@ def _observations(task: Task, peaks: Array, found: Found, cell: int | np.integer
     )
     if not task.model.terms:
         return replace(
-            points, thresholds=Thresholds(np.array([threshold]), found.years_observed[cell, None])
+            points,
+            thresholds=Thresholds(np.array([threshold]), declustering.years_observed[cell, None]),
         )
-    assert found.peak_year is not None and found.coverage is not None
-    points = replace(points, years=found.peak_year[cell, present].astype(int))
-    coverage = pd.Series(found.coverage[cell], task.years)
+    assert declustering.peak_year is not None and declustering.coverage is not None
+    points = replace(points, years=declustering.peak_year[cell, present].astype(int))
+    coverage = pd.Series(declustering.coverage[cell], task.years)
     rows = with_years_observed(points, coverage[coverage > 0], threshold)
     return replace(task.climates.covariates.joined_to(rows), positions=None)
 
 
-def _test_the_years(batch: Batch, peaks: Array, found: Found) -> None:
+def _test_the_years(batch: Batch, peaks: Array, declustering: Declustering) -> None:
     """As for one list of peaks: a whole year without a peak has the threshold as its extreme."""
     task = batch.task
-    if found.coverage is None or found.peak_year is None or task.years is None:
+    if declustering.coverage is None or declustering.peak_year is None or task.years is None:
         return
     cell, place = np.nonzero(~np.isnan(peaks))
-    year = np.searchsorted(task.years, found.peak_year[cell, place])
-    annual = np.repeat(task.direction.mirror(found.threshold)[:, None], len(task.years), axis=1)
+    year = np.searchsorted(task.years, declustering.peak_year[cell, place])
+    annual = np.repeat(
+        task.direction.mirror(declustering.threshold)[:, None], len(task.years), axis=1
+    )
     counts = np.zeros(annual.shape)
     np.maximum.at(annual, (cell, year), peaks[cell, place])
     np.add.at(counts, (cell, year), 1)
-    is_whole = found.coverage >= MIN_COVERAGE - 1e-9
+    is_whole = declustering.coverage >= MIN_COVERAGE - 1e-9
     is_stationary = np.full(len(peaks), not task.model.terms)
     batch.test_trends(np.where(is_whole, annual, np.nan), is_stationary)
     batch.flags["bunched_peaks"] = bunching(np.where(is_whole, counts, np.nan))[1] & is_stationary
 
 
-def _fit_exactly(batch: Batch, peaks: Array, found: Found, rows: Array, floors: Array) -> None:
-    task, years = batch.task, found.years_observed[rows]
-    thresholds = task.direction.mirror(found.threshold[rows]).astype(float)
+def _fit_exactly(
+    batch: Batch, peaks: Array, declustering: Declustering, rows: Array, floors: Array
+) -> None:
+    task, years = batch.task, declustering.years_observed[rows]
+    thresholds = task.direction.mirror(declustering.threshold[rows]).astype(float)
     fitted = cells.fit_cells(np.sort(peaks[rows], axis=1), thresholds, *task.kernel_options, years)
     batch.add_exact(rows, fitted, floors)
     # A level that is passed more often than the threshold is lies under it.

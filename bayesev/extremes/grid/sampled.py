@@ -26,14 +26,14 @@ _SCORES = np.linspace(-0.5, 0.5, 9)
 _PARABOLA = np.linalg.pinv(np.vander(_SCORES, 3))[-1]
 
 
-def fit_cell(task: Task, given: Observations, event: float) -> tuple[dict[str, Array], list[str]]:
+def fit_cell(task: Task, cell: Observations, event: float) -> tuple[dict[str, Array], list[str]]:
     """Each result's quantiles, along its last axis; and the statuses that apply.
 
     `event` is the cell's extreme of the event's year, in the direction of maxima, or else NaN.
     """
     prior, terms, _ = task.model
     try:
-        cleaned, notes = policy.screen_record(given, prior, task.suspects, terms, covariates=False)
+        cleaned, notes = policy.screen_record(cell, prior, task.suspects, terms, covariates=False)
         data, xi_upper = policy.screen_ties(cleaned, prior)
         rough = rough_fit(data, terms)
         target = Target(data, rough.designs, prior, xi_upper)
@@ -41,16 +41,21 @@ def fit_cell(task: Task, given: Observations, event: float) -> tuple[dict[str, A
     except SuspectValuesError:
         return {}, ["suspect_values"]
     except (InputError, np.linalg.LinAlgError):
-        return {}, [_why_not(given, terms)]
+        return {}, [_why_not(cell, terms)]
     draws = target.shown(theta)
     notes += policy.notes_after_sampling(
         cleaned, data, prior, terms, lambda edge: weights @ (draws[2] < edge)
     )
-    was_dropped = cleaned is not given and event in given.values and event not in cleaned.values
-    found = _draws_of_results(task, target, draws, np.nan if was_dropped else event)
-    results, codes = _quantiles_of(found, weights, task.quantiles), [note.code for note in notes]
+    was_dropped = cleaned is not cell and event in cell.values and event not in cleaned.values
+    result_draws = _draws_of_results(task, target, draws, np.nan if was_dropped else event)
+    results, codes = (
+        _quantiles_of(result_draws, weights, task.quantiles),
+        [note.code for note in notes],
+    )
     if data.kind == "peaks":
-        is_short = (data.direction.mirror(found["return_level"]) < data.threshold) @ weights > 0.5
+        is_short = (
+            data.direction.mirror(result_draws["return_level"]) < data.threshold
+        ) @ weights > 0.5
         for name in (name for name in results if "period" in task.shapes.get(name, ())):
             results[name][is_short] = np.nan
         codes += ["under_threshold"] if is_short.any() else []
@@ -77,11 +82,11 @@ def _law(target: Target, draws: Array, climate: Mapping[str, float]) -> Law:
     return law_at(draws, target.data, target.designs, centred).map(lambda array: array[:, 0])
 
 
-def _why_not(given: Observations, terms: Terms) -> str:
-    if "proportional" in terms and given.shown(given.values).min() < 0:
+def _why_not(cell: Observations, terms: Terms) -> str:
+    if "proportional" in terms and cell.shown(cell.values).min() < 0:
         return "suspect_values"
     try:
-        require_enough(given, terms)
+        require_enough(cell, terms)
     except InputError:
         return "too_few_distinct_values"
     return "irregular"
@@ -92,21 +97,21 @@ def _draws_of_results(task: Task, target: Target, draws: Array, event: float) ->
     """Each has a row for each period or covariate, or else one row."""
     now = _law(target, draws, task.climates.at)
     levels = now.return_level(task.periods[:, None])
-    found = dict(zip(PARAMETERS, draws[:3, None])) | {"return_level": levels}
-    found |= {f"{part}_slope": rows for part, rows in split_slopes(draws, target.designs).items()}
+    results = dict(zip(PARAMETERS, draws[:3, None])) | {"return_level": levels}
+    results |= {f"{part}_slope": rows for part, rows in split_slopes(draws, target.designs).items()}
     if task.climates.versus is None:
-        return found
+        return results
     then = _law(target, draws, task.climates.versus)
     change = compare_climates(now, then, levels)
-    found |= {
+    results |= {
         "probability_ratio": change.ratio,
         "intensity_change": change.intensity_change,
         "percent_change": change.percent_change,
     }
     if np.isnan(event):
-        return found
+        return results
     change = compare_climates(now, then, np.array([[target.data.shown(event)]]))
-    return found | {
+    return results | {
         "event_period": 1 / change.probability,
         "event_ratio": change.ratio,
         "event_change": change.intensity_change,
@@ -114,11 +119,11 @@ def _draws_of_results(task: Task, target: Target, draws: Array, event: float) ->
 
 
 @np.errstate(divide="ignore")
-def _quantiles_of(found: dict[str, Array], weights: Array, quantiles: Array) -> dict[str, Array]:
-    rows = [np.log(draws) if name in _FACTORS else draws for name, draws in found.items()]
+def _quantiles_of(results: dict[str, Array], weights: Array, quantiles: Array) -> dict[str, Array]:
+    rows = [np.log(draws) if name in _FACTORS else draws for name, draws in results.items()]
     summary = weighted_quantiles(np.vstack(rows), weights, quantiles)
     parts = np.split(summary, np.cumsum([len(each) for each in rows]))
-    return {name: np.exp(part) if name in _FACTORS else part for name, part in zip(found, parts)}
+    return {name: np.exp(part) if name in _FACTORS else part for name, part in zip(results, parts)}
 
 
 def weighted_quantiles(rows: Array, weights: Array, quantiles: Array) -> Array:
@@ -132,8 +137,10 @@ def weighted_quantiles(rows: Array, weights: Array, quantiles: Array) -> Array:
     order = keys.view(np.int64) & places
     totals = weights.take(order).cumsum(axis=1)
     shares = ndtr(ndtri(quantiles)[:, None] + _SCORES).ravel()
-    found = [row[own[total.searchsorted(shares)]] for row, own, total in zip(rows, order, totals)]
-    near, middle = np.reshape(found, (len(rows), len(quantiles), -1)), len(_SCORES) // 2
+    picked = [
+        row[ranks[total.searchsorted(shares)]] for row, ranks, total in zip(rows, order, totals)
+    ]
+    near, middle = np.reshape(picked, (len(rows), len(quantiles), -1)), len(_SCORES) // 2
     # Even points integrate what is smooth far better than a step, so fit a parabola to each
     # quantile's neighbours; but not across a floor or an infinite ratio.
     with np.errstate(invalid="ignore"):

@@ -169,7 +169,7 @@ def fit_sites(
     return storage.build(groups, about)
 
 
-def _shared_metadata(given: Metadata, sites: Sequence[Observations]) -> Metadata:
+def _shared_metadata(shared: Metadata, sites: Sequence[Observations]) -> Metadata:
     """The quantity and the units that all the sites have, unless they were given for all."""
     quantities, units = {d.metadata.quantity for d in sites}, [d.metadata.units for d in sites]
     known = sorted({each for each in units if each})
@@ -178,9 +178,9 @@ def _shared_metadata(given: Metadata, sites: Sequence[Observations]) -> Metadata
         () if is_alike else (warning("mixed_units", f"The sites' units differ: {listing(known)}."),)
     )
     return replace(
-        given,
-        quantity=given.quantity or (quantities.pop() if len(quantities) == 1 else None),
-        units=given.units or (units[0] if is_alike and all(units) else None),
+        shared,
+        quantity=shared.quantity or (quantities.pop() if len(quantities) == 1 else None),
+        units=shared.units or (units[0] if is_alike and all(units) else None),
         notes=mixed,
     )
 

@@ -71,7 +71,7 @@ class Sites:
 
 
 def screen_sites(
-    given: Mapping[Any, Any],
+    sources: Mapping[Any, Any],
     options: SiteOptions,
     suspects: Suspects,
     skip: bool,
@@ -80,12 +80,12 @@ def screen_sites(
 ) -> Sites:
     """A site with too little data is left out. Mistakes stop the fit, unless `skip`."""
     for key, value in options._asdict().items():
-        if isinstance(value, Mapping | pd.Series) and (odd := set(value.keys()) - set(given)):
+        if isinstance(value, Mapping | pd.Series) and (odd := set(value.keys()) - set(sources)):
             raise InputError(
                 f"{key} names {listing(map(repr, odd))}, which is no site of the table"
             )
     sites, records = Sites(), dict[Any, Record]()
-    for name, source in given.items():
+    for name, source in sources.items():
         try:
             records[name] = record_for(source, options.minima)
             if (observations := _observed(records[name], options.at(name))) is None:
@@ -96,7 +96,7 @@ def screen_sites(
             sites.refuse(name, error, skip)
     _require_alike_years({name: records[name] for name in sites.observations}, sites, skip)
     if not may_repeat and sites.observations:
-        for name, mistake in _not_sites(annual_table(sites), list(given)).items():
+        for name, mistake in _not_sites(annual_table(sites), list(sources)).items():
             sites.refuse(name, mistake, skip)
     for name, observations in list(sites.observations.items()):
         try:
@@ -207,20 +207,20 @@ def _annual(data: Observations) -> tuple[Array, Array]:
 def _not_sites(table: pd.DataFrame, all_names: list[Any]) -> dict[Any, InputError]:
     """The columns that sum up the others, and those that repeat an earlier one."""
     advice = "remove it, or rename it if it is a site"
-    found = {
+    mistakes = {
         name: InputError(f"by its name it sums up the other sites, or counts them: {advice}")
         for name in _named_as_summaries(all_names)
         if name in table
     }
-    table = table.drop(columns=list(found))
+    table = table.drop(columns=list(mistakes))
     values, runs = table.to_numpy(), dict[bytes, int]()
     for column, name in enumerate(table.columns):
         if (twin := _twin(values, column, runs)) is not None:
             text = f"it repeats the values of {table.columns[twin]}, so one site would count twice"
-            found[name] = SuspectValuesError(text)
-    for name, what in _summaries(table.drop(columns=list(found), errors="ignore")).items():
-        found[name] = InputError(f"its values are {what}, so it is no site: remove it")
-    return found
+            mistakes[name] = SuspectValuesError(text)
+    for name, what in _summaries(table.drop(columns=list(mistakes), errors="ignore")).items():
+        mistakes[name] = InputError(f"its values are {what}, so it is no site: remove it")
+    return mistakes
 
 
 def _named_as_summaries(names: list[Any]) -> list[Any]:
@@ -258,14 +258,14 @@ def _summaries(table: pd.DataFrame) -> dict[Any, str]:
             "the others' sum": sums,
             "the number of the others": counts,
         }
-        tolerance, found = 0.1 * np.nanstd(values, axis=0), dict[Any, str]()
+        tolerance, summaries = 0.1 * np.nanstd(values, axis=0), dict[Any, str]()
         for what, expected in candidates.items():
             matches = (np.abs(np.abs(values) - np.abs(expected)) <= tolerance) | ~present
-            found |= dict.fromkeys(
+            summaries |= dict.fromkeys(
                 table.columns[matches.all(axis=0) & (present.sum(axis=0) > _RUN)], what
             )
     # Sites that all but repeat each other are each the others' mean, and none is a summary.
-    return found if len(found) < values.shape[1] / 3 else {}
+    return summaries if len(summaries) < values.shape[1] / 3 else {}
 
 
 def _twin(values: Array, column: int, runs: dict[bytes, int]) -> int | None:

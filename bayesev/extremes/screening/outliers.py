@@ -46,13 +46,13 @@ def wide_gaps(ordered: Array, counts: Array, direction: Direction, step: float =
 
 def find_outliers(observations: Observations, recorded: Array | None = None) -> list[Outlier]:
     """Those that are suspect or doubtful. For residuals, `recorded` holds the values as given."""
-    found = _beyond_gaps(observations, recorded)
+    outliers = _beyond_gaps(observations, recorded)
     # No gap shows a code among residuals, or one that censoring would count as a low year.
     if (unseen := ~observations.exact | (recorded is not None)).any():
         shown = observations.shown(observations.values if recorded is None else recorded)
         if (rows := unseen & (shown == codes.find_code(shown))).any():
-            found.append(Outlier(rows, np.nan, True, True))
-    return found
+            outliers.append(Outlier(rows, np.nan, True, True))
+    return outliers
 
 
 def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Outlier]:
@@ -75,12 +75,12 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
         True: [np.inf, *points[highs[::-1]]],
     }
     shown = observations.shown(observations.values if recorded is None else recorded)
-    found: list[Outlier] = []
+    outliers: list[Outlier] = []
     while waiting := [upper for upper, edges in sides.items() if len(edges) > 1]:
         values = observations.values
         inside = ~observations.exact | ((values >= sides[False][-1]) & (values <= sides[True][-1]))
         if not inside.any():
-            return found
+            return outliers
         posterior = _posterior(observations.take(inside))
         groups = {
             upper: [
@@ -91,14 +91,14 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
         }
         honest = [upper for upper in waiting if not groups[upper][0].suspect]
         if not honest:
-            return found + [
+            return outliers + [
                 each._replace(suspect=True) for side in groups.values() for each in side
             ]
         likeliest = max(honest, key=lambda upper: groups[upper][0].chance)
         if groups[likeliest][0].chance < DOUBTFUL:
-            found.append(groups[likeliest][0])
+            outliers.append(groups[likeliest][0])
         sides[likeliest].pop()
-    return found
+    return outliers
 
 
 def _blur(residuals: Observations, recorded: Array) -> float:

@@ -33,14 +33,14 @@ class Screened:
 
 
 def screen(
-    given: Observations, prior: ShapePrior, suspects: Suspects, terms: Terms | None = None
+    observations: Observations, prior: ShapePrior, suspects: Suspects, terms: Terms | None = None
 ) -> Screened:
-    cleaned, notes = screen_record(given, prior, suspects, terms)
+    cleaned, notes = screen_record(observations, prior, suspects, terms)
     return screen_posterior(cleaned, notes, prior, terms)
 
 
 def screen_record(
-    given: Observations,
+    observations: Observations,
     prior: ShapePrior,
     suspects: Suspects,
     terms: Terms | None = None,
@@ -48,16 +48,22 @@ def screen_record(
 ) -> tuple[Observations, list[Note]]:
     """The first half, which needs no table of the record. A grid screens `covariates` once."""
     require_policy(suspects)
-    if given.kind == "largest":  # each block is judged by its extreme, and goes or stays whole
-        extremes, notes = screen_record(given.block_extremes(), prior, suspects, terms, covariates)
-        return given.take(np.isin(np.cumsum(given.opens_block) - 1, extremes.rows)), notes
-    require_enough(given, terms or {})
-    cleaned, first = screen_covariates(given, suspects) if covariates else (given, [])
+    if (
+        observations.kind == "largest"
+    ):  # each block is judged by its extreme, and goes or stays whole
+        extremes, notes = screen_record(
+            observations.block_extremes(), prior, suspects, terms, covariates
+        )
+        return observations.take(
+            np.isin(np.cumsum(observations.opens_block) - 1, extremes.rows)
+        ), notes
+    require_enough(observations, terms or {})
+    cleaned, first = screen_covariates(observations, suspects) if covariates else (observations, [])
     cleaned, notes = screen_values(cleaned, terms or {}, prior, suspects)
-    if cleaned is not given:
+    if cleaned is not observations:
         require_enough(cleaned, terms or {})
-    notes = [*given.metadata.notes, *first, *notes, *_implausible_threshold(cleaned)]
-    if given.kind == "peaks" or any(
+    notes = [*observations.metadata.notes, *first, *notes, *_implausible_threshold(cleaned)]
+    if observations.kind == "peaks" or any(
         _follows_time(cleaned, name)
         for part, names in (terms or {}).items()
         if part != "scale"
@@ -85,8 +91,8 @@ def screen_posterior(
     # Pooled values say little about whether a regression fits.
     left = settle_ties(residuals(fitted, terms), prior)[1] if terms else posterior
     bounds = bound_notes(fitted, prior, left.xi_cdf) or _ceiling(fitted, prior, terms)
-    found = (*notes, *tie_notes(cleaned, fitted), *bounds, *remarks(cleaned))
-    return Screened(fitted, posterior, found)
+    all_notes = (*notes, *tie_notes(cleaned, fitted), *bounds, *remarks(cleaned))
+    return Screened(fitted, posterior, all_notes)
 
 
 def _ceiling(fitted: Observations, prior: ShapePrior, terms: Terms | None) -> list[Note]:

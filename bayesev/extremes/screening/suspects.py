@@ -29,41 +29,49 @@ def require_policy(suspects: str, allowed: tuple[str, ...] = ("refuse", "keep", 
         raise InputError(f"suspects is one of {listing(map(repr, allowed))}, not {suspects!r}")
 
 
-def screen_covariates(given: Observations, suspects: Suspects) -> tuple[Observations, list[Note]]:
+def screen_covariates(
+    observations: Observations, suspects: Suspects
+) -> tuple[Observations, list[Note]]:
     """They go before the values, whose residuals they would bend."""
     notes: list[Note] = []
-    for name in given.covariates:
-        rows = _suspect_covariate(given.covariates[name])
+    for name in observations.covariates:
+        rows = _suspect_covariate(observations.covariates[name])
         if rows.any():
-            what = f"the covariate {name!r} has {_named(given, given.covariates[name], rows)}"
-            given, note = _apply(given, rows, f"{what}, far from its other values", suspects)
+            what = f"the covariate {name!r} has {_named(observations, observations.covariates[name], rows)}"
+            observations, note = _apply(
+                observations, rows, f"{what}, far from its other values", suspects
+            )
             notes.append(note)
-    return given, notes
+    return observations, notes
 
 
 def screen_values(
-    given: Observations, terms: Terms, prior: ShapePrior, suspects: Suspects, may_drop: bool = True
+    observations: Observations,
+    terms: Terms,
+    prior: ShapePrior,
+    suspects: Suspects,
+    may_drop: bool = True,
 ) -> tuple[Observations, list[Note]]:
     """The observations that are left, and notes."""
     notes: list[Note] = []
-    tested = residuals(given, terms)
-    outliers = find_outliers(tested, given.values if terms else None)
+    tested = residuals(observations, terms)
+    outliers = find_outliers(tested, observations.values if terms else None)
     if not outliers:
-        return given, notes
+        return observations, notes
     rows = np.any([each.rows & each.suspect for each in outliers], axis=0)
     notes += [
-        _doubt(given, tested, each, rows & (suspects == "drop"), prior)
+        _doubt(observations, tested, each, rows & (suspects == "drop"), prior)
         for each in outliers
         if not each.suspect
     ]
     if rows.any():
-        finding = _finding(given, [each for each in outliers if each.suspect], rows)
+        finding = _finding(observations, [each for each in outliers if each.suspect], rows)
         low = not (terms or any(each.code for each in outliers))
-        low = low and given.values[rows].max() < given.values[~rows].max()
-        level = given.shown(given.values[~rows].min()) if low and may_drop else None
-        given, note = _apply(given, rows, finding, suspects, level, may_drop)
+        low = low and observations.values[rows].max() < observations.values[~rows].max()
+        level = observations.shown(observations.values[~rows].min()) if low and may_drop else None
+        observations, note = _apply(observations, rows, finding, suspects, level, may_drop)
         notes.append(note)
-    return given, notes
+    return observations, notes
 
 
 def _named(observations: Observations, shown: Array, rows: Array) -> str:
@@ -76,19 +84,23 @@ def _named(observations: Observations, shown: Array, rows: Array) -> str:
     return listing(parts, 6)
 
 
-def _finding(given: Observations, outliers: list[Outlier], rows: Array) -> str:
-    shown = given.shown(given.values)
+def _finding(observations: Observations, outliers: list[Outlier], rows: Array) -> str:
+    shown = observations.shown(observations.values)
     rest = f"{plain(shown[~rows].min())} to {plain(shown[~rows].max())}"
-    text = f"{given.metadata.quantity or 'the record'} has {_named(given, shown, rows)}"
+    text = (
+        f"{observations.metadata.quantity or 'the record'} has {_named(observations, shown, rows)}"
+    )
     if all(each.code for each in outliers):
         return f"{text}, which looks like a code for missing data among values from {rest}"
     chance = np.fmax.reduce([each.chance for each in outliers if not each.code])
-    among = "the rest, given its covariates" if given.covariates else f"the rest, from {rest}"
+    among = (
+        "the rest, given its covariates" if observations.covariates else f"the rest, from {rest}"
+    )
     return f"{text}, which cannot belong with {among}: the chance is {odds(chance)}"
 
 
 def _apply(
-    given: Observations,
+    observations: Observations,
     rows: Array,
     finding: str,
     suspects: Suspects,
@@ -100,29 +112,33 @@ def _apply(
         drop = f", or leave it out with {option('suspects', 'drop')}" if may_drop else ""
         advice = f"If that is a mistake, mend it{drop}; if it is real, give "
         if level is not None:
-            name = f"censor_{given.direction.pick('below', 'above')}"
+            name = f"censor_{observations.direction.pick('below', 'above')}"
             advice += f"{option(name)}{either('=', ' ')}{plain(level)} or "
         raise SuspectValuesError(f"{finding}. {advice}{option('suspects', 'keep')}")
-    fields = {"values": given.shown(given.values[rows][:100]), "count": rows.sum()}
+    fields = {"values": observations.shown(observations.values[rows][:100]), "count": rows.sum()}
     if suspects == "keep":
-        return given, warning("suspects_kept", f"Kept, as you asked: {finding}.", **fields)
-    left = given.take(~rows).with_lowest_merged()
-    if has_spread(given):
+        return observations, warning("suspects_kept", f"Kept, as you asked: {finding}.", **fields)
+    left = observations.take(~rows).with_lowest_merged()
+    if has_spread(observations):
         require_spread(left)
     return left, warning("suspects_dropped", f"Left out, as you asked: {finding}.", **fields)
 
 
 def _doubt(
-    given: Observations, tested: Observations, outlier: Outlier, gone: Array, prior: ShapePrior
+    observations: Observations,
+    tested: Observations,
+    outlier: Outlier,
+    gone: Array,
+    prior: ShapePrior,
 ) -> Note:
     """How far a value that is rare, but possible, moves the answer."""
     levels = []
     for kept in (~gone | outlier.rows, ~gone & ~outlier.rows):
         draws = settle_ties(tested.take(kept), prior)[1].draw(4000, np.random.default_rng(0))
-        levels.append(np.median(Law.of_maxima(draws, given).return_level(_PERIOD)))
-    shown, width = given.shown(given.values), 3 * abs(levels[0] - levels[1])
+        levels.append(np.median(Law.of_maxima(draws, observations).return_level(_PERIOD)))
+    shown, width = observations.shown(observations.values), 3 * abs(levels[0] - levels[1])
     text = (
-        f"The record has {_named(given, shown, outlier.rows)}, far from the rest: the chance is "
+        f"The record has {_named(observations, shown, outlier.rows)}, far from the rest: the chance is "
         f"{odds(outlier.chance)}. The {_PERIOD}-year level is about {number(levels[0], width)} "
         f"with it and {number(levels[1], width)} without, so check that it is real."
     )
@@ -130,13 +146,13 @@ def _doubt(
     return warning("outlying_value", text, values=shown[outlier.rows][:100], **fields)
 
 
-def screen_codes(given: Observations, suspects: Suspects) -> list[Note]:
+def screen_codes(observations: Observations, suspects: Suspects) -> list[Note]:
     """For values that share no law, of which only a plain code can be told."""
-    if (code := codes.find_code(given.values)) is None:
+    if (code := codes.find_code(observations.values)) is None:
         return []
-    rows = given.values == code
-    finding = _finding(given, [Outlier(rows, np.nan, True, True)], rows)
-    return [_apply(given, rows, finding, suspects, may_drop=False)[1]]
+    rows = observations.values == code
+    finding = _finding(observations, [Outlier(rows, np.nan, True, True)], rows)
+    return [_apply(observations, rows, finding, suspects, may_drop=False)[1]]
 
 
 def _suspect_covariate(column: Array) -> Array:
@@ -150,6 +166,6 @@ def _suspect_covariate(column: Array) -> Array:
         suspects = [
             e.rows for e in find_outliers(exactly(values, direction=direction)) if e.suspect
         ]
-        if suspects and len(rest := values[~(found := np.any(suspects, axis=0))]):
-            rows |= found & (values > rest.max() + codes.FAR * np.ptp(rest))
+        if suspects and len(rest := values[~(is_suspect := np.any(suspects, axis=0))]):
+            rows |= is_suspect & (values > rest.max() + codes.FAR * np.ptp(rest))
     return rows

@@ -19,18 +19,21 @@ def tie_level(ordered: Array) -> Array:
     return ((lowest + following) / 2)[..., 0]
 
 
-def settle_ties(given: Observations, prior: ShapePrior) -> tuple[Observations, Posterior]:
+def settle_ties(observations: Observations, prior: ShapePrior) -> tuple[Observations, Posterior]:
     """The posterior, and its observations: the tied ones are censored if they have to be."""
-    if posterior := tabulate(given.weighted, prior):
-        return given, posterior
-    return settle_ties(given.censored_below(float(tie_level(given.points))), prior)
+    if posterior := tabulate(observations.weighted, prior):
+        return observations, posterior
+    return settle_ties(observations.censored_below(float(tie_level(observations.points))), prior)
 
 
-def tie_notes(given: Observations, fitted: Observations) -> list[Note]:
-    if fitted is given:
+def tie_notes(observations: Observations, fitted: Observations) -> list[Note]:
+    if fitted is observations:
         return []
-    tied, direction = given.exact & ~fitted.exact, given.direction
-    value, level = given.shown(given.values[tied][0]), given.shown(fitted.upper[tied][0])
+    tied, direction = observations.exact & ~fitted.exact, observations.direction
+    value, level = (
+        observations.shown(observations.values[tied][0]),
+        observations.shown(fitted.upper[tied][0]),
+    )
     text = (
         f"{tied.sum()} values tie at the {direction.pick('lowest', 'highest')}, {plain(value)}. "
         "Taken as exact they make the posterior improper, so they count only as being "

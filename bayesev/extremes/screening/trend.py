@@ -17,7 +17,7 @@ _LONG_BREAK = 5  # years, which part historical floods from a gauge's record
 
 def trend_tests(series: Array) -> tuple[Array, Array]:
     """The correlation and p-value of each row. Both are NaN for a short one."""
-    times, rho = (series == series).cumsum(axis=1), np.empty(len(series))
+    times, rho = (~np.isnan(series)).cumsum(axis=1), np.empty(len(series))
     counts, order = times[:, -1], np.fmin(series, np.inf).argsort(axis=1)  # NaN slows the sort
     correlate_ranks(*map(np.ascontiguousarray, (series, order, times)), rho)
     rho[counts < _FEWEST] = np.nan
@@ -60,7 +60,7 @@ def find_trend(observations: Observations) -> list[Note]:
         return []
     rho = observations.shown(rho)
     what = "What the covariates leave of the values" if observations.covariates else "The values"
-    verb = ("rise" if rho > 0 else "fall") + "s" * bool(observations.covariates)
+    verb = ("rise" if rho > 0 else "fall") + ("s" if observations.covariates else "")
     how = either("with location={'year': years}", "with --location year")
     text = (
         f"{what} {verb} {'in the order given' if years is None else 'over time'} (rank correlation "
