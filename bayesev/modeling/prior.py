@@ -10,18 +10,18 @@ from pytensor.tensor import TensorVariable as Tensor
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtr
 
+from bayesev.data.observations import Observations
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.inputs import read_observations
-from bayesev.extremes.law import PARAMETERS, period_variate
+from bayesev.extremes.law import PARAMETERS, Law, period_variate
 from bayesev.extremes.level_priors import LevelPriors, quantile
 from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
-from bayesev.extremes.screening.policy import screen_posterior
+from bayesev.extremes.screening.policy import Screened, screen_posterior
 from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.modeling.distributions import law
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.transforms import GumbelRange
-from bayesev.results.direction import Direction
 from bayesev.results.notes import warn
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import ImproperPosteriorError, InputError
@@ -43,22 +43,23 @@ def _spline(knots: Array, values: Array, at: Tensor) -> Tensor:
     return ((a * x + b) * x + c) * x + d
 
 
-def add_level_priors(knowledge: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -> None:
-    """Each through a spline of its log density, which runs on as a line where that has no end."""
-    mirror = knowledge.direction.mirror
-    for period, own in knowledge.laws.items():
-        knots = np.unique(quantile(own, ndtr(np.linspace(-7, 7, 600))))
-        knots = knots[np.isfinite(own.logpdf(knots))]
-        values, (least, most) = own.logpdf(knots), own.support()
-        level = mirror(law.level(period_variate(period), mirror(mu), tau, xi))
+def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -> None:
+    """Add a Potential for each prior on a return level.
+
+    Each is a spline through the log density, which continues as a line beyond its last knots.
+    """
+    parameters = Law(mu, tau, xi, priors.direction).as_maxima
+    for period, prior in priors.laws.items():
+        knots = np.unique(quantile(prior, ndtr(np.linspace(-7, 7, 600))))
+        knots = knots[np.isfinite(prior.logpdf(knots))]
+        values, (least, most) = prior.logpdf(knots), prior.support()
+        level = priors.direction.mirror(law.level(period_variate(period), *parameters))
         slopes = np.minimum(np.diff(values)[[0, -1]] / np.diff(knots)[[0, -1]] * [-1, 1], 0)
-        beyond = slopes[0] * pt.maximum(knots[0] - level, 0) + slopes[1] * pt.maximum(
-            level - knots[-1], 0
-        )
-        density = _spline(knots, values, pt.clip(level, knots[0], knots[-1])) + beyond
-        pm.Potential(
-            f"level_prior_{period:g}", pt.switch((level > least) & (level < most), density, -np.inf)
-        )
+        under, over = pt.maximum(knots[0] - level, 0), pt.maximum(level - knots[-1], 0)
+        density = _spline(knots, values, pt.clip(level, knots[0], knots[-1]))
+        density += slopes[0] * under + slopes[1] * over
+        inside = (level > least) & (level < most)
+        pm.Potential(f"level_prior_{period:g}", pt.switch(inside, density, -np.inf))
 
 
 def shape_range(posterior: Posterior) -> tuple[float, float]:
@@ -69,16 +70,28 @@ def shape_range(posterior: Posterior) -> tuple[float, float]:
     return float(lower), float(posterior.xi_upper if reachable else upper)
 
 
-def add_prior(
-    posterior: Posterior, lowest: Any, highest: Any, direction: Direction = Direction.MAXIMA
-) -> tuple[Tensor, Tensor, Tensor]:
+def log_peaks_factor(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor | float:
+    """Return the log of the prior's further factor for peaks, 1 / sigma, and 0 for other data.
+
+    sigma is the scale of the generalized Pareto distribution at the threshold.
+    """
+    if data.kind != "peaks":
+        return 0.0
+    mu, tau, xi = Law(mu, tau, xi, data.direction).as_maxima
+    sigma = tau + xi * (np.float64(data.threshold) - mu)
+    return pt.switch(sigma > 0, -pt.log(pt.abs(sigma)), -np.inf)
+
+
+def add_prior(screened: Screened, lowest: Any, highest: Any) -> tuple[Tensor, Tensor, Tensor]:
     """Put the prior into the model in context, for data between these two values."""
+    data, posterior = screened.observations, screened.posterior
     lower, upper = shape_range(posterior)
-    transform = GumbelRange(posterior, lowest, highest, lower, upper, direction)
+    transform = GumbelRange(posterior, lowest, highest, lower, upper, data.direction)
 
     def logp(value: Tensor) -> Tensor:
-        density = log_g(posterior.prior, value[2], upper) - pt.log(pt.abs(value[1]))
-        return pt.switch(value[1] > 0, density, -np.inf)
+        mu, tau, xi = value[0], value[1], value[2]
+        density = log_g(posterior.prior, xi, upper) - pt.log(pt.abs(tau))
+        return pt.switch(tau > 0, density + log_peaks_factor(data, mu, tau, xi), -np.inf)
 
     pm.modelcontext(None).add_coord("gev_parameter", PARAMETERS)
     joint = add_improper("gev", transform, logp, dims="gev_parameter")
@@ -164,6 +177,6 @@ def gev_prior(
         )
     warn(screened.notes)
     values = data if symbolic else record.values
-    mu, tau, xi = add_prior(screened.posterior, values.min(), values.max())
+    mu, tau, xi = add_prior(screened, values.min(), values.max())
     xi.tag.awaits = mu, tau, record.values.min(), record.values.max()  # GEV checks its first use
     return mu, tau, xi

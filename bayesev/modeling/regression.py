@@ -1,75 +1,110 @@
 """The priors of a GEV regression, in coordinates that keep the data inside the support."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.data.covariates import Terms
-from bayesev.extremes.design import rough_fit
+from bayesev.data.observations import Observations
+from bayesev.extremes.design import Design, RoughFit, rough_fit
 from bayesev.extremes.law import Law
 from bayesev.extremes.screening.policy import Screened
 from bayesev.extremes.screening.ties import settle_ties
-from bayesev.modeling.prior import add_improper, log_g, shape_range
+from bayesev.modeling.prior import add_improper, log_g, log_peaks_factor, shape_range
 from bayesev.modeling.support.squeeze import largest, xi_range
 from bayesev.modeling.support.transforms import SqueezedShape, Standardized
+from bayesev.utils.arrays import Array
 
 
-def add_regression(screened: Screened, terms: Terms) -> tuple[Tensor, Tensor, Tensor]:
-    """Put the priors into the model in context, and return each block's mu, tau and xi."""
-    record, pooled, model = screened.observations, screened.posterior, pm.modelcontext(None)
-    (parts, rough, left), mirror = rough_fit(record, terms), record.direction.mirror
-    # Each `top` must lie under its block's upper end point, and each `bottom` over a lower one.
-    top, bottom = record.intervals()
-    # A rough fit only scales the sampler's coordinates.
-    pilot = settle_ties(left, pooled.prior)[1]
-    draws = pilot.draw(1000, np.random.default_rng(0))[:3]
-    lower, middle, upper = np.quantile(
-        [mirror(draws[0]), np.log(draws[1]), draws[2]], [0.16, 0.5, 0.84], axis=1
+class Scaling(NamedTuple):
+    """A parameter's rough posterior median and standard deviation."""
+
+    center: float
+    unit: float
+
+    @classmethod
+    def of(cls, draws: Array) -> Self:
+        lower, median, upper = np.quantile(draws, [0.16, 0.5, 0.84])
+        return cls(median, (upper - lower) / 2)
+
+
+def add_regression(screened: Screened, terms: Terms) -> Law:
+    """Put the priors into the model in context, and return the GEV of each row."""
+    data, prior = screened.observations, screened.posterior.prior
+    rough = rough_fit(data, terms)
+    # The posterior of a rough fit's residuals serves only to scale the sampler's coordinates.
+    pilot = settle_ties(rough.residuals, prior)[1]
+    draws = Law.of_maxima(pilot.draw(1000, np.random.default_rng(0)), data)
+    mu_scaling, log_tau_scaling, xi_scaling = map(
+        Scaling.of, (draws.mu, np.log(draws.tau), draws.xi)
     )
-    unit, n = (upper - lower) / 2, len(record.values)
+    mu = add_improper("mu", Standardized(*mu_scaling), pt.zeros_like)
+    tau = add_improper("tau", Standardized(*log_tau_scaling, log=True), _log_reciprocal)
+    covariates, slopes = {}, []
+    for part, design in rough.designs.items():
+        covariates[part] = _add_covariates(part, design)
+        slopes.append(_add_slopes(part, rough, mu_scaling, np.exp(log_tau_scaling.center)))
 
-    mu = add_improper("mu", Standardized(middle[0], unit[0]), pt.zeros_like)
-    tau = add_improper(
-        "tau",
-        Standardized(middle[1], unit[1], log=True),
-        lambda value: pt.switch(value > 0, -pt.log(pt.abs(value)), -np.inf),
-    )
-    centered, coefficients = [], []
-    for part, design in parts.items():
-        dim = f"{part}_covariate"
-        model.add_coord(dim, design.names)
-        values = pm.Data(f"{part}_values", design.values, dims=("block", dim))
-        centered.append(values - pm.Data(f"{part}_mean", design.mean, dims=dim))
-        if part == "location":
-            transform = Standardized(mirror(rough[part]), unit[0] * design.whitener)
-            slope = add_improper(
-                "location_slope", transform, lambda value: 0 * value.sum(axis=-1), dims=dim
-            )
-        else:
-            size = np.hypot(1, middle[0] / np.exp(middle[1])) if part == "proportional" else 1
-            transform = Standardized(
-                rough[part] * (part != "scale"), design.whitener / np.sqrt(2 * n) / size
-            )
-            slope = pm.Normal(
-                f"{part}_slope", 0, 1 / design.sd, dims=dim, default_transform=transform
-            )
-        coefficients.append(slope)
+    def gev_by_row(xi: Tensor | None, mu: Tensor, tau: Tensor, *slopes: Tensor) -> Law:
+        shifts = {part: (x * b).sum(axis=-1) for (part, x), b in zip(covariates.items(), slopes)}
+        return Law(mu, tau, xi, data.direction).shifted(shifts, exp=pt.exp)
 
-    def by_block(mu: Tensor, tau: Tensor, *coefficients: Tensor) -> tuple[Tensor, Tensor]:
-        shifts = {part: (x * b).sum(axis=-1) for part, x, b in zip(parts, centered, coefficients)}
-        return Law(mu, tau, None).shifted(shifts, pt.exp)[:2]
+    least, most = shape_range(screened.posterior)
 
-    least, most = shape_range(pooled)
-
-    def bounds(*parameters: Tensor) -> tuple[Tensor, Tensor]:
-        mu, tau = by_block(*parameters)
-        z = (np.where(top > -np.inf, top, 0) - mirror(mu)) / tau * (top > -np.inf)
-        below = (mirror(mu) - np.where(bottom < np.inf, bottom, 0)) / tau * (bottom < np.inf)
-        low, high = xi_range(largest(z), -largest(below))
+    def xi_bounds(mu: Tensor, tau: Tensor, *slopes: Tensor) -> tuple[Tensor, Tensor]:
+        at_means = Law(mu, tau, None, data.direction)
+        low, high = _possible_shapes(data, gev_by_row(None, mu, tau, *slopes), at_means)
         return pt.maximum(low, least), pt.minimum(high, most)
 
-    shape = SqueezedShape(bounds, middle[2], unit[2])
-    inputs = [mu, tau, *coefficients]
-    xi = add_improper("xi", shape, lambda value, *_: log_g(pooled.prior, value, most), *inputs)
-    return *by_block(*inputs), xi
+    def xi_logp(xi: Tensor, mu: Tensor, tau: Tensor, *slopes: Tensor) -> Tensor:
+        return log_g(prior, xi, most) + log_peaks_factor(data, mu, tau, xi)
+
+    xi = add_improper("xi", SqueezedShape(xi_bounds, *xi_scaling), xi_logp, mu, tau, *slopes)
+    return gev_by_row(xi, mu, tau, *slopes)
+
+
+def _log_reciprocal(tau: Tensor) -> Tensor:
+    return pt.switch(tau > 0, -pt.log(pt.abs(tau)), -np.inf)
+
+
+def _add_covariates(part: str, design: Design) -> Tensor:
+    """Add one part's covariates as `pm.Data`, and return them centred."""
+    dim = f"{part}_covariate"
+    pm.modelcontext(None).add_coord(dim, design.names)
+    values = pm.Data(f"{part}_values", design.values, dims=("block", dim))
+    return values - pm.Data(f"{part}_mean", design.mean, dims=dim)
+
+
+def _add_slopes(part: str, rough: RoughFit, mu: Scaling, typical_tau: float) -> Tensor:
+    """Add one part's slopes, under a flat prior for the location and a normal one otherwise."""
+    name, dim = f"{part}_slope", f"{part}_covariate"
+    design, data = rough.designs[part], rough.residuals
+    if part == "location":
+        transform = Standardized(data.shown(rough.slopes[part]), mu.unit * design.whitener)
+        return add_improper(name, transform, lambda value: 0 * value.sum(axis=-1), dims=dim)
+    spread = design.whitener / np.sqrt(2 * len(data))
+    if part == "proportional":
+        transform = Standardized(rough.slopes[part], spread / np.hypot(1, mu.center / typical_tau))
+    else:
+        transform = Standardized(np.zeros(len(design.names)), spread)
+    return pm.Normal(name, 0, 1 / design.sd, dims=dim, default_transform=transform)
+
+
+def _possible_shapes(data: Observations, by_row: Law, at_means: Law) -> tuple[Tensor, Tensor]:
+    """Return the range of xi in which the data are possible, given the other parameters.
+
+    Each row's lower bound must lie under an upper end point, and its upper bound over a lower one.
+    """
+    lower, upper = data.intervals()
+    has_lower, has_upper = lower > -np.inf, upper < np.inf
+    mu, tau, _ = by_row.as_maxima
+    highest = largest((np.where(has_lower, lower, 0) - mu) / tau * has_lower)
+    lowest = -largest((mu - np.where(has_upper, upper, 0)) / tau * has_upper)
+    if data.kind == "peaks":  # their prior needs the threshold inside the support at the means
+        mu, tau, _ = at_means.as_maxima
+        threshold = (np.float64(data.threshold) - mu) / tau
+        highest, lowest = pt.maximum(highest, threshold), pt.minimum(lowest, threshold)
+    return xi_range(highest, lowest)

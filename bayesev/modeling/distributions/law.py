@@ -51,6 +51,12 @@ def logp(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
     return pt.switch(below | above, -np.inf, -pt.log(tau) - xi * u - (u + pt.exp(-u)))
 
 
+def log_intensity(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    """Return log(f / F), the log intensity of the point process whose maximum is this GEV."""
+    u, below, above = gumbel_variate(y, mu, tau, xi)
+    return pt.switch(below | above, -np.inf, -pt.log(tau) - (1 + xi) * u)
+
+
 def logcdf(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
     u, below, above = gumbel_variate(y, mu, tau, xi)
     inside = -pt.exp(-pt.maximum(u, -709))
