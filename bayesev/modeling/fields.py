@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from bayesev.modeling.check.laplace import compute_laplace
 from bayesev.modeling.distributions.spin import CurieWeissPotts
 from bayesev.results import storage
-from bayesev.spin.counts import Groups, make_groups
+from bayesev.spin.counts import Groups
 from bayesev.spin.model import PottsModel
 from bayesev.spin.result import data_groups, description_of
 from bayesev.utils.arrays import Array
@@ -26,7 +26,7 @@ def fit_fields(
 ) -> xr.DataTree:
     """By NUTS, as a tree that the spin report takes. The last colour's field is 0."""
     family = PottsModel(p, len(names))
-    groups = make_groups(family.read_counts(counts), weights)
+    groups = family.read_groups(counts, weights)
     if (empty := ~groups.counts.any(axis=0)).any():
         raise InputError(
             f"{names[empty.argmax()]} never occurs, so its field is -infinity: leave it out"

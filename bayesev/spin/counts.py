@@ -1,4 +1,4 @@
-"""Checks on counts, sizes and weights."""
+"""Read counts, sizes and weights: check them, and match their labels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,8 +6,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from scipy.special import gammaln
 
+from bayesev.data.alignment import aligned, labels_of
+from bayesev.io.objects import as_pandas
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import plain
@@ -28,7 +32,7 @@ def whole_number(value: Any, name: str, most: int) -> int:
 
 
 def whole_numbers(values: Any, name: str) -> Array:
-    array = as_floats(values, name)
+    array = as_floats(as_pandas(values), name)
     for bad, cause in (
         (~np.isfinite(array), "missing or infinite"),
         (array < 0, "negative"),
@@ -38,6 +42,30 @@ def whole_numbers(values: Any, name: str) -> Array:
         if bad.any():
             raise InputError(f"{name} must be whole numbers, but {plain(array[bad][0])} is {cause}")
     return array.astype(np.int64)
+
+
+def in_order_of(reference: Any, values: Any, name: str, of: str) -> Any:
+    """Return `values` in the order of the rows of `reference`, if both have labels.
+
+    `name` and `of` are what the user calls the two. Lists, arrays and polars objects have no
+    labels, and so are matched by position.
+    """
+    labels = labels_of(reference)
+    if labels is None or labels_of(values) is None:
+        return values
+    return aligned(values, labels, name, of)
+
+
+def weights_by_row(counts: Any, weights: Any) -> Any:
+    """Return the weights in the order of a table's rows. A Series of counts is one group."""
+    is_table = getattr(counts, "ndim", 0) == 2
+    return in_order_of(counts, weights, "weights", "counts") if is_table else weights
+
+
+def fields_by_colour(counts: Any, h: Any) -> Any:
+    """Return a Series of fields in the order of the colours, if the counts name those."""
+    colours = counts.T if isinstance(counts, pd.DataFrame | xr.DataArray) else counts
+    return in_order_of(colours, h, "h", "the colours of counts")
 
 
 def from_successes(k: Any, n: Any) -> Array:

@@ -115,6 +115,7 @@ class Family(ABC):
         -1.5041
         """
         array = self.read_counts(counts)
+        h = checks.fields_by_colour(counts, h)
         n, statistics = array.sum(axis=-1), self.statistics(array)
         sizes, where = np.unique(n, return_inverse=True)
         logs = np.array([self.log_partition(size, beta, h) if size else 0 for size in sizes])

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev.data.alignment import labels_of
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
 from bayesev.spin import notes
 from bayesev.spin.absence import require_ends, smaller_groups
-from bayesev.spin.counts import Groups, from_successes, make_groups, whole_numbers
+from bayesev.spin.counts import Groups, from_successes, in_order_of, whole_numbers
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Likelihood, read_known
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
@@ -53,7 +54,8 @@ def fit_curie_weiss(
     beta, h : float, optional
         A parameter that is given is known; one left as None is estimated.
     weights : list of int, optional
-        How often each group was seen.
+        How often each group was seen. If `k`, `n` and `weights` are pandas or xarray objects, they
+        are matched by their labels, and otherwise by position.
     prior : callable, SciPy distribution or dict, optional
         The density of the estimated parameters, in the order (beta, h); or one for each, by name.
         The default is flat.
@@ -86,7 +88,9 @@ def fit_curie_weiss(
         raise InputError(
             "k looks like (minus, plus): give the second alone or, for two groups, n twice"
         )
-    groups = make_groups(model.read_counts(from_successes(k, n)), weights)
+    reference, name = (n, "n") if labels_of(k) is None else (k, "k")
+    n, weights = in_order_of(k, n, "n", "k"), in_order_of(reference, weights, "weights", name)
+    groups = model.read_groups(from_successes(k, n), weights)
     shape = trees.sample_shape(chains, draws)
     return _fit(
         model, groups, truncated, beta, h, prior, bounds, shape, random_seed, log_likelihood
@@ -128,12 +132,8 @@ def fit_potts(
     >>> round(float(result.posterior["h"].median()), 1)
     0.4
     """
-    array = np.atleast_1d(whole_numbers(counts, "counts"))
-    model = PottsModel(p, array.shape[-1])
-    groups, shape = (
-        make_groups(model.read_counts(array), weights),
-        trees.sample_shape(chains, draws),
-    )
+    model = PottsModel(p, np.atleast_1d(whole_numbers(counts, "counts")).shape[-1])
+    groups, shape = model.read_groups(counts, weights), trees.sample_shape(chains, draws)
     return _fit(
         model, groups, truncated, beta, h, prior, bounds, shape, random_seed, log_likelihood
     )

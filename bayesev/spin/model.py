@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesev.spin import intervals, limits, transitions
-from bayesev.spin.counts import make_groups
+from bayesev.spin.counts import Groups, make_groups, weights_by_row
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
 from bayesev.spin.landscape import Line, SpecialPoint
 from bayesev.spin.likelihood import Likelihood, read_known, read_parameter
@@ -35,8 +35,12 @@ class SpinModel(Family):
     def _line(self) -> Line:
         return _line_of(self)
 
+    def read_groups(self, counts: Any, weights: Any = None) -> Groups:
+        """Check a table of counts, and match the weights to its rows."""
+        return make_groups(self.read_counts(counts), weights_by_row(counts, weights))
+
     def _likelihood(self, counts: Any, weights: Any = None) -> Likelihood:
-        return Likelihood(self, make_groups(self.read_counts(counts), weights))
+        return Likelihood(self, self.read_groups(counts, weights))
 
     @property
     def critical_beta(self) -> float:

@@ -21,7 +21,7 @@ from bayesev.modeling.internals import (
     register_logcdf,
     register_logp,
 )
-from bayesev.spin.counts import whole_numbers
+from bayesev.spin.counts import in_order_of, whole_numbers
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
 from bayesev.utils.errors import InputError
 
@@ -124,6 +124,12 @@ def read_sizes(family: Family, n: Any) -> Any:
     return n
 
 
+def _sizes_by_row(observed: Any, n: Any, ndim: int) -> Any:
+    """Match labelled sizes to the observed groups, which have `ndim` axes if there are several."""
+    is_by_row = getattr(observed, "ndim", 0) == ndim
+    return in_order_of(observed, n, "n", "observed") if is_by_row else n
+
+
 def _check_observed(observed: Any, n: Any, totals: bool) -> None:
     """PyMC would round a fractional count down in silence."""
     if (known := _known(observed)) is None:
@@ -166,6 +172,7 @@ class CurieWeiss(Discrete):
     rv_op = CurieWeissRV.rv_op
 
     def __new__(cls, name: str, n: Any, *args: Any, **kwargs: Any) -> Tensor:
+        n = _sizes_by_row(kwargs.get("observed"), n, 1)
         _check_observed(kwargs.get("observed"), n, totals=False)
         return cls._new(name, n, *args, **kwargs)
 
@@ -246,6 +253,7 @@ class CurieWeissPotts(Discrete):
     rv_op = PottsRV.rv_op
 
     def __new__(cls, name: str, n: Any, *args: Any, **kwargs: Any) -> Tensor:
+        n = _sizes_by_row(kwargs.get("observed"), n, 2)
         _check_observed(kwargs.get("observed"), n, totals=True)
         return cls._new(name, n, *args, **kwargs)
 
