@@ -20,8 +20,8 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-from bayesev.modeling.distributions.named import is_named
 from bayesev.modeling.internals import assemble
+from bayesev.modeling.tensors import is_named
 from bayesev.utils.arrays import Array
 
 _REARRANGING = (DimShuffle, Subtensor, AdvancedSubtensor, Alloc, Reshape, SpecifyShape, ViewOp)

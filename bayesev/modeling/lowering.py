@@ -12,10 +12,9 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.modeling.distributions.gev import bare
-from bayesev.modeling.distributions.named import is_named
 from bayesev.modeling.graphs import evaluate, like, plain
 from bayesev.modeling.internals import assemble, default_transform
+from bayesev.modeling.tensors import bare, is_named
 
 
 class _Named(Transform):

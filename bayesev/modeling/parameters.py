@@ -13,7 +13,6 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.extremes.law import PARAMETERS
-from bayesev.modeling.distributions.gev import bare
 from bayesev.modeling.gevs import ModelGEV, for_each_value, model_gevs
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.lowering import lowered
@@ -24,6 +23,7 @@ from bayesev.modeling.provenance import (
     require_same_law,
     require_unshifted,
 )
+from bayesev.modeling.tensors import bare
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import GEVPlace, Variable

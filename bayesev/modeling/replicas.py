@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayesev.modeling.distributions.spin import SpinRV
+from bayesev.modeling.distributions.spin_rvs import SpinRV
 from bayesev.modeling.frontends import frontend
 from bayesev.modeling.gevs import unwrap
 from bayesev.modeling.graphs import evaluate, uncompiled

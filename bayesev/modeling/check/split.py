@@ -18,8 +18,8 @@ from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.shape import Shape, Shape_i
 
 from bayesev.modeling.check.density import Density
-from bayesev.modeling.distributions.gev import bare
 from bayesev.modeling.lowering import lowered
+from bayesev.modeling.tensors import bare
 from bayesev.utils.arrays import Array
 from bayesev.utils.formatting import listing
 

@@ -8,7 +8,13 @@ from pymc.dims.distributions.core import DimDistribution
 from pytensor.xtensor import as_xtensor
 from pytensor.xtensor.random import as_xrv
 
-from bayesev.modeling.distributions import gev, gpd, spin
+from bayesev.modeling.distributions.continuous_rvs import (
+    GEVRV,
+    GPDRV,
+    RoundedGEVRV,
+    read_parameters,
+)
+from bayesev.modeling.distributions.spin_rvs import CurieWeissRV, PottsRV, read_sizes
 from bayesev.modeling.graphs import evaluate
 from bayesev.spin.family import CurieWeissFamily, PottsFamily
 from bayesev.utils.errors import InputError
@@ -42,23 +48,24 @@ class GEV(_Named):
         resolution: Any = None,
         **kwargs: Any,
     ) -> Any:
-        own = gev.read_parameters(cls.floats, mu, tau, xi, sigma, beta, resolution)
-        kind = gev.GEVRV if resolution is None else gev.RoundedGEVRV
+        own = read_parameters(cls.floats, mu, tau, xi, sigma, beta, resolution)
+        kind = GEVRV if resolution is None else RoundedGEVRV
         return cls.of(own, kind.rv_op(*[1.0] * len(own)), **kwargs)
 
 
 class GPD(_Named):
     @classmethod
     def dist(cls, mu: Any, sigma: Any, xi: Any, **kwargs: Any) -> Any:
-        return cls.of(list(map(cls.floats, (mu, sigma, xi))), gpd.GPD.dist(0, 1, 0), **kwargs)
+        return cls.of(list(map(cls.floats, (mu, sigma, xi))), GPDRV.rv_op(0, 1, 0), **kwargs)
 
 
 class CurieWeiss(_Named):
     @classmethod
     def dist(cls, n: Any, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Any:
-        sizes = cls._as_xtensor(spin.read_sizes(CurieWeissFamily(p), n)).astype("int64")
+        family = CurieWeissFamily(p)
+        sizes = cls._as_xtensor(read_sizes(family, n)).astype("int64")
         own = [sizes, cls.floats(beta), cls.floats(h)]
-        return cls.of(own, spin.CurieWeiss.dist(1, 0, 0, p), **kwargs)
+        return cls.of(own, CurieWeissRV.rv_op(1, 0, 0, p=family.p, q=2), **kwargs)
 
 
 class CurieWeissPotts(_Named):
@@ -73,5 +80,6 @@ class CurieWeissPotts(_Named):
             raise InputError(f"h has {length} fields along {colour}, and there are {q} colours")
         h = h.transpose(..., colour)
         h = as_xtensor(pt.specify_shape(h.values, (*h.type.shape[:-1], family.q)), dims=h.dims)
-        own = [cls._as_xtensor(spin.read_sizes(family, n)).astype("int64"), cls.floats(beta), h]
-        return cls.of(own, spin.CurieWeissPotts.dist(1, q, 0, np.zeros(family.q), p), **kwargs)
+        own = [cls._as_xtensor(read_sizes(family, n)).astype("int64"), cls.floats(beta), h]
+        core = PottsRV.rv_op(1, 0, np.zeros(family.q), p=family.p, q=family.q)
+        return cls.of(own, core, **kwargs)

@@ -1,20 +1,18 @@
 """The GEV as a PyMC distribution."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value, check_parameters
-from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
-from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.distributions.distribution import Continuous
 from pytensor.tensor import TensorVariable as Tensor
-from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions.continuous_rvs import GEVRV, RoundedGEVRV, read_parameters
 from bayesev.modeling.distributions.named import or_named
-from bayesev.modeling.internals import normalize_rng_param, register_truncated
+from bayesev.modeling.internals import register_truncated
+from bayesev.modeling.tensors import as_float, bare, filled
 from bayesev.utils.errors import InputError
 
 _VALID = "tau > 0, and mu finite (xi != 0 if beta is given)"
@@ -22,61 +20,8 @@ _ON_A_STEP = 1e-6  # of a step
 _MEDIAN = -np.log(np.log(2))  # on the Gumbel scale; the mean is infinite from xi = 1
 
 
-def as_float(value: Any) -> Tensor:
-    """PyTensor stores small numbers in small types, whose logarithms would be float32."""
-    return pt.as_tensor_variable(value).astype("float64")
-
-
-def filled(value: Tensor, size: Tensor) -> Tensor:
-    return value if rv_size_is_none(size) else pt.full(size, value)
-
-
-class FromGumbel(SymbolicRandomVariable):
-    """A draw that is a function, `from_gumbel`, of a standard Gumbel variable."""
-
-    @classmethod
-    def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Tensor:
-        parameters = tuple(map(as_float, parameters))
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        # An input that is used twice, or inside another, must be its own variable in here.
-        inner = [parameter.type() for parameter in parameters]
-        # A missing size stays missing, so that logp can broadcast a value against the parameters.
-        shape = pt.broadcast_shape(*inner) if rv_size_is_none(size) else size
-        next_rng, u = pt.random.gumbel(0.0, 1.0, size=shape, rng=rng, return_next_rng=True)
-        op = cls(inputs=[rng, size, *inner], outputs=[next_rng, cls.from_gumbel(u, *inner)])
-        return op(rng, size, *parameters)
-
-
-class GEVRV(FromGumbel):
-    name = "gev"
-    extended_signature = "[rng],[size],(),(),()->[rng],()"
-    _print_name = ("GEV", "\\operatorname{GEV}")
-
-    @staticmethod
-    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
-        return law.level(u, *parameters)
-
-
-class RoundedGEVRV(FromGumbel):
-    name = "rounded_gev"
-    extended_signature = "[rng],[size],(),(),(),()->[rng],()"
-    _print_name = ("RoundedGEV", "\\operatorname{RoundedGEV}")
-
-    @staticmethod
-    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
-        step = parameters[3]
-        return step * pt.round(law.level(u, *parameters[:3]) / step)
-
-
 def _checked(value: Tensor, mu: Tensor, tau: Tensor) -> Tensor:
     return check_parameters(value, tau > 0, pt.abs(mu) < np.inf, msg=_VALID)
-
-
-def bare(variable: Tensor) -> Tensor:
-    """Without the axes that broadcasting added."""
-    while variable.owner and isinstance(variable.owner.op, DimShuffle):
-        variable = variable.owner.inputs[0]
-    return variable
 
 
 def _require_what_gev_prior_awaits(rv: Tensor) -> None:
@@ -92,19 +37,6 @@ def _require_what_gev_prior_awaits(rv: Tensor) -> None:
             "for covariates or rounding use gev_model, or other priors with bev.sample"
         )
     xi.tag.awaits = None
-
-
-def read_parameters(
-    convert: Callable[[Any], Any], mu: Any, tau: Any, xi: Any, sigma: Any, beta: Any, step: Any
-) -> list[Any]:
-    if xi is None or (tau is None) == (sigma is None) or (mu is None) == (beta is None):
-        raise InputError(
-            "GEV takes xi, a scale as either tau or sigma, and either the location mu or the end "
-            "point beta"
-        )
-    tau, xi = convert(sigma if tau is None else tau), convert(xi)
-    mu = convert(mu) if beta is None else convert(beta) + tau / xi
-    return [mu, tau, xi] + ([] if step is None else [convert(step)])
 
 
 class GEV(Continuous):

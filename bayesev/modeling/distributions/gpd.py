@@ -9,21 +9,12 @@ from pymc.distributions.distribution import Continuous
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.modeling.distributions import law
-from bayesev.modeling.distributions.gev import FromGumbel, as_float, filled
+from bayesev.modeling.distributions.continuous_rvs import GPDRV
 from bayesev.modeling.distributions.named import or_named
+from bayesev.modeling.tensors import as_float, filled
 from bayesev.utils.errors import InputError
 
 _VALID = "sigma > 0, and mu finite"
-
-
-class GPDRV(FromGumbel):
-    name = "gpd"
-    extended_signature = "[rng],[size],(),(),()->[rng],()"
-    _print_name = ("GPD", "\\operatorname{GPD}")
-
-    @staticmethod
-    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
-        return law.level(pt.exp(-u), *parameters)  # of a standard exponential variable
 
 
 def _log_survival(y: Any, mu: Tensor, sigma: Tensor, xi: Tensor) -> tuple[Tensor, Tensor, Tensor]:

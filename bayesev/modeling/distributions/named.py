@@ -4,19 +4,18 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-
-def is_named(value: Any) -> bool:
-    return hasattr(getattr(value, "type", None), "dims")
+from bayesev.modeling.tensors import is_named
 
 
 def or_named(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For `__new__` and `dist`."""
+    """Decorate `__new__` or `dist`, so that it hands such arguments over."""
 
     @wraps(method)
     def choose(cls: type, *args: Any, **kwargs: Any) -> Any:
         if "core_dims" not in kwargs and not any(map(is_named, (*args, *kwargs.values()))):
             return method(cls, *args, **kwargs)
-        from bayesev.modeling.distributions import dims  # importing pymc.dims changes PyMC
+        # Importing pymc.dims changes PyMC's rewrites, so only its own users may be given it.
+        from bayesev.modeling.distributions import dims
 
         named = getattr(dims, cls.__name__)
         return (named.dist if method.__name__ == "dist" else named)(*args, **kwargs)

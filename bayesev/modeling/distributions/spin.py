@@ -4,124 +4,31 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
+from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import rv_size_is_none
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable as Tensor
-from pytensor.tensor.random.utils import normalize_size_param
 
-from bayesev.modeling.distributions.gev import as_float, filled
-from bayesev.modeling.distributions.named import is_named, or_named
-from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
+from bayesev.modeling.distributions.named import or_named
+from bayesev.modeling.distributions.spin_rvs import (
+    CurieWeissRV,
+    PottsRV,
+    known_value,
+    read_sizes,
+    with_size_check,
+)
 from bayesev.modeling.internals import (
-    normalize_rng_param,
     register_logccdf,
     register_logcdf,
     register_logp,
 )
+from bayesev.modeling.tensors import as_float, filled, is_named
 from bayesev.spin.counts import in_order_of, whole_numbers
-from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
+from bayesev.spin.family import CurieWeissFamily, PottsFamily
 from bayesev.utils.errors import InputError
-
-
-def _rows(columns: list[Any]) -> tuple[Tensor, Any]:
-    """The kernels' rows, over only as many observations as the parameters differ by."""
-    full = pt.broadcast_arrays(*map(as_float, columns))
-    return pt.stack([column.ravel() for column in full], axis=1), full[0].shape
-
-
-class SpinRV(SymbolicRandomVariable):
-    """p and q belong to the Op, since the kernels need them as constants."""
-
-    potts: bool
-
-    def __init__(self, *args: Any, p: int, q: int, **kwargs: Any) -> None:
-        self.p, self.q = p, q
-        super().__init__(*args, **kwargs)
-
-    @classmethod
-    def rv_op(
-        cls, n: Any, beta: Any, h: Any, *, p: int, q: int, size: Any = None, rng: Any = None
-    ) -> Tensor:
-        parameters = [pt.as_tensor(n).astype("int64"), as_float(beta), as_float(h)]
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        inner = [parameter.type() for parameter in parameters]
-        columns = cls.columns(q, *inner)
-        rows, shape = _rows([filled(column, size) for column in columns])
-        next_rng, uniforms = pt.random.uniform(
-            size=(rows.shape[0], q - 1), rng=rng, return_next_rng=True
-        )
-        counts = Counts(cls.potts, p, q)(rows, uniforms)
-        draws = counts.reshape((*shape, q)) if cls.potts else counts[:, 1].reshape(shape)
-        # The same shape as a normal variable would get, so that PyTensor knows it in advance.
-        like = pt.random.normal(
-            sum(map(as_float, columns)), size=size, rng=rng, return_next_rng=True
-        )[1]
-        draws = (
-            pt.specify_shape(draws, (*like.type.shape, *[q] * cls.potts)) if draws.ndim else draws
-        )
-        op = cls(inputs=[rng, size, *inner], outputs=[next_rng, draws], p=p, q=q)
-        return op(rng, size, *parameters)
-
-    def rebuild_rv(self, *args: Any, **kwargs: Any) -> Tensor:
-        return self.rv_op(*args, p=self.p, q=self.q, **kwargs)
-
-    @staticmethod
-    def columns(q: int, n: Tensor, beta: Tensor, h: Tensor) -> list[Any]:
-        raise NotImplementedError
-
-    def log_partition(self, columns: list[Any], d: int) -> Tensor:
-        rows, shape = _rows(columns)
-        return LogPartition(self.potts, self.p, d)(rows)[0].reshape(shape)
-
-
-class CurieWeissRV(SpinRV):
-    name, potts = "curie_weiss", False
-    extended_signature = "[rng],[size],(),(),()->[rng],()"
-    _print_name = ("CurieWeiss", "\\operatorname{CurieWeiss}")
-
-    @staticmethod
-    def columns(q: int, n: Tensor, beta: Tensor, h: Tensor) -> list[Any]:
-        return [n, beta, h, 0, n]
-
-    def log_share(self, low: Any, high: Any, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:
-        """log P(low <= k <= high), summed over that range so that far tails keep their digits."""
-        part = self.log_partition([n, beta, h, pt.clip(low, 0, n), pt.clip(high, 0, n)], 2)
-        share = part - self.log_partition(self.columns(2, n, beta, h), 2)
-        return _checked(pt.switch((high < 0) | (low > n), -np.inf, pt.minimum(share, 0)), n)
-
-
-class PottsRV(SpinRV):
-    name, potts = "curie_weiss_potts", True
-    extended_signature = "[rng],[size],(),(),(d)->[rng],(q)"
-    _print_name = ("CurieWeissPotts", "\\operatorname{CurieWeissPotts}")
-
-    @staticmethod
-    def columns(q: int, n: Tensor, beta: Tensor, h: Tensor) -> list[Any]:
-        return [n, beta, *(h[..., r] if r < h.type.shape[-1] else 0 for r in range(q))]
-
-
-def _checked(value: Tensor, n: Tensor) -> Tensor:
-    return check_parameters(value, n >= 0, msg="n >= 0")
 
 
 def _widened(value: Tensor, size: Tensor) -> Tensor:
     return value if rv_size_is_none(size) else value + pt.zeros(size)
-
-
-def _known(value: Any) -> Any:
-    """The numbers, unless they will be known only when the model runs."""
-    if isinstance(value, SharedVariable):
-        return value.get_value()
-    return getattr(value, "data", None) if isinstance(value, Variable) else value
-
-
-def read_sizes(family: Family, n: Any) -> Any:
-    if (known := _known(n)) is not None:
-        family.read_size(whole_numbers(known, "n").max(initial=1))
-    return n
 
 
 def _sizes_by_row(observed: Any, n: Any, ndim: int) -> Any:
@@ -132,10 +39,10 @@ def _sizes_by_row(observed: Any, n: Any, ndim: int) -> Any:
 
 def _check_observed(observed: Any, n: Any, totals: bool) -> None:
     """PyMC would round a fractional count down in silence."""
-    if (known := _known(observed)) is None:
+    if (known := known_value(observed)) is None:
         return
     values = np.ma.masked_invalid(np.ma.asarray(known, dtype=float))
-    counts, sizes = whole_numbers(values.filled(0), "the observed counts"), _known(n)
+    counts, sizes = whole_numbers(values.filled(0), "the observed counts"), known_value(n)
     if sizes is None or is_named(observed):  # whose axes need not be in the order of n's
         return
     if totals and not np.ma.is_masked(values) and np.any(counts.sum(axis=-1) != np.asarray(sizes)):
@@ -202,7 +109,7 @@ def _curie_weiss_logp(
     m = (2 * k - total) / pt.maximum(total, 1)
     ways = pt.gammaln(total + 1) - pt.gammaln(k + 1) - pt.gammaln(total - k + 1)
     logp = ways + total * (beta * m**op.p + h * m) - op.log_partition(op.columns(2, n, beta, h), 2)
-    return _checked(_widened(pt.switch(possible, logp, -np.inf), size), n)
+    return with_size_check(_widened(pt.switch(possible, logp, -np.inf), size), n)
 
 
 @register_logcdf(CurieWeissRV)
@@ -296,4 +203,4 @@ def _potts_logp(
     power_sum = ((counts / pt.maximum(total, 1)[..., None]) ** op.p).sum(axis=-1)
     energy = total * beta * power_sum + (h * counts[..., :width]).sum(axis=-1)
     logp = ways + energy - op.log_partition(op.columns(op.q, n, beta, h), 1 + width)
-    return _checked(_widened(pt.switch(possible, logp, -np.inf), size), n)
+    return with_size_check(_widened(pt.switch(possible, logp, -np.inf), size), n)

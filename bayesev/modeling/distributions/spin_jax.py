@@ -7,7 +7,11 @@ import jax
 import jax.numpy as jnp
 from pytensor.link.jax.dispatch import jax_funcify
 
-from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
+
+def register(log_partition: type, counts: type) -> None:
+    """Tell PyTensor how to run these two classes of Op under JAX."""
+    jax_funcify.register(log_partition, _log_partition_for_jax)
+    jax_funcify.register(counts, _counts_for_jax)
 
 
 def _on_host(op: Any, shapes: Any, *arrays: Any) -> Any:
@@ -15,27 +19,25 @@ def _on_host(op: Any, shapes: Any, *arrays: Any) -> Any:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _log_partition(op: LogPartition, rows: Any) -> Any:
+def _log_partition(op: Any, rows: Any) -> Any:
     shapes = [(len(rows), *[op.d] * extra) for extra in range(3)]
     return _on_host(op, tuple(jax.ShapeDtypeStruct(shape, rows.dtype) for shape in shapes), rows)
 
 
 @_log_partition.defjvp
-def _derivative(op: LogPartition, primals: Any, tangents: Any) -> Any:
+def _derivative(op: Any, primals: Any, tangents: Any) -> Any:
     # The Hessians of order 1 are 0, which would make second derivatives wrong in silence.
-    found = _log_partition(LogPartition(op.potts, op.p, op.d, 2), *primals)
+    found = _log_partition(op.with_hessians(), *primals)
     steps = tangents[0][:, 1 : 1 + op.d]
     slopes = (found[1] * steps).sum(axis=-1), (found[2] * steps[:, None]).sum(axis=-1)
     return found, (*slopes, jnp.zeros_like(found[2]))
 
 
-@jax_funcify.register(LogPartition)
-def _log_partition_for_jax(op: LogPartition, **_: Any) -> Any:
+def _log_partition_for_jax(op: Any, **_: Any) -> Any:
     return partial(_log_partition, op)
 
 
-@jax_funcify.register(Counts)
-def _counts_for_jax(op: Counts, **_: Any) -> Any:
+def _counts_for_jax(op: Any, **_: Any) -> Any:
     def counts(rows: Any, uniforms: Any) -> Any:
         return _on_host(op, jax.ShapeDtypeStruct((len(rows), op.q), jnp.int64), rows, uniforms)
 

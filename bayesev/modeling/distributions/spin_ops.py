@@ -2,7 +2,6 @@
 
 import zlib
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +37,9 @@ class LogPartition(Op):
     def __init__(self, potts: bool, p: int, d: int, order: int = 1) -> None:
         self.potts, self.p, self.d, self.order = potts, p, d, order
 
+    def with_hessians(self) -> "LogPartition":
+        return LogPartition(self.potts, self.p, self.d, 2)
+
     def make_node(self, rows: Tensor) -> Apply:
         shapes = [(rows.type.shape[0], *[self.d] * extra) for extra in range(3)]
         return Apply(self, [rows], [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
@@ -61,7 +63,7 @@ class LogPartition(Op):
             return [grad_not_implemented(self, 0, rows)]
         total = cotangents[0][:, None] * outputs[1] if used[0] else 0
         if used[1]:
-            hessians = LogPartition(self.potts, self.p, self.d, 2)(rows)[2]
+            hessians = self.with_hessians()(rows)[2]
             total += (hessians * cotangents[1][:, None, :]).sum(axis=-1)
         return [pt.zeros_like(rows)[:, 1 : 1 + self.d].set(total)]
 
@@ -92,7 +94,9 @@ class Counts(Op):
 @graph_rewriter
 def _load_for_jax(_: Any) -> None:
     """JAX is slow to import and may be absent, so this waits until a graph is compiled for it."""
-    import_module("bayesev.modeling.distributions.spin_jax")
+    from bayesev.modeling.distributions import spin_jax
+
+    spin_jax.register(LogPartition, Counts)
 
 
 optdb.register("bayesev_for_jax", _load_for_jax, "jax")

@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.modeling.distributions.gev import GEVRV, RoundedGEVRV, bare
-from bayesev.modeling.distributions.gpd import GPDRV
+from bayesev.modeling.distributions.continuous_rvs import GEVRV, GPDRV, RoundedGEVRV
 from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine, swapped
 from bayesev.modeling.internals import CensoredRV, TruncatedRV
 from bayesev.modeling.support.squeeze import FAR, XI_NOISE, xi_range
+from bayesev.modeling.tensors import bare
 from bayesev.utils.arrays import Array
 
 RAW = "{}_raw_"

@@ -16,8 +16,7 @@ from pytensor.tensor.random.basic import NormalRV
 from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.ties import settle_ties
-from bayesev.modeling.distributions.gev import GEVRV, as_float
-from bayesev.modeling.distributions.gpd import GPDRV
+from bayesev.modeling.distributions.continuous_rvs import GEVRV, GPDRV
 from bayesev.modeling.graphs import Draft, depends, evaluate
 from bayesev.modeling.internals import PartialObservedRV
 from bayesev.modeling.support.likelihoods import (
@@ -30,6 +29,7 @@ from bayesev.modeling.support.likelihoods import (
 )
 from bayesev.modeling.support.squeeze import SOFTNESS, largest, members, squeeze
 from bayesev.modeling.support.transforms import GumbelRange
+from bayesev.modeling.tensors import as_float
 from bayesev.utils.errors import InputError
 
 
