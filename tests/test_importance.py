@@ -5,11 +5,12 @@ import pytest
 from scipy import integrate, stats
 from support import Z
 
-from bayesev.normality import differences, measure
+from bayesev.normality import measure
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.target import Joint
+from bayesev.normality.optimization import newton
 
 
 def run(log_density, k, seed=1, effective=2000):
@@ -73,5 +74,5 @@ def test_what_it_cannot_reach_is_not_trusted():
 
 
 def test_laplace_from_values_alone():
-    found = differences.newton(banana, Gaussian(np.ones(2), np.eye(2)))
+    found = newton(banana, Gaussian(np.ones(2), np.eye(2)))
     np.testing.assert_allclose(np.c_[found.mean, found.cov], [[0, 1, 0], [0, 0, 0.25]], atol=1e-3)

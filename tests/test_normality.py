@@ -1,7 +1,5 @@
 """The check on arrays."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import integrate, signal, stats
@@ -11,7 +9,7 @@ from bayesev.normality import check, convergence, energy
 from bayesev.normality.balance import out_of_balance
 from bayesev.normality.comparison import NormalComparison
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.mode import climb
+from bayesev.normality.optimization import maximize
 from bayesev.normality.result import NormalityCheck
 
 
@@ -120,5 +118,5 @@ def test_a_climb_ends_where_the_curvature_overflows():
     def objective(x):
         return -((x[0] - 9) ** 2), np.where(x < 3.5, 2 * (9 - x), np.nan)
 
-    (end,) = climb(SimpleNamespace(objective=objective), np.zeros(1), np.eye(1))
+    (end,) = maximize(objective, np.zeros(1), np.eye(1))
     assert 3 <= end <= 9

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.measure import Posterior
 from bayesev.normality.names import plain_name
+from bayesev.normality.optimization import newton
 from bayesev.normality.result import CLOSE
 from bayesev.utils.arrays import Array
 from bayesev.utils.formatting import listing
@@ -70,7 +70,7 @@ def of_logarithms(
         posterior, points=logged, log_p=posterior.log_p + logged[:, columns].sum(axis=1)
     )
     best = moved.fitted()
-    peak = differences.newton(log_density, best) if is_laplace and len(names) <= _FEW else None
+    peak = newton(log_density, best) if is_laplace and len(names) <= _FEW else None
     left, at_peak = moved.distance(best), np.inf if peak is None else moved.distance(peak)
     advice = f"Working with the logarithm of {listing([names[i] for i in columns], 4)}"
     if at_peak < 1.5 * left + 0.03 and worthwhile(at_peak, distance):

@@ -1,16 +1,13 @@
 """Curvature by differences: of a density's gradient or, in few dimensions, of its values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from bayesev.normality.gaussian import Gaussian
 from bayesev.utils.arrays import Array
 
-_RESIZINGS, _NEWTON_STEPS = 4, 40
-# In Newton steps. The later ones are tried only if the earlier gain nothing.
-_STEP_LENGTHS = np.array([2, 1, 0.5]), 0.5 ** np.arange(2, 7), 0.5 ** np.arange(7, 16)
+_RESIZINGS = 4
 _SLOPE_STEP, _BEND_STEP = 1e-4, 1e-2  # in standard deviations
 
 
@@ -60,38 +57,3 @@ def derivatives(
     ) / 2
     matrices[:, range(k), range(k)] = bends[:, :k]
     return values[:, 0], (ahead - behind)[:, :k] / (2 * step), matrices
-
-
-def newton(
-    log_density: Callable[[Array], Array],
-    near: Gaussian,
-    difference: float = 1e-3,
-    converged: float = 1e-6,
-    known: Sequence[Gaussian] = (),
-) -> Gaussian | None:
-    """The Laplace approximation at the mode above `near`'s centre, from the density's values alone.
-
-    `difference` is the step of the derivatives, and `converged` the squared distance from the mode
-    at which it ends, both in standard deviations. The result is None if there is no smooth mode,
-    or if the climb comes to one that is `known`.
-    """
-    point, root = near.mean, near.root
-    for _ in range(_NEWTON_STEPS):
-        if any(mode.squared_distance(point) < 2 * len(point) for mode in known):
-            return None
-        (value,), (gradient,), (matrix,) = derivatives(log_density, point[None], root, difference)
-        if not np.isfinite(matrix).all():
-            return None
-        curvatures, axes = np.linalg.eigh(matrix)
-        half = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-2))
-        root, slope = root @ half, gradient @ half
-        if slope @ slope < converged:
-            return Gaussian(point + root @ slope, root @ root.T) if curvatures[0] > 1e-2 else None
-        for lengths in _STEP_LENGTHS:
-            trials = point + lengths[:, None] * (root @ slope)
-            if (values := log_density(trials)).max() > value:
-                break
-        else:
-            return None
-        point = trials[values.argmax()]
-    return None

@@ -1,16 +1,15 @@
 """Find a density's peak from its draws, and prove that it is one."""
 
-from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import minimize
 
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.optimization import maximize
 from bayesev.utils.arrays import Array
 
 _FLAT = 1e-4  # a curvature under this makes q a hundred times wider than the draws
-_SEARCHES, _STEP = 5, 1e-4
+_SEARCHES = 5
 
 
 class NoPeak(Exception):
@@ -33,36 +32,12 @@ def frame_of(points: Array) -> Gaussian:
     return Gaussian(points.mean(axis=0), cov + np.diag(ridge * cov.diagonal()))
 
 
-def climb(surface: Surface, start: Array, root: Array) -> Array:
-    height = surface.objective(start)[0]
-
-    def loss(z: Array) -> tuple[float, Array]:
-        value, gradient = surface.objective(start + root @ z)
-        return height - value, -root.T @ gradient
-
-    def curvature(z: Array, direction: Array) -> Array:
-        size = _STEP / max(np.linalg.norm(direction), 1e-300)
-        return (loss(z + size * direction)[1] - loss(z - size * direction)[1]) / (2 * size)
-
-    options, path = {"gtol": 1e-7, "maxiter": 300}, [0 * start]
-    # SciPy gives up where the curvature overflows, as far down a funnel: the climb ends there.
-    with np.errstate(all="ignore"), suppress(ValueError):
-        minimize(
-            loss,
-            path[0],
-            jac=True,
-            hessp=curvature,
-            method="trust-ncg",
-            options=options,
-            callback=lambda z: path.append(z),
-        )
-    return start + root @ path[-1]
-
-
 def laplace(surface: Surface, points: Array, heights: Array, what: str) -> Gaussian:
     """The normal law at the peak above the highest draw. `what` names the surface in messages."""
     frame = frame_of(points)
-    return verified(surface, climb(surface, points[np.argmax(heights)], frame.root), frame, what)
+    return verified(
+        surface, maximize(surface.objective, points[np.argmax(heights)], frame.root), frame, what
+    )
 
 
 def require_inside(surface: Surface, peak: Array, steps: Array, what: str) -> None:
@@ -116,7 +91,7 @@ def count_modes(surface: Surface, points: Array, log_ratio: Array, q: Gaussian) 
     for start in points[
         order[np.unique(np.geomspace(1, len(order) / 20 + 1, _SEARCHES).astype(int) - 1)]
     ]:
-        end = climb(surface, start, q.root)
+        end = maximize(surface.objective, start, q.root)
         if all(np.linalg.norm(q.whiten(end) - q.whiten(peak)) > 1 for peak in peaks):
             try:
                 peaks.append(verified(surface, end, frame, "").mean)

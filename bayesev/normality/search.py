@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from bayesev.normality import mode
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import NoPeak, Surface
+from bayesev.normality.optimization import maximize
 from bayesev.utils.arrays import Array
 
 _STARTS = 6  # for each peak, that must find no new one before the search ends
@@ -79,23 +79,22 @@ def _approach(surface: Surface, start: Array, peaks: list[Peak]) -> Array | None
         return None
     ceiling = max([height, *(peak.log_mass - peak.q.log_volume for peak in peaks)])
 
-    def loss(z: Array) -> tuple[float, Array]:
-        value, gradient = surface.objective(point := start + root @ z)
+    size = 1 + len(start)
+
+    def compressed(point: Array) -> tuple[float, Array]:
+        value, gradient = surface.objective(point)
         if any(_on_slope_of(peak, point, value, gradient) for peak in peaks):
             raise _Known
         # A steep wall far below would wreck the line search, so deep values are compressed.
-        depth = min(ceiling - value, 1e300) / (1 + len(z))
+        depth = min(ceiling - value, 1e300) / size
         if depth <= 0 or not peaks:
-            return min(depth, 1e10), -gradient @ root / (1 + len(z))
-        return np.log1p(depth), -gradient @ root / (1 + len(z)) / (1 + depth)
+            return -min(depth, 1e10), gradient / size
+        return -np.log1p(depth), gradient / size / (1 + depth)
 
-    options = {"maxiter": 300, "gtol": 1e-9, "ftol": 1e-8}
     try:
-        with np.errstate(all="ignore"):
-            found = minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
+        return maximize(compressed, start, root, rough=True)
     except _Known:
         return None
-    return start + root @ found.x
 
 
 def _on_slope_of(peak: Peak, point: Array, value: float, gradient: Array) -> bool:
@@ -112,7 +111,7 @@ def _polished(surface: Surface, point: Array) -> Gaussian:
     """Climb in the frame of the local curvature, until that frame stays put."""
     for _ in range(_ROUNDS):
         frame = _frame(surface, point)
-        point, before = mode.climb(surface, point, frame.root), point
+        point, before = maximize(surface.objective, point, frame.root), point
         if np.linalg.norm(frame.whiten(point) - frame.whiten(before)) < 0.1:
             break
     return mode.verified(surface, point, frame, "the posterior")

@@ -7,13 +7,13 @@ import numpy as np
 from bayesev.extremes.design import RoughFit
 from bayesev.extremes.sampled import lattice
 from bayesev.extremes.sampled.target import Target
-from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Mixture, log_t
 from bayesev.normality.importance.target import Joint
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.mode import frame_of
+from bayesev.normality.optimization import newton
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import ImproperPosteriorError, NoMLEError
 from bayesev.utils.progress import progress
@@ -107,6 +107,6 @@ def laplace(target: Target, draws: Draws) -> Gaussian:
     """In standard units, at the peak of the likelihood times any prior on a level."""
     bulk = draws.theta[:, np.argsort(-draws.lp[:500])[:400]]  # the tails would swamp its spread
     near = Gaussian(draws.theta[:, draws.lp.argmax()], np.cov(bulk))
-    if (found := differences.newton(lambda theta: target.informed(theta.T), near)) is None:
+    if (found := newton(lambda theta: target.informed(theta.T), near)) is None:
         raise NoMLEError("the likelihood has no interior maximum near the posterior")
     return found

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesev.normality import differences
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Guard, Mixture
@@ -19,6 +18,7 @@ from bayesev.normality.nested.conditional import (
 )
 from bayesev.normality.nested.interpolation import interpolate
 from bayesev.normality.nested.sparsity import Gradients, find_pattern, generic_point, structure_of
+from bayesev.normality.optimization import newton
 from bayesev.utils.arrays import Array
 
 # The marginal of a log scale can fall steeply from its mode and then level off, towards zero.
@@ -96,7 +96,7 @@ def _outer_modes(conditional: Conditional, starts: Array) -> list[Gaussian]:
     modes: list[Gaussian] = []
     for start in starts[np.argsort(-heights)[:_CLIMBS]]:
         near = Gaussian(start, np.eye(len(start)))
-        mode = differences.newton(log_marginal, near, _DIFFERENCE, _CONVERGED, known=modes)
+        mode = newton(log_marginal, near, _DIFFERENCE, _CONVERGED, known=modes)
         modes += [] if mode is None else [mode]
     if highest == -np.inf:
         raise NoNestedApproximation("its inner parameters have no mode given the outer ones")
