@@ -14,9 +14,9 @@ from support import Z
 
 import bayesev as bev
 from bayesev.modeling.frontends import frontend
-from bayesev.normality import reading
+from bayesev.normality import wording
+from bayesev.normality.labels import plain_name, split_label
 from bayesev.normality.marginals import Quantity, pushed_through, table
-from bayesev.normality.names import plain_name, split_label
 from bayesev.plots.selection import select
 
 VALUES = np.random.default_rng(1).normal(size=40)
@@ -368,7 +368,7 @@ def test_fit_laplace_with_one_label_for_two_things_is_refused():
 def test_the_message_tells_apart_variables_that_share_a_stem():
     scores = stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
     rows = table({"b[1]": Quantity(scores + 1, 0, 1), "b[2]": Quantity(scores, 0, 1)}, 0.95, "eti")
-    words = reading.sentences(rows, reading.fine(rows, 0.95, 1000), 0.95, ["b[1]", "b[2]"])
+    words = wording.sentences(rows, wording.fine(rows, 0.95, 1000), 0.95, ["b[1]", "b[2]"])
     assert words[-1] == "Fine to read off it: b[2]."
 
 
@@ -412,7 +412,7 @@ def test_the_spread_is_right_where_the_approximation_overflows(log_sd):
 
 def test_a_spread_too_small_to_measure_is_given_as_a_bound():
     rows = lognormal_against_a_wider_one(5e6)
-    words = reading.sentences(rows, reading.fine(rows, 0.95, 2000), 0.95)
+    words = wording.sentences(rows, wording.fine(rows, 0.95, 2000), 0.95)
     assert "under 0.01 times as wide" in words[0]
 
 

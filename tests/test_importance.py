@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, stats
 from support import Z
 
-from bayesev.normality import measure
+from bayesev.normality import total_variation
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
 from bayesev.normality.importance.mixture import Mixture
@@ -56,7 +56,7 @@ def test_stated_errors_match_the_spread_over_seeds():
         sample, rng = run(lambda x: law.logpdf(x[:, 0]), 1, seed, 600)
         points, _, effective = sample.resample(1000, rng)
         mean = points.mean() - law.mean(), law.std() / np.sqrt(effective)
-        rows.append([sample.log_evidence, measure.distance(sample, q), mean])
+        rows.append([sample.log_evidence, total_variation.distance(sample, q), mean])
     values, errors = np.moveaxis(rows, -1, 0)
     gap = integrate.quad(
         lambda x: abs(law.pdf(x) - np.exp(q.logpdf(np.array([x])))), -15, 6, limit=200

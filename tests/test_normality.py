@@ -6,8 +6,8 @@ from scipy import integrate, signal, stats
 from support import Z, reference
 
 from bayesev.normality import check, convergence, energy
-from bayesev.normality.balance import out_of_balance
 from bayesev.normality.comparison import NormalComparison
+from bayesev.normality.draw_validation import out_of_balance
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.optimization import maximize
 from bayesev.normality.result import NormalityCheck

@@ -14,7 +14,7 @@ from support import DATA, TAILS, Z, assert_quantiles, codes_of, no_warnings
 
 import bayesev as bev
 from bayesev.cli import main
-from bayesev.modeling.sites import shared_storms
+from bayesev.modeling.site_dependence import shared_storms
 from bayesev.results import storage
 
 pytestmark = pytest.mark.filterwarnings(

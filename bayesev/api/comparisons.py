@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.normality import changes, marginals, measure
+from bayesev.normality import marginals, remedies, total_variation
 from bayesev.normality.comparison import (
     LAPLACE,
     NESTED,
@@ -17,8 +17,8 @@ from bayesev.normality.comparison import (
     NormalComparison,
 )
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.labels import variable_of
 from bayesev.normality.marginals import Quantity
-from bayesev.normality.names import variable_of
 from bayesev.normality.result import NormalityCheck
 from bayesev.results import tree as trees
 from bayesev.results.storage import describe
@@ -117,7 +117,7 @@ def normal_comparison(
     if about.evidence and "draws" not in laplace and np.isfinite(found.skew_distance):
         overlap = np.exp(np.minimum(about.evidence.log - found.log_ratio, 0)).mean()
         return replace(
-            found, changes=tuple(changes.of_skew(1 - overlap, found.skew_distance, True))
+            found, changes=tuple(remedies.of_skew(1 - overlap, found.skew_distance, True))
         )
     return found
 
@@ -148,7 +148,7 @@ def _left_out_of_a_fit(tree: xr.DataTree, laplace: xr.Dataset) -> dict[str, Any]
         ratios = log_density(proposals) - q.logpdf(proposals)
         rest |= {"proposal_log_ratio": ratios, "curvature": q.curvature_range(information)}
         if about.evidence:
-            rest["skew_distance"] = measure.skew_distance(ratios, about.evidence.log)
+            rest["skew_distance"] = total_variation.skew_distance(ratios, about.evidence.log)
     return rest
 
 

@@ -55,7 +55,7 @@ def fit_counts(
             f"{option('fields', 'first')}"
         )
     else:
-        from bayesev.modeling.fields import fit_fields
+        from bayesev.modeling.potts_fields import fit_fields
 
         tree = fit_fields(counts, names, **options)
     tree["observed_data"] = tree["observed_data"].to_dataset().assign_coords(colour=names)

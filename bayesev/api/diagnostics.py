@@ -89,7 +89,7 @@ def _tree_for(subject: Any, model: Any, approximation: Any, random_seed: Any) ->
         model = getattr(approximation, "model", None) if model is None else model
         options = "mode", "unconstrained", random_seed
         return compare_with_draws(subject.copy(), model, approximation, *options)
-    from bayesev.modeling.check.checking import checked_tree
+    from bayesev.modeling.check.model_check import checked_tree
 
     if approximation is None:
         return checked_tree(subject, model, random_seed)
@@ -107,7 +107,7 @@ def _nested_tree_for(subject: Any, model: Any, name: str, random_seed: Any) -> x
     if name != "nested":
         raise InputError(f'the one approximation that goes by name is "nested", not {name!r}')
     if not isinstance(subject, xr.DataTree):
-        from bayesev.modeling.check.checking import nested_tree
+        from bayesev.modeling.check.model_check import nested_tree
 
         return nested_tree(model if subject is None else subject, random_seed)
     if trees.NESTED in subject.children:

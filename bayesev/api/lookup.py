@@ -35,7 +35,7 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
     if about.family not in (None, "gev"):
         return []
     if (candidate := _in_context() if model is None else model) is not None:
-        from bayesev.modeling.parameters import with_gevs
+        from bayesev.modeling.gev_draws import with_gevs
         from bayesev.modeling.provenance import OtherModelError
 
         try:

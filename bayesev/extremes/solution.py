@@ -18,7 +18,7 @@ from bayesev.extremes.sampled.kernel import XI
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening import policy
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.normality import differences, measure
+from bayesev.normality import differences, total_variation
 from bayesev.normality.gaussian import eigen_range
 from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
@@ -139,5 +139,5 @@ def _sampled_laplace(target: Target, draws: sampling.Draws, rng: np.random.Gener
         log_peak=float(heights[0]),
         curvature_low=low,
         curvature_high=high,
-        skew_distance=measure.skew_distance(ratio, draws.log_evidence[0]),
+        skew_distance=total_variation.skew_distance(ratio, draws.log_evidence[0]),
     )

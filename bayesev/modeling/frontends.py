@@ -16,6 +16,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from bayesev.modeling.check.density import Density
+from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.graphs import evaluate, is_random
 from bayesev.modeling.internals import (
     bambi_results,
@@ -23,7 +24,6 @@ from bayesev.modeling.internals import (
     total_sizes,
     without_minibatches,
 )
-from bayesev.modeling.parameters import draws_of
 from bayesev.modeling.provenance import require_unshifted, shifted_by_bambi
 from bayesev.results import tree as trees
 from bayesev.utils.errors import InputError

@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.data.observations import Observations
 from bayesev.extremes.law import Law
-from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions import formulas
 from bayesev.modeling.distributions.gev import GEV
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array
@@ -58,7 +58,7 @@ def _observe_events(data: Observations, gev: Law) -> None:
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
         parameters = Law(mu, tau, xi, data.direction).as_maxima
         points = _exact_values(data, value, mu)
-        intensity = pt.switch(data.exact, law.log_intensity(points, *parameters), 0.0)
+        intensity = pt.switch(data.exact, formulas.log_intensity(points, *parameters), 0.0)
         levels = pt.switch(data.exact, points, data.upper)
         terms = intensity + _weighted_logcdf(data.level_weights, levels, parameters)
         if (is_interval := ~data.exact & ~data.under).any():  # as a historical flood may be
@@ -77,7 +77,7 @@ def _observe_censored_years(data: Observations, gev: Law) -> None:
 
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
         parameters = Law(mu, tau, xi, direction).as_maxima
-        return years * law.logcdf(direction.mirror(value), *parameters)
+        return years * formulas.logcdf(direction.mirror(value), *parameters)
 
     dist, observed = _block_simulator(direction, None), data.shown(levels)
     pm.CustomDist("unseen", gev.mu, gev.tau, gev.xi, dist=dist, logp=logp, observed=observed)
@@ -91,14 +91,14 @@ def _exact_values(data: Observations, value: Tensor, mu: Tensor) -> Tensor:
 def _log_between_bounds(data: Observations, parameters: tuple[Tensor, Tensor, Tensor]) -> Tensor:
     lower, upper = data.intervals()
     lower = np.where(data.exact, -np.inf, lower)
-    return law.log_between(pt.as_tensor(lower), pt.as_tensor(upper), *parameters)
+    return formulas.log_between(pt.as_tensor(lower), pt.as_tensor(upper), *parameters)
 
 
 def _weighted_logcdf(
     weights: Array, levels: Tensor, parameters: tuple[Tensor, Tensor, Tensor]
 ) -> Tensor:
     """Return weights times log F. A weight of 0 gives 0, even where F is 0."""
-    return weights * pt.switch(weights > 0, law.logcdf(levels, *parameters), 0.0)
+    return weights * pt.switch(weights > 0, formulas.logcdf(levels, *parameters), 0.0)
 
 
 def _block_simulator(direction: Direction, step: float | None) -> Simulator:
@@ -124,9 +124,11 @@ def _event_simulator(data: Observations) -> Simulator:
             # A peak passes the threshold by an exponential variable on the Gumbel scale. Any other
             # row is the extreme of the share of a year that its weight gives.
             is_peak = data.level_weights == 0
-            threshold = law.gumbel_variate(pt.as_tensor(np.float64(data.threshold)), *parameters)[0]
+            threshold = formulas.gumbel_variate(
+                pt.as_tensor(np.float64(data.threshold)), *parameters
+            )[0]
             shares = np.where(is_peak, 1.0, data.level_weights)
             variates = pt.switch(is_peak, threshold + waits, -pt.log(waits / shares))
-        return data.direction.mirror(law.level(variates, *parameters))
+        return data.direction.mirror(formulas.level(variates, *parameters))
 
     return simulate

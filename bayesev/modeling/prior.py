@@ -19,7 +19,7 @@ from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, 
 from bayesev.extremes.screening.policy import Screened, screen_posterior
 from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
 from bayesev.extremes.screening.trend import find_trend
-from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions import formulas
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.transforms import GumbelRange
 from bayesev.results.notes import warn
@@ -53,7 +53,7 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
         knots = np.unique(quantile(prior, ndtr(np.linspace(-7, 7, 600))))
         knots = knots[np.isfinite(prior.logpdf(knots))]
         values, (least, most) = prior.logpdf(knots), prior.support()
-        level = priors.direction.mirror(law.level(period_variate(period), *parameters))
+        level = priors.direction.mirror(formulas.level(period_variate(period), *parameters))
         slopes = np.minimum(np.diff(values)[[0, -1]] / np.diff(knots)[[0, -1]] * [-1, 1], 0)
         under, over = pt.maximum(knots[0] - level, 0), pt.maximum(level - knots[-1], 0)
         density = _spline(knots, values, pt.clip(level, knots[0], knots[-1]))

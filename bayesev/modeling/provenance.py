@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from bayesev.modeling.gevs import ModelGEV
+from bayesev.modeling.gev_variables import ModelGEV
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.internals import data_groups
 from bayesev.results import storage

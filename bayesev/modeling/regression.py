@@ -14,8 +14,7 @@ from bayesev.extremes.law import Law
 from bayesev.extremes.screening.policy import Screened
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.prior import add_improper, log_g, log_peaks_factor, shape_range
-from bayesev.modeling.support.squeeze import largest, xi_range
-from bayesev.modeling.support.transforms import SqueezedShape, Standardized
+from bayesev.modeling.support.transforms import SqueezedShape, Standardized, largest, xi_range
 from bayesev.utils.arrays import Array
 
 

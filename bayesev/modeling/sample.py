@@ -9,16 +9,15 @@ import xarray as xr
 
 from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.modeling.frontends import Frontend, frontend
+from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.graphs import Draft, depends
 from bayesev.modeling.lowering import lowered
-from bayesev.modeling.parameters import record_gevs
 from bayesev.modeling.screening import screen_model
-from bayesev.modeling.sites import shared_storms
+from bayesev.modeling.site_dependence import shared_storms
 from bayesev.modeling.support import rewrite as support
-from bayesev.modeling.support.sides import mix
-from bayesev.modeling.support.squeeze import FAR, XI_NOISE
+from bayesev.modeling.support.shape_signs import mix
 from bayesev.modeling.support.start import default_start, valid_start
-from bayesev.modeling.support.transforms import Confining
+from bayesev.modeling.support.transforms import FAR, XI_NOISE, Confining
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warn, warning

@@ -16,7 +16,7 @@ from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.suspects import Suspects, screen_codes, screen_values
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.modeling.distributions.continuous_rvs import GPDRV
-from bayesev.modeling.gevs import for_each_value, model_gevs, unwrap
+from bayesev.modeling.gev_variables import for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import depends, evaluate
 from bayesev.modeling.internals import CensoredRV
 from bayesev.modeling.support.start import default_start

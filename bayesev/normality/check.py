@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from bayesev.normality import bridge, marginals, reading
+from bayesev.normality import bridge, marginals, wording
 from bayesev.normality.comparison import (
     LAPLACE,
     NESTED,
@@ -42,7 +42,7 @@ def check(
     summary = marginals.table(comparison.variables, ci_prob, ci_kind)
     derived = marginals.table(comparison.derived, ci_prob, ci_kind)
     table = pd.concat([summary, derived]) if len(derived) else summary
-    fine = reading.fine(table, ci_prob, _compared_size(comparison)) | (verdict == "close")
+    fine = wording.fine(table, ci_prob, _compared_size(comparison)) | (verdict == "close")
     squares, freedom = comparison.squared_distances
     outside = float(np.mean(comparison.proposal_log_ratio == -np.inf))
 
@@ -53,7 +53,7 @@ def check(
         words = [f"The posterior has {modes} modes, and a normal law has one."] if modes > 1 else []
         words.append(f"A probability read off it can be wrong by {distance.value:.2f}.")
         # For a hierarchy, the lists of variables come later, for both approximations together.
-        words += reading.sentences(table, fine, ci_prob, comparison.variable_names)[
+        words += wording.sentences(table, fine, ci_prob, comparison.variable_names)[
             : 1 if nested else None
         ]
         if outside > 0.01:

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.labels import variable_of
 from bayesev.normality.marginals import Quantity
-from bayesev.normality.names import variable_of
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array
 

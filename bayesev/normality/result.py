@@ -13,7 +13,7 @@ from bayesev.normality import energy, marginals
 from bayesev.normality.comparison import LAPLACE, Comparison, NormalComparison
 from bayesev.normality.energy import EnergyTest
 from bayesev.normality.importance.weighted import pareto_k
-from bayesev.normality.names import variable_of
+from bayesev.normality.labels import variable_of
 from bayesev.utils.arrays import Array
 from bayesev.utils.formatting import estimate, number, percent
 

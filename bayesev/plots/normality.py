@@ -15,8 +15,8 @@ from bayesev.api.comparisons import comparison, nested_comparison, several
 from bayesev.normality import marginals
 from bayesev.normality.comparison import NESTED, Comparison, NormalComparison
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.labels import plain_name, split_label
 from bayesev.normality.marginals import Quantity
-from bayesev.normality.names import plain_name, split_label
 from bayesev.plots.selection import Coords, Names, select
 from bayesev.plots.style import (
     BAND,

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from bayesev.normality import marginals
+from bayesev.normality.labels import Label, split_label
 from bayesev.normality.marginals import Quantity
-from bayesev.normality.names import Label, split_label
 from bayesev.results import tree as trees
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing

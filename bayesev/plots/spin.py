@@ -53,7 +53,7 @@ def plot_frequencies(
         own, names = from_tree(idata), colour_names(idata)
         found = {c: frequencies.of_fit(idata, c) for c in shown_colours(*own[:2])}
     else:
-        from bayesev.modeling.replicas import counts_and_replicas
+        from bayesev.modeling.spin_predictive import counts_and_replicas
 
         counts, replicas = counts_and_replicas(idata, model, var_name)
         q = counts.shape[1]

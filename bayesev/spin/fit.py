@@ -11,7 +11,6 @@ from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Evidence
 from bayesev.spin import notes
-from bayesev.spin.absence import require_ends, smaller_groups
 from bayesev.spin.counts import Groups, from_successes, in_order_of, whole_numbers
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Likelihood, read_known
@@ -20,6 +19,7 @@ from bayesev.spin.posterior import axes_for, draw_posterior, find_peak, laplace_
 from bayesev.spin.priors import make_prior
 from bayesev.spin.result import data_groups, description_of, pointwise_group
 from bayesev.spin.truncation import read_window
+from bayesev.spin.undeclared_truncation import require_ends, smaller_groups
 from bayesev.utils.errors import ImproperPosteriorError, InputError
 from bayesev.utils.progress import progress
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from bayesev.spin.landscape import Line
+from bayesev.spin.free_energy import Line
 from bayesev.spin.likelihood import Likelihood, increasing_root, line_through, placed
 from bayesev.spin.limits import estimator_limit
 from bayesev.spin.phases import find_phases, fluctuation, information

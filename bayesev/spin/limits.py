@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtr, gammainc, ndtr, softmax
 
 from bayesev.spin.family import Family
-from bayesev.spin.landscape import Line
+from bayesev.spin.free_energy import Line
 from bayesev.spin.likelihood import placed
 from bayesev.spin.phases import Phases
 from bayesev.utils.arrays import Array

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr, softmax
 
-from bayesev.spin.landscape import Line
+from bayesev.spin.free_energy import Line
 from bayesev.spin.limits import require_known_law
 from bayesev.spin.phases import Phases, fluctuation
 from bayesev.utils.arrays import Array

@@ -9,7 +9,7 @@ import numpy as np
 from bayesev.spin import intervals, limits, transitions
 from bayesev.spin.counts import Groups, make_groups, weights_by_row
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
-from bayesev.spin.landscape import Line, SpecialPoint
+from bayesev.spin.free_energy import Line, SpecialPoint
 from bayesev.spin.likelihood import Likelihood, read_known, read_parameter
 from bayesev.spin.magnetization import MagnetizationLimit, magnetization_limit
 from bayesev.spin.phases import TOLERANCE, Phases, find_phases, free_energy

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import entr
 
 from bayesev.spin.family import Family
-from bayesev.spin.landscape import Line, SpecialPoint
+from bayesev.spin.free_energy import Line, SpecialPoint
 from bayesev.utils.arrays import Array
 
 TOLERANCE = 1e-9

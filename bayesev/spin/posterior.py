@@ -11,7 +11,7 @@ from bayesev.results import tree as trees
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Likelihood, placed
 from bayesev.spin.priors import Prior
-from bayesev.spin.table import Axis, Table, tabulate, tabulate_surface
+from bayesev.spin.tabulation import Axis, Table, tabulate, tabulate_surface
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import NoMLEError
 

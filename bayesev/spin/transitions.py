@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from bayesev.spin.landscape import Line, SpecialPoint
+from bayesev.spin.free_energy import Line, SpecialPoint
 from bayesev.spin.phases import TOLERANCE, free_energy, off_line
 from bayesev.utils.arrays import Array
 

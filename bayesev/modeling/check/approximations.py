@@ -12,7 +12,7 @@ from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.provenance import require_same_model
 from bayesev.normality.comparison import LAPLACE
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.names import split_label
+from bayesev.normality.labels import split_label
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError

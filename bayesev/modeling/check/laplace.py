@@ -9,7 +9,7 @@ from pytensor.gradient import NullTypeGradError
 
 from bayesev.modeling.check.approximations import Approximation, read_approximation
 from bayesev.modeling.check.density import MAX_DENSE, Density
-from bayesev.modeling.check.natural import NaturalDensity
+from bayesev.modeling.check.natural_density import NaturalDensity
 from bayesev.modeling.check.posterior_draws import (
     NESTED_BUDGET,
     NESTED_BUDGET_IF_ASKED,
@@ -19,12 +19,12 @@ from bayesev.modeling.check.posterior_draws import (
 )
 from bayesev.modeling.check.recording import record_nested, record_normal
 from bayesev.modeling.frontends import Frontend, frontend
-from bayesev.modeling.parameters import record_gevs
+from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.provenance import ANOTHER, require_same_model
-from bayesev.normality import measure, mode
-from bayesev.normality.balance import out_of_balance, unlike_weighted
+from bayesev.normality import mode, total_variation
 from bayesev.normality.comparison import NESTED
 from bayesev.normality.convergence import MIN_EFFECTIVE
+from bayesev.normality.draw_validation import out_of_balance, unlike_weighted
 from bayesev.normality.gaussian import Gaussian
 from bayesev.results import storage
 from bayesev.results import tree as trees
@@ -104,7 +104,9 @@ def compare_with_draws(
         if modes == 1 and (has_normal or has_nested):
             _require_its_draws(tree, survey, density, drawn)
         if has_nested:
-            record_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS)
+            record_nested(
+                tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
+            )
         if has_normal:
             record_normal(tree, front, density, drawn, given, peak, modes, rng)
             return storage.amend(tree, no_laplace=None)
@@ -125,7 +127,9 @@ def compare_nested_with_draws(tree: xr.DataTree, model: Any, random_seed: Any) -
         _require_usable(front, posterior)
         drawn = _draws_of(survey.density, posterior)
         _require_its_draws(tree, survey, survey.density, drawn)
-        if record_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS):
+        if record_nested(
+            tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
+        ):
             return storage.amend(tree, no_laplace=None)
         reason = str(survey.nested)
     except mode.NoPeak as error:

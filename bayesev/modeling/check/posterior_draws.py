@@ -11,7 +11,7 @@ from scipy.special import chdtri
 
 from bayesev.modeling.check.density import MAX_DENSE, Density
 from bayesev.modeling.check.nuts import sample_nuts
-from bayesev.modeling.check.split import find_split
+from bayesev.modeling.check.outer_variables import find_split
 from bayesev.modeling.graphs import uncompiled
 from bayesev.modeling.internals import make_initial_point_fn
 from bayesev.modeling.support.start import default_start, valid_start
@@ -23,10 +23,10 @@ from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.target import Joint, Target
 from bayesev.normality.importance.weighted import Weighted
 from bayesev.normality.mode import NoPeak
+from bayesev.normality.mode_search import Peaks, find_peaks
 from bayesev.normality.nested.approximation import Nested, NestedSample
 from bayesev.normality.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
 from bayesev.normality.preconditioning import Preconditioner
-from bayesev.normality.search import Peaks, find_peaks
 from bayesev.utils.arrays import Array
 
 NO_DERIVATIVES = "the model has no derivatives"

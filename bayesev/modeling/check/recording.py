@@ -7,20 +7,20 @@ import xarray as xr
 
 from bayesev.modeling.check.approximations import Approximation
 from bayesev.modeling.check.density import Density
+from bayesev.modeling.check.outer_variables import find_split
 from bayesev.modeling.check.posterior_draws import PosteriorDraws, Survey
-from bayesev.modeling.check.split import find_split
 from bayesev.modeling.frontends import Frontend
-from bayesev.modeling.parameters import GROUP, record_gevs
-from bayesev.normality import bridge, changes, measure
+from bayesev.modeling.gev_draws import GROUP, record_gevs
+from bayesev.normality import bridge, remedies, total_variation
 from bayesev.normality.comparison import LAPLACE, Estimate, NestedComparison, NormalComparison
 from bayesev.normality.convergence import convergence
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.measure import Posterior
 from bayesev.normality.mode import frame_of
 from bayesev.normality.nested.approximation import NestedSample
 from bayesev.normality.nested.distance import approximate_draws, compare_nested
 from bayesev.normality.nested.fit import NoNestedApproximation
 from bayesev.normality.result import CLOSE
+from bayesev.normality.total_variation import Posterior
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array
@@ -53,10 +53,12 @@ def record_normal(
     posterior = Posterior.of(*parts, log_evidence.value, target)
     distance = None
     if given.draws is not None:
-        q, distance = measure.law_of_draws(given.draws, posterior, posterior.fitted(peak), rng)
+        q, distance = total_variation.law_of_draws(
+            given.draws, posterior, posterior.fitted(peak), rng
+        )
     assert q is not None
     if given.draws is None and drawn.weighted is not None:
-        distance = measure.distance(drawn.weighted, q)
+        distance = total_variation.distance(drawn.weighted, q)
     own = q.mirrored_draws(size, rng)
     is_laplace, is_normalised = given.label == LAPLACE, np.isfinite(log_evidence.error)
     center = "mle" if density.likelihood_only else "mode"
@@ -76,7 +78,7 @@ def record_normal(
         modes=modes,
     )
     if is_normalised and given.draws is None:
-        skew = measure.skew_distance(found.proposal_log_ratio, log_evidence.value)
+        skew = total_variation.skew_distance(found.proposal_log_ratio, log_evidence.value)
         found = replace(found, skew_distance=skew)
     if is_normalised:
         found = replace(found, changes=tuple(_changes(density, found, posterior, peak)))
@@ -162,10 +164,10 @@ def _changes(
     if is_simple:
         # A change of variables must do better than any normal distribution does as things are.
         to_beat = min(distance, posterior.distance(best) / 0.9)
-        sentences += changes.of_logarithms(posterior, density.names, to_beat, is_laplace)
-    sentences += changes.of_normals(
+        sentences += remedies.of_logarithms(posterior, density.names, to_beat, is_laplace)
+    sentences += remedies.of_normals(
         posterior, distance, None if found.label == LAPLACE else peak, best
     )
     if is_simple and is_laplace and found.center != "draws":
-        sentences += changes.of_one_parameter(posterior, found.q, best, density.names, distance)
-    return [*sentences, *changes.of_skew(distance, found.skew_distance, is_laplace and is_simple)]
+        sentences += remedies.of_one_parameter(posterior, found.q, best, density.names, distance)
+    return [*sentences, *remedies.of_skew(distance, found.skew_distance, is_laplace and is_simple)]

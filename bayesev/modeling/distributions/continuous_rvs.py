@@ -9,7 +9,7 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
-from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions import formulas
 from bayesev.modeling.internals import normalize_rng_param
 from bayesev.modeling.tensors import as_float
 from bayesev.utils.errors import InputError
@@ -38,7 +38,7 @@ class GEVRV(FromGumbel):
 
     @staticmethod
     def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
-        return law.level(u, *parameters)
+        return formulas.level(u, *parameters)
 
 
 class RoundedGEVRV(FromGumbel):
@@ -49,7 +49,7 @@ class RoundedGEVRV(FromGumbel):
     @staticmethod
     def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
         step = parameters[3]
-        return step * pt.round(law.level(u, *parameters[:3]) / step)
+        return step * pt.round(formulas.level(u, *parameters[:3]) / step)
 
 
 class GPDRV(FromGumbel):
@@ -59,7 +59,7 @@ class GPDRV(FromGumbel):
 
     @staticmethod
     def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
-        return law.level(pt.exp(-u), *parameters)  # of a standard exponential variable
+        return formulas.level(pt.exp(-u), *parameters)  # of a standard exponential variable
 
 
 def read_parameters(

@@ -8,7 +8,7 @@ from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value
 from pymc.distributions.distribution import Continuous
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions import formulas
 from bayesev.modeling.distributions.continuous_rvs import GEVRV, RoundedGEVRV, read_parameters
 from bayesev.modeling.distributions.named import or_named
 from bayesev.modeling.internals import register_truncated
@@ -99,23 +99,23 @@ class GEV(Continuous):
 
     @staticmethod
     def support_point(rv: Tensor, size: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
-        return filled(law.level(_MEDIAN, mu, tau, xi), size)
+        return filled(formulas.level(_MEDIAN, mu, tau, xi), size)
 
     @staticmethod
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
-        return _checked(law.logp(as_float(value), mu, tau, xi), mu, tau)
+        return _checked(formulas.logp(as_float(value), mu, tau, xi), mu, tau)
 
     @staticmethod
     def logcdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
-        return _checked(law.logcdf(as_float(value), mu, tau, xi), mu, tau)
+        return _checked(formulas.logcdf(as_float(value), mu, tau, xi), mu, tau)
 
     @staticmethod
     def logccdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
-        return _checked(law.logccdf(as_float(value), mu, tau, xi), mu, tau)
+        return _checked(formulas.logccdf(as_float(value), mu, tau, xi), mu, tau)
 
     @staticmethod
     def icdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
-        quantile = check_icdf_value(law.icdf(as_float(value), mu, tau, xi), value)
+        quantile = check_icdf_value(formulas.icdf(as_float(value), mu, tau, xi), value)
         return check_icdf_parameters(quantile, tau > 0, pt.abs(mu) < np.inf, msg=_VALID)
 
 
@@ -131,19 +131,19 @@ class RoundedGEV(Continuous):
 
     @staticmethod
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
-        mass = law.log_between(value - step / 2, value + step / 2, mu, tau, xi)
+        mass = formulas.log_between(value - step / 2, value + step / 2, mu, tau, xi)
         return check_parameters(_checked(mass, mu, tau), step > 0, msg="resolution > 0")
 
     @staticmethod
     def logcdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
         edge = step * (pt.floor(value / step + _ON_A_STEP) + 0.5)
-        return _checked(law.logcdf(edge, mu, tau, xi), mu, tau)
+        return _checked(formulas.logcdf(edge, mu, tau, xi), mu, tau)
 
     @staticmethod
     def logccdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
         """Of the value or more: `pm.Censored` adds the value's own mass only for integers."""
         edge = step * (pt.ceil(value / step - _ON_A_STEP) - 0.5)
-        return _checked(law.logccdf(edge, mu, tau, xi), mu, tau)
+        return _checked(formulas.logccdf(edge, mu, tau, xi), mu, tau)
 
 
 @register_truncated(RoundedGEVRV)

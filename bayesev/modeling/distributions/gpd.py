@@ -8,7 +8,7 @@ from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value
 from pymc.distributions.distribution import Continuous
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions import formulas
 from bayesev.modeling.distributions.continuous_rvs import GPDRV
 from bayesev.modeling.distributions.named import or_named
 from bayesev.modeling.tensors import as_float, filled
@@ -20,7 +20,7 @@ _VALID = "sigma > 0, and mu finite"
 def _log_survival(y: Any, mu: Tensor, sigma: Tensor, xi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Which is 0 outside the support; and whether y lies below, or above, the support."""
     below = (y := as_float(y)) < mu
-    u, _, above = law.gumbel_variate(pt.switch(below, mu, y), mu, sigma, xi)
+    u, _, above = formulas.gumbel_variate(pt.switch(below, mu, y), mu, sigma, xi)
     return -u, below, above
 
 
@@ -74,7 +74,7 @@ class GPD(Continuous):
 
     @staticmethod
     def support_point(rv: Tensor, size: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
-        return filled(law.level(np.log(2), mu, sigma, xi), size)
+        return filled(formulas.level(np.log(2), mu, sigma, xi), size)
 
     @staticmethod
     def logp(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ class GPD(Continuous):
     @staticmethod
     def icdf(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
         last = (p := as_float(value)) >= 1
-        inside = law.level(-pt.log1p(-pt.switch(last, 0.5, p)), mu, sigma, xi)
+        inside = formulas.level(-pt.log1p(-pt.switch(last, 0.5, p)), mu, sigma, xi)
         end = pt.switch(xi < 0, mu - sigma / pt.switch(xi < 0, xi, 1.0), np.inf)
         quantile = check_icdf_value(pt.switch(last, end, inside), value)
         return check_icdf_parameters(quantile, sigma > 0, pt.abs(mu) < np.inf, msg=_VALID)

@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesev.modeling.distributions.continuous_rvs import GEVRV, GPDRV, RoundedGEVRV
 from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine, swapped
 from bayesev.modeling.internals import CensoredRV, TruncatedRV
-from bayesev.modeling.support.squeeze import FAR, XI_NOISE, xi_range
+from bayesev.modeling.support.transforms import FAR, XI_NOISE, xi_range
 from bayesev.modeling.tensors import bare
 from bayesev.utils.arrays import Array
 

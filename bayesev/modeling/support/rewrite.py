@@ -27,8 +27,7 @@ from bayesev.modeling.support.likelihoods import (
     find_handle,
     likelihoods,
 )
-from bayesev.modeling.support.squeeze import SOFTNESS, largest, members, squeeze
-from bayesev.modeling.support.transforms import GumbelRange
+from bayesev.modeling.support.transforms import SOFTNESS, GumbelRange, largest, members, squeeze
 from bayesev.modeling.tensors import as_float
 from bayesev.utils.errors import InputError
 

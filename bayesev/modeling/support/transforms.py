@@ -1,4 +1,4 @@
-"""PyMC transforms for the GEV's parameters."""
+"""Map the whole line onto the parameter values that keep the data inside the GEV's support."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +9,51 @@ from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.extremes.exact.posterior import Posterior
-from bayesev.modeling.distributions import law
+from bayesev.modeling.distributions import formulas
 from bayesev.modeling.graphs import evaluate
-from bayesev.modeling.support.squeeze import FAR, SOFTNESS, squeeze, unsqueeze
 from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array
+
+FAR = 1e8  # stands for no bound: infinities would turn gradients into NaN
+XI_NOISE = 0.8  # the posterior deviation of xi is about this over sqrt(n)
+SOFTNESS = 3.0  # in posterior deviations: at 1, NUTS diverged five times as often
+
+
+def squeeze(x: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> tuple[Tensor, Tensor]:
+    """A smooth clip of x, and the log of its derivative.
+
+    It is the identity away from the bounds. A logistic map would instead make the whole posterior
+    move with them, and with their kinks.
+    """
+    past_lower, past_upper = (lower - x) / softness, (x - upper) / softness
+    low, high = pt.softplus(past_lower), pt.softplus(past_upper)
+    room = pt.log1mexp(-pt.maximum((upper - lower) / softness, 1e-300))
+    return x + softness * (low - high), pt.switch(lower < upper, room - low - high, -np.inf)
+
+
+def unsqueeze(value: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> Tensor:
+    to_lower, to_upper = (lower - value) / softness, (value - upper) / softness
+    return value + softness * (pt.log1mexp(to_lower) - pt.log1mexp(to_upper))
+
+
+def largest(values: Tensor) -> Tensor:
+    """Along the last axis. The gradient of `max` would count each of several ties in full."""
+    if values.ndim == 1:
+        return values[pt.argmax(values)]
+    return values[pt.arange(values.shape[0]), pt.argmax(values, axis=1)]
+
+
+def xi_range(top: Tensor, bottom: Tensor) -> tuple[Tensor, Tensor]:
+    """The xi for which z = `top` is under an upper end point, and `bottom` over a lower one."""
+    return -1 / pt.maximum(top, 1 / FAR), 1 / pt.maximum(-bottom, 1 / FAR)
+
+
+def members(groups: Array, count: int) -> Array:
+    """For each group a row of the positions in it, filled up with len(groups)."""
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count)
+    table = np.full((count, sizes.max()), len(groups))
+    table[np.arange(sizes.max()) < sizes[:, None]] = order
+    return table
 
 
 class Confining(Transform):
@@ -50,7 +91,7 @@ class GumbelRange(Confining):
     def _coordinates(self, value: Tensor) -> Tensor:
         mu, tau, xi = self.mirror(value[..., 0]), value[..., 1], value[..., 2]
         ends = [(y - mu) / tau for y in (self.lowest, self.lowest + self.span)]
-        low, high = (z * law.log1p_ratio(xi * z) for z in ends)
+        low, high = (z * formulas.log1p_ratio(xi * z) for z in ends)
         return pt.stack([unsqueeze(xi, *self.range), pt.log(high - low), -low], axis=-1)
 
     def parts(self, value: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -61,10 +102,10 @@ class GumbelRange(Confining):
         )
         xi, log_slope = squeeze(free, *self.range)
         s, log_span = xi * pt.exp(t), pt.log(self.span)
-        log_sigma = log_span - t - pt.log(law.exprel(s))
+        log_sigma = log_span - t - pt.log(formulas.exprel(s))
         log_tau = log_sigma + xi * log_lambda
         log_jacobian = log_slope + log_tau + 2 * log_sigma + t + s - log_span
-        mu = law.level(log_lambda, self.lowest, pt.exp(log_sigma), xi)
+        mu = formulas.level(log_lambda, self.lowest, pt.exp(log_sigma), xi)
         return (
             self.mirror(mu),
             pt.exp(log_tau),

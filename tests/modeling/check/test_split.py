@@ -7,7 +7,7 @@ import pytest
 
 import bayesev as bev
 from bayesev.modeling.check.density import Density
-from bayesev.modeling.check.split import find_split
+from bayesev.modeling.check.outer_variables import find_split
 
 GROUP, X = np.arange(24) % 8, np.linspace(-1, 1, 24)
 Y = np.random.default_rng(1).normal(size=24)

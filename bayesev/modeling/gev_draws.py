@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.extremes.law import PARAMETERS
-from bayesev.modeling.gevs import ModelGEV, for_each_value, model_gevs
+from bayesev.modeling.gev_variables import ModelGEV, for_each_value, model_gevs
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.lowering import lowered
 from bayesev.modeling.provenance import (

@@ -5,7 +5,7 @@ from collections.abc import Container
 import numpy as np
 import pandas as pd
 
-from bayesev.normality.names import variable_of
+from bayesev.normality.labels import variable_of
 from bayesev.utils.formatting import listing, percent
 
 _MOST = 100  # a shift or a ratio of widths beyond this is past what q's draws can measure

@@ -18,9 +18,9 @@ from bayesev.modeling.check.posterior_draws import (
 )
 from bayesev.modeling.check.recording import record_nested, record_normal
 from bayesev.modeling.frontends import Frontend, frontend
+from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.internals import data_groups
-from bayesev.modeling.parameters import record_gevs
-from bayesev.normality import measure
+from bayesev.normality import total_variation
 from bayesev.normality.comparison import NESTED, Estimate
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.mode import frame_of
@@ -89,7 +89,7 @@ def checked_tree(approximation: Any, model: Any, random_seed: Any) -> xr.DataTre
         return _bounded(survey, given, q, str(reason))
     tree = _tree_of(front, drawn, front.density().variables.small)
     if survey.is_hierarchy:
-        _add_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS)
+        _add_nested(tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS)
     _add_normal(tree, front, survey, drawn, given)
     return tree
 
@@ -108,18 +108,18 @@ def nested_tree(model: Any, random_seed: Any) -> xr.DataTree:
     except NoDraws as reason:
         return _failed(NESTED, "unreliable", str(reason))
     tree = _tree_of(front, drawn, front.density().variables.small)
-    _add_nested(tree, front, survey, drawn, measure.AIM, measure.NESTED_DRAWS)
+    _add_nested(tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS)
     return tree
 
 
 def _for_a_table(is_hierarchy: bool, q: Gaussian | None) -> Demand:
     shape = _HIERARCHY_TABLE if is_hierarchy else _TABLE
-    effective = shape[0] * shape[1] if is_hierarchy else measure.ENOUGH
+    effective = shape[0] * shape[1] if is_hierarchy else total_variation.ENOUGH
     return Demand(
         shape,
         effective,
-        lambda sample: measure.shortfall(sample, q, effective),
-        (measure.TOLERATED / measure.AIM) ** 2,
+        lambda sample: total_variation.shortfall(sample, q, effective),
+        (total_variation.TOLERATED / total_variation.AIM) ** 2,
         independent=is_hierarchy,
     )
 
@@ -130,7 +130,7 @@ def _bounded(survey: Survey, given: Approximation, q: Gaussian | None, why: str)
         return _failed(given.label, "unreliable", why)
     points = q.mirrored_draws(_FOR_A_BOUND, survey.rng)
     log_ratio = survey.density.log_posterior(points) - q.logpdf(points)
-    if (bound := measure.least_distance(log_ratio, survey.least_log_evidence)) < 0.005:
+    if (bound := total_variation.least_distance(log_ratio, survey.least_log_evidence)) < 0.005:
         return _failed(given.label, "unreliable", why)
     lead = f"The distance is at least {np.floor(100 * bound) / 100:.2f}, and may be far more."
     return _failed(given.label, "far" if bound >= ROUGH else "unreliable", f"{lead} {why}", bound)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.measure import Posterior
-from bayesev.normality.names import plain_name
+from bayesev.normality.labels import plain_name
 from bayesev.normality.optimization import newton
 from bayesev.normality.result import CLOSE
+from bayesev.normality.total_variation import Posterior
 from bayesev.utils.arrays import Array
 from bayesev.utils.formatting import listing
 

@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayesev.modeling.distributions.spin_rvs import SpinRV
 from bayesev.modeling.frontends import frontend
-from bayesev.modeling.gevs import unwrap
+from bayesev.modeling.gev_variables import unwrap
 from bayesev.modeling.graphs import evaluate, uncompiled
 from bayesev.modeling.lowering import lowered
 from bayesev.results import tree as trees

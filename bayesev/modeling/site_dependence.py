@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 from bayesev.data.time.labels import YEAR_NAME
 from bayesev.extremes import law
 from bayesev.extremes.region import dependence
-from bayesev.modeling.gevs import ModelGEV, for_each_value, model_gevs, unwrap
+from bayesev.modeling.gev_variables import ModelGEV, for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import depends, evaluate
 from bayesev.modeling.internals import PartialObservedRV
 from bayesev.results import tree as trees
