@@ -44,7 +44,7 @@ def named_columns(part: str, columns: Any) -> list[tuple[str, Any]]:
     if hasattr(columns, "get_columns"):  # polars
         return [(column.name, column.to_numpy()) for column in columns.get_columns()]
     raise InputError(
-        f"{part} must be names, a dict or a DataFrame of named columns, not {type(columns).__name__}"
+        f"{part} must be names, or named columns in a dict or a table, not {type(columns).__name__}"
     )
 
 

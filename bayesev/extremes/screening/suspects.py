@@ -37,7 +37,8 @@ def screen_covariates(
     for name in observations.covariates:
         rows = _suspect_covariate(observations.covariates[name])
         if rows.any():
-            what = f"the covariate {name!r} has {_named(observations, observations.covariates[name], rows)}"
+            values = _named(observations, observations.covariates[name], rows)
+            what = f"the covariate {name!r} has {values}"
             observations, note = _apply(
                 observations, rows, f"{what}, far from its other values", suspects
             )
@@ -138,9 +139,9 @@ def _doubt(
         levels.append(np.median(Law.of_maxima(draws, observations).return_level(_PERIOD)))
     shown, width = observations.shown(observations.values), 3 * abs(levels[0] - levels[1])
     text = (
-        f"The record has {_named(observations, shown, outlier.rows)}, far from the rest: the chance is "
-        f"{odds(outlier.chance)}. The {_PERIOD}-year level is about {number(levels[0], width)} "
-        f"with it and {number(levels[1], width)} without, so check that it is real."
+        f"The record has {_named(observations, shown, outlier.rows)}, far from the rest: the "
+        f"chance is {odds(outlier.chance)}. The {_PERIOD}-year level is about "
+        f"{number(levels[0], width)} with it and {number(levels[1], width)} without, so check that it is real."
     )
     fields = {"chance": outlier.chance, "level_with": levels[0], "level_without": levels[1]}
     return warning("outlying_value", text, values=shown[outlier.rows][:100], **fields)
