@@ -26,7 +26,7 @@ _OPTIONS = {
 
 @cache
 def source_version(folder: Path) -> int:
-    """A checksum of every file whose code can end up inside the kernels of this folder."""
+    """Return a checksum of every file whose code can end up in the kernels of this folder."""
     sources = [
         file.read_bytes()
         for place in (folder, Path(__file__).parent)
@@ -47,6 +47,7 @@ class _Cache(FunctionCache):
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Compile lazily, with a progress display and a cache on disk."""
     compiled = numba.njit(function, **options)
     compiled.compile = progress("Compiling, on first use only")(compiled.compile)
     with suppress(RuntimeError):  # numba's way to say that no folder is writable
@@ -60,7 +61,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def allocating_kernel(function: Callable[..., Any]) -> Any:
-    """The same, for one that makes its own arrays."""
+    """Compile a kernel that makes its own arrays."""
     return _cached(function, _OPTIONS | {"_nrt": True})
 
 

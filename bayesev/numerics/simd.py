@@ -27,16 +27,20 @@ def _fma(builder: Any, *terms: Any) -> Any:
 
 
 def _polynomial(builder: Any, x: Any, coefficients: Sequence[Any]) -> Any:
-    """Estrin's scheme, whose chain of dependent steps is far shorter than Horner's."""
+    """Evaluate a polynomial by Estrin's scheme.
+
+    Its chain of dependent steps is far shorter than Horner's.
+    """
     terms = list(coefficients)
     while len(terms) > 1:
         pairs = [_fma(builder, x, high, low) for low, high in zip(terms[::2], terms[1::2])]
-        terms, x = pairs + terms[2 * len(pairs) :], builder.fmul(x, x)
+        terms = pairs + terms[2 * len(pairs) :]
+        x = builder.fmul(x, x)
     return terms[0]
 
 
 def _reduce(builder: Any, x: Any) -> tuple[Any, Any]:
-    """2^k and expm1(r), where x = k log 2 + r."""
+    """Return 2^k and expm1(r), where x = k log 2 + r."""
     x = builder.select(builder.fcmp_ordered(">", x, _FLOAT(-708.0)), x, _FLOAT(-708.0))
     x = builder.select(builder.fcmp_ordered("<", x, _FLOAT(709.0)), x, _FLOAT(709.0))
     rint = builder.module.declare_intrinsic("llvm.rint", [_FLOAT])
@@ -49,7 +53,7 @@ def _reduce(builder: Any, x: Any) -> tuple[Any, Any]:
 
 @intrinsic
 def exp(_: Any, x: Any) -> Any:
-    """exp, with its argument held within -708 to 709."""
+    """Return exp(x), with x held within -708 to 709."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         scale, rest = _reduce(builder, arguments[0])
@@ -60,6 +64,8 @@ def exp(_: Any, x: Any) -> Any:
 
 @intrinsic
 def expm1(_: Any, x: Any) -> Any:
+    """Return exp(x) - 1, with x held within -708 to 709."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         scale, rest = _reduce(builder, arguments[0])
         return _fma(builder, scale, rest, builder.fsub(scale, _FLOAT(1.0)))
@@ -69,7 +75,7 @@ def expm1(_: Any, x: Any) -> Any:
 
 @intrinsic
 def log(_: Any, w: Any, excess: Any) -> Any:
-    """log(w), with w held above 1e-300. `excess` is w - 1, which keeps the digits near 1."""
+    """Return log(w), with w held above 1e-300. `excess` is w - 1, which keeps the digits near 1."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         w, excess = arguments

@@ -13,4 +13,5 @@ def _controller() -> Any:
 
 
 def one_thread() -> Any:
+    """Return a context in which BLAS uses one thread."""
     return _controller().limit(limits=1, user_api="blas")
