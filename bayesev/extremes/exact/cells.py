@@ -38,13 +38,15 @@ class Cells(NamedTuple):
 
 
 def _lattice(size: int, generator: int) -> Array:
-    """Points in the unit cube, in order along its first axis."""
+    """Return a lattice's points in the unit cube, in order along its first axis."""
     return (np.arange(size) * generator ** np.arange(3)[:, None] % size + 0.5) / size
 
 
 @lru_cache(maxsize=256)
 def noise(lattice: tuple[int, int], n: float) -> Array:
-    points, rows = _lattice(*lattice), np.zeros((drawing.DRAW_ROWS, lattice[0]))
+    """Return a lattice as the uniform, normal and Gamma(n) inputs of `draws.transport`."""
+    points = _lattice(*lattice)
+    rows = np.zeros((drawing.DRAW_ROWS, lattice[0]))
     rows[drawing.UNIFORM], rows[drawing.NORMAL] = points[0], ndtri(points[1])
     # Exact at a few hundred scores, between which its cube root is all but a line.
     scores = np.linspace(-4.5, 4.5, 181)
@@ -55,15 +57,17 @@ def noise(lattice: tuple[int, int], n: float) -> Array:
 
 @inner
 def _fill_nodes(values: Array, censor: float, years: float, nodes: Array) -> None:
-    """As `make_nodes` does, for values in order of which those under `censor` are levels.
+    """Fill `nodes` as `make_nodes` does, from sorted values that are censored under `censor`.
 
     With `years`, they are the peaks over `censor` in that time.
     """
-    origin, top = censor if values[0] < censor or years else values[0], values[-1]
+    origin = censor if values[0] < censor or years else values[0]
+    top = values[-1]
     for k in range(nodes.shape[1]):
         nodes[X, k], nodes[COMPLEMENT, k], nodes[POINT, k], nodes[LEVEL, k] = 0.0, 1.0, 0.0, 0.0
     nodes[LEVEL, 0], nodes[ANCHOR, 0] = years, years > 0
-    last, j = -np.inf, 0 if years else -1
+    last = -np.inf
+    j = 0 if years else -1
     for value in values:
         level = value if value > censor else censor
         j += level > last
@@ -76,17 +80,22 @@ def _fill_nodes(values: Array, censor: float, years: float, nodes: Array) -> Non
 
 @inner
 def _distance(draws: Array, mu: float, tau: float, xi: float, out: Array) -> float:
-    """The mean of max(0, 1 - q/p), with mu and tau in units of the estimate of tau."""
+    """Return the total variation distance from the Laplace approximation q to the posterior p.
+
+    It is the mean of max(0, 1 - q/p), with mu and tau in units of the estimate of tau.
+    """
     matrix = out[maximum.INFORMATION :]
     a, b, c = matrix[0, 0], matrix[1, 1], matrix[2, 2]
     ab, ac, bc = matrix[0, 1], matrix[0, 2], matrix[1, 2]
     determinant = a * (b * c - bc * bc) - ab * (ab * c - bc * ac) + ac * (ab * bc - b * ac)
-    height, total = math.log(determinant / (2 * math.pi) ** 3) / 2 - 2 * math.log(tau), 0.0
+    log_normalizer = math.log(determinant / (2 * math.pi) ** 3) / 2 - 2 * math.log(tau)
+    total = 0.0
     for m in range(draws.shape[1]):
-        x, y = (draws[drawing.MU, m] - mu) / tau, simd.exp(draws[drawing.LOG_TAU, m]) / tau - 1
+        x = (draws[drawing.MU, m] - mu) / tau
+        y = simd.exp(draws[drawing.LOG_TAU, m]) / tau - 1
         z = draws[drawing.XI, m] - xi
         square = a * x * x + b * y * y + c * z * z + 2 * (ab * x * y + ac * x * z + bc * y * z)
-        log_ratio = height - square / 2 - draws[drawing.LOG_DENSITY, m]
+        log_ratio = log_normalizer - square / 2 - draws[drawing.LOG_DENSITY, m]
         total += 1 - simd.exp(0.0 if log_ratio > 0 else log_ratio)
     return total / draws.shape[1]
 
@@ -104,19 +113,21 @@ def _fit(
     buffers: table.Buffers,
     cells: Cells,
 ) -> None:
+    """Fill `cells` with each record's table, draws, MLE and distance."""
     out = np.empty(maximum.OUT)
     for i in range(len(ordered)):
-        nodes, n = np.empty((NODE_ROWS, widths[i])), 0.0
+        nodes = np.empty((NODE_ROWS, widths[i]))
+        n = 0.0
         _fill_nodes(ordered[i, : counts[i]], censors[i], years[i], nodes)
         for j in range(widths[i]):
             n += nodes[POINT, j]
-        made = table.tabulate(nodes, n, prior, bounded, buffers)
-        cells.outcome[i] = made.outcome
-        if made.outcome != table.WHOLE:
+        summary = table.tabulate(nodes, n, prior, bounded, buffers)
+        cells.outcome[i] = summary.outcome
+        if summary.outcome != table.WHOLE:
             continue
         for k in range(len(etas)):
-            cells.shares[i, k] = table.cdf(buffers.cells, made.cells, etas[k])
-        drawing.transport(buffers, made.rows, made.cells, n, cells.draws[i])
+            cells.shares[i, k] = table.cdf(buffers.cells, summary.cells, etas[k])
+        drawing.transport(buffers, summary.rows, summary.cells, n, cells.draws[i])
         status, mu, tau, xi, _ = maximum.maximize(nodes, n, buffers.place, out)
         if status == maximum.FOUND:
             cells.estimate[i, 0], cells.estimate[i, 1], cells.estimate[i, 2] = mu, tau, xi
@@ -125,7 +136,7 @@ def _fit(
 
 @allocating_kernel
 def levels(draws: Array, u: float) -> Array:
-    """`law.level` over `Cells.draws`, in vector arithmetic."""
+    """Return `law.level` at the Gumbel variate u for `Cells.draws`, in vector arithmetic."""
     out = np.empty((draws.shape[0], draws.shape[2]))
     for i in range(len(draws)):
         for m in range(draws.shape[2]):
@@ -142,25 +153,29 @@ def fit_cells(
     lattice: tuple[int, int],
     years: Array | None = None,
 ) -> Cells:
-    """Each row is in order, has spread, and ends in any NaNs. `shapes` are for `Cells.shares`."""
-    size, counts = len(ordered), (ordered == ordered).sum(axis=1)
+    """Fit each row of `ordered`, which must be sorted, have spread, and end in any NaNs.
+
+    `shapes` are the two values of xi for `Cells.shares`.
+    """
+    size = len(ordered)
+    counts = (~np.isnan(ordered)).sum(axis=1)
     levels = np.maximum(ordered, censors[:, None])
     years = np.zeros(size) if years is None else np.ascontiguousarray(years)
     origins = np.where(years > 0, censors, levels[:, 0])
-    widths = -(-(1 + (years > 0) + (levels[:, 1:] > levels[:, :-1]).sum(axis=1)) // LANES) * LANES
+    node_counts = 1 + (years > 0) + (levels[:, 1:] > levels[:, :-1]).sum(axis=1)
+    widths = -(-node_counts // LANES) * LANES  # rounded up to whole vector registers
+    point_counts = (ordered >= censors[:, None]).sum(axis=1)
     cells = Cells(
-        np.empty(size, int),
-        origins,
-        ordered[np.arange(size), counts - 1] - origins,
-        np.full((size, 3), np.nan),
-        np.full(size, np.nan),
-        np.full((size, 2), np.nan),
-        np.array([noise(lattice, n) for n in (ordered >= censors[:, None]).sum(axis=1)]),
+        outcome=np.empty(size, int),
+        origin=origins,
+        span=ordered[np.arange(size), counts - 1] - origins,
+        estimate=np.full((size, 3), np.nan),
+        distance=np.full(size, np.nan),
+        shares=np.full((size, 2), np.nan),
+        draws=np.array([noise(lattice, n) for n in point_counts]),
     )
-    buffers, bounded = (
-        table.make_buffers(int(widths.max()), prior.table),
-        bool(prior.upper < np.inf),
-    )
+    buffers = table.make_buffers(int(widths.max()), prior.table)
+    bounded = bool(prior.upper < np.inf)
     etas = to_eta(np.array(shapes))
     _fit(
         ordered,

@@ -69,13 +69,18 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
         x = 0.0 if x < 0 else SCORES - 1.0 if x > SCORES - 1 else x
         j = 1 if x < 1 else SCORES - 3 if x > SCORES - 3 else int(x)
         x -= j
-        outer, middle = x * (x - 1) / 6, (x + 1) * (x - 2) / 2
+        outer = x * (x - 1) / 6
+        middle = (x + 1) * (x - 2) / 2
         along = (outer * (2 - x), middle * (x - 1), -middle * x, outer * (x + 1))
-        t, log_rate, log_density = 0.0, 0.0, draws[LOG_DENSITY, m]
+        t = 0.0
+        log_rate = 0.0
+        log_density = draws[LOG_DENSITY, m]
         for a in range(STENCIL):
-            row, first = np.uint64(start + a), QUANTILES + PER_SCORE * (j - 1)
+            row = np.uint64(start + a)
+            first = QUANTILES + PER_SCORE * (j - 1)
             for b in range(4):
-                weight, column = across[a] * along[b], np.uint64(first + PER_SCORE * b)
+                weight = across[a] * along[b]
+                column = np.uint64(first + PER_SCORE * b)
                 t += weight * rows[row, column + _T]
                 log_rate += weight * rows[row, column + _LOG_RATE]
                 log_density += weight * rows[row, column + _LOG_CONDITIONAL]
@@ -86,8 +91,10 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
     constant = math.lgamma(n) + math.log(2)
     for m in range(draws.shape[1]):
         eta, t, gamma = draws[_ETA, m], draws[_DRAWN_T, m], draws[GAMMA, m]
-        xi, log_gamma = 2 * simd.expm1(eta), simd.log(gamma, gamma - 1)
-        s, log_lambda = xi * simd.exp(t), log_gamma - draws[_DRAWN_LOG_RATE, m]
+        xi = 2 * simd.expm1(eta)
+        log_gamma = simd.log(gamma, gamma - 1)
+        s = xi * simd.exp(t)
+        log_lambda = log_gamma - draws[_DRAWN_LOG_RATE, m]
         log_sigma = -t - log_exprel(s)
         log_tau = log_sigma + xi * log_lambda
         draws[XI, m], draws[LOG_TAU, m] = xi, log_tau
@@ -99,7 +106,10 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
 def in_units(
     mu: Array, log_tau: Array, origin: Array | float, span: Array | float
 ) -> tuple[Array, Array]:
-    """Both stay finite and tau positive, so that levels can overflow but not become NaN."""
+    """Return mu and tau in the data's units.
+
+    Both stay finite and tau positive, so that levels can overflow but not become NaN.
+    """
     with np.errstate(over="ignore"):
         mu = np.clip(origin + span * mu, -1e300, 1e300)
     return mu, np.exp(np.clip(log_tau + np.log(span), -700, 690))

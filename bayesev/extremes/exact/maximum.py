@@ -29,14 +29,18 @@ def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> f
     for i in range(COVARIANCE):
         out[i, 0], out[i, 1], out[i, 2] = 0.0, 0.0, 0.0
     for j in range(nodes.shape[1]):
-        point, z = nodes[POINT, j], (nodes[X, j] - mu) / tau
+        point = nodes[POINT, j]
+        z = (nodes[X, j] - mu) / tau
         y = xi * z
         if y <= -1:
             if point != 0 or xi > 0:
                 return -np.inf
             continue
         # log1p(y) / y and its two derivatives, whose closed forms cancel near 0.
-        r, a0, a1, a2 = 1 / (1 + y), 0.0, 0.0, 0.0
+        r = 1 / (1 + y)
+        a0 = 0.0
+        a1 = 0.0
+        a2 = 0.0
         if abs(y) < _SERIES:
             for k in range(15, 0, -1):
                 a0, a1, a2 = 1 / k - y * a0, -a0 - y * a1, -2 * a1 - y * a2
@@ -70,7 +74,7 @@ def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> f
 def _profile(
     nodes: Array, n: float, s: float, d: float, place: Array
 ) -> tuple[float, float, float]:
-    """The log-likelihood at s = xi d, maximised over the rest; with that d, and its S.
+    """Return the profile log-likelihood at s = xi d, the d that attains it, and its S.
 
     Given s the model is Gumbel in the stretched data, and concave in d.
     """
@@ -78,7 +82,9 @@ def _profile(
     total, rate = 0.0, 0.0
     for j in range(nodes.shape[1]):
         total += nodes[POINT, j] * place[j]
-    low, high, gain = 0.0, np.inf, 0.0
+    low = 0.0
+    high = np.inf
+    gain = 0.0
     for _ in range(200):
         rate, mean, square = 0.0, 0.0, 0.0
         for j in range(nodes.shape[1]):
@@ -128,36 +134,54 @@ def maximize(
     for j in range(nodes.shape[1]):
         lowest = nodes[X, j] if 0 < nodes[X, j] < lowest else lowest
         highest = nodes[COMPLEMENT, j] if 0 < nodes[COMPLEMENT, j] < highest else highest
-    s, end = math.log(highest / n) - 4, 4 - math.log(lowest / n)
+    s = math.log(highest / n) - 4
+    end = 4 - math.log(lowest / n)
 
-    best, best_s, best_d, best_rate = -np.inf, 0.0, 0.0, 0.0
-    s1, s2, value1, value2, d, d1, falls, rises = s, s, np.inf, np.inf, 5.0, 5.0, False, False
+    best = -np.inf
+    best_s = 0.0
+    best_d = 0.0
+    best_rate = 0.0
+    s1 = s
+    s2 = s
+    value1 = np.inf
+    value2 = np.inf
+    d = 5.0
+    d1 = 5.0
+    falls = False
+    rises = False
     while s < end:
         value, d, _ = _profile(nodes, n, s, d, place)
         if value2 < value1 >= value and s1 > -1.2 * d1:
-            low, top, high, peak, rate = s2, s1, s, value1, 0.0
+            low = s2
+            top = s1
+            high = s
+            top_value = value1
+            rate = 0.0
             for _ in range(26):  # golden section
                 trial = top + 0.382 * (high - top if high - top > top - low else low - top)
-                height, d1, rate = _profile(nodes, n, trial, d1, place)
-                if height > peak:
+                trial_value, d1, rate = _profile(nodes, n, trial, d1, place)
+                if trial_value > top_value:
                     low, high = (top, high) if trial > top else (low, top)
-                    top, peak = trial, height
+                    top, top_value = trial, trial_value
                 else:
                     low, high = (low, trial) if trial > top else (trial, high)
-            if peak > best and top > -d1:
-                best, best_s, best_d, best_rate = peak, top, d1, rate
-        falls, rises = falls or (value < value1 < np.inf and s > -d), value > value1
+            if top_value > best and top > -d1:
+                best, best_s, best_d, best_rate = top_value, top, d1, rate
+        falls = falls or (value < value1 < np.inf and s > -d)
+        rises = value > value1
         s2, s1, value2, value1, d1 = s1, s, value1, value, d
         s += (0.1 if n < 30 else 0.3) * (1 + 0.15 * abs(s))
     status = RISES_TO_SPIKE if not falls else RISES_BOTH_WAYS if rises else RISES_TO_BOUND
     if best == -np.inf:
         return status, np.nan, np.nan, np.nan, np.nan
 
-    xi, log_lambda = best_s / best_d, math.log(n / best_rate)
+    xi = best_s / best_d
+    log_lambda = math.log(n / best_rate)
     sigma = math.exp(-log_exprel(best_s)) / best_d
     tau = sigma * math.exp(xi * log_lambda)
     mu = sigma * log_lambda * math.exp(log_exprel(xi * log_lambda))
-    decrement, step = np.inf, out[_NEWTON]
+    decrement = np.inf
+    step = out[_NEWTON]
     for _ in range(20):  # Newton's method gives the last digits, and proves the maximum
         value = derivatives(nodes, mu, tau, xi, out)
         if value == -np.inf or not _invert(out):
@@ -170,5 +194,7 @@ def maximize(
             for b in range(3):
                 step[a] += out[COVARIANCE + a, b] * out[GRADIENT, b]
             decrement += step[a] * out[GRADIENT, a]
-        mu, tau, xi = mu + tau * step[0], tau * (1 + step[_TAU]), xi + step[_XI]
+        mu = mu + tau * step[0]
+        tau = tau * (1 + step[_TAU])
+        xi = xi + step[_XI]
     return status, np.nan, np.nan, np.nan, np.nan

@@ -27,7 +27,9 @@ class Nodes(NamedTuple):
     span: float
 
     def loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
-        """At many parameter values; -inf where the data are impossible."""
+        """Return the log-likelihood at many parameter values; -inf where the data are
+        impossible.
+        """
         x, _, point, level = self.array[:ANCHOR, self.array[POINT:].any(axis=0), None]
         u = law.gumbel_variate(x * self.span, mu - self.origin, tau, xi)
         with np.errstate(all="ignore"):
@@ -36,14 +38,15 @@ class Nodes(NamedTuple):
         return np.where((tau > 0) & np.isfinite(total), total, -np.inf)
 
     def log_scales(self, mu: Any, tau: Any, xi: Any) -> Array:
-        """What the prior divides g(xi) by."""
+        """Return the log of the scales by which the prior divides g(xi)."""
         sigma = tau + xi * (self.origin - mu) if self.array[ANCHOR, 0] else 1.0
         return np.log(np.abs(tau)) + np.log(np.abs(sigma))
 
 
 def make_nodes(values: Array, as_point: Array, as_level: Array, anchored: bool = False) -> Nodes:
-    """From `Observations.weighted`."""
-    origin, top = values[0], values[as_point > 0][-1]
+    """Rescale the fields of `Observations.weighted` to the unit interval, and condense them."""
+    origin = values[0]
+    top = values[as_point > 0][-1]
     span = top - origin
     array = np.array([(values - origin) / span, (top - values) / span, as_point, as_level])
     if len(values) > _CONDENSE_FROM:

@@ -27,6 +27,8 @@ _UNIFORMS = ndtr(_SCORES[0])
 
 @dataclass(frozen=True)
 class Posterior:
+    """A tabulated posterior, which gives draws, marginals and the evidence."""
+
     prior: ShapePrior
     nodes: Nodes
     n: float  # points
@@ -40,7 +42,7 @@ class Posterior:
 
     @property
     def xi_upper(self) -> float:
-        """The prior's bound, or where the table stops short of the spike that ties cause."""
+        """Return the prior's bound, or where the table stops short of the spike that ties cause."""
         last = self.buffers.rows[self.summary.rows - 1, ETA]
         return float(to_xi(last)) if self.summary.cut else self.prior.upper
 
@@ -48,7 +50,7 @@ class Posterior:
         return float(table.cdf(self.buffers.cells, self.summary.cells, to_eta(xi)))
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array, Array]:
-        """Independent mu, tau and xi, and log(prior x likelihood)."""
+        """Return independent draws of mu, tau and xi, and log(prior x likelihood) at each."""
         draws = np.empty((drawing.DRAW_ROWS, size))
         rng.random(out=draws[drawing.UNIFORM])
         rng.standard_normal(out=draws[drawing.NORMAL])
@@ -58,13 +60,14 @@ class Posterior:
         return mu, tau, xi, draws[drawing.LOG_DENSITY] + scale
 
     def log_marginal(self, xi: Array) -> Array:
-        """The log density of xi, which is very low outside the table."""
-        eta, cells = to_eta(xi), self.buffers.cells[:, : self.summary.cells]
+        """Return the log density of xi, which is very low outside the table."""
+        eta = to_eta(xi)
+        cells = self.buffers.cells[:, : self.summary.cells]
         logs = np.interp(eta, cells[table.CELL_ETA], cells[table.CELL_LOG].clip(-50), -50, -50)
         return logs - eta - np.log(2)
 
     def given(self, xi: Array, normal: Array, gamma: Array) -> tuple[Array, Array, Array]:
-        """mu and tau for each xi, from noise; and that xi, once it is inside the table."""
+        """Return mu and tau drawn from noise at each xi, and that xi moved inside the table."""
         cells = self.buffers.cells[:, : self.summary.cells]
         draws = np.empty((drawing.DRAW_ROWS, len(xi)))
         shares = np.interp(to_eta(xi.clip(-1)), cells[table.CELL_ETA], cells[table.CELL_CDF])
@@ -74,11 +77,11 @@ class Posterior:
 
     @cached_property
     def even_draws(self) -> tuple[Array, Array, Array]:
-        """mu, tau and xi at some 500 fixed, evenly spread points."""
+        """Return mu, tau and xi at some 500 fixed, evenly spread points."""
         return self.transport(noise(SMALL, self.n)[:, 2::4].copy())
 
     def predictive_tail(self, value: float, upper: bool) -> float:
-        """The chance that one more block lies over the value, or under it."""
+        """Return the chance that one more block lies over the value (`upper`), or under it."""
         # lambda is Gamma(n), so F averages to (1 + exp(-u) / n)^-n with u at lambda's mean.
         with np.errstate(over="ignore"):
             log_f = -self.n * np.log1p(np.exp(-law.gumbel_variate(value, *self._grid)) / self.n)
@@ -86,12 +89,14 @@ class Posterior:
 
     @cached_property
     def _grid(self) -> tuple[Array, Array, Array]:
+        """Return mu, tau and xi at the quadrature's scores, with lambda at its mean."""
         draws = np.empty((drawing.DRAW_ROWS, len(_WEIGHTS)))
         draws[drawing.UNIFORM], draws[drawing.NORMAL] = _UNIFORMS, _SCORES[1]
         draws[drawing.GAMMA] = self.n
         return self.transport(draws)
 
     def transport(self, draws: Array) -> tuple[Array, Array, Array]:
+        """Turn rows of noise into mu, tau and xi in the data's units. `draws` is overwritten."""
         drawing.transport(self.buffers, self.summary.rows, self.summary.cells, self.n, draws)
         mu, tau = drawing.in_units(
             draws[drawing.MU], draws[drawing.LOG_TAU], self.nodes.origin, self.nodes.span
@@ -100,8 +105,9 @@ class Posterior:
 
 
 def tabulate(data: Weighted, prior: ShapePrior) -> Posterior | None:
-    """The posterior, or None if ties at the lowest value leave it improper."""
-    n, nodes = float(data.as_point.sum()), make_nodes(*data)
+    """Return the posterior, or None if ties at the lowest value leave it improper."""
+    n = float(data.as_point.sum())
+    nodes = make_nodes(*data)
     # The likelihood's own tail in xi falls as a power, by one more without a point at the origin.
     if prior.tail_index > n - 3.01 + (data.as_point[0] == 0):
         raise ImproperPosteriorError(

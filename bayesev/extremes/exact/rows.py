@@ -30,8 +30,8 @@ QUANTILES = 5  # from here on, PER_SCORE columns for each normal score:
 T, LOG_RATE, LOG_CONDITIONAL, PER_SCORE = range(4)  # t there, log S, and the log density of t
 ROW = QUANTILES + PER_SCORE * SCORES
 
-_DEPTH = 17.0  # a row ends this far below its peak, just past the outermost score
-_MAX_STEPS = 1024  # on each side of the peak; an ordinary row takes ten
+_DEPTH = 17.0  # a row ends this far below its mode, just past the outermost score
+_MAX_STEPS = 1024  # on each side of the mode; an ordinary row takes ten
 _HALVINGS = 7  # of the step, after which a row keeps the error that it has
 _SPLIT = 4  # parts of a step, within which a line is near enough to the log density
 _STEP_IN_SD = 0.7  # the trapezoid rule is then exact to rounding for a normal density
@@ -43,6 +43,7 @@ WORK = (4, _SPLIT * 2 * _MAX_STEPS + 1)
 
 @inner
 def log_exprel(s: float) -> float:
+    """Return log(expm1(s) / s), without overflow."""
     size = abs(s) + 1e-300
     ratio = -simd.expm1(-size) / size
     return (s if s > 0 else 0.0) + simd.log(ratio, ratio - 1)
@@ -50,11 +51,13 @@ def log_exprel(s: float) -> float:
 
 @inner
 def stretch(nodes: Array, s: float, out: Array) -> None:
-    """log1p(x expm1(s)) / s at each node: its place between 0 and 1 on the Gumbel scale."""
+    """Write each node's place on the Gumbel scale, log1p(x expm1(s)) / s, to `out`."""
     s = s if abs(s) > 1e-100 else 1e-100
     # Past 500 the logarithm moves one for one with s, or not at all.
     held = 500.0 if s > 500 else -500.0 if s < -500 else s
-    grown, excess, inverse = simd.exp(held), simd.expm1(held), 1 / s
+    grown = simd.exp(held)
+    excess = simd.expm1(held)
+    inverse = 1 / s
     up, down = (s - held if s > 0 else 0.0), (s - held if s < 0 else 0.0)
     for j in range(nodes.shape[1]):
         x, rest = nodes[X, j], nodes[COMPLEMENT, j]
@@ -64,7 +67,10 @@ def stretch(nodes: Array, s: float, out: Array) -> None:
 
 @inner
 def _log_density(nodes: Array, n: float, xi: float, t: float, place: Array) -> tuple[float, float]:
-    """Of (xi, t), for data of unit range and without g(xi) Gamma(n); and log S."""
+    """Return the log density of (xi, t), and log S.
+
+    The density is for data of unit range, and without the factor g(xi) Gamma(n).
+    """
     d = simd.exp(t)
     s = xi * d
     stretch(nodes, s, place)
@@ -79,7 +85,7 @@ def _log_density(nodes: Array, n: float, xi: float, t: float, place: Array) -> t
 
 @inner
 def _even(values: Array, start: int, x: float) -> float:
-    """The polynomial through values[start:start + 6] at position x, by forward differences."""
+    """Interpolate values[start:start + 6] at position x, by forward differences."""
     six = values[start:]
     a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
     x -= start
@@ -92,21 +98,21 @@ def _even(values: Array, start: int, x: float) -> float:
 
 @inner
 def stencil(cell: int, first: int, last: int) -> int:
-    """Where the nodes around a cell start, given the first and the last node there are."""
+    """Return the first of the six nodes around a cell, kept within `first` and `last`."""
     start = cell - 2 if cell + 3 <= last else last - 5
     return start if start > first else first
 
 
 @inner
 def cell_mass(left: float, right: float) -> float:
-    """The mean of exp over a cell along which the logarithm is a line."""
+    """Return the mean density over a cell along which the log density is a line."""
     fall = abs(right - left) + 1e-300
     return simd.exp(left if left > right else right) * -simd.expm1(-fall) / fall
 
 
 @inner
 def cell_quantile(rise: float, share: float) -> float:
-    """The position, from 0 to 1, that has `share` of such a cell's mass to its left."""
+    """Return the position, from 0 to 1, that has `share` of such a cell's mass to its left."""
     fall = abs(rise) + 1e-300
     excess = (1 - share if rise > 0 else share) * simd.expm1(-fall)
     position = -simd.log(1 + excess, excess) / fall
@@ -115,13 +121,18 @@ def cell_quantile(rise: float, share: float) -> float:
 
 
 @inner
-def _find_peak(nodes: Array, n: float, xi: float, row: Array, place: Array) -> None:
-    """Move the row's grid to the peak in t, and scale its step to the peak's width."""
-    t, step, low, high = row[CENTER], row[STEP], -np.inf, np.inf
+def _find_mode(nodes: Array, n: float, xi: float, row: Array, place: Array) -> None:
+    """Move the row's grid to the mode in t, and scale its step to the width there."""
+    t = row[CENTER]
+    step = row[STEP]
+    low = -np.inf
+    high = np.inf
     left, middle, right = 0.0, 0.0, 0.0
     for attempt in range(300):
         x = t + (attempt % 3 - 1) * step
-        left, middle, right = middle, right, _log_density(nodes, n, xi, x, place)[0]
+        left = middle
+        middle = right
+        right = _log_density(nodes, n, xi, x, place)[0]
         if attempt % 3 < 2:
             continue
         bend = 2 * middle - left - right
@@ -142,13 +153,17 @@ def _find_peak(nodes: Array, n: float, xi: float, row: Array, place: Array) -> N
 
 @inner
 def _fill_quantiles(
-    row: Array, work: Array, first: int, last: int, step: float, peak: float
+    row: Array, work: Array, first: int, last: int, step: float, log_max: float
 ) -> None:
-    """From the grid in t, which runs from `first` to `last` in the work space."""
+    """Store the row's quantiles of t, from the grid between `first` and `last` in `work`."""
     logs, log_rates = work[_LOGS], work[_LOG_RATES]
-    fine, masses, cells = work[_FINE_LOGS], work[_FINE_MASSES], _SPLIT * (last - first)
+    fine = work[_FINE_LOGS]
+    masses = work[_FINE_MASSES]
+    cells = _SPLIT * (last - first)
     for k in range(cells + 1):
-        fine[k] = _even(logs, stencil(first + k // _SPLIT, first, last), first + k / _SPLIT) - peak
+        fine[k] = (
+            _even(logs, stencil(first + k // _SPLIT, first, last), first + k / _SPLIT) - log_max
+        )
     mass = 0.0
     for k in range(cells):
         masses[k] = cell_mass(fine[k], fine[k + 1])
@@ -159,10 +174,8 @@ def _fill_quantiles(
         while passed + masses[k] < target and k < cells - 1:
             passed += masses[k]
             k += 1
-        x = (
-            first
-            + (k + cell_quantile(fine[k + 1] - fine[k], (target - passed) / masses[k])) / _SPLIT
-        )
+        position = cell_quantile(fine[k + 1] - fine[k], (target - passed) / masses[k])
+        x = first + (k + position) / _SPLIT
         start = stencil(first + k // _SPLIT, first, last)
         column = QUANTILES + PER_SCORE * j
         row[column + T] = row[CENTER] + (x - _MAX_STEPS) * step
@@ -174,33 +187,38 @@ def _fill_quantiles(
 def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> None:
     """Integrate over t at the row's eta, starting from the guess in its CENTER and STEP."""
     xi = 2 * math.expm1(row[ETA])
-    _find_peak(nodes, n, xi, row, place)
+    _find_mode(nodes, n, xi, row, place)
     logs, log_rates = work[_LOGS], work[_LOG_RATES]
-    step, first, last, peak, mass = 2 * row[STEP], 0, 0, 0.0, 0.0
+    step = 2 * row[STEP]
+    first = 0
+    last = 0
+    log_max = 0.0
+    mass = 0.0
     for _ in range(_HALVINGS):
         step /= 2
-        peak = -np.inf
+        log_max = -np.inf
         for side in range(-1, 2, 2):
-            first, last = last, _MAX_STEPS - (side > 0)
+            first = last
+            last = _MAX_STEPS - (side > 0)
             for count in range(_MAX_STEPS - 1):
                 last += side
                 t = row[CENTER] + (last - _MAX_STEPS) * step
                 logs[last], log_rates[last] = _log_density(nodes, n, xi, t, place)
-                peak = logs[last] if logs[last] > peak else peak
-                if count >= 2 and logs[last] < peak - _DEPTH:
+                log_max = logs[last] if logs[last] > log_max else log_max
+                if count >= 2 and logs[last] < log_max - _DEPTH:
                     break
         # Two neighbouring stencils differ by about twice the error of the better one.
         mass, halfway, error = 0.0, 0.0, 0.0
         for i in range(first, last):
             start = stencil(i, first, last)
-            one = _even(logs, start, i + 0.5) - peak
-            other = _even(logs, start - 1 if start > first else start + 1, i + 0.5) - peak
+            one = _even(logs, start, i + 0.5) - log_max
+            other = _even(logs, start - 1 if start > first else start + 1, i + 0.5) - log_max
             error += abs(simd.exp(one) - simd.exp(other)) / 2
-            mass += simd.exp(logs[i] - peak)
+            mass += simd.exp(logs[i] - log_max)
             halfway += simd.exp(one)
         error += abs(halfway - mass)
-        row[ERROR] = error / mass + math.exp(logs[first] - peak) + math.exp(logs[last] - peak)
+        row[ERROR] = error / mass + math.exp(logs[first] - log_max) + math.exp(logs[last] - log_max)
         if row[ERROR] < TOLERANCE:
             break
-    row[LOG_MASS] = peak + math.log(mass * step)
-    _fill_quantiles(row, work, first, last, step, peak)
+    row[LOG_MASS] = log_max + math.log(mass * step)
+    _fill_quantiles(row, work, first, last, step, log_max)

@@ -34,16 +34,16 @@ WHOLE, TIED, IRREGULAR = range(3)
 _MAX_ROWS = 400  # an ordinary record takes 30
 _MARGINAL_POINTS = 12_000  # besides the prior's knots
 _MAX_ERROR = 5e-3  # of the mass; 40,000 draws would begin to show more
-_NEGLIGIBLE = 22.0  # in log density below the peak, which leaves out under 1e-9 of the mass
+_NEGLIGIBLE = 22.0  # in log density below the mode, which leaves out under 1e-9 of the mass
 _VALLEY = 1e-3  # how deep the density must fall before the spike that ties cause can be cut off
 _LINE_ERROR = 1e-4  # of the marginal's log density, which is a line between its points
 _GAP = -1e300  # stands for the log density where the marginal skips a negligible stretch
 
-# Scouting steps in eta. Peaks are wider in the heavy tail, so there the steps grow with eta; less
+# Scouting steps in eta. Modes are wider in the heavy tail, so there the steps grow with eta; less
 # with ties, where a narrow valley must not be missed.
 _SCOUT_STEP, _HEAVY_FROM, _GROWTH, _GROWTH_IF_TIED = 0.13, 0.3, 0.4, 0.15
 _FEWEST_STEPS = 8  # across a narrow prior
-_LAST_PEAK = 3.0  # xi = 38: an outlier's second peak shows before this, if at all
+_LAST_MODE = 3.0  # xi = 38: an outlier's second mode shows before this, if at all
 _SPIKE_MARGIN = 1e-3  # in eta; at the spike itself a row's integral is infinite
 _FIRST_T = 1.5  # log d of some dozens of values, as a guess for the first row
 
@@ -70,17 +70,19 @@ class Summary(NamedTuple):
     cells: int
     log_evidence: float  # for data of unit range
     error: float  # relative, of the evidence
-    edge: float  # the density at the table's upper end, as a share of the peak's
+    edge: float  # the density at the table's upper end, as a share of the mode's
     cut: bool  # whether the table stops short of a spike that ties cause
 
 
 def make_buffers(nodes: int, prior: Array) -> Buffers:
+    """Allocate the memory for a table of so many nodes, under this prior's table."""
     cells = np.empty((4, prior.shape[1] + _MARGINAL_POINTS))
     return Buffers(np.empty((_MAX_ROWS, ROW)), cells, np.empty(WORK), np.empty(nodes))
 
 
 @register_jitable
 def cdf(cells: Array, size: int, eta: float) -> float:
+    """Return the posterior probability under `eta`, from the first `size` cells."""
     k = np.searchsorted(cells[CELL_ETA, :size], eta)
     if k == 0 or k == size:
         return 1.0 if k else 0.0
@@ -90,7 +92,7 @@ def cdf(cells: Array, size: int, eta: float) -> float:
 
 @inner
 def row_weights(rows: Array, start: int, eta: float) -> tuple[float, ...]:
-    """Lagrange's weights on six rows."""
+    """Return Lagrange's interpolation weights at `eta`, on the six rows from `start`."""
     six = rows[start:, ETA]
     a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
     ab, cd, ef = (eta - a) * (eta - b), (eta - c) * (eta - d), (eta - e) * (eta - f)
@@ -105,8 +107,10 @@ def row_weights(rows: Array, start: int, eta: float) -> tuple[float, ...]:
 
 
 @inner
-def _between(rows: Array, start: int, eta: float, column: int) -> float:
-    weights, total = row_weights(rows, start, eta), 0.0
+def _interpolate(rows: Array, start: int, eta: float, column: int) -> float:
+    """Interpolate one column of the rows at `eta`."""
+    weights = row_weights(rows, start, eta)
+    total = 0.0
     for i in range(STENCIL):
         total += weights[i] * rows[start + i, column]
     return total
@@ -114,7 +118,7 @@ def _between(rows: Array, start: int, eta: float, column: int) -> float:
 
 @inner
 def search(array: Array, row: int, size: int, x: float) -> int:
-    """The cell of the increasing array[row, :size] that holds x."""
+    """Return the cell of the increasing array[row, :size] that holds x."""
     low = 0
     size -= 1
     while size > 1:
@@ -126,22 +130,24 @@ def search(array: Array, row: int, size: int, x: float) -> int:
 
 @inner
 def _log_prior(prior: Array, eta: float) -> float:
+    """Interpolate the prior's log density at `eta`."""
     k = search(prior, KNOT, prior.shape[1], eta)
     share = (eta - prior[KNOT, k]) / (prior[KNOT, k + 1] - prior[KNOT, k])
     return (1 - share) * prior[KNOT_LOG, k] + share * prior[KNOT_LOG, k + 1]
 
 
 @inner
-def _survey(rows: Array, count: int, prior: Array, i: int) -> tuple[float, float, float]:
-    """Between rows i and i + 1: a ceiling on the log density, its error, and its curvature."""
+def _inspect_gap(rows: Array, count: int, prior: Array, i: int) -> tuple[float, float, float]:
+    """Return a ceiling on the log density from row i to i + 1, its error, and its curvature."""
     left, right = rows[i], rows[i + 1]
-    middle, start = (left[ETA] + right[ETA]) / 2, stencil(i, 0, count - 1)
+    middle = (left[ETA] + right[ETA]) / 2
+    start = stencil(i, 0, count - 1)
     other = start - 1 if start > 0 else start + 1
-    value = _between(rows, start, middle, LOG_MASS)
-    error = abs(value - _between(rows, other, middle, LOG_MASS))
+    value = _interpolate(rows, start, middle, LOG_MASS)
+    error = abs(value - _interpolate(rows, other, middle, LOG_MASS))
     # The median of t must be interpolated well too, on the scale of t's own spread.
     median = QUANTILES + PER_SCORE * (SCORES // 2) + T
-    drift = _between(rows, start, middle, median) - _between(rows, other, middle, median)
+    drift = _interpolate(rows, start, middle, median) - _interpolate(rows, other, middle, median)
     drift /= left[median + PER_SCORE] - left[median - PER_SCORE]
     bulge = abs(value - (left[LOG_MASS] + right[LOG_MASS]) / 2)
     top = -np.inf
@@ -157,26 +163,28 @@ def _survey(rows: Array, count: int, prior: Array, i: int) -> tuple[float, float
 
 @inner
 def _marginal(
-    rows: Array, count: int, prior: Array, peak: float, cells: Array
+    rows: Array, count: int, prior: Array, log_max: float, cells: Array
 ) -> tuple[int, float]:
-    """Tabulate the density of eta finely: its number of points, and the log of its integral."""
-    size, knot, knots = 0, 0, prior.shape[1]
+    """Tabulate the density of eta finely; return its number of points and its log integral."""
+    size = 0
+    knot = 0
+    knots = prior.shape[1]
     room = (cells.shape[1] - knots) // count - 2
     for i in range(count - 1):
-        ceiling, _, bulge = _survey(rows, count, prior, i)
-        if ceiling < peak - _NEGLIGIBLE and (size == 0 or cells[CELL_LOG, size - 1] == _GAP):
+        ceiling, _, bulge = _inspect_gap(rows, count, prior, i)
+        if ceiling < log_max - _NEGLIGIBLE and (size == 0 or cells[CELL_LOG, size - 1] == _GAP):
             continue
         # Where the density is low, its lines may stray further.
-        slack = _LINE_ERROR * (math.exp((peak - ceiling) / 2) if ceiling < peak else 1.0)
+        slack = _LINE_ERROR * (math.exp((log_max - ceiling) / 2) if ceiling < log_max else 1.0)
         parts = math.sqrt(bulge / slack) + 2
         eta, end = rows[i, ETA], rows[i + 1, ETA]
         width = (end - eta) / (parts if parts < room else room)
         while True:
             cells[CELL_ETA, size], cells[CELL_ROW, size] = eta, i
-            log_mass = _between(rows, stencil(i, 0, count - 1), eta, LOG_MASS)
-            cells[CELL_LOG, size] = log_mass + _log_prior(prior, eta) - peak
+            log_mass = _interpolate(rows, stencil(i, 0, count - 1), eta, LOG_MASS)
+            cells[CELL_LOG, size] = log_mass + _log_prior(prior, eta) - log_max
             size += 1
-            if ceiling < peak - _NEGLIGIBLE:
+            if ceiling < log_max - _NEGLIGIBLE:
                 cells[CELL_LOG, size - 1] = _GAP
                 break
             if eta >= end or size >= cells.shape[1] - count:
@@ -198,36 +206,41 @@ def _marginal(
     for k in range(size):
         cells[CELL_CDF, k] /= total
         cells[CELL_LOG, k] -= log_total
-    return size, peak + log_total
+    return size, log_max + log_total
 
 
 @inner
-def _height(rows: Array, i: int, prior: Array) -> float:
-    """The log density of eta at a row."""
+def _row_log_density(rows: Array, i: int, prior: Array) -> float:
+    """Return the log density of eta at row i."""
     return rows[i, LOG_MASS] + _log_prior(prior, rows[i, ETA])
 
 
 @inner
 def _scout(nodes: Array, n: float, spike: float, end: float, prior: Array, buffers: Buffers) -> int:
-    """Fill coarse rows over the whole range, since a second peak can lie far out; count them.
+    """Fill coarse rows over the whole range, since a second mode can lie far out; count them.
 
     Before a `spike`, only the rows up to the deepest valley count, and none if there is no valley.
     """
     rows, _, work, place = buffers
-    eta, tied = prior[KNOT, 0], spike < np.inf
+    eta = prior[KNOT, 0]
+    tied = spike < np.inf
     longest = (end - eta) / _FEWEST_STEPS
-    count, peak, fall, valley = 0, -np.inf, 0.0, 0
+    count = 0
+    log_max = -np.inf
+    fall = 0.0
+    valley = 0
     rows[0, CENTER], rows[0, STEP] = _FIRST_T, 0.5 / math.sqrt(n)
     while True:
         rows[count, ETA] = eta
         fill_row(nodes, n, rows[count], work, place)
-        height = _height(rows, count, prior)
+        log_density = _row_log_density(rows, count, prior)
         count += 1
-        peak = height if height > peak else peak
-        if peak - height > fall:
-            fall, valley = peak - height, count
-        fallen = height < peak - _NEGLIGIBLE and count > STENCIL
-        if eta >= end or (fallen and (tied or eta > _LAST_PEAK)):
+        log_max = log_density if log_density > log_max else log_max
+        if log_max - log_density > fall:
+            fall = log_max - log_density
+            valley = count
+        fallen = log_density < log_max - _NEGLIGIBLE and count > STENCIL
+        if eta >= end or (fallen and (tied or eta > _LAST_MODE)):
             return valley if tied else count
         growth = _GROWTH_IF_TIED if tied else _GROWTH
         step = _SCOUT_STEP + (0.0 if eta < _HEAVY_FROM else growth * eta)
@@ -243,25 +256,31 @@ def _scout(nodes: Array, n: float, spike: float, end: float, prior: Array, buffe
 def _refine(
     nodes: Array, n: float, count: int, narrowest: float, prior: Array, buffers: Buffers
 ) -> tuple[int, float, float]:
-    """Halve the cell whose error matters most, until none does. Return rows, peak and error."""
+    """Halve the cell whose error matters most, until none does.
+
+    Return the number of rows, the highest log density and the error.
+    """
     rows, _, work, place = buffers
     while True:
-        peak, split, worst, stuck = -np.inf, 0, 0.0, 0.0
+        log_max = -np.inf
+        split = 0
+        worst = 0.0
+        stuck = 0.0
         for i in range(count):
-            height = _height(rows, i, prior)
-            peak = height if height > peak else peak
+            log_density = _row_log_density(rows, i, prior)
+            log_max = log_density if log_density > log_max else log_max
         for i in range(count - 1):
             width = rows[i + 1, ETA] - rows[i, ETA]
             harm = 1 + width
             if count > STENCIL:
-                ceiling, error, _ = _survey(rows, count, prior, i)
-                harm = error * math.exp(ceiling - peak) if ceiling < peak else error
+                ceiling, error, _ = _inspect_gap(rows, count, prior, i)
+                harm = error * math.exp(ceiling - log_max) if ceiling < log_max else error
             if width < narrowest:
-                stuck = stuck if harm <= stuck else harm  # noise, which no more rows would mend
+                stuck = stuck if harm <= stuck else harm  # noise, which no more rows would remove
             elif harm > worst:
                 split, worst = i, harm
         if worst < TOLERANCE or count == _MAX_ROWS:
-            return count, peak, worst + stuck
+            return count, log_max, worst + stuck
         for i in range(count, split, -1):
             for column in range(ROW):
                 rows[i, column] = rows[i - 1, column]
@@ -275,13 +294,18 @@ def _refine(
 def _assess(
     buffers: Buffers, count: int, size: int, prior: Array, log_total: float
 ) -> tuple[float, float]:
-    """The worst error of a row, weighted by its density; and the last row's share of the peak."""
+    """Return the worst error of a row, weighted by its density, and the last row's density.
+
+    Densities are shares of that at the mode.
+    """
     rows, cells, _, _ = buffers
-    error, share, top = 0.0, 0.0, -np.inf
+    error = 0.0
+    share = 0.0
+    top = -np.inf
     for k in range(size):
         top = cells[CELL_LOG, k] if cells[CELL_LOG, k] > top else top
     for i in range(count):
-        share = math.exp(_height(rows, i, prior) - log_total - top)
+        share = math.exp(_row_log_density(rows, i, prior) - log_total - top)
         error = error if rows[i, ERROR] * share <= error else rows[i, ERROR] * share
     return error, share
 
@@ -301,8 +325,8 @@ def tabulate(nodes: Array, n: float, prior: Array, bounded: bool, buffers: Buffe
 
     # No feature of the likelihood is narrower than about 1 / n of the range.
     narrowest = (end - start) / _FEWEST_STEPS / (10 * n + 1000)
-    count, peak, between_rows = _refine(nodes, n, count, narrowest, prior, buffers)
-    size, log_total = _marginal(buffers.rows, count, prior, peak, buffers.cells)
+    count, log_max, between_rows = _refine(nodes, n, count, narrowest, prior, buffers)
+    size, log_total = _marginal(buffers.rows, count, prior, log_max, buffers.cells)
     within_rows, edge = _assess(buffers, count, size, prior, log_total)
     error = between_rows + within_rows + _LINE_ERROR
     outcome = WHOLE

@@ -25,21 +25,25 @@ _MOST_STEPS = 50
 
 @inner
 def _combine(edge: Array, theta: Array, first: int, count: int, out: Array) -> None:
+    """Write the sum of an edge's `count` covariates times their slopes to `out`."""
     for m in range(len(out)):
         out[m] = 0.0
     for j in range(first, first + count):
-        x, slopes = edge[COVARIATES + j], theta[SLOPES + j]
+        x = edge[COVARIATES + j]
+        slopes = theta[SLOPES + j]
         for m in range(len(out)):
             out[m] += x * slopes[m]
 
 
 @inner
 def _residuals(edges: Array, layout: Array, theta: Array, work: Array, scratch: Array) -> None:
-    """work[0] gets each edge less its shift, and work[1] its scale."""
+    """Write each edge less its shift to work[0], and its scale to work[1]."""
     located, scaled, grown = layout[LOCATION], layout[SCALE], layout[PROPORTIONAL]
     other = scratch[0]
     for e in range(len(edges)):
-        residual, scale, value = work[0, e], work[1, e], edges[e, VALUE]
+        residual = work[0, e]
+        scale = work[1, e]
+        value = edges[e, VALUE]
         _combine(edges[e], theta, 0, located, residual)
         if grown:
             _combine(edges[e], theta, located + scaled, grown, other)
@@ -58,7 +62,7 @@ def _residuals(edges: Array, layout: Array, theta: Array, work: Array, scratch: 
 def _furthest(
     edges: Array, side: int, scaled: bool, work: Array, tau: Array, z: Array, scratch: Array
 ) -> None:
-    """The edge that binds on one side, if its standard value is z: its residual and its scale.
+    """Find the residual and scale of the edge that binds on one side, at standard value z.
 
     Where z has the other sign no end point is near, and every edge takes the largest scale. The
     map from the two extremes to mu and tau is then one to one everywhere.
@@ -71,12 +75,12 @@ def _furthest(
         r, s = work[0, e], work[1, e]
         if edges[e, side] and scaled:
             for m in range(len(best)):
-                own = s[m] if sign * z[m] > 0 else largest[m]
-                reach = sign * (r[m] - tau[m] * own * z[m])
+                edge_scale = s[m] if sign * z[m] > 0 else largest[m]
+                reach = sign * (r[m] - tau[m] * edge_scale * z[m])
                 further = reach > best[m]
                 best[m] = reach if further else best[m]
                 residual[m] = r[m] if further else residual[m]
-                scale[m] = own if further else scale[m]
+                scale[m] = edge_scale if further else scale[m]
         elif edges[e, side]:
             for m in range(len(best)):
                 residual[m] = r[m] if sign * r[m] > sign * residual[m] else residual[m]
@@ -88,10 +92,11 @@ def _place(
 ) -> None:
     """Turn the Gumbel variates of the two extremes into mu and tau, with the log Jacobian."""
     xi, mu, tau = theta[XI], theta[MU], theta[TAU]
-    high, low, largest, top, a = scratch[1], scratch[2], scratch[3], scratch[4], scratch[5]
-    bottom, b = scratch[6], scratch[7]
+    high, low, largest, top, top_scale = scratch[1], scratch[2], scratch[3], scratch[4], scratch[5]
+    bottom, bottom_scale = scratch[6], scratch[7]
     for m in range(len(xi)):
-        u_lo, u_hi = tau[m], tau[m] + simd.exp(mu[m])
+        u_lo = tau[m]
+        u_hi = tau[m] + simd.exp(mu[m])
         high[m], low[m] = simd.expm1(xi[m] * u_hi) / xi[m], simd.expm1(xi[m] * u_lo) / xi[m]
         out[m], tau[m], largest[m] = xi[m] * (u_hi + u_lo) + mu[m], 0.0, 0.0
     for e in range(len(edges) if scaled else 0):
@@ -104,7 +109,7 @@ def _place(
         _furthest(edges, BOTTOM, scaled, work, tau, low, scratch)
         moved = 0
         for m in range(len(xi)):
-            width = a[m] * high[m] - b[m] * low[m]
+            width = top_scale[m] * high[m] - bottom_scale[m] * low[m]
             root = (top[m] - bottom[m]) / width
             out[m] = UNBOUNDED if step == 0 and -FAR < top[m] <= bottom[m] < FAR else out[m]
             out[m] = out[m] if 0 < width < FAR else IMPOSSIBLE
@@ -113,22 +118,28 @@ def _place(
         if not moved:
             break
     for m in range(len(xi)):
-        mu[m] = bottom[m] - tau[m] * b[m] * low[m]
-        ratio = tau[m] * a[m] * b[m] / (a[m] * high[m] - b[m] * low[m])
+        mu[m] = bottom[m] - tau[m] * bottom_scale[m] * low[m]
+        ratio = (
+            tau[m]
+            * top_scale[m]
+            * bottom_scale[m]
+            / (top_scale[m] * high[m] - bottom_scale[m] * low[m])
+        )
         out[m] += simd.log(tau[m], tau[m] - 1) + simd.log(ratio, ratio - 1)
 
 
 @inner
 def _variates(e: int, scaled: bool, theta: Array, work: Array, scratch: Array, u: Array) -> None:
-    """Of one edge. scratch[3] gets 1 + xi z, which is positive inside the support."""
-    mu, r, s, slope, inverse, w = (
-        theta[MU],
-        work[0, e],
-        work[1, e],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-    )
+    """Write the Gumbel variates of edge e to `u`.
+
+    scratch[3] gets 1 + xi z, which is positive inside the support.
+    """
+    mu = theta[MU]
+    r = work[0, e]
+    s = work[1, e]
+    slope = scratch[1]
+    inverse = scratch[2]
+    w = scratch[3]
     for m in range(len(u)):
         x = (r[m] - mu[m]) * slope[m]
         x = x / s[m] if scaled else x
@@ -139,16 +150,19 @@ def _variates(e: int, scaled: bool, theta: Array, work: Array, scratch: Array, u
 def _loglik(
     edges: Array, layout: Array, theta: Array, work: Array, scratch: Array, out: Array
 ) -> None:
-    xi, tau, scaled = theta[XI], theta[TAU], layout[SCALE] > 0
-    u, slope, inverse, w, least, other = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
-        scratch[5],
-    )
-    alone, intervals, points = layout[ALONE], layout[INTERVALS], 0.0
+    """Write the log-likelihood of each draw to `out`, or IMPOSSIBLE outside the support."""
+    xi = theta[XI]
+    tau = theta[TAU]
+    scaled = layout[SCALE] > 0
+    u = scratch[0]
+    slope = scratch[1]
+    inverse = scratch[2]
+    w = scratch[3]
+    least = scratch[4]
+    other = scratch[5]
+    alone = layout[ALONE]
+    intervals = layout[INTERVALS]
+    points = 0.0
     for m in range(len(u)):
         slope[m], inverse[m], least[m], out[m] = xi[m] / tau[m], 1 / xi[m], tau[m], 0.0
     for e in range(alone):
@@ -179,7 +193,9 @@ def _loglik(
 @inner
 def _bound(xi: Array, ends: Array, out: Array) -> None:
     """Turn xi's coordinate into xi, with the log slope."""
-    lower, soft, apart = ends[LOWER], ends[SOFT], (ends[UPPER] - ends[LOWER]) / ends[SOFT]
+    lower = ends[LOWER]
+    soft = ends[SOFT]
+    apart = (ends[UPPER] - ends[LOWER]) / ends[SOFT]
     for m in range(len(xi)):
         v = (xi[m] - lower) / soft
         # exp(-|v|) at each end, which cannot overflow.
@@ -196,8 +212,14 @@ def _bound(xi: Array, ends: Array, out: Array) -> None:
 def _log_prior(
     theta: Array, flat: int, table: Array, buckets: Array, ends: Array, scratch: Array, out: Array
 ) -> None:
-    """`buckets` holds the knot before each of so many even steps along the prior's table."""
-    xi, tau, eta, knots = theta[XI], theta[TAU], scratch[0], table[0]
+    """Write the log prior of each draw to `out`.
+
+    `buckets` holds the knot before each of so many even steps along the prior's table.
+    """
+    xi = theta[XI]
+    tau = theta[TAU]
+    eta = scratch[0]
+    knots = table[0]
     for m in range(len(xi)):
         eta[m] = simd.log(1 + xi[m] / 2, xi[m] / 2)
         out[m] = -eta[m] - simd.log(2 * tau[m], 2 * tau[m] - 1)
@@ -230,8 +252,12 @@ def evaluate(
     rows: Array,
     out: Array,
 ) -> None:
-    """`rows` become parameters, if they are coordinates. `theta` is room for one block of them."""
-    width, count = theta.shape[1], rows.shape[1]
+    """Write the log-likelihood, log Jacobian and log prior of each column of `rows` to `out`.
+
+    `rows` become parameters, if they are coordinates. `theta` is room for one block of them.
+    """
+    width = theta.shape[1]
+    count = rows.shape[1]
     loglik, jacobian, prior, slope = scratch[8], scratch[9], scratch[10], scratch[11]
     for start in range(0, count, width):
         size = min(width, count - start)

@@ -21,6 +21,8 @@ _PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67
 
 
 class Trial(NamedTuple):
+    """One weighted sample from a proposal."""
+
     rows: Array  # of coordinates
     theta: Array
     weights: Array  # which sum to 1
@@ -30,18 +32,25 @@ class Trial(NamedTuple):
         return float(1 / (self.weights @ self.weights))
 
     def moments(self, cov: Array) -> tuple[Array, Array]:
-        """`cov` is the proposal's, which stands in for what few effective draws cannot tell."""
+        """Return the weighted mean and covariance.
+
+        `cov` is the proposal's, which stands in for what few effective draws cannot tell.
+        """
         weights = self.weights
         if not self.effective > _SETTLED / 3 * len(weights):
             weights = np.sqrt(weights) / np.sqrt(weights).sum()
-        mean, trust = self.rows @ weights, 1 / (1 + 2 * len(cov) * (weights @ weights))
+        mean = self.rows @ weights
+        trust = 1 / (1 + 2 * len(cov) * (weights @ weights))
         centred = self.rows - mean[:, None]
         return mean, 1.05 * trust * (centred * weights) @ centred.T + (1 - trust) * cov
 
 
 @cache
 def _points(power: int, dimension: int) -> tuple[Array, Array]:
-    """Of a t law in each coordinate, with their log density up to a constant."""
+    """Return 2^power even points of independent t distributions, and their log density.
+
+    The density is known up to a constant.
+    """
     if power < _FINAL:  # Weyl's will do for a pilot, and spare a single fit a slow import
         shares = np.outer(np.sqrt(_PRIMES[:dimension]), np.arange(1, 2**power + 1)) % 1
     else:
@@ -59,15 +68,17 @@ def _points(power: int, dimension: int) -> tuple[Array, Array]:
 
 @np.errstate(invalid="ignore")
 def _trial(target: Target, mean: Array, root: Array, power: int) -> Trial:
+    """Weigh 2^power even points of the proposal with this mean and covariance root."""
     z, log_proposal = _points(power, len(mean))
-    heights, theta, _ = target.weigh(rows := root @ z + mean[:, None])
-    heights -= log_proposal
-    weights = np.exp(heights - heights.max())
+    rows = root @ z + mean[:, None]
+    log_density, theta, _ = target.weigh(rows)
+    log_ratios = log_density - log_proposal
+    weights = np.exp(log_ratios - log_ratios.max())
     return Trial(rows, theta, weights / weights.sum())
 
 
 def pilot(target: Target, rough: RoughFit) -> tuple[Array, Array, Trial]:
-    """A mean and a covariance for a t law, and the trial that gave them."""
+    """Fit a t proposal; return its mean, its covariance and the trial that gave them."""
     mean, cov = first_guess(target, rough)
     for _ in range(_ROUNDS):
         trial = _trial(target, mean, np.linalg.cholesky(cov), _PILOT + min(len(mean) - 3, 2))
@@ -82,8 +93,12 @@ def pilot(target: Target, rough: RoughFit) -> tuple[Array, Array, Trial]:
 def weighted_draws(
     target: Target, rough: RoughFit, aim: Callable[[Array], Array], fine: bool
 ) -> Trial | None:
-    """None if the weights are too uneven. The points serve best the upper end of `aim`."""
-    (mean, cov, trial), final = pilot(target, rough), _FINE if fine else _FINAL
+    """Return weighted draws, or None if the weights are too uneven.
+
+    The points serve best the upper end of `aim`.
+    """
+    mean, cov, trial = pilot(target, rough)
+    final = _FINE if fine else _FINAL
     for power in range(final, final + 3):
         if not trial.effective > 0:
             return None
@@ -96,7 +111,7 @@ def weighted_draws(
 
 @np.errstate(all="ignore")
 def _aligned(root: Array, trial: Trial, aim: Callable[[Array], Array]) -> Array:
-    """Another square root, whose first column is the direction in which the aim grows."""
+    """Return another square root, whose first column is the direction in which `aim` grows."""
     ranks = np.argsort(np.argsort(aim(trial.theta)))
     weighted = trial.weights * (ranks - trial.weights @ ranks)
     mirror = np.linalg.solve(root, trial.rows @ weighted)

@@ -34,19 +34,22 @@ class Draws(NamedTuple):
 
 
 def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) -> Draws:
-    (mean, cov, _), wanted = lattice.pilot(target, rough), max(count, _FEWEST)
-    if found := _in_one_pass(target, Gaussian(mean, cov), count, rng):
-        return found
+    """Draw from the target, by ever more costly proposals until one can be trusted."""
+    mean, cov, _ = lattice.pilot(target, rough)
+    wanted = max(count, _FEWEST)
+    if quick := _in_one_pass(target, Gaussian(mean, cov), count, rng):
+        return quick
 
     def shortfall(sample: Weighted) -> float:
+        """Return how many times larger the sample must be to give enough distinct draws."""
         if sample.distinct(wanted) >= _DISTINCT:
             return 1.0
         # At the size that is wanted, each share would be this many times smaller.
         growth = 1.05 * 1.25 ** np.arange(40)
         enough = (
-            g
-            for g in growth
-            if g * len(sample) > wanted and sample.distinct(wanted / g) > _DISTINCT
+            factor
+            for factor in growth
+            if factor * len(sample) > wanted and sample.distinct(wanted / factor) > _DISTINCT
         )
         return next(enough, np.inf)
 
@@ -55,14 +58,20 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
         sample = sampler.sample(
             Joint(target.log_density), Mixture.of([1], [mean], [cov]), shortfall, budget, rng
         )
-    points, heights, effective = (
-        sample.resample(count, rng) if sample.effective else (mean[None], np.zeros(1), 0.0)
-    )
+    if sample.effective:
+        points, log_density, effective = sample.resample(count, rng)
+    else:
+        points = mean[None]
+        log_density = np.zeros(1)
+        effective = 0.0
     _, theta, jacobian = target.weigh(points.T)
     if sample.trusted and sample.distinct(count) >= 0.9:
-        return Draws(theta, heights - jacobian - target.log_volume, effective, sample.log_evidence)
+        return Draws(
+            theta, log_density - jacobian - target.log_volume, effective, sample.log_evidence
+        )
     # Scales that differ vastly pin mu to a thin ridge of those coordinates, but not of its own.
-    frame, least = frame_of(np.vstack([theta.T, theta.T])), sample.least_log_evidence
+    frame = frame_of(np.vstack([theta.T, theta.T]))
+    least = sample.least_log_evidence
     proposal = Mixture.of([1], [frame.mean], [frame.cov])
     sample = sampler.sample(
         Joint(lambda x: target.log_posterior(x.T) + target.log_volume),
@@ -81,32 +90,39 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
             "carry several slopes or a very heavy tail: use fewer covariates, bound xi with "
             f"{option('xi_bounds')}, or sample gev_model with NUTS"
         )
-    points, heights, effective = sample.resample(count, rng)
-    return Draws(points.T, heights - target.log_volume, effective, sample.log_evidence)
+    points, log_density, effective = sample.resample(count, rng)
+    return Draws(points.T, log_density - target.log_volume, effective, sample.log_evidence)
 
 
 def _in_one_pass(
     target: Target, near: Gaussian, count: int, rng: np.random.Generator
 ) -> Draws | None:
-    """One t law serves most records, at a third of the general sampler's cost."""
-    size, k = int(_OVERSAMPLING * max(count, _FEWEST)), len(near.mean)
+    """Return draws from one t proposal, or None if its weights are too uneven.
+
+    That serves most records, at a third of the general sampler's cost.
+    """
+    size = int(_OVERSAMPLING * max(count, _FEWEST))
+    k = len(near.mean)
     z = rng.standard_normal((k, size)) * np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, size))
     log_proposal = (
         log_t(np.einsum("ij,ij->j", z, z), _FREEDOM, k) - np.log(near.root.diagonal()).sum()
     )
-    heights, theta, jacobian = target.weigh(near.root @ z + near.mean[:, None])
-    sample = Weighted(z.T[None], heights[None], log_proposal[None], np.ones((1, size)))
+    log_density, theta, jacobian = target.weigh(near.root @ z + near.mean[:, None])
+    sample = Weighted(z.T[None], log_density[None], log_proposal[None], np.ones((1, size)))
     if sample.shares.max() > _LARGEST * size**-0.75 or sample.distinct(count) < _DISTINCT:
         return None
     (_, rows), effective = sample.pick(count, rng)
-    lp = (heights - jacobian)[rows] - target.log_volume
+    lp = (log_density - jacobian)[rows] - target.log_volume
     return Draws(theta[:, rows], lp, effective, sample.log_evidence)
 
 
 def laplace(target: Target, draws: Draws) -> Gaussian:
-    """In standard units, at the peak of the likelihood times any prior on a level."""
+    """Return the Laplace approximation, in standard units.
+
+    It is centred on the maximum of the likelihood times any prior on a level.
+    """
     bulk = draws.theta[:, np.argsort(-draws.lp[:500])[:400]]  # the tails would swamp its spread
     near = Gaussian(draws.theta[:, draws.lp.argmax()], np.cov(bulk))
-    if (found := newton(lambda theta: target.informed(theta.T), near)) is None:
+    if (approximation := newton(lambda theta: target.informed(theta.T), near)) is None:
         raise NoMLEError("the likelihood has no interior maximum near the posterior")
-    return found
+    return approximation

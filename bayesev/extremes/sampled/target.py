@@ -25,7 +25,7 @@ _LARGEST_XI = 30.0  # beyond it the variates overflow, and no record that is fit
 
 @dataclass(frozen=True)
 class Target:
-    """Parameters are rows: xi, mu, tau and the slopes. Coordinates have the same order."""
+    """A posterior density over rows of xi, mu, tau and the slopes, or their coordinates."""
 
     data: Observations
     designs: dict[str, Design]
@@ -35,27 +35,38 @@ class Target:
 
     @cached_property
     def _units(self) -> tuple[float, float]:
+        """Return the origin and the unit by which the values are standardised."""
         values = self.data.stand_ins[self.data.informative]
         centre = middle(values)
-        return centre * ("proportional" not in self.designs), float(
-            np.abs(values - centre).sum() / len(values)
-        )
+        origin = 0.0 if "proportional" in self.designs else centre
+        return origin, float(np.abs(values - centre).sum() / len(values))
 
     @cached_property
     def _edges(self) -> tuple[Array, Array]:
+        """Return the data as the kernel's edges, and their layout."""
         data, (origin, unit) = self.data, self._units
-        (lower, upper), (levels, blocks) = data.intervals(), data.thresholds
+        lower, upper = data.intervals()
+        levels, blocks = data.thresholds
         covariates = [self.designs[p].standard(p) for p in PARTS if p in self.designs]
-        point, alone = lower == upper, (lower == upper) | (lower == -np.inf)
+        point = lower == upper
+        alone = (lower == upper) | (lower == -np.inf)
         rows = np.column_stack(
             [upper, point, data.level_weights, point, upper < np.inf, *covariates]
         )
-        edges, intervals = rows, int((~alone).sum())
+        edges = rows
+        intervals = int((~alone).sum())
         if intervals or len(levels):
-            watched, ends = np.zeros((len(levels), rows.shape[1])), rows[~alone].copy()
-            watched[:, [kernel.VALUE, kernel.WEIGHT, kernel.BOTTOM]] = np.c_[levels, blocks, blocks]
-            ends[:, kernel.VALUE], ends[:, kernel.TOP], ends[:, kernel.BOTTOM] = lower[~alone], 1, 0
-            edges = np.vstack([rows[alone], watched, rows[~alone], ends])
+            thresholds = np.zeros((len(levels), rows.shape[1]))
+            lower_ends = rows[~alone].copy()
+            thresholds[:, [kernel.VALUE, kernel.WEIGHT, kernel.BOTTOM]] = np.c_[
+                levels, blocks, blocks
+            ]
+            lower_ends[:, kernel.VALUE], lower_ends[:, kernel.TOP], lower_ends[:, kernel.BOTTOM] = (
+                lower[~alone],
+                1,
+                0,
+            )
+            edges = np.vstack([rows[alone], thresholds, rows[~alone], lower_ends])
         edges[:, kernel.VALUE] = np.minimum((edges[:, kernel.VALUE] - origin) / unit, kernel.FAR)
         counts = [len(self.designs[p].names) if p in self.designs else 0 for p in PARTS]
         return np.ascontiguousarray(edges), np.array(
@@ -75,14 +86,13 @@ class Target:
 
     @cached_property
     def to_user(self) -> tuple[Array, Array]:
-        """The matrix and the offset that give mu, tau, xi and the slopes, as `names` has them."""
-        (origin, unit), mirror = self._units, self.data.direction.mirror
+        """Return the matrix and offset that give mu, tau, xi and the slopes, in that order."""
+        origin, unit = self._units
+        mirror = self.data.direction.mirror
         matrix, offset = np.zeros((self.dimension, self.dimension)), np.zeros(self.dimension)
-        matrix[[0, 1, 2], [MU, TAU, XI]], offset[0], first = (
-            (mirror(unit), unit, 1),
-            mirror(origin),
-            SLOPES,
-        )
+        matrix[[0, 1, 2], [MU, TAU, XI]] = mirror(unit), unit, 1
+        offset[0] = mirror(origin)
+        first = SLOPES
         for part in (part for part in PARTS if part in self.designs):
             block = self.designs[part].to_slopes(part) * (mirror(unit) if part == "location" else 1)
             matrix[first : first + len(block), first : first + len(block)] = block
@@ -91,22 +101,25 @@ class Target:
 
     @cached_property
     def log_volume(self) -> float:
-        """Of a standard unit of the parameters, in the user's."""
+        """Return the log volume of a standard unit of the parameters, in the user's units."""
         return float(np.linalg.slogdet(self.to_user[0])[1])
 
     @cached_property
     def _constant(self) -> float:
-        """So that the density's integral is the evidence in the user's units."""
-        (edges, layout), unit = self._edges, np.log(self._units[1])
+        """Return the log factor that makes the integral the evidence in the user's units."""
+        edges, layout = self._edges
+        log_unit = np.log(self._units[1])
         flat = slice(SLOPES, SLOPES + layout[kernel.LOCATION])
         normal = (self.dimension - flat.stop) * np.log(2 * np.pi) / 2
         volume = np.log(np.abs(self.to_user[0].diagonal()[flat])).sum()  # of a triangle
-        return float((1 - edges[:, kernel.POINT].sum()) * unit + volume - normal)
+        return float((1 - edges[:, kernel.POINT].sum()) * log_unit + volume - normal)
 
     def shown(self, theta: Array) -> Array:
+        """Convert columns of parameters from standard units to the user's."""
         return self.to_user[0] @ theta + self.to_user[1][:, None]
 
     def standard(self, shown: Array) -> Array:
+        """Convert columns of parameters from the user's units to standard ones."""
         return np.linalg.inv(self.to_user[0]) @ (shown - self.to_user[1][:, None])
 
     @property
@@ -115,11 +128,14 @@ class Target:
 
     @cached_property
     def _range(self) -> tuple[float, float, float]:
-        lower, upper = self.prior.lower, min(self.xi_upper, _LARGEST_XI)
+        """Return xi's bounds, and how softly its coordinate meets them."""
+        lower = self.prior.lower
+        upper = min(self.xi_upper, _LARGEST_XI)
         return lower, upper, min(0.6 / self.data.informative.sum() ** 0.5, (upper - lower) / 5)
 
     @cached_property
     def _arguments(self) -> tuple[Array, ...]:
+        """Return the kernel's fixed arguments and its scratch space."""
         edges, layout = self._edges
         width = max(min(_BLOCK, _WORK // len(edges) // 16 * 16), 16)
         room = (self.dimension,), (2, len(edges)), (kernel.SCRATCH,)
@@ -127,8 +143,12 @@ class Target:
         return edges, layout, *prior, *(np.empty((*shape, width)) for shape in room)
 
     def _evaluate(self, rows: Array, coordinates: bool) -> tuple[Array, Array]:
-        """The parameters; and the log-likelihood with any knowledge, the Jacobian and the prior."""
-        theta, out = np.array(rows, order="C"), np.empty((3, rows.shape[1]))
+        """Return the parameters, and rows of the log-likelihood, log Jacobian and log prior.
+
+        Any prior on a level is counted with the likelihood.
+        """
+        theta = np.array(rows, order="C")
+        out = np.empty((3, rows.shape[1]))
         kernel.evaluate(*self._arguments, coordinates, theta, out)
         if self.knowledge is not None:
             with np.errstate(all="ignore"):
@@ -143,12 +163,13 @@ class Target:
         return theta, out
 
     def coordinate(self, xi: Array) -> Array:
+        """Return the unbounded coordinate of xi."""
         lower, upper, soft = self._range
         above, under = (np.maximum(gap / soft, 0.01) for gap in (xi - lower, upper - xi))
         return lower + soft * (above + np.log(np.expm1(-above) / np.expm1(-under)))
 
     def weigh(self, rows: Array) -> tuple[Array, Array, Array]:
-        """At coordinates: their log density, the parameters, and the log Jacobian."""
+        """Return the log density, the parameters and the log Jacobian at these coordinates."""
         theta, out = self._evaluate(rows, True)
         if (jacobian := out[kernel.JACOBIAN]).max() > kernel.UNBOUNDED / 2:
             raise InputError(
@@ -161,16 +182,17 @@ class Target:
         return self.weigh(points.T)[0]
 
     def informed(self, theta: Array) -> Array:
-        """The log-likelihood and any further knowledge, up to a constant."""
+        """Return the log-likelihood plus any log prior on a level, up to a constant."""
         values = _possible(self._evaluate(theta, False)[1][: kernel.JACOBIAN], 0.0)
         return np.where(theta[XI] > -1, values, -np.inf)
 
     def log_posterior(self, theta: Array) -> Array:
-        """log(prior x likelihood), as a density in the user's units."""
+        """Return log(prior x likelihood), as a density in the user's units."""
         return _possible(self._evaluate(theta, False)[1], self._constant - self.log_volume)
 
 
 @np.errstate(all="ignore")
 def _possible(terms: Array, constant: float) -> Array:
+    """Sum the kernel's terms, with -inf where it marks the data as impossible."""
     total = terms.sum(axis=0) + constant
     return np.where(total > kernel.IMPOSSIBLE / 2, total, -np.inf)
