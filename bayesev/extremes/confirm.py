@@ -26,8 +26,9 @@ _NOT_PRIOR = 0.02  # of the stored log density's variance; halving xi leaves 0.0
 
 
 def confirm(tree: xr.DataTree) -> Description | None:
-    """A description with the GEV's place and direction, if the tree's own data bear them out."""
-    posterior, observed = trees.group(tree, "posterior"), tree.children.get("observed_data", ())
+    """Return a description with the GEV's place and direction, if the tree's data confirm them."""
+    posterior = trees.group(tree, "posterior")
+    observed = tree.children.get("observed_data", ())
     if len(observed) != 1 or not set(PARAMETERS) <= set(posterior):
         return None
     (name,) = map(str, observed)
@@ -41,7 +42,10 @@ def confirm(tree: xr.DataTree) -> Description | None:
     dims = {posterior[key].dims[2:] for key in PARAMETERS} - {()}
     if len(dims) > 1 or any(shape != y.shape[y.ndim - len(shape) :] for shape in shapes):
         return None  # nothing says which of their elements go together
-    aligned = [a.reshape(len(a), *[1] * (y.ndim + 1 - a.ndim), *a.shape[1:]) for a in parameters]
+    aligned = [
+        draws.reshape(len(draws), *[1] * (y.ndim + 1 - draws.ndim), *draws.shape[1:])
+        for draws in parameters
+    ]
     directions = [
         direction
         for direction in Direction
@@ -53,6 +57,7 @@ def confirm(tree: xr.DataTree) -> Description | None:
 
 
 def _bears_out(tree: xr.DataTree, name: str, law: Law, rows: Array) -> bool:
+    """Say whether these draws of the tree are the posterior of `law` for the variable `name`."""
     y = tree["observed_data"][name].to_numpy()
     with np.errstate(all="ignore"):
         terms = law.logpdf(y)
@@ -62,13 +67,17 @@ def _bears_out(tree: xr.DataTree, name: str, law: Law, rows: Array) -> bool:
         stored = trees.flat(trees.group(tree, "log_likelihood")[name])
         if len(stored) > rows[-1] and stored.shape[1:] == terms.shape[1:]:
             return bool(np.allclose(stored[rows], terms, 1e-4, 1e-4))
-    own = np.column_stack([a.reshape(len(a), -1) for a in (law.mu, np.log(law.tau), law.xi)])
+    parameters = np.column_stack(
+        [draws.reshape(len(draws), -1) for draws in (law.mu, np.log(law.tau), law.xi)]
+    )
     loglik = terms.reshape(len(terms), -1).sum(axis=1)
-    if not _nothing_else_moves(tree, own, rows):
+    if not _nothing_else_moves(tree, parameters, rows):
         return False
     typical, best = _typical_and_best(law, y, loglik)
     if (lp := _stored_density(tree, rows)) is not None:
-        return _matches_density(lp, own, loglik, _jacobian(law, y)) and best - typical < _BETTER
+        return (
+            _matches_density(lp, parameters, loglik, _jacobian(law, y)) and best - typical < _BETTER
+        )
     # With nothing stored to go by, the likelihood alone must account for the draws.
     with np.errstate(all="ignore"):
         flipped = law._replace(xi=-law.xi).logpdf(y).reshape(len(terms), -1).sum(axis=1)
@@ -76,7 +85,7 @@ def _bears_out(tree: xr.DataTree, name: str, law: Law, rows: Array) -> bool:
 
 
 def _unexplained(values: Array, columns: Array) -> Array | float:
-    """The variance that a regression leaves of each column of `values`."""
+    """Return the variance that a regression leaves of each column of `values`."""
     basis = np.column_stack([np.ones(len(columns)), columns])
     fitted, _, rank, _ = np.linalg.lstsq(basis, values, rcond=1e-10)
     spare = len(basis) - rank
@@ -84,17 +93,18 @@ def _unexplained(values: Array, columns: Array) -> Array | float:
 
 
 def _standard(columns: Array) -> Array:
+    """Standardise the columns that vary, and drop the others."""
     varying = columns[:, np.ptp(columns, axis=0) > 0]
     return (varying - varying.mean(axis=0)) / varying.std(axis=0)
 
 
-def _nothing_else_moves(tree: xr.DataTree, own: Array, rows: Array) -> bool:
-    """Any other variable, which could be a slope, must be a function of the three."""
+def _nothing_else_moves(tree: xr.DataTree, parameters: Array, rows: Array) -> bool:
+    """Say whether every other variable, which could be a slope, is a function of the three."""
     posterior = trees.group(tree, "posterior").drop_vars(PARAMETERS)
     if not posterior:
         return True
     others = _standard(trees.columns(posterior)[1].reshape(rows[-1] + 1, -1)[rows].astype(float))
-    x = _standard(own)
+    x = _standard(parameters)
     if x.shape[1] <= len(PARAMETERS):
         powers = (
             each for degree in (1, 2, 3, 4) for each in combinations_with_replacement(x.T, degree)
@@ -104,12 +114,14 @@ def _nothing_else_moves(tree: xr.DataTree, own: Array, rows: Array) -> bool:
 
 
 def _jacobian(law: Law, y: Array) -> Array:
-    """The log Jacobian of the exact posterior's coordinates, but for its term in tau."""
-    u, xi = law.variate(y).reshape(len(law.xi), -1), law.xi.reshape(len(law.xi), -1)[:, 0]
+    """Return the log Jacobian of the exact posterior's coordinates, but for its term in tau."""
+    u = law.variate(y).reshape(len(law.xi), -1)
+    xi = law.xi.reshape(len(law.xi), -1)[:, 0]
     return 2 * xi * u.min(axis=1) + np.log(np.ptp(u, axis=1) + 1e-300) + xi * np.ptp(u, axis=1)
 
 
 def _stored_density(tree: xr.DataTree, rows: Array) -> Array | None:
+    """Return the sampler's log density at these draws, if the tree has it."""
     for key in ("lp", "logp"):
         if key in tree.children.get("sample_stats", ()):
             stored = trees.flat(trees.group(tree, "sample_stats")[key])
@@ -119,23 +131,27 @@ def _stored_density(tree: xr.DataTree, rows: Array) -> Array | None:
     return None
 
 
-def _matches_density(lp: Array, own: Array, loglik: Array, jacobian: Array) -> bool:
-    """What the sampler's log density adds to this likelihood must look like separate priors."""
-    x = _standard(own)
+def _matches_density(lp: Array, parameters: Array, loglik: Array, jacobian: Array) -> bool:
+    """Say whether the sampler's log density is this likelihood times separate priors."""
+    x = _standard(parameters)
     # Some samplers store its negative, and ours add their Jacobian.
     rests = np.column_stack([lp - loglik, lp + loglik, lp - loglik - jacobian])
-    left = _unexplained(rests, np.column_stack([x, x**2, x**3]))
-    return bool(np.min(left) < _NOT_PRIOR * lp.var())
+    unexplained = _unexplained(rests, np.column_stack([x, x**2, x**3]))
+    return bool(np.min(unexplained) < _NOT_PRIOR * lp.var())
 
 
 def _typical_and_best(law: Law, y: Array, loglik: Array) -> tuple[float, float]:
-    """The log-likelihood of a typical draw, and after shifting, stretching and reshaping it."""
+    """Return the log-likelihood of a typical draw, and that after optimising it.
+
+    The draw may be shifted, stretched and reshaped.
+    """
     typical = law.map(lambda array: np.median(array, axis=0))
     if not np.isfinite(typical.logpdf(y)).all():
         typical = law.map(lambda array: array[np.argmax(loglik)])
 
     def loss(change: Array) -> float:
-        mu, tau = typical.mu + change[0] * typical.tau, typical.tau * np.exp(change[1])
+        mu = typical.mu + change[0] * typical.tau
+        tau = typical.tau * np.exp(change[1])
         xi = np.clip(typical.xi + change[2], -1, np.max(typical.xi) + 1)
         return min(-float(Law(mu, tau, xi, law.direction).logpdf(y).sum()), 1e300)
 

@@ -20,49 +20,52 @@ _STEP = 0.01  # of the differences, in standard deviations
 def laplace_levels(
     fit: GEVFit, periods: Sequence[float], at: At = None, group: str = trees.PUSHED
 ) -> dict[str, Quantity]:
-    """Each return level's draws, with its law under q; none if there is no such law.
+    """Return each level's draws with its distribution under the approximation q, if any.
 
     `group` holds q's own draws. A tree without it takes the delta method.
     """
     pushed = group in fit.tree.children
     if not pushed and "laplace" not in fit.tree.children:
         return {}
-    if (own := _pushed(fit, group) if pushed else _stencil(fit)) is None:
+    if (approximate := _pushed(fit, group) if pushed else _stencil(fit)) is None:
         return {}
     at = fit.latest(at)
     with np.errstate(all="ignore"):
-        draws, theirs = (risk.return_level(f, np.atleast_1d(periods), at) for f in (fit, own))
+        draws, approximate_levels = (
+            risk.return_level(source, np.atleast_1d(periods), at) for source in (fit, approximate)
+        )
     draws["period"] = [f"{period:.10g}" for period in draws["period"].values]
-    values = theirs.to_numpy().reshape(theirs.sizes["draw"], -1).T
+    values = approximate_levels.to_numpy().reshape(approximate_levels.sizes["draw"], -1).T
     flat = np.moveaxis(draws.to_numpy().reshape(*draws.shape[:2], -1), -1, 0)
     names = trees.labels("return_level", draws.shape[2:], draws)
-    found = map(pushed_through if pushed else _linearised, flat, values)
-    return {name: quantity for name, quantity in zip(names, found) if quantity}
+    quantities = map(pushed_through if pushed else _linearised, flat, values)
+    return {name: quantity for name, quantity in zip(names, quantities) if quantity}
 
 
 def _linearised(draws: Array, stencil: Array) -> Quantity:
+    """Return a quantity with the delta method's mean and sd, from its values on the stencil."""
     with np.errstate(all="ignore"):
         slopes = np.subtract(*np.split(stencil[1:], 2)) / (2 * _STEP)
     return Quantity(draws, stencil[0], float(np.linalg.norm(slopes)))
 
 
 def _pushed(fit: GEVFit, group: str) -> GEVFit | None:
-    """A fit whose draws are q's."""
-    own = trees.group(fit.tree, group).rename_dims(own_draw="draw").expand_dims("chain")
+    """Return a fit whose draws are q's, or None if q lacks a parameter."""
+    draws = trees.group(fit.tree, group).rename_dims(own_draw="draw").expand_dims("chain")
     places = fit.place.mu, fit.place.tau, fit.place.xi
-    if any(variable.name not in own for variable in places):
+    if any(variable.name not in draws for variable in places):
         return None
-    groups = {name: xr.DataTree(own) for name in ("posterior", *(each.group for each in places))}
+    groups = {name: xr.DataTree(draws) for name in ("posterior", *(each.group for each in places))}
     return replace(fit, tree=xr.DataTree(children=groups))
 
 
 def _stencil(fit: GEVFit) -> GEVFit | None:
-    """A fit whose draws are q's centre and a small step each way along each of q's axes."""
+    """Return a fit whose draws are q's centre and a small step each way along q's axes."""
     laplace = trees.group(fit.tree, "laplace")
     q = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
-    laws = dict(zip(laplace["parameter"].values, zip(q.mean, q.root)))
+    normals = dict(zip(laplace["parameter"].values, zip(q.mean, q.root)))
     if "derived" in laplace.dims:
-        laws |= zip(
+        normals |= zip(
             laplace["derived"].values,
             zip(laplace["derived_mean"].values, laplace["derived_root"].values),
         )
@@ -71,8 +74,8 @@ def _stencil(fit: GEVFit) -> GEVFit | None:
     for variable in (fit.place.mu, fit.place.tau, fit.place.xi, *slopes):
         like = fit.draws(variable).transpose(*trees.SAMPLE_DIMS, ...)
         labels = trees.labels(variable.name, like.shape[2:], like)
-        if variable.group == "posterior" and set(labels) <= set(laws):
-            pairs = [laws[label] for label in labels]
+        if variable.group == "posterior" and set(labels) <= set(normals):
+            pairs = [normals[label] for label in labels]
         elif not np.ptp(like.to_numpy(), axis=(0, 1)).any():
             pairs = [(value, 0 * q.mean) for value in like.to_numpy()[0, 0].ravel()]
         else:
@@ -89,4 +92,5 @@ def _stencil(fit: GEVFit) -> GEVFit | None:
 
 
 def level_name(period: float) -> str:
+    """Return the label of a return level in a check's tables."""
     return f"return_level[{period:.10g}]"

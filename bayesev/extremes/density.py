@@ -17,8 +17,12 @@ type Function = Callable[[Array], Array]
 
 
 def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
-    """log(prior x likelihood) at rows of mu, tau and xi; and the likelihood's curvature at one."""
-    nodes, prior = make_nodes(*fit.shown_record.weighted), fit.prior
+    """Return two functions of (mu, tau, xi): log(prior x likelihood), and the information.
+
+    The first takes many rows of parameters, and the second one.
+    """
+    nodes = make_nodes(*fit.shown_record.weighted)
+    prior = fit.prior
     flip = np.array([fit.about.direction.mirror(1), 1, 1])
 
     def information(parameters: Array) -> Array:
@@ -31,9 +35,11 @@ def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
 
     if not fit.averaged:
         return log_density, information
-    table, data = trees.group(fit.tree, "thresholds"), fit.observations
-    each = [
-        Target(data.over(u), {}, prior, prior.upper) for u in data.shown(table["threshold"].values)
+    table = trees.group(fit.tree, "thresholds")
+    data = fit.observations
+    targets = [
+        Target(data.over(threshold), {}, prior, prior.upper)
+        for threshold in data.shown(table["threshold"].values)
     ]
-    mixed = mixture(each, table["weight"].values, table["log_evidence"].values)
+    mixed = mixture(targets, table["weight"].values, table["log_evidence"].values)
     return lambda parameters: mixed(parameters.T), information

@@ -21,6 +21,8 @@ MAX_SLOPES = 20
 
 @dataclass(frozen=True)
 class Design:
+    """The covariates of one part of a regression."""
+
     names: list[str]
     values: Array  # (block, covariate), in the user's units
     weights: Array | None = None  # so that a year counts once, however many events it has
@@ -44,33 +46,43 @@ class Design:
 
     @cached_property
     def whitener(self) -> Array:
-        """W for which the centred values times W have unit variance and no correlation."""
+        """Return W for which the centred values times W have unit variance and no correlation."""
         if len(self.names) == 1:
             return np.diag(1 / self.sd)
         root = np.linalg.qr(self.centred / self.sd / np.sqrt(len(self.values)), mode="r")
         return np.linalg.inv(root) / self.sd[:, None]
 
     def to_slopes(self, part: str) -> Array:
-        """From standard coefficients: of any shape under a flat prior, else standard normal."""
+        """Return the matrix that turns standard coefficients into slopes.
+
+        Under the location's flat prior any basis will do; the other coefficients are standard
+        normal.
+        """
         return self.whitener if part == "location" else np.diag(1 / self.sd)
 
     def from_slopes(self, part: str, slopes: Array) -> Array:
+        """Turn slopes into standard coefficients."""
         white = part == "location" and len(slopes) > 1
         return np.linalg.solve(self.whitener, slopes) if white else slopes * self.sd
 
     def standard(self, part: str) -> Array:
+        """Return the covariates that the standard coefficients multiply."""
         return self.centred @ self.to_slopes(part)
 
     def robust_slopes(self, y: Array, rows: Array) -> Array:
-        own = self if rows.all() and self.weights is None else Design(self.names, self.values[rows])
-        return own.whitener @ robust.robust_slopes(own.centred @ own.whitener, y[rows])
+        """Return the slopes of an outlier-resistant regression of y, over the masked rows."""
+        subset = (
+            self if rows.all() and self.weights is None else Design(self.names, self.values[rows])
+        )
+        return subset.whitener @ robust.robust_slopes(subset.centred @ subset.whitener, y[rows])
 
 
 def designs(observations: Observations, terms: Terms) -> dict[str, Design]:
+    """Return the design of each part that has covariates."""
     return {
         part: Design(
             terms[part],
-            np.column_stack([observations.covariates[n] for n in terms[part]]),
+            np.column_stack([observations.covariates[name] for name in terms[part]]),
             observations.weights,
         )
         for part in PARTS
@@ -87,10 +99,8 @@ def require_enough(observations: Observations, terms: Terms) -> None:
             "blocks known only by a count under a threshold have no covariates: give their years, "
             "or a row with its bounds for each"
         )
-    slopes, rows = (
-        sum(map(len, terms.values())),
-        np.isfinite(observations.upper - observations.lower),
-    )
+    slopes = sum(map(len, terms.values()))
+    rows = np.isfinite(observations.upper - observations.lower)
     if slopes > MAX_SLOPES:
         raise InputError(
             f"there are {slopes} slopes, and the limit is {MAX_SLOPES}: write a PyMC model"
@@ -115,10 +125,11 @@ def require_enough(observations: Observations, terms: Terms) -> None:
 
 
 def _require_independent(names: list[str], values: Array, label: str) -> None:
+    """Refuse a last column that is a linear function of the others."""
     standard = (values - values.mean(axis=0)) / values.std(axis=0)
     weights = np.linalg.lstsq(standard[:, :-1], standard[:, -1])[0]
     if np.std(standard[:, -1] - standard[:, :-1] @ weights) < 1e-6:
-        others = listing(repr(name) for name, w in zip(names, weights) if abs(w) > 1e-6)
+        others = listing(repr(name) for name, weight in zip(names, weights) if abs(weight) > 1e-6)
         raise InputError(f"{label} is collinear with {others}: leave one out")
 
 
@@ -129,6 +140,7 @@ class RoughFit(NamedTuple):
 
 
 def rough_fit(observations: Observations, terms: Terms | None) -> RoughFit:
+    """Fit the slopes robustly, and remove their effect from the observations."""
     if not terms:
         return RoughFit({}, {}, observations)
     return _rough_fit(observations, tuple((part, tuple(names)) for part, names in terms.items()))
@@ -137,14 +149,17 @@ def rough_fit(observations: Observations, terms: Terms | None) -> RoughFit:
 @lru_cache(maxsize=4)  # the screening and the sampler ask for the same one
 def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
     terms = {part: list(names) for part, names in frozen}
-    parts, slopes = designs(observations, terms), {}
+    parts = designs(observations, terms)
+    slopes = {}
     y, rows = observations.stand_ins, observations.informative
     growth: Array | float = 1.0
     shift: Array | float = 0.0
     stretch: Array | float = 1.0
     if design := parts.get("proportional"):
         logs = np.log(np.abs(y) + 0.05 * np.abs(y[rows]).mean())
-        slopes["proportional"] = design.robust_slopes(logs, rows) * ("location" not in parts)
+        slopes["proportional"] = design.robust_slopes(logs, rows)
+        if "location" in parts:  # which then takes the whole trend
+            slopes["proportional"] *= 0
         growth = np.exp(design.centred @ slopes["proportional"])
     if design := parts.get("location"):
         slopes["location"] = design.robust_slopes(y, rows)
@@ -166,4 +181,5 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
 
 
 def residuals(observations: Observations, terms: Terms | None) -> Observations:
+    """Return roughly what each value would have been at the covariates' means."""
     return rough_fit(observations, terms).residuals

@@ -14,21 +14,21 @@ _EXACT = 1e-6  # of a covariate's range; float32 keeps that much
 
 
 def clocks(data: Observations) -> dict[str, Polynomial]:
-    """The covariates that their values show to be functions of time, such as the year."""
-    found: dict[str, Polynomial] = {}
+    """Return the covariates that are polynomials in time, such as the year, as polynomials."""
+    curves: dict[str, Polynomial] = {}
     if (times := _times(data)) is None:
-        return found
+        return curves
     for name, column in data.covariates.items():
         for degree in range(1, min(_MOST_DEGREE, len(np.unique(times)) - 3) + 1):
             curve = Polynomial.fit(times, column, degree)
             if np.abs(curve(times) - column).max() < _EXACT * np.ptp(column):
-                found[name] = curve
+                curves[name] = curve
                 break
-    return found
+    return curves
 
 
 def _times(data: Observations) -> Array | None:
-    """The years or, for undated values, the count of blocks that some covariate keeps."""
+    """Return the years or, for undated values, the count of blocks that some covariate keeps."""
     if data.years is not None:
         return data.years
     for column in data.covariates.values():
@@ -43,7 +43,10 @@ def _times(data: Observations) -> Array | None:
 
 
 def covariates_ahead(fit: GEVFit, blocks: int, at: At = None) -> dict[str, Any]:
-    """For the blocks that follow `at`. Functions of time run on, and the rest stay as in `at`."""
+    """Return the covariates of the blocks that follow `at`.
+
+    Functions of time run on, and the rest stay as in `at`.
+    """
     now = fit.latest(at)
     if not now or not (running := clocks(fit.observations)):
         return now

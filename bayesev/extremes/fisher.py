@@ -25,7 +25,9 @@ def _through_zero(formula: Callable[[Array], Array], xi: Array) -> Array:
 
 
 def _information(xi: Array) -> Array:
-    p, g = (1 + xi) ** 2 * gamma(1 + 2 * xi), gamma(2 + xi)
+    """Return the information matrix at tau = 1, by formulas that cancel near xi = 0."""
+    p = (1 + xi) ** 2 * gamma(1 + 2 * xi)
+    g = gamma(2 + xi)
     q = g * (digamma(1 + xi) + (1 + xi) / xi)
     mu_tau, mu_xi = -(p - g) / xi, -(q - p / xi) / xi
     tau_xi = -(_E + (1 - g) / xi - q + p / xi) / xi**2
@@ -66,43 +68,52 @@ def fisher_information(xi: Any, tau: float = 1.0) -> Array:
 # The Schur complements below are the information matrix's, with its term in Gamma(1 + 2 xi),
 # which has rank one and swamps the rest near -1/2 and for large xi, cancelled by hand.
 def _ratio(xi: Array) -> Array:
+    """Return Gamma(1 + xi)^2 / Gamma(1 + 2 xi)."""
     return np.exp(2 * loggamma(1 + xi) - loggamma(1 + 2 * xi))
 
 
 def _both_unknown(xi: Array) -> Array:
+    """Return the information about xi when mu and tau are unknown."""
     ratio = _ratio(xi)
     return (_ZETA2 - (digamma(1 + xi) + np.euler_gamma) ** 2 * ratio / (1 - ratio)) / xi**2
 
 
 def _tau_unknown(xi: Array) -> Array:
-    ratio, inverse = _ratio(xi), rgamma(2 + xi)
+    """Return the information about xi when tau is unknown and mu is known."""
+    ratio = _ratio(xi)
+    inverse = rgamma(2 + xi)
     lost = ratio * (1 + digamma(1 + xi) - _E * inverse) ** 2 / (1 - ratio * inverse * (2 - inverse))
     return (_ZETA2 + _E**2 - lost) / xi**2
 
 
 def _mu_unknown(xi: Array) -> Array:
+    """Return the information about xi when mu is unknown and tau is known."""
     lost = _ratio(xi) * (1 + 1 / xi + digamma(1 + xi)) ** 2
     return (_ZETA2 + (_E + 1 / xi) ** 2 - lost) / xi**2
 
 
 def log_xi_first(xi: Array) -> Array:
-    """log g of the reference prior; for xi <= -1/2 the end point is as good as known."""
+    """Return log g of the reference prior. For xi <= -1/2 the end point is as good as known."""
     regular = _through_zero(_both_unknown, np.where(xi > -0.5, xi, 1.0))
     return 0.5 * np.log(np.where(xi > -0.5, regular, _ZETA2 / np.minimum(xi, -0.5) ** 2))
 
 
 def log_mu_xi_tau(xi: Array) -> Array:
+    """Return log g of the reference prior for the order (mu, xi, tau)."""
     return 0.5 * np.log(_through_zero(_tau_unknown, xi))
 
 
 def log_tau_xi_mu(xi: Array) -> Array:
+    """Return log g of the reference prior for the order (tau, xi, mu)."""
     return 0.5 * np.log(_through_zero(_mu_unknown, xi))
 
 
 def log_xi_last(xi: Array) -> Array:
+    """Return log g of the reference prior with xi ordered last."""
     return 0.5 * np.log(fisher_information(xi)[..., 2, 2])
 
 
 def log_jeffreys(xi: Array) -> Array:
+    """Return log g of Jeffreys' prior."""
     rest = _through_zero(lambda x: (1 - _ratio(x)) / x**2, xi)
     return log_xi_first(xi) + np.log1p(xi) + 0.5 * (gammaln(1 + 2 * xi) + np.log(rest))

@@ -18,7 +18,7 @@ _CONFLICT = 0.002  # of a prior's mass beyond the posterior's median
 
 @dataclass(frozen=True)
 class LevelPriors:
-    """The posterior is multiplied by each law's density at its period's level."""
+    """Priors on return levels. Each multiplies the posterior by its density at its level."""
 
     laws: Mapping[float, Any]
     direction: Direction
@@ -27,47 +27,55 @@ class LevelPriors:
         return Law(mu, tau, xi, self.direction).return_level(period)
 
     def __call__(self, mu: Array, tau: Array, xi: Array) -> Array:
+        """Return the sum of the priors' log densities."""
         return np.sum(
-            [own.logpdf(self.level(T, mu, tau, xi)) for T, own in self.laws.items()], axis=0
+            [prior.logpdf(self.level(period, mu, tau, xi)) for period, prior in self.laws.items()],
+            axis=0,
         )
 
     def notes(self, covariates: bool, draws: Array | None = None) -> list[Note]:
-        found, where = [], " at the covariates' means" * covariates
-        for period, own in self.laws.items():
-            ends = [quantile(own, p) for p in (0.025, 0.5, 0.975)]
+        """Describe each prior, and warn where the posterior's draws contradict it."""
+        notes = []
+        where = " at the covariates' means" if covariates else ""
+        for period, prior in self.laws.items():
+            ends = [quantile(prior, p) for p in (0.025, 0.5, 0.975)]
             text = f"The {period:g}-year level{where} has a prior of {estimate(*ends)}."
-            found.append(info("level_prior", text, period=period, quantiles=np.array(ends)))
-            if (
-                draws is not None
-                and not _CONFLICT < own.cdf(np.median(self.level(period, *draws))) < 1 - _CONFLICT
-            ):
+            notes.append(info("level_prior", text, period=period, quantiles=np.array(ends)))
+            if draws is None:
+                continue
+            mass_below = prior.cdf(np.median(self.level(period, *draws)))
+            if not _CONFLICT < mass_below < 1 - _CONFLICT:
                 text = f"The record contradicts the prior on the {period:g}-year level: check both."
-                found.append(warning("prior_conflict", text, period=period))
-        return found
+                notes.append(warning("prior_conflict", text, period=period))
+        return notes
 
 
-def quantile(own: Any, probability: Any) -> Any:
-    """SciPy's older and newer laws name it differently."""
-    return (own.ppf if hasattr(own, "ppf") else own.icdf)(probability)
+def quantile(distribution: Any, probability: Any) -> Any:
+    """Return a quantile, whose method SciPy's older and newer distributions name differently."""
+    return (distribution.ppf if hasattr(distribution, "ppf") else distribution.icdf)(probability)
 
 
-def read_level_priors(given: Any, direction: Direction) -> LevelPriors | None:
-    if given is None or (isinstance(given, Mapping) and not given):
+def read_level_priors(priors: Any, direction: Direction) -> LevelPriors | None:
+    """Validate a user's mapping from return periods to distributions."""
+    if priors is None or (isinstance(priors, Mapping) and not priors):
         return None
-    usable = isinstance(given, Mapping) and all(
+    usable = isinstance(priors, Mapping) and all(
         np.isscalar(period)
         and not isinstance(period, str)
-        and hasattr(own, "logpdf")
-        and hasattr(own, "cdf")
-        for period, own in given.items()
+        and hasattr(prior, "logpdf")
+        and hasattr(prior, "cdf")
+        for period, prior in priors.items()
     )
-    if not usable or not all(1 < period < np.inf for period in given):
+    if not usable or not all(1 < period < np.inf for period in priors):
         raise InputError(
-            "level_prior maps return periods above 1 to SciPy laws, as in "
+            "level_prior maps return periods above 1 to SciPy distributions, as in "
             "{500: scipy.stats.norm(5.0, 0.2)}"
         )
     if not all(
-        np.size(median := quantile(own, 0.5)) == 1 and np.isfinite(median) for own in given.values()
+        np.size(median := quantile(prior, 0.5)) == 1 and np.isfinite(median)
+        for prior in priors.values()
     ):
-        raise InputError("each law in level_prior must be of one number, with valid parameters")
-    return LevelPriors(dict(given), direction)
+        raise InputError(
+            "each distribution in level_prior must be of one number, with valid parameters"
+        )
+    return LevelPriors(dict(priors), direction)

@@ -73,7 +73,7 @@ def gev_mle(
     >>> round(estimate.mu, 3), round(estimate.tau, 3), round(estimate.xi, 3)
     (3.875, 0.198, -0.05)
     """
-    given = read_observations(
+    observations = read_observations(
         y,
         minima,
         censor_below=censor_below,
@@ -82,34 +82,38 @@ def gev_mle(
         above=above,
         floor=floor,
     )
-    data, notes = screen_record(given, prior := shape_prior(), suspects)
+    prior = shape_prior()
+    data, notes = screen_record(observations, prior, suspects)
     if not data.fits_the_table:
         warn(notes)
         return _from_draws(*screen_ties(data, prior))
     # The posterior's table takes longer than the search, and has no say in most records.
     if data.weighted.as_point[0] < 2:
         with suppress(NoMLEError):
-            if (found := estimate(make_nodes(*data.weighted), data.direction)).xi > -0.5:
+            if (best := estimate(make_nodes(*data.weighted), data.direction)).xi > -0.5:
                 warn(notes)
-                return found
+                return best
     screened = screen_posterior(data, notes, prior)
-    found = estimate(screened.posterior.nodes, data.direction)
+    best = estimate(screened.posterior.nodes, data.direction)
     warn(screened.notes)
-    return found
+    return best
 
 
 def _from_draws(data: Observations, xi_upper: float) -> GEVEstimate:
+    """Find the MLE from posterior draws, for data that the exact table cannot take."""
     target = Target(data, {}, shape_prior(), xi_upper)
-    q = sampling.laplace(
-        target, sampling.draw(target, rough_fit(data, {}), 500, np.random.default_rng(0))
-    )
-    best, matrix = target.shown(q.mean[:, None]), target.to_user[0]
+    draws = sampling.draw(target, rough_fit(data, {}), 500, np.random.default_rng(0))
+    q = sampling.laplace(target, draws)
+    best = target.shown(q.mean[:, None])
+    matrix = target.to_user[0]
     loglik = pointwise_loglik(data, Law.of(best[:, None], data)).sum()
     return GEVEstimate(best[0, 0], best[1, 0], best[2, 0], float(loglik), matrix @ q.cov @ matrix.T)
 
 
 def estimate(nodes: Nodes, direction: Direction = Direction.MAXIMA) -> GEVEstimate:
-    n, out = nodes.array[POINT].sum(), np.empty(maximum.OUT)
+    """Return the MLE in the user's units and direction, or raise NoMLEError."""
+    n = nodes.array[POINT].sum()
+    out = np.empty(maximum.OUT)
     place = np.empty(nodes.array.shape[1])
     status, mu, tau, xi, loglik = maximum.maximize(nodes.array, n, place, out)
     if status != maximum.FOUND:
@@ -126,9 +130,11 @@ def estimate(nodes: Nodes, direction: Direction = Direction.MAXIMA) -> GEVEstima
 
 
 def score_and_information(nodes: Nodes, mu: float, tau: float, xi: float) -> tuple[Array, Array]:
-    """The log-likelihood's gradient and minus its Hessian; NaN where the data are impossible."""
-    out, units = np.empty(maximum.OUT), np.array([tau, tau, 1.0])
-    mu, scale = (mu - nodes.origin) / nodes.span, tau / nodes.span
+    """Return the log-likelihood's gradient and minus its Hessian; NaN outside the support."""
+    out = np.empty(maximum.OUT)
+    units = np.array([tau, tau, 1.0])
+    mu = (mu - nodes.origin) / nodes.span
+    scale = tau / nodes.span
     if tau <= 0 or maximum.derivatives(nodes.array, mu, scale, float(xi), out) == -np.inf:
         out[:] = np.nan
     return out[maximum.GRADIENT] / units, out[maximum.INFORMATION :][:3] / units / units[:, None]

@@ -7,19 +7,19 @@ from bayesev.utils.arrays import Array
 
 
 def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
-    """The rows by their values, an estimate of F at each, and a mask of those that can be drawn.
+    """Return the rows in order of value, F at each, and a mask of those that can be drawn.
 
     It is the product-limit estimate for left-censored data, so a historical flood ranks among all
     the blocks that are known to have stayed under it. With no censoring it is Gringorten's rule.
     A value with no upper bound only takes its rank.
     """
-    own = np.flatnonzero(~record.under)[np.argsort(record.stand_ins[~record.under])]
-    points = record.stand_ins[own]
+    rows = np.flatnonzero(~record.under)[np.argsort(record.stand_ins[~record.under])]
+    points = record.stand_ins[rows]
     if record.weights is not None:  # events: the yearly rate beyond each, by Nelson and Aalen
         levels, _, time = record.weighted[:3]
-        each = 1 / np.cumsum(time)[np.searchsorted(levels, points)].clip(1)
-        rates = np.cumsum(each[::-1])[::-1] - 0.44 * each
-        return own, np.exp(-rates.clip(0, 700)), record.upper[own] < np.inf
+        increments = 1 / np.cumsum(time)[np.searchsorted(levels, points)].clip(1)
+        rates = np.cumsum(increments[::-1])[::-1] - 0.44 * increments
+        return rows, np.exp(-rates.clip(0, 700)), record.upper[rows] < np.inf
     levels = np.r_[record.upper[record.under], record.thresholds.levels]
     blocks = np.r_[np.ones((record.under).sum()), record.thresholds.blocks]
     order = np.argsort(levels)
@@ -27,4 +27,4 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
     rank = np.arange(1, len(points) + 1) + under
     product = np.cumprod(((rank - 0.44) / (rank + 0.56))[::-1])[::-1]
     positions = product * (rank[-1] + 0.56) / (rank[-1] + 0.12)
-    return own, positions, record.upper[own] < np.inf
+    return rows, positions, record.upper[rows] < np.inf

@@ -22,11 +22,12 @@ LOG_ZERO = -1e12
 
 
 def to_eta(xi: Any) -> Any:
-    """The coordinate of all tables: linear around 0 and logarithmic in the heavy tail."""
+    """Return the tables' coordinate: linear around 0 and logarithmic in the heavy tail."""
     return np.log1p(xi / 2)
 
 
 def to_xi(eta: Any) -> Any:
+    """Invert `to_eta`."""
     return 2 * np.expm1(eta)
 
 
@@ -51,7 +52,7 @@ class ShapePrior:
         return np.exp(self.log_g(xi))
 
     def log_g(self, xi: Any) -> Array:
-        """log g, and -inf outside the range."""
+        """Return log g, and -inf outside the range."""
         xi = np.asarray(xi, dtype=float)
         inside = (xi > self.lower) & (xi < self.upper)
         values = np.full(xi.shape, -np.inf)
@@ -68,7 +69,9 @@ class ShapePrior:
             return -np.inf
         with np.errstate(invalid="ignore"):
             early, _, late = np.diff(logs) / np.log(10)
-            return float(late) if abs(late - early) < 1 else -np.inf if late < early else np.inf
+            if abs(late - early) < 1:
+                return float(late)
+            return -np.inf if late < early else np.inf
 
     @cached_property
     def table(self) -> Array:
@@ -85,21 +88,20 @@ class ShapePrior:
 
         values = density(eta)
         # Far below its top a prior matters only against huge samples, so less will do there.
-        top, open_ = np.quantile(values[values > LOG_ZERO - 1], 0.9), np.arange(len(eta) - 1)
+        top = np.quantile(values[values > LOG_ZERO - 1], 0.9)
+        unsettled = np.arange(len(eta) - 1)
         top = max(top, values[1:-1].max() - 5)
-        while len(open_):
-            middle = (eta[open_] + eta[open_ + 1]) / 2
+        while len(unsettled):
+            middle = (eta[unsettled] + eta[unsettled + 1]) / 2
             exact = density(middle)
-            miss = np.abs(exact - (values[open_] + values[open_ + 1]) / 2)
+            miss = np.abs(exact - (values[unsettled] + values[unsettled + 1]) / 2)
             split = miss > 5e-5 * (1 + np.abs(top - np.where(exact > LOG_ZERO, exact, top)))
-            split &= eta[open_ + 1] - eta[open_] > 4e-15 * (1 + np.abs(middle))
-            after = open_[split] + 1
-            eta, values = (
-                np.insert(eta, after, middle[split]),
-                np.insert(values, after, exact[split]),
-            )
+            split &= eta[unsettled + 1] - eta[unsettled] > 4e-15 * (1 + np.abs(middle))
+            after = unsettled[split] + 1
+            eta = np.insert(eta, after, middle[split])
+            values = np.insert(values, after, exact[split])
             new = after + np.arange(len(after))
-            open_ = np.union1d(new - 1, new)
+            unsettled = np.union1d(new - 1, new)
             if len(eta) > 50_000:
                 raise InputError("g is too rough to tabulate: give a smoother prior")
         positive = np.flatnonzero(values > LOG_ZERO)
@@ -199,9 +201,9 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
     if isinstance(prior, ShapePrior):
         return _narrowed(prior, lower, upper)
     if callable(prior):
-        own = _narrowed(ShapePrior("own", _logarithm(prior)), lower, upper)
-        _check_condition_1(own)
-        return own
+        custom = _narrowed(ShapePrior("own", _logarithm(prior)), lower, upper)
+        _check_condition_1(custom)
+        return custom
     name = str(prior).lower()
     if name in _NEED_A_BOUND and not upper < 80:
         raise InputError(
@@ -215,6 +217,7 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
 
 
 def _read_bounds(xi_bounds: Any) -> tuple[float, float]:
+    """Validate `xi_bounds`, and fill in the sides that are None."""
     try:
         lower, upper = (None, None) if xi_bounds is None else xi_bounds
         lower = -1.0 if lower is None else float(lower)
@@ -234,7 +237,9 @@ def _read_bounds(xi_bounds: Any) -> tuple[float, float]:
 
 @lru_cache(maxsize=32)
 def _narrowed(prior: ShapePrior, lower: float, upper: float) -> ShapePrior:
-    lower, upper = max(lower, prior.lower), min(upper, prior.upper)
+    """Return the prior restricted to these bounds."""
+    lower = max(lower, prior.lower)
+    upper = min(upper, prior.upper)
     if not lower + 1e-9 < min(upper, XI_MAX):
         raise InputError(
             f"{option('xi_bounds')} leaves nothing of the {prior.name} prior's range, "
@@ -245,6 +250,8 @@ def _narrowed(prior: ShapePrior, lower: float, upper: float) -> ShapePrior:
 
 
 def _logarithm(g: Callable[[float], float]) -> Callable[[Array], Array]:
+    """Turn a user's scalar g into a vectorised log g that checks its values."""
+
     def value(xi: float) -> float:
         try:
             return g(xi)
@@ -258,7 +265,7 @@ def _logarithm(g: Callable[[float], float]) -> Callable[[Array], Array]:
                 bad = np.argmin(values >= 0)
                 raise InputError(
                     f"g({xi[bad]:.4g}) is {values[bad]:.4g}, but g must be a density (not its "
-                    f"logarithm) over its whole range: mend it, or narrow {option('xi_bounds')}"
+                    f"logarithm) over its whole range: correct it, or narrow {option('xi_bounds')}"
                 )
             # Subnormal numbers are too coarse to take the logarithm of.
             return np.log(np.where(values < 1e-300, 0, values))
@@ -267,6 +274,7 @@ def _logarithm(g: Callable[[float], float]) -> Callable[[Array], Array]:
 
 
 def _check_condition_1(prior: ShapePrior) -> None:
+    """Refuse a g that has a pole, or grows faster than any power of xi."""
     if prior.tail_index == np.inf:
         raise InputError(
             "g grows faster than any power of xi, which breaks Condition 1 and makes the posterior "
@@ -283,17 +291,17 @@ def _check_condition_1(prior: ShapePrior) -> None:
     if poles.any():
         raise InputError(
             f"g is unbounded near xi = {round(xi[poles][0], 6) + 0:g}, which breaks Condition 1: "
-            f"mend it, or narrow {option('xi_bounds')}"
+            f"correct it, or narrow {option('xi_bounds')}"
         )
 
 
 def is_named(prior: ShapePrior) -> bool:
-    """Whether its name and bounds are enough to make it again."""
+    """Say whether the prior's name and bounds are enough to make it again."""
     return prior.name in NAMED and NAMED[prior.name].formula is prior.formula
 
 
 def tabled_log_g(table: Any, xi: Any) -> Any:
-    """log g from a prior's `table`."""
+    """Interpolate log g from a prior's `table`."""
     eta = to_eta(np.maximum(xi, -1.5))
     values = np.interp(eta, table[0], table[1], LOG_ZERO, LOG_ZERO)
     return np.where(values > LOG_ZERO / 2, values - eta - np.log(2), -np.inf)

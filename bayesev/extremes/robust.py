@@ -11,7 +11,9 @@ _BEYOND = 0.55  # the mean of m^2 / (m^2 + spread^2) puts the spread near 0.7 of
 
 @kernel
 def _fit(x: Array, y: Array, spread: float, fitted: Array, misses: Array) -> None:
-    """The rows of x are orthogonal, with mean square 1. `y` is scratch, and `misses` the data.
+    """Add the regression's coefficients to `fitted`, by gradient steps.
+
+    The rows of x are orthogonal, with mean square 1. `y` is scratch, and `misses` the data.
 
     The loss is a square within the misses' typical size, and a line beyond.
     """
@@ -33,15 +35,15 @@ def _fit(x: Array, y: Array, spread: float, fitted: Array, misses: Array) -> Non
 
 
 def robust_slopes(white: Array, y: Array) -> Array:
-    """On columns that have mean 0, variance 1 and no correlation."""
-    misses, fitted = y - middle(y), np.zeros(1 + white.shape[1])
+    """Return the slopes of y on columns that have mean 0, variance 1 and no correlation."""
+    misses = y - middle(y)
+    fitted = np.zeros(1 + white.shape[1])
     spread = middle(np.abs(misses)) or np.abs(misses).mean() or 1.0
-    _fit(
-        np.vstack([np.ones(len(y)), white.T]).copy(), np.empty(len(y)), 1.0, fitted, misses / spread
-    )
+    columns = np.vstack([np.ones(len(y)), white.T]).copy()
+    _fit(columns, np.empty(len(y)), 1.0, fitted, misses / spread)
     return spread * fitted[1:]
 
 
 def middle(values: Array) -> float:
-    """A median, ten times as quick as NumPy's for a short record."""
+    """Return the upper median, ten times as quickly as NumPy's median for a short record."""
     return float(np.partition(values, len(values) // 2)[len(values) // 2])

@@ -23,7 +23,10 @@ ENDS = ("lower", "median", "upper")
 
 
 def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
-    used, data, probabilities = fit.about.prior, fit.observations, tails(ci_prob)
+    """Return the quantiles of a return level and of xi under each named prior."""
+    used = fit.about.prior
+    data = fit.observations
+    probabilities = tails(ci_prob)
     if not fit.about.exact or used is None or fit.about.region:
         raise InputError(
             "priors can be compared for a stationary fit of one record, with no bounds, rounding "
@@ -42,37 +45,43 @@ def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
         except InputError:
             draws[name] = [np.nan, np.nan]
     rows = [
-        np.ravel([quantiles(np.ravel(d), probabilities) for d in pair]) for pair in draws.values()
+        np.ravel([quantiles(np.ravel(values), probabilities) for values in pair])
+        for pair in draws.values()
     ]
     columns = pd.MultiIndex.from_product([["return_level", "xi"], ENDS])
     return pd.DataFrame(rows, pd.Index(list(draws), name="prior"), columns)
 
 
 def _stationary(fit: GEVFit, data: Observations, period: float) -> Array:
-    """Draws of a level and of xi, from other observations under the fit's own prior."""
+    """Return draws of a level and of xi, from other observations under the fit's prior."""
     posterior = settle_ties(data, fit.prior)[1]
     law = Law.of_maxima(posterior.draw(_DRAWS // 4, np.random.default_rng(0)), data)
     return np.array([law.return_level(period), law.xi])
 
 
 def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset:
-    """Over the candidates; for one threshold, over it and some that are more extreme."""
+    """Return the quantiles of a level and of xi at each candidate threshold.
+
+    A fit at one threshold is shown beside some that are more extreme.
+    """
     if fit.about.peaks is None:
         raise InputError("this needs the result of fit_peaks")
     data = fit.observations
     levels = (
         data.shown(fit.tree["thresholds"]["threshold"].values) if fit.averaged else candidates(data)
     )
-    each = [data.over(level) for level in levels]
-    ends = np.array([quantiles(_stationary(fit, own, period), probabilities, 1).T for own in each])
+    subsets = [data.over(level) for level in levels]
+    ends = np.array(
+        [quantiles(_stationary(fit, peaks, period), probabilities, 1).T for peaks in subsets]
+    )
     table = {key: (("threshold", "quantile"), ends[:, i]) for i, key in enumerate(("level", "xi"))}
-    counts = [(own.level_weights == 0).sum() for own in each]
-    levels = data.shown(np.array([own.threshold for own in each]))
+    counts = [(peaks.level_weights == 0).sum() for peaks in subsets]
+    levels = data.shown(np.array([peaks.threshold for peaks in subsets]))
     return xr.Dataset({**table, "peaks": ("threshold", counts)}, {"threshold": levels})
 
 
 def from_annual(fit: GEVFit, period: float) -> Array | None:
-    """Draws of a level from the annual extremes alone, if there are enough of them."""
+    """Return draws of a level from the annual extremes alone, if there are enough of them."""
     data = fit.observations
     if data.kind == "largest":
         annual = replace(data.block_extremes(), covariates={})
@@ -88,7 +97,7 @@ def from_annual(fit: GEVFit, period: float) -> Array | None:
 
 
 def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
-    """Draws of a level, had the values under `level` been taken as exact."""
+    """Return draws of a level, had the values under `level` been taken as exact."""
     data = fit.observations
     low = data.under & (data.upper == level)
     lower, upper = np.where(low, data.values, [data.lower, data.upper])

@@ -31,12 +31,12 @@ _NEGLIGIBLE = 1e-3  # of the weight
 
 
 def most_peaks(years: float) -> int:
-    """Over the lowest candidate."""
+    """Return how many peaks should pass the lowest candidate threshold."""
     return _RANGE * max(round(years), _JUDGES)
 
 
 def candidates(data: Observations) -> Array:
-    """From the data's own threshold up to one that a peak passes about once a year."""
+    """Return thresholds from the data's own up to one that is passed about once a year."""
     peaks = np.sort(data.values[data.level_weights == 0])[::-1]
     fewest = min(most_peaks(data.weighted.as_level[0]) / _RANGE, len(peaks) / 2)
     levels = [level_under(peaks, k) for k in np.geomspace(len(peaks), fewest, CANDIDATES)[1:]]
@@ -44,16 +44,17 @@ def candidates(data: Observations) -> Array:
 
 
 def _prediction(data: Observations, posterior: Posterior, highest: float) -> float:
-    """The log predictive density of the peaks over the highest candidate, each left out in turn."""
+    """Return the leave-one-out log predictive density of the peaks over `highest`."""
 
-    def log_intensity(values: Array, own: Posterior) -> Array:
-        mu, tau, xi = own.even_draws
+    def log_intensity(values: Array, table: Posterior) -> Array:
+        mu, tau, xi = table.even_draws
         u = law.gumbel_variate(values[:, None], mu, tau, xi)
         with np.errstate(invalid="ignore"):
             return np.where(np.isfinite(u), -np.log(tau / unit) - (1 + xi) * u, -np.inf)
 
     rows = np.flatnonzero((data.level_weights == 0) & (data.values > highest))
-    rows, unit = rows[np.argsort(data.values[rows])], data.values[rows].max() - highest
+    rows = rows[np.argsort(data.values[rows])]
+    unit = data.values[rows].max() - highest
     rest = np.exp(-log_intensity(data.values[rows[:-1]], posterior)).mean(axis=1)
     # The largest moves the end of the support, which no reweighting can show.
     without = settle_ties(data.take(np.arange(len(data)) != rows[-1]), posterior.prior)[1]
@@ -62,14 +63,18 @@ def _prediction(data: Observations, posterior: Posterior, highest: float) -> flo
 
 
 def _expected(data: Observations, posterior: Posterior, levels: Array) -> Array:
-    """The number of the series' peaks over each level."""
+    """Return the expected number of the series' peaks over each level."""
     rates = np.exp(-law.gumbel_variate(levels[:, None], *posterior.even_draws))
     return rates.mean(axis=1) * data.weighted.as_level[0]
 
 
 def _explanation(data: Observations, posterior: Posterior, edges: Array) -> float:
-    """Akaike's log weight for the counts between edges. Each class left out costs a parameter."""
-    peaks, edges = data.values[data.level_weights == 0], edges[edges >= data.threshold]
+    """Return Akaike's log weight for the counts between edges.
+
+    Each class left out costs a parameter.
+    """
+    peaks = data.values[data.level_weights == 0]
+    edges = edges[edges >= data.threshold]
     seen, expected = (
         -np.diff(over, append=0)
         for over in ((peaks > edges[:, None]).sum(axis=1), _expected(data, posterior, edges))
@@ -77,13 +82,14 @@ def _explanation(data: Observations, posterior: Posterior, edges: Array) -> floa
     return float(len(edges) - kl_div(seen, np.maximum(expected, 1e-9)).sum())
 
 
-def weigh(each: list[Observations], tables: list[Posterior]) -> Array:
-    top = np.sort(each[-1].values[each[-1].level_weights == 0])[::-1]
+def weigh(subsets: list[Observations], tables: list[Posterior]) -> Array:
+    """Return the weight of each candidate threshold, lowest first."""
+    top = np.sort(subsets[-1].values[subsets[-1].level_weights == 0])[::-1]
     within = [level_under(top, len(top) / part) for part in (2, 5)]
-    edges = np.unique([*(data.threshold for data in each), *within])
+    edges = np.unique([*(data.threshold for data in subsets), *within])
     scores = [
-        _prediction(data, table, each[-1].threshold) + _explanation(data, table, edges)
-        for data, table in zip(each, tables)
+        _prediction(data, table, subsets[-1].threshold) + _explanation(data, table, edges)
+        for data, table in zip(subsets, tables)
     ]
     weights = softmax(np.maximum(scores, -1e300))
     weights[weights < _NEGLIGIBLE] = 0
@@ -91,12 +97,12 @@ def weigh(each: list[Observations], tables: list[Posterior]) -> Array:
 
 
 def mixture(targets: list[Target], weights: Array, evidence: Array) -> Callable[[Array], Array]:
-    """Its log density, at columns of parameters in the user's units."""
+    """Return the mixture's log density, a function of columns in the user's units."""
 
     def log_density(points: Array) -> Array:
         terms = [
-            own.log_posterior(own.standard(points)) + np.log(weight) - log_evidence
-            for own, weight, log_evidence in zip(targets, weights, evidence)
+            target.log_posterior(target.standard(points)) + np.log(weight) - log_evidence
+            for target, weight, log_evidence in zip(targets, weights, evidence)
             if weight
         ]
         return np.logaddexp.reduce(terms, axis=0)
@@ -119,36 +125,42 @@ def average(
     count: int,
     rng: np.random.Generator,
 ) -> Average:
+    """Draw from the posteriors at several thresholds, in proportion to their weights."""
     # At the highest, so that no peak is doubted for a low candidate's poor fit.
-    prior, top = model.prior, observations.over(levels[-1])
+    prior = model.prior
+    top = observations.over(levels[-1])
     kept, notes = policy.screen_record(top, prior, suspects, model.terms)
     assert top.positions is not None and kept.positions is not None
     dropped = np.setdiff1d(top.positions, kept.positions)
     base = observations.take(np.isin(np.arange(len(observations)), dropped, invert=True))
-    each = [base.over(level) for level in levels]
-    tables = [settle_ties(data, prior)[1] for data in each]
-    weights = weigh(each, tables)
-    chosen, best = rng.choice(len(levels), count, p=weights), int(weights.argmax())
-    sizes, is_exact = np.bincount(chosen, minlength=len(levels)), model.is_exact_for(observations)
-    main = solution.solve_screened(each[best], model, notes, max(sizes[best], 2), rng)
-    draws, evidence = np.empty((len(main.draws), count)), np.full(len(levels), np.nan)
-    draws[:, chosen == best], evidence[best] = (
-        main.draws[:, : sizes[best]],
-        main.facts["evidence"].log,
-    )
-    rough, effective = [rough_fit(data, model.terms) for data in each], 0.0
+    subsets = [base.over(level) for level in levels]
+    tables = [settle_ties(data, prior)[1] for data in subsets]
+    weights = weigh(subsets, tables)
+    chosen = rng.choice(len(levels), count, p=weights)
+    best = int(weights.argmax())
+    sizes = np.bincount(chosen, minlength=len(levels))
+    is_exact = model.is_exact_for(observations)
+    main = solution.solve_screened(subsets[best], model, notes, max(sizes[best], 2), rng)
+    draws = np.empty((len(main.draws), count))
+    evidence = np.full(len(levels), np.nan)
+    draws[:, chosen == best] = main.draws[:, : sizes[best]]
+    evidence[best] = main.facts["evidence"].log
+    rough = [rough_fit(data, model.terms) for data in subsets]
+    effective = 0.0
     targets = [
         Target(data, fit.designs, prior, prior.upper, model.level_priors)
-        for data, fit in zip(each, rough)
+        for data, fit in zip(subsets, rough)
     ]
     for k in np.setdiff1d(np.flatnonzero(weights), best):
         if is_exact:
             mu, tau, xi, _ = tables[k].draw(sizes[k], rng)
-            draws[:, chosen == k], evidence[k] = (base.shown(mu), tau, xi), tables[k].log_evidence
+            draws[:, chosen == k] = base.shown(mu), tau, xi
+            evidence[k] = tables[k].log_evidence
         else:
-            found = sampling.draw(targets[k], rough[k], max(sizes[k], 2), rng)
-            draws[:, chosen == k] = targets[k].shown(found.theta)[:, : sizes[k]]
-            evidence[k], effective = found.log_evidence[0], effective + found.effective
+            sampled = sampling.draw(targets[k], rough[k], max(sizes[k], 2), rng)
+            draws[:, chosen == k] = targets[k].shown(sampled.theta)[:, : sizes[k]]
+            evidence[k] = sampled.log_evidence[0]
+            effective += sampled.effective
     facts: dict[str, Any] = main.facts | {"irregular_mass": float(np.mean(draws[2] <= -0.5))}
     # For an exact fit the density would take as long as all the rest, so the check works it out.
     whole = main._replace(data=base, draws=draws, lp=None, facts=facts | {"evidence": None})
@@ -159,13 +171,15 @@ def average(
 
 
 def _with_density(
-    found: Solution, log_density: Callable[[Array], Array], rng: np.random.Generator
+    averaged: Solution, log_density: Callable[[Array], Array], rng: np.random.Generator
 ) -> Solution:
-    """One threshold's normal approximation is to be compared with the whole mixture."""
-    if not isinstance(laplace := found.laplace, str):
+    """Attach the mixture's density, against which one threshold's approximation is checked."""
+    if not isinstance(laplace := averaged.laplace, str):
         q = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
-        own = q.mirrored_draws(solution.OWN_DRAWS, rng)
-        heights = log_density(np.vstack([q.mean, own]).T)
-        laplace = laplace.assign(proposal_log_ratio=("proposal", heights[1:] - q.logpdf(own)))
-        laplace = laplace.assign_attrs(log_peak=heights[0], skew_distance=np.nan)
-    return found._replace(lp=log_density(found.draws), laplace=laplace)
+        proposals = q.mirrored_draws(solution.OWN_DRAWS, rng)
+        log_densities = log_density(np.vstack([q.mean, proposals]).T)
+        laplace = laplace.assign(
+            proposal_log_ratio=("proposal", log_densities[1:] - q.logpdf(proposals))
+        )
+        laplace = laplace.assign_attrs(log_peak=log_densities[0], skew_distance=np.nan)
+    return averaged._replace(lp=log_density(averaged.draws), laplace=laplace)

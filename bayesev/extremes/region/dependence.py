@@ -15,22 +15,24 @@ MOST = 0.9  # beyond it nothing is left to tell the sites apart by
 
 
 def _standard(scores: Array) -> Array:
+    """Standardise each site's scores, with 0 in its gaps."""
     centred = scores - np.nanmean(scores, axis=0)
     return np.nan_to_num(centred / np.sqrt(np.nanmean(centred**2, axis=0)).clip(1e-12))
 
 
 def correlation(scores: Array) -> float:
-    """The mean over pairs of sites, which have none in the years that they do not share."""
-    own = _standard(scores)
-    pairs = own.sum(axis=1) ** 2 - (own**2).sum(axis=1)
-    return float(pairs.sum() / ((scores == scores).sum() * (scores.shape[1] - 1)))
+    """Return the mean correlation of two sites, counting 0 for years that they do not share."""
+    standard = _standard(scores)
+    pairs = standard.sum(axis=1) ** 2 - (standard**2).sum(axis=1)
+    return float(pairs.sum() / ((~np.isnan(scores)).sum() * (scores.shape[1] - 1)))
 
 
 def _efficient_score(shares: Array, xi: float) -> Array:
-    """The score for xi at these probabilities, less what mu and tau can take up."""
+    """Return the score for xi at these probabilities, less what mu and tau can take up."""
 
     def scores(p: Array) -> Array:
-        at, y = np.array([0, 1, xi]), law.level(-np.log(-np.log(p)), 0, 1, xi)
+        at = np.array([0, 1, xi])
+        y = law.level(-np.log(-np.log(p)), 0, 1, xi)
         steps = 1e-6 * np.eye(3)
         return np.array([law.logpdf(y, *at + h) - law.logpdf(y, *at - h) for h in steps])
 
@@ -40,21 +42,23 @@ def _efficient_score(shares: Array, xi: float) -> Array:
 
 
 def _shares(values: Array) -> Array:
-    return (pd.DataFrame(values).rank().to_numpy() - 0.44) / ((values == values).sum(0) + 0.12)
+    """Return each site's Gringorten plotting positions."""
+    return (pd.DataFrame(values).rank().to_numpy() - 0.44) / ((~np.isnan(values)).sum(0) + 0.12)
 
 
 def of_values(values: Array) -> float:
+    """Return the mean correlation of two sites' normal scores."""
     return correlation(ndtri(_shares(values)))
 
 
 def of_errors(values: Array, xi: float) -> float:
-    """The mean correlation of two sites' estimates of xi.
+    """Return the mean correlation of two sites' estimates of xi.
 
     The scores for xi measure it directly, but rest on a few years, and are too low just when the
     record lacks its great storm. So half the weight goes to what max-stable dependence would make
     of the values' own correlation, a curve from simulations of the logistic model.
     """
-    shared = (values == values).sum(axis=1)
+    shared = (~np.isnan(values)).sum(axis=1)
     overlap = shared @ (shared - 1) / (shared.sum() * (values.shape[1] - 1))
     if (r := of_values(values)) <= 0:
         return 0.0
@@ -64,4 +68,5 @@ def of_errors(values: Array, xi: float) -> float:
 
 
 def independent_sites(sites: int, rho: float) -> float:
+    """Return how many independent records so many correlated ones are worth."""
     return sites / (1 + (sites - 1) * rho)

@@ -18,6 +18,7 @@ _BATCH = 256  # sites
 
 
 def _centres(ends: Array, count: int) -> Array:
+    """Return the centres of `count` equal cells between two ends."""
     return ends[0] + np.ptp(ends) * (np.arange(count) + 0.5) / count
 
 
@@ -25,28 +26,26 @@ def _centres(ends: Array, count: int) -> Array:
 class Hierarchy:
     """The posterior of the mean and the spread, as cells of a table."""
 
-    likelihoods: Array  # (site, shape), each with a peak of 1
+    likelihoods: Array  # (site, shape), each with a maximum of 1
     means: Array
     spreads: Array
 
     @classmethod
     def of(cls, likelihoods: Array) -> Self:
-        """Zoom in until the posterior fills the table."""
+        """Tabulate the posterior, zooming in until it fills the table."""
         box = np.array([[LOWEST, HIGHEST], [0, _WIDEST]])
         for _ in range(_ZOOMS):
-            found = cls(likelihoods, _centres(box[0], _MEANS), _centres(box[1], _SPREADS))
-            kept, widths = (
-                found.weights > found.weights.max() * np.exp(-_DEPTH),
-                np.ptp(box, axis=1),
-            )
-            for axis, centres in enumerate((found.means, found.spreads)):
+            hierarchy = cls(likelihoods, _centres(box[0], _MEANS), _centres(box[1], _SPREADS))
+            kept = hierarchy.weights > hierarchy.weights.max() * np.exp(-_DEPTH)
+            widths = np.ptp(box, axis=1)
+            for axis, centres in enumerate((hierarchy.means, hierarchy.spreads)):
                 ends = centres[kept.reshape(_MEANS, _SPREADS).any(axis=1 - axis)][[0, -1]]
                 box[axis] = np.clip(
                     ends + np.array([-1.5, 1.5]) * (centres[1] - centres[0]), *box[axis]
                 )
             if (np.ptp(box, axis=1) > 0.7 * widths).all():
                 break
-        return found
+        return hierarchy
 
     @cached_property
     def _cells(self) -> tuple[Array, Array]:
@@ -54,35 +53,42 @@ class Hierarchy:
 
     @cached_property
     def _kernels(self) -> Array:
-        """The law of a site's shape in each cell: (cell, shape)."""
+        """Return the density of a site's shape in each cell, as (cell, shape)."""
         means, spreads = (each[:, None] for each in self._cells)
         sds = np.hypot(spreads, _BLUR)
         return np.exp(-np.minimum(((SHAPES - means) / sds) ** 2 / 2, 300)) / sds
 
     def _of_sites(self, start: int) -> Array:
+        """Return the marginal likelihood of a batch of sites in each cell."""
         return self.likelihoods[start : start + _BATCH] @ self._kernels.T
 
     @cached_property
     def weights(self) -> Array:
+        """Return the posterior probability of each cell."""
         logs = -((self._cells[1] / SPREAD_SCALE) ** 2) / 2
         for start in range(0, len(self.likelihoods), _BATCH):
             logs = logs + np.log(self._of_sites(start)).sum(axis=0)
         weights = np.exp(logs - logs.max())
         return weights / weights.sum()
 
-    def chances_over(self, own: Array) -> Array:
-        """That the other sites' law of shapes exceeds each site's `own` law, over (site, shape)."""
-        found = []
-        for start in range(0, len(own), _BATCH):
+    def chances_over(self, site_densities: Array) -> Array:
+        """Return the chance that a shape predicted by the other sites exceeds each site's own.
+
+        `site_densities` is (site, shape).
+        """
+        chances = []
+        for start in range(0, len(site_densities), _BATCH):
             others = (self.weights / self._of_sites(start)) @ self._kernels
-            under = np.cumsum(own[start : start + _BATCH], axis=1)
-            found.append((others * under).sum(axis=1) / others.sum(axis=1) / under[:, -1])
-        return np.concatenate(found)
+            under = np.cumsum(site_densities[start : start + _BATCH], axis=1)
+            chances.append((others * under).sum(axis=1) / others.sum(axis=1) / under[:, -1])
+        return np.concatenate(chances)
 
     def draw(self, count: int, rng: np.random.Generator) -> "Draws":
+        """Draw the mean and the spread, evenly within their cells."""
         cells = rng.choice(len(self.weights), count, p=self.weights)
         shift, wider = (
-            (rng.random(count) - 0.5) * (a[1] - a[0]) for a in (self.means, self.spreads)
+            (rng.random(count) - 0.5) * (centres[1] - centres[0])
+            for centres in (self.means, self.spreads)
         )
         used, rows = np.unique(cells, return_inverse=True)
         kernels = self._kernels[used]
@@ -104,11 +110,11 @@ class Draws:
         return self.kernels.max(axis=0)
 
     def shapes(self, likelihood: Array, uniforms: Array) -> Array:
-        """One site's, given each draw."""
+        """Draw one site's shape, given each draw of the mean and the spread."""
         bound = likelihood * self._reach
         first, last = np.flatnonzero(bound > 1e-9 * bound.max())[[0, -1]]
-        own = slice(first, last + 1)
-        masses = np.cumsum(self.kernels[:, own] * likelihood[own], axis=1)
+        support = slice(first, last + 1)
+        masses = np.cumsum(self.kernels[:, support] * likelihood[support], axis=1)
         # One rising sequence for all the cells, each a unit after the last.
         masses = (masses / masses[:, -1:] + np.arange(len(masses))[:, None]).ravel()
         targets = self.rows + uniforms.clip(1e-9, 1 - 1e-9)
@@ -117,4 +123,4 @@ class Draws:
         within = (targets - before) / (masses[k] - before) - 0.5
         variance = np.cov(SHAPES, aweights=likelihood, ddof=0)
         follows = variance / (variance + self.spread**2)  # how far the site moves with the mean
-        return SHAPES[own][k % (last + 1 - first)] + STEP * within + follows * self.shift
+        return SHAPES[support][k % (last + 1 - first)] + STEP * within + follows * self.shift

@@ -26,20 +26,26 @@ class Pooled(NamedTuple):
 
 
 def table_of(site: Observations) -> Posterior:
+    """Return a site's exact posterior under a flat prior on xi."""
     return settle_ties(site, FLAT)[1]
 
 
 def _common_errors(logs: Array, rho: float, count: int, rng: np.random.Generator) -> Array:
-    """A site's likelihood to the power 1 / rho, about its peak: rho of its variance and its skew.
+    """Draw the error in xi that all sites share.
+
+    It follows a site's likelihood to the power 1 / rho, about its maximum, and so has rho of its
+    variance and its skew.
 
     A normal error would leave copies of one record with a lighter tail than that record has.
     """
     if not rho:
         return np.zeros(count)
-    size, masses = len(SHAPES), np.zeros(2 * len(SHAPES))
+    size = len(SHAPES)
+    masses = np.zeros(2 * len(SHAPES))
     log_g = shape_prior().log_g(SHAPES)  # as that record alone would have
-    for own in logs:
-        tempered, first = np.exp(own / rho + log_g), size - own.argmax()
+    for site_loglik in logs:
+        tempered = np.exp(site_loglik / rho + log_g)
+        first = size - site_loglik.argmax()
         masses[first : first + size] += tempered / tempered.sum()
     steps = rng.choice(2 * size, count, p=masses / masses.sum()) - size
     return STEP * (steps + rng.random(count) - 0.5)
@@ -55,7 +61,9 @@ def pool(
     advance: Callable[[], Any],
     together: bool = False,
 ) -> Pooled:
-    """`logs` is each site's log-likelihood over SHAPES, and `values` is (year, site).
+    """Draw all sites' parameters under the hierarchy.
+
+    `logs` is each site's log-likelihood over SHAPES, and `values` is (year, site).
 
     `together` gives all sites the same noise, which suits the durations of one gauge.
     """
@@ -63,14 +71,19 @@ def pool(
     if rho is None:
         rho = dependence.of_errors(values, float(np.median(SHAPES[logs.argmax(axis=1)])))
     hierarchy = Hierarchy.of(np.exp(np.maximum(logs / (1 - rho), -300)))
-    draws, common = hierarchy.draw(count, rng), _common_errors(logs, rho, count, rng)
-    parameters, noise = np.empty((3, count, len(sites))), rng.standard_normal((3, count))
+    draws = hierarchy.draw(count, rng)
+    common = _common_errors(logs, rho, count, rng)
+    parameters = np.empty((3, count, len(sites)))
+    noise = rng.standard_normal((3, count))
     for i, (site, likelihood) in enumerate(zip(sites, hierarchy.likelihoods)):
         table = table_of(site)  # again, since to keep them all would take 0.6 MB a site
         if together:
-            uniform, normal, gamma = ndtr(noise[0]), noise[1], gammaincinv(table.n, ndtr(noise[2]))
+            uniform = ndtr(noise[0])
+            normal = noise[1]
+            gamma = gammaincinv(table.n, ndtr(noise[2]))
         else:
-            uniform, normal = rng.random(count), rng.standard_normal(count)
+            uniform = rng.random(count)
+            normal = rng.standard_normal(count)
             gamma = rng.standard_gamma(table.n, count)
         parameters[..., i] = table.given(draws.shapes(likelihood, uniform) + common, normal, gamma)
         advance()
