@@ -258,7 +258,7 @@ def test_low_outliers():
             "constant among the values that are not",
         ),
         (Y - 10, {"proportional": {"x": X}}, "never negative"),
-        (Y, {"level_prior": {100: 20}}, "SciPy laws"),
+        (Y, {"level_prior": {100: 20}}, "SciPy distributions"),
         (Y, {"floor": 9}, "is under the floor of 9"),
     ],
 )
