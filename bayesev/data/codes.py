@@ -18,18 +18,19 @@ FAR = 2.0  # times the range of all the other values
 
 
 def is_code(values: Array | float) -> Array:
+    """Mask the values that match a well-known code, to single precision."""
     return np.searchsorted(_ALL_EDGES, values) % 2 == 1
 
 
 def stands_apart(value: float, lowest: float, highest: float) -> bool:
-    """Whether a code is plainly one, beside other values that run from `lowest` to `highest`."""
+    """Say whether a code is plainly one, beside values from `lowest` to `highest`."""
     gap = max(lowest - value, value - highest)
     unlikely = gap > 0 and abs(value) >= _LONG  # to be met exactly, and as the very extreme
     return bool(gap > FAR * (highest - lowest) or value < 0 <= lowest or unlikely)
 
 
 def find_code(values: Array) -> float | None:
-    """A value that is plainly a code, in a series to which the GEV does not apply."""
+    """Return a value that is plainly a code, in a series to which the GEV does not apply."""
     ends = [pick.reduce(values, axis=None, initial=np.nan) for pick in (np.fmin, np.fmax)]
     if not is_code(np.array(ends)).any():
         return None

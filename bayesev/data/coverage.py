@@ -45,26 +45,29 @@ class Blocking:
         return read_duration(self.duration, option("duration"))
 
     def changed(self, direction: Direction, **asked: Any) -> "Blocking":
-        """With the options that are not None. A season and a start month replace each other."""
-        given = {name: value for name, value in asked.items() if value is not None}
-        if given.keys() & {"start_month", "months"}:
-            given = {"start_month": 1, "months": None} | given
-        return (
-            replace(self, direction=direction, **given)
-            if given or direction != self.direction
-            else self
-        )
+        """Return a copy with the options that are not None.
+
+        A season and a start month replace each other.
+        """
+        options = {name: value for name, value in asked.items() if value is not None}
+        if options.keys() & {"start_month", "months"}:
+            options = {"start_month": 1, "months": None} | options
+        if not options and direction == self.direction:
+            return self
+        return replace(self, direction=direction, **options)
 
     def years_of(self, times: Timeline) -> tuple[Array, Array]:
-        """The year of the block of each time, and a mask of the times that lie in the season."""
+        """Return the year of each time's block, and a mask of the times that lie in the season."""
         season = self.season
         first_month = int(season[0]) if season[-1] < season[0] else 1
         return times.years(first_month), np.isin(times.months % 12 + 1, season)
 
     def keeps(self, covered: Array) -> Array:
+        """Mask the years whose coverage is enough."""
         return covered >= self.min_coverage - 1e-9
 
     def named(self, quantity: Any) -> Any:
+        """Return the quantity's name with its duration, as in "3-day sum of rain"."""
         if self.duration is None:
             return quantity
         what = f"{spoken(self.seconds, adjective=True)} {self.statistic}"
@@ -72,14 +75,16 @@ class Blocking:
 
     @property
     def season(self) -> Array:
-        """The months that count, in order."""
+        """Return the months that count, in order."""
         if not 0 <= self.min_coverage <= 1:
             raise InputError(f"min_coverage is a share from 0 to 1, not {self.min_coverage}")
-        given = self.months
-        if isinstance(given, set | frozenset):  # it starts after its longest break
-            given = sorted(given)
-            given = np.roll(given, -np.argmax((given - np.roll(given, 1)) % 12)) if given else []
-        season = np.ravel(self.start_month if given is None else given)
+        months = self.months
+        if isinstance(months, set | frozenset):  # it starts after its longest break
+            months = sorted(months)
+            months = (
+                np.roll(months, -np.argmax((months - np.roll(months, 1)) % 12)) if months else []
+            )
+        season = np.ravel(self.start_month if months is None else months)
         known = season.dtype.kind in "iuf" and len(season) and np.isin(season, range(1, 13)).all()
         if not known or np.any(np.diff((season - season[0]) % 12) <= 0):
             raise InputError(
@@ -90,7 +95,9 @@ class Blocking:
             raise InputError(
                 f"a season starts at its own first month: leave {option('start_month')} out"
             )
-        return (season if given is not None else (season + np.arange(12) - 1) % 12 + 1).astype(int)
+        if months is None:
+            season = (season + np.arange(12) - 1) % 12 + 1
+        return season.astype(int)
 
     def __post_init__(self) -> None:
         if isinstance(self.months, Iterable) and not isinstance(self.months, set | frozenset):
@@ -120,30 +127,35 @@ class Plan:
 
 
 def make_plan(times: Timeline, blocking: Blocking) -> Plan:
-    """For distinct times in order."""
+    """Assign each of some distinct, ordered times to a month of a year's season."""
     season = blocking.season
     if times.grain == "year" or times.year_count > 0.9 * len(times):
         raise steps.NoStepError("the series has about one value a year or fewer: fit it as it is")
     cover = steps.cover(times)
     place = np.full(12, -1)
     place[season - 1] = np.arange(len(season))
-    own = place[cover.month % 12]
+    place_in_season = place[cover.month % 12]
     for later in range(int(cover.share.max()) if cover.share.max() >= 2 else 0):
-        if ((place[(cover.first + later) % 12] < 0) != (own < 0))[later < cover.share].any():
+        if ((place[(cover.first + later) % 12] < 0) != (place_in_season < 0))[
+            later < cover.share
+        ].any():
             raise InputError(
                 f"each value covers {cover.share.max():g} months, which {option('months')} cuts "
                 "through: list whole seasons"
             )
-    if (own < 0).all():
+    if (place_in_season < 0).all():
         raise InputError("the series has no values in the chosen months")
     years = cover.month // 12 + ((season[-1] < season[0]) & (cover.month % 12 >= season[0] - 1))
-    first, last = years[own >= 0][[0, -1]]
-    slots = np.where(own < 0, -1, (years - first) * len(season) + own)
+    first, last = years[place_in_season >= 0][[0, -1]]
+    slots = np.where(place_in_season < 0, -1, (years - first) * len(season) + place_in_season)
     return Plan(blocking, np.arange(first, last + 1), slots, cover.share, cover.steps)
 
 
 def refuse_codes(values: Array, name: str = "the series", times: Timeline | None = None) -> None:
-    """A series has no GEV by which to test its values, so only a plain code can be told."""
+    """Refuse a series that holds a plain code for missing data.
+
+    A series has no GEV by which to test its values, so no other code can be told.
+    """
     if (code := find_code(values)) is None:
         return
     rows = np.flatnonzero(values == code)
@@ -159,9 +171,9 @@ def refuse_codes(values: Array, name: str = "the series", times: Timeline | None
 
 
 def by_month(values: Array, slots: Array, shares: Array, direction: Direction) -> Array:
-    """Each slot's extreme, in the direction of maxima, over the share of it that has data."""
+    """Return each slot's extreme, in the direction of maxima, and its share that has data."""
     starts = np.flatnonzero(np.diff(slots, prepend=-1))
-    present = (values == values) * shares.reshape(-1, *[1] * (values.ndim - 1))
+    present = ~np.isnan(values) * shares.reshape(-1, *[1] * (values.ndim - 1))
     extremes = direction.pick(np.fmax, np.fmin).reduceat(values, starts, axis=0)
     return np.stack(
         [direction.mirror(extremes.astype(float)), np.add.reduceat(present, starts, axis=0)]
@@ -169,16 +181,21 @@ def by_month(values: Array, slots: Array, shares: Array, direction: Direction) -
 
 
 def of_years(values: Array, plan: Plan) -> tuple[Array, Array]:
-    """`by_year`, for values at all the plan's times."""
-    inside, months = plan.slots >= 0, np.zeros((2, plan.size, *values.shape[1:]))
-    slots, months[0] = plan.slots[inside], np.nan
-    own = by_month(values[inside], slots, plan.shares[inside], plan.blocking.direction)
-    months[:, slots[np.diff(slots, prepend=-1) > 0]] = own
+    """Return what `by_year` does, for values at all the plan's times."""
+    inside = plan.slots >= 0
+    months = np.zeros((2, plan.size, *values.shape[1:]))
+    slots = plan.slots[inside]
+    months[0] = np.nan
+    monthly = by_month(values[inside], slots, plan.shares[inside], plan.blocking.direction)
+    months[:, slots[np.diff(slots, prepend=-1) > 0]] = monthly
     return by_year(months[0], months[1], plan)
 
 
 def plan_for_rates(times: Timeline, plan: Plan) -> Plan:
-    """A yearly count of storms needs every month, and days between readings do not add to it."""
+    """Return a plan fit for counting events, which needs data in every month of the season.
+
+    Days between readings do not count as observed.
+    """
     step = max(np.quantile(np.diff(times.seconds), 0.1, method="lower"), DAY) / MONTH
     plan = replace(plan, shares=np.where(plan.shares > _SKIPPING * step, step, plan.shares))
     if (rare := seldom_seen(np.ones(len(times), bool), plan)).any():
@@ -190,16 +207,18 @@ def plan_for_rates(times: Timeline, plan: Plan) -> Plan:
 
 
 def seldom_seen(present: Array, plan: Plan) -> Array:
-    """A mask of the season's months, given one of the plan's times."""
-    inside, months = present & (plan.slots >= 0), len(plan.blocking.season)
+    """Mask the season's months that have little data, given the times that are present."""
+    inside = present & (plan.slots >= 0)
+    months = len(plan.blocking.season)
     seen = np.bincount(plan.slots[inside] % months, plan.shares[inside], months)
     return (seen < _SELDOM_SEEN * seen.max()) & (plan.shares.max() < 2)
 
 
 def by_year(extremes: Array, shares: Array, plan: Plan) -> tuple[Array, Array]:
-    """From all slots: each year's extreme, and how much of the chance of one had data."""
+    """Return each year's extreme, and how much of the chance of one had data."""
     shape = len(plan.years), -1, *extremes.shape[1:]
-    extremes, shares = extremes.reshape(shape), shares.reshape(shape)
+    extremes = extremes.reshape(shape)
+    shares = shares.reshape(shape)
     annual = np.fmax.reduce(extremes, axis=1)
     if plan.shares.max() >= 2:
         return annual, np.minimum(shares.mean(axis=1), 1)
@@ -208,11 +227,15 @@ def by_year(extremes: Array, shares: Array, plan: Plan) -> tuple[Array, Array]:
 
 
 def _season_weights(extremes: Array, shares: Array, annual: Array) -> Array:
-    """The chance that a year's extreme falls in each month, by how often each has a large one."""
+    """Return the chance that a year's extreme falls in each month.
+
+    It is judged by how often each month has a large value.
+    """
     seen = shares.sum(axis=0)
     known = seen > _SELDOM_SEEN * seen.max(axis=0)
     # Large is beyond the lower quartile of the years' extremes, which happens about once a year.
-    ordered, count = np.sort(annual, axis=0), (annual == annual).sum(axis=0, keepdims=True)
+    ordered = np.sort(annual, axis=0)
+    count = (~np.isnan(annual)).sum(axis=0, keepdims=True)
     large = (extremes >= np.take_along_axis(ordered, count // 4, axis=0)).sum(axis=0) * known
     with np.errstate(all="ignore"):
         expected = large.sum(axis=0) * seen * known / (seen * known).sum(axis=0)

@@ -1,4 +1,4 @@
-"""Tell one storm from the next, on arrays in order of time and in the direction of maxima."""
+"""Decluster exceedances, on arrays in order of time and in the direction of maxima."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,13 +9,16 @@ import pandas as pd
 from bayesev.data.time.calendars import DAY
 from bayesev.utils.arrays import Array
 
-_LONGEST = 60 * DAY  # of a chosen window: dependence beyond it is the climate's, not a storm's
+_LONGEST = 60 * DAY  # of a chosen run length: dependence beyond it is the climate's
 _FEWEST = 10  # exceedances, for an extremal index
-_DEEPEST = 0.1  # of a series' values; under that level whole seasons merge into one storm
+_DEEPEST = 0.1  # of a series' values; under that level whole seasons merge into one cluster
 
 
 def level_under(descending: Array, count: float) -> float:
-    """A level that about so many values pass, halfway between two: true of rounded ones too."""
+    """Return a level that about `count` values pass.
+
+    It lies halfway between two values, so that the count holds for rounded ones too.
+    """
     edges = np.flatnonzero(descending[:-1] > descending[1:])
     if not len(edges):
         return float(descending[0])
@@ -25,27 +28,32 @@ def level_under(descending: Array, count: float) -> float:
 
 @dataclass(frozen=True)
 class Storms:
+    """A series to be declustered by runs. `window` is always the run length, in seconds."""
+
     values: Array
     seconds: Array
     months: Array  # of the year, from 0
-    spells: Array  # no storm lasts from one into the next
+    spells: Array  # no cluster lasts from one into the next
     step: float  # 0 for a list of events
 
     def peaks(self, threshold: float, window: float) -> Array:
-        """The row of each storm's highest value. A pause longer than the window ends a storm."""
+        """Return the row of each cluster's peak. A pause over the run length ends a cluster."""
         if not len(rows := np.flatnonzero(self.values > threshold)):
             return rows
-        # A late reading does not part its storm.
+        # A late reading does not split its cluster.
         apart = np.diff(self.seconds[rows]) > window + min(window, self.step) / 4
         first = np.r_[True, apart | (np.diff(self.spells[rows]) != 0) | (window == 0)]
-        storm, own = np.cumsum(first) - 1, self.values[rows]
-        tops = np.flatnonzero(own == np.maximum.reduceat(own, np.flatnonzero(first))[storm])
-        return rows[tops[np.diff(storm[tops], prepend=-1) > 0]]
+        cluster = np.cumsum(first) - 1
+        exceedances = self.values[rows]
+        tops = np.flatnonzero(
+            exceedances == np.maximum.reduceat(exceedances, np.flatnonzero(first))[cluster]
+        )
+        return rows[tops[np.diff(cluster[tops], prepend=-1) > 0]]
 
     def extremal_index(self, threshold: float) -> float:
-        """Storms for each exceedance, by the intervals estimator of Ferro and Segers (2003).
+        """Return the clusters per exceedance, by Ferro and Segers' (2003) intervals estimator.
 
-        Its clock runs at each month's own rate, and stops in gaps: else seasons pass for storms.
+        Its clock runs at each month's own rate, and stops in gaps: else seasons pass for clusters.
         """
         over = self.values > threshold
         if over.sum() < _FEWEST or not self.step:
@@ -60,7 +68,7 @@ class Storms:
         return float(min(2 * pauses.mean() ** 2 / square, 1)) if square > 0 else 1.0
 
     def window(self, threshold: float) -> float:
-        """The shortest that leaves as many storms as the extremal index implies."""
+        """Return the shortest run length that leaves the clusters the extremal index implies."""
         gaps = np.sort(np.diff(self.seconds[self.values > threshold]))
         if not self.step or not len(gaps):
             return self.step
@@ -69,27 +77,30 @@ class Storms:
         return max(round(longest / self.step), 1) * self.step
 
     def window_for(self, count: float) -> float:
-        """For a threshold that about so many storms pass."""
+        """Return the run length for a threshold that about `count` clusters pass."""
         share = self.extremal_index(self.level(count))
         return self.window(self.level(min(count / share, self._deepest(count))))
 
     def level(self, count: float) -> float:
+        """Return a level that about `count` values pass."""
         return level_under(self._descending, count)
 
     def threshold_for(self, count: float, window: float) -> float:
-        """The highest that so many storms pass; failing that, the one that most do."""
-        rank, deepest, best = count, self._deepest(count), (0, np.inf)
+        """Return the highest threshold that `count` clusters pass, or else the one most pass."""
+        rank = count
+        deepest = self._deepest(count)
+        best = (0, np.inf)
         while True:
-            found = self.values[self.peaks(level := self.level(rank), window)]
-            best = max(best, (len(found), level))
-            if len(found) > count:
-                return max(level_under(np.sort(found)[::-1], count), level)
-            if len(found) == count or rank >= deepest:
+            peaks = self.values[self.peaks(level := self.level(rank), window)]
+            best = max(best, (len(peaks), level))
+            if len(peaks) > count:
+                return max(level_under(np.sort(peaks)[::-1], count), level)
+            if len(peaks) == count or rank >= deepest:
                 return best[1]
             rank = min(1.2 * rank + 1, deepest)
 
     def local_peaks(self, window: float) -> Array:
-        """The rows that nothing passes within the window on either side; of equals, the first."""
+        """Return the rows that nothing passes within the run length; of equals, the first."""
         if not window:
             return np.arange(len(self.values))
         reach = pd.Timedelta(seconds=window + self.step / 4)
@@ -99,6 +110,7 @@ class Storms:
         return rows[np.diff(self.seconds[rows], prepend=-np.inf) > reach.total_seconds()]
 
     def _deepest(self, count: float) -> float:
+        """Return the most values that a threshold may let pass."""
         size = len(self.values)
         return max(_DEEPEST * size, min(count, size / 2)) if self.step else size
 

@@ -13,7 +13,7 @@ _DEFAULT_FILLS = {"int16": -32767, "uint16": 65535, "int32": -2147483647}
 
 
 def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
-    """With NaN outside the valid range, and for `missing` in packed or unpacked units.
+    """Return the array with NaN outside its valid range, and for `missing`, packed or not.
 
     Arithmetic keeps an array's attributes but drops its encoding, so only an array that still has
     its file's encoding is taken to have that file's units.

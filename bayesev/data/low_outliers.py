@@ -12,11 +12,13 @@ _SCORES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 
 
 def censoring_level(flows: Array) -> float:
-    """The smallest flow that is no low outlier, or -inf if none is."""
-    ordered, n = np.sort(flows), len(flows)
+    """Return the smallest flow that is no low outlier, or -inf if there are no outliers."""
+    ordered = np.sort(flows)
+    n = len(flows)
     if not _FEWEST <= n <= _MOST:
         return -np.inf
-    logs, ranks = np.log(np.maximum(ordered, _ZERO)), np.arange(1, n // 2 + 1)
+    logs = np.log(np.maximum(ordered, _ZERO))
+    ranks = np.arange(1, n // 2 + 1)
     with np.errstate(all="ignore"):
         statistics = np.array(
             [(logs[r - 1] - logs[r:].mean()) / logs[r:].std(ddof=1) for r in ranks]
@@ -33,17 +35,22 @@ def censoring_level(flows: Array) -> float:
 
 
 def p_values(n: int, ranks: Array, statistics: Array) -> Array:
-    """That the r-th of n normal values lies so many of the larger ones' sds from their mean.
+    """Return the chance that the r-th of n normal values has so low a statistic.
+
+    The statistic is its distance from the larger values' mean, in their standard deviations.
 
     Given that value, the larger ones' mean is taken as normal and their variance as gamma, so the
     statistic is a non-central t.
     """
-    r, rest = ranks[:, None], (n - ranks)[:, None]
+    r = ranks[:, None]
+    rest = (n - ranks)[:, None]
     z = ndtri(betaincinv(r, n + 1 - r, ndtr(_SCORES)))
     hazard = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / ndtr(-z)
-    m1, m2 = hazard, 1 + z * hazard
+    m1 = hazard
+    m2 = 1 + z * hazard
     m3, m4 = 2 * m1 + z**2 * hazard, 3 * m2 + z**3 * hazard
-    variance, third = m2 - m1**2, m3 - 3 * m1 * m2 + 2 * m1**3
+    variance = m2 - m1**2
+    third = m3 - 3 * m1 * m2 + 2 * m1**3
     fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
     shape = variance**2 / ((fourth - variance**2) / rest + 2 * variance**2 / (rest * (rest - 1)))
     sd = np.sqrt(variance / shape) * np.exp(gammaln(shape + 0.5) - gammaln(shape))
@@ -53,4 +60,4 @@ def p_values(n: int, ranks: Array, statistics: Array) -> Array:
     edge = -np.sqrt(variance) / spread * (statistics[:, None] + slope)
     centre = (m1 - slope * sd - z) / spread
     below = nctdtr(2 * shape, centre, edge)
-    return (1 - np.where(below == below, below, edge > centre)) @ _WEIGHTS / _WEIGHTS.sum()
+    return (1 - np.where(np.isnan(below), edge > centre, below)) @ _WEIGHTS / _WEIGHTS.sum()

@@ -18,8 +18,9 @@ _FEWEST = 3  # years that gaps must spoil, for that to be the rule and not an ac
 
 
 def window_of(seconds: Array, plan: Plan) -> tuple[int, float]:
-    """The number of values in a window, and their step."""
-    duration, step = plan.blocking.seconds, float(np.median(np.diff(seconds)))
+    """Return the number of values in a window, and their step."""
+    duration = plan.blocking.seconds
+    step = float(np.median(np.diff(seconds)))
     step = MONTH if abs(step - MONTH) < 2 * DAY else step
     if plan.steps[-1] > 1.9 * plan.steps[0]:
         raise InputError(
@@ -37,18 +38,25 @@ def window_of(seconds: Array, plan: Plan) -> tuple[int, float]:
 def running(
     values: Array, seconds: Array, plan: Plan, window: tuple[int, float], used: Array
 ) -> tuple[Array, list[Note]]:
-    """At the last time of each window; NaN where that holds a gap. `used` masks the years."""
-    (count, step), blocking = window, plan.blocking
-    out, rows = np.full(len(values), np.nan), np.flatnonzero((values == values) & (plan.slots >= 0))
+    """Return the running sum or mean at each window's last time, with notes on gaps.
+
+    A window that holds a gap gives NaN. `used` masks the years that count.
+    """
+    count, step = window
+    blocking = plan.blocking
+    out = np.full(len(values), np.nan)
+    rows = np.flatnonzero(~np.isnan(values) & (plan.slots >= 0))
     if not len(rows):
         return out, []
-    steps, own = np.diff(seconds[rows]) / step, blocking.direction.mirror(values[rows])
+    steps = np.diff(seconds[rows]) / step
+    as_maxima = blocking.direction.mirror(values[rows])
     missing = np.where(np.abs(steps - steps.round()) <= _SLIP, steps.round() - 1, -1).astype(int)
-    longest, notes = max(int(_SHORT * count), 1), []
+    longest = max(int(_SHORT * count), 1)
+    notes = []
     divisor = count if blocking.statistic == "mean" else 1
-    totals = _totals(own, missing, count, longest * blocking.fill_gaps) / divisor
+    totals = _totals(as_maxima, missing, count, longest if blocking.fill_gaps else 0) / divisor
     if not blocking.fill_gaps and ((missing > 0) & (missing <= longest)).any():
-        filled = _totals(own, missing, count, longest) / divisor
+        filled = _totals(as_maxima, missing, count, longest) / divisor
         years = plan.slots[rows] // len(blocking.season)
         notes = _cost_of_gaps(np.array([totals, filled]), years, used, plan)
     out[rows] = blocking.direction.mirror(totals)
@@ -56,28 +64,36 @@ def running(
 
 
 def _totals(values: Array, missing: Array, count: int, longest: int) -> Array:
-    """A gap of up to `longest` steps takes the lower of its neighbours, and so makes no extreme."""
+    """Return running totals of `count` values, filling gaps of up to `longest` steps.
+
+    A gap takes the lower of its neighbours, and so makes no extreme.
+    """
     short = (missing >= 0) & (missing <= longest)
     lengths = np.r_[1, np.where(short, missing, 1) + 1]
-    even = np.repeat(
+    regular = np.repeat(
         np.r_[0, np.where(short, np.minimum(values[1:], values[:-1]), np.nan)], lengths
     )
-    even[ends := lengths.cumsum() - 1] = values
+    ends = lengths.cumsum() - 1
+    regular[ends] = values
     # Not by differences of a running total, which would turn zeros into rounding error.
-    totals = np.convolve(even, np.ones(count))[: len(even)]
+    totals = np.convolve(regular, np.ones(count))[: len(regular)]
     totals[: count - 1] = np.nan
     # A window that ends in a filled gap counts at the next real time.
     return np.fmax.reduceat(totals, ends - lengths + 1)
 
 
 def _cost_of_gaps(totals: Array, years: Array, used: Array, plan: Plan) -> list[Note]:
-    """One missing value spoils many windows, so a year can have its data and lack its extreme."""
+    """Report the years whose extreme window holds a gap, and refuse too many.
+
+    One missing value spoils many windows, so a year can have its data and lack its extreme.
+    """
     starts = np.flatnonzero(np.diff(years, prepend=-1))
     whole, filled = np.fmax.reduceat(totals, starts, axis=1)
-    kept = used[years[starts]] & (filled == filled)
+    kept = used[years[starts]] & ~np.isnan(filled)
     if kept.sum() < 2:
         return []
-    years, spread = plan.years[years[starts][kept]], filled[kept].std()
+    years = plan.years[years[starts][kept]]
+    spread = filled[kept].std()
     lost = np.nan_to_num(filled - whole, nan=2 * spread)[kept]
     remedy = f"{option('fill_gaps', True)} gives each short gap the milder of its neighbours"
     windows = f"windows of {spoken(plan.blocking.seconds)}"
@@ -93,4 +109,5 @@ def _cost_of_gaps(totals: Array, years: Array, used: Array, plan: Plan) -> list[
         f"In {listing(years[spoilt])} the most extreme of the {windows} holds a gap, and is left "
         f"out. That changes a year's value by up to {number(lost.max())}; {remedy}."
     )
-    return [(warning if lost.max() > spread else info)("gap_in_extreme", text, years=years[spoilt])]
+    note = warning if lost.max() > spread else info
+    return [note("gap_in_extreme", text, years=years[spoilt])]

@@ -22,7 +22,9 @@ _ALIASES = {
 
 
 def month_starts(months: Any, calendar: str) -> Array:
-    months, name = np.asarray(months, np.int64) - 12 * _EPOCH, _ALIASES.get(calendar, calendar)
+    """Return the second at which each month starts."""
+    months = np.asarray(months, np.int64) - 12 * _EPOCH
+    name = _ALIASES.get(calendar, calendar)
     if name == GREGORIAN:
         return months.astype("datetime64[M]").astype("datetime64[s]").astype(float)
     if name == "360_day":
@@ -36,6 +38,7 @@ def month_starts(months: Any, calendar: str) -> Array:
 
 
 def months_of(seconds: Array, calendar: str) -> Array:
+    """Return the month in which each second lies."""
     if not len(seconds):
         return np.empty(0, int)
     rough = np.array([seconds.min(), seconds.max()]) / MONTH
@@ -48,7 +51,7 @@ def months_of(seconds: Array, calendar: str) -> Array:
 
 
 def from_fields(year: Any, month: Any, day: Any, calendar: str = GREGORIAN) -> Array:
-    """The start of each day, or NaN if there is no such day."""
+    """Return the second at which each day starts, or NaN if there is no such day."""
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (np.abs(year) < 1e5)
     valid &= (np.floor(year) == year) & (np.floor(month) == month)
     months = np.where(valid, 12 * year + month - 1, 12 * _EPOCH).astype(np.int64)

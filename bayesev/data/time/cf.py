@@ -18,7 +18,7 @@ _YEARS = re.compile(
 
 
 def from_dates(dates: Any) -> Timeline:
-    """From cftime's or Python's dates, as they read on their own clock."""
+    """Return the times of cftime's or Python's dates, as they read on their own clock."""
     dates = np.ravel(dates)
     calendar = getattr(dates[0], "calendar", None) or GREGORIAN
     keys = ("year", "month", "day", "hour", "minute", "second")
@@ -29,10 +29,12 @@ def from_dates(dates: Any) -> Timeline:
 
 
 def from_numbers(numbers: Array, units: str, calendar: str | None) -> Timeline | None:
-    """None if the units are not those of a time."""
-    numbers, units = np.ravel(numbers).astype(float), units.strip()
+    """Decode a numeric time axis, or return None if its units are not those of a time."""
+    numbers = np.ravel(numbers).astype(float)
+    units = units.strip()
     calendar = (calendar or "standard").lower()
-    calendar += "_day" * calendar.isdigit()
+    if calendar.isdigit():
+        calendar += "_day"
     if not np.isfinite(numbers).all():
         raise InputError("the time axis has a missing value")
     if units.lower().startswith(("day as", "month as")):  # CDO's absolute time
@@ -57,6 +59,7 @@ def from_numbers(numbers: Array, units: str, calendar: str | None) -> Timeline |
 
 
 def _absolute(numbers: Array, daily: bool, calendar: str) -> Timeline:
+    """Decode CDO's absolute times, which are written as YYYYMMDD or YYYYMM."""
     months, days = np.divmod(numbers, 100) if daily else (np.floor(numbers), 1)
     seconds = from_fields(months // 100, months % 100, days, calendar)
     if np.isnan(seconds).any():

@@ -23,7 +23,7 @@ _CALENDAR_YEARS = (500, 3000)  # numbers that are taken for years without a name
 
 
 def index_of(values: Any, dim: str | None = None) -> pd.Index | None:
-    """The labels of a pandas or xarray input, unless they only count its rows."""
+    """Return the labels of a pandas or xarray input, unless they only count its rows."""
     if isinstance(values, xr.DataArray):
         index = values.indexes.get(dim or values.dims[0])
     else:
@@ -33,13 +33,18 @@ def index_of(values: Any, dim: str | None = None) -> pd.Index | None:
 
 
 def times_of(values: Any, dim: str | None = None, bounds: Any = None) -> Timeline | None:
-    """The times of a pandas or xarray input, if it has any. `bounds` are CF's, of those times."""
+    """Return the times of a pandas or xarray input, if it has any.
+
+    `bounds` are CF's bounds of those times.
+    """
     if not isinstance(values, xr.DataArray):
         return from_index(index_of(values))
     dim = dim or str(values.dims[0])
-    along = [c for name, c in values.coords.items() if c.dims == (dim,) and name != dim]
-    own = [values.coords[dim]] if dim in values.coords else []
-    for coordinate in own + [c for c in along if c.dtype.kind == "M" or c.name in ("time", "year")]:
+    along = [coord for name, coord in values.coords.items() if coord.dims == (dim,) and name != dim]
+    main = [values.coords[dim]] if dim in values.coords else []
+    for coordinate in main + [
+        coord for coord in along if coord.dtype.kind == "M" or coord.name in ("time", "year")
+    ]:
         if (times := _from_coordinate(coordinate, coordinate.to_index())) is not None:
             if bounds is None:
                 return times
@@ -53,6 +58,7 @@ def times_of(values: Any, dim: str | None = None, bounds: Any = None) -> Timelin
 
 
 def _from_coordinate(coordinate: xr.DataArray, index: pd.Index) -> Timeline | None:
+    """Decode an index by its coordinate's CF units or, failing that, by its values."""
     if len(index) and index.dtype.kind in "iuf" and (units := coordinate.attrs.get("units")):
         calendar = coordinate.attrs.get("calendar")
         if (times := cf.from_numbers(index.to_numpy(), str(units), calendar)) is not None:
@@ -61,6 +67,7 @@ def _from_coordinate(coordinate: xr.DataArray, index: pd.Index) -> Timeline | No
 
 
 def from_index(index: pd.Index | None) -> Timeline | None:
+    """Return the times that an index holds, or None if its labels are not times."""
     if index is None or not len(index):
         return None
     if isinstance(index, pd.MultiIndex):
@@ -86,20 +93,22 @@ def _seconds(index: pd.DatetimeIndex) -> Array:
 
 
 def _from_levels(levels: list[pd.Index]) -> Timeline | None:
+    """Return the finest times in a MultiIndex, joining levels of years, months and days."""
     named = {str(level.name).lower(): level for level in levels}
-    found = [times for level in levels if (times := from_index(level)) is not None]
-    if not found or found[0].grain != "year" or "month" not in named:
-        return max(found, key=lambda times: times.grain != "year", default=None)
+    timelines = [times for level in levels if (times := from_index(level)) is not None]
+    if not timelines or timelines[0].grain != "year" or "month" not in named:
+        return max(timelines, key=lambda times: times.grain != "year", default=None)
     month, day = [np.asarray(named.get(key, 1), float) for key in ("month", "day")]
-    seconds = from_fields(found[0].years(), month, day)
-    return found[0] if np.isnan(seconds).any() else Timeline(seconds)
+    seconds = from_fields(timelines[0].years(), month, day)
+    return timelines[0] if np.isnan(seconds).any() else Timeline(seconds)
 
 
 def _from_numbers(numbers: Array, named_year: bool) -> Timeline | None:
-    low, high = numbers.min(), numbers.max()
-    if (named_year and -1e9 < low <= high < 1e9) or _CALENDAR_YEARS[
-        0
-    ] < low <= high < _CALENDAR_YEARS[1]:
+    """Read numbers as years, or as compact dates such as 19991231, if they can be."""
+    low = numbers.min()
+    high = numbers.max()
+    earliest, latest = (-1e9, 1e9) if named_year else _CALENDAR_YEARS
+    if earliest < low <= high < latest:
         return text.from_decimal_years(numbers)
     if 1e5 < low <= high < 1e14 and (numbers % 1 == 0).all():
         return _from_text(numbers.astype(np.int64).astype(str))
@@ -107,7 +116,7 @@ def _from_numbers(numbers: Array, named_year: bool) -> Timeline | None:
 
 
 def _from_text(cells: Array) -> Timeline | None:
-    """Labels that are no dates may still hold a year, as WY1950 and 1950-DJF do."""
+    """Read text labels as dates or, failing that, for a year, as in WY1950 and 1950-DJF."""
     if np.strings.isdigit(cells).all() and np.strings.str_len(cells).max() <= 4:
         return _from_numbers(cells.astype(float), False)
     readings = []
@@ -122,16 +131,20 @@ def _from_text(cells: Array) -> Timeline | None:
 
 
 def embedded_years(cells: Array) -> Timeline | None:
-    found = []
+    """Return the year inside each cell, or None unless all have one and they differ."""
+    years = []
     for cell in cells:
         if not (match := _EMBEDDED_YEAR.search(cell)):
             return None
-        found.append(int(match[1]))
-    return Timeline.of_years(np.array(found)) if len(set(found)) > 1 else None
+        years.append(int(match[1]))
+    return Timeline.of_years(np.array(years)) if len(set(years)) > 1 else None
 
 
 def years_of(values: Any) -> Array | None:
-    """The year of each label: a water year, if only those are one a year. They need not be."""
+    """Return the year of each label, or its water year if only those are one a year.
+
+    Years may repeat.
+    """
     times = from_index(values) if isinstance(values, pd.Index) else times_of(values)
     try:
         return None if times is None else annual_years(times, events_too=True)

@@ -31,7 +31,10 @@ class Cover(NamedTuple):
 
 
 def cover(times: Timeline) -> Cover:
-    """For distinct times in order."""
+    """Return the month and the share of it that each value covers.
+
+    The times must be distinct and in order.
+    """
     _refuse_strays(times)
     if times.bounds is not None:
         spans = steps = times.bounds[:, 1] - times.bounds[:, 0]
@@ -47,42 +50,50 @@ def cover(times: Timeline) -> Cover:
             )
         steps = np.r_[steps, steps[-1]]
         spans = np.where(steps > 0.8 * MONTH, steps, np.minimum(np.r_[gaps, np.inf], steps))
-    own = times.months
-    edges = month_starts(np.arange(own[0], own[-1] + 2), times.calendar)
-    lengths, slot = np.diff(edges), own - own[0]
+    value_months = times.months
+    edges = month_starts(np.arange(value_months[0], value_months[-1] + 2), times.calendar)
+    lengths = np.diff(edges)
+    slot = value_months - value_months[0]
     if spans.max() > DAY:
         # Weeks do not fit a month, so one that is full to within a step counts as just full.
-        totals, longest = np.bincount(slot, spans), np.zeros(len(lengths))
+        totals = np.bincount(slot, spans)
+        longest = np.zeros(len(lengths))
         longest[slot] = steps
         lengths = np.where(
             (longest > 1.5 * DAY) & (abs(totals - lengths) < longest), totals, lengths
         )
-    share, first = spans / lengths[slot], own
+    share = spans / lengths[slot]
+    first = value_months
     if (whole := spans > 0.8 * MONTH).any():
         counts = np.round(spans / MONTH).astype(int)
-        first = np.where(whole & (counts > 1), _first_months(times, counts), own)
-        own, share = np.where(whole, first + (counts - 1) // 2, own), np.where(whole, counts, share)
+        first = np.where(whole & (counts > 1), _first_months(times, counts), value_months)
+        value_months, share = (
+            np.where(whole, first + (counts - 1) // 2, value_months),
+            np.where(whole, counts, share),
+        )
     changes = steps[np.r_[True, steps[1:] != steps[:-1]]]
-    return Cover(own, share, first, np.unique(changes))
+    return Cover(value_months, share, first, np.unique(changes))
 
 
 def _refuse_strays(times: Timeline) -> None:
-    """A date with a mistyped year lies alone, further off than the series is long."""
+    """Refuse a date that lies further off than the series is long, as a mistyped year does."""
     seconds = times.seconds
     for row, rest in ((0, seconds[1:]), (len(seconds) - 1, seconds[:-1])):
         gap = max(rest[0] - seconds[row], seconds[row] - rest[-1])
         if gap > max(rest[-1] - rest[0], _STRAY_YEARS * YEAR):
-            raise InputError(f"{times.name(row)} is far from every other date: mend or remove it")
+            raise InputError(
+                f"{times.name(row)} is far from every other date: correct or remove it"
+            )
 
 
 def _place_in_month(times: Timeline) -> tuple[Array, Array]:
-    """Whole days since the month began, and until it ends."""
+    """Return the whole days since each time's month began, and until it ends."""
     start, end = (month_starts(times.months + i, times.calendar) for i in (0, 1))
     return (times.seconds - start) // DAY, (end - 1 - times.seconds) // DAY
 
 
 def _whole_months(times: Timeline) -> int:
-    """The step, if the times are months or seasons: each at the same place in its month."""
+    """Return the step in months if each time has the same place in its month, or else 0."""
     gaps = np.diff(times.months)
     if gaps.min() == 0:
         return 0
@@ -93,7 +104,10 @@ def _whole_months(times: Timeline) -> int:
 
 
 def _first_months(times: Timeline, counts: Array) -> Array:
-    """Of values that cover several months, stamped at their start, end or middle."""
+    """Return the first month of values that cover several.
+
+    They may be stamped at their start, end or middle.
+    """
     if times.bounds is not None:
         return months_of(times.bounds[:, 0] + MONTH / 2, times.calendar)
     since, until = _place_in_month(times)
@@ -103,7 +117,7 @@ def _first_months(times: Timeline, counts: Array) -> Array:
 
 
 def _runs(like: Array, period: int) -> Array:
-    """The gaps that lie in a long run, given which are like the one `period` later."""
+    """Mask the gaps that lie in a long run, given which are like the one `period` later."""
     edges = np.flatnonzero(np.diff(np.r_[False, like, False])).reshape(-1, 2)
     edges = edges[edges[:, 1] - edges[:, 0] >= _RUN * period - 1]
     marks = np.zeros(len(like) + period + 1, np.int32)
@@ -113,7 +127,7 @@ def _runs(like: Array, period: int) -> Array:
 
 
 def _steps(gaps: Array, times: Timeline) -> Array:
-    """For each gap, the longest that is usual there. Anything beyond that is missing time."""
+    """Return the longest step that is usual at each gap. Anything beyond it is missing time."""
     if gaps.min() == gaps.max():
         return gaps
     regular = _runs(np.abs(np.diff(gaps)) <= _LIKE * gaps[1:], 1)
@@ -142,5 +156,7 @@ def _steps(gaps: Array, times: Timeline) -> Array:
         return np.full(len(gaps), usual if usual == gaps.min() else _UNEVEN * usual)
     nearest = np.searchsorted((rows[1:] + rows[:-1]) / 2, np.arange(len(gaps)))
     # A little more than the step, for a reading that comes late.
-    own = steps[rows[nearest]]
-    return np.where(gaps <= (1 + 2 * _LIKE) * own, np.maximum(own, gaps), own)
+    local_steps = steps[rows[nearest]]
+    return np.where(
+        gaps <= (1 + 2 * _LIKE) * local_steps, np.maximum(local_steps, gaps), local_steps
+    )

@@ -46,7 +46,7 @@ type Complain = Callable[[int, str], InputError]
 
 
 def is_date(cell: str) -> bool:
-    """Whether it can only be a time, and not a number."""
+    """Say whether a cell can only be a time, and not a number."""
     return any(shape.fullmatch(cell) for shape in _SHAPES)
 
 
@@ -55,11 +55,11 @@ def _cell(cells: Array, row: int) -> str:
 
 
 def _by_shape(cells: Array, complain: Complain) -> Iterator[tuple[Array | slice, str, Array]]:
-    """For each shape: its rows, its first cell, and its characters as digits."""
+    """Yield each shape's rows, its first cell, and its characters as digits."""
     characters = cells
     if cells.dtype.kind != "S":
         if (width := (lengths := np.strings.str_len(cells)).max()) > _LONGEST:
-            raise complain(int(lengths.argmax()), "is not a date: mend or remove that line")
+            raise complain(int(lengths.argmax()), "is not a date: correct or remove that line")
         characters = np.strings.encode(cells.astype(f"U{max(width, 1)}"), "ascii", "replace")
     digits = characters.view(np.uint8).reshape(len(cells), -1) - np.uint8(ord("0"))
     pieces = (digits[i : i + _PIECE + 1] for i in range(0, len(digits), _PIECE))
@@ -73,28 +73,30 @@ def _by_shape(cells: Array, complain: Complain) -> Iterator[tuple[Array | slice,
         yield left[alike], _cell(cells, left[0]), digits[alike]
         if alike.all():
             return
-        left, shapes, digits = left[~alike], shapes[~alike], digits[~alike]
-    raise complain(int(left[0]), "is not a date like the others: mend or remove that line")
+        left = left[~alike]
+        shapes = shapes[~alike]
+        digits = digits[~alike]
+    raise complain(int(left[0]), "is not a date like the others: correct or remove that line")
 
 
 def _fields(cells: Array, patterns: list[re.Pattern[str]], complain: Complain) -> dict[str, Array]:
-    """Each named group of the patterns as numbers, with -1 where a cell has none."""
-    found: dict[str, Array] = {}
+    """Return each named group of the patterns as numbers, with -1 where a cell has none."""
+    fields: dict[str, Array] = {}
     for rows, cell, digits in _by_shape(cells, complain):
         first = 0 if isinstance(rows, slice) else rows[0]
         if not (match := next(filter(None, (each.fullmatch(cell) for each in patterns)), None)):
             like = "a date like the others" if first else "a year or a date such as 1999-12-31"
-            raise complain(first, f"is not {like}: mend or remove that line")
+            raise complain(first, f"is not {like}: correct or remove that line")
         for key, text in match.groupdict().items():
             if not text:
                 continue
             if key == "y" and len(text) == 2 and match.re is not _YEAR:
                 raise complain(first, "has no century: save the dates with four-digit years")
             value: Array | float = 0.0
-            if key in ("name", "half"):
-                value = (
-                    _NAMES.index(text.lower()) + 1 if key == "name" else "ap".index(text.lower())
-                )
+            if key == "name":
+                value = _NAMES.index(text.lower()) + 1
+            elif key == "half":
+                value = "ap".index(text.lower())
             else:
                 start, end = match.span(key)
                 whole = digits[:, start].astype(np.int32)
@@ -103,13 +105,14 @@ def _fields(cells: Array, patterns: list[re.Pattern[str]], complain: Complain) -
                 value = whole / 10 ** min(len(text), _PLACES) if key == "fraction" else whole
             key = "m" if key == "name" else key
             if isinstance(rows, slice):
-                found[key] = np.broadcast_to(value, len(cells))
+                fields[key] = np.broadcast_to(value, len(cells))
             else:
-                found.setdefault(key, np.full(len(cells), -1.0))[rows] = value
-    return found
+                fields.setdefault(key, np.full(len(cells), -1.0))[rows] = value
+    return fields
 
 
 def _clock(fields: dict[str, Array]) -> Array | float:
+    """Return the seconds since midnight that the fields give."""
     hour, minute, second = (np.maximum(fields.get(key, 0), 0) for key in ("h", "min", "s"))
     if "half" in fields:
         hour = np.where(fields["half"] < 0, hour, hour % 12 + 12 * fields["half"])
@@ -119,7 +122,7 @@ def _clock(fields: dict[str, Array]) -> Array | float:
 def within_day(
     hour: Array | float, minute: Array | float = 0.0, second: Array | float = 0.0
 ) -> Array:
-    """Seconds since midnight, or NaN. 24:00 ends its own day."""
+    """Return the seconds since midnight, or NaN if invalid. 24:00 ends its own day."""
     total = 3600 * np.asarray(hour) + 60 * minute + second
     return np.where(
         (total >= 0) & (total <= DAY) & (np.asarray(minute) < 60),
@@ -129,38 +132,54 @@ def within_day(
 
 
 def parse_clocks(cells: Array, complain: Complain) -> Array | float:
+    """Read times of day as seconds since midnight. An empty cell is midnight."""
     return _clock(_fields(cells, [CLOCK, re.compile("")], complain))
 
 
 def parse_times(cells: Array, order: str | None, complain: Complain) -> Timeline:
-    """On the clock as written. `order` is "dmy" or "mdy"."""
+    """Read years or dates, on the clock as written.
+
+    `order` is "dmy" or "mdy". With None, both are tried, and they must not disagree.
+    """
     first = _cell(cells, 0)
     if _YEAR.fullmatch(first):
         fields = _fields(cells, [_YEAR], complain)
         return from_decimal_years(fields["y"] + np.maximum(fields.get("fraction", 0.0), 0))
     fields = _fields(cells, [_COMPACT] if _COMPACT.fullmatch(first) else _SHAPES, complain)
-    years, absent = fields["y"], np.full(len(cells), -1, np.int32)
-    month, day, a, b = (fields.get(key, absent) for key in ("m", "d", "a", "b"))
+    years = fields["y"]
+    absent = np.full(len(cells), -1, np.int32)
+    month, day, first_number, second_number = (
+        fields.get(key, absent) for key in ("m", "d", "a", "b")
+    )
     if not {"d", "a"} & set(fields) and np.all((month < 0) | (month == (years + 1) % 100)):
         return Timeline.of_years(years)  # perhaps written as 1947/48
-    daily, readings = bool({"d", "a"} & set(fields)), []
-    for name, (own_day, own_month) in {"dmy": (a, b), "mdy": (b, a)}.items():
+    daily = bool({"d", "a"} & set(fields))
+    readings = []
+    for name, (ordered_day, ordered_month) in {
+        "dmy": (first_number, second_number),
+        "mdy": (second_number, first_number),
+    }.items():
         if order in (None, name) or "a" not in fields:
-            days = np.maximum(day, own_day) if daily else 1
-            readings.append(from_fields(years, np.maximum(month, own_month), days) + _clock(fields))
+            days = np.maximum(day, ordered_day) if daily else 1
+            readings.append(
+                from_fields(years, np.maximum(month, ordered_month), days) + _clock(fields)
+            )
         if readings and "a" not in fields:
             break
-    whole = [seconds for seconds in readings if not np.isnan(seconds).any()]
-    if not whole:
+    valid = [seconds for seconds in readings if not np.isnan(seconds).any()]
+    if not valid:
         bad = min(map(np.isnan, readings), key=np.count_nonzero)
-        raise complain(int(bad.argmax()), "is not a date like the others: mend or remove that line")
-    if (differ := whole[0] != whole[-1]).any():
+        raise complain(
+            int(bad.argmax()), "is not a date like the others: correct or remove that line"
+        )
+    if (differ := valid[0] != valid[-1]).any():
         problem = f"could have the day or the month first: give {option('date_order')}"
         raise complain(int(differ.argmax()), problem)
-    return Timeline(whole[0], grain="time" if daily else "month")
+    return Timeline(valid[0], grain="time" if daily else "month")
 
 
 def from_decimal_years(numbers: Array, calendar: str = GREGORIAN) -> Timeline:
+    """Read decimal years as whole years, months or days, whichever they show."""
     years = np.floor(numbers)
     if np.ptp(numbers - years) < 1e-6:
         return Timeline.of_years(years)

@@ -43,7 +43,7 @@ class Timeline:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The times of all the parts, one after the other."""
+        """Return the times of all the parts, one after the other."""
         if len({times.calendar for times in parts}) > 1:
             calendars = listing(times.calendar for times in parts)
             raise InputError(f"the files have different calendars: {calendars}")
@@ -66,11 +66,15 @@ class Timeline:
 
     @cached_property
     def middles(self) -> Array:
-        """A stamp may stand at the very end of what it covers, in the next month."""
+        """Return the middle of what each value covers.
+
+        A stamp may stand at the very end of that, in the next month.
+        """
         return self.seconds if self.bounds is None else self.bounds.mean(axis=1)
 
     @cached_property
     def months(self) -> Array:
+        """Return the month of each value, counted from January of the year 0."""
         if self.grain == "year":  # which may run to millions
             return (
                 self.seconds.astype("datetime64[s]").astype("datetime64[M]").astype(int) + 12 * 1970
@@ -78,22 +82,23 @@ class Timeline:
         return months_of(self.middles, self.calendar)
 
     def years(self, start_month: int = 1) -> Array:
-        """Named by the calendar year in which they end."""
-        return (self.months + (self.grain != "year") * ((13 - start_month) % 12)) // 12
+        """Return each value's year, named by the calendar year in which it ends."""
+        shift = 0 if self.grain == "year" else (13 - start_month) % 12
+        return (self.months + shift) // 12
 
     @property
     def step(self) -> float:
-        """The usual one, of times in order."""
+        """Return the median step of times that are in order, in seconds."""
         return float(np.median(np.diff(self.seconds)))
 
     @property
     def year_count(self) -> int:
-        """Of the calendar years that have a value."""
+        """Return the number of calendar years that have a value."""
         months = self.months
         return len(np.unique(np.r_[months[:1], months[1:][months[1:] != months[:-1]]] // 12))
 
     def name(self, row: int) -> str:
-        """A time as its owner would look for it."""
+        """Write a time as its owner would look for it, with its line in a file."""
         month = self.months[row]
         day = (self.middles[row] - month_starts(month, self.calendar)) // DAY + 1
         parts = [f"{month // 12}", f"{month % 12 + 1:02}", f"{day:02.0f}"]
@@ -107,7 +112,7 @@ class Timeline:
 
 
 def annual_years(times: Timeline, start_month: int = 1, events_too: bool = False) -> Array:
-    """The year of each value, if the times show one value a year.
+    """Return the year of each value, or raise NotAnnualError unless there is one a year.
 
     Dated extremes may be those of water years, so any month can start the year. `events_too`
     allows most years to be absent, as they are among historical floods.
@@ -119,12 +124,14 @@ def annual_years(times: Timeline, start_month: int = 1, events_too: bool = False
     choices = [times.years(start) for start in starts[: 1 if too_many else None]]
     years = max(choices, key=lambda years: len(np.unique(years)))
     distinct, first = np.unique(years, return_index=True)
-    again = np.setdiff1d(np.arange(len(years)), first, assume_unique=True)
-    absent = [np.isin(years[again] + side, distinct, invert=True) for side in (-1, 1)]
-    slip = (absent[0] & (years[again] > distinct[0])) | (absent[1] & (years[again] < distinct[-1]))
+    repeats = np.setdiff1d(np.arange(len(years)), first, assume_unique=True)
+    absent = [np.isin(years[repeats] + side, distinct, invert=True) for side in (-1, 1)]
+    slip = (absent[0] & (years[repeats] > distinct[0])) | (
+        absent[1] & (years[repeats] < distinct[-1])
+    )
     span = distinct[-1] - distinct[0] + 1
-    if len(again) > _SLIPS * len(years) or len(years) > span or not slip.all():
-        row = again[np.argmin(slip)]
+    if len(repeats) > _SLIPS * len(years) or len(years) > span or not slip.all():
+        row = repeats[np.argmin(slip)]
         raise NotAnnualError(
             f"there are {len(years):,} values in {len(distinct):,} years, and {years[row]} appears "
             f"again{_at(times, row)}"
@@ -136,12 +143,14 @@ def annual_years(times: Timeline, start_month: int = 1, events_too: bool = False
 
 
 def _at(times: Timeline, row: int) -> str:
+    """Return the words that locate a row in a message."""
     if times.grain != "year":
         return f" with {times.name(row)}"
     return "" if times.lines is None else f" on line {times.lines[row]}"
 
 
 def not_annual_advice() -> str:
+    """Return the advice for values that are not one a year."""
     return (
         "Give one extreme a year from one site. A list of storms or floods needs a fit to peaks "
         f"over a threshold, by {either('fit_peaks', 'bayesev peaks')}. If each value really is a "
