@@ -67,7 +67,8 @@ def read_counts(
     >>> bev.read_counts(tmp_path / "votes.csv").names
     ['yes', 'no']
     """
-    layout, names = Format.of(**form), [columns] if isinstance(columns, str) else list(columns)
+    layout = Format.of(**form)
+    names = [columns] if isinstance(columns, str) else list(columns)
     table = read_table(read_content(Path(path), layout.encoding), layout)
     counts = _from_table(table, names, None if n is None else str(n), weights, truncated)
     return replace(counts, source=(f"Read {len(table):,} rows from {Path(path).name}.",))
@@ -76,9 +77,13 @@ def read_counts(
 def _from_table(
     table: Table, columns: list[str], size: str | None, weights: str | None, truncated: bool
 ) -> Counts:
-    """`size` is a number or a column, and makes the one chosen column a count out of it."""
+    """Work out which columns are counts, sizes and weights.
+
+    `size` is a number or a column, and makes the one chosen column a count out of it.
+    """
     table.require_rectangle()
-    names, reading = [table.find(name) for name in columns], []
+    names = [table.find(name) for name in columns]
+    reading = []
     named = [name for name in table.numeric if name.lower() in _WEIGHT_NAMES]
     weights = table.find(weights) if weights else next(iter(named), None)
     size = size if size is None or size.isdigit() else table.find(size)
@@ -88,7 +93,7 @@ def _from_table(
             for name in table.numeric
             if name not in (weights, size) and not _LABEL_NAMES.fullmatch(name)
         }
-        units = [name for name, v in data.items() if np.isin(v[v == v], [-1, 0, 1]).all()]
+        units = [name for name, v in data.items() if np.isin(v[~np.isnan(v)], [-1, 0, 1]).all()]
         if len(units) > 2 and len(units) >= len(data) - 2:
             return _from_units(table, units, weights)
         if weights is None and (pair := _frequency_table(data, size)):
@@ -103,7 +108,8 @@ def _from_table(
                 )
         else:
             names, size = _categories(data, size, weights is not None)
-    if len(names) < 2 - (size is not None) or (size is not None and len(names) > 1):
+    usable = len(names) >= 2 if size is None else len(names) == 1
+    if not usable:
         raise InputError(f"{_SAY}: the columns are {listing(table.names, 20)}")
     used = [name for name in (*names, size, weights) if name in table.names]
     data = {name: table.numbers(name) for name in used}
@@ -121,17 +127,19 @@ def _from_table(
             raise table.blame(names[0])(int(np.argmax(rest < 0)), "is above n")
         often = f", seen as often as {weights} says" if weights else ""
         reading.insert(0, f"Each row gives {names[0]} out of {size}{often}.")
-        values, names = np.column_stack([values, rest]), [names[0], "the rest"]
+        values = np.column_stack([values, rest])
+        names = [names[0], "the rest"]
     return Counts(values, names, data[weights] if weights else None, _notes(table, reading, used))
 
 
 def _in_order(values: Array) -> bool:
+    """Say whether enough values rise, or fall, strictly."""
     steps = np.diff(values)
     return len(values) >= _FEWEST_IN_ORDER and bool((steps > 0).all() or (steps < 0).all())
 
 
 def _frequency_table(data: dict[str, Array], size: str | None) -> list[str]:
-    """Each count once, beside how often it was seen: the two columns in that order, if so."""
+    """Return the columns of counts and of their frequencies, if the table is such a pair."""
     if len(data) != 2 or len(np.unique(sum(data.values()))) == 1:
         return []
     for pair in (list(data), list(data)[::-1]):
@@ -153,7 +161,7 @@ def _frequency_table(data: dict[str, Array], size: str | None) -> list[str]:
 def _categories(
     data: dict[str, Array], size: str | None, weighted: bool
 ) -> tuple[list[str], str | None]:
-    """The columns of counts, and that of the groups' size if they are counts out of one."""
+    """Return the columns of counts, and any column of the groups' size."""
     if len(data) > 2 or (size and len(data) > 1):
         constant = len(np.unique(sum(data.values()))) == 1 and not size
         labels = [name for name, values in data.items() if _in_order(values) and not constant]
@@ -164,7 +172,8 @@ def _categories(
     if size is not None or len(data) < 2:
         return list(data), size
     for name, values in data.items():
-        others, rest = [other for other in data if other != name], total - values
+        others = [other for other in data if other != name]
+        rest = total - values
         if len(others) > 1 and np.array_equal(values, rest):
             return others, None
         # Categories of groups of like size fall as the others rise, and a size does not.
@@ -179,10 +188,12 @@ def _categories(
 
 
 def _from_units(table: Table, units: list[str], weights: str | None) -> Counts:
+    """Count the ones in each row of a table that has a column for each unit."""
     states = np.column_stack([table.numbers(name) for name in units])
     if (states == 0).any() and (states == -1).any():
         raise InputError("the units' columns hold -1, 0 and 1: recode them to two states")
-    ones, sizes = (states == 1).sum(axis=1), (states == states).sum(axis=1)
+    ones = (states == 1).sum(axis=1)
+    sizes = (~np.isnan(states)).sum(axis=1)
     reading = [
         f"Each row is a group, and each of {listing(units, 4)} a unit that is 1 or not. A missing "
         "unit makes its group smaller."
@@ -193,6 +204,7 @@ def _from_units(table: Table, units: list[str], weights: str | None) -> Counts:
 
 
 def _notes(table: Table, reading: list[str], used: list) -> list[Note]:
-    if left := [name for name in table.names if name not in used]:
-        reading = [*reading, f"Not used: {listing(left)}."]
+    """Return notes on how the table was read, and on the columns that were not used."""
+    if unused := [name for name in table.names if name not in used]:
+        reading = [*reading, f"Not used: {listing(unused)}."]
     return [*table.notes, *(info("reading", sentence) for sentence in reading)]

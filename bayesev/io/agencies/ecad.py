@@ -14,6 +14,7 @@ _MISSING, _SUSPECT, _ABSENT = -9999, 1, 9
 
 
 def read(table: Table, text: str, request: Request) -> Record | None:
+    """Read an ECA&D series, or return None for any other table."""
     elements = [name for name in table.names if f"Q_{name}" in table.names]
     if not elements or not {"SOUID", "DATE"} <= set(table.names):
         return None

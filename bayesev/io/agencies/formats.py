@@ -10,7 +10,10 @@ from bayesev.utils.spelling import option
 
 
 def read_table_of(table: Table, legend: str, request: Request) -> Record:
-    """`legend` is the top of the file, in which an agency describes it."""
+    """Read a table by its agency's reader, or else as a plain one.
+
+    `legend` is the top of the file, in which an agency describes it.
+    """
     for agency in (usgs, ghcn, ecad, knmi):
         spelled = table.respelled(str.lower if agency is usgs else str.upper)
         if (record := agency.read(spelled, legend, request)) is not None:

@@ -31,26 +31,30 @@ def _record(values: Array, failed: Array, times: Timeline, element: str, station
 
 
 def read_dly(text: str, request: Request) -> Record | None:
+    """Read a .dly file, or return None for any other text."""
     if not _MONTH.match(text[:1000].lstrip()[:_LINE].partition("\n")[0].ljust(_LINE)):
         return None
     months = {}
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            if not (found := _MONTH.fullmatch(line.rstrip().ljust(_LINE))):
-                raise InputError(f"line {number} is not a month of a .dly file: mend or remove it")
-            months[number] = found
+            if not (match := _MONTH.fullmatch(line.rstrip().ljust(_LINE))):
+                raise InputError(
+                    f"line {number} is not a month of a .dly file: correct or remove it"
+                )
+            months[number] = match
     station = one_station(np.array([month[1] for month in months.values()]))
     element = choose(list(dict.fromkeys(month[4] for month in months.values())), request.column)
     months = {number: month for number, month in months.items() if month[4] == element}
     days = np.array([day for month in months.values() for day in re.findall(_DAY, month[5])])
     year, month = np.repeat([(int(m[2]), int(m[3])) for m in months.values()], 31, axis=0).T
     seconds = from_fields(year, month, np.tile(np.arange(1, 32), len(months)))
-    real = seconds == seconds
-    times = Timeline(seconds, lines=np.repeat(list(months), 31))[real]
-    return _record(days[real, 0].astype(float), days[real, 2] != " ", times, element, station)
+    exists = ~np.isnan(seconds)
+    times = Timeline(seconds, lines=np.repeat(list(months), 31))[exists]
+    return _record(days[exists, 0].astype(float), days[exists, 2] != " ", times, element, station)
 
 
 def read(table: Table, text: str, request: Request) -> Record | None:
+    """Read either CSV layout, or return None for any other table."""
     first = table.rows.row(table.body[0])
     for start in (0, 1):  # pandas and R write their row numbers first
         if len(first) >= start + 6 and all(map(re.fullmatch, _LONG, first[start:])):
@@ -73,10 +77,11 @@ def read(table: Table, text: str, request: Request) -> Record | None:
 
 
 def _long(table: Table, start: int, request: Request) -> Record:
-    """A row for each day and element, with or without a header."""
+    """Read the layout that has a row for each day and element, with or without a header."""
     places = {"ID": 0, "DATE": 1, "ELEMENT": 2, "VALUE": 3, "Q_FLAG": 5}
     table = replace(table, columns={name: start + j for name, j in places.items()})
-    station, elements = one_station(table.text("ID")), table.text("ELEMENT")
+    station = one_station(table.text("ID"))
+    elements = table.text("ELEMENT")
     element = choose(list(dict.fromkeys(elements.tolist())), request.column)
     table = replace(table, body=table.body[elements == element])
     return _record(

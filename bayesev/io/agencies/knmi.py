@@ -15,10 +15,12 @@ _SNOW, _SNOW_CODES = "SX", 997  # from here on, kinds of cover and no depths
 
 
 def read(table: Table, text: str, request: Request) -> Record | None:
+    """Read a KNMI station's file, or return None for any other table."""
     if table.names[:2] != ["STN", "YYYYMMDD"]:
         return None
     table.require_rectangle()
-    number, hours = one_station(table.text("STN")), [n for n in table.names if n in ("HH", "H")]
+    number = one_station(table.text("STN"))
+    hours = [n for n in table.names if n in ("HH", "H")]
     choices = [name for name in table.names[2:] if name not in hours and name in table.numeric]
     choices = [name for name in choices if name != _SNOW or request.column]  # it is mostly codes
     element = choose(choices, request.column and table.find(request.column))

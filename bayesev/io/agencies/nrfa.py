@@ -26,6 +26,7 @@ _WATER_DAY = 9 * 3600  # and so the water year, starts at 09:00
 
 
 def read(text: str, form: Format, request: Request) -> Record | None:
+    """Read an NRFA file, or return None for any other text."""
     top = text[:5000]
     if re.search(r"^\s*\[STATION NUMBER\]", top, re.MULTILINE | re.IGNORECASE):
         return _peak_flows(split_text(text, ",", None), replace(form, decimal="."), request)
@@ -39,19 +40,21 @@ def _table(rows: Rows, body: list[int] | Array, form: Format, *names: str) -> Ta
 
 
 def _daily(rows: Rows, form: Format) -> Record:
+    """Read a daily series under its rows of metadata."""
     start = next((i for i in range(len(rows.widths)) if is_date("".join(rows.row(i)[:1]))), None)
     if start is None:
         raise InputError("the NRFA file has no dated rows")
-    about = {tuple(row[:2]): row[2] for row in map(rows.row, range(start)) if len(row) > 2}
+    details = {tuple(row[:2]): row[2] for row in map(rows.row, range(start)) if len(row) > 2}
     body = np.arange(start, len(rows.widths))
     table = _table(rows, body[rows.column(0, body) != ""], form, "date", "value")
-    station = " ".join(filter(None, (about.get(("station", key)) for key in ("id", "name"))))
-    quantity, units = about.get(("dataType", "name"), "flow"), about.get(("dataType", "units"))
+    station = " ".join(filter(None, (details.get(("station", key)) for key in ("id", "name"))))
+    quantity, units = details.get(("dataType", "name"), "flow"), details.get(("dataType", "units"))
     metadata = Metadata(quantity, units, f"NRFA {station}", layout="an NRFA series")
     return Record(table.numbers("value"), table.times("date"), metadata)
 
 
 def _peak_flows(rows: Rows, form: Format, request: Request) -> Record:
+    """Read the bracketed sections of an .AM or .PT file."""
     sections: dict[str, list[int]] = {}
     current: list[int] = []
     for i in range(len(rows.widths)):
@@ -63,38 +66,41 @@ def _peak_flows(rows: Rows, form: Format, request: Request) -> Record:
     kind = "am" if "am values" in sections else "pot"
     if not sections.get(f"{kind} values"):
         raise InputError("the NRFA file has no [AM Values] or [POT Values]")
-    about = {rows.row(i)[0].lower(): i for i in sections.get(f"{kind} details", ())}
+    details = {rows.row(i)[0].lower(): i for i in sections.get(f"{kind} details", ())}
     table = _table(rows, sections[f"{kind} values"], form, "date", *_UNITS)
     name = choose(list(_UNITS), request.column or "flow")
-    values, times = table.numbers(name), table.times("date")
+    values = table.numbers(name)
+    times = table.times("date")
     values[values <= -99] = np.nan
     number = "".join(rows.row(i)[0] for i in sections["station number"][:1])
     metadata = Metadata(name, _UNITS[name], f"NRFA {number}", extremes=Direction.MAXIMA)
-    month = rows.row(about["year type"])[2:3] if "year type" in about else ["oct"]
+    month = rows.row(details["year type"])[2:3] if "year type" in details else ["oct"]
     first_month = max(_MONTHS.find("".join(month)[:3].lower()), 0) // 4 + 1
     record = Record(values, times, metadata, blocking=Blocking(first_month))
     if kind == "am":
         return _annual(record, _table(rows, sections.get("am rejected", []), form, "from", "to"))
-    if name != "flow" or not {"threshold", "record period"} <= set(about):
+    if name != "flow" or not {"threshold", "record period"} <= set(details):
         raise InputError("a file of peaks needs its Threshold and Record Period, and is of flows")
-    threshold = _table(rows, [about["threshold"]], form, "key", "threshold").numbers("threshold")
-    whole = _table(rows, [about["record period"]], form, "key", "from", "to")
+    threshold = _table(rows, [details["threshold"]], form, "key", "threshold").numbers("threshold")
+    period = _table(rows, [details["record period"]], form, "key", "from", "to")
     gaps = _table(
         rows, [*sections.get("pot gaps", []), *sections.get("pot rejected", [])], form, "from", "to"
     )
-    start, end = (whole.times(key).seconds[0] // DAY for key in ("from", "to"))
-    seen = np.ones(max(int(end - start) + 1, 0), bool)
-    for low, high in (
-        zip(*(gaps.times(key).seconds // DAY - start for key in gaps.names)) if len(gaps) else ()
-    ):
-        seen[max(int(low), 0) : max(int(high) + 1, 0)] = False
-    spells = np.flatnonzero(np.diff(np.r_[False, seen, False])).reshape(-1, 2)
+    start, end = (period.times(key).seconds[0] // DAY for key in ("from", "to"))
+    observed = np.ones(max(int(end - start) + 1, 0), bool)
+    if len(gaps):
+        firsts, lasts = (gaps.times(key).seconds // DAY - start for key in gaps.names)
+        for first_day, last_day in zip(firsts, lasts):
+            observed[max(int(first_day), 0) : max(int(last_day) + 1, 0)] = False
+    spells = np.flatnonzero(np.diff(np.r_[False, observed, False])).reshape(-1, 2)
     record = record.described(layout="an NRFA file of peaks over a threshold")
     return replace(record, listing=Listing(float(threshold[0]), spells=(start + spells) * DAY))
 
 
 def _annual(record: Record, rejected: Table) -> Record:
-    times, first_month = record.dates, record.blocking.start_month
+    """Assign annual maxima to their water years, and drop the years that the NRFA rejects."""
+    times = record.dates
+    first_month = record.blocking.start_month
     timed = (times.seconds % DAY).any()
     years = replace(times, seconds=times.seconds - timed * _WATER_DAY).years(first_month)
     # A peak dated on a year's first day came before 09:00 if that year has two and the last none.
@@ -102,8 +108,9 @@ def _annual(record: Record, rejected: Table) -> Record:
     years -= early & np.r_[years[1:] == years[:-1], False] & ~np.isin(years - 1, years)
     starts = years - (first_month > 1)  # the NRFA names a year by its start, and we by its end
     dropped = np.zeros(len(years), bool)
-    for first, last in zip(*map(rejected.numbers, rejected.names)) if len(rejected) else ():
-        dropped |= (starts >= first) & (starts <= last)
+    if len(rejected):
+        for first, last in zip(rejected.numbers("from"), rejected.numbers("to")):
+            dropped |= (starts >= first) & (starts <= last)
     if dropped.any():
         text = f"Left out as rejected by the NRFA: the years that end in {listing(years[dropped])}."
         record = record.adding([info("failed_quality", text, years=years[dropped])])

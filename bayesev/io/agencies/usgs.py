@@ -52,8 +52,11 @@ type Codes = list[set[str]]
 
 
 def read(table: Table, text: str, request: Request) -> Record | None:
+    """Read USGS annual peaks, or return None for any other table."""
     names = set(table.names)
-    if FLOW in names and (dates := next((n for n in ("peak_dt", "datetime") if n in names), None)):
+    if FLOW in names and (
+        dates := next((name for name in ("peak_dt", "datetime") if name in names), None)
+    ):
         return _from_text(table, text, dates, request)
     if {"monitoring_location_id", "value", "water_year", "qualifier"} <= names:
         return _from_api(table, request)
@@ -61,14 +64,15 @@ def read(table: Table, text: str, request: Request) -> Record | None:
 
 
 def _from_text(table: Table, text: str, dates: str, request: Request) -> Record:
+    """Read the flows or heights of a peak file, with their codes."""
+
     def codes(name: str) -> Codes:
         cells = table.text(name).tolist() if name in table.names else [""] * len(table)
-        listed = [
-            re.sub(r"(?i)^(nan?|null)$|(?<=\d)[.,]0(e\+00)?\b", "", cell) for cell in cells
-        ]  # by pandas
+        # pandas writes an empty cell as NaN, and the code 6 as 6.0.
+        listed = [re.sub(r"(?i)^(nan?|null)$|(?<=\d)[.,]0(e\+00)?\b", "", cell) for cell in cells]
         for row, cell in enumerate(listed):
             if not re.fullmatch(rf"(({_CODE})[,; ]*)*", cell):
-                raise table.blame(name)(row, "is not a list of USGS codes: mend it")
+                raise table.blame(name)(row, "is not a list of USGS codes: correct it")
         return [set(re.findall(_CODE, cell)) for cell in listed]
 
     def numbers(name: str) -> Array:
@@ -80,46 +84,51 @@ def _from_text(table: Table, text: str, dates: str, request: Request) -> Record:
     named = re.search(rf"^#\s+(USGS +0*{re.escape(site)} +\S.*?)\s*$", text, re.MULTILINE)
     column = table.find(request.column) if request.column else FLOW
     column = choose([name for name in (FLOW, HEIGHT) if name in table.names], column)
-    values, own, since = numbers(column), codes("peak_cd"), numbers("year_last_pk")
+    values = numbers(column)
+    column_codes = codes("peak_cd")
+    since = numbers("year_last_pk")
     if column == HEIGHT:
         highest = numbers("ag_gage_ht")
-        own = [
+        has_highest = ~np.isnan(highest)
+        column_codes = [
             other if apart else with_peak
             for with_peak, other, apart in zip(
-                codes("gage_ht_cd"), codes("ag_gage_ht_cd"), highest == highest
+                codes("gage_ht_cd"), codes("ag_gage_ht_cd"), has_highest
             )
         ]
-        values, since = np.where(highest == highest, highest, values), np.full(len(table), np.nan)
+        values = np.where(has_highest, highest, values)
+        since = np.full(len(table), np.nan)
     years = replace(_water_years(table, dates), lines=table.lines)
-    record = _sorted_out(values, years, column, codes("peak_cd"), own, since, request)
+    record = _apply_codes(values, years, column, codes("peak_cd"), column_codes, since, request)
     station = named[1] if named else f"USGS {site}" if site else None
     return replace(record.described(station=station), column=table.column)
 
 
 def _water_years(table: Table, name: str) -> Timeline:
-    """A peak from October on belongs to the next year; with month 00, the year stands."""
+    """Return each peak's water year, which starts in October. With month 00, the year stands."""
     cells = table.text(name)
     parts = [re.fullmatch(r"(\d{4})(?:-(\d\d))?(?:-\d\d.*)?", cell) for cell in cells.tolist()]
-    years = np.array([int(p[1]) + (int(p[2] or 0) >= _OCTOBER) if p else 0 for p in parts])
+    years = np.array(
+        [int(match[1]) + (int(match[2] or 0) >= _OCTOBER) if match else 0 for match in parts]
+    )
     if len(rows := np.flatnonzero(years == 0)):  # a spreadsheet has written them its own way
         years[rows] = replace(table, body=table.body[rows]).times(name).years(_OCTOBER)
     return Timeline.of_years(years)
 
 
 def _from_api(table: Table, request: Request) -> Record:
+    """Read the Water Data API's CSV, turning its qualifiers into the peak files' codes."""
     table.require_rectangle()
     site = one_station(table.text("monitoring_location_id")).replace("-", " ")
     kinds = table.numbers("parameter_code") if "parameter_code" in table.names else 60
-    have = {
+    rows_of = {
         name: np.broadcast_to(kinds == code, len(table))
         for name, code in ((FLOW, 60), (HEIGHT, 65))
     }
-    present = [name for name, rows in have.items() if rows.any()]
-    default = request.column in (None, "value") and FLOW in present
-    column = (
-        FLOW if default else choose(present, None if request.column == "value" else request.column)
-    )
-    table = replace(table, body=table.body[have[column]])
+    present = [name for name, rows in rows_of.items() if rows.any()]
+    asked = None if request.column == "value" else request.column
+    column = FLOW if asked is None and FLOW in present else choose(present, asked)
+    table = replace(table, body=table.body[rows_of[column]])
     flows: Codes = []
     heights: Codes = []
     for row, cell in enumerate(table.text("qualifier").tolist()):
@@ -142,22 +151,29 @@ def _from_api(table: Table, request: Request) -> Record:
     since = (
         table.numbers("peak_since") if "peak_since" in table.names else np.full(len(years), np.nan)
     )
-    own = flows if column == FLOW else heights
-    record = _sorted_out(table.numbers("value"), times, column, flows, own, since, request)
+    column_codes = flows if column == FLOW else heights
+    record = _apply_codes(
+        table.numbers("value"), times, column, flows, column_codes, since, request
+    )
     return record.described(station=site)
 
 
-def _sorted_out(
+def _apply_codes(
     values: Array,
     times: Timeline,
     column: str,
-    of_flow: Codes,
-    own: Codes,
+    flow_codes: Codes,
+    column_codes: Codes,
     since: Array,
     request: Request,
 ) -> Record:
-    """`of_flow` says why each peak was recorded; `own` qualifies the column that is read."""
-    years, present, notes = times.years(), values == values, list[Note]()
+    """Apply the codes: drop, censor or flag each peak, and gather the historical thresholds.
+
+    `flow_codes` say why each peak was recorded; `column_codes` qualify the column that is read.
+    """
+    years = times.years()
+    present = ~np.isnan(values)
+    notes = list[Note]()
 
     def having(codes: Codes, *wanted: str) -> Array:
         return np.array([bool(each & set(wanted)) for each in codes]) & present
@@ -165,28 +181,27 @@ def _sorted_out(
     def described(rows: Array) -> str:
         return f"{counted(rows.sum(), 'peak')} ({listing(years[rows], 5)})"
 
-    chance, failure = having(of_flow, _OPPORTUNISTIC), having(of_flow, _DAM_FAILURE)
-    asked = having(
-        own, *(code if code in ("Bd", "Bm") else code.upper() for code in request.drop_codes)
-    )
+    opportunistic, failure = having(flow_codes, _OPPORTUNISTIC), having(flow_codes, _DAM_FAILURE)
+    drop_codes = [code if code in ("Bd", "Bm") else code.upper() for code in request.drop_codes]
+    asked = having(column_codes, *drop_codes)
     # Of two peaks in one water year, only the larger is its maximum.
-    usable = np.where(chance | failure | asked | ~present, -np.inf, values)
+    usable = np.where(opportunistic | failure | asked | ~present, -np.inf, values)
     order = np.lexsort((-usable, years))
     lesser = np.zeros(len(years), bool)
     lesser[order[1:][np.diff(years[order]) == 0]] = True
     for rows, why in (
         (~present, f"No {column} is given"),
         (failure, "Code 3, a dam failure"),
-        (chance & ~failure, "Code O, not from regular gauging"),
-        (asked & ~chance & ~failure, f"Codes {listing(request.drop_codes)}, as you asked"),
+        (opportunistic & ~failure, "Code O, not from regular gauging"),
+        (asked & ~opportunistic & ~failure, f"Codes {listing(request.drop_codes)}, as you asked"),
         (lesser & (usable > -np.inf), "Not the largest of its water year"),
     ):
         if rows.any():
             notes.append(
                 info("peaks_left_out", f"{why}: left out {described(rows)}.", years=years[rows])
             )
-    present &= ~(chance | failure | asked | lesser)
-    if column == HEIGHT and (moved := having(own, *_OTHER_DATUM)).any():
+    present &= ~(opportunistic | failure | asked | lesser)
+    if column == HEIGHT and (moved := having(column_codes, *_OTHER_DATUM)).any():
         raise InputError(
             f"the gauge's site or datum changed (gage_ht_cd 3 or 6, first in "
             f"{times.name(int(moved.argmax()))}), "
@@ -194,24 +209,25 @@ def _sorted_out(
             "the present datum, or fit the flows"
         )
     for code, caution in _CAUTIONS[column].items():
-        if (rows := having(own, code)).any():
+        if (rows := having(column_codes, code)).any():
             advice = f"{option('drop_codes', code)} leaves them out"
             text = f"Code {code}, {caution}: {described(rows)}. {advice}."
             notes.append(warning("usgs_code", text, usgs_code=code, years=years[rows]))
-    at_least = having(own, _OVER) if column == FLOW else np.zeros(len(years), bool)
-    at_most, values, recorded = having(own, _UNDER), np.where(present, values, np.nan), values
+    at_least = having(column_codes, _OVER) if column == FLOW else np.zeros(len(years), bool)
+    at_most = having(column_codes, _UNDER)
+    recorded = values
+    values = np.where(present, recorded, np.nan)
     bounds = np.array([np.where(at_most, -np.inf, values), np.where(at_least, np.inf, values)])
     # A peak that is the highest since some year is a threshold for those between. The lowest holds.
     stated: dict[int, float] = {}
-    for row in sorted(
-        np.flatnonzero(present & ~at_least & (since < years)), key=lambda i: -values[i]
-    ):
+    highest_since = np.flatnonzero(present & ~at_least & (since < years))
+    for row in sorted(highest_since, key=lambda i: -values[i]):
         stated |= dict.fromkeys(range(int(since[row]) + 1, int(years[row]) + 1), values[row])
     history = History(
         stated=stated,
-        historic=frozenset(years[having(of_flow, _HISTORIC)].tolist()),
-        unknown=frozenset(years[~present & ~chance].tolist()),
-        by_chance=dict(zip(years[chance].tolist(), recorded[chance])),
+        historic=frozenset(years[having(flow_codes, _HISTORIC)].tolist()),
+        unknown=frozenset(years[~present & ~opportunistic].tolist()),
+        by_chance=dict(zip(years[opportunistic].tolist(), recorded[opportunistic])),
     )
     metadata = Metadata(
         column,

@@ -33,7 +33,7 @@ _COMMENT = re.compile(r"\n[ \t\"]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|sep=.$).*", re.M
 
 
 def read_content(path: Path, encoding: str | None) -> str | bytes:
-    """The text, or the bytes of a workbook."""
+    """Return a file's text, or its bytes if it is a workbook."""
     with path.open("rb") as file:
         data = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
     if max(path.stat().st_size, len(data)) > MAX_BYTES:
@@ -53,6 +53,7 @@ def read_content(path: Path, encoding: str | None) -> str | bytes:
 
 
 def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
+    """Split text into rows of cells, setting comments aside."""
     top = ("\n" + text[:20_000]).split("\n")
     comments = {i: line for i, line in enumerate(top) if _COMMENT.match("\n" + line)}
     if any(mark[-1] in text and mark in text for mark in ("#", "%", "//", "sep=")):  # quick first
@@ -64,19 +65,23 @@ def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
         raise InputError(f"{option('sep')} is one character, or one of {listing(SEPARATORS)}")
     simple = '"' not in text and sep != " " and sep.isascii()
     words = {
-        i: next(csv.reader([c.strip("#/% \t")], delimiter=sep, skipinitialspace=True), [])
-        for i, c in comments.items()
+        i: next(csv.reader([comment.strip("#/% \t")], delimiter=sep, skipinitialspace=True), [])
+        for i, comment in comments.items()
     }
     return replace(from_unquoted(text, sep) if simple else _with_quotes(text, sep), comments=words)
 
 
 def _with_quotes(text: str, sep: str) -> Rows:
+    """Split text by the csv module, which is slower but knows quotes."""
     if sep == " ":
         text = re.sub(" +$", "", text.replace("\t", " "), flags=re.MULTILINE)
     reader = csv.reader(
         io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), delimiter=sep, skipinitialspace=True
     )
-    cells, widths, lines, line = [], [], [], 0
+    cells = []
+    widths = []
+    lines = []
+    line = 0
     try:
         while rows := list(islice(reader, _CHUNK)):
             cells.append("\0".join([*chain.from_iterable(rows), ""]))
@@ -92,7 +97,10 @@ def _with_quotes(text: str, sep: str) -> Rows:
 
 
 def _lines(rows: list[list[str]], before: int, sep: str) -> Array:
-    """A quoted remark may run over several lines, but must not swallow rows of data."""
+    """Return the line on which each row starts.
+
+    A quoted remark may run over several lines, but must not swallow rows of data.
+    """
     mark = re.escape(sep)
     # A line with a number as its first or second cell.
     swallowed = re.compile(rf"\n([^\n{mark}]*{mark})? *[-+]?\d[-\d./:]*({mark}|\n)")
@@ -106,7 +114,10 @@ def _lines(rows: list[list[str]], before: int, sep: str) -> Array:
 
 
 def _separator(text: str, decimal: str | None) -> str:
-    """From the last lines, which hold data and no title. A lone column gets one that it lacks."""
+    """Choose the separator from the last lines, which hold data and no title.
+
+    A lone column gets a separator that it lacks.
+    """
     lines = [line.strip(" ") for line in text[-60_000:].split("\n")[-100:] if line.strip()]
     sample = re.sub(" +", " ", "\n".join(lines[len(text) > 60_000 :]))
     # Tabs and semicolons are never part of a number or a date, as commas and spaces can be.
@@ -123,6 +134,7 @@ def _separator(text: str, decimal: str | None) -> str:
 
 
 def split_sheet(data: bytes, name: str | None) -> Rows:
+    """Return the rows of the named sheet, or of the only sheet that holds numbers."""
     file = io.BytesIO(data)
     try:
         if sum(item.file_size for item in zipfile.ZipFile(file).infolist()) > MAX_SHEET_BYTES:
@@ -141,5 +153,6 @@ def split_sheet(data: bytes, name: str | None) -> Rows:
     if name not in sheets:
         raise InputError(f"choose one with {option('sheet')}: the sheets are {listing(sheets)}")
     grid = sheets[name].fillna("#ERROR!").to_numpy(object)
-    widths, lines = np.full(len(grid), grid.shape[1]), np.arange(1, len(grid) + 1)
+    widths = np.full(len(grid), grid.shape[1])
+    lines = np.arange(1, len(grid) + 1)
     return from_cells((f"{cell}\0" for cell in grid.flat), widths, lines, "sheet")

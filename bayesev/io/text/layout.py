@@ -35,17 +35,21 @@ class Layout(NamedTuple):
 
 
 def valued(cell: str) -> bool:
+    """Say whether a cell looks like a number or a date."""
     return bool(STARTS_AS_NUMBER.match(cell) or is_date(cell)) and not _RULE.fullmatch(cell)
 
 
 def _trimmed(row: list[str]) -> list[str]:
+    """Drop a row's trailing empty cells."""
     return row[: max((i + 1 for i, cell in enumerate(row) if cell), default=0)]
 
 
 def find_layout(rows: Rows, has_header: bool | None) -> Layout:
+    """Find the header and the rows of data, between any title and any footer."""
     body = rows.filled
     head = [_trimmed(rows.row(i)) for i in body[:_HEAD]]
-    late, columns = head[len(head) // 2 :], []
+    late = head[len(head) // 2 :]
+    columns = []
     for j in range(max(map(len, late), default=0)):
         present = [row[j] for row in late if j < len(row) and row[j].lower() not in MISSING]
         if sum(map(valued, present)) > len(present) / 2:
@@ -61,7 +65,7 @@ def find_layout(rows: Rows, has_header: bool | None) -> Layout:
     start = next((i for i, row in enumerate(head) if columns and is_data(row)), None)
     if start is None:
         raise InputError("found no rows of numbers")
-    above = [i for i in range(start) if not all(_RULE.fullmatch(c) for c in head[i] if c)]
+    above = [i for i in range(start) if not all(_RULE.fullmatch(cell) for cell in head[i] if cell)]
     if len(above) > 1 and len(head[above[-2]]) >= len(last := head[above[-1]]):
         if all(map(_UNIT.fullmatch, last)):
             above.pop()
@@ -75,7 +79,8 @@ def find_layout(rows: Rows, has_header: bool | None) -> Layout:
             (_trimmed(w) for w in remarks[-3:][::-1] if len(_trimmed(w)) in widths), header
         )
     if header is None and (has_header or head[start] in _PANDAS_HEADERS):
-        header, start = head[start], start + 1
+        header = head[start]
+        start = start + 1
     elif header is None and has_header is None and _may_be_a_header(head[start:], columns):
         raise InputError(
             f"line {rows.lines[body[start]]} could be a header or a row of data: say which, with "
@@ -85,8 +90,9 @@ def find_layout(rows: Rows, has_header: bool | None) -> Layout:
 
 
 def _may_be_a_header(rows: list[list[str]], columns: list[int]) -> bool:
-    """A gauge's number, or pandas' 0, unlike all the values under it."""
-    first, last = rows[0][-1], columns[-1]
+    """Say whether the first row is unlike all under it, as a gauge's number or pandas' 0 is."""
+    first = rows[0][-1]
+    last = columns[-1]
     under = [row[last] for row in rows[1:] if len(row) > last and _PLAIN.fullmatch(row[last])]
     if len(under) < 4 or not first.isdigit() or len(columns) > 1:
         return False
@@ -97,7 +103,7 @@ def _may_be_a_header(rows: list[list[str]], columns: list[int]) -> bool:
 
 
 def _without_footer(rows: Rows, body: Array, columns: list[int]) -> tuple[Array, list[Note]]:
-    """Closing rows that have no values, or a word where the others have their first."""
+    """Drop closing rows that have no values, or a word in place of the first; note each."""
     notes: list[Note] = []
     for i in body[::-1][:_TAIL]:
         row = rows.row(i) + [""] * columns[-1]

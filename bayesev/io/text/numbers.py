@@ -19,12 +19,15 @@ NUMBER = re.compile(r"[-+\u2212\u2013]?[\d.,'\u2019\s]*\d\.?([eE][-+]?\d+)?")
 
 
 def _pattern(decimal: str) -> str:
-    point, group = re.escape(decimal), "[ '\u2019" + ",."[decimal == ","] + "]"
+    """Return the pattern of a number with this decimal mark, and any thousands separators."""
+    point = re.escape(decimal)
+    group = "[ '\u2019" + ",."[decimal == ","] + "]"
     whole = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+"
     return rf"[-+]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
 
 
 def _distinct(cells: Array) -> tuple[Array, Array]:
+    """Return each cell's index among the distinct texts, and those texts."""
     if cells.dtype.kind != "S":
         return pd.factorize(cells.astype(object))
     if cells.itemsize > 8:
@@ -36,7 +39,10 @@ def _distinct(cells: Array) -> tuple[Array, Array]:
 def parse_numbers(
     cells: Array, decimal: str | None, missing: Sequence[str], sep: str, blame: Complain
 ) -> Array:
-    """Each distinct text is read once, which makes long records quick."""
+    """Read cells as numbers, with NaN for the missing.
+
+    Each distinct text is read once, which makes long records quick.
+    """
     if (values := _unrounded(cells, decimal)) is not None:
         return _without(values, missing)
     codes, texts = _distinct(cells)
@@ -57,7 +63,7 @@ def parse_numbers(
         best = max(fits.values(), key=np.sum)
         raise complain(
             best.idxmin(),
-            f"is not a number like the others: mend it, or name it with {option('missing')}",
+            f"is not a number like the others: correct it, or name it with {option('missing')}",
         )
     marked = present[present.str.contains("[.,]")]
     if len(marks) == 2 and len(marked):
@@ -78,7 +84,10 @@ def parse_numbers(
 
 
 def _unrounded(cells: Array, decimal: str | None) -> Array | None:
-    """A program's own output, in which few texts repeat: a point before many digits is decimal."""
+    """Read a program's own long numbers directly, or return None for any other cells.
+
+    Few such texts repeat, and a point before many digits is decimal.
+    """
     if cells.dtype.kind != "S" or cells.itemsize <= 8 or decimal == ",":
         return None
     if cells.tobytes().translate(None, b"0123456789.-+eE\0"):
@@ -91,6 +100,7 @@ def _unrounded(cells: Array, decimal: str | None) -> Array | None:
 
 
 def _without(values: Array, missing: Sequence[str]) -> Array:
+    """Replace the numbers that `missing` names by NaN."""
     words = pd.Series(list(missing), dtype=str).str.replace(",", ".")
     named = pd.to_numeric(words, errors="coerce").to_numpy(float)
     return np.where(np.isclose(values[:, None], named, 1e-6, 0).any(axis=1), np.nan, values)

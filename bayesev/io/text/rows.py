@@ -26,11 +26,12 @@ class Rows:
 
     @cached_property
     def starts(self) -> Array:
+        """Return the index of each row's first cell."""
         return np.cumsum(self.widths, dtype=np.int32) - self.widths.astype(np.int32, copy=False)
 
     @property
     def filled(self) -> Array:
-        """The rows that hold anything."""
+        """Return the rows that hold anything."""
         count = np.zeros(len(self.ends) + 1, np.int32)
         np.cumsum(self.ends > self.begins, out=count[1:])
         return np.flatnonzero(count[self.starts + self.widths] > count[self.starts])
@@ -40,6 +41,7 @@ class Rows:
         return [str(data[a:b], "utf-8").strip() for a, b in zip(begins.tolist(), ends.tolist())]
 
     def _places(self, j: int, rows: Array) -> tuple[Array, Array]:
+        """Return where cell j of each row begins and ends in the buffer."""
         places = self.starts[rows] + j
         begins, ends = (each.take(places, mode="clip") for each in (self.begins, self.ends))
         return begins, np.where(self.widths[rows] > j, ends, begins)
@@ -49,12 +51,12 @@ class Rows:
         return self._cells(self.begins[cells], self.ends[cells])
 
     def column(self, j: int, rows: Array) -> Array:
-        """Empty where a row is too short."""
-        found = self.compact(j, rows)
-        return np.strings.strip(found.astype(TEXT)) if found.dtype.kind == "S" else found
+        """Return column j as text, which is empty where a row is too short."""
+        cells = self.compact(j, rows)
+        return np.strings.strip(cells.astype(TEXT)) if cells.dtype.kind == "S" else cells
 
     def compact(self, j: int, rows: Array) -> Array:
-        """The same column, as bytes if its cells are short and ASCII."""
+        """Return column j as bytes if its cells are short and ASCII, or else as text."""
         begins, ends = self._places(j, rows)
         lengths = ends - begins
         if (width := lengths.max(initial=1)) <= _LONGEST:
@@ -67,19 +69,25 @@ class Rows:
 
 
 def _buffer(text: str) -> Array:
-    """With room for the last cell's window."""
+    """Encode the text, with room for the last cell's window."""
     return np.frombuffer(text.encode() + b" " * _LONGEST, np.uint8)
 
 
 def _find(data: Array, one: int, other: int) -> Array:
-    """Piece by piece, and as int32: fresh memory costs more than the search."""
+    """Return the positions of either of two bytes.
+
+    It works piece by piece, and in int32, as fresh memory costs more than the search.
+    """
     pieces = ((i, data[i : i + _PIECE]) for i in range(0, len(data), _PIECE))
-    found = [np.flatnonzero((p == one) | (p == other)).astype(np.int32) + i for i, p in pieces]
-    return np.concatenate(found)
+    positions = [
+        np.flatnonzero((piece == one) | (piece == other)).astype(np.int32) + i
+        for i, piece in pieces
+    ]
+    return np.concatenate(positions)
 
 
 def _stripped(data: Array, ends: Array) -> tuple[Array, Array]:
-    """The cells that end at these separators, without the blanks around them."""
+    """Return the bounds of the cells that end at these separators, without outer blanks."""
     begins = np.zeros_like(ends)
     np.add(ends[:-1], 1, out=begins[1:])
     for edge, offset, step in ((begins, 0, 1), (ends, -1, -1)):
@@ -91,12 +99,13 @@ def _stripped(data: Array, ends: Array) -> tuple[Array, Array]:
 
 
 def from_cells(chunks: Iterable[str], widths: Array, lines: Array, sep: str) -> Rows:
-    """In the chunks, each cell ends with a NUL."""
+    """Make rows from chunks of text in which each cell ends with a NUL."""
     data = _buffer("".join(chunks))
     return Rows(data, *_stripped(data, _find(data, 0, 0)), widths, lines, sep)
 
 
 def from_unquoted(text: str, sep: str) -> Rows:
+    """Split text that has no quotes, without making a string of each cell."""
     data = _buffer(text if text.endswith("\n") else text + "\n")
     ends = _find(data, ord(sep), ord("\n"))
     widths = np.diff(_find(data[ends], ord("\n"), ord("\n")), prepend=np.int32(-1))

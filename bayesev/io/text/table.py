@@ -42,7 +42,7 @@ class Format:
 
     @classmethod
     def of(cls, missing: Any = (), **others: Any) -> "Format":
-        """From a user's arguments, in which `missing` may be one number or several."""
+        """Make a format from a user's arguments, in which `missing` may be one code or several."""
         return cls(missing=[str(code) for code in np.atleast_1d(missing)], **others)
 
 
@@ -67,10 +67,10 @@ class Table:
         return self.rows.lines[self.body]
 
     def find(self, name: str) -> str:
-        """The column of that name, in any case, or at that position from 1."""
+        """Return the column of that name, in any case, or at that position from 1."""
         for key in (str, lambda text: re.sub(r"[\W_]+", "", text).casefold()):
-            if len(found := [column for column in self.names if key(column) == key(name)]) == 1:
-                return found[0]
+            if len(matches := [column for column in self.names if key(column) == key(name)]) == 1:
+                return matches[0]
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return self.names[int(name) - 1]
         raise InputError(f"there is no column {name!r}: there are {listing(self.names, 80)}")
@@ -82,23 +82,30 @@ class Table:
         return self.rows.compact(self.columns[name], self.body)
 
     def sample(self, name: str) -> list[str]:
-        """Some of the cells that are not missing, in order."""
+        """Return some of the cells that are not missing, in order."""
         cells = self.rows.column(self.columns[name], self.body[:: len(self) // _SAMPLE + 1])
         return [
-            c for c in cells.tolist() if c.lower() not in MISSING and c not in self.form.missing
+            cell
+            for cell in cells.tolist()
+            if cell.lower() not in MISSING and cell not in self.form.missing
         ]
 
     def mostly(self, name: str, test: Callable[[str], Any]) -> bool:
+        """Say whether most of a column's cells pass the test."""
         return 2 * sum(map(bool, map(test, present := self.sample(name)))) > len(present)
 
     @cached_property
     def numeric(self) -> list[str]:
+        """Return the names of the columns that mostly hold numbers."""
+
         def is_number(cell: str) -> bool:
             return bool(STARTS_AS_NUMBER.match(cell) and not (is_date(cell) or CLOCK.match(cell)))
 
         return [name for name in self.names if self.mostly(name, is_number)]
 
     def blame(self, name: str) -> Complain:
+        """Return a function that makes an error which names a cell of this column."""
+
         def complain(row: int, problem: str) -> InputError:
             cell = str(self.rows.column(self.columns[name], self.body[[row]])[0])
             return InputError(f"{cell[:40]!r} in {name} on line {self.lines[row]} {problem}")
@@ -112,10 +119,11 @@ class Table:
         )
 
     def column(self, name: str) -> Array:
-        """The numbers in the column that a user means by this name."""
+        """Return the numbers in the column that a user means by this name."""
         return self.numbers(self.find(name))
 
     def times(self, name: str) -> Timeline:
+        """Read a column as times."""
         times = parse_times(self._compact(name), self.form.date_order, self.blame(name))
         numbered = times.grain == "year" and not YEAR_NAME.fullmatch(name)
         if numbered and len(times) and (years := times.years()).min() > _LAST_YEAR:
@@ -127,13 +135,14 @@ class Table:
         return replace(times, lines=self.lines)
 
     def respelled(self, case: Callable[[str], str]) -> "Table":
-        """With its names as an agency writes them, whatever a user's program made of them."""
+        """Rename the columns as an agency writes them, whatever a user's program made of them."""
         columns = {case(name).replace(" ", "_"): j for name, j in self.columns.items()}
         return replace(self, columns=columns)
 
     def require_rectangle(self) -> None:
-        """A row may lack or add words at its end, but no cell that would shift a number."""
-        widths, full = self.rows.widths[self.body], max(self.columns.values()) + 1
+        """Refuse a row whose length would shift a number. Words at its end may come and go."""
+        widths = self.rows.widths[self.body]
+        full = max(self.columns.values()) + 1
         needed = max((self.columns[name] + 1 for name in self.numeric), default=1)
         for row in np.flatnonzero(widths != full):
             cells = self.rows.row(self.body[row])
@@ -144,20 +153,20 @@ class Table:
             else:
                 continue
             raise InputError(
-                f"line {self.lines[row]} has {shape}: mend it, or give {option('sep')}"
+                f"line {self.lines[row]} has {shape}: correct it, or give {option('sep')}"
             )
 
     def require_whole(self, name: str, timing: Sequence[str] = ()) -> None:
         """Refuse a column that its neighbour may complete, as 68 and 050 do in 68,050."""
         if self.rows.sep not in (",", " ") or self.form.sep:
             return
-        for left, right in (
-            pair for pair in pairwise(self.names) if name in pair and not {*pair} & {*timing}
-        ):
+        for left, right in pairwise(self.names):
+            if name not in (left, right) or left in timing or right in timing:
+                continue
             heads, tails = self.sample(left), self.sample(right)
             if not (all(map(_HEAD.fullmatch, heads)) and all(map(_TAIL.fullmatch, tails))):
                 continue
-            padded = any(map(_PADDED.match, tails)) and len(set(tails)) > 2 < len(set(heads))
+            padded = any(map(_PADDED.match, tails)) and len(set(tails)) > 2 and len(set(heads)) > 2
             # With no header, nothing vouches for two columns.
             if padded or (not self.headed and self.rows.sep == "," and left == self.names[0]):
                 raise InputError(
@@ -167,7 +176,7 @@ class Table:
                 )
 
     def require_no_total(self, columns: list[Array]) -> None:
-        """Whatever its label, or with none."""
+        """Refuse a last row that is the sum or the mean of the others, whatever its label."""
         values = np.nan_to_num(np.column_stack(columns))
         summed = np.allclose(values[:-1].sum(axis=0), values[-1], 1e-4, 0) and values[-1].any()
         if summed and np.count_nonzero(values.any(axis=1)) >= _FEWEST_FOR_A_SUM:
@@ -182,6 +191,7 @@ def _is_time(cell: str) -> bool:
 
 
 def read_table(content: str | bytes, form: Format) -> Table:
+    """Find the table in a file's content, and name its columns."""
     if isinstance(content, bytes):
         rows = split_sheet(content, form.sheet)
     else:
@@ -189,22 +199,22 @@ def read_table(content: str | bytes, form: Format) -> Table:
     header, body, notes = find_layout(rows, form.header)
     if not len(body):
         raise InputError("found no rows of numbers")
-    some = [rows.row(i) for i in body[:: len(body) // _SAMPLE + 1]]
-    used = [any("".join(row[j : j + 1]) for row in some) for j in range(max(map(len, some)))]
-    usual = int(np.median([len(row) for row in some]))
+    sample = [rows.row(i) for i in body[:: len(body) // _SAMPLE + 1]]
+    used = [any("".join(row[j : j + 1]) for row in sample) for j in range(max(map(len, sample)))]
+    usual = int(np.median([len(row) for row in sample]))
     filled = max((j + 1 for j in range(usual) if used[j]), default=1)
     if header and len(header) == filled - 1 and list(rows.column(0, body[:3])) == ["1", "2", "3"]:
         header = ["", *header]  # R leaves its row names without a name
     if header and (
-        (len(header) == 1 < filled and _is_time(some[0][0]))
+        (len(header) == 1 < filled and _is_time(sample[0][0]))
         or (rows.sep == " " and len(header) > len(used))
     ):
         header = None  # a title
-    given = header or [""] * filled
-    names = [" ".join(name.split()) or f"column{j + 1}" for j, name in enumerate(given)]
+    headings = header or [""] * filled
+    names = [" ".join(name.split()) or f"column{j + 1}" for j, name in enumerate(headings)]
     columns = {
         f"{name} ({j + 1})" if names.count(name) > 1 else name: j
         for j, name in enumerate(names)
-        if given[j] or used[j : j + 1] == [True]
+        if headings[j] or used[j : j + 1] == [True]
     }
     return Table(rows, body, columns, bool(header), form, notes)

@@ -35,17 +35,21 @@ _MISTYPED = 3 * YEAR  # beyond all the other times, and out of its place among t
 def find_times(
     table: Table, chosen: str | None, taken: list[str]
 ) -> tuple[Timeline | None, list[str]]:
-    """The times, and the columns that gave them. `chosen` may list year, month, day and hour."""
+    """Return the times, and the columns that gave them.
+
+    `chosen` may list the year, month, day and hour.
+    """
     names = [name for name in table.names if name not in taken]
     asked = [] if chosen is None else [chosen] if chosen in names else chosen.split(",")
-    given = [table.find(name) for name in asked] or _main_column(table, names)
-    if not given:
+    columns = [table.find(name) for name in asked] or _main_column(table, names)
+    if not columns:
         return _from_labels(table, names)
-    main, others = given[0], given[1:] or [name for name in names if name != given[0]]
+    main = columns[0]
+    others = columns[1:] or [name for name in names if name != columns[0]]
     times = table.times(main)
     distinct = len(np.unique(some := times.seconds[:_SOME])) / len(some)
     if distinct < (1 if any(map(_PART_NAME.fullmatch, others)) else _REPEATING):
-        times, used = _with_parts(table, times, main, others, len(given) > 1 or not table.headed)
+        times, used = _with_parts(table, times, main, others, len(columns) > 1 or not table.headed)
     else:  # they say when in its year each extreme fell
         used = [name for name in others if _PART_NAME.fullmatch(name)]
     times = replace(times, lines=table.lines)
@@ -54,6 +58,7 @@ def find_times(
 
 
 def _from_labels(table: Table, names: list[str]) -> tuple[Timeline | None, list[str]]:
+    """Take years from labels such as WY1950, and refuse times that cannot be read."""
     for name in names:
         if name not in table.numeric and (times := labels.embedded_years(table.text(name))):
             return replace(times, lines=table.lines), [name]
@@ -75,9 +80,13 @@ def _from_labels(table: Table, names: list[str]) -> tuple[Timeline | None, list[
 
 
 def _main_column(table: Table, names: list[str]) -> list[str]:
-    """By its cells if they can only be dates; else by its name; else by looking like years."""
+    """Return the main column of times, in a list that is empty if there is none.
+
+    It is known by its cells if they can only be dates; else by its name; else by looking like
+    years.
+    """
     digits = [name for name in names if table.mostly(name, re.compile(r"\d[^:]*$").match)]
-    shown = [
+    timelike = [
         name for name in digits[:4] if len(table.names) > 1 and _shows_times(table.sample(name))
     ]
     named = [name for name in digits if labels.YEAR_NAME.fullmatch(name)]
@@ -88,19 +97,23 @@ def _main_column(table: Table, names: list[str]) -> list[str]:
         if not re.fullmatch(r"\d{1,3}(\.\d*)?", table.sample(name)[0])
     ]
     dated = [name for name in names if table.mostly(name, text.is_date)]
-    finer = [name for name in shown if name in vague]
-    return (dated or finer or sorted(named, key=lambda name: name not in shown) or vague or shown)[
-        :1
-    ]
+    finer = [name for name in timelike if name in vague]
+    years = sorted(named, key=lambda name: name not in timelike)
+    candidates = dated or finer or years or vague or timelike
+    return candidates[:1]
 
 
 def _shows_times(cells: list[str]) -> bool:
-    """Measurements may look like years or compact dates, but not in order and without gaps."""
+    """Say whether numbers are years or compact dates.
+
+    Measurements may look like those, but not in order and without gaps.
+    """
     try:
         times = text.parse_times(np.array(cells), None, lambda *_: InputError("no time"))
     except InputError:
         return False
-    years, steps = times.years(), np.diff(times.seconds)
+    years = times.years()
+    steps = np.diff(times.seconds)
     ordered = len(steps) > 1 and max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95
     dense = np.ptp(years) < 1.2 * len(np.unique(years)) or np.median(np.abs(np.diff(years))) <= 1
     whole = len(years) > 9 and len(np.unique(years)) == len(years) == np.ptp(years) + 1
@@ -114,48 +127,54 @@ def _with_parts(
     table: Table, times: Timeline, main: str, names: list[str], by_place: bool
 ) -> tuple[Timeline, list[str]]:
     """Add the months, days and hours that further columns give to times that repeat."""
-    found: dict[str, Array] = {}
+    parts: dict[str, Array] = {}
     used: list[str] = []
     after: str = times.grain
     for part, (pattern, low, high, follows) in _PARTS.items():
-        left = [name for name in names if name not in used and name in table.numeric]
+        unused = [name for name in names if name not in used and name in table.numeric]
         if not by_place:
-            left = [name for name in left if re.fullmatch(pattern, name, re.IGNORECASE)]
+            unused = [name for name in unused if re.fullmatch(pattern, name, re.IGNORECASE)]
         # With no header, the last column is left for the values.
-        if after in follows and len(left) > (by_place and len(names) >= len(table.names) - 1):
-            values = table.numbers(left[0])
+        reserved = 1 if by_place and len(names) >= len(table.names) - 1 else 0
+        if after in follows and len(unused) > reserved:
+            values = table.numbers(unused[0])
             if np.mean((values >= low) & (values <= high) & (values % 1 == 0)) > 0.99:
-                found[part], used, after = values, [*used, left[0]], part
+                parts[part] = values
+                used.append(unused[0])
+                after = part
     seconds, grain = times.seconds, times.grain
-    if {"month", "day"} & set(found):
-        month = found.get("month", times.months % 12 + 1)
-        years = _calendar_years(times.years(), month, main) if "month" in found else times.years()
-        seconds = from_fields(years, month, found.get("day", 1))
-        grain = "time" if "day" in found else "month"
-    elif "doy" in found:
-        seconds, grain = seconds + (found["doy"] - 1) * DAY, "time"
+    if {"month", "day"} & set(parts):
+        month = parts.get("month", times.months % 12 + 1)
+        years = _calendar_years(times.years(), month, main) if "month" in parts else times.years()
+        seconds = from_fields(years, month, parts.get("day", 1))
+        grain = "time" if "day" in parts else "month"
+    elif "doy" in parts:
+        seconds = seconds + (parts["doy"] - 1) * DAY
+        grain = "time"
     clocks = [name for name in names if table.mostly(name, text.CLOCK.fullmatch)][:1]
-    if "hour" in found:
-        seconds = seconds + text.within_day(found["hour"], found.get("minute", 0.0))
+    if "hour" in parts:
+        seconds = seconds + text.within_day(parts["hour"], parts.get("minute", 0.0))
     elif grain == "time" and (digits := [n for n in names if _is_bare_clock(table, n)][:1]):
         seconds = seconds + text.within_day(*np.divmod(table.numbers(digits[0]), 100))
         used += digits
     elif clocks and grain == "time":
-        seconds, used = (
-            seconds + text.parse_clocks(table.text(clocks[0]), table.blame(clocks[0])),
-            used + clocks,
-        )
+        seconds = seconds + text.parse_clocks(table.text(clocks[0]), table.blame(clocks[0]))
+        used += clocks
     if (bad := np.isnan(seconds)).any():
         raise InputError(f"{listing(used)} on line {table.lines[bad.argmax()]} do not make a date")
     return Timeline(seconds, grain=grain), used
 
 
 def _is_bare_clock(table: Table, name: str) -> bool:
+    """Say whether a column holds times of day such as 0930."""
     return name.lower() in ("time", "hhmm") and table.mostly(name, re.compile(r"\d{3,4}").fullmatch)
 
 
 def _calendar_years(years: Array, months: Array, name: str) -> Array:
-    """A year that turns in another month than January is a water year, named by its end."""
+    """Convert water years, named by their end, to calendar years.
+
+    A year that turns in another month than January is a water year.
+    """
     rise = np.diff(years)
     turns = np.r_[months[1:][rise == 1], months[:-1][rise == -1]]
     start = np.median(turns) if len(turns) > 1 else 1
@@ -171,11 +190,12 @@ def _calendar_years(years: Array, months: Array, name: str) -> Array:
 
 
 def _refuse_mistyped(times: Timeline) -> None:
+    """Refuse a time that is out of order, and far from all the others."""
     seconds = times.seconds
-    if (
-        len(seconds) < 10
-        or max(np.mean(np.diff(seconds) >= 0), np.mean(np.diff(seconds) <= 0)) < 0.8
-    ):
+    if len(seconds) < 10:
+        return
+    steps = np.diff(seconds)
+    if max(np.mean(steps >= 0), np.mean(steps <= 0)) < 0.8:
         return
     for row in (int(seconds.argmin()), int(seconds.argmax())):
         rest = np.delete(seconds, row)
@@ -186,5 +206,5 @@ def _refuse_mistyped(times: Timeline) -> None:
             and abs(rest[row] - rest[row - 1]) < _MISTYPED
         ):
             raise InputError(
-                f"{times.name(row)} is out of place, and far from every other time: mend it"
+                f"{times.name(row)} is out of place, and far from every other time: correct it"
             )
