@@ -29,12 +29,17 @@ _COLOURS = LAPLACE, POSTERIOR
 
 
 def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_prob: float) -> Figure:
-    """Along the covariate in which the climates differ most. Any others are as in the first."""
-    record, (now, then), (figure, ax) = fit.observations, climates.values(), single()
+    """Draw return levels along the covariate in which the climates differ most.
+
+    Any other covariates are as in the first climate.
+    """
+    record = fit.observations
+    now, then = climates.values()
+    figure, ax = single()
     name = max(now, key=lambda key: abs(now[key] - then[key]) / record.covariates[key].std())
-    own = record.covariates[name]
+    covariate = record.covariates[name]
     x = np.linspace(
-        min(own.min(), now[name], then[name]), max(own.max(), now[name], then[name]), 40
+        min(covariate.min(), now[name], then[name]), max(covariate.max(), now[name], then[name]), 40
     )
     bands = []
     for period, colour in ((100, OTHER), (2, DATA)):
@@ -44,7 +49,7 @@ def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_pro
         ax.fill_between(x, lower, upper, color=colour, alpha=0.12, linewidth=0)
         bands.append((lower, median, upper))
     seen = ~record.under & (record.upper < np.inf)
-    ax.plot(own[seen], record.shown(record.values[seen]), label="record", **DOTS)
+    ax.plot(covariate[seen], record.shown(record.values[seen]), label="record", **DOTS)
     for (label, climate), colour in zip(climates.items(), _COLOURS):
         ax.axvline(climate[name], color=colour, linestyle=":", label=literal(label))
     ax.plot(now[name], event, "D", color=LAPLACE, fillstyle="none", markersize=8, label="the event")
@@ -55,8 +60,11 @@ def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_pro
 
 
 def draw_two_climates(fit: GEVFit, climates: Climates, event: float, ci_prob: float) -> Figure:
-    periods, (figure, ax) = 1 + np.geomspace(0.1, 1000, 50), single()
-    x, bands = law.period_variate(periods), []
+    """Draw each climate's return-level curve, with the event."""
+    periods = 1 + np.geomspace(0.1, 1000, 50)
+    figure, ax = single()
+    x = law.period_variate(periods)
+    bands = []
     for (label, climate), colour in zip(climates.items(), _COLOURS):
         draws = trees.flat(risk.return_level(fit, periods, climate))
         lower, median, upper = np.clip(quantiles(draws, tails(ci_prob), axis=0), -1e300, 1e300)

@@ -41,8 +41,10 @@ _REPLICAS = 4000  # records simulated for a band
 
 
 def _thin(drawn: Array) -> Array:
-    """Ranks to show: all of a short record, and of a long one all at its ends."""
-    if (count := len(ranks := np.flatnonzero(drawn))) <= _MOST_POINTS:
+    """Return the ranks to show: all of a short record, and of a long one all at its ends."""
+    ranks = np.flatnonzero(drawn)
+    count = len(ranks)
+    if count <= _MOST_POINTS:
         return ranks
     half = np.geomspace(1, count / 2, _MOST_POINTS // 2).astype(int)
     return ranks[np.union1d(half - 1, count - half)]
@@ -53,6 +55,7 @@ def _gumbel(probability: Array) -> Array:
 
 
 def period_axis(ax: Axes, longest: float) -> None:
+    """Label a horizontal axis of Gumbel variates with return periods."""
     ticks = np.array([1.1, 2, 5, 10, 20, 50, 100, 200, 500, *10.0 ** np.arange(3, 9)])
     ticks = ticks[(ticks <= longest) & ((longest < 5000) | (np.log10(ticks) % 1 == 0))]
     ax.set_xticks(law.period_variate(ticks), [f"{tick:g}" for tick in ticks])
@@ -81,20 +84,27 @@ def plot_return_levels(
 
 
 def _as_if_at(fit: GEVFit, at: At) -> Observations:
-    """The record, with each value as rare at these covariates as it was at its own."""
+    """Return the record with each value as rare at these covariates as it was at its own."""
     if not fit.about.covariates:
         return fit.shown_record
-    own, typical = _gumbel_residuals(fit), fit.law(at).map(lambda array: float(array.median()))
+    residuals = _gumbel_residuals(fit)
+    typical = fit.law(at).map(lambda array: float(array.median()))
     with np.errstate(invalid="ignore"):
         moved = {
             name: np.where(np.isinf(u), u, fit.about.direction.mirror(typical.level(u)))
-            for name, u in (("values", own.values), ("lower", own.lower), ("upper", own.upper))
+            for name, u in (
+                ("values", residuals.values),
+                ("lower", residuals.lower),
+                ("upper", residuals.upper),
+            )
         }
     return replace(fit.shown_record, **moved)  # type: ignore[arg-type]
 
 
 def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True) -> Figure:
-    record, probabilities = _as_if_at(fit, at), tails(ci_prob)
+    """Draw `plot_return_levels` for a fit, with or without the approximation's interval."""
+    record = _as_if_at(fit, at)
+    probabilities = tails(ci_prob)
     rows, positions, drawn = plotting_positions(record)
     points = record.values[rows]
     periods = 1 + np.geomspace(0.05, max(1000, 1 / (1 - positions[-1])), 40)
@@ -104,14 +114,16 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
     shown = _thin(drawn & ((positions > 0.05) | (record.kind == "blocks")))
     dots = record.shown(points[shown])
     # A curve that ends at the floor has no logarithm there.
-    if (
-        logarithmic := is_flow(record.metadata.units)
-        and dots.min() > 0
-        and band[1, periods > 1.5].min() > 0
-    ):
+    logarithmic = (
+        is_flow(record.metadata.units) and dots.min() > 0 and band[1, periods > 1.5].min() > 0
+    )
+    if logarithmic:
         valid &= band[1] > dots.min() / 2
-    (figure, ax), periods, band = single(), periods[valid], band[:, valid]
-    x, share = law.period_variate(periods), f"{100 * ci_prob:g}%"
+    figure, ax = single()
+    periods = periods[valid]
+    band = band[:, valid]
+    x = law.period_variate(periods)
+    share = f"{100 * ci_prob:g}%"
     ax.fill_between(
         x, band[0], band[2], label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
     )
@@ -130,12 +142,10 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
         ends = np.array([level.approximate(probabilities[::2]) for level in delta])
         lines = ax.plot(x, ends, "--", color=LAPLACE, linewidth=1.2, scaley=False)
         lines[0].set_label(f"Laplace {share} interval")
-        mark_overflow(
-            ax,
-            x,
-            np.minimum(ends.T, ax.get_ylim()[1]) if band[2].max() > ax.get_ylim()[1] else ends.T,
-            LAPLACE,
-        )
+        top = ax.get_ylim()[1]
+        # Where the posterior's band runs off the top, its own arrow is already there.
+        curves = np.minimum(ends.T, top) if band[2].max() > top else ends.T
+        mark_overflow(ax, x, curves, LAPLACE)
     period_axis(ax, periods[-1])
     ax.set_ylabel(quantity_label(record.metadata))
     legend_below(figure, ax, 4)
@@ -155,33 +165,37 @@ def plot_fit_qq(idata: xr.DataTree, *, model: Any = None, var_name: str | None =
 
 
 def _gumbel_residuals(fit: GEVFit) -> Observations:
-    """At the posterior medians."""
+    """Return the record on the Gumbel scale, at the posterior medians."""
     record = fit.shown_record
     at = {name: xr.DataArray(values) for name, values in record.covariates.items()}
     typical = fit.law(at).map(lambda array: np.median(trees.flat(array)[:_REPLICAS], axis=0))
-    given = np.array([record.values, record.lower, record.upper])
-    own = np.array([typical.variate(record.shown(y)) for y in given]).clip(-5, 50)
-    values, lower, upper = np.where(np.isinf(given), given, own)
+    original = np.array([record.values, record.lower, record.upper])
+    variates = np.array([typical.variate(record.shown(y)) for y in original]).clip(-5, 50)
+    values, lower, upper = np.where(np.isinf(original), original, variates)
     return Observations(values, lower, upper, weights=record.weights)
 
 
 def draw_fit_qq(fit: GEVFit) -> Figure:
-    record, regression = fit.shown_record, bool(fit.about.covariates)
+    """Draw `plot_fit_qq` for a fit."""
+    record = fit.shown_record
+    regression = bool(fit.about.covariates)
     if regression:
-        record, draws = _gumbel_residuals(fit), law.Law(np.zeros((_REPLICAS, 1)), 1.0, 0.0)
+        record = _gumbel_residuals(fit)
+        draws = law.Law(np.zeros((_REPLICAS, 1)), 1.0, 0.0)
     else:
         draws = fit.law().map(lambda array: trees.flat(array)[:_REPLICAS, None])
     rows, positions, drawn = plotting_positions(record)
     points = record.values[rows]
     shown = _thin(drawn)
     x = quantiles(draws.level(_gumbel(positions[shown])), 0.5, axis=0)
-    # The value of each rank has a Beta law on the probability scale.
+    # The value of each rank has a Beta distribution on the probability scale.
     from_top = len(points) - shown
-    rng, size = np.random.default_rng(0), (len(draws.mu), len(shown))
+    rng = np.random.default_rng(0)
+    size = (len(draws.mu), len(shown))
     from_bottom = (from_top - 0.44) * positions[shown] / (1 - positions[shown]) + 0.44
     if record.weights is None:
         replicas = _gumbel(rng.beta(from_bottom, from_top, size))
-    else:  # and among events, a Gamma law for the yearly rate
+    else:  # and among events, a Gamma distribution for the yearly rate
         replicas = _gumbel(positions[shown]) - np.log(
             rng.gamma(from_top, 1, size) / (from_top - 0.44)
         )
@@ -219,16 +233,20 @@ def plot_levels_over_time(
 
 
 def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Figure:
+    """Draw `plot_levels_over_time` for a fit."""
     if not fit.about.covariates:
         raise InputError("this fit has no covariates, so its levels do not change")
-    record, (figure, ax) = fit.shown_record, single()
-    x, bands = time_axis(record)[0], []
+    record = fit.shown_record
+    figure, ax = single()
+    x = time_axis(record)[0]
+    bands = []
     order = np.unique(x, return_index=True)[1]
     shown = order[np.unique(np.linspace(0, len(order) - 1, _MOST_POINTS).astype(int))]
     at = {name: xr.DataArray(values[shown]) for name, values in record.covariates.items()}
     for period, color in zip(np.atleast_1d(periods)[::-1], cycle([POSTERIOR, OTHER, LAPLACE])):
         draws = trees.flat(risk.return_level(fit, period, at))[:_REPLICAS]
-        bands.append(band := quantiles(draws, tails(ci_prob), axis=0))
+        band = quantiles(draws, tails(ci_prob), axis=0)
+        bands.append(band)
         ax.fill_between(x[shown], band[0], band[2], color=color, alpha=0.2, linewidth=0)
         ax.plot(
             x[shown],

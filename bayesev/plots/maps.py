@@ -56,6 +56,7 @@ def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = 
 
 
 def mapped(result: xr.Dataset) -> list[str]:
+    """Return the variables to map by default, the answers first."""
     names = [str(name) for name in result if name in _MAPPED or str(name).endswith("_slope")]
     return sorted(names, key=lambda name: _MAPPED.index(name if name in _MAPPED else "xi"))
 
@@ -63,6 +64,7 @@ def mapped(result: xr.Dataset) -> list[str]:
 def maps_of(
     result: xr.Dataset, var_names: Any, period: float | None
 ) -> Iterator[tuple[str, xr.DataArray]]:
+    """Yield the title and the values of each map."""
     if not isinstance(result, xr.Dataset) or "status" not in result or "period" not in result.dims:
         raise InputError("expected the result of fit_gev_grid, with all its periods and quantiles")
     if result["status"].ndim not in (1, 2):
@@ -78,24 +80,31 @@ def maps_of(
     chosen = result.sel(period=period).sel(quantile=0.5, method="nearest")
     which = "" if chosen["quantile"] == 0.5 else f", quantile {float(chosen['quantile']):g}"
     for name in names:
-        array, units = chosen[name], chosen[name].attrs.get("units", "1")
-        title = f"{period:g}-year " * ("period" in result[name].dims) + name.replace("_", " ")
-        title += f" ({units})" * (units not in ("1", "percent")) + which * (
-            "quantile" in result[name].dims
-        )
+        array = chosen[name]
+        units = chosen[name].attrs.get("units", "1")
+        title = name.replace("_", " ")
+        if "period" in result[name].dims:
+            title = f"{period:g}-year {title}"
+        if units not in ("1", "percent"):
+            title += f" ({units})"
+        if "quantile" in result[name].dims:
+            title += which
         dim = next((str(dim) for dim in array.dims if dim in _OWN_DIMS), None)
-        for label in [None] if dim is None else array[dim].values:
-            yield (
-                (title, array) if dim is None else (f"{title} on {label}", array.sel({dim: label}))
-            )
+        if dim is None:
+            yield title, array
+        else:
+            for label in array[dim].values:
+                yield f"{title} on {label}", array.sel({dim: label})
 
 
 def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """The values to draw, how, and their colour bar."""
-    values, name = array.to_numpy(), str(array.name)
+    """Return the values to draw, their style, and the options of their colour bar."""
+    values = array.to_numpy()
+    name = str(array.name)
     if name == "status":
         codes, places = np.unique(values, return_inverse=True)
-        meanings, palette = array.attrs["flag_meanings"].split(), colormaps["tab20"]
+        meanings = array.attrs["flag_meanings"].split()
+        palette = colormaps["tab20"]
         cmap = ListedColormap(["#e8e8e8" if code == 0 else palette(code - 1) for code in codes])
         labels = [f"{code} {meanings[code].replace('_', ' ')}" for code in codes]
         style = {"cmap": cmap, "norm": BoundaryNorm(np.arange(len(codes) + 1) - 0.5, len(codes))}
@@ -113,14 +122,14 @@ def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
             2,
             _LARGEST_RATIO,
         )
-        values, style = (
-            values.clip(1e-9, 1e9),
-            {"cmap": "coolwarm", "norm": LogNorm(1 / reach, reach)},
-        )
+        values = values.clip(1e-9, 1e9)
+        style = {"cmap": "coolwarm", "norm": LogNorm(1 / reach, reach)}
     elif name == "event_period":
-        values, style = values.clip(1, 1e9), style | {"norm": LogNorm(1, np.clip(high, 10, 1e4))}
+        values = values.clip(1, 1e9)
+        style = style | {"norm": LogNorm(1, np.clip(high, 10, 1e4))}
     elif name in (*_CHANGES, "xi") or name.endswith("_slope"):
-        style = {"cmap": "coolwarm", "norm": Normalize(-(reach := max(-low, high)), reach)}
+        reach = max(-low, high)
+        style = {"cmap": "coolwarm", "norm": Normalize(-reach, reach)}
     norm: Any = style["norm"]
     if name not in (*_RATIOS, "event_period"):
         return values, style, {"extend": "both"}
@@ -128,35 +137,38 @@ def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     return values, style, {"extend": "both", "ticks": ticks, "format": "{x:g}"}
 
 
+def _coordinate(array: xr.DataArray, name: str, short_name: str) -> xr.DataArray | None:
+    """Find a coordinate by either name, or by its CF standard name."""
+    for key, coordinate in array.coords.items():
+        matches = key in (name, short_name) or coordinate.attrs.get("standard_name") == name
+        if coordinate.ndim and matches:
+            return coordinate
+    return None
+
+
 def _draw(ax: Axes, array: xr.DataArray) -> None:
-    north, east = (
-        next(
-            (
-                c
-                for key, c in array.coords.items()
-                if c.ndim and (key in names or c.attrs.get("standard_name") == names[0])
-            ),
-            None,
-        )
-        for names in (("latitude", "lat"), ("longitude", "lon"))
-    )
+    """Draw one map: a mesh for two dimensions, dots for located sites, or else a strip."""
+    north = _coordinate(array, "latitude", "lat")
+    east = _coordinate(array, "longitude", "lon")
     if array.ndim == 2:
         array = array.transpose() if east is not None and east.dims == array.dims[:1] else array
         array = array.sortby(
-            [d for d in array.dims if d in array.indexes and array[d].dtype.kind in "iuf"]
+            [dim for dim in array.dims if dim in array.indexes and array[dim].dtype.kind in "iuf"]
         )
     values, style, bar = _colours(array)
     if array.ndim == 2:
         y, x = (
-            array[d] if array[d].dtype.kind in "iuf" else np.arange(array.sizes[d])
-            for d in array.dims
+            array[dim] if array[dim].dtype.kind in "iuf" else np.arange(array.sizes[dim])
+            for dim in array.dims
         )
         drawn: Any = ax.pcolormesh(x, y, values, rasterized=True, **style)
         labels = array.dims[::-1]
     elif north is not None and east is not None:
-        drawn, labels = ax.scatter(east, north, 18, values, **style), (east.name, north.name)
+        drawn = ax.scatter(east, north, 18, values, **style)
+        labels = (east.name, north.name)
     else:
-        drawn, labels = ax.pcolormesh(values[None], rasterized=True, **style), (array.dims[0], "")
+        drawn = ax.pcolormesh(values[None], rasterized=True, **style)
+        labels = (array.dims[0], "")
         ax.set_yticks([])
     ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
     ax.figure.colorbar(drawn, ax=ax, **bar).minorticks_off()

@@ -70,14 +70,18 @@ def plot_qq(
     --------
     >>> figure = bev.plot_qq(idata, var_names=["xi", "return_level"])
     """
-    posterior, found = _compared(idata, with_nested=truth is None and information is None)
-    curves = {label: _recentered(each, truth, information) for label, each in found.items()}
-    (first, *_), (quantities, *_) = found.values(), curves.values()
+    posterior, comparisons = _compared(idata, with_nested=truth is None and information is None)
+    curves = {label: _recentered(each, truth, information) for label, each in comparisons.items()}
+    first = next(iter(comparisons.values()))
+    quantities = next(iter(curves.values()))
     default = list(first.variables if truth is None and information is None else quantities)
     asked = {
         split_label(str(name), posterior).value_name for name in np.atleast_1d(var_names or [])
     }
-    for label, each in found.items():  # PyMC's own names, such as sigma_log__, can be asked for
+    for (
+        label,
+        each,
+    ) in comparisons.items():  # PyMC's own names, such as sigma_log__, can be asked for
         parameters = each.parameters if isinstance(each, NormalComparison) else {}
         for name, quantity in parameters.items():
             if split_label(name, posterior).value_name in asked - set(posterior):
@@ -87,30 +91,37 @@ def plot_qq(
 
 
 def _compared(idata: Any, with_nested: bool = False) -> tuple[xr.Dataset, dict[str, Comparison]]:
-    given = several(idata)
-    found = {label: comparison(tree) for label, tree in given.items()}
-    tree, *others = given.values()
+    """Return the posterior and each labelled comparison with it; refuse different models."""
+    fits = several(idata)
+    comparisons = {label: comparison(tree) for label, tree in fits.items()}
+    tree, *others = fits.values()
     if with_nested and not others and {"laplace", trees.NESTED} <= set(tree.children):
-        found[NESTED] = nested_comparison(tree)
+        comparisons[NESTED] = nested_comparison(tree)
     coordinates = {
-        tuple(each.names) for each in found.values() if isinstance(each, NormalComparison)
+        tuple(each.names) for each in comparisons.values() if isinstance(each, NormalComparison)
     }
     if (
         len(coordinates) > 1
-        or len({frozenset(each.main) for each in found.values()} - {frozenset()}) > 1
+        or len({frozenset(each.main) for each in comparisons.values()} - {frozenset()}) > 1
     ):
         raise InputError("these results are of different models, so plot them apart")
-    return tree["posterior"].to_dataset(), found
+    return tree["posterior"].to_dataset(), comparisons
 
 
 def qq_panels(
     first: Comparison, names: list[str], curves: dict[str, dict[str, Quantity]]
 ) -> Figure:
+    """Draw a QQ panel for each name, with a curve for each approximation."""
     figure, axes = panels(len(names))
     for ax, name in zip(axes, names):
-        own = {label: each[name] for label, each in curves.items() if name in each}
-        size = _quantile_size(first, next(iter(own.values())).draws)
-        _qq(ax, {label: marginals.standardized(each) for label, each in own.items()}, size, ndtri)
+        quantities = {label: each[name] for label, each in curves.items() if name in each}
+        size = _quantile_size(first, next(iter(quantities.values())).draws)
+        _qq(
+            ax,
+            {label: marginals.standardized(each) for label, each in quantities.items()},
+            size,
+            ndtri,
+        )
         ax.set(
             title=literal(plain_name(name), 30),
             xlabel="normal quantile",
@@ -130,14 +141,15 @@ def plot_mahalanobis(idata: Any) -> Figure:
     --------
     >>> figure = bev.plot_mahalanobis(idata)
     """
-    found = _compared(idata)[1]
-    distances = {label: each.squared_distances[0] for label, each in found.items()}
-    k, *others = {each.squared_distances[1] for each in found.values()}
+    comparisons = _compared(idata)[1]
+    distances = {label: each.squared_distances[0] for label, each in comparisons.items()}
+    k, *others = {each.squared_distances[1] for each in comparisons.values()}
     if others:
         raise InputError(
             "a nested approximation's distances are of fewer parameters: plot it apart"
         )
-    (first, *_), (figure, ax) = found.values(), single(5.5, 3.6)
+    first, *_ = comparisons.values()
+    figure, ax = single(5.5, 3.6)
     size = _quantile_size(first, next(iter(distances.values())))
     ordered = {label: np.sort(each, axis=None) for label, each in distances.items()}
     _qq(ax, ordered, size, lambda p: chdtri(k, 1 - p))
@@ -158,15 +170,16 @@ def plot_contours(
     >>> figure = bev.plot_contours(idata)
     """
     posterior, compared = _compared(idata)
-    found = {label: each for label, each in compared.items() if isinstance(each, NormalComparison)}
-    if len(found) < len(compared):
+    normal = {label: each for label, each in compared.items() if isinstance(each, NormalComparison)}
+    if len(normal) < len(compared):
         variables = next(iter(compared.values())).variables
         chosen = select(posterior, variables, list(variables), var_names, coords, max_parameters)
         return _contours_of_draws(chosen, several(idata))
-    first, colours = next(iter(found.values())), [LAPLACE] if len(found) == 1 else SEVERAL
+    first = next(iter(normal.values()))
+    colours = [LAPLACE] if len(normal) == 1 else SEVERAL
     chosen = select(posterior, first.parameters, first.names, var_names, coords, max_parameters)
     if len(chosen) == 1:
-        return _plot_density(next(iter(chosen)), found, colours)
+        return _plot_density(next(iter(chosen)), normal, colours)
     pairs = list(combinations(chosen, 2))
     figure, axes = panels(len(pairs))
     angles = np.linspace(0, 2 * np.pi, 200)
@@ -174,7 +187,7 @@ def plot_contours(
     for ax, pair in zip(axes, pairs):
         index = [first.names.index(name) for name in pair]
         regions(ax, first.draws[..., index].reshape(-1, 2))
-        for (label, each), colour in zip(found.items(), cycle(colours)):
+        for (label, each), colour in zip(normal.items(), cycle(colours)):
             q = Gaussian(each.q.mean[index], each.q.cov[np.ix_(index, index)])
             for outside, name in ((0.5, literal(label)), (0.05, None)):
                 circle = np.sqrt(chdtri(2, outside)) * np.array([np.cos(angles), np.sin(angles)])
@@ -186,8 +199,8 @@ def plot_contours(
     return figure
 
 
-def _contours_of_draws(chosen: dict[str, Quantity], given: dict[str, xr.DataTree]) -> Figure:
-    """For approximations that are not normal: outlines of their own draws, in the user's units."""
+def _contours_of_draws(chosen: dict[str, Quantity], fits: dict[str, xr.DataTree]) -> Figure:
+    """Outline the draws of approximations that are not normal, in the user's units."""
     pairs = list(combinations(chosen, 2))
     if not pairs:
         raise InputError("a nested approximation's contours need two variables: use plot_qq")
@@ -197,9 +210,7 @@ def _contours_of_draws(chosen: dict[str, Quantity], given: dict[str, xr.DataTree
         regions(ax, np.column_stack([chosen[name].draws.ravel() for name in pair]))
         ax.set(xlabel=literal(pair[0], 30), ylabel=literal(pair[1], 30))
         ax.locator_params(nbins=4)
-    for (label, tree), colour in zip(
-        given.items(), cycle([LAPLACE] if len(given) == 1 else SEVERAL)
-    ):
+    for (label, tree), colour in zip(fits.items(), cycle([LAPLACE] if len(fits) == 1 else SEVERAL)):
         group = trees.group(
             tree, trees.PUSHED if "laplace" in tree.children else trees.NESTED_DRAWS
         )
@@ -211,14 +222,18 @@ def _contours_of_draws(chosen: dict[str, Quantity], given: dict[str, xr.DataTree
     return figure
 
 
-def _plot_density(name: str, found: dict[str, NormalComparison], colours: list[str]) -> Figure:
+def _plot_density(
+    name: str, comparisons: dict[str, NormalComparison], colours: list[str]
+) -> Figure:
+    """Draw one parameter's histogram under each approximation's density."""
     figure, ax = single(5.5, 3.4)
-    draws, z = next(iter(found.values())).parameters[name].draws, np.linspace(-3.5, 3.5, 200)
+    draws = next(iter(comparisons.values())).parameters[name].draws
+    z = np.linspace(-3.5, 3.5, 200)
     ends = tuple(quantiles(draws, [0.0005, 0.9995]))
     ax.hist(
         draws.ravel(), 50, range=ends, density=True, color=POSTERIOR, alpha=0.5, label="posterior"
     )
-    for (label, each), colour in zip(found.items(), cycle(colours)):
+    for (label, each), colour in zip(comparisons.items(), cycle(colours)):
         _, mean, sd, _ = each.parameters[name]
         density = np.exp(-(z**2) / 2) / (sd * np.sqrt(2 * np.pi))
         ax.plot(mean + sd * z, density, "--", color=colour, label=literal(label))
@@ -233,7 +248,8 @@ def regions(ax: Axes, points: Array, outline: str | None = None) -> None:
     low, center, high = quantiles(points, [0.05, 0.5, 0.95], axis=0)
     bulk = points[(np.abs(points - center) <= 3 * (high - low)).all(axis=1)]
     # Smooth along the draws' own axes, or a thin ridge would be blurred into a blob.
-    frame, edges = Gaussian(bulk.mean(axis=0), np.cov(bulk.T)), np.linspace(-6, 6, 121)
+    frame = Gaussian(bulk.mean(axis=0), np.cov(bulk.T))
+    edges = np.linspace(-6, 6, 121)
     first, second = frame.whiten(bulk).T
     counts = np.histogram2d(first, second, [edges, edges])[0]
     density = gaussian_filter(counts, 9 * len(bulk) ** (-1 / 6))
@@ -243,10 +259,8 @@ def regions(ax: Axes, points: Array, outline: str | None = None) -> None:
     levels = density.ravel()[order][np.searchsorted(held, np.array([0.05, 0.5]) * len(points))]
     middles = (edges[1:] + edges[:-1]) / 2
     x, y = (frame.mean + np.stack(np.meshgrid(middles, middles), axis=-1) @ frame.root.T).T
-    bands, before = (
-        np.unique([max(levels[0], 1e-6), levels[1], density.max() * 1.01]),
-        ax.dataLim.frozen(),
-    )
+    bands = np.unique([max(levels[0], 1e-6), levels[1], density.max() * 1.01])
+    before = ax.dataLim.frozen()
     if outline:
         ax.contour(x, y, density, bands[:-1], colors=outline, linestyles="--")
     else:
@@ -257,15 +271,16 @@ def regions(ax: Axes, points: Array, outline: str | None = None) -> None:
     ax.autoscale(tight=False)
 
 
-def _quantile_size(found: Comparison, draws: Array) -> float:
-    """The effective sample size of the worst of three quantiles."""
+def _quantile_size(compared: Comparison, draws: Array) -> float:
+    """Return the effective sample size of the worst of three quantiles."""
     below = draws[..., None] <= quantiles(draws, [0.05, 0.5, 0.95])
-    return float(min(found.effective_size(below.astype(float)).min(), draws.size))
+    return float(min(compared.effective_size(below.astype(float)).min(), draws.size))
 
 
 def _qq(
     ax: Axes, curves: dict[str, Array], effective_size: float, quantile: Callable[[Array], Array]
 ) -> None:
+    """Draw sorted draws against a reference `quantile` function, with a pointwise 95% band."""
     reach = min(-ndtri(2 / max(min(*map(len, curves.values()), 2 * effective_size), 10)), 3.3)
     p = ndtr(np.linspace(-reach, reach, 120))
     x = quantile(p)
@@ -279,7 +294,8 @@ def _qq(
             x, y, color=colour, label="posterior" if len(ys) == 1 else literal(f"against {label}")
         )
     # A heavy tail would squeeze everything else into a line.
-    span, middles = x[-1] - x[0], ys[:, len(x) // 2]
+    span = x[-1] - x[0]
+    middles = ys[:, len(x) // 2]
     bottom = max(ys.min(), min(middles.min(), x[0]) - 1.5 * span)
     top = min(ys.max(), max(middles.max(), x[-1]) + 1.5 * span)
     ax.set_ylim(min(bottom, x[0]) - 0.05 * span, max(top, x[-1]) + 0.05 * span)
@@ -287,24 +303,28 @@ def _qq(
 
 
 def _recentered(
-    found: Comparison, truth: Mapping[str, float] | None, information: Any
+    compared: Comparison, truth: Mapping[str, float] | None, information: Any
 ) -> dict[str, Quantity]:
+    """Return the quantities, centred on `truth` and scaled by `information` where given."""
     if truth is None and information is None:
-        return found.variables | found.derived
-    if not isinstance(found, NormalComparison):
+        return compared.variables | compared.derived
+    if not isinstance(compared, NormalComparison):
         raise InputError("truth and information are for a normal approximation, not a nested one")
-    k, sds = len(found.names), found.q.sd
-    if unknown := set(truth or ()) - set(found.names):
+    k = len(compared.names)
+    sds = compared.q.sd
+    if unknown := set(truth or ()) - set(compared.names):
         raise InputError(
-            f"truth names {listing(unknown)}; the parameters are {listing(found.names)}"
+            f"truth names {listing(unknown)}; the parameters are {listing(compared.names)}"
         )
     if information is not None:
         matrix = np.atleast_2d(as_floats(information, "information"))
         if matrix.shape != (k, k) or not np.all(np.linalg.eigvalsh(matrix) > 0):
-            raise InputError(f"information must be positive definite, over {listing(found.names)}")
+            raise InputError(
+                f"information must be positive definite, over {listing(compared.names)}"
+            )
         sds = np.sqrt(np.linalg.inv(matrix).diagonal())
     return {
         name: Quantity(quantity.draws, quantity.mean if truth is None else truth[name], sd)
-        for (name, quantity), sd in zip(found.parameters.items(), sds)
+        for (name, quantity), sd in zip(compared.parameters.items(), sds)
         if truth is None or name in truth
     }

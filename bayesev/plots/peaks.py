@@ -23,12 +23,15 @@ from bayesev.utils.arrays import tails
 
 
 def draw_series(fit: GEVFit) -> Figure:
-    series, peaks = trees.group(fit.tree, "series"), fit.about.peaks
+    """Draw the series, its peaks and the threshold."""
+    series = trees.group(fit.tree, "series")
+    peaks = fit.about.peaks
     assert peaks is not None
     figure, ax = single(height=3)
     if not series.attrs["listed"]:
         ax.vlines(series["time"], series["lowest"], series["highest"], BAND, lw=0.6, label="series")
-    x, y = series["peak_time"].to_numpy(), series["peak"].to_numpy()
+    x = series["peak_time"].to_numpy()
+    y = series["peak"].to_numpy()
     lesser = fit.short_of_threshold(y)
     ax.plot(x[~lesser], y[~lesser], label="peaks", **DOTS)
     if lesser.any():
@@ -52,7 +55,7 @@ def draw_series(fit: GEVFit) -> Figure:
 def plot_thresholds(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95) -> Figure:
     """A return level and xi against the threshold, with each candidate's weight.
 
-    Where the Pareto law holds, they stay level and only their intervals grow.
+    Where the Pareto distribution holds, they stay level and only their intervals grow.
 
     See Also
     --------
@@ -66,6 +69,7 @@ def plot_thresholds(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.
 
 
 def draw_thresholds(fit: GEVFit, period: float, ci_prob: float) -> Figure:
+    """Draw `plot_thresholds` for a fit."""
     table = sensitivity.by_threshold(fit, period, tails(ci_prob))
     figure, axes = stacked([3, 3, 1.6] if fit.averaged else [3, 3], 0.62)
     x = table["threshold"].to_numpy()

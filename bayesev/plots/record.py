@@ -19,6 +19,7 @@ _MOST_LINES = 6
 
 
 def time_axis(record: Observations) -> tuple[Array, str]:
+    """Return each value's place on a horizontal axis, and that axis' label."""
     if record.years is not None:
         return record.years, "year"
     if record.labels is None or record.labels.dtype.kind not in "iufM":
@@ -41,6 +42,7 @@ def plot_record(idata: xr.DataTree, *, model: Any = None, var_name: str | None =
 
 
 def draw_record(fit: GEVFit) -> Figure:
+    """Draw `plot_record` for a fit."""
     if "series" in fit.tree.children:
         return draw_series(fit)
     figure, ax = single(height=3)
@@ -51,43 +53,42 @@ def draw_record(fit: GEVFit) -> Figure:
 
 
 def add_record(ax: Axes, fit: GEVFit) -> None:
-    record, periods = fit.shown_record, fit.about.periods
-    (x, label), pick = time_axis(record), record.direction.pick
+    """Draw exact values, intervals, censored values and perception thresholds on the axes."""
+    record = fit.shown_record
+    periods = fit.about.periods
+    x, label = time_axis(record)
+    pick = record.direction.pick
     y, lower, upper = (record.shown(each) for each in (record.values, record.lower, record.upper))
     style: dict[str, Any] = DOTS | {"rasterized": len(x) > 2000}
     ax.plot(x[record.exact], y[record.exact], label="record", **style)
     if (between := ~record.exact & np.isfinite(record.upper - record.lower)).any():
-        half, middle = np.abs(upper - lower)[between] / 2, (upper + lower)[between] / 2
+        half = np.abs(upper - lower)[between] / 2
+        middle = (upper + lower)[between] / 2
         ax.errorbar(
             x[between], middle, half, fmt="none", color=LAPLACE, capsize=2, label="within bounds"
         )
-    quiet = np.zeros(len(x), bool) | (record.kind == "peaks")
+    censored = np.zeros(len(x), bool) | (record.kind == "peaks")
     for i, (first, last, level) in enumerate(periods):
         ax.hlines(level, first - 0.5, last + 0.5, OTHER, label="" if i else "threshold")
-        quiet |= (x >= first) & (x <= last) & (upper == level)
+        censored |= (x >= first) & (x <= last) & (upper == level)
     for rows, level, marker, side in (
-        (record.under & ~quiet, upper, pick("v", "^"), pick("under", "over")),
+        (record.under & ~censored, upper, pick("v", "^"), pick("under", "over")),
         (record.upper == np.inf, lower, pick("^", "v"), pick("over", "under")),
     ):
         if rows.any():
-            own: dict[str, Any] = style | {
+            hollow: dict[str, Any] = style | {
                 "marker": marker,
                 "color": LAPLACE,
                 "fillstyle": "none",
                 "markersize": 4,
             }
-            ax.plot(x[rows], level[rows], label=f"known only to be {side} this", **own)
+            ax.plot(x[rows], level[rows], label=f"known only to be {side} this", **hollow)
     dated = {level for _, _, level in periods}
-    for level, count in list(zip(record.shown(record.thresholds.levels), record.thresholds.blocks))[
-        :_MOST_LINES
-    ]:
+    undated = list(zip(record.shown(record.thresholds.levels), record.thresholds.blocks))
+    for level, count in undated[:_MOST_LINES]:
         if level not in dated:
-            ax.axhline(
-                level,
-                color=OTHER,
-                linestyle=":",
-                label=f"threshold of {counted(count, 'undated year')}",
-            )
+            text = f"threshold of {counted(count, 'undated year')}"
+            ax.axhline(level, color=OTHER, linestyle=":", label=text)
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
     ax.set(xlabel=label, ylabel=quantity_label(record.metadata))

@@ -1,4 +1,4 @@
-"""A region's shapes and map, and one gauge's depths by duration."""
+"""A region's shapes and map, and one gauge's intensity-duration-frequency (IDF) curves."""
 
 from collections.abc import Sequence
 
@@ -41,25 +41,30 @@ def plot_shapes(idata: xr.DataTree, ci_prob: float = 0.95) -> Figure:
 
 
 def draw_shapes(table: pd.DataFrame) -> Figure:
-    rows, dim = table.dropna(subset="xi_pooled"), table.index.name
+    """Draw `plot_shapes` from a region's summary table."""
+    rows = table.dropna(subset="xi_pooled")
+    dim = table.index.name
     rows = rows if dim == "duration" else rows.sort_values("xi_alone")
-    (figure, ax), x, few = single(), np.arange(len(rows)), len(rows) <= _MOST_NAMED
+    figure, ax = single()
+    x = np.arange(len(rows))
+    few = len(rows) <= _MOST_NAMED
     for kind, color, shift in (("alone", "#999999", -0.15), ("pooled", POSTERIOR, 0.15)):
         lower, median, upper = (rows[f"xi_{kind}{end}"] for end in summary.ENDS)
         ax.vlines(x + shift, lower, upper, color, alpha=0.7 if few else 0.3, lw=1.5 if few else 0.8)
         ax.plot(x + shift, median, "o", color=color, markersize=4 if few else 1.5, label=kind)
     if few:
         names = [literal(name, 14) for name in rows.index]
-        ax.set_xticks(x, names, rotation=90 * (len(rows) > 8), fontsize=8)
+        ax.set_xticks(x, names, rotation=90 if len(rows) > 8 else 0, fontsize=8)
     ax.set(xlabel=dim if few else "sites, in order of their own shape", ylabel="shape xi")
     legend_below(figure, ax)
     return figure
 
 
 def draw_map(table: pd.DataFrame, period: float, apart: list[str], units: str | None) -> Figure:
+    """Map the pooled level and xi, with rings around the sites in `apart`."""
     rows = table.dropna(subset=["xi_pooled", "lon", "lat"])
     figure, axes = panels(2, 1, (WIDTH, 3.4))
-    level = f"{period:g}-year level" + f" ({literal(units)})" * bool(units)
+    level = f"{period:g}-year level" + (f" ({literal(units)})" if units else "")
     for ax, key, title in zip(axes, (f"level_{period:.10g}", "xi"), (level, "shape xi")):
         size = np.clip(8000 / len(rows), 10, 70)
         dots = ax.scatter(rows["lon"], rows["lat"], size, rows[f"{key}_pooled"], linewidths=0)
@@ -75,7 +80,7 @@ def draw_map(table: pd.DataFrame, period: float, apart: list[str], units: str | 
 def plot_durations(
     idata: xr.DataTree, periods: Sequence[float] = (2, 10, 100), ci_prob: float = 0.95
 ) -> Figure:
-    """Depth against duration, with a curve and its interval for each return period.
+    """Intensity-duration-frequency (IDF) curves, as depths, with their intervals.
 
     See Also
     --------
@@ -89,9 +94,11 @@ def plot_durations(
 
 
 def draw_durations(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Figure:
+    """Draw `plot_durations` for a fit."""
     if summary.require_region(fit).dim != "duration":
         raise InputError("this needs the result of fit_durations")
-    (figure, ax), periods = single(), sorted(np.atleast_1d(periods))
+    figure, ax = single()
+    periods = sorted(np.atleast_1d(periods))
     for period, color in zip(periods, colormaps["viridis"](np.linspace(0.75, 0, len(periods)))):
         levels = risk.return_level(fit, period).sortby("hours")
         lower, median, upper = quantiles(trees.flat(levels), tails(ci_prob), axis=0)
@@ -99,7 +106,8 @@ def draw_durations(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Fig
         ax.plot(levels["hours"], median, "o-", color=color, markersize=3, label=f"{period:g} years")
     ax.set(xscale="log", xlabel="duration", ylabel=quantity_label(fit.about))
     ax.set_xticks([], minor=True)
-    ax.set_xticks(levels["hours"], levels["duration"].values, rotation=45 * (len(median) > 7))
+    rotation = 45 if len(median) > 7 else 0
+    ax.set_xticks(levels["hours"], levels["duration"].values, rotation=rotation)
     log_axis(ax)
     legend_below(figure, ax, 4)
     return figure

@@ -25,7 +25,7 @@ def select(
     coords: Coords,
     most: int,
 ) -> dict[str, Quantity]:
-    """Names are `variable` or `variable[label, label]`."""
+    """Return at most `most` chosen quantities, named `variable` or `variable[label, label]`."""
     asked = [var_names] if isinstance(var_names, str) else list(var_names or ())
     variables = set(map(str, posterior.data_vars))
     parts = {name: split_label(name, variables) for name in quantities}
@@ -53,7 +53,7 @@ def select(
 
 
 def worst(quantities: dict[str, Quantity], most: int) -> dict[str, Quantity]:
-    """All of them if they fit, else those furthest from normal, furthest first."""
+    """Return all the quantities if they fit, else those furthest from normal, furthest first."""
     names = list(quantities)
     if len(names) > most:
         names.sort(key=lambda name: -marginals.cdf_gap(marginals.standardized(quantities[name])))
@@ -63,7 +63,7 @@ def worst(quantities: dict[str, Quantity], most: int) -> dict[str, Quantity]:
 def _at_coordinates(
     posterior: xr.Dataset, parts: dict[str, Label], dim: str, labels: Any
 ) -> list[str]:
-    """The names that lie at these labels of a dimension, or that do not have it."""
+    """Return the names that lie at these labels of a dimension, or that do not have it."""
     wanted = set(map(str, np.atleast_1d(labels)))
     positions = [i for i, label in enumerate(posterior[dim].values) if str(label) in wanted]
     # Labels may hold commas and brackets, so the elements' names are made again, and not parsed.

@@ -1,4 +1,4 @@
-"""Spin models: fitted frequencies, the phase diagram, and limit laws against exact ones."""
+"""Spin models: fitted frequencies, the phase diagram, and limit against exact distributions."""
 
 from typing import Any
 
@@ -50,26 +50,28 @@ def plot_frequencies(
     >>> figure = bev.plot_frequencies(saxony)
     """
     if describe(idata).spin:
-        own, names = from_tree(idata), colour_names(idata)
-        found = {c: frequencies.of_fit(idata, c) for c in shown_colours(*own[:2])}
+        fit = from_tree(idata)
+        names = colour_names(idata)
+        by_colour = {c: frequencies.of_fit(idata, c) for c in shown_colours(*fit[:2])}
     else:
         from bayesev.modeling.spin_predictive import counts_and_replicas
 
         counts, replicas = counts_and_replicas(idata, model, var_name)
         q = counts.shape[1]
         names = ["-1", "+1"] if q == 2 else [f"colour {r + 1}" for r in range(q)]
-        found = {
+        by_colour = {
             c: frequencies.of_replicas(counts, replicas, c)
             for c in ([1] if q == 2 else range(q)[:9])
         }
-    figure, axes = panels(len(found), size=(6.5, 3.4) if len(found) == 1 else (3.3, 2.7))
-    for ax, (colour, (table, replicas, _)) in zip(axes, found.items()):
-        x, plain = table.index.to_numpy(), "binomial" if len(names) == 2 else "multinomial"
-        widths = (
-            np.diff(x, prepend=x[0] - 1)
-            if len(x) < 3
-            else np.r_[2 * (x[1] - x[0]) - (x[2] - x[1]), [x[2] - x[1]] * (len(x) - 1)]
-        )
+    figure, axes = panels(len(by_colour), size=(6.5, 3.4) if len(by_colour) == 1 else (3.3, 2.7))
+    for ax, (colour, (table, replicas, _)) in zip(axes, by_colour.items()):
+        x = table.index.to_numpy()
+        plain = "binomial" if len(names) == 2 else "multinomial"
+        if len(x) < 3:
+            widths = np.diff(x, prepend=x[0] - 1)
+        else:  # the first bin may be narrower than the rest
+            step = x[2] - x[1]
+            widths = np.r_[2 * (x[1] - x[0]) - step, [step] * (len(x) - 1)]
         ax.bar(x, table["observed"], 0.85 * widths, color=BAND, label="observed")
         ax.vlines(x, *quantiles(replicas, [0.025, 0.975], axis=0), color=POSTERIOR, alpha=0.5)
         ax.plot(
@@ -121,9 +123,10 @@ def plot_phase_diagram(
     seen = np.vstack([*shown, quantiles(draws, [0.01, 0.99], axis=0) if len(draws) else special])
     seen = np.vstack([seen, -seen]) if special[:, 0].min() < 0 else seen  # odd p has a mirror image
     margin = 0.12 * np.ptp(seen, axis=0)
-    low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
+    low = seen.min(axis=0) - margin
+    high = seen.max(axis=0) + margin
 
-    own = ax is None
+    new_figure = ax is None
     ax = single(6.5, 4.0)[1] if ax is None else ax
     labelled = set()
     for kind, curve in model.phase_diagram(max(high[0], -low[0]), low[1]).curves:
@@ -147,12 +150,13 @@ def plot_phase_diagram(
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="beta", ylabel="h", title=name)
     figure = ax.get_figure(root=True)
     assert figure is not None
-    if own:
+    if new_figure:
         legend_below(figure, ax, 4 if len(labelled) < 2 else 2)
     return figure
 
 
 def _mark_posterior(ax: Axes, draws: Array) -> None:
+    """Draw the posterior's regions, or its interval if one parameter is known."""
     if np.ptp(draws, axis=0).all():
         regions(ax, draws)
     else:
@@ -165,7 +169,7 @@ def _mark_posterior(ax: Axes, draws: Array) -> None:
 def plot_limit(
     model: SpinModel, n: int, beta: float, h: float, of: str = "magnetization"
 ) -> Figure:
-    """The exact law among n units against the limit law, as densities and as a QQ plot.
+    """The exact distribution among n units against its limit, as densities and a QQ plot.
 
     `of` is "magnetization" (m, or the first colour's share), or "beta" or "h" for that parameter's
     estimate, scaled by its rate. An atom shows as a spike in the density and a step in the QQ plot.
@@ -175,15 +179,13 @@ def plot_limit(
     >>> figure = bev.plot_limit(bev.CurieWeissModel(2), 1000, beta=0.5, h=0)
     """
     if of == "magnetization":
-        law = model.count_law(n, beta, h).cumsum()
-        first, last = law.index[np.searchsorted(law, [1e-4, 1 - 1e-4])]
+        cumulative = model.count_law(n, beta, h).cumsum()
+        first, last = cumulative.index[np.searchsorted(cumulative, [1e-4, 1 - 1e-4])]
         counts = np.arange(first - 1, last + 2, max((last - first) // 150, 1))
         edges = (counts + 0.5) / n * (1 + model.field_colour) - model.field_colour
-        exact = law.reindex(counts, method="ffill").fillna(0).to_numpy()
-        limit, label = (
-            model.magnetization_limit(beta, h).cdf(edges, n),
-            "m" if model.field_colour else "first share",
-        )
+        exact = cumulative.reindex(counts, method="ffill").fillna(0).to_numpy()
+        limit = model.magnetization_limit(beta, h).cdf(edges, n)
+        label = "m" if model.field_colour else "first share"
     else:
         scaled = model.estimator_limit(of, beta, h)
         scaled = scaled.unscaled or scaled
@@ -192,10 +194,8 @@ def plot_limit(
         edges = np.linspace(
             ends.min() - 0.2 * np.ptp(ends) - 0.1, ends.max() + 0.2 * np.ptp(ends) + 0.1, 50
         )
-        exact, limit = (
-            model.estimator_law(of, n, beta, h, scaled.rate).cdf(edges),
-            scaled.cdf(edges),
-        )
+        exact = model.estimator_law(of, n, beta, h, scaled.rate).cdf(edges)
+        limit = scaled.cdf(edges)
         label = f"n^{scaled.rate:.3g} (estimate - {of})" if scaled.rate else f"estimate - {of}"
 
     figure, (left, right) = panels(2, size=(3.9, 3.1))

@@ -36,8 +36,9 @@ _PAGE_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "bayesev"}
 
 
 def as_svg(draw: Callable[[], Figure]) -> bytes:
-    """A figure for a page: the same whatever the user's style, and unknown to pyplot."""
-    token, buffer = _FOR_A_PAGE.set(True), BytesIO()
+    """Render a figure for a page: the same whatever the user's style, and unknown to pyplot."""
+    token = _FOR_A_PAGE.set(True)
+    buffer = BytesIO()
     try:
         with (
             _SETTINGS_LOCK,
@@ -52,6 +53,7 @@ def as_svg(draw: Callable[[], Figure]) -> bytes:
 
 
 def _new_figure(**options: Any) -> Figure:
+    """Make a figure, through pyplot unless it is for a page."""
     if _FOR_A_PAGE.get():
         return Figure(**options)
     import matplotlib.pyplot as plt
@@ -62,6 +64,7 @@ def _new_figure(**options: Any) -> Figure:
 def panels(
     count: int, columns: int = 3, size: tuple[float, float] = (3.1, 2.9)
 ) -> tuple[Figure, list[Axes]]:
+    """Make a figure with `count` panels of this size, in rows."""
     columns = 2 if count == 4 and columns == 3 else min(columns, count)
     rows = math.ceil(count / columns)
     figure = _new_figure(
@@ -76,12 +79,13 @@ def panels(
 
 
 def single(width: float = WIDTH, height: float = 3.8) -> tuple[Figure, Axes]:
+    """Make a figure with one panel."""
     figure, (ax,) = panels(1, size=(width, height))
     return figure, ax
 
 
 def stacked(heights: list[float], unit: float) -> tuple[Figure, list[Axes]]:
-    """Panels over one horizontal axis."""
+    """Make a figure whose panels share one horizontal axis."""
     figure = _new_figure(figsize=(WIDTH, unit * sum(heights) + 0.6), layout="constrained")
     axes = list(figure.subplots(len(heights), sharex=True, height_ratios=heights))
     for ax in axes:
@@ -90,31 +94,37 @@ def stacked(heights: list[float], unit: float) -> tuple[Figure, list[Axes]]:
 
 
 def log_axis(ax: Axes) -> None:
-    """A logarithmic vertical axis with plain numbers."""
+    """Make the vertical axis logarithmic, with plain numbers."""
     ax.set_yscale("log")
     low, high = ax.get_ylim()
-    steps = (1,) if high > 2000 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 5, 7)
+    steps: tuple[float, ...] = (1, 1.5, 2, 3, 4, 5, 7)
+    if high > 2000 * low:
+        steps = (1,)
+    elif high > 8 * low:
+        steps = (1, 2, 5)
     ax.yaxis.set_major_locator(LogLocator(subs=steps) if high > 2.5 * low else MaxNLocator(6))
     ax.yaxis.set_major_formatter("{x:,.10g}")
     ax.yaxis.set_minor_locator(NullLocator())
 
 
 def quantity_label(about: Any) -> str:
-    """From a description, or from metadata."""
-    name, units = spoken_name(about.quantity, about.units) or "level", about.units
+    """Return an axis label with the quantity and units of a description, or of metadata."""
+    name = spoken_name(about.quantity, about.units) or "level"
+    units = about.units
     text = literal(name, 44) + (f" ({literal(units, 16)})" if units else "")
     return textwrap.fill(text, _LABEL)
 
 
 def mark_overflow(ax: Axes, x: Array, curves: Any, color: str) -> None:
-    """An arrowhead on the edge, with the furthest value, wherever curves run off the plot."""
-    (low, high), curves = ax.get_ylim(), np.atleast_2d(curves)
-    for edge, own, marker, up in (
+    """Put an arrowhead on the edge, with the furthest value, where curves run off the plot."""
+    low, high = ax.get_ylim()
+    curves = np.atleast_2d(curves)
+    for edge, envelope, marker, up in (
         (high, curves.max(axis=0), "^", 1),
         (low, curves.min(axis=0), "v", -1),
     ):
-        if (beyond := up * (own - edge) > 0).any():
-            far = np.argmax(np.where(beyond, up * own, -np.inf))
+        if (beyond := up * (envelope - edge) > 0).any():
+            far = np.argmax(np.where(beyond, up * envelope, -np.inf))
             ax.plot(x[far], edge, marker, color=color, clip_on=False, scalex=False, scaley=False)
             left = bool(x[far] > np.mean(ax.get_xlim()))
             place: dict[str, Any] = {
@@ -122,7 +132,7 @@ def mark_overflow(ax: Axes, x: Array, curves: Any, color: str) -> None:
                 "va": "top" if up > 0 else "bottom",
             }
             shift = -6 if left else 6, -2 * up
-            text = f"to {number(own[far])}"
+            text = f"to {number(envelope[far])}"
             ax.annotate(
                 text,
                 (x[far], edge),
@@ -138,10 +148,10 @@ def keep_in_view(ax: Axes, x: Array, bands: list[Any], points: Any, color: str) 
     """Show the points and each band's median, which a wide band would flatten to a line."""
     scale = ax.yaxis.get_transform()
     with np.errstate(all="ignore"):
-        own = scale.transform(np.ravel(bands))
-        seen = scale.transform(np.r_[np.ravel([band[1] for band in bands]), points])
-    low = np.clip(np.nanmin(own), seen.min() - np.ptp(seen) / 2, seen.min())
-    high = np.clip(np.nanmax(own), seen.max(), seen.max() + np.ptp(seen) / 2)
+        extent = scale.transform(np.ravel(bands))
+        essential = scale.transform(np.r_[np.ravel([band[1] for band in bands]), points])
+    low = np.clip(np.nanmin(extent), essential.min() - np.ptp(essential) / 2, essential.min())
+    high = np.clip(np.nanmax(extent), essential.max(), essential.max() + np.ptp(essential) / 2)
     ax.set_ylim(
         *scale.inverted().transform(np.array([low, high]) + np.array([-0.05, 0.05]) * (high - low))
     )
@@ -149,6 +159,7 @@ def keep_in_view(ax: Axes, x: Array, bands: list[Any], points: Any, color: str) 
 
 
 def legend_below(figure: Figure, ax: Axes, columns: int = 3) -> None:
+    """Put the legend of these axes under the whole figure."""
     handles, labels = ax.get_legend_handles_labels()
     columns = columns if figure.get_figwidth() > 6.3 else min(columns, 2)
     figure.legend(
@@ -157,6 +168,6 @@ def legend_below(figure: Figure, ax: Axes, columns: int = 3) -> None:
 
 
 def literal(text: object, most: int = 50) -> str:
-    """A user's text, kept from being read as mathematics."""
+    """Shorten a user's text, and keep it from being read as mathematics."""
     short = "".join(c if c.isprintable() else " " for c in str(text))
     return (short if len(short) <= most else short[: most - 1] + "…").replace("$", r"\$")
