@@ -18,7 +18,7 @@ _FAILS, _DOUBTFUL = 0.01, 0.1
 
 
 def check(tree: xr.DataTree) -> tuple[str, list[Note], dict[str, Any]]:
-    """A sentence, any warning, and the figures."""
+    """Return the posterior predictive check as a sentence, any warning, and its figures."""
     model, groups, *_ = from_tree(tree)
     if groups.weights.sum() < 10:
         return "There are too few groups to tell whether the model fits.", [], {}
@@ -42,21 +42,22 @@ def check(tree: xr.DataTree) -> tuple[str, list[Note], dict[str, Any]]:
 
 
 def comparison(tree: xr.DataTree, name: str) -> pd.DataFrame:
-    """Each law at its best parameters, with Akaike's criterion."""
+    """Return the best log-likelihood and the AIC of the model, and of each baseline."""
     model, groups, beta, h = from_tree(tree)
     point = np.median(beta), np.median(h, axis=0)
     if h.ndim > 1:
         best = float(groups.weights @ model.logpmf(groups.counts, *point))
     else:
-        some = [point, *zip(beta[:20], h[:20])]
-        best = max(Likelihood(model, groups)(np.array(each), 0)[0] for each in some)
-    own = best, len(trees.columns(trees.group(tree, "posterior"))[0])
-    laws = {name: own} | rivals(groups, model.field_colour)
-    table = pd.DataFrame.from_dict(laws, "index", columns=["loglik", "parameters"])
+        candidates = [point, *zip(beta[:20], h[:20])]
+        best = max(Likelihood(model, groups)(np.array(each), 0)[0] for each in candidates)
+    fitted = best, len(trees.columns(trees.group(tree, "posterior"))[0])
+    models = {name: fitted} | rivals(groups, model.field_colour)
+    table = pd.DataFrame.from_dict(models, "index", columns=["loglik", "parameters"])
     return table.assign(aic=2 * (table["parameters"] - table["loglik"]))
 
 
 def verdict_of(table: pd.DataFrame) -> str:
+    """Return a sentence that compares the model with each baseline."""
     gaps = table["aic"].iloc[1:] - table["aic"].iloc[0]
     parts = [
         f"about as well as the {name}"
@@ -68,9 +69,10 @@ def verdict_of(table: pd.DataFrame) -> str:
 
 
 def shown(table: pd.DataFrame) -> pd.DataFrame:
+    """Round the comparison for reading."""
     columns = {
         "Parameters": table["parameters"],
         "Log-likelihood": table["loglik"].map("{:,.1f}".format),
         "AIC, over the best": (table["aic"] - table["aic"].min()).map("{:,.1f}".format),
     }
-    return pd.DataFrame(columns).rename_axis("Law")
+    return pd.DataFrame(columns).rename_axis("Distribution")

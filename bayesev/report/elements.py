@@ -19,6 +19,7 @@ _TERMINAL_ROWS = 30
 
 
 def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
+    """Make the page of a model that has several GEVs."""
     periods = np.unique(risk.read_periods(options.periods))
     main = options.main_period
     check = normality.run(tree, [main], replace(options, at=None))
@@ -66,6 +67,10 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
     }
     notes = [*normality.warnings(check), *fits[0].about.notes, *fits[0].far_from_record(options.at)]
     brief = table[[f"{main:.10g}-year level"]].head(_TERMINAL_ROWS)
-    cells = {(k, period): triple(e) for k, each in levels.items() for period, e in each.items()}
+    cells = {
+        (k, period): triple(quantile_row)
+        for k, each in levels.items()
+        for period, quantile_row in each.items()
+    }
     numbers = pd.DataFrame(cells).T.rename_axis(["gev", "period"])
     return Page(options.title or "Return levels", answer, notes, brief, figures, sections, numbers)

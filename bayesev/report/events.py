@@ -18,12 +18,15 @@ _INTERVALS = (0.5, 1, 2, 5, 10, 100)
 
 
 def basis(fit: GEVFit) -> str:
-    """What the answer comes from, to follow "from"."""
-    data, peaks = fit.shown_record, fit.about.peaks
+    """Describe the events that the answer comes from, to follow "from"."""
+    data = fit.shown_record
+    peaks = fit.about.peaks
     if peaks is None:
-        blocks, word = round(data.blocks), data.direction.pick("largest", "lowest")
+        blocks = round(data.blocks)
+        word = data.direction.pick("largest", "lowest")
         return f"the {len(data):,} {word} events of {blocks:,} years"
-    side, time = data.direction.pick("over", "under"), f"in {peaks.years:.4g} observed years"
+    side = data.direction.pick("over", "under")
+    time = f"in {peaks.years:.4g} observed years"
     if not fit.averaged:
         threshold = with_units(plain(peaks.threshold), fit.about.units)
         return f"{_count(fit):,} peaks {side} {threshold} {time}"
@@ -33,11 +36,12 @@ def basis(fit: GEVFit) -> str:
 
 
 def _count(fit: GEVFit) -> int:
+    """Count the peaks."""
     return int((fit.shown_record.level_weights == 0).sum())
 
 
 def usable(fit: GEVFit, options: Options) -> Options:
-    """Without those of the usual periods whose levels lie short of the threshold."""
+    """Drop those of the default periods whose levels lie short of the threshold."""
     if fit.about.peaks is None or not options.has_default_periods:
         return options
     medians = risk.return_level(fit, options.periods, options.at).median(trees.SAMPLE_DIMS)
@@ -46,12 +50,14 @@ def usable(fit: GEVFit, options: Options) -> Options:
 
 
 def _by_recurrence(fit: GEVFit, options: Options) -> dict[float, Array]:
+    """Return the quantiles of the level for each mean recurrence interval."""
     draws = trees.flat(risk.recurrence_levels(fit.law(options.at), _INTERVALS))
     ends = quantiles(draws, tails(options.ci_prob), axis=0).T
     return {t: row for t, row in zip(_INTERVALS, ends) if not fit.short_of_threshold(row[1])}
 
 
 def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
+    """Return what a fit to peaks adds to the JSON."""
     if (peaks := fit.about.peaks) is None:
         return {}
     table = pd.DataFrame({"threshold": [peaks.threshold], "weight": 1.0, "peaks": _count(fit)})
@@ -66,11 +72,14 @@ def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
         "threshold": peaks.threshold,
         "window_days": peaks.window / DAY,
         "thresholds": table.to_dict("records"),
-        "recurrence_levels": {f"{t:g}": triple(e) for t, e in _by_recurrence(fit, options).items()},
+        "recurrence_levels": {
+            f"{t:g}": triple(ends) for t, ends in _by_recurrence(fit, options).items()
+        },
     }
 
 
 def beside_annual(fit: GEVFit, options: Options) -> list[str]:
+    """Return a sentence with the level from the annual extremes alone, if there is one."""
     annual = None if options.at else sensitivity.from_annual(fit, options.main_period)
     if annual is None:
         return []
@@ -82,20 +91,21 @@ def beside_annual(fit: GEVFit, options: Options) -> list[str]:
 
 
 def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
+    """Return the sections on recurrence intervals and on the threshold."""
     from bayesev.plots.peaks import draw_thresholds
 
     if fit.about.peaks is None:
         return {}
     rows = {f"{t:g}": estimate(*ends) for t, ends in _by_recurrence(fit, options).items()}
-    table = pd.Series(
-        rows, name="Level" + f" ({fit.about.units})" * bool(fit.about.units)
-    ).rename_axis("Mean recurrence interval (years)")
+    heading = f"Level ({fit.about.units})" if fit.about.units else "Level"
+    table = pd.Series(rows, name=heading).rename_axis("Mean recurrence interval (years)")
+    caveat = ", with no covariates" if options.at else ""
     caption = (
-        f"Each threshold's own answer{', with no covariates' * bool(options.at)}. Where the model "
-        "holds the points stay level, and only their intervals grow."
-        + " The weights are by how well each fits its peaks, and predicts the highest."
-        * fit.averaged
+        f"Each threshold's own answer{caveat}. Where the model holds the points stay level, and "
+        "only their intervals grow."
     )
+    if fit.averaged:
+        caption += " The weights are by how well each fits its peaks, and predicts the highest."
     picture = Picture(lambda: draw_thresholds(fit, options.main_period, options.ci_prob), caption)
     return {
         "Levels by mean recurrence interval": [
@@ -108,6 +118,7 @@ def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
 
 
 def method(fit: GEVFit) -> str:
+    """Describe the point process model of the events."""
     model = (
         "The peaks are taken as independent events, with a Poisson count and generalized Pareto "
         "sizes; the prior has a further 1/sigma, the Pareto scale."

@@ -37,10 +37,13 @@ _VAST = 20
 
 
 def compose(fit: GEVFit, asked: Options) -> Page:
+    """Make the page of one GEV."""
     record, about = fit.observations, fit.about
     options = events.usable(fit, replace(asked, at=fit.latest(asked.at)))
-    periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
-    check, probabilities = normality.run(fit.tree, [main], options), tails(options.ci_prob)
+    periods = np.unique(risk.read_periods(options.periods))
+    main = options.main_period
+    check = normality.run(fit.tree, [main], options)
+    probabilities = tails(options.ci_prob)
     draws = trees.flat(risk.checked_level(fit, periods, options.at))
     if asked_for := fit.question_of_floor(draws[None], probabilities[0]):
         raise InputError(asked_for)
@@ -80,14 +83,14 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         from bayesev.plots import gev as plots
         from bayesev.plots.record import draw_record
 
-        moved = " Each value is moved to what it would have been there." * bool(options.at)
+        moved = " Each value is moved to what it would have been there." if options.at else ""
         curve = Picture(
             lambda: plots.draw_return_levels(fit, options.at, options.ci_prob, laplace=False),
             f"Return levels{regression.where(options)}, with the record.{moved}",
         )
         history = Picture(lambda: draw_record(fit), "The record. The fit assumes no trend.")
         history = regression.over_time(fit, main, options) if options.at else history
-        found: dict[str, list[Item]] = {
+        parts: dict[str, list[Item]] = {
             f"Return levels{regression.where(options)}": [table, curve],
             "Over a design life": _design_life(fit, asked),
             "The record": [*about.source, history],
@@ -95,14 +98,14 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         }
         if fit.place.plain:
             caption = "The record against the fit. Points outside the band speak against it."
-            found["Does the model fit the record?"] = [
+            parts["Does the model fit the record?"] = [
                 Picture(lambda: plots.draw_fit_qq(fit), caption)
             ]
         if about.exact and not fit.averaged and not about.region:
-            found["Does the prior matter?"] = _other_priors(fit, main, options)
+            parts["Does the prior matter?"] = _other_priors(fit, main, options)
         evidence = normality.section(fit.tree, check)
         evidence[1:1] = _laplace_table(fit, levels, options)
-        return found | {"Method": _method(fit, options), normality.HEADING: evidence}
+        return parts | {"Method": _method(fit, options), normality.HEADING: evidence}
 
     notes = [*normality.warnings(check), *fit.notes, *_cautions(fit, levels, options)]
     notes += fit.far_from_record(options.at)
@@ -115,65 +118,79 @@ def compose(fit: GEVFit, asked: Options) -> Page:
 
 
 def _nickname(fit: GEVFit, period: float) -> str:
-    """Low flows go by names such as 7Q10."""
+    """Return a low flow's usual name, such as 7Q10, in brackets; or nothing."""
     days = re.match(r"(\d+)-day mean", fit.about.quantity or "")
     low = fit.about.direction is Direction.MINIMA and is_flow(fit.about.units)
     return f" ({days[1]}Q{period:g})" if days and low else ""
 
 
 def _basis(fit: GEVFit) -> str:
-    record, quiet = fit.observations, fit.observations.thresholds.blocks.sum()
+    """Describe the data that the answer comes from, to follow "from"."""
+    record = fit.observations
+    censored_years = fit.observations.thresholds.blocks.sum()
     text = f"{len(record):,} annual {record.direction}"
     if record.kind != "blocks":
-        text, quiet = events.basis(fit), 0
+        text = events.basis(fit)
+        censored_years = 0
     dated = [year for period in fit.about.periods for year in period[:2]]
     side = record.direction.pick("under", "over")
-    further = f" and {counted(quiet, 'year')} that stayed {side} a threshold" if quiet else ""
+    further = (
+        f" and {counted(censored_years, 'year')} that stayed {side} a threshold"
+        if censored_years
+        else ""
+    )
     if record.years is None:
         return text + further
     years = np.r_[record.years, dated]
     span = f"in the years {years.min():g} to {years.max():g}"
-    return f"{text} {span},{further}" if quiet and not dated else f"{text}{further}, {span}"
+    return (
+        f"{text} {span},{further}" if censored_years and not dated else f"{text}{further}, {span}"
+    )
 
 
 def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Note]:
-    """What only the levels that are shown can tell."""
-    data, main, found = fit.observations, options.main_period, []
+    """Return the notes that only the levels on show can prompt."""
+    data = fit.observations
+    main = options.main_period
+    notes = []
     if np.ptp(levels[main]) > _VAST * np.ptp(data.values):
         text = (
             f"This record says too little about the {main:g}-year level: its interval is over "
             f"{_VAST} times the range of the values. Add history, or a region's prior on the shape."
         )
-        found.append(warning("too_short", text))
+        notes.append(warning("too_short", text))
     for note in (note for note in fit.notes if note.code == "low_outliers"):
         draws = sensitivity.uncensored(fit, note.fields["level"], main)
         if draws is not None:
             other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), fit.about.units)
             text = f"With the low outliers taken as exact, the {main:g}-year level is {other}."
-            found.append(info("uncensored", text))
+            notes.append(info("uncensored", text))
     censored = data.upper[data.under & (data.values < data.upper) & (data.upper != data.floor)]
     limit = censored.min() if len(censored) > 1 and data.kind == "blocks" else -np.inf
-    if low := [f"{t:g}" for t, ends in levels.items() if data.shown(ends[1]) < limit]:
+    if low := [f"{period:g}" for period, ends in levels.items() if data.shown(ends[1]) < limit]:
         text = f"The level for {listing(low)} years lies among the censored values, and is rough."
-        found.append(info("among_censored", text))
-    return found
+        notes.append(info("among_censored", text))
+    return notes
 
 
 def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) -> str:
+    """Return a sentence on whether the normal approximation would serve for this level."""
     if fit.about.no_laplace:
         return "The usual normal approximation gives no answer for this record."
     if level_name(period) not in check.derived.index:
         return normality.sentence(check)
-    row, promised = check.derived.loc[level_name(period)], (1 - check.ci_prob) / 2
+    row = check.derived.loc[level_name(period)]
+    promised = (1 - check.ci_prob) / 2
     judgement = "would serve for this level" if row["cdf_gap"] <= 0.1 else "would mislead"
     if row[f"mass_{fit.about.direction.pick('above', 'below')}"] > 2 * promised:
         judgement = "would understate the risk"
     ends = with_units(interval(row["laplace_lower"], row["laplace_upper"]), fit.about.units)
-    one = ", at one threshold," * fit.averaged
-    return f"The usual normal approximation{one} {judgement}: it gives {ends}."
+    caveat = ", at one threshold," if fit.averaged else ""
+    return f"The usual normal approximation{caveat} {judgement}: it gives {ends}."
 
 
 def _level_table(levels: dict[float, Array], units: str | None, options: Options) -> pd.DataFrame:
+    """Tabulate the return levels, rounded for reading."""
     rows = {
         f"{period:,.10g}": [
             f"{100 / period:.3g}%",
@@ -191,12 +208,15 @@ def _level_table(levels: dict[float, Array], units: str | None, options: Options
 
 
 def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Item]:
-    delta, rows = laplace_levels(fit, list(levels), options.at), {}
+    """Tabulate the posterior's intervals beside the approximation's, with an explanation."""
+    delta = laplace_levels(fit, list(levels), options.at)
+    rows = {}
     for period, ends in levels.items():
-        if own := delta.get(level_name(period)):
-            theirs, mirror = own.approximate(tails(options.ci_prob)), fit.about.direction.mirror
-            beyond = np.mean(mirror(own.draws) > mirror(theirs).max())
-            rows[f"{period:,.10g}"] = [estimate(*ends), estimate(*theirs), chance(beyond)]
+        if quantity := delta.get(level_name(period)):
+            approximate = quantity.approximate(tails(options.ci_prob))
+            mirror = fit.about.direction.mirror
+            beyond = np.mean(mirror(quantity.draws) > mirror(approximate).max())
+            rows[f"{period:,.10g}"] = [estimate(*ends), estimate(*approximate), chance(beyond)]
     text = (
         "The last column is the chance that the true level is more extreme than the "
         "approximation's "
@@ -209,10 +229,12 @@ def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) ->
 
 
 def _design_life(fit: GEVFit, options: Options) -> list[Item]:
-    chances, rows = np.array([0.5, 0.1, 0.05]), {}
+    """Tabulate the levels that are passed with given chances over each design life."""
+    chances = np.array([0.5, 0.1, 0.05])
+    rows = {}
     for years in DESIGN_LIVES:
-        law = risk.predictive_maximum(fit, years, life.covariates_ahead(fit, years, options.at))
-        ends = law.ppf(fit.about.direction.pick(1 - chances, chances))
+        maximum = risk.predictive_maximum(fit, years, life.covariates_ahead(fit, years, options.at))
+        ends = maximum.ppf(fit.about.direction.pick(1 - chances, chances))
         rows[years] = [
             plain(level) if level == fit.about.floor else number(level, 3 * np.ptp(ends[:2]))
             for level in ends
@@ -226,17 +248,21 @@ def _design_life(fit: GEVFit, options: Options) -> list[Item]:
     )
     first = life.covariates_ahead(fit, 1, options.at)
     if running := [
-        f"{name} = {plain(np.round(v[0], 6))}" for name, v in first.items() if np.ndim(v)
+        f"{name} = {plain(np.round(value[0], 6))}"
+        for name, value in first.items()
+        if np.ndim(value)
     ]:
         text += f" The life starts at {listing(running)}, and the trend goes on through it."
         text += " Nothing in the record shows that it will, so doubt the longer lives."
-    if held := [f"{name} = {plain(v)}" for name, v in first.items() if not np.ndim(v)]:
+    if held := [f"{name} = {plain(value)}" for name, value in first.items() if not np.ndim(value)]:
         text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
-    text += f" Levels are in {fit.about.units}." * bool(fit.about.units)
+    if fit.about.units:
+        text += f" Levels are in {fit.about.units}."
     return [text, table.rename_axis("Life (years)")]
 
 
 def _other_priors(fit: GEVFit, period: float, options: Options) -> list[Item]:
+    """Tabulate the level and xi under other priors."""
     rows = {
         name: ["no answer", ""]
         if row.isna().any()
@@ -252,6 +278,7 @@ def _other_priors(fit: GEVFit, period: float, options: Options) -> list[Item]:
 
 
 def _method(fit: GEVFit, options: Options) -> list[Item]:
+    """List the model's assumptions, and how it was fitted."""
     beta = risk.end_point(fit, options.at)
     bounded = beta.to_numpy()[beta["bounds_extremes"].to_numpy()]
     limit = f"The chance of a limit to the extremes (xi < 0) is {chance(bounded.size / beta.size)}."
@@ -259,7 +286,8 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
         limit += f" If so, it is {estimate(*quantiles(bounded, tails(options.ci_prob)))}."
     lines = [
         "Each value is taken as one year's extreme, independent of the others, from a generalized "
-        "extreme value (GEV) law with location mu, scale tau and shape xi. xi > 0 is a heavy tail.",
+        "extreme value (GEV) distribution with location mu, scale tau and shape xi. "
+        "xi > 0 is a heavy tail.",
     ]
     lines = lines if fit.about.kind == "blocks" else [events.method(fit)]
     if step := fit.about.resolution:

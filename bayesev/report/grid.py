@@ -24,36 +24,41 @@ _HEADLINES = {
 
 
 def compose(result: xr.Dataset, options: Options) -> Page:
-    next(maps_of(result := result.compute(), None, None))
+    """Make the page of a grid."""
+    result = result.compute()
+    next(maps_of(result, None, None))  # which refuses a result that cannot be mapped
     periods = result["period"].values.tolist()
     if not options.has_default_periods and not set(options.periods) <= set(periods):
         raise InputError(f"the grid was fitted for the periods {listing(periods)} alone")
-    own = replace(options, periods=periods) if options.has_default_periods else options
+    resolved = replace(options, periods=periods) if options.has_default_periods else options
     counts = result["status"].to_series().value_counts().sort_index()
     table = pd.DataFrame(
         {"Meaning": [STATUSES[code].replace("_", " ") for code in counts.index], "Cells": counts}
     ).rename_axis("Status")
     fitted = sum(count for code, count in counts.items() if STATUSES[code] not in WITHOUT_RESULTS)
     answer = [
-        *_ranges(result.sel(period=own.main_period), own.main_period),
+        *_ranges(result.sel(period=resolved.main_period), resolved.main_period),
         f"{fitted:,} of {counted(counts.sum(), 'cell')} have results, from up to "
         f"{int(result['n'].max())} {'peaks' if 'years_observed' in result.coords else 'years'} "
         "each. The figures are each cell's best estimate (its posterior median).",
     ]
     if at := result.attrs.get("at"):
-        versus = result.attrs.get("versus")
-        answer.append(f"Levels are at {at}." + f" They are compared with {versus}." * bool(versus))
+        text = f"Levels are at {at}."
+        if versus := result.attrs.get("versus"):
+            text += f" They are compared with {versus}."
+        answer.append(text)
 
     def sections() -> dict[str, list[Item]]:
         names = [name for name in mapped(result) if name != "status" or result["status"].any()]
         caption = "Blank cells have no result; the arrows stand for all beyond the scale."
         method = [
             *filter(None, [result.attrs.get("source")]),
-            "Each cell has a generalized extreme value (GEV) law of its own, fitted to its values "
+            "Each cell has a generalized extreme value (GEV) distribution of its own, "
+            "fitted to its values "
             f"alone under the {result.attrs.get('prior')} prior. The result has each interval.",
         ]
         return {
-            "Maps": [Picture(lambda: plot_grid(result, names, own.main_period), caption)],
+            "Maps": [Picture(lambda: plot_grid(result, names, resolved.main_period), caption)],
             "Statuses": [table],
             "Method": [method],
         }
@@ -67,13 +72,15 @@ def compose(result: xr.Dataset, options: Options) -> Page:
 
 
 def _ranges(result: xr.Dataset, period: float) -> list[str]:
-    """Over the cells, of what their maps show."""
-    found, asked = [], result["quantile"].to_numpy()
+    """Return a sentence on how each main answer varies between the cells."""
+    sentences = []
+    asked = result["quantile"].to_numpy()
     for name in [name for name in _HEADLINES if name in result and 0.5 in asked][:3]:
         cells = result[name].sel(quantile=0.5).to_numpy()
         if not len(cells := cells[~np.isnan(cells)]):
             continue
-        (low, middle, high), units = quantiles(cells, [0, 0.5, 1]), result[name].attrs.get("units")
+        low, middle, high = quantiles(cells, [0, 0.5, 1])
+        units = result[name].attrs.get("units")
         subject = _HEADLINES[name].format(period=period, year=result.attrs.get("event_year"))
         text = (
             f"{subject} varies between cells, from "
@@ -82,8 +89,9 @@ def _ranges(result: xr.Dataset, period: float) -> list[str]:
         )
         if name.endswith("ratio") and asked.min() < 0.5 < asked.max():
             lower, upper = (result[name].sel(quantile=end) for end in (asked.min(), asked.max()))
-            likelier, rarer = counted(int((lower > 1).sum()), "cell"), int((upper < 1).sum())
+            likelier = counted(int((lower > 1).sum()), "cell")
+            rarer = int((upper < 1).sum())
             text += f" By the {100 * np.ptp(asked):.3g}% intervals"
             text += f" it is likelier in {likelier}, and rarer in {rarer:,}."
-        found.append(text)
-    return found
+        sentences.append(text)
+    return sentences

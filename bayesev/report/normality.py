@@ -19,26 +19,29 @@ from bayesev.utils.formatting import counted, listing
 HEADING = "Part 2: would the normal approximation do?"
 SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."
 _KINDS = {
-    "given": "The approximation is the normal law that was fitted, in the sampler's parameters.",
-    "draws": "Only the approximation's draws are known: the distance is of a law fitted to them.",
+    "given": "The approximation is the fitted normal distribution, in the sampler's parameters.",
+    "draws": "Only the approximation's draws are known: the distance is of a distribution fitted "
+    "to them.",
 }
 _VERDICTS = {"close": "close to", "rough": "only roughly like", "far": "far from"}
 
 
 def run(tree: xr.DataTree, periods: list[float], options: Options) -> NormalityCheck:
-    """The check; but a PyMC result without `compute_laplace` still gets the rest of its report."""
+    """Check the approximation; a result that has none still gets the rest of its report."""
     if has_comparison(tree):
         return check_normality(tree, periods, options.ci_prob, options.at)
     return distrust(tree) or undefined("compute_laplace was not called on this result")
 
 
 def warnings(check: NormalityCheck) -> list[Note]:
+    """Return a warning if the draws are unreliable."""
     if check.verdict != "unreliable":
         return []
     return [warning("unreliable", f"Do not rely on these figures. {check.message}")]
 
 
 def method(tree: xr.DataTree) -> list[str]:
+    """Return sentences on how the draws and their approximation were made."""
     sizes = trees.group(tree, "posterior").sizes
     total = sizes["chain"] * sizes["draw"]
     if (about := describe(tree)).method == "importance":
@@ -68,7 +71,7 @@ def method(tree: xr.DataTree) -> list[str]:
         where = "maximum-likelihood estimate" if center == "mle" else "posterior mode"
         lines.append(
             _KINDS.get(center)
-            or f"Laplace's approximation is the normal law at the {where}, with the exact "
+            or f"Laplace's approximation is the normal distribution at the {where}, with the exact "
             f"curvature there, in the {space} parameters."
         )
         pushed = trees.PUSHED in tree.children
@@ -85,7 +88,7 @@ def method(tree: xr.DataTree) -> list[str]:
 
 
 def sentence(check: NormalityCheck) -> str:
-    """The verdict. For a hierarchy it leads with the nested approximation, which says more."""
+    """State the verdict. A hierarchy's leads with the nested approximation, which says more."""
     if check.nested is not None:
         joint = f"It has no single normal ({check.label}) approximation."
         if check.comparison is not None:
@@ -101,13 +104,14 @@ def sentence(check: NormalityCheck) -> str:
 
 
 def figures(check: NormalityCheck) -> dict[str, Any]:
-    found = {"tv_distance": finite(check.tv_distance), "tv_mcse": finite(check.tv_mcse)}
+    """Return what the check adds to the JSON."""
+    distances = {"tv_distance": finite(check.tv_distance), "tv_mcse": finite(check.tv_mcse)}
     nested = {} if check.nested is None else {"nested": figures(check.nested)}
-    return found | {"verdict": check.verdict, "message": check.message} | nested
+    return distances | {"verdict": check.verdict, "message": check.message} | nested
 
 
 def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
-    """The verdict and its evidence, for a page whose main subject is something else."""
+    """Return the verdict and its evidence, for a page whose main subject is something else."""
     if check.comparison is None and check.nested is None:
         return [check.message]
     items: list[Item] = [f"{sentence(check)} {SCALE} {check.message}"]
@@ -117,11 +121,13 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
 
 
 def _safe_table(check: NormalityCheck) -> pd.DataFrame:
+    """Tabulate which variables are safe to read from each approximation."""
     table = check.safe.replace({True: "yes", False: "no"})
     return table.add_prefix("Safe to read from ").rename_axis("Variable")
 
 
 def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
+    """Return the tables and pictures behind a verdict."""
     from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
     from bayesev.plots.selection import worst
 
@@ -129,8 +135,8 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
     single = pd.DataFrame(
         check.figures(mend=not describe(tree).family), columns=["Figure", "Value", "Meaning"]
     ).set_index("Figure")
-    found = check.comparison
-    quantities = found.variables | found.derived
+    compared = check.comparison
+    quantities = compared.variables | compared.derived
     if describe(tree).exact:  # with tens of thousands of draws the band would be too thin to see
         quantities = {name: q._replace(draws=q.draws[:, :1000]) for name, q in quantities.items()}
     hidden = len(check.summary) + len(check.derived) - len(check.table())
@@ -141,7 +147,7 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
         "Below and above are the posterior's mass outside the approximation's interval."
         + (f" The table shows the worst rows, and leaves out {hidden:,}." if hidden else ""),
         Picture(
-            lambda: qq_panels(found, list(worst(quantities, 9)), {check.label: quantities}),
+            lambda: qq_panels(compared, list(worst(quantities, 9)), {check.label: quantities}),
             "The posterior's quantiles against the approximation's. A good one stays in the band.",
         ),
         Picture(
@@ -149,10 +155,10 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
             "Where the posterior lies, and where the approximation puts it.",
         ),
     ]
-    if isinstance(found, NestedComparison):
+    if isinstance(compared, NestedComparison):
         caption = "All the inner parameters at once, given the outer ones."
         return [*items, Picture(lambda: plot_mahalanobis(tree), caption), single]
-    if found.squared_distances[1] > 3:
+    if compared.squared_distances[1] > 3:
         items.append(Picture(lambda: plot_mahalanobis(tree), "All parameters at once."))
     caution = (
         "The energy test asks whether the draws could be normal, and with enough of them says no "
@@ -162,7 +168,7 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
 
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
-    """The report of any PyMC result."""
+    """Make the page of any PyMC result."""
     check = distrust(tree) if trees.approximation_in(tree) else None
     check = check or check_normality(tree, ci_prob=options.ci_prob)
     shown = check if check.comparison is not None else check.nested or check
@@ -171,15 +177,15 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         answer.append("Whatever the verdict, the draws in this result are of the posterior itself.")
 
     def sections() -> dict[str, list[Item]]:
-        found: dict[str, list[Item]] = {}
+        parts: dict[str, list[Item]] = {}
         if check.nested is not None:
-            found["Which variables are safe to read"] = [_safe_table(check)]
+            parts["Which variables are safe to read"] = [_safe_table(check)]
             nested = _evidence(check.nested.idata, check.nested)
-            found["The nested Laplace approximation"] = [check.nested.message, *nested]
+            parts["The nested Laplace approximation"] = [check.nested.message, *nested]
         if check.comparison is not None:
             heading = "The evidence" if check.nested is None else f"The {check.label} approximation"
-            found[heading] = _evidence(tree, check)
-        return found | {
+            parts[heading] = _evidence(tree, check)
+        return parts | {
             "Method": [[SCALE, *(method(tree) if "posterior" in tree.children else ())]]
         }
 
@@ -194,11 +200,9 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     )
 
 
-def compose_several(given: dict[str, xr.DataTree], options: Options) -> Page:
-    """Approximations of one posterior, side by side."""
-    checks = {
-        label: check_normality(tree, ci_prob=options.ci_prob) for label, tree in given.items()
-    }
+def compose_several(fits: dict[str, xr.DataTree], options: Options) -> Page:
+    """Make a page that sets approximations of one posterior side by side."""
+    checks = {label: check_normality(tree, ci_prob=options.ci_prob) for label, tree in fits.items()}
     # A funnel has no joint approximation, and its label is already that of its nested one.
     checks = {k: c.nested if c.nested and not c.comparison else c for k, c in checks.items()}
     measured = {label: check.idata for label, check in checks.items() if check.comparison}
@@ -227,6 +231,7 @@ def compose_several(given: dict[str, xr.DataTree], options: Options) -> Page:
 
 
 def _row(check: NormalityCheck) -> dict[str, str]:
+    """Return one approximation's row of the side-by-side table."""
     distance = "" if check.comparison is None else f"{check.tv_distance:.2f}"
     bound = f"at least {check.tv_lower_bound:.2f}" if check.tv_lower_bound > 0 else ""
     worst_row = "" if check.comparison is None else check.summary["cdf_gap"].idxmax()

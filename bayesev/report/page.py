@@ -58,7 +58,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Picture:
-    """Drawn only when the page is written."""
+    """A figure that is drawn only when the page is written."""
 
     draw: Callable[[], Any]
     caption: str
@@ -86,6 +86,7 @@ class Page:
     units: str | None = None  # of those numbers
 
     def write(self, path: str | Path) -> None:
+        """Write the page as HTML or, to a .csv path, its main table."""
         if Path(path).suffix.lower() == ".csv":
             return self.write_numbers(path)
         import jinja2
@@ -109,7 +110,7 @@ class Page:
 
     @property
     def download(self) -> str | None:
-        """The main table for a link, unless it would swell the page."""
+        """Return the main table in base 64 for a link, unless it would swell the page."""
         return base64.b64encode(self._csv()).decode() if 0 < self.numbers.size < 50_000 else None
 
     def to_json(self) -> str:
@@ -137,21 +138,23 @@ class Page:
 
 
 def _unbroken(cell: Any) -> str:
-    """So that a narrow table wraps before an interval, and not within it."""
+    """Join an interval by non-breaking spaces, so that a narrow table wraps before it."""
     return str(cell).replace(" to ", "\xa0to\xa0").replace(" ± ", "\xa0±\xa0")
 
 
 def finite(value: float) -> float | None:
-    """JSON has no NaN or infinity."""
+    """Return the value, or None for NaN and infinity, which JSON lacks."""
     return float(value) if np.isfinite(value) else None
 
 
 def triple(ends: Any) -> dict[str, float | None]:
+    """Name a lower end, a median and an upper end for JSON."""
     return dict(zip(("lower", "median", "upper"), map(finite, ends)))
 
 
 def with_units(text: str, units: str | None) -> str:
-    """
+    """Append the units, if there are any.
+
     >>> with_units("772", "0.1 mm")
     '772 in units of 0.1 mm'
     """
@@ -161,5 +164,7 @@ def with_units(text: str, units: str | None) -> str:
 
 
 def title_of(subject: str, about: Description) -> str:
+    """Return "subject of quantity at station", with the parts that are known."""
     name = spoken_name(about.quantity, about.units)
-    return subject + f" of {name}" * bool(name) + f" at {about.station}" * bool(about.station)
+    title = f"{subject} of {name}" if name else subject
+    return f"{title} at {about.station}" if about.station else title

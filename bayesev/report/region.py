@@ -16,7 +16,7 @@ from bayesev.results import tree as trees
 from bayesev.results.notes import gathered
 from bayesev.utils.arrays import quantiles, tails
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, estimate, percent
+from bayesev.utils.formatting import counted, estimate, number, percent
 
 _MOST_ROWS, _TERMINAL_ROWS = 500, 30
 _DEPTH_PERIODS = (2, 5, 10, 25, 50, 100)
@@ -27,16 +27,21 @@ _WHOLE_STEPS = (
 
 
 def _cells(rows: pd.DataFrame, key: str) -> list[str]:
+    """Write each row's median and interval of one quantity."""
     return [estimate(*ends) for ends in rows[[key + end for end in summary.ENDS]].to_numpy()]
 
 
 def compose(fit: GEVFit, options: Options) -> Page:
-    region, about = summary.require_region(fit), fit.about
+    """Make the page of a region, or of a gauge's intensity-duration-frequency (IDF) curves."""
+    region = summary.require_region(fit)
+    about = fit.about
     if (depths := region.dim == "duration") and options.has_default_periods:
         options = replace(options, periods=_DEPTH_PERIODS)
-    periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
+    periods = np.unique(risk.read_periods(options.periods))
+    main = options.main_period
     numbers = summary.table(fit, periods, options.ci_prob)
-    rows, key = numbers.dropna(subset="xi_pooled"), f"level_{main:.10g}"
+    rows = numbers.dropna(subset="xi_pooled")
+    key = f"level_{main:.10g}"
     if asked := fit.question_of_floor(
         trees.flat(risk.return_level(fit, main))[None], (1 - options.ci_prob) / 2
     ):
@@ -46,7 +51,8 @@ def compose(fit: GEVFit, options: Options) -> Page:
         k: quantiles(posterior[k].values, tails(options.ci_prob)) for k in ("xi_mean", "xi_spread")
     }
     pooled = pd.Series(_cells(rows, f"{key}_pooled"), rows.index)
-    low, high = rows[f"{key}_pooled"].idxmin(), rows[f"{key}_pooled"].idxmax()
+    low = rows[f"{key}_pooled"].idxmin()
+    high = rows[f"{key}_pooled"].idxmax()
     widths = [rows[f"{key}_{k}_upper"] - rows[f"{key}_{k}_lower"] for k in ("pooled", "alone")]
     what, place = ("depth", "over") if depths else ("level", "at")
     ends = [f"{with_units(pooled[name], about.units)} {place} {name}" for name in (low, high)]
@@ -59,7 +65,8 @@ def compose(fit: GEVFit, options: Options) -> Page:
         f"independent records. Their shape xi has a mean of {estimate(*shape['xi_mean'])} and a "
         f"spread of {estimate(*shape['xi_spread'])}.",
     ]
-    answer += [_WHOLE_STEPS] * depths
+    if depths:
+        answer.append(_WHOLE_STEPS)
     if len(numbers) > len(rows):
         answer.append(f"Left out: {counted(len(numbers) - len(rows), region.dim)}, as noted below.")
     by_period = pd.DataFrame(
@@ -86,37 +93,46 @@ def compose(fit: GEVFit, options: Options) -> Page:
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots.region import draw_durations, draw_map, draw_shapes
 
-        found: dict[str, list[Item]] = {}
+        parts: dict[str, list[Item]] = {}
         if depths:
             shown = sorted({*periods[:: max(len(periods) // 3, 1)][:3], main})
             curves = Picture(
                 lambda: draw_durations(fit, shown, options.ci_prob),
                 f"Depth by duration and return period, with {options.share} intervals.",
             )
-            units = f" ({about.units})" * bool(about.units)
-            found["Depth, duration and frequency"] = [
+            units = f" ({about.units})" if about.units else ""
+            medians = {}
+            for period in periods:
+                columns = [f"level_{period:.10g}_pooled{end}" for end in summary.ENDS]
+                medians[f"{period:g}"] = [
+                    number(median, upper - lower)
+                    for lower, median, upper in rows[columns].to_numpy()
+                ]
+            parts["Depth, duration and frequency"] = [
                 f"The best estimate of each depth{units}, by its return period in years.",
-                by_period.map(lambda cell: cell.partition(" ")[0]).set_axis(
-                    [f"{t:g}" for t in periods], axis=1
-                ),
+                pd.DataFrame(medians, by_period.index),
                 curves,
             ]
-            found[f"With their {options.share} intervals"] = [by_period]
+            parts[f"With their {options.share} intervals"] = [by_period]
         if {"lon", "lat"} <= set(rows):
-            apart = [n.fields["site"] for n in about.notes if n.code == "does_not_belong"]
-            caption = "Pooled medians." + " Rings mark sites that do not belong." * bool(apart)
-            found["Map"] = [Picture(lambda: draw_map(rows, main, apart, about.units), caption)]
+            apart = [note.fields["site"] for note in about.notes if note.code == "does_not_belong"]
+            caption = "Pooled medians."
+            if apart:
+                caption += " Rings mark sites that do not belong."
+            parts["Map"] = [Picture(lambda: draw_map(rows, main, apart, about.units), caption)]
         caption = f"Each {region.dim}'s shape with its {options.share} interval, alone and pooled."
         cut = [f"The table shows the first {_MOST_ROWS}."] if len(rows) > _MOST_ROWS else []
-        found["What pooling changes"] = [
+        parts["What pooling changes"] = [
             Picture(lambda: draw_shapes(rows), caption),
             *cut,
             beside.iloc[:_MOST_ROWS, :3],
             beside.iloc[:_MOST_ROWS, 3:],
         ]
-        if len(told := numbers["notes"][numbers["notes"] != ""].head(_MOST_ROWS)):
-            found[f"Notes by {region.dim}"] = [[f"{name}: {text}" for name, text in told.items()]]
-        return found | {"Method": [[*about.source, *_method(region.dim, region.dependence)]]}
+        if len(site_notes := numbers["notes"][numbers["notes"] != ""].head(_MOST_ROWS)):
+            parts[f"Notes by {region.dim}"] = [
+                [f"{name}: {text}" for name, text in site_notes.items()]
+            ]
+        return parts | {"Method": [[*about.source, *_method(region.dim, region.dependence)]]}
 
     brief = by_period.iloc[:, sorted({0, len(periods) // 2, len(periods) - 1})]
     if not depths:
@@ -131,8 +147,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
 
 
 def _method(dim: str, dependence: float) -> list[str]:
+    """List the assumptions of pooling."""
     return [
-        f"Each {dim}'s annual extremes follow a generalized extreme value (GEV) law of their own. "
+        f"Each {dim}'s annual extremes follow a generalized extreme value (GEV) distribution of "
+        "their own. "
         f"The shapes are normal about one mean, with a spread whose prior is "
         f"half-normal({SPREAD_SCALE}).",
         f"The errors in the shape at two {dim}s have a correlation of {dependence:.2f}. That part "

@@ -21,21 +21,24 @@ _WHAT = {
 
 
 def climate(at: Mapping[str, float]) -> str:
+    """Write covariates' values, as in "year = 2024 and soi = 0.5"."""
+
     def short(value: Any) -> str:
         if not isinstance(value, Real):  # a Bambi model's category
             return str(value)
-        own = float(value)
-        return plain(round(own, 3) if abs(own) > 0.1 else float(f"{own:.3g}"))
+        exact = float(value)
+        return plain(round(exact, 3) if abs(exact) > 0.1 else float(f"{exact:.3g}"))
 
     return " and ".join(f"{name} = {short(value)}" for name, value in at.items())
 
 
 def where(options: Options) -> str:
+    """Return " at" the covariates that were asked for, or nothing."""
     return f" at {climate(options.at)}" if options.at else ""
 
 
 def slopes(fit: GEVFit, options: Options) -> pd.DataFrame:
-    """Lower, median and upper of each slope, and the probability that it is positive."""
+    """Return each slope's median and interval, and the probability that it is positive."""
     rows = {}
     for part, names in fit.about.centres.items():
         for name, values in zip(
@@ -46,13 +49,15 @@ def slopes(fit: GEVFit, options: Options) -> pd.DataFrame:
 
 
 def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
-    found: dict[str, Any] = {"at": options.at} if options.at else {}
+    """Return what covariates add to the JSON."""
+    numbers: dict[str, Any] = {"at": options.at} if options.at else {}
     for (part, name), row in slopes(fit, options).iterrows():
-        found.setdefault(f"{part}_slope", {})[name] = row.iloc[:3].to_dict()
-    return found
+        numbers.setdefault(f"{part}_slope", {})[name] = row.iloc[:3].to_dict()
+    return numbers
 
 
 def sentences(fit: GEVFit, options: Options) -> list[str]:
+    """Return a sentence on each slope."""
     return [
         f"The {_WHAT[part]} changes by "
         f"{with_units(estimate(*row.iloc[:3]), fit.about.units if part == 'location' else None)} "
@@ -63,6 +68,7 @@ def sentences(fit: GEVFit, options: Options) -> list[str]:
 
 
 def over_time(fit: GEVFit, period: float, options: Options) -> Picture:
+    """Return the picture of the levels at each year's covariates."""
     from bayesev.plots.gev import draw_levels_over_time
 
     periods = sorted({2.0, period})

@@ -15,10 +15,12 @@ from bayesev.utils.formatting import chance, counted, estimate, interval, number
 
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
+    """Make the page of a spin model."""
     model, groups, beta, h = from_tree(tree)
     about = describe(tree)
     assert about.spin is not None and about.prior is not None
-    spin, prior_name = about.spin, about.prior.name
+    spin = about.spin
+    prior_name = about.prior.name
     check = normality.run(tree, [], options)
     names, draws = trees.columns(trees.group(tree, "posterior"))
     summary = {}
@@ -37,7 +39,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     )
 
     title = "Curie-Weiss" if model.field_colour else "Potts"
-    plain, total = "binomial" if model.q == 2 else "multinomial", int(groups.weights.sum())
+    plain = "binomial" if model.q == 2 else "multinomial"
+    total = int(groups.weights.sum())
     sizes = sorted({f"{groups.sizes.min():,}": 0, f"{groups.sizes.max():,}": 0}, key=len)
     known = [f" with {name} = {value:g}" for name, value in spin.known.items()]
     main = [
@@ -57,12 +60,13 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
             f"is {chance(np.mean(beta > 0))}."
         )
     if groups.window:
-        answer[1] += " Only counts from {} to {} could be seen.".format(*groups.window).replace(
-            " -", " n - "
-        )
-    (fits, doubts, predictive), laws = counts.check(tree), counts.comparison(tree, title)
+        # A negative end counts back from the size of the group.
+        first, last = (f"n - {-end}" if end < 0 else str(end) for end in groups.window)
+        answer[1] += f" Only counts from {first} to {last} could be seen."
+    fits, doubts, predictive = counts.check(tree)
+    baselines = counts.comparison(tree, title)
     answer += [
-        f"{fits} {counts.verdict_of(laws)}",
+        f"{fits} {counts.verdict_of(baselines)}",
         *spin.transition.splitlines(),
         normality.sentence(check),
     ]
@@ -74,21 +78,23 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         from bayesev.plots.spin import plot_frequencies, plot_phase_diagram
 
         caption = f"The counts, against the fit and the {plain}."
-        found: dict[str, list[Item]] = {
+        parts: dict[str, list[Item]] = {
             "Posterior": [table, _meaning(tree, h.ndim > 1)],
             "Does the model fit?": [
                 Picture(lambda: plot_frequencies(tree), caption),
-                counts.shown(laws),
+                counts.shown(baselines),
             ],
         }
         if model.q == 2 and groups.sizes.max() < 25:
-            own = of_fit(tree, model.field_colour)
-            shown = own.table.map("{:,.1f}".format)
-            shown["observed"] = own.table["observed"].map("{:,.0f}".format)
-            found["Does the model fit?"].append(shown.set_axis(own.names).rename_axis("count"))
+            frequencies = of_fit(tree, model.field_colour)
+            shown = frequencies.table.map("{:,.1f}".format)
+            shown["observed"] = frequencies.table["observed"].map("{:,.0f}".format)
+            parts["Does the model fit?"].append(
+                shown.set_axis(frequencies.names).rename_axis("count")
+            )
         if h.ndim == 1:
             caption = "The transitions of very large groups. A small group smooths them out."
-            found["Phase transitions"] = [
+            parts["Phase transitions"] = [
                 spin.transition,
                 Picture(lambda: plot_phase_diagram(tree), caption),
             ]
@@ -101,14 +107,14 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
             prior,
             *normality.method(tree),
         ]
-        return found | {"Method": [method], normality.HEADING: normality.section(tree, check)}
+        return parts | {"Method": [method], normality.HEADING: normality.section(tree, check)}
 
     figures = {
         "groups": total,
         "ci_prob": options.ci_prob,
         "parameters": summary,
         **predictive,
-        "aic": laws["aic"].to_dict(),
+        "aic": baselines["aic"].to_dict(),
         **normality.figures(check),
     }
     return Page(
@@ -123,6 +129,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
 
 
 def _meaning(tree: xr.DataTree, each: bool) -> str:
+    """Say in words what beta and h mean. `each` says that every colour has a field."""
     names = colour_names(tree)
     if each:
         return (
