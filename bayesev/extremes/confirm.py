@@ -125,9 +125,9 @@ def _stored_density(tree: xr.DataTree, rows: Array) -> Array | None:
     for key in ("lp", "logp"):
         if key in tree.children.get("sample_stats", ()):
             stored = trees.flat(trees.group(tree, "sample_stats")[key])
-            return (
-                stored[rows].reshape(len(rows), -1)[:, 0] if len(stored) == rows[-1] + 1 else None
-            )
+            if len(stored) != rows[-1] + 1:
+                return None
+            return stored[rows].reshape(len(rows), -1)[:, 0]
     return None
 
 

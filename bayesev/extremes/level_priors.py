@@ -20,7 +20,7 @@ _CONFLICT = 0.002  # of a prior's mass beyond the posterior's median
 class LevelPriors:
     """Priors on return levels. Each multiplies the posterior by its density at its level."""
 
-    laws: Mapping[float, Any]
+    by_period: Mapping[float, Any]
     direction: Direction
 
     def level(self, period: float, mu: Array, tau: Array, xi: Array) -> Array:
@@ -29,7 +29,7 @@ class LevelPriors:
     def __call__(self, mu: Array, tau: Array, xi: Array) -> Array:
         """Return the sum of the priors' log densities."""
         return np.sum(
-            [prior.logpdf(self.level(period, mu, tau, xi)) for period, prior in self.laws.items()],
+            [prior.logpdf(self.level(period, mu, tau, xi)) for period, prior in self.by_period.items()],
             axis=0,
         )
 
@@ -37,7 +37,7 @@ class LevelPriors:
         """Describe each prior, and warn where the posterior's draws contradict it."""
         notes = []
         where = " at the covariates' means" if covariates else ""
-        for period, prior in self.laws.items():
+        for period, prior in self.by_period.items():
             ends = [quantile(prior, p) for p in (0.025, 0.5, 0.975)]
             text = f"The {period:g}-year level{where} has a prior of {estimate(*ends)}."
             notes.append(info("level_prior", text, period=period, quantiles=np.array(ends)))

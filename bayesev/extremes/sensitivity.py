@@ -102,6 +102,6 @@ def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
     low = data.under & (data.upper == level)
     lower, upper = np.where(low, data.values, [data.lower, data.upper])
     data = with_floor(replace(data, lower=lower, upper=upper), data.floor)
-    return (
-        _stationary(fit, data, period)[0] if data.fits_the_table and not data.covariates else None
-    )
+    if not data.fits_the_table or data.covariates:
+        return None
+    return _stationary(fit, data, period)[0]

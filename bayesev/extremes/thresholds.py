@@ -14,6 +14,7 @@ from bayesev.data.observations import MIN_DISTINCT, Observations
 from bayesev.extremes import law, solution
 from bayesev.extremes.design import rough_fit
 from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.law import Law
 from bayesev.extremes.model import Model
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
@@ -153,8 +154,8 @@ def average(
     ]
     for k in np.setdiff1d(np.flatnonzero(weights), best):
         if is_exact:
-            mu, tau, xi, _ = tables[k].draw(sizes[k], rng)
-            draws[:, chosen == k] = base.shown(mu), tau, xi
+            drawn = Law.of_maxima(tables[k].draw(sizes[k], rng), base)
+            draws[:, chosen == k] = drawn.mu, drawn.tau, drawn.xi
             evidence[k] = tables[k].log_evidence
         else:
             sampled = sampling.draw(targets[k], rough[k], max(sizes[k], 2), rng)

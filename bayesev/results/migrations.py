@@ -13,7 +13,10 @@ from bayesev.results.notes import Note
 
 
 def from_format_1(tree: xr.DataTree) -> Description:
-    """Format 1 kept its facts in root attributes or, for a `gev_model`, in constant data."""
+    """Describe a tree of format 1.
+
+    That kept its facts in root attributes or, for a `gev_model`, in constant data.
+    """
     attrs = tree.attrs
     common = Description(
         no_laplace=attrs.get("no_laplace"),
@@ -38,7 +41,10 @@ def from_format_1(tree: xr.DataTree) -> Description:
 
 
 def _note(text: str) -> Note:
-    """Format 1 kept no severity. These two only repeat what the user asked for."""
+    """Make a note from its text alone, since format 1 kept no severity.
+
+    The two harmless kinds only repeat what the user asked for.
+    """
     harmless = text.startswith(("Counted only as", "Known only to"))
     return Note("saved", "info" if harmless else "warning", text)
 

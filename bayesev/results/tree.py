@@ -20,6 +20,7 @@ MAX_POINTWISE = 200_000_000
 
 
 def sample_shape(chains: int, draws: int) -> tuple[int, int]:
+    """Validate the numbers of chains and draws."""
     for name, value in (("chains", chains), ("draws", draws)):
         if not isinstance(value, Integral) or value < 1:
             raise InputError(f"{name} must be a positive whole number, not {value!r}")
@@ -48,29 +49,41 @@ def _parameter_coordinates(names: tuple[str, ...]) -> xr.Coordinates:
 
 
 def labelled(labels: Mapping[str, Sequence[str]]) -> xr.Coordinates:
-    return _sample_coordinates((), *((dim, tuple(own)) for dim, own in labels.items()))
+    """Return cached coordinates with these labels."""
+    return _sample_coordinates((), *((dim, tuple(names)) for dim, names in labels.items()))
 
 
 def draws_group(
     variables: Mapping[str, Array], shape: tuple[int, int], labels: Mapping[str, Sequence[str]] = {}
 ) -> xr.Dataset:
-    """From draws along the first axis. Vectors take the dimensions of `labels` in turn."""
+    """Make a group from draws along the first axis.
+
+    Vectors take the dimensions of `labels` in turn.
+    """
     dims = iter(labels)
     arrays = {
-        name: ((*SAMPLE_DIMS, *[next(dims) for _ in v.shape[1:]]), v.reshape(*shape, *v.shape[1:]))
-        for name, v in variables.items()
+        name: (
+            (*SAMPLE_DIMS, *[next(dims) for _ in values.shape[1:]]),
+            values.reshape(*shape, *values.shape[1:]),
+        )
+        for name, values in variables.items()
     }
     return xr.Dataset(
-        arrays, _sample_coordinates(shape, *((k, tuple(v)) for k, v in labels.items()))
+        arrays,
+        _sample_coordinates(shape, *((dim, tuple(values)) for dim, values in labels.items())),
     )
 
 
 def laplace_group(
     names: Sequence[str], mean: Array, cov: Array, log_ratio: Array | None = None, **attrs: Any
 ) -> xr.Dataset:
-    """The normal approximation. `log_peak` is log(prior x likelihood) at its centre."""
+    """Make the normal approximation's group.
+
+    The attribute `log_peak` is log(prior x likelihood) at its centre.
+    """
     arrays = {"mean": (("parameter",), mean), "cov": (("parameter", "parameter_bis"), cov)}
-    arrays |= {} if log_ratio is None else {"proposal_log_ratio": (("proposal",), log_ratio)}
+    if log_ratio is not None:
+        arrays["proposal_log_ratio"] = ("proposal",), log_ratio
     return xr.Dataset(arrays, _parameter_coordinates(tuple(names)), attrs)
 
 
@@ -80,7 +93,7 @@ def require_tree(tree: Any) -> None:
 
 
 def group(tree: xr.DataTree, name: str) -> xr.Dataset:
-    """One group of a tree, or an error that says what is missing."""
+    """Return one group of a tree, or raise an error that says what is missing."""
     require_tree(tree)
     if name not in tree.children:
         raise InputError(f"this needs the group {name} of a fit, and the tree has none")
@@ -93,17 +106,18 @@ def group(tree: xr.DataTree, name: str) -> xr.Dataset:
 
 
 def constant(tree: xr.DataTree, name: str) -> xr.DataArray | None:
+    """Return a variable of the constant data, if it is there."""
     data = tree.children.get("constant_data")
     return None if data is None else data.dataset.get(name)
 
 
 def has_statistics(tree: xr.DataTree) -> bool:
-    """The draws of `pm.fit` have the group too, but empty."""
+    """Say whether there are sampler statistics. `pm.fit` leaves their group, but empty."""
     return bool(len(tree.children.get("sample_stats", ())))
 
 
 def approximation_in(tree: xr.DataTree) -> str | None:
-    """Its name, if the tree shows that its draws are of an approximation."""
+    """Return the approximation's name, if the tree shows that its draws are of one."""
     posterior = tree.children.get("posterior")
     if "pathfinder" in tree.children:
         return "Pathfinder"
@@ -117,18 +131,19 @@ def approximation_in(tree: xr.DataTree) -> str | None:
 
 
 def divergences(tree: xr.DataTree) -> int:
+    """Count the divergent draws."""
     stats = tree.children.get("sample_stats")
     return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0
 
 
 def flat(draws: xr.DataArray) -> Array:
-    """The draws of all chains along the first axis."""
+    """Return the draws of all chains along the first axis."""
     values = draws.transpose(*SAMPLE_DIMS, ...).to_numpy()
     return values.reshape(-1, *values.shape[2:])
 
 
 def labels(name: str, shape: tuple[int, ...], like: xr.DataArray) -> list[str]:
-    """`name[label, label]` for each element, from the coordinates of `like` where they fit."""
+    """Return `name[label, label]` for each element, by the coordinates of `like` if they fit."""
     if not shape:
         return [name]
     dims = like.transpose(*SAMPLE_DIMS, ...).dims[2:]
@@ -140,7 +155,7 @@ def labels(name: str, shape: tuple[int, ...], like: xr.DataArray) -> list[str]:
 
 
 def columns(group: xr.Dataset) -> tuple[list[str], Array]:
-    """Every element of a group that varies, as (chain, draw, element), with their labels."""
+    """Return the labels of a group's varying elements, and their (chain, draw, element) array."""
     arrays = [group[name].transpose(*SAMPLE_DIMS, ...) for name in group]
     names = [label for array in arrays for label in labels(str(array.name), array.shape[2:], array)]
     values = np.concatenate(

@@ -19,7 +19,8 @@ def as_floats(values: Any, name: str) -> Array:
         array = np.ma.asarray(list(values) if isinstance(values, range | map) else values)
     except ValueError as error:
         raise InputError(f"{name} has rows of unequal length") from error
-    data, missing = array.data, np.ma.getmaskarray(array)
+    data = array.data
+    missing = np.ma.getmaskarray(array)
     if data.dtype.kind in "OUS":
         data = np.asarray(values, dtype=object)
         missing = missing | pd.isna(data)
@@ -40,11 +41,14 @@ def require_probability(value: float, name: str) -> None:
 
 
 def tails(probability: float) -> Array:
-    """Lower, median and upper probabilities of an equal-tailed interval."""
+    """Return the lower, median and upper probabilities of an equal-tailed interval."""
     require_probability(probability, "the interval's probability")
     return np.array([(1 - probability) / 2, 0.5, (1 + probability) / 2])
 
 
 def quantiles(draws: Array, probabilities: Any, axis: Any = None) -> Array:
-    """Quantiles that are draws themselves: interpolating next to an infinite draw gives NaN."""
+    """Return quantiles that are draws themselves.
+
+    Interpolating next to an infinite draw would give NaN.
+    """
     return np.quantile(draws, probabilities, axis=axis, method="inverted_cdf")

@@ -19,7 +19,7 @@ class ImproperPosteriorError(InputError):
 
 
 class SuspectValuesError(InputError):
-    """A few values cannot belong with the rest; the message names them and the remedies."""
+    """A few values are implausible beside the rest; the message names them and the remedies."""
 
 
 class BayesevWarning(UserWarning):

@@ -7,11 +7,12 @@ from bayesev.utils.errors import InputError
 
 
 def readable(text: str) -> str:
-    """Text that UTF-8 can hold, which a file name from another encoding is not."""
+    """Replace what UTF-8 cannot hold, as in a file name from another encoding."""
     return text.encode(errors="replace").decode()
 
 
 def require_writable(path: str | Path) -> Path:
+    """Return the resolved path, or refuse one that cannot become an ordinary file."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {target.parent} does not exist")
@@ -21,6 +22,7 @@ def require_writable(path: str | Path) -> Path:
 
 
 def write_whole(path: str | Path, content: bytes) -> None:
+    """Write a file through a temporary one, so that a failure leaves the old file intact."""
     target = require_writable(path)
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayesev-") as folder:

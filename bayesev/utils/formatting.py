@@ -31,15 +31,17 @@ def number(value: float, width: float | None = None) -> str:
 
 
 def interval(lower: float, upper: float) -> str:
+    """Write "lower to upper", rounded to suit the interval's length."""
     return f"{number(lower, upper - lower)} to {number(upper, upper - lower)}"
 
 
 def estimate(lower: float, middle: float, upper: float) -> str:
+    """Write "middle (lower to upper)", rounded to suit the interval's length."""
     return f"{number(middle, upper - lower)} ({interval(lower, upper)})"
 
 
 def percent(share: float) -> str:
-    """A share that never rounds to all or nothing unless it is."""
+    """Write a share as a percentage that never rounds to all or nothing unless it is."""
     if math.isnan(share):
         return "n/a"
     if 0 < share < 0.0005:
@@ -50,39 +52,44 @@ def percent(share: float) -> str:
 
 
 def chance(share: float) -> str:
-    """A probability from draws, which cannot show that it is 0 or 1."""
+    """Write a probability from draws, which cannot show that it is 0 or 1."""
     return percent(min(max(share, 1e-9), 1 - 1e-9))
 
 
 def odds(chance: float) -> str:
-    """A tiny chance, of which only the size is known."""
+    """Write a tiny chance, of which only the order of magnitude is known."""
     return "under 1e-12" if chance < 1e-12 else f"about {chance:.0e}".replace("e-0", "e-")
 
 
 def plain(value: float) -> str:
-    """A value as its owner would type it."""
+    """Write a value as its owner would type it, without the noise of single precision."""
     with np.errstate(over="ignore"):
         single = np.float32(value)
-    return f"{float(str(single)) if float(single) == value and value % 1 else value:.12g}"
+    if float(single) == value and value % 1:
+        value = float(str(single))
+    return f"{value:.12g}"
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join the first `most` items with commas, and count the rest."""
     words = [str(item) for item in items]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
 
 
 def counted(count: Any, noun: str) -> str:
+    """Write a count with its noun, in the plural where needed."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def spans(years: Any) -> str:
-    """Years as runs.
+    """Write years as runs.
 
     >>> spans([1901, 1850, 1851, 1852])
     '1850 to 1852, 1901'
     """
-    runs = np.split(ordered := np.unique(years), np.flatnonzero(np.diff(ordered) > 1) + 1)
+    ordered = np.unique(years)
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
     return listing(
         plain(run[0]) if len(run) == 1 else f"{plain(run[0])} to {plain(run[-1])}" for run in runs
     )

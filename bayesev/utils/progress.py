@@ -30,12 +30,13 @@ class _Display:
 
 
 def _watched() -> bool:
+    """Say whether the output goes to a notebook or a terminal."""
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
 @contextmanager
 def progress(text: str, total: float | None = None) -> Iterator[Callable[..., None]]:
-    """Gives a function to call with the amount just done, of `total`."""
+    """Show progress, and yield a function to call with the amount of `total` just done."""
     display = _Display(text, total)
     if not (_watched() and _SHOWN.acquire(blocking=False)):
         yield display.advance

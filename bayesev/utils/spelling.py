@@ -9,6 +9,7 @@ _ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 @contextmanager
 def on_command_line() -> Iterator[None]:
+    """Spell options as command-line flags within this context."""
     token = _ON_COMMAND_LINE.set(True)
     try:
         yield
@@ -17,12 +18,12 @@ def on_command_line() -> Iterator[None]:
 
 
 def either(python: str, command: str) -> str:
-    """For advice that differs by more than an option's spelling."""
+    """Pick the wording for Python or the command line, where more than a spelling differs."""
     return command if _ON_COMMAND_LINE.get() else python
 
 
 def option(name: str, value: object = None) -> str:
-    """An option, with a value if one is given.
+    """Spell an option for the current reader, with a value if one is given.
 
     >>> option("censor_below"), option("suspects", "keep"), option("minima", True)
     ('censor_below', 'suspects="keep"', 'minima=True')
