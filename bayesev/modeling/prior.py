@@ -49,7 +49,7 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
     Each is a spline through the log density, which continues as a line beyond its last knots.
     """
     parameters = Law(mu, tau, xi, priors.direction).as_maxima
-    for period, prior in priors.laws.items():
+    for period, prior in priors.by_period.items():
         knots = np.unique(quantile(prior, ndtr(np.linspace(-7, 7, 600))))
         knots = knots[np.isfinite(prior.logpdf(knots))]
         values, (least, most) = prior.logpdf(knots), prior.support()
