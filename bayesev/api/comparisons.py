@@ -200,7 +200,7 @@ def _linearised(posterior: xr.Dataset, laplace: xr.Dataset) -> dict[str, Quantit
 
 def _levels(tree: xr.DataTree, periods: Sequence[float], at: At, group: str) -> dict[str, Quantity]:
     from bayesev.api.lookup import find_gevs
-    from bayesev.extremes.delta import laplace_levels  # these load numba
+    from bayesev.extremes.delta_method import laplace_levels  # these load numba
 
     fits = find_gevs(tree)
     return {

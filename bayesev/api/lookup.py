@@ -45,7 +45,7 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
                 raise
         else:
             return [GEVFit(own, replace(about, gevs=found), place) for place in found]
-    from bayesev.extremes.confirm import confirm
+    from bayesev.extremes.identification import confirm
 
     if about.gevs or not (proved := confirm(tree)) or var_name not in (None, proved.gevs[0].name):
         return []

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from bayesev.data.codes import find_code
+from bayesev.data.missing_codes import find_code
 from bayesev.data.time import steps
 from bayesev.data.time.calendars import DAY, MONTH
 from bayesev.data.time.durations import read_duration, spoken

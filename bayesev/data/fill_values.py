@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.data.codes import FILL
+from bayesev.data.missing_codes import FILL
 
 # What NetCDF writes where nothing was written, unless the variable names another value.
 _DEFAULT_FILLS = {"int16": -32767, "uint16": 65535, "int32": -2147483647}

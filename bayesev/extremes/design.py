@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
-from bayesev.extremes import robust
-from bayesev.extremes.robust import middle
+from bayesev.extremes import robust_regression
+from bayesev.extremes.robust_regression import middle
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
@@ -74,7 +74,9 @@ class Design:
         subset = (
             self if rows.all() and self.weights is None else Design(self.names, self.values[rows])
         )
-        return subset.whitener @ robust.robust_slopes(subset.centred @ subset.whitener, y[rows])
+        return subset.whitener @ robust_regression.robust_slopes(
+            subset.centred @ subset.whitener, y[rows]
+        )
 
 
 def designs(observations: Observations, terms: Terms) -> dict[str, Design]:

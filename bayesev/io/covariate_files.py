@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.data.codes import find_code
 from bayesev.data.covariates import SOURCE
+from bayesev.data.missing_codes import find_code
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, read_table
 from bayesev.io.text.times import find_times

@@ -14,7 +14,7 @@ from bayesev.api.lookup import find_gev
 from bayesev.data.observations import Observations
 from bayesev.data.units import is_flow
 from bayesev.extremes import law, risk
-from bayesev.extremes.delta import laplace_levels
+from bayesev.extremes.delta_method import laplace_levels
 from bayesev.extremes.plotting_positions import plotting_positions
 from bayesev.extremes.result import At, GEVFit
 from bayesev.plots.record import add_record, time_axis

@@ -7,7 +7,7 @@ import xarray as xr
 from bayesev.api.comparisons import several
 from bayesev.api.lookup import find_gev, find_gevs
 from bayesev.api.questions import with_question
-from bayesev.report import climates, elements, gev, normality
+from bayesev.report import climates, gev, normality, several_gevs
 from bayesev.report.page import Options, Page
 from bayesev.results.description import Question
 from bayesev.results.storage import describe
@@ -60,4 +60,4 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
         return region.compose(fits[0], options)
     if len(fits) == 1 and fits[0].has_record:
         return climates.compose(gev.compose, fits[0], options)
-    return elements.compose(tree, fits, options) if fits else normality.compose(tree, options)
+    return several_gevs.compose(tree, fits, options) if fits else normality.compose(tree, options)

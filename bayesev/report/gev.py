@@ -10,7 +10,7 @@ import pandas as pd
 from bayesev.data.units import is_flow
 from bayesev.extremes import design_life as life
 from bayesev.extremes import risk, sensitivity
-from bayesev.extremes.delta import laplace_levels, level_name
+from bayesev.extremes.delta_method import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
 from bayesev.normality.result import NormalityCheck

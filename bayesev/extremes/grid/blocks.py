@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesev.data import codes
+from bayesev.data import missing_codes
 from bayesev.data.floors import with_floor
 from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT, exactly, merge_lowest
 from bayesev.extremes.exact import cells, table
@@ -70,7 +70,7 @@ def _without_suspects(batch: Batch, series: Array, is_exact: Array) -> Array:
     counts = np.sum(~np.isnan(points), axis=1)
     doubted = outliers.wide_gaps(points, counts, task.direction).any(axis=1)
     if task.censor > -np.inf:
-        doubted |= codes.is_code(task.direction.mirror(np.fmin.reduce(series, axis=1)))
+        doubted |= missing_codes.is_code(task.direction.mirror(np.fmin.reduce(series, axis=1)))
     for i in np.flatnonzero(is_exact & doubted & ~flags.without_results):
         present = np.flatnonzero(~np.isnan(series[i]))
         cell = exactly(series[i, present], direction=task.direction).censored_below(task.censor)

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesev.extremes import law
 from bayesev.extremes.design import RoughFit
-from bayesev.extremes.robust import middle
+from bayesev.extremes.robust_regression import middle
 from bayesev.extremes.sampled.kernel import SLOPES
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening.ties import settle_ties

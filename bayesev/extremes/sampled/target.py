@@ -10,7 +10,7 @@ from bayesev.data.observations import Observations
 from bayesev.extremes.design import PARTS, Design
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.priors import ShapePrior
-from bayesev.extremes.robust import middle
+from bayesev.extremes.robust_regression import middle
 from bayesev.extremes.sampled import kernel
 from bayesev.extremes.sampled.kernel import MU, SLOPES, TAU, XI
 from bayesev.utils.arrays import Array

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesev.data import codes
+from bayesev.data import missing_codes
 from bayesev.data.observations import Observations, has_spread
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.priors import NAMED
@@ -37,9 +37,9 @@ def wide_gaps(ordered: Array, counts: Array, direction: Direction, step: float =
     if not ordered.size:
         return wide
     ends = np.column_stack([ordered[:, 0], ordered[np.arange(len(counts)), counts - 1]])
-    for i, upper in np.argwhere(codes.is_code(direction.mirror(ends))):
+    for i, upper in np.argwhere(missing_codes.is_code(direction.mirror(ends))):
         # A code needs no gap, and nor does another behind it.
-        others = np.flatnonzero(~codes.is_code(direction.mirror(ordered[i, : counts[i]])))
+        others = np.flatnonzero(~missing_codes.is_code(direction.mirror(ordered[i, : counts[i]])))
         wide[i, others[-1:] if upper else others[:1] - 1] = ABOVE if upper else BELOW
     return wide
 
@@ -50,7 +50,7 @@ def find_outliers(observations: Observations, recorded: Array | None = None) -> 
     # No gap shows a code among residuals, or one that censoring would count as a low year.
     if (unseen := ~observations.exact | (recorded is not None)).any():
         shown = observations.shown(observations.values if recorded is None else recorded)
-        if (rows := unseen & (shown == codes.find_code(shown))).any():
+        if (rows := unseen & (shown == missing_codes.find_code(shown))).any():
             outliers.append(Outlier(rows, np.nan, True, True))
     return outliers
 
@@ -136,7 +136,7 @@ def _judge(
     tail = np.nan if posterior is None else posterior.predictive_tail(nearest, upper)
     with np.errstate(divide="ignore"):
         chance = float(-np.expm1(observations.blocks * np.log1p(-min(tail, 1.0))))
-    code = bool(codes.is_code(own).all())
+    code = bool(missing_codes.is_code(own).all())
     # A short record rules out little, and -999 is no great way from the flow of a large river.
-    plain = code and codes.stands_apart(own[0], others.min(), others.max())
+    plain = code and missing_codes.stands_apart(own[0], others.min(), others.max())
     return Outlier(rows, chance, code, plain or chance < (DOUBTFUL if code else IMPOSSIBLE))

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayesev.data import codes
+from bayesev.data import missing_codes
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations, exactly, has_spread, require_spread
 from bayesev.extremes.design import residuals
@@ -149,7 +149,7 @@ def _doubt(
 
 def screen_codes(observations: Observations, suspects: Suspects) -> list[Note]:
     """For values that share no law, of which only a plain code can be told."""
-    if (code := codes.find_code(observations.values)) is None:
+    if (code := missing_codes.find_code(observations.values)) is None:
         return []
     rows = observations.values == code
     finding = _finding(observations, [Outlier(rows, np.nan, True, True)], rows)
@@ -158,7 +158,7 @@ def screen_codes(observations: Observations, suspects: Suspects) -> list[Note]:
 
 def _suspect_covariate(column: Array) -> Array:
     """A covariate may have a heavy tail on either side, so each is tested as the extreme one."""
-    code = codes.find_code(column)
+    code = missing_codes.find_code(column)
     rows = np.zeros(len(column), bool) if code is None else column == code
     if len(np.unique(column)) < _FEWEST_LEVELS:
         return rows
@@ -168,5 +168,5 @@ def _suspect_covariate(column: Array) -> Array:
             e.rows for e in find_outliers(exactly(values, direction=direction)) if e.suspect
         ]
         if suspects and len(rest := values[~(is_suspect := np.any(suspects, axis=0))]):
-            rows |= is_suspect & (values > rest.max() + codes.FAR * np.ptp(rest))
+            rows |= is_suspect & (values > rest.max() + missing_codes.FAR * np.ptp(rest))
     return rows
