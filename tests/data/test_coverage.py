@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesev as bev
+
+
+def test_a_short_year_is_left_out_and_accounted_for(daily):
+    series = daily.drop(daily["2003-03":"2003-05"].index).mask(lambda s: s.index.year == 2005)
+    with pytest.warns(bev.BayesevWarning) as caught:
+        maxima = bev.block_maxima(series)
+    assert "2003 (only 75% covered), 2005 (no data), 2010" in str(caught[0].message)
+    expected = daily.groupby(daily.index.year).max().drop([2003, 2005, 2010])
+    assert maxima.to_dict() == expected.to_dict()
+    table = bev.block_coverage(series)
+    assert table.loc[2010, "coverage"] == pytest.approx(17 / 31 / 12)
+    assert table.loc[2001, "time"] == daily["2001"].idxmax()
+
+
+def test_a_change_of_sampling_rate_is_not_a_gap():
+    times = pd.date_range("2000", "2003", freq="3h").union(
+        pd.date_range("2003", "2003-12-31 23:50", freq="10min")
+    )
+    assert bev.block_coverage(pd.Series(np.sin(np.arange(len(times))), times))["used"].all()
+
+
+def noise(times):
+    return pd.Series(np.random.default_rng(1).exponential(size=len(times)), times)
+
+
+def test_the_step_may_change_or_be_uneven():
+    daily, hourly = (
+        pd.date_range("1950", "2004-12-31"),
+        pd.date_range("2005", "2009-12-31 23:00", freq="h"),
+    )
+    thrice = hourly[hourly.hour.isin([7, 14, 21])]
+    late = daily + pd.to_timedelta(np.random.default_rng(1).integers(360, 480, len(daily)), "min")
+    monthly, weekly = (pd.date_range("1930", "1949-12-31", freq=step) for step in ("MS", "W"))
+    for times in (
+        daily.union(hourly),
+        thrice,
+        daily.union(thrice),
+        late,
+        weekly,
+        monthly.union(daily),
+    ):
+        assert bev.block_coverage(noise(times))["coverage"].min() > 0.97
+    table = bev.block_coverage(
+        noise(thrice).drop(thrice[(thrice.year == 2007) & (thrice.month < 4)])
+    )
+    assert table["coverage"][2007] == pytest.approx(0.75, abs=0.01)
+
+
+def test_scattered_days_do_not_pass_for_a_coarser_step(daily):
+    days = np.flatnonzero(daily.index.year == 2004)
+    for kept in (days[::7], days[::2], np.random.default_rng(1).choice(days, 200, False)):
+        table = bev.block_coverage(daily.drop(daily.index[np.setdiff1d(days, kept)]))
+        assert table["coverage"][2004] < 0.8
+
+
+def test_missing_time_is_weighted_by_the_season_of_the_extremes():
+    days = pd.date_range("1970", "2009-12-31")
+    rain = noise(days) * np.where(days.month == 1, 10, 1)
+    rain["1980-01-15"], rain["1990-02-01"] = 500, 400
+    gappy = rain.drop(rain["1980-07-01":"1980-08-14"].index).drop(rain["1990-01"].index)
+    with pytest.warns(bev.BayesevWarning) as caught:
+        maxima = bev.block_maxima(gappy)
+    assert (maxima[1980], 1990 in maxima) == (500, False)
+    assert "1990 had 400 (rank 2)" in str(caught[1].message)
+    grid = gappy.reindex(days).rename_axis("time").to_xarray().expand_dims(x=2)
+    assert bev.block_maxima(grid).isel(x=0).to_series().dropna().to_dict() == maxima.to_dict()
+
+
+def test_a_record_of_summers_is_not_one_of_years(daily):
+    summers = daily[daily.index.month.isin([6, 7, 8])]
+    for series in (summers, summers.resample("MS").max().dropna()):
+        assert not bev.block_coverage(series)["used"].any()
+        for months in (range(6, 9), np.array([6, 7, 8]), (6, 7, 8), {8, 7, 6}, iter([6, 7, 8])):
+            assert len(bev.block_maxima(series, months=months)) == 10
+
+
+def test_working_days_do_not_cover_their_weekends():
+    days = pd.bdate_range("1990", "1999-12-31")
+    table = bev.block_coverage(pd.Series(np.random.default_rng(1).gumbel(size=len(days)), days))
+    assert table["coverage"].to_numpy() == pytest.approx(5 / 7, abs=0.01)

@@ -1,0 +1,28 @@
+import numpy as np
+from support import Z, no_warnings
+from trending_record import Y
+
+import bayesev as bev
+from bayesev.data import low_outliers
+
+
+def test_low_outliers():
+    ordered, ranks = (
+        np.sort(np.random.default_rng(1).normal(size=(40_000, 30))),
+        np.array([1, 4, 15]),
+    )
+    statistics = np.array(
+        [
+            (ordered[:, r - 1] - ordered[:, r:].mean(1)) / ordered[:, r:].std(1, ddof=1)
+            for r in ranks
+        ]
+    )
+    for level in (0.005, 0.1):
+        found = low_outliers.p_values(30, ranks, np.quantile(statistics, level, axis=1))
+        np.testing.assert_allclose(found, level, atol=Z * np.sqrt(level / 40_000))
+    flows = np.r_[0, 3, 5, 100 * Y]
+    with no_warnings():
+        tree, by_hand = (
+            bev.fit_gev(flows, censor_below=c, random_seed=1) for c in ("auto", flows[3:].min())
+        )
+    assert tree.posterior.to_dataset().equals(by_hand.posterior.to_dataset())

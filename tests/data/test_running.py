@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import xarray as xr
+from rainfall import DAYS, rain
+from support import no_warnings
+
+import bayesev as bev
+
+
+@pytest.mark.parametrize("minima", [False, True])
+def test_gaps_that_hide_the_extremes_stop_a_duration_or_are_filled(minima):
+    whole = 5 + rain(7).ewm(10).mean() if minima else rain(7)
+    series = whole.mask(np.random.default_rng(0).random(len(DAYS)) < 0.06)
+    options = {"duration": "60D", "statistic": "sum", "minima": minima, "min_coverage": 0.8}
+    array = xr.DataArray(np.c_[whole, series], {"time": DAYS}, ["time", "site"])
+    for given in (series, array):
+        with pytest.raises(bev.InputError, match=r"scattered gaps .* fill_gaps=True"):
+            bev.block_maxima(given, **options)
+    neighbours = series.ffill(limit_area="inside"), series.bfill(limit_area="inside")
+    totals = (np.maximum if minima else np.minimum)(*neighbours).rolling(60).sum()
+    expected = totals.groupby(DAYS.to_series().where(series.notna()).bfill().dt.year).agg(
+        "min" if minima else "max"
+    )
+    with no_warnings():
+        found = bev.block_maxima(series, fill_gaps=True, **options)
+        truth = bev.block_maxima(whole, **options)
+    assert found.to_numpy() == pytest.approx(expected)
+    assert bev.block_maxima(array, fill_gaps=True, **options)[:, 1].values == pytest.approx(found)
+    assert found.mean() == pytest.approx(truth.mean(), rel=0.06)  # the share that is missing
+
+
+def test_a_duration_in_months():
+    monthly = rain(7).resample("MS").sum()
+    found = bev.block_maxima(monthly, duration="3mo", statistic="sum")
+    assert found.name == "3-month sum"
+    assert found.values == pytest.approx(monthly.rolling(3).sum().groupby(lambda t: t.year).max())
+
+
+def test_one_great_storm_behind_a_gap_is_named():
+    series = rain(7)
+    series["1990-05-01":"1990-05-03"] = [150, np.nan, 150]
+    with pytest.warns(bev.BayesevWarning, match=r"In 1990 .* holds a gap"):
+        found = bev.block_maxima(series, duration="3D", statistic="sum")
+    assert found[1990] == pytest.approx(series.rolling(3).sum()["1990"].max())
+
+
+@pytest.mark.filterwarnings("ignore:In .* holds a gap")
+def test_durations_leave_out_windows_with_a_gap():
+    series = rain(7).mask(np.random.default_rng(0).random(len(DAYS)) < 0.04)
+    rolled = series.rolling(7).mean()
+    options = {"duration": "7D", "statistic": "mean"}
+    found = bev.block_maxima(series.dropna(), **options)  # though a quarter of its windows are lost
+    assert found.to_numpy() == pytest.approx(rolled.groupby(DAYS.year).max())
+    array = xr.DataArray(np.c_[series, series], {"time": DAYS}, ["time", "site"])
+    assert bev.block_maxima(array.chunk(time=4000), **options)[:, 1].values == pytest.approx(found)
+    summer = bev.block_maxima(series.fillna(0), months=[6, 7], duration="3D", statistic="sum")
+    inside = series.fillna(0).where(DAYS.month.isin([6, 7])).rolling(3).sum()
+    assert summer.to_numpy() == pytest.approx(inside.groupby(DAYS.year).max())

@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+from entry_points import status
+from support import codes_of, gev_sample
+
+import bayesev as bev
+
+
+def test_a_cell_that_the_gev_does_not_fit_has_no_numbers():
+    meaning, cell = status(np.minimum(gev_sample(60, 0.0, 1), 11))
+    assert (meaning, cell["return_level"].isnull().all()) == ("does_not_fit", True)
+    y = gev_sample(200, 0.6, 1)
+    with pytest.warns(bev.BayesevWarning, match="bound decides"):
+        assert codes_of(bev.fit_gev(y, xi_bounds=(-0.5, 0.2))) == ["at_prior_bound"]
+    assert status(y, xi_bounds=(-0.5, 0.2))[0] == "at_prior_bound"

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from support import assert_quantiles, column
+
+import bayesev as bev
+
+
+def test_phoenix_matches_the_reference():
+    y = column("phoenix_summer.csv", "tmax_f")
+    tree = bev.fit_gev(y, location={"year": y.index}, random_seed=1)
+    assert_quantiles(
+        bev.return_level(tree, 100, {"year": 1990}), [118.11, 119.91, 123.3], tree.effective_draws
+    )
+    ratio = bev.probability_ratio(tree, 116, {"year": 1990}, {"year": 1948})
+    assert_quantiles(
+        ratio["probability_versus"], [0.0052661, 0.032544, 0.12161], tree.effective_draws
+    )
+    ratio = bev.probability_ratio(tree, at={"year": 1990}, versus={"year": 1948}, period=20)
+    np.testing.assert_allclose(ratio["probability"], 0.05)
+    np.testing.assert_allclose(
+        ratio["intensity_change"], 42 * tree.posterior["location_slope"][..., 0]
+    )
+    with pytest.warns(bev.BayesevWarning, match="year = 2100 lies far outside"):
+        bev.return_level(tree, 100, {"year": 2100})
