@@ -15,8 +15,8 @@ def rate_over(level, mu, tau, xi):
 
 def log_intensity(y, mu, tau, xi):
     with np.errstate(invalid="ignore"):
-        own = stats.genextreme.logpdf(y, -xi, mu, tau) + rate_over(y, mu, tau, xi)
-    return np.where(np.isfinite(own), own, -np.inf)
+        logs = stats.genextreme.logpdf(y, -xi, mu, tau) + rate_over(y, mu, tau, xi)
+    return np.where(np.isfinite(logs), logs, -np.inf)
 
 
 def assert_matches(tree, log_posterior, names=("mu", "tau", "xi")):
@@ -31,9 +31,9 @@ def assert_matches(tree, log_posterior, names=("mu", "tau", "xi")):
     weights = np.exp(logs - logs.max())
     effective = weights.sum() ** 2 / (weights @ weights)
     size = 1 / (1 / effective + 1 / tree.attrs.get("effective_draws", draws.shape[1]))
-    for own, other in zip(draws, points.T):
+    for drawn, other in zip(draws, points.T):
         ends = np.quantile(other, [0.025, 0.5, 0.975], weights=weights, method="inverted_cdf")
-        assert_quantiles(own, ends, size)
+        assert_quantiles(drawn, ends, size)
     slack = Z * (effective**-0.5 + tree.attrs["log_evidence_error"])
     assert tree.attrs["log_evidence"] == pytest.approx(logsumexp(logs, b=1 / len(logs)), abs=slack)
     assert tree.sample_stats["lp"].values.ravel()[:50] == pytest.approx(

@@ -17,5 +17,5 @@ USGS|01000000|1952-04-01||900||5.5
 GAUGED = {1947: 300, 1948: 0, 1949: 50, 1950: 700, 1952: 900}
 
 
-def quiet(extremes):
+def censored_years(extremes):
     return extremes.censored_years.value_counts().to_dict()

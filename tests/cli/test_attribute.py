@@ -20,7 +20,7 @@ def test_the_command_agrees_with_the_library(flag, tmp_path):
         "--out",
         tmp_path / "a.html",
     )
-    found, smooth = (
+    printed, smooth = (
         figures("attribute", *PHOENIX, *options, flag),
         WARMING.rolling(5, center=True).mean(),
     )
@@ -32,19 +32,29 @@ def test_the_command_agrees_with_the_library(flag, tmp_path):
         "intensity_change": ratio["intensity_change"],
         "return_period": 1 / ratio["probability"],
     }.items():
-        assert_quantiles(draws, list(found[name].values()), 0.85 * tree.effective_draws)
-    assert found["n"] == len(y)
-    assert f"The climate of 1989 is anomaly_c = {round(smooth[1989], 3)}." in found["notes"]
+        assert_quantiles(draws, list(printed[name].values()), 0.85 * tree.effective_draws)
+    assert printed["n"] == len(y)
+    assert f"The climate of 1989 is anomaly_c = {round(smooth[1989], 3)}." in printed["notes"]
     assert ("part of" if len(y) == 43 else "left out of") in (tmp_path / "a.html").read_text(
         "utf-8"
     )
 
 
-def test_a_saved_fit_takes_a_year_for_its_climate(tmp_path):
-    first = figures("gev", *PHOENIX, "--at", "year=1960", "--save", tmp_path / "a.nc")
-    again = figures("report", tmp_path / "a.nc", "--at", "year=1960")
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """The file of a fit with a covariate, and the figures that the fit printed."""
+    path = tmp_path_factory.mktemp("saved") / "a.nc"
+    return path, figures("gev", *PHOENIX, "--at", "year=1960", "--save", path)
+
+
+def test_a_saved_fit_takes_a_year_for_its_climate(saved):
+    path, first = saved
+    again = figures("report", path, "--at", "year=1960")
     assert (again["at"], again["return_levels"]) == (first["at"], first["return_levels"])
-    assert "no value for 1700" in run("report", tmp_path / "a.nc", "--at", "year=1700").output
+
+
+def test_a_saved_fit_refuses_a_year_without_a_covariate(saved):
+    assert "no value for 1700" in run("report", saved[0], "--at", "year=1700").output
 
 
 @pytest.mark.parametrize(
@@ -56,5 +66,5 @@ def test_a_saved_fit_takes_a_year_for_its_climate(tmp_path):
         (["--versus", "soi=0", "--event-period", 10], "'soi' is not a covariate"),
     ],
 )
-def test_mistakes(options, cause):
+def test_a_mistake_is_refused_by_its_cause(options, cause):
     assert cause in run("attribute", *PHOENIX, *options).stderr

@@ -8,12 +8,21 @@ from support import DATA
 import bayesev as bev
 
 
-def test_saxony(tmp_path):
-    result = run("counts", DATA / "saxony.csv", "--json", "--save", tmp_path / "fit.nc")
-    assert json.loads(result.stdout)["parameters"]["beta"]["median"] == pytest.approx(
-        0.0784, abs=3e-4
-    )
-    assert run("report", tmp_path / "fit.nc", "--json").stdout == result.stdout
+@pytest.fixture(scope="module")
+def saxony_run(tmp_path_factory):
+    """The JSON text of one run, and the file that it saved."""
+    saved = tmp_path_factory.mktemp("saxony") / "fit.nc"
+    return run("counts", DATA / "saxony.csv", "--json", "--save", saved).stdout, saved
+
+
+def test_saxony_gives_the_reference_coupling(saxony_run):
+    beta = json.loads(saxony_run[0])["parameters"]["beta"]
+    assert beta["median"] == pytest.approx(0.0784, abs=3e-4)
+
+
+def test_a_saved_fit_reports_the_same(saxony_run):
+    printed, saved = saxony_run
+    assert run("report", saved, "--json").stdout == printed
 
 
 @pytest.mark.compiled
@@ -29,6 +38,6 @@ def test_a_field_for_each_category(tmp_path):
         "--out",
         tmp_path / "a.html",
     )
-    found = json.loads(result.stdout)["parameters"]
+    parameters = json.loads(result.stdout)["parameters"]
     for name, truth in {"beta": 0.6, "h[a]": 0.5, "h[b]": -0.3}.items():
-        assert found[name]["lower"] < truth < found[name]["upper"]
+        assert parameters[name]["lower"] < truth < parameters[name]["upper"]

@@ -5,20 +5,33 @@ import pytest
 import bayesev as bev
 
 
-def test_water_years_and_seasons_are_named_by_their_end(daily):
+def test_a_water_year_is_named_by_its_end(daily):
     years = bev.block_maxima(daily["2000-10":"2009-09"], start_month=10)
     assert years[2004] == daily["2003-10":"2004-09"].max()
+
+
+def test_a_winter_is_named_by_its_end(daily):
     winters = bev.block_maxima(-daily["2000-03":"2009-11"], months=[12, 1, 2], minima=True)
     assert list(winters.index) == list(range(2001, 2010))
     assert winters[2004] == -daily["2003-12":"2004-02"].max()
 
 
-def test_order_repeats_and_containers_change_nothing(daily):
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda s: pd.concat([s, s["2002"] - 1]).sample(frac=1, random_state=1),
+        lambda s: s.to_period("D"),
+        lambda s: s.rename_axis("time").to_xarray(),
+    ],
+    ids=["shuffled with repeats", "periods", "xarray"],
+)
+def test_order_repeats_and_containers_change_nothing(change, daily):
     clean = daily[:"2009"]
-    shuffled = pd.concat([clean, clean["2002"] - 1]).sample(frac=1, random_state=1)
-    for series in (shuffled, clean.to_period("D"), clean.rename_axis("time").to_xarray()):
-        pd.testing.assert_series_equal(bev.block_maxima(series), bev.block_maxima(clean))
-    assert bev.block_coverage(pd.concat([clean[:"2000-06"]] * 2))["coverage"].item() < 0.5
+    pd.testing.assert_series_equal(bev.block_maxima(change(clean)), bev.block_maxima(clean))
+
+
+def test_repeated_times_add_no_coverage(daily):
+    assert bev.block_coverage(pd.concat([daily[:"2000-06"]] * 2))["coverage"].item() < 0.5
 
 
 def test_blocks_turn_at_local_midnight():
@@ -28,25 +41,34 @@ def test_blocks_turn_at_local_midnight():
     assert bev.block_maxima(series)[2001] == 2
 
 
-def test_refusals(daily):
-    for series, options, cause in [
-        (daily.reset_index(drop=True), {}, "indexed by time"),
-        (daily.resample("YS").max(), {}, "one value a year"),
-        (daily.mask(daily < 0.02, -999), {}, "-999"),
-        (daily, {"start_month": 13}, "1 to 12"),
-        (daily, {"months": [1, 12, 2]}, "in order"),
-    ]:
-        with pytest.raises(ValueError, match=cause):
-            bev.block_maxima(series, **options)
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda s: s.reset_index(drop=True), "indexed by time"),
+        (lambda s: s.resample("YS").max(), "one value a year"),
+        (lambda s: s.mask(s < 0.02, -999), "-999"),
+    ],
+)
+def test_an_unusable_series_is_refused(change, cause, daily):
+    with pytest.raises(ValueError, match=cause):
+        bev.block_maxima(change(daily))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"start_month": 13}, "1 to 12"), ({"months": [1, 12, 2]}, "in order")]
+)
+def test_impossible_months_are_refused(options, cause, daily):
+    with pytest.raises(ValueError, match=cause):
+        bev.block_maxima(daily, **options)
 
 
 @pytest.mark.parametrize(
     ("step", "start"), [("QS-DEC", 12), ("QE-NOV", 12), ("2QS-JAN", 1), ("ME", 1)]
 )
-def test_seasonal_and_half_yearly_extremes(step, start, daily):
+def test_coarser_extremes_give_the_same_block_maxima(step, start, daily):
     series = daily["2000-12" if start == 12 else "2001" : "2009-11" if start == 12 else "2009"]
-    found = bev.block_maxima(series.resample(step).max())
-    assert found.to_dict() == bev.block_maxima(series, start).to_dict()
+    maxima = bev.block_maxima(series.resample(step).max())
+    assert maxima.to_dict() == bev.block_maxima(series, start).to_dict()
 
 
 def test_a_season_must_not_cut_through_a_value(daily):

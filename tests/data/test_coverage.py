@@ -5,14 +5,21 @@ import pytest
 import bayesev as bev
 
 
-def test_a_short_year_is_left_out_and_accounted_for(daily):
-    series = daily.drop(daily["2003-03":"2003-05"].index).mask(lambda s: s.index.year == 2005)
+@pytest.fixture(scope="module")
+def gappy(daily):
+    return daily.drop(daily["2003-03":"2003-05"].index).mask(lambda s: s.index.year == 2005)
+
+
+def test_an_incomplete_year_is_left_out_with_a_warning(daily, gappy):
     with pytest.warns(bev.BayesevWarning) as caught:
-        maxima = bev.block_maxima(series)
+        maxima = bev.block_maxima(gappy)
     assert "2003 (only 75% covered), 2005 (no data), 2010" in str(caught[0].message)
     expected = daily.groupby(daily.index.year).max().drop([2003, 2005, 2010])
     assert maxima.to_dict() == expected.to_dict()
-    table = bev.block_coverage(series)
+
+
+def test_the_table_gives_each_years_coverage_and_time_of_maximum(daily, gappy):
+    table = bev.block_coverage(gappy)
     assert table.loc[2010, "coverage"] == pytest.approx(17 / 31 / 12)
     assert table.loc[2001, "time"] == daily["2001"].idxmax()
 
@@ -28,25 +35,28 @@ def noise(times):
     return pd.Series(np.random.default_rng(1).exponential(size=len(times)), times)
 
 
-def test_the_step_may_change_or_be_uneven():
-    daily, hourly = (
-        pd.date_range("1950", "2004-12-31"),
-        pd.date_range("2005", "2009-12-31 23:00", freq="h"),
-    )
-    thrice = hourly[hourly.hour.isin([7, 14, 21])]
-    late = daily + pd.to_timedelta(np.random.default_rng(1).integers(360, 480, len(daily)), "min")
-    monthly, weekly = (pd.date_range("1930", "1949-12-31", freq=step) for step in ("MS", "W"))
-    for times in (
-        daily.union(hourly),
-        thrice,
-        daily.union(thrice),
-        late,
-        weekly,
-        monthly.union(daily),
-    ):
-        assert bev.block_coverage(noise(times))["coverage"].min() > 0.97
+DAILY = pd.date_range("1950", "2004-12-31")
+HOURLY = pd.date_range("2005", "2009-12-31 23:00", freq="h")
+THRICE = HOURLY[HOURLY.hour.isin([7, 14, 21])]
+DELAYS = pd.to_timedelta(np.random.default_rng(1).integers(360, 480, len(DAILY)), "min")
+STEPS = {
+    "daily, then hourly": DAILY.union(HOURLY),
+    "thrice daily": THRICE,
+    "daily, then thrice daily": DAILY.union(THRICE),
+    "daily, at varying times": DAILY + DELAYS,
+    "weekly": pd.date_range("1930", "1949-12-31", freq="W"),
+    "monthly, then daily": pd.date_range("1930", "1949-12-31", freq="MS").union(DAILY),
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_the_step_may_change_or_be_uneven(step):
+    assert bev.block_coverage(noise(STEPS[step]))["coverage"].min() > 0.97
+
+
+def test_a_gap_shows_among_uneven_steps():
     table = bev.block_coverage(
-        noise(thrice).drop(thrice[(thrice.year == 2007) & (thrice.month < 4)])
+        noise(THRICE).drop(THRICE[(THRICE.year == 2007) & (THRICE.month < 4)])
     )
     assert table["coverage"][2007] == pytest.approx(0.75, abs=0.01)
 
@@ -71,12 +81,19 @@ def test_missing_time_is_weighted_by_the_season_of_the_extremes():
     assert bev.block_maxima(grid).isel(x=0).to_series().dropna().to_dict() == maxima.to_dict()
 
 
-def test_a_record_of_summers_is_not_one_of_years(daily):
-    summers = daily[daily.index.month.isin([6, 7, 8])]
-    for series in (summers, summers.resample("MS").max().dropna()):
-        assert not bev.block_coverage(series)["used"].any()
-        for months in (range(6, 9), np.array([6, 7, 8]), (6, 7, 8), {8, 7, 6}, iter([6, 7, 8])):
-            assert len(bev.block_maxima(series, months=months)) == 10
+@pytest.fixture(scope="module", params=["daily", "monthly"])
+def summers(request, daily):
+    series = daily[daily.index.month.isin([6, 7, 8])]
+    return series if request.param == "daily" else series.resample("MS").max().dropna()
+
+
+def test_a_record_of_summers_is_not_one_of_years(summers):
+    assert not bev.block_coverage(summers)["used"].any()
+
+
+@pytest.mark.parametrize("container", [lambda _: range(6, 9), np.array, tuple, set, iter])
+def test_a_record_of_summers_covers_its_season(summers, container):
+    assert len(bev.block_maxima(summers, months=container([6, 7, 8]))) == 10
 
 
 def test_working_days_do_not_cover_their_weekends():

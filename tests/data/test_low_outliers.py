@@ -6,7 +6,7 @@ import bayesev as bev
 from bayesev.data import low_outliers
 
 
-def test_low_outliers():
+def test_the_grubbs_beck_p_values_match_simulation():
     ordered, ranks = (
         np.sort(np.random.default_rng(1).normal(size=(40_000, 30))),
         np.array([1, 4, 15]),
@@ -18,8 +18,11 @@ def test_low_outliers():
         ]
     )
     for level in (0.005, 0.1):
-        found = low_outliers.p_values(30, ranks, np.quantile(statistics, level, axis=1))
-        np.testing.assert_allclose(found, level, atol=Z * np.sqrt(level / 40_000))
+        p_values = low_outliers.p_values(30, ranks, np.quantile(statistics, level, axis=1))
+        np.testing.assert_allclose(p_values, level, atol=Z * np.sqrt(level / 40_000))
+
+
+def test_automatic_censoring_is_at_the_smallest_value_retained():
     flows = np.r_[0, 3, 5, 100 * Y]
     with no_warnings():
         tree, by_hand = (

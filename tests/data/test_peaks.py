@@ -7,14 +7,17 @@ import bayesev as bev
 from bayesev.results import storage
 
 
-def test_gaps_are_not_quiet_time():
+def test_gaps_do_not_count_as_time_observed():
     series = rain(4)
     whole = bev.find_peaks(series, 35, "1D").attrs
     for gappy in (series.mask(DAYS.year % 3 == 0), series[DAYS.year % 3 > 0]):
-        own = bev.find_peaks(gappy, 35, "1D").attrs
-        assert own["years"] == pytest.approx(32)
-        assert own["rate"] == pytest.approx(whole["rate"], abs=Z * (whole["rate"] / 96) ** 0.5)
-    # Time that is lost from the dry season costs few peaks, and counts for little.
+        attrs = bev.find_peaks(gappy, 35, "1D").attrs
+        assert attrs["years"] == pytest.approx(32)
+        assert attrs["rate"] == pytest.approx(whole["rate"], abs=Z * (whole["rate"] / 96) ** 0.5)
+
+
+def test_a_gap_in_the_dry_season_counts_for_little():
+    series = rain(4)
     wet = series * np.where(DAYS.month < 7, 1, 0.1)
     lost = wet.mask((DAYS.month > 6) & (DAYS.year % 2 == 0))
     assert bev.find_peaks(lost, 30, "1D").attrs["years"] > 45
@@ -24,7 +27,7 @@ def test_gaps_are_not_quiet_time():
 @pytest.mark.parametrize(
     "seen", [DAYS.day_of_week < 5, (DAYS.day_of_week == 0) | (DAYS.year > 1994)]
 )
-def test_regular_gaps_are_not_quiet_time_either(seen):
+def test_regular_gaps_do_not_count_as_time_observed(seen):
     for series in (rain(4).where(seen), rain(4)[seen]):
         years = bev.fit_peaks(series, 25, "1D", draws=10)
         assert storage.describe(years).peaks.years == pytest.approx(48 * seen.mean(), rel=0.01)

@@ -13,46 +13,53 @@ def test_gaps_that_hide_the_extremes_stop_a_duration_or_are_filled(minima):
     series = whole.mask(np.random.default_rng(0).random(len(DAYS)) < 0.06)
     options = {"duration": "60D", "statistic": "sum", "minima": minima, "min_coverage": 0.8}
     array = xr.DataArray(np.c_[whole, series], {"time": DAYS}, ["time", "site"])
-    for given in (series, array):
+    for data in (series, array):
         with pytest.raises(bev.InputError, match=r"scattered gaps .* fill_gaps=True"):
-            bev.block_maxima(given, **options)
+            bev.block_maxima(data, **options)
     neighbours = series.ffill(limit_area="inside"), series.bfill(limit_area="inside")
     totals = (np.maximum if minima else np.minimum)(*neighbours).rolling(60).sum()
     expected = totals.groupby(DAYS.to_series().where(series.notna()).bfill().dt.year).agg(
         "min" if minima else "max"
     )
     with no_warnings():
-        found = bev.block_maxima(series, fill_gaps=True, **options)
+        maxima = bev.block_maxima(series, fill_gaps=True, **options)
         truth = bev.block_maxima(whole, **options)
-    assert found.to_numpy() == pytest.approx(expected)
-    assert bev.block_maxima(array, fill_gaps=True, **options)[:, 1].values == pytest.approx(found)
-    assert found.mean() == pytest.approx(truth.mean(), rel=0.06)  # the share that is missing
+    assert maxima.to_numpy() == pytest.approx(expected)
+    assert bev.block_maxima(array, fill_gaps=True, **options)[:, 1].values == pytest.approx(maxima)
+    assert maxima.mean() == pytest.approx(truth.mean(), rel=0.06)  # the share that is missing
 
 
-def test_a_duration_in_months():
+def test_a_duration_may_be_in_months():
     monthly = rain(7).resample("MS").sum()
-    found = bev.block_maxima(monthly, duration="3mo", statistic="sum")
-    assert found.name == "3-month sum"
-    assert found.values == pytest.approx(monthly.rolling(3).sum().groupby(lambda t: t.year).max())
+    maxima = bev.block_maxima(monthly, duration="3mo", statistic="sum")
+    assert maxima.name == "3-month sum"
+    assert maxima.values == pytest.approx(monthly.rolling(3).sum().groupby(lambda t: t.year).max())
 
 
 def test_one_great_storm_behind_a_gap_is_named():
     series = rain(7)
     series["1990-05-01":"1990-05-03"] = [150, np.nan, 150]
     with pytest.warns(bev.BayesevWarning, match=r"In 1990 .* holds a gap"):
-        found = bev.block_maxima(series, duration="3D", statistic="sum")
-    assert found[1990] == pytest.approx(series.rolling(3).sum()["1990"].max())
+        maxima = bev.block_maxima(series, duration="3D", statistic="sum")
+    assert maxima[1990] == pytest.approx(series.rolling(3).sum()["1990"].max())
+
+
+@pytest.fixture(scope="module")
+def gappy():
+    return rain(7).mask(np.random.default_rng(0).random(len(DAYS)) < 0.04)
 
 
 @pytest.mark.filterwarnings("ignore:In .* holds a gap")
-def test_durations_leave_out_windows_with_a_gap():
-    series = rain(7).mask(np.random.default_rng(0).random(len(DAYS)) < 0.04)
-    rolled = series.rolling(7).mean()
+def test_durations_leave_out_windows_with_a_gap(gappy):
     options = {"duration": "7D", "statistic": "mean"}
-    found = bev.block_maxima(series.dropna(), **options)  # though a quarter of its windows are lost
-    assert found.to_numpy() == pytest.approx(rolled.groupby(DAYS.year).max())
-    array = xr.DataArray(np.c_[series, series], {"time": DAYS}, ["time", "site"])
-    assert bev.block_maxima(array.chunk(time=4000), **options)[:, 1].values == pytest.approx(found)
-    summer = bev.block_maxima(series.fillna(0), months=[6, 7], duration="3D", statistic="sum")
-    inside = series.fillna(0).where(DAYS.month.isin([6, 7])).rolling(3).sum()
+    maxima = bev.block_maxima(gappy.dropna(), **options)  # though a quarter of its windows are lost
+    assert maxima.to_numpy() == pytest.approx(gappy.rolling(7).mean().groupby(DAYS.year).max())
+    array = xr.DataArray(np.c_[gappy, gappy], {"time": DAYS}, ["time", "site"])
+    assert bev.block_maxima(array.chunk(time=4000), **options)[:, 1].values == pytest.approx(maxima)
+
+
+def test_a_duration_lies_wholly_within_the_season(gappy):
+    series = gappy.fillna(0)
+    summer = bev.block_maxima(series, months=[6, 7], duration="3D", statistic="sum")
+    inside = series.where(DAYS.month.isin([6, 7])).rolling(3).sum()
     assert summer.to_numpy() == pytest.approx(inside.groupby(DAYS.year).max())

@@ -3,15 +3,31 @@ import pytest
 import bayesev as bev
 
 
-def test_the_users_units_convert_tenths_and_nothing_else(read, port_pirie, tmp_path):
-    text = port_pirie.rename("level (0.1 m)").to_csv()
-    record = read(text, units="m")
+@pytest.fixture(scope="module")
+def tenths(port_pirie):
+    return port_pirie.rename("level (0.1 m)").to_csv()
+
+
+def test_tenths_are_converted_to_the_users_units(read, tenths, port_pirie):
+    record = read(tenths, units="m")
     assert (record.series.tolist(), record.units) == (pytest.approx(list(port_pirie / 10)), "m")
+
+
+def test_other_units_relabel_the_values_with_a_note(read, port_pirie):
     other = read(port_pirie.to_csv(), units="mAOD")
     assert other.series.tolist() == port_pirie.tolist()
     assert [note.code for note in other.notes] == ["units_differ"]
+
+
+def test_another_spelling_of_the_units_needs_no_note(read, port_pirie):
     assert not read(port_pirie.to_csv(), units="metres").notes
+
+
+def test_tenths_are_not_converted_to_other_units(read, tenths):
     with pytest.raises(bev.InputError, match="would not convert"):
-        read(text, units="ft")
+        read(tenths, units="ft")
+
+
+def test_a_report_does_not_relabel_tenths(read, tenths, tmp_path):
     with pytest.raises(bev.InputError, match=r"in units of 0\.1 m"):
-        bev.report(bev.fit_gev(read(text)), tmp_path / "page.html", units="m")
+        bev.report(bev.fit_gev(read(tenths)), tmp_path / "page.html", units="m")

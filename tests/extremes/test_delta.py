@@ -3,7 +3,7 @@ import pytest
 import bayesev as bev
 
 
-def test_port_pirie_against_the_delta_method(idata):
+def test_port_pirie_gives_the_known_delta_method_interval(idata):
     check = bev.check_normality(idata)
     row = check.derived.loc["return_level[100]"]
     assert list(check.summary.index) == ["mu", "tau", "xi"]

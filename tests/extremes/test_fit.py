@@ -18,13 +18,14 @@ ALARMS = {
 }
 
 
-@pytest.mark.parametrize("name", HARD)
+def test_a_constant_record_is_refused():
+    with pytest.raises(ValueError, match="constant"):
+        bev.fit_gev(HARD["constant"])
+
+
+@pytest.mark.parametrize("name", [name for name in HARD if name != "constant"])
 @pytest.mark.filterwarnings("ignore:Here no value is negative")
-def test_hard_cases_get_a_posterior_or_a_named_refusal(name):
-    if name == "constant":
-        with pytest.raises(ValueError, match="constant"):
-            bev.fit_gev(HARD[name])
-        return
+def test_hard_cases_get_a_finite_posterior_and_only_the_warnings_due(name):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         tree = bev.fit_gev(HARD[name], suspects="keep", random_seed=1)

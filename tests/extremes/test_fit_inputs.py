@@ -49,23 +49,37 @@ def test_bad_values_are_refused_by_cause(y, cause):
         bev.fit_gev(y)
 
 
-def test_what_is_not_a_record_of_maxima_is_refused_or_named(daily):
-    days = daily.index
-    for index in (
-        days,
-        days.date,
-        days.to_period(),
-        days.year,
-        days.year + days.day_of_year / 367,
-        pd.MultiIndex.from_arrays([days.year, days.day_of_year]),
-        days.strftime("%Y%m%d").astype(int),
-        *map(days.strftime, ("%Y-%m-%d", "%d/%m/%Y", "%Y%m%d", "%b %d, %Y")),
-    ):
-        with pytest.raises(ValueError, match="block_maxima"):
-            bev.fit_gev(daily.set_axis(index))
+DAY_LABELS = {
+    "timestamps": lambda days: days,
+    "dates": lambda days: days.date,
+    "periods": lambda days: days.to_period(),
+    "repeated years": lambda days: days.year,
+    "decimal years": lambda days: days.year + days.day_of_year / 367,
+    "year and day": lambda days: pd.MultiIndex.from_arrays([days.year, days.day_of_year]),
+    "integers": lambda days: days.strftime("%Y%m%d").astype(int),
+    "ISO text": lambda days: days.strftime("%Y-%m-%d"),
+    "day first": lambda days: days.strftime("%d/%m/%Y"),
+    "digits": lambda days: days.strftime("%Y%m%d"),
+    "month names": lambda days: days.strftime("%b %d, %Y"),
+}
+
+
+@pytest.mark.parametrize("labels", DAY_LABELS)
+def test_a_daily_series_is_no_record_of_maxima(labels, daily):
+    with pytest.raises(ValueError, match="block_maxima"):
+        bev.fit_gev(daily.set_axis(DAY_LABELS[labels](daily.index)))
+
+
+def test_block_minima_are_not_fitted_as_maxima(daily):
     with pytest.raises(ValueError, match="minima=True"):
         bev.fit_gev(bev.block_maxima(-daily[:"2009"], minima=True))
+
+
+def test_block_maxima_are_not_fitted_as_minima(daily):
     with pytest.raises(ValueError, match="leave minima=True out"):
         bev.fit_gev(bev.block_maxima(daily[:"2009"]), minima=True)
+
+
+def test_a_perception_threshold_that_the_record_often_exceeds_is_questioned():
     with pytest.warns(bev.BayesevWarning, match="check the level"):
         bev.fit_gev(Y, below={8: 300})

@@ -8,28 +8,42 @@ import bayesev as bev
 HARD = reference("gev_hard_cases")["cases"]
 
 
-@pytest.mark.parametrize("case", HARD, ids=lambda case: case["name"])
-def test_hard_cases(case):
-    if case["name"] == "many_zeros":  # the reference takes the ties as exact, and finds no MLE
-        with pytest.warns(bev.BayesevWarning, match="tie at the lowest"):
-            got, tree = bev.gev_mle(case["values"]), bev.fit_gev(case["values"])
-        assert [got.mu, got.tau, got.xi] == list(tree.laplace["mean"])
-        return
-    if case["mle"] is None:
-        with pytest.raises(ValueError, match=r"no interior maximum|constant"):
-            bev.gev_mle(case["values"], suspects="keep")
-        return
+REGULAR = [case for case in HARD if case["name"] != "many_zeros"]
+
+
+def test_ties_at_the_lowest_value_are_censored_as_in_the_bayesian_fit():
+    """The reference takes the ties as exact, and finds no MLE."""
+    (values,) = (case["values"] for case in HARD if case["name"] == "many_zeros")
+    with pytest.warns(bev.BayesevWarning, match="tie at the lowest"):
+        estimate, tree = bev.gev_mle(values), bev.fit_gev(values)
+    assert [estimate.mu, estimate.tau, estimate.xi] == list(tree.laplace["mean"])
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in REGULAR if case["mle"] is None], ids=lambda case: case["name"]
+)
+def test_a_record_without_an_mle_is_refused(case):
+    with pytest.raises(ValueError, match=r"no interior maximum|constant"):
+        bev.gev_mle(case["values"], suspects="keep")
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in REGULAR if case["mle"] is not None], ids=lambda case: case["name"]
+)
+def test_hard_cases_match_the_reference(case):
     with no_warnings():
-        got, exact = bev.gev_mle(case["values"], suspects="keep"), case["mle"]
-    errors = np.array([getattr(got, name) - exact[name] for name in ("mu", "tau", "xi")])
-    assert np.all(np.abs(errors) < 1e-6 * got.se)
-    np.testing.assert_allclose(got.se, exact["se"], rtol=1e-8)
-    assert got.loglik == pytest.approx(exact["loglik"], abs=1e-8)
+        estimate, exact = bev.gev_mle(case["values"], suspects="keep"), case["mle"]
+    errors = np.array([getattr(estimate, name) - exact[name] for name in ("mu", "tau", "xi")])
+    assert np.all(np.abs(errors) < 1e-6 * estimate.se)
+    np.testing.assert_allclose(estimate.se, exact["se"], rtol=1e-8)
+    assert estimate.loglik == pytest.approx(exact["loglik"], abs=1e-8)
 
 
-def test_potomac():
-    got = bev.gev_mle(column("potomac.csv", "flow_cfs"))
-    assert stats.genextreme.isf(0.01, -got.xi, got.mu, got.tau) == pytest.approx(400_548, abs=1)
+def test_potomac_gives_the_reference_100_year_flood():
+    estimate = bev.gev_mle(column("potomac.csv", "flow_cfs"))
+    assert stats.genextreme.isf(0.01, -estimate.xi, estimate.mu, estimate.tau) == pytest.approx(
+        400_548, abs=1
+    )
 
 
 def test_no_local_search_finds_a_higher_interior_maximum():
@@ -49,8 +63,8 @@ def test_no_local_search_finds_a_higher_interior_maximum():
 
 def test_a_long_record_is_condensed_without_loss():
     y = gev_sample(200_000, 0.2, 1)
-    got = bev.gev_mle(y)
-    best = np.array([-got.xi, got.mu, got.tau])
-    assert got.loglik == pytest.approx(-stats.genextreme.nnlf(best, y), abs=1e-5)
-    for step in np.diag(0.01 * got.se[[2, 0, 1]]):
-        assert got.loglik > -min(stats.genextreme.nnlf(best + s * step, y) for s in (-1, 1))
+    estimate = bev.gev_mle(y)
+    best = np.array([-estimate.xi, estimate.mu, estimate.tau])
+    assert estimate.loglik == pytest.approx(-stats.genextreme.nnlf(best, y), abs=1e-5)
+    for step in np.diag(0.01 * estimate.se[[2, 0, 1]]):
+        assert estimate.loglik > -min(stats.genextreme.nnlf(best + s * step, y) for s in (-1, 1))

@@ -8,7 +8,7 @@ from scipy import stats
 import bayesev as bev
 
 
-def test_a_fit_at_one_threshold_with_history():
+def test_a_fit_with_historical_floods_matches_the_point_process_likelihood():
     series, floods = rain(1), pd.Series([140.0, 95.0], [1890, 1931])
     y = series[series > 45].to_numpy()[:, None]
     tree = bev.fit_peaks(
@@ -21,35 +21,50 @@ def test_a_fit_at_one_threshold_with_history():
         return gauge + old - 98 * rate_over(90, *p) + log_prior(*p, 45)
 
     assert_matches(tree, log_posterior)
+
+
+def test_a_historical_flood_within_the_series_is_refused():
+    series = rain(1)
     with pytest.raises(bev.InputError, match="both a historical year and a year of the series"):
         bev.fit_peaks(series, 45, historical=pd.Series([99.0], [1980]), below={90: 50})
 
 
-def test_a_trend_in_peaks():
+def test_a_trend_matches_the_point_process_likelihood():
     series = rain(2)
     peaks, x = series[series > 45], np.arange(1971, 2019) - 1994.5
     tree = bev.fit_peaks(series, 45, "0D", location="year", random_seed=1)
 
     def log_posterior(mu, tau, xi, slope):
-        own = mu + slope * (peaks.index.year.to_numpy()[:, None] - 1994.5)
-        points = log_intensity(peaks.to_numpy()[:, None], own, tau, xi).sum(axis=0)
+        location = mu + slope * (peaks.index.year.to_numpy()[:, None] - 1994.5)
+        points = log_intensity(peaks.to_numpy()[:, None], location, tau, xi).sum(axis=0)
         years = rate_over(45, mu + slope * x[:, None], tau, xi).sum(axis=0)
         return points - years + log_prior(mu, tau, xi, 45)
 
     assert_matches(tree, log_posterior, ("mu", "tau", "xi", "location_slope"))
 
 
-def test_the_estimate_is_the_pareto_one_and_recurrence_is_by_events():
-    y = rain(3)[lambda s: s > 40].to_numpy()
-    tree = bev.fit_peaks(y, 40, years=48, random_seed=1)
+@pytest.fixture(scope="module")
+def y():
+    return rain(3)[lambda s: s > 40].to_numpy()
+
+
+@pytest.fixture(scope="module")
+def tree(y):
+    return bev.fit_peaks(y, 40, years=48, random_seed=1)
+
+
+def test_the_estimate_is_the_generalised_pareto_one(y, tree):
     mu, tau, xi = tree.laplace["mean"].values
     shape, _, scale = stats.genpareto.fit(y, floc=40)
     assert (xi, tau + xi * (40 - mu)) == pytest.approx((shape, scale), abs=2e-3)
     assert rate_over(40, mu, tau, xi) == pytest.approx(len(y) / 48)
+
+
+def test_a_recurrence_interval_counts_events(tree):
     level = bev.return_level(tree, 2, recurrence=True)
     assert level.name == "recurrence_level"
-    own = [tree.posterior[name] for name in ("mu", "tau", "xi")]
-    assert rate_over(level, *own) == pytest.approx(0.5)
+    parameters = [tree.posterior[name] for name in ("mu", "tau", "xi")]
+    assert rate_over(level, *parameters) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +97,6 @@ def test_the_estimate_is_the_pareto_one_and_recurrence_is_by_events():
         (lambda s: bev.block_maxima(s, duration="36h", statistic="sum"), "whole number"),
     ],
 )
-def test_bad_input(call, cause):
+def test_bad_input_is_refused_by_its_cause(call, cause):
     with pytest.raises(bev.InputError, match=cause):
         call(rain(6))

@@ -8,19 +8,47 @@ import bayesev as bev
 from bayesev.results import storage
 
 
-def test_averaging_leaves_out_thresholds_under_the_true_one(tmp_path):
+@pytest.fixture(scope="module")
+def values():
+    """Generalised Pareto over 1, and uniform under it."""
     rng = np.random.default_rng(1)
-    values = np.r_[stats.genpareto.rvs(0.1, 1, 0.5, 100, random_state=rng), rng.uniform(0, 1, 3000)]
-    tree = bev.fit_peaks(values, years=50, random_seed=1)
+    return np.r_[stats.genpareto.rvs(0.1, 1, 0.5, 100, random_state=rng), rng.uniform(0, 1, 3000)]
+
+
+@pytest.fixture(scope="module")
+def tree(values):
+    return bev.fit_peaks(values, years=50, random_seed=1)
+
+
+@pytest.fixture(scope="module")
+def best(tree):
+    table = tree["thresholds"]
+    return table["threshold"].values[table["weight"].values.argmax()]
+
+
+@pytest.fixture(scope="module")
+def alone(values, best):
+    return bev.fit_peaks(values, best, years=50, draws=50_000, random_seed=2)
+
+
+def test_averaging_leaves_out_thresholds_under_the_true_one(tree):
     table = tree["thresholds"]
     assert table["weight"][table["peaks"] > 190].sum() < 0.01
+
+
+def test_each_threshold_has_its_share_of_the_draws(tree):
+    table = tree["thresholds"]
     drawn = tree.sample_stats["threshold"]
     for level, weight in zip(table["threshold"].values, table["weight"].values):
         assert (drawn == level).mean() == pytest.approx(weight, abs=Z * (weight / 4000) ** 0.5)
-    best = table["threshold"].values[table["weight"].values.argmax()]
-    alone = bev.fit_peaks(values, best, years=50, draws=50_000, random_seed=2)
-    own = tree.posterior["xi"].values[drawn.values == best]
-    assert_quantiles(own, np.quantile(alone.posterior["xi"], [0.025, 0.5, 0.975]))
+
+
+def test_the_draws_at_one_threshold_follow_its_own_posterior(tree, best, alone):
+    xi = tree.posterior["xi"].values[tree.sample_stats["threshold"].values == best]
+    assert_quantiles(xi, np.quantile(alone.posterior["xi"], [0.025, 0.5, 0.975]))
+
+
+def test_a_saved_average_can_be_checked_for_normality(tree, alone, tmp_path):
     storage.save(tree, tmp_path / "a.nc")
     check = bev.check_normality(storage.load(tmp_path / "a.nc"))
     assert bev.check_normality(alone).tv_distance / 2 < check.tv_distance < 1

@@ -18,11 +18,11 @@ import bayesev as bev
         ("area,x,y,z\ntown,3,2,0\ncity,1,1,3\n", [4, 3, 3]),
     ],
 )
-def test_layouts_of_counts(text, total, tmp_path):
+def test_each_layout_gives_the_right_totals(text, total, tmp_path):
     (tmp_path / "counts.csv").write_text(text)
-    found = bev.read_counts(tmp_path / "counts.csv")
-    weights = np.ones(len(found.values)) if found.weights is None else found.weights
-    assert list(weights @ found.values) == total
+    counts = bev.read_counts(tmp_path / "counts.csv")
+    weights = np.ones(len(counts.values)) if counts.weights is None else counts.weights
+    assert list(weights @ counts.values) == total
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_layouts_of_counts(text, total, tmp_path):
         ("yes,no\n3,1\n2,5\n1,1\n6,7\n", "line 5 is the sum"),
     ],
 )
-def test_counts_that_could_be_read_in_two_ways(text, cause, tmp_path):
+def test_counts_that_could_be_read_in_two_ways_are_refused(text, cause, tmp_path):
     (tmp_path / "counts.csv").write_text(text)
     with pytest.raises(ValueError, match=cause):
         bev.read_counts(tmp_path / "counts.csv")

@@ -32,8 +32,8 @@ def grid(folder, *words, out="out.nc", **datasets):
 
 
 def assert_fits(folder, expected):
-    found = xr.load_dataset(folder / "out.nc")["return_level"]
-    np.testing.assert_allclose(found, bev.fit_gev_grid(expected)["return_level"], 1e-5)
+    levels = xr.load_dataset(folder / "out.nc")["return_level"]
+    np.testing.assert_allclose(levels, bev.fit_gev_grid(expected)["return_level"], 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -49,12 +49,12 @@ def assert_fits(folder, expected):
         monthly(MONTHS + 0.5, {"units": "months since 1950-01-01"}),
     ],
 )
-def test_any_spelling_of_months(data, tmp_path):
+def test_every_encoding_of_months_gives_the_same_fit(data, tmp_path):
     assert grid(tmp_path, "--months=3,4,5", a=data).exit_code == 0
     assert_fits(tmp_path, SPRINGS)
 
 
-def test_bounds_in_python():
+def test_time_bounds_must_be_passed_with_an_array():
     data = xr.decode_cf(
         monthly(attrs=NOLEAP | {"bounds": "time_bnds", "units": "days since 1950-01-01"})
     )
@@ -65,18 +65,38 @@ def test_bounds_in_python():
     )
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_several_files_in_any_order_a_zarr_store_and_slabs(tmp_path, monkeypatch):
-    data = monthly()
-    early, late = data.isel(time=slice(100)), data.isel(time=slice(100, None))
+EARLY, LATE = monthly().isel(time=slice(100)), monthly().isel(time=slice(100, None))
+
+
+@pytest.fixture
+def small_slabs(monkeypatch):
     monkeypatch.setattr(fields, "_SLAB", 200)
     monkeypatch.setattr(fields, "_SLICE", 50)
-    assert grid(tmp_path, "--months=3,4,5", b=late, a=early).exit_code == 0
+
+
+@pytest.mark.usefixtures("small_slabs")
+def test_several_files_are_joined_in_any_order(tmp_path):
+    assert grid(tmp_path, "--months=3,4,5", b=LATE, a=EARLY).exit_code == 0
     assert_fits(tmp_path, SPRINGS)
-    assert "repeats 100 times" in grid(tmp_path, a=early, b=data).stderr
-    assert "another grid" in grid(tmp_path, a=early, b=late.assign_coords(x=[5, 6, 7])).stderr
-    assert "name an output last" in grid(tmp_path, a=early, out="b.nc").stderr
-    data.to_zarr(tmp_path / "a.zarr")
+
+
+def test_files_that_overlap_in_time_are_refused(tmp_path):
+    assert "repeats 100 times" in grid(tmp_path, a=EARLY, b=monthly()).stderr
+
+
+def test_files_on_different_grids_are_refused(tmp_path):
+    assert "another grid" in grid(tmp_path, a=EARLY, b=LATE.assign_coords(x=[5, 6, 7])).stderr
+
+
+def test_an_input_named_last_is_not_overwritten(tmp_path):
+    LATE.assign_coords(x=[5, 6, 7]).to_netcdf(tmp_path / "b.nc")
+    assert "name an output last" in grid(tmp_path, a=EARLY, out="b.nc").stderr
+
+
+@pytest.mark.usefixtures("small_slabs")
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_zarr_store_is_read(tmp_path):
+    monthly().to_zarr(tmp_path / "a.zarr")
     assert grid(tmp_path, tmp_path / "a.zarr").exit_code == 0
     assert_fits(tmp_path, SPRINGS.copy(data=VALUES.reshape(30, 12, 3).max(axis=1)))
 
@@ -98,7 +118,7 @@ def test_a_long_undated_axis_needs_the_users_word(tmp_path):
         (-20_000, {}, ["--missing=-20"]),
     ],
 )
-def test_gaps_in_packed_units(bad, attrs, words, tmp_path):
+def test_missing_values_are_recognised_in_packed_units(bad, attrs, words, tmp_path):
     packed = np.round((SPRINGS.values - 20) / 0.002).astype("int16")
     expected = SPRINGS.copy(data=20 + 0.002 * packed).where(np.arange(30)[:, None] != [7, 7, 7])
     packed[7] = bad
@@ -113,7 +133,8 @@ def test_gaps_in_packed_units(bad, attrs, words, tmp_path):
         assert list(bev.fit_gev_grid(array.where(expected > 0) + 273)["n"]) == [29] * 3
 
 
-def test_the_output_keeps_its_mapping_and_bounds_or_is_a_table(tmp_path):
+@pytest.fixture(scope="module")
+def mapped():
     data = SPRINGS.assign_attrs(grid_mapping="crs").to_dataset(name="v")
     data = data.assign(
         crs=((), 0, {"grid_mapping_name": "latitude_longitude"}),
@@ -121,12 +142,23 @@ def test_the_output_keeps_its_mapping_and_bounds_or_is_a_table(tmp_path):
     )
     data = data.assign_coords(x=("x", [1.0, 2, 3], {"bounds": "edges"}))
     data = data.assign_coords(edge=("x", [4.0, 5, 6]))
-    grid(tmp_path, a=data)
-    out = xr.load_dataset(tmp_path / "out.nc", decode_cf=False)
+    return data
+
+
+@pytest.fixture(scope="module")
+def out(mapped, tmp_path_factory):
+    grid(folder := tmp_path_factory.mktemp("mapped"), a=mapped)
+    return xr.load_dataset(folder / "out.nc", decode_cf=False)
+
+
+def test_the_output_keeps_the_grid_mapping_and_bounds(mapped, out):
     assert out["mu"].attrs["coordinates"] == "edge"
     assert (out["mu"].attrs["grid_mapping"], out["x"].attrs) == ("crs", {"bounds": "edges"})
-    assert (out["crs"].attrs, out["edges"].shape) == (data["crs"].attrs, (3, 2))
-    grid(tmp_path, a=data, out="out.csv")
+    assert (out["crs"].attrs, out["edges"].shape) == (mapped["crs"].attrs, (3, 2))
+
+
+def test_an_output_named_csv_is_a_table_of_cells(mapped, out, tmp_path):
+    grid(tmp_path, a=mapped, out="out.csv")
     table = pd.read_csv(tmp_path / "out.csv", index_col="x")
     np.testing.assert_allclose(table["return_level_100_q0.5"], out["return_level"][0, 1])
     assert list(table["status_name"]) == ["good"] * 3

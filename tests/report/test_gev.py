@@ -12,27 +12,53 @@ from support import DATA, assert_quantiles, gev_sample, no_warnings
 import bayesev as bev
 
 
-def test_the_page_opens_with_the_answer_for_a_named_place(tmp_path):
-    tree = bev.fit_gev(bev.read_record(DATA / "port_pirie.csv"), censor_below=3.7, random_seed=1)
-    page = page_of(tree, tmp_path, station="Port Pirie")
-    first, _, second = page.partition("Part 2")
+@pytest.fixture(scope="module")
+def tree():
+    return bev.fit_gev(bev.read_record(DATA / "port_pirie.csv"), censor_below=3.7, random_seed=1)
+
+
+@pytest.fixture(scope="module")
+def page(tree, tmp_path_factory):
+    return page_of(tree, tmp_path_factory.mktemp("page"), station="Port Pirie")
+
+
+def test_the_page_opens_with_the_answer_for_a_named_place(page):
+    first = page.partition("Part 2")[0]
     assert "<h1>Return levels of sea level at Port Pirie</h1>" in first
     assert re.search(r"100-year level is 4\.\d+ \(.*?\) m\.", first)
     assert "<tr><th>25</th><td>4%</td>" in first
+
+
+def test_the_laplace_approximation_waits_for_the_second_part(page):
+    first, _, second = page.partition("Part 2")
     assert "Laplace" not in first.partition("<h2>")[0]
     assert "Laplace" in second
+
+
+def test_censoring_is_a_note_and_not_a_warning(page):
+    first = page.partition("Part 2")[0]
     assert ('class="notes"' in first, 'class="warnings"' in first) == (True, False)
+
+
+def test_the_page_carries_its_return_levels_as_csv(tree, page):
     text = base64.b64decode(re.search('csv;base64,(.*?)"', page)[1])
     table = pd.read_csv(io.BytesIO(text), index_col="period")
     levels = bev.return_level(tree, table.index).quantile(0.5, ["chain", "draw"], method="lower")
     np.testing.assert_allclose(table["median"], levels, 1e-8)
 
 
-def test_the_span_counts_history_and_flows_get_a_logarithmic_axis(tmp_path):
+@pytest.fixture(scope="module")
+def potomac():
     flow = bev.read_record(DATA / "potomac.csv", units="cfs").series
-    tree = bev.fit_gev(flow, below={300_000: range(1800, 1895)}, random_seed=1)
-    assert "in the years 1800 to 2000" in page_of(tree, tmp_path)
-    assert bev.plot_return_levels(tree).axes[0].get_yscale() == "log"
+    return bev.fit_gev(flow, below={300_000: range(1800, 1895)}, random_seed=1)
+
+
+def test_the_span_of_the_record_counts_the_censored_years(potomac, tmp_path):
+    assert "in the years 1800 to 2000" in page_of(potomac, tmp_path)
+
+
+def test_flows_get_a_logarithmic_axis(potomac):
+    assert bev.plot_return_levels(potomac).axes[0].get_yscale() == "log"
 
 
 def test_a_record_too_short_for_its_level_says_so(idata, tmp_path):
@@ -72,6 +98,6 @@ def test_a_design_life_follows_the_trend(trend, tmp_path):
     for at, first in [(None, 1988), ({"year": 2030}, 2031)]:
         page = page_of(tree, tmp_path, at=at).partition("Over a design life")[2]
         shown = float(re.search(r"<th>100</th><td>(.*?)<", page)[1])
-        law = bev.predictive_maximum(tree, 100, at={"year": range(first, first + 100)})
-        assert shown == pytest.approx(law.ppf(0.5), abs=0.051)
+        maximum = bev.predictive_maximum(tree, 100, at={"year": range(first, first + 100)})
+        assert shown == pytest.approx(maximum.ppf(0.5), abs=0.051)
         assert f"starts at year = {first}" in page

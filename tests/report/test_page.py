@@ -3,20 +3,35 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib.pyplot as plt
+import pytest
 from pages import page_of
 
 import bayesev as bev
 
 
-def test_the_page_is_self_contained_and_keeps_text_as_text(port_pirie, tmp_path):
-    name = "<script>alert(1)</script> $\\x$ 水位"
-    page = page_of(bev.fit_gev(port_pirie.rename(name), random_seed=1), tmp_path, title="A & <b>")
+@pytest.fixture(scope="module")
+def page(port_pirie, tmp_path_factory):
+    """A page whose quantity and title are full of markup."""
+    tree = bev.fit_gev(port_pirie.rename("<script>alert(1)</script> $\\x$ 水位"), random_seed=1)
+    return page_of(tree, tmp_path_factory.mktemp("page"), title="A & <b>")
+
+
+def test_markup_in_names_is_escaped(page):
     assert "<script" not in page
     assert "<h1>A &amp; &lt;b&gt;</h1>" in page
+
+
+def test_the_page_is_self_contained(page):
     assert not re.search(r'(src|href)="(?!data:)', page)
+
+
+def test_markup_in_names_is_escaped_in_the_pictures(page):
     pictures = [base64.b64decode(data).decode() for data in re.findall('xml;base64,(.*?)"', page)]
     assert len(pictures) == 5
     assert not any("<script" in picture for picture in pictures)
+
+
+def test_the_page_says_what_the_normal_approximation_would_cost(page):
     assert "would understate the risk" in page
 
 

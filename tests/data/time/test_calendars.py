@@ -8,7 +8,7 @@ from bayesev.data.time import calendars
 
 
 @pytest.mark.parametrize("calendar", ["noleap", "360_day"])
-def test_model_calendars(calendar):
+def test_years_of_a_model_calendar_are_complete(calendar):
     times = xr.date_range("2300", "2303", freq="D", calendar=calendar, inclusive="left")
     table = bev.block_coverage(xr.DataArray(np.arange(len(times)), {"time": times}))
     np.testing.assert_allclose(table["coverage"], 1)

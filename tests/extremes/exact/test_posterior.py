@@ -13,19 +13,38 @@ import bayesev as bev
 POSTERIORS = reference("gev_posteriors")["cases"]
 
 
-@pytest.mark.parametrize("case", POSTERIORS, ids=lambda case: f"{case['file']}-{case['prior']}")
-def test_reference_posteriors(case):
+@pytest.fixture(
+    scope="module", params=POSTERIORS, ids=lambda case: f"{case['file']}-{case['prior']}"
+)
+def case(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def tree(case):
     y, bounds = np.sort(column(case["file"], case["column"])), (case["xi_min"], np.inf)
-    tree = bev.fit_gev(
+    return bev.fit_gev(
         y, case["prior"], bounds, 10_000, random_seed=1, censor_below=case.get("censor_below")
     )
+
+
+def test_the_evidence_matches_the_reference(case, tree):
     assert tree.attrs["log_evidence"] == pytest.approx(case["log_evidence"], abs=3e-4)
+
+
+def test_the_quantiles_match_the_reference(case, tree):
     for name, values in zip(
         ("mu", "tau", "xi", "level_100"), [*draws(tree), bev.return_level(tree, 100)]
     ):
         assert_quantiles(values, case[name], slack=0.005 * np.ptp(case[name]))
+
+
+def test_the_distance_from_normal_matches_the_reference(case, tree):
     check = bev.check_normality(tree)
     assert check.tv_distance == pytest.approx(case["tv_distance"], abs=0.003 + Z * check.tv_mcse)
+
+
+def test_the_laplace_approximation_matches_the_reference(case, tree):
     np.testing.assert_allclose(tree.laplace["mean"], case["mle"], rtol=1e-6)
     np.testing.assert_allclose(np.sqrt(np.diag(tree.laplace["cov"])), case["se"], rtol=1e-3)
 
@@ -36,9 +55,11 @@ def brute_force(y, xi, log_g, below=None):
     cell = np.ptp(mu) / 129 * np.ptp(log_tau) / 109 * (xi[1] - xi[0])
     rows = []
     for shape in xi:
-        law = stats.genextreme(-shape, mu[..., None], np.exp(log_tau)[:, None])
-        total = law.logpdf(y).sum(axis=-1)
-        total += sum(count * law.logcdf(level)[..., 0] for level, count in (below or {}).items())
+        distribution = stats.genextreme(-shape, mu[..., None], np.exp(log_tau)[:, None])
+        total = distribution.logpdf(y).sum(axis=-1)
+        total += sum(
+            count * distribution.logcdf(level)[..., 0] for level, count in (below or {}).items()
+        )
         rows.append(special.logsumexp(total))
     return np.array(rows) + log_g + np.log(cell)
 

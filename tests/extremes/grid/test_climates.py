@@ -58,26 +58,61 @@ def test_each_cell_attributes_its_own_event(field, minima):
     for name, draws in zip(("event_period", "event_ratio", "event_change"), expected):
         assert_quantiles(draws, result[name].values[:, 0, 0], 1500)
     assert result["event_ratio"][:, 1, 1].isnull().all()  # it has no value for that year
+
+
+@pytest.mark.parametrize("minima", [False, True])
+def test_an_event_year_outside_the_record_is_refused(field, minima):
+    field = (100 - field if minima else field)[:, :, :2]
     with pytest.raises(bev.InputError, match="event's year, 1066"):
-        bev.fit_gev_grid(field, versus=then, event_year=1066, **options)
+        bev.fit_gev_grid(
+            field,
+            location={"g": WARMING},
+            versus={"g": WARMING[1970]},
+            event_year=1066,
+            minima=minima,
+        )
 
 
-def test_chunks_change_nothing_and_the_command_maps_it(field, tmp_path):
-    options = {"location": {"anomaly_c": WARMING}, "versus": {"anomaly_c": WARMING[1970]}}
-    result, lazy = (
-        bev.fit_gev_grid(each, **options) for each in (field, field.chunk(year=7, lon=1))
-    )
+VERSUS_1970 = {"location": {"anomaly_c": WARMING}, "versus": {"anomaly_c": WARMING[1970]}}
+
+
+@pytest.fixture(scope="module")
+def result(field):
+    return bev.fit_gev_grid(field, **VERSUS_1970)
+
+
+@pytest.fixture(scope="module")
+def outputs(field, tmp_path_factory):
+    """The folder in which the command has written the same result and its page."""
+    folder = tmp_path_factory.mktemp("outputs")
+    field.to_netcdf(folder / "in.nc")
+    files = folder / "in.nc", folder / "out.nc", "--out", folder / "maps.html"
+    assert run("grid", *files, *PHOENIX[3:], "--versus", "year=1970").exit_code == 0
+    return folder
+
+
+def test_chunks_change_nothing(field, result):
+    lazy = bev.fit_gev_grid(field.chunk(year=7, lon=1), **VERSUS_1970)
     assert lazy["location_slope"].chunks
     assert lazy.compute().identical(result)
-    field.to_netcdf(tmp_path / "in.nc")
-    files = tmp_path / "in.nc", tmp_path / "out.nc", "--out", tmp_path / "maps.html"
-    assert run("grid", *files, *PHOENIX[3:], "--versus", "year=1970").exit_code == 0
-    np.testing.assert_allclose(
-        xr.load_dataset(files[1])["intensity_change"], result["intensity_change"], 1e-6
-    )
-    page, levels = files[3].read_text("utf-8"), result["return_level"].sel(quantile=0.5)
+
+
+def test_the_command_agrees_with_the_library(outputs, result):
+    saved = xr.load_dataset(outputs / "out.nc")
+    np.testing.assert_allclose(saved["intensity_change"], result["intensity_change"], 1e-6)
+
+
+def test_the_page_counts_the_cells_and_gives_the_range_of_levels(outputs, result):
+    page = (outputs / "maps.html").read_text("utf-8")
+    levels = result["return_level"].sel(quantile=0.5)
     assert "5 of 6 cells have results" in page
     ends = re.search(r"100-year level varies between cells, from (\S+) to (\S+) mm", page).groups()
     np.testing.assert_allclose(np.array(ends, float), [levels.min(), levels.max()], atol=0.05)
-    assert "the climate of 1970" in " ".join(run("report", files[1]).stdout.split())
+
+
+def test_a_saved_grid_names_the_climate_that_it_compares_with(outputs):
+    assert "the climate of 1970" in " ".join(run("report", outputs / "out.nc").stdout.split())
+
+
+def test_the_probability_ratio_is_mapped(result):
     assert "100-year probability ratio" in [ax.get_title() for ax in bev.plot_grid(result).axes]

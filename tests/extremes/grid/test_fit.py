@@ -63,17 +63,21 @@ def assert_agrees(cell, values, **options):
         )
 
 
-def test_hard_cells_agree_with_the_single_fit_or_say_why_not(awkward):
-    result = bev.fit_gev_grid(awkward, floor=-np.inf)
-    meanings = result["status"].attrs["flag_meanings"].split()
-    for name in awkward["case"].values:
-        cell = result.sel(case=name)
-        assert meanings[cell["status"].item()] == STATUS.get(name, "good"), name
-        if 1 <= cell["status"] <= 7:
-            assert cell.drop_vars(["n", "status"]).to_dataarray().isnull().all()
-        else:
-            assert cell["n"] == len(HARD[name])
-            assert_agrees(cell, HARD[name])
+@pytest.fixture(scope="module")
+def awkward_result(awkward):
+    return bev.fit_gev_grid(awkward, floor=-np.inf)
+
+
+@pytest.mark.parametrize("name", [*HARD, "empty", "short", "infinite"])
+def test_a_hard_cell_agrees_with_the_single_fit_or_says_why_not(name, awkward_result):
+    cell = awkward_result.sel(case=name)
+    meanings = cell["status"].attrs["flag_meanings"].split()
+    assert meanings[cell["status"].item()] == STATUS.get(name, "good")
+    if 1 <= cell["status"] <= 7:
+        assert cell.drop_vars(["n", "status"]).to_dataarray().isnull().all()
+    else:
+        assert cell["n"] == len(HARD[name])
+        assert_agrees(cell, HARD[name])
 
 
 @pytest.mark.parametrize(
@@ -83,28 +87,42 @@ def test_hard_cells_agree_with_the_single_fit_or_say_why_not(awkward):
         {"minima": True, "censor_above": 13.0, "prior": lambda xi: np.exp(-xi * xi)},
     ],
 )
-def test_options(field, options):
+def test_censoring_and_priors_agree_with_the_single_fit(field, options):
     one = field[:, 0, 0]
     assert_agrees(bev.fit_gev_grid(one, quantiles=[0.005, 0.5, 0.9], **options), one, **options)
 
 
-def test_chunks_threads_and_neighbours_change_nothing(field, awkward):
-    result = bev.fit_gev_grid(field, periods=[10, 100], threads=1)
+@pytest.fixture(scope="module")
+def result(field):
+    return bev.fit_gev_grid(field, periods=[10, 100], threads=1)
+
+
+def test_the_result_keeps_the_dimensions_and_units(result):
     assert result["return_level"].dims == ("period", "quantile", "lat", "lon")
     assert (result["return_level"].attrs["units"], result["lat"].attrs["units"]) == (
         "K",
         "degrees_north",
     )
+
+
+def test_chunks_change_nothing(field, result):
     lazy = bev.fit_gev_grid(field.chunk(year=13, lat=2), periods=[10, 100])
     assert lazy["xi"].chunks is not None
     xr.testing.assert_identical(lazy.compute(), result)
+
+
+def test_threads_change_nothing(field, result):
     xr.testing.assert_identical(bev.fit_gev_grid(field, periods=[10, 100], threads=3), result)
+
+
+def test_the_order_of_the_cells_changes_nothing(awkward):
+    backwards = bev.fit_gev_grid(awkward[::-1])
     xr.testing.assert_identical(
-        bev.fit_gev_grid(awkward[::-1]).isel(case=slice(None, None, -1)), bev.fit_gev_grid(awkward)
+        backwards.isel(case=slice(None, None, -1)), bev.fit_gev_grid(awkward)
     )
 
 
-def test_on_a_cluster(field):
+def test_a_cluster_gives_the_same_result(field):
     options = {"prior": lambda xi: 1 / (1 + xi * xi)}
     expected = bev.fit_gev_grid(field, **options)
     with (
@@ -118,14 +136,19 @@ def test_on_a_cluster(field):
         )
 
 
-def test_what_is_absent_is_listed(field):
+def test_an_unknown_dimension_is_refused_with_the_choices(field):
     with pytest.raises(ValueError, match="year, lat, lon"):
         bev.fit_gev_grid(field, "time")
+
+
+def test_a_dataset_is_refused_with_its_variables(field):
     with pytest.raises(ValueError, match="choose one of tx"):
         bev.fit_gev_grid(field.to_dataset())
 
 
-def test_pandas_integers_with_gaps(port_pirie):
+def test_pandas_integers_with_gaps_are_fitted_as_floats(port_pirie):
     y = pd.Series([*np.round(port_pirie * 100), None], dtype="Int64")
-    found, expected = (bev.fit_gev_grid(each.to_xarray(), "index") for each in (y, y.astype(float)))
-    assert found.equals(expected)
+    result, expected = (
+        bev.fit_gev_grid(each.to_xarray(), "index") for each in (y, y.astype(float))
+    )
+    assert result.equals(expected)

@@ -5,7 +5,7 @@ from support import assert_quantiles, gev_sample
 import bayesev as bev
 
 
-def test_a_grid_knows_floors():
+def test_a_cells_levels_stop_at_its_floor():
     low = 12 - gev_sample((40, 3), 0.1, 1) + [0, 9, 9]
     array = xr.DataArray(np.maximum(low, 0), dims=["year", "site"]).isel(site=[0, 1])
     result = bev.fit_gev_grid(array, periods=[2, 1e4], minima=True)

@@ -20,6 +20,10 @@ def test_shared_storms_widen_the_mean_shape_as_repeated_samples_do():
         return np.log(draws.std(axis=1).mean() / draws.mean(axis=1).std())
 
     assert too_wide(dependence=0) < -Z / np.sqrt(80) < too_wide() < Z / np.sqrt(80)
+
+
+@pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
+def test_independent_sites_nearly_all_count():
     assert bev.fit_gev_region(network(1, 12)).independent_sites > 9
 
 

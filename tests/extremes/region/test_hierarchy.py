@@ -22,11 +22,11 @@ def test_independent_sites_match_quadrature():
         np.exp(sum(stats.genextreme.logpdf(y, -grid[0], *grid[1:]) for y in table[site].dropna()))
         for site in table
     ]
-    own = np.array([each.sum(axis=(1, 2)) for each in joint])
+    shape_likelihoods = np.array([each.sum(axis=(1, 2)) for each in joint])
     spread = np.arange(0.005, 0.5, 0.01)
     kernel = stats.norm.pdf(xi, xi[:, None, None], spread[:, None])
     kernel /= np.maximum(kernel.sum(axis=2, keepdims=True), 50)  # as the narrowest are too coarse
-    sums = kernel @ own.T
+    sums = kernel @ shape_likelihoods.T
     weights = sums.prod(axis=2) * stats.halfnorm.pdf(spread, scale=0.1)
     first = joint[1] * np.einsum("ms,msx->x", weights / sums[..., 1], kernel)[:, None, None]
     for draws, points, masses in (

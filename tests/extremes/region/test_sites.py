@@ -29,6 +29,6 @@ def test_a_level_for_an_unknown_site_is_refused():
         (lambda t: {k: with_attrs(t[k], extremes="minima") for k in t}, "minima"),
     ],
 )
-def test_bad_input(change, cause):
+def test_an_unusable_network_is_refused_by_its_cause(change, cause):
     with pytest.raises(bev.InputError, match=cause):
         bev.fit_gev_region(change(network(5)))

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,8 +15,8 @@ def plainly(y, options, theta):
     """Each block's log-likelihood, and the log of the rest of the posterior, by SciPy alone."""
     (mu, tau, xi, *slopes), sign = theta.T[..., None], -1 if options.get("minima") else 1
     rest = bev.shape_prior().log_g(xi) - np.log(np.abs(tau))
-    for period, law in options.get("level_prior", {}).items():
-        rest += law.logpdf(stats.genextreme.isf(1 / period, -xi, mu, tau))
+    for period, distribution in options.get("level_prior", {}).items():
+        rest += distribution.logpdf(stats.genextreme.isf(1 / period, -xi, mu, tau))
     for level, count in options.get("below", {}).items():
         rest += count * stats.genextreme.logcdf(level, -xi, mu, tau)
     for part in ("location", "scale", "proportional"):
@@ -30,9 +32,9 @@ def plainly(y, options, theta):
         np.where((upper < level) | (upper == 0), -np.inf, lower),
         np.maximum(upper, level),
     )
-    law = stats.genextreme(-xi, sign * mu, tau)
-    between = np.log(np.abs(law.cdf(sign * upper) - law.cdf(sign * lower)))
-    return np.where(lower == upper, law.logpdf(sign * upper), between), rest[:, 0]
+    distribution = stats.genextreme(-xi, sign * mu, tau)
+    between = np.log(np.abs(distribution.cdf(sign * upper) - distribution.cdf(sign * lower)))
+    return np.where(lower == upper, distribution.logpdf(sign * upper), between), rest[:, 0]
 
 
 def log_posterior(y, options, theta):
@@ -41,9 +43,14 @@ def log_posterior(y, options, theta):
         return np.nan_to_num(terms.sum(axis=1) + rest, nan=-np.inf, neginf=-np.inf)
 
 
+@cache
+def fitted_with_log_likelihood(name):
+    return fitted(name, log_likelihood=True)
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_draws_evidence_and_densities_match_plain_importance_sampling(name):
-    (y, options), (tree, draws) = CASES[name], fitted(name, log_likelihood=True)
+def test_draws_and_evidence_match_plain_importance_sampling(name):
+    (y, options), (tree, draws) = CASES[name], fitted_with_log_likelihood(name)
     wide = stats.multivariate_t(draws.mean(axis=0), 1.3 * np.cov(draws.T), 4, seed=1)
     points = wide.rvs(40_000)
     logs = log_posterior(y, options, points) - wide.logpdf(points)
@@ -52,10 +59,20 @@ def test_draws_evidence_and_densities_match_plain_importance_sampling(name):
     assert tree.log_evidence == pytest.approx(
         evidence, abs=Z * np.hypot(noise**0.5, tree.log_evidence_error)
     )
-    for own, other in zip(draws.T, points.T):
+    for drawn, other in zip(draws.T, points.T):
         expected = np.quantile(other, TAILS, weights=weights, method="inverted_cdf")
-        assert_quantiles(own, expected, 1 / (noise + 1 / tree.effective_draws))
+        assert_quantiles(drawn, expected, 1 / (noise + 1 / tree.effective_draws))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_few_draws_are_repeats(name):
+    _, draws = fitted_with_log_likelihood(name)
     assert len(np.unique(draws[:, 0])) >= 3600
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_stored_densities_match_scipy(name):
+    (y, options), (tree, draws) = CASES[name], fitted_with_log_likelihood(name)
     np.testing.assert_allclose(
         tree.sample_stats["lp"][0], log_posterior(y, options, draws[:1000]), atol=1e-3
     )
@@ -75,7 +92,7 @@ def test_gev_model_has_the_same_density(name):
     )
     density, logp = Density(model), model.compile_logp(jacobian=False)
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in density.shapes])
-    heights = [
+    log_densities = [
         logp(
             {
                 v.name: part.reshape(shape)
@@ -84,12 +101,12 @@ def test_gev_model_has_the_same_density(name):
         )
         for x in density.points_of(posterior.assign(gev=joint))
     ]
-    np.testing.assert_allclose(heights, tree.sample_stats["lp"][0, :6], atol=2e-3)
+    np.testing.assert_allclose(log_densities, tree.sample_stats["lp"][0, :6], atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["scale", "minima", "bounds"])
 def test_the_laplace_approximation_is_at_the_mle(name):
-    (y, options), (tree, draws) = CASES[name], fitted(name)
+    (y, options), (tree, _) = CASES[name], fitted(name)
 
     def loss(theta):
         with np.errstate(all="ignore"):
@@ -104,14 +121,16 @@ def test_the_laplace_approximation_is_at_the_mle(name):
     mean, sd = tree.laplace["mean"].values, np.sqrt(tree.laplace["cov"].values.diagonal())
     best = optimize.minimize(lambda z: loss(mean + z * sd), 0.1 + 0 * sd)
     np.testing.assert_allclose(best.x, 0, atol=2e-3)
-    check, q = (
-        bev.check_normality(tree),
-        stats.multivariate_normal(mean, tree.laplace["cov"].values),
-    )
-    own = q.rvs(20_000, 1)
-    overlap = np.exp(
-        np.minimum(log_posterior(y, options, own) - tree.log_evidence - q.logpdf(own), 0)
-    )
+
+
+@pytest.mark.parametrize("name", ["scale", "minima", "bounds"])
+def test_the_distance_from_the_laplace_approximation_matches_scipy(name):
+    (y, options), (tree, draws) = CASES[name], fitted_with_log_likelihood(name)
+    check = bev.check_normality(tree)
+    q = stats.multivariate_normal(tree.laplace["mean"].values, tree.laplace["cov"].values)
+    points = q.rvs(20_000, 1)
+    log_ratio = log_posterior(y, options, points) - tree.log_evidence - q.logpdf(points)
+    overlap = np.exp(np.minimum(log_ratio, 0))
     assert check.tv_distance == pytest.approx(
         1 - overlap.mean(), abs=Z * np.hypot(check.tv_mcse, 0.003)
     )
@@ -146,6 +165,6 @@ def test_the_laplace_approximation_is_at_the_mle(name):
         (Y, {"floor": 9}, "is under the floor of 9"),
     ],
 )
-def test_bad_input(y, options, cause):
+def test_bad_input_is_refused_by_its_cause(y, options, cause):
     with pytest.raises(bev.InputError, match=cause), no_warnings():
         bev.fit_gev(y, **options)

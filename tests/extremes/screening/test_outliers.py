@@ -18,9 +18,9 @@ def test_the_chance_matches_a_three_dimensional_sum(value, upper):
     shapes = np.linspace(-0.98, 2, 100)
     logs = [gev_logpdf(y, mu[..., None], tau[:, None], xi).sum(-1) for xi in shapes]
     weights = special.softmax(logs + bev.shape_prior().log_g(shapes)[:, None, None])
-    law = stats.genextreme(-shapes[:, None, None], mu, tau)
+    distribution = stats.genextreme(-shapes[:, None, None], mu, tau)
     with np.errstate(over="ignore"):
-        expected = np.sum(weights * (law.sf(value) if upper else law.cdf(value)))
+        expected = np.sum(weights * (distribution.sf(value) if upper else distribution.cdf(value)))
     posterior = settle_ties(read_observations(y), bev.shape_prior())[1]
     assert posterior.predictive_tail(value, upper) == pytest.approx(expected, rel=0.05)
 

@@ -7,21 +7,31 @@ from support import Z, codes_of, gev_sample
 import bayesev as bev
 from bayesev.extremes.screening.trend import trend_tests
 
+RISING = Y + 0.15 * np.arange(40)
 
-def test_a_trend_is_told_at_every_entry_point(tmp_path):
-    y = Y + 0.15 * np.arange(40)
-    expected = stats.spearmanr(y.index, y)
-    for entry in ENTRIES:
-        with pytest.warns(bev.BayesevWarning, match="The values rise"):
-            entry(y)
-    assert "--location year" in command(y, tmp_path).stdout
-    meaning, cell = status(-y.sample(frac=1, random_state=1), minima=True)
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_every_stationary_fit_warns_of_a_trend(entry):
+    with pytest.warns(bev.BayesevWarning, match="The values rise"):
+        entry(RISING)
+
+
+def test_the_command_suggests_a_trend_in_the_location(tmp_path):
+    assert "--location year" in command(RISING, tmp_path).stdout
+
+
+def test_a_cell_gives_spearmans_test_of_its_trend():
+    expected = stats.spearmanr(RISING.index, RISING)
+    meaning, cell = status(-RISING.sample(frac=1, random_state=1), minima=True)
     assert (meaning, cell.trend, cell.trend_p) == (
         "trend",
         pytest.approx(-expected.statistic),
         pytest.approx(expected.pvalue),
     )
-    assert codes_of(bev.fit_gev(np.sort(y))) == []  # an order by size is no time
+
+
+def test_values_in_order_of_size_have_no_trend():
+    assert codes_of(bev.fit_gev(np.sort(RISING))) == []
 
 
 def test_the_trend_test_holds_its_level_with_ties_and_gaps():

@@ -57,7 +57,7 @@ def daily_texts(series, bad):
 @pytest.mark.parametrize(
     "agency", range(6), ids=["dly", "by station", "ncei", "ecad", "knmi", "nrfa"]
 )
-def test_daily_files(agency, daily, read):
+def test_each_agencys_daily_file_is_read_without_its_flagged_value(agency, daily, read):
     series, bad = (10 * daily[:"2009"]).astype(int), pd.Timestamp("2003-07-04")
     text, units, flagged = list(daily_texts(series.mask(series.index == bad, 7000), bad))[agency]
     record = read(text)

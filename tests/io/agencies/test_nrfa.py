@@ -1,27 +1,32 @@
 import numpy as np
 from support import extremes_of
 
-
-def test_nrfa_annual_maxima(read):
-    text = """[STATION NUMBER]\n99001\n[END]\n[AM Details]\nYear Type,Water Year,Oct\n[End]
+ANNUAL_MAXIMA = """[STATION NUMBER]\n99001\n[END]\n[AM Details]\nYear Type,Water Year,Oct\n[End]
 [AM Rejected]\n1971,1971\n[END]\n[AM Values]\n12 Jan 1969,  35.5,  1.040\n01 Oct 1970,  29.0,   .970
 01 Dec 1970,  40.0,  1.100\n03 Feb 1972,  28.0,   .960\n03 Feb 1973, -9999.000,   .960\n[END]\n"""
-    record = read(text)
+
+
+def test_rejected_water_years_are_left_out_and_noted(read):
+    record = read(ANNUAL_MAXIMA)
     assert extremes_of(record).values.dropna().to_dict() == {1969: 35.5, 1970: 29.0, 1971: 40.0}
-    assert (record.station, record.units, "1972" in record.notes[0].text) == (
-        "NRFA 99001",
-        "m³/s",
-        True,
-    )
-    assert read(text, column="stage").series[1970] == 0.97
+    assert "1972" in record.notes[0].text
 
 
-def test_nrfa_peaks(read):
+def test_the_file_gives_the_station_and_units(read):
+    record = read(ANNUAL_MAXIMA)
+    assert (record.station, record.units) == ("NRFA 99001", "m³/s")
+
+
+def test_the_stage_can_be_read_instead_of_the_flow(read):
+    assert read(ANNUAL_MAXIMA, column="stage").series[1970] == 0.97
+
+
+def test_peaks_over_a_threshold_give_annual_maxima_and_censored_years(read):
     text = """[STATION NUMBER]\n99001\n[END]\n[POT Details]\nRecord Period,01 Oct 1970,30 Sep 1975
 Threshold,    8.400\n[End]\n[POT Gaps]\n01 Nov 1972,30 Apr 1973\n[End]\n[POT Values]
 16 Dec 1970,  9.9,  1.0
 20 Feb 1971, 12.5,  1.2
 20 Oct 1972, 9.0,  1.0\n2 Feb 1974, 15, 1\n2 Feb 1975, 11, 1\n[End]\n"""
-    found = extremes_of(read(text))
-    assert found.values.to_dict() == {1971: 12.5, 1972: 8.4, 1974: 15, 1975: 11}
-    assert list(found.bounds[0] == -np.inf) == [False, True, False, False]
+    extremes = extremes_of(read(text))
+    assert extremes.values.to_dict() == {1971: 12.5, 1972: 8.4, 1974: 15, 1975: 11}
+    assert list(extremes.bounds[0] == -np.inf) == [False, True, False, False]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import codes_of, extremes_of, gev_sample, no_warnings
-from usgs_files import GAUGED, USGS, quiet
+from usgs_files import GAUGED, USGS, censored_years
 
 import bayesev as bev
 from bayesev.api.lookup import find_gev
@@ -41,58 +41,82 @@ def from_the_api():
     )
 
 
-@pytest.mark.parametrize(
+in_each_format = pytest.mark.parametrize(
     "text", [USGS, after_pandas(USGS), from_the_api()], ids=["text", "pandas", "api"]
 )
-def test_usgs_peaks(text, read):
-    found = extremes_of(read(text))
-    assert found.values.to_dict() == GAUGED
-    assert list(found.values.index[found.bounds[0] == -np.inf]) == [1949]
-    told = " ".join(map(str, found.notes))
-    assert all(word in told for word in ("regulation", "dam failure", "historic"))
+
+
+@in_each_format
+def test_only_the_systematic_peaks_are_gauged_values(text, read):
+    assert extremes_of(read(text)).values.to_dict() == GAUGED
+
+
+@in_each_format
+def test_a_peak_coded_as_less_than_is_censored(text, read):
+    extremes = extremes_of(read(text))
+    assert list(extremes.values.index[extremes.bounds[0] == -np.inf]) == [1949]
+
+
+@in_each_format
+def test_the_notes_explain_the_qualification_codes(text, read):
+    notes = " ".join(map(str, extremes_of(read(text)).notes))
+    assert all(word in notes for word in ("regulation", "dam failure", "historic"))
+
+
+@in_each_format
+def test_peaks_can_be_dropped_by_their_code(text, read):
     assert 1950 not in extremes_of(read(text, drop_codes=["6"])).values
 
 
-def test_a_fit_takes_all_that_the_file_says(read):
+def test_a_fit_takes_the_station_units_and_codes_from_the_file(read):
     with no_warnings():
         tree = bev.fit_gev(read(USGS), random_seed=1)
     about = describe(tree)
     assert (about.station, about.units) == ("USGS 01000000 MADE-UP CREEK NEAR NOWHERE", "ft³/s")
     assert {"usgs_code", "censored"} <= set(codes_of(tree))
     assert tree.constant_data["censored_at"].sel(block=1949) == 50
+
+
+def test_a_file_of_peaks_cannot_be_fitted_as_minima(read):
     with pytest.raises(bev.InputError, match="holds maxima"):
         bev.fit_gev(read(USGS), minima=True)
 
 
-def test_code_8_is_a_lower_bound_and_small_floods_are_censored(read):
-    flows = np.r_[1, (1000 * gev_sample(29, 0.1, 1)).round()]
-    rows = [f"{1950 + i}-03-01,{flow},{'8' * (i == 9)}\n" for i, flow in enumerate(flows)]
-    fit = find_gev(bev.fit_gev(read("peak_dt,peak_va,peak_cd\n" + "".join(rows))))
-    data = fit.observations
-    assert (data.lower[9], data.upper[9], data.floor) == (flows[9], np.inf, 0)
-    assert (data.lower[0], data.upper[0]) == (-np.inf, flows[1:].min())
-    small_bound = "peak_dt,peak_va,peak_cd\n1950-03-01,1,8\n" + "".join(rows[1:])
-    assert "low_outliers" not in [
-        note.code for note in find_gev(bev.fit_gev(read(small_bound))).notes
-    ]
+FLOWS = np.r_[1, (1000 * gev_sample(29, 0.1, 1)).round()]
 
 
-def test_the_highest_peak_since_a_year_gives_the_quiet_years(read):
-    found = extremes_of(read(USGS.replace("20.1", "20.1\t\t1880")))
-    assert (found.values[1913], quiet(found)) == (9000, {9000: 1913 - 1880 - 1 - 1})
+def fit_with_code_8(read, *positions):
+    rows = [f"{1950 + i}-03-01,{flow},{'8' * (i in positions)}\n" for i, flow in enumerate(FLOWS)]
+    return find_gev(bev.fit_gev(read("peak_dt,peak_va,peak_cd\n" + "".join(rows))))
 
 
-def test_heights_take_their_own_codes(read):
+def test_code_8_is_a_lower_bound(read):
+    data = fit_with_code_8(read, 9).observations
+    assert (data.lower[9], data.upper[9], data.floor) == (FLOWS[9], np.inf, 0)
+
+
+def test_a_low_outlier_is_censored(read):
+    data = fit_with_code_8(read, 9).observations
+    assert (data.lower[0], data.upper[0]) == (-np.inf, FLOWS[1:].min())
+
+
+def test_a_small_lower_bound_is_no_low_outlier(read):
+    assert "low_outliers" not in [note.code for note in fit_with_code_8(read, 0, 9).notes]
+
+
+def test_the_highest_peak_since_a_year_gives_the_censored_years(read):
+    extremes = extremes_of(read(USGS.replace("20.1", "20.1\t\t1880")))
+    assert (extremes.values[1913], censored_years(extremes)) == (9000, {9000: 1913 - 1880 - 1 - 1})
+
+
+def test_gage_heights_ignore_the_codes_of_the_discharge(read):
     heights = extremes_of(read(USGS, column="gage_ht"))
-    assert (
-        heights.values[1949],
-        (heights.bounds[0] < heights.bounds[1]).any(),
-        1951 in heights.values,
-    ) == (
-        1.0,
-        False,
-        False,
-    )
+    assert heights.values[1949] == 1.0
+    assert not (heights.bounds[0] < heights.bounds[1]).any()
+    assert 1951 not in heights.values
+
+
+def test_a_change_of_datum_stops_gage_heights_but_not_discharges(read):
     moved = USGS.replace("\t2.5", "\t2.5\t3")
     with pytest.raises(bev.InputError, match=r"datum changed.*1947"):
         read(moved, column="gage_ht")

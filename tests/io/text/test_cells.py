@@ -7,12 +7,12 @@ from bayesev.io.text import cells
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
-def test_encodings(encoding, read):
-    found = values(read(lines(header="année,débit °\n"), encoding))
-    assert (found.name, found.to_dict()) == ("débit °", MAXIMA)
+def test_the_encoding_is_detected(encoding, read):
+    maxima = values(read(lines(header="année,débit °\n"), encoding))
+    assert (maxima.name, maxima.to_dict()) == ("débit °", MAXIMA)
 
 
-def test_a_workbook(tmp_path):
+def test_a_table_is_found_within_a_workbook(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame({"Read me": ["Floods"]}).to_excel(book, sheet_name="notes", index=False)
         pd.Series(MAXIMA, name="flow").rename_axis("year").to_excel(book, startrow=2, startcol=1)

@@ -49,8 +49,8 @@ def test_one_record_in_any_layout_is_that_record_or_a_refusal(tmp_path_factory, 
     path = tmp_path_factory.mktemp("layout") / "a.txt"
     path.write_text(text.replace("|", sep))
     try:
-        found = values(bev.read_record(path)).to_dict()
+        maxima = values(bev.read_record(path)).to_dict()
     except bev.InputError:
         assert not top or mark == sep or "decimal" in stamp or sep == " " or first < 1000
         return
-    assert found == pd.Series(numbers).groupby(years.astype(int) + 1970).max().to_dict()
+    assert maxima == pd.Series(numbers).groupby(years.astype(int) + 1970).max().to_dict()

@@ -42,14 +42,14 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_forms_of_a_maxima_file(form, read):
+def test_every_form_of_a_file_gives_the_same_maxima(form, read):
     assert values(read(FORMS[form])).dropna().to_dict() == MAXIMA
 
 
-def test_a_lone_column(read):
+def test_a_lone_column_is_read_with_or_without_a_header(read):
     for header in ("", "flow\n"):
-        found = values(read(lines("{1}", header)))
-        assert list(found) == list(MAXIMA.values())
+        maxima = values(read(lines("{1}", header)))
+        assert list(maxima) == list(MAXIMA.values())
 
 
 COMMAS = lines("{1}", "", lambda v: str(v).replace(".", ","))

@@ -22,12 +22,12 @@ import bayesev as bev
         "%Y,%m,%d,",
     ],
 )
-def test_forms_of_a_daily_file(form, daily, read):
+def test_every_form_of_date_gives_the_same_maxima(form, daily, read):
     header = "year,month,day,rain" if form.count(",") == 3 else f"date{form[-1]}rain"
     text = "\n".join([header, *(daily.index.strftime(form) + daily.astype(str))])
-    found = extremes_of(read(text))
-    assert found.values.to_dict() == daily[:"2009"].groupby(lambda day: day.year).max().to_dict()
-    assert "2010 (only 4% covered)" in found.notes[0].text
+    extremes = extremes_of(read(text))
+    assert extremes.values.to_dict() == daily[:"2009"].groupby(lambda day: day.year).max().to_dict()
+    assert "2010 (only 4% covered)" in extremes.notes[0].text
 
 
 def test_a_mistyped_year_stops_at_its_line(daily, read):
@@ -36,12 +36,19 @@ def test_a_mistyped_year_stops_at_its_line(daily, read):
             extremes_of(read(daily.to_csv().replace("2005-06-01", f"{wrong}-06-01")))
 
 
-def test_water_years_beside_months(read):
+@pytest.fixture(scope="module")
+def monthly_flows():
     times = pd.period_range("1980-10", "1990-09", freq="M")
-    flow = pd.Series(np.random.default_rng(1).gamma(3, size=len(times)).round(3), times)
+    flow = np.random.default_rng(1).gamma(3, size=len(times)).round(3)
     years = times.year + (times.month > 9)
-    table = pd.DataFrame({"water_year": years, "month": times.month, "flow": flow.values})
-    record = read(table.to_csv(index=False), start_month=10)
-    assert values(record).to_dict() == flow.groupby(years).max().to_dict()
+    return pd.DataFrame({"water_year": years, "month": times.month, "flow": flow})
+
+
+def test_a_column_of_water_years_may_stand_beside_months(monthly_flows, read):
+    record = read(monthly_flows.to_csv(index=False), start_month=10)
+    assert values(record).to_dict() == monthly_flows.groupby("water_year")["flow"].max().to_dict()
+
+
+def test_water_years_whose_start_does_not_show_are_refused(monthly_flows, read):
     with pytest.raises(bev.InputError, match="in which month water_year starts"):
-        read(table.sort_values(["water_year", "month"]).to_csv(index=False))
+        read(monthly_flows.sort_values(["water_year", "month"]).to_csv(index=False))
