@@ -15,7 +15,7 @@ from timing import print_table
 
 import bayesev as bev
 from bayesev.modeling.check.approximations import read_approximation
-from bayesev.modeling.check.posterior_draws import Survey
+from bayesev.modeling.check.posterior_draws import Explorer
 from bayesev.modeling.frontends import frontend
 from bayesev.normality.importance.weighted import pareto_k
 
@@ -80,7 +80,7 @@ def run(name):
         fits = [None]  # PyMC cannot fit this one
     for fit in fits:
         check = bev.check_normality(model, approximation=fit)
-        q = read_approximation(fit, front).q or Survey(density, None, rng).laplace
+        q = read_approximation(fit, front).q or Explorer(density, None, rng).laplace
         truth, k = np.nan, np.nan
         if q:
             q = check.comparison.q if check.comparison else q

@@ -32,24 +32,21 @@ type At = Mapping[str, Any] | None
 type Target = tuple[Callable[[Array], Array], Callable[[Array], Array]]
 
 
-def several(given: Any) -> dict[str, xr.DataTree]:
-    """One tree or check, a list of them or a dict, under names that tell them apart."""
-    listed = (
-        given.values()
-        if isinstance(given, dict)
-        else given
-        if isinstance(given, list | tuple)
-        else [given]
-    )
-    found: list[Any] = [each.idata if isinstance(each, NormalityCheck) else each for each in listed]
-    if not found:
+def several(results: Any) -> dict[str, xr.DataTree]:
+    """Return the trees of one or several results, under names that tell them apart."""
+    if isinstance(results, dict):
+        listed = list(results.values())
+    else:
+        listed = list(results) if isinstance(results, list | tuple) else [results]
+    fits: list[Any] = [each.idata if isinstance(each, NormalityCheck) else each for each in listed]
+    if not fits:
         raise InputError("give at least one result")
-    if isinstance(given, dict):
-        return dict(zip(map(str, given), found))
-    labels = [_label(tree) for tree in found]
+    if isinstance(results, dict):
+        return dict(zip(map(str, results), fits))
+    labels = [_label(tree) for tree in fits]
     return {
         f"{label} ({i + 1})" if labels.count(label) > 1 else label: tree
-        for i, (label, tree) in enumerate(zip(labels, found))
+        for i, (label, tree) in enumerate(zip(labels, fits))
     }
 
 
@@ -62,7 +59,7 @@ def _label(tree: xr.DataTree) -> str:
 
 
 def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = None) -> Comparison:
-    """With the tree's normal approximation or, if it has none, its nested one."""
+    """Compare the posterior with the tree's normal approximation, or else its nested one."""
     about = describe(tree)
     if about.outcome:
         raise InputError(f"this check has no draws of the posterior. {about.outcome.message}")
@@ -79,23 +76,25 @@ def comparison(tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = N
 def nested_comparison(
     tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = None
 ) -> NestedComparison:
+    """Load the tree's nested approximation, with its variables and return levels."""
     about = describe(tree)
     known = {"log_evidence": Estimate(*about.evidence)} if about.evidence else {}
-    found = NestedComparison.load(
+    compared = NestedComparison.load(
         trees.group(tree, trees.NESTED),
         effective=about.effective_draws,
         variable_names=_variable_names(tree),
         **known,
     )
-    named, derived = _pushed(tree, trees.NESTED_DRAWS, found, {})
+    named, derived = _pushed(tree, trees.NESTED_DRAWS, compared, {})
     if about.gevs:
         derived |= _levels(tree, periods, at, trees.NESTED_DRAWS)
-    return replace(found, named=named, derived=derived)
+    return replace(compared, named=named, derived=derived)
 
 
 def normal_comparison(
     tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = None
 ) -> NormalComparison:
+    """Load the tree's normal approximation, with its variables and return levels."""
     about, laplace = describe(tree), trees.group(tree, "laplace")
     rest: dict[str, Any] = {
         "effective": about.effective_draws,
@@ -106,20 +105,20 @@ def normal_comparison(
         rest["log_evidence"] = Estimate(about.evidence.log, error)
     if "draws" not in laplace:
         rest |= _left_out_of_a_fit(tree, laplace)
-    found = NormalComparison.load(laplace, **rest)
+    compared = NormalComparison.load(laplace, **rest)
     named, derived = None, _linearised(trees.group(tree, "posterior"), laplace)
     if trees.PUSHED in tree.children:
-        exact = {} if found.center == "draws" else found.parameters
-        named, derived = _pushed(tree, trees.PUSHED, found, exact)
+        exact = {} if compared.center == "draws" else compared.parameters
+        named, derived = _pushed(tree, trees.PUSHED, compared, exact)
     if about.gevs:
         derived |= _levels(tree, periods, at, trees.PUSHED)
-    found = replace(found, named=named, derived=derived)
-    if about.evidence and "draws" not in laplace and np.isfinite(found.skew_distance):
-        overlap = np.exp(np.minimum(about.evidence.log - found.log_ratio, 0)).mean()
+    compared = replace(compared, named=named, derived=derived)
+    if about.evidence and "draws" not in laplace and np.isfinite(compared.skew_distance):
+        overlap = np.exp(np.minimum(about.evidence.log - compared.log_ratio, 0)).mean()
         return replace(
-            found, changes=tuple(remedies.of_skew(1 - overlap, found.skew_distance, True))
+            compared, changes=tuple(remedies.of_skew(1 - overlap, compared.skew_distance, True))
         )
-    return found
+    return compared
 
 
 def _variable_names(tree: xr.DataTree) -> frozenset[str]:
@@ -127,7 +126,7 @@ def _variable_names(tree: xr.DataTree) -> frozenset[str]:
 
 
 def _left_out_of_a_fit(tree: xr.DataTree, laplace: xr.Dataset) -> dict[str, Any]:
-    """A fit is kept quick by saving only q. The rest of its comparison is worked out here."""
+    """Compute the parts of a comparison that a fit, to be quick, does not save."""
     about, posterior = describe(tree), trees.group(tree, "posterior")
     names = [str(name) for name in laplace["parameter"].values]
     q = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
@@ -138,8 +137,11 @@ def _left_out_of_a_fit(tree: xr.DataTree, laplace: xr.Dataset) -> dict[str, Any]
     if about.exact:
         rest["effective"] = draws.shape[0] * draws.shape[1]
     if about.peaks and about.exact and about.evidence is None:
-        heights = _gev_target(tree)[0](np.vstack([q.mean, draws.reshape(-1, 3)]))
-        rest |= {"log_peak": heights[0], "log_density": heights[1:].reshape(draws.shape[:2])}
+        log_densities = _gev_target(tree)[0](np.vstack([q.mean, draws.reshape(-1, 3)]))
+        rest |= {
+            "log_peak": log_densities[0],
+            "log_density": log_densities[1:].reshape(draws.shape[:2]),
+        }
     else:
         rest["log_density"] = trees.group(tree, "sample_stats")["lp"].to_numpy()
     if "proposal_log_ratio" not in laplace:
@@ -155,28 +157,34 @@ def _left_out_of_a_fit(tree: xr.DataTree, laplace: xr.Dataset) -> dict[str, Any]
 def _pushed(
     tree: xr.DataTree, group: str, compared: Comparison, exact: dict[str, Quantity]
 ) -> tuple[dict[str, Quantity], dict[str, Quantity]]:
-    """The model's variables and its derived ones, each with q's own draws of it from `group`.
+    """Return the model's variables and its derived ones, each with q's draws from `group`.
 
     `exact` has those that may be coordinates of a normal q, and then need no draws.
     """
-    posterior, own, main = trees.group(tree, "posterior"), trees.group(tree, group), compared.main
+    posterior, approximate, main = (
+        trees.group(tree, "posterior"),
+        trees.group(tree, group),
+        compared.main,
+    )
     # What only PyMC names, such as a packed Cholesky factor, has others to stand for it.
     hidden = set(compared.free) - set(main) | {"gev"}
     named, derived = dict[str, Quantity](), dict[str, Quantity]()
-    for variable in dict.fromkeys([*main, *map(str, own)]):
-        if variable in hidden or variable not in posterior or variable not in own:
+    for variable in dict.fromkeys([*main, *map(str, approximate)]):
+        if variable in hidden or variable not in posterior or variable not in approximate:
             continue
         array = posterior[variable].transpose(*trees.SAMPLE_DIMS, ...)
         draws = array.to_numpy().reshape(*array.shape[:2], -1)
-        theirs = own[variable].to_numpy().reshape(own.sizes["own_draw"], -1)
-        found = named if variable in main else derived
+        approximate_draws = (
+            approximate[variable].to_numpy().reshape(approximate.sizes["own_draw"], -1)
+        )
+        quantities = named if variable in main else derived
         for i, name in enumerate(trees.labels(variable, array.shape[2:], array)):
             if name in named or name in derived:
                 raise InputError(f"{name} names both a variable and an element of one: rename it")
             if name in exact and np.allclose(exact[name].draws[0, :8], draws[0, :8, i], 1e-9, 0):
-                found[name] = exact[name]
-            elif quantity := marginals.pushed_through(draws[..., i], theirs[:, i]):
-                found[name] = quantity
+                quantities[name] = exact[name]
+            elif quantity := marginals.pushed_through(draws[..., i], approximate_draws[:, i]):
+                quantities[name] = quantity
     distinct = marginals.folded(named | derived)
     return (
         {name: each for name, each in named.items() if name in distinct},
@@ -185,7 +193,7 @@ def _pushed(
 
 
 def _linearised(posterior: xr.Dataset, laplace: xr.Dataset) -> dict[str, Quantity]:
-    """Trees of format 1 hold only the slopes of derived quantities at q's centre."""
+    """Read the derived quantities of a tree of format 1, which holds only their slopes."""
     if "derived" not in laplace.dims:
         return {}
     names, draws = trees.columns(posterior)

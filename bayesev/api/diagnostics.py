@@ -30,7 +30,7 @@ def check_normality(
     approximation: Any = None,
     random_seed: Any = 0,
 ) -> NormalityCheck:
-    """Measure how far an approximation is from the posterior, where, and what would mend it.
+    """Measure how far an approximation is from the posterior, where, and what would correct it.
 
     Parameters
     ----------
@@ -76,6 +76,7 @@ def check_normality(
 
 
 def _tree_for(subject: Any, model: Any, approximation: Any, random_seed: Any) -> xr.DataTree:
+    """Return a tree that holds the posterior and the approximation, computing what it lacks."""
     if isinstance(subject, xr.DataTree) and not trees.approximation_in(subject):
         about = describe(subject)
         # A refined hierarchy holds its nested approximation alone, and a model asks for Laplace's.
@@ -141,20 +142,21 @@ def _check(tree: xr.DataTree, periods: Sequence[float], ci_prob: float, at: At) 
 
 
 def _verdict(
-    tree: xr.DataTree, found: Comparison, ci_prob: float, nested: NormalityCheck | None
+    tree: xr.DataTree, comparison: Comparison, ci_prob: float, nested: NormalityCheck | None
 ) -> NormalityCheck:
     about, sizes = describe(tree), tree["posterior"].sizes
     # Near a transition the truth lies at the posterior's edge, which equal tails would cut off.
     ci_kind = "hdi" if about.spin else "eti"
-    result = checks.check(found, ci_prob, ci_kind, _advice(about), nested)
+    result = checks.check(comparison, ci_prob, ci_kind, _advice(about), nested)
     total = sizes.get("chain", 1) * sizes.get("draw", 1)
     doubt = convergence.diverged(trees.divergences(tree), total, convergence.MAX_DIVERGENT_IF_CLOSE)
     if doubt and result.verdict == "close":
-        return NormalityCheck("unreliable", doubt, label=found.label)
+        return NormalityCheck("unreliable", doubt, label=comparison.label)
     return result
 
 
 def _advice(about: Description) -> str:
+    """Return the sentence that says what to use in place of a poor approximation."""
     if about.family:
         reason = about.spin.reason if about.spin else ""
         return f"{reason} Use the posterior's own intervals.".strip()
@@ -164,7 +166,7 @@ def _advice(about: Description) -> str:
 
 
 def distrust(tree: xr.DataTree) -> NormalityCheck | None:
-    """The verdict "unreliable", if the draws deserve it."""
+    """Return the verdict "unreliable" if the draws cannot be trusted, and otherwise None."""
     posterior, about = trees.group(tree, "posterior"), describe(tree)
     if label := trees.approximation_in(tree):
         text = f"These are draws of the {label} approximation: check them with check_normality."

@@ -15,7 +15,7 @@ from bayesev.utils.spelling import either
 
 
 def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> list[GEVFit]:
-    """All that can be established, or just the named one. The tree is not changed."""
+    """Return the tree's GEVs, or just the named one, without changing the tree."""
     about = describe(tree)
     trees.group(tree, "posterior")
     if _is_bambi(model):
@@ -39,12 +39,15 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
         from bayesev.modeling.provenance import OtherModelError
 
         try:
-            own, found = with_gevs(tree, candidate, var_name, only_its_own=model is None)
+            with_draws, model_places = with_gevs(
+                tree, candidate, var_name, only_its_own=model is None
+            )
         except OtherModelError:
             if model is not None:
                 raise
         else:
-            return [GEVFit(own, replace(about, gevs=found), place) for place in found]
+            about = replace(about, gevs=model_places)
+            return [GEVFit(with_draws, about, place) for place in model_places]
     from bayesev.extremes.identification import confirm
 
     if about.gevs or not (proved := confirm(tree)) or var_name not in (None, proved.gevs[0].name):
@@ -54,6 +57,7 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
 
 
 def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> GEVFit:
+    """Return the tree's one GEV, or raise an error that says why it cannot be identified."""
     fits = find_gevs(tree, model, var_name)
     if len(fits) > 1:
         names = listing(repr(fit.place.name) for fit in fits)
@@ -90,7 +94,7 @@ def _is_bambi(model: Any) -> bool:
 
 
 def _require_unchanged(tree: xr.DataTree) -> None:
-    """After `pm.set_data`, the user may mean the recorded GEV or the new one."""
+    """Refuse a call after `pm.set_data`, when the user may mean the old GEV or the new one."""
     if (model := _in_context()) is None:
         return
     from bayesev.modeling.provenance import changed_data

@@ -30,5 +30,5 @@ class PottsFamily(Multinomial):
 
     @staticmethod
     def transform_kwargs(kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Bambi has given beta an axis for the colours too."""
+        """Remove the axis of colours that Bambi has given beta."""
         return kwargs | {"beta": kwargs["beta"][..., 0]}

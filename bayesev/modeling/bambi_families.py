@@ -17,16 +17,18 @@ class _Fixed:
     def __init__(self, distribution: Any, **fixed: Any) -> None:
         self.distribution, self.fixed, self.__name__ = distribution, fixed, distribution.__name__
 
-    def _arguments(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if self.distribution is CurieWeissPotts:
-            given["q"] = np.shape(given["observed"] if "observed" in given else given["h"])[-1]
-        return given | self.fixed
+            arguments["q"] = np.shape(
+                arguments["observed"] if "observed" in arguments else arguments["h"]
+            )[-1]
+        return arguments | self.fixed
 
-    def __call__(self, name: str, **given: Any) -> Any:
-        return self.distribution(name, **self._arguments(given))
+    def __call__(self, name: str, **arguments: Any) -> Any:
+        return self.distribution(name, **self._arguments(arguments))
 
-    def dist(self, **given: Any) -> Any:
-        return self.distribution.dist(**self._arguments(given))
+    def dist(self, **arguments: Any) -> Any:
+        return self.distribution.dist(**self._arguments(arguments))
 
 
 def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> Any:
@@ -71,7 +73,7 @@ def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> An
     if (threshold is None) == (name == "gpd"):
         raise InputError("the GPD family needs a threshold, and the others take none")
     kind, distribution, fixed = choices[name]
-    links = {key: own[0] for key, own in kind.SUPPORTED_LINKS.items()}
+    links = {key: supported[0] for key, supported in kind.SUPPORTED_LINKS.items()}
     dist = _Fixed(distribution, **fixed)
     family = kind(
         name, bambi.Likelihood(dist.__name__, list(links), next(iter(links)), dist), links

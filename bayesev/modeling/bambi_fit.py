@@ -24,22 +24,25 @@ _ROWS, _GROUP, _NAMES = "__obs__", "bayesev_gev", ("mu", "sigma", "xi")
 
 @dataclass(frozen=True)
 class BambiFit(GEVFit):
-    """Bambi works out the parameters wherever they are asked for."""
+    """A GEV fit whose parameters Bambi computes at whichever rows are asked for."""
 
     model: Any
 
     def law(self, at: At = None) -> Law:
         if at is None:
             return super().law()
-        found = _predicted(self.tree, self.model, at)
-        return Law(found["mu"], found["sigma"], found["xi"])
+        parameters = _predicted(self.tree, self.model, at)
+        return Law(parameters["mu"], parameters["sigma"], parameters["xi"])
 
     def far_from_record(self, *climates: At) -> list[Note]:
         data = self.model.data[_covariates(self.model)].select_dtypes("number")
-        return far_from_record({name: own.to_numpy(float) for name, own in data.items()}, *climates)
+        return far_from_record(
+            {name: column.to_numpy(float) for name, column in data.items()}, *climates
+        )
 
 
 def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
+    """Return the GEV of a Bambi model, after checking that the draws are that model's."""
     if model.family.name != "gev":
         raise InputError(f"this Bambi model's family is {model.family.name}, and no GEV")
     front, posterior = frontend(model), trees.group(tree, "posterior")
@@ -49,19 +52,20 @@ def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
     if not shifted_by_bambi(posterior):  # Bambi's predict takes the intercept in its own form
         tree = tree.copy()
         tree["posterior"] = front.shown(posterior.assign(front.sampled(posterior)))
-    own, found = tree.copy(), _predicted(tree, model, None)
+    with_draws, parameters = tree.copy(), _predicted(tree, model, None)
     for recorded in describe(tree).gevs:  # which may have a row for each group, and not each value
         if recorded.mu.group in tree.children:
-            theirs = GEVFit(tree, describe(tree), recorded).draws(recorded.mu)
+            recorded_mu = GEVFit(tree, describe(tree), recorded).draws(recorded.mu)
             one, other = [
-                each.isel(chain=0, draw=0).quantile([0, 1]) for each in (theirs, found["mu"])
+                each.isel(chain=0, draw=0).quantile([0, 1])
+                for each in (recorded_mu, parameters["mu"])
             ]
-            if not np.allclose(one, other, 1e-5, 1e-5 * float(found["sigma"].min())):
+            if not np.allclose(one, other, 1e-5, 1e-5 * float(parameters["sigma"].min())):
                 raise OtherModelError(f"{ANOTHER}, or from other data: it gave another mu")
-    own[_GROUP] = found
+    with_draws[_GROUP] = parameters
     mu, tau, xi = (Variable(_GROUP, name) for name in _NAMES)
     place = GEVPlace(model.response_term.name, mu, tau, xi)
-    return BambiFit(own, replace(describe(tree), gevs=(place,)), place, model)
+    return BambiFit(with_draws, replace(describe(tree), gevs=(place,)), place, model)
 
 
 def _covariates(model: Any) -> list[str]:
@@ -71,6 +75,7 @@ def _covariates(model: Any) -> list[str]:
 
 
 def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
+    """Return the draws of mu, sigma and xi at the rows `at`, or at the model's own rows."""
     single = isinstance(at, dict) and not any(map(np.ndim, at.values()))
     rows, needed = None if at is None else pd.DataFrame([at] if single else at), _covariates(model)
     if rows is not None and (lacking := set(needed) - set(rows)):
@@ -79,13 +84,13 @@ def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
         raise InputError(f"at= has {listing(unknown)}, and the covariates are {listing(needed)}")
     if rows is not None and rows[needed].isna().any(axis=None):
         raise InputError("at= has a missing value")
-    own = xr.DataTree(children={"posterior": xr.DataTree(trees.group(tree, "posterior"))})
-    model.predict(own, data=rows)
-    posterior, found = trees.group(own, "posterior"), {}
+    predictions = xr.DataTree(children={"posterior": xr.DataTree(trees.group(tree, "posterior"))})
+    model.predict(predictions, data=rows)
+    posterior, parameters = trees.group(predictions, "posterior"), {}
     for name in _NAMES:
         part = model.parameters[name]
-        found[name] = posterior.get(part.alias or name, getattr(part, "prior", None))
-    arrays = xr.Dataset(found).broadcast_like(posterior[list(trees.SAMPLE_DIMS)])
+        parameters[name] = posterior.get(part.alias or name, getattr(part, "prior", None))
+    arrays = xr.Dataset(parameters).broadcast_like(posterior[list(trees.SAMPLE_DIMS)])
     if rows is not None:
         labels = {str(key): (_ROWS, np.asarray(column)) for key, column in rows.items()}
         arrays = arrays.assign_coords(labels)

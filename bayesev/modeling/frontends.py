@@ -45,7 +45,7 @@ _DENSITIES: list[_Compiled] = []
 
 
 def _structure_of(model: pm.Model) -> list[Any]:
-    """What a density's graphs and labels were built from."""
+    """Return the identities of the variables and labels that a density was built from."""
     variables = [id(variable) for variable in model.named_vars.values()]
     return [str(pytensor.config.mode), variables, dict(model.coords)]
 
@@ -65,12 +65,12 @@ def _values_of(model: pm.Model) -> bytes:
 
 
 def _layout_of(density: Density) -> list[Any]:
-    """What a density fixes when it is made. Its compiled functions read the present data."""
+    """Return the start and the shapes, which a density fixes when it is made."""
     return [density.start.tolist(), [array.shape for array in density.variables.example.values()]]
 
 
 def _on_all_data(model: pm.Model) -> pm.Model:
-    """The model without minibatches, if it has one posterior."""
+    """Return the model without minibatches, or raise an error if it has no single posterior."""
     # A Potential of a batch has been scaled up by hand, by a factor that cannot be known here.
     whole = model if has_minibatch(model.potentials) else without_minibatches(model)
     if is_random(whole.logp()):
@@ -90,6 +90,8 @@ def _on_all_data(model: pm.Model) -> pm.Model:
 
 @dataclass(frozen=True)
 class Frontend:
+    """A user's model, PyMC's or Bambi's, and the conversions between its draws and PyMC's."""
+
     model: pm.Model
     bambi: Any = None
     shifts: bool = True  # False for a tree of MCMC draws that Bambi has not shifted
@@ -110,7 +112,7 @@ class Frontend:
         return density
 
     def kept(self, names: list[str]) -> list[str]:
-        """Bambi leaves out its offsets and its fitted values."""
+        """Return the names that a result keeps. Bambi drops its offsets and fitted values."""
         if self.bambi is None:
             return names
         return [name for name in names if name not in self.fitted and not name.endswith("_offset")]
@@ -120,13 +122,16 @@ class Frontend:
         return [name for name, dims in self.model.named_vars_to_dims.items() if "__obs__" in dims]
 
     def shown(self, draws: xr.Dataset) -> xr.Dataset:
-        """Bambi samples the intercept at the predictors' means, and shows it at their zero."""
+        """Convert draws of the PyMC model to the form that the user expects.
+
+        Bambi samples the intercept at the predictors' means, and shows it at their zero.
+        """
         if self.bambi is None or not self.shifts:
             return draws
         return bambi_results(self.bambi, draws)
 
     def sampled(self, posterior: xr.Dataset, from_pymc: bool = False) -> xr.Dataset:
-        """The PyMC model's own variables, whether or not Bambi has shifted these draws.
+        """Return draws of the PyMC model's variables, whether or not Bambi has shifted these.
 
         `from_pymc` says that a tool other than Bambi is known to have made them.
         """
@@ -140,12 +145,12 @@ class Frontend:
         return self._with_offsets(draws)
 
     def in_form_of(self, posterior: xr.Dataset) -> "Frontend":
-        """One that shows other draws in the form of these, so that the two can be compared."""
+        """Return a frontend that shows other draws in the same form as these."""
         draws = self._labelled(posterior)
         return replace(self, shifts=draws is None or self._is_shifted(draws))
 
     def _labelled(self, posterior: xr.Dataset) -> xr.Dataset | None:
-        """With the model's dimensions, in its order; None if the draws cannot be the model's."""
+        """Return the draws over the model's dimensions, or None if they cannot be its draws."""
         example, arrays = self.density().variables.example, {}
         for name in (rv.name for rv in self.model.free_RVs):
             if name not in posterior and (name := name.removesuffix("_offset")) not in posterior:
@@ -177,7 +182,7 @@ class Frontend:
         return original.drop_attrs(deep=False)
 
     def _with_offsets(self, posterior: xr.Dataset) -> xr.Dataset:
-        """Bambi leaves them out, and keeps their product with a scale."""
+        """Restore the offsets, of which Bambi keeps only the product with a scale."""
         draws = posterior.copy()
         for rv in self.model.free_RVs:
             if rv.name not in draws:
@@ -195,7 +200,7 @@ class Frontend:
 
 
 def frontend(model: Any, tree: xr.DataTree | None = None, needed_by: str = "this") -> Frontend:
-    """`model` may be PyMC's or Bambi's, or None for the one in context."""
+    """Wrap a PyMC or Bambi model, or the model in context if `model` is None."""
     bambi = sys.modules.get("bambi")
     if bambi is not None and isinstance(model, bambi.Model):
         if model.response_term.is_weighted and model.family.name in ("gev", "gpd"):

@@ -20,7 +20,7 @@ from bayesev.modeling.provenance import (
     OtherModelError,
     observed_of,
     require_same_data,
-    require_same_law,
+    require_same_gev,
     require_unshifted,
 )
 from bayesev.modeling.tensors import bare
@@ -42,7 +42,7 @@ def with_gevs(
     only_its_own: bool = False,
     whole: xr.DataTree | None = None,
 ) -> tuple[xr.DataTree, tuple[GEVPlace, ...]]:
-    """A shallow copy of the tree that holds the model's GEVs, and where they are in it.
+    """Return a shallow copy of the tree that holds the model's GEVs, and where they are in it.
 
     `only_its_own` refuses a posterior with variables that the model does not know. `whole` is
     the tree before variables were left out of it.
@@ -66,9 +66,13 @@ def with_gevs(
         arrays = _labelled(model, gev, draws_of(model, gev.parameters, source), source)
         variables = []
         for key, parameter, array in zip(PARAMETERS, gev.parameters, arrays):
-            own = posterior.get(bare(parameter).name)
-            if own is not None and own.dims == array.dims and np.allclose(own, array, 1e-6, 0):
-                variables.append(Variable("posterior", str(own.name)))
+            saved = posterior.get(bare(parameter).name)
+            if (
+                saved is not None
+                and saved.dims == array.dims
+                and np.allclose(saved, array, 1e-6, 0)
+            ):
+                variables.append(Variable("posterior", str(saved.name)))
             else:
                 variables.append(Variable(GROUP, f"{gev.name}_{key}"))
                 computed[variables[-1].name] = array
@@ -76,7 +80,7 @@ def with_gevs(
         if (record := _records(tree, model, gev, arrays)) is not None:
             computed[f"{gev.name}_values"] = record
             place = place._replace(record=Variable(GROUP, f"{gev.name}_values"))
-        require_same_law(tree, model, gev, arrays)
+        require_same_gev(tree, model, gev, arrays)
         places.append(place)
     tree = tree.copy()
     if computed:
@@ -85,22 +89,22 @@ def with_gevs(
 
 
 def record_gevs(tree: xr.DataTree, model: pm.Model, whole: xr.DataTree | None = None) -> None:
-    """Put them into the tree itself, unless they are too many to keep."""
+    """Store the draws of the model's GEV parameters in the tree, unless they are too many."""
     if not model_gevs(model := lowered(model)):
         return
     try:
-        found, places = with_gevs(tree, model, whole=whole)
+        with_draws, places = with_gevs(tree, model, whole=whole)
     except InputError:
         return
-    if GROUP in found.children:
-        tree[GROUP] = trees.group(found, GROUP)
+    if GROUP in with_draws.children:
+        tree[GROUP] = trees.group(with_draws, GROUP)
     storage.amend(tree, gevs=places)
 
 
 def _records(
     tree: xr.DataTree, model: pm.Model, gev: ModelGEV, arrays: list[xr.DataArray]
 ) -> xr.DataArray | None:
-    """The values of each element of the GEV, so that selecting a site selects its record too."""
+    """Arrange the observed values by element of the GEV, so that a site keeps its record."""
     frame = xr.broadcast(*(each.isel(chain=0, draw=0, drop=True) for each in arrays))[0]
     frame = frame.transpose(
         *dict.fromkeys(d for names in gev.dims for d in names if d in frame.dims)
@@ -125,7 +129,7 @@ def _records(
 
 
 def draws_of(model: pm.Model, outputs: list[Tensor], posterior: xr.Dataset) -> list[Array]:
-    """With the draws along the first axis. Nothing is compiled: NumPy takes all draws at once."""
+    """Evaluate `outputs` at every posterior draw, with the draws along the first axis."""
     absent = [rv for rv in model.free_RVs if rv.name not in posterior]
     # A Deterministic is worked out afresh, for the model's present data, wherever it can be.
     stand_ins = [
@@ -161,10 +165,13 @@ def draws_of(model: pm.Model, outputs: list[Tensor], posterior: xr.Dataset) -> l
 
 
 def _checked(model: pm.Model, variable: Tensor, posterior: xr.Dataset) -> Array:
+    """Return a variable's draws, after checking their shape and labels against the model."""
     draws = posterior[variable.name]
     values, dims = trees.flat(draws), model.named_vars_to_dims.get(variable.name, ())
     sizes = zip(values.shape[1:], variable.type.shape)
-    fits = values.ndim == variable.ndim + 1 and all(size in (None, own) for own, size in sizes)
+    fits = values.ndim == variable.ndim + 1 and all(
+        size in (None, actual) for actual, size in sizes
+    )
     for dim in dims if fits else ():
         if (labels := model.coords.get(dim)) is not None and dim in draws.indexes:
             fits &= list(draws.indexes[dim]) == list(labels)
@@ -179,7 +186,7 @@ def _checked(model: pm.Model, variable: Tensor, posterior: xr.Dataset) -> Array:
 def _labelled(
     model: pm.Model, gev: ModelGEV, draws: list[Array], posterior: xr.Dataset
 ) -> list[xr.DataArray]:
-    """Each over the axes along which it varies, under names that all three share."""
+    """Label the draws of mu, tau and xi, each over only the axes along which it varies."""
     ndim, sample = len(gev.dims), [posterior.sizes[dim] for dim in trees.SAMPLE_DIMS]
     full = [d.reshape(*sample, *[1] * (ndim + 1 - d.ndim), *d.shape[1:]) for d in draws]
     shape = np.broadcast_shapes(*(array.shape[2:] for array in full))
@@ -194,7 +201,7 @@ def _labelled(
     arrays = []
     for array in full:
         axes = [i for i, size in enumerate(array.shape) if i < 2 or size > 1]
-        own = {dim: labels for i, (dim, labels) in enumerate(coords.items()) if i in axes}
+        array_coords = {dim: labels for i, (dim, labels) in enumerate(coords.items()) if i in axes}
         values = np.array(array, float).reshape([array.shape[i] for i in axes])
-        arrays.append(xr.DataArray(values, own, list(own)))
+        arrays.append(xr.DataArray(values, array_coords, list(array_coords)))
     return arrays

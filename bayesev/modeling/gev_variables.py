@@ -26,9 +26,9 @@ class ModelGEV(NamedTuple):
 
 
 def model_gevs(model: pm.Model, var_name: str | None = None) -> list[ModelGEV]:
-    """The observed GEVs, or the named one. A model that observes none gives its others."""
+    """Return the named GEV, or the observed ones, or failing those the unobserved ones."""
     observed, others = (
-        [found for rv in rvs if (found := _gev_of(model, rv))]
+        [gev for rv in rvs if (gev := _gev_of(model, rv))]
         for rvs in (model.observed_RVs, model.free_RVs)
     )
     if var_name is None:
@@ -37,7 +37,7 @@ def model_gevs(model: pm.Model, var_name: str | None = None) -> list[ModelGEV]:
 
 
 def unwrap(rv: Tensor) -> tuple[Any, list[Tensor]]:
-    """The Op and inputs of the distribution inside any censoring, truncation or imputation."""
+    """Return the Op and inputs of the distribution inside censoring, truncation or imputation."""
     op, inputs = rv.owner.op, rv.owner.inputs
     if isinstance(op, CensoredRV | PartialObservedRV):
         return unwrap(inputs[0])
@@ -55,20 +55,20 @@ def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
     lifted, index = _before_indexing(model, written) or (None, None)
     parameters = lifted or written
     ndim = max(parameter.ndim for parameter in parameters)
-    given = () if lifted else model.named_vars_to_dims.get(name, ())
-    sources = [_aligned([[dim] if dim else [] for dim in given], ndim)]
+    declared = () if lifted else model.named_vars_to_dims.get(name, ())
+    sources = [_aligned([[dim] if dim else [] for dim in declared], ndim)]
     for explicit in (True, False):
         sources += [_aligned(_axis_names(model, each, explicit), ndim) for each in parameters]
     first = 0 if lifted else model[name].ndim - ndim
-    own = [[f"{name}_{'group' if lifted else 'dim'}_{first + i}"] for i in range(ndim)]
-    dims = [[dim for source in (*sources, own) for dim in source[i]] for i in range(ndim)]
+    defaults = [[f"{name}_{'group' if lifted else 'dim'}_{first + i}"] for i in range(ndim)]
+    dims = [[dim for source in (*sources, defaults) for dim in source[i]] for i in range(ndim)]
     observed = rv if rv in model.observed_RVs else None
     plain = op is rv.owner.op or isinstance(rv.owner.op, PartialObservedRV)
     return ModelGEV(name, parameters, dims, plain, observed, index)
 
 
 def for_each_value(model: pm.Model, rv: Tensor, part: Tensor) -> Tensor:
-    """Something that broadcasts against an observed variable, flat and beside its values."""
+    """Broadcast `part` against an observed variable, and flatten it like the observed values."""
     if isinstance(rv.owner.op, PartialObservedRV):
         missing = rv.owner.inputs[1]
         return pt.broadcast_to(part, missing.shape)[~missing]
@@ -76,7 +76,7 @@ def for_each_value(model: pm.Model, rv: Tensor, part: Tensor) -> Tensor:
 
 
 def _unbroadcast(variable: Tensor) -> Tensor:
-    """Without what only repeats it, which wrappers such as `pm.Censored` add."""
+    """Remove the broadcasting that wrappers such as `pm.Censored` add to a parameter."""
     while (
         variable.name is None and variable.owner and isinstance(variable.owner.op, Alloc | ViewOp)
     ):
@@ -89,7 +89,7 @@ def _aligned(names: list[list[str]], ndim: int) -> list[list[str]]:
 
 
 def _axis_names(model: pm.Model, variable: Tensor, explicit: bool) -> list[list[str]]:
-    """From the named variables that reach it axis by axis: their dims, or PyMC's default ones."""
+    """Return possible names for each axis, from the named variables that feed it elementwise."""
     op = variable.owner.op if variable.owner else None
     if model.named_vars.get(variable.name) is variable:
         dims = model.named_vars_to_dims.get(variable.name, [None] * variable.ndim)
@@ -108,7 +108,7 @@ def _axis_names(model: pm.Model, variable: Tensor, explicit: bool) -> list[list[
 def _before_indexing(
     model: pm.Model, parameters: list[Tensor]
 ) -> tuple[list[Tensor], Tensor] | None:
-    """If all that varies is indexed alike, as in mu[site]: a row for each site, and the index."""
+    """Return the parameters by group and the index, if all are indexed alike, as in mu[site]."""
     indexes: list[Tensor] = []
 
     def lift(variable: Tensor) -> Tensor | None:

@@ -74,19 +74,22 @@ class Draft:
 
 
 def swapped(outputs: list[Tensor], swaps: Mapping[Tensor, Tensor]) -> list[Tensor]:
-    """Copy only what depends on a swap: `graph_replace` may copy other random variables too."""
+    """Return the outputs with some variables replaced.
+
+    Copy only what depends on a swap: `graph_replace` may copy other random variables too.
+    """
     memo = {old: old.type.filter_variable(new) for old, new in swaps.items()}
     for node in toposort(outputs, blockers=swaps):
         if any(each in memo for each in node.inputs):
             new = node.clone_with_new_inputs([memo.get(each, each) for each in node.inputs])
-            for old, own in zip(node.outputs, new.outputs):
-                own.name, own.tag = old.name, copy(old.tag)
-                memo.setdefault(old, own)
+            for old, copied in zip(node.outputs, new.outputs):
+                copied.name, copied.tag = old.name, copy(old.tag)
+                memo.setdefault(old, copied)
     return [memo.get(each, each) for each in outputs]
 
 
 def untransformed(model: pm.Model, point: Mapping[str, Array]) -> dict[str, Array]:
-    """The free variables at a point of the sampler's space."""
+    """Return the values of the free variables at a point of the sampler's space."""
     outputs = model.replace_rvs_by_values(model.free_RVs)
     values = evaluate(outputs, {value: point[value.name] for value in model.value_vars})
     return {rv.name: value for rv, value in zip(model.free_RVs, values)}
@@ -97,7 +100,7 @@ def depends(expressions: Iterable[Tensor], variable: Tensor) -> bool:
 
 
 def is_affine(expression: Tensor, variable: Tensor) -> bool:
-    """Whether only sums, scalings and indexing lie between the two."""
+    """Return whether only sums, scalings and indexing lead from `variable` to `expression`."""
     if expression is variable or not depends([expression], variable):
         return True
     op, inputs = expression.owner.op, expression.owner.inputs
@@ -116,7 +119,7 @@ def is_affine(expression: Tensor, variable: Tensor) -> bool:
 
 
 def evaluate(expressions: list[Tensor], values: Mapping[Tensor, Any]) -> list[Array]:
-    """Once, without compiling."""
+    """Evaluate expressions once, at the given values of their variables, without compiling."""
     constants = {rv: like(rv, pt.as_tensor(np.asarray(v, rv.dtype))) for rv, v in values.items()}
     with np.errstate(all="ignore"):
         return pytensor.function(
@@ -127,17 +130,17 @@ def evaluate(expressions: list[Tensor], values: Mapping[Tensor, Any]) -> list[Ar
 
 
 def uncompiled() -> Any:
-    """For what is evaluated so seldom that compiling it would take longer."""
+    """Return a context in which PyTensor skips compiling, for graphs that are seldom run."""
     return pytensor.config.change_flags(mode="FAST_COMPILE")
 
 
 def plain(variable: Any) -> Tensor:
-    """A tensor, also for a variable of `pymc.dims`."""
+    """Return a variable as an ordinary tensor, even if it has named dimensions."""
     return variable.values if is_named(variable) else variable
 
 
 def like(variable: Any, value: Tensor) -> Any:
-    """`value`, fit to stand in for `variable`."""
+    """Convert `value` to the type and dimensions of `variable`, so that it can replace it."""
     value = value.astype(variable.dtype)
     if is_named(variable):
         from pytensor.xtensor import as_xtensor

@@ -80,7 +80,7 @@ def bare_call(function: Any) -> tuple[Callable[..., Any], list[Any]]:
     function.trust_input = True
     if (kernel := getattr(function.vm, "jit_fn", None)) is not None:
         return kernel, [each.data for each in function.input_storage if each.implicit]
-    return (lambda *given: [function(*given)]) if function.unpack_single else function, []
+    return (lambda *inputs: [function(*inputs)]) if function.unpack_single else function, []
 
 
 def has_minibatch(graphs: list[Tensor]) -> bool:
@@ -133,13 +133,13 @@ def without_minibatches(model: pm.Model) -> pm.Model:
 
 
 def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
-    """As `pm.sample` stores them."""
+    """Return the model's observed and constant data, as `pm.sample` stores them."""
     groups = {}
     for group, find in (("observed_data", find_observations), ("constant_data", find_constants)):
         arrays, coords = {}, dict[str, Any]()
         for name, values in find(model).items():
-            given = model.named_vars_to_dims.get(name) or [None] * np.ndim(values)
-            dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(given)]
+            declared = model.named_vars_to_dims.get(name) or [None] * np.ndim(values)
+            dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(declared)]
             arrays[name] = dims, np.array(values)
             coords |= {dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim)}
         if arrays:
@@ -148,6 +148,6 @@ def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
 
 
 def bambi_results(model: Any, draws: xr.Dataset) -> xr.Dataset:
-    """Draws of its PyMC model, as Bambi would hand them over."""
+    """Convert draws of a Bambi model's PyMC model to the form in which Bambi returns them."""
     tree = xr.DataTree(children={"posterior": xr.DataTree(draws)})
     return model.backend._clean_results(tree, False, False)["posterior"].to_dataset()

@@ -26,8 +26,8 @@ class _Named(Transform):
     def _apply(self, method: str, value: Tensor) -> Tensor:
         from pytensor.xtensor import as_xtensor
 
-        found = getattr(self.inner, method)(as_xtensor(value, dims=self.dims))
-        return found.transpose(*self.dims, missing_dims="ignore").values
+        transformed = getattr(self.inner, method)(as_xtensor(value, dims=self.dims))
+        return transformed.transpose(*self.dims, missing_dims="ignore").values
 
     def forward(self, value: Tensor, *inputs: Any) -> Tensor:
         return self._apply("forward", value)
@@ -39,21 +39,21 @@ class _Named(Transform):
         return self._apply("log_jac_det", value)
 
 
-def _transform(given: Any, rv: Any, tensor: Tensor) -> Any:
-    if given is None or not is_named(rv):
-        return given
+def _transform(transform: Any, rv: Any, tensor: Tensor) -> Any:
+    if transform is None or not is_named(rv):
+        return transform
     usual = default_transform(bare(tensor).owner.op, bare(tensor))
     if (
         usual is not None
-        and usual.name == given.name
-        and (tensor is bare(tensor) or given.name == "log")
+        and usual.name == transform.name
+        and (tensor is bare(tensor) or transform.name == "log")
     ):
         return usual
-    return _Named(given, rv.dims)
+    return _Named(transform, rv.dims)
 
 
 def _censored(tensor: Tensor) -> Tensor:
-    """As `pm.Censored`, which `sample` knows how to confine."""
+    """Rewrite a censored variable of `pymc.dims` as `pm.Censored`, which `sample` can confine."""
     named = bare(tensor).owner and bare(tensor).owner.inputs[0]
     if not (named is not None and named.owner and type(named.owner.op).__name__ == "DimCensoredRV"):
         return tensor
@@ -67,6 +67,7 @@ def _censored(tensor: Tensor) -> Tensor:
 
 
 def lowered(model: pm.Model) -> pm.Model:
+    """Return a plain copy of a `pymc.dims` model, and any other model unchanged."""
     if not any(map(is_named, model.named_vars.values())):
         return model
     data = {each: pytensor.shared(evaluate([each], {})[0], each.name) for each in model.data_vars}

@@ -140,11 +140,9 @@ class AdaptiveMetropolis(ArrayStepShared):
         x = proposal if accepted else x
         if self.tune:
             batches, place = divmod(self.steps, len(self.batch))
-            self.batch[place], self.steps, self.accepted = (
-                x,
-                self.steps + 1,
-                self.accepted + accepted,
-            )
+            self.batch[place] = x
+            self.steps += 1
+            self.accepted += accepted
             if place == len(self.batch) - 1:
                 excess = self.accepted / len(self.batch) - self.target_accept
                 self.cov, self.log_scale = adapt(

@@ -24,7 +24,7 @@ _WIDE = 10.0
 def fit_fields(
     counts: Any, names: list[str], p: int, beta: float | None, weights: Any, random_seed: Any
 ) -> xr.DataTree:
-    """By NUTS, as a tree that the spin report takes. The last colour's field is 0."""
+    """Fit a Potts model with a field on each colour by NUTS. The last colour's field is 0."""
     family = PottsModel(p, len(names))
     groups = family.read_groups(counts, weights)
     if (empty := ~groups.counts.any(axis=0)).any():
@@ -35,7 +35,7 @@ def fit_fields(
         raise InputError(
             "one realisation cannot fix both beta and the fields: give beta, or more groups"
         )
-    mode, cov = _peak(family, groups, beta)
+    mode, cov = _mode_and_covariance(family, groups, beta)
     with pm.Model(coords={"favoured": names[:-1]}, model=None) as model:
         coupling = pm.Normal("beta", 0, _WIDE) if beta is None else beta
         fields = pm.Normal("h", 0, _WIDE, dims="favoured")
@@ -63,8 +63,10 @@ def fit_fields(
     return storage.stamp(tree, replace(about, no_laplace=storage.describe(tree).no_laplace))
 
 
-def _peak(family: PottsModel, groups: Groups, beta: float | None) -> tuple[Array, Array]:
-    """The posterior's mode over beta, if unknown, and the free fields; and its covariance."""
+def _mode_and_covariance(
+    family: PottsModel, groups: Groups, beta: float | None
+) -> tuple[Array, Array]:
+    """Return the Laplace approximation over beta, if it is unknown, and the free fields."""
     free = slice(0 if beta is None else 1, family.q)
     power_sums = groups.sizes * family.statistics(groups.counts)[:, 0]
     totals = groups.weights @ np.column_stack([power_sums, groups.counts])
@@ -74,8 +76,8 @@ def _peak(family: PottsModel, groups: Groups, beta: float | None) -> tuple[Array
         point[free] = x
         parts: list[Any] = [-totals @ point, -totals, 0]
         for size, weight in zip(*groups.by_size):
-            found = family.evaluate(family.row(size, point[0], point[1:]), 2, 1 + family.q)
-            parts = [part + weight * term for part, term in zip(parts, found)]
+            normalizer = family.evaluate(family.row(size, point[0], point[1:]), 2, 1 + family.q)
+            parts = [part + weight * term for part, term in zip(parts, normalizer)]
         precision = np.eye(len(x)) / _WIDE**2
         return [
             parts[0] + x @ precision @ x / 2,

@@ -28,7 +28,7 @@ from bayesev.utils.errors import ImproperPosteriorError, InputError
 
 
 def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:
-    """A spline through the prior's table, so that any Python function gets derivatives."""
+    """Return the log prior of xi, as a spline through its table so that it has derivatives."""
     knots, values = prior.table
     eta = pt.log1p(pt.maximum(xi, -1.5) / 2)
     inside = (eta >= knots[0]) & (eta <= knots[-1]) & (xi < upper)
@@ -63,7 +63,7 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
 
 
 def shape_range(posterior: Posterior) -> tuple[float, float]:
-    """The prior's range, cut short of the spike that ties cause if a sampler could reach it."""
+    """Return the range of xi, cut short of the spike that ties cause if NUTS could reach it."""
     lower, upper = to_xi(posterior.prior.table[0, [0, -1]])
     upper = np.inf if upper > 1e5 else upper
     reachable = posterior.summary.cut and posterior.summary.edge > 1e-9
@@ -102,7 +102,9 @@ def add_prior(screened: Screened, lowest: Any, highest: Any) -> tuple[Tensor, Te
 def add_improper(
     name: str, transform: Any, logp: Any, *inputs: Tensor, dims: str | None = None
 ) -> Tensor:
-    """A scalar, or a vector over `dims`, that starts where its transform is 0.
+    """Add a scalar, or a vector over `dims`, with an improper prior.
+
+    It starts where its transform is 0.
 
     An `initval` would do that too, but makes `pm.compute_log_likelihood` fail.
     """
@@ -113,8 +115,8 @@ def add_improper(
         *inputs,
         logp=logp,
         random=_no_draws,
-        support_point=lambda rv, size, *given: transform.backward(
-            pt.zeros(shape), None, None, *given
+        support_point=lambda rv, size, *parameters: transform.backward(
+            pt.zeros(shape), None, None, *parameters
         ),
         signature=f"{cores}->({''.join(map(str, shape))})",
         dims=dims,

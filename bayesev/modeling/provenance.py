@@ -21,12 +21,12 @@ class OtherModelError(InputError):
 
 
 def shifted_by_bambi(posterior: xr.Dataset) -> bool:
-    """Whether the draws say so: Bambi marks them in the step that shifts their intercept."""
+    """Return whether the draws carry the mark that Bambi leaves on shifting their intercept."""
     return posterior.attrs.get("modeling_interface") == "bambi"
 
 
 def require_unshifted(posterior: xr.Dataset) -> None:
-    """Only Bambi's own model knows how it shifted its draws, and its PyMC model does not."""
+    """Refuse draws that Bambi has shifted, since a PyMC model cannot shift them back."""
     if shifted_by_bambi(posterior):
         raise InputError(
             "Bambi has shifted the intercept of these draws: "
@@ -53,10 +53,10 @@ def observed_of(tree: xr.DataTree, gev: ModelGEV) -> xr.DataArray | None:
     return None if data is None or gev.observed is None else data.dataset.get(gev.observed.name)
 
 
-def require_same_law(
+def require_same_gev(
     tree: xr.DataTree, model: pm.Model, gev: ModelGEV, arrays: list[xr.DataArray]
 ) -> None:
-    """On the same data, the model must give the GEV that the sampler recorded."""
+    """Refuse a model that, on the same data, gives another GEV than the sampler recorded."""
     if (y := observed_of(tree, gev)) is None or changed_data(tree, model):
         return
     if y.size != evaluate([model.rvs_to_values[gev.observed]], {})[0].size:
@@ -76,7 +76,7 @@ def require_same_law(
 
 
 def require_same_data(tree: xr.DataTree, model: pm.Model) -> None:
-    """`pm.Data` may have been changed on purpose, to predict."""
+    """Refuse a model with other constant observations. `pm.Data` may change, to predict."""
     for rv in model.observed_RVs:
         value = model.rvs_to_values[rv]
         if rv.name in tree.children.get("observed_data", ()) and isinstance(value, pt.Constant):
@@ -92,14 +92,16 @@ def require_same_data(tree: xr.DataTree, model: pm.Model) -> None:
 def require_same_model(
     tree: xr.DataTree, posterior: xr.Dataset, model: pm.Model, example: xr.Dataset
 ) -> None:
-    """The same free variables and the same data. `example` has the model's variables."""
+    """Refuse a model with other free variables or data. `example` has the model's variables."""
     for name in (rv.name for rv in model.free_RVs):
         if name not in posterior:
             raise OtherModelError(
                 f"{ANOTHER}, or var_names left a variable out: they have no {name}"
             )
-        if (shape := trees.flat(posterior[name]).shape[1:]) != (own := example[name].shape[2:]):
-            raise OtherModelError(f"{ANOTHER}: their {name} has shape {shape}, not {own}")
+        if (shape := trees.flat(posterior[name]).shape[1:]) != (
+            expected := example[name].shape[2:]
+        ):
+            raise OtherModelError(f"{ANOTHER}: their {name} has shape {shape}, not {expected}")
     for kind, group in data_groups(model).items():
         for name in set(map(str, group)) & set(tree.children.get(kind, ())):
             saved, current = np.ravel(tree[kind][name]), np.ravel(group[name])

@@ -13,7 +13,7 @@ from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.graphs import Draft, depends
 from bayesev.modeling.lowering import lowered
 from bayesev.modeling.screening import screen_model
-from bayesev.modeling.site_dependence import shared_storms
+from bayesev.modeling.site_dependence import dependence_notes
 from bayesev.modeling.support import rewrite as support
 from bayesev.modeling.support.shape_signs import mix
 from bayesev.modeling.support.start import default_start, valid_start
@@ -99,7 +99,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
         if method := kwargs.pop("inference_method", None):
             kwargs["nuts_sampler"] = method
     if confined or kwargs.get("step") is not None:
-        tree = _run(model, [default_start(model, given) for given in chains], kwargs)
+        tree = _run(model, [default_start(model, start) for start in chains], kwargs)
     else:
         tree = sample_confined(model, chains, kwargs)
     if tree is None:
@@ -119,7 +119,7 @@ def _is_confined(model: pm.Model) -> bool:
 
 
 def needs_confining(model: pm.Model) -> bool:
-    """Whether it observes a GEV or GPD whose support a plain sampler would run into."""
+    """Return whether the model observes a GEV or GPD whose support NUTS would run into."""
     model = lowered(model)
     return not _is_confined(model) and bool(support.likelihoods(_draft(model, None)))
 
@@ -139,13 +139,13 @@ def _finished(
     notes: list[Note],
     confined: bool,
 ) -> xr.DataTree:
-    """With the user's variables alone, the densities that they asked for, and a description."""
+    """Keep only the user's variables, and add the densities asked for and a description."""
     model, whole = front.model, tree.copy()
     for key, names in wanted.items():
         if names:
             names = None if names is True else names
             _DENSITIES[key](tree, var_names=names, model=model, progressbar=False)
-    about, shared = storage.describe(tree), shared_storms(lowered(model), whole)
+    about, shared = storage.describe(tree), dependence_notes(lowered(model), whole)
     _warn_and_go_on(shared)
     ours = {support.RAW.format(rv.name) for rv in model.free_RVs}
     for name in {"posterior", "warmup_posterior"} & set(tree.children):
@@ -162,7 +162,10 @@ def _finished(
 def sample_confined(
     model: pm.Model, chains: list[Any], kwargs: dict[str, Any]
 ) -> xr.DataTree | None:
-    """`chains` holds the user's initvals: one for all chains, or one for each."""
+    """Sample a copy of the model that cannot leave the support. Return None if it has no start.
+
+    `chains` holds the user's initvals: one for all chains, or one for each.
+    """
     handles = support.either_sign(_draft(model, chains[0]))
     if len({(handle.name, i) for handle in handles for i in handle.elements}) > 1:
         raise InputError(
@@ -206,9 +209,10 @@ def _run(model: pm.Model, starts: list[Any], kwargs: dict[str, Any]) -> xr.DataT
 def _sample_side(
     model: pm.Model, chains: list[Any], sign: int, kwargs: dict[str, Any]
 ) -> tuple[xr.DataTree, pm.Model] | None:
+    """Sample with an end-point form's xi held to one sign, or with no such limit if that is 0."""
     drafts = [_draft(model, each) for each in chains]
-    for draft, given in zip(drafts, chains):
-        started = {getattr(key, "name", key) for key in given or ()}
+    for draft, initvals in zip(drafts, chains):
+        started = {getattr(key, "name", key) for key in initvals or ()}
         started |= {rv.name for rv in model.free_RVs if model.rvs_to_initial_values[rv] is not None}
         if sign:
             limits = [min(sign * FAR, 0.0), max(sign * FAR, 0.0), 0.2 * sign, XI_NOISE]
@@ -227,15 +231,16 @@ def _sample_side(
 
 
 def _advise(draft: Draft, left: list[str]) -> None:
-    found, free = support.likelihoods(draft), [draft.variables[name] for name in draft.free]
+    """Warn of each observed variable that could not be kept inside its support."""
+    likelihoods, free = support.likelihoods(draft), [draft.variables[name] for name in draft.free]
     advice = []
-    if not found:
+    if not likelihoods:
         advice.append(
             "The model has no observed GEV or GPD, so NUTS may diverge where one is hidden in "
             "a Potential, mixture or CustomDist. It would help to observe bev.GEV itself, plain, "
             "censored, truncated or with a resolution."
         )
-    for each in found:
+    for each in likelihoods:
         varies = any(depends([each.xi], rv) for rv in free)
         if each.name in left and (varies or draft.at_start([each.xi])[0].any()):
             target, others = ("xi", "mu and tau") if each.beta is None else ("beta", "tau and xi")

@@ -1,4 +1,4 @@
-"""Screen the data of a user's own model, as steady records or as a regression."""
+"""Screen the data of a user's own model, as stationary records or as a regression."""
 
 from dataclasses import replace
 from typing import Any
@@ -28,7 +28,10 @@ _MOST_SLOPES = 8
 
 
 def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
-    """Values that share all three parameters are one record, as each site's are."""
+    """Look for implausible values and trends in the data of a model's GEVs and GPDs.
+
+    Values that share all three parameters are one record, as each site's are.
+    """
     rvs = [gev.observed for gev in model_gevs(model) if gev.observed is not None]
     paretos = [rv for rv in model.observed_RVs if isinstance(rv.owner.op, GPDRV)]
     if not rvs and not paretos:
@@ -72,12 +75,12 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
 
 
 def _alike(parameters: list[Array]) -> Array:
-    """A number for each value, which those with the same parameters share."""
+    """Number the values, so that those with the same parameters share a number."""
     return np.unique(np.column_stack(parameters), axis=0, return_inverse=True)[1]
 
 
 def _stay_alike(groups: Array, parameters: list[Any], point: dict[Any, Array]) -> bool:
-    """The two sides of a change point are alike only while that stays where it is."""
+    """Return whether the groups survive a move of the parameters. A change point's do not."""
     used = [rv for rv in point if depends(parameters, rv)]
     if not all(rv.dtype.startswith("f") for rv in used):
         return False
@@ -90,7 +93,7 @@ def _shift(rv: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
 
 
 def _is_linear(mu: Any, point: dict[Any, Array], rng: np.random.Generator) -> bool:
-    """In each free variable by itself. Then a few points show all the shapes that mu can take."""
+    """Return whether mu is linear in each free variable by itself."""
     (here,) = evaluate([mu], point)
     for rv in (rv for rv in point if depends([mu], rv)):
         step = (1 + np.abs(point[rv])) * rng.uniform(0.5, 1, np.shape(point[rv]))
@@ -103,7 +106,7 @@ def _is_linear(mu: Any, point: dict[Any, Array], rng: np.random.Generator) -> bo
 def _screen_regression(
     record: Observations, mus: Array, linear: bool, suspects: Suspects
 ) -> list[Note]:
-    """If only mu differs, and is `linear`, the ways in which it can move are its covariates."""
+    """Screen a linear regression of mu, whose covariates are the directions that `mus` span."""
     if not linear:
         return screen_codes(record, suspects)
     columns, sizes, _ = np.linalg.svd(mus - mus.mean(axis=0), full_matrices=False)
@@ -112,22 +115,26 @@ def _screen_regression(
     if not (0 < slopes <= min(_MOST_SLOPES, len(record) / 8) and has_spread(record)):
         return screen_codes(record, suspects)
     covariates = {str(i): column for i, column in enumerate(columns.T)}
-    own, terms = replace(record, covariates=covariates), {"location": list(covariates)}
-    return screen_values(own, terms, shape_prior(), suspects, may_drop=False)[1]
+    regression, terms = replace(record, covariates=covariates), {"location": list(covariates)}
+    return screen_values(regression, terms, shape_prior(), suspects, may_drop=False)[1]
 
 
 def _screen_peaks(
     model: pm.Model, rv: Any, point: dict[Any, Any], suspects: Suspects
 ) -> list[Note]:
+    """Screen each group of a GPD's values that share their parameters."""
     parts = [for_each_value(model, rv, each) for each in rv.owner.inputs[2:5]]
     y, *parameters = evaluate([model.rvs_to_values[rv].ravel(), *parts], point)
     groups, notes = _alike(parameters), []
     for group in np.flatnonzero(np.bincount(groups) >= FEWEST_PEAKS):
-        own = y[groups == group].astype(float)
+        values = y[groups == group].astype(float)
         # From their own lowest, since the threshold may be a free variable.
-        over, watched = own[own > own.min()], Thresholds(own.min(keepdims=True), np.ones(1))
+        over, thresholds = (
+            values[values > values.min()],
+            Thresholds(values.min(keepdims=True), np.ones(1)),
+        )
         record = exactly(
-            over, metadata=Metadata(rv.name), thresholds=watched, kind="peaks", weights=0 * over
+            over, metadata=Metadata(rv.name), thresholds=thresholds, kind="peaks", weights=0 * over
         )
         if len(np.unique(over)) >= MIN_DISTINCT:
             notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]

@@ -23,16 +23,17 @@ _LEVEL, _WORTH_TELLING = 0.001, 1.1  # of the test; and how much wider an interv
 _FEWEST_SITES, _FEWEST_YEARS = 3, 8
 
 
-def shared_storms(model: pm.Model, tree: xr.DataTree) -> list[Note]:
+def dependence_notes(model: pm.Model, tree: xr.DataTree) -> list[Note]:
+    """Return a warning for each observed GEV whose residuals are correlated across sites."""
     posterior, notes = trees.group(tree, "posterior"), []
     if any(rv.name not in posterior for rv in model.free_RVs):
         return []
     point = {rv: _typical(trees.flat(posterior[rv.name])) for rv in model.free_RVs}
     for gev in (gev for gev in model_gevs(model) if gev.observed is not None):
-        rv, own = gev.observed, unwrap(gev.observed)[1][2:5]
+        rv, parameters = gev.observed, unwrap(gev.observed)[1][2:5]
         if (places := _places(model, gev)) is None:
             continue
-        parts = [for_each_value(model, rv, each) for each in own]
+        parts = [for_each_value(model, rv, each) for each in parameters]
         y, mu, tau, xi = evaluate([model.rvs_to_values[rv].ravel(), *parts], point)
         rows = pd.Series(law.gumbel_variate(y, mu, tau, xi).clip(-5, 50), places)
         if rows.index.is_unique:
@@ -47,7 +48,7 @@ def _typical(draws: Array) -> Array:
 
 
 def _places(model: pm.Model, gev: ModelGEV) -> list[Array] | None:
-    """The year and the site of each observed value."""
+    """Return the year and the site of each observed value, or None if the model has no sites."""
     rv = model[gev.name]
     dims = [str(dim) for dim in model.named_vars_to_dims.get(gev.name, ())]
     partly = gev.observed is not None and isinstance(gev.observed.owner.op, PartialObservedRV)
@@ -62,35 +63,38 @@ def _places(model: pm.Model, gev: ModelGEV) -> list[Array] | None:
         return list(np.nonzero(seen))[:: -1 if (named[1] if any(named) else by_row) else 1]
     if seen.ndim != 1:
         return None
+    parameters = unwrap(gev.observed)[1][2:5]
+    indexes = [
+        each for each in evaluate(_indexes(model, parameters), {}) if each.shape == seen.shape
+    ]
+    if not indexes:
+        return None
+    sites = indexes[0]
     columns = {
-        f"{name or ''}": values
-        for name, values in _columns(model, unwrap(gev.observed)[1][2:5])
+        data.name: values
+        for data, values in zip(model.data_vars, evaluate(model.data_vars, {}))
         if np.shape(values) == seen.shape
     }
     columns |= {dim: np.asarray(model.coords[dim]) for dim in dims if model.coords.get(dim)}
-    years = next((own for name, own in columns.items() if YEAR_NAME.match(name)), None)
-    sites = next((own for name, own in columns.items() if name.startswith("[")), None)
-    if sites is None:
-        return None
+    years = next((column for name, column in columns.items() if YEAR_NAME.match(name)), None)
     if years is None:  # in their order: were that wrong, it could only hide the dependence
         years = pd.Series(sites).groupby(sites).cumcount().to_numpy()
     return [years[seen], sites[seen]]
 
 
-def _columns(model: pm.Model, parameters: list[Tensor]) -> list[tuple[str, Array]]:
-    """The model's data by name, and its indexes by a bracket and their place."""
-    indexes = [
+def _indexes(model: pm.Model, parameters: list[Tensor]) -> list[Tensor]:
+    """Return the fixed indexes inside the parameters, as in mu[site], except any of years."""
+    return [
         each.owner.inputs[1]
         for each in ancestors(parameters)
         if each.owner and isinstance(each.owner.op, AdvancedSubtensor)
         if not any(depends(each.owner.inputs[1:], rv) for rv in model.free_RVs)
         if not YEAR_NAME.match(str(each.owner.inputs[1].name))
     ]
-    names = [*(data.name for data in model.data_vars), *(f"[{i}" for i in range(len(indexes)))]
-    return list(zip(names, evaluate([*model.data_vars, *indexes], {}))) if indexes else []
 
 
 def _judged(name: str, residuals: Array, xi: float) -> list[Note]:
+    """Test residuals over (year, site) for dependence, and say how much it narrows intervals."""
     years, sites = residuals.shape
     if sites < _FEWEST_SITES or years < _FEWEST_YEARS:
         return []

@@ -41,47 +41,52 @@ def evidence(comparison: NormalComparison) -> Evidence:
 def evidence_from_draws(
     points: Array, log_density: Callable[[Array], Array], rng: np.random.Generator
 ) -> float:
-    """log C_n, bridged to the normal law with the points' own mean and covariance."""
+    """Estimate the log evidence by bridging to a normal with the points' own moments."""
     q = Gaussian(points.mean(axis=0), np.atleast_2d(np.cov(points.T)))
     posterior, proposal = (log_density(x) - q.logpdf(x) for x in (points, q.draw(len(points), rng)))
     return between(posterior, proposal).value
 
 
 def between(posterior: Array, proposal: Array, mirrored: bool = False) -> Evidence:
-    """From log(p/q), unnormalised, at draws from p and at draws from q, which may be pairs."""
+    """Estimate the log evidence by the optimal bridge.
+
+    From log(p/q), unnormalised, at draws from p and at draws from q, which may be pairs.
+    """
     shift = np.log(posterior.size / proposal.size)
 
     def shares(log_evidence: float) -> tuple[Array, Array]:
-        """How much each draw looks as if it came from the other law."""
+        """How much each draw looks as if it came from the other distribution."""
         return expit(log_evidence - shift - posterior), expit(proposal + shift - log_evidence)
 
     def imbalance(log_evidence: float) -> float:
-        ours, theirs = shares(log_evidence)
-        return float(ours.sum() - theirs.sum())
+        of_posterior, of_proposal = shares(log_evidence)
+        return float(of_posterior.sum() - of_proposal.sum())
 
     both = np.r_[posterior.ravel(), proposal]
     both = both[np.isfinite(both)]
     value = brentq(imbalance, both.min() - 50, both.max() + 50, maxiter=2000)
-    ours, theirs = shares(value)
-    slope = max((ours * (1 - ours)).sum() + (theirs * (1 - theirs)).sum(), 1e-100)
-    influence = -(ours - ours.mean()) * ours.size / slope
-    pairs = 2 * theirs.reshape(2, -1).mean(axis=0).var() if mirrored else theirs.var()
-    return Evidence(value, influence, theirs.size * pairs / slope**2, ours.sum())
+    of_posterior, of_proposal = shares(value)
+    slope = max(
+        (of_posterior * (1 - of_posterior)).sum() + (of_proposal * (1 - of_proposal)).sum(), 1e-100
+    )
+    influence = -(of_posterior - of_posterior.mean()) * of_posterior.size / slope
+    pairs = 2 * of_proposal.reshape(2, -1).mean(axis=0).var() if mirrored else of_proposal.var()
+    return Evidence(value, influence, of_proposal.size * pairs / slope**2, of_posterior.sum())
 
 
-def log_evidence(found: Evidence, effective_size: EffectiveSize) -> Estimate:
-    """With its standard error; NaN if p and q hardly overlap."""
-    if found.overlap < MIN_OVERLAP:
+def log_evidence(bridged: Evidence, effective_size: EffectiveSize) -> Estimate:
+    """Return the log evidence with its standard error, or NaN if p and q hardly overlap."""
+    if bridged.overlap < MIN_OVERLAP:
         return Estimate(np.nan, np.nan)
-    variance = _variance_of_mean(found.influence, effective_size) + found.proposal_variance
-    return Estimate(found.value, float(np.sqrt(variance)))
+    variance = _variance_of_mean(bridged.influence, effective_size) + bridged.proposal_variance
+    return Estimate(bridged.value, float(np.sqrt(variance)))
 
 
-def distance(log_ratio: Array, found: Evidence, effective_size: EffectiveSize) -> Estimate:
+def distance(log_ratio: Array, bridged: Evidence, effective_size: EffectiveSize) -> Estimate:
     """Total variation, the posterior mean of max(0, 1 - q/p), with its standard error."""
-    ratio = np.exp(np.minimum(found.value - log_ratio, 0))
+    ratio = np.exp(np.minimum(bridged.value - log_ratio, 0))
     # The same draws gave the evidence, so the two errors are combined draw by draw.
     slope = -np.mean(ratio * (ratio < 1))
-    variance = _variance_of_mean(slope * found.influence - ratio, effective_size)
-    error = np.sqrt(variance + slope**2 * found.proposal_variance)
+    variance = _variance_of_mean(slope * bridged.influence - ratio, effective_size)
+    error = np.sqrt(variance + slope**2 * bridged.proposal_variance)
     return Estimate(float(1 - ratio.mean()), float(error))

@@ -31,7 +31,10 @@ def check(
     advice: str,
     nested: NormalityCheck | None = None,
 ) -> NormalityCheck:
-    """`advice` is given unless the verdict is "close". `nested` is a hierarchy's second check."""
+    """Measure the distance, tabulate the marginals, and give a verdict in words.
+
+    `advice` is given unless the verdict is "close". `nested` is a hierarchy's second check.
+    """
     distance, log_evidence = _distance_and_evidence(comparison)
     normal = comparison if isinstance(comparison, NormalComparison) else None
     modes = normal.modes if normal else 1
@@ -121,10 +124,10 @@ def _distance_and_evidence(comparison: Comparison) -> tuple[Estimate, Estimate]:
     if distance is not None and log_evidence is not None:
         return distance, log_evidence
     assert isinstance(comparison, NormalComparison)
-    found, size = bridge.evidence(comparison), comparison.effective_size
+    evidence, size = bridge.evidence(comparison), comparison.effective_size
     return (
-        distance or bridge.distance(comparison.log_ratio, found, size),
-        log_evidence or bridge.log_evidence(found, size),
+        distance or bridge.distance(comparison.log_ratio, evidence, size),
+        log_evidence or bridge.log_evidence(evidence, size),
     )
 
 

@@ -74,15 +74,15 @@ class Comparison:
     @staticmethod
     def _loaded(group: xr.Dataset) -> dict[str, Any]:
         attrs = group.attrs
-        found = {
+        fields = {
             "label": attrs.get("label", LAPLACE),
             "main": tuple(attrs.get("variables", "").splitlines()),
         }
         if "tv_distance" in attrs:
-            found["distance"] = Estimate(attrs["tv_distance"], attrs["tv_mcse"])
+            fields["distance"] = Estimate(attrs["tv_distance"], attrs["tv_mcse"])
         if "proposal_log_ratio" in group:
-            found["proposal_log_ratio"] = group["proposal_log_ratio"].to_numpy()
-        return found
+            fields["proposal_log_ratio"] = group["proposal_log_ratio"].to_numpy()
+        return fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,11 +144,11 @@ class NormalComparison(Comparison):
     def load(cls, group: xr.Dataset, **rest: Any) -> Self:
         """`rest` has what the group leaves out, as that of an exact fit does its draws."""
         attrs = group.attrs
-        found = cls._loaded(group) | {
+        fields = cls._loaded(group) | {
             key: attrs[key] for key in ("center", "space", "log_peak") if key in attrs
         }
-        found |= {key: group[key].to_numpy() for key in ("draws", "log_density") if key in group}
-        found |= {
+        fields |= {key: group[key].to_numpy() for key in ("draws", "log_density") if key in group}
+        fields |= {
             "names": [str(name) for name in group["parameter"].values],
             "q": Gaussian(group["mean"].to_numpy(), group["cov"].to_numpy()),
             "curvature": (attrs.get("curvature_low", np.nan), attrs.get("curvature_high", np.nan)),
@@ -156,7 +156,7 @@ class NormalComparison(Comparison):
             "skew_distance": attrs.get("skew_distance", np.nan),
             "changes": tuple(attrs.get("changes", "").splitlines()),
         }
-        return cls(**found | rest)
+        return cls(**fields | rest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,7 +193,7 @@ class NestedComparison(Comparison):
     @classmethod
     def load(cls, group: xr.Dataset, **rest: Any) -> Self:
         attrs = group.attrs
-        found: dict[str, Any] = cls._loaded(group) | {
+        fields: dict[str, Any] = cls._loaded(group) | {
             "outer": tuple(attrs["outer"].splitlines()),
             "inner": tuple(attrs["inner"].splitlines()),
             "inner_size": int(attrs["inner_size"]),
@@ -201,5 +201,5 @@ class NestedComparison(Comparison):
             "log_nested_evidence": attrs["log_nested_evidence"],
         }
         if "log_evidence" in attrs:
-            found["log_evidence"] = Estimate(attrs["log_evidence"], attrs["log_evidence_error"])
-        return cls(**found | rest)
+            fields["log_evidence"] = Estimate(attrs["log_evidence"], attrs["log_evidence_error"])
+        return cls(**fields | rest)

@@ -14,19 +14,24 @@ _LIMIT, _WEIGHTED_LIMIT = 6.0, 4.5  # standard errors
 
 
 def out_of_balance(
-    draws: Array, heights: Array, log_density: Callable[[Array], Array], rng: np.random.Generator
+    draws: Array,
+    log_densities: Array,
+    log_density: Callable[[Array], Array],
+    rng: np.random.Generator,
 ) -> bool:
-    """One Metropolis step from draws of the density moves as much one way as the other.
+    """Return whether the draws fail a test of detailed balance under the density.
+
+    One Metropolis step from draws of the density moves as much one way as the other.
 
     That holds whatever the density's edges, so it needs no gradient. `draws` is (chain, draw,
-    parameter), and `heights` is the log density at each.
+    parameter), and `log_densities` is the log density at each.
     """
     from arviz_stats.base import array_stats
 
     points = draws.reshape(-1, draws.shape[-1])
     steps = rng.standard_normal(points.shape)
     moved = points + steps @ frame_of(points).root.T * min(1, 2 / np.sqrt(points.shape[1]))
-    rise = log_density(moved) - heights.ravel()
+    rise = log_density(moved) - log_densities.ravel()
     flows = np.exp(np.minimum(rise, 0))[:, None] * np.column_stack([np.tanh(rise), steps])
     flows = flows.reshape(*draws.shape[:2], -1)
     # The effective size is the slow part, and matters only for what is already suspect.
@@ -39,7 +44,10 @@ def out_of_balance(
 
 
 def unlike_weighted(
-    draws: Array, heights: Array, log_density: Callable[[Array], Array], rng: np.random.Generator
+    draws: Array,
+    log_densities: Array,
+    log_density: Callable[[Array], Array],
+    rng: np.random.Generator,
 ) -> bool:
     """Whether importance sampling contradicts the draws. This sees far less bias in few of them.
 
@@ -54,16 +62,21 @@ def unlike_weighted(
         return False
     weights = sample.weights.ravel() / sample.weights.sum()
 
-    def features(points: Array, own: Array) -> Array:
-        ratio = np.tanh(own - sample.log_evidence[0] - frame.logpdf(points))
+    def features(points: Array, log_p: Array) -> Array:
+        ratio = np.tanh(log_p - sample.log_evidence[0] - frame.logpdf(points))
         return np.concatenate([np.tanh(frame.whiten(points) / 2), ratio[..., None]], axis=-1)
 
-    theirs, ours = features(draws, heights), features(sample.points, sample.heights)
-    ours = ours.reshape(len(weights), -1)
-    mean = weights @ ours
-    sizes = np.nan_to_num(array_stats.ess(theirs, chain_axis=0, draw_axis=1, method="mean"), nan=1)
-    errors = np.sqrt(weights @ (ours - mean) ** 2 * (1 / sizes + 1 / sample.effective))
+    of_draws, of_sample = (
+        features(draws, log_densities),
+        features(sample.points, sample.log_densities),
+    )
+    of_sample = of_sample.reshape(len(weights), -1)
+    mean = weights @ of_sample
+    sizes = np.nan_to_num(
+        array_stats.ess(of_draws, chain_axis=0, draw_axis=1, method="mean"), nan=1
+    )
+    errors = np.sqrt(weights @ (of_sample - mean) ** 2 * (1 / sizes + 1 / sample.effective))
     # The frame was fitted to the draws, which flatters it by about its number of parameters.
     k = len(frame.mean)
     errors[-1] += k * (k + 3) / sizes.min() / _WEIGHTED_LIMIT + 1e-6
-    return bool(np.any(np.abs(theirs.mean(axis=(0, 1)) - mean) > _WEIGHTED_LIMIT * errors))
+    return bool(np.any(np.abs(of_draws.mean(axis=(0, 1)) - mean) > _WEIGHTED_LIMIT * errors))

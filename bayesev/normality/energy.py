@@ -26,7 +26,7 @@ def _to_normal(squares: Array, k: int) -> Array:
 
 
 def statistic(points: Array) -> float:
-    """n times the energy distance between n points and the standard normal law."""
+    """n times the energy distance between n points and the standard normal distribution."""
     n, k = points.shape
     squares, ones = (points**2).sum(axis=1), np.ones(n, points.dtype)
     # |a - b|^2 as one matrix product, over the upper triangle, in strips that stay in cache.
@@ -57,7 +57,7 @@ def _null(n: int, k: int, fitted: bool, replicate: int) -> float:
 
 
 def energy_test(points: Array, fitted: bool) -> EnergyTest:
-    """Test independent points against the standard normal law or, if `fitted`, against any.
+    """Test independent points against the standard normal or, if `fitted`, against any normal.
 
     The p-value is Besag and Clifford's sequential one, which stops early if it is large.
     """
@@ -69,7 +69,7 @@ def energy_test(points: Array, fitted: bool) -> EnergyTest:
         observed = statistic(standardize(points) if fitted else points)
     except np.linalg.LinAlgError:
         return EnergyTest(np.nan, np.nan, n)
-    # From this size on, 2,000 replicates cannot tell the null law from that of 1,000 points.
+    # From this size on, 2,000 replicates cannot tell the null distribution from 1,000 points'.
     size = min(n, max(200, 80 * k))
     above, most = 0, 99  # so the least p-value is 0.01
     # One set of replicates for all data would put its own luck into every test's level.

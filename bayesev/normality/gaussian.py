@@ -49,19 +49,19 @@ class Gaussian:
         return self.mean + rng.standard_normal((size, len(self.mean))) @ self.root.T
 
     def mirrored_draws(self, size: int, rng: np.random.Generator) -> Array:
-        """The second half mirrors the first about the centre."""
+        """Return draws whose second half mirrors the first about the centre."""
         steps = rng.standard_normal((size // 2, len(self.mean))) @ self.root.T
         return self.mean + np.vstack([steps, -steps])
 
     def even_draws(self, rng: np.random.Generator) -> Array:
-        """Mirrored too, from Sobol's points, so that their quantiles have little noise."""
+        """Return mirrored draws from Sobol points, whose quantiles have little noise."""
         from scipy.stats import qmc  # slow to import
 
         steps = ndtri(qmc.Sobol(len(self.mean), bits=30, seed=rng).random_base2(10) + 2.0**-31)
         return self.mean + np.vstack([steps, -steps]) @ self.root.T
 
     def one_sd_out(self) -> Array:
-        """Both ways along the two longest and two shortest axes of the correlation."""
+        """Return points one deviation out along the two longest and two shortest axes."""
         lengths, axes = np.linalg.eigh(self.cov / np.outer(self.sd, self.sd))
         chosen = sorted({i % len(lengths) for i in (0, 1, -2, -1)})
         steps = self.sd * (axes * np.sqrt(lengths)).T[chosen]
@@ -75,5 +75,9 @@ class Gaussian:
 
 
 def eigen_range(matrices: Array) -> tuple[float, float]:
-    found = np.linalg.eigvalsh(matrices[np.isfinite(matrices).all(axis=(1, 2))])
-    return (float(found.min()), float(found.max())) if found.size else (np.nan, np.nan)
+    eigenvalues = np.linalg.eigvalsh(matrices[np.isfinite(matrices).all(axis=(1, 2))])
+    return (
+        (float(eigenvalues.min()), float(eigenvalues.max()))
+        if eigenvalues.size
+        else (np.nan, np.nan)
+    )

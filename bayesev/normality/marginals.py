@@ -19,7 +19,7 @@ _SMALLEST, _LARGEST = 1e-307, 1e307  # stand for draws that have underflowed or 
 
 
 class Quantity(NamedTuple):
-    """One number: its draws over (chain, draw), and its law under q.
+    """One number: its draws over (chain, draw), and its distribution under q.
 
     That is the normal with `mean` and `sd`, unless `pushed` has q's own draws of it, in order.
     """
@@ -37,7 +37,7 @@ class Quantity(NamedTuple):
 
 
 def pushed_through(draws: Array, approximate: Array) -> Quantity | None:
-    """None if it does not vary under q."""
+    """Pair a quantity's posterior draws with q's. Return None if it does not vary under q."""
     # A very wide q overflows, and to drop those draws would move all of its quantiles.
     ordered = np.sort(approximate[~np.isnan(approximate)], axis=None)
     if len(ordered) < 2:
@@ -94,24 +94,27 @@ def highest_density(draws: Array, probability: float) -> tuple[float, float]:
 
 
 def table(quantities: Mapping[str, Quantity], ci_prob: float, ci_kind: str) -> pd.DataFrame:
-    """Built on quantiles throughout, since a return level has no moments."""
+    """Tabulate each quantity's posterior beside its approximation.
+
+    Built on quantiles throughout, since a return level has no moments.
+    """
     probabilities = np.r_[tails(ci_prob), ndtr(-1), ndtr(1)]
     rows = []
     for quantity in quantities.values():
         ordered = np.sort(quantity.draws, axis=None)
         z, (lower, median, upper) = standardized(quantity, ordered), _at(ordered, probabilities[:3])
         ends = highest_density(ordered, ci_prob) if ci_kind == "hdi" else (lower, upper)
-        own = quantity.approximate(probabilities[[1, 0, 2]])
+        approximate = quantity.approximate(probabilities[[1, 0, 2]])
         _, shift, _, left, right = _at(z, probabilities)
         with np.errstate(all="ignore"):
             shape = shift, (right - left) / 2, (upper + lower - 2 * median) / (upper - lower)
-        outside = np.mean(ordered < own[1]), np.mean(ordered > own[2])
-        rows.append([median, *ends, *own, *shape, cdf_gap(z), *outside])
+        outside = np.mean(ordered < approximate[1]), np.mean(ordered > approximate[2])
+        rows.append([median, *ends, *approximate, *shape, cdf_gap(z), *outside])
     return pd.DataFrame(np.reshape(rows, (-1, len(COLUMNS))), list(quantities), _COLUMNS.copy())
 
 
 def folded(quantities: Mapping[str, Quantity]) -> dict[str, Quantity]:
-    """Without those that repeat an earlier one, as half of a correlation matrix does."""
+    """Drop the quantities that repeat an earlier one, as half of a correlation matrix does."""
     seen: dict[tuple[str, ...], str] = {}
     for name, quantity in quantities.items():
         seen.setdefault(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.labels import plain_name
+from bayesev.normality.labels import plain_name, split_label
 from bayesev.normality.optimization import newton
 from bayesev.normality.result import CLOSE
 from bayesev.normality.total_variation import Posterior
@@ -24,7 +24,10 @@ def worthwhile(left: float, distance: float) -> bool:
 
 
 def of_skew(distance: float, left: float, shrinks: bool) -> Iterator[str]:
-    """`shrinks` says that more data would inform every parameter."""
+    """Say what correcting the skew, or more data, would achieve.
+
+    `shrinks` says that more data would inform every parameter.
+    """
     if distance >= CLOSE and worthwhile(left, distance):
         yield f"Correcting its skew would leave a distance of {left:.2f}."
         if shrinks and left < distance / 2:
@@ -33,13 +36,14 @@ def of_skew(distance: float, left: float, shrinks: bool) -> Iterator[str]:
 
 
 def of_normals(
-    posterior: Posterior, distance: float, peak: Gaussian | None, best: Gaussian
+    posterior: Posterior, distance: float, at_mode: Gaussian | None, best: Gaussian
 ) -> Iterator[str]:
-    at_peak = np.inf if peak is None else posterior.distance(peak)
-    if worthwhile(at_peak, distance):
+    """Say what Laplace's approximation, or the best normal one, would achieve."""
+    laplace_distance = np.inf if at_mode is None else posterior.distance(at_mode)
+    if worthwhile(laplace_distance, distance):
         yield (
             "The Laplace approximation of check_normality(model) would leave a distance of "
-            f"{at_peak:.2f}."
+            f"{laplace_distance:.2f}."
         )
     if worthwhile(left := posterior.distance(best), distance):
         yield (
@@ -70,13 +74,16 @@ def of_logarithms(
         posterior, points=logged, log_p=posterior.log_p + logged[:, columns].sum(axis=1)
     )
     best = moved.fitted()
-    peak = newton(log_density, best) if is_laplace and len(names) <= _FEW else None
-    left, at_peak = moved.distance(best), np.inf if peak is None else moved.distance(peak)
+    at_mode = newton(log_density, best) if is_laplace and len(names) <= _FEW else None
+    left, laplace_distance = (
+        moved.distance(best),
+        np.inf if at_mode is None else moved.distance(at_mode),
+    )
     advice = f"Working with the logarithm of {listing([names[i] for i in columns], 4)}"
-    if at_peak < 1.5 * left + 0.03 and worthwhile(at_peak, distance):
-        yield f"{advice} would leave a distance of {at_peak:.2f}."
+    if laplace_distance < 1.5 * left + 0.03 and worthwhile(laplace_distance, distance):
+        yield f"{advice} would leave a distance of {laplace_distance:.2f}."
     elif worthwhile(left, distance):
-        instead = "" if peak is None else f", and Laplace's {at_peak:.2f}"
+        instead = "" if at_mode is None else f", and Laplace's {laplace_distance:.2f}"
         yield f"{advice} would leave a fitted normal a distance of {left:.2f}{instead}."
 
 
@@ -87,18 +94,18 @@ def of_one_parameter(
     if len(names) < 3:
         return
     scores = ndtri([0.1, 0.5, 0.9])
-    found = np.quantile(posterior.points[posterior.some(1000)], [0.1, 0.5, 0.9], axis=0)
-    worst = int(np.abs((found - q.mean) / q.sd - scores[:, None]).sum(axis=0).argmax())
-    if not plain_name(names[worst]).startswith("log "):
+    quantiles = np.quantile(posterior.points[posterior.some(1000)], [0.1, 0.5, 0.9], axis=0)
+    worst = int(np.abs((quantiles - q.mean) / q.sd - scores[:, None]).sum(axis=0).argmax())
+    if split_label(names[worst]).transform != "log":
         return
     points, precision = posterior.points[posterior.some(_ROWS)], np.linalg.inv(best.cov)[worst]
     sd = precision[worst] ** -0.5
     lines = np.repeat(points[:, None], len(_NODES), axis=1)
     lines[..., worst] += sd * _NODES - ((points - best.mean) @ precision)[:, None] * sd**2
-    heights = posterior.log_density(lines.reshape(-1, len(names))).reshape(_ROWS, -1)
-    total = logsumexp(heights, axis=1)
+    log_densities = posterior.log_density(lines.reshape(-1, len(names))).reshape(_ROWS, -1)
+    total = logsumexp(log_densities, axis=1)
     with np.errstate(invalid="ignore"):
-        shares = np.exp(heights - total[:, None])
+        shares = np.exp(log_densities - total[:, None])
     # The nodes must hold each line's mass, and resolve it.
     if not np.mean((shares[:, [0, -1]].max(axis=1) < 0.03) & (shares.max(axis=1) < 0.7)) > 0.95:
         return

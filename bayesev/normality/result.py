@@ -37,7 +37,7 @@ class NormalityCheck:
         "close", "rough" or "far"; "unreliable" if the draws cannot be trusted; "undefined" if q
         does not exist. With the last two, every number is NaN.
     message : str
-        What is wrong, where, and what would mend it.
+        What is wrong, where, and what would correct it.
     tv_distance, tv_mcse : float
         The total variation distance, and its Monte Carlo error. No probability that is read off q
         is wrong by more.
@@ -140,18 +140,24 @@ class NormalityCheck:
             return []
         low, high = self.curvature_range
         error = f" ± {self.log_evidence_mcse:.3f}" if self.log_evidence_mcse > 0 else ""
-        rows = [
-            ("Distance", f"{self.tv_distance:.3f} ± {self.tv_mcse:.3f}", "total variation, 0 to 1"),
-            *self._nested_figure(),
-            ("With its skew corrected", f"{self.skew_corrected_distance:.3f}", "the distance left"),
-            ("Log evidence", f"{self.log_evidence:.3f}{error}", "for comparing models"),
-            ("Evidence over Laplace's", number(self.evidence_ratio), "ideally 1"),
-            ("Largest variance", number(self.largest_variance), "falls as the data grow"),
-            ("Curvature 1 sd out", f"{low:.2f} to {high:.2f}", "over the normal's, ideally 1"),
+        distance = f"{self.tv_distance:.3f} ± {self.tv_mcse:.3f}"
+        rows = [("Distance", distance, "total variation, 0 to 1"), *self._nested_figure()]
+        if not np.isnan(left := self.skew_corrected_distance):
+            rows.append(("With its skew corrected", f"{left:.3f}", "the distance left"))
+        if not np.isnan(self.log_evidence):
+            rows.append(("Log evidence", f"{self.log_evidence:.3f}{error}", "for comparing models"))
+        if not np.isnan(self.evidence_ratio):
+            rows.append(("Evidence over Laplace's", number(self.evidence_ratio), "ideally 1"))
+        if not np.isnan(variance := self.largest_variance):
+            rows.append(("Largest variance", number(variance), "falls as the data grow"))
+        if not np.isnan([low, high]).any():
+            curvature = f"{low:.2f} to {high:.2f}"
+            rows.append(("Curvature 1 sd out", curvature, "over the normal's, ideally 1"))
+        rows += [
             ("Mass off the 99% region", percent(self.mass_outside_ellipsoid), "ideally 1%"),
             ("Mass on impossible values", percent(self.mass_outside_support), "ideally 0%"),
         ]
-        if mend:
+        if mend and not np.isnan(self.pareto_k):
             rows.append(("Pareto k", f"{self.pareto_k:.2f}", "over 0.7, mere reweighting fails"))
         for name, test in (
             ("any normal", self.energy_any_normal),
@@ -161,7 +167,7 @@ class NormalityCheck:
                 relation = "≤" if test.p_value <= 0.01 else "="  # the simulation can say no less
                 value = f"{test.statistic:.2f}, p {relation} {test.p_value:.2g}"
                 rows.append((f"Energy test, {name}", value, f"on {test.draws:,} draws"))
-        return [row for row in rows if "nan" not in row[1] and row[1] != "n/a"]
+        return rows
 
     def _nested_figure(self) -> list[tuple[str, str, str]]:
         if self.nested is None:

@@ -23,7 +23,7 @@ NESTED_DRAWS = 8000  # of a nested approximation, for its side of the table
 
 def distance(sample: Weighted, q: Gaussian) -> Estimate:
     """Total variation: the integral of max(0, p - q)."""
-    p = np.exp(sample.heights - sample.log_evidence[0] - sample.log_proposal)
+    p = np.exp(sample.log_densities - sample.log_evidence[0] - sample.log_proposal)
     with np.errstate(over="ignore"):
         excess = np.maximum(p - np.exp(q.logpdf(sample.points) - sample.log_proposal), 0)
     # The same draws gave the evidence, so the two errors are combined draw by draw.
@@ -38,7 +38,10 @@ def shortfall(sample: Weighted, q: Gaussian | None, effective: float) -> float:
 
 
 def least_distance(log_ratio: Array, least_log_evidence: float) -> float:
-    """From log(p/q) at q's draws. The overlap of p and q only shrinks as the evidence grows."""
+    """Return a lower bound on the distance.
+
+    From log(p/q) at q's draws. The overlap of p and q only shrinks as the evidence grows.
+    """
     if least_log_evidence == -np.inf:
         return 0.0
     overlap = np.exp(np.minimum(log_ratio - least_log_evidence, 0))
@@ -46,7 +49,7 @@ def least_distance(log_ratio: Array, least_log_evidence: float) -> float:
 
 
 def skew_distance(log_ratio: Array, log_evidence: float) -> float:
-    """What the skew correction leaves. The second half of q's draws mirrors the first."""
+    """Return the distance left once skew is corrected. q's draws must be mirrored pairs."""
     pairs = np.logaddexp(*log_ratio.reshape(2, -1)) - np.log(2)
     return float(1 - np.exp(np.minimum(pairs - log_evidence, 0)).mean())
 
@@ -60,13 +63,18 @@ class Posterior:
 
     @classmethod
     def of(
-        cls, points: Array, heights: Array, weights: Array, log_evidence: float, target: LogDensity
+        cls,
+        points: Array,
+        log_densities: Array,
+        weights: Array,
+        log_evidence: float,
+        target: LogDensity,
     ) -> Self:
         kept = weights.ravel() > 0
         return cls(
             points.reshape(len(kept), -1)[kept],
             weights.ravel()[kept] / weights.sum(),
-            heights.ravel()[kept] - log_evidence,
+            log_densities.ravel()[kept] - log_evidence,
             lambda x: target(x) - log_evidence,
         )
 
@@ -78,7 +86,7 @@ class Posterior:
         return float(1 - self.weights @ np.exp(np.minimum(q.logpdf(self.points) - self.log_p, 0)))
 
     def some(self, count: int) -> Array:
-        """Rows, each as often as its weight says."""
+        """Return `count` row numbers, each repeated in proportion to its weight."""
         return np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)
 
     def fitted(self, near: Gaussian | None = None) -> Gaussian:
@@ -94,7 +102,7 @@ def _moved(near: Gaussian, points: Array, weights: Array, power: float) -> Gauss
     return Gaussian(near.mean + near.root @ shift, near.root @ cov @ near.root.T)
 
 
-def law_of_draws(
+def distance_of_draws(
     draws: Array, posterior: Posterior, normal: Gaussian, rng: np.random.Generator
 ) -> tuple[Gaussian, Estimate]:
     """For an approximation that is known only by draws: a normal like them, and their distance.
@@ -104,13 +112,13 @@ def law_of_draws(
     """
     size, k = draws.shape
     q = _moved(normal, draws, np.ones(size), 0.5)  # takes the draws' noise out of the distance
-    rows, own = posterior.some(2000), q.draw(2000, rng)
-    points = np.vstack([posterior.points[rows], own])
-    log_p, log_q = np.r_[posterior.log_p[rows], posterior.log_density(own)], q.logpdf(points)
-    log_both = np.logaddexp(log_p, log_q) + np.log(len(own))
+    rows, q_draws = posterior.some(2000), q.draw(2000, rng)
+    points = np.vstack([posterior.points[rows], q_draws])
+    log_p, log_q = np.r_[posterior.log_p[rows], posterior.log_density(q_draws)], q.logpdf(points)
+    log_both = np.logaddexp(log_p, log_q) + np.log(len(q_draws))
     tilt = np.maximum(log_p - normal.logpdf(points), -1e6)
-    heights = posterior.log_density(draws)
-    seen = np.maximum(heights - normal.logpdf(draws), -1e6).mean()
+    log_densities = posterior.log_density(draws)
+    seen = np.maximum(log_densities - normal.logpdf(draws), -1e6).mean()
     power = max(
         np.linspace(0, 1, 21), key=lambda a: a * seen - logsumexp(log_q + a * tilt - log_both)
     )
@@ -119,7 +127,9 @@ def law_of_draws(
     ]
     value = float(np.abs(np.exp(masses[0]) - np.exp(masses[1])).sum() / 2)
     fitted = q.logpdf(draws).mean() + power * seen - logsumexp(log_q + power * tilt - log_both)
-    if heights.mean() - logsumexp(log_p - log_both) >= fitted:  # p itself explains them better
+    if (
+        log_densities.mean() - logsumexp(log_p - log_both) >= fitted
+    ):  # p itself explains them better
         value = 0.0
     unseen = 0.4 * np.sqrt(np.sqrt(k * (k + 3)) / size)  # a distance that so few draws would hide
     return q, Estimate(value, float(np.hypot(unseen**2 / max(value, unseen) / 2, 0.4 / size**0.5)))

@@ -24,6 +24,7 @@ def fine(table: pd.DataFrame, ci_prob: float, effective: float) -> np.ndarray:
 def sentences(
     table: pd.DataFrame, good: np.ndarray, ci_prob: float, variable_names: Container[str] = ()
 ) -> list[str]:
+    """Say which quantity is worst, and which can and cannot be read off the approximation."""
     if good.all():
         return ["Each quantity alone is fine to read off it: the error is in their joint law."]
     variables = np.array([variable_of(name, variable_names) for name in table.index])
@@ -32,27 +33,27 @@ def sentences(
     wrong = list(dict.fromkeys(variables[order]))
 
     def counted(variable: str) -> str:
-        own = variables == variable
-        if own.sum() == 1 or not good[own].any():
+        rows = variables == variable
+        if rows.sum() == 1 or not good[rows].any():
             return variable
-        bad = table.index[own & ~good]
-        return listing(bad) if len(bad) < 3 else f"{variable} ({len(bad)} of {own.sum()})"
+        bad = table.index[rows & ~good]
+        return listing(bad) if len(bad) < 3 else f"{variable} ({len(bad)} of {rows.sum()})"
 
     name = table.index[order[0]]
     lead = f"Only {name} is off: it is" if len(order) == 1 else f"The worst is {name}, which is"
-    found = [
+    lines = [
         f"{lead} {_faults(table.iloc[order[0]])}, and {percent(missed[order[0]])} of it lies "
         f"outside the approximation's {100 * ci_prob:g}% interval."
     ]
     if len(order) > 1:
-        found.append(f"Do not read off it: {listing(map(counted, wrong), 6)}.")
+        lines.append(f"Do not read off it: {listing(map(counted, wrong), 6)}.")
     if right := [each for each in dict.fromkeys(variables) if each not in wrong]:
-        found.append(f"Fine to read off it: {listing(right, 6)}.")
-    return found
+        lines.append(f"Fine to read off it: {listing(right, 6)}.")
+    return lines
 
 
 def _faults(row: pd.Series) -> str:
-    """Of the posterior, as seen from the approximation."""
+    """Describe how one marginal of the posterior differs from the approximation's."""
     shift, spread, skew = row["shift"], row["spread"], row["skew"]
     faults = []
     if abs(skew) > 0.05:

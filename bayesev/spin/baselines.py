@@ -1,4 +1,4 @@
-"""The usual laws for counts, at their maximum likelihood, to set beside a spin model."""
+"""The usual distributions for counts, at their maximum likelihood, to set beside a spin model."""
 
 import numpy as np
 from scipy import stats
@@ -8,15 +8,17 @@ from scipy.special import betaln, log_softmax, softmax
 from bayesev.spin.counts import Groups, log_multiplicity
 from bayesev.utils.arrays import Array
 
-_TIGHTEST = 18.0  # log concentration, from which the mixed law is the plain one
+_TIGHTEST = 18.0  # log concentration, from which the mixed distribution is the plain one
 
 
-def _log_seen(groups: Groups, law: stats.rv_discrete, *parameters: float) -> Array | float:
+def _log_seen(groups: Groups, distribution: stats.rv_discrete, *parameters: float) -> Array | float:
     if groups.window is None:
         return 0.0
     sizes, where = np.unique(groups.sizes, return_inverse=True)
     low, high = groups.ends(sizes)
-    inside = law.cdf(high, sizes, *parameters) - law.cdf(low - 1, sizes, *parameters)
+    inside = distribution.cdf(high, sizes, *parameters) - distribution.cdf(
+        low - 1, sizes, *parameters
+    )
     return np.log(np.maximum(inside, 1e-300))[where]
 
 
@@ -31,8 +33,8 @@ def _loglik(groups: Groups, colour: int, logits: Array, log_total: float | None)
         terms = log_multiplicity(counts) + counts @ log_softmax(logits)
         return float(groups.weights @ (terms - _log_seen(groups, stats.binom, shares[colour])))
     alpha = shares * (total := np.exp(min(log_total, _TIGHTEST)))
-    own = (_rising(alpha, counts) - np.log(np.maximum(counts, 1))).sum(axis=1)
-    terms = own - _rising(total, groups.sizes) + np.log(groups.sizes)
+    by_colour = (_rising(alpha, counts) - np.log(np.maximum(counts, 1))).sum(axis=1)
+    terms = by_colour - _rising(total, groups.sizes) + np.log(groups.sizes)
     seen = _log_seen(groups, stats.betabinom, alpha[colour], total - alpha[colour])
     return float(groups.weights @ (terms - seen))
 
@@ -41,12 +43,12 @@ def _fit(groups: Groups, colour: int, mixed: bool) -> tuple[float, Array]:
     logits, size = np.log(groups.weights @ groups.counts + 1e-9), groups.weights.sum()
     if not mixed and groups.window is None:
         return _loglik(groups, colour, logits, None), logits
-    found = minimize(
+    optimum = minimize(
         lambda x: -_loglik(groups, colour, x[1:], x[0] if mixed else None) / size,
         np.r_[2.0, logits],
         tol=1e-9,
     )
-    return -found.fun * size, found.x[1:]
+    return -optimum.fun * size, optimum.x[1:]
 
 
 def binomial_share(groups: Groups, colour: int) -> float:
@@ -54,7 +56,10 @@ def binomial_share(groups: Groups, colour: int) -> float:
 
 
 def rivals(groups: Groups, colour: int) -> dict[str, tuple[float, int]]:
-    """The log-likelihood and the number of parameters of each. `colour` is the field's."""
+    """Fit the usual distributions, and return each one's log-likelihood and parameter count.
+
+    `colour` is the one that has the field.
+    """
     q = groups.counts.shape[1]
     plain, mixed = (_fit(groups, colour, each)[0] for each in (False, True))
     names = ("binomial", "beta-binomial") if q == 2 else ("multinomial", "Dirichlet-multinomial")

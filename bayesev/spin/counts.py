@@ -69,7 +69,7 @@ def fields_by_colour(counts: Any, h: Any) -> Any:
 
 
 def from_successes(k: Any, n: Any) -> Array:
-    """Counts (minus, plus)."""
+    """Convert k successes among n to counts of (minus, plus) along the last axis."""
     k, n = whole_numbers(k, "k"), whole_numbers(n, "n")
     if n.ndim and k.ndim and n.shape != k.shape:
         raise InputError(f"k has {k.size} values but n has {n.size}")
@@ -108,7 +108,7 @@ class Groups:
 
 
 def make_groups(counts: Array, weights: Any) -> Groups:
-    """Groups of no weight or no members say nothing, and are left out."""
+    """Check the weights, and pair them with the counts. Empty or weightless groups are dropped."""
     if counts.ndim > 2:
         raise InputError(
             f"give one group or a list of groups, not an array of shape {counts.shape[:-1]}"

@@ -313,5 +313,5 @@ class PottsFamily(Family):
     def attainable(self, n: int, counts: Array) -> tuple[Array, Array, Array]:
         each, extra = np.divmod(n - counts, self.q - 1)
         even = extra * ((each + 1) / n) ** self.p + (self.q - 1 - extra) * (each / n) ** self.p
-        own = (counts / n) ** self.p
-        return counts / n, own + even, own + ((n - counts) / n) ** self.p
+        field_term = (counts / n) ** self.p
+        return counts / n, field_term + even, field_term + ((n - counts) / n) ** self.p

@@ -15,7 +15,7 @@ from bayesev.spin.counts import Groups, from_successes, in_order_of, whole_numbe
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Likelihood, read_known
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
-from bayesev.spin.posterior import axes_for, draw_posterior, find_peak, laplace_group
+from bayesev.spin.posterior import axes_for, draw_posterior, find_mle, laplace_group
 from bayesev.spin.priors import make_prior
 from bayesev.spin.result import data_groups, description_of, pointwise_group
 from bayesev.spin.truncation import read_window
@@ -162,9 +162,9 @@ def _fit(
     escapes = likelihood.escapes(prior.box)
     if escapes and not prior.factors:
         raise ImproperPosteriorError(notes.why_improper(likelihood, escapes, free))
-    peak, reason = find_peak(likelihood, free, point)
+    mle, reason = find_mle(likelihood, free, point)
     axes = axes_for(
-        likelihood, prior, free, point if peak is None else peak, peak is not None, bool(escapes)
+        likelihood, prior, free, point if mle is None else mle, mle is not None, bool(escapes)
     )
     draws, log_density, logpdf, evidence, error = draw_posterior(
         likelihood, prior, free, point, axes, shape, rng
@@ -188,11 +188,11 @@ def _fit(
         ),
         method="exact",
         evidence=Evidence(evidence, error),
-        no_laplace=reason if peak is None else None,
+        no_laplace=reason if mle is None else None,
         notes=(*notes.caveats(model, groups, full, free, prior.box), *smaller_groups(likelihood)),
     )
-    if peak is not None:
-        laplace = laplace_group(likelihood, prior, free, peak, lambda x: logpdf(x) + evidence, rng)
+    if mle is not None:
+        laplace = laplace_group(likelihood, prior, free, mle, lambda x: logpdf(x) + evidence, rng)
         tree_groups["laplace"] = laplace
     if pointwise:
         tree_groups["log_likelihood"] = pointwise_group(model, groups, full, shape)

@@ -78,7 +78,7 @@ class Line:
         y, b = self.split(u)
         return -math.log(y) + (1 - y) * u if u > 0 else -math.log(b) - y * u
 
-    def height(self, u: float, beta: float, h: float) -> float:
+    def value_at(self, u: float, beta: float, h: float) -> float:
         return beta * self.interaction(u) + h * self.field(u) + self.entropy(u)
 
     def field_at(self, u: float, beta: float) -> float:
@@ -175,7 +175,7 @@ class Line:
             # At the very end of a branch, rounding can lose its maximum.
             ends = [self.maximum(low, beta, h), self.maximum(high, beta, h)]
             first, second = (end if u is None else u for u, end in zip(ends, (low[1], high[0])))
-            return self.height(second, beta, h) - self.height(first, beta, h)
+            return self.value_at(second, beta, h) - self.value_at(first, beta, h)
 
         least, most = self.field_at(high[0], beta), self.field_at(low[1], beta)
         least = max(least, self.field_at(low[0], beta)) if low[0] > -np.inf else least

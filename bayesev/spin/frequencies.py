@@ -25,9 +25,11 @@ class Frequencies(NamedTuple):
     names: list[str]  # of the bins
 
 
-def _edges(own: Array, bulk: Array, most: int) -> Array:
+def _edges(observed: Array, bulk: Array, most: int) -> Array:
     low, high = (
-        (0, most) if most < _MOST_BINS else (min(own.min(), bulk[0]), max(own.max(), bulk[-1]))
+        (0, most)
+        if most < _MOST_BINS
+        else (min(observed.min(), bulk[0]), max(observed.max(), bulk[-1]))
     )
     width = -(-(high - low + 1) // _MOST_BINS)
     # None at all is often a case of its own.
@@ -38,14 +40,14 @@ def _edges(own: Array, bulk: Array, most: int) -> Array:
 def _collected(
     groups: Groups, colour: int, edges: Array, fitted: Array, replicas: Array
 ) -> Frequencies:
-    own, (sizes, times) = groups.counts[:, colour], groups.by_size
+    observed, (sizes, times) = groups.counts[:, colour], groups.by_size
     low, high = groups.ends(sizes)
     under = stats.binom.cdf(
         edges[:, None].clip(low - 0.5, high), sizes, binomial_share(groups, colour)
     )
     under = under / (under[-1] - under[0]) if groups.window else under
     columns = {
-        "observed": np.histogram(own, edges, weights=groups.weights)[0],
+        "observed": np.histogram(observed, edges, weights=groups.weights)[0],
         "fitted": fitted,
         "binomial": np.diff(under @ times),
     }
@@ -58,19 +60,19 @@ def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
     model, groups, beta, h = from_tree(tree)
     (sizes, times), rng = groups.by_size, np.random.default_rng(0)
     chosen = np.linspace(0, len(beta) - 1, int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100)))
-    laws = []
+    pmfs = []
     for i in chosen.astype(int):
         field = h[i]
         if colour != model.field_colour:  # bring that colour to the front
             field = np.roll(h[i] if h.ndim > 1 else h[i] * np.eye(model.q)[0], -colour)
         for n in sizes:
-            law = model.count_law(n, beta[i], field)
-            law = law.loc[slice(*groups.ends(n))] if groups.window else law
-            laws.append(law / law.sum())
-    bulk = np.array([law.index[np.searchsorted(law.cumsum(), [1e-4, 1 - 1e-4])] for law in laws])
+            pmf = model.count_law(n, beta[i], field)
+            pmf = pmf.loc[slice(*groups.ends(n))] if groups.window else pmf
+            pmfs.append(pmf / pmf.sum())
+    bulk = np.array([pmf.index[np.searchsorted(pmf.cumsum(), [1e-4, 1 - 1e-4])] for pmf in pmfs])
     bulk = np.median(bulk.reshape(len(chosen), -1), axis=0).astype(int)
     edges = _edges(groups.counts[:, colour], np.sort(bulk, axis=None), sizes[-1])
-    chances = np.array([np.histogram(law.index, edges, weights=law)[0] for law in laws])
+    chances = np.array([np.histogram(pmf.index, edges, weights=pmf)[0] for pmf in pmfs])
     chances = (chances / chances.sum(axis=1, keepdims=True)).reshape(len(chosen), len(sizes), -1)
     rows = np.arange(_REPLICAS) % len(chosen)
     replicas = sum(rng.multinomial(int(t), chances[rows, j]) for j, t in enumerate(times))
@@ -78,12 +80,12 @@ def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
 
 
 def of_replicas(counts: Array, replicas: Array, colour: int) -> Frequencies:
-    groups, own = Groups(counts, np.ones(len(counts), int)), replicas[..., colour]
+    groups, replicated = Groups(counts, np.ones(len(counts), int)), replicas[..., colour]
     edges = _edges(
-        counts[:, colour], np.quantile(own, [1e-4, 1 - 1e-4]).astype(int), groups.sizes.max()
+        counts[:, colour], np.quantile(replicated, [1e-4, 1 - 1e-4]).astype(int), groups.sizes.max()
     )
-    found = np.array([np.histogram(row, edges)[0] for row in own])
-    return _collected(groups, colour, edges, found.mean(axis=0), found)
+    histograms = np.array([np.histogram(row, edges)[0] for row in replicated])
+    return _collected(groups, colour, edges, histograms.mean(axis=0), histograms)
 
 
 class Miss(NamedTuple):
@@ -93,13 +95,13 @@ class Miss(NamedTuple):
     fitted: float
 
 
-def misfit(found: dict[int, Frequencies]) -> tuple[float, list[Miss]]:
+def misfit(by_colour: dict[int, Frequencies]) -> tuple[float, list[Miss]]:
     """The chance that the fit's own data would miss as much; and the worst miss, with any at 0.
 
     It looks at each colour's whole table, its worst bin and its first, by Poisson's deviance.
     """
     statistics, worst, firsts = [], dict[float, Miss](), []
-    for colour, (table, replicas, names) in found.items():
+    for colour, (table, replicas, names) in by_colour.items():
         gaps = kl_div(np.vstack([table["observed"], replicas]), table["fitted"].to_numpy() + 1e-9)
         statistics += [gaps.sum(axis=1), gaps.max(axis=1), gaps[:, 0]]
         k = int(gaps[0].argmax())

@@ -99,7 +99,7 @@ class Likelihood:
         that faces it. Then no MLE exists, and a flat prior gives an improper posterior.
         """
         open_ = np.isinf(box)
-        found = [
+        directions = [
             np.array([0.0, side])
             for side in (-1, 1)
             if open_[1, (side + 1) // 2] and self._extreme_field(side)
@@ -108,21 +108,21 @@ class Likelihood:
             if open_[0, (side + 1) // 2]:
                 low, high = self._slopes(side, *np.where(open_[1], WHOLE_PLANE[1], 0.0))
                 if low <= high + 1e-9 * open_[1].any():
-                    found.append(np.array([side, np.clip(0.0, low, max(low, high))]))
-        return found
+                    directions.append(np.array([side, np.clip(0.0, low, max(low, high))]))
+        return directions
 
     def _extreme_field(self, side: int) -> bool:
-        own = self.groups.counts[:, self.model.field_colour]
+        field_counts = self.groups.counts[:, self.model.field_colour]
         low, high = self.groups.ends(self.groups.sizes)
-        return bool(np.all(own == (high if side > 0 else low)))
+        return bool(np.all(field_counts == (high if side > 0 else low)))
 
-    def _rivals(self, n: int, own: int) -> Array:
+    def _rivals(self, n: int, observed: int) -> Array:
         """The counts that could beat a group's own: all, or for a vast group a fine choice."""
         low, high = self.groups.ends(n)
         if high - low <= _MOST_RIVALS:
             return np.arange(low, high + 1)
         # Its neighbours, its mirror image's and the ends decide, or else a smooth tangent.
-        near = np.add.outer([own, n - own, low, high], np.arange(-100, 101))
+        near = np.add.outer([observed, n - observed, low, high], np.arange(-100, 101))
         return np.union1d(np.linspace(low, high, _MOST_RIVALS).astype(int), near.clip(low, high))
 
     def _slopes(self, side: int, low: float, high: float) -> tuple[float, float]:
@@ -131,13 +131,13 @@ class Likelihood:
             rivals = self._rivals(n := int(counts.sum()), counts[self.model.field_colour])
             field, least, most = self.model.attainable(n, rivals)
             best = most if side > 0 else least
-            own = np.searchsorted(rivals, counts[self.model.field_colour])
-            if abs(best[own] - self.model.statistics(counts)[0]) > 1e-14 * abs(best[own]):
+            observed = np.searchsorted(rivals, counts[self.model.field_colour])
+            if abs(best[observed] - self.model.statistics(counts)[0]) > 1e-14 * abs(best[observed]):
                 return np.inf, -np.inf
-            gains, runs = side * (best - best[own]), field - field[own]
-            gains[np.abs(gains) <= 1e-14 * abs(best[own])] = 0
-            low = max(low, np.max(-gains[:own] / runs[:own], initial=-np.inf))
-            high = min(high, np.min(-gains[own + 1 :] / runs[own + 1 :], initial=np.inf))
+            gains, runs = side * (best - best[observed]), field - field[observed]
+            gains[np.abs(gains) <= 1e-14 * abs(best[observed])] = 0
+            low = max(low, np.max(-gains[:observed] / runs[:observed], initial=-np.inf))
+            high = min(high, np.min(-gains[observed + 1 :] / runs[observed + 1 :], initial=np.inf))
             if low > high + 1e-9:
                 break
         return low, high
@@ -150,11 +150,11 @@ class Likelihood:
             np.arange(self.model.q) == self.model.field_colour, self.model.q - 1, -1
         )
         rest = np.log(pooled) @ contrast - point @ slopes @ contrast
-        own = slopes[which] @ contrast
+        slope = slopes[which] @ contrast
         return (
-            float(np.clip(rest / own, -20, 20))
+            float(np.clip(rest / slope, -20, 20))
             if which
-            else float(np.clip(rest / (own or 1), 0, 1))
+            else float(np.clip(rest / (slope or 1), 0, 1))
         )
 
     def mle(self, which: int, point: Array) -> float:

@@ -52,11 +52,11 @@ class EstimatorLaw:
             middle = (low + high) / 2
             reached = self.cdf(np.sinh(middle)) >= target
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        found = np.sinh(high)
+        quantiles = np.sinh(high)
         for value, mass in self.atoms.items():
             top = self.cdf(value)
-            found = np.where((top - mass < target) & (target <= top), value, found)
-        return found[()]
+            quantiles = np.where((top - mass < target) & (target <= top), value, quantiles)
+        return quantiles[()]
 
     def rvs(self, size: Any = None, random_seed: Any = None) -> Array:
         return self.ppf(np.random.default_rng(random_seed).uniform(1e-300, 1, size))

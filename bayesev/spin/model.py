@@ -96,8 +96,8 @@ class SpinModel(Family):
 
     def rate_function(self, magnetization: Any, beta: float, h: float) -> Array:
         """I, such that a magnetization has a probability of about exp(-n I)."""
-        heights = free_energy(self, self.shares_of(magnetization), beta, h)
-        return np.maximum(self.phases(beta, h).free_energy - heights, 0)
+        energies = free_energy(self, self.shares_of(magnetization), beta, h)
+        return np.maximum(self.phases(beta, h).free_energy - energies, 0)
 
     def magnetization_limit(
         self, beta: float, h: float, shift: tuple[float, float] = (0, 0)

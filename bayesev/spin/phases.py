@@ -96,13 +96,13 @@ def off_line(model: Family, beta: float, h: float, steps: int = 200_000) -> Arra
 def _candidates(line: Line, beta: float, h: float, tol: float) -> list[Array]:
     model = line.model
     roots = [line.maximum(branch, beta, h) for branch in line.rising(beta)]
-    found = [line.shares(0.0 if abs(u) < 1e-13 else u) for u in roots if u is not None]
+    stationary = [line.shares(0.0 if abs(u) < 1e-13 else u) for u in roots if u is not None]
     if model.q == 2 or beta <= 0 or h > tol:
-        return found
+        return stationary
     # For h <= 0 one of the other colours can pull ahead of its equals.
     x, stable = (
         off_line(model, beta, h),
-        [s for s in found if fluctuation(model, s, beta)[1][0] > -tol],
+        [s for s in stationary if fluctuation(model, s, beta)[1][0] > -tol],
     )
     gain = free_energy(model, x, beta, h) - max(
         (free_energy(model, s, beta, h) for s in stable), default=-np.inf
@@ -118,10 +118,10 @@ def find_phases(line: Line, beta: float, h: float, tol: float = TOLERANCE) -> Ph
         ((u, s) for u, s in line.special_points if math.hypot(s.beta - beta, s.h - h) <= tol), None
     )
     shares = np.array([line.shares(special[0])] if special else _candidates(line, beta, h, tol))
-    statistics, heights = model.statistics_of_shares(shares), free_energy(model, shares, beta, h)
+    statistics, energies = model.statistics_of_shares(shares), free_energy(model, shares, beta, h)
     # A move of tol in the parameters changes the gap between two phases by this much.
-    reach = tol * np.linalg.norm(statistics - statistics[heights.argmax()], axis=1)
-    tied = np.flatnonzero(heights.max() - heights <= reach + 2e-15 * (1 + abs(beta) + abs(h)))
+    reach = tol * np.linalg.norm(statistics - statistics[energies.argmax()], axis=1)
+    tied = np.flatnonzero(energies.max() - energies <= reach + 2e-15 * (1 + abs(beta) + abs(h)))
     tied = tied[np.argsort(statistics[tied, 1], kind="stable")]
     shares, statistics = shares[tied], statistics[tied]
 
@@ -152,7 +152,7 @@ def find_phases(line: Line, beta: float, h: float, tol: float = TOLERANCE) -> Ph
         4 * covs[:, 1, 1] if line.spins else covs,
         statistics,
         np.array([information(model, x, cov) for x, cov in zip(shares, covs)]),
-        float(heights.max()),
+        float(energies.max()),
         shares,
         special[1] if special else None,
     )

@@ -18,20 +18,21 @@ from bayesev.utils.errors import NoMLEError
 _PROPOSALS = 4000
 
 
-def find_peak(likelihood: Likelihood, free: list[int], point: Array) -> tuple[Array | None, str]:
+def find_mle(likelihood: Likelihood, free: list[int], point: Array) -> tuple[Array | None, str]:
+    """Return the maximum-likelihood estimate, or None and the reason why there is no smooth one."""
     try:
-        peak = (
+        mle = (
             likelihood.joint_mle()
             if len(free) == 2
             else placed(point, free[0], likelihood.mle(free[0], point))
         )
     except NoMLEError as error:
         return None, str(error)
-    if not np.isfinite(peak).all():
+    if not np.isfinite(mle).all():
         return None, "the maximum-likelihood estimate is infinite"
-    if np.linalg.eigvalsh(likelihood(peak, 2)[2][np.ix_(free, free)])[0] <= 0:
+    if np.linalg.eigvalsh(likelihood(mle, 2)[2][np.ix_(free, free)])[0] <= 0:
         return None, "the likelihood is flat at its peak"
-    return peak, ""
+    return mle, ""
 
 
 def axes_for(
@@ -39,11 +40,11 @@ def axes_for(
     prior: Prior,
     free: list[int],
     start: Array,
-    at_peak: bool,
+    at_mle: bool,
     escapes: bool,
 ) -> list[Axis]:
     steps = np.full(2, likelihood.units**-0.5)
-    if at_peak:
+    if at_mle:
         information = likelihood(start, 2)[2][np.ix_(free, free)]
         steps[free] = np.minimum(information.diagonal() ** -0.5, 0.5)
         steps[free[0]] = min(np.linalg.inv(information)[0, 0] ** 0.5, 0.5)
@@ -66,8 +67,8 @@ def draw_posterior(
 
     def along(through: Array, axis: Axis) -> Table:
         def evaluate(value: float) -> tuple[Array, float]:
-            height, score, _ = likelihood(placed(through, last, value))
-            return np.array([height]), score[last]
+            loglik, score, _ = likelihood(placed(through, last, value))
+            return np.array([loglik]), score[last]
 
         def log_prior(values: Array) -> Array:
             return prior.log_density(
@@ -102,26 +103,24 @@ def laplace_group(
     likelihood: Likelihood,
     prior: Prior,
     free: list[int],
-    peak: Array,
+    mle: Array,
     log_density: Callable[[Array], Array],
     rng: np.random.Generator,
 ) -> xr.Dataset:
-    """With what the check needs of the prior, which the tree cannot hold."""
+    """Build the tree's Laplace approximation, with what the check needs to know of the prior."""
 
     def information(values: Array) -> Array:
-        point = peak.copy()
+        point = mle.copy()
         point[free] = values
         return likelihood(point, 2)[2][np.ix_(free, free)]
 
     def allowed(points: Array) -> Array:
         return ((points >= prior.box[free, 0]) & (points <= prior.box[free, 1])).all(axis=-1)
 
-    q = Gaussian(peak[free], np.linalg.inv(information(peak[free])))
+    q = Gaussian(mle[free], np.linalg.inv(information(mle[free])))
     proposals, (low, high) = q.draw(_PROPOSALS, rng), q.curvature_range(information)
     ratios = np.where(allowed(proposals), log_density(proposals) - q.logpdf(proposals), -np.inf)
-    log_peak = (
-        likelihood(peak, 0)[0] + float(prior.log_density(peak)) if allowed(q.mean) else -np.inf
-    )
+    log_peak = likelihood(mle, 0)[0] + float(prior.log_density(mle)) if allowed(q.mean) else -np.inf
     names = [PARAMETERS[i] for i in free]
     group = trees.laplace_group(
         names, q.mean, q.cov, center="mle", space="natural", log_peak=log_peak

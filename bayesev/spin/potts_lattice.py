@@ -36,13 +36,13 @@ def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Ar
     later colours, by that same sum.
     """
     q, cells = len(fields), 1 if n <= UNPRUNED else int(2 * math.sqrt(n))
-    own, before, after = (
+    colour_terms, before, after = (
         np.zeros((q, cells + 1)),
         np.zeros((q, cells + 1)),
         np.zeros((q, cells + 1)),
     )
     if cells == 1:
-        return own, before, after
+        return colour_terms, before, after
     step, best = n / cells, 0.0
     for slack in (0.0, 1.0):  # without the bulges, the best is a value that is attained
         for j in range(cells + 1):
@@ -51,26 +51,26 @@ def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Ar
             term = n * (beta * x**p - (x * math.log(x) if j else 0.0))
             term += slack * (bulge(max(j - 1, 0) * step, step) + bend * (step * step + 1))
             for r in range(q):
-                own[r, j] = term + n * x * fields[r]
-            before[0, j] = own[0, j]
+                colour_terms[r, j] = term + n * x * fields[r]
+            before[0, j] = colour_terms[0, j]
         for r in range(1, q - 1):
-            _max_plus(before[r - 1], own[r], before[r])
+            _max_plus(before[r - 1], colour_terms[r], before[r])
         top = NOTHING
         for j in range(cells + 1):
-            top = max(top, before[q - 2, cells - j] + own[q - 1, j])
+            top = max(top, before[q - 2, cells - j] + colour_terms[q - 1, j])
             before[q - 1, j] = NOTHING
         before[q - 1, cells], best = top, best if slack else top
 
     floor = best - 36 - math.log(n) / 2 - 1e-14 * abs(best)
-    rest, spare = own[q - 1].copy(), np.empty(cells + 1)
+    rest, spare = colour_terms[q - 1].copy(), np.empty(cells + 1)
     for r in range(q - 2, -1, -1):
         for j in range(cells + 1):
             after[r, j] = rest[cells - j] - floor
         if r:
-            _max_plus(rest, own[r], spare)
+            _max_plus(rest, colour_terms[r], spare)
             rest, spare = spare, rest
     after[q - 1, cells] = -floor
-    return own, before, after
+    return colour_terms, before, after
 
 
 @inner
@@ -83,7 +83,7 @@ def is_read(before: Array, after: Array, cell: int) -> bool:
 
 
 @inner
-def mark(own: Array, before: Array, after: Array, r: int, cell: int, marks: Array) -> None:
+def mark(colour_terms: Array, before: Array, after: Array, r: int, cell: int, marks: Array) -> None:
     """Flag the cells of colour r's count that matter when the running sum lies in `cell`."""
     cells = len(marks)
     for j in range(cells):
@@ -91,7 +91,7 @@ def mark(own: Array, before: Array, after: Array, r: int, cell: int, marks: Arra
     for corner in range(cell, cell + 2):
         if before[r, corner] + after[r, corner] >= 0:
             for j in range(corner + 1):
-                if before[r - 1, corner - j] + own[r, j] + after[r, corner] >= 0:
+                if before[r - 1, corner - j] + colour_terms[r, j] + after[r, corner] >= 0:
                     marks[max(j - 1, 0)] = marks[min(j, cells - 1)] = True
 
 
@@ -102,20 +102,20 @@ def cell_start(cell: int, cells: int, n: int) -> int:
 
 
 @inner
-def stride(n: int, p: int, beta: float, own: Array, before: Array, after: Array) -> int:
+def stride(n: int, p: int, beta: float, colour_terms: Array, before: Array, after: Array) -> int:
     """A spacing at which the counts can be sampled with no loss.
 
     Where every count that matters is large, the terms are smooth, and by Poisson's formula
     every s-th of them gives their sum to within exp(-pi^2 / (curvature s^2)).
     """
-    cells = own.shape[1] - 1
+    cells = colour_terms.shape[1] - 1
     least = cells
-    for r in range(len(own)):
+    for r in range(len(colour_terms)):
         for corner in range(cells + 1):
             if before[r, corner] + after[r, corner] >= 0:
                 for j in range(min(corner + 1, least)):
                     earlier = before[r - 1, corner - j] if r else 0.0 if j == corner else NOTHING
-                    if earlier + own[r, j] + after[r, corner] >= 0:
+                    if earlier + colour_terms[r, j] + after[r, corner] >= 0:
                         least = min(least, j)
     if least < 3:
         return 1

@@ -48,14 +48,14 @@ def _weigh(
 
 @inner
 def _gather(
-    earlier: Array, own: Array, runs: Array, count: int, total: int, weights: Array, out: Array
+    earlier: Array, current: Array, runs: Array, count: int, total: int, weights: Array, out: Array
 ) -> float:
-    """earlier[total - j] + own[j] over the runs; returns their weighted mean."""
+    """earlier[total - j] + current[j] over the runs; returns their weighted mean."""
     size, mean = 0, 0.0
     for run in range(count):
         start, stop = runs[run, 0], min(runs[run, 1], total + 1)
         for i in range(stop - start):
-            value = earlier[_U(total - start - i)] + own[_U(start + i)]
+            value = earlier[_U(total - start - i)] + current[_U(start + i)]
             out[_U(size + i)] = value
             mean += weights[_U(size + i)] * value
         size += max(stop - start, 0)
@@ -87,10 +87,10 @@ def convolve(
     """
     units, beta, fields = int(row[0]), row[1], row[2:][::-1].copy()
     q, d = len(fields), len(gradient)
-    own, before, after = bounds(units, p, beta, fields)
-    step = 1 if every_count else stride(units, p, beta, own, before, after)
+    colour_terms, before, after = bounds(units, p, beta, fields)
+    step = 1 if every_count else stride(units, p, beta, colour_terms, before, after)
     n = units // step
-    cells = own.shape[1] - 1
+    cells = colour_terms.shape[1] - 1
     terms, sums, used = np.empty((q, n + 1)), np.empty((q, n + 1)), np.zeros((q, cells), np.bool_)
     # The mean and covariance of the statistics given the running sum, for this colour and the
     # last. Memory that is never touched costs nothing.
@@ -105,7 +105,7 @@ def convolve(
             if not is_read(before[r], after[r], cell):
                 continue
             if r:
-                mark(own, before, after, r, cell, marks)
+                mark(colour_terms, before, after, r, cell, marks)
             for j in range(cells):
                 if (marks[j] if r else j == cell) and not used[r, j]:
                     used[r, j] = True

@@ -47,8 +47,8 @@ def make_prior(prior: Any, bounds: Any, known: Mapping[str, Any]) -> Prior:
     if not isinstance(bounds, Mapping | None) and len(free) > 1:
         raise InputError("with both parameters estimated, name the bounds: {'beta': (0, 2)}")
     bounds = bounds if isinstance(bounds, Mapping | None) else {free[0]: bounds}
-    for given in (bounds, prior):
-        if isinstance(given, Mapping) and (unknown := set(given) - set(free)):
+    for argument in (bounds, prior):
+        if isinstance(argument, Mapping) and (unknown := set(argument) - set(free)):
             raise InputError(f"{listing(unknown)} is not estimated here, only {listing(free)}")
     for name, ends in (bounds or {}).items():
         pair = as_floats(ends, "bounds")

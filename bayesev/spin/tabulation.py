@@ -52,8 +52,8 @@ class Table:
         return np.interp(x, self.x, self.logs)
 
 
-def _first_column(predicted: Array, found: Array) -> float:
-    return abs(predicted[0] - found[0])
+def _first_column(predicted: Array, actual: Array) -> float:
+    return abs(predicted[0] - actual[0])
 
 
 def tabulate(
@@ -107,8 +107,8 @@ def tabulate(
         nodes |= {at: evaluate(at) for at in beyond}
         for left, right in zip(x[:-1][split], x[1:][split]):
             middle = (left + right) / 2
-            found, slope = nodes[middle] = evaluate(middle)
-            error = miss(spline(middle), found)
+            actual, slope = nodes[middle] = evaluate(middle)
+            error = miss(spline(middle), actual)
             # A kink can leave the middle's value right by chance, but not its slope as well.
             error += 0 if slope is None else abs(slope - spline(middle, 1)[0]) * (right - left) / 8
             errors[left] = errors[middle] = min(error / 8, 1e3)
@@ -119,7 +119,7 @@ def _extensions(
     x: Array, logs: Array, total: float, start: float, step: float, axis: Axis
 ) -> list[float]:
     """New nodes past each end that still has mass, twice as far out."""
-    found = []
+    new_nodes = []
     for end, inner, side in ((0, 1, -1), (-1, -2, 1)):
         distance = max(abs(x[end] - start), step)
         alive = (
@@ -129,13 +129,13 @@ def _extensions(
         )
         if alive and axis.lower < x[end] < axis.upper:
             if distance < axis.reach:
-                found.append(float(np.clip(x[end] + side * distance, axis.lower, axis.upper)))
+                new_nodes.append(float(np.clip(x[end] + side * distance, axis.lower, axis.upper)))
             elif total > ZERO / 2:
                 raise ImproperPosteriorError(
                     "the posterior is improper: neither the data nor the prior make it fall off. "
                     "Give a proper prior, or bounds"
                 )
-    return found
+    return new_nodes
 
 
 @dataclass(frozen=True)
@@ -165,8 +165,8 @@ class Surface:
 
     def logpdf(self, points: Array) -> Array:
         rows = self.marginal.spline(np.clip(points[:, 0], *self.marginal.x[[0, -1]]))
-        given = [np.interp(y, *np.split(row[1:], 2)) for y, row in zip(points[:, 1], rows)]
-        return self.marginal.logpdf(points[:, 0]) + given
+        conditionals = [np.interp(y, *np.split(row[1:], 2)) for y, row in zip(points[:, 1], rows)]
+        return self.marginal.logpdf(points[:, 0]) + conditionals
 
 
 def tabulate_surface(
@@ -185,11 +185,11 @@ def tabulate_surface(
         errors.append(table.error)
         return np.r_[table.log_mass, quantiles, table.logpdf(quantiles)], None
 
-    def miss(predicted: Array, found: Array) -> float:
+    def miss(predicted: Array, actual: Array) -> float:
         # A quantile's error times the density there is an error in probability.
-        quantiles, logs = np.split(found[1:], 2)
+        quantiles, logs = np.split(actual[1:], 2)
         moved = np.abs(predicted[1 : 1 + len(SCORES)] - quantiles) * np.exp(logs)
-        return abs(predicted[0] - found[0]) + float(moved.max())
+        return abs(predicted[0] - actual[0]) + float(moved.max())
 
     marginal = tabulate(evaluate, log_prior, first, miss)
     return Surface(marginal, marginal.error + float(np.median(errors)))

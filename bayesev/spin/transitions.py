@@ -62,17 +62,17 @@ def critical_values(line: Line, which: int, point: Array) -> list[float]:
     """The values of one parameter, the other being as in `point`, at which the phases change."""
     beta, h = point
     if line.odd:  # (beta, h) and (-beta, -h) are mirror images
-        found = [
+        crossings = [
             sign * value
             for sign in (1, -1)
             for value in _one_side(line, which, sign * beta, sign * h)
         ]
     elif line.model.q == 2:
-        found = _one_side(line, which, beta, abs(h))
-        found += [-value for value in found] * which
+        crossings = _one_side(line, which, beta, abs(h))
+        crossings += [-value for value in crossings] * which
     else:
-        found = _one_side(line, which, beta, h) + _negative_field(line, which, beta, h)
-    return sorted({float(value) + 0.0 for value in found})
+        crossings = _one_side(line, which, beta, h) + _negative_field(line, which, beta, h)
+    return sorted({float(value) + 0.0 for value in crossings})
 
 
 def _one_side(line: Line, which: int, beta: float, h: float) -> list[float]:

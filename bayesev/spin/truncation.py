@@ -15,25 +15,23 @@ from bayesev.utils.errors import InputError
 MAX_POTTS = 2000  # units of a truncated group
 
 
-def read_window(given: Any, model: Family, groups: Groups) -> Window | None:
-    if given is None or given is False:
+def read_window(truncated: Any, model: Family, groups: Groups) -> Window | None:
+    if truncated is None or truncated is False:
         return None
-    if np.shape(given) != (2,):
+    if np.shape(truncated) != (2,):
         raise InputError(
-            f"truncated is the lowest and the highest count that could be seen, not {given}"
+            f"truncated is the lowest and the highest count that could be seen, not {truncated}"
         )
     most = int(groups.sizes.max())
-    ends = [end if own in (None, np.inf) else own for own, end in zip(given, (0, most))]
+    ends = [end if value in (None, np.inf) else value for value, end in zip(truncated, (0, most))]
     sizes = whole_numbers([ends[0], abs(ends[1])], "the ends of truncated")
     window = int(sizes[0]), int(sizes[1] * np.sign(ends[1]))
-    own, (low, high) = (
-        groups.counts[:, model.field_colour],
-        replace(groups, window=window).ends(groups.sizes),
-    )
-    if (outside := (own < low) | (own > high)).any():
+    seen = groups.counts[:, model.field_colour]
+    low, high = replace(groups, window=window).ends(groups.sizes)
+    if (outside := (seen < low) | (seen > high)).any():
         raise InputError(
-            f"a count of {own[outside][0]} was seen, outside the range {low} to {high[outside][0]} "
-            f"that truncated leaves a group of {groups.sizes[outside][0]}"
+            f"a count of {seen[outside][0]} was seen, outside the range {low} to "
+            f"{high[outside][0]} that truncated leaves a group of {groups.sizes[outside][0]}"
         )
     if low == high.max():
         raise InputError("truncated must leave more than one count")
@@ -74,5 +72,5 @@ def _given_first(model: Family, n: int, beta: float) -> Array:
         row = np.r_[float(left), beta * scale, np.zeros(model.q - 1)]
         log_z, gradient, hessian = model.evaluate(row, 2)
         rest[:, i] = log_z, scale * gradient[0], scale**2 * hessian[0, 0]
-    own, ways = n * (k / n) ** p, gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-    return rest + np.array([ways + beta * own, own, 0 * own])
+    first_term, ways = n * (k / n) ** p, gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return rest + np.array([ways + beta * first_term, first_term, 0 * first_term])

@@ -7,7 +7,7 @@ import numpy as np
 from bayesev.results.notes import Note, warning
 from bayesev.spin.family import PottsFamily
 from bayesev.spin.likelihood import Likelihood
-from bayesev.spin.posterior import find_peak
+from bayesev.spin.posterior import find_mle
 from bayesev.spin.truncation import MAX_POTTS
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -23,12 +23,15 @@ def _spelled(low: int, high: int) -> str:
 def require_ends(whole: Likelihood, free: list[int], point: Array) -> None:
     """Stop if the data are far likelier with an absent end cut off."""
     model, groups = whole.model, whole.groups
-    own, (sizes, times) = groups.counts[:, model.field_colour], groups.by_size
-    laws = [model.count_law(n, *point) for n in sizes]
+    field_counts, (sizes, times) = groups.counts[:, model.field_colour], groups.by_size
+    pmfs = [model.count_law(n, *point) for n in sizes]
     expected = np.array(
         [
-            0 if seen.any() else times @ [law.get(end, 0) for law, end in zip(laws, ends)]
-            for seen, ends in ((own == 0, 0 * sizes), (own == groups.sizes, sizes))
+            0 if seen.any() else times @ [pmf.get(end, 0) for pmf, end in zip(pmfs, ends)]
+            for seen, ends in (
+                (field_counts == 0, 0 * sizes),
+                (field_counts == groups.sizes, sizes),
+            )
         ]
     )
     if not (absent := expected > 1).any():
@@ -38,8 +41,8 @@ def require_ends(whole: Likelihood, free: list[int], point: Array) -> None:
     # The fit has bent to explain their absence, and so expects too few.
     if not (isinstance(model, PottsFamily) and sizes[-1] > MAX_POTTS):
         cut = Likelihood(model, replace(groups, window=(low, high)))
-        if (peak := find_peak(cut, free, point)[0]) is not None:
-            log_odds = cut(peak, 0)[0] - whole(point, 0)[0]
+        if (mle := find_mle(cut, free, point)[0]) is not None:
+            log_odds = cut(mle, 0)[0] - whole(point, 0)[0]
     if log_odds > np.log(_ODDS):
         ends = " or ".join(word for word, lacking in zip(("none", "all"), absent) if lacking)
         raise InputError(
@@ -51,12 +54,15 @@ def require_ends(whole: Likelihood, free: list[int], point: Array) -> None:
 
 
 def smaller_groups(likelihood: Likelihood) -> list[Note]:
-    """A range that ends one short of the largest group may be meant to for every group."""
-    groups, own = likelihood.groups, likelihood.groups.counts[:, likelihood.model.field_colour]
+    """Warn if a range that ends one short of the largest group may be meant for every group."""
+    groups, field_counts = (
+        likelihood.groups,
+        likelihood.groups.counts[:, likelihood.model.field_colour],
+    )
     if not groups.window or groups.window[1] != groups.sizes.max() - 1 or not np.ptp(groups.sizes):
         return []
     text = (
         f"In groups of under {groups.sizes.max()}, this range lets a count of all be seen, and "
         f"none was. If those were left out too, give {_spelled(groups.window[0], -1)}."
     )
-    return [] if (own == groups.sizes).any() else [warning("smaller_groups", text)]
+    return [] if (field_counts == groups.sizes).any() else [warning("smaller_groups", text)]

@@ -5,7 +5,7 @@ import xarray as xr
 from networks import network
 
 import bayesev as bev
-from bayesev.modeling.site_dependence import shared_storms
+from bayesev.modeling.site_dependence import dependence_notes
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:At .* The values (rise|fall)", "ignore:There is a trend"
@@ -30,5 +30,5 @@ def test_a_users_hierarchy_hears_of_dependent_sites(layout, shared):
         else:
             bev.GEV("y", mu=mu, tau=8, xi=xi, observed=y)
         draws = pm.sample_prior_predictive(20, random_seed=1)["prior"]
-    notes = shared_storms(model, xr.DataTree(children={"posterior": draws}))
+    notes = dependence_notes(model, xr.DataTree(children={"posterior": draws}))
     assert [1.5 < note.fields["shape_factor"] < 2.7 for note in notes] == [True] * bool(shared)

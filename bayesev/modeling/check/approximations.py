@@ -23,7 +23,7 @@ _FAMILIES = {"MeanFieldGroup": "mean-field ADVI", "FullRankGroup": "full-rank AD
 
 
 class Approximation(NamedTuple):
-    """A normal law, or only draws; with neither, our own Laplace approximation, yet to be found."""
+    """A normal distribution, or only draws. With neither, Laplace's is still to be found."""
 
     label: str = LAPLACE
     q: Gaussian | None = None
@@ -34,23 +34,28 @@ def is_variational(thing: Any) -> bool:
     return isinstance(thing, pm.variational.opvi.Approximation)
 
 
-def read_approximation(given: Any, front: Frontend) -> Approximation:
-    if given is None:
+def read_approximation(approximation: Any, front: Frontend) -> Approximation:
+    """Convert the result of `pm.fit`, `fit_laplace` or Pathfinder to the sampler's space."""
+    if approximation is None:
         return Approximation()
     density = front.density()
-    if is_variational(given):
-        return _variational(given, density)
-    if not isinstance(given, xr.DataTree):
+    if is_variational(approximation):
+        return _variational(approximation, density)
+    if not isinstance(approximation, xr.DataTree):
         raise InputError(
             "an approximation is the result of pm.fit, or a tree from fit_laplace or Pathfinder, "
-            f"not {type(given).__name__}"
+            f"not {type(approximation).__name__}"
         )
-    label = trees.approximation_in(given) or "given"
-    posterior = front.sampled(trees.group(given, "posterior"), from_pymc=label != "given")
-    require_same_model(given, posterior, density.model, density.variables.example)
-    if label == "fit_laplace" and "covariance_matrix" in given["fit"]:
-        names = _variables_of_rows([str(row) for row in given["fit"].indexes["rows"]], density)
-        mean, cov = (given["fit"][key].to_numpy() for key in ("mean_vector", "covariance_matrix"))
+    label = trees.approximation_in(approximation) or "given"
+    posterior = front.sampled(trees.group(approximation, "posterior"), from_pymc=label != "given")
+    require_same_model(approximation, posterior, density.model, density.variables.example)
+    if label == "fit_laplace" and "covariance_matrix" in approximation["fit"]:
+        names = _variables_of_rows(
+            [str(row) for row in approximation["fit"].indexes["rows"]], density
+        )
+        mean, cov = (
+            approximation["fit"][key].to_numpy() for key in ("mean_vector", "covariance_matrix")
+        )
         return Approximation(label, _in_order(density, names, mean, cov))
     return _from_draws(label, density.points_of(posterior))
 
@@ -74,23 +79,23 @@ def _from_draws(label: str, points: Array) -> Approximation:
     return Approximation(label, draws=points)
 
 
-def _variational(given: Any, density: Density) -> Approximation:
+def _variational(fit: Any, density: Density) -> Approximation:
     from scipy.linalg import block_diag
 
     names = [
         name
-        for group in given.groups
+        for group in fit.groups
         for name, (_, _, shape, _) in group.ordering.items()
         for _ in range(int(np.prod(shape)))
     ]
-    kinds = {type(group).__name__ for group in given.groups}
-    if kinds == {"EmpiricalGroup"} and len(given.groups) == 1:
-        points = given.groups[0].histogram.get_value()
+    kinds = {type(group).__name__ for group in fit.groups}
+    if kinds == {"EmpiricalGroup"} and len(fit.groups) == 1:
+        points = fit.groups[0].histogram.get_value()
         return _from_draws("particle", points[:, _order(density, names)].astype(float))
     if not kinds <= set(_FAMILIES):
         raise InputError("this kind of approximation has no known density: pass its .sample()")
-    means, covs = zip(*(evaluate([group.mean, group.cov], {}) for group in given.groups))
-    label = _FAMILIES[kinds.pop()] if len(given.groups) == 1 else "ADVI"
+    means, covs = zip(*(evaluate([group.mean, group.cov], {}) for group in fit.groups))
+    label = _FAMILIES[kinds.pop()] if len(fit.groups) == 1 else "ADVI"
     return Approximation(label, _in_order(density, names, np.concatenate(means), block_diag(*covs)))
 
 

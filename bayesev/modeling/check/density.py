@@ -26,7 +26,10 @@ MAX_DENSE = 3000  # parameters, for one normal distribution over all of them
 
 
 def split(vector: Tensor, shapes: list[tuple[int, ...]], resizable: bool = False) -> list[Tensor]:
-    """`resizable` keeps the lengths of vectors out of the graph, so new ones compile nothing."""
+    """Split a flat vector into tensors of these shapes.
+
+    `resizable` keeps the lengths of vectors out of the graph, so new ones compile nothing.
+    """
     ends: Any = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in shapes)])
     ends = pytensor.shared(ends) if resizable else ends
     parts = []
@@ -45,7 +48,9 @@ def _compiled(inputs: list[Tensor], outputs: Any) -> Callable[..., Any]:
 
 
 class Density:
-    """Functions are compiled when first used.
+    """A model's log density and gradient over one flat vector.
+
+    Functions are compiled when first used.
 
     `likelihood_only` makes the objective the likelihood, with the Potentials, in place of the
     posterior density.
@@ -75,11 +80,11 @@ class Density:
     def names(self) -> list[str]:
         names, model = [], self.model
         for value, shape, rv in zip(model.value_vars, self.shapes, model.free_RVs):
-            own = self.variables.example[rv.name]
+            example = self.variables.example[rv.name]
             # Once a transform mixes the elements, their labels no longer apply.
             if getattr(model.rvs_to_transforms[rv], "ndim_supp", 0):
-                own = own.drop_vars(own.coords)
-            names += trees.labels(value.name, shape, own)
+                example = example.drop_vars(example.coords)
+            names += trees.labels(value.name, shape, example)
         return names
 
     def of_x(self, graphs: Any) -> Any:
@@ -90,7 +95,7 @@ class Density:
 
     @cached_property
     def unconstrain(self) -> Callable[[Array], Array]:
-        """From rows of the free variables, one after the other."""
+        """A function from rows of the free variables to points in the sampler's space."""
         rvs, transforms, flat = self.model.free_RVs, self.model.rvs_to_transforms, pt.dvector()
         shapes = [self.variables.example[rv.name].shape[2:] for rv in rvs]
         values = {rv: like(rv, part) for rv, part in zip(rvs, split(flat, shapes))}
@@ -152,7 +157,7 @@ class Density:
         return values, slopes
 
     def objective(self, point: Array) -> tuple[float, Array]:
-        """The same at one point."""
+        """Return the objective and its gradient at one point."""
         values, slopes = self.gradients(point[None])
         return float(values[0]), slopes[0]
 

@@ -14,18 +14,19 @@ from bayesev.modeling.check.posterior_draws import (
     NESTED_BUDGET,
     NESTED_BUDGET_IF_ASKED,
     NO_DERIVATIVES,
+    Explorer,
     PosteriorDraws,
-    Survey,
 )
 from bayesev.modeling.check.recording import record_nested, record_normal
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.provenance import ANOTHER, require_same_model
-from bayesev.normality import mode, total_variation
+from bayesev.normality import total_variation
 from bayesev.normality.comparison import NESTED
 from bayesev.normality.convergence import MIN_EFFECTIVE
 from bayesev.normality.draw_validation import out_of_balance, unlike_weighted
 from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.mode import NoMode, count_modes, laplace
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, Outcome
@@ -87,33 +88,33 @@ def compute_laplace(
 def compare_with_draws(
     tree: xr.DataTree, model: Any, approximation: Any, center: str, space: str, random_seed: Any
 ) -> xr.DataTree:
-    """The same for any approximation."""
+    """Add any approximation to a tree of draws, as `compute_laplace` adds Laplace's."""
     front, posterior = _prepared(tree, model)
     rng, density = np.random.default_rng(random_seed), front.density()
-    survey = Survey(density, None, rng, NESTED_BUDGET)
+    explorer = Explorer(density, None, rng, NESTED_BUDGET)
     try:
         _require_usable(front, posterior)
         if space == "natural":
             density = NaturalDensity(density.model, posterior, center == "mle")
         elif center == "mle":
             density = Density(density.model, True)
-        given, drawn = read_approximation(approximation, front), _draws_of(density, posterior)
-        peak, modes, reason = _mode_of(survey, density, drawn)
-        has_normal = peak is not None or given.label != Approximation().label
-        has_nested = density is survey.density and survey.has_nested_hierarchy
+        candidate, drawn = read_approximation(approximation, front), _draws_of(density, posterior)
+        at_mode, modes, reason = _mode_of(explorer, density, drawn)
+        has_normal = at_mode is not None or candidate.label != Approximation().label
+        has_nested = density is explorer.density and explorer.has_nested_hierarchy
         if modes == 1 and (has_normal or has_nested):
-            _require_its_draws(tree, survey, density, drawn)
+            _require_its_draws(tree, explorer, density, drawn)
         if has_nested:
             record_nested(
-                tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
+                tree, front, explorer, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
             )
         if has_normal:
-            record_normal(tree, front, density, drawn, given, peak, modes, rng)
+            record_normal(tree, front, density, drawn, candidate, at_mode, modes, rng)
             return storage.amend(tree, no_laplace=None)
         if has_nested:  # which is the one to check, so there is nothing to warn of
             return storage.amend(tree, no_laplace=reason)
-    except (mode.NoPeak, NullTypeGradError, NotImplementedError) as error:
-        reason = str(error) if isinstance(error, mode.NoPeak) else NO_DERIVATIVES
+    except (NoMode, NullTypeGradError, NotImplementedError) as error:
+        reason = str(error) if isinstance(error, NoMode) else NO_DERIVATIVES
     warnings.warn(f"There is no Laplace approximation: {reason}.", BayesevWarning, stacklevel=3)
     return storage.amend(tree, no_laplace=reason)
 
@@ -122,24 +123,24 @@ def compare_nested_with_draws(tree: xr.DataTree, model: Any, random_seed: Any) -
     """The tree with the nested approximation alone, or a tree that says why there is none."""
     front, posterior = _prepared(tree, model)
     rng = np.random.default_rng(random_seed)
-    survey = Survey(front.density(), None, rng, NESTED_BUDGET_IF_ASKED)
+    explorer = Explorer(front.density(), None, rng, NESTED_BUDGET_IF_ASKED)
     try:
         _require_usable(front, posterior)
-        drawn = _draws_of(survey.density, posterior)
-        _require_its_draws(tree, survey, survey.density, drawn)
+        drawn = _draws_of(explorer.density, posterior)
+        _require_its_draws(tree, explorer, explorer.density, drawn)
         if record_nested(
-            tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
+            tree, front, explorer, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
         ):
             return storage.amend(tree, no_laplace=None)
-        reason = str(survey.nested)
-    except mode.NoPeak as error:
+        reason = str(explorer.nested)
+    except NoMode as error:
         reason = str(error)
     outcome = Outcome(NESTED, "undefined", f"There is none, because {reason}.")
     return storage.stamp(xr.DataTree(), Description(outcome=outcome))
 
 
 def _prepared(tree: xr.DataTree, model: Any) -> tuple[Frontend, xr.Dataset]:
-    """Clear the tree of earlier comparisons. Gives its draws as the PyMC model has them."""
+    """Clear the tree of earlier comparisons, and return the model and its PyMC draws."""
     if storage.describe(tree).exact:
         raise InputError("an exact fit needs no compute_laplace: call check_normality on it")
     if label := trees.approximation_in(tree):
@@ -159,48 +160,58 @@ def _prepared(tree: xr.DataTree, model: Any) -> tuple[Frontend, xr.Dataset]:
 
 def _require_usable(front: Frontend, posterior: xr.Dataset) -> None:
     if discrete := [value.name for value in front.model.discrete_value_vars]:
-        raise mode.NoPeak(f"{listing(discrete)} is discrete, and must be summed out first")
+        raise NoMode(f"{listing(discrete)} is discrete, and must be summed out first")
     if posterior.sizes["chain"] * posterior.sizes["draw"] < MIN_EFFECTIVE:
-        raise mode.NoPeak("there are too few draws to start from")
+        raise NoMode("there are too few draws to start from")
 
 
 def _draws_of(density: Density, posterior: xr.Dataset) -> PosteriorDraws:
     points, shape = density.points_of(posterior), [posterior.sizes[d] for d in trees.SAMPLE_DIMS]
-    heights = density.log_posterior(points)
-    if impossible := np.sum(heights == -np.inf):
+    log_densities = density.log_posterior(points)
+    if impossible := np.sum(log_densities == -np.inf):
         raise InputError(f"{ANOTHER}: {impossible} of them are impossible under this one")
-    return PosteriorDraws("mcmc", points.reshape(*shape, -1), heights.reshape(shape))
+    return PosteriorDraws("mcmc", points.reshape(*shape, -1), log_densities.reshape(shape))
 
 
 def _require_its_draws(
-    tree: xr.DataTree, survey: Survey, density: Density, drawn: PosteriorDraws
+    tree: xr.DataTree, explorer: Explorer, density: Density, drawn: PosteriorDraws
 ) -> None:
-    """Draws without a sampler's statistics could be an approximation's, and get a second test."""
+    """Raise `NoMode` if the draws do not follow the model's density.
+
+    Draws without a sampler's statistics could be an approximation's, and get a second test.
+    """
     if len(density.start) > MAX_DENSE:
         return
-    arguments = drawn.points, drawn.heights, density.log_posterior, survey.rng
+    arguments = drawn.points, drawn.log_densities, density.log_posterior, explorer.rng
     if out_of_balance(*arguments):
-        raise mode.NoPeak(_NOT_ITS_DRAWS)
+        raise NoMode(_NOT_ITS_DRAWS)
     # One proposal for all of a hierarchy's parameters would itself miss part of the posterior.
-    is_testable = not trees.has_statistics(tree) and not survey.split.is_hierarchy
+    is_testable = not trees.has_statistics(tree) and not explorer.split.is_hierarchy
     if is_testable and unlike_weighted(*arguments):
-        raise mode.NoPeak(_NOT_ITS_DRAWS)
+        raise NoMode(_NOT_ITS_DRAWS)
 
 
 def _mode_of(
-    survey: Survey, density: Density, drawn: PosteriorDraws
+    explorer: Explorer, density: Density, drawn: PosteriorDraws
 ) -> tuple[Gaussian | None, int, str]:
     """The Laplace approximation, the number of modes, and why there is none if so."""
     if len(density.start) > MAX_DENSE:
-        return None, 1, survey.peaks.reason
-    points, heights = drawn.points.reshape(drawn.heights.size, -1), drawn.heights.ravel()
+        return None, 1, explorer.modes.reason
+    points, log_densities = (
+        drawn.points.reshape(drawn.log_densities.size, -1),
+        drawn.log_densities.ravel(),
+    )
     what = "the likelihood" if density.likelihood_only else "the posterior"
     try:
-        peak = mode.laplace(density, points, heights, what)
-        return peak, mode.count_modes(density, points, heights - peak.logpdf(points), peak), ""
-    except mode.NoPeak as reason:
-        if survey.split.funnel and not density.natural:
-            return None, 1, f"{what} has no peak, but {survey.split.funnel}"
+        at_mode = laplace(density, points, log_densities, what)
+        return (
+            at_mode,
+            count_modes(density, points, log_densities - at_mode.logpdf(points), at_mode),
+            "",
+        )
+    except NoMode as reason:
+        if explorer.split.funnel and not density.natural:
+            return None, 1, f"{what} has no peak, but {explorer.split.funnel}"
         # A hierarchy's mode may lie so far from the draws that they cannot show its shape.
-        is_far = density is survey.density and survey.split.is_hierarchy
-        return survey.laplace if is_far else None, 1, str(reason)
+        is_far = density is explorer.density and explorer.split.is_hierarchy
+        return explorer.laplace if is_far else None, 1, str(reason)

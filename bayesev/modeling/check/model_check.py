@@ -12,9 +12,9 @@ from bayesev.modeling.check.nuts import FEW_DIVERGENT
 from bayesev.modeling.check.posterior_draws import (
     NESTED_BUDGET_IF_ASKED,
     Demand,
+    Explorer,
     NoDraws,
     PosteriorDraws,
-    Survey,
 )
 from bayesev.modeling.check.recording import record_nested, record_normal
 from bayesev.modeling.frontends import Frontend, frontend
@@ -44,7 +44,7 @@ _TOLERATED_SHORTFALL = 3.0  # refined draws that are worth less would be better 
 
 
 def _read(approximation: Any, model: Any, caller: str) -> tuple[Frontend, Any]:
-    """The model may come first, or be known to the approximation."""
+    """Return the model and the approximation. The model may come first, or with `pm.fit`'s."""
     if not (
         approximation is None
         or isinstance(approximation, xr.DataTree)
@@ -67,48 +67,50 @@ def _failed(label: str, verdict: str, message: str, least: float = np.nan) -> xr
     )
 
 
-def _near(given: Approximation) -> Gaussian | None:
-    return given.q or (None if given.draws is None else frame_of(given.draws))
+def _near(candidate: Approximation) -> Gaussian | None:
+    return candidate.q or (None if candidate.draws is None else frame_of(candidate.draws))
 
 
 def checked_tree(approximation: Any, model: Any, random_seed: Any) -> xr.DataTree:
-    """Draws of the posterior beside the approximation, and a hierarchy's beside its nested one."""
+    """Build a tree of posterior draws beside the approximation, and beside any nested one."""
     front, approximation = _read(approximation, model, "check_normality")
     if reason := _discrete(front):
         message = f"There is no normal law, because {reason}."
         return _failed(Approximation().label, "undefined", message)
-    given = read_approximation(approximation, front)
-    survey = Survey(front.density(), _near(given), np.random.default_rng(random_seed))
-    q = survey.near or survey.laplace
-    if q is None and not survey.has_nested_hierarchy:
-        return _failed(given.label, "undefined", f"There is none, because {survey.peaks.reason}.")
-    demand = _for_a_table(survey.is_hierarchy, q)
+    candidate = read_approximation(approximation, front)
+    explorer = Explorer(front.density(), _near(candidate), np.random.default_rng(random_seed))
+    q = explorer.near or explorer.laplace
+    if q is None and not explorer.has_nested_hierarchy:
+        return _failed(
+            candidate.label, "undefined", f"There is none, because {explorer.modes.reason}."
+        )
+    demand = _for_a_table(explorer.is_hierarchy, q)
     try:
-        drawn = survey.draws(demand)
+        drawn = explorer.draws(demand)
     except NoDraws as reason:
-        return _bounded(survey, given, q, str(reason))
+        return _bounded(explorer, candidate, q, str(reason))
     tree = _tree_of(front, drawn, front.density().variables.small)
-    if survey.is_hierarchy:
-        _add_nested(tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS)
-    _add_normal(tree, front, survey, drawn, given)
+    if explorer.is_hierarchy:
+        _add_nested(tree, front, explorer, drawn, total_variation.AIM, total_variation.NESTED_DRAWS)
+    _add_normal(tree, front, explorer, drawn, candidate)
     return tree
 
 
 def nested_tree(model: Any, random_seed: Any) -> xr.DataTree:
-    """Draws of the posterior beside its nested approximation alone."""
+    """Build a tree of posterior draws beside the nested approximation alone."""
     front = frontend(model, None, "check_normality")
     if reason := _discrete(front):
         return _failed(NESTED, "undefined", f"There is none, because {reason}.")
     rng = np.random.default_rng(random_seed)
-    survey = Survey(front.density(), None, rng, NESTED_BUDGET_IF_ASKED)
-    if isinstance(survey.nested, NoNestedApproximation):
-        return _failed(NESTED, "undefined", f"There is none, because {survey.nested}.")
+    explorer = Explorer(front.density(), None, rng, NESTED_BUDGET_IF_ASKED)
+    if isinstance(explorer.nested, NoNestedApproximation):
+        return _failed(NESTED, "undefined", f"There is none, because {explorer.nested}.")
     try:
-        drawn = survey.draws(_for_a_table(True, None))
+        drawn = explorer.draws(_for_a_table(True, None))
     except NoDraws as reason:
         return _failed(NESTED, "unreliable", str(reason))
     tree = _tree_of(front, drawn, front.density().variables.small)
-    _add_nested(tree, front, survey, drawn, total_variation.AIM, total_variation.NESTED_DRAWS)
+    _add_nested(tree, front, explorer, drawn, total_variation.AIM, total_variation.NESTED_DRAWS)
     return tree
 
 
@@ -124,22 +126,26 @@ def _for_a_table(is_hierarchy: bool, q: Gaussian | None) -> Demand:
     )
 
 
-def _bounded(survey: Survey, given: Approximation, q: Gaussian | None, why: str) -> xr.DataTree:
-    """Without draws there is no distance, but there may be one that it surely exceeds."""
-    if q is None or given.draws is not None:
-        return _failed(given.label, "unreliable", why)
-    points = q.mirrored_draws(_FOR_A_BOUND, survey.rng)
-    log_ratio = survey.density.log_posterior(points) - q.logpdf(points)
-    if (bound := total_variation.least_distance(log_ratio, survey.least_log_evidence)) < 0.005:
-        return _failed(given.label, "unreliable", why)
+def _bounded(
+    explorer: Explorer, candidate: Approximation, q: Gaussian | None, why: str
+) -> xr.DataTree:
+    """Build the result of a check that has no draws, with a lower bound on the distance if any."""
+    if q is None or candidate.draws is not None:
+        return _failed(candidate.label, "unreliable", why)
+    points = q.mirrored_draws(_FOR_A_BOUND, explorer.rng)
+    log_ratio = explorer.density.log_posterior(points) - q.logpdf(points)
+    if (bound := total_variation.least_distance(log_ratio, explorer.least_log_evidence)) < 0.005:
+        return _failed(candidate.label, "unreliable", why)
     lead = f"The distance is at least {np.floor(100 * bound) / 100:.2f}, and may be far more."
-    return _failed(given.label, "far" if bound >= ROUGH else "unreliable", f"{lead} {why}", bound)
+    return _failed(
+        candidate.label, "far" if bound >= ROUGH else "unreliable", f"{lead} {why}", bound
+    )
 
 
 def _tree_of(front: Frontend, drawn: PosteriorDraws, names: list[str]) -> xr.DataTree:
-    density, shape = front.density(), drawn.heights.shape
-    points = drawn.points.reshape(drawn.heights.size, -1)
-    statistics = {"lp": drawn.heights.ravel()}
+    density, shape = front.density(), drawn.log_densities.shape
+    points = drawn.points.reshape(drawn.log_densities.size, -1)
+    statistics = {"lp": drawn.log_densities.ravel()}
     if drawn.diverging is not None:
         statistics["diverging"] = drawn.diverging.ravel()
     groups = {
@@ -163,31 +169,36 @@ def _tree_of(front: Frontend, drawn: PosteriorDraws, names: list[str]) -> xr.Dat
 def _add_nested(
     tree: xr.DataTree,
     front: Frontend,
-    survey: Survey,
+    explorer: Explorer,
     drawn: PosteriorDraws,
     aim: float,
-    own_draws: int,
+    approximate_count: int,
 ) -> None:
-    if found := record_nested(tree, front, survey, drawn, aim, own_draws):
-        _add_evidence(tree, found.log_evidence)
+    if comparison := record_nested(tree, front, explorer, drawn, aim, approximate_count):
+        _add_evidence(tree, comparison.log_evidence)
 
 
 def _add_normal(
-    tree: xr.DataTree, front: Frontend, survey: Survey, drawn: PosteriorDraws, given: Approximation
+    tree: xr.DataTree,
+    front: Frontend,
+    explorer: Explorer,
+    drawn: PosteriorDraws,
+    candidate: Approximation,
 ) -> None:
-    density, peak, modes = survey.density, survey.laplace, max(survey.peaks.modes, 1)
-    if peak is None and survey.near is None:
-        storage.amend(tree, no_laplace=survey.peaks.reason)
+    density, at_mode, modes = explorer.density, explorer.laplace, max(explorer.modes.noticeable, 1)
+    if at_mode is None and explorer.near is None:
+        storage.amend(tree, no_laplace=explorer.modes.reason)
     else:
         _add_evidence(
-            tree, record_normal(tree, front, density, drawn, given, peak, modes, survey.rng)
+            tree,
+            record_normal(tree, front, density, drawn, candidate, at_mode, modes, explorer.rng),
         )
 
 
-def _add_evidence(tree: xr.DataTree, found: Estimate | None) -> None:
-    """After NUTS it comes from a bridge to an approximation, if they overlap enough."""
-    if storage.describe(tree).evidence is None and found and np.isfinite(found).all():
-        storage.amend(tree, evidence=Evidence(*map(float, found)))
+def _add_evidence(tree: xr.DataTree, log_evidence: Estimate | None) -> None:
+    """Store the evidence from bridge sampling, unless importance sampling has given one."""
+    if storage.describe(tree).evidence is None and log_evidence and np.isfinite(log_evidence).all():
+        storage.amend(tree, evidence=Evidence(*map(float, log_evidence)))
 
 
 @progress("Refining the approximation")
@@ -241,28 +252,28 @@ def refine(
         raise InputError(f"refine needs continuous variables, and {reason}")
     if total * len(front.density().start) > trees.MAX_POINTWISE:
         raise InputError(f"refine is limited to {trees.MAX_POINTWISE:,} values: take fewer draws")
-    given, density = read_approximation(approximation, front), front.density()
-    survey = Survey(density, _near(given), np.random.default_rng(random_seed))
+    candidate, density = read_approximation(approximation, front), front.density()
+    explorer = Explorer(density, _near(candidate), np.random.default_rng(random_seed))
     with one_thread():
         try:
-            drawn = survey.draws(_for_draws(shape, survey.is_hierarchy))
+            drawn = explorer.draws(_for_draws(shape, explorer.is_hierarchy))
         except NoDraws as reason:
             raise InputError(f"refine cannot vouch for its draws. {reason}") from None
         tree = _tree_of(front, drawn, list(map(str, density.variables.example)))
-        if survey.is_hierarchy:
-            _add_nested(tree, front, survey, drawn, _ROUGH_AIM, _ROUGH_DRAWS)
-        if survey.near or not survey.is_hierarchy:
-            _add_normal(tree, front, survey, drawn, given)
-        elif not survey.has_nested_hierarchy:
+        if explorer.is_hierarchy:
+            _add_nested(tree, front, explorer, drawn, _ROUGH_AIM, _ROUGH_DRAWS)
+        if explorer.near or not explorer.is_hierarchy:
+            _add_normal(tree, front, explorer, drawn, candidate)
+        elif not explorer.has_nested_hierarchy:
             storage.amend(
-                tree, no_laplace=f"refine made none for this hierarchy, as {survey.nested}"
+                tree, no_laplace=f"refine made none for this hierarchy, as {explorer.nested}"
             )
     _warn_of(drawn)
     return tree
 
 
 def _for_draws(shape: tuple[int, int], is_hierarchy: bool) -> Demand:
-    """Enough that few of the resampled draws are repeats, which a hierarchy's even weights ease."""
+    """Ask for enough weighted draws that few of the resampled ones are repeats."""
     effective = max((1.1 if is_hierarchy else 1.5) * shape[0] * shape[1], 2000)
     return Demand(
         shape, effective, lambda sample: effective / sample.effective, _TOLERATED_SHORTFALL
@@ -270,7 +281,7 @@ def _for_draws(shape: tuple[int, int], is_hierarchy: bool) -> Demand:
 
 
 def _warn_of(drawn: PosteriorDraws) -> None:
-    total = drawn.heights.size
+    total = drawn.log_densities.size
     if drawn.diverging is not None and drawn.diverging.mean() > FEW_DIVERGENT:
         text = (
             f"{drawn.diverging.sum()} of NUTS' {total:,} draws diverged even with its smallest "

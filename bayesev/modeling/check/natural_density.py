@@ -15,7 +15,10 @@ from bayesev.utils.errors import InputError
 
 
 class NaturalDensity(Density):
-    """The draws show which elements, as of a simplex, follow from the others."""
+    """A model's density over its untransformed variables.
+
+    The draws show which elements, as of a simplex, follow from the others.
+    """
 
     natural = True
 
@@ -47,16 +50,18 @@ class NaturalDensity(Density):
             columns = np.arange(start, start + size)
             if size > freedom:
                 block: Array = centered[:, columns]
-                own: list[int] = []
+                independent: list[int] = []
                 for i in range(size):
                     rest = (
-                        block[:, i] - block[:, own] @ np.linalg.lstsq(block[:, own], block[:, i])[0]
+                        block[:, i]
+                        - block[:, independent]
+                        @ np.linalg.lstsq(block[:, independent], block[:, i])[0]
                     )
                     if rest.std() > 1e-7 * block.std():
-                        own.append(i)
-                if len(own) != freedom:
+                        independent.append(i)
+                if len(independent) != freedom:
                     raise InputError(f"{name} lies on a curved surface: use space='unconstrained'")
-                columns = columns[own]
+                columns = columns[independent]
             kept, start = kept + list(columns), start + size
         self._basis, self._origin = np.eye(values.shape[1])[kept], np.zeros(values.shape[1])
         if len(kept) < values.shape[1]:
@@ -81,14 +86,16 @@ class NaturalDensity(Density):
         jacobian = (forward(point + steps) - forward(point - steps)) / (2e-6 * scale[:, None])
         parts = split(pt.as_tensor(forward(point[None])[0]), self.shapes)
         difference = self.model.logp(jacobian=True) - self.model.logp(jacobian=False)
-        (own,) = evaluate([difference], dict(zip(self.model.value_vars, evaluate(parts, {}))))
-        return float(own + np.linalg.slogdet(jacobian)[1])
+        (log_jacobian,) = evaluate(
+            [difference], dict(zip(self.model.value_vars, evaluate(parts, {})))
+        )
+        return float(log_jacobian + np.linalg.slogdet(jacobian)[1])
 
     def points_of(self, posterior: xr.Dataset) -> Array:
         return self.free_values(posterior)[:, self._kept]
 
     def _allowed(self, points: Array) -> Array:
-        """A transform can restrict a variable further than its density does, as ordering does."""
+        """Return which points the transforms allow. An ordering, for one, rules some out."""
         return np.isfinite(self.unconstrain(self._complete(points))).all(axis=1)
 
     def log_posterior(self, points: Array) -> Array:

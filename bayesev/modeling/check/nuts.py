@@ -63,22 +63,22 @@ def sample_nuts(
             density, preconditioner.plain() if is_last_resort else preconditioner, options
         )
         points, share = run.points[:, ::thinning], run.diverging.mean()
-        found = convergence(points)
+        diagnostics = convergence(points)
         if share > FEW_DIVERGENT and not is_last_resort:
             caution += 1
-        elif share <= _MAX_DIVERGENT and _doubt(density, found) and thinning < _MOST_THINNING:
-            shortfall = 2 * _MIN_EFFECTIVE / min(found.effective, found.tail_effective)
+        elif share <= _MAX_DIVERGENT and _doubt(density, diagnostics) and thinning < _MOST_THINNING:
+            shortfall = 2 * _MIN_EFFECTIVE / min(diagnostics.effective, diagnostics.tail_effective)
             thinning = int(np.clip(np.ceil(thinning * shortfall), 2 * thinning, _MOST_THINNING))
         else:
             break
     doubt = diverged(int(run.diverging.sum()), run.diverging.size, _MAX_DIVERGENT)
     kept = np.s_[: shape[0], :: run.points.shape[1] // shape[1]]
-    effective = min(found.effective * shape[0] / chains, shape[0] * shape[1])
+    effective = min(diagnostics.effective * shape[0] / chains, shape[0] * shape[1])
     return Chains(
         run.points[kept][:, : shape[1]],
         run.diverging[kept][:, : shape[1]],
         effective,
-        doubt or _doubt(density, found),
+        doubt or _doubt(density, diagnostics),
     )
 
 
@@ -88,12 +88,12 @@ def _has_walls(density: Density) -> bool:
         return needs_confining(density.model)
 
 
-def _doubt(density: Density, found: Convergence) -> str | None:
-    return found.doubt(density.names, _MAX_RHAT, _MIN_EFFECTIVE, tails=True)
+def _doubt(density: Density, diagnostics: Convergence) -> str | None:
+    return diagnostics.doubt(density.names, _MAX_RHAT, _MIN_EFFECTIVE, tails=True)
 
 
 def _run_confined(density: Density, start: Preconditioner, options: dict[str, Any]) -> Run:
-    """A GEV's support is a wall, which only `sample`'s change of variables takes away."""
+    """Run NUTS through `sample`'s change of variables, which removes a GEV's boundary."""
     free = [rv.name for rv in density.model.free_RVs]
     values = density.variables.at(start.centre[None], (1, 1), free)
     initvals = {name: values[name].to_numpy()[0, 0] for name in free}
@@ -111,7 +111,7 @@ _QUIET = {"quiet": True, "compute_convergence_checks": False, "jitter_max_retrie
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The diagnostics here speak for the run, and a first attempt's faults are not the user's."""
+    """Silence PyMC, since a first attempt's faults are not the user's."""
     logger = logging.getLogger("pymc")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -136,7 +136,7 @@ def _as_data(preconditioner: Preconditioner) -> dict[str, Array]:
 
 
 def _data_digest(density: Density) -> bytes:
-    """nutpie keeps its own copy of the model's data, so new data need a new sampler."""
+    """Hash the model's data. nutpie keeps a copy of them, so new data need a new sampler."""
     shared = (
         each for each in graph_inputs([density.log_density]) if isinstance(each, SharedVariable)
     )

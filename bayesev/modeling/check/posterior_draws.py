@@ -22,8 +22,8 @@ from bayesev.normality.importance.confirmation import is_confirmed
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.normality.importance.target import Joint, Target
 from bayesev.normality.importance.weighted import Weighted
-from bayesev.normality.mode import NoPeak
-from bayesev.normality.mode_search import Peaks, find_peaks
+from bayesev.normality.mode import NoMode
+from bayesev.normality.mode_search import Modes, find_modes
 from bayesev.normality.nested.approximation import Nested, NestedSample
 from bayesev.normality.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
 from bayesev.normality.preconditioning import Preconditioner
@@ -46,7 +46,7 @@ _SLIGHT = 0.01  # of the mass, which a sample may miss
 class PosteriorDraws(NamedTuple):
     method: Literal["importance", "nuts", "mcmc"]  # the last is the user's own sampler
     points: Array  # (chain, draw, parameter)
-    heights: Array  # log(prior x likelihood)
+    log_densities: Array  # log(prior x likelihood)
     effective: float | None = None
     weighted: Weighted | None = None  # from which they were resampled
     diverging: Array | None = None
@@ -70,8 +70,11 @@ class NoDraws(Exception):
     """The message says why, in sentences."""
 
 
-class Survey:
-    """Each part is worked out when it is first needed. `near` is an approximation to start from."""
+class Explorer:
+    """Finds a posterior's modes, its nested approximation and its draws.
+
+    Each part is worked out when it is first needed. `near` is an approximation to start from.
+    """
 
     def __init__(
         self,
@@ -85,20 +88,20 @@ class Survey:
         self.least_log_evidence = -np.inf  # what even untrusted weights show
 
     @cached_property
-    def peaks(self) -> Peaks:
+    def modes(self) -> Modes:
         if len(self.density.start) > MAX_DENSE:
-            return Peaks([], [], True, f"the model has over {MAX_DENSE:,} parameters")
+            return Modes([], [], True, f"the model has over {MAX_DENSE:,} parameters")
         try:
-            return find_peaks(self.density, self._starts())
-        except NoPeak as reason:
+            return find_modes(self.density, self._starts())
+        except NoMode as reason:
             funnel = self.split.funnel and f"the posterior has no peak, but {self.split.funnel}"
-            return Peaks([], [], True, funnel or str(reason))
+            return Modes([], [], True, funnel or str(reason))
         except (NullTypeGradError, NotImplementedError):
-            return Peaks([], [], True, NO_DERIVATIVES)
+            return Modes([], [], True, NO_DERIVATIVES)
 
     @property
     def laplace(self) -> Gaussian | None:
-        return self.peaks.found[0].q if self.peaks.found else None
+        return self.modes.smooth[0].q if self.modes.smooth else None
 
     @cached_property
     def nested(self) -> tuple[Nested, NestedSample] | NoNestedApproximation:
@@ -119,7 +122,7 @@ class Survey:
 
     @cached_property
     def is_hierarchy(self) -> bool:
-        """If so, one proposal for all the parameters would miss a funnel, and is not tried."""
+        """Whether the model is a hierarchy, whose funnel one joint proposal would miss."""
         return self.split.is_hierarchy and not isinstance(self.nested, NeedsJointProposal)
 
     @property
@@ -127,14 +130,14 @@ class Survey:
         return self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation)
 
     def draws(self, demand: Demand) -> PosteriorDraws:
-        """By importance sampling if that can be confirmed, and by NUTS if not."""
+        """Draw by importance sampling if its result can be confirmed, and otherwise by NUTS."""
         sample = self._nested_sample(demand) if self.is_hierarchy else self._joint_sample(demand)
         if sample is None:
             return self._nuts(demand.shape)
         count, shape = demand.shape[0] * demand.shape[1], demand.shape
-        points, heights, effective = sample.resample(count, self.rng, not demand.independent)
+        points, log_densities, effective = sample.resample(count, self.rng, not demand.independent)
         points = points.reshape(*shape, -1)
-        return PosteriorDraws("importance", points, heights.reshape(shape), effective, sample)
+        return PosteriorDraws("importance", points, log_densities.reshape(shape), effective, sample)
 
     def _starts(self) -> Iterator[Array]:
         density = self.density
@@ -193,39 +196,39 @@ class Survey:
         return None
 
     def _joint_sample(self, demand: Demand) -> Weighted | None:
-        peaks, target = self.peaks, Joint(self.density.log_posterior)
+        modes, target = self.modes, Joint(self.density.log_posterior)
         if len(self.density.start) > MAX_DENSE:
             return None
-        is_alone = peaks.modes > 1 or peaks.reason == NO_DERIVATIVES
+        is_alone = modes.noticeable > 1 or modes.reason == NO_DERIVATIVES
         budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if is_alone else _PAIRS_PER_DRAW)
         schedule = sampler.USUAL if is_alone else sampler.Schedule(patience=3)
         for proposal in self._joint_proposals():
             sample = sampler.sample(target, proposal, demand.shortfall, budget, self.rng, schedule)
-            if self._accepts(target, sample, demand) and peaks.complete:
+            if self._accepts(target, sample, demand) and modes.complete:
                 return sample
         return None
 
     def _joint_proposals(self) -> list[Mixture]:
-        """At the modes, and at the given approximation; with neither, at the model's start."""
-        peaks, start = self.peaks, self.density.start
-        near = self.near or (None if peaks.found else Gaussian(start, np.eye(len(start))))
+        """Return proposals at the modes and at `near`, or with neither at the model's start."""
+        modes, start = self.modes, self.density.start
+        near = self.near or (None if modes.smooth else Gaussian(start, np.eye(len(start))))
         proposals = [] if near is None else [Mixture.of([1], [near.mean], [near.cov])]
-        if peaks.found:
-            best, edges = peaks.found[0], peaks.others[:2]
-            shares = [np.exp(peak.log_mass - best.log_mass) + 0.02 for peak in peaks.found]
-            means = [peak.q.mean for peak in peaks.found] + edges
-            covs = [peak.q.cov for peak in peaks.found] + [best.q.cov] * len(edges)
+        if modes.smooth:
+            best, edges = modes.smooth[0], modes.others[:2]
+            shares = [np.exp(mode.log_mass - best.log_mass) + 0.02 for mode in modes.smooth]
+            means = [mode.q.mean for mode in modes.smooth] + edges
+            covs = [mode.q.cov for mode in modes.smooth] + [best.q.cov] * len(edges)
             proposals.insert(0, Mixture.of(shares + [0.12] * len(edges), means, covs))
         return proposals
 
     def _nuts(self, shape: tuple[int, int]) -> PosteriorDraws:
-        modes = [] if self.is_hierarchy else self.peaks.found[: self.peaks.modes]
-        if not self.is_hierarchy and not self.peaks.complete:
+        noticeable = [] if self.is_hierarchy else self.modes.smooth[: self.modes.noticeable]
+        if not self.is_hierarchy and not self.modes.complete:
             raise NoDraws(
-                f"The posterior has {len(modes)} modes or more, too many to find them all."
+                f"The posterior has {len(noticeable)} modes or more, too many to find them all."
             )
         lead = "Importance sampling did not reach the whole posterior, and NUTS"
-        if not self.is_hierarchy and self.peaks.reason == NO_DERIVATIVES:
+        if not self.is_hierarchy and self.modes.reason == NO_DERIVATIVES:
             raise NoDraws(f"{lead} cannot run, because {NO_DERIVATIVES}.")
         try:
             chains = sample_nuts(self.density, self._preconditioner(), shape, self.rng)
@@ -235,12 +238,18 @@ class Survey:
             raise NoDraws(f"{lead} failed too. {chains.doubt}")
         # Chains that start together can all miss a mode, and still agree with each other.
         edge = chdtri(len(self.density.start), 1e-4)
-        visits = [(mode.q.squared_distance(chains.points) < edge).any(axis=1) for mode in modes]
-        if len(modes) > 1 and not np.all(visits):
-            raise NoDraws(f"{lead} does not move between its {len(modes)} modes.")
+        visits = [
+            (mode.q.squared_distance(chains.points) < edge).any(axis=1) for mode in noticeable
+        ]
+        if len(noticeable) > 1 and not np.all(visits):
+            raise NoDraws(f"{lead} does not move between its {len(noticeable)} modes.")
         points = chains.points
-        heights = self.density.log_posterior(points.reshape(-1, points.shape[2])).reshape(shape)
-        return PosteriorDraws("nuts", points, heights, chains.effective, None, chains.diverging)
+        log_densities = self.density.log_posterior(points.reshape(-1, points.shape[2])).reshape(
+            shape
+        )
+        return PosteriorDraws(
+            "nuts", points, log_densities, chains.effective, None, chains.diverging
+        )
 
     def _preconditioner(self) -> Preconditioner:
         if self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation):
@@ -259,7 +268,7 @@ def _from_prior(density: Density) -> Callable[[int], dict[str, Array]]:
 
 
 def _dispersed(density: Density, seed: int) -> Array:
-    """From the prior; or, where that cannot be drawn from, around the start."""
+    """Return a start drawn from the prior or, if that is improper, near the default start."""
     start = density.start
     point = start + 3 * (1 + np.abs(start)) * np.random.default_rng(seed).normal(size=len(start))
     try:

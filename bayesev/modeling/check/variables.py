@@ -44,18 +44,18 @@ class Variables:
 
     @cached_property
     def main(self) -> list[str]:
-        """The free variables, but for those that only PyMC names: then what they stand for."""
-        found = []
+        """The free variables' names, with those that only PyMC uses replaced by the user's."""
+        names = []
         for name in (rv.name for rv in self.model.free_RVs):
             choices = [[f"{name}_stds", f"{name}_corr"], [name.removesuffix("_unobserved")]]
             choices = [["mu", "tau", "xi"]] if name == "gev" else choices
-            found += next((c for c in choices if set(c) <= set(self.small)), [name])
-        return found
+            names += next((c for c in choices if set(c) <= set(self.small)), [name])
+        return names
 
     def at(
         self, points: Array, shape: tuple[int, int], names: list[str] | None = None
     ) -> xr.Dataset:
-        """Over (chain, draw, ...); by default all of them."""
+        """Evaluate the named variables, by default all, at points arranged as (chain, draw)."""
         key = tuple(self._graphs if names is None else names)
         if key not in self._functions:
             self._functions[key] = Batched(self._x, [self._graphs[name] for name in key])
@@ -64,8 +64,8 @@ class Variables:
     def _labelled(self, values: dict[str, Array], shape: tuple[int, int]) -> xr.Dataset:
         arrays, coords = {}, {}
         for name, array in values.items():
-            given = self.model.named_vars_to_dims.get(name) or [None] * (array.ndim - 1)
-            dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(given)]
+            declared = self.model.named_vars_to_dims.get(name) or [None] * (array.ndim - 1)
+            dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(declared)]
             arrays[name] = (*trees.SAMPLE_DIMS, *dims), array.reshape(*shape, *array.shape[1:])
             for dim, size in zip(dims, array.shape[1:]):
                 labels = self.model.coords.get(dim)

@@ -1,1 +1,1 @@
-"""The GEV and the spin laws as PyMC distributions."""
+"""The GEV and the spin distributions as PyMC distributions."""

@@ -48,9 +48,9 @@ class GEV(_Named):
         resolution: Any = None,
         **kwargs: Any,
     ) -> Any:
-        own = read_parameters(cls.floats, mu, tau, xi, sigma, beta, resolution)
+        parameters = read_parameters(cls.floats, mu, tau, xi, sigma, beta, resolution)
         kind = GEVRV if resolution is None else RoundedGEVRV
-        return cls.of(own, kind.rv_op(*[1.0] * len(own)), **kwargs)
+        return cls.of(parameters, kind.rv_op(*[1.0] * len(parameters)), **kwargs)
 
 
 class GPD(_Named):
@@ -64,8 +64,8 @@ class CurieWeiss(_Named):
     def dist(cls, n: Any, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Any:
         family = CurieWeissFamily(p)
         sizes = cls._as_xtensor(read_sizes(family, n)).astype("int64")
-        own = [sizes, cls.floats(beta), cls.floats(h)]
-        return cls.of(own, CurieWeissRV.rv_op(1, 0, 0, p=family.p, q=2), **kwargs)
+        parameters = [sizes, cls.floats(beta), cls.floats(h)]
+        return cls.of(parameters, CurieWeissRV.rv_op(1, 0, 0, p=family.p, q=2), **kwargs)
 
 
 class CurieWeissPotts(_Named):
@@ -80,6 +80,6 @@ class CurieWeissPotts(_Named):
             raise InputError(f"h has {length} fields along {colour}, and there are {q} colours")
         h = h.transpose(..., colour)
         h = as_xtensor(pt.specify_shape(h.values, (*h.type.shape[:-1], family.q)), dims=h.dims)
-        own = [cls._as_xtensor(read_sizes(family, n)).astype("int64"), cls.floats(beta), h]
+        parameters = [cls._as_xtensor(read_sizes(family, n)).astype("int64"), cls.floats(beta), h]
         core = PottsRV.rv_op(1, 0, np.zeros(family.q), p=family.p, q=family.q)
-        return cls.of(own, core, **kwargs)
+        return cls.of(parameters, core, **kwargs)

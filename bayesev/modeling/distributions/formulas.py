@@ -1,4 +1,4 @@
-"""The GEV law in PyTensor, with two right derivatives through xi = 0.
+"""The GEV distribution in PyTensor, with two right derivatives through xi = 0.
 
 A switch passes on the NaN gradient of the branch that it does not take, so each branch is given
 an input on which it is harmless.

@@ -46,8 +46,8 @@ class GEV(Continuous):
 
         F(y) = \exp\left\{-\left[1 + \xi \frac{y - \mu}{\tau}\right]^{-1/\xi}\right\}
 
-    xi > 0 is a heavy upper tail, xi < 0 a bounded one, and xi = 0 the Gumbel law. SciPy's `c` is
-    -xi. Sample models that observe it with `bayesev.sample`.
+    xi > 0 is a heavy upper tail, xi < 0 a bounded one, and xi = 0 the Gumbel distribution.
+    SciPy's `c` is -xi. Sample models that observe it with `bayesev.sample`.
 
     Parameters
     ----------
@@ -94,8 +94,12 @@ class GEV(Continuous):
         resolution: Any = None,
         **kwargs: Any,
     ) -> Tensor:
-        own = read_parameters(as_float, mu, tau, xi, sigma, beta, resolution)
-        return super().dist(own, **kwargs) if resolution is None else RoundedGEV.dist(own, **kwargs)
+        parameters = read_parameters(as_float, mu, tau, xi, sigma, beta, resolution)
+        return (
+            super().dist(parameters, **kwargs)
+            if resolution is None
+            else RoundedGEV.dist(parameters, **kwargs)
+        )
 
     @staticmethod
     def support_point(rv: Tensor, size: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:

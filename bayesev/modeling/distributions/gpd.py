@@ -1,4 +1,4 @@
-"""The generalized Pareto law as a PyMC distribution."""
+"""The generalized Pareto distribution as a PyMC distribution."""
 
 from typing import Any
 
@@ -35,8 +35,8 @@ class GPD(Continuous):
 
         1 - F(y) = \left[1 + \xi \frac{y - \mu}{\sigma}\right]^{-1/\xi}, \quad y \ge \mu
 
-    xi > 0 is a heavy tail, xi < 0 a bounded one, and xi = 0 the exponential law, as with SciPy's
-    `c`. Sample models that observe it with `bayesev.sample`.
+    xi > 0 is a heavy tail, xi < 0 a bounded one, and xi = 0 the exponential distribution, as
+    with SciPy's `c`. Sample models that observe it with `bayesev.sample`.
 
     Parameters
     ----------

@@ -27,10 +27,10 @@ def _log_partition(op: Any, rows: Any) -> Any:
 @_log_partition.defjvp
 def _derivative(op: Any, primals: Any, tangents: Any) -> Any:
     # The Hessians of order 1 are 0, which would make second derivatives wrong in silence.
-    found = _log_partition(op.with_hessians(), *primals)
+    outputs = _log_partition(op.with_hessians(), *primals)
     steps = tangents[0][:, 1 : 1 + op.d]
-    slopes = (found[1] * steps).sum(axis=-1), (found[2] * steps[:, None]).sum(axis=-1)
-    return found, (*slopes, jnp.zeros_like(found[2]))
+    slopes = (outputs[1] * steps).sum(axis=-1), (outputs[2] * steps[:, None]).sum(axis=-1)
+    return outputs, (*slopes, jnp.zeros_like(outputs[2]))
 
 
 def _log_partition_for_jax(op: Any, **_: Any) -> Any:

@@ -40,11 +40,11 @@ class Likelihood:
         return self.xi if self.beta is None else self.beta
 
     @property
-    def given(self) -> list[Tensor]:
+    def other_inputs(self) -> list[Tensor]:
         return [self.tau, self.mu if self.beta is None else self.xi, self.top, self.bottom]
 
     def limits(self) -> list[Tensor]:
-        """For each value: the target's two bounds, a guess at it, and the noise of that guess."""
+        """Return for each value the target's two bounds, a guess at it, and that guess's error."""
         open_top, open_bottom = pt.isinf(self.top), pt.isinf(self.bottom)
         top, bottom = pt.switch(open_top, 0, self.top), pt.switch(open_bottom, 0, self.bottom)
         if self.beta is None:
@@ -69,7 +69,8 @@ def _is_end_point_form(mu: Tensor, tau: Tensor, xi: Tensor) -> bool:
 
 
 def likelihoods(draft: Draft) -> list[Likelihood]:
-    found = []
+    """Return the observed GEVs and GPDs of a model."""
+    flattened = []
     for observed in draft.original.observed_RVs:
         y, node = draft.original.rvs_to_values[observed], draft.variables[observed.name].owner
         op, inputs, top, bottom = node.op, node.inputs, y, y
@@ -91,8 +92,8 @@ def likelihoods(draft: Draft) -> list[Likelihood]:
             p if p is None else pt.broadcast_to(p, y.shape).ravel()
             for p in (mu, tau, xi, beta, y, top, bottom)
         ]
-        found.append(Likelihood(observed.name, [bare(p) for p in (mu, tau, xi)], *parts))
-    return found
+        flattened.append(Likelihood(observed.name, [bare(p) for p in (mu, tau, xi)], *parts))
+    return flattened
 
 
 class Handle(NamedTuple):
@@ -104,8 +105,8 @@ class Handle(NamedTuple):
     elements: Array
 
 
-def find_handle(draft: Draft, target: Tensor, given: list[Tensor]) -> Handle | None:
-    """On the largest free variable that moves the target in proportion, and nothing `given`."""
+def find_handle(draft: Draft, target: Tensor, fixed: list[Tensor]) -> Handle | None:
+    """Find the largest free variable that moves the target linearly and none of `fixed`."""
     for name in sorted(draft.free, key=lambda name: -draft.start[name].size):
         rv = draft.variables[name]
         if (
@@ -113,11 +114,11 @@ def find_handle(draft: Draft, target: Tensor, given: list[Tensor]) -> Handle | N
             and not name.endswith(RAW.format(""))
             and isinstance(draft.free[name], MONOTONE)
             and depends([target], rv)
-            and not depends(given, rv)
+            and not depends(fixed, rv)
             and is_affine(target, rv)
-            and (found := _probe(draft, name, target))
+            and (handle := _probe(draft, name, target))
         ):
-            return found
+            return handle
     return None
 
 

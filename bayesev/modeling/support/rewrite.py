@@ -33,7 +33,7 @@ from bayesev.utils.errors import InputError
 
 
 def split_missing(draft: Draft) -> None:
-    """PyMC keeps a GEV with missing values as one opaque variable: make it two plain ones."""
+    """Split each GEV with missing values, which PyMC keeps opaque, into two plain ones."""
     for observed in draft.original.observed_RVs:
         node = draft.variables[observed.name].owner
         if isinstance(node.op, PartialObservedRV) and isinstance(
@@ -48,7 +48,7 @@ def split_missing(draft: Draft) -> None:
 
 
 def release_latents(draft: Draft) -> None:
-    """An unobserved GEV, such as a missing value, becomes a function of a Gumbel variable."""
+    """Rewrite each unobserved GEV, such as a missing value, as a function of a Gumbel variable."""
     for name in list(draft.free):
         rv = draft.variables[name]
         if isinstance(rv.owner.op, GEVRV | GPDRV) and draft.free[name] is None:
@@ -58,6 +58,7 @@ def release_latents(draft: Draft) -> None:
 
 
 def prior_range(draft: Draft, name: str) -> list[Tensor]:
+    """Return the lower and upper bound of a free variable, as its transform gives them."""
     rv, transform = draft.variables[name], draft.free[name]
     ends: tuple[Any, Any] = (None, None)
     if isinstance(transform, IntervalTransform):
@@ -115,10 +116,10 @@ def confine_one_series(draft: Draft, keep_start: bool) -> bool:
 
     They alone keep NUTS from diverging on a short record with a very heavy tail.
     """
-    found = likelihoods(draft)
-    if len(found) != 1 or not (names := _free_scalars(draft, found[0])):
+    observed = likelihoods(draft)
+    if len(observed) != 1 or not (names := _free_scalars(draft, observed[0])):
         return False
-    (only,), free = found, [draft.variables[name] for name in draft.free]
+    (only,), free = observed, [draft.variables[name] for name in draft.free]
     bounds = prior_range(draft, names[2])
     if any(depends([*bounds, only.top, only.bottom], rv) for rv in free):
         return False
@@ -144,7 +145,7 @@ def confine_one_series(draft: Draft, keep_start: bool) -> bool:
 
 
 def _free_scalars(draft: Draft, likelihood: Likelihood) -> list[str]:
-    """The names of mu, tau and xi, if no prior on the first two has a bound to run into."""
+    """Return the names of mu, tau and xi, if they are free scalars that suit `GumbelRange`."""
     allowed: tuple[Any, ...] = (type(None), (LogTransform, type(None)), MONOTONE)
     names = [rv.name for rv in likelihood.written]
     fit = all(
@@ -156,7 +157,7 @@ def _free_scalars(draft: Draft, likelihood: Likelihood) -> list[str]:
 
 def either_sign(draft: Draft) -> list[Handle]:
     """Handles on each xi of an end-point form whose prior allows both signs."""
-    found = []
+    handles = []
     for likelihood in likelihoods(draft):
         if likelihood.beta is not None and (handle := find_handle(draft, likelihood.xi, [])):
             ends = [
@@ -165,8 +166,8 @@ def either_sign(draft: Draft) -> list[Handle]:
             ]
             low, high = draft.at_start([handle.offset + handle.slope * end for end in ends])
             if np.any(np.sign(low) * np.sign(high) < 0):
-                found.append(handle)
-    return found
+                handles.append(handle)
+    return handles
 
 
 def confine_all(draft: Draft, started: set[str]) -> list[str]:
@@ -176,7 +177,7 @@ def confine_all(draft: Draft, started: set[str]) -> list[str]:
     waiting, left = [likelihood.name for likelihood in likelihoods(draft)], []
     while waiting:
         current = [likelihood for likelihood in likelihoods(draft) if likelihood.name in waiting]
-        handles = [find_handle(draft, each.target, each.given) for each in current]
+        handles = [find_handle(draft, each.target, each.other_inputs) for each in current]
         if (first := handles[0]) is None:
             left.append(waiting.pop(0))
             continue

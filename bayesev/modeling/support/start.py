@@ -15,7 +15,7 @@ _HOPELESS = -1e6  # from further down the GEV's doubly exponential tail, NUTS ma
 
 
 def default_start(model: pm.Model, initvals: Mapping[Any, Any] | None) -> dict[str, Array]:
-    """PyMC's own, untransformed."""
+    """Return PyMC's initial point, in the untransformed variables."""
     function = make_initial_point_fn(
         model=model, overrides=initvals, return_transformed=False, jitter_rvs=set()
     )
@@ -23,15 +23,15 @@ def default_start(model: pm.Model, initvals: Mapping[Any, Any] | None) -> dict[s
 
 
 def valid_start(model: pm.Model, start: dict[str, Array]) -> dict[str, Array] | None:
-    """`start` if it will do, else the best of a random search from there, or None."""
+    """Return `start` if the data are possible there, else a random search's best, or None."""
     point = make_initial_point_fn(model=model, overrides=start, jitter_rvs=set())(0)
     logp, rng = model.compile_logp(mode="FAST_COMPILE"), np.random.default_rng(0)
 
-    def height(point: dict[str, Array]) -> float:
+    def log_density(point: dict[str, Array]) -> float:
         with np.errstate(all="ignore"):
             return float(np.nan_to_num(logp(point), nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
 
-    best, names = height(point), [value.name for value in model.continuous_value_vars]
+    best, names = log_density(point), [value.name for value in model.continuous_value_vars]
     if best > _HOPELESS:
         return start
     for _ in range(_TRIALS):
@@ -47,6 +47,6 @@ def valid_start(model: pm.Model, start: dict[str, Array]) -> dict[str, Array] | 
             trial[name] = np.asarray(
                 point[name] / 100 if rng.random() < 0.1 else point[name] + step
             )
-        if (value := height(trial)) > best:
+        if (value := log_density(trial)) > best:
             point, best = trial, value
     return untransformed(model, point) if best > -np.inf else None

@@ -37,7 +37,10 @@ def unsqueeze(value: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> 
 
 
 def largest(values: Tensor) -> Tensor:
-    """Along the last axis. The gradient of `max` would count each of several ties in full."""
+    """Return the maximum along the last axis.
+
+    Along the last axis. The gradient of `max` would count each of several ties in full.
+    """
     if values.ndim == 1:
         return values[pt.argmax(values)]
     return values[pt.arange(values.shape[0]), pt.argmax(values, axis=1)]

@@ -42,7 +42,7 @@ def unreached_mass(
 ) -> float:
     """The mass beyond what the sample's largest weight stands for. Counting ends at `enough`."""
     assert sample.proposal is not None
-    log_weights = (sample.heights - sample.log_proposal).ravel()
+    log_weights = (sample.log_densities - sample.log_proposal).ravel()
     frame = Gaussian(*sample.proposal.moments)
     chain = _Chain(target, sample.proposal, frame, log_weights.max(), rng)
     weights = sample.weights.ravel() / sample.weights.sum()

@@ -1,4 +1,4 @@
-"""The proposal: a mixture of t laws, with one more part that guards the tails."""
+"""The proposal: a mixture of t distributions, with one more part that guards the tails."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Mixture:
 
     @property
     def freedom(self) -> float:
-        """In many dimensions a t law of few degrees has too few draws at the normal's radius."""
+        """The degrees of freedom. In many dimensions, few would miss the normal's radius."""
         return 6.0 + 1.5 * self.dimension
 
     @cached_property
@@ -108,7 +108,7 @@ class Mixture:
         return top + np.log(total), control
 
     def refitted(self, points: Array, weights: Array, split: bool) -> Self:
-        """By a few steps of EM, after splitting the parts that have draws enough."""
+        """Refit by a few steps of EM, after splitting the components that have enough draws."""
         fitted = self
         for step in range(_STEPS if split or len(self.shares) > 1 else 1):
             squares, heavy, _ = (each[:-1] for each in fitted._terms(points))
@@ -157,14 +157,14 @@ def _halves(z: Array, weights: Array) -> list[Array]:
 def shrunk_moments(
     z: Array, weights: Array, pulls: Array | float = 1.0, power: float = 1.0
 ) -> tuple[Array, Array]:
-    """Moved from 0 and the identity only as far as the draws bear out.
+    """Return a mean and covariance, shrunk towards 0 and the identity as their noise requires.
 
     A power of 1 gives the least error, and one of 1/2 the right length to the move.
     """
-    size, k, own = _size(weights), z.shape[1], weights * pulls / weights.sum()
-    mean = own @ z / own.sum()
+    size, k, pulled = _size(weights), z.shape[1], weights * pulls / weights.sum()
+    mean = pulled @ z / pulled.sum()
     mean *= max(1 - k / size / (mean @ mean + 1e-300), 0.0) ** power
-    cov = ((z - mean).T * own) @ (z - mean)
+    cov = ((z - mean).T * pulled) @ (z - mean)
     variances = cov.diagonal()
     excess, between = variances - 1, cov - np.diag(variances)
     trust = max(1 - 2 * (variances @ variances) / size / (excess @ excess + 1e-300), 0.0) ** power

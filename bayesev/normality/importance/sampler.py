@@ -37,38 +37,44 @@ def sample(
     rng: np.random.Generator,
     schedule: Schedule = USUAL,
 ) -> Weighted:
-    """The last sample, which may be neither trusted nor enough. `budget` counts pairs.
+    """Adapt the proposal and draw from it, for up to `budget` pairs of draws.
+
+    The sample that is returned may be neither trusted nor large enough.
 
     It comes from one proposal, fitted to earlier draws only.
     """
     size, rounds, best = max(schedule.first, 10 * proposal.dimension), 0, 0.0
-    found = target.draw(proposal, size, rng)
+    weighted = target.draw(proposal, size, rng)
     budget, earlier = budget - size, list[Weighted]()
-    while budget > 0 and found.effective:
-        more = (shortfall(found) - 1) * len(found) if found.trusted else np.inf
+    while budget > 0 and weighted.effective:
+        more = (shortfall(weighted) - 1) * len(weighted) if weighted.trusted else np.inf
         if more <= 0:
             break
-        efficient = found.trusted and found.efficiency > schedule.good
+        efficient = weighted.trusted and weighted.efficiency > schedule.good
         # Starting again pays only while most of the budget is left for the new proposal.
-        if efficient or more < schedule.worth_adapting * size or budget < 3 * max(size, len(found)):
-            count = int(min(1.1 * more + 100, 3 * len(found) + 8 * size * efficient, budget))
-            found, budget = found.joined(target.draw(proposal, count, rng)), budget - count
+        if (
+            efficient
+            or more < schedule.worth_adapting * size
+            or budget < 3 * max(size, len(weighted))
+        ):
+            count = int(min(1.1 * more + 100, 3 * len(weighted) + 8 * size * efficient, budget))
+            weighted, budget = weighted.joined(target.draw(proposal, count, rng)), budget - count
             continue
-        rounds, best = rounds + 1, max(best, found.effective)
+        rounds, best = rounds + 1, max(best, weighted.effective)
         if rounds > schedule.patience and best < _HOPELESS:
             break
-        earlier, splits = [*earlier[-2:], found], rounds > 1 or size > 2 * USUAL.first
+        earlier, splits = [*earlier[-2:], weighted], rounds > 1 or size > 2 * USUAL.first
         if (better := refitted(proposal, earlier, target.outer, splits)) is proposal:
             break
         proposal, size = better, int(size * _GROWTH) if rounds > 1 else size
-        found, budget = target.draw(proposal, size, rng), budget - size
-    return found
+        weighted, budget = target.draw(proposal, size, rng), budget - size
+    return weighted
 
 
 def refitted(
     proposal: Mixture, samples: list[Weighted], outer: Array | slice, split: bool
 ) -> Mixture:
-    """Fitted to the samples' outer columns; the same one if they have collapsed or run off."""
+    """Refit the proposal to the samples, or return it as it is if that fails."""
     try:
         with np.errstate(all="ignore"):
             better = proposal.refitted(*_pooled(samples, outer), split)
@@ -82,7 +88,7 @@ def _pooled(samples: list[Weighted], outer: Array | slice) -> tuple[Array, Array
     """Points and weights to fit. A sample counts by its effective size, less if it was tempered."""
     points, weights = [], []
     for each in samples:
-        ratios = (each.heights - each.log_proposal).ravel()
+        ratios = (each.log_densities - each.log_proposal).ravel()
         columns = each.points[..., outer].reshape(len(ratios), -1)
         # Too few effective draws would fit noise, so aim only part of the way to the target.
         for power in 0.7 ** np.arange(60):

@@ -44,18 +44,22 @@ class Joint:
     def draw(self, proposal: Mixture, count: int, rng: np.random.Generator) -> Weighted:
         pairs = proposal.draw_pairs(count, rng)
         points = pairs.reshape(2 * count, -1)
-        heights = self.log_ratio(points, self.noise_of(points)).reshape(2, count)
+        log_densities = self.log_ratio(points, self.noise_of(points)).reshape(2, count)
         log_proposal, control = proposal.logpdf_and_control(points)
         return Weighted(
-            pairs, heights, log_proposal.reshape(2, count), control.reshape(2, count), proposal
+            pairs,
+            log_densities,
+            log_proposal.reshape(2, count),
+            control.reshape(2, count),
+            proposal,
         )
 
     def noise_of(self, points: Array) -> Array:
         return np.empty((len(points), 0))
 
     def log_ratio(self, outer: Array, noise: Array) -> Array:
-        heights = self.log_density(outer)
-        return np.where(np.isfinite(heights), heights, -np.inf)
+        log_densities = self.log_density(outer)
+        return np.where(np.isfinite(log_densities), log_densities, -np.inf)
 
     def unsolved_share(self, sample: Weighted) -> float:
         return 0.0

@@ -30,16 +30,16 @@ class Weighted:
     """Draws in mirrored pairs along the first axis, or alone. The pairs are independent."""
 
     points: Array  # (2, pair, dimension)
-    heights: Array  # the log density, up to a constant
+    log_densities: Array  # the log density, up to a constant
     log_proposal: Array
     control: Array  # known to have mean 1
     proposal: Mixture | None = None  # of the outer parameters
 
     @classmethod
-    def of(cls, proposal: Mixture, points: Array, heights: Array) -> Self:
+    def of(cls, proposal: Mixture, points: Array, log_densities: Array) -> Self:
         """Single draws of a mixture, with no mirror images."""
         log_proposal, control = proposal.logpdf_and_control(points)
-        return cls(points[None], heights[None], log_proposal[None], control[None], proposal)
+        return cls(points[None], log_densities[None], log_proposal[None], control[None], proposal)
 
     def __len__(self) -> int:
         return self.points.shape[1]
@@ -54,13 +54,13 @@ class Weighted:
         return replace(self, **both)
 
     @cached_property
-    def _peak(self) -> float:
-        return float(np.max(self.heights - self.log_proposal, initial=-1e300))
+    def _largest_log_weight(self) -> float:
+        return float(np.max(self.log_densities - self.log_proposal, initial=-1e300))
 
     @cached_property
     def weights(self) -> Array:
-        """Over the largest."""
-        return np.exp(self.heights - self.log_proposal - self._peak)
+        """The importance weights, divided by the largest."""
+        return np.exp(self.log_densities - self.log_proposal - self._largest_log_weight)
 
     @cached_property
     def shares(self) -> Array:
@@ -69,7 +69,7 @@ class Weighted:
 
     @cached_property
     def effective(self) -> float:
-        """In pairs."""
+        """The effective sample size, counted in pairs."""
         return float(1 / (self.shares @ self.shares)) if self.shares.any() else 0.0
 
     @property
@@ -78,7 +78,10 @@ class Weighted:
 
     @cached_property
     def trusted(self) -> bool:
-        """Pareto k ignores the scale of a tail, so it would fail weights that are all but equal."""
+        """Whether the weights are even enough to use.
+
+        Pareto k ignores the scale of a tail, so it would fail weights that are all but equal.
+        """
         if self.effective < MIN_EFFECTIVE or self.shares.max() > _HEAVY:
             return False
         if self.shares.max() < min(_SLIGHT, 30 / len(self)):
@@ -95,20 +98,24 @@ class Weighted:
 
     @cached_property
     def log_evidence(self) -> tuple[float, float]:
-        """With its standard error."""
+        """The log evidence and its standard error."""
         mean, error = self.mean(self.weights)
-        return (self._peak + np.log(mean), error / mean) if mean > 0 else (-np.inf, np.inf)
+        return (
+            (self._largest_log_weight + np.log(mean), error / mean)
+            if mean > 0
+            else (-np.inf, np.inf)
+        )
 
     @property
     def least_log_evidence(self) -> float:
-        """Good even for weights that are not trusted: capping them can only lower their mean."""
+        """A lower bound on the log evidence, from capped weights, so it needs no trust in them."""
         capped = np.minimum(self.shares, np.sort(self.shares)[-30])
         least = (
             (capped.mean() - 3 * capped.std() / np.sqrt(len(self)))
             * self.weights.sum()
             / len(self.weights)
         )
-        return self._peak + np.log(least) if least > 0 else -np.inf
+        return self._largest_log_weight + np.log(least) if least > 0 else -np.inf
 
     def distinct(self, count: int) -> float:
         """The share of so many resampled draws that would be distinct."""
@@ -133,6 +140,6 @@ class Weighted:
     def resample(
         self, count: int, rng: np.random.Generator, both: bool = False
     ) -> tuple[Array, Array, float]:
-        """Their points and heights."""
+        """Return unweighted draws, their log densities and their effective number."""
         places, effective = self.pick(count, rng, both)
-        return self.points[places], self.heights[places], effective
+        return self.points[places], self.log_densities[places], effective

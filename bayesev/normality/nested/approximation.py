@@ -45,9 +45,9 @@ class NestedSample(Weighted):
         self, count: int, rng: np.random.Generator, both: bool = False
     ) -> tuple[Array, Array, float]:
         """The effective number is that of the worst tail, if draws repeat more often there."""
-        points, heights, effective = super().resample(count, rng, both)
+        points, log_densities, effective = super().resample(count, rng, both)
         repeats = max(np.average(np.maximum(count * w, 1), weights=w) for w in self._tail_shares)
-        return points, heights, min(effective, count / repeats)
+        return points, log_densities, min(effective, count / repeats)
 
     @property
     def of_approximation(self) -> Weighted:
@@ -108,7 +108,7 @@ class Nested:
         # A draw's mirror image cancels the skew in its weight. A parabola has none to cancel.
         signs = (1,) if conditional.quadratic else (1, -1)
         points = np.empty((len(signs), count, outer.shape[1] + conditional.size))
-        heights = np.empty((len(signs), count))
+        log_densities = np.empty((len(signs), count))
         log_conditional, log_marginal = np.empty((2, count))
         for rows in chunks(count, conditional.width):
             normals = normals_of(rows)
@@ -118,12 +118,12 @@ class Nested:
             for side, sign in enumerate(signs):
                 signed = inner if sign > 0 else 2 * normals.mode - inner
                 points[side, rows] = conditional.points(outer[rows], signed)
-                heights[side, rows] = self.log_density(points[side, rows])
-        heights[:, log_marginal == -np.inf] = -np.inf
+                log_densities[side, rows] = self.log_density(points[side, rows])
+        log_densities[:, log_marginal == -np.inf] = -np.inf
         log_outer, control = proposal.logpdf_and_control(outer)
         return NestedSample(
             points,
-            heights,
+            log_densities,
             np.tile(log_outer + log_conditional, (len(signs), 1)),
             np.tile(control, (len(signs), 1)),
             proposal,
@@ -152,9 +152,9 @@ class Nested:
         for rows in chunks(len(outer), self.conditional.width):
             normals = self.normals(outer[rows])
             inner = self.conditional.inner_at(normals, noise[rows])
-            heights = self.log_density(self.conditional.points(outer[rows], inner))
-            heights[normals.log_marginal == -np.inf] = -np.inf
-            ratios[rows] = heights - normals.logpdf(noise[rows])
+            log_densities = self.log_density(self.conditional.points(outer[rows], inner))
+            log_densities[normals.log_marginal == -np.inf] = -np.inf
+            ratios[rows] = log_densities - normals.logpdf(noise[rows])
         return ratios
 
     def unsolved_share(self, sample: Weighted) -> float:

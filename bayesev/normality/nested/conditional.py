@@ -121,7 +121,7 @@ class Conditional:
 
     @np.errstate(all="ignore")
     def solve(self, outer: Array, starts: Array | None = None) -> Normals:
-        """The normal for each row of `outer`, from its row of `starts` or from the usual start."""
+        """Find the inner normal for each row of `outer`, from `starts` or the usual start."""
         normals = self.unsolved(len(outer))
         if starts is not None:
             normals.mode[:] = starts
@@ -151,11 +151,11 @@ class Conditional:
             log_root = np.log(pivots) / 2
             volume = self.size * LOG_SQRT_TWO_PI - log_root.sum(axis=1)
             modes = points.take(order, axis=1) + steps
-            found = Normals(modes, log_root, lower, values + distances / 2 + volume)
-            solved = (distances < tolerance) & definite & np.isfinite(found.log_marginal)
+            current = Normals(modes, log_root, lower, values + distances / 2 + volume)
+            solved = (distances < tolerance) & definite & np.isfinite(current.log_marginal)
             if solved.all():
-                return normals.put(active, found)
-            normals.put(active[solved], found.take(solved))
+                return normals.put(active, current)
+            normals.put(active[solved], current.take(solved))
             going = self._ascend(points, values, slopes, steps, distances >= tolerance)
 
     def _factors(self, points: Array, slopes: Array) -> tuple[Array, Array, Array]:

@@ -15,7 +15,7 @@ def compare_nested(
     nested: Nested,
     pilot: NestedSample,
     points: Array,
-    heights: Array,
+    log_densities: Array,
     effective: float,
     aim: float,
     rng: np.random.Generator,
@@ -25,20 +25,20 @@ def compare_nested(
     Each draw takes a Newton solve, so only as many are used as give a standard error of `aim`.
     """
     exact, count = nested.exactly(), int(np.clip((0.1 / aim) ** 2, _FEWEST, _MOST))
-    found = _compared(exact, pilot, points, heights, count, effective, rng)
-    assert found.distance is not None
-    if found.distance.error < aim:
-        return found
-    count = int(min(1.2 * max(count, len(pilot)) * (found.distance.error / aim) ** 2, _MOST))
+    comparison = _compared(exact, pilot, points, log_densities, count, effective, rng)
+    assert comparison.distance is not None
+    if comparison.distance.error < aim:
+        return comparison
+    count = int(min(1.2 * max(count, len(pilot)) * (comparison.distance.error / aim) ** 2, _MOST))
     sample = exact.draw(nested.proposal, count, rng)
-    return _compared(exact, sample, points, heights, count, effective, rng)
+    return _compared(exact, sample, points, log_densities, count, effective, rng)
 
 
 def _compared(
     nested: Nested,
     sample: NestedSample,
     points: Array,
-    heights: Array,
+    log_densities: Array,
     count: int,
     effective: float,
     rng: np.random.Generator,
@@ -48,16 +48,18 @@ def _compared(
     rows = np.linspace(0, len(points) - 1, min(count, len(points))).astype(int)
     noise, log_nested = nested.standardised(points[rows])
     # Where Newton's method finds no mode, the approximation has no density.
-    posterior_ratios = np.minimum(heights[rows] - log_nested + log_constant, 1e100)
-    places, own_effective = approximation.pick(len(sample), rng)
-    own_ratios = sample.heights[places] - sample.log_nested[places] + log_constant
-    found = bridge.between(posterior_ratios, own_ratios)
-    found = found._replace(proposal_variance=found.proposal_variance * len(sample) / own_effective)
+    posterior_ratios = np.minimum(log_densities[rows] - log_nested + log_constant, 1e100)
+    places, q_effective = approximation.pick(len(sample), rng)
+    q_ratios = sample.log_densities[places] - sample.log_nested[places] + log_constant
+    evidence = bridge.between(posterior_ratios, q_ratios)
+    evidence = evidence._replace(
+        proposal_variance=evidence.proposal_variance * len(sample) / q_effective
+    )
     size = min(len(rows), effective)
-    log_evidence, error = bridge.log_evidence(found, lambda values: size)
+    log_evidence, error = bridge.log_evidence(evidence, lambda values: size)
     return NestedComparison(
-        proposal_log_ratio=own_ratios,
-        distance=bridge.distance(posterior_ratios, found, lambda values: size),
+        proposal_log_ratio=q_ratios,
+        distance=bridge.distance(posterior_ratios, evidence, lambda values: size),
         log_evidence=Estimate(log_evidence, float(np.hypot(error, constant_error))),
         inner_size=noise.shape[1],
         inner_squares=(noise**2).sum(axis=1),

@@ -92,9 +92,9 @@ def _outer_modes(conditional: Conditional, starts: Array) -> list[Gaussian]:
             conditional.centre_on(normals)
         return normals.log_marginal
 
-    heights = np.r_[log_marginal(starts[:1]), log_marginal(starts[1:])]
+    log_densities = np.r_[log_marginal(starts[:1]), log_marginal(starts[1:])]
     modes: list[Gaussian] = []
-    for start in starts[np.argsort(-heights)[:_CLIMBS]]:
+    for start in starts[np.argsort(-log_densities)[:_CLIMBS]]:
         near = Gaussian(start, np.eye(len(start)))
         mode = newton(log_marginal, near, _DIFFERENCE, _CONVERGED, known=modes)
         modes += [] if mode is None else [mode]

@@ -91,7 +91,9 @@ def structure_of(pattern: sparse.csr_array, inner: Array) -> Structure:
         inner[order],
         np.cumsum([0, *map(len, in_factor)]),
         np.array([row for rows in in_factor for row in rows], int),
-        np.array([row in own for rows, own in zip(in_factor, in_hessian) for row in rows], bool),
+        np.array(
+            [row in nonzero for rows, nonzero in zip(in_factor, in_hessian) for row in rows], bool
+        ),
         _colours(neighbours),
     )
 
@@ -100,8 +102,8 @@ def _filled_in(columns: list[set[int]]) -> list[list[int]]:
     """Eliminating a column passes its other rows on to the column of its first row."""
     passed_on: list[set[int]] = [set() for _ in columns]
     filled = []
-    for own, inherited in zip(columns, passed_on):
-        rows = sorted(own | inherited)
+    for nonzero, inherited in zip(columns, passed_on):
+        rows = sorted(nonzero | inherited)
         if len(rows) > 1:
             passed_on[rows[0]].update(rows[1:])
         filled.append(rows)
