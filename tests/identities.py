@@ -3,6 +3,12 @@
 import numpy as np
 from pymc.blocking import DictToArrayBijection, RaveledVars
 
+import bayesev as bev
+
+
+def log_prior(prior, tau, xi):
+    return bev.shape_prior(prior).log_g(xi) - np.log(tau)
+
 
 class Coordinates:
     """A model's sampler space as one vector, and the named variables that it gives."""

@@ -2,6 +2,7 @@
 
 import arviz as az
 import numpy as np
+import xarray as xr
 from scipy import special, stats
 from support import TAILS, assert_quantiles
 
@@ -49,3 +50,14 @@ def assert_follows(draws, log_density):
         assert_quantiles(
             own, np.quantile(other, TAILS, weights=weights, method="inverted_cdf"), size
         )
+
+
+def as_from_fit_laplace(posterior, rows, mean, sd, **labels):
+    """pymc-extras' layout: a row for each element in the sampler's space, in its own order."""
+    tree = az.from_dict({"posterior": posterior}, **labels)
+    fit = {
+        "mean_vector": ("rows", np.array(mean, float)),
+        "covariance_matrix": (("rows", "columns"), np.diag(np.square(sd, dtype=float))),
+    }
+    tree["fit"] = xr.Dataset(fit, {"rows": rows, "columns": rows})
+    return tree

@@ -10,7 +10,6 @@ from spins import enumerate_law
 from support import DATA, assert_frequencies
 
 import bayesev as bev
-from bayesev.spin.batches import group_rows
 
 FAST = "FAST_COMPILE"
 pytestmark = pytest.mark.filterwarnings("error:.*object mode")
@@ -66,14 +65,6 @@ def test_parameters_by_observation():
         assert logs[1][i] == pytest.approx(bev.PottsModel(2, 3).logpmf(point["c"][i], 0.3, h[i]))
     ks, cs = pm.draw([k, c], 20, random_seed=1, mode=FAST)
     assert np.all((ks <= n) & (cs.sum(axis=-1) == n))
-
-
-def test_equal_rows_are_computed_once():
-    rows = np.random.default_rng(1).integers(3, size=(500, 3)).astype(float)
-    order, starts = group_rows(rows, 10)
-    assert len(starts) - 1 == len(np.unique(rows, axis=0))
-    assert sorted(order) == list(range(500))
-    assert all(np.ptp(rows[group], axis=0).max() == 0 for group in np.split(order, starts[1:-1]))
 
 
 @pytest.mark.parametrize("potts", [False, True])

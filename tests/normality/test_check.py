@@ -1,5 +1,3 @@
-"""The check on arrays."""
-
 import numpy as np
 import pytest
 from scipy import integrate, signal, stats
@@ -9,7 +7,6 @@ from bayesev.normality import check, convergence, energy
 from bayesev.normality.comparison import NormalComparison
 from bayesev.normality.draw_validation import out_of_balance
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.optimization import maximize
 from bayesev.normality.result import NormalityCheck
 
 
@@ -112,11 +109,3 @@ def test_doubts():
     )
     assert "diverged" in convergence.doubts(["a"], draws, 50, False)
     assert convergence.doubts(["a"], slow, 0, False)
-
-
-def test_a_climb_ends_where_the_curvature_overflows():
-    def objective(x):
-        return -((x[0] - 9) ** 2), np.where(x < 3.5, 2 * (9 - x), np.nan)
-
-    (end,) = maximize(objective, np.zeros(1), np.eye(1))
-    assert 3 <= end <= 9

@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+from support import ROOT
+
+
+def test_a_users_type_checker_sees_the_signatures(tmp_path):
+    (tmp_path / "user.py").write_text("import bayesev as bev\nreveal_type(bev.fit_gev)\n")
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--follow-imports=silent",
+        "--no-site-packages",
+        "user.py",
+    ]
+    found = subprocess.run(command, cwd=tmp_path, env={"MYPYPATH": str(ROOT)}, capture_output=True)
+    assert b"draws: int =, chains: int =" in found.stdout.replace(b"builtins.", b"")
