@@ -208,8 +208,11 @@ def test_a_model_that_contradicts_the_record_is_refused():
         bev.return_level(tree, 100, model=build(-1))
 
 
-def test_one_chain_is_enough_and_no_draws_are_not(idata):
+def test_one_chain_is_enough(idata):
     levels = bev.return_level(idata.sel(chain=1), 100)
     assert levels.equals(bev.return_level(idata, 100).sel(chain=[1]))
+
+
+def test_a_tree_without_draws_is_refused(idata):
     with pytest.raises(bev.InputError, match="no draws"):
         bev.predictive_maximum(idata.isel(draw=slice(0)), 50)

@@ -54,12 +54,10 @@ def test_a_regression_has_the_density_of_the_plainly_written_model(regression):
     assert_reaches_the_edge(coordinates, log_density, "xi", "xi")
 
 
-def test_the_description_keeps_both_bounds_and_vast_histories_take_no_room():
+def test_a_vast_history_takes_one_term_for_each_level():
     y = gev_sample(40, -0.2, 1)
     model = bev.gev_model(y, xi_bounds=(-0.4, 0.3), below={125: 10**9, 16: 7})
     assert model.rvs_to_values[model["unseen"]].data.shape == (2,)
-    tree = pm.sample(5, tune=0, step=bev.AdaptiveMetropolis(model=model), model=model, **QUICK)
-    assert describe(tree).prior == ("reference", -0.4, 0.3)
 
     def log_density(mu, tau, xi):
         law = stats.genextreme(-xi, mu, tau)
@@ -142,3 +140,9 @@ def test_rounded_data_have_their_intervals_density_and_wider_support():
 def test_bad_covariates_are_named(location, cause):
     with pytest.raises(ValueError, match=cause):
         bev.gev_model(pd.Series(gev_sample(60, 0.1, 1), YEARS), location=location)
+
+
+def test_the_description_keeps_both_bounds_of_xi():
+    model = bev.gev_model(gev_sample(40, -0.2, 1), xi_bounds=(-0.4, 0.3), below={125: 10**9, 16: 7})
+    tree = pm.sample(5, tune=0, step=bev.AdaptiveMetropolis(model=model), model=model, **QUICK)
+    assert describe(tree).prior == ("reference", -0.4, 0.3)

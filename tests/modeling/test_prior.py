@@ -72,10 +72,14 @@ def test_gev_prior_refuses_a_likelihood_with_a_wider_support():
             bev.GEV("y", mu if shift is None else mu + shift, tau, xi, **{"observed": y} | options)
 
 
-def test_ties_are_refused_by_the_prior_and_censored_by_the_model():
+def test_ties_are_refused_by_the_prior():
     y = np.maximum(gev_sample(40, 0.1, 1) - 10, 0)
     with pm.Model(), pytest.raises(bev.ImproperPosteriorError, match="use gev_model"):
         bev.gev_prior(data=y)
+
+
+def test_ties_are_censored_by_the_model():
+    y = np.maximum(gev_sample(40, 0.1, 1) - 10, 0)
     with pytest.warns(bev.BayesevWarning, match="tie at the lowest"):
         model = bev.gev_model(y)
     point = model.initial_point()

@@ -93,13 +93,13 @@ def test_energy_test_tells_a_wrong_normal_from_no_normal():
 @pytest.mark.parametrize(
     ("shift", "scale", "wrong"), [(0, 1, False), (0.4, 1, True), (0, 1.4, True)]
 )
-def test_balance(shift, scale, wrong):
+def test_only_wrong_draws_are_out_of_balance(shift, scale, wrong):
     rng, q = np.random.default_rng(1), Gaussian(np.zeros(3), np.eye(3))
     draws = scale * autoregressive(rng, (4, 1000, 3), 0.5) + [shift, 0, 0]
     assert out_of_balance(draws, q.logpdf(draws), q.logpdf, rng) == wrong
 
 
-def test_doubts():
+def test_each_fault_of_the_chains_is_named():
     draws = np.random.default_rng(1).normal(size=(4, 500, 1))
     slow = autoregressive(np.random.default_rng(1), (1, 1000, 1), 0.9)
     assert convergence.doubts(["a"], draws, 0, False) is None

@@ -15,7 +15,7 @@ SPIN = reference("spin")
 @pytest.mark.parametrize(
     "key", ["curie_weiss_log_partition", "potts_log_partition", "potts_log_partition_large"]
 )
-def test_reference_values(key):
+def test_partition_functions_match_the_reference(key):
     for case in SPIN[key]:
         model, n = model_of(case), case["N"]
         value, gradient, _ = model.evaluate(model.row(n, case["beta"], case["h"]), 1)
@@ -37,7 +37,7 @@ def test_reference_values(key):
         (bev.PottsModel(2, 3), 200, 1.6, np.array([0.0, -0.5, 0.01])),
     ],
 )
-def test_against_enumeration(model, n, beta, h):
+def test_sums_match_enumeration(model, n, beta, h):
     counts, logs, log_z = enumerate_law(model, n, beta, h)
     chances, terms = np.exp(logs), energy_terms(model, counts)[1]
     terms = np.c_[terms[:, 0], counts] if np.ndim(h) else terms
@@ -144,6 +144,6 @@ def test_units_counts_and_magnetizations_go_back_and_forth():
         (lambda: bev.fit_curie_weiss(2, 5, beta=0, h=0), "exactly one"),
     ],
 )
-def test_refusals(call, cause):
+def test_bad_arguments_are_refused_with_the_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()

@@ -19,7 +19,7 @@ def assert_matches_grid(tree, name, grid, logs):
     assert_quantiles(tree.posterior[name], np.interp(TAILS, cdf / cdf[-1], grid))
 
 
-def test_saxony():
+def test_saxony_has_its_known_estimates_and_a_normal_posterior():
     tree = bev.fit_curie_weiss(SAXONY["boys"], 12, weights=SAXONY["families"], random_seed=1)
     np.testing.assert_allclose(tree.laplace["mean"], [0.0784, 0.0330], atol=5e-5)
     np.testing.assert_allclose(np.sqrt(np.diag(tree.laplace["cov"])), [0.0083, 0.0035], atol=5e-5)
@@ -122,6 +122,9 @@ def test_improper_posteriors_are_refused_with_the_remedy():
     ]:
         with pytest.raises(bev.ImproperPosteriorError, match=cause):
             bev.fit_curie_weiss(**arguments)
+
+
+def test_a_bound_or_a_proper_prior_makes_the_posterior_proper():
     for remedy in ({"bounds": (None, 3)}, {"prior": stats.cauchy()}):
         tree = bev.fit_curie_weiss(20, 20, beta=0.2, **remedy)
         assert "infinite" in bev.check_normality(tree).message

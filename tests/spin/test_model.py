@@ -12,9 +12,12 @@ SPIN = reference("spin")
 CW3, POTTS = bev.CurieWeissModel(3), bev.PottsModel(4, 3)
 
 
-def test_thresholds_and_special_points():
+def test_critical_betas_match_the_reference():
     for case in SPIN["curie_weiss_beta_tilde"] + SPIN["potts_beta_c"]:
         assert model_of(case).critical_beta == pytest.approx(case["beta"], abs=1e-12), case
+
+
+def test_special_points_match_the_reference():
     for case in SPIN["curie_weiss_special"] + SPIN["potts_special"]:
         model = model_of(case)
         expected = [
@@ -30,7 +33,7 @@ def test_thresholds_and_special_points():
             assert (phases.kind, phases.order) == ("special", case["order"])
 
 
-def test_coexistence():
+def test_coexisting_phases_and_their_weights_match_the_reference():
     for case in SPIN["curie_weiss_coexistence"] + SPIN["potts_coexistence"]:
         model = model_of(case)
         phases = model.phases(case["beta"], case["h"])
@@ -98,13 +101,19 @@ def test_the_continuous_border_has_no_law():
         model.estimator_limit("h", beta, -1.0)
 
 
-def test_estimates():
+def test_estimates_match_the_reference():
     for case in SPIN["mle"] + SPIN["mle_infinite"]:
         got = model_of(case).mle(case["counts"], **case["known"])
         assert got == pytest.approx(float(case["estimate"]), rel=1e-9, abs=1e-10), case
+
+
+def test_the_joint_estimate_solves_the_likelihood_equations():
     counts = POTTS.rvs(200, 0.6, 0.5, size=50, random_seed=1)
     gradient = POTTS.log_partition_gradient(200, *POTTS.joint_mle(counts))
     np.testing.assert_allclose(gradient / 200, POTTS.statistics(counts).mean(axis=0), rtol=1e-9)
+
+
+def test_one_realisation_has_no_joint_estimate():
     with pytest.raises(bev.NoMLEError):
         bev.CurieWeissModel(2).joint_mle([3, 7])
 
@@ -220,7 +229,7 @@ def test_exact_interval_for_potts_beta_by_enumeration_and_by_draws():
             )
 
 
-def test_the_papers_sets():
+def test_the_asymptotic_sets_follow_their_definitions():
     curve, n = CW3.first_order_curve(0.55), 2000
     assert coverage(CW3, n, (0.5, 0.2), "h", "wald") == pytest.approx(0.95, abs=0.015)
     counts = [120, 1880]
@@ -239,8 +248,11 @@ def test_the_papers_sets():
     )
 
 
-def test_bad_requests():
+def test_unanimous_counts_leave_the_interval_unbounded():
     assert next(iter(CW3.confidence_interval([20, 0], beta=0.2))) == -np.inf
+
+
+def test_bad_requests_for_an_interval_are_refused():
     for arguments, cause in [
         ({}, "exactly one"),
         ({"beta": 0, "h": 0}, "exactly one"),

@@ -80,11 +80,17 @@ def test_absent_ends_are_asked_about(tmp_path):
     assert command(tmp_path, "--truncated", "1,8", "--out", str(tmp_path / "a.html")).exit_code == 0
 
 
-def test_bad_ranges_and_vast_weights():
+def test_a_count_outside_the_range_is_refused():
     with pytest.raises(bev.InputError, match="outside the range 2 to 8"):
         bev.fit_curie_weiss(SPLIT, 9, truncated=(2, 8))
+
+
+def test_counts_only_at_the_ends_of_the_range_are_improper():
     with pytest.raises(bev.ImproperPosteriorError):
         bev.fit_curie_weiss([1, 8, 1, 8, 8], 9, truncated=(1, 8))
+
+
+def test_vast_weights_are_refused():
     with pytest.raises(bev.InputError, match="limit is 1e"):
         bev.fit_curie_weiss([0, 1, 2, 3], 3, weights=[1e15] * 4)
 

@@ -99,7 +99,7 @@ def test_a_badly_scaled_regression_is_exactly_normal(tmp_path):
 
 
 @pytest.mark.parametrize("space", ["unconstrained", "natural"])
-def test_simplex_zero_sum_matrix_and_potential(space):
+def test_constrained_variables_and_potentials_give_the_right_evidence(space):
     rng, counts = np.random.default_rng(1), np.array([30, 50, 20])
     with pm.Model() as model:
         pm.Multinomial("k", 100, pm.Dirichlet("w", np.ones(3)), observed=counts)
@@ -149,7 +149,7 @@ def flat_direction():
 
 
 RNG = np.random.default_rng(1)
-NO_PEAK = {
+NO_MODE = {
     "x is discrete": (lambda: pm.Poisson("x", 3), RNG.poisson(3, SHAPE), {}),
     "boundary of x": (
         lambda: pm.Exponential("x", 1),
@@ -177,9 +177,9 @@ NO_PEAK = {
 }
 
 
-@pytest.mark.parametrize("cause", NO_PEAK)
+@pytest.mark.parametrize("cause", NO_MODE)
 def test_a_cause_is_stated_and_never_a_number(cause, tmp_path):
-    build, draws, options = NO_PEAK[cause]
+    build, draws, options = NO_MODE[cause]
     with pm.Model() as model:
         build()
     tree = tree_of(x=draws)
@@ -198,12 +198,15 @@ def test_a_saddle_is_named():
         bev.compute_laplace(tree_of(x=draws), model)
 
 
-def test_a_small_second_mode_and_a_funnel_are_never_close():
+def test_a_small_second_mode_is_never_close():
     with pm.Model() as model:
         pm.NormalMixture("x", [0.97, 0.03], [0, 8], 1)
     check = checked(model, tree_of(x=mixture([0.97, 0.03], [0, 8]).sample(SHAPE, rng=1)))
     assert check.tv_distance < 0.07
     assert (check.verdict, "2 modes" in check.message) == ("far", True)
+
+
+def test_a_funnel_is_never_close():
     with pm.Model() as model:
         pm.Normal("x", 0, pt.exp(pm.Normal("v", 0, 3) / 2))
     v, z = np.random.default_rng(1).normal(size=(2, *SHAPE))

@@ -29,8 +29,8 @@ def bioassay():
 def masses():
     """Bioassay's posterior on the grid, and its log evidence."""
     chances = special.expit(GRID[..., :1] + GRID[..., 1:] * DOSES)
-    heights = stats.binom.pmf(DEATHS, 5, chances).prod(axis=-1)
-    return heights / heights.sum(), np.log(heights.sum() * np.prod(GRID[1, 1] - GRID[0, 0]))
+    densities = stats.binom.pmf(DEATHS, 5, chances).prod(axis=-1)
+    return densities / densities.sum(), np.log(densities.sum() * np.prod(GRID[1, 1] - GRID[0, 0]))
 
 
 def true_distance(masses, mean, cov):
@@ -53,7 +53,7 @@ def as_from_fit_laplace(mean, cov, size=500):
 
 
 @pytest.mark.compiled
-def test_laplace_without_mcmc(bioassay, masses, tmp_path):
+def test_the_distance_and_evidence_without_mcmc_match_quadrature(bioassay, masses):
     check = bev.check_normality(bioassay)
     q = check.comparison.q
     np.testing.assert_allclose(q.mean, [0.8466, 7.7488], 1e-4)
@@ -65,6 +65,11 @@ def test_laplace_without_mcmc(bioassay, masses, tmp_path):
     ends = check.derived.loc["LD50", ["laplace_lower", "laplace_upper"]]
     below = [np.mean(-alpha / beta < end) for end in ends]
     assert below == pytest.approx([0.025, 0.975], abs=Z * np.sqrt(0.025 / 2048))
+
+
+@pytest.mark.compiled
+def test_a_saved_check_prints_the_same(bioassay, tmp_path):
+    check = bev.check_normality(bioassay)
     check.idata.to_netcdf(tmp_path / "check.nc")
     assert str(bev.check_normality(az.from_netcdf(tmp_path / "check.nc"))) == str(check)
 
@@ -116,7 +121,7 @@ def test_advi_pathfinder_and_draws_side_by_side(bioassay, masses, tmp_path):
 
 
 @pytest.mark.compiled
-def test_refine(bioassay, masses):
+def test_refined_draws_and_evidence_match_quadrature(bioassay, masses):
     tree = bev.refine(model=bioassay, random_seed=1)
     assert tree.log_evidence == pytest.approx(masses[1], abs=Z * tree.log_evidence_error)
     for edge in (5, 10, 20):
@@ -154,11 +159,11 @@ def test_the_funnel_of_eight_schools(tmp_path):
     assert "funnel in tau" in bev.report(check.idata, tmp_path / "a.html").read_text("utf-8")
     assert bev.plot_qq(check.idata).axes  # against the nested approximation
     tau = np.arange(0.01, 100, 0.02)
-    heights = [stats.multivariate_normal.pdf(y, cov=25 + np.diag(sd**2 + t**2)) for t in tau]
-    heights *= 0.02 * stats.halfcauchy.pdf(tau, scale=5)
-    tree, p = bev.refine(model=model, random_seed=1), heights[tau < 0.5].sum() / heights.sum()
+    densities = [stats.multivariate_normal.pdf(y, cov=25 + np.diag(sd**2 + t**2)) for t in tau]
+    densities *= 0.02 * stats.halfcauchy.pdf(tau, scale=5)
+    tree, p = bev.refine(model=model, random_seed=1), densities[tau < 0.5].sum() / densities.sum()
     assert tree.log_evidence == pytest.approx(
-        np.log(heights.sum()), abs=Z * tree.log_evidence_error
+        np.log(densities.sum()), abs=Z * tree.log_evidence_error
     )
     error = np.sqrt(p / tree.effective_draws)
     assert (tree.posterior["tau"] < 0.5).mean() == pytest.approx(p, abs=Z * error)
@@ -184,6 +189,7 @@ def test_untrusted_weights_give_a_bound_or_a_refusal():
     assert 0.14 < check.tv_lower_bound < 1
 
 
+@pytest.mark.compiled
 def test_rows_have_the_users_names():
     y = np.random.default_rng(1).normal(size=(60, 2))
     with pm.Model():
@@ -193,7 +199,7 @@ def test_rows_have_the_users_names():
     assert list(check.table().index) == ["chol_stds[0]", "chol_stds[1]", "chol_corr[0, 1]"]
 
 
-def test_named_dimensions():
+def test_a_dims_model_is_checked_under_its_labels():
     with pm.Model(coords={"site": ["a", "b"]}):
         y = pmd.as_xtensor(np.array([1.0, 3.0]), dims=("site",))
         pmd.Normal("y", pmd.Normal("x", dims="site"), 1, observed=y)
@@ -206,7 +212,7 @@ def test_named_dimensions():
 
 
 @pytest.mark.compiled
-def test_bambi():
+def test_a_bambi_model_gives_the_same_check_with_and_without_draws():
     import bambi
 
     rng = np.random.default_rng(1)
@@ -225,23 +231,27 @@ def test_bambi():
     assert row["laplace"] == pytest.approx(row["median"], abs=row["upper"] - row["lower"])
 
 
-def test_bad_input(bioassay):
+def test_a_discrete_variable_is_named_as_the_obstacle():
     with pm.Model() as other:
         pm.Poisson("k", pm.Exponential("rate"))
     assert "k is discrete" in bev.check_normality(other).message
-    for call, cause in [
-        (lambda: bev.refine(model=other), "k is discrete"),
-        (lambda: bev.refine(), "needs the model"),
-        (lambda: bev.check_normality([1.0, 2.0]), "PyMC or Bambi model, not list"),
-        (
-            lambda: bev.check_normality(
-                as_from_fit_laplace(np.ones(2), np.ones((2, 2))), model=bioassay
-            ),
-            "no normal law",
-        ),
-    ]:
-        with pytest.raises(bev.InputError, match=cause):
-            call()
+    with pytest.raises(bev.InputError, match="k is discrete"):
+        bev.refine(model=other)
+
+
+def test_refine_without_a_model_asks_for_one():
+    with pytest.raises(bev.InputError, match="needs the model"):
+        bev.refine()
+
+
+def test_a_list_is_refused_as_no_model():
+    with pytest.raises(bev.InputError, match="PyMC or Bambi model, not list"):
+        bev.check_normality([1.0, 2.0])
+
+
+def test_a_singular_approximation_is_refused(bioassay):
+    with pytest.raises(bev.InputError, match="no normal law"):
+        bev.check_normality(as_from_fit_laplace(np.ones(2), np.ones((2, 2))), model=bioassay)
 
 
 @pytest.mark.compiled

@@ -105,7 +105,7 @@ def model_of(case):
 
 @pytest.mark.parametrize("way", ["FAST_COMPILE", "CVM", "NUMBA", "JAX", "pickle", "dims", "bounds"])
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_each_distribution(case, way):
+def test_density_and_draws_hold_under_each_backend(case, way):
     if way == "bounds":
         return check_bounds(case)
     model, dist = model_of(case), case.distribution.dist(**case.arguments(X), size=4000)

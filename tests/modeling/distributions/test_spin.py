@@ -28,7 +28,7 @@ def test_curie_weiss_logp_and_tails_match_enumeration():
     assert pm.logp(dist, pt.as_tensor(np.array([3, 500]))).eval(mode=FAST)[1] == -np.inf
 
 
-def test_truncated_and_censored():
+def test_truncated_and_censored_counts_match_enumeration():
     logs = enumerate_law(bev.CurieWeissModel(2), 9, 0.7, 0.1)[1][::-1]
     dist, k = bev.CurieWeiss.dist(9, 0.7, 0.1), np.arange(1, 9)
     truncated = pm.logp(pm.Truncated.dist(dist, 1, 8), k).eval(mode=FAST)
@@ -51,7 +51,7 @@ def test_potts_logp_and_draws_match_enumeration(h):
     assert_frequencies((draws[:, None] == counts).all(axis=2).sum(axis=0), np.exp(logs))
 
 
-def test_parameters_by_observation():
+def test_parameters_may_differ_by_observation():
     n, h = np.array([5, 300, 5, 0]), np.array([0.1, -0.2, 0.1, 0.0])
     with pm.Model(coords={"row": range(4), "colour": ["a", "b", "c"]}) as model:
         k = bev.CurieWeiss("k", n=n, beta=0.3, h=h, dims="row")
@@ -117,6 +117,6 @@ def test_nuts_on_saxony_matches_the_exact_fit(nutpie):
         (lambda: bev.CurieWeissPotts("c", 5, 3, 0, np.zeros(7)), r"h\[:, None\]"),
     ],
 )
-def test_refusals(build, cause):
+def test_bad_arguments_are_refused_with_the_cause(build, cause):
     with pm.Model(), pytest.raises(ValueError, match=cause):
         build()

@@ -38,7 +38,7 @@ def funnel(x):
         (lambda x: stats.norm.logpdf(x, 0.2, 1.1).sum(1), 60, stats.norm(0.2, 1.1)),
     ],
 )
-def test_evidence_and_draws(log_density, k, first):
+def test_evidence_and_draws_match_the_known_ones(log_density, k, first):
     sample, rng = run(log_density, k)
     value, error = sample.log_evidence
     assert sample.trusted
@@ -73,6 +73,6 @@ def test_what_it_cannot_reach_is_not_trusted():
     assert sample.least_log_evidence < 0
 
 
-def test_laplace_from_values_alone():
+def test_newton_finds_the_laplace_approximation_from_values_alone():
     found = newton(banana, Gaussian(np.ones(2), np.eye(2)))
     np.testing.assert_allclose(np.c_[found.mean, found.cov], [[0, 1, 0], [0, 0, 0.25]], atol=1e-3)
