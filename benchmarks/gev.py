@@ -12,8 +12,8 @@ from scipy import stats
 from timing import DATA, in_new_process, print_table, seconds
 
 import bayesev as bev
-from bayesev.extremes.inputs import read_observations
 from bayesev.extremes import mle
+from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.screening.policy import screen
 
 PORT_PIRIE = pd.read_csv(DATA / "port_pirie.csv")["sea_level_m"].to_numpy()

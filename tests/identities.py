@@ -2,6 +2,7 @@
 
 import numpy as np
 from pymc.blocking import DictToArrayBijection, RaveledVars
+from pymc.model.transform.conditioning import remove_value_transforms
 
 import bayesev as bev
 
@@ -70,3 +71,14 @@ def assert_reaches_the_edge(coordinates, log_density, raw, name):
                 assert outside == -np.inf
                 edges += 1
     assert edges
+
+
+def assert_has_the_density_of(fit, model):
+    """At some of the fit's draws, the model's log density differs from `lp` by a constant."""
+    logp, differences = remove_value_transforms(model).compile_logp(), []
+    for draw in range(10):
+        point = {name: each.values[0, draw] for name, each in fit.posterior.items()}
+        if "gev" in model.named_vars:
+            point = {"gev": np.array([point["mu"], point["tau"], point["xi"]])}
+        differences.append(logp(point) - fit.sample_stats["lp"].values[0, draw])
+    assert np.ptp(differences) < 1e-3

@@ -15,6 +15,7 @@ import polars as pl
 import pytest
 import xarray as xr
 from click.testing import CliRunner
+from identities import assert_has_the_density_of
 from support import ROOT, TAILS, no_warnings
 
 import bayesev as bev
@@ -27,6 +28,7 @@ INPUTS = {
     "site": ("series", "frame", "polars", "array", "record", "csv", "netcdf", "command"),
     "region": ("series", "frame", "polars", "array", "record", "csv", "netcdf", "command"),
     "grid": ("array", "dask", "netcdf", "command"),
+    "model": ("series", "csv"),
 }
 # The words in which the manual gives the reasons.
 NO_HISTORY = "History belongs to one place"
@@ -229,6 +231,16 @@ def of_grid(case, form, folder):
     return np.array([cell[name] for name in ("return_level", "event_change") if name in cell])
 
 
+def model_of(case, form, folder):
+    source = as_input(case.data.sel(site="A", drop=True), form, folder)
+    minima = case.sign < 0
+    if case.kind == "peaks":
+        events = bev.find_peaks(source, case.threshold, WINDOW, minima=minima)
+    else:
+        events = bev.block_maxima(source, minima=minima, **case.events)
+    return bev.gev_model(events, **case.options, **case.history)
+
+
 def grid_manual():
     return " ".join((ROOT / "docs" / "grids.md").read_text("utf-8").split())
 
@@ -258,6 +270,9 @@ def test_each_cell_agrees_with_its_equivalent_or_is_refused(kind, form, extent, 
                 of_grid(case, form, tmp_path)
         elif extent == "site":
             assert_close(of_site(case, form, tmp_path), single_fit(case), ROUNDING)
+        elif extent == "model":
+            fit = fit_site(case, as_input(case.data.sel(site="A", drop=True), "series", None))
+            assert_has_the_density_of(fit, model_of(case, form, tmp_path))
         elif extent == "region":
             assert_close(of_region(case, form, tmp_path), region_of_series(case), ROUNDING)
         else:
@@ -265,7 +280,7 @@ def test_each_cell_agrees_with_its_equivalent_or_is_refused(kind, form, extent, 
             assert_close(of_grid(case, form, tmp_path), single_fit(case), 0.06)
 
 
-@pytest.mark.parametrize(("kind", "option"), product(KINDS, ["plain", "history", "ensemble"]))
+@pytest.mark.parametrize(("kind", "option"), list(product(KINDS, ["plain", "history", "ensemble"])))
 def test_a_regions_site_alone_is_its_single_fit(kind, option):
     case = Case(kind, option)
     with no_warnings():

@@ -110,9 +110,9 @@ def predictive_maximum(
     model: Any = None,
     var_name: str | None = None,
 ) -> PredictiveMaximum:
-    """The posterior predictive law of the largest value in a design life of `blocks` blocks.
+    """The posterior predictive distribution of the largest value in a life of `blocks` blocks.
 
-    For minima it is the law of the smallest. Unlike a return level, it has the uncertainty of the
+    For minima it is that of the smallest. Unlike a return level, it has the uncertainty of the
     parameters averaged in. `at` gives each covariate one value, or one for each block.
 
     Returns
@@ -203,7 +203,7 @@ def region_summary(
 
 
 def regional_prior(idata: xr.DataTree) -> ShapePrior:
-    """The region's law for the shape of a further site, as a `prior` for `fit_gev` and its kin.
+    """The region's distribution of a further site's shape, as a `prior` for any single fit.
 
     It holds both the spread among sites and the doubt about their mean. Use it only for a site that
     is not among them, whose record would otherwise count twice.

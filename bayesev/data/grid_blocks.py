@@ -138,12 +138,17 @@ def _months(values: Array, slots: Array, shares: Array, plan: Plan) -> Array:
 
 
 def _years(months: Array, slots: Array, plan: Plan) -> Array:
-    """`months` has a column for each of `slots`, which are in order and may repeat."""
+    """Reduce months to annual extremes, which are NaN for a year with too little data.
+
+    `months` holds the extremes and then the coverage, with a row for each of `slots`. Those are in
+    order, and one comes twice where two slices of time each held a part of its month.
+    """
+    part_extremes, part_shares = months
     starts = np.flatnonzero(np.diff(slots, prepend=-1))
     extremes, shares = np.full((2, plan.size, *months.shape[2:]), np.nan)
-    extremes[slots[starts]] = np.fmax.reduceat(months[0], starts, axis=0)
+    extremes[slots[starts]] = np.fmax.reduceat(part_extremes, starts, axis=0)
     shares[:] = 0
-    shares[slots[starts]] = np.add.reduceat(months[1], starts, axis=0)
+    shares[slots[starts]] = np.add.reduceat(part_shares, starts, axis=0)
     annual, covered = coverage.by_year(extremes, shares, plan)
     annual[~plan.blocking.keeps(covered)] = np.nan
     return plan.blocking.direction.mirror(annual)

@@ -29,7 +29,10 @@ class LevelPriors:
     def __call__(self, mu: Array, tau: Array, xi: Array) -> Array:
         """Return the sum of the priors' log densities."""
         return np.sum(
-            [prior.logpdf(self.level(period, mu, tau, xi)) for period, prior in self.by_period.items()],
+            [
+                prior.logpdf(self.level(period, mu, tau, xi))
+                for period, prior in self.by_period.items()
+            ],
             axis=0,
         )
 

@@ -302,5 +302,5 @@ def from_ranked_table(source: Any) -> Record:
     if np.isinf(values).any() or not values.size:
         raise InputError("the table must hold finite numbers, with a row for each block")
     first = pd.Series(values[:, 0], table.index)
-    record = _from_values(first, labels.times_of(first), Request())
+    record = from_object(first, Request())
     return replace(record, metadata=metadata_of(None, attrs), lesser=values[:, 1:])

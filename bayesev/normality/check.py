@@ -53,7 +53,11 @@ def check(
         f"No probability read off it is wrong by more than about {max(distance.value, 0.01):.2f}."
     ]
     if verdict != "close":
-        words = [f"The posterior has {modes} modes, and a normal law has one."] if modes > 1 else []
+        words = (
+            [f"The posterior has {modes} modes, and a normal distribution has one."]
+            if modes > 1
+            else []
+        )
         words.append(f"A probability read off it can be wrong by {distance.value:.2f}.")
         # For a hierarchy, the lists of variables come later, for both approximations together.
         words += wording.sentences(table, fine, ci_prob, comparison.variable_names)[

@@ -134,8 +134,8 @@ class NormalityCheck:
     def pareto_k(self) -> float:
         return np.nan if self.comparison is None else pareto_k(self.comparison.proposal_log_ratio)
 
-    def figures(self, mend: bool = True) -> list[tuple[str, str, str]]:
-        """The single figures as (name, value, meaning). `mend` adds Pareto k, which is slow."""
+    def figures(self, pareto_k: bool = True) -> list[tuple[str, str, str]]:
+        """The single figures as (name, value, meaning). Pareto k is slow, so may be left out."""
         if self.comparison is None:
             return []
         low, high = self.curvature_range
@@ -157,7 +157,7 @@ class NormalityCheck:
             ("Mass off the 99% region", percent(self.mass_outside_ellipsoid), "ideally 1%"),
             ("Mass on impossible values", percent(self.mass_outside_support), "ideally 0%"),
         ]
-        if mend and not np.isnan(self.pareto_k):
+        if pareto_k and not np.isnan(self.pareto_k):
             rows.append(("Pareto k", f"{self.pareto_k:.2f}", "over 0.7, mere reweighting fails"))
         for name, test in (
             ("any normal", self.energy_any_normal),

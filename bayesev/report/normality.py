@@ -133,7 +133,7 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
 
     assert check.comparison is not None
     single = pd.DataFrame(
-        check.figures(mend=not describe(tree).family), columns=["Figure", "Value", "Meaning"]
+        check.figures(pareto_k=not describe(tree).family), columns=["Figure", "Value", "Meaning"]
     ).set_index("Figure")
     compared = check.comparison
     quantities = compared.variables | compared.derived

@@ -6,8 +6,12 @@ import pymc as pm
 import pytensor
 import pytest
 import xarray as xr
-from identities import Coordinates, assert_reaches_the_edge, assert_same_density
-from pymc.model.transform.conditioning import remove_value_transforms
+from identities import (
+    Coordinates,
+    assert_has_the_density_of,
+    assert_reaches_the_edge,
+    assert_same_density,
+)
 from sampling import QUICK, assert_rarely_diverges, assert_same_law
 from scipy import stats
 from support import DATA, Z, gev_sample
@@ -30,17 +34,6 @@ def log_intensity(y, mu, tau, xi):
 def log_peaks_prior(mu, tau, xi):
     sigma = tau + xi * (THRESHOLD - mu)
     return bev.shape_prior().log_g(xi) - np.log(tau) - np.log(sigma) if sigma > 0 else -np.inf
-
-
-def assert_has_the_density_of(fit, model):
-    """At some of the fit's draws, the model's log density differs from `lp` by a constant."""
-    logp, differences = remove_value_transforms(model).compile_logp(), []
-    for draw in range(10):
-        point = {name: each.values[0, draw] for name, each in fit.posterior.items()}
-        if "gev" in model.named_vars:
-            point = {"gev": np.array([point["mu"], point["tau"], point["xi"]])}
-        differences.append(logp(point) - fit.sample_stats["lp"].values[0, draw])
-    assert np.ptp(differences) < 1e-3
 
 
 def predictions_at(model, **parameters):

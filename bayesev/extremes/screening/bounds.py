@@ -21,7 +21,7 @@ def margins(prior: ShapePrior) -> tuple[float, float]:
 
 
 def bound_codes(prior: ShapePrior, low: Array | float, high: Array | float) -> dict[str, Array]:
-    """Which note applies, given the mass beyond each margin. Only -1 is the law's own bound."""
+    """Which note applies, given the mass beyond each margin. Only -1 is the GEV's own bound."""
     at_lower, at_upper = np.greater(low, _PRESSING), np.greater(high, _PRESSING)
     return {
         "does_not_fit": at_lower & (prior.lower == -1),

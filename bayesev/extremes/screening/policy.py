@@ -28,7 +28,7 @@ from bayesev.utils.spelling import option
 @dataclass(frozen=True)
 class Screened:
     observations: Observations  # as they are to be fitted
-    posterior: Posterior  # of their steady fit
+    posterior: Posterior  # of their stationary fit
     notes: tuple[Note, ...]
 
 

@@ -111,7 +111,7 @@ def _apply(
     """`level` is one at which the rows could be censored."""
     if suspects == "refuse":
         drop = f", or leave it out with {option('suspects', 'drop')}" if may_drop else ""
-        advice = f"If that is a mistake, mend it{drop}; if it is real, give "
+        advice = f"If that is a mistake, correct it{drop}; if it is real, give "
         if level is not None:
             name = f"censor_{observations.direction.pick('below', 'above')}"
             advice += f"{option(name)}{either('=', ' ')}{plain(level)} or "
@@ -141,7 +141,8 @@ def _doubt(
     text = (
         f"The record has {_named(observations, shown, outlier.rows)}, far from the rest: the "
         f"chance is {odds(outlier.chance)}. The {_PERIOD}-year level is about "
-        f"{number(levels[0], width)} with it and {number(levels[1], width)} without, so check that it is real."
+        f"{number(levels[0], width)} with it and {number(levels[1], width)} without, so check "
+        "that it is real."
     )
     fields = {"chance": outlier.chance, "level_with": levels[0], "level_without": levels[1]}
     return warning("outlying_value", text, values=shown[outlier.rows][:100], **fields)

@@ -10,7 +10,7 @@ from bayesev.utils.arrays import Array
 from bayesev.utils.spelling import either
 
 LEVEL = 0.01
-_FEWEST = 10  # values; with fewer, the t law is no guide
+_FEWEST = 10  # values; with fewer, the t distribution is no guide
 _MOST = 2000  # a longer record is thinned: a trend that this many cannot show is under 0.06
 _LONG_BREAK = 5  # years, which part historical floods from a gauge's record
 

@@ -120,6 +120,6 @@ def _in_order(density: Density, names: list[str], mean: Array, cov: Array) -> Ga
     except np.linalg.LinAlgError:
         pass
     raise InputError(
-        "the approximation is no normal law, as its fit did not converge: fit it again, or call "
+        "the approximation is not normal, as its fit did not converge: fit it again, or call "
         "check_normality on the model alone to learn whether its posterior has a mode"
     )

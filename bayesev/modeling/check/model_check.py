@@ -75,7 +75,7 @@ def checked_tree(approximation: Any, model: Any, random_seed: Any) -> xr.DataTre
     """Build a tree of posterior draws beside the approximation, and beside any nested one."""
     front, approximation = _read(approximation, model, "check_normality")
     if reason := _discrete(front):
-        message = f"There is no normal law, because {reason}."
+        message = f"There is no normal approximation, because {reason}."
         return _failed(Approximation().label, "undefined", message)
     candidate = read_approximation(approximation, front)
     explorer = Explorer(front.density(), _near(candidate), np.random.default_rng(random_seed))

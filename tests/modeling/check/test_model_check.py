@@ -250,7 +250,7 @@ def test_a_list_is_refused_as_no_model():
 
 
 def test_a_singular_approximation_is_refused(bioassay):
-    with pytest.raises(bev.InputError, match="no normal law"):
+    with pytest.raises(bev.InputError, match="is not normal"):
         bev.check_normality(as_from_fit_laplace(np.ones(2), np.ones((2, 2))), model=bioassay)
 
 
