@@ -32,6 +32,7 @@ def _variance_of_mean(values: Array, effective_size: EffectiveSize) -> float:
 
 
 def evidence(comparison: NormalComparison) -> Evidence:
+    """Return the comparison's own log evidence, or else an estimate by bridge sampling."""
     posterior, proposal = comparison.log_ratio, comparison.proposal_log_ratio
     if (known := comparison.log_evidence) is not None:
         return Evidence(known.value, np.zeros_like(posterior), known.error**2, np.inf)
@@ -48,9 +49,10 @@ def evidence_from_draws(
 
 
 def between(posterior: Array, proposal: Array, mirrored: bool = False) -> Evidence:
-    """Estimate the log evidence by the optimal bridge.
+    """Estimate the log evidence by Meng and Wong's optimal bridge, solved by Brent's method.
 
-    From log(p/q), unnormalised, at draws from p and at draws from q, which may be pairs.
+    The arguments are log(p/q), with p unnormalised, at draws from p and at draws from q. `mirrored`
+    says that the second half of q's draws mirrors the first.
     """
     shift = np.log(posterior.size / proposal.size)
 
@@ -66,6 +68,7 @@ def between(posterior: Array, proposal: Array, mirrored: bool = False) -> Eviden
     both = both[np.isfinite(both)]
     value = brentq(imbalance, both.min() - 50, both.max() + 50, maxiter=2000)
     of_posterior, of_proposal = shares(value)
+    # The error follows by the delta method, from the slope of `imbalance` at its root.
     slope = max(
         (of_posterior * (1 - of_posterior)).sum() + (of_proposal * (1 - of_proposal)).sum(), 1e-100
     )

@@ -69,22 +69,22 @@ def check(
     if isinstance(comparison, NestedComparison):
         words.insert(0, f"It takes all else as normal, given {listing(comparison.outer, 6)}.")
     result = NormalityCheck(
-        verdict,
-        " ".join(words),
-        distance.value,
-        distance.error,
-        summary,
-        derived,
-        log_evidence.value,
-        log_evidence.error,
-        _evidence_ratio(comparison, log_evidence.value),
-        float(np.linalg.eigvalsh(normal.q.cov)[-1]) if normal else np.nan,
-        normal.curvature if normal else (np.nan, np.nan),
-        float(np.mean(squares > chdtri(freedom, 0.01))),
-        outside,
-        ci_prob,
-        comparison,
-        normal.skew_distance if normal else np.nan,
+        verdict=verdict,
+        message=" ".join(words),
+        tv_distance=distance.value,
+        tv_mcse=distance.error,
+        summary=summary,
+        derived=derived,
+        log_evidence=log_evidence.value,
+        log_evidence_mcse=log_evidence.error,
+        evidence_ratio=_evidence_ratio(comparison, log_evidence.value),
+        largest_variance=float(np.linalg.eigvalsh(normal.q.cov)[-1]) if normal else np.nan,
+        curvature_range=normal.curvature if normal else (np.nan, np.nan),
+        mass_outside_ellipsoid=float(np.mean(squares > chdtri(freedom, 0.01))),
+        mass_outside_support=outside,
+        ci_prob=ci_prob,
+        comparison=comparison,
+        skew_corrected_distance=normal.skew_distance if normal else np.nan,
         label=comparison.label,
         fine_rows=fine,
     )
@@ -124,6 +124,7 @@ def beside_nested(result: NormalityCheck, nested: NormalityCheck | None) -> Norm
 
 
 def _distance_and_evidence(comparison: Comparison) -> tuple[Estimate, Estimate]:
+    """Return the distance and the log evidence, by bridge sampling unless they are known."""
     distance, log_evidence = comparison.distance, comparison.log_evidence
     if distance is not None and log_evidence is not None:
         return distance, log_evidence

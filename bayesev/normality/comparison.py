@@ -47,7 +47,7 @@ class Comparison:
 
     @property
     def squared_distances(self) -> tuple[Array, int]:
-        """Of posterior draws from q's centre, and their chi-square degrees of freedom under q."""
+        """The draws' squared Mahalanobis distances under q, and their degrees of freedom."""
         raise NotImplementedError
 
     @property
@@ -56,7 +56,7 @@ class Comparison:
         raise NotImplementedError
 
     def effective_size(self, values: Array) -> Array:
-        """Of the mean of `values`, which lie over (chain, draw, ...)."""
+        """Return the effective sample size for the mean of `values`, over (chain, draw, ...)."""
         if self.effective is not None:
             return np.full(values.shape[2:], min(self.effective, values.shape[0] * values.shape[1]))
         from arviz_stats.base import array_stats  # a second to import, which exact fits are spared
@@ -87,7 +87,7 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class NormalComparison(Comparison):
-    """With one normal distribution for all the parameters."""
+    """A comparison with one normal distribution for all the parameters."""
 
     names: list[str]  # of q's own coordinates
     draws: Array  # (chain, draw, parameter)
@@ -129,7 +129,7 @@ class NormalComparison(Comparison):
         return self.log_density - self.q.logpdf(self.draws)
 
     def save(self) -> xr.Dataset:
-        """As the group `laplace` of a tree."""
+        """Return the comparison as the group `laplace` of a tree."""
         normal = trees.laplace_group(self.names, self.q.mean, self.q.cov)
         arrays = {
             "draws": ((*trees.SAMPLE_DIMS, "parameter"), self.draws),
@@ -142,7 +142,7 @@ class NormalComparison(Comparison):
 
     @classmethod
     def load(cls, group: xr.Dataset, **rest: Any) -> Self:
-        """`rest` has what the group leaves out, as that of an exact fit does its draws."""
+        """Read a saved comparison. `rest` has the fields that the group leaves out."""
         attrs = group.attrs
         fields = cls._loaded(group) | {
             key: attrs[key] for key in ("center", "space", "log_peak") if key in attrs
@@ -161,7 +161,7 @@ class NormalComparison(Comparison):
 
 @dataclass(frozen=True, kw_only=True)
 class NestedComparison(Comparison):
-    """With a normal distribution for the inner parameters, given the outer ones."""
+    """A comparison with a normal distribution for the inner parameters, given the outer ones."""
 
     label: str = NESTED
     outer: tuple[str, ...] = ()  # the variables
@@ -183,7 +183,7 @@ class NestedComparison(Comparison):
         return self.log_nested_evidence
 
     def save(self) -> xr.Dataset:
-        """As the group `nested` of a tree."""
+        """Return the comparison as the group `nested` of a tree."""
         attrs: dict[str, Any] = {"outer": "\n".join(self.outer), "inner": "\n".join(self.inner)}
         attrs |= {"inner_size": self.inner_size, "log_nested_evidence": self.log_nested_evidence}
         if self.log_evidence is not None:

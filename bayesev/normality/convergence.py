@@ -24,6 +24,7 @@ class Convergence(NamedTuple):
     def doubt(
         self, names: list[str], max_rhat: float, min_effective: float, tails: bool = False
     ) -> str | None:
+        """Return a sentence on the first diagnostic that fails, or None if all pass."""
         if self.rhat > max_rhat:
             return (
                 f"The chains disagree about {names[self.rhat_column]} (R-hat {self.rhat:.3g}): "
@@ -42,7 +43,10 @@ class Convergence(NamedTuple):
 
 @np.errstate(all="ignore")
 def convergence(draws: Array) -> Convergence:
-    """Of draws over (chain, draw, parameter). A lone chain is compared with itself."""
+    """Return the worst R-hat, bulk and tail effective sizes of (chain, draw, parameter).
+
+    A lone chain is split in two, and compared with itself.
+    """
     from arviz_stats.base import array_stats
 
     if len(draws) == 1:
@@ -60,7 +64,10 @@ def convergence(draws: Array) -> Convergence:
 
 
 def _slowest(draws: Array) -> Array:
-    """The columns whose level or spread wanders most. ArviZ takes seconds over thousands."""
+    """Return the columns that mix worst, by the variance of batch means of level and spread.
+
+    Only those are diagnosed, since ArviZ takes seconds over thousands.
+    """
     chains, length, size = draws.shape
     if size <= _EXAMINED or length < 2 * _BATCHES:
         return np.arange(size)
@@ -88,6 +95,7 @@ def doubts(names: list[str], draws: Array, divergences: int, independent: bool) 
 
 
 def diverged(divergences: int, total: int, limit: float) -> str | None:
+    """Return a sentence on the divergences if their share exceeds `limit`, and otherwise None."""
     if divergences <= limit * total:
         return None
     return (

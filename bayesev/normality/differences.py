@@ -15,7 +15,10 @@ _SLOPE_STEP, _BEND_STEP = 1e-4, 1e-2  # in standard deviations
 def information_from_gradient(
     objective: Callable[[Array], tuple[float, Array]], point: Array
 ) -> Array:
-    """Minus the Hessian. Each step is resized until it suits that coordinate's own curvature."""
+    """Return minus the Hessian, by central differences of the gradient.
+
+    Each step is resized until it suits that coordinate's own curvature.
+    """
     rows = np.full((len(point), len(point)), np.nan)
     for i, size in enumerate(1 + np.abs(point)):
         step = np.zeros(len(point))
@@ -26,10 +29,10 @@ def information_from_gradient(
                 step /= 100
                 continue
             rows[i] = (behind - ahead) / (2 * step[i])
-            reach = np.sqrt(abs(rows[i, i])) * step[i] / _SLOPE_STEP
-            if 0.01 < reach < 30 or (reach < 1 and step[i] > 0.01 * size):
+            step_over_ideal = np.sqrt(abs(rows[i, i])) * step[i] / _SLOPE_STEP
+            if 0.01 < step_over_ideal < 30 or (step_over_ideal < 1 and step[i] > 0.01 * size):
                 break
-            step /= max(reach, 0.01)
+            step /= max(step_over_ideal, 0.01)
     return (rows + rows.T) / 2
 
 
@@ -45,7 +48,10 @@ def _stencil(k: int) -> tuple[Array, tuple[Array, Array]]:
 def derivatives(
     log_density: Callable[[Array], Array], points: Array, root: Array, step: float = _BEND_STEP
 ) -> tuple[Array, Array, Array]:
-    """At each point: the value, and the gradient and minus the Hessian along `root`'s columns."""
+    """Return the log density, its gradient and minus its Hessian, by central differences.
+
+    They are taken at each point, along the columns of `root`.
+    """
     (stencil, (rows, columns)), k = _stencil(len(root)), len(root)
     values = log_density((points[:, None] + step * stencil @ root.T).reshape(-1, k)).reshape(
         len(points), -1

@@ -32,6 +32,7 @@ def out_of_balance(
     steps = rng.standard_normal(points.shape)
     moved = points + steps @ frame_of(points).root.T * min(1, 2 / np.sqrt(points.shape[1]))
     rise = log_density(moved) - log_densities.ravel()
+    # Each column is odd under reversing the move, so detailed balance gives it a mean of 0.
     flows = np.exp(np.minimum(rise, 0))[:, None] * np.column_stack([np.tanh(rise), steps])
     flows = flows.reshape(*draws.shape[:2], -1)
     # The effective size is the slow part, and matters only for what is already suspect.

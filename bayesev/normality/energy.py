@@ -44,7 +44,7 @@ def statistic(points: Array) -> float:
 
 
 def standardize(points: Array) -> Array:
-    """By the points' own mean and covariance."""
+    """Whiten the points by their own mean and covariance."""
     centered = points - points.mean(axis=0)
     root = np.linalg.cholesky(centered.T @ centered / (len(points) - 1))
     return solve_triangular(root, centered.T, lower=True, check_finite=False).T
@@ -52,6 +52,7 @@ def standardize(points: Array) -> Array:
 
 @lru_cache(maxsize=4096)
 def _null(n: int, k: int, fitted: bool, replicate: int) -> float:
+    """Return the statistic of one simulated normal sample, which `replicate` seeds."""
     points = np.random.default_rng([replicate, n, k]).standard_normal((n, k), dtype=np.float32)
     return statistic(standardize(points) if fitted else points)
 

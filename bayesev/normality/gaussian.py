@@ -13,6 +13,8 @@ from bayesev.utils.arrays import Array
 
 @dataclass(frozen=True)
 class Gaussian:
+    """A multivariate normal distribution. `root` is the Cholesky factor of its covariance."""
+
     mean: Array
     cov: Array
 
@@ -38,6 +40,7 @@ class Gaussian:
         return (points - self.mean) @ self.inverse_root.T
 
     def squared_distance(self, points: Array) -> Array:
+        """Return each point's squared Mahalanobis distance from the mean."""
         with np.errstate(over="ignore", invalid="ignore"):
             white = self.whiten(points)
             return np.fmin(np.einsum("...i,...i->...", white, white), np.inf)  # NaN to infinity
@@ -75,6 +78,7 @@ class Gaussian:
 
 
 def eigen_range(matrices: Array) -> tuple[float, float]:
+    """Return the least and greatest eigenvalue of the finite matrices, or NaN if none is."""
     eigenvalues = np.linalg.eigvalsh(matrices[np.isfinite(matrices).all(axis=(1, 2))])
     return (
         (float(eigenvalues.min()), float(eigenvalues.max()))

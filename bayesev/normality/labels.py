@@ -58,7 +58,10 @@ def variable_of(name: str, variables: Container[Any] = ()) -> str:
 
 
 def plain_name(name: str, bare: bool = False) -> str:
-    """`bare` leaves out a scale that takes each element by itself."""
+    """Return a label in words, such as "log sigma[0]" for sigma_log__[0].
+
+    `bare` leaves out "log" and "logit".
+    """
     variable, transform, element = split_label(name)
     if not transform or (bare and transform in _SCALES):
         return variable + element

@@ -49,6 +49,7 @@ def pushed_through(draws: Array, approximate: Array) -> Quantity | None:
 
 
 def _at(ordered: Array, probabilities: Array) -> Array:
+    """Return the empirical quantiles of sorted values, without interpolation."""
     return ordered[np.maximum(np.ceil(probabilities * len(ordered)).astype(int) - 1, 0)]
 
 
@@ -65,7 +66,11 @@ def _link(ordered: Array, pushed: Array) -> Callable[[Array], Array]:
 
 
 def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
-    """The draws in order, as normal scores under q."""
+    """Return the sorted posterior draws as normal scores under q, Phi^-1(F_q(draw)).
+
+    Where q is known by its draws, F_q is interpolated between their quantiles, and continued as a
+    line beyond them.
+    """
     ordered = np.sort(quantity.draws, axis=None) if ordered is None else ordered
     with np.errstate(all="ignore"):
         if (pushed := quantity.pushed) is None:
@@ -73,10 +78,12 @@ def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
         scores = np.linspace(-1, 1, _KNOTS) * min(_REACH, -ndtri(min(2 / len(pushed), 0.2)))
         link = _link(ordered, pushed)
         knots, x = link(_at(pushed, ndtr(scores))), link(ordered)
-        low, high = (
+        lower_slope, upper_slope = (
             scores[-1] / max(abs(end - knots[_KNOTS // 2]), 1e-300) for end in knots[[0, -1]]
         )
-        beyond = np.minimum(x - knots[0], 0) * low + np.maximum(x - knots[-1], 0) * high
+        beyond = (
+            np.minimum(x - knots[0], 0) * lower_slope + np.maximum(x - knots[-1], 0) * upper_slope
+        )
         return np.interp(x, knots, scores) + beyond
 
 

@@ -24,7 +24,7 @@ class Surface(Protocol):
 
 
 def frame_of(points: Array) -> Gaussian:
-    """The draws' own mean and covariance, in which every problem is well scaled."""
+    """Return the normal with the draws' mean and covariance: a frame that scales a search well."""
     cov = np.atleast_2d(np.cov(points.T))
     cov += np.diag(cov.diagonal() == 0)  # a coordinate that never moved
     # Few draws in many dimensions leave the correlations singular.
@@ -54,7 +54,12 @@ def require_inside(surface: Surface, mode: Array, steps: Array, what: str) -> No
 
 
 def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gaussian:
-    """Return the Laplace approximation at `mode`, or raise `NoMode` if it is no smooth maximum."""
+    """Return the Laplace approximation at `mode`, or raise `NoMode` if it is no smooth maximum.
+
+    It checks in turn that the gradient vanishes, that the curvature is positive, and that
+    differences of the log density agree with that curvature. `frame` gives the units of these
+    tests, and `what` names the surface in messages.
+    """
     root, gradient = frame.root, surface.objective(mode)[1]
     information = root.T @ surface.information(mode) @ root
     if not np.isfinite(information).all():
@@ -66,6 +71,7 @@ def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gauss
         return surface.names[np.argmax(np.abs(direction) / frame.sd)]
 
     slope, away = axes.T @ root.T @ gradient, mode - frame.mean
+    # A slope remains, so the climb was stopped by a boundary or by a kink.
     if np.linalg.norm(slope / np.sqrt(np.maximum(np.abs(curvatures), 1))) > 1e-3:
         step = root @ axes @ slope * (1e-3 / np.linalg.norm(slope))
         ends = [np.diag(1e-4 * frame.sd * np.sign(gradient)), step[None]]
@@ -80,6 +86,7 @@ def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gauss
             raise NoMode(f"{what} keeps rising towards a boundary of {culprit(away)}")
         raise NoMode(f"{what} is flat in a direction that involves {culprit(root @ axes[:, 0])}")
 
+    # A square root of the covariance: each column is one standard deviation along an axis.
     half = root @ axes / np.sqrt(curvatures)
     # Automatic derivatives miss kinks and jumps, so measure the curvature from values too.
     highest = surface.objective(mode)[0]

@@ -39,18 +39,21 @@ class Modes(NamedTuple):
 
 
 def find_modes(surface: Surface, starts: Iterable[Array]) -> Modes:
-    """Climb from each start until new modes stop turning up. Raise `NoMode` if there is none."""
+    """Return the modes found by multi-start optimisation, or raise `NoMode` if there is none.
+
+    It climbs from each start in turn, until new modes stop turning up.
+    """
     modes: list[Mode] = []
-    reasons, others, last, complete = [], [], 0, False
+    reasons, others, last_discovery, complete = [], [], 0, False
     for i, start in enumerate(starts):
-        if complete := i > last + _STARTS * max(len(_heavy(modes)), 1):
+        if complete := i > last_discovery + _STARTS * max(len(_heavy(modes)), 1):
             break
         if (near := _approach(surface, start, modes)) is None:
             continue
         try:
             if not _within((q := _polished(surface, near)).mean, modes, 1.0):
                 modes.append(Mode(q, surface.objective(q.mean)[0] + q.log_volume))
-                last = i if _heavy(modes)[-1] is modes[-1] else last
+                last_discovery = i if _heavy(modes)[-1] is modes[-1] else last_discovery
         except NoMode as error:
             reasons.append(error)
             others.append(near)
@@ -65,11 +68,13 @@ def find_modes(surface: Surface, starts: Iterable[Array]) -> Modes:
 
 
 def _heavy(modes: list[Mode]) -> list[Mode]:
+    """Return the modes whose mass is not negligible beside the largest."""
     least = max((mode.log_mass for mode in modes), default=0) + np.log(_NEGLIGIBLE)
     return [mode for mode in modes if mode.log_mass > least]
 
 
 def _within(point: Array, modes: list[Mode], square: float) -> bool:
+    """Return whether a mode lies within the squared Mahalanobis distance `square`."""
     return any((z := mode.q.inverse_root @ (point - mode.q.mean)) @ z < square for mode in modes)
 
 
@@ -119,6 +124,7 @@ def _polished(surface: Surface, point: Array) -> Gaussian:
 
 
 def _frame(surface: Surface, point: Array) -> Gaussian:
+    """Return a normal at `point` whose covariance follows the local curvature."""
     matrix = surface.information(point)
     if not np.isfinite(matrix).all():
         require_inside(surface, point, 1e-6 * (1 + np.abs(point)), "the posterior")
@@ -127,6 +133,7 @@ def _frame(surface: Surface, point: Array) -> Gaussian:
 
 
 def _absolute_inverse(matrix: Array) -> Array:
+    """Invert a symmetric matrix after making its eigenvalues positive."""
     scale = np.sqrt(np.where((diagonal := np.abs(matrix.diagonal())) > 1e-200, diagonal, 1))
     curvatures, axes = np.linalg.eigh(matrix / np.outer(scale, scale))
     # What is this flat is rounding error, and must not be scaled up to look like a mode.

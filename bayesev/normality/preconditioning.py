@@ -44,6 +44,7 @@ class Preconditioner(NamedTuple):
 
     @classmethod
     def of_normal(cls, q: Gaussian) -> Self:
+        """Return the map that whitens q, or in many dimensions only rescales it."""
         diagonal = cls.diagonal(q.mean, q.sd)
         if len(q.mean) > _MOST_LEADING:
             return diagonal
@@ -51,7 +52,11 @@ class Preconditioner(NamedTuple):
 
     @classmethod
     def of_nested(cls, nested: Nested) -> Self:
-        """From the inner normal at the outer parameters' mean, and one deviation to each side."""
+        """Return the map that roughly whitens a hierarchy, from its nested approximation.
+
+        Shifts and stretches are central differences of the inner normal, one standard deviation to
+        each side of the outer parameters' mean.
+        """
         conditional, frame = nested.conditional, Gaussian(*nested.proposal.moments)
         order, size = conditional.structure.order, conditional.size
         outer = frame.mean + np.vstack([0 * frame.mean, frame.root.T, -frame.root.T])
@@ -74,6 +79,6 @@ class Preconditioner(NamedTuple):
 
 
 def _slopes(rows: Array) -> Array:
-    """From values at a centre, a step ahead along each axis, and a step behind."""
+    """Return central differences, from rows at a centre, the steps ahead and the steps behind."""
     ahead, behind = np.split(rows[1:], 2)
     return (ahead - behind) / 2

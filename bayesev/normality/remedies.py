@@ -55,7 +55,7 @@ def of_normals(
 def of_logarithms(
     posterior: Posterior, names: list[str], distance: float, is_laplace: bool
 ) -> Iterator[str]:
-    """Take logarithms of the parameters that are positive and skewed to the right, if any."""
+    """Say what distance would be left by taking logarithms of the right-skewed parameters."""
     low, middle, high = np.quantile(posterior.points[posterior.some(1000)], [0.025, 0.5, 0.975], 0)
     skewed = (posterior.points.min(axis=0) > 0) & (high - middle > 1.2 * (middle - low))
     columns = [i for i in np.flatnonzero(skewed) if plain_name(names[i]) == names[i]]
@@ -90,7 +90,10 @@ def of_logarithms(
 def of_one_parameter(
     posterior: Posterior, q: Gaussian, best: Gaussian, names: list[str], distance: float
 ) -> Iterator[str]:
-    """Integrate out the parameter that q has most wrong, if that is a scale."""
+    """Say what distance would be left with the worst parameter integrated out, if it is a scale.
+
+    The integral is a sum over nodes along that parameter, through each of some posterior draws.
+    """
     if len(names) < 3:
         return
     scores = ndtri([0.1, 0.5, 0.9])
@@ -101,6 +104,7 @@ def of_one_parameter(
     points, precision = posterior.points[posterior.some(_ROWS)], np.linalg.inv(best.cov)[worst]
     sd = precision[worst] ** -0.5
     lines = np.repeat(points[:, None], len(_NODES), axis=1)
+    # Centre the nodes on the parameter's conditional mean under `best`.
     lines[..., worst] += sd * _NODES - ((points - best.mean) @ precision)[:, None] * sd**2
     log_densities = posterior.log_density(lines.reshape(-1, len(names))).reshape(_ROWS, -1)
     total = logsumexp(log_densities, axis=1)

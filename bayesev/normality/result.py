@@ -104,6 +104,7 @@ class NormalityCheck:
 
     @cached_property
     def _independent(self) -> Array | None:
+        """The draws, thinned to near independence and whitened by q, for the energy tests."""
         if not isinstance(comparison := self.comparison, NormalComparison):
             return None
         size = float(comparison.log_density.size)

@@ -22,7 +22,7 @@ NESTED_DRAWS = 8000  # of a nested approximation, for its side of the table
 
 
 def distance(sample: Weighted, q: Gaussian) -> Estimate:
-    """Total variation: the integral of max(0, p - q)."""
+    """Return the total variation distance, the integral of max(0, p - q), and its error."""
     p = np.exp(sample.log_densities - sample.log_evidence[0] - sample.log_proposal)
     with np.errstate(over="ignore"):
         excess = np.maximum(p - np.exp(q.logpdf(sample.points) - sample.log_proposal), 0)
@@ -49,13 +49,19 @@ def least_distance(log_ratio: Array, least_log_evidence: float) -> float:
 
 
 def skew_distance(log_ratio: Array, log_evidence: float) -> float:
-    """Return the distance left once skew is corrected. q's draws must be mirrored pairs."""
+    """Return the distance left once skew is corrected. q's draws must be mirrored pairs.
+
+    The corrected approximation is skew-symmetric: it keeps one point of each pair in proportion to
+    p. Its distance is that of q from p averaged over the pair.
+    """
     pairs = np.logaddexp(*log_ratio.reshape(2, -1)) - np.log(2)
     return float(1 - np.exp(np.minimum(pairs - log_evidence, 0)).mean())
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """A posterior p as weighted points, with its normalised log density."""
+
     points: Array
     weights: Array  # which sum to 1
     log_p: Array  # normalised
@@ -83,6 +89,7 @@ class Posterior:
         return float(1 / (self.weights @ self.weights))
 
     def distance(self, q: Gaussian) -> float:
+        """Return the total variation distance from q, as 1 - E min(1, q / p)."""
         return float(1 - self.weights @ np.exp(np.minimum(q.logpdf(self.points) - self.log_p, 0)))
 
     def some(self, count: int) -> Array:
@@ -98,6 +105,7 @@ class Posterior:
 
 
 def _moved(near: Gaussian, points: Array, weights: Array, power: float) -> Gaussian:
+    """Return the normal with the points' weighted moments, shrunk towards `near`."""
     shift, cov = shrunk_moments(near.whiten(points), weights, power=power)
     return Gaussian(near.mean + near.root @ shift, near.root @ cov @ near.root.T)
 
@@ -115,20 +123,24 @@ def distance_of_draws(
     rows, q_draws = posterior.some(2000), q.draw(2000, rng)
     points = np.vstack([posterior.points[rows], q_draws])
     log_p, log_q = np.r_[posterior.log_p[rows], posterior.log_density(q_draws)], q.logpdf(points)
+    # The pooled points are an importance sample from an equal mixture of p and q.
     log_both = np.logaddexp(log_p, log_q) + np.log(len(q_draws))
     tilt = np.maximum(log_p - normal.logpdf(points), -1e6)
     log_densities = posterior.log_density(draws)
-    seen = np.maximum(log_densities - normal.logpdf(draws), -1e6).mean()
+    mean_tilt = np.maximum(log_densities - normal.logpdf(draws), -1e6).mean()
+    # The maximum-likelihood power, on a grid. The second term normalises the tilted normal.
     power = max(
-        np.linspace(0, 1, 21), key=lambda a: a * seen - logsumexp(log_q + a * tilt - log_both)
+        np.linspace(0, 1, 21), key=lambda a: a * mean_tilt - logsumexp(log_q + a * tilt - log_both)
     )
     masses = [
         each - logsumexp(each) for each in (log_p - log_both, log_q + power * tilt - log_both)
     ]
     value = float(np.abs(np.exp(masses[0]) - np.exp(masses[1])).sum() / 2)
-    fitted = q.logpdf(draws).mean() + power * seen - logsumexp(log_q + power * tilt - log_both)
+    tilted_fit = (
+        q.logpdf(draws).mean() + power * mean_tilt - logsumexp(log_q + power * tilt - log_both)
+    )
     if (
-        log_densities.mean() - logsumexp(log_p - log_both) >= fitted
+        log_densities.mean() - logsumexp(log_p - log_both) >= tilted_fit
     ):  # p itself explains them better
         value = 0.0
     unseen = 0.4 * np.sqrt(np.sqrt(k * (k + 3)) / size)  # a distance that so few draws would hide

@@ -40,7 +40,10 @@ def is_confirmed(target: Target, sample: Weighted, rng: np.random.Generator) -> 
 def unreached_mass(
     target: Target, sample: Weighted, moves: int, enough: float, rng: np.random.Generator
 ) -> float:
-    """The mass beyond what the sample's largest weight stands for. Counting ends at `enough`."""
+    """Estimate the posterior mass at points whose weight would exceed the sample's largest.
+
+    It starts `moves` Metropolis chains at the sample's draws, and stops counting at `enough`.
+    """
     assert sample.proposal is not None
     log_weights = (sample.log_densities - sample.log_proposal).ravel()
     frame = Gaussian(*sample.proposal.moments)
@@ -53,18 +56,18 @@ def unreached_mass(
     states = chain.states_of(points)
     log_targets = chain.log_target(states, log_weights[starts])
 
-    states, log_targets, excess, accepted = chain.propose(states, log_targets)
+    states, log_targets, excess, acceptance = chain.propose(states, log_targets)
     # A move counts by its chance of being accepted, which makes a rare one visible.
-    shares = weights[starts] / chances[starts] / moves * accepted
-    mass, staying = 0.0, (excess > 0) & (accepted > _NEGLIGIBLE)
+    shares = weights[starts] / chances[starts] / moves * acceptance
+    mass, staying = 0.0, (excess > 0) & (acceptance > _NEGLIGIBLE)
     for _ in range(_LONGEST_STAY):
         states, log_targets = states[staying], log_targets[staying]
         shares, excess = shares[staying], excess[staying]
         mass += float(shares @ excess)
         if mass > enough or not len(states):
             break
-        *proposed, accepted = chain.propose(states, log_targets)
-        moved = rng.random(len(states)) < accepted
+        *proposed, acceptance = chain.propose(states, log_targets)
+        moved = rng.random(len(states)) < acceptance
         states[moved], log_targets[moved], excess[moved] = (each[moved] for each in proposed)
         staying = excess > 0
     return mass

@@ -30,6 +30,11 @@ _USUAL_GUARD = Guard()
 
 @dataclass(frozen=True)
 class Mixture:
+    """A mixture of multivariate t components (parts), with a wide defensive one, the guard.
+
+    `shares` are the parts' weights, and `roots` the Cholesky factors of their scale matrices.
+    """
+
     shares: Array
     means: Array  # (part, dimension)
     roots: Array  # lower triangular
@@ -100,7 +105,10 @@ class Mixture:
         return squares, heavy, normal
 
     def logpdf_and_control(self, points: Array) -> tuple[Array, Array]:
-        """The control is the same mixture of normals over this one, so its mean is 1."""
+        """Return the log density at each point, and a control variate with mean 1.
+
+        The control is the density of the same mixture with normal parts, over that of this one.
+        """
         _, heavy, normal = self._terms(points)
         top = heavy.max(axis=0)
         total = np.exp(heavy - top).sum(axis=0)
@@ -108,22 +116,30 @@ class Mixture:
         return top + np.log(total), control
 
     def refitted(self, points: Array, weights: Array, split: bool) -> Self:
-        """Refit by a few steps of EM, after splitting the components that have enough draws."""
+        """Return the mixture refitted to weighted points by a few steps of EM.
+
+        With `split`, each part that has enough draws is first cut in two.
+        """
         fitted = self
         for step in range(_STEPS if split or len(self.shares) > 1 else 1):
             squares, heavy, _ = (each[:-1] for each in fitted._terms(points))
-            owned = np.exp(heavy - heavy.max(axis=0))
-            owned *= weights / owned.sum(axis=0)
+            responsibilities = np.exp(heavy - heavy.max(axis=0))
+            responsibilities *= weights / responsibilities.sum(axis=0)
             # Less weight on far draws than moments give, but more than the t's own likelihood.
             pulls = np.sqrt((self.freedom + self.dimension) / (self.freedom + squares))
-            parts, room = [], _MOST_PARTS - len(owned)
-            for i in np.argsort(-owned.sum(axis=1)):
-                if owned[i].sum() < 1e-4:
+            parts, room = [], _MOST_PARTS - len(responsibilities)
+            for i in np.argsort(-responsibilities.sum(axis=1)):
+                if responsibilities[i].sum() < 1e-4:
                     continue
                 _, mean, root, inverse, _ = fitted._parts[i]
-                z, halves = (points - mean) @ inverse.T, [owned[i]]
-                if split and not step and room and _size(owned[i]) > 2 * _PER_DIMENSION * len(mean):
-                    halves, room = _halves(z, owned[i]), room - 1
+                z, halves = (points - mean) @ inverse.T, [responsibilities[i]]
+                if (
+                    split
+                    and not step
+                    and room
+                    and _size(responsibilities[i]) > 2 * _PER_DIMENSION * len(mean)
+                ):
+                    halves, room = _halves(z, responsibilities[i]), room - 1
                 for half in halves:
                     shift, cov = shrunk_moments(z, half, pulls[i])
                     parts.append((half.sum(), mean + root @ shift, root @ np.linalg.cholesky(cov)))
@@ -133,6 +149,7 @@ class Mixture:
 
 
 def log_t(squares: Array, nu: float, k: int) -> Array:
+    """Return the log density of a standard t in k dimensions, given squared radii."""
     constant = lgamma((nu + k) / 2) - lgamma(nu / 2) - k / 2 * np.log(nu * np.pi)
     return constant - (nu + k) / 2 * np.log(1 + squares / nu)
 
@@ -143,11 +160,15 @@ def _inverse(root: Array) -> Array:
 
 
 def _size(weights: Array) -> float:
+    """Return Kish's effective sample size."""
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def _halves(z: Array, weights: Array) -> list[Array]:
-    """Cut across the direction in which the spread grows: that of a skew, and of a funnel."""
+    """Return the weights of the two halves of a part, whose whitened points are `z`.
+
+    The cut is across the direction in which the spread grows: that of a skew, and of a funnel.
+    """
     centred = z - weights @ z / weights.sum()
     radii = np.einsum("ij,ij->i", centred, centred)
     along = centred @ ((weights * np.sqrt(radii)) @ centred)
@@ -160,17 +181,26 @@ def shrunk_moments(
     """Return a mean and covariance, shrunk towards 0 and the identity as their noise requires.
 
     A power of 1 gives the least error, and one of 1/2 the right length to the move.
+
+    The shrinkage is James and Stein's, applied separately to the mean, the variances and the
+    covariances of the whitened points `z`. `pulls` multiply the weights, to discount far points.
     """
     size, k, pulled = _size(weights), z.shape[1], weights * pulls / weights.sum()
     mean = pulled @ z / pulled.sum()
     mean *= max(1 - k / size / (mean @ mean + 1e-300), 0.0) ** power
     cov = ((z - mean).T * pulled) @ (z - mean)
     variances = cov.diagonal()
-    excess, between = variances - 1, cov - np.diag(variances)
-    trust = max(1 - 2 * (variances @ variances) / size / (excess @ excess + 1e-300), 0.0) ** power
-    noise = (variances.sum() ** 2 - variances @ variances) / size
-    kept = max(1 - noise / ((between**2).sum() + 1e-300), 0.0) ** power * size / (size + 2)
-    stretch = np.sqrt((1 + trust * size / (size + 2) * excess) / np.maximum(variances, 1e-300))
-    return mean, (np.diag(variances) + kept * between) * np.outer(stretch, stretch) + 1e-9 * np.eye(
-        k
+    excess, off_diagonal = variances - 1, cov - np.diag(variances)
+    variance_factor = (
+        max(1 - 2 * (variances @ variances) / size / (excess @ excess + 1e-300), 0.0) ** power
     )
+    noise = (variances.sum() ** 2 - variances @ variances) / size
+    covariance_factor = (
+        max(1 - noise / ((off_diagonal**2).sum() + 1e-300), 0.0) ** power * size / (size + 2)
+    )
+    stretch = np.sqrt(
+        (1 + variance_factor * size / (size + 2) * excess) / np.maximum(variances, 1e-300)
+    )
+    return mean, (np.diag(variances) + covariance_factor * off_diagonal) * np.outer(
+        stretch, stretch
+    ) + 1e-9 * np.eye(k)

@@ -37,7 +37,7 @@ def sample(
     rng: np.random.Generator,
     schedule: Schedule = USUAL,
 ) -> Weighted:
-    """Adapt the proposal and draw from it, for up to `budget` pairs of draws.
+    """Return a sample by adaptive importance sampling, from up to `budget` pairs of draws.
 
     The sample that is returned may be neither trusted nor large enough.
 
@@ -47,6 +47,7 @@ def sample(
     weighted = target.draw(proposal, size, rng)
     budget, earlier = budget - size, list[Weighted]()
     while budget > 0 and weighted.effective:
+        # The pairs still needed. Weights that cannot be trusted call for a better proposal.
         more = (shortfall(weighted) - 1) * len(weighted) if weighted.trusted else np.inf
         if more <= 0:
             break

@@ -14,6 +14,7 @@ _SLIGHT, _HEAVY = 0.003, 0.03  # shares of the total, held by the one largest we
 
 
 def pareto_k(log_weights: Array) -> float:
+    """Return the shape k of a generalized Pareto fit to the largest weights, as in PSIS."""
     from arviz_stats.base import array_stats  # a second to import, so only where it is needed
 
     finite = log_weights[np.isfinite(log_weights)]
@@ -27,7 +28,11 @@ def pareto_k(log_weights: Array) -> float:
 
 @dataclass(frozen=True)
 class Weighted:
-    """Draws in mirrored pairs along the first axis, or alone. The pairs are independent."""
+    """An importance sample: independent draws, each alone or with its antithetic mirror image.
+
+    The first axis of every array is the side of a pair, and the second is the pair. A pair's
+    *share* is its normalised weight. `control` is a control variate.
+    """
 
     points: Array  # (2, pair, dimension)
     log_densities: Array  # the log density, up to a constant
@@ -64,7 +69,7 @@ class Weighted:
 
     @cached_property
     def shares(self) -> Array:
-        """Of each pair. Keeping one of the two by their weights is the skew correction."""
+        """The normalised weight of each pair, summed over its two sides."""
         return self.weights.sum(axis=0) / max(self.weights.sum(), 1.0)
 
     @cached_property
@@ -90,7 +95,10 @@ class Weighted:
             return pareto_k(np.log(self.shares)) < MAX_PARETO_K
 
     def mean(self, values: Array) -> tuple[float, float]:
-        """Under the proposal, with its standard error. The control takes out much of the noise."""
+        """Return the mean of `values` under the proposal, and its standard error.
+
+        Regression on the control variate takes out much of the noise.
+        """
         pairs, control = values.mean(axis=0), self.control.mean(axis=0)
         centred = control - control.mean()
         rest = pairs - (pairs @ centred) / (centred @ centred + 1e-300) * (control - 1)
@@ -109,6 +117,7 @@ class Weighted:
     @property
     def least_log_evidence(self) -> float:
         """A lower bound on the log evidence, from capped weights, so it needs no trust in them."""
+        # Lowering the largest weights to the 30th can only lower the mean, and tames its error.
         capped = np.minimum(self.shares, np.sort(self.shares)[-30])
         least = (
             (capped.mean() - 3 * capped.std() / np.sqrt(len(self)))
@@ -124,15 +133,20 @@ class Weighted:
     def pick(
         self, count: int, rng: np.random.Generator, both: bool = False
     ) -> tuple[tuple[Array, Array], float]:
-        """The places of unweighted draws in random order, and their effective number.
+        """Choose `count` unweighted draws by systematic resampling.
 
-        With `both`, a draw and its mirror image may both be taken, so they are not independent.
+        Return their indices (side, pair) in random order, and their effective number. Pairs are
+        resampled, and one side of each is then chosen by its weight. With `both`, the sides are
+        resampled separately, so a draw and its mirror image may both be taken.
         """
-        edges = np.cumsum(self.weights if both else self.shares)
-        times = np.diff(
-            np.floor(edges * (count / edges[-1]) + rng.uniform(1e-9, 1 - 1e-9)), prepend=0
+        # With `both`, cumsum flattens (side, pair), and divmod below recovers the two indices.
+        cumulative = np.cumsum(self.weights if both else self.shares)
+        copies = np.diff(
+            np.floor(cumulative * (count / cumulative[-1]) + rng.uniform(1e-9, 1 - 1e-9)), prepend=0
         ).astype(int)
-        side, pairs = np.divmod(rng.permutation(np.repeat(np.arange(len(times)), times)), len(self))
+        side, pairs = np.divmod(
+            rng.permutation(np.repeat(np.arange(len(copies)), copies)), len(self)
+        )
         if len(self.weights) > 1 and not both:
             side += rng.random(count) * self.weights[:, pairs].sum(axis=0) > self.weights[0, pairs]
         return (side, pairs), float(count**2 / (np.bincount(pairs) ** 2).sum())

@@ -57,6 +57,13 @@ class NestedSample(Weighted):
 
 @dataclass(frozen=True)
 class Nested:
+    """The nested Laplace approximation of a hierarchy.
+
+    The inner parameters (effects) are normal given the outer ones (scales and correlations), whose
+    marginal density comes from Laplace's method. `noise` is the inner parameters, standardised by
+    that normal.
+    """
+
     conditional: Conditional
     log_density: Callable[[Array], Array]  # the posterior's
     proposal: Mixture  # for the outer parameters
@@ -79,6 +86,7 @@ class Nested:
         return replace(self, exact=True)
 
     def normals(self, outer: Array) -> Normals:
+        """Return the inner normal for each row of `outer`, interpolated where that is accurate."""
         if self.interpolant is None:
             return self.conditional.solve(outer)
         covered = self.interpolant.covers(outer)
@@ -147,7 +155,7 @@ class Nested:
         return self.standardised(points)[0]
 
     def log_ratio(self, outer: Array, noise: Array) -> Array:
-        """The posterior's density over that of the inner normal."""
+        """Return the log of the posterior's density over that of the inner normal."""
         ratios = np.empty(len(outer))
         for rows in chunks(len(outer), self.conditional.width):
             normals = self.normals(outer[rows])

@@ -11,7 +11,11 @@ from bayesev.utils.arrays import Array
 
 @kernel
 def factorize(starts: Array, rows: Array, diagonal: Array, lower: Array, definite: Array) -> None:
-    """A pivot that is not positive is made so, which keeps a Newton step pointing uphill."""
+    """Overwrite `diagonal` with D and `lower` with L, by right-looking sparse elimination.
+
+    `definite` receives whether each matrix was positive definite. A pivot that is not positive is
+    made so, which keeps a Newton step pointing uphill.
+    """
     for matrix in range(len(diagonal)):
         pivots, entries = diagonal[matrix], lower[matrix]
         definite[matrix] = True

@@ -130,7 +130,10 @@ class Conditional:
         return normals
 
     def _newton(self, outer: Array, normals: Normals) -> None:
-        """Fill in `normals`, starting from their modes."""
+        """Run a damped Newton's method from the modes in `normals`, which it overwrites.
+
+        A row that does not converge is left as it was.
+        """
         order, active = self.structure.order, np.arange(len(outer))
         points = self.points(outer, normals.mode)
         values, slopes = self.gradients(points)
@@ -182,7 +185,10 @@ class Conditional:
     def _ascend(
         self, points: Array, values: Array, slopes: Array, steps: Array, wanted: Array
     ) -> Array:
-        """Move the wanted points in place, halving each step until it gains. Says which did."""
+        """Take a backtracking line search along `steps`, and return which rows gained.
+
+        It overwrites the `wanted` rows of `points`, `values` and `slopes`.
+        """
         gained, trying = np.zeros(len(points), bool), np.flatnonzero(wanted)
         for halvings in range(_HALVINGS):
             if not len(trying):

@@ -20,7 +20,9 @@ def compare_nested(
     aim: float,
     rng: np.random.Generator,
 ) -> NestedComparison:
-    """From posterior draws with their log densities, which are worth `effective` independent ones.
+    """Return the posterior's distance from its nested approximation, by bridge sampling.
+
+    `points` are posterior draws, worth `effective` independent ones.
 
     Each draw takes a Newton solve, so only as many are used as give a standard error of `aim`.
     """
@@ -43,6 +45,7 @@ def _compared(
     effective: float,
     rng: np.random.Generator,
 ) -> NestedComparison:
+    """Bridge between `count` of the posterior's `points` and the approximation's `sample`."""
     approximation = sample.of_approximation
     log_constant, constant_error = approximation.log_evidence
     rows = np.linspace(0, len(points) - 1, min(count, len(points))).astype(int)

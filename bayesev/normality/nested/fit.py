@@ -51,6 +51,8 @@ def fit_nested(
     would take more than about `most_gradients` evaluations, it is not begun.
     """
     inner = np.setdiff1d(np.arange(starts.shape[1]), outer)
+    # A Hessian costs one gradient for each colour (a set of columns that are differenced together),
+    # and the divisor is roughly the number of Hessians in a fit.
     most_colours = most_gradients / (600 + 20 * len(outer) ** 2)
     if most_colours < 2:
         raise NoNestedApproximation(f"its {len(outer):,} outer parameters are too many")

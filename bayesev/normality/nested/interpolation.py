@@ -45,6 +45,7 @@ def _powers(dimension: int, degree: int) -> Array:
 
 
 def _terms(points: Array, degree: int) -> Array:
+    """Return the design matrix of all monomials up to `degree`, with a row for each point."""
     powers, table = (
         _powers(points.shape[1], degree),
         points.T[:, None] ** np.arange(degree + 1)[:, None],
@@ -59,7 +60,10 @@ def interpolate(
     normals: Normals,
     rng: np.random.Generator,
 ) -> Interpolant | None:
-    """Fit the widest interpolant that predicts solves which it was not fitted to, if any does."""
+    """Return a least-squares polynomial for the inner normals, or None if none is accurate.
+
+    The widest region is tried first. A quarter of the solves are held out to measure the error.
+    """
     distances, dimension = frame.squared_distance(outer), outer.shape[1]
     for share in _SHARES:
         radius = float(np.quantile(distances, share))

@@ -99,7 +99,10 @@ def structure_of(pattern: sparse.csr_array, inner: Array) -> Structure:
 
 
 def _filled_in(columns: list[set[int]]) -> list[list[int]]:
-    """Eliminating a column passes its other rows on to the column of its first row."""
+    """Return the rows of each column of the Cholesky factor, by symbolic factorisation.
+
+    Eliminating a column passes its other rows on to the column of its first row.
+    """
     passed_on: list[set[int]] = [set() for _ in columns]
     filled = []
     for nonzero, inherited in zip(columns, passed_on):
@@ -111,7 +114,9 @@ def _filled_in(columns: list[set[int]]) -> list[list[int]]:
 
 
 def _colours(neighbours: list[list[int]]) -> Array:
-    """Colours under which each entry (i, j) with i >= j shows alone in the slope of parameter j.
+    """Return a greedy colouring of the columns, so that one gradient measures a whole colour.
+
+    Each entry (i, j) with i >= j then shows alone in the slope of parameter j.
 
     Reading an entry from the earlier of its two rows lets all the effects share a colour, although
     they all meet in the intercept's row.
