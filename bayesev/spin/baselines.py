@@ -12,6 +12,7 @@ _TIGHTEST = 18.0  # log concentration, from which the mixed distribution is the 
 
 
 def _log_seen(groups: Groups, distribution: stats.rv_discrete, *parameters: float) -> Array | float:
+    """Return the log probability that each group's count falls in the window of truncation."""
     if groups.window is None:
         return 0.0
     sizes, where = np.unique(groups.sizes, return_inverse=True)
@@ -28,6 +29,10 @@ def _rising(a: Array | float, count: Array) -> Array:
 
 
 def _loglik(groups: Groups, colour: int, logits: Array, log_total: float | None) -> float:
+    """Return the multinomial log-likelihood, or with `log_total` the Dirichlet-multinomial one.
+
+    `log_total` is the log concentration. Any truncation applies to the count of `colour`.
+    """
     counts, shares = groups.counts, softmax(logits)
     if log_total is None:
         terms = log_multiplicity(counts) + counts @ log_softmax(logits)
@@ -40,6 +45,7 @@ def _loglik(groups: Groups, colour: int, logits: Array, log_total: float | None)
 
 
 def _fit(groups: Groups, colour: int, mixed: bool) -> tuple[float, Array]:
+    """Return the maximum log-likelihood and its logits. `mixed` means Dirichlet-multinomial."""
     logits, size = np.log(groups.weights @ groups.counts + 1e-9), groups.weights.sum()
     if not mixed and groups.window is None:
         return _loglik(groups, colour, logits, None), logits

@@ -11,8 +11,13 @@ from bayesev.utils.arrays import Array
 
 @allocating_kernel
 def group_rows(rows: Array, most: int) -> tuple[Array, Array]:
-    """The positions of the rows with equal ones together, and where each group starts."""
+    """Group equal rows with a hash table, and return `order` and `starts`.
+
+    Group g is the rows order[starts[g] : starts[g + 1]]. A row whose n exceeds `most` is an error.
+    """
     count = len(rows)
+    # `slots` holds the latest row of each group, by linear probing. `following` links a row to the
+    # next of its group.
     bits, slots = rows.view(np.int64), np.full(2 * count + 1, -1)
     following, firsts, groups = np.full(count, -1), np.empty(count, np.int64), 0
     for i in range(count):
@@ -20,6 +25,7 @@ def group_rows(rows: Array, most: int) -> tuple[Array, Array]:
             raise ValueError("n is past bayesev's limit: 1e8 for Curie-Weiss, 2e7 / q for Potts")
         key = 0
         for j in range(rows.shape[1]):
+            # The multiplier is the 64-bit prime of the FNV hash.
             key = (key ^ bits[i, j] ^ (bits[i, j] >> 32)) * 1099511628211
         slot = key % len(slots)
         while slots[slot] >= 0:
@@ -45,6 +51,7 @@ def group_rows(rows: Array, most: int) -> tuple[Array, Array]:
 
 @allocating_kernel
 def _share(places: Array, values: Array, gradients: Array, hessians: Array) -> None:
+    """Copy the results at the first of `places` to the others, in place."""
     for i in places[1:]:
         values[i] = values[places[0]]
         for a in range(gradients.shape[1]):
@@ -56,6 +63,7 @@ def _share(places: Array, values: Array, gradients: Array, hessians: Array) -> N
 # numba cannot cache a kernel that takes another as its argument, so each model has its own pair.
 @allocating_kernel
 def curie_weiss_normalizers(rows: Array, p: int, d: int, order: int) -> tuple[Array, Array, Array]:
+    """Return log Z of each row, with its gradient and Hessian in d parameters up to `order`."""
     out = np.zeros(len(rows)), np.zeros((len(rows), d)), np.zeros((len(rows), d, d))
     places, starts = group_rows(rows, MAX_SPINS)
     for group in range(len(starts) - 1):
@@ -67,6 +75,7 @@ def curie_weiss_normalizers(rows: Array, p: int, d: int, order: int) -> tuple[Ar
 
 @allocating_kernel
 def potts_normalizers(rows: Array, p: int, d: int, order: int) -> tuple[Array, Array, Array]:
+    """Return log Z of each row, with its gradient and Hessian in d parameters up to `order`."""
     out = np.zeros(len(rows)), np.zeros((len(rows), d)), np.zeros((len(rows), d, d))
     places, starts = group_rows(rows, MAX_POTTS_WORK // (rows.shape[1] - 2))
     for group in range(len(starts) - 1):

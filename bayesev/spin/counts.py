@@ -19,7 +19,7 @@ from bayesev.utils.formatting import plain
 MAX_P, MAX_Q = 50, 50
 MAX_SPINS = 100_000_000
 MAX_POTTS_WORK = 20_000_000  # n times q
-MAX_UNITS = 1e12  # in all groups: beyond it, rounding blurs the likelihood's peak
+MAX_UNITS = 1e12  # in all groups: beyond it, rounding blurs the likelihood's maximum
 
 # The counts of the field's colour that could be seen. A negative end counts back from the size.
 type Window = tuple[int, int]
@@ -80,6 +80,7 @@ def from_successes(k: Any, n: Any) -> Array:
 
 
 def log_multiplicity(counts: Array) -> Array:
+    """Return the log of the multinomial coefficient of the counts along the last axis."""
     return gammaln(counts.sum(axis=-1) + 1) - gammaln(counts + 1).sum(axis=-1)
 
 
@@ -114,19 +115,19 @@ def make_groups(counts: Array, weights: Any) -> Groups:
             f"give one group or a list of groups, not an array of shape {counts.shape[:-1]}"
         )
     counts = np.atleast_2d(counts)
-    times = (
+    repeats = (
         np.ones(len(counts), int)
         if weights is None
         else np.atleast_1d(whole_numbers(weights, "weights"))
     )
-    if times.shape != counts.shape[:1]:
-        raise InputError(f"there are {len(counts)} groups but {times.size} weights")
-    kept = (times > 0) & counts.any(axis=1)
+    if repeats.shape != counts.shape[:1]:
+        raise InputError(f"there are {len(counts)} groups but {repeats.size} weights")
+    kept = (repeats > 0) & counts.any(axis=1)
     if not kept.any():
         raise InputError("there are no data: every group is empty or has weight 0")
-    if (units := times.astype(float) @ counts.sum(axis=1)) > MAX_UNITS:
+    if (units := repeats.astype(float) @ counts.sum(axis=1)) > MAX_UNITS:
         raise InputError(
             f"the groups times their weights hold {units:.2g} units, and the limit is "
             f"{MAX_UNITS:.0e}"
         )
-    return Groups(counts[kept], times[kept])
+    return Groups(counts[kept], repeats[kept])

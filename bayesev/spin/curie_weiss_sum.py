@@ -12,6 +12,7 @@ from bayesev.utils.arrays import Array
 
 @inner
 def _term(k: int, n: int, p: int, beta: float, h: float) -> float:
+    """Return the log weight of k plus spins among n, up to a constant that depends on n alone."""
     m = (2 * k - n) / n
     return (
         n * (beta * power(m, p) + h * m)
@@ -22,7 +23,10 @@ def _term(k: int, n: int, p: int, beta: float, h: float) -> float:
 
 @inner
 def _terms(start: int, n: int, p: int, beta: float, h: float, out: Array) -> None:
-    """Of consecutive counts; away from the ends, in a loop that vectorises."""
+    """Overwrite `out` with `_term` of the counts from `start` on.
+
+    Away from the ends it uses Stirling's series, in a loop that vectorises.
+    """
     if min(start, n - start - len(out)) < STIRLING_FROM:
         for i in range(len(out)):
             out[i] = _term(start + i, n, p, beta, h)
@@ -37,7 +41,7 @@ def _terms(start: int, n: int, p: int, beta: float, h: float, out: Array) -> Non
 
 @allocating_kernel
 def law(n: int, p: int, beta: float, h: float, low: int, high: int) -> tuple[float, Array, Array]:
-    """log Z over low <= k <= high; the k that carry its mass, and their probabilities.
+    """Return log Z over low <= k <= high, the k that carry its mass, and their probabilities.
 
     A coarse pass bounds the terms in each cell from above, so no phase can be missed.
     """
@@ -53,6 +57,7 @@ def law(n: int, p: int, beta: float, h: float, low: int, high: int) -> tuple[flo
         bend = abs(beta) * p * (p - 1) * power(reach, p - 2) * step * step / (2 * n)
         ceilings[cell] = max(left, right) + bend + bulge(start, step) + bulge(n - stop, step)
         best, left = max(best, right), right
+    # n terms under this add up to less than exp(-37) of the largest, a double's precision.
     floor = best - 37 - math.log(n) - 1e-15 * abs(best) if step > 1 else NOTHING
 
     size = 0
@@ -78,12 +83,16 @@ def law(n: int, p: int, beta: float, h: float, low: int, high: int) -> tuple[flo
 
 @allocating_kernel
 def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) -> float:
-    """log Z at row = (n, beta, h, low, high), with its derivatives in (beta, h) up to `order`."""
+    """Return log Z at row = (n, beta, h, low, high), or NaN if the row is invalid.
+
+    `gradient` and `hessian` are overwritten with its derivatives in (beta, h), up to `order`.
+    """
     n, low, high = int(row[0]), int(row[3]), int(row[4])
     if not (n >= 1 and 0 <= low <= high <= n and abs(row[1]) + abs(row[2]) < LARGEST):
         return 0.0 if n == 0 else np.nan
     value, counts, weights = law(n, p, row[1], row[2], low, high)
     means = (0.0, 0.0)
+    # The first pass gives the statistics' means, and the second their covariance about those.
     for moment in range(order):
         first, second, squares = 0.0, 0.0, (0.0, 0.0, 0.0)
         for i in range(len(counts)):
@@ -105,7 +114,7 @@ def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) 
 
 @allocating_kernel
 def draw(row: Array, p: int, uniforms: Array, chosen: Array, out: Array) -> None:
-    """Counts (minus, plus) into the chosen rows of `out`, by inversion."""
+    """Overwrite the `chosen` rows of `out` with counts (minus, plus), drawn by inversion."""
     n = int(row[0])
     if n > 0:
         _, counts, running = law(n, p, row[1], row[2], 0, n)

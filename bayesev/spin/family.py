@@ -73,6 +73,7 @@ class Family(ABC):
         return array
 
     def row(self, n: Any, beta: Any, h: Any) -> Array:
+        """Check the parameters, and return them as the one array that the kernels take."""
         coupling, field = as_floats(beta, "beta"), as_floats(h, "h")
         if coupling.ndim or not np.all(np.abs(coupling) + np.abs(field) < LARGEST / 100):
             raise InputError(f"beta and h must be finite numbers, not {beta} and {h}")
@@ -146,7 +147,11 @@ class Family(ABC):
         return out.reshape(shape)
 
     def tails(self, which: int, n: int, beta: float, h: float, value: float) -> tuple[float, float]:
-        """P(T <= value) and P(T >= value), for T_beta (0) or T_h (1)."""
+        """P(T <= value) and P(T >= value), for T_beta (0) or T_h (1).
+
+        They are exact, unless a Potts model has too many count vectors to enumerate. Then they come
+        from draws with a fixed seed.
+        """
         row, slack = self.row(n, beta, h), 4e-15 * abs(value)
         if which == 1 or self.q == 2:
             counts, weights = self._law(row)

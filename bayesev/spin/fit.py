@@ -152,6 +152,7 @@ def _fit(
     random_seed: Any,
     pointwise: bool,
 ) -> xr.DataTree:
+    """Return the tree of an exact fit. `density` is the user's prior, and `shape` (chain, draw)."""
     groups = replace(groups, window=read_window(truncated, model, groups))
     free, point = [0, 1], np.zeros(2)
     if beta is not None or h is not None:

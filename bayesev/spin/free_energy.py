@@ -29,6 +29,12 @@ class SpecialPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Line:
+    """A model's free energy as a function of u, with its maxima and transitions.
+
+    U is the `interaction`, T_h the `field` and S the `entropy`. A *branch* is a range of u that
+    holds at most one local maximum. At a *special point* the maximum has no curvature.
+    """
+
     model: Family
 
     @cached_property
@@ -51,7 +57,7 @@ class Line:
         return self.model.q == 2 and self.model.p <= (2 if self.spins else 4)
 
     def split(self, u: float) -> tuple[float, float]:
-        """y and b."""
+        """Return the share y of the field's colour, and the share b of each other colour."""
         small, others = math.exp(-abs(u)), self.model.q - 1
         y, b = (1.0, small) if u > 0 else (small, 1.0)
         return y / (y + others * b), b / (y + others * b)
@@ -113,6 +119,7 @@ class Line:
         def excess(u: float) -> float:
             return beta * self.pull(u) - 1
 
+        # exp(-745) is the smallest positive double.
         edges = pairwise([-745.0, *self._turns, 745.0])
         ends = [
             brentq(excess, a, b, xtol=1e-14) for a, b in edges if (excess(a) > 0) != (excess(b) > 0)
@@ -120,6 +127,7 @@ class Line:
         return list(zip([-np.inf, *ends[1::2]], [*ends[::2], np.inf]))
 
     def maximum(self, branch: tuple[float, float], beta: float, h: float) -> float | None:
+        """Return the u of a branch's local maximum, by Brent's method, or None if it has none."""
         reach = 2 * self.model.p * abs(beta) + 1
         low, high = max(branch[0], self.gain * h - reach), min(branch[1], self.gain * h + reach)
         if low > high or self.field_at(low, beta) > h or self.field_at(high, beta) < h:
@@ -150,6 +158,7 @@ class Line:
 
     @cached_property
     def critical_beta(self) -> float:
+        """The least beta at which, for h = 0, an ordered phase ties with the uniform one."""
         if self.continuous:
             return self.special[1].beta
 

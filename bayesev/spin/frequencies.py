@@ -26,6 +26,7 @@ class Frequencies(NamedTuple):
 
 
 def _edges(observed: Array, bulk: Array, most: int) -> Array:
+    """Return bin edges, at half-integers, that cover the observed counts and the fit's `bulk`."""
     low, high = (
         (0, most)
         if most < _MOST_BINS
@@ -40,16 +41,19 @@ def _edges(observed: Array, bulk: Array, most: int) -> Array:
 def _collected(
     groups: Groups, colour: int, edges: Array, fitted: Array, replicas: Array
 ) -> Frequencies:
-    observed, (sizes, times) = groups.counts[:, colour], groups.by_size
+    """Tabulate the observed and fitted frequencies beside those of the best binomial."""
+    observed, (sizes, groups_of_size) = groups.counts[:, colour], groups.by_size
     low, high = groups.ends(sizes)
-    under = stats.binom.cdf(
+    binomial_cdf = stats.binom.cdf(
         edges[:, None].clip(low - 0.5, high), sizes, binomial_share(groups, colour)
     )
-    under = under / (under[-1] - under[0]) if groups.window else under
+    binomial_cdf = (
+        binomial_cdf / (binomial_cdf[-1] - binomial_cdf[0]) if groups.window else binomial_cdf
+    )
     columns = {
         "observed": np.histogram(observed, edges, weights=groups.weights)[0],
         "fitted": fitted,
-        "binomial": np.diff(under @ times),
+        "binomial": np.diff(binomial_cdf @ groups_of_size),
     }
     ends = zip((edges[:-1] + 0.5).astype(int), (edges[1:] - 0.5).astype(int))
     names = [f"{a:,}" if a == b else f"{a:,} to {b:,}" for a, b in ends]
@@ -57,8 +61,9 @@ def _collected(
 
 
 def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
+    """Return one colour's frequencies, with those expected under some draws of a spin fit."""
     model, groups, beta, h = from_tree(tree)
-    (sizes, times), rng = groups.by_size, np.random.default_rng(0)
+    (sizes, groups_of_size), rng = groups.by_size, np.random.default_rng(0)
     chosen = np.linspace(0, len(beta) - 1, int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100)))
     pmfs = []
     for i in chosen.astype(int):
@@ -75,11 +80,14 @@ def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
     chances = np.array([np.histogram(pmf.index, edges, weights=pmf)[0] for pmf in pmfs])
     chances = (chances / chances.sum(axis=1, keepdims=True)).reshape(len(chosen), len(sizes), -1)
     rows = np.arange(_REPLICAS) % len(chosen)
-    replicas = sum(rng.multinomial(int(t), chances[rows, j]) for j, t in enumerate(times))
-    return _collected(groups, colour, edges, times @ chances.mean(axis=0), np.asarray(replicas))
+    replicas = sum(rng.multinomial(int(t), chances[rows, j]) for j, t in enumerate(groups_of_size))
+    return _collected(
+        groups, colour, edges, groups_of_size @ chances.mean(axis=0), np.asarray(replicas)
+    )
 
 
 def of_replicas(counts: Array, replicas: Array, colour: int) -> Frequencies:
+    """Return one colour's frequencies, given predictions over (replica, group, colour)."""
     groups, replicated = Groups(counts, np.ones(len(counts), int)), replicas[..., colour]
     edges = _edges(
         counts[:, colour], np.quantile(replicated, [1e-4, 1 - 1e-4]).astype(int), groups.sizes.max()
@@ -96,7 +104,7 @@ class Miss(NamedTuple):
 
 
 def misfit(by_colour: dict[int, Frequencies]) -> tuple[float, list[Miss]]:
-    """The chance that the fit's own data would miss as much; and the worst miss, with any at 0.
+    """Return a posterior predictive p-value, and the worst bin with any misfit at a count of 0.
 
     It looks at each colour's whole table, its worst bin and its first, by Poisson's deviance.
     """
@@ -108,5 +116,7 @@ def misfit(by_colour: dict[int, Frequencies]) -> tuple[float, list[Miss]]:
         worst[gaps[0, k]] = Miss(colour, names[k], *table.iloc[k, :2])
         if names[0] == "0" and np.mean(gaps[:, 0] >= gaps[0, 0]) < _WORTH_NAMING:
             firsts.append(Miss(colour, "0", *table.iloc[0, :2]))
+    # Row 0 of `gaps` is the data. Each data set is scored by its most extreme rank among the
+    # statistics, which allows for testing several.
     rarest = stats.rankdata(-np.array(statistics), "max", axis=1).min(axis=0)
     return float(np.mean(rarest <= rarest[0])), list(dict.fromkeys([worst[max(worst)], *firsts]))

@@ -33,6 +33,11 @@ class ConfidenceSet:
 def confidence_set(
     line: Line, likelihood: Likelihood, which: int, point: Array, level: float, method: str
 ) -> ConfidenceSet:
+    """Return the confidence set for beta (`which` = 0) or h (1), the other being as in `point`.
+
+    "union" adds the critical values to Wald's interval. "two-step" first tests the nearest critical
+    value, and returns it alone if it is not rejected.
+    """
     if method not in METHODS:
         raise InputError(f"the method is one of {', '.join(METHODS)}, not {method!r}")
     if likelihood.groups.weights.sum() != 1:
@@ -55,7 +60,7 @@ def confidence_set(
 
 
 def _exact(likelihood: Likelihood, which: int, point: Array, tail: float) -> tuple[float, float]:
-    """The values under which the observed statistic is in neither tail."""
+    """Return the interval that inverts the exact test, with probability `tail` on each side."""
     n, observed = int(likelihood.units), likelihood.statistics[0, which]
     open_ = [direction[which] for direction in likelihood.escapes(line_through(point, which))]
     ends, start = [], likelihood.guess(which, point)
@@ -75,6 +80,7 @@ def _exact(likelihood: Likelihood, which: int, point: Array, tail: float) -> tup
 
 
 def _wald(likelihood: Likelihood, which: int, estimate: Array, tail: float) -> tuple[float, float]:
+    """Return Wald's interval, from the large-size information at the observed shares."""
     model, x = likelihood.model, likelihood.groups.counts[0] / likelihood.units
     if not np.isfinite(estimate).all():
         raise InputError("the Wald interval is undefined, as the estimate is infinite: use 'exact'")

@@ -1,4 +1,7 @@
-"""The likelihood of groups of counts, and its maximum."""
+"""The likelihood of groups of counts, and its maximum.
+
+A `point` is (beta, h), and `which` is an index into it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,16 +39,19 @@ def read_parameter(name: str) -> int:
 
 
 def placed(point: Array, which: int, value: float) -> Array:
+    """Return a copy of `point` with `value` at index `which`."""
     return np.where(np.arange(2) == which, value, point)
 
 
 def line_through(point: Array, which: int) -> Box:
+    """Return the box in which parameter `which` is unbounded and the other is as in `point`."""
     return np.column_stack([placed(point, which, -np.inf), placed(point, which, np.inf)])
 
 
 def increasing_root(
     function: Callable[[float], float], start: float, step: float, xtol: float
 ) -> float:
+    """Return an increasing function's root, by bracketing from `start` and Brent's method."""
     known: dict[float, float] = {}
 
     def once(x: float) -> float:
@@ -59,6 +65,8 @@ def increasing_root(
 
 @dataclass(frozen=True)
 class Likelihood:
+    """The exponential-family likelihood of (beta, h), given independent groups of counts."""
+
     model: Family
     groups: Groups
 
@@ -126,7 +134,10 @@ class Likelihood:
         return np.union1d(np.linspace(low, high, _MOST_RIVALS).astype(int), near.clip(low, high))
 
     def _slopes(self, side: int, low: float, high: float) -> tuple[float, float]:
-        """The range of b for which every group maximises side * T_beta + b * T_h."""
+        """The range of b for which every group maximises side * T_beta + b * T_h.
+
+        The range lies within (low, high), and is empty if its ends are reversed.
+        """
         for counts in np.unique(self.groups.counts, axis=0):
             rivals = self._rivals(n := int(counts.sum()), counts[self.model.field_colour])
             field, least, most = self.model.attainable(n, rivals)
@@ -134,10 +145,12 @@ class Likelihood:
             observed = np.searchsorted(rivals, counts[self.model.field_colour])
             if abs(best[observed] - self.model.statistics(counts)[0]) > 1e-14 * abs(best[observed]):
                 return np.inf, -np.inf
-            gains, runs = side * (best - best[observed]), field - field[observed]
+            gains, field_changes = side * (best - best[observed]), field - field[observed]
             gains[np.abs(gains) <= 1e-14 * abs(best[observed])] = 0
-            low = max(low, np.max(-gains[:observed] / runs[:observed], initial=-np.inf))
-            high = min(high, np.min(-gains[observed + 1 :] / runs[observed + 1 :], initial=np.inf))
+            low = max(low, np.max(-gains[:observed] / field_changes[:observed], initial=-np.inf))
+            high = min(
+                high, np.min(-gains[observed + 1 :] / field_changes[observed + 1 :], initial=np.inf)
+            )
             if low > high + 1e-9:
                 break
         return low, high
@@ -158,7 +171,10 @@ class Likelihood:
         )
 
     def mle(self, which: int, point: Array) -> float:
-        """Of one parameter, infinite if the statistic is as extreme as it can be."""
+        """Return the maximum-likelihood estimate of one parameter, as the root of its score.
+
+        It is infinite if the statistic is as extreme as it can be.
+        """
         ends = [direction[which] for direction in self.escapes(line_through(point, which))]
         if len(ends) == 2:
             raise NoMLEError("beta has no estimate: with so few units its statistic is constant")
@@ -171,6 +187,7 @@ class Likelihood:
         return increasing_root(excess, self.guess(which, point), self.units**-0.5, 1e-14)
 
     def joint_mle(self) -> Array:
+        """Return the maximum-likelihood estimate of (beta, h), by a damped Newton's method."""
         if self.escapes(WHOLE_PLANE):
             raise NoMLEError(
                 "beta and h have no joint estimate: the data lie on the edge of what the model can "
@@ -182,7 +199,7 @@ class Likelihood:
             step = np.linalg.lstsq(information, score, rcond=1e-15)[0]
             if score @ step < 1e-10:
                 return point + step
-            # Stop short of the peak along the step: values lose their digits before slopes do.
+            # Stop short of the maximum along the step: values lose digits before slopes do.
             step /= max(1, np.abs(step).max() / (1 + np.abs(point).max()))
             while self(point + step)[1] @ step < -0.2 * score @ step:
                 step /= 2

@@ -1,4 +1,7 @@
-"""Limit laws of the maximum-likelihood estimate, and its exact law beside them."""
+"""The limiting and the exact distribution of the maximum-likelihood estimate.
+
+`which` is the estimated parameter: 0 for beta and 1 for h. T is its sufficient statistic.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,16 +20,16 @@ from bayesev.utils.errors import InputError
 
 @dataclass(frozen=True)
 class EstimatorLaw:
-    """A law on the extended line, with SciPy's names for its methods.
+    """A distribution on the extended line, with SciPy's names for its methods.
 
     Attributes
     ----------
     rate : float
-        It is the law of n^rate (estimate - truth).
+        It is the distribution of n^rate (estimate - truth).
     atoms : dict
         The mass at single values, -inf and inf among them.
     unscaled : EstimatorLaw or None
-        Where beta cannot be estimated, the limit law of estimate - truth itself.
+        Where beta cannot be estimated, the limiting distribution of estimate - truth itself.
     """
 
     rate: float
@@ -47,6 +50,7 @@ class EstimatorLaw:
         target = np.asarray(probability, dtype=float)
         if not np.all((target > 0) & (target < 1)):
             raise InputError("a probability must lie between 0 and 1")
+        # Bisect in asinh(t), which covers every scale of t.
         low, high = np.full(target.shape, -50.0), np.full(target.shape, 50.0)
         for _ in range(50):
             middle = (low + high) / 2
@@ -75,26 +79,37 @@ def estimator_limit(line: Line, phases: Phases, which: int, beta: float) -> Esti
 
 
 def _mixture(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLaw:
-    """Half-normals from the phases with the lowest and highest statistic, and an atom between."""
+    """Return the estimate's limiting distribution away from a special point.
+
+    It mixes half-normals, from the phases with the lowest and highest statistic, with an atom at 0.
+    A phase without information sends its mass to infinity instead.
+    """
     values, information = phases.statistics[:, which], phases.information[:, which]
     lowest, highest = values < values.min() + 1e-7, values > values.max() - 1e-7
-    low, high = float(phases.weights[lowest].sum()), float(phases.weights[highest].sum())
-    below, above = information[lowest][0], information[highest][0]
+    lowest_weight, highest_weight = (
+        float(phases.weights[lowest].sum()),
+        float(phases.weights[highest].sum()),
+    )
+    lowest_information, highest_information = information[lowest][0], information[highest][0]
     gamma = _uniform_share(line)
 
     def side(t: Array, v: float) -> Array:
         return ndtr(t * np.sqrt(v)) if v > 0 else np.full(t.shape, gamma)
 
     def cdf(t: Array) -> Array:
-        return np.where(t < 0, low * side(t, below), 1 - high + high * side(t, above))
+        return np.where(
+            t < 0,
+            lowest_weight * side(t, lowest_information),
+            1 - highest_weight + highest_weight * side(t, highest_information),
+        )
 
-    start, end = (0.5 if v > 0 else gamma for v in (below, above))
+    start, end = (0.5 if v > 0 else gamma for v in (lowest_information, highest_information))
     atoms = {
-        -np.inf: low * gamma * (below == 0),
-        0.0: 1 - high * (1 - end) - low * start,
-        np.inf: high * (1 - gamma) * (above == 0),
+        -np.inf: lowest_weight * gamma * (lowest_information == 0),
+        0.0: 1 - highest_weight * (1 - end) - lowest_weight * start,
+        np.inf: highest_weight * (1 - gamma) * (highest_information == 0),
     }
-    lone = len(values) == 1 and below == 0
+    lone = len(values) == 1 and lowest_information == 0
     atoms = {value: float(mass) for value, mass in atoms.items() if mass > 1e-14}
     return EstimatorLaw(0.5, cdf, atoms, _unscaled(line, beta, gamma) if lone else None)
 
@@ -109,6 +124,10 @@ def _uniform_share(line: Line) -> float:
 
 
 def _unscaled(line: Line, beta: float, gamma: float) -> EstimatorLaw:
+    """Return the limiting distribution of estimate - beta where the estimate is inconsistent.
+
+    That is in the uniform phase. `gamma` is the value of `_uniform_share`.
+    """
     critical, freedom = line.critical_beta - beta, line.model.q - 1
     if line.spins and line.model.p > 2:
         least = -line.critical_beta - beta if line.odd else -np.inf
@@ -126,7 +145,11 @@ def _unscaled(line: Line, beta: float, gamma: float) -> EstimatorLaw:
 
 
 def _at_special(line: Line, phases: Phases, which: int) -> EstimatorLaw:
-    """T - T* is about g Y^j, and Y has a density proportional to exp(-c Y^k + t g Y^j)."""
+    """Return the estimate's limiting distribution at a special point, by quadrature.
+
+    T - T* is about g Y^j, and Y has a density proportional to exp(-c Y^k + t g Y^j). The cdf at t
+    is the probability, at t = 0, that Y^j is at most its mean under t.
+    """
     assert phases.special
     k, c = phases.special.order, phases.special.c
     j = 2 if which == 0 and line.continuous else 1
@@ -147,7 +170,10 @@ def _at_special(line: Line, phases: Phases, which: int) -> EstimatorLaw:
 
 
 def exact_law(model: Family, which: int, n: int, point: Array, rate: float) -> EstimatorLaw:
-    """The estimate is at most u exactly when the statistic is at most its mean under u."""
+    """Return the exact distribution of n^rate (estimate - truth), the truth being `point`.
+
+    The estimate is at most u exactly when the statistic is at most its mean under u.
+    """
     field, least, most = model.attainable(n := model.read_size(n), np.arange(n + 1))
     ends = (field[0], field[-1]) if which else (least.min(), most.max())
     if np.isclose(*ends, rtol=1e-14, atol=0):

@@ -1,4 +1,4 @@
-"""The limit law of the magnetization."""
+"""The limiting distribution of the magnetization."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from bayesev.utils.arrays import Array
 
 @dataclass(frozen=True)
 class MagnetizationLimit:
-    """The sample falls near one of the `centers`, and n^rate times its deviation has a limit law.
+    """The limiting distribution of n^rate times the deviation from one of the `centers`.
 
     Attributes
     ----------
@@ -46,6 +46,7 @@ class MagnetizationLimit:
         return y, density, cumulative_trapezoid(density, y, initial=0)
 
     def _mixed(self, value: Any, n: int, density: bool) -> Array:
+        """Return the density, or else the distribution function, of the mixture over phases."""
         centers, means = (
             array.reshape(len(array), -1)[:, 0] for array in (self.centers, self.means)
         )
@@ -85,6 +86,10 @@ class MagnetizationLimit:
 def magnetization_limit(
     line: Line, phases: Phases, beta: float, shift: Array
 ) -> MagnetizationLimit:
+    """Return the magnetization's limiting distribution when (beta, h) is perturbed by `shift`.
+
+    The shift tilts the density at a special point. Elsewhere it moves each phase's mean and weight.
+    """
     require_known_law(phases)
     model, centers = line.model, phases.maximizers
     if phases.special:

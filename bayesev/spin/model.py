@@ -55,7 +55,7 @@ class SpinModel(Family):
 
     @property
     def special_points(self) -> list[SpecialPoint]:
-        """Where the free energy's peak is flat, as (beta, h, center, order, c); h >= 0 first."""
+        """Where the free energy's maximum is flat, as (beta, h, center, order, c); h >= 0 first."""
         return [point for _, point in self._line.special_points]
 
     def first_order_curve(self, beta: Any) -> Array:
@@ -102,7 +102,7 @@ class SpinModel(Family):
     def magnetization_limit(
         self, beta: float, h: float, shift: tuple[float, float] = (0, 0)
     ) -> MagnetizationLimit:
-        """The magnetization's limit law, at (beta, h) + shift * n^(rate - 1).
+        """The magnetization's limiting distribution, at (beta, h) + shift * n^(rate - 1).
 
         Examples
         --------
@@ -134,7 +134,9 @@ class SpinModel(Family):
         return float(beta), float(h)
 
     def estimator_limit(self, parameter: str, beta: float, h: float) -> limits.EstimatorLaw:
-        """The limit law of n^rate (estimate - truth) for "beta" or "h", the other being known.
+        """The limiting distribution of n^rate (estimate - truth) for "beta" or "h".
+
+        The other parameter is known.
 
         Examples
         --------
@@ -149,7 +151,7 @@ class SpinModel(Family):
     def estimator_law(
         self, parameter: str, n: int, beta: float, h: float, rate: float = 0.0
     ) -> limits.EstimatorLaw:
-        """The exact law of n^rate (estimate - truth) among n units."""
+        """The exact distribution of n^rate (estimate - truth) among n units."""
         return limits.exact_law(self, read_parameter(parameter), n, _pair(beta, h), rate)
 
     def confidence_interval(

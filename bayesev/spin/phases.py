@@ -23,7 +23,7 @@ class Phases:
     kind : str
         "regular", "special", "symmetric" or "first-order".
     order : int or None
-        2, or at a special point 4 or 6; None on a continuous border at h < 0 (no law is known).
+        2, or at a special point 4 or 6; None on a continuous border at h < 0 (no limit is known).
     maximizers : ndarray
         The magnetization of each phase: m, or the shares of the colours.
     weights : ndarray
@@ -71,13 +71,20 @@ def fluctuation(model: Family, x: Array, beta: float) -> tuple[Array, Array]:
 
 
 def information(model: Family, x: Array, cov: Array) -> Array:
+    """Return one unit's Fisher information about beta and about h, by the delta method.
+
+    `cov` is the covariance of the shares around x.
+    """
     slopes = model.gradients(x)
     slopes = slopes - slopes[:, [np.argmax(x)]]  # exactly 0 for beta at the uniform phase
     return ((slopes @ cov) * slopes).sum(axis=1)
 
 
 def off_line(model: Family, beta: float, h: float, steps: int = 200_000) -> Array:
-    """The Potts maximum (y, a, b, ..., b) that is reached from the second colour's corner."""
+    """The Potts maximum (y, a, b, ..., b) that is reached from the second colour's corner.
+
+    It is found by fixed-point iteration of the mean-field equations.
+    """
     p, others = model.p, model.q - 2
     y, a, b = 0.0, 1.0, 0.0
     for _ in range(steps):
@@ -94,6 +101,7 @@ def off_line(model: Family, beta: float, h: float, steps: int = 200_000) -> Arra
 
 
 def _candidates(line: Line, beta: float, h: float, tol: float) -> list[Array]:
+    """Return the shares at each local maximum of the free energy that could be the global one."""
     model = line.model
     roots = [line.maximum(branch, beta, h) for branch in line.rising(beta)]
     stationary = [line.shares(0.0 if abs(u) < 1e-13 else u) for u in roots if u is not None]
@@ -113,6 +121,7 @@ def _candidates(line: Line, beta: float, h: float, tol: float) -> list[Array]:
 
 
 def find_phases(line: Line, beta: float, h: float, tol: float = TOLERANCE) -> Phases:
+    """Return the global maximizers of the free energy at (beta, h), and classify the point."""
     model = line.model
     special = next(
         ((u, s) for u, s in line.special_points if math.hypot(s.beta - beta, s.h - h) <= tol), None
@@ -131,6 +140,8 @@ def find_phases(line: Line, beta: float, h: float, tol: float = TOLERANCE) -> Ph
     )
     weights = np.ones(len(shares))
     if order == 2:
+        # By Laplace's method, a phase's weight goes as the inverse root of its Hessian's
+        # determinant.
         weights = (curvatures.prod(axis=1) * shares.max(axis=1)) ** -0.5
     else:
         covs = np.full_like(covs, np.nan)
@@ -145,14 +156,14 @@ def find_phases(line: Line, beta: float, h: float, tol: float = TOLERANCE) -> Ph
         else "first-order"
     )
     return Phases(
-        kind,
-        order,
-        model.magnetization_of_shares(shares),
-        weights / weights.sum(),
-        4 * covs[:, 1, 1] if line.spins else covs,
-        statistics,
-        np.array([information(model, x, cov) for x, cov in zip(shares, covs)]),
-        float(energies.max()),
-        shares,
-        special[1] if special else None,
+        kind=kind,
+        order=order,
+        maximizers=model.magnetization_of_shares(shares),
+        weights=weights / weights.sum(),
+        covariances=4 * covs[:, 1, 1] if line.spins else covs,
+        statistics=statistics,
+        information=np.array([information(model, x, cov) for x, cov in zip(shares, covs)]),
+        free_energy=float(energies.max()),
+        shares=shares,
+        special=special[1] if special else None,
     )

@@ -1,4 +1,8 @@
-"""The exact posterior of beta, h or both, and its Laplace approximation."""
+"""The exact posterior of beta, h or both, and its Laplace approximation.
+
+`point` is (beta, h) with the known parameter filled in, and `free` lists the indices of the
+estimated ones.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -43,6 +47,11 @@ def axes_for(
     at_mle: bool,
     escapes: bool,
 ) -> list[Axis]:
+    """Return the range, start and first step of the table for each free parameter.
+
+    `at_mle` says that `start` is the maximum-likelihood estimate, whose information then sets the
+    steps. `escapes` says that in some direction the likelihood never falls.
+    """
     steps = np.full(2, likelihood.units**-0.5)
     if at_mle:
         information = likelihood(start, 2)[2][np.ix_(free, free)]
@@ -62,7 +71,11 @@ def draw_posterior(
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> tuple[Array, Array, Callable[[Array], Array], float, float]:
-    """Draws, their log density, that density as a function, the log evidence and its error."""
+    """Tabulate the posterior, and draw from it by inverting its distribution function.
+
+    Return the draws, their normalised log density, that log density as a function, the log evidence
+    and its error. With two free parameters, h is drawn given beta.
+    """
     last, size = free[-1], shape[0] * shape[1]
 
     def along(through: Array, axis: Axis) -> Table:

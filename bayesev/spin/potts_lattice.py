@@ -18,6 +18,7 @@ UNPRUNED = 150  # up to this n, looking for what to skip costs more than it save
 
 @inner
 def _max_plus(first: Array, second: Array, out: Array) -> None:
+    """Overwrite `out` with the max-plus convolution: out[k] = max of first[i] + second[k - i]."""
     size = len(out)
     for i in range(size):
         out[i] = NOTHING
@@ -30,7 +31,10 @@ def _max_plus(first: Array, second: Array, out: Array) -> None:
 
 @allocating_kernel
 def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Array]:
-    """Upper bounds on the lattice, shifted so that only sums of 0 or more matter.
+    """Return three tables of upper bounds on the log terms, over (colour, lattice point).
+
+    They come from a forward and a backward max-plus pass, and are shifted so that only sums of 0 or
+    more matter.
 
     For each colour r: its own term; the best of colours 0..r by their sum; and the best of the
     later colours, by that same sum.
@@ -61,6 +65,7 @@ def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Ar
             before[q - 1, j] = NOTHING
         before[q - 1, cells], best = top, best if slack else top
 
+    # exp(-36) is a double's precision. The rest allows for the number of terms, and for rounding.
     floor = best - 36 - math.log(n) / 2 - 1e-14 * abs(best)
     rest, spare = colour_terms[q - 1].copy(), np.empty(cells + 1)
     for r in range(q - 2, -1, -1):
@@ -84,7 +89,10 @@ def is_read(before: Array, after: Array, cell: int) -> bool:
 
 @inner
 def mark(colour_terms: Array, before: Array, after: Array, r: int, cell: int, marks: Array) -> None:
-    """Flag the cells of colour r's count that matter when the running sum lies in `cell`."""
+    """Flag the cells of colour r's count that matter when the running sum lies in `cell`.
+
+    `marks` is overwritten.
+    """
     cells = len(marks)
     for j in range(cells):
         marks[j] = cells == 1

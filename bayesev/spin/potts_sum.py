@@ -2,6 +2,10 @@
 
 All terms are positive, so a minor phase keeps its digits, which an FFT would lose. The kernels add
 the colours in reverse, so that the first, which carries the scalar field, comes last.
+
+A *row* is (n, beta, the q fields). The *running sum* is the total count of the colours added so
+far. A *cell* is an interval of counts on the coarse lattice of `potts_lattice`, and a *run* is a
+range [start, stop) of consecutive counts that carry mass.
 """
 
 import math
@@ -21,7 +25,11 @@ _U = np.uint64  # an index that cannot be negative lets numba vectorise the loop
 def _weigh(
     sums: Array, terms: Array, runs: Array, count: int, total: int, weights: Array
 ) -> tuple[float, int]:
-    """The law of a colour's count, over the runs, given the running sum. Returns log Z so far."""
+    """Write a colour's conditional probabilities, given the running sum `total`, to `weights`.
+
+    They cover the first `count` runs, end to end. `sums` is log Z of the earlier colours, and
+    `terms` this colour's log terms. Return log Z with this colour, and the number of weights.
+    """
     size = 0
     for run in range(count):
         start, stop = runs[run, 0], min(runs[run, 1], total + 1)
@@ -50,7 +58,10 @@ def _weigh(
 def _gather(
     earlier: Array, current: Array, runs: Array, count: int, total: int, weights: Array, out: Array
 ) -> float:
-    """earlier[total - j] + current[j] over the runs; returns their weighted mean."""
+    """Write earlier[total - j] + current[j], for each count j in the runs, to `out`.
+
+    Return their mean under `weights`.
+    """
     size, mean = 0, 0.0
     for run in range(count):
         start, stop = runs[run, 0], min(runs[run, 1], total + 1)
@@ -64,7 +75,7 @@ def _gather(
 
 @inner
 def _runs(marks: Array, n: int, runs: Array) -> int:
-    """Merge flagged cells into ranges of counts."""
+    """Merge the marked cells into ranges of counts, written to `runs`, and return their number."""
     count = 0
     for j in range(len(marks)):
         if marks[j]:
@@ -79,11 +90,15 @@ def _runs(marks: Array, n: int, runs: Array) -> int:
 def convolve(
     row: Array, p: int, order: int, gradient: Array, hessian: Array, every_count: bool
 ) -> tuple[Array, Array, Array]:
-    """Tables for row = (n, beta, the q fields): each colour's log term, log Z by running sum, and
-    the cells of each colour's count that were used. They hold nothing elsewhere.
+    """Sum the partition function by dynamic programming over the colours.
 
-    The derivatives are in beta and the first len(gradient) - 1 fields, up to `order`. Without
-    `every_count`, the tables may skip counts and serve only for log Z.
+    Return three tables with a row for each colour: its log term by count, log Z by running sum, and
+    which cells of its count were used. Entries outside the cells that matter are not set.
+
+    `gradient` and `hessian` are overwritten with the derivatives of log Z, up to `order`, in beta
+    and the first len(gradient) - 1 fields. They are the mean and covariance of the statistics,
+    carried along by the laws of total expectation and covariance. Without `every_count`, the tables
+    may skip counts and serve only for log Z.
     """
     units, beta, fields = int(row[0]), row[1], row[2:][::-1].copy()
     q, d = len(fields), len(gradient)
@@ -95,6 +110,8 @@ def convolve(
     # The mean and covariance of the statistics given the running sum, for this colour and the
     # last. Memory that is never touched costs nothing.
     means, covs = np.zeros((2, d * min(order, 1), n + 1)), np.zeros((2, d * (order // 2), d, n + 1))
+    # The rows of `stats` are what a count adds to the statistic of beta, of its own colour's field,
+    # and of any other field (zero).
     stats, weights, values = np.zeros((3, n + 1)), np.empty(n + 4), np.empty((d + 1, n + 1))
     marks, runs = np.zeros(cells, np.bool_), np.empty((cells, 2), np.int64)
 
@@ -149,6 +166,7 @@ def convolve(
 
 @allocating_kernel
 def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) -> float:
+    """Return log Z, or NaN for an invalid row. Its derivatives overwrite the last two arguments."""
     size = 0.0
     for value in row:
         size += abs(value)
@@ -160,7 +178,10 @@ def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) 
 
 @allocating_kernel
 def tables(row: Array, p: int) -> tuple[Array, Array, Array, Array]:
-    """`convolve` without derivatives, safe to read anywhere, with each colour's runs of counts."""
+    """Return `convolve`'s log terms and log Z, each colour's runs, and the number of those runs.
+
+    Running sums that were skipped are set to NOTHING, so they are safe to read.
+    """
     n, q = int(row[0]), len(row) - 2
     terms, sums, used = convolve(row, p, 0, np.zeros(1), np.zeros((1, 1)), np.bool_(True))
     _, before, after = bounds(n, p, row[1], row[2:][::-1].copy())
@@ -176,6 +197,7 @@ def tables(row: Array, p: int) -> tuple[Array, Array, Array, Array]:
 
 @inner
 def _count_at(runs: Array, index: int) -> int:
+    """Return the count at position `index` when the runs are laid end to end."""
     run = 0
     while index >= runs[run, 1] - runs[run, 0]:
         index -= runs[run, 1] - runs[run, 0]
@@ -197,7 +219,10 @@ def law(row: Array, p: int) -> tuple[Array, Array]:
 
 @allocating_kernel
 def draw(row: Array, p: int, uniforms: Array, chosen: Array, out: Array) -> None:
-    """Counts into the chosen rows of `out`, each colour given the ones before it."""
+    """Overwrite the `chosen` rows of `out` with exact draws of the counts.
+
+    Each colour is drawn by inversion of `uniforms`, given the colours before it.
+    """
     n, q = int(row[0]), len(row) - 2
     if n == 0:
         return
@@ -214,35 +239,46 @@ def draw(row: Array, p: int, uniforms: Array, chosen: Array, out: Array) -> None
 
 @allocating_kernel
 def power_sum_tails(row: Array, p: int, low: float, high: float) -> tuple[float, float]:
-    """P(sum x^p <= high) and P(sum x^p >= low), by walking every count vector that matters."""
+    """Return P(sum x^p <= high) and P(sum x^p >= low), where x = counts / n.
+
+    It enumerates the count vectors depth first, one colour at each level, from r = q - 1 down to 1.
+    Colour 0 takes the units that remain.
+    """
     n, q = int(row[0]), len(row) - 2
-    terms, sums, runs, counts = tables(row, p)
+    terms, sums, runs, run_counts = tables(row, p)
     powers, weights = np.empty(n + 1), np.empty((q, n + 4))
     for k in range(n + 1):
         powers[k] = (k / n) ** p
-    left, index, sizes = np.full(q, n), np.zeros(q, np.int64), np.zeros(q, np.int64)
-    chance, partial = np.ones(q), np.zeros(q)
+    # The stack, with an entry for each level: the units still to place, the next count to try, how
+    # many there are to try, and the probability and sum x^p of the counts chosen above.
+    units_left, next_choice, choices = np.full(q, n), np.zeros(q, np.int64), np.zeros(q, np.int64)
+    path_probability, path_power_sum = np.ones(q), np.zeros(q)
     below, above, r = 0.0, 0.0, q - 1
     while r < q:
-        if index[r] == 0:
-            sizes[r] = _weigh(sums[r - 1], terms[r], runs[r], counts[r], left[r], weights[r])[1]
-        if index[r] == sizes[r]:
+        # On entering a level, find its colour's conditional probabilities.
+        if next_choice[r] == 0:
+            choices[r] = _weigh(
+                sums[r - 1], terms[r], runs[r], run_counts[r], units_left[r], weights[r]
+            )[1]
+        # When all its counts have been tried, go back up.
+        if next_choice[r] == choices[r]:
             r += 1
             continue
-        i = index[r]
-        index[r] += 1
-        mass = chance[r] * weights[r, i]
+        i = next_choice[r]
+        next_choice[r] += 1
+        mass = path_probability[r] * weights[r, i]
+        # A branch with less is lost in the rounding of a probability near 1.
         if mass > 1e-17:
             k = _count_at(runs[r], i)
             if r > 1:
-                left[r - 1], chance[r - 1], partial[r - 1] = (
-                    left[r] - k,
+                units_left[r - 1], path_probability[r - 1], path_power_sum[r - 1] = (
+                    units_left[r] - k,
                     mass,
-                    partial[r] + powers[k],
+                    path_power_sum[r] + powers[k],
                 )
                 r -= 1
-                index[r] = 0
+                next_choice[r] = 0
             else:
-                statistic = partial[r] + powers[k] + powers[left[r] - k]
+                statistic = path_power_sum[r] + powers[k] + powers[units_left[r] - k]
                 below, above = below + mass * (statistic <= high), above + mass * (statistic >= low)
     return below, above

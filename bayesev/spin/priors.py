@@ -40,6 +40,10 @@ def _logarithm(density: Any, arguments: Any) -> Array:
 
 
 def make_prior(prior: Any, bounds: Any, known: Mapping[str, Any]) -> Prior:
+    """Check a user's prior and bounds, and return them as a `Prior`.
+
+    `known` has the value of beta and of h, or None for one that is estimated.
+    """
     free = [name for name in PARAMETERS if known[name] is None]
     box = np.array(
         [[-np.inf, np.inf] if name in free else [known[name]] * 2 for name in PARAMETERS]

@@ -63,14 +63,17 @@ def colour_names(tree: xr.DataTree) -> list[str]:
 
 
 def shown_colours(model: SpinModel, groups: Groups) -> list[int]:
-    """Those whose frequencies are worked out."""
+    """Return the colours whose frequencies are checked and plotted: at most nine."""
     return [model.field_colour] if model.q == 2 or groups.window else list(range(model.q))[:9]
 
 
 def pointwise_group(
     model: SpinModel, groups: Groups, points: Array, shape: tuple[int, int]
 ) -> xr.Dataset:
-    """A term for each time that a group was seen, since that is what LOO leaves out."""
+    """Return the pointwise log-likelihood at each row (beta, h) of `points`.
+
+    It has a term for each time that a group was seen, since that is what LOO leaves out.
+    """
     trees.require_pointwise_size(len(points) * groups.weights.sum())
     sizes, where = np.unique(groups.sizes, return_inverse=True)
     logs = np.array(

@@ -40,6 +40,7 @@ class Table:
     spline: CubicHermiteSpline  # of all that `evaluate` returned
 
     def ppf(self, u: Array) -> Array:
+        """Return the quantiles at probabilities u, inverting each cell's exponential density."""
         k = np.clip(np.searchsorted(self.cdf, u, "right") - 1, 0, len(self.x) - 2)
         share, rise = (u - self.cdf[k]) / np.diff(self.cdf)[k], np.diff(self.logs)[k]
         fall = np.abs(rise) + 1e-300
@@ -62,7 +63,10 @@ def tabulate(
     axis: Axis,
     miss: Callable[[Array, Array], float] = _first_column,
 ) -> Table:
-    """Tabulate prior x exp(first value of `evaluate`), which may also return that value's slope.
+    """Return the table of prior x likelihood, by adaptive cubic Hermite interpolation.
+
+    `evaluate` returns an array that starts with the log-likelihood, and that one's slope or None.
+    `miss` measures the error of an interpolated array against the true one.
 
     Each cell is halved until the interpolant has predicted its middle, or its mass is negligible.
     """
@@ -80,31 +84,43 @@ def tabulate(
         spline = CubicHermiteSpline(x, values, derivatives)
         fine = np.r_[np.linspace(x[:-1], x[1:], _SPLIT, endpoint=False).T.ravel(), x[-1]]
         logs = CubicHermiteSpline(x, values[:, 0], derivatives[:, 0])(fine)
+        # The prior is read just inside the ends, where it may be zero or infinite.
         inside = np.clip(
             fine, fine[0] + 1e-6 * (fine[1] - fine[0]), fine[-1] - 1e-6 * (fine[-1] - fine[-2])
         )
         logs = np.maximum(logs + log_prior(inside), ZERO)
         tops = np.maximum(logs[1:], logs[:-1]) + np.log(np.diff(fine))
-        masses = tops + np.log(exprel(-np.abs(np.diff(logs))))
-        total = logsumexp(masses)
+        log_masses = tops + np.log(exprel(-np.abs(np.diff(logs))))
+        log_total = logsumexp(log_masses)
 
-        beyond = _extensions(x, logs, total, start, step, axis)
-        ceilings = np.exp(np.minimum(tops - total, 0)).reshape(-1, _SPLIT)
+        outer_nodes = _extensions(x, logs, log_total, start, step, axis)
+        ceilings = np.exp(np.minimum(tops - log_total, 0)).reshape(-1, _SPLIT)
         bends = np.abs(np.diff(np.c_[logs[:-1].reshape(-1, _SPLIT), logs[_SPLIT::_SPLIT]], 2))
         # A cell whose middle was never tried could hide a thousand times its apparent mass.
-        harm = ceilings.sum(axis=1) * np.array([errors.get(at, 1e3) for at in x[:-1]])
-        harm += (np.maximum(ceilings[:, 1:], ceilings[:, :-1]) * np.minimum(bends / 12, 1)).sum(
-            axis=1
+        mass_errors = ceilings.sum(axis=1) * np.array([errors.get(at, 1e3) for at in x[:-1]])
+        mass_errors += (
+            np.maximum(ceilings[:, 1:], ceilings[:, :-1]) * np.minimum(bends / 12, 1)
+        ).sum(axis=1)
+        split = (
+            (mass_errors > _TOLERANCE)
+            & (np.diff(x) > 1e-12 * np.abs(x[1:]))
+            & (log_total > ZERO / 2)
         )
-        split = (harm > _TOLERANCE) & (np.diff(x) > 1e-12 * np.abs(x[1:])) & (total > ZERO / 2)
-        if not beyond and not split.any():
-            if total <= ZERO / 2:
+        if not outer_nodes and not split.any():
+            if log_total <= ZERO / 2:
                 raise InputError(
                     "the prior is zero wherever it was tried: give its range as bounds"
                 )
-            cdf = np.r_[0, np.cumsum(np.exp(masses - total))]
-            return Table(fine, logs - total, cdf / cdf[-1], float(total), float(harm.sum()), spline)
-        nodes |= {at: evaluate(at) for at in beyond}
+            cdf = np.r_[0, np.cumsum(np.exp(log_masses - log_total))]
+            return Table(
+                fine,
+                logs - log_total,
+                cdf / cdf[-1],
+                float(log_total),
+                float(mass_errors.sum()),
+                spline,
+            )
+        nodes |= {at: evaluate(at) for at in outer_nodes}
         for left, right in zip(x[:-1][split], x[1:][split]):
             middle = (left + right) / 2
             actual, slope = nodes[middle] = evaluate(middle)
@@ -146,7 +162,10 @@ class Surface:
     error: float
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Points, and their log density."""
+        """Return draws and their log density: the first parameter, then the second given it.
+
+        The second interpolates the conditional's quantiles at a standard normal score.
+        """
         first, spline = self.marginal.ppf(rng.random(size)), self.marginal.spline
         place = np.interp(rng.standard_normal(size), SCORES, np.arange(len(SCORES)) * (1 - 1e-12))
         column, share = np.divmod(place, 1)
@@ -175,12 +194,16 @@ def tabulate_surface(
     first: Axis,
     second: Axis,
 ) -> Surface:
-    """`conditional(x, start, step)` tabulates the second parameter at one value of the first."""
+    """Return the table of two parameters, as the first's marginal and the second's quantiles.
+
+    `conditional(x, start, step)` tabulates the second parameter at one value of the first.
+    """
     guesses, errors, middle = {first.start: (second.start, second.step)}, [], len(SCORES) // 2
 
     def evaluate(x: float) -> tuple[Array, None]:
         table = conditional(x, *guesses[min(guesses, key=lambda known: abs(known - x))])
         quantiles = table.ppf(ndtr(SCORES))
+        # The median, and the width between the normal scores -1 and 1, which are 16 places out.
         guesses[x] = quantiles[middle], quantiles[middle + 16] - quantiles[middle - 16]
         errors.append(table.error)
         return np.r_[table.log_mass, quantiles, table.logpdf(quantiles)], None
