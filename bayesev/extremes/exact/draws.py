@@ -43,7 +43,11 @@ _T, _LOG_RATE, _LOG_CONDITIONAL = map(np.uint64, (T, LOG_RATE, LOG_CONDITIONAL))
 
 @kernel
 def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -> None:
-    """Turn independent noise into the posterior, in place. `count` and `size` are the table's."""
+    """Overwrite the noise in `draws` with posterior draws, by inverse transform sampling.
+
+    A uniform variable gives eta = log1p(xi / 2), a normal one gives t given eta, and a gamma one
+    gives lambda (see `rows.py`). `count` and `size` are the table's numbers of rows and of cells.
+    """
     rows, cells = buffers.rows, buffers.cells
     # Locating all draws first lets the processor overlap their chains of dependent steps.
     k = 0
@@ -69,6 +73,7 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
         x = 0.0 if x < 0 else SCORES - 1.0 if x > SCORES - 1 else x
         j = 1 if x < 1 else SCORES - 3 if x > SCORES - 3 else int(x)
         x -= j
+        # Lagrange's cubic weights on the four normal scores around the draw's.
         outer = x * (x - 1) / 6
         middle = (x + 1) * (x - 2) / 2
         along = (outer * (2 - x), middle * (x - 1), -middle * x, outer * (x + 1))

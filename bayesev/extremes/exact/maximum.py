@@ -38,25 +38,29 @@ def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> f
             continue
         # log1p(y) / y and its two derivatives, whose closed forms cancel near 0.
         r = 1 / (1 + y)
-        a0 = 0.0
-        a1 = 0.0
-        a2 = 0.0
+        ratio = 0.0
+        ratio_slope = 0.0
+        ratio_bend = 0.0
         if abs(y) < _SERIES:
             for k in range(15, 0, -1):
-                a0, a1, a2 = 1 / k - y * a0, -a0 - y * a1, -2 * a1 - y * a2
+                ratio, ratio_slope, ratio_bend = (
+                    1 / k - y * ratio,
+                    -ratio - y * ratio_slope,
+                    -2 * ratio_slope - y * ratio_bend,
+                )
         else:
-            a0 = math.log1p(y) / y
-            a1 = (r - a0) / y
-            a2 = -(r * r + 2 * a1) / y
-        u = z * a0
+            ratio = math.log1p(y) / y
+            ratio_slope = (r - ratio) / y
+            ratio_bend = -(r * r + 2 * ratio_slope) / y
+        u = z * ratio
         tail = nodes[LEVEL, j] * math.exp(-u)
         slope = tail - point - point * xi
         value -= point * (math.log(tau) + (1 + xi) * u) + tail
-        first = (-r, -z * r, z * z * a1)
+        first = (-r, -z * r, z * z * ratio_slope)
         second = (
             (-xi * r * r, r * r, z * r * r),
             (r * r, z * r * (1 + r), z * z * r * r),
-            (z * r * r, z * z * r * r, z * z * z * a2),
+            (z * r * r, z * z * r * r, z * z * z * ratio_bend),
         )
         for a in range(3):
             out[GRADIENT, a] += slope * first[a]
@@ -77,6 +81,9 @@ def _profile(
     """Return the profile log-likelihood at s = xi d, the d that attains it, and its S.
 
     Given s the model is Gumbel in the stretched data, and concave in d.
+
+    So d is found by Newton's method from the given d, safeguarded by bisection. d is the data's
+    range on the Gumbel scale and S the rate, as in `rows.py`. `place` is overwritten.
     """
     stretch(nodes, s, place)
     total, rate = 0.0, 0.0
@@ -125,7 +132,10 @@ def _invert(out: Array) -> bool:
 def maximize(
     nodes: Array, n: float, place: Array, out: Array
 ) -> tuple[int, float, float, float, float]:
-    """Return a status, mu, tau, xi and the log-likelihood, for data on the unit interval.
+    """Return a status, and mu, tau, xi and the log-likelihood at the best local maximum.
+
+    The data lie on the unit interval. It scans the profile likelihood in s = xi d, refines each
+    local maximum with xi > -1 by golden section, and finishes the best by Newton's method.
 
     `out` receives the covariance, with mu and tau in units of tau.
     """
@@ -141,35 +151,35 @@ def maximize(
     best_s = 0.0
     best_d = 0.0
     best_rate = 0.0
-    s1 = s
-    s2 = s
-    value1 = np.inf
-    value2 = np.inf
+    last_s = s
+    earlier_s = s
+    last_value = np.inf
+    earlier_value = np.inf
     d = 5.0
-    d1 = 5.0
+    last_d = 5.0
     falls = False
     rises = False
     while s < end:
         value, d, _ = _profile(nodes, n, s, d, place)
-        if value2 < value1 >= value and s1 > -1.2 * d1:
-            low = s2
-            top = s1
+        if earlier_value < last_value >= value and last_s > -1.2 * last_d:
+            low = earlier_s
+            top = last_s
             high = s
-            top_value = value1
+            top_value = last_value
             rate = 0.0
             for _ in range(26):  # golden section
                 trial = top + 0.382 * (high - top if high - top > top - low else low - top)
-                trial_value, d1, rate = _profile(nodes, n, trial, d1, place)
+                trial_value, last_d, rate = _profile(nodes, n, trial, last_d, place)
                 if trial_value > top_value:
                     low, high = (top, high) if trial > top else (low, top)
                     top, top_value = trial, trial_value
                 else:
                     low, high = (low, trial) if trial > top else (trial, high)
-            if top_value > best and top > -d1:
-                best, best_s, best_d, best_rate = top_value, top, d1, rate
-        falls = falls or (value < value1 < np.inf and s > -d)
-        rises = value > value1
-        s2, s1, value2, value1, d1 = s1, s, value1, value, d
+            if top_value > best and top > -last_d:
+                best, best_s, best_d, best_rate = top_value, top, last_d, rate
+        falls = falls or (value < last_value < np.inf and s > -d)
+        rises = value > last_value
+        earlier_s, last_s, earlier_value, last_value, last_d = last_s, s, last_value, value, d
         s += (0.1 if n < 30 else 0.3) * (1 + 0.15 * abs(s))
     status = RISES_TO_SPIKE if not falls else RISES_BOTH_WAYS if rises else RISES_TO_BOUND
     if best == -np.inf:

@@ -1,4 +1,8 @@
-"""The exact posterior of one record, on arrays and in the direction of maxima."""
+"""The exact posterior of one record, on arrays and in the direction of maxima.
+
+t is the log of the data's range on the Gumbel scale, lambda is -log F at the lowest level, and eta
+= log1p(xi / 2). `rows.py` explains these coordinates.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -122,7 +122,11 @@ def cell_quantile(rise: float, share: float) -> float:
 
 @inner
 def _find_mode(nodes: Array, n: float, xi: float, row: Array, place: Array) -> None:
-    """Move the row's grid to the mode in t, and scale its step to the width there."""
+    """Move the row's grid to the mode in t, and scale its step to the width there.
+
+    It takes Newton steps on parabolas through three points, safeguarded by bisection, and
+    overwrites the row's CENTER and STEP. `place` is scratch space.
+    """
     t = row[CENTER]
     step = row[STEP]
     low = -np.inf
@@ -185,7 +189,11 @@ def _fill_quantiles(
 
 @inner
 def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> None:
-    """Integrate over t at the row's eta, starting from the guess in its CENTER and STEP."""
+    """Integrate over t at the row's eta, starting from the guess in its CENTER and STEP.
+
+    It uses the trapezoid rule, and halves the step until the error is within TOLERANCE. All of
+    `row` but its ETA is overwritten. `work` and `place` are scratch space.
+    """
     xi = 2 * math.expm1(row[ETA])
     _find_mode(nodes, n, xi, row, place)
     logs, log_rates = work[_LOGS], work[_LOG_RATES]
@@ -197,6 +205,8 @@ def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> N
     for _ in range(_HALVINGS):
         step /= 2
         log_max = -np.inf
+        # Walk left and then right from the mode, at index _MAX_STEPS, until the density is
+        # negligible. The left walk's end becomes `first`.
         for side in range(-1, 2, 2):
             first = last
             last = _MAX_STEPS - (side > 0)

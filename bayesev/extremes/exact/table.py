@@ -1,4 +1,9 @@
-"""The posterior of (xi, t) as a table that checks its own error."""
+"""The posterior of (xi, t) as a table that checks its own error.
+
+A *row* holds the integral over t, and the quantiles of t, at one eta = log1p(xi / 2): see
+`rows.py`. *Cells* are the finer grid of eta's marginal density. The *spike* is the eta from which
+ties at the lowest value make the posterior improper.
+"""
 
 import math
 from typing import NamedTuple
@@ -165,7 +170,10 @@ def _inspect_gap(rows: Array, count: int, prior: Array, i: int) -> tuple[float, 
 def _marginal(
     rows: Array, count: int, prior: Array, log_max: float, cells: Array
 ) -> tuple[int, float]:
-    """Tabulate the density of eta finely; return its number of points and its log integral."""
+    """Tabulate the density of eta finely; return its number of points and its log integral.
+
+    It overwrites `cells`. `count` is the number of rows, and `log_max` their highest log density.
+    """
     size = 0
     knot = 0
     knots = prior.shape[1]
