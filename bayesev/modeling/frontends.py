@@ -177,6 +177,7 @@ class Frontend:
         return bool(np.sum(shifted_back > as_given) > np.sum(as_given > shifted_back))
 
     def _shifted_back(self, posterior: xr.Dataset) -> xr.Dataset:
+        """Undo Bambi's shift of the intercept: shift once more, and reverse that change."""
         twice = bambi_results(self.bambi, posterior)
         original = posterior.assign({name: 2 * posterior[name] - twice[name] for name in twice})
         return original.drop_attrs(deep=False)
@@ -191,6 +192,7 @@ class Frontend:
         return draws
 
     def _scale(self, name: str, with_unit_offset: xr.Dataset) -> Any:
+        """Return the draws of a group-specific term's scale: its value where the offset is 1."""
         term = self.model[name]
         used = {each.name for each in ancestors([term], self.model.free_RVs)} - {name}
         (values,) = draws_of(

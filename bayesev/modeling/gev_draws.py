@@ -104,7 +104,11 @@ def record_gevs(tree: xr.DataTree, model: pm.Model, whole: xr.DataTree | None = 
 def _records(
     tree: xr.DataTree, model: pm.Model, gev: ModelGEV, arrays: list[xr.DataArray]
 ) -> xr.DataArray | None:
-    """Arrange the observed values by element of the GEV, so that a site keeps its record."""
+    """Arrange the observed values by element of the GEV, so that a site keeps its record.
+
+    The result is padded with NaN. It is None if there are no observed values, or if the tree
+    already has them in that form.
+    """
     frame = xr.broadcast(*(each.isel(chain=0, draw=0, drop=True) for each in arrays))[0]
     frame = frame.transpose(
         *dict.fromkeys(d for names in gev.dims for d in names if d in frame.dims)

@@ -45,6 +45,11 @@ def unwrap(rv: Tensor) -> tuple[Any, list[Tensor]]:
 
 
 def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
+    """Return a variable's GEV, or None if it has another distribution.
+
+    Parameters that are all indexed alike, as in mu[site], are *lifted*: given by group and not by
+    value.
+    """
     (op, inputs), name = unwrap(rv), rv.name
     # pymc-extras' GEV has the same inputs, with xi already in our sign.
     if not isinstance(op, GEVRV | RoundedGEVRV) and type(op).__name__ != "GenExtremeRV":
@@ -56,6 +61,8 @@ def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
     parameters = lifted or written
     ndim = max(parameter.ndim for parameter in parameters)
     declared = () if lifted else model.named_vars_to_dims.get(name, ())
+    # Names for each axis, the best first: the variable's own dims, those declared for its
+    # parameters, PyMC's automatic ones, and then a default.
     sources = [_aligned([[dim] if dim else [] for dim in declared], ndim)]
     for explicit in (True, False):
         sources += [_aligned(_axis_names(model, each, explicit), ndim) for each in parameters]
@@ -85,6 +92,7 @@ def _unbroadcast(variable: Tensor) -> Tensor:
 
 
 def _aligned(names: list[list[str]], ndim: int) -> list[list[str]]:
+    """Pad or cut the axes' names on the left to `ndim`, as broadcasting aligns axes."""
     return ([[] for _ in range(ndim)] + names)[len(names) :]
 
 

@@ -43,6 +43,7 @@ class Draft:
         return evaluate(expressions, {self.variables[name]: self.start[name] for name in self.free})
 
     def replace(self, new: Mapping[str, Tensor]) -> None:
+        """Replace the named variables, in place, and rebuild all that depends on them."""
         for name, variable in new.items():
             variable.name = name
         swaps = {self.variables.pop(name): variable for name, variable in new.items()}
@@ -175,6 +176,7 @@ class Batched:
         )
 
     def __call__(self, rows: Array) -> list[Array]:
+        """Return each output with a first axis over `rows`, even if it does not vary by row."""
         with np.errstate(all="ignore"):
             results = self._function(rows)
         return [

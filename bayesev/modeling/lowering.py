@@ -40,6 +40,7 @@ class _Named(Transform):
 
 
 def _transform(transform: Any, rv: Any, tensor: Tensor) -> Any:
+    """Return the transform for `tensor`, the plain form of `rv`. PyMC's default is preferred."""
     if transform is None or not is_named(rv):
         return transform
     usual = default_transform(bare(tensor).owner.op, bare(tensor))

@@ -119,7 +119,10 @@ class AdaptiveMetropolis(ArrayStepShared):
         self.root = np.exp(self.log_scale / 2) * np.linalg.cholesky(self.cov + ridge)
 
     def _width(self, x: Array, axis: int) -> float:
-        """A step along one axis that changes the density by a moderate factor."""
+        """Return a step along one axis over which the log density bends by about 1.
+
+        It bisects the step's logarithm, and returns 1 if no step suits.
+        """
         here, step = float(self.logp(x)), np.zeros(len(x))
         low, high = -40.0, 40.0
         for _ in range(10):

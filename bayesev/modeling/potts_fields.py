@@ -72,6 +72,7 @@ def _mode_and_covariance(
     totals = groups.weights @ np.column_stack([power_sums, groups.counts])
 
     def derivatives(x: Array) -> list[Any]:
+        """Return minus the log posterior, with its gradient and Hessian."""
         point = np.r_[beta or 0.0, np.zeros(family.q)]
         point[free] = x
         parts: list[Any] = [-totals @ point, -totals, 0]

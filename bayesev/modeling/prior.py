@@ -36,6 +36,7 @@ def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:
 
 
 def _spline(knots: Array, values: Array, at: Tensor) -> Tensor:
+    """Evaluate the cubic Hermite spline through (knots, values) at a symbolic scalar."""
     pieces = CubicHermiteSpline(knots, values, np.gradient(values, knots, edge_order=2)).c
     k = pt.clip(pt.searchsorted(knots, pt.atleast_1d(at))[0] - 1, 0, len(knots) - 2)
     left, a, b, c, d = pt.unpack(pt.as_tensor(np.vstack([knots[:-1], pieces]).T)[k], [()] * 5)

@@ -78,7 +78,11 @@ def _add_covariates(part: str, design: Design) -> Tensor:
 
 
 def _add_slopes(part: str, rough: RoughFit, mu: Scaling, typical_tau: float) -> Tensor:
-    """Add one part's slopes, under a flat prior for the location and a normal one otherwise."""
+    """Add one part's slopes, under a flat prior for the location and a normal one otherwise.
+
+    `part` names the parameter that the covariates act on. The sampler's coordinates are centred and
+    scaled by the rough fit, which changes no density.
+    """
     name, dim = f"{part}_slope", f"{part}_covariate"
     design, data = rough.designs[part], rough.residuals
     if part == "location":

@@ -193,6 +193,7 @@ def sample_confined(
 
 
 def _draft(model: pm.Model, initvals: Any) -> Draft:
+    """Return a draft of the model in which missing and latent GEV values are plain variables."""
     draft = Draft(model, default_start(model, initvals))
     support.split_missing(draft)
     support.release_latents(draft)
@@ -200,6 +201,7 @@ def _draft(model: pm.Model, initvals: Any) -> Draft:
 
 
 def _run(model: pm.Model, starts: list[Any], kwargs: dict[str, Any]) -> xr.DataTree | None:
+    """Call `pm.sample` from valid points near `starts`, or return None if there is none."""
     valid = [valid_start(model, start) for start in starts]
     if None in valid:
         return None

@@ -61,6 +61,7 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
         if not _stay_alike(groups, parts[1:], anywhere):
             notes += screen_codes(whole, suspects)
             continue
+        # A group of five or more is screened as a record of its own, and the rest as a regression.
         for group in np.flatnonzero(np.bincount(groups) > 4):
             if has_spread(record := whole.take(groups == group)):
                 notes += screen_values(record, {}, shape_prior(), suspects, may_drop=False)[1]

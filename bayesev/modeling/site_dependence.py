@@ -99,15 +99,16 @@ def _judged(name: str, residuals: Array, xi: float) -> list[Note]:
     if sites < _FEWEST_SITES or years < _FEWEST_YEARS:
         return []
     r, rho = dependence.of_values(residuals), dependence.of_errors(residuals, xi)
-    for_mu, for_xi = (1 + (sites - 1) * each for each in (r, rho))
+    # The design effect: the factor by which correlation inflates the variance of a mean over sites.
+    mu_inflation, xi_inflation = (1 + (sites - 1) * each for each in (r, rho))
     # For independent sites, this is the variance of the years' totals over its due.
-    if for_mu < _WORTH_TELLING**2 or chdtrc(years - 1, (years - 1) * for_mu) > _LEVEL:
+    if mu_inflation < _WORTH_TELLING**2 or chdtrc(years - 1, (years - 1) * mu_inflation) > _LEVEL:
         return []
     text = (
         f"The sites of {name} are dependent: their residuals have a mean correlation of {r:.2f}. "
         "The model takes them as independent, so the intervals of what they share are too narrow: "
-        f"about {for_xi**0.5:.1f} times for a shape, and {for_mu**0.5:.1f} times for a location or "
-        "a trend. fit_gev_region allows for this."
+        f"about {xi_inflation**0.5:.1f} times for a shape, and {mu_inflation**0.5:.1f} times "
+        "for a location or a trend. fit_gev_region allows for this."
     )
-    factors = {"shape_factor": for_xi**0.5, "location_factor": for_mu**0.5}
+    factors = {"shape_factor": xi_inflation**0.5, "location_factor": mu_inflation**0.5}
     return [warning("dependent_sites", text, correlation=r, **factors)]

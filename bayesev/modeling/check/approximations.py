@@ -80,6 +80,7 @@ def _from_draws(label: str, points: Array) -> Approximation:
 
 
 def _variational(fit: Any, density: Density) -> Approximation:
+    """Convert `pm.fit`'s result: ADVI to a normal distribution, and particles to draws."""
     from scipy.linalg import block_diag
 
     names = [
@@ -109,6 +110,7 @@ def _order(density: Density, names: list[str]) -> Array:
 
 
 def _in_order(density: Density, names: list[str], mean: Array, cov: Array) -> Gaussian:
+    """Return another tool's normal in the density's order, and refuse a degenerate one."""
     order = _order(density, names)
     mean, cov = mean[order].astype(float), cov[np.ix_(order, order)].astype(float)
     try:

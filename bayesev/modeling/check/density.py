@@ -88,6 +88,7 @@ class Density:
         return names
 
     def of_x(self, graphs: Any) -> Any:
+        """Return the graphs with each value variable replaced by its part of the vector `x`."""
         values = {
             value: like(value, part) for value, part in zip(self.inner.value_vars, self.parts)
         }
@@ -109,10 +110,12 @@ class Density:
         return lambda rows: function(rows)[0]
 
     def free_values(self, posterior: xr.Dataset) -> Array:
+        """Return the untransformed free variables, flattened into a row for each draw."""
         arrays = [trees.flat(posterior[rv.name]) for rv in self.model.free_RVs]
         return np.column_stack([array.reshape(len(array), -1) for array in arrays]).astype(float)
 
     def points_of(self, posterior: xr.Dataset) -> Array:
+        """Return the draws as points of this density, with a row for each."""
         return self.unconstrain(self.free_values(posterior))
 
     @cached_property

@@ -62,6 +62,7 @@ def _discrete(front: Frontend) -> str | None:
 
 
 def _failed(label: str, verdict: str, message: str, least: float = np.nan) -> xr.DataTree:
+    """Return a tree with a verdict but no draws. `least` is a lower bound on the distance."""
     return storage.stamp(
         xr.DataTree(), Description(outcome=Outcome(label, verdict, message, least))
     )
@@ -115,6 +116,7 @@ def nested_tree(model: Any, random_seed: Any) -> xr.DataTree:
 
 
 def _for_a_table(is_hierarchy: bool, q: Gaussian | None) -> Demand:
+    """Ask for enough draws to tabulate the marginals and to measure the distance from q."""
     shape = _HIERARCHY_TABLE if is_hierarchy else _TABLE
     effective = shape[0] * shape[1] if is_hierarchy else total_variation.ENOUGH
     return Demand(
@@ -143,6 +145,7 @@ def _bounded(
 
 
 def _tree_of(front: Frontend, drawn: PosteriorDraws, names: list[str]) -> xr.DataTree:
+    """Return the result tree of these draws, with the variables in `names`."""
     density, shape = front.density(), drawn.log_densities.shape
     points = drawn.points.reshape(drawn.log_densities.size, -1)
     statistics = {"lp": drawn.log_densities.ravel()}

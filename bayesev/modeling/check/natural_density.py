@@ -41,7 +41,12 @@ class NaturalDensity(Density):
     def _drop_redundant(
         self, values: Array, shapes: list[Any], free_shapes: list[Any], names: list[str]
     ) -> Array:
-        """Keep the first elements of a simplex, or the like, that determine the rest."""
+        """Return the columns to keep: the first elements of a simplex, or the like, that fix the
+        rest.
+
+        Least squares on the draws finds them. It also sets `_basis` and `_origin`, the affine map
+        back to all the elements, and `_offset`, the change in log density.
+        """
         kept: list[int] = []
         mean, start = values.mean(axis=0), 0
         centered = values - mean

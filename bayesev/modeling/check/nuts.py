@@ -50,9 +50,13 @@ class Chains(NamedTuple):
 def sample_nuts(
     density: Density, preconditioner: Preconditioner, shape: tuple[int, int], rng: Any
 ) -> Chains:
-    """Run NUTS, and again with smaller steps or for longer, until its diagnostics pass."""
+    """Return chains of NUTS, rerun with smaller steps or for longer until its diagnostics pass.
+
+    If they never do, the result's `doubt` says why.
+    """
     chains, draws = max(shape[0], _FEWEST_CHAINS), max(shape[1], _FEWEST_DRAWS)
     run_nuts = _run_confined if _has_walls(density) else _run_preconditioned
+    # `caution` indexes _TARGET_ACCEPT. Divergences raise it, and slow mixing raises `thinning`.
     caution, thinning = 0, 1
     for _ in range(_MOST_RUNS):
         options = {"chains": chains, "draws": draws * thinning, "tune": _TUNE * (1 + caution)}
@@ -62,11 +66,15 @@ def sample_nuts(
         run = run_nuts(
             density, preconditioner.plain() if is_last_resort else preconditioner, options
         )
-        points, share = run.points[:, ::thinning], run.diverging.mean()
+        points, divergent_share = run.points[:, ::thinning], run.diverging.mean()
         diagnostics = convergence(points)
-        if share > FEW_DIVERGENT and not is_last_resort:
+        if divergent_share > FEW_DIVERGENT and not is_last_resort:
             caution += 1
-        elif share <= _MAX_DIVERGENT and _doubt(density, diagnostics) and thinning < _MOST_THINNING:
+        elif (
+            divergent_share <= _MAX_DIVERGENT
+            and _doubt(density, diagnostics)
+            and thinning < _MOST_THINNING
+        ):
             shortfall = 2 * _MIN_EFFECTIVE / min(diagnostics.effective, diagnostics.tail_effective)
             thinning = int(np.clip(np.ceil(thinning * shortfall), 2 * thinning, _MOST_THINNING))
         else:
@@ -75,15 +83,16 @@ def sample_nuts(
     kept = np.s_[: shape[0], :: run.points.shape[1] // shape[1]]
     effective = min(diagnostics.effective * shape[0] / chains, shape[0] * shape[1])
     return Chains(
-        run.points[kept][:, : shape[1]],
-        run.diverging[kept][:, : shape[1]],
-        effective,
-        doubt or _doubt(density, diagnostics),
+        points=run.points[kept][:, : shape[1]],
+        diverging=run.diverging[kept][:, : shape[1]],
+        effective=effective,
+        doubt=doubt or _doubt(density, diagnostics),
     )
 
 
 @lru_cache(maxsize=2)
 def _has_walls(density: Density) -> bool:
+    """Return whether the model observes a GEV or GPD whose support NUTS would run into."""
     with uncompiled():
         return needs_confining(density.model)
 

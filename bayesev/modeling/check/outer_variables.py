@@ -42,6 +42,7 @@ class Split(NamedTuple):
 
 @lru_cache(maxsize=2)
 def find_split(density: Density) -> Split:
+    """Return the model's outer and inner variables, by the rules at the top of this module."""
     model = lowered(density.model)
     sizes = {rv.name: int(np.prod(shape)) for rv, shape in zip(model.free_RVs, density.shapes)}
     nodes, sources = _sources(model)

@@ -137,9 +137,16 @@ class Explorer:
         count, shape = demand.shape[0] * demand.shape[1], demand.shape
         points, log_densities, effective = sample.resample(count, self.rng, not demand.independent)
         points = points.reshape(*shape, -1)
-        return PosteriorDraws("importance", points, log_densities.reshape(shape), effective, sample)
+        return PosteriorDraws(
+            method="importance",
+            points=points,
+            log_densities=log_densities.reshape(shape),
+            effective=effective,
+            weighted=sample,
+        )
 
     def _starts(self) -> Iterator[Array]:
+        """Yield starts for a search: a valid one, the centre of `near`, and then dispersed ones."""
         density = self.density
         start, model = density.start, density.model
         if density.log_posterior(start[None])[0] == -np.inf:
@@ -153,10 +160,15 @@ class Explorer:
             yield from (point, 2 * density.start - point)
 
     def _budget(self, demand: Demand, pairs_per_draw: int) -> int:
+        """Return the most pairs of draws that importance sampling may take."""
         pairs = pairs_per_draw * max(demand.effective, _FEWEST_WANTED)
         return int(min(pairs, max(_MOST_NUMBERS / len(self.density.start), 2 * demand.effective)))
 
     def _accepts(self, target: Target, sample: Weighted, demand: Demand) -> bool:
+        """Return whether an importance sample is reliable, large enough and misses no mass.
+
+        It also raises `least_log_evidence` to what this sample shows.
+        """
         self.least_log_evidence = max(self.least_log_evidence, sample.least_log_evidence)
         log_evidence, error = sample.log_evidence
         return (
@@ -168,6 +180,7 @@ class Explorer:
         )
 
     def _nested_sample(self, demand: Demand) -> Weighted | None:
+        """Return an accepted importance sample from the nested proposal, or None."""
         if isinstance(self.nested, NoNestedApproximation):
             return None
         nested, pilot = self.nested
@@ -186,7 +199,9 @@ class Explorer:
 
         # Adapting, and a second try, pay only if the fault lies with the outer proposal.
         may_adapt = pilot.efficiency >= _SURE_EFFICIENCY
-        schedule = sampler.Schedule(first, 0, 1.5 if may_adapt else np.inf, good=1.0)
+        schedule = sampler.Schedule(
+            first=first, patience=0, worth_adapting=1.5 if may_adapt else np.inf, good=1.0
+        )
         for _ in range(2 if may_adapt else 1):
             sample = sampler.sample(nested, proposal, shortfall, budget, self.rng, schedule)
             if self._accepts(nested, sample, demand._replace(shortfall=shortfall)):
@@ -196,12 +211,13 @@ class Explorer:
         return None
 
     def _joint_sample(self, demand: Demand) -> Weighted | None:
+        """Return an accepted importance sample from one proposal for all parameters, or None."""
         modes, target = self.modes, Joint(self.density.log_posterior)
         if len(self.density.start) > MAX_DENSE:
             return None
-        is_alone = modes.noticeable > 1 or modes.reason == NO_DERIVATIVES
-        budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if is_alone else _PAIRS_PER_DRAW)
-        schedule = sampler.USUAL if is_alone else sampler.Schedule(patience=3)
+        nuts_would_fail = modes.noticeable > 1 or modes.reason == NO_DERIVATIVES
+        budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if nuts_would_fail else _PAIRS_PER_DRAW)
+        schedule = sampler.USUAL if nuts_would_fail else sampler.Schedule(patience=3)
         for proposal in self._joint_proposals():
             sample = sampler.sample(target, proposal, demand.shortfall, budget, self.rng, schedule)
             if self._accepts(target, sample, demand) and modes.complete:
@@ -222,6 +238,7 @@ class Explorer:
         return proposals
 
     def _nuts(self, shape: tuple[int, int]) -> PosteriorDraws:
+        """Return draws by NUTS, or raise `NoDraws` if they fail its diagnostics or miss a mode."""
         noticeable = [] if self.is_hierarchy else self.modes.smooth[: self.modes.noticeable]
         if not self.is_hierarchy and not self.modes.complete:
             raise NoDraws(
@@ -248,7 +265,12 @@ class Explorer:
             shape
         )
         return PosteriorDraws(
-            "nuts", points, log_densities, chains.effective, None, chains.diverging
+            method="nuts",
+            points=points,
+            log_densities=log_densities,
+            effective=chains.effective,
+            weighted=None,
+            diverging=chains.diverging,
         )
 
     def _preconditioner(self) -> Preconditioner:

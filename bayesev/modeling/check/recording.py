@@ -40,7 +40,10 @@ def record_normal(
     modes: int,
     rng: np.random.Generator,
 ) -> Estimate:
-    """Compare the given approximation, or else Laplace's at `at_mode`. Returns the log evidence."""
+    """Write the comparison with a normal approximation into `tree`, and return the log evidence.
+
+    The approximation is `candidate`, or if that is empty Laplace's, `at_mode`.
+    """
     target, q = density.log_posterior, candidate.q or at_mode
     if drawn.weighted is not None:
         weighted, size = drawn.weighted, _OWN
@@ -120,7 +123,11 @@ def record_nested(
     aim: float,
     approximate_count: int,
 ) -> NestedComparison | None:
-    """Compare the nested approximation, if there is one, to a standard error of `aim`."""
+    """Write the comparison with the nested approximation into `tree`, and return it.
+
+    The result is None if there is no such approximation. `aim` is the standard error wanted of the
+    distance, and `approximate_count` the number of the approximation's own draws to keep.
+    """
     if isinstance(explorer.nested, NoNestedApproximation):
         return None
     (nested, pilot), rng = explorer.nested, explorer.rng

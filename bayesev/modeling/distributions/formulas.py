@@ -78,6 +78,8 @@ def log_between(lower: Tensor, upper: Tensor, mu: Tensor, tau: Tensor, xi: Tenso
     low, starts_below, starts_above = gumbel_variate(lower, mu, tau, xi)
     high, ends_below, ends_above = gumbel_variate(upper, mu, tau, xi)
     open_ended = starts_below | starts_above | ends_below | ends_above
+    # F(upper) - F(lower) = F(upper) (1 - exp(-d)), with d = exp(-low) - exp(-high) = exp(gap -
+    # low).
     gap = pt.switch(open_ended, 0.0, pt.log1mexp(pt.switch(open_ended, -1.0, low - high)))
     share = pt.switch(starts_below, 0.0, _log_tail(low - gap))
     return pt.switch(

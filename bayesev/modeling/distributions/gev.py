@@ -25,7 +25,10 @@ def _checked(value: Tensor, mu: Tensor, tau: Tensor) -> Tensor:
 
 
 def _require_what_gev_prior_awaits(rv: Tensor) -> None:
-    """Its coordinates rule out what the plain GEV of its data would: for any other, too much."""
+    """Raise an error unless `gev_prior`'s variables are first used to observe its own data.
+
+    Its coordinates exclude whatever those data make impossible, which is wrong for any others.
+    """
     mu, tau, xi = map(bare, rv.owner.inputs[2:5])
     if (awaited := getattr(xi.tag, "awaits", None)) is None:
         return

@@ -18,7 +18,7 @@ _VALID = "sigma > 0, and mu finite"
 
 
 def _log_survival(y: Any, mu: Tensor, sigma: Tensor, xi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Which is 0 outside the support; and whether y lies below, or above, the support."""
+    """Return log(1 - F), set to 0 outside the support, and whether y is below or above that."""
     below = (y := as_float(y)) < mu
     u, _, above = formulas.gumbel_variate(pt.switch(below, mu, y), mu, sigma, xi)
     return -u, below, above

@@ -28,6 +28,7 @@ from bayesev.utils.errors import InputError
 
 
 def _widened(value: Tensor, size: Tensor) -> Tensor:
+    """Broadcast a value against a random variable's size, if it has one."""
     return value if rv_size_is_none(size) else value + pt.zeros(size)
 
 
@@ -38,7 +39,10 @@ def _sizes_by_row(observed: Any, n: Any, ndim: int) -> Any:
 
 
 def _check_observed(observed: Any, n: Any, totals: bool) -> None:
-    """PyMC would round a fractional count down in silence."""
+    """Refuse counts that are fractional or exceed n, or with `totals` do not add up to n.
+
+    PyMC would round a fractional count down in silence.
+    """
     if (known := known_value(observed)) is None:
         return
     values = np.ma.masked_invalid(np.ma.asarray(known, dtype=float))

@@ -58,6 +58,7 @@ class LogPartition(Op):
     def pullback(
         self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Any]
     ) -> list[Any]:
+        """Return the vector-Jacobian product, from the Op's own gradients and Hessians."""
         (rows,), used = inputs, [not isinstance(c.type, DisconnectedType) for c in cotangents]
         if used[2]:
             return [grad_not_implemented(self, 0, rows)]

@@ -19,7 +19,7 @@ from bayesev.spin.family import Family
 
 
 def _rows(columns: list[Any]) -> tuple[Tensor, Any]:
-    """The kernels' rows, over only as many observations as the parameters differ by."""
+    """Broadcast the parameters into the kernels' rows, and return those and the common shape."""
     full = pt.broadcast_arrays(*map(as_float, columns))
     return pt.stack([column.ravel() for column in full], axis=1), full[0].shape
 
@@ -61,6 +61,7 @@ class SpinRV(SymbolicRandomVariable):
 
     @staticmethod
     def columns(q: int, n: Tensor, beta: Tensor, h: Tensor) -> list[Any]:
+        """Return the entries of a kernel's row, which starts with n and beta."""
         raise NotImplementedError
 
     def log_partition(self, columns: list[Any], d: int) -> Tensor:

@@ -63,6 +63,7 @@ def _operands(variable: Tensor, kind: type) -> list[Tensor]:
 
 
 def _is_end_point_form(mu: Tensor, tau: Tensor, xi: Tensor) -> bool:
+    """Return whether mu was written as beta + tau / xi."""
     terms = _operands(mu, ps.Add)
     ratio = _operands(terms[1], ps.TrueDiv) if len(terms) == 2 else []
     return [bare(part) for part in ratio] == [bare(tau), bare(xi)]
@@ -123,7 +124,11 @@ def find_handle(draft: Draft, target: Tensor, fixed: list[Tensor]) -> Handle | N
 
 
 def _probe(draft: Draft, name: str, target: Tensor) -> Handle | None:
-    """Find by trial which one element each value of the target takes, if only one."""
+    """Return the handle of variable `name`, or None if a target value mixes several elements.
+
+    The target is affine in the variable. So setting that to zeros gives the offset, to ones the
+    slope, and to 0, 1, 2, ... the element. A random setting then checks the result.
+    """
     rv, shape, rng = draft.variables[name], draft.start[name].shape, np.random.default_rng(0)
 
     def at(values: Array) -> Tensor:

@@ -69,7 +69,10 @@ def prior_range(draft: Draft, name: str) -> list[Tensor]:
 
 
 def confine(draft: Draft, constraints: list[tuple[Handle, list[Any]]], keep_start: bool) -> None:
-    """Replace a free variable by a squeezed one.
+    """Replace a free variable in `draft` by a smooth clip of a new, unbounded one.
+
+    The clip's bounds are the tightest that any observation sets on each element. `keep_start`
+    carries the variable's starting value over to the new one.
 
     Each constraint is a handle on that variable, with limits as `Likelihood.limits` gives them.
     """
@@ -78,6 +81,8 @@ def confine(draft: Draft, constraints: list[tuple[Handle, list[Any]]], keep_star
     for (_, offset, slope, _), (low, high, guess, noise) in constraints:
         ends = [(end - offset) / pt.switch(pt.eq(slope, 0), 1e-30, slope) for end in (low, high)]
         weight = slope / noise**2
+        # For each observation: the lower bound, minus the upper bound, the precision of its guess,
+        # and that precision times the guess. `grouped` collects one of these by element.
         columns.append(
             [pt.minimum(*ends), -pt.maximum(*ends), weight * slope, weight * (guess - offset)]
         )

@@ -32,6 +32,7 @@ def squeeze(x: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> tuple[
 
 
 def unsqueeze(value: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> Tensor:
+    """Return the x that `squeeze` maps to `value`."""
     to_lower, to_upper = (lower - value) / softness, (value - upper) / softness
     return value + softness * (pt.log1mexp(to_lower) - pt.log1mexp(to_upper))
 
@@ -39,7 +40,7 @@ def unsqueeze(value: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> 
 def largest(values: Tensor) -> Tensor:
     """Return the maximum along the last axis.
 
-    Along the last axis. The gradient of `max` would count each of several ties in full.
+    It indexes by argmax, since the gradient of `max` would count each of several ties in full.
     """
     if values.ndim == 1:
         return values[pt.argmax(values)]
@@ -70,6 +71,8 @@ class GumbelRange(Confining):
 
     They are mixed so as to whiten a `pilot` posterior, which leaves NUTS little to adapt and
     changes no density. `lowest` must lie over a lower end point, and `highest` under an upper one.
+
+    d is the data's range on the Gumbel scale, and lambda is -log F(lowest).
     """
 
     ndim_supp = 1
