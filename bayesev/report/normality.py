@@ -27,7 +27,10 @@ _VERDICTS = {"close": "close to", "rough": "only roughly like", "far": "far from
 
 
 def run(tree: xr.DataTree, periods: list[float], options: Options) -> NormalityCheck:
-    """Check the approximation; a result that has none still gets the rest of its report."""
+    """Return the normality check, or one that says why the draws or the approximation will not do.
+
+    A result that has no approximation thus still gets the rest of its report.
+    """
     if has_comparison(tree):
         return check_normality(tree, periods, options.ci_prob, options.at)
     return distrust(tree) or undefined("compute_laplace was not called on this result")
@@ -169,6 +172,7 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
 
 def compose(tree: xr.DataTree, options: Options) -> Page:
     """Make the page of any PyMC result."""
+    # An approximation's own draws cannot be checked as a posterior, and `distrust` says so.
     check = distrust(tree) if trees.approximation_in(tree) else None
     check = check or check_normality(tree, ci_prob=options.ci_prob)
     shown = check if check.comparison is not None else check.nested or check
@@ -190,13 +194,13 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         }
 
     return Page(
-        options.title or "Is the posterior normal?",
-        answer,
-        [],
-        shown.table(),
-        figures(check),
-        sections,
-        pd.concat([shown.summary, shown.derived]),
+        title=options.title or "Is the posterior normal?",
+        answer=answer,
+        notes=[],
+        table=shown.table(),
+        figures=figures(check),
+        sections=sections,
+        numbers=pd.concat([shown.summary, shown.derived]),
     )
 
 
@@ -227,7 +231,15 @@ def compose_several(fits: dict[str, xr.DataTree], options: Options) -> Page:
         return {"Side by side": [table, SCALE, *(pictures if measured else [])]} | each
 
     title = options.title or "Which approximation is nearest?"
-    return Page(title, answer, [], table, numbers.to_dict("index"), sections, numbers)
+    return Page(
+        title=title,
+        answer=answer,
+        notes=[],
+        table=table,
+        figures=numbers.to_dict("index"),
+        sections=sections,
+        numbers=numbers,
+    )
 
 
 def _row(check: NormalityCheck) -> dict[str, str]:

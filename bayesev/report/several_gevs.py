@@ -21,8 +21,8 @@ _TERMINAL_ROWS = 30
 def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
     """Make the page of a model that has several GEVs."""
     periods = np.unique(risk.read_periods(options.periods))
-    main = options.main_period
-    check = normality.run(tree, [main], replace(options, at=None))
+    main_period = options.main_period
+    check = normality.run(tree, [main_period], replace(options, at=None))
     levels: dict[str, dict[str, np.ndarray]] = {}
     for fit in fits:
         for period in periods:
@@ -35,14 +35,15 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
         for label, by_period in list(levels.items())[:_MOST_ROWS]
     }
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("GEV")
-    medians = {label: by_period[f"{main:.10g}"] for label, by_period in levels.items()}
-    low, high = (pick(medians, key=lambda label: medians[label][1]) for pick in (min, max))
+    medians = {label: by_period[f"{main_period:.10g}"] for label, by_period in levels.items()}
+    lowest, highest = (pick(medians, key=lambda label: medians[label][1]) for pick in (min, max))
     dims = dict.fromkeys(dim for fit in fits for dim in fit.varies_over if not options.at)
     answer = [
-        f"The {main:g}-year level runs from {estimate(*medians[low])} for {low} to "
-        f"{estimate(*medians[high])} for {high}."
+        f"The {main_period:g}-year level runs from {estimate(*medians[lowest])} for {lowest} to "
+        f"{estimate(*medians[highest])} for {highest}."
         if len(levels) > 1
-        else f"The {main:g}-year level{regression.where(options)} is {estimate(*medians[low])}.",
+        else f"The {main_period:g}-year level{regression.where(options)} is "
+        f"{estimate(*medians[lowest])}.",
         f"These are posterior medians and {options.share} intervals, for "
         f"{counted(len(levels), 'GEV')} of the model{f' over {listing(dims)}' if dims else ''}.",
         normality.sentence(check),
@@ -66,11 +67,19 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options) -> Page:
         **normality.figures(check),
     }
     notes = [*normality.warnings(check), *fits[0].about.notes, *fits[0].far_from_record(options.at)]
-    brief = table[[f"{main:.10g}-year level"]].head(_TERMINAL_ROWS)
+    brief = table[[f"{main_period:.10g}-year level"]].head(_TERMINAL_ROWS)
     cells = {
         (k, period): triple(quantile_row)
         for k, each in levels.items()
         for period, quantile_row in each.items()
     }
     numbers = pd.DataFrame(cells).T.rename_axis(["gev", "period"])
-    return Page(options.title or "Return levels", answer, notes, brief, figures, sections, numbers)
+    return Page(
+        title=options.title or "Return levels",
+        answer=answer,
+        notes=notes,
+        table=brief,
+        figures=figures,
+        sections=sections,
+        numbers=numbers,
+    )

@@ -39,45 +39,45 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     )
 
     title = "Curie-Weiss" if model.field_colour else "Potts"
-    plain = "binomial" if model.q == 2 else "multinomial"
+    baseline = "binomial" if model.q == 2 else "multinomial"
     total = int(groups.weights.sum())
     sizes = sorted({f"{groups.sizes.min():,}": 0, f"{groups.sizes.max():,}": 0}, key=len)
     known = [f" with {name} = {value:g}" for name, value in spin.known.items()]
-    main = [
+    estimates = [
         f"{name} is {estimate(*summary[name].values())}"
         for name in ("beta", "h")
         if name in summary
     ]
     answer = [
-        f"{', and '.join(main) or 'The fields are in the table'}.",
+        f"{', and '.join(estimates) or 'The fields are in the table'}.",
         f"Estimates are posterior medians with {options.share} highest-density intervals, from "
         f"{counted(total, 'group')} of {' to '.join(sizes)}, under the {title} "
         f"model of order {model.p}{''.join(known)}.",
     ]
     if "beta" in summary and not (model.field_colour and model.p % 2):
         answer.append(
-            f"The chance that beta is positive, so that units agree more than under the {plain}, "
-            f"is {chance(np.mean(beta > 0))}."
+            f"The chance that beta is positive, so that units agree more than under the "
+            f"{baseline}, is {chance(np.mean(beta > 0))}."
         )
     if groups.window:
         # A negative end counts back from the size of the group.
         first, last = (f"n - {-end}" if end < 0 else str(end) for end in groups.window)
         answer[1] += f" Only counts from {first} to {last} could be seen."
-    fits, doubts, predictive = counts.check(tree)
+    fit_sentence, fit_warnings, predictive = counts.check(tree)
     baselines = counts.comparison(tree, title)
     answer += [
-        f"{fits} {counts.verdict_of(baselines)}",
+        f"{fit_sentence} {counts.verdict_of(baselines)}",
         *spin.transition.splitlines(),
         normality.sentence(check),
     ]
     if check.verdict in ("rough", "far") and spin.reason:
         answer[-1] += f" {spin.reason}"
-    notes = [*normality.warnings(check), *about.notes, *doubts]
+    notes = [*normality.warnings(check), *about.notes, *fit_warnings]
 
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots.spin import plot_frequencies, plot_phase_diagram
 
-        caption = f"The counts, against the fit and the {plain}."
+        caption = f"The counts, against the fit and the {baseline}."
         parts: dict[str, list[Item]] = {
             "Posterior": [table, _meaning(tree, h.ndim > 1)],
             "Does the model fit?": [
@@ -118,13 +118,13 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         **normality.figures(check),
     }
     return Page(
-        options.title or f"A {title} model of the counts",
-        answer,
-        notes,
-        table,
-        figures,
-        sections,
-        pd.DataFrame(summary).T,
+        title=options.title or f"A {title} model of the counts",
+        answer=answer,
+        notes=notes,
+        table=table,
+        figures=figures,
+        sections=sections,
+        numbers=pd.DataFrame(summary).T,
     )
 
 
