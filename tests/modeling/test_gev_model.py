@@ -134,7 +134,7 @@ def test_rounded_data_have_their_intervals_density_and_wider_support():
         ({"a": np.r_[np.nan, np.arange(59)]}, "'a' is missing or infinite in 1950"),
         ({"a": ["x"] * 60}, "'a' must be numbers"),
         (pd.DataFrame({"a": YEARS}, index=YEARS + 100), "'a' has none of y's years"),
-        (np.ones((60, 1)), "DataFrame"),
+        (np.ones((60, 1)), "named columns"),
     ],
 )
 def test_bad_covariates_are_named(location, cause):

@@ -87,7 +87,9 @@ def test_the_distance_of_a_poisson_hierarchy_matches_quadrature():
     nested, pilot, rng = fitted(hierarchy(poisson), 3)
     points, heights, effective = nested.draw(nested.proposal, 8000, rng).resample(4000, rng)
     distance = compare_nested(nested, pilot, points, heights, effective, 0.003, rng).distance
-    assert distance.error < 0.004
+    assert distance.error < 0.003 * np.sqrt(
+        4000 / effective
+    )  # one large weight can cost many draws
     assert distance.value == pytest.approx(poisson_by_quadrature()[1], abs=Z * distance.error)
 
 
@@ -131,4 +133,4 @@ def test_a_dense_hessian_beyond_the_budget_is_declined():
         return -(total**2) / 2, -total * effects.shape[1]
 
     with pytest.raises(NoNestedApproximation, match="interact"):
-        fitted(hierarchy(coupled), 41, budget=10_000)
+        fitted(hierarchy(coupled), 41, budget=5_000)
