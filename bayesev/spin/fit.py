@@ -19,7 +19,7 @@ from bayesev.spin.posterior import axes_for, draw_posterior, find_mle, laplace_g
 from bayesev.spin.priors import make_prior
 from bayesev.spin.result import data_groups, description_of, pointwise_group
 from bayesev.spin.truncation import read_window
-from bayesev.spin.undeclared_truncation import require_ends, smaller_groups
+from bayesev.spin.undeclared_truncation import check_absent_counts
 from bayesev.utils.errors import ImproperPosteriorError, InputError
 from bayesev.utils.progress import progress
 
@@ -63,8 +63,8 @@ def fit_curie_weiss(
         The range of the estimated parameter, or of each by name.
     truncated : (lowest, highest) or False, optional
         Only groups with k in this range, ends included, could be seen; a highest of -1 is n - 1.
-        By default all could, but the fit stops if k = 0 or k = n is absent where it expects many.
-        False says that is so.
+        By default all could, but the fit stops if the lowest or the highest counts are absent where
+        it expects many. False says that none occurred.
     draws, chains, random_seed, log_likelihood
         As in `fit_gev`.
 
@@ -164,6 +164,7 @@ def _fit(
     if escapes and not prior.factors:
         raise ImproperPosteriorError(notes.why_improper(likelihood, escapes, free))
     mle, reason = find_mle(likelihood, free, point)
+    absent = [] if truncated is False else check_absent_counts(likelihood, free, mle)
     axes = axes_for(
         likelihood, prior, free, point if mle is None else mle, mle is not None, bool(escapes)
     )
@@ -179,10 +180,8 @@ def _fit(
     }
     full = np.tile(point, (len(draws), 1))
     full[:, free] = draws
-    if truncated is None:
-        require_ends(likelihood, free, np.median(full, axis=0))
     known = {PARAMETERS[i]: point[i] for i in {0, 1} - set(free)}
-    transition = notes.nearest_transition(model, full, free, int(groups.sizes.max()))
+    transition = notes.nearest_transition(model, full, int(groups.sizes.max()))
     description = replace(
         description_of(
             model, known, "own" if prior.factors else "flat", *transition, groups.window
@@ -190,7 +189,7 @@ def _fit(
         method="exact",
         evidence=Evidence(evidence, error),
         no_laplace=reason if mle is None else None,
-        notes=(*notes.caveats(model, groups, full, free, prior.box), *smaller_groups(likelihood)),
+        notes=(*notes.caveats(model, groups, full, free, prior.box), *absent),
     )
     if mle is not None:
         laplace = laplace_group(likelihood, prior, free, mle, lambda x: logpdf(x) + evidence, rng)

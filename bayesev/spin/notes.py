@@ -8,14 +8,16 @@ from bayesev.normality.marginals import highest_density
 from bayesev.results.notes import Note, warning
 from bayesev.spin.counts import Groups
 from bayesev.spin.family import PARAMETERS
+from bayesev.spin.free_energy import Line
 from bayesev.spin.likelihood import Box, Likelihood
+from bayesev.spin.transitions import posterior_at_transition
 from bayesev.utils.arrays import Array
-from bayesev.utils.formatting import number, percent
+from bayesev.utils.formatting import chance, number, percent
 
 if TYPE_CHECKING:
     from bayesev.spin.model import SpinModel
 
-NEAR = 4.0  # posterior standard deviations
+_CLEAR, _TOUCHES = 0.025, 0.1  # shares of the posterior near or beyond a transition
 
 
 def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) -> str:
@@ -75,33 +77,15 @@ def caveats(
     return notes
 
 
-def nearest_transition(
-    model: "SpinModel", draws: Array, free: list[int], n: int
-) -> tuple[str, str]:
-    """How near it lies, in units of the posterior's own spread; and if near, what that explains."""
-    center = np.median(draws, axis=0)
-    if len(free) == 2:
-        curves = model.phase_diagram(max(2 * model.critical_beta, 1.5 * abs(center[0]))).curves
-        fractions = np.linspace(0, 1, 200)[:, None, None]
-        points = np.vstack(
-            [((1 - fractions) * c[:-1] + fractions * c[1:]).reshape(-1, 2) for _, c in curves]
-        )
+def nearest_transition(model: "SpinModel", draws: Array, n: int) -> tuple[str, str]:
+    """Say how much of the posterior is at a transition and, if much is, what that explains."""
+    (beta, h), share = posterior_at_transition(Line(model), draws, n)
+    if share >= _TOUCHES:
+        reading, reason = "touches it", "The reason is the phase transition that it touches."
     else:
-        known = {PARAMETERS[1 - free[0]]: center[1 - free[0]]}
-        points = np.tile(center, (len(values := model.critical_values(**known)), 1))
-        points[:, free[0]] = values
-    if not len(points):
-        name = PARAMETERS[1 - free[0]]
-        return f"No transition lies on the line {name} = {center[1 - free[0]]:g}.", ""
-    gaps = (points - center)[:, free]
-    distances = np.sqrt(
-        (gaps @ np.linalg.inv(np.atleast_2d(np.cov(draws[:, free].T))) * gaps).sum(axis=1)
-    )
-    nearest, distance = points[distances.argmin()], distances.min()
-    where = " and ".join(f"{PARAMETERS[i]} = {nearest[i]:.4g}" for i in free)
-    reading = "so the fit touches it" if distance < NEAR else "so the fit is clear of it"
+        reading, reason = "is clear of it" if share < _CLEAR else "is probably clear of it", ""
     return (
-        f"The nearest phase transition, at {where}, lies {number(distance, 3 * distance)} "
-        "posterior standard "
-        f"deviations away with groups of up to {n:,}, {reading}."
-    ), "The reason is the phase transition that it touches." if distance < NEAR else ""
+        f"The nearest phase transition is at beta = {beta:.4g} and h = {h:.4g}. With groups of up "
+        f"to {n:,}, {chance(share)} of the posterior lies near or beyond a transition, so the fit "
+        f"{reading}."
+    ), reason

@@ -5,8 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, logsumexp, softmax
 
+from bayesev.spin import curie_weiss_sum
 from bayesev.spin.counts import Groups, Window, whole_numbers
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
 from bayesev.utils.arrays import Array
@@ -56,6 +57,18 @@ def normalizer(
     gradient = (statistics := np.array([means, k])) @ weights
     centred = statistics - gradient[:, None]
     return total, gradient, (centred * weights) @ centred.T + np.diag([weights @ variances, 0])
+
+
+def count_probabilities(model: Family, n: int, point: Array, ends: Window) -> tuple[Array, Array]:
+    """Return the counts in this range that carry its mass, and their probabilities within it."""
+    (beta, h), (low, high) = map(float, point), map(int, ends)
+    if isinstance(model, CurieWeissFamily):
+        return curie_weiss_sum.law(int(n), model.p, beta, h, low, high)[1:]
+    if (low, high) == (0, n):
+        probabilities = model.count_law(n, beta, h)
+        return probabilities.index.to_numpy(), probabilities.to_numpy()
+    k = np.arange(low, high + 1)
+    return k, softmax(_given_first(model, n, beta)[0, k] + h * k)
 
 
 @lru_cache(maxsize=256)
