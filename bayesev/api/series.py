@@ -12,10 +12,10 @@ from bayesev.data.coverage import Blocking
 from bayesev.data.grid_events import largest_in_cells, peaks_in_cells
 from bayesev.data.history import history_left_out
 from bayesev.data.largest import largest_events
-from bayesev.data.peaks import decluster, require_one_kind
+from bayesev.data.peaks import decluster, require_one_kind, resolution_of
 from bayesev.data.record import concatenated
 from bayesev.data.time.durations import spoken
-from bayesev.io.objects import is_grid
+from bayesev.io.objects import attributes_of, is_grid
 from bayesev.io.read import as_record
 from bayesev.results.direction import Direction
 from bayesev.results.notes import warn
@@ -32,7 +32,7 @@ def block_coverage(
     min_coverage: float | None = None,
     bounds: Any = None,
 ) -> pd.DataFrame:
-    """For each block of `block_maxima`: its extreme, when that fell, and whether it is used.
+    """For each block of `block_maxima`: its extreme, when that fell, and if it is whole (`used`).
 
     Examples
     --------
@@ -40,7 +40,9 @@ def block_coverage(
     'only 4% covered'
     """
     asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
-    return blocks.account(as_record(series, bounds=bounds).blocked(minima, **asked))[0]
+    return blocks.account(
+        as_record(series, bounds=bounds).blocked(minima, **asked), is_checked=False
+    )[0]
 
 
 def block_maxima(
@@ -65,7 +67,7 @@ def block_maxima(
         Indexed by time, in any order, time zone or CF calendar. NaNs are gaps. A Record keeps the
         options that it was read with, unless others are given. A DataArray with
         further dimensions, or with dask's chunks, gives one over `year`, with NaN for the blocks
-        left out. For dask it is lazy.
+        that are not listed, and the coordinate `observed_share`. For dask it is lazy.
     start_month : int
         1 by default, and 10 for the US water year. A block is named by the year in which it ends.
     minima : bool
@@ -73,8 +75,9 @@ def block_maxima(
     months : sequence of int, optional
         A season, in order, such as [12, 1, 2].
     min_coverage : float
-        A block with data for less of its time than this, by default 0.9, is left out, with a
-        warning. Time is weighted by the season of the series' own extremes.
+        A block with data for less of its time than this, by default 0.9, is partial. It is listed
+        only if its extreme reaches the median. The result says how much of each was observed, and
+        the fits count it by that share. Time is weighted by the season of the series' extremes.
     bounds : xarray.DataArray, optional
         The start and end of each time of a DataArray, such as ``dataset["time_bnds"]``.
     duration : str or timedelta, optional
@@ -112,15 +115,19 @@ def block_maxima(
         return largest_in_cells([series], dim, times, blocking, largest, window)
     record = as_record(series, bounds=bounds).blocked(minima, **asked, **totals)
     if largest is None:
-        annual = concatenated([blocks.block_extremes(member) for member in record.each_member()])
+        annual = concatenated(
+            [blocks.block_extremes(member, for_fit=False) for member in record.each_member()]
+        )
         extremes = annual.series
     else:
-        annual, run_length = largest_events(record, largest, window)
+        annual, run_length = largest_events(record, largest, window, for_fit=False)
         values = np.column_stack([annual.values, annual.lesser])  # type: ignore[list-item]
         extremes = pd.DataFrame(values, annual.series.index).rename(columns=lambda i: f"r{i + 1}")
         extremes.attrs.update(quantity=annual.quantity, window=spoken(run_length))
     warn([*annual.notes, *history_left_out(record)])
-    extremes.attrs.update(grid_blocks.attributes(record.units, record.blocking))
+    extremes.attrs.update(
+        grid_blocks.attributes(record.units, record.blocking) | attributes_of(annual)
+    )
     return extremes
 
 
@@ -185,7 +192,11 @@ def find_peaks(
     peaks = declustered.events.series
     peaks.attrs.update(
         peaks=record.direction.value,
-        threshold=record.direction.mirror(declustered.threshold),
+        threshold=record.direction.mirror(declustered.threshold)
+        if threshold is None
+        else float(threshold),
+        resolution=resolution_of(record, declustered.observed.storms),
+        crowding=declustered.crowding(declustered.threshold),
         mildest=float(record.direction.mirror(declustered.values.min())),
         window=spoken(declustered.run_length),
         years=declustered.years,

@@ -11,7 +11,7 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.files import require_writable
 from bayesev.utils.progress import progress
 
-_INPUTS = "file", "historical", "thresholds", "covariates", "coordinates"
+_INPUTS = "file", "historical", "thresholds", "covariates", "coordinates", "gaps"
 _QUESTION = "at", "versus", "event", "event_period", "event_year", "periods", "ci_prob", "title"
 _NAMES = "station", "quantity", "units"
 

@@ -24,6 +24,8 @@ def gev(**given: Any) -> None:
 @click.command(cls=Command)
 @options.one_file
 @options.threshold
+@options.check_events
+@options.cap
 @options.season
 @options.history
 @options.screening
@@ -37,6 +39,7 @@ def peaks(**given: Any) -> None:
 @click.command(cls=Command)
 @options.one_file
 @options.largest
+@options.check_events
 @options.window
 @options.season
 @options.coverage
@@ -62,6 +65,7 @@ def largest(**given: Any) -> None:
 )
 @options.threshold
 @options.largest
+@options.check_events
 @options.annual_record
 def attribute(**given: Any) -> None:
     """How much likelier, and more intense, an event in FILE is than in another climate."""
@@ -103,10 +107,12 @@ def _fit_blocks(given: Given) -> Any:
 @progress(settings.FITTING)
 def _fit_peaks(given: Given) -> Any:
     record, shared = settings.record_and_options(given)
-    return bev.fit_peaks(record, **chosen(given, "threshold", "window", "years"), **shared)
+    return bev.fit_peaks(
+        record, **chosen(given, "threshold", "window", "years", "check_events"), **shared
+    )
 
 
 @progress(settings.FITTING)
 def _fit_largest(given: Given) -> Any:
     record, shared = settings.record_and_options(given, ranked=True)
-    return bev.fit_largest(record, **chosen(given, "largest", "window"), **shared)
+    return bev.fit_largest(record, **chosen(given, "largest", "window", "check_events"), **shared)

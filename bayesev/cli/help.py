@@ -8,14 +8,17 @@ from bayesev.cli import delivery
 
 _JOBS = {
     "The event": "event_year event event_period include_event versus",
-    "Peaks and events": "peaks threshold window years largest per_year",
+    "Peaks and events": "peaks threshold window years largest per_year check_events",
     "Stations": "site coordinates",
     "Choosing the data": (
-        "column columns date member variable dim size weights annual minima drop_codes leave_out"
+        "column columns date member variable dim size weights annual block minima drop_codes "
+        "leave_out"
     ),
-    "A dated series": "start_month months min_coverage duration statistic durations fill_gaps",
+    "A dated series": (
+        "absent gaps start_month months min_coverage duration statistic durations fill_gaps"
+    ),
     "History": "historical thresholds below above",
-    "Low or doubtful values": "censor_below censor_above floor suspects resolution truncated",
+    "Low or doubtful values": "censor_below censor_above cap floor suspects resolution truncated",
     "Trends": "covariates smooth location scale proportional at",
     "The model": "prior xi_prior xi_bounds level_prior p beta h beta_bounds h_bounds fields",
     "Results": "periods quantiles ci_prob out csv as_json save seed threads",

@@ -32,11 +32,18 @@ file = together(
 )
 column = click.option("--column", help="The column of values, if there is a choice.")
 date = click.option("--date", help="The column of times, or those of year,month,day,hour.")
+absent = click.option(
+    "--absent",
+    type=click.Choice(["gap", "zero"]),
+    help="What absent rows and blank cells stand for.",
+)
 one_file = together(
     click.argument("file", type=INPUT),
     column,
     date,
     click.option("--member", help="The column of an ensemble's members. [default: found]"),
+    absent,
+    click.option("--gaps", type=INPUT, help="A file with the first and the last day of each gap."),
 )
 year = together(
     click.option(
@@ -53,7 +60,7 @@ coverage = together(
     click.option(
         "--min-coverage",
         type=click.FloatRange(0, 1),
-        help="Leave out years with less data. [default: 0.9]",
+        help="A year with less counts by its share. [default: 0.9]",
     ),
 )
 fill = click.option(
@@ -201,8 +208,19 @@ leave_out = click.option(
     "--leave-out", callback=parsers.year_list, help="Years not to fit, as in 1927,2023."
 )
 study = together(leave_out, level_prior, covariate, level, file, fit, name)  # of one record
+cap = click.option("--cap", type=float, help="Values that reach this count only as reaching it.")
+check_events = click.option(
+    "--check-events/--no-check-events",
+    default=True,
+    show_default=True,
+    help="Use no more events than the annual extremes support.",
+)
 annual_record = together(
     one_file,
+    cap,
+    click.option(
+        "--block", help="What each undated value is the extreme of; or month, for a series."
+    ),
     record,
     duration,
     history,

@@ -11,7 +11,10 @@ DRAWS = 10_000  # for each of four chains: the ends of an interval then hold to 
 FITTING = "Reading and fitting (a first run also compiles)"
 FORMAT = "sep", "decimal", "date_order", "missing", "encoding", "header", "sheet"
 BLOCKS = "start_month", "months", "min_coverage", "duration", "statistic", "fill_gaps"
-_RECORD = "column", "date", "annual", "member", "drop_codes", "historical", "thresholds", "units"
+_RECORD = (
+    *("column", "date", "annual", "block", "member", "absent", "gaps", "cap", "drop_codes"),
+    *("historical", "thresholds", "units"),
+)
 _PARTS = "location", "scale", "proportional"
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesev.data import blocks
+from bayesev.data import absences, blocks
 from bayesev.data.record import Record, concatenated
 from bayesev.data.running import FILLED
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years, not_annual_advice
 from bayesev.results.notes import info, warning
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, percent
+from bayesev.utils.formatting import listing
 from bayesev.utils.spelling import option
 
 MAX_UNDATED = 1000  # no gauge has run so long, so more are likelier to be days than years
@@ -37,9 +37,16 @@ def annual_extremes(record: Record) -> tuple[Record, bool]:
 
 def _of_one(record: Record) -> tuple[Record, bool]:
     if record.listing is not None and record.blocking.duration is None:
-        return _of_series(blocks.as_daily_series(record)), True
+        return _of_series(absences.as_daily_series(record)), True
     if record.times is None:
         return _undated(record), False
+    if record.metadata.block == "month" and not record.is_by_year:
+        return blocks.monthly_extremes(record), True
+    if record.metadata.block not in (None, "year"):
+        block = option("block", record.metadata.block)
+        raise InputError(
+            f"times give years or, if they are finer, months: {block} is for undated values"
+        )
     present = ~np.isnan(record.values)
     times = record.times if present.all() else record.times[present]
     if record.metadata.bare:
@@ -61,7 +68,7 @@ def _of_one(record: Record) -> tuple[Record, bool]:
 
 def _undated(record: Record) -> Record:
     metadata, blocking = record.metadata, record.blocking
-    if len(record) > MAX_UNDATED and not (metadata.annual or metadata.bare):
+    if len(record) > MAX_UNDATED and not (metadata.annual or metadata.bare or metadata.block):
         raise InputError(
             f"{metadata.name} has {len(record):,} values and no dates: name their column with "
             f"{option('date')} or, if each is a year's extreme, give {option('annual', True)}"
@@ -70,7 +77,7 @@ def _undated(record: Record) -> Record:
         raise InputError(f"{option('duration')} needs a dated series, not annual values")
     if blocking.months or blocking.start_month != 1:
         raise InputError(f"{option('start_month')} and {option('months')} need dates")
-    return record
+    return record.described(block=metadata.block or ("year" if metadata.annual else "block"))
 
 
 def _labelled_by_year(record: Record, times: Timeline) -> Record:
@@ -100,25 +107,20 @@ def _labelled_by_year(record: Record, times: Timeline) -> Record:
 
 def _of_series(series: Record) -> Record:
     blocking = series.blocking
-    table, notes = blocks.account(series)
-    share = percent(blocking.min_coverage)
-    if (used := table["used"].sum()) < 4 <= table["value"].count():
-        raise InputError(
-            f"only {used} of {len(table)} years have data for {share} of their time: name the "
-            f"season with {option('months')}, or lower {option('min_coverage')}"
-        )
     span = f"years that start in {calendar.month_name[blocking.start_month]}"
     if blocking.months is not None:
         span = f"the months {listing(blocking.season, 12)}"
     source = [
         f"Took the {blocking.direction.pick('highest', 'lowest')} "
-        f"{blocking.named(None) or 'value'} of {span}, named by the year of their end, where data "
-        f"cover {share} of the season of the extremes.",
+        f"{blocking.named(None) or 'value'} of {span}, named by the year of their end.",
         *([FILLED] if blocking.fill_gaps else []),
     ]
-    annual = blocks.by_year(series, table).adding(notes, source)
-    if series.listing is None:
-        return annual
-    # A year without a peak is known only to have stayed under the threshold.
-    lower = np.where(annual.values <= series.listing.threshold, -np.inf, annual.values)
-    return replace(annual, bounds=np.array([lower, annual.values]))
+    annual = blocks.block_extremes(series).adding(source=source)
+    return annual if series.listing is None else censored_at(annual, absences.quiet_level(series))
+
+
+def censored_at(annual: Record, threshold: float) -> Record:
+    """Of a list of peaks: a year without one is known only not to have passed the threshold."""
+    mirror = annual.direction.mirror
+    beyond = np.where(mirror(annual.values) <= mirror(threshold), mirror(-np.inf), annual.values)
+    return replace(annual, bounds=np.sort([beyond, annual.values], axis=0))

@@ -5,18 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesev.data import coverage
+from bayesev.data import absences, coverage, partial_years
 from bayesev.data.coverage import Blocking, Plan
-from bayesev.data.record import Record
+from bayesev.data.record import PartialYear, Record
 from bayesev.data.running import running, window_of
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.durations import spoken
 from bayesev.data.time.timeline import Timeline
-from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing, plain
+from bayesev.utils.formatting import counted
 from bayesev.utils.spelling import option
 
 _MIXED = 0.05  # of the times; if more have several values, they are no stray repeats
@@ -31,8 +30,11 @@ def require_series(record: Record) -> None:
     coverage.refuse_codes(record.values, record.quantity or "the series", times)
 
 
-def in_time_order(series: Record) -> Record:
-    """The values that are not missing, by time. Of those at one time the most extreme counts."""
+def in_time_order(series: Record, are_events: bool = False) -> Record:
+    """The values that are not missing, by time.
+
+    Of a series' values at one time the most extreme counts. Events may share a time.
+    """
     require_series(series)
     times, rows = series.dates, np.flatnonzero(~np.isnan(series.values))
     if not len(rows):
@@ -46,6 +48,8 @@ def in_time_order(series: Record) -> Record:
     seconds, values = times.seconds[rows], series.values[rows]
     repeats = np.r_[False, seconds[1:] == seconds[:-1]]
     conflicts = rows[repeats & (values != np.roll(values, 1))]
+    if are_events and len(conflicts):  # or else a row that comes twice is likelier a slip
+        return series.take(rows)
     if not series.metadata.bare and len(conflicts) > _MIXED * (~repeats).sum():
         raise InputError(
             f"{len(conflicts):,} times have several different values, first "
@@ -58,23 +62,24 @@ def in_time_order(series: Record) -> Record:
     )
 
 
-def as_daily_series(peaks: Record) -> Record:
-    """An agency's list of peaks as a series: each observed day has its peak, or the threshold."""
-    assert peaks.listing is not None and peaks.listing.spells is not None
-    days = np.concatenate([np.arange(start, end, DAY) for start, end in peaks.listing.spells])
-    values = np.r_[np.full(len(days), peaks.listing.threshold), peaks.values]
-    highest = pd.Series(values).groupby(np.r_[days, peaks.dates.seconds // DAY * DAY]).max()
-    times = Timeline(highest.index.to_numpy())
-    return replace(peaks, values=highest.to_numpy(), times=times, labels=None, column=None)
+def planned(record: Record, is_checked: bool = True) -> tuple[Record, Plan]:
+    """Put a series in order, and account for its time. Blocks and peaks both start here."""
+    series = in_time_order(record)
+    plan = absences.plan_of(series)
+    if is_checked:
+        absences.require_known(series, plan)
+        coverage.require_season(plan)
+    return series.adding([*_changing_step(plan), *_closed_days(plan)]), plan
 
 
-def in_season(record: Record) -> tuple[Record, Array, Array, Plan]:
+def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, Array, Plan]:
     """The values whose extremes count, the place of each one's year, and each year's coverage.
 
     With a duration, those values are running sums or means.
     """
-    series, blocking = in_time_order(record), record.blocking
-    plan = coverage.make_plan(series.dates, blocking)
+    (series, plan), blocking = planned(record, is_checked), record.blocking
+    if blocking.duration is not None and record.cap is not None:
+        raise InputError(f"a sum of capped values has no one cap: leave {option('duration')} out")
     covered, inside = coverage.of_years(series.values, plan)[1], plan.slots >= 0
     if blocking.duration is not None:
         seconds, used = series.dates.seconds, blocking.keeps(covered)
@@ -86,9 +91,9 @@ def in_season(record: Record) -> tuple[Record, Array, Array, Plan]:
     return series, plan.slots[inside] // len(blocking.season), covered, plan
 
 
-def account(record: Record) -> tuple[pd.DataFrame, list[Note]]:
+def account(record: Record, is_checked: bool = True) -> tuple[pd.DataFrame, list[Note]]:
     """`block_coverage`'s table, and new notes on what its user must know."""
-    series, years, covered, plan = in_season(record.described(notes=()))
+    series, years, covered, plan = in_season(record.described(notes=()), is_checked)
     blocking, direction = record.blocking, record.direction
     values = direction.mirror(series.values)
     starts, extremes = np.flatnonzero(np.diff(years, prepend=-1)), np.full(len(covered), np.nan)
@@ -107,59 +112,88 @@ def account(record: Record) -> tuple[pd.DataFrame, list[Note]]:
         pd.Index(plan.years, name="year"),
     ).assign(coverage=covered, used=used, reason=np.where(used, "", reasons))
     split = _split_season(series.dates[peaks[used[with_data]]], blocking)
-    return table, [*series.notes, *_left_out(table, direction), *changing_step(plan), *split]
+    return table, [*series.notes, *split]
 
 
-def block_extremes(series: Record) -> Record:
-    """The extreme of each year that has data enough, with notes on the others."""
+def block_extremes(series: Record, for_fit: bool = True) -> Record:
+    """The extreme of each year, with the shares of the partial ones and notes on them."""
     table, notes = account(series)
-    return by_year(series, table).adding(notes)
+    years, values = table.index.to_numpy(), table["value"].to_numpy()
+    shares = series.blocking.shares(values, table["coverage"].to_numpy())
+    return annual_record(series.adding(notes), Timeline.of_years(years), values, shares, for_fit)
 
 
-def by_year(series: Record, table: pd.DataFrame) -> Record:
-    """The record of the years that `account`'s table uses."""
-    used, blocking = table[table["used"]], series.blocking
-    # A year that is left out for too little data must not pass for a censored one.
-    unknown = frozenset(table.index[~table["used"] & table["value"].notna()])
+def monthly_extremes(record: Record) -> Record:
+    """The extreme of each month of the season."""
+    ordered, plan = planned(record)
+    series, mirror, inside = in_season(record)[0], record.direction.mirror, plan.slots >= 0
+    covered = pd.Series(plan.shares[inside]).groupby(ordered.dates.months[inside]).sum()
+    extremes = mirror(pd.Series(mirror(series.values)).groupby(series.dates.months).max())
+    extremes = extremes.reindex(covered.index).to_numpy()
+    shares = record.blocking.shares(extremes, np.minimum(covered.to_numpy(), 1))
+    times = Timeline.of_months(covered.index.to_numpy(), series.dates.calendar)
+    return annual_record(series.adding(_seasonal_months(times, extremes)), times, extremes, shares)
+
+
+def _seasonal_months(times: Timeline, extremes: Array) -> list[Note]:
+    from scipy.stats import kruskal  # slow to import
+
+    groups = [
+        group for _, group in pd.Series(extremes).dropna().groupby(pd.Series(times.months % 12))
+    ]
+    if len(groups) < 2 or not np.ptp(extremes) or not kruskal(*groups).pvalue < 0.001:
+        return []
+    text = (
+        "The months differ with the season, and the fit takes them all as alike: fit years, or "
+        f"name one season with {option('months')}."
+    )
+    return [warning("seasonal_blocks", text)]
+
+
+def annual_record(
+    series: Record, times: Timeline, values: Array, shares: Array, for_fit: bool = True
+) -> Record:
+    """From each block's extreme and share. The partial ones that are mild get no row."""
+    blocking, mirror, years = series.blocking, series.direction.mirror, times.years()
+    listed = mirror(partial_years.without_mild(mirror(values), shares))
+    is_listed = ~np.isnan(listed)
+    is_mild = ~is_listed & (shares > 0)
+    labels = (
+        years if times.grain == "year" else np.array([times.name(i) for i in range(len(times))])
+    )
+    notes = partial_years.account_of(
+        labels, listed, shares, series.metadata.block or "year", for_fit
+    )
+    metadata = replace(
+        series.metadata.adding(notes),
+        quantity=blocking.named(series.quantity),
+        extremes=blocking.direction,
+        annual=True,
+        season=blocking.part_of_year,
+    )
     return Record(
-        used["value"].to_numpy(),
-        Timeline.of_years(used.index.to_numpy()),
-        replace(
-            series.metadata,
-            quantity=blocking.named(series.quantity),
-            extremes=blocking.direction,
-            annual=True,
-        ),
-        replace(series.history, unknown=series.history.unknown | unknown),
+        listed[is_listed],
+        times[is_listed],
+        metadata,
+        # A partial year must not pass for a censored one too.
+        replace(series.history, unknown=series.history.unknown | set(years[is_mild].tolist())),
         Blocking(direction=blocking.direction),
-        members=None if series.members is None else np.repeat(series.members[:1], len(used)),
+        members=None if series.members is None else np.repeat(series.members[:1], is_listed.sum()),
+        shares=shares[is_listed],
+        mild_years=tuple(map(PartialYear, years[is_mild].tolist(), shares[is_mild].tolist())),
+        cap=series.cap,
     )
 
 
-def _left_out(table: pd.DataFrame, direction: Direction) -> list[Note]:
-    dropped, kept = table[~table["used"]], direction.mirror(table["value"][table["used"]])
-    if dropped.empty:
-        return []
-    blocks = listing((f"{year} ({reason})" for year, reason in dropped["reason"].items()), 30)
-    text = f"Left out for too little data: {blocks}."
-    notes = [warning("incomplete_blocks", text, years=dropped.index)]
-    large = direction.mirror(dropped["value"])[lambda values: values > kept.median()]
-    if len(large):
-        named = listing(
-            f"{year} had {plain(float(f'{direction.mirror(value):.6g}'))} "
-            f"(rank {(kept > value).sum() + 1})"
-            for year, value in large.sort_values(ascending=False).items()
-        )
-        text = (
-            f"Some of the {direction.pick('higher', 'lower')} extremes are among those left out: "
-            f"{named}. Lower {option('min_coverage')} to see what they change."
-        )
-        values = direction.mirror(large.to_numpy())
-        notes.append(warning("extreme_left_out", text, years=large.index, values=values))
-    return notes
+def _closed_days(plan: Plan) -> list[Note]:
+    text = (
+        "The series skips the same days of each week. They are taken as closed, and not as gaps, "
+        "so the levels are those of the other days."
+    )
+    return [info("closed_days", text)] if plan.has_closed_days else []
 
 
-def changing_step(plan: Plan) -> list[Note]:
+def _changing_step(plan: Plan) -> list[Note]:
     if plan.steps[-1] < _CHANGE_OF_STEP * plan.steps[0]:
         return []
     fine, coarse = (

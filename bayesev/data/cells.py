@@ -32,7 +32,8 @@ def over_cells(
     `others` are further arguments of the function, over the cells and perhaps `dim`. `missing` are
     fill values that the data do not declare, and `advance` is told each share that is done.
     """
-    cells = pieces[0].isel({dim: 0}, drop=True)
+    along = [name for name, coordinate in pieces[0].coords.items() if dim in coordinate.dims]
+    cells = pieces[0].drop_vars(along).isel({dim: 0})
     spread = [_over_all_cells(each.variable, cells, dim) for each in others]
     on_chunk = partial(_on_chunk, function, shapes, cells.ndim)
     if pieces[0].chunks:

@@ -72,9 +72,19 @@ class Covariates:
     by_row: dict[str, Array] = field(default_factory=dict)
     by_year: dict[str, pd.Series] = field(default_factory=dict)
     source: list[str] = field(default_factory=list)
+    unlike_years: set[str] = field(default_factory=set)  # by row, and not the years themselves
 
     def __bool__(self) -> bool:
         return bool(self.labels)
+
+    def cover(self, year: int) -> bool:
+        """Whether each covariate has a value for a year that has no row in the record."""
+        return all(
+            np.isfinite(self.by_year[name].get(year, np.nan))
+            if name in self.by_year
+            else _is_year(name) and name not in self.unlike_years
+            for name in self.labels
+        )
 
     def remember_by_year(self, blocks: Observations) -> None:
         """So that a year which is left out of the fit can still stand for its climate."""
@@ -87,7 +97,10 @@ class Covariates:
         if not self:
             return observations
         columns = {name: self._column(name, observations) for name in self.labels}
-        metadata = observations.metadata.adding(source=list(dict.fromkeys(self.source)))
+        source = [
+            line for line in dict.fromkeys(self.source) if line not in observations.metadata.source
+        ]
+        metadata = observations.metadata.adding(source=source)
         return replace(observations, covariates=columns, climates=self.by_year, metadata=metadata)
 
     def _column(self, name: str, observations: Observations) -> Array:
@@ -99,10 +112,8 @@ class Covariates:
             column = years.astype(float)
         if name in self.by_row:
             added = rows < 0
-            # The year carries on into history only if its given values are the years themselves.
-            if name not in self.by_year and added.any():
-                is_same = np.array_equal(column[~added], self.by_row[name][rows[~added]])
-                column[added] = column[added] if is_same else np.nan
+            if name not in self.by_year and name in self.unlike_years:
+                column[added] = np.nan  # a year goes on into history only as the year itself
             column[~added] = self.by_row[name][rows[~added]]
         if (bad := observations.present & ~np.isfinite(column)).any():
             places = (
@@ -179,6 +190,8 @@ def _read_one(
         if numbers.shape != record.values.shape:
             raise InputError(f"{label} has {numbers.size} values, but y has {len(record)}")
         covariates.by_row[name] = numbers
+        if years is None or not np.array_equal(numbers, years):
+            covariates.unlike_years.add(name)
 
 
 def _by_year(column: Any, label: str) -> pd.Series | None:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri
 
 from bayesev.data.missing_codes import find_code
 from bayesev.data.time import steps
@@ -22,9 +21,12 @@ from bayesev.utils.formatting import counted, listing, plain
 from bayesev.utils.spelling import either, option
 
 MIN_COVERAGE = 0.9
-_SEASONAL = 0.01  # the level of the test that the large values keep to a season
-_EVEN_SHARE = 0.15  # of the weight, spread over all months: no record rules a month out
-_SELDOM_SEEN = 0.25  # of the best month's time; of such a month the record can say nothing
+_BORROWED = 4  # years of the other months' variance that steady each month's own
+_NOISE = 6.0  # the variance of a month's log weight by chance, times the years that it was seen
+_EVEN_SHARE = 0.05  # of the weight, spread over all months: no record rules a month out
+# The record can say nothing of a month with under both this share of the best month's time, and so
+# many years of data.
+_SELDOM_SEEN, _FEWEST_YEARS = 0.25, 3.5
 _SKIPPING = 1.7  # usual steps: a longer one is no late reading
 
 
@@ -63,8 +65,12 @@ class Blocking:
         return times.years(first_month), np.isin(times.months % 12 + 1, season)
 
     def keeps(self, covered: Array) -> Array:
-        """Mask the years whose coverage is enough."""
+        """Mask the years that count as whole."""
         return covered >= self.min_coverage - 1e-9
+
+    def shares(self, extremes: Array, covered: Array) -> Array:
+        """Return the share by which each year counts: 1 if it is whole, and 0 with no extreme."""
+        return np.where(np.isnan(extremes), 0.0, np.where(self.keeps(covered), 1.0, covered))
 
     def named(self, quantity: Any) -> Any:
         """Return the quantity's name with its duration, as in "3-day sum of rain"."""
@@ -72,6 +78,11 @@ class Blocking:
             return quantity
         what = f"{spoken(self.seconds, adjective=True)} {self.statistic}"
         return what if quantity is None else f"{what} of {quantity}"
+
+    @property
+    def part_of_year(self) -> tuple[int, ...]:
+        """The months of a season, or none for a whole year."""
+        return tuple(self.season.tolist()) if len(self.season) < 12 else ()
 
     @property
     def season(self) -> Array:
@@ -120,6 +131,7 @@ class Plan:
     slots: Array  # in order of time, and -1 outside the season
     shares: Array  # of its month, that each value covers
     steps: Array
+    has_closed_days: bool = False  # as weekends are, for a market
 
     @property
     def size(self) -> int:
@@ -148,7 +160,9 @@ def make_plan(times: Timeline, blocking: Blocking) -> Plan:
     years = cover.month // 12 + ((season[-1] < season[0]) & (cover.month % 12 >= season[0] - 1))
     first, last = years[place_in_season >= 0][[0, -1]]
     slots = np.where(place_in_season < 0, -1, (years - first) * len(season) + place_in_season)
-    return Plan(blocking, np.arange(first, last + 1), slots, cover.share, cover.steps)
+    return Plan(
+        blocking, np.arange(first, last + 1), slots, cover.share, cover.steps, cover.has_closed_days
+    )
 
 
 def refuse_codes(values: Array, name: str = "the series", times: Timeline | None = None) -> None:
@@ -192,18 +206,24 @@ def of_years(values: Array, plan: Plan) -> tuple[Array, Array]:
 
 
 def plan_for_rates(times: Timeline, plan: Plan) -> Plan:
-    """Return a plan fit for counting events, which needs data in every month of the season.
-
-    Days between readings do not count as observed.
-    """
+    """Return a plan for counting events, in which days between readings are not observed."""
+    if plan.has_closed_days:
+        return plan
     step = max(np.quantile(np.diff(times.seconds), 0.1, method="lower"), DAY) / MONTH
-    plan = replace(plan, shares=np.where(plan.shares > _SKIPPING * step, step, plan.shares))
-    if (rare := seldom_seen(np.ones(len(times), bool), plan)).any():
-        raise InputError(
-            "the series has little or nothing in the months "
-            f"{listing(plan.blocking.season[rare], 12)}: name its season with {option('months')}"
-        )
-    return plan
+    return replace(plan, shares=np.where(plan.shares > _SKIPPING * step, step, plan.shares))
+
+
+def require_season(plan: Plan) -> None:
+    """Refuse a series that lacks some months, since nothing shows what they hold."""
+    if not (rare := seldom_seen(np.ones(len(plan.slots), bool), plan)).any():
+        return
+    season = plan.blocking.season
+    seen = np.roll(season, -int(rare.argmax()))[~np.roll(rare, -int(rare.argmax()))]
+    months = either(f"months={seen.tolist()}", f"--months {','.join(map(str, seen))}")
+    raise InputError(
+        f"the series has little or nothing in the months {listing(season[rare], 12)}, so it cannot "
+        f"give levels for them: name its season, with {months}"
+    )
 
 
 def seldom_seen(present: Array, plan: Plan) -> Array:
@@ -211,7 +231,12 @@ def seldom_seen(present: Array, plan: Plan) -> Array:
     inside = present & (plan.slots >= 0)
     months = len(plan.blocking.season)
     seen = np.bincount(plan.slots[inside] % months, plan.shares[inside], months)
-    return (seen < _SELDOM_SEEN * seen.max()) & (plan.shares.max() < 2)
+    return _is_seldom(seen) & (plan.shares.max() < 2)
+
+
+def _is_seldom(seen: Array) -> Array:
+    """`seen` has the years of data in each month, along its first axis."""
+    return seen < np.minimum(_SELDOM_SEEN * seen.max(axis=0), _FEWEST_YEARS)
 
 
 def by_year(extremes: Array, shares: Array, plan: Plan) -> tuple[Array, Array]:
@@ -222,25 +247,42 @@ def by_year(extremes: Array, shares: Array, plan: Plan) -> tuple[Array, Array]:
     annual = np.fmax.reduce(extremes, axis=1)
     if plan.shares.max() >= 2:
         return annual, np.minimum(shares.mean(axis=1), 1)
-    weights = _season_weights(extremes, shares, annual)
-    return annual, np.minimum((shares * weights).sum(axis=1), 1)
+    if (shares > 1 - 1e-9).all():
+        return annual, np.ones(annual.shape)
+    covered = np.minimum((shares * _season_weights(extremes, shares)).sum(axis=1), 1)
+    if annual.ndim == 1:
+        return annual, covered
+    # A cell that lacks some months has no extremes of a year. One series would be refused.
+    return annual, np.where(_is_seldom(shares.sum(axis=0)).any(axis=0), 0, covered)
 
 
-def _season_weights(extremes: Array, shares: Array, annual: Array) -> Array:
+@np.errstate(all="ignore")
+def _season_weights(extremes: Array, shares: Array) -> Array:
     """Return the chance that a year's extreme falls in each month.
 
-    It is judged by how often each month has a large value.
+    Each month's extreme is taken as Gumbel, so even a few years give its rate over a high level.
+    The log rates shrink towards each other by as much of their spread as chance would give.
     """
-    seen = shares.sum(axis=0)
-    known = seen > _SELDOM_SEEN * seen.max(axis=0)
-    # Large is beyond the lower quartile of the years' extremes, which happens about once a year.
-    ordered = np.sort(annual, axis=0)
-    count = (~np.isnan(annual)).sum(axis=0, keepdims=True)
-    large = (extremes >= np.take_along_axis(ordered, count // 4, axis=0)).sum(axis=0) * known
-    with np.errstate(all="ignore"):
-        expected = large.sum(axis=0) * seen * known / (seen * known).sum(axis=0)
-        ratio = np.where(known, large / expected, 1.0)
-        statistic = (expected * (ratio - 1) ** 2).sum(axis=0)
-    seasonal = statistic > chdtri(np.maximum(known.sum(axis=0) - 1, 1), _SEASONAL)
-    weights = np.where(seasonal, _EVEN_SHARE + (1 - _EVEN_SHARE) * ratio, 1.0)
-    return weights / weights.sum(axis=0)
+    is_used = (shares > 0) & (shares >= shares.max(axis=0) / 2) & np.isfinite(extremes)
+    years = is_used.sum(axis=0)
+    # One great storm must not claim the year for its month.
+    annual = np.sort(np.fmax.reduce(extremes, axis=1), axis=0)
+    upper_quartile = 3 * np.sum(~np.isnan(annual), axis=0, keepdims=True) // 4
+    extremes = np.minimum(extremes, np.take_along_axis(annual, upper_quartile, axis=0))
+    is_known = years > 0
+    means = np.where(is_used, extremes, 0).sum(axis=0) / years
+    squares = np.where(is_used, (extremes - means) ** 2, 0).sum(axis=0)
+    pooled = squares.sum(axis=0) / np.maximum(years - 1, 0).sum(axis=0)
+    deviations = np.sqrt((squares + _BORROWED * pooled) / (years - 1 + _BORROWED))
+    level = np.fmax.reduce(means + 1.5 * deviations, axis=0)
+    logs = np.nan_to_num((means - level) / (deviations * np.sqrt(6) / np.pi)).clip(-20, 0)
+    logs = np.where(is_known, logs - (logs * is_known).sum(axis=0) / is_known.sum(axis=0), 0)
+    # The course of the seasons and the jumps between months each get 3/8 of the noise.
+    course = (np.roll(logs, 1, axis=0) + 2 * logs + np.roll(logs, -1, axis=0)) / 4
+    by_chance = 3 / 8 * np.where(is_known, _NOISE / years, 0).sum(axis=0)
+    trusted = [
+        np.nan_to_num(1 - by_chance / (part**2).sum(axis=0)).clip(0, 1) * part
+        for part in (course, logs - course)
+    ]
+    rates = np.exp(trusted[0] + trusted[1])
+    return _EVEN_SHARE / len(rates) + (1 - _EVEN_SHARE) * rates / rates.sum(axis=0)

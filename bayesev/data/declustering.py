@@ -6,10 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesev.data.resolution import find_resolution
 from bayesev.data.time.calendars import DAY
 from bayesev.utils.arrays import Array
 
 _LONGEST = 60 * DAY  # of a chosen run length: dependence beyond it is the climate's
+_LONGEST_STORM = 10 * DAY
+# Beyond these, simulated series lose coverage: by peaks, and by the r largest.
+MOST_CROWDING, MOST_CROWDING_OF_RANKS = 0.15, 0.1
 _FEWEST = 10  # exceedances, for an extremal index
 _DEEPEST = 0.1  # of a series' values; under that level whole seasons merge into one cluster
 
@@ -40,9 +44,7 @@ class Storms:
         """Return the row of each cluster's peak. A pause over the run length ends a cluster."""
         if not len(rows := np.flatnonzero(self.values > threshold)):
             return rows
-        # A late reading does not split its cluster.
-        apart = np.diff(self.seconds[rows]) > window + min(window, self.step) / 4
-        first = np.r_[True, apart | (np.diff(self.spells[rows]) != 0) | (window == 0)]
+        first = self._opens_cluster(rows, window)
         cluster = np.cumsum(first) - 1
         exceedances = self.values[rows]
         tops = np.flatnonzero(
@@ -67,6 +69,27 @@ class Storms:
         square = np.mean(pauses * (pauses - ticks[over][1:]))
         return float(min(2 * pauses.mean() ** 2 / square, 1)) if square > 0 else 1.0
 
+    def crowding(self, threshold: float, window: float) -> float:
+        """Return the share of their season that the clusters fill, each with its run length.
+
+        It is the chance that a new event falls within another. A Poisson process has no such limit,
+        so it describes the peaks only while this is small.
+        """
+        rows = np.flatnonzero(self.values > threshold)
+        if not self.step or not len(rows):
+            return 0.0
+        seconds, opens = self.seconds[rows], self._opens_cluster(rows, window)
+        lengths = seconds[np.r_[opens[1:], True]] - seconds[opens] + max(window, self.step)
+        months = self.months[rows[opens]]
+        in_month = np.bincount(months, minlength=12)[months]
+        return float(np.mean(lengths * in_month / (self._per_month[months] * self.step)))
+
+    def _opens_cluster(self, rows: Array, window: float) -> Array:
+        """Mask those of the exceedances in `rows` that are the first of a cluster."""
+        # A late reading does not split its cluster.
+        apart = np.diff(self.seconds[rows]) > window + min(window, self.step) / 4
+        return np.r_[True, apart | (np.diff(self.spells[rows]) != 0) | (window == 0)]
+
     def window(self, threshold: float) -> float:
         """Return the shortest run length that leaves the clusters the extremal index implies."""
         gaps = np.sort(np.diff(self.seconds[self.values > threshold]))
@@ -74,7 +97,8 @@ class Storms:
             return self.step
         merged = int((1 - self.extremal_index(threshold)) * len(gaps))
         longest = min(gaps[merged - 1] if merged else 0, _LONGEST)
-        return max(round(longest / self.step), 1) * self.step
+        # A storm may straddle midnight, but seldom gives the extremes of two months.
+        return max(round(longest / self.step), 1 if self.step <= _LONGEST_STORM else 0) * self.step
 
     def window_for(self, count: float) -> float:
         """Return the run length for a threshold that about `count` clusters pass."""
@@ -83,7 +107,7 @@ class Storms:
 
     def level(self, count: float) -> float:
         """Return a level that about `count` values pass."""
-        return level_under(self._descending, count)
+        return level_under(self.ascending[::-1], count)
 
     def threshold_for(self, count: float, window: float) -> float:
         """Return the highest threshold that `count` clusters pass, or else the one most pass."""
@@ -115,8 +139,12 @@ class Storms:
         return max(_DEEPEST * size, min(count, size / 2)) if self.step else size
 
     @cached_property
-    def _descending(self) -> Array:
-        return np.sort(self.values)[::-1]
+    def ascending(self) -> Array:
+        return np.sort(self.values)
+
+    @cached_property
+    def resolution(self) -> float:
+        return find_resolution(self.ascending)
 
     @cached_property
     def _per_month(self) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.data import low_outliers
+from bayesev.data import low_outliers, partial_years
 from bayesev.data.annual import annual_extremes
 from bayesev.data.covariates import NO_COVARIATES, Parts, read_covariates
 from bayesev.data.floors import with_floor
@@ -33,6 +33,7 @@ from bayesev.utils.formatting import counted, listing, plain
 from bayesev.utils.spelling import either, option
 
 FEWEST_PEAKS = 10
+_LONGEST_BACK = 150  # years before the gauge, over which a trend in the year may be run
 
 
 def observe_blocks(
@@ -50,7 +51,14 @@ def observe_blocks(
     annual, is_series = annual_extremes(record)
     blocks, history = Observations.of(annual, record.direction), annual.history
     covariates = read_covariates(parts, record, blocks.years, is_series)
-    if len(leave_out):
+    # A mild partial year says too little to stop a fit for the want of its covariates.
+    mild = tuple(
+        each
+        for each in annual.mild_years
+        if each.year not in leave_out and covariates.cover(each.year)
+    )
+    median = _median_extreme(blocks, annual) if mild else np.nan
+    if leave_out := [year for year in leave_out if year not in dict(annual.mild_years)]:
         note = _left_out(blocks, leave_out)
         covariates.remember_by_year(blocks)
         blocks = blocks.take(~np.isin(blocks.years, leave_out)).adding([note])  # type: ignore[arg-type]
@@ -58,18 +66,61 @@ def observe_blocks(
     if history or history.stated or history.historic or history.unknown or history.by_chance:
         blocks, censored = join_history(blocks, history)
         blocks = with_censored_years(blocks, censored, history, as_rows=bool(covariates))
-    blocks = covariates.joined_to(blocks.with_lowest_merged())
+    blocks = covariates.joined_to(blocks.with_ties_merged())
+    _require_trend_within_reach(blocks)
+    if "year" in blocks.covariates and blocks.metadata.block == "block":
+        blocks = replace(blocks, metadata=replace(blocks.metadata, block="year"))
     if not blocks.present.all():
         blocks = replace(blocks.take(blocks.present), missing=int(np.sum(~blocks.present)))
     if censor == "auto" or (censor is None and record.metadata.test_low_floods):
         blocks = _with_low_outliers_censored(blocks)
     elif censor is not None:
         blocks = blocks.censored_below(censoring_level(censor, record.direction))
-    blocks = with_floor(blocks, floor) if len(blocks) else blocks
+    blocks = with_floor(_capped(blocks, record), floor) if len(blocks) else blocks
     require_spread(blocks)
+    if mild:
+        level = (
+            median if censor == "auto" else max(median, censoring_level(censor, record.direction))
+        )
+        blocks = covariates.joined_to(
+            partial_years.with_mild_years(blocks, level, mild, bool(covariates))
+        )
     if annual.lesser is not None:
         return with_lesser_events(blocks, annual.lesser)
     return blocks if resolution is None else replace(blocks, resolution=_step(resolution, blocks))
+
+
+def _median_extreme(blocks: Observations, annual: Record) -> float:
+    shares = [each.share for each in annual.mild_years]
+    values = np.r_[blocks.values, np.full(len(shares), np.nan)]
+    return float(partial_years.usual_extreme(values, np.r_[blocks.level_weights, shares])[0])
+
+
+def _capped(observations: Observations, record: Record) -> Observations:
+    if record.cap is None:
+        return observations
+    if (cap := as_floats(record.cap, "cap")).ndim or not np.isfinite(cap):
+        raise InputError(f"{option('cap')} must be one finite number, not {record.cap!r}")
+    return observations.capped_at(record.direction.mirror(float(cap)))
+
+
+def _require_trend_within_reach(observations: Observations) -> None:
+    """Refuse to run a straight line in time back over centuries of history."""
+    years, is_historic = observations.years, observations.is_historic
+    if years is None or is_historic.all() or not is_historic.any():
+        return
+    first_gauged = years[~is_historic].min()
+    if first_gauged - years.min() <= _LONGEST_BACK:
+        return
+    for name, column in observations.covariates.items():
+        known = np.isfinite(column)
+        if np.ptp(column[known]) and abs(np.corrcoef(column[known], years[known])[0, 1]) > 0.9999:
+            raise InputError(
+                f"a trend in {name} would be run back from the gauge, which starts in "
+                f"{first_gauged}, to {years.min()}. Fit the trend to the gauged years alone, "
+                "without the history; or fit the history without a trend; or give a covariate by "
+                "year that is known over those centuries"
+            )
 
 
 def _left_out(observations: Observations, years: Sequence[int]) -> Note:
@@ -109,7 +160,7 @@ def censoring_level(censor: Any, direction: Direction) -> float:
 
 
 def _with_low_outliers_censored(blocks: Observations) -> Observations:
-    flows = blocks.values[~blocks.is_historic & (blocks.upper < np.inf)]
+    flows = blocks.values[~blocks.is_historic & ~blocks.is_partial & (blocks.upper < np.inf)]
     if blocks.direction is Direction.MINIMA or flows.min(initial=0) < 0:
         raise InputError(f"{option('censor_below', 'auto')} is for flows, which are never negative")
     if (level := low_outliers.censoring_level(flows)) == -np.inf:
@@ -143,6 +194,7 @@ def with_lesser_events(blocks: Observations, by_rank: Array) -> Observations:
         raise InputError(
             f"some values reach the floor of {floor:g}: fit one extreme a year instead"
         )
+    shown[blocks.is_partial, 1:] = np.nan  # only its extreme can be weighted by its share
     block, rank = np.nonzero(~np.isnan(shown))
     events, values = blocks.take(block), blocks.direction.mirror(shown[block, rank])
     lower, upper = (np.where(rank == 0, bound, values) for bound in (events.lower, events.upper))
@@ -150,7 +202,12 @@ def with_lesser_events(blocks: Observations, by_rank: Array) -> Observations:
     lower[shown[block, rank] == floor] = -np.inf
     is_last = np.r_[np.diff(block) > 0, True]
     return replace(
-        events, values=values, lower=lower, upper=upper, kind="largest", weights=1.0 * is_last
+        events,
+        values=values,
+        lower=lower,
+        upper=upper,
+        kind="largest",
+        weights=is_last * events.level_weights,
     )
 
 
@@ -178,7 +235,7 @@ def observe_peaks(
         kind="peaks",
         weights=np.zeros(len(peaks.values)),
     )
-    observed_years = peaks.years
+    points, observed_years = _capped(points, record), peaks.years
     if len(leave_out):
         assert coverage is not None and points.years is not None
         note = _left_out(points, leave_out)
@@ -193,6 +250,7 @@ def observe_peaks(
         observations = covariates.joined_to(
             with_years_observed(observations, coverage, peaks.threshold)
         )
+        _require_trend_within_reach(observations)
     else:
         levels, blocks = observations.thresholds
         observations = replace(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.data import coverage
+from bayesev.data import coverage, partial_years
 from bayesev.data.cells import over_cells
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.fill_values import masked
@@ -21,12 +21,18 @@ from bayesev.utils.formatting import listing
 
 _SLICE = 10_000_000  # values read at once
 _SLAB = 30_000_000  # months times cells held at once, at about 30 bytes each
+OBSERVED_SHARE = "observed_share"  # of each year: 1 if it counts as whole, and 0 with no data
 _STALE = ("valid_range", "valid_min", "valid_max", "actual_range", "cell_methods")
 
 
-def attributes(units: str | None, blocking: Blocking) -> dict[str, str]:
+def attributes(units: str | None, blocking: Blocking) -> dict[str, Any]:
     """The fits look for `extremes`, since minima fitted as maxima give a plausible wrong answer."""
-    return {"extremes": blocking.direction.value} | ({"units": units} if units else {})
+    attrs = {
+        "extremes": blocking.direction.value,
+        "units": units,
+        "season": list(blocking.part_of_year),
+    }
+    return {key: value for key, value in attrs.items() if value}
 
 
 def time_dimension(array: xr.DataArray) -> str | None:
@@ -81,12 +87,13 @@ def block_extremes(
     for each slab. Plain extremes need no whole series, and are taken a slice of time at a time.
     """
     order, plan = ordered(times, dim, blocking)
+    coverage.require_season(plan)
     if blocking.duration is not None:
         seconds = times.seconds[order]
         function = partial(_of_durations, order, seconds, plan, window_of(seconds, plan))
-        shapes = {"extremes_": {"years_": len(plan.years)}}
+        shapes = {"extremes_": {"parts_": 2, "years_": len(plan.years)}}
         results = over_cells(function, pieces, dim, shapes, missing=missing, advance=advance)
-        values = results["extremes_"].transpose("years_", ...).data
+        values = results["extremes_"].transpose("parts_", "years_", ...).data
     elif pieces[0].chunks:
         values = _lazily(masked(pieces[0], missing).transpose(dim, ...).data, order, plan)
     else:
@@ -100,12 +107,13 @@ def _of_durations(
     order: Array, seconds: Array, plan: Plan, window: tuple[int, float], values: Array
 ) -> dict[str, Array]:
     coverage.refuse_codes(values)
-    annual = np.empty((len(values), len(plan.years)))
+    annual = np.empty((len(values), 2, len(plan.years)))
     for cell, row in zip(annual, values):
         series = row[order].astype(float)
-        used = plan.blocking.keeps(coverage.of_years(series, plan)[1])
+        covered = coverage.of_years(series[:, None], plan)[1][:, 0]
+        used = plan.blocking.keeps(covered)
         extremes = coverage.of_years(running(series, seconds, plan, window, used)[0], plan)[0]
-        cell[:] = np.where(used, plan.blocking.direction.mirror(extremes), np.nan)
+        cell[:] = _listed(extremes, covered, plan.blocking)
     return {"extremes_": annual}
 
 
@@ -129,7 +137,9 @@ def _labelled(values: Any, like: xr.DataArray, dim: str, plan: Plan) -> xr.DataA
     dims = ("year", *(other for other in like.dims if other != dim))
     attrs = kept_attributes(like) | attributes(None, plan.blocking)
     # Named afterwards, or an unnamed array would take the name of its dask graph.
-    return xr.DataArray(values, coords | {"year": plan.years}, dims, attrs=attrs).rename(like.name)
+    extremes, shares = values
+    coords |= {"year": plan.years, OBSERVED_SHARE: (dims, shares)}
+    return xr.DataArray(extremes, coords, dims, attrs=attrs).rename(like.name)
 
 
 def _months(values: Array, slots: Array, shares: Array, plan: Plan) -> Array:
@@ -138,7 +148,7 @@ def _months(values: Array, slots: Array, shares: Array, plan: Plan) -> Array:
 
 
 def _years(months: Array, slots: Array, plan: Plan) -> Array:
-    """Reduce months to annual extremes, which are NaN for a year with too little data.
+    """Reduce months to the annual extremes and their shares, as `_listed` gives them.
 
     `months` holds the extremes and then the coverage, with a row for each of `slots`. Those are in
     order, and one comes twice where two slices of time each held a part of its month.
@@ -150,8 +160,14 @@ def _years(months: Array, slots: Array, plan: Plan) -> Array:
     shares[:] = 0
     shares[slots[starts]] = np.add.reduceat(part_shares, starts, axis=0)
     annual, covered = coverage.by_year(extremes, shares, plan)
-    annual[~plan.blocking.keeps(covered)] = np.nan
-    return plan.blocking.direction.mirror(annual)
+    return _listed(annual, covered, plan.blocking)
+
+
+def _listed(annual: Array, covered: Array, blocking: Blocking) -> Array:
+    """Stack the extremes as the user gets them, and their shares. Years are the first axis."""
+    shares = blocking.shares(annual, covered)
+    listed = partial_years.without_mild(annual.T, shares.T).T
+    return np.stack([blocking.direction.mirror(listed), shares])
 
 
 def _by_slices(
@@ -165,12 +181,12 @@ def _by_slices(
     inside = plan.slots >= 0
     order, slots, shares = order[inside], plan.slots[inside], plan.shares[inside]
     ends, space = np.cumsum([len(array) for array in arrays]), arrays[0].shape[1:]
-    owner, out = np.searchsorted(ends, order, "right"), np.empty((len(plan.years), *space))
-    rows = max(_SLAB * space[0] // max(plan.size * out[0].size, 1), 1) if space else 1
+    owner, out = np.searchsorted(ends, order, "right"), np.empty((2, len(plan.years), *space))
+    rows = max(_SLAB * space[0] // max(plan.size * out[0, 0].size, 1), 1) if space else 1
     for slab in (
         [(slice(i, min(i + rows, space[0])),) for i in range(0, space[0], rows)] if space else [()]
     ):
-        size = out[0][slab].size
+        size = out[0, 0][slab].size
         cuts = np.union1d(
             np.flatnonzero(np.diff(owner)) + 1, np.arange(0, len(order), _SLICE // max(size, 1) + 1)
         )
@@ -182,8 +198,10 @@ def _by_slices(
             values = masked(array[(run, *slab)], missing).values
             parts.append(_months(values, slots[part], shares[part], plan))
             places.append(np.unique(slots[part]))
-            advance(len(part) / len(order) * size / max(out[0].size, 1))
-        out[(slice(None), *slab)] = _years(np.concatenate(parts, 1), np.concatenate(places), plan)
+            advance(len(part) / len(order) * size / max(out[0, 0].size, 1))
+        out[(slice(None), slice(None), *slab)] = _years(
+            np.concatenate(parts, 1), np.concatenate(places), plan
+        )
     return out
 
 
@@ -209,9 +227,8 @@ def _lazily(data: Any, order: Array, plan: Plan) -> Any:
     ).rechunk({0: -1, 1: -1} | dict.fromkeys(axes[1:], "auto"), block_size_limit=2 * _SLICE * 4)
     return months.map_blocks(
         partial(_years, slots=np.concatenate(places), plan=_light(plan)),
-        drop_axis=0,
-        chunks=((len(plan.years),), *months.chunks[2:]),
-        meta=np.empty((0,) * data.ndim),
+        chunks=((2,), (len(plan.years),), *months.chunks[2:]),
+        meta=np.empty((0,) * (data.ndim + 1)),
     )
 
 

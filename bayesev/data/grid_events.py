@@ -13,7 +13,8 @@ from bayesev.data.cells import Shapes, over_cells
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.declustering import Storms
 from bayesev.data.largest import largest_events, require_count
-from bayesev.data.record import Record
+from bayesev.data.record import Metadata, Record
+from bayesev.data.resolution import merge_ties
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.durations import read_duration
 from bayesev.data.time.timeline import Timeline
@@ -21,6 +22,7 @@ from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
 
+SEPARATION = "separate_ranks", "bunching"  # the coordinates that hold each cell's `Separation`
 _ROOM = 1.5  # for the peaks that tie at a cell's threshold
 
 
@@ -40,12 +42,16 @@ def peaks_in_cells(
     `coverage_year` lies along `peak` too.
     """
     order, plan = grid_blocks.ordered(times, dim, blocking)
+    coverage.require_season(plan)
     plan = coverage.plan_for_rates(times[order], plan)
     seconds = None if run_length is None else read_duration(run_length, option("window"))
     room = max(int(_ROOM * per_year * len(plan.years)) + 1, len(plan.years))
     shapes: Shapes = {
         **{name: {"peak": room} for name in ("peaks_", "peak_year", "coverage")},
-        **{name: {} for name in ("threshold", "years_observed", "window_days", "mildest")},
+        **{
+            name: {}
+            for name in ("threshold", "years_observed", "window_days", "mildest", "crowding")
+        },
     }
     decluster = partial(_decluster, order, times[order], plan, per_year, seconds, shapes)
     results = over_cells(decluster, pieces, dim, shapes, missing=missing, advance=advance)
@@ -75,7 +81,7 @@ def _decluster(
     results = {
         name: np.full((len(cells), *shape.values()), np.nan) for name, shape in shapes.items()
     }
-    for i, series in enumerate(mirror(cells)):
+    for i, series in enumerate(merge_ties(mirror(cells))):
         seen = ~np.isnan(series) & (plan.slots >= 0)
         if not seen.any() or coverage.seldom_seen(seen, plan).any():
             continue
@@ -91,6 +97,7 @@ def _decluster(
         results["coverage"][i, : len(plan.years)] = covered[i]
         results["threshold"][i], results["years_observed"][i] = mirror(level), covered[i].sum()
         results["window_days"][i] = seconds / DAY
+        results["crowding"][i] = storms.crowding(level, seconds)
         results["mildest"][i] = mirror(storms.values[rows].min(initial=np.inf))
     return results
 
@@ -113,22 +120,32 @@ def largest_in_cells(
     def rank(values: Array) -> dict[str, Array]:
         coverage.refuse_codes(values)
         events = np.full((len(values), len(plan.years), count), np.nan)
-        for cell, series in zip(events, values.astype(float)):
+        shares = np.zeros(events.shape[:2])
+        separations = np.zeros((len(values), 2))
+        for cell, observed, separation, series in zip(
+            events, shares, separations, values.astype(float)
+        ):
             with suppress(InputError):
                 annual = largest_events(
-                    Record(series, times, blocking=blocking), count, run_length
+                    Record(series, times, Metadata(absent="gap"), blocking=blocking),
+                    count,
+                    run_length,
                 )[0]
                 rows = np.searchsorted(plan.years, annual.dates.years())
                 cell[rows, 0], cell[rows, 1:] = annual.values, annual.lesser
-        return {"events_": events}
+                observed[rows], separation[:] = annual.shares, annual.separation
+                for year, share in annual.mild_years:
+                    observed[year - plan.years[0]] = share
+        return {"events_": events, "shares_": shares} | dict(zip(SEPARATION, separations.T))
 
-    shapes = {"events_": {"years_": len(plan.years), "rank": count}}
-    events = over_cells(rank, pieces, dim, shapes, missing=missing, advance=advance)["events_"]
-    events = (
-        events.drop_vars("year", errors="ignore")
-        .rename(years_="year")
-        .transpose("year", "rank", ...)
-    )
+    by_year = {"years_": len(plan.years)}
+    shapes: Shapes = {"events_": by_year | {"rank": count}, "shares_": by_year} | {
+        name: {} for name in SEPARATION
+    }
+    results = over_cells(rank, pieces, dim, shapes, missing=missing, advance=advance)
+    results = results.set_coords(["shares_", *SEPARATION]).drop_vars("year", errors="ignore")
+    results = results.rename(years_="year", shares_=grid_blocks.OBSERVED_SHARE)
+    events = results["events_"].transpose("year", "rank", ...)
     attrs = grid_blocks.kept_attributes(pieces[0]) | grid_blocks.attributes(None, blocking)
     events = events.assign_coords(year=plan.years, rank=np.arange(1, count + 1))
     return events.rename(pieces[0].name).assign_attrs(attrs, largest=count)

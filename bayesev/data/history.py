@@ -96,7 +96,7 @@ def _among(blocks: Observations, years: Any) -> Array:
 
 
 def _with_floods(gauge: Observations, floods: Observations, history: History) -> Observations:
-    floods = floods.take(~np.isnan(floods.values))
+    floods = _with_unknown_sizes(floods, history)
     outside = np.ones(len(floods), bool)
     if gauge.years is not None and floods.years is not None:
         outside = (floods.years < gauge.years.min()) | (floods.years > gauge.years.max())
@@ -113,6 +113,25 @@ def _with_floods(gauge: Observations, floods: Observations, history: History) ->
         )
     floods = replace(floods, historic=outside, positions=np.full(len(floods), -1))
     return stacked([floods, gauge], like=gauge)
+
+
+def _with_unknown_sizes(floods: Observations, history: History) -> Observations:
+    """A flood that is listed with its year but no size is known to have passed its threshold."""
+    if floods.present.all() or floods.years is None:
+        return floods.take(floods.present)
+    by_year = floods.direction.mirror(pd.Series(history.thresholds, dtype=float))
+    levels = _threshold_of_each(floods, by_year, history)
+    if (uncovered := ~floods.present & np.isnan(levels)).any():
+        raise InputError(
+            f"the historical flood of {listing(floods.years[uncovered])} has no size, and no "
+            "threshold that it passed: give it bounds, or remove it"
+        )
+    values, lower = (
+        np.where(floods.present, each, levels) for each in (floods.values, floods.lower)
+    )
+    return replace(
+        floods, values=values, lower=lower, upper=np.where(floods.present, floods.upper, np.inf)
+    )
 
 
 def _threshold_of_each(blocks: Observations, by_year: pd.Series, history: History) -> Array:

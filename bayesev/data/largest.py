@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.data import blocks, coverage
+from bayesev.data import blocks, coverage, dispersion
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
-from bayesev.data.declustering import Storms
-from bayesev.data.record import Record, concatenated
+from bayesev.data.declustering import MOST_CROWDING_OF_RANKS, Storms
+from bayesev.data.record import Record, Separation, concatenated
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.durations import read_duration, spoken
 from bayesev.data.time.timeline import Timeline
@@ -71,20 +71,24 @@ def _is_series(record: Record, largest: int | None) -> bool:
     return bool(is_regular or len(record) > MAX_LARGEST * record.times.year_count)
 
 
-def largest_events(series: Record, largest: int, run_length: Any) -> tuple[Record, float]:
+def largest_events(
+    series: Record, largest: int, run_length: Any, for_fit: bool = True
+) -> tuple[Record, float]:
     """From a dated series; and the seconds on either side within which each is the extreme."""
     largest, members = require_count(largest), []
     seconds = None if run_length is None else read_duration(run_length, option("window"))
     for member in series.each_member():
-        events, seconds = _of_series(member, largest, seconds)
+        events, seconds = _of_series(member, largest, seconds, for_fit)
         members.append(events)
     assert seconds is not None
     sentence = f"An event is the extreme of {spoken(seconds)} on either side."
     return concatenated(members).adding(source=[sentence]), seconds
 
 
-def _of_series(record: Record, largest: int, seconds: float | None) -> tuple[Record, float]:
-    series, places, _, plan = blocks.in_season(record)
+def _of_series(
+    record: Record, largest: int, seconds: float | None, for_fit: bool
+) -> tuple[Record, float]:
+    series, places, covered, plan = blocks.in_season(record)
     times, blocking, years = series.dates, record.blocking, plan.years[places]
     values = blocking.direction.mirror(series.values)
     storms = Storms(values, times.seconds, times.months % 12, 0 * years, times.step)
@@ -98,11 +102,34 @@ def _of_series(record: Record, largest: int, seconds: float | None) -> tuple[Rec
     rows = np.union1d(
         rows[np.abs(times.seconds[rows] - times.seconds[of_its_year]) > seconds], highest
     )
-    annual = blocks.block_extremes(record)
+    annual = blocks.block_extremes(record, for_fit)
     ranked = _by_rank(values[rows], years[rows]).reindex(
         annual.dates.years(), columns=range(1, largest)
     )
-    return replace(annual, lesser=blocking.direction.mirror(ranked.to_numpy(float))), seconds
+    lesser = blocking.direction.mirror(ranked.to_numpy(float))
+    return replace(
+        annual, lesser=lesser, separation=_separation(storms, seconds, places, covered, largest)
+    ), seconds
+
+
+def _separation(
+    storms: Storms, run_length: float, places: Array, covered: Array, largest: int
+) -> Separation:
+    """Judge the r largest by the peaks over the threshold that they reach down to.
+
+    In a quiet year the r-th lies low, so that threshold is passed r + 2 times a year.
+    """
+    for ranks in range(largest, 1, -1):
+        level = storms.threshold_for((ranks + 2) * covered.sum(), run_length)
+        rows = storms.peaks(level, run_length)
+        if (
+            len(rows) >= ranks * covered.sum()
+            and storms.crowding(level, run_length) < MOST_CROWDING_OF_RANKS
+        ):
+            counts = np.bincount(places[rows], minlength=len(covered))
+            no_covariates = np.empty((len(covered), 0))
+            return Separation(ranks, dispersion.given_covariates(counts, covered, no_covariates)[1])
+    return Separation(1, 0.0)
 
 
 def _by_rank(values: Array, years: Array) -> pd.DataFrame:

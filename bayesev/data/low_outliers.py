@@ -24,12 +24,15 @@ def censoring_level(flows: Array) -> float:
             [(logs[r - 1] - logs[r:].mean()) / logs[r:].std(ddof=1) for r in ranks]
         )
         chances = p_values(n, ranks, statistics)
-    # Equal flows are all outliers or none is, so each takes the weakest case of any of them.
+    # Equal flows are all outliers or none is, so each takes the weakest case of any of them. Zeros
+    # are always outliers, but keep their own p-values, which may end the inward sweep.
     groups = np.unique(ordered, return_inverse=True)[1]
     weakest = np.zeros(groups[-1] + 1)
     np.maximum.at(weakest, groups[: len(ranks)], np.nan_to_num(chances, nan=1.0))
-    chances = np.where(ordered > 0, weakest[groups], 0.0)[: len(ranks)]
-    count = max(ranks[chances < _OUTWARD].max(initial=0), np.cumprod(chances < _INWARD).sum())
+    chances = weakest[groups][: len(ranks)]
+    outward = ranks[chances < _OUTWARD].max(initial=0)
+    inward = np.cumprod(chances < _INWARD).sum()
+    count = max(int(outward), int(inward), min(int(np.sum(ordered <= 0)), len(ranks)))
     larger = ordered[ordered > ordered[count - 1]]
     return float(larger[0]) if count and len(larger) else -np.inf
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesev.data.record import Metadata, Record
+from bayesev.data.resolution import merge_ties
 from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note
@@ -26,7 +27,17 @@ class Thresholds(NamedTuple):
     """Levels, each with the number of further blocks in which nothing passed it."""
 
     levels: Array = np.empty(0)
-    blocks: Array = np.empty(0)
+    blocks: Array = np.empty(0)  # under 1 for a partial year
+
+    @property
+    def whole(self) -> "Thresholds":
+        """Without the partial years."""
+        return Thresholds(*(column[self.blocks >= 1] for column in self))
+
+    def one_by_one(self) -> "Thresholds":
+        """With an entry for each year, whole or partial."""
+        years = np.ceil(self.blocks).astype(int)
+        return Thresholds(np.repeat(self.levels, years), np.repeat(self.blocks / years, years))
 
 
 class Weighted(NamedTuple):
@@ -71,7 +82,17 @@ class Observations:
         years = None if annual.times is None else annual.times.years()
         has_labels = annual.labels is not None and annual.members is None
         labels = _for_netcdf(annual.labels) if has_labels else years
-        return cls(values, lower, upper, direction, annual.metadata, labels=labels, years=years)
+        weights = None if annual.shares is None or (annual.shares == 1).all() else annual.shares
+        return cls(
+            values,
+            lower,
+            upper,
+            direction,
+            annual.metadata,
+            labels=labels,
+            years=years,
+            weights=weights,
+        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -88,6 +109,16 @@ class Observations:
     @property
     def is_historic(self) -> Array:
         return np.zeros(len(self), bool) if self.historic is None else self.historic
+
+    @property
+    def years_left_out(self) -> list[int]:
+        notes = (note for note in self.metadata.notes if note.code == "years_left_out")
+        return [year for note in notes for year in note.fields["years"]]
+
+    @property
+    def is_partial(self) -> Array:
+        """A mask of the rows of years that were only partly observed."""
+        return (self.level_weights > 0) & (self.level_weights < 1)
 
     @cached_property
     def exact(self) -> Array:
@@ -194,6 +225,20 @@ class Observations:
         lower, upper = np.where(under, -np.inf, self.lower), np.where(under, level, self.upper)
         return replace(self, lower=lower, upper=upper)
 
+    def capped_at(self, cap: float) -> Self:
+        """Values that reach the cap count only as having reached it."""
+        if not (is_capped := self.lower >= cap).any():
+            return self
+        lower, upper = np.where(is_capped, cap, self.lower), np.where(is_capped, np.inf, self.upper)
+        return replace(self, lower=lower, upper=upper)
+
+    def whole_gauged_years(self) -> Self:
+        """Of block extremes: without history, and without the years that were partly observed."""
+        if self.historic is None and self.weights is None and not len(self.thresholds.levels):
+            return self
+        kept = self.take(~self.is_historic & ~self.is_partial)
+        return replace(kept, thresholds=Thresholds(), weights=None, periods=())
+
     def over(self, threshold: float) -> Self:
         """Of peaks: all that is known beyond a threshold, and nothing of what lay under it."""
         kept = self.take((self.upper > threshold) | (self.level_weights > 0))
@@ -224,9 +269,10 @@ class Observations:
     def adding(self, notes: Sequence[Note] = (), source: Sequence[str] = ()) -> Self:
         return replace(self, metadata=self.metadata.adding(notes, source))
 
-    def with_lowest_merged(self) -> Self:
-        """With the exact values that differ from the lowest by rounding error alone made equal."""
-        values = merge_lowest(self.values)
+    def with_ties_merged(self) -> Self:
+        """With the exact values that differ by floating-point noise alone made equal."""
+        if (values := merge_ties(self.values)) is self.values:
+            return self
         if self.lower is self.upper:
             return replace(self, values=values, lower=values, upper=values)
         lower, upper = (np.where(self.exact, values, bound) for bound in (self.lower, self.upper))
@@ -248,7 +294,24 @@ class Observations:
     def block_extremes(self) -> "Observations":
         """Of the r largest: the first event of each block."""
         firsts = self.take(self.opens_block)
-        return replace(firsts, kind="blocks", weights=None, positions=np.arange(len(firsts)))
+        shares = self.level_weights[self.level_weights > 0]  # each block's is on its last event
+        weights = None if (shares == 1).all() else shares
+        return replace(firsts, kind="blocks", weights=weights, positions=np.arange(len(firsts)))
+
+    def first_ranks(self, count: int) -> "Observations":
+        """Of the r largest: only so many events of each block."""
+        if count == 1:
+            return self.block_extremes()
+        block, rank = self.blocks_and_ranks
+        shares, is_kept = self.level_weights[self.level_weights > 0], rank < count
+        is_last = np.r_[np.diff(block[is_kept]) > 0, True]
+        return replace(self.take(is_kept), weights=is_last * shares[block[is_kept]])
+
+    @property
+    def blocks_and_ranks(self) -> tuple[Array, Array]:
+        """Of the r largest: the block of each event and its rank there, both from 0."""
+        block = np.cumsum(self.opens_block) - 1
+        return block, np.arange(len(self)) - np.flatnonzero(self.opens_block)[block]
 
     @property
     def opens_block(self) -> Array:
@@ -271,16 +334,9 @@ def stacked(parts: Sequence[Observations], like: Observations) -> Observations:
     }
     years = [part.years for part in parts if part.years is not None]
     rows["labels"] = rows["years"] = np.concatenate(years) if len(years) == len(parts) else None
-    if like.weights is None:
+    if like.weights is None and all(part.weights is None for part in parts):
         rows["weights"] = None
     return replace(like, **rows)
-
-
-def merge_lowest(values: Array) -> Array:
-    """Values that differ from the lowest by rounding error alone are ties, as they were meant."""
-    lowest = np.fmin.reduce(values, axis=-1, initial=np.inf, keepdims=True)
-    with np.errstate(invalid="ignore"):
-        return np.where(values <= lowest + 4 * np.spacing(np.abs(lowest)), lowest, values)
 
 
 def _for_netcdf(index: Any) -> Array | None:

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.data import blocks, coverage
+from bayesev.data import absences, blocks, coverage
+from bayesev.data.annual import censored_at
 from bayesev.data.declustering import Storms
 from bayesev.data.record import Metadata, Record, concatenated
+from bayesev.data.resolution import edge_of, merge_ties
 from bayesev.data.time.calendars import DAY, YEAR
 from bayesev.data.time.durations import read_duration, spoken
 from bayesev.data.time.steps import NoStepError
+from bayesev.data.time.timeline import Timeline
+from bayesev.results.direction import Direction
+from bayesev.results.notes import Note, info
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import plain
@@ -22,7 +27,6 @@ from bayesev.utils.spelling import either, option
 CHANGED_PEAKS = (
     "the peaks have changed since find_peaks, and their threshold has not: change the series first"
 )
-_SCATTERED = 10  # gaps a year, from which the absent times may simply have been the quiet ones
 _UNLIKELY = 1e-6
 
 
@@ -37,6 +41,7 @@ class Observed:
     coverage: pd.Series | None = None  # the observed share of each year, where that is known
     lowest: float = -np.inf  # a list is complete only over this
     listed: bool = False  # the values are separate events already
+    is_excerpt: bool = True  # the values are only the large ones
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,34 @@ class Peaks:
     def coverage(self) -> pd.Series | None:
         return self.observed.coverage
 
+    def crowding(self, level: float) -> float:
+        """As `Storms.crowding`, at this or a higher threshold. A list may bring its series'."""
+        listed = self.record.listing
+        if self.observed.listed and listed is not None:
+            return listed.crowding * np.sum(self.values > level) / len(self.observed.series)
+        return self.observed.storms.crowding(level, self.run_length)
+
+    @cached_property
+    def annual(self) -> Record | None:
+        """The annual extremes of the same record, if the time observed in each year is known."""
+        observed, mirror = self.observed, self.record.direction.mirror
+        if observed.coverage is None or observed.blocks is None:
+            return None
+        years, members = observed.coverage.index.to_numpy(), observed.series.members
+        member = (
+            np.zeros(len(observed.blocks), int) if members is None else pd.factorize(members)[0]
+        )
+        quiet = min(self.threshold, observed.storms.values.min()) if observed.is_excerpt else np.nan
+        extremes = np.full((member.max() + 1, len(years)), quiet)
+        rows = np.searchsorted(years, observed.blocks).clip(max=len(years) - 1)
+        np.fmax.at(extremes, (member, rows), observed.storms.values)
+        covered = np.broadcast_to(observed.coverage.to_numpy() / len(extremes), extremes.shape)
+        shares = self.record.blocking.shares(extremes, covered).ravel()
+        times = Timeline.of_years(np.tile(years, len(extremes)))
+        source = replace(self.record, metadata=observed.series.metadata, members=None)
+        annual = blocks.annual_record(source, times, mirror(extremes.ravel()), shares)
+        return censored_at(annual, mirror(quiet)) if observed.is_excerpt else annual
+
 
 def require_one_kind(per_year: float | None, largest: int | None, run_length: Any) -> None:
     """Check the options by which many series become peaks, the r largest or annual extremes."""
@@ -98,6 +131,9 @@ def decluster(
     observed = _observed(record, years)
     storms, direction, count = observed.storms, record.direction, wanted(observed.years)
     level = None if threshold is None else _read_threshold(threshold, observed)
+    resolution, notes = resolution_of(record, storms), list[Note]()
+    if level is not None:
+        level, notes = _at_edge(level, storms, resolution, direction)
     if run_length is not None:
         seconds, how = read_duration(run_length, option("window")), ""
         if seconds and observed.blocks is None:
@@ -109,11 +145,9 @@ def decluster(
         how = ", a run length chosen from the record by its extremal index"
     if level is None:
         is_whole = observed.lowest > -np.inf and (storms.values > observed.lowest).sum() <= count
-        level = (
-            observed.lowest
-            if is_whole
-            else max(storms.threshold_for(count, seconds), observed.lowest)
-        )
+        level = -np.inf if is_whole else storms.threshold_for(count, seconds)
+        if level <= observed.lowest:
+            level = edge_of(observed.lowest, storms.ascending, resolution)
     if not len(rows := storms.peaks(level, seconds)):
         raise InputError(
             f"no value is {direction.pick('over', 'under')} the threshold of "
@@ -125,8 +159,29 @@ def decluster(
     if seconds:
         side = direction.pick("under", "over")
         sentence = f"A storm ends after {spoken(seconds)} {side} the threshold{how}."
-    metadata = observed.series.metadata.adding(source=[sentence])
+    metadata = observed.series.metadata.adding(notes, [sentence])
+    metadata = replace(metadata, season=record.blocking.part_of_year)
     return Peaks(record, observed, rows, level, seconds, metadata)
+
+
+def resolution_of(record: Record, storms: Storms) -> float:
+    """A list of peaks has too few ties to show it well, so it brings that of its series."""
+    return (record.listing.resolution if record.listing else 0.0) or storms.resolution
+
+
+def _at_edge(
+    threshold: float, storms: Storms, resolution: float, direction: Direction
+) -> tuple[float, list[Note]]:
+    """Move a user's threshold to the edge between two steps of the rounding."""
+    edge = edge_of(threshold, storms.ascending, resolution)
+    if np.isclose(edge, threshold, rtol=0, atol=1e-6 * resolution):
+        return threshold, []
+    asked, acting = (direction.mirror(level) + 0.0 for level in (threshold, edge))
+    text = (
+        f"The values are rounded to steps of {resolution:.6g}, so the threshold of {plain(asked)} "
+        f"acts at {acting:.8g}, halfway between two."
+    )
+    return edge, [info("threshold_edge", text, threshold=asked, edge=acting)]
 
 
 def _observed(record: Record, years: float | None) -> Observed:
@@ -142,9 +197,10 @@ def _observed(record: Record, years: float | None) -> Observed:
         )
     if (listing := record.listing) is None:
         return _of_any(record, years)
-    lowest = record.direction.mirror(listing.threshold)
+    lowest = float(np.fmax(record.direction.mirror(listing.threshold), -np.inf))
     if years is None and listing.spells is not None:
-        return replace(_of_series(blocks.as_daily_series(record)), lowest=lowest, listed=True)
+        days = _of_series(absences.as_daily_series(record))
+        return replace(_in_list(record), years=days.years, coverage=days.coverage, lowest=lowest)
     if years is None and listing.coverage is not None and listing.years is not None:
         parts = [_in_list(member) for member in record.each_member()]
         shares = pd.Series(listing.coverage, dtype=float)
@@ -161,7 +217,8 @@ def _needs_years(record: Record) -> InputError:
         )
     return InputError(
         "this is a list of events, which does not show how long was observed: give "
-        f"{option('years')}. Its dates span {np.ptp(record.times.years()) + 1} calendar years"
+        f"{option('years')} or {option('gaps')}. Its dates span {np.ptp(record.times.years()) + 1} "
+        "calendar years"
     )
 
 
@@ -211,13 +268,15 @@ def _of_undated_list(record: Record, years: float) -> Observed:
         raise InputError("the peaks must be one list of finite numbers")
     coverage.refuse_codes(series.values)
     zeros = np.zeros(len(series), int)
-    storms = Storms(record.direction.mirror(series.values), np.arange(len(series)), zeros, zeros, 0)
+    storms = Storms(
+        merge_ties(record.direction.mirror(series.values)), np.arange(len(series)), zeros, zeros, 0
+    )
     return Observed(series, storms, years, listed=True)
 
 
 def _in_list(record: Record) -> Observed:
     """The events in the season, by time. The time observed is left for the caller to give."""
-    series = blocks.in_time_order(record)
+    series = blocks.in_time_order(record, are_events=True)
     years, in_season = record.blocking.years_of(series.dates)
     if not in_season.any():
         raise InputError("the list has no values in the chosen months")
@@ -253,29 +312,21 @@ def _of_list(record: Record, years: float) -> Observed:
 
 
 def _storms(series: Record, years: Array, step: float) -> Storms:
-    values, times = series.direction.mirror(series.values), series.dates
+    values, times = merge_ties(series.direction.mirror(series.values)), series.dates
     spells = years * (len(series.blocking.season) < 12)  # a season ends any storm
     return Storms(values, times.seconds, times.months % 12, spells, step)
 
 
 def _of_series(record: Record) -> Observed:
-    series, blocking = blocks.in_time_order(record), record.blocking
-    plan = coverage.plan_for_rates(series.dates, coverage.make_plan(series.dates, blocking))
-    covered = coverage.of_years(series.values, plan)[1]
-    gaps = np.diff(record.dates.seconds)
-    low, middle = np.quantile(series.values, [0.1, 0.5]) - series.values.min()
-    is_cut_off = series.values.min() != 0 and low < middle / 3
-    is_scattered = (np.abs(gaps) > 1.5 * plan.steps[-1]).sum() > _SCATTERED * len(plan.years)
-    if is_scattered and is_cut_off and covered.mean() < coverage.MIN_COVERAGE:
-        raise InputError(
-            "many times are absent, which may be gaps or only quiet: mark gaps as missing values "
-            f"or, if no peak was missed, give {option('years')}"
-        )
+    (series, plan), blocking = blocks.planned(record), record.blocking
+    covered = coverage.of_years(series.values, coverage.plan_for_rates(series.dates, plan))[1]
     step, inside = series.dates.step, plan.slots >= 0
-    series = (series if inside.all() else series.take(inside)).adding(blocks.changing_step(plan))
+    series = series if inside.all() else series.take(inside)
     years = plan.years[plan.slots[inside] // len(blocking.season)]
     shares = pd.Series(covered, plan.years)[covered > 0]
-    return Observed(series, _storms(series, years, step), float(covered.sum()), years, shares)
+    return Observed(
+        series, _storms(series, years, step), float(covered.sum()), years, shares, is_excerpt=False
+    )
 
 
 def _read_threshold(threshold: Any, observed: Observed) -> float:

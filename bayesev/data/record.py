@@ -32,6 +32,9 @@ class Metadata:
     annual: bool = False  # each value is known to be one block's extreme
     bare: bool = False  # given to a fit as plain values, which are to be fitted as they stand
     first_month: int | None = None  # of an agency's years, where the times are only their numbers
+    block: str | None = None  # what each extreme is of; by default a year, if there are times
+    season: tuple[int, ...] = ()  # the months that the extremes are of, if not all
+    absent: str | None = None  # the user's word that absent times are each a "gap" or "zero"
     test_low_floods: bool = False  # the agency censors low outliers, and so does a fit
 
     @property
@@ -92,14 +95,28 @@ class History:
         )
 
 
+class PartialYear(NamedTuple):
+    year: int
+    share: float  # of the chance of its extreme, that had data
+
+
+class Separation(NamedTuple):
+    """What a series showed of the independence of the largest events that were taken from it."""
+
+    ranks: int  # so many a year are far enough apart
+    bunching: float  # the normal score of the yearly counts' dispersion
+
+
 class Listing(NamedTuple):
     """Says that a record's values are all the peaks over a threshold, and for how long."""
 
-    threshold: float
+    threshold: float  # NaN if only the values show it
     years: float | None = None  # of observation
     coverage: Mapping[int, float] | None = None  # the observed share of each year
     spells: Array | None = None  # the same as (spell, 2) seconds, as an agency gives it
     run_length: float = 0.0  # the seconds by which the peaks were told apart
+    resolution: float = 0.0  # of the series
+    crowding: float = 0.0  # see `Storms.crowding`
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -126,6 +143,10 @@ class Record:
     members: Array | None = None  # of an ensemble, whose members share their times
     column: Callable[[str], Array] | None = None  # gives the source's other columns by name
     listing: Listing | None = None
+    shares: Array | None = None  # of each annual value's year that was observed, if not all
+    mild_years: tuple[PartialYear, ...] = ()  # partial years that stayed under the median
+    separation: Separation | None = None
+    cap: float | None = None  # a value there or beyond is known only to have reached it
 
     @property
     def series(self) -> pd.Series:
@@ -181,7 +202,7 @@ class Record:
 
     def take(self, rows: Array) -> Self:
         """The rows that a mask keeps, or that an array lists."""
-        names = "values", "times", "labels", "lesser", "members"
+        names = "values", "times", "labels", "lesser", "members", "shares"
         parts = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
         if self.bounds is not None:
             parts["bounds"] = self.bounds[:, rows]
@@ -237,6 +258,10 @@ def concatenated(records: Sequence[Record]) -> Record:
     }
     if any(record.bounds is not None for record in records):
         parts["bounds"] = np.hstack([bounds_of(record) for record in records])
+    if any(record.shares is not None for record in records):
+        shares = [np.ones(len(each)) if each.shares is None else each.shares for each in records]
+        parts["shares"] = np.concatenate(shares)
+    parts["mild_years"] = tuple(year for record in records for year in record.mild_years)
     notes = {note.text: note for record in records for note in record.notes}
     return replace(
         first.described(notes=tuple(notes.values())),

@@ -11,6 +11,7 @@ from bayesev.extremes.model import specify
 from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.solution import solve
+from bayesev.extremes.trend_beside import told_with_trend
 from bayesev.extremes.writing import as_tree
 from bayesev.results import tree as trees
 from bayesev.results.notes import warn
@@ -33,6 +34,8 @@ def fit_gev(
     proportional: Any = None,
     resolution: float | None = None,
     floor: float | None = None,
+    cap: float | None = None,
+    block: str | None = None,
     level_prior: Mapping[float, Any] | None = None,
     censor_above: float | None = None,
     above: Mapping[float, Any] | None = None,
@@ -76,6 +79,9 @@ def fit_gev(
     floor : float, optional
         The least possible value. It is 0 for flows and rain known by their units, and for minima
         that tie at 0; -inf turns that off.
+    cap, block
+        As in `read_record`: a value that the true ones may have passed; and what an undated value
+        is the extreme of, or "month" for monthly extremes.
     level_prior : dict, optional
         ``{period: distribution}``: a SciPy distribution for that return level, at any covariates'
         means.
@@ -101,7 +107,7 @@ def fit_gev(
     InputError
         For text, infinities, more than one dimension, or fewer than four distinct values.
     SuspectValuesError
-        For implausible values, unless `suspects` says what to do.
+        For implausible values, or a top value that repeats, unless `suspects` says what to do.
     ImproperPosteriorError
         If the sampler cannot vouch for its draws.
 
@@ -133,6 +139,8 @@ def fit_gev(
         above=above,
         historical=historical,
         floor=floor,
+        cap=cap,
+        block=block,
         resolution=resolution,
         leave_out=leave_out,
     )
@@ -146,5 +154,6 @@ def fit_gev(
     solution = solve(
         observations, model, suspects, chains * draws, np.random.default_rng(random_seed)
     )
+    solution = solution._replace(notes=told_with_trend(solution.notes, solution.data, model.prior))
     warn(solution.notes)
     return as_tree(solution, shape, log_likelihood)

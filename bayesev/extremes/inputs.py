@@ -13,7 +13,7 @@ from bayesev.data.largest import ranked_events
 from bayesev.data.observations import Observations
 from bayesev.data.peaks import decluster
 from bayesev.data.record import Record
-from bayesev.io.read import as_record, read_floods
+from bayesev.io.read import as_record, read_floods, with_block_and_cap
 from bayesev.results.direction import Direction
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
@@ -26,10 +26,13 @@ def record_for(
     historical: Any = None,
     below: Any = None,
     ranked: bool = False,
+    block: str | None = None,
+    cap: float | None = None,
     **blocking: Any,
 ) -> Record:
     """The record of a fit, with the history and the options that the fit adds to its own."""
     record = as_record(source, column_names(parts), ranked).blocked(minima, **blocking)
+    record = with_block_and_cap(record, block, cap)
     if historical is None and below is None:
         return record
     floods = None if historical is None else read_floods(historical, record)
@@ -71,6 +74,8 @@ def read_observations(
     above: Any = None,
     historical: Any = None,
     floor: float | None = None,
+    cap: float | None = None,
+    block: str | None = None,
     resolution: float | None = None,
     leave_out: Sequence[int] = (),
     may_be_peaks: bool = False,
@@ -78,7 +83,9 @@ def read_observations(
     """The arguments are those of `fit_gev`."""
     direction = Direction.of(minima)
     censor = pick_side(direction, censor_below, censor_above)
-    record = record_for(y, minima, parts, historical, pick_side(direction, below, above))
+    record = record_for(
+        y, minima, parts, historical, pick_side(direction, below, above), block=block, cap=cap
+    )
     if record.listing is not None and record.listing.spells is None and not may_be_peaks:
         raise InputError("these are peaks over a threshold, not one a year: use fit_peaks")
     return observe(record, parts, censor, floor, resolution, years_in(leave_out))

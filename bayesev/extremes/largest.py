@@ -8,11 +8,14 @@ import xarray as xr
 
 from bayesev.data.extraction import observe_blocks
 from bayesev.data.largest import ranked_events
+from bayesev.extremes.agreement import supported_ranks
 from bayesev.extremes.inputs import record_for, years_in
 from bayesev.extremes.model import specify
 from bayesev.extremes.priors import Bounds, PriorLike
+from bayesev.extremes.screening import policy
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.extremes.solution import solve
+from bayesev.extremes.solution import solve_screened
+from bayesev.extremes.trend_beside import told_with_trend
 from bayesev.extremes.writing import as_tree
 from bayesev.results import tree as trees
 from bayesev.results.notes import warn
@@ -41,8 +44,12 @@ def fit_largest(
     level_prior: Mapping[float, Any] | None = None,
     leave_out: Any = None,
     suspects: Suspects = "refuse",
+    check_events: bool = True,
 ) -> xr.DataTree:
     """The posterior of the block maximum's GEV, from several of each block's largest events.
+
+    The fit is tested against the record's annual extremes. It uses no more events of each block
+    than they support, down to those extremes alone, and its notes say what it used.
 
     Parameters
     ----------
@@ -62,6 +69,8 @@ def fit_largest(
         As in `fit_gev`.
     location, scale, proportional, leave_out, suspects
         As in `fit_gev`. Dropping a suspect drops its block.
+    check_events : bool
+        False uses the events whatever the annual extremes say.
 
     See Also
     --------
@@ -79,11 +88,21 @@ def fit_largest(
     """
     shape, rng = trees.sample_shape(chains, draws), np.random.default_rng(random_seed)
     parts = {"location": location, "scale": scale, "proportional": proportional}
-    blocking = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
+    blocking: dict[str, Any] = {
+        "start_month": start_month,
+        "months": months,
+        "min_coverage": min_coverage,
+    }
     record = record_for(table, minima, parts, historical, below, ranked=True, **blocking)
     events = ranked_events(record, largest, window)
     observations = observe_blocks(events, parts, floor=floor, leave_out=years_in(leave_out))
     model = specify(prior, xi_bounds, parts, level_prior, minima)
-    solution = solve(observations, model, suspects, chains * draws, rng)
+    observations, notes = policy.screen_record(observations, model.prior, suspects, model.terms)
+    if check_events:
+        observations, fewer = supported_ranks(observations, events.separation, model)
+        notes = [*fewer, *notes]
+    annual = observations if observations.kind == "blocks" else observations.block_extremes()
+    notes = told_with_trend(notes, annual, model.prior)
+    solution = solve_screened(observations, model, notes, chains * draws, rng)
     warn(solution.notes)
     return as_tree(solution, shape, False)

@@ -149,10 +149,13 @@ def pointwise_loglik(data: Observations, fitted: Law) -> Array:
     That axis has one entry, or one for each row.
     """
     (lower, upper), (mu, tau, xi) = data.intervals(), fitted.as_maxima
+    if data.weights is not None:  # F^w is the GEV that lies log w further out on the Gumbel scale
+        mu, tau = level(np.log(data.weights), mu, tau, xi), tau * data.weights**xi
     terms = logpdf(upper, mu, tau, xi)
     if (bounded := lower < upper).any():
         rows = [p[..., bounded] if p.shape[-1] > 1 else p for p in (mu, tau, xi)]
         terms[..., bounded] = log_between(lower[bounded], upper[bounded], *rows)
-    if not len(under := np.repeat(data.thresholds.levels, data.thresholds.blocks.astype(int))):
+    if not len(data.thresholds.levels):
         return terms
-    return np.concatenate([terms, logcdf(under, mu, tau, xi)], axis=-1)
+    levels, shares = data.thresholds.one_by_one()
+    return np.concatenate([terms, shares * logcdf(levels, *fitted.as_maxima)], axis=-1)

@@ -1,33 +1,43 @@
 """`fit_peaks`: the annual maximum's GEV, from the peaks over a threshold."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.data.coverage import MIN_COVERAGE
-from bayesev.data.extraction import observe_peaks, require_enough_peaks
-from bayesev.data.observations import exactly
+from bayesev.data.covariates import Parts, terms_of
+from bayesev.data.extraction import (
+    FEWEST_PEAKS,
+    observe_blocks,
+    observe_peaks,
+    require_enough_peaks,
+)
+from bayesev.data.observations import Observations
 from bayesev.data.peaks import Peaks, decluster
 from bayesev.data.time.calendars import YEAR
-from bayesev.extremes import thresholds
+from bayesev.extremes import agreement, thresholds
+from bayesev.extremes.agreement import Objection
+from bayesev.extremes.choice_of_peaks import Evidence
 from bayesev.extremes.inputs import record_for, years_in
-from bayesev.extremes.model import specify
+from bayesev.extremes.law import Law
+from bayesev.extremes.model import Model, specify
 from bayesev.extremes.priors import Bounds, PriorLike
-from bayesev.extremes.screening.bunching import bunching
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.extremes.screening.trend import find_trend
-from bayesev.extremes.solution import solve
+from bayesev.extremes.solution import Solution, solve
+from bayesev.extremes.trend_beside import told_with_trend
 from bayesev.extremes.writing import as_tree
 from bayesev.results import description
 from bayesev.results import tree as trees
-from bayesev.results.notes import Note, warn, warning
+from bayesev.results.direction import Direction
+from bayesev.results.notes import warn
 from bayesev.utils.arrays import Array
-from bayesev.utils.spelling import option
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import number
 
 _FEWEST_TO_AVERAGE = 20
+_COMPARED_DRAWS = 4000
 _OUTLINE = 1500  # stretches of the series whose range is kept, for its picture
 
 
@@ -51,9 +61,11 @@ def fit_peaks(
     scale: Any = None,
     proportional: Any = None,
     floor: float | None = None,
+    cap: float | None = None,
     level_prior: Mapping[float, Any] | None = None,
     leave_out: Any = None,
     suspects: Suspects = "refuse",
+    check_events: bool = True,
 ) -> xr.DataTree:
     """The posterior of the annual maximum's mu, tau and xi, from the peaks over a threshold.
 
@@ -61,13 +73,17 @@ def fit_peaks(
     scale at the threshold. Return levels keep their meaning, a chance of 1 / period in a year; none
     exists under the threshold.
 
+    The fit is tested against the record's annual extremes. It uses no more peaks than they support,
+    down to the annual extremes alone, and its notes say what it used.
+
     Parameters
     ----------
     series : Series, DataArray, Record, table, path or array-like
         A dated series, the result of `find_peaks`, or a list of events with `years`.
     threshold : float, optional
         By default seven candidates are averaged, by how well each fits and predicts, so
-        the intervals include the doubt about the threshold.
+        the intervals include the doubt about the threshold. On rounded values, a given one acts
+        halfway between two steps.
     window, months, minima
         As in `find_peaks`.
     years : float, optional
@@ -81,14 +97,22 @@ def fit_peaks(
     location, scale, proportional : str, list of str, dict or DataFrame, optional
         Covariates by year: each is a Series by year, or a column of the record, whose yearly means
         are taken. ``location="year"`` is a trend.
-    prior, xi_bounds, draws, chains, random_seed, floor, level_prior, leave_out, suspects
+    prior, xi_bounds, draws, chains, random_seed, floor, cap, level_prior, leave_out, suspects
         As in `fit_gev`.
+    check_events : bool
+        False uses the peaks whatever the annual extremes say.
 
     Returns
     -------
     xarray.DataTree
         As from `fit_gev`. The group `thresholds` has each candidate's `weight` and number of
-        `peaks`, and `sample_stats` has each draw's `threshold`.
+        `peaks`, and `sample_stats` has each draw's `threshold`. If the annual extremes alone were
+        used, every weight is 0 and every threshold NaN.
+
+    Raises
+    ------
+    InputError
+        If the annual extremes clearly contradict a given threshold or run length.
 
     See Also
     --------
@@ -108,73 +132,172 @@ def fit_peaks(
     shape, rng = trees.sample_shape(chains, draws), np.random.default_rng(random_seed)
     parts = {"location": location, "scale": scale, "proportional": proportional}
     record = record_for(
-        series, minima, parts, historical, below, start_month=start_month, months=months
+        series, minima, parts, historical, below, cap=cap, start_month=start_month, months=months
     )
     peaks = decluster(record, threshold, window, years, thresholds.most_peaks)
-    if threshold is None:
-        require_enough_peaks(peaks, _FEWEST_TO_AVERAGE)
-    data = observe_peaks(peaks, parts, floor, years_in(leave_out))
-    model, count = specify(prior, xi_bounds, parts, level_prior, minima), chains * draws
-    levels = thresholds.candidates(data) if threshold is None else np.array([peaks.threshold])
-    if len(levels) > 1:
-        fit, weights, evidence, drawn = thresholds.average(
-            data, model, levels, suspects, count, rng
-        )
+    model, left_out = specify(prior, xi_bounds, parts, level_prior, minima), years_in(leave_out)
+    annual = _annual_observations(peaks, parts, floor, left_out)
+    sampling = Sampling(model, suspects, chains * draws, rng)
+    may_fall_back = threshold is None and check_events and agreement.can_judge(annual)
+    try:
+        require_enough_peaks(peaks, _FEWEST_TO_AVERAGE if threshold is None else FEWEST_PEAKS)
+        data = observe_peaks(peaks, parts, floor, left_out)
+    except InputError:
+        if not (may_fall_back and annual and _has_no_usable_peaks(peaks, annual)):
+            raise
+        fit = _of_annual(annual, np.array([peaks.threshold]), agreement.CROWDED, sampling)
     else:
-        fit, weights = solve(data, model, suspects, count, rng), np.ones(1)
-        evidence, drawn = np.array([fit.facts["evidence"].log]), np.full(count, levels[0])
+        evidence = Evidence(peaks, data, annual if check_events else None, model)
+        if threshold is None:
+            fit = _at_supported_thresholds(evidence, sampling, check_events, window is not None)
+        else:
+            fit = _at_one_threshold(evidence, sampling, window is not None)
+        fit = _with_trend_note(fit, Evidence(peaks, data, annual, model))
+    warn(fit.solution.notes)
+    return _as_tree(fit, peaks, shape)
 
-    main, annual = levels[weights.argmax()], _annual_extremes(peaks)
-    notes = [*fit.notes, *([] if model.terms else _over_the_years(peaks, annual, main))]
-    about = description.Peaks(
-        data.shown(main), data.shown(peaks.threshold), peaks.years, peaks.run_length
+
+class Sampling(NamedTuple):
+    """The arguments of `solve` that follow the observations."""
+
+    model: Model
+    suspects: Suspects
+    size: int
+    rng: np.random.Generator
+
+
+class Fitted(NamedTuple):
+    solution: Solution
+    levels: Array  # the candidate thresholds
+    weights: Array  # all 0 if the annual extremes alone were used
+    log_evidence: Array
+    drawn: Array  # the threshold of each draw
+
+
+def _annual_observations(
+    peaks: Peaks, parts: Parts, floor: float | None, left_out: list[int]
+) -> Observations | None:
+    """None if the record does not show its annual extremes, or has too few."""
+    if peaks.annual is None:
+        return None
+    # Covariates that are the series' own columns must be read from the series.
+    source = peaks.annual if peaks.observed.is_excerpt or not terms_of(parts) else peaks.record
+    try:
+        return observe_blocks(
+            source, parts, source.direction.mirror(-np.inf), floor, leave_out=left_out
+        )
+    except InputError:
+        return None
+
+
+def _has_no_usable_peaks(peaks: Peaks, annual: Observations) -> bool:
+    """Whether they are too few, or are droughts that reach the floor."""
+    is_dry = annual.floor is not None and peaks.values.max() >= annual.direction.mirror(
+        annual.floor
     )
-    fit = fit._replace(notes=notes, facts=fit.facts | {"peaks": about})
-    counts = (fit.data.values[fit.data.level_weights == 0] > levels[:, None]).sum(axis=1)
-    columns = {"weight": weights, "peaks": counts, "log_evidence": evidence}
+    return len(peaks.values) < _FEWEST_TO_AVERAGE or (
+        is_dry and annual.direction is Direction.MINIMA
+    )
+
+
+def _at_one_threshold(evidence: Evidence, sampling: Sampling, has_run_length: bool) -> Fitted:
+    level, solution = evidence.peaks.threshold, solve(evidence.data, *sampling)
+    if objection := evidence.failure(_as_maxima(solution), level):
+        raise evidence.refusal(
+            objection, ["threshold", "window"] if has_run_length else ["threshold"]
+        )
+    solution = solution._replace(notes=[*solution.notes, *evidence.cautions(level)])
+    return _single(solution, level, sampling)
+
+
+def _single(solution: Solution, level: float, sampling: Sampling) -> Fitted:
+    log_evidence = np.array([solution.facts["evidence"].log])
+    return Fitted(
+        solution, np.array([level]), np.ones(1), log_evidence, np.full(sampling.size, level)
+    )
+
+
+def _at_supported_thresholds(
+    evidence: Evidence, sampling: Sampling, check: bool, has_run_length: bool
+) -> Fitted:
+    data, candidates = evidence.data, thresholds.candidates(evidence.data)
+    levels, objection = evidence.supported(candidates) if check else (candidates, None)
+    if len(levels):
+        fit = _averaged(data.over(levels[0]), levels, sampling)
+        if (failure := evidence.failure(_as_maxima(fit.solution), levels[-1])) is None:
+            used = f"only the thresholds from {number(data.shown(levels[0]), np.ptp(candidates))}"
+            notes = [objection.note("fewer_events", used)] if objection else []
+            return fit._replace(solution=fit.solution._replace(notes=[*fit.solution.notes, *notes]))
+        objection = failure
+    if has_run_length and (
+        failure := evidence.failure(agreement.rough_law(data, sampling.model), candidates[0])
+    ):
+        raise evidence.refusal(failure, ["window"])
+    assert evidence.annual is not None and objection is not None
+    return _of_annual(evidence.annual, candidates, objection, sampling)
+
+
+def _averaged(data: Observations, levels: Array, sampling: Sampling) -> Fitted:
+    model, suspects, size, rng = sampling
+    if len(levels) == 1:
+        return _single(solve(data, *sampling), levels[0], sampling)
+    solution, *others = thresholds.average(data, model, levels, suspects, size, rng)
+    return Fitted(solution, levels, *others)  # type: ignore[arg-type]
+
+
+def _of_annual(
+    annual: Observations, candidates: Array, objection: Objection, sampling: Sampling
+) -> Fitted:
+    solution = solve(annual, *sampling)
+    notes = told_with_trend(solution.notes, solution.data, sampling.model.prior)
+    note = objection.note("annual_alone", f"the annual {annual.direction} alone")
+    unused = np.zeros(len(candidates))
+    return Fitted(
+        solution._replace(notes=[note, *notes]),
+        candidates,
+        unused,
+        unused + np.nan,
+        np.full(sampling.size, np.nan),
+    )
+
+
+def _as_maxima(solution: Solution) -> Law:
+    return Law(*Law.of(solution.draws[:, :_COMPARED_DRAWS], solution.data).as_maxima)
+
+
+def _with_trend_note(fit: Fitted, evidence: Evidence) -> Fitted:
+    if not fit.weights.any() or evidence.annual is None:  # a fit of annual extremes has its own
+        return fit
+    notes = told_with_trend(evidence.trend, evidence.annual, evidence.model.prior)
+    return fit._replace(solution=fit.solution._replace(notes=[*fit.solution.notes, *notes]))
+
+
+def _as_tree(fit: Fitted, peaks: Peaks, shape: tuple[int, int]) -> xr.DataTree:
+    solution, shown, values = fit.solution, fit.solution.data.shown, peaks.values
+    if fit.weights.any():
+        main = shown(fit.levels[fit.weights.argmax()])
+        about = description.Peaks(main, shown(fit.levels[0]), peaks.years, peaks.run_length)
+        solution = solution._replace(facts=solution.facts | {"peaks": about})
+        values = solution.data.values[solution.data.level_weights == 0]
+    counts = (values > fit.levels[:, None]).sum(axis=1)
+    columns = {"weight": fit.weights, "peaks": counts, "log_evidence": fit.log_evidence}
     table = {name: ("threshold", column) for name, column in columns.items()}
-    groups = {"thresholds": xr.Dataset(table, {"threshold": data.shown(levels)})}
-    if peaks.peak_years is not None and record.members is None:
-        groups["series"] = _outline(peaks, annual)
-    warn(notes)
-    return as_tree(fit, shape, False, {"threshold": data.shown(drawn)}, groups)
+    attrs = {"years": peaks.years, "run_length": peaks.run_length}
+    groups = {"thresholds": xr.Dataset(table, {"threshold": shown(fit.levels)}, attrs)}
+    if peaks.peak_years is not None:
+        groups["series"] = _outline(peaks)
+    return as_tree(solution, shape, False, {"threshold": shown(fit.drawn)}, groups)
 
 
-def _annual_extremes(peaks: Peaks) -> pd.Series:
-    """Of each year that is nearly whole. In a list, a year without a peak has the threshold."""
-    observed, coverage = peaks.observed, peaks.coverage
-    if coverage is None or observed.blocks is None:
-        return pd.Series(dtype=float)
-    annual = pd.Series(observed.storms.values).groupby(observed.blocks).max()
-    annual = annual.reindex(coverage.index[coverage >= MIN_COVERAGE - 1e-9])
-    return np.fmax(annual, peaks.threshold) if observed.listed else annual.fillna(peaks.threshold)
-
-
-def _over_the_years(peaks: Peaks, annual: pd.Series, level: float) -> list[Note]:
-    """A trend, or peaks that come in bunches: either would make the intervals too narrow."""
-    if len(annual) < 10 or peaks.peak_years is None:
-        return []
-    years, direction = annual.index.to_numpy(), peaks.record.direction
-    if trend := find_trend(exactly(annual.to_numpy(), direction=direction, years=years)):
-        return trend
-    counts = (peaks.peak_years[peaks.values > level][:, None] == years).sum(axis=0)
-    ratio, is_bunched = bunching(counts.astype(float))
-    if not is_bunched:
-        return []
-    text = (
-        f"The number of peaks varies from year to year {ratio:.1f} times as much as that of "
-        f"independent storms would, so the intervals are too narrow: try a longer "
-        f"{option('window')}, or a covariate."
-    )
-    return [warning("bunched_peaks", text, dispersion=ratio)]
-
-
-def _outline(peaks: Peaks, annual: pd.Series) -> xr.Dataset:
+def _outline(peaks: Peaks) -> xr.Dataset:
     """What the page shows of the series. Times are in years."""
     series = peaks.observed.series
     times = series.dates
+    annual = pd.Series(dtype=float)
+    if peaks.annual is not None and peaks.annual.shares is not None:
+        annual = peaks.annual.series[peaks.annual.shares == 1]
     year = times.months[0] / 12 + (times.seconds - times.seconds[0]) / YEAR
-    stretch = ((year - year[0]) / (np.ptp(year) or 1) * _OUTLINE).astype(int)
+    stretch = ((year - year.min()) / (np.ptp(year) or 1) * _OUTLINE).astype(int)
     starts = np.flatnonzero(np.diff(stretch, prepend=-1))
     arrays: dict[str, tuple[str, Array]] = {
         "time": ("stretch", year[starts]),
@@ -183,6 +306,6 @@ def _outline(peaks: Peaks, annual: pd.Series) -> xr.Dataset:
         "peak_time": ("storm", year[peaks.rows]),
         "peak": ("storm", series.values[peaks.rows]),
         "annual_year": ("whole_year", annual.index.to_numpy(int)),
-        "annual": ("whole_year", series.direction.mirror(annual.to_numpy())),
+        "annual": ("whole_year", annual.to_numpy()),
     }
-    return xr.Dataset(arrays, attrs={"listed": int(peaks.observed.listed)})
+    return xr.Dataset(arrays, attrs={"listed": int(peaks.observed.is_excerpt)})

@@ -15,13 +15,13 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
     """
     rows = np.flatnonzero(~record.under)[np.argsort(record.stand_ins[~record.under])]
     points = record.stand_ins[rows]
-    if record.weights is not None:  # events: the yearly rate beyond each, by Nelson and Aalen
+    if record.kind != "blocks":  # the yearly rate beyond each, by Nelson and Aalen
         levels, _, time = record.weighted[:3]
         increments = 1 / np.cumsum(time)[np.searchsorted(levels, points)].clip(1)
         rates = np.cumsum(increments[::-1])[::-1] - 0.44 * increments
         return rows, np.exp(-rates.clip(0, 700)), record.upper[rows] < np.inf
     levels = np.r_[record.upper[record.under], record.thresholds.levels]
-    blocks = np.r_[np.ones((record.under).sum()), record.thresholds.blocks]
+    blocks = np.r_[record.level_weights[record.under], record.thresholds.blocks]
     order = np.argsort(levels)
     under = np.r_[0, np.cumsum(blocks[order])][np.searchsorted(levels[order], points, "right")]
     rank = np.arange(1, len(points) + 1) + under

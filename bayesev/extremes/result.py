@@ -47,6 +47,8 @@ def description_of(
     return Description(
         family="gev",
         kind=data.kind,
+        block=data.metadata.block or "year",
+        season=data.metadata.season,
         direction=data.direction,
         prior=Prior(prior.name, prior.lower, xi_upper),
         quantity=data.metadata.quantity,

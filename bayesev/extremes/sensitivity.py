@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.data.floors import with_floor
-from bayesev.data.observations import Observations, exactly, has_spread
+from bayesev.data.observations import Observations, Thresholds, exactly, has_spread
 from bayesev.extremes import risk
 from bayesev.extremes.law import Law
 from bayesev.extremes.priors import NAMED
@@ -52,7 +52,7 @@ def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.Index(list(draws), name="prior"), columns)
 
 
-def _stationary(fit: GEVFit, data: Observations, period: float) -> Array:
+def stationary(fit: GEVFit, data: Observations, period: float) -> Array:
     """Return draws of a level and of xi, from other observations under the fit's prior."""
     posterior = settle_ties(data, fit.prior)[1]
     law = Law.of_maxima(posterior.draw(_DRAWS // 4, np.random.default_rng(0)), data)
@@ -64,15 +64,13 @@ def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset
 
     A fit at one threshold is shown beside some that are more extreme.
     """
-    if fit.about.peaks is None:
-        raise InputError("this needs the result of fit_peaks")
-    data = fit.observations
+    data = fit.observations if fit.about.peaks else _unused_peaks(fit)
     levels = (
         data.shown(fit.tree["thresholds"]["threshold"].values) if fit.averaged else candidates(data)
     )
     subsets = [data.over(level) for level in levels]
     ends = np.array(
-        [quantiles(_stationary(fit, peaks, period), probabilities, 1).T for peaks in subsets]
+        [quantiles(stationary(fit, peaks, period), probabilities, 1).T for peaks in subsets]
     )
     table = {key: (("threshold", "quantile"), ends[:, i]) for i, key in enumerate(("level", "xi"))}
     counts = [(peaks.level_weights == 0).sum() for peaks in subsets]
@@ -80,20 +78,52 @@ def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset
     return xr.Dataset({**table, "peaks": ("threshold", counts)}, {"threshold": levels})
 
 
-def from_annual(fit: GEVFit, period: float) -> Array | None:
-    """Return draws of a level from the annual extremes alone, if there are enough of them."""
+def _unused_peaks(fit: GEVFit) -> Observations:
+    """Return the peaks of a fit that used the annual extremes in their place."""
+    if not {"thresholds", "series"} <= set(fit.tree.children):
+        raise InputError("this needs the result of fit_peaks")
+    mirror, table = fit.about.direction.mirror, trees.group(fit.tree, "thresholds")
+    values, lowest = (
+        mirror(fit.tree["series"]["peak"].values),
+        mirror(table["threshold"].values[:1]),
+    )
+    observed = Thresholds(lowest, np.array([table.attrs["years"]]))
+    peaks = exactly(
+        values,
+        direction=fit.about.direction,
+        thresholds=observed,
+        kind="peaks",
+        weights=0 * values,
+        threshold=lowest[0],
+    )
+    if not has_spread(peaks):
+        raise InputError("the series has too few separate peaks to compare thresholds")
+    return peaks
+
+
+def annual_extremes_of(fit: GEVFit) -> Observations | None:
+    """Return the record's own annual extremes, without covariates, if it has enough."""
     data = fit.observations
-    if data.kind == "largest":
-        annual = replace(data.block_extremes(), covariates={})
+    if data.kind == "blocks":
+        annual = data
+    elif data.kind == "largest":
+        annual = data.block_extremes()
     elif "series" in fit.tree.children:
         series = trees.group(fit.tree, "series")
-        values = data.shown(series["annual"].to_numpy())
-        annual = exactly(values, direction=data.direction, floor=data.floor)
+        values, years = data.shown(series["annual"].to_numpy()), series["annual_year"].to_numpy()
+        annual = exactly(values, direction=data.direction, floor=data.floor, years=years)
         if series.attrs["listed"]:
-            annual = replace(annual, lower=np.where(values > data.threshold, values, -np.inf))
+            lowest = data.shown(series["peak"].to_numpy()).min()
+            annual = replace(annual, lower=np.where(values >= lowest, values, -np.inf))
     else:
         return None
-    return _stationary(fit, annual, period)[0] if len(annual) > 9 and has_spread(annual) else None
+    return replace(annual, covariates={}) if len(annual) > 9 and has_spread(annual) else None
+
+
+def from_annual(fit: GEVFit, period: float) -> Array | None:
+    """Return draws of a level from the annual extremes alone, if there are enough of them."""
+    annual = annual_extremes_of(fit)
+    return None if annual is None else stationary(fit, annual, period)[0]
 
 
 def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
@@ -104,4 +134,4 @@ def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
     data = with_floor(replace(data, lower=lower, upper=upper), data.floor)
     if not data.fits_the_table or data.covariates:
         return None
-    return _stationary(fit, data, period)[0]
+    return stationary(fit, data, period)[0]

@@ -24,6 +24,8 @@ def constants_of(data: Observations) -> dict[str, tuple[str, Array]]:
         constants["censored_at"] = "block", data.shown(np.where(data.exact, -np.inf, data.upper))
     if data.weights is not None:
         constants["level_weight"] = "block", data.weights
+    if data.is_historic.any():
+        constants["historic"] = "block", data.is_historic.astype("int8")
     if len(data.thresholds.levels):
         constants["threshold_level"] = "threshold", data.shown(data.thresholds.levels)
         constants["threshold_blocks"] = "threshold", data.thresholds.blocks
@@ -58,13 +60,17 @@ def observations_from(
         for part, names in about.centres.items()
         for i, name in enumerate(names)
     }
-    labels = None if labels is None else labels[kept]
+    labels, weights = None if labels is None else labels[kept], by_row("level_weight")
+    if about.kind == "blocks" and weights is not None and (weights == 1).all():
+        weights = None
     return Observations(
         values,
         lower,
         upper,
         about.direction,
-        Metadata(about.quantity, about.units, about.station),
+        Metadata(
+            about.quantity, about.units, about.station, block=about.block, season=about.season
+        ),
         Thresholds(mirror(levels[~np.isnan(levels)]), blocks[~np.isnan(levels)]),
         about.resolution,
         about.floor,
@@ -73,6 +79,7 @@ def observations_from(
         covariates=covariates,
         missing=about.missing,
         kind=about.kind,
-        weights=None if about.kind == "blocks" else by_row("level_weight"),
+        weights=weights,
+        historic=None if (historic := by_row("historic")) is None else historic > 0,
         threshold=mirror(about.peaks.lowest) if about.peaks else -np.inf,
     )

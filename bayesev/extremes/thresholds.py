@@ -26,20 +26,20 @@ from bayesev.normality.gaussian import Gaussian
 from bayesev.utils.arrays import Array
 
 CANDIDATES = 7
-_JUDGES = 40  # peaks over the highest candidate, at least: fewer cannot tell candidates apart
-_RANGE = 8  # times as many pass the lowest
+_JUDGES = 20  # peaks over the highest candidate, at least: fewer cannot tell candidates apart
+_MOST_A_YEAR, _MOST_IF_SHORT = 8, 320  # peaks over the lowest candidate
 _NEGLIGIBLE = 1e-3  # of the weight
 
 
 def most_peaks(years: float) -> int:
     """Return how many peaks should pass the lowest candidate threshold."""
-    return _RANGE * max(round(years), _JUDGES)
+    return max(_MOST_A_YEAR * round(years), _MOST_IF_SHORT)
 
 
 def candidates(data: Observations) -> Array:
     """Return thresholds from the data's own up to one that is passed about once a year."""
     peaks = np.sort(data.values[data.level_weights == 0])[::-1]
-    fewest = min(most_peaks(data.weighted.as_level[0]) / _RANGE, len(peaks) / 2)
+    fewest = min(max(round(data.weighted.as_level[0]), _JUDGES), len(peaks) / 2)
     levels = [level_under(peaks, k) for k in np.geomspace(len(peaks), fewest, CANDIDATES)[1:]]
     return np.unique([data.threshold, *(u for u in levels if u < np.unique(peaks)[-MIN_DISTINCT])])
 

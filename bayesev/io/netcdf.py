@@ -14,6 +14,7 @@ from bayesev.data.annual import MAX_UNDATED
 from bayesev.data.covariates import SOURCE
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.fill_values import masked
+from bayesev.data.grid_blocks import OBSERVED_SHARE
 from bayesev.data.grid_events import largest_in_cells, peaks_in_cells
 from bayesev.data.peaks import require_one_kind
 from bayesev.data.time import labels
@@ -224,6 +225,10 @@ def _annual_values(
     first = masked(pieces[0].isel({dim: slice(0)}))
     values = xr.Variable.concat([masked(piece, missing).variable for piece in pieces], dim)
     coords = {key: each for key, each in first.coords.items() if dim not in each.dims}
+    if all(OBSERVED_SHARE in piece.coords for piece in pieces):
+        coords[OBSERVED_SHARE] = xr.Variable.concat(
+            [piece[OBSERVED_SHARE].variable for piece in pieces], dim
+        )
     array = xr.DataArray(values, coords, name=first.name, attrs=first.attrs).rename({dim: "year"})
     array.encoding = {key: value for key, value in first.encoding.items() if key == "grid_mapping"}
     return array if times is None else array.assign_coords(year=annual_years(times))

@@ -11,10 +11,10 @@ import xarray as xr
 
 from bayesev.data.coverage import Blocking
 from bayesev.data.fill_values import masked
-from bayesev.data.grid_blocks import time_dimension, times_with_bounds
+from bayesev.data.grid_blocks import OBSERVED_SHARE, time_dimension, times_with_bounds
 from bayesev.data.largest import require_separate
 from bayesev.data.peaks import CHANGED_PEAKS
-from bayesev.data.record import Listing, Metadata, Record, representatives
+from bayesev.data.record import Listing, Metadata, PartialYear, Record, Separation, representatives
 from bayesev.data.time import labels
 from bayesev.data.time.durations import read_duration
 from bayesev.data.time.timeline import Timeline
@@ -107,7 +107,52 @@ def _from_values(source: Any, times: Timeline | None, request: Request) -> Recor
     index = source.index if isinstance(source, pd.Series) else index
     name, attrs = getattr(source, "name", None), getattr(source, "attrs", {})
     record = Record(values, times, metadata_of(name, attrs), labels=index)
+    if "partial_years" in attrs and times is not None:
+        record = _with_partial_years(record, attrs)
     return _as_peaks(record, attrs) if "peaks" in attrs else record
+
+
+def attributes_of(annual: Record) -> dict[str, Any]:
+    """What `block_maxima`'s result must say for a fit to take it as it would the series."""
+    attrs: dict[str, Any] = {}
+    shares = np.ones(len(annual)) if annual.shares is None else annual.shares
+    if annual.mild_years or (shares < 1).any():
+        listed = zip(annual.dates.years()[shares < 1].tolist(), shares[shares < 1].tolist())
+        attrs = {
+            "partial_years": list(listed),
+            "mild_years": list(map(tuple, annual.mild_years)),
+            "count": len(annual),
+        }
+    if annual.metadata.season:
+        attrs["season"] = list(annual.metadata.season)
+    return attrs | ({"separation": tuple(annual.separation)} if annual.separation else {})
+
+
+def _with_partial_years(record: Record, attrs: Mapping[Any, Any]) -> Record:
+    """A slice keeps only those of the unlisted years that lie within it."""
+    years = record.dates.years()
+    shares = (
+        pd.Series(dict(attrs["partial_years"]), dtype=float).reindex(years).fillna(1).to_numpy()
+    )
+    mild = [PartialYear(*pair) for pair in attrs["mild_years"]]
+    if len(record) < attrs["count"]:
+        mild = [each for each in mild if len(years) and years.min() < each.year < years.max()]
+    return replace(
+        record,
+        shares=shares,
+        mild_years=tuple(
+            each for each in mild if each.year not in years or not pd.Index(years).is_unique
+        ),
+    )
+
+
+def with_observed_shares(record: Record, shares: Array) -> Record:
+    """From the coordinate of a grid's block extremes, in which a mild partial year is NaN."""
+    is_mild = np.isnan(record.values) & (shares > 0) & (shares < 1)
+    mild = map(PartialYear, record.dates.years()[is_mild].tolist(), shares[is_mild].tolist())
+    return replace(
+        record, shares=np.where(np.isnan(record.values), 1.0, shares), mild_years=tuple(mild)
+    )
 
 
 def metadata_of(name: Any, attrs: Mapping[Any, Any]) -> Metadata:
@@ -121,6 +166,9 @@ def metadata_of(name: Any, attrs: Mapping[Any, Any]) -> Metadata:
         extremes=Direction(extremes) if is_known else None,
         annual=is_known and "extremes" in attrs,
         bare=True,
+        season=tuple(np.ravel(attrs.get("season", ())).tolist())
+        if is_known and "extremes" in attrs
+        else (),
     )
 
 
@@ -138,7 +186,15 @@ def _as_peaks(record: Record, attrs: Mapping[Any, Any]) -> Record:
     run_length = read_duration(attrs["window"], "window")
     return replace(
         record,
-        listing=Listing(attrs["threshold"], years, coverage, None, run_length),
+        listing=Listing(
+            attrs["threshold"],
+            years,
+            coverage,
+            None,
+            run_length,
+            attrs.get("resolution", 0.0),
+            attrs.get("crowding", 0.0),
+        ),
         blocking=blocking,
     )
 
@@ -167,6 +223,8 @@ def _from_array(array: xr.DataArray, request: Request, bounds: Any) -> Record:
         each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in stations
     ]
     along = {name: each for name, each in array.coords.items() if each.dims == array.dims}
+    if OBSERVED_SHARE in along and record.times is not None:
+        record = with_observed_shares(record, array[OBSERVED_SHARE].to_numpy())
     record = record.described(station=" ".join(names).strip() or None)
     return replace(record, column=columns_of(along))
 
@@ -177,7 +235,12 @@ def _from_ensemble(array: xr.DataArray, request: Request, bounds: Any) -> Record
     rows = np.tile(np.arange(len(first)), len(array))
     members = np.repeat(array[array.dims[0]].to_numpy(), len(first))
     values = _from_values(masked(array).to_numpy().ravel(), None, request).values
-    return replace(first.take(rows), values=values, members=members, labels=None)
+    whole = replace(first.take(rows), values=values, members=members, labels=None)
+    if OBSERVED_SHARE not in array.coords:
+        return whole
+    return with_observed_shares(
+        whole, array[OBSERVED_SHARE].broadcast_like(array).to_numpy().ravel()
+    )
 
 
 def from_dataset(data: xr.Dataset, request: Request) -> Record:
@@ -302,5 +365,9 @@ def from_ranked_table(source: Any) -> Record:
     if np.isinf(values).any() or not values.size:
         raise InputError("the table must hold finite numbers, with a row for each block")
     first = pd.Series(values[:, 0], table.index)
+    first.attrs = attrs
     record = from_object(first, Request())
-    return replace(record, metadata=metadata_of(None, attrs), lesser=values[:, 1:])
+    separation = Separation(*attrs["separation"]) if "separation" in attrs else None
+    return replace(
+        record, metadata=metadata_of(None, attrs), lesser=values[:, 1:], separation=separation
+    )

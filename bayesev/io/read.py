@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesev.data import absences
 from bayesev.data.history import read_history
 from bayesev.data.record import History, Record
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
@@ -14,6 +15,7 @@ from bayesev.data.units import are_different, renamed_units, same_units
 from bayesev.io import netcdf, tables
 from bayesev.io.agencies import ghcn, nrfa
 from bayesev.io.agencies.formats import read_table_of
+from bayesev.io.gap_files import read_gaps
 from bayesev.io.objects import from_dataset, from_object
 from bayesev.io.request import Request
 from bayesev.io.text.cells import read_content
@@ -46,6 +48,10 @@ def read_record(
     *,
     date: str | None = None,
     annual: bool = False,
+    block: str | None = None,
+    absent: str | None = None,
+    gaps: Any = None,
+    cap: float | None = None,
     start_month: int | None = None,
     months: Sequence[int] | None = None,
     min_coverage: float | None = None,
@@ -74,6 +80,17 @@ def read_record(
         The columns of values and of times, by name or by position from 1, if there is a choice.
     annual : bool
         Your word that each value is one year's extreme, whatever the file's times.
+    block : str, optional
+        What each undated value is the extreme of, such as "month". Without this or `annual` they
+        are just blocks. For a dated series, "month" takes monthly extremes. Return periods count
+        these.
+    absent : {"gap", "zero"}, optional
+        What absent rows and blank cells stand for, where that is not plain.
+    gaps : path, DataFrame or list of pairs, optional
+        The first and the last day of each known gap. A list of events was observed at all other
+        times, so it needs no `years` and can have covariates.
+    cap : float, optional
+        A value that reaches this, as a limit of insurance or of the gauge, counts only as doing so.
     start_month, months, min_coverage, duration, statistic, fill_gaps
         How a fit makes annual extremes of a series, as in `block_maxima`.
     drop_codes : list of str
@@ -112,15 +129,18 @@ def read_record(
     layout = Format.of(**form)
     codes = drop_codes.split(",") if isinstance(drop_codes, str) else list(map(str, drop_codes))
     name = None if column is None else str(column)
-    request = Request(name, date, covariates, codes, annual, member, ranked)
+    request = Request(name, date, covariates, codes, annual, member, ranked, absent=absent)
     if isinstance(path, str | Path):
         record = read_file(Path(path), layout, request)
     else:
         record = path if isinstance(path, Record) else _read_object(path, layout, request)
     totals = {"duration": duration, "statistic": statistic, "fill_gaps": fill_gaps or None}
     asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
-    record = as_asked(record, annual, units, **asked, **totals)
+    record = as_asked(record, annual, units, absent, **asked, **totals)
     others = replace(layout, sheet=None, header=None)
+    if gaps is not None:
+        record = absences.with_gaps(record, read_gaps(gaps, others))
+    record = with_block_and_cap(record, block, cap)
     floods = None if historical is None else read_floods(historical, record, others)
     periods = History(
         thresholds={} if thresholds is None else _read_periods(Path(thresholds), others)
@@ -133,7 +153,10 @@ def read_record(
 def _read_object(source: Any, form: Format, request: Request) -> Record:
     if request.drop_codes:
         raise InputError(f"{option('drop_codes')} is for USGS peak files, and this is none")
-    return _without_codes(from_object(source, request), form).described(bare=False)
+    record = from_object(source, request)
+    if request.absent == "zero":
+        record = replace(record, values=np.nan_to_num(record.values))
+    return _without_codes(record, form).described(bare=False)
 
 
 def _without_codes(record: Record, form: Format) -> Record:
@@ -162,8 +185,15 @@ def read_file(path: Path, form: Format, request: Request) -> Record:
     return read_table_of(table, legend, request).described(file=path.name)
 
 
-def as_asked(record: Record, annual: bool, units: str | None, **blocking: Any) -> Record:
-    """With the user's word on its years and its units."""
+def as_asked(
+    record: Record, annual: bool, units: str | None, absent: str | None = None, **blocking: Any
+) -> Record:
+    """With the user's word on its years, its absent times and its units."""
+    if absent not in (None, "gap", "zero"):
+        raise InputError(f"{option('absent')} is gap or zero, not {absent!r}")
+    if absent == "zero" and record.times is not None:
+        record = absences.with_zeros(record)
+    record = record.described(absent=absent) if absent else record
     if annual and record.metadata.layout is None:
         record = replace(record.described(annual=True), times=None, labels=None, members=None)
     record = replace(record, blocking=record.blocking.changed(Direction.MAXIMA, **blocking))
@@ -172,6 +202,13 @@ def as_asked(record: Record, annual: bool, units: str | None, **blocking: Any) -
         note = info("converted", f"Converted from {stated} to {units}.")
         return replace(record, values=record.values / 10).adding([note]).described(units=units)
     return record.adding(renamed_units(stated, units)).described(units=units or stated)
+
+
+def with_block_and_cap(record: Record, block: str | None, cap: float | None) -> Record:
+    if block is not None and not (isinstance(block, str) and block.strip()):
+        raise InputError(f"{option('block')} is a word such as month, not {block!r}")
+    record = record if block is None else record.described(block=block.strip().lower())
+    return record if cap is None else replace(record, cap=cap)
 
 
 def with_source(record: Record) -> Record:

@@ -32,6 +32,7 @@ class Request(NamedTuple):
     member: str | None = None  # the column or dimension of an ensemble's members
     ranked: bool = False  # several columns may be each year's largest events
     fixed: Sequence[str] = ()  # columns that describe the station
+    absent: str | None = None  # "zero" if blank cells are zeros
 
 
 def without_failed(values: Array, failed: Array, times: Timeline) -> tuple[Array, tuple[Note, ...]]:

@@ -61,6 +61,7 @@ def read_stations(
     *,
     site: str | None = None,
     date: str | None = None,
+    absent: str | None = None,
     start_month: int | None = None,
     months: Sequence[int] | None = None,
     min_coverage: float | None = None,
@@ -86,8 +87,8 @@ def read_stations(
         Of the years of each series, and of those of a folder's annual files.
     ignore : list of paths
         Files of the folder that are no station's.
-    column, date, months, min_coverage, duration, statistic, fill_gaps, units, quantity, **form
-        As in `read_record`.
+    column, date, absent, months, min_coverage, duration, statistic, fill_gaps, units, quantity
+        As in `read_record`, and so is `**form`.
 
     Examples
     --------
@@ -95,7 +96,7 @@ def read_stations(
     >>> list(bev.read_stations(tmp_path / "stations.csv"))
     ['A', 'B', 'C', 'D', 'E', 'F']
     """
-    stations, request, layout = Stations(), Request(column, date), Format.of(**form)
+    stations, request, layout = Stations(), Request(column, date, absent=absent), Format.of(**form)
     is_path = isinstance(path, str | Path)
     if is_path:
         readers, stations.coordinates = _of_path(Path(path), layout, request, site, ignore)
@@ -115,7 +116,9 @@ def read_stations(
                         first_month=record.metadata.first_month or start_month
                     )
                     first_month = None
-                stations[name] = as_asked(record, False, units, start_month=first_month, **blocking)
+                stations[name] = as_asked(
+                    record, False, units, absent, start_month=first_month, **blocking
+                )
             except (InputError, OSError) as error:
                 causes.add(cause := getattr(error, "cause", str(error)))
                 notes.append(site_left_out(name, cause))
@@ -270,7 +273,8 @@ def _wide(table: Table, request: Request) -> Readers:
         )
 
     def read(name: str) -> Record:
-        return Record(table.numbers(name), times)
+        is_zero = (table.text(name) == "") & (request.absent == "zero")
+        return Record(np.where(is_zero, 0.0, table.numbers(name)), times)
 
     names = [name for name in table.names if name not in timing and not is_row_number(table, name)]
     return ((name, partial(read, name)) for name in names)

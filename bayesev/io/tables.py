@@ -49,6 +49,8 @@ def read(table: Table, request: Request) -> Record:
         table.require_whole(name, timing)
         values = table.numbers(name)
         table.require_no_total([values])
+        if request.absent == "zero":  # but NA, or a code, still stands for a gap
+            values = np.where(table.text(name) == "", 0.0, values)
         record = Record(values, times, Metadata(name, units_in(name)))
     members = np.array(table.text(member[0]).tolist()) if member else None
     return replace(record.adding(table.notes), column=table.column, members=members)

@@ -2,7 +2,7 @@
 
 All three are one point process. An exact value contributes the intensity f / F, and every row
 contributes F to the power of its level weight. That weight is 1 for a block's extreme, which gives
-the GEV density f, and 0 for a peak.
+the GEV density f, the share that was observed for a partial year's, and 0 for a peak.
 """
 
 from collections.abc import Callable
@@ -28,7 +28,7 @@ type Simulator = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 def add_likelihood(data: Observations, gev: Law) -> None:
     """Add the observed variables to the model in context: y, and any censored years as unseen."""
-    if data.kind == "blocks":
+    if data.weights is None:
         _observe_blocks(data, gev)
     else:
         _observe_events(data, gev)
@@ -58,12 +58,28 @@ def _observe_events(data: Observations, gev: Law) -> None:
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
         parameters = Law(mu, tau, xi, data.direction).as_maxima
         points = _exact_values(data, value, mu)
-        intensity = pt.switch(data.exact, formulas.log_intensity(points, *parameters), 0.0)
-        levels = pt.switch(data.exact, points, data.upper)
+        lower, upper = data.intervals()
+        is_point = lower == upper
+        intensity = pt.switch(is_point, formulas.log_intensity(points, *parameters), 0.0)
+        levels = pt.switch(is_point, points, np.where(upper < np.inf, upper, lower))
         terms = intensity + _weighted_logcdf(data.level_weights, levels, parameters)
-        if (is_interval := ~data.exact & ~data.under).any():  # as a historical flood may be
-            return pt.switch(is_interval, _log_between_bounds(data, parameters), terms)
-        return terms
+        if not (is_interval := ~is_point & ~data.under).any():
+            return terms
+        # The term is (F(upper)^w - F(lower)^w) / w, whose limit at w = 0 is that of a peak.
+        shares, (location, scale, shape) = np.maximum(data.level_weights, 1e-9), parameters
+        rates = [
+            -formulas.logcdf(pt.as_tensor(end), location, scale, shape)
+            for end in (
+                np.where(is_interval, lower, data.values),
+                np.where(is_interval & (upper < np.inf), upper, data.values),
+            )
+        ]
+        beyond = pt.switch(upper < np.inf, rates[1], 0.0)
+        between = (
+            pt.log1mexp(pt.switch(is_interval, shares * (beyond - rates[0]), -1.0))
+            - shares * beyond
+        )
+        return pt.switch(is_interval, between - np.log(shares), terms)
 
     y, dist = data.shown(data.values), _event_simulator(data)
     pm.CustomDist("y", gev.mu, gev.tau, gev.xi, dist=dist, logp=logp, observed=y, dims="block")
@@ -73,7 +89,7 @@ def _observe_censored_years(data: Observations, gev: Law) -> None:
     """Add the time in which nothing else passed a threshold. For peaks it is no whole number."""
     (levels, years), direction = data.thresholds, data.direction
     if data.kind != "peaks" and years.sum() <= MAX_UNSEEN:
-        levels, years = np.repeat(levels, years.astype(int)), np.ones(1)
+        levels, years = data.thresholds.one_by_one()
 
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
         parameters = Law(mu, tau, xi, direction).as_maxima

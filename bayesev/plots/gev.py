@@ -172,7 +172,7 @@ def _gumbel_residuals(fit: GEVFit) -> Observations:
     original = np.array([record.values, record.lower, record.upper])
     variates = np.array([typical.variate(record.shown(y)) for y in original]).clip(-5, 50)
     values, lower, upper = np.where(np.isinf(original), original, variates)
-    return Observations(values, lower, upper, weights=record.weights)
+    return Observations(values, lower, upper, kind=record.kind, weights=record.weights)
 
 
 def draw_fit_qq(fit: GEVFit) -> Figure:
@@ -193,7 +193,7 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
     rng = np.random.default_rng(0)
     size = (len(draws.mu), len(shown))
     from_bottom = (from_top - 0.44) * positions[shown] / (1 - positions[shown]) + 0.44
-    if record.weights is None:
+    if record.kind == "blocks":
         replicas = _gumbel(rng.beta(from_bottom, from_top, size))
     else:  # and among events, a Gamma distribution for the yearly rate
         replicas = _gumbel(positions[shown]) - np.log(

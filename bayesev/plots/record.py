@@ -43,7 +43,7 @@ def plot_record(idata: xr.DataTree, *, model: Any = None, var_name: str | None =
 
 def draw_record(fit: GEVFit) -> Figure:
     """Draw `plot_record` for a fit."""
-    if "series" in fit.tree.children:
+    if fit.about.peaks and "series" in fit.tree.children:
         return draw_series(fit)
     figure, ax = single(height=3)
     add_record(ax, fit)
@@ -67,7 +67,7 @@ def add_record(ax: Axes, fit: GEVFit) -> None:
         ax.errorbar(
             x[between], middle, half, fmt="none", color=LAPLACE, capsize=2, label="within bounds"
         )
-    censored = np.zeros(len(x), bool) | (record.kind == "peaks")
+    censored = np.zeros(len(x), bool) | (record.kind == "peaks") | record.is_partial
     for i, (first, last, level) in enumerate(periods):
         ax.hlines(level, first - 0.5, last + 0.5, OTHER, label="" if i else "threshold")
         censored |= (x >= first) & (x <= last) & (upper == level)
@@ -84,7 +84,9 @@ def add_record(ax: Axes, fit: GEVFit) -> None:
             }
             ax.plot(x[rows], level[rows], label=f"known only to be {side} this", **hollow)
     dated = {level for _, _, level in periods}
-    undated = list(zip(record.shown(record.thresholds.levels), record.thresholds.blocks))
+    undated = list(
+        zip(record.shown(record.thresholds.whole.levels), record.thresholds.whole.blocks)
+    )
     for level, count in undated[:_MOST_LINES]:
         if level not in dated:
             text = f"threshold of {counted(count, 'undated year')}"

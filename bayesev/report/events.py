@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayesev.data.time.calendars import DAY
-from bayesev.extremes import risk, sensitivity
+from bayesev.extremes import agreement, risk, sensitivity
 from bayesev.extremes.result import GEVFit
 from bayesev.report.page import Item, Options, Picture, triple, with_units
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import estimate, number, plain
 
 _INTERVALS = (0.5, 1, 2, 5, 10, 100)
@@ -28,7 +29,7 @@ def basis(fit: GEVFit) -> str:
     side = data.direction.pick("over", "under")
     time = f"in {peaks.years:.4g} observed years"
     if not fit.averaged:
-        threshold = with_units(plain(peaks.threshold), fit.about.units)
+        threshold = with_units(plain(_as_given(fit, peaks.threshold)), fit.about.units)
         return f"{_count(fit):,} peaks {side} {threshold} {time}"
     levels = trees.group(fit.tree, "thresholds")["threshold"].to_numpy()
     ends = " to ".join(number(level, np.ptp(levels)) for level in (levels.min(), levels.max()))
@@ -59,7 +60,7 @@ def _by_recurrence(fit: GEVFit, options: Options) -> dict[float, Array]:
 def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
     """Return what a fit to peaks adds to the JSON."""
     if (peaks := fit.about.peaks) is None:
-        return {}
+        return _figures_of_unused_peaks(fit)
     table = pd.DataFrame({"threshold": [peaks.threshold], "weight": 1.0, "peaks": _count(fit)})
     if "thresholds" in fit.tree.children:
         table = (
@@ -69,13 +70,63 @@ def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
         "n": _count(fit),
         "n_censored": 0,
         "years": peaks.years,
-        "threshold": peaks.threshold,
+        "threshold": _as_given(fit, peaks.threshold),
         "window_days": peaks.window / DAY,
         "thresholds": table.to_dict("records"),
         "recurrence_levels": {
             f"{t:g}": triple(ends) for t, ends in _by_recurrence(fit, options).items()
         },
     }
+
+
+def _as_given(fit: GEVFit, threshold: float) -> float:
+    """Return the user's own threshold, where rounding moved it."""
+    return next(
+        (note.fields["threshold"] for note in fit.about.notes if note.code == "threshold_edge"),
+        threshold,
+    )
+
+
+def _figures_of_unused_peaks(fit: GEVFit) -> dict[str, Any]:
+    if "thresholds" not in fit.tree.children:
+        return {}
+    table = trees.group(fit.tree, "thresholds")
+    return {
+        "years": table.attrs["years"],
+        "threshold": None,
+        "window_days": table.attrs["run_length"] / DAY,
+        "thresholds": table[["weight", "peaks"]].to_dataframe().reset_index().to_dict("records"),
+    }
+
+
+def _comparison(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
+    """Set the levels from the events beside those from the annual extremes."""
+    if options.at or (annual := sensitivity.annual_extremes_of(fit)) is None:
+        return {}
+    probabilities, rows, name = tails(options.ci_prob), {}, f"Annual {fit.about.direction} alone"
+    for period in agreement.PERIODS:
+        fitted = quantiles(risk.return_level(fit, period).to_numpy(), probabilities)
+        if fit.about.kind != "blocks":
+            alone = quantiles(sensitivity.stationary(fit, annual, period)[0], probabilities)
+            others = {"These events": fitted, name: alone}
+        else:
+            unused = sensitivity.by_threshold(fit, period, probabilities)["level"].to_numpy()
+            others = {"All the peaks, not used": unused[0], name: fitted}
+        if not fit.short_of_threshold(fitted[1]):
+            passed = np.sum(
+                annual.values[~annual.is_historic]
+                > annual.direction.mirror(next(iter(others.values()))[1])
+            )
+            expected = np.sum(annual.level_weights[~annual.is_historic]) / period
+            rows[f"{period:g}"] = {key: estimate(*ends) for key, ends in others.items()} | {
+                "Years beyond the first": f"{passed} ({expected:.1f} expected)"
+            }
+    text = (
+        "A fit to events states how the annual extremes are distributed, so the record can test "
+        f"it. These are the two answers, with {options.share} intervals."
+    )
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis("Period (years)")
+    return {"Do the annual extremes agree?": [text, table]}
 
 
 def beside_annual(fit: GEVFit, options: Options) -> list[str]:
@@ -91,11 +142,16 @@ def beside_annual(fit: GEVFit, options: Options) -> list[str]:
 
 
 def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
-    """Return the sections on recurrence intervals and on the threshold."""
+    """Return the sections on the annual extremes, recurrence intervals and the threshold."""
     from bayesev.plots.peaks import draw_thresholds
 
-    if fit.about.peaks is None:
+    if fit.about.kind == "blocks" and not {"thresholds", "series"} <= set(fit.tree.children):
         return {}
+    if fit.about.peaks is None:
+        try:
+            return _comparison(fit, options)
+        except InputError:  # there were too few peaks to fit
+            return {}
     rows = {f"{t:g}": estimate(*ends) for t, ends in _by_recurrence(fit, options).items()}
     heading = f"Level ({fit.about.units})" if fit.about.units else "Level"
     table = pd.Series(rows, name=heading).rename_axis("Mean recurrence interval (years)")
@@ -107,7 +163,7 @@ def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
     if fit.averaged:
         caption += " The weights are by how well each fits its peaks, and predicts the highest."
     picture = Picture(lambda: draw_thresholds(fit, options.main_period, options.ci_prob), caption)
-    return {
+    return _comparison(fit, options) | {
         "Levels by mean recurrence interval": [
             "One storm passes such a level in so many years, on average. A year can have several, "
             "so for short times it is more extreme than the return level.",

@@ -1,5 +1,6 @@
 """The report of a GEV fit."""
 
+import calendar
 import re
 from dataclasses import replace
 from typing import Any
@@ -13,10 +14,12 @@ from bayesev.extremes import risk, sensitivity
 from bayesev.extremes.delta_method import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
+from bayesev.extremes.trend_beside import WithTrend, with_trend
 from bayesev.normality.result import NormalityCheck
 from bayesev.report import events, normality, regression
 from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
 from bayesev.results import tree as trees
+from bayesev.results.description import Description
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array, quantiles, tails
@@ -31,6 +34,7 @@ from bayesev.utils.formatting import (
     percent,
     plain,
 )
+from bayesev.utils.spelling import option
 
 DESIGN_LIVES = (10, 25, 50, 100)
 _VAST = 20
@@ -48,12 +52,20 @@ def compose(fit: GEVFit, asked: Options) -> Page:
     if asked_for := fit.question_of_floor(draws[None], probabilities[0]):
         raise InputError(asked_for)
     levels = dict(zip(periods, quantiles(draws, probabilities, axis=0).T))
+    trend = _with_trend(fit, main)
     answer = [
-        f"The {main:g}-year level{_nickname(fit, main)}{regression.where(options)} is "
+        f"The {main:g}-{about.block} "
+        f"level{_nickname(fit, main)}{_season(fit)}{regression.where(options)} is "
         f"{with_units(estimate(*levels[main]), about.units)}.",
-        f"Any one year {about.direction.pick('exceeds', 'falls under')} that level with a chance "
+        f"Any one {'such season' if about.season else about.block} "
+        f"{about.direction.pick('exceeds', 'falls under')} that level with a chance "
         f"of 1 in {main:g}. The figures are the best estimate (the posterior median) and its "
         f"{options.share} interval, from {_basis(fit)}.",
+        *(
+            []
+            if trend is None
+            else [f"The record trends. {trend.sentence(main, about.block, options.ci_prob)}"]
+        ),
         *([] if about.kind == "blocks" else events.beside_annual(fit, options)),
         *regression.sentences(fit, options),
         _would_laplace_mislead(check, main, fit),
@@ -63,7 +75,10 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         "station": about.station,
         "quantity": record.metadata.quantity,
         "units": about.units,
+        "block": about.block,
+        "season": list(about.season) or None,
         "n": len(record),
+        "n_historical": int(np.sum(record.is_historic & ~record.under)),
         "n_missing": record.missing,
         "n_censored": int((~record.exact).sum()),
         "ci_prob": options.ci_prob,
@@ -77,7 +92,11 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         **normality.figures(check),
         "source": list(about.source),
     }
-    table = _level_table(levels, about.units, options)
+    if trend is not None:
+        figures["with_trend"] = {"year": trend.year, "period": main} | triple(
+            quantiles(trend.levels, probabilities)
+        )
+    table = _level_table(levels, about, options)
 
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots import gev as plots
@@ -124,28 +143,55 @@ def _nickname(fit: GEVFit, period: float) -> str:
     return f" ({days[1]}Q{period:g})" if days and low else ""
 
 
+def _season(fit: GEVFit) -> str:
+    """Name the months that the level is for, if they are not the whole year."""
+    months = fit.about.season
+    names = [calendar.month_name[month] for month in months]
+    if len(months) > 2 and np.all(np.diff(months) % 12 == 1):
+        return f" for {names[0]} to {names[-1]}"
+    return f" for {listing(names, 12)}" if months else ""
+
+
+def _with_trend(fit: GEVFit, period: float) -> WithTrend | None:
+    if (
+        fit.about.covariates
+        or fit.about.prior is None
+        or not any(note.code == "trend" for note in fit.notes)
+    ):
+        return None
+    annual = sensitivity.annual_extremes_of(fit)
+    return None if annual is None or fit.about.region else with_trend(annual, fit.prior, period)
+
+
 def _basis(fit: GEVFit) -> str:
     """Describe the data that the answer comes from, to follow "from"."""
-    record = fit.observations
-    censored_years = fit.observations.thresholds.blocks.sum()
-    text = f"{len(record):,} annual {record.direction}"
-    if record.kind != "blocks":
-        text = events.basis(fit)
-        censored_years = 0
-    dated = [year for period in fit.about.periods for year in period[:2]]
-    side = record.direction.pick("under", "over")
-    further = (
-        f" and {counted(censored_years, 'year')} that stayed {side} a threshold"
-        if censored_years
-        else ""
+    record, about = fit.observations, fit.about
+    is_gauged = ~record.is_historic & ~(record.is_partial & record.under)
+    kind = {"year": "annual", "month": "monthly"}.get(about.block, about.block)
+    text = f"{is_gauged.sum():,} {'seasonal' if about.season else kind} {record.direction}"
+    text = text if record.kind == "blocks" else events.basis(fit)
+    if record.years is not None:
+        text += (
+            f", in the years {record.years[is_gauged].min():g} to {record.years[is_gauged].max():g}"
+        )
+    floods, censored = (
+        np.sum(record.is_historic & ~record.under),
+        np.sum(record.is_historic & record.under),
     )
-    if record.years is None:
-        return text + further
-    years = np.r_[record.years, dated]
-    span = f"in the years {years.min():g} to {years.max():g}"
-    return (
-        f"{text} {span},{further}" if censored_years and not dated else f"{text}{further}, {span}"
-    )
+    censored += record.thresholds.whole.blocks[
+        record.thresholds.whole.levels > record.threshold
+    ].sum()
+    history = [counted(floods, "historical value")] if floods else []
+    if censored:
+        history.append(
+            f"{counted(censored, 'year')} that stayed {record.direction.pick('under', 'over')} a "
+            "threshold"
+        )
+    if not history:
+        return text
+    years = [first for first, *_ in about.periods]
+    years += [] if record.years is None else record.years[record.is_historic].tolist()
+    return f"{text}; and from {' and '.join(history)}{f', back to {min(years):g}' if years else ''}"
 
 
 def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Note]:
@@ -155,8 +201,9 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
     notes = []
     if np.ptp(levels[main]) > _VAST * np.ptp(data.values):
         text = (
-            f"This record says too little about the {main:g}-year level: its interval is over "
-            f"{_VAST} times the range of the values. Add history, or a region's prior on the shape."
+            f"This record says too little about the {main:g}-{fit.about.block} level: its interval "
+            f"is over {_VAST} times the range of the values. Add history, or a region's prior on "
+            "the shape."
         )
         notes.append(warning("too_short", text))
     for note in (note for note in fit.notes if note.code == "low_outliers"):
@@ -165,6 +212,12 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
             other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), fit.about.units)
             text = f"With the low outliers taken as exact, the {main:g}-year level is {other}."
             notes.append(info("uncensored", text))
+    if fit.about.block == "block":
+        text = (
+            "The values have no dates, so the return periods count blocks, each with one value. If "
+            f"those are years or months, say so, as with {option('block', 'year')}."
+        )
+        notes.append(info("undated", text))
     censored = data.upper[data.under & (data.values < data.upper) & (data.upper != data.floor)]
     limit = censored.min() if len(censored) > 1 and data.kind == "blocks" else -np.inf
     if low := [f"{period:g}" for period, ends in levels.items() if data.shown(ends[1]) < limit]:
@@ -189,7 +242,7 @@ def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) ->
     return f"The usual normal approximation{caveat} {judgement}: it gives {ends}."
 
 
-def _level_table(levels: dict[float, Array], units: str | None, options: Options) -> pd.DataFrame:
+def _level_table(levels: dict[float, Array], about: Description, options: Options) -> pd.DataFrame:
     """Tabulate the return levels, rounded for reading."""
     rows = {
         f"{period:,.10g}": [
@@ -200,11 +253,13 @@ def _level_table(levels: dict[float, Array], units: str | None, options: Options
         for period, (lower, median, upper) in levels.items()
     }
     columns = [
-        "Annual chance",
-        f"Level ({units})" if units else "Level",
+        "Annual chance" if about.block == "year" else f"Chance in a {about.block}",
+        f"Level ({about.units})" if about.units else "Level",
         f"{options.share} interval",
     ]
-    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("Period (years)")
+    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis(
+        f"Period ({about.block}s)"
+    )
 
 
 def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Item]:
@@ -225,7 +280,7 @@ def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) ->
     table = pd.DataFrame.from_dict(
         rows, "index", columns=["Posterior", "Approximation", "Beyond it"]
     )
-    return [table.rename_axis("Period (years)"), text] if rows else []
+    return [table.rename_axis(f"Period ({fit.about.block}s)"), text] if rows else []
 
 
 def _design_life(fit: GEVFit, options: Options) -> list[Item]:
@@ -258,7 +313,7 @@ def _design_life(fit: GEVFit, options: Options) -> list[Item]:
         text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
     if fit.about.units:
         text += f" Levels are in {fit.about.units}."
-    return [text, table.rename_axis("Life (years)")]
+    return [text, table.rename_axis(f"Life ({fit.about.block}s)")]
 
 
 def _other_priors(fit: GEVFit, period: float, options: Options) -> list[Item]:
@@ -269,7 +324,9 @@ def _other_priors(fit: GEVFit, period: float, options: Options) -> list[Item]:
         else [estimate(*row["return_level"]), estimate(*row["xi"])]
         for name, row in sensitivity.compare_priors(fit, period, options.ci_prob).iterrows()
     }
-    table = pd.DataFrame.from_dict(rows, "index", columns=[f"{period:g}-year level", "Shape xi"])
+    table = pd.DataFrame.from_dict(
+        rows, "index", columns=[f"{period:g}-{fit.about.block} level", "Shape xi"]
+    )
     text = (
         f"The same record under other priors, with {options.share} intervals. The beta prior is "
         "informative: it holds xi between -1/2 and 1/2, and favours 0.14. The rest say little."
@@ -285,8 +342,8 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
     if len(bounded) >= 100:
         limit += f" If so, it is {estimate(*quantiles(bounded, tails(options.ci_prob)))}."
     lines = [
-        "Each value is taken as one year's extreme, independent of the others, from a generalized "
-        "extreme value (GEV) distribution with location mu, scale tau and shape xi. "
+        f"Each value is taken as one {fit.about.block}'s extreme, independent of the others, from "
+        "a generalized extreme value (GEV) distribution with location mu, scale tau and shape xi. "
         "xi > 0 is a heavy tail.",
     ]
     lines = lines if fit.about.kind == "blocks" else [events.method(fit)]

@@ -117,7 +117,8 @@ class Description:
     method: Literal["exact", "importance", "nuts", "mcmc"] = "mcmc"
     direction: Direction = Direction.MAXIMA
     prior: Prior | None = None
-    block: str = "year"
+    block: str = "year"  # what each extreme is of, and so what a return period counts
+    season: tuple[int, ...] = ()  # the months that the extremes are of, if not all
     kind: Kind = "blocks"
     peaks: Peaks | None = None
     region: Region | None = None
@@ -181,5 +182,6 @@ def from_json(text: str) -> Description:
     data["gevs"] = tuple(GEVPlace(**place) for place in data["gevs"])
     data["notes"] = tuple(Note(**note) for note in data["notes"])
     data["direction"], data["source"] = Direction(data["direction"]), tuple(data["source"])
+    data["season"] = tuple(data.get("season", ()))
     data["periods"] = tuple(map(tuple, data.get("periods", ())))
     return Description(**data)

@@ -35,4 +35,5 @@ def option(name: str, value: object = None) -> str:
     if value is None:
         return either(name, flag)
     written = f'"{value}"' if isinstance(value, str) else value
-    return either(f"{name}={written}", flag if value is True else f"{flag} {value}")
+    typed = flag if value is True else f"--no-{flag[2:]}" if value is False else f"{flag} {value}"
+    return either(f"{name}={written}", typed)

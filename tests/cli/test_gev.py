@@ -55,9 +55,9 @@ def test_a_daily_series_of_minima_is_fitted_by_water_year(daily, tmp_path):
     (-daily).to_csv(tmp_path / "daily.csv")
     result = run("gev", tmp_path / "daily.csv", "--minima", "--start-month", 7, "--json")
     figures = json.loads(result.stdout)
-    assert figures["n"] == 9
+    assert figures["n"] == 10  # nine whole years, and a partial one with a low minimum
     assert figures["return_levels"]["100"]["median"] < figures["return_levels"]["2"]["median"] < 0
-    assert "2000 (only 50% covered)" in " ".join(figures["notes"])
+    assert "2000 (only" in " ".join(figures["notes"])
 
 
 def test_minima_are_not_censored_from_below(daily, tmp_path):

@@ -7,7 +7,8 @@ import bayesev as bev
 
 def test_the_r_largest_are_taken_from_a_daily_series(tmp_path):
     daily = DATA / "big_bear_daily.csv"
-    assert figures("largest", daily, "-r", 3, "--out", tmp_path / "page.html")["n"] > 120
+    words = "largest", daily, "-r", 3, "--no-check-events", "--out", tmp_path / "page.html"
+    assert figures(*words)["n"] > 120
 
 
 def test_a_table_of_the_r_largest_is_read(tmp_path):

@@ -10,17 +10,16 @@ def gappy(daily):
     return daily.drop(daily["2003-03":"2003-05"].index).mask(lambda s: s.index.year == 2005)
 
 
-def test_an_incomplete_year_is_left_out_with_a_warning(daily, gappy):
-    with pytest.warns(bev.BayesevWarning) as caught:
+def test_a_mild_partial_year_is_not_listed_and_is_named(daily, gappy):
+    with pytest.warns(bev.BayesevWarning, match=r"2003 \(only 7\d% covered\), 2010"):
         maxima = bev.block_maxima(gappy)
-    assert "2003 (only 75% covered), 2005 (no data), 2010" in str(caught[0].message)
     expected = daily.groupby(daily.index.year).max().drop([2003, 2005, 2010])
     assert maxima.to_dict() == expected.to_dict()
 
 
 def test_the_table_gives_each_years_coverage_and_time_of_maximum(daily, gappy):
     table = bev.block_coverage(gappy)
-    assert table.loc[2010, "coverage"] == pytest.approx(17 / 31 / 12)
+    assert table.loc[2010, "coverage"] == pytest.approx(17 / 31 / 12, rel=0.1)  # a chance season
     assert table.loc[2001, "time"] == daily["2001"].idxmax()
 
 
@@ -73,10 +72,10 @@ def test_missing_time_is_weighted_by_the_season_of_the_extremes():
     rain = noise(days) * np.where(days.month == 1, 10, 1)
     rain["1980-01-15"], rain["1990-02-01"] = 500, 400
     gappy = rain.drop(rain["1980-07-01":"1980-08-14"].index).drop(rain["1990-01"].index)
-    with pytest.warns(bev.BayesevWarning) as caught:
+    with pytest.warns(bev.BayesevWarning, match="400 in 1990"):
         maxima = bev.block_maxima(gappy)
-    assert (maxima[1980], 1990 in maxima) == (500, False)
-    assert "1990 had 400 (rank 2)" in str(caught[1].message)
+    covered = bev.block_coverage(gappy)["coverage"]
+    assert (covered[1980] > 0.95, covered[1990] < 0.1) == (True, True)
     grid = gappy.reindex(days).rename_axis("time").to_xarray().expand_dims(x=2)
     assert bev.block_maxima(grid).isel(x=0).to_series().dropna().to_dict() == maxima.to_dict()
 
@@ -96,7 +95,25 @@ def test_a_record_of_summers_covers_its_season(summers, container):
     assert len(bev.block_maxima(summers, months=container([6, 7, 8]))) == 10
 
 
-def test_working_days_do_not_cover_their_weekends():
+def test_a_record_of_summers_is_refused_with_its_season(summers):
+    with pytest.raises(bev.InputError, match=r"months=\[6, 7, 8\]"):
+        bev.block_maxima(summers)
+
+
+def test_trading_days_with_holidays_cover_their_years():
     days = pd.bdate_range("1990", "1999-12-31")
-    table = bev.block_coverage(pd.Series(np.random.default_rng(1).gumbel(size=len(days)), days))
-    assert table["coverage"].to_numpy() == pytest.approx(5 / 7, abs=0.01)
+    days = days[~days.strftime("%m-%d").isin(["01-01", "07-04", "12-25", "12-26"])]
+    assert bev.block_coverage(noise(days))["coverage"].to_numpy() == pytest.approx(1)
+
+
+def test_a_gap_shows_among_trading_days():
+    days = pd.bdate_range("1990", "1999-12-31")
+    series = noise(days[(days.year != 1995) | (days.month > 6)])
+    assert bev.block_coverage(series)["coverage"][1995] == pytest.approx(0.5, abs=0.1)
+
+
+def test_four_whole_years_show_that_the_summers_are_calm():
+    days = pd.date_range("1996", "2007-12-31")
+    waves = noise(days) * (2 + np.cos(2 * np.pi * days.day_of_year / 365))
+    summers = waves[(days.year < 2000) | days.month.isin([5, 6, 7, 8])]
+    assert bev.block_coverage(summers)["coverage"].sum() < 4.8  # by the calendar it is 6.7

@@ -45,6 +45,6 @@ def test_seasonality_is_not_taken_for_clustering():
     assert bev.find_peaks(summer, 40).attrs["extremal_index"] > 0.8
 
 
-def test_peaks_that_were_not_declustered_give_a_warning():
-    with pytest.warns(bev.BayesevWarning, match="varies from year to year"):
+def test_peaks_that_were_not_declustered_are_refused():
+    with pytest.raises(bev.InputError, match=r"Leave threshold.*window out"):
         bev.fit_peaks(storms(1), 10, "0D")

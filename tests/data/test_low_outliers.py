@@ -29,3 +29,11 @@ def test_automatic_censoring_is_at_the_smallest_value_retained():
             bev.fit_gev(flows, censor_below=c, random_seed=1) for c in ("auto", flows[3:].min())
         )
     assert tree.posterior.to_dataset().equals(by_hand.posterior.to_dataset())
+
+
+def test_zeros_do_not_carry_the_inward_sweep_to_the_flows_above_them():
+    flows = np.r_[np.zeros(14), np.exp(np.linspace(4, 9, 60))]
+    logs = np.log(np.maximum(flows, 1e-8))
+    first = (logs[0] - logs[1:].mean()) / logs[1:].std(ddof=1)
+    assert low_outliers.p_values(len(flows), np.array([1]), np.array([first]))[0] > 0.1
+    assert low_outliers.censoring_level(flows) == flows[14]

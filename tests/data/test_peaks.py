@@ -24,10 +24,8 @@ def test_a_gap_in_the_dry_season_counts_for_little():
 
 
 @pytest.mark.filterwarnings("ignore:The step of the series")
-@pytest.mark.parametrize(
-    "seen", [DAYS.day_of_week < 5, (DAYS.day_of_week == 0) | (DAYS.year > 1994)]
-)
-def test_regular_gaps_do_not_count_as_time_observed(seen):
+def test_days_between_weekly_readings_do_not_count_as_time_observed():
+    seen = (DAYS.day_of_week == 0) | (DAYS.year > 1994)
     for series in (rain(4).where(seen), rain(4)[seen]):
         years = bev.fit_peaks(series, 25, "1D", draws=10)
         assert storage.describe(years).peaks.years == pytest.approx(48 * seen.mean(), rel=0.01)

@@ -40,6 +40,6 @@ def test_another_start_month_leaves_out_the_records_history(file):
 
 def test_the_r_largest_take_the_records_season(summer):
     table = bev.block_maxima(rain(7), months=[6, 7, 8], largest=2)
-    assert bev.fit_largest(summer, 2).observed_data["y"].values == pytest.approx(
-        table.values.ravel()
-    )
+    assert bev.fit_largest(summer, 2, check_events=False).observed_data[
+        "y"
+    ].values == pytest.approx(table.values.ravel())

@@ -53,8 +53,10 @@ def potomac():
     return bev.fit_gev(flow, below={300_000: range(1800, 1895)}, random_seed=1)
 
 
-def test_the_span_of_the_record_counts_the_censored_years(potomac, tmp_path):
-    assert "in the years 1800 to 2000" in page_of(potomac, tmp_path)
+def test_the_gauged_and_the_censored_years_are_told_apart(potomac, tmp_path):
+    assert "1895 to 2000; and from 95 years that stayed under a threshold, back to 1800" in page_of(
+        potomac, tmp_path
+    )
 
 
 def test_flows_get_a_logarithmic_axis(potomac):

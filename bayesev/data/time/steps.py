@@ -17,6 +17,8 @@ _MONTHS = (1, 2, 3, 4, 6)  # that a value can cover, and fill a year
 _KEPT_IF_DAILY, _KEPT_IF_SLOWER = 0.5 * YEAR, 1.5 * YEAR
 _UNEVEN = 5  # median gaps, which cover 97% of the time between readings at random
 _STRAY_YEARS = 10
+_CLOSED = 0.03  # of the busiest weekday's values, under which a weekday is closed
+_HOLIDAYS = 2.5  # days of a month that a working calendar may lack as well
 
 
 class NoStepError(InputError):
@@ -28,6 +30,7 @@ class Cover(NamedTuple):
     share: Array  # of that month; over 1 for a value that covers several
     first: Array  # the first month that it covers
     steps: Array  # the distinct ones that the series keeps, in seconds
+    has_closed_days: bool = False
 
 
 def cover(times: Timeline) -> Cover:
@@ -40,6 +43,8 @@ def cover(times: Timeline) -> Cover:
         spans = steps = times.bounds[:, 1] - times.bounds[:, 0]
     elif months := _whole_months(times):
         spans = steps = np.full(len(times), months * MONTH)
+    elif (working := _cover_of_working_week(times)) is not None:
+        return working
     else:
         gaps = np.diff(times.seconds)
         steps = _steps(gaps, times)
@@ -73,6 +78,23 @@ def cover(times: Timeline) -> Cover:
         )
     changes = steps[np.r_[True, steps[1:] != steps[:-1]]]
     return Cover(value_months, share, first, np.unique(changes))
+
+
+def _cover_of_working_week(times: Timeline) -> Cover | None:
+    """Return the cover of a series that skips the same weekdays, as trading days do, or None."""
+    days = (times.seconds // DAY).astype(int)
+    by_weekday = np.bincount(days % 7, minlength=7)
+    is_open = by_weekday > _CLOSED * by_weekday.max()
+    if not 4 <= is_open.sum() < 7 or by_weekday.max() < 50:
+        return None
+    months = times.months
+    _, day, readings = np.unique(days, return_inverse=True, return_counts=True)
+    edges = (month_starts(np.arange(months[0], months[-1] + 2), times.calendar) // DAY).astype(int)
+    open_days = np.add.reduceat(is_open[np.arange(edges[0], edges[-1]) % 7], edges[:-1] - edges[0])
+    parts = 1 / np.maximum(readings, np.median(readings))[day]  # of its day, for each value
+    seen = np.bincount(months - months[0], parts)
+    lengths = np.where(seen >= open_days - _HOLIDAYS, seen, open_days)
+    return Cover(months, parts / lengths[months - months[0]], months, np.array([times.step]), True)
 
 
 def _refuse_strays(times: Timeline) -> None:

@@ -56,10 +56,11 @@ def noise(lattice: tuple[int, int], n: float) -> Array:
 
 
 @inner
-def _fill_nodes(values: Array, censor: float, years: float, nodes: Array) -> None:
+def _fill_nodes(values: Array, terms: Array, censor: float, years: float, nodes: Array) -> None:
     """Fill `nodes` as `make_nodes` does, from sorted values that are censored under `censor`.
 
-    With `years`, they are the peaks over `censor` in that time.
+    With `years`, they are the peaks over `censor` in that time. `terms` has a row for each value,
+    with its weights as a point and as a level.
     """
     origin = censor if values[0] < censor or years else values[0]
     top = values[-1]
@@ -68,13 +69,13 @@ def _fill_nodes(values: Array, censor: float, years: float, nodes: Array) -> Non
     nodes[LEVEL, 0], nodes[ANCHOR, 0] = years, years > 0
     last = -np.inf
     j = 0 if years else -1
-    for value in values:
+    for k, value in enumerate(values):
         level = value if value > censor else censor
         j += level > last
         nodes[X, j] = (level - origin) / (top - origin)
         nodes[COMPLEMENT, j] = (top - level) / (top - origin)
-        nodes[POINT, j] += value >= censor
-        nodes[LEVEL, j] += years == 0
+        nodes[POINT, j] += terms[k, 0] * (value >= censor)
+        nodes[LEVEL, j] += terms[k, 1]
         last = level
 
 
@@ -103,6 +104,7 @@ def _distance(draws: Array, mu: float, tau: float, xi: float, out: Array) -> flo
 @allocating_kernel
 def _fit(
     ordered: Array,
+    terms: Array,
     counts: Array,
     censors: Array,
     years: Array,
@@ -118,7 +120,7 @@ def _fit(
     for i in range(len(ordered)):
         nodes = np.empty((NODE_ROWS, widths[i]))
         n = 0.0
-        _fill_nodes(ordered[i, : counts[i]], censors[i], years[i], nodes)
+        _fill_nodes(ordered[i, : counts[i]], terms[i], censors[i], years[i], nodes)
         for j in range(widths[i]):
             n += nodes[POINT, j]
         summary = table.tabulate(nodes, n, prior, bounded, buffers)
@@ -152,10 +154,12 @@ def fit_cells(
     shapes: tuple[float, float],
     lattice: tuple[int, int],
     years: Array | None = None,
+    terms: Array | None = None,
 ) -> Cells:
     """Fit each row of `ordered`, which must be sorted, have spread, and end in any NaNs.
 
-    `shapes` are the two values of xi for `Cells.shares`.
+    `shapes` are the two values of xi for `Cells.shares`. `terms` is as for `_fill_nodes`; by
+    default each value is a whole year's extreme or, with `years`, a peak.
     """
     size = len(ordered)
     counts = (~np.isnan(ordered)).sum(axis=1)
@@ -164,7 +168,10 @@ def fit_cells(
     origins = np.where(years > 0, censors, levels[:, 0])
     node_counts = 1 + (years > 0) + (levels[:, 1:] > levels[:, :-1]).sum(axis=1)
     widths = -(-node_counts // LANES) * LANES  # rounded up to whole vector registers
-    point_counts = (ordered >= censors[:, None]).sum(axis=1)
+    if terms is None:
+        terms = np.ones((*ordered.shape, 2))
+        terms[years > 0, :, 1] = 0
+    point_counts = ((ordered >= censors[:, None]) & (terms[..., 0] > 0)).sum(axis=1)
     cells = Cells(
         outcome=np.empty(size, int),
         origin=origins,
@@ -179,6 +186,7 @@ def fit_cells(
     etas = to_eta(np.array(shapes))
     _fit(
         ordered,
+        np.ascontiguousarray(terms),
         counts,
         np.ascontiguousarray(censors),
         years,

@@ -1,10 +1,14 @@
 """Screen and fit a batch of cells that hold block extremes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesev.data import missing_codes
 from bayesev.data.floors import with_floor
-from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT, exactly, merge_lowest
+from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT, Observations, exactly
+from bayesev.data.partial_years import usual_extreme
+from bayesev.data.resolution import merge_ties
 from bayesev.extremes.exact import cells, table
 from bayesev.extremes.grid.sampled import fit_cell
 from bayesev.extremes.grid.statuses import Flags
@@ -14,53 +18,90 @@ from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 
 
-def fit_blocks(task: Task, values: Array) -> dict[str, Array]:
+class Partial(NamedTuple):
+    """The years of each cell that were only partly observed."""
+
+    shares: Array  # 1 for a whole year
+    is_mild: Array  # its extreme is not listed, and stayed under the median
+    medians: Array
+
+    @classmethod
+    def of(cls, series: Array, shares: Array | None, used: Array) -> "Partial":
+        shares = np.ones(series.shape) if shares is None else shares
+        is_mild = np.isnan(series) & (shares > 0) & (shares < 1) & used
+        shares = np.where(np.isnan(series) & ~is_mild, 1.0, shares)
+        medians = (
+            usual_extreme(series, shares)[:, 0] if is_mild.any() else np.full(len(series), np.nan)
+        )
+        return cls(shares, is_mild, medians)
+
+
+def fit_blocks(task: Task, values: Array, shares: Array | None = None) -> dict[str, Array]:
     """Stationary cells take the compiled table. Covariates or a floor need sampling."""
     batch = Batch(task, len(values))
     batch.flags["infinite_value"] = np.isinf(values).any(axis=1)
     # One memory layout means one compiled kernel, and so the same rounding for every chunk.
-    every_year = merge_lowest(task.direction.mirror(np.ascontiguousarray(values, float)))
+    every_year = merge_ties(task.direction.mirror(np.ascontiguousarray(values, float)))
     series = np.where(task.used, every_year, np.nan)
-    floors = task.floors(series)
+    partial, floors = Partial.of(series, shares, task.used), task.floors(series)
     reaches_floor = (task.direction.mirror(series) <= floors[:, None]).any(axis=1)
     is_exact = ~reaches_floor & (not task.model.terms)
     series = _without_suspects(batch, series, is_exact)
-    batch.test_trends(np.maximum(series, task.censor), is_exact)
+    batch.test_trends(
+        np.where(partial.shares == 1, np.maximum(series, task.censor), np.nan), is_exact
+    )
     is_usable = ~batch.flags.without_results
     if len(rows := np.flatnonzero(is_usable & is_exact)):
-        batch.add_exact(
-            rows, _fit_exactly(batch, np.sort(series[rows], axis=1), rows), floors[rows]
-        )
+        batch.add_exact(rows, _fit_exactly(batch, series, partial, rows), floors[rows])
     for i in np.flatnonzero(is_usable & ~is_exact):
-        batch.add_sampled(i, *_sample(task, series[i], floors[i], every_year[i]))
+        try:
+            cell = observations_of(task, series[i], floors[i], partial, i)
+        except InputError:
+            batch.flags["suspect_values"][i] = True
+            continue
+        if floors[i] > -np.inf and np.count_nonzero(np.diff(cell.points)) < MIN_DISTINCT - 1:
+            batch.flags["too_few_distinct_values"][i] = True
+        else:
+            batch.add_sampled(i, *fit_cell(task, cell, task.event_among(every_year[i])))
     return batch.finished(series)
 
 
-def _fit_exactly(batch: Batch, ordered: Array, rows: Array) -> cells.Cells:
+def _fit_exactly(batch: Batch, series: Array, partial: Partial, rows: Array) -> cells.Cells:
     censor, options = batch.task.censor, batch.task.kernel_options
-    fitted = cells.fit_cells(ordered, np.full(len(rows), censor), *options)
+    values = np.where(partial.is_mild[rows], partial.medians[rows, None], series[rows])
+    order = np.argsort(np.fmin(values, np.inf), axis=1)
+    ordered = np.take_along_axis(values, order, axis=1)
+    terms = np.stack([~partial.is_mild[rows], partial.shares[rows]], axis=-1)
+    terms = np.take_along_axis(terms, order[..., None], axis=1)
+    fitted = cells.fit_cells(ordered, np.full(len(rows), censor), *options, terms=terms)
     if (tied := fitted.outcome == table.TIED).any():
-        points = np.sort(np.where(ordered >= censor, ordered, np.nan)[tied], axis=1)
-        again = cells.fit_cells(ordered[tied], ties.tie_level(points), *options)
+        points = np.sort(np.where(series[rows] >= censor, series[rows], np.nan)[tied], axis=1)
+        again = cells.fit_cells(ordered[tied], ties.tie_level(points), *options, terms=terms[tied])
         for whole, part in zip(fitted, again):
             whole[tied] = part
     batch.flags["ties_censored"][rows] = tied
     return fitted
 
 
-def _sample(
-    task: Task, series: Array, floor: float, every_year: Array
-) -> tuple[dict[str, Array], list[str]]:
-    present, climates = ~np.isnan(series), task.climates
-    cell = exactly(series, direction=task.direction, years=task.years, covariates=climates.by_block)
-    try:
-        cell = (cell if present.all() else cell.take(present)).censored_below(task.censor)
-        cell = cell if floor == -np.inf else with_floor(cell, floor)
-    except InputError:
-        return {}, ["suspect_values"]
-    if floor > -np.inf and np.count_nonzero(np.diff(cell.points)) < MIN_DISTINCT - 1:
-        return {}, ["too_few_distinct_values"]
-    return fit_cell(task, cell, task.event_among(every_year))
+def observations_of(
+    task: Task, series: Array, floor: float, partial: Partial, cell: int | np.integer
+) -> Observations:
+    """Return one cell's annual extremes, in which a mild partial year is a censored row."""
+    shares, is_mild = partial.shares[cell], partial.is_mild[cell]
+    values = np.where(is_mild, partial.medians[cell], series)
+    blocks = Observations(
+        values,
+        np.where(is_mild, -np.inf, values) if is_mild.any() else values,
+        values,
+        task.direction,
+        years=task.years,
+        covariates=task.climates.by_block,
+        weights=None if (shares == 1).all() else shares,
+    )
+    blocks = (blocks if blocks.present.all() else blocks.take(blocks.present)).censored_below(
+        task.censor
+    )
+    return blocks if floor == -np.inf else with_floor(blocks, floor)
 
 
 def _without_suspects(batch: Batch, series: Array, is_exact: Array) -> Array:
@@ -69,6 +110,7 @@ def _without_suspects(batch: Batch, series: Array, is_exact: Array) -> Array:
     points = _flag_spread(series, task.censor, flags)
     counts = np.sum(~np.isnan(points), axis=1)
     doubted = outliers.wide_gaps(points, counts, task.direction).any(axis=1)
+    doubted |= np.sum(points == np.fmax.reduce(points, axis=1, keepdims=True), axis=1) > 2  # a cap
     if task.censor > -np.inf:
         doubted |= missing_codes.is_code(task.direction.mirror(np.fmin.reduce(series, axis=1)))
     for i in np.flatnonzero(is_exact & doubted & ~flags.without_results):
@@ -76,7 +118,7 @@ def _without_suspects(batch: Batch, series: Array, is_exact: Array) -> Array:
         cell = exactly(series[i, present], direction=task.direction).censored_below(task.censor)
         series[i, present[batch.screen(i, cell)]] = np.nan
     if flags["suspects_dropped"].any():
-        _flag_spread(series := merge_lowest(series), task.censor, flags)
+        _flag_spread(series := merge_ties(series), task.censor, flags)
     return series
 
 

@@ -12,6 +12,7 @@ import xarray as xr
 from bayesev.data.cells import CellFunction, over_cells
 from bayesev.data.covariates import SOURCE, year_standing_for
 from bayesev.data.extraction import censoring_level, pick_side
+from bayesev.data.grid_events import SEPARATION
 from bayesev.extremes.grid import dataset
 from bayesev.extremes.grid.blocks import fit_blocks
 from bayesev.extremes.grid.climates import read_climates
@@ -156,7 +157,7 @@ def fit_gev_grid(
         results = over_cells(function, [cells.values], cells.dim, task.shapes, cells.coordinates)
     attrs = _attributes(task, cells.values, cells.kind == "peaks") | _climates(task, at, versus)
     return dataset.described(
-        results.drop_vars("mildest", errors="ignore"), task, array
+        results.drop_vars(["mildest", *SEPARATION], errors="ignore"), task, array
     ).assign_attrs(attrs)
 
 
@@ -216,6 +217,7 @@ def _attributes(task: Task, values: xr.DataArray, of_peaks: bool) -> dict[str, A
         "prior": prior.name,
         "xi_lower": prior.lower,
         "xi_upper": prior.upper,
+        "season": values.attrs.get("season"),
         "event_year": task.climates.event_year,
         "censored_at": None if task.censor == -np.inf else direction.mirror(task.censor),
         "source": " ".join(filter(None, source)) or None,

@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from bayesev.data.annual import annual_extremes
+from bayesev.data.grid_blocks import OBSERVED_SHARE
+from bayesev.data.grid_events import SEPARATION
 from bayesev.data.record import Record
 from bayesev.data.time.labels import times_of
 from bayesev.data.time.timeline import Timeline
@@ -26,7 +28,7 @@ class Cells(NamedTuple):
     values: xr.DataArray
     dim: str
     axis: Record  # a row of 0 for each year, to which covariates are joined as to one site's record
-    coordinates: list[xr.DataArray]  # of peaks, as `Declustering` lists them
+    coordinates: list[xr.DataArray]  # the further arguments of the function that fits this kind
 
     @property
     def size(self) -> int:
@@ -65,9 +67,10 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
         column=columns_of(along),
     )
     axis = annual_extremes(axis.blocked(direction is Direction.MINIMA))[0]
+    has_shares = OBSERVED_SHARE in array.coords and axis.times is not None
     is_ranked = "largest" in array.attrs and "rank" in array.dims
     if member is None and not is_ranked:
-        return Cells("blocks", array, dim, axis, [])
+        return Cells("blocks", array, dim, axis, [array[OBSERVED_SHARE]] if has_shares else [])
     if member is not None:
         if member not in array.dims or member == dim:
             raise InputError(
@@ -78,7 +81,16 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
     dims = [name for name in (member, dim, "rank" if is_ranked else None) if name is not None]
     coords = {name: each for name, each in array.coords.items() if not set(dims) & set(each.dims)}
     values = xr.DataArray(array.variable.stack(values_=dims), coords, name=array.name)
-    return Cells("largest" if is_ranked else "blocks", values, "values_", axis, [])
+    others = (
+        [xr.DataArray(array[OBSERVED_SHARE].broadcast_like(array).variable.stack(values_=dims))]
+        if has_shares
+        else []
+    )
+    if is_ranked and has_shares and set(SEPARATION) <= set(array.coords):
+        others += [
+            array[name].median(member).round(6) if member else array[name] for name in SEPARATION
+        ]
+    return Cells("largest" if is_ranked else "blocks", values, "values_", axis, others)
 
 
 def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesev.data import dispersion
 from bayesev.data.coverage import MIN_COVERAGE
 from bayesev.data.extraction import FEWEST_PEAKS, with_years_observed
 from bayesev.data.observations import MIN_DISTINCT, Observations, Thresholds, exactly
 from bayesev.data.peaks import CHANGED_PEAKS
+from bayesev.extremes.agreement import CLEAR
+from bayesev.extremes.choice_of_peaks import BUNCHED, VERY_CROWDED
 from bayesev.extremes.exact import cells
 from bayesev.extremes.grid.sampled import fit_cell
 from bayesev.extremes.grid.task import Batch, Task
 from bayesev.extremes.law import period_variate
-from bayesev.extremes.screening.bunching import bunching
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 
@@ -30,6 +32,7 @@ class Declustering(NamedTuple):
     years_observed: Array
     peak_year: Array | None = None
     coverage: Array | None = None
+    crowding: Array | None = None
 
 
 def fit_peaks(task: Task, values: Array, *coordinates: Array) -> dict[str, Array]:
@@ -124,7 +127,13 @@ def _test_the_years(batch: Batch, peaks: Array, declustering: Declustering) -> N
     is_whole = declustering.coverage >= MIN_COVERAGE - 1e-9
     is_stationary = np.full(len(peaks), not task.model.terms)
     batch.test_trends(np.where(is_whole, annual, np.nan), is_stationary)
-    batch.flags["bunched_peaks"] = bunching(np.where(is_whole, counts, np.nan))[1] & is_stationary
+    index, score = dispersion.of_counts(
+        counts, np.where(declustering.coverage >= 0.5, declustering.coverage, 0)
+    )
+    is_crowded = np.greater(declustering.crowding, VERY_CROWDED)  # type: ignore[arg-type]
+    batch.flags["bunched_peaks"] = (
+        (index >= BUNCHED) & (score > CLEAR) & is_stationary
+    ) | is_crowded
 
 
 def _fit_exactly(

@@ -9,7 +9,7 @@ STATUSES = (
     *("good", "empty", "constant", "too_few_distinct_values", "infinite_value", "irregular"),
     *("does_not_fit", "suspect_values", "ties_censored", "no_mle", "trend", "outlying_value"),
     *("suspects_kept", "suspects_dropped", "at_prior_bound", "under_zero"),
-    *("under_threshold", "reaches_floor", "bunched_peaks"),
+    *("under_threshold", "reaches_floor", "bunched_peaks", "fewer_events"),
 )
 TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
 # Both lists have the gravest first.
@@ -23,7 +23,7 @@ WITHOUT_RESULTS = (
 )
 _CAVEATS = (
     *("suspects_kept", "suspects_dropped", "outlying_value", "at_prior_bound", "under_zero"),
-    *("under_threshold", "trend", "bunched_peaks", "ties_censored", "no_mle"),
+    *("under_threshold", "trend", "bunched_peaks", "fewer_events", "ties_censored", "no_mle"),
 )
 
 

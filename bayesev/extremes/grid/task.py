@@ -107,12 +107,11 @@ class Batch:
 
     def test_trends(self, annual: Array, stationary: Array) -> None:
         """`annual` has each cell's extremes. Only a stationary fit is wrong to ignore a trend."""
-        correlation, p_value = trend.trend_tests(trend.in_time_order(annual, self.task.years))
-        self.results["trend"], self.results["trend_p"] = (
-            self.task.direction.mirror(correlation),
-            p_value,
-        )
-        self.flags["trend"] = (p_value < trend.LEVEL) & stationary
+        values, times = trend.in_time_order(annual, self.task.years)
+        correlation, self.results["trend_p"] = trend.rank_tests(values)
+        self.results["trend"] = self.task.direction.mirror(correlation)
+        if stationary.any():
+            self.flags["trend"] = (trend.score_tests(values, times)[1] < trend.LEVEL) & stationary
 
     def add_exact(self, rows: Array, fitted: cells.Cells, floors: Array) -> None:
         """The results of the compiled fit of these cells."""

@@ -1,7 +1,7 @@
 """How far the sites' errors in xi go together, from the years that they share.
 
 Arrays are (year, site), with NaN for a gap. Sums over each year's sites stand in for the pairs of
-sites, so time and memory are linear in them.
+sites, so time and memory are linear in them. Only the search for twins compares each pair.
 """
 
 import numpy as np
@@ -12,6 +12,8 @@ from bayesev.extremes import law
 from bayesev.utils.arrays import Array
 
 MOST = 0.9  # beyond it nothing is left to tell the sites apart by
+_TWIN, _FEWEST_SHARED = 0.99, 15  # the rank correlation of one gauge listed twice, and its years
+_AT_ONCE = 256  # sites that are compared with all the others
 
 
 def _standard(scores: Array) -> Array:
@@ -70,3 +72,40 @@ def of_errors(values: Array, xi: float) -> float:
 def independent_sites(sites: int, rho: float) -> float:
     """Return how many independent records so many correlated ones are worth."""
     return sites / (1 + (sites - 1) * rho)
+
+
+def twins(values: Array) -> dict[int, int]:
+    """Map each site whose ranks all but repeat an earlier site's to the first such site."""
+    is_known = (~np.isnan(values)).astype("float32")
+    ranks = np.nan_to_num(_shares(values) - 0.5).astype("float32")
+    earlier = {}
+    for start in range(0, values.shape[1], _AT_ONCE):
+        ours, ours_known = (
+            ranks[:, start : start + _AT_ONCE].T,
+            is_known[:, start : start + _AT_ONCE].T,
+        )
+        with np.errstate(all="ignore"):
+            shared = ours_known @ is_known
+            our_sums, their_sums = ours @ is_known, ours_known @ ranks
+            covariance = ours @ ranks - our_sums * their_sums / shared
+            variances = (ours**2 @ is_known - our_sums**2 / shared) * (
+                ours_known @ ranks**2 - their_sums**2 / shared
+            )
+            is_twin = (
+                (covariance > _TWIN * np.sqrt(variances))
+                & (shared >= _FEWEST_SHARED)
+                & (variances > 0)
+            )
+        for site, other in np.argwhere(np.tril(is_twin, start - 1))[::-1]:
+            earlier[int(start + site)] = int(other)
+    return dict(sorted(earlier.items()))
+
+
+def with_twins(values: Array, xi: float, copies: list[int]) -> float:
+    """As `of_errors`, but so that the sites are worth what those that are no copies are."""
+    if not copies:
+        return of_errors(values, xi)
+    distinct = np.delete(values, copies, axis=1)
+    count = distinct.shape[1]
+    worth = independent_sites(count, of_errors(distinct, xi)) if count > 1 else 1.0
+    return min((values.shape[1] / worth - 1) / (values.shape[1] - 1), MOST)

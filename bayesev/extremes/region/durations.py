@@ -81,7 +81,7 @@ def fit_durations(
     }
     record = record_for(series, False, **asked)
     fill_gaps |= record.blocking.fill_gaps
-    members = [_as_depths(blocks.in_time_order(member)) for member in record.each_member()]
+    members = [_as_depths(blocks.planned(member)[0]) for member in record.each_member()]
     lengths = _read_durations(durations, members[0].dates.step)
     stations, notes = Stations(), dict[str, Note]()
     for seconds in lengths:
@@ -94,7 +94,11 @@ def fit_durations(
             [blocks.block_extremes(m.described(notes=()).blocked(False, **totals)) for m in members]
         )
         stations[spoken(seconds)] = replace(
-            annual, metadata=Metadata(annual=True, extremes=record.direction), history=History()
+            annual,
+            metadata=Metadata(
+                annual=True, extremes=record.direction, season=annual.metadata.season
+            ),
+            history=History(),
         )
         # One of each kind will do, and a warning outranks a mere note.
         for note in annual.notes:

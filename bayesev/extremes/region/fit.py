@@ -1,6 +1,6 @@
 """`fit_gev_region`: many sites with a pooled shape."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -138,10 +138,23 @@ def fit_sites(
         annual, observations = annual_table(sites), list(sites.observations.values())
         notes = [*stations.metadata.notes, *sites.notes, *without_shared_years(annual)]
         logs = np.array([sites.logs[name] for name in sites.observations])
-        pooled = pool(observations, logs, annual.to_numpy(), rho, count, rng, advance, is_one_gauge)
+        twins = {} if is_one_gauge else dependences.twins(annual.to_numpy())
+        notes += _twin_notes(list(annual), twins)
+        pooled = pool(
+            observations,
+            logs,
+            annual.to_numpy(),
+            rho,
+            count,
+            rng,
+            advance,
+            is_one_gauge,
+            list(twins),
+        )
     metadata = _shared_metadata(stations.metadata, observations)
     notes += [*metadata.notes, *_apart(list(sites.observations), pooled)]
     direction, floors = observations[0].direction, {data.floor for data in observations}
+    seasons = {data.metadata.season for data in observations}
     pooled.parameters[0] = direction.mirror(pooled.parameters[0])
     names = {dim: annual.columns.to_numpy()}
     posterior = trees.draws_group({"xi_mean": pooled.mean, "xi_spread": pooled.spread}, shape)
@@ -157,6 +170,7 @@ def fit_sites(
         quantity=metadata.quantity,
         units=metadata.units,
         station=metadata.station,
+        season=seasons.pop() if len(seasons) == 1 else (),
         gevs=(GEVPlace("y", record=Variable("observed_data", "y")),),
         floor=floors.pop() if len(floors) == 1 else None,
         no_laplace="a pooled posterior that allows for shared storms has no one likelihood",
@@ -183,6 +197,15 @@ def _shared_metadata(shared: Metadata, sites: Sequence[Observations]) -> Metadat
         units=shared.units or (units[0] if is_alike and all(units) else None),
         notes=mixed,
     )
+
+
+def _twin_notes(names: list[Any], twins: Mapping[int, int]) -> list[Note]:
+    pairs = [f"{names[first]} and {names[copy]}" for copy, first in twins.items()]
+    text = (
+        "These sites rank their years all but alike, as one gauge that is listed twice would, so "
+        f"each pair counts as one: {'; '.join(pairs[:30])}{' and more' if len(pairs) > 30 else ''}."
+    )
+    return [warning("twin_sites", text, pairs=pairs)] if pairs else []
 
 
 def _apart(names: list[Any], pooled: Pooled) -> list[Note]:

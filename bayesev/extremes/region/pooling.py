@@ -1,6 +1,6 @@
 """Draw every site's GEV under a pooled shape. docs/methods.md has the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,16 +60,20 @@ def pool(
     rng: np.random.Generator,
     advance: Callable[[], Any],
     together: bool = False,
+    copies: Sequence[int] = (),
 ) -> Pooled:
     """Draw all sites' parameters under the hierarchy.
 
     `logs` is each site's log-likelihood over SHAPES, and `values` is (year, site).
 
-    `together` gives all sites the same noise, which suits the durations of one gauge.
+    `together` gives all sites the same noise, which suits the durations of one gauge. `copies`
+    are the sites that all but repeat another.
     """
     logs = logs - logs.max(axis=1, keepdims=True)
     if rho is None:
-        rho = dependence.of_errors(values, float(np.median(SHAPES[logs.argmax(axis=1)])))
+        rho = dependence.with_twins(
+            values, float(np.median(SHAPES[logs.argmax(axis=1)])), list(copies)
+        )
     hierarchy = Hierarchy.of(np.exp(np.maximum(logs / (1 - rho), -300)))
     draws = hierarchy.draw(count, rng)
     common = _common_errors(logs, rho, count, rng)

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesev.data.extraction import observe_blocks, observe_peaks, pick_side
+from bayesev.data.extraction import observe_blocks, pick_side
 from bayesev.data.largest import ranked_events
 from bayesev.data.observations import MIN_DISTINCT, Observations
 from bayesev.data.peaks import decluster, require_one_kind
 from bayesev.data.record import Record
-from bayesev.extremes.inputs import observe, record_for
+from bayesev.extremes.agreement import supported_ranks
+from bayesev.extremes.choice_of_peaks import supported_in_region
+from bayesev.extremes.inputs import record_for
+from bayesev.extremes.model import specify
 from bayesev.extremes.region.hierarchy import SHAPES
 from bayesev.extremes.region.pooling import FLAT
 from bayesev.extremes.screening import policy
@@ -30,6 +33,7 @@ _RUN = 8  # equal values in a row, which bring two sites under suspicion of bein
 _SUMMARY_WORD = re.compile(
     r"mean|average|avg|median|total|sum|(max|min)(imum)?|n|count|number|sd|std|index|unnamed"
 )
+_ALONE = specify("reference")
 _PRESSED = "does_not_fit", "at_prior_bound"
 
 
@@ -117,26 +121,32 @@ def screen_sites(
 
 
 def _observed(record: Record, options: SiteOptions) -> Observations | None:
+    """None for a site with too little data. Its events are used only as far as it supports them."""
     if len(np.unique(record.values[~np.isnan(record.values)])) < MIN_DISTINCT:
         return None
     censor = pick_side(Direction.of(options.minima), options.censor_below, options.censor_above)
     require_one_kind(options.per_year, options.largest, options.window)
-    if censor not in (None, "auto") and (options.per_year or options.largest):
-        raise InputError("peaks and the r largest take no censoring: take fewer of them a year")
-    if options.per_year is not None:
-        peaks = decluster(
-            record, None, options.window, None, lambda years: round(options.per_year * years)
-        )
-        return observe_peaks(peaks, floor=options.floor)
-    if options.largest is not None:
-        return observe_blocks(
-            ranked_events(record, options.largest, options.window), floor=options.floor
-        )
-    # A level for the low values of annual extremes means nothing among peaks.
-    is_peaks = record.listing is not None and record.listing.spells is None
-    return observe(
-        record, censor=None if is_peaks and censor == "auto" else censor, floor=options.floor
+    is_peaks = options.per_year is not None or (
+        record.listing is not None and record.listing.spells is None
     )
+    if not (is_peaks or options.largest or record.lesser is not None):
+        return observe_blocks(record, censor=censor, floor=options.floor)
+    if censor not in (None, "auto"):
+        raise InputError("peaks and the r largest take no censoring: take fewer of them a year")
+    if not is_peaks:
+        ranked = ranked_events(record, options.largest, options.window)
+        events, notes = supported_ranks(
+            observe_blocks(ranked, floor=options.floor), ranked.separation, _ALONE
+        )
+        return events.adding(notes)
+    peaks = decluster(
+        record,
+        None,
+        options.window,
+        None,
+        lambda years: round(options.per_year * years) if options.per_year else np.inf,
+    )
+    return supported_in_region(peaks, options.floor, _ALONE)
 
 
 def _screen(sites: Sites, name: Any, observations: Observations, suspects: Suspects) -> None:
@@ -158,8 +168,8 @@ def _for_a_site(name: Any, note: Note) -> Note:
     if note.code == "trend":  # a pooled fit cannot take the usual advice
         verb = "rise" if note.fields["correlation"] > 0 else "fall"
         text = (
-            f"The values {verb} over time (rank correlation {note.fields['correlation']:.2f}), and "
-            "this fit assumes no such change: fit it alone, with a trend."
+            f"The values {verb} over time, and this fit assumes no such change: fit it alone, with "
+            "a trend."
         )
         note = replace(note, text=text)
     return about_site(name, note)
@@ -196,7 +206,7 @@ def annual_table(sites: Sites) -> pd.DataFrame:
 
 
 def _annual(data: Observations) -> tuple[Array, Array]:
-    gauged = ~data.is_historic
+    gauged = ~data.is_historic & ~data.is_partial
     years, values = (data.rows if data.years is None else data.years)[gauged], data.upper[gauged]
     if data.kind != "peaks":
         return years, values

@@ -36,9 +36,10 @@ def data_groups(sites: Sequence[Observations], names: Mapping[str, Array]) -> di
     if most_thresholds:
         constants["threshold_level"] = (dim, "threshold"), levels
         constants["threshold_blocks"] = (dim, "threshold"), counts
+    if any(data.weights is not None for data in sites):
+        constants["level_weight"] = (dim, "block"), weights
     if any(data.kind != "blocks" for data in sites):
         thresholds = [d.shown(d.threshold) if d.kind == "peaks" else np.nan for d in sites]
-        constants["level_weight"] = (dim, "block"), weights
         constants["site_kind"] = (dim,), np.array([KINDS.index(data.kind) for data in sites])  # type: ignore[assignment]
         constants["peak_threshold"] = (dim,), np.array(thresholds)  # type: ignore[assignment]
     coords = dict(names) | ({"block": blocks.real.astype(int)} if is_dated else {})

@@ -175,9 +175,11 @@ def _loglik(
     for e in range(alone, alone + intervals):
         _variates(e, scaled, theta, work, scratch, u)
         _variates(e + intervals, scaled, theta, work, scratch, other)
+        # The term is (F(upper)^w - F(lower)^w) / w, whose limit at w = 0 is that of a peak.
+        weight = max(edges[e, WEIGHT], 1e-9)
         for m in range(len(u)):
-            under = simd.exp(-u[m])
-            share = -simd.expm1(under - simd.exp(-other[m]))
+            under = weight * simd.exp(-u[m])
+            share = -simd.expm1(under - weight * simd.exp(-other[m])) / weight
             out[m] += simd.log(share, share - 1) - under
             least[m] = share - 1e-280 if share - 1e-280 < least[m] else least[m]
     for j in range(layout[LOCATION], len(theta) - SLOPES):  # the points' own log scales

@@ -9,6 +9,7 @@ from bayesev.data import missing_codes
 from bayesev.data.observations import Observations, has_spread
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.priors import NAMED
+from bayesev.extremes.screening import caps
 from bayesev.extremes.screening.scans import ABOVE, BELOW, mark_gaps
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.results.direction import Direction
@@ -18,6 +19,7 @@ from bayesev.utils.errors import InputError
 IMPOSSIBLE, DOUBTFUL = 1e-6, 1e-3  # chances of so extreme a value in a record so long
 # Whatever the fit's prior: an informative one would make suspects of honest heavy tails.
 _PRIOR = NAMED["reference"]
+_FEW = 0.1  # of the values
 _MOST_GAPS = 12  # on each side, the outermost; each costs a table
 
 
@@ -28,6 +30,7 @@ class Outlier(NamedTuple):
     chance: float  # NaN if the rest is too short to judge by
     code: bool  # one of them is a well-known code for missing data
     suspect: bool
+    is_repeated: bool = False  # it is the top value, and comes too often
 
 
 def wide_gaps(ordered: Array, counts: Array, direction: Direction, step: float = 0.0) -> Array:
@@ -46,6 +49,8 @@ def wide_gaps(ordered: Array, counts: Array, direction: Direction, step: float =
 
 def find_outliers(observations: Observations, recorded: Array | None = None) -> list[Outlier]:
     """Those that are suspect or doubtful. For residuals, `recorded` holds the values as given."""
+    if (repeated := _repeated_top(observations, recorded)) is not None:
+        return [repeated]
     outliers = _beyond_gaps(observations, recorded)
     # No gap shows a code among residuals, or one that censoring would count as a low year.
     if (unseen := ~observations.exact | (recorded is not None)).any():
@@ -53,6 +58,16 @@ def find_outliers(observations: Observations, recorded: Array | None = None) -> 
         if (rows := unseen & (shown == missing_codes.find_code(shown))).any():
             outliers.append(Outlier(rows, np.nan, True, True))
     return outliers
+
+
+def _repeated_top(observations: Observations, recorded: Array | None) -> Outlier | None:
+    values = observations.values if recorded is None else recorded
+    ordered = observations.points if recorded is None else np.sort(values[observations.exact])
+    if (chance := caps.chance_of_repeats(ordered)) >= caps.IMPROBABLE:
+        return None
+    if observations.direction is Direction.MINIMA and ordered[-1] == 0:  # a river that runs dry
+        return None
+    return Outlier(observations.exact & (values == ordered[-1]), chance, False, True, True)
 
 
 def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Outlier]:
@@ -69,7 +84,9 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
     lows, highs = (np.flatnonzero(marks == side) for side in (BELOW, ABOVE))
     lows, highs = lows[:_MOST_GAPS], highs[-_MOST_GAPS:]
     # The edges of each side's groups, from the outside in. Censored values have no low outliers.
-    open_below = not observations.under.any() and observations.kind == "blocks"
+    open_below = (
+        not (observations.under & ~observations.is_partial).any() and observations.kind == "blocks"
+    )
     sides = {
         False: [-np.inf, *(points[lows + 1] if open_below else ())],
         True: [np.inf, *points[highs[::-1]]],
@@ -95,7 +112,9 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
                 each._replace(suspect=True) for side in groups.values() for each in side
             ]
         likeliest = max(honest, key=lambda upper: groups[upper][0].chance)
-        if groups[likeliest][0].chance < DOUBTFUL:
+        # Many values are part of the distribution, whose rest only seems to lie apart without them.
+        is_few = groups[likeliest][0].rows.sum() <= max(2, _FEW * len(points))
+        if is_few and groups[likeliest][0].chance < DOUBTFUL:
             outliers.append(groups[likeliest][0])
         sides[likeliest].pop()
     return outliers

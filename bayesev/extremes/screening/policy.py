@@ -131,7 +131,7 @@ def remarks(observations: Observations) -> list[Note]:
         notes.append(info("missing", text, count=count))
     if observations.kind == "peaks":
         return notes + _history_of_peaks(observations)
-    censored = observations.upper[observations.under]
+    censored = observations.upper[observations.under & ~observations.is_partial]
     for level, count in zip(*np.unique(observations.shown(censored), return_counts=True)):
         text = f"Counted only as {side} {plain(level)}: {counted(count, 'value')}."
         if level == observations.floor:
@@ -150,7 +150,7 @@ def remarks(observations: Observations) -> list[Note]:
     if count := (~observations.exact & ~observations.under & ~over).sum():
         text = f"Known only between two bounds: {counted(count, 'value')}."
         notes.append(info("bounded", text, count=count))
-    for level, count in zip(*observations.thresholds):
+    for level, count in zip(*observations.thresholds.whole):
         level = observations.shown(level)
         text = f"Known only to have stayed {side} {plain(level)}: {counted(count, 'year')}."
         notes.append(info("threshold", text, level=level, count=count))
@@ -167,7 +167,7 @@ def _history_of_peaks(data: Observations) -> list[Note]:
 def _implausible_threshold(observations: Observations) -> list[Note]:
     if observations.kind == "peaks":
         return []
-    for level, count in zip(*observations.thresholds):
+    for level, count in zip(*observations.thresholds.whole):
         if count > len(observations) and np.mean(observations.values < level) < 0.25:
             shown = observations.shown(level)
             text = (

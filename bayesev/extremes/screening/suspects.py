@@ -59,6 +59,9 @@ def screen_values(
     outliers = find_outliers(tested, observations.values if terms else None)
     if not outliers:
         return observations, notes
+    if outliers[0].is_repeated:
+        observations, note = _apply_to_repeated(observations, outliers[0], suspects)
+        return observations, [note]
     rows = np.any([each.rows & each.suspect for each in outliers], axis=0)
     notes += [
         _doubt(observations, tested, each, rows & (suspects == "drop"), prior)
@@ -73,6 +76,27 @@ def screen_values(
         observations, note = _apply(observations, rows, finding, suspects, level, may_drop)
         notes.append(note)
     return observations, notes
+
+
+def _apply_to_repeated(
+    observations: Observations, top: Outlier, suspects: Suspects
+) -> tuple[Observations, Note]:
+    shown = observations.shown(observations.values)
+    value, end = plain(shown[top.rows][0]), observations.direction.pick("highest", "lowest")
+    finding = (
+        f"the {end} value, {value}, comes {top.rows.sum()} times, first "
+        f"{observations.place(int(top.rows.argmax()))}. That is too often for a measurement: the "
+        f"chance is {odds(top.chance)}"
+    )
+    if suspects != "refuse":
+        return _apply(observations, top.rows, finding, suspects)
+    missing = either(f"make it NaN, or read it with missing=[{value}]", f"give --missing={value}")
+    raise SuspectValuesError(
+        finding,
+        f"If it is a code for missing data, {missing}; if it is a cap, which the true values "
+        f"reached, give {either(f'cap={value}', f'--cap={value}')}; if it is real, give "
+        f"{option('suspects', 'keep')}",
+    )
 
 
 def _named(observations: Observations, shown: Array, rows: Array) -> str:
@@ -119,7 +143,7 @@ def _apply(
     fields = {"values": observations.shown(observations.values[rows][:100]), "count": rows.sum()}
     if suspects == "keep":
         return observations, warning("suspects_kept", f"Kept, as you asked: {finding}.", **fields)
-    left = observations.take(~rows).with_lowest_merged()
+    left = observations.take(~rows).with_ties_merged()
     if has_spread(observations):
         require_spread(left)
     return left, warning("suspects_dropped", f"Left out, as you asked: {finding}.", **fields)
@@ -140,9 +164,9 @@ def _doubt(
     shown, width = observations.shown(observations.values), 3 * abs(levels[0] - levels[1])
     text = (
         f"The record has {_named(observations, shown, outlier.rows)}, far from the rest: the "
-        f"chance is {odds(outlier.chance)}. The {_PERIOD}-year level is about "
-        f"{number(levels[0], width)} with it and {number(levels[1], width)} without, so check "
-        "that it is real."
+        f"chance is {odds(outlier.chance)}. The {_PERIOD}-{observations.metadata.block or 'year'} "
+        f"level is about {number(levels[0], width)} with it and {number(levels[1], width)} "
+        "without, so check that it is real."
     )
     fields = {"chance": outlier.chance, "level_with": levels[0], "level_without": levels[1]}
     return warning("outlying_value", text, values=shown[outlier.rows][:100], **fields)

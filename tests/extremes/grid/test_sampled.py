@@ -23,6 +23,8 @@ def test_a_trend_in_a_cells_peaks_is_flagged_until_it_is_fitted():
     days = pd.date_range("1971-01-01", "2020-12-31", freq="3D")
     rise = np.outer(days.year - 1971, [0, 0.1])
     values = np.random.default_rng(1).exponential(size=rise.shape) + rise
-    peaks = bev.find_peaks(xr.DataArray(values, {"time": days}, ["time", "site"]), per_year=3)
+    peaks = bev.find_peaks(
+        xr.DataArray(values, {"time": days}, ["time", "site"]), window="3D", per_year=3
+    )
     assert bev.fit_gev_grid(peaks)["status"].values.tolist() == [0, 10]
     assert bev.fit_gev_grid(peaks, location="year")["status"].values.tolist() == [0, 0]

@@ -27,6 +27,7 @@ def test_independent_sites_nearly_all_count():
     assert bev.fit_gev_region(network(1, 12)).independent_sites > 9
 
 
+@pytest.mark.filterwarnings("ignore:These sites rank their years")
 def test_copies_of_one_record_say_no_more_than_it_does():
     y = network(2, 1, 20, xi=0.3)["s0"]
     copies = pd.DataFrame({f"s{k}": k * k * y for k in range(1, 10)})
@@ -37,3 +38,11 @@ def test_copies_of_one_record_say_no_more_than_it_does():
     ends = np.quantile(alone.posterior["xi"], TAILS)
     # The dependence stops at 0.9, which leaves 95% of the standard deviation.
     assert_quantiles(pooled.posterior["xi"][..., 0], ends, slack=0.03 * np.ptp(ends))
+
+
+def test_sites_listed_twice_with_other_rounding_are_named_and_count_once():
+    sites = network(8)
+    twins = sites.join((1.01 * sites).round(2).add_suffix("b"))
+    with pytest.warns(bev.BayesevWarning, match="s0 and s0b; s1 and s1b"):
+        worth = bev.fit_gev_region(twins, random_seed=1).attrs["independent_sites"]
+    assert worth == pytest.approx(bev.fit_gev_region(sites).attrs["independent_sites"], rel=0.01)

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from entry_points import status
 from support import codes_of, gev_sample
@@ -7,7 +6,7 @@ import bayesev as bev
 
 
 def test_a_cell_that_the_gev_does_not_fit_has_no_numbers():
-    meaning, cell = status(np.minimum(gev_sample(60, 0.0, 1), 11))
+    meaning, cell = status(gev_sample(200, -1.6, 1))
     assert (meaning, cell["return_level"].isnull().all()) == ("does_not_fit", True)
 
 

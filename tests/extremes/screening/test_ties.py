@@ -20,6 +20,7 @@ def test_merely_rounded_ties_stay_exact():
     assert tree.posterior["xi"].max() < tree.attrs["xi_upper"] < np.inf
 
 
-def test_a_saturated_gauge_is_named():
-    with pytest.warns(bev.BayesevWarning, match=r"does not fit.*values at 11, as from a saturated"):
-        bev.fit_gev(np.minimum(gev_sample(60, 0.0, 1), 11))
+def test_a_saturated_gauge_that_is_kept_is_named():
+    with pytest.warns(bev.BayesevWarning) as caught:
+        bev.fit_gev(np.minimum(gev_sample(60, 0.0, 1), 11), suspects="keep")
+    assert any("values at 11, as from a saturated" in str(each.message) for each in caught)

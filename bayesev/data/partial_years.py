@@ -1,0 +1,77 @@
+"""Years that were only partly observed.
+
+If a share w of a year was observed, its extreme has the distribution F^w. That holds in the tail
+only, so a partial year keeps its value if that reaches the median of the annual extremes. Any other
+counts only as a share w of a year that stayed under the median.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesev.data.observations import Observations, Thresholds, stacked
+from bayesev.data.record import PartialYear
+from bayesev.results.notes import Note, info, warning
+from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import counted, listing, plain
+
+
+def usual_extreme(values: Array, shares: Array) -> Array:
+    """Return the median annual extreme of each record along the last axis.
+
+    It is the value that as many years reach as their shares lead one to expect, so the values of
+    the partial years that lie under it are not needed, and may be NaN. So may those of no year.
+    """
+    is_known = ~np.isnan(values)
+    expected = np.sum(np.where(is_known | (shares < 1), 1 - 0.5**shares, 0), axis=-1, keepdims=True)
+    rank = np.minimum(np.round(expected), is_known.sum(axis=-1, keepdims=True)).astype(int)
+    return -np.take_along_axis(np.sort(-values, axis=-1), np.maximum(rank - 1, 0), axis=-1)
+
+
+def without_mild(values: Array, shares: Array) -> Array:
+    """Put NaN for each partial year whose extreme lies under the median. Values are maxima."""
+    if (shares == 1).all():
+        return values
+    return np.where((shares == 1) | (values >= usual_extreme(values, shares)), values, np.nan)
+
+
+def with_mild_years(
+    blocks: Observations, level: float, mild: tuple[PartialYear, ...], as_rows: bool
+) -> Observations:
+    """Add the partial years that stayed under a level: counted, or as rows for covariates."""
+    years, shares = (np.array(column) for column in zip(*mild))
+    levels = np.full(len(mild), level)
+    if as_rows:
+        blocks = replace(blocks, weights=blocks.level_weights)
+        return stacked([blocks, blocks.censored_rows(years, levels, shares)], like=blocks)
+    earlier = blocks.thresholds
+    return replace(
+        blocks, thresholds=Thresholds(np.r_[earlier.levels, levels], np.r_[earlier.blocks, shares])
+    )
+
+
+def account_of(
+    labels: Array, values: Array, shares: Array, block: str, for_fit: bool
+) -> list[Note]:
+    """Tell what became of the blocks that are not whole. `values` is NaN where one is not kept."""
+    notes = []
+    if (is_empty := shares == 0).any():
+        text = f"Without data: {listing(labels[is_empty], 30)}."
+        notes.append(info("empty_blocks", text, years=labels[is_empty]))
+    if not (is_partial := (shares > 0) & (shares < 1)).any():
+        return notes
+    percents = np.maximum(np.floor(100 * shares + 1e-6), 1)
+    named = np.array([f"{label} (only {p:.0f}% covered)" for label, p in zip(labels, percents)])
+    text = (
+        f"Partly observed, and counted by the share of the {block}'s extremes that had data: "
+        f"{listing(named[is_partial], 30)}."
+    )
+    if len(kept := np.flatnonzero(is_partial & ~np.isnan(values))):
+        records = listing(f"{plain(float(f'{values[i]:.6g}'))} in {labels[i]}" for i in kept)
+        text += (
+            f" Of those, {counted(len(kept), 'extreme')} beyond the median stayed in: {records}."
+        )
+    if for_fit:
+        return [*notes, info("incomplete_blocks", text, years=labels[is_partial])]
+    text += " The others are not listed. bayesev's fits read the shares from the result's attrs."
+    return [*notes, warning("incomplete_blocks", text, years=labels[is_partial])]

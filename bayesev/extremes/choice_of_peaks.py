@@ -1,0 +1,130 @@
+"""Decide which of a record's peaks a fit may use: all, the higher ones, or none."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesev.data.declustering import MOST_CROWDING
+from bayesev.data.extraction import observe_blocks, observe_peaks
+from bayesev.data.observations import Observations
+from bayesev.data.peaks import Peaks
+from bayesev.extremes import agreement, thresholds
+from bayesev.extremes.agreement import APART, CLEAR, CROWDED, DOUBTFUL, FAR_APART, Objection
+from bayesev.extremes.law import Law
+from bayesev.extremes.model import Model
+from bayesev.extremes.screening.trend import find_trend
+from bayesev.results.notes import Note, warning
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing, number, percent
+from bayesev.utils.spelling import option
+
+_WORTHWHILE = 1.8  # peaks a year; fewer say less than the annual extremes do
+VERY_CROWDED, BUNCHED = 0.25, 1.5  # from which a user's own threshold gets a warning
+
+
+@dataclass
+class Evidence:
+    """What a record says for and against its peaks."""
+
+    peaks: Peaks
+    data: Observations  # of all the peaks
+    annual: Observations | None
+    model: Model
+
+    @cached_property
+    def trend(self) -> list[Note]:
+        return [] if self.annual is None or self.model.terms else find_trend(self.annual)
+
+    @cached_property
+    def _of_annual(self) -> Law | None:
+        if self.annual is None or not agreement.can_judge(self.annual):
+            return None
+        try:
+            return agreement.rough_law(self.annual, self.model)
+        except InputError:
+            return None
+
+    def bunching(self, level: float) -> tuple[float, float]:
+        return agreement.bunching_of_peaks(self.peaks, self.data, level, bool(self.trend))
+
+    def distances(self, fitted: Law, level: float) -> Array:
+        """Of the 2- and 10-year levels. Further out, the peaks may well know better."""
+        return (
+            np.zeros(2)
+            if self._of_annual is None
+            else agreement.distances(fitted, self._of_annual, level)[:2]
+        )
+
+    def supported(self, levels: Array) -> tuple[Array, Objection | None]:
+        """Return the candidate thresholds that may be averaged, and why any may not."""
+        kept = levels[[self.peaks.crowding(level) < MOST_CROWDING for level in levels]]
+        objection = CROWDED._replace(is_clear=False) if len(kept) < len(levels) else None
+        if not agreement.can_judge(self.annual):
+            return kept if len(kept) else levels[-1:], objection
+        rate = np.sum(self.peaks.values > kept[0]) / self.peaks.years if len(kept) else 0.0
+        if rate < _WORTHWHILE and (objection or not self.peaks.observed.is_excerpt):
+            return levels[:0], CROWDED
+        # The counts at a low threshold show bunches best, and those further up matter most.
+        middle = kept[min(2, len(kept) - 1)]
+        score = max(
+            agreement.bunching_of_peaks(self.peaks, self.data, level, False)[1]
+            for level in {kept[0], middle}
+        )
+        return (levels[:0], agreement.bunched(score)) if score > DOUBTFUL else (kept, objection)
+
+    def failure(self, fitted: Law, level: float) -> Objection | None:
+        """Return what speaks clearly against a fit at one threshold."""
+        scores = self.distances(fitted, level)
+        if scores.max() > FAR_APART or (scores.max() > APART and self.bunching(level)[1] > CLEAR):
+            return agreement.contradicted(scores)._replace(is_clear=True)
+        return None
+
+    def refusal(self, objection: Objection, fixed: list[str]) -> InputError:
+        """Say what would pass, in place of the options that the user `fixed`."""
+        names = listing(map(option, fixed))
+        advice = f"Leave {names} out, and no more events are used than the record supports"
+        for level in thresholds.candidates(self.data)[1:] if "threshold" in fixed else ():
+            fitted = agreement.rough_law(self.data.over(level), self.model)
+            if not self.cautions(level) and self.distances(fitted, level).max() < APART:
+                shown = number(self.data.shown(level), np.ptp(self.peaks.values) / 20)
+                advice += f"; a threshold of {shown} would pass too"
+                break
+        return InputError(f"with this {names}, {objection.reason}", advice)
+
+    def cautions(self, level: float) -> list[Note]:
+        """Warn of what would make the intervals at one threshold too narrow."""
+        remedy = f"leave {option('threshold')} out, so that only the events that agree are used"
+        index, score = self.bunching(level)
+        if index >= BUNCHED and score > CLEAR:
+            text = (
+                f"The number of peaks varies from year to year {index:.1f} times as much as that "
+                f"of independent storms would, so the intervals are too narrow: {remedy}."
+            )
+            return [warning("bunched_peaks", text, dispersion=index)]
+        if (crowding := self.peaks.crowding(level)) > VERY_CROWDED:
+            text = (
+                f"The storms fill {percent(min(crowding, 1))} of their season, so they cannot be "
+                f"independent events, and the lower return levels may be biased: {remedy}."
+            )
+            return [warning("bunched_peaks", text, crowding=crowding)]
+        return []
+
+
+def supported_in_region(peaks: Peaks, floor: float | None, model: Model) -> Observations:
+    """Return a site's peaks or, where its own fit would stop or warn, its annual extremes."""
+    data, annual = observe_peaks(peaks, floor=floor), None
+    with suppress(InputError):
+        annual = None if peaks.annual is None else observe_blocks(peaks.annual, floor=floor)
+    if annual is None or not agreement.can_judge(annual):
+        return data
+    evidence, level = Evidence(peaks, data, annual, model), peaks.threshold
+    objection = evidence.failure(agreement.rough_law(data, model), level)
+    if objection is None and evidence.cautions(level):
+        objection = CROWDED if peaks.crowding(level) > VERY_CROWDED else agreement.bunched(np.inf)
+    if objection is None:
+        return data.adding(evidence.trend)
+    text = f"Used the annual {annual.direction} alone, because {objection.reason}."
+    return annual.adding([warning("annual_alone", text)])

@@ -1,0 +1,66 @@
+"""What a record that trends would give with that trend, to set beside its stationary answer."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesev.data.observations import Observations
+from bayesev.extremes.design import rough_fit
+from bayesev.extremes.law import Law
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.sampled import posterior as sampling
+from bayesev.extremes.sampled.target import Target
+from bayesev.extremes.screening.policy import screen_ties
+from bayesev.extremes.screening.trend import gauged_run
+from bayesev.results.notes import Note
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import estimate
+
+_DRAWS, _PERIOD = 4000, 100
+_MOST_VALUES = 2000  # beyond it, the fit with a trend would take far longer than the fit itself
+
+
+class WithTrend(NamedTuple):
+    year: int | None  # the last; None if the values have only an order
+    levels: Array  # draws of the return level in that year
+
+    def sentence(self, period: float, block: str, ci_prob: float = 0.95) -> str:
+        when = "at the end of the record" if self.year is None else f"in {self.year}"
+        ends = estimate(*quantiles(self.levels, tails(ci_prob)))
+        return f"With a linear trend, the {period:g}-{block} level {when} is {ends}."
+
+
+def with_trend(annual: Observations, prior: ShapePrior, period: float) -> WithTrend | None:
+    """Fit a trend in the location of the gauged years. None if that cannot be done."""
+    if (gauged := gauged_run(annual)) is None or len(gauged) > _MOST_VALUES:
+        return None
+    times = np.arange(len(gauged)) if gauged.years is None else gauged.years
+    try:
+        data, xi_upper = screen_ties(
+            replace(gauged, covariates={"year": times.astype(float)}), prior
+        )
+        rough = rough_fit(data, {"location": ["year"]})
+        target = Target(data, rough.designs, prior, xi_upper)
+        draws = target.shown(sampling.draw(target, rough, _DRAWS, np.random.default_rng(0)).theta)
+    except InputError:
+        return None
+    last = Law.of(draws, data).shifted({"location": draws[3] * (times.max() - times.mean())})
+    return WithTrend(None if gauged.years is None else int(times.max()), last.return_level(period))
+
+
+def told_with_trend(notes: list[Note], annual: Observations, prior: ShapePrior) -> list[Note]:
+    """Add the last year's 100-year level to a stationary fit's warning of a trend."""
+    if annual.covariates or not any(note.code == "trend" for note in notes):
+        return notes
+    if (fitted := with_trend(annual, prior, _PERIOD)) is None:
+        return notes
+    sentence = fitted.sentence(_PERIOD, annual.metadata.block or "year")
+    fields = {"year": fitted.year, "level_with_trend": float(np.median(fitted.levels))}
+    return [
+        replace(note, text=f"{note.text} {sentence}", fields={**note.fields, **fields})
+        if note.code == "trend"
+        else note
+        for note in notes
+    ]
