@@ -227,7 +227,7 @@ annual_record = together(
     click.option(
         "--drop-codes",
         callback=parsers.name_list,
-        help="USGS codes of peaks to leave out, as in 5,6.",
+        help="USGS codes of values to leave out, as in 5,6.",
     ),
     click.option("--resolution", type=float, help="The step to which the values were rounded."),
     study,

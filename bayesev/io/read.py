@@ -94,7 +94,7 @@ def read_record(
     start_month, months, min_coverage, duration, statistic, fill_gaps
         How a fit makes annual extremes of a series, as in `block_maxima`.
     drop_codes : list of str
-        USGS codes of peaks to leave out.
+        USGS codes of the peaks or daily values to leave out.
     historical : path, Series or DataFrame, optional
         Floods from before the gauge, by year. They may have `lower` and `upper` bounds.
     thresholds : path, optional
@@ -129,7 +129,9 @@ def read_record(
     layout = Format.of(**form)
     codes = drop_codes.split(",") if isinstance(drop_codes, str) else list(map(str, drop_codes))
     name = None if column is None else str(column)
-    request = Request(name, date, covariates, codes, annual, member, ranked, absent=absent)
+    request = Request(
+        name, date, covariates, codes, annual, member, ranked, absent=absent, units=units
+    )
     if isinstance(path, str | Path):
         record = read_file(Path(path), layout, request)
     else:
@@ -152,7 +154,7 @@ def read_record(
 
 def _read_object(source: Any, form: Format, request: Request) -> Record:
     if request.drop_codes:
-        raise InputError(f"{option('drop_codes')} is for USGS peak files, and this is none")
+        raise InputError(f"{option('drop_codes')} is for USGS files, and this is none")
     record = from_object(source, request)
     if request.absent == "zero":
         record = replace(record, values=np.nan_to_num(record.values))

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     ranked: bool = False  # several columns may be each year's largest events
     fixed: Sequence[str] = ()  # columns that describe the station
     absent: str | None = None  # "zero" if blank cells are zeros
+    units: str | None = None  # the user's word, which spares a warning that they are unknown
 
 
 def without_failed(values: Array, failed: Array, times: Timeline) -> tuple[Array, tuple[Note, ...]]:

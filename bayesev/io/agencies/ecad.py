@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from bayesev.data.record import Metadata, Record
+from bayesev.io.agencies.tenths import with_checked_tenths
 from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
@@ -28,11 +29,10 @@ def read(table: Table, text: str, request: Request) -> Record | None:
     if "STAID" in table.names:
         one_station(table.text("STAID"))
     legend = re.search(
-        rf"\b{re.escape(element)} *: *(.*?) in (.*?)[,;]*$", html.unescape(text), re.MULTILINE
+        rf'\b{re.escape(element)} *: *(.*?) in (.*?)[\s,;|"]*$', html.unescape(text), re.MULTILINE
     )
     station = re.search(r"series.* of (?:station )?(.*?) *\(STAID", text)
     units = legend[2].strip() if legend else None
     name = station[1] if station else None
-    return Record(
-        values, times, Metadata(element, units, name, layout="an ECA&D series", notes=notes)
-    )
+    metadata = Metadata(element, units, name, layout="an ECA&D series", notes=notes)
+    return with_checked_tenths(Record(values, times, metadata), request)

@@ -2,7 +2,7 @@
 
 from bayesev.data.record import Record
 from bayesev.io import tables as plain
-from bayesev.io.agencies import ecad, ghcn, knmi, usgs
+from bayesev.io.agencies import ecad, ghcn, knmi, usgs, usgs_api, usgs_daily
 from bayesev.io.request import Request
 from bayesev.io.text.table import Table
 from bayesev.utils.errors import InputError
@@ -14,10 +14,12 @@ def read_table_of(table: Table, legend: str, request: Request) -> Record:
 
     `legend` is the top of the file, in which an agency describes it.
     """
-    for agency in (usgs, ghcn, ecad, knmi):
-        spelled = table.respelled(str.lower if agency is usgs else str.upper)
-        if (record := agency.read(spelled, legend, request)) is not None:
+    for agency in (usgs, usgs_api, usgs_daily):
+        if (record := agency.read(table.respelled(str.lower), legend, request)) is not None:
             return record
     if request.drop_codes:
-        raise InputError(f"{option('drop_codes')} is for USGS peak files, and this is none")
+        raise InputError(f"{option('drop_codes')} is for USGS files, and this is none")
+    for agency in (ghcn, ecad, knmi):
+        if (record := agency.read(table.respelled(str.upper), legend, request)) is not None:
+            return record
     return plain.read(table, request)

@@ -1,33 +1,43 @@
 """NOAA's daily network, GHCN-Daily: its .dly files, and both layouts of its CSV."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesev.data.record import Metadata, Record
-from bayesev.data.time.calendars import from_fields
+from bayesev.data.time.calendars import DAY, from_fields
 from bayesev.data.time.timeline import Timeline
+from bayesev.io.agencies.ghcn_multiday import MULTIDAY, with_multiday
+from bayesev.io.agencies.ghcn_units import NEVER_CONVERTED, archived_units, served_units
+from bayesev.io.agencies.tenths import with_checked_tenths, with_unknown_units
 from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
+from bayesev.results.notes import info, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import counted, spans
+from bayesev.utils.spelling import option
 
 _KIND, _MISSING = "a GHCN-Daily file", -9999
-_UNITS = {"PRCP": "0.1 mm", "SNOW": "mm", "SNWD": "mm", "AWND": "0.1 m/s"}
-_UNITS |= dict.fromkeys(("TMAX", "TMIN", "TAVG", "TOBS"), "0.1 °C")
+_PRESUMED_ZERO = "P"  # a measurement flag
+_NO_FLAG = ["", " ", "NA", "NaN", "nan"]  # as served, and as R and pandas write it
 _STATION, _ELEMENT = "[A-Z]{2}[A-Z0-9_-]{9}", "[A-Z][A-Z0-9]{3}"
 _DAY = r"([ \d-]{4}\d)(.)(.)(.)"  # the value, and the flags of measurement, quality and source
 _MONTH = re.compile(rf"({_STATION})(\d{{4}})(\d\d)({_ELEMENT})((?:{_DAY}){{31}})")
-_LONG = _STATION, r"\d{4}-?\d\d-?\d\d", _ELEMENT
+_LONG = _STATION, r".*\d.*", _ELEMENT  # a spreadsheet may spell the date in any way
 _LINE = 269
 
 
-def _record(values: Array, failed: Array, times: Timeline, element: str, station: str) -> Record:
-    values, notes = without_failed(np.where(values == _MISSING, np.nan, values), failed, times)
-    return Record(
-        values, times, Metadata(element, _UNITS.get(element), station, layout=_KIND, notes=notes)
-    )
+class _Days(NamedTuple):
+    """One element's values, with their flags."""
+
+    values: Array
+    times: Timeline
+    measurement: Array
+    quality: Array
 
 
 def read_dly(text: str, request: Request) -> Record | None:
@@ -37,20 +47,26 @@ def read_dly(text: str, request: Request) -> Record | None:
     months = {}
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            if not (match := _MONTH.fullmatch(line.rstrip().ljust(_LINE))):
+            if not (match := _MONTH.fullmatch(line.strip().ljust(_LINE))):
                 raise InputError(
                     f"line {number} is not a month of a .dly file: correct or remove it"
                 )
             months[number] = match
+
+    def days_of(element: str) -> _Days:
+        lines = {number: month for number, month in months.items() if month[4] == element}
+        days = np.array([day for month in lines.values() for day in re.findall(_DAY, month[5])])
+        year, month = np.repeat([(int(m[2]), int(m[3])) for m in lines.values()], 31, axis=0).T
+        seconds = from_fields(year, month, np.tile(np.arange(1, 32), len(lines)))
+        exists = ~np.isnan(seconds)
+        times = Timeline(seconds, lines=np.repeat(list(lines), 31))[exists]
+        return _Days(days[exists, 0].astype(float), times, days[exists, 1], days[exists, 2])
+
     station = one_station(np.array([month[1] for month in months.values()]))
-    element = choose(list(dict.fromkeys(month[4] for month in months.values())), request.column)
-    months = {number: month for number, month in months.items() if month[4] == element}
-    days = np.array([day for month in months.values() for day in re.findall(_DAY, month[5])])
-    year, month = np.repeat([(int(m[2]), int(m[3])) for m in months.values()], 31, axis=0).T
-    seconds = from_fields(year, month, np.tile(np.arange(1, 32), len(months)))
-    exists = ~np.isnan(seconds)
-    times = Timeline(seconds, lines=np.repeat(list(months), 31))[exists]
-    return _record(days[exists, 0].astype(float), days[exists, 2] != " ", times, element, station)
+    elements = list(dict.fromkeys(month[4] for month in months.values()))
+    element = _choose_element(elements, request.column)
+    record = _series(element, archived_units(element), elements, days_of, request)
+    return record.described(station=station)
 
 
 def read(table: Table, text: str, request: Request) -> Record | None:
@@ -59,35 +75,134 @@ def read(table: Table, text: str, request: Request) -> Record | None:
     for start in (0, 1):  # pandas and R write their row numbers first
         if len(first) >= start + 6 and all(map(re.fullmatch, _LONG, first[start:])):
             return _long(table, start, request)
-    elements = [name for name in table.names if f"{name}_ATTRIBUTES" in table.names]
-    if not elements or "DATE" not in table.names:
+    elements = _wide_elements(table, request)
+    if not elements:
         return None
     table.require_rectangle()
     times = table.times("DATE")
-    if times.grain != "time":
+    steps = np.diff(np.unique(times.seconds))
+    if times.grain != "time" or (len(steps) and steps.min() >= 28 * DAY):
         return None  # the monthly summaries, whose attributes mean other things
-    element = choose(elements, request.column and table.find(request.column))
-    flags = table.text(f"{element}_ATTRIBUTES").tolist()
-    failed = np.array([bool("".join(cell.split(",")[1:2]).strip()) for cell in flags])
-    station = " ".join(
-        one_station(table.text(key)) for key in ("STATION", "NAME") if key in table.names
-    )
-    # The same layout is served in tenths, in millimetres and in inches, and does not say which.
-    return _record(table.numbers(element), failed, times, element, station).described(units=None)
+    return _wide(table, elements, times, request)
 
 
 def _long(table: Table, start: int, request: Request) -> Record:
     """Read the layout that has a row for each day and element, with or without a header."""
-    places = {"ID": 0, "DATE": 1, "ELEMENT": 2, "VALUE": 3, "Q_FLAG": 5}
+    places = {"ID": 0, "DATE": 1, "ELEMENT": 2, "VALUE": 3, "M_FLAG": 4, "Q_FLAG": 5}
     table = replace(table, columns={name: start + j for name, j in places.items()})
     station = one_station(table.text("ID"))
-    elements = table.text("ELEMENT")
-    element = choose(list(dict.fromkeys(elements.tolist())), request.column)
-    table = replace(table, body=table.body[elements == element])
-    return _record(
-        table.numbers("VALUE"),
-        ~np.isin(table.text("Q_FLAG"), ["", "NA"]),
-        table.times("DATE"),
-        element,
-        station,
+    element_of_row = table.text("ELEMENT")
+    times = table.times("DATE")  # of all rows, as a rare element's may not show their order
+
+    def days_of(element: str) -> _Days:
+        rows = element_of_row == element
+        part = replace(table, body=table.body[rows])
+        return _Days(part.numbers("VALUE"), times[rows], part.text("M_FLAG"), part.text("Q_FLAG"))
+
+    elements = list(dict.fromkeys(element_of_row.tolist()))
+    element = _choose_element(elements, request.column)
+    record = _series(element, archived_units(element), elements, days_of, request)
+    return with_checked_tenths(record, request).described(station=station)
+
+
+def _wide_elements(table: Table, request: Request) -> list[str]:
+    """Return the columns of elements, if this is the layout that has one for each."""
+    if "DATE" not in table.names:
+        return []
+    if flagged := [name for name in table.names if f"{name}_ATTRIBUTES" in table.names]:
+        return flagged
+    # Ordered without its flags, the file is known by its station's identifier.
+    if "STATION" not in table.names or request.date or request.member or request.annual:
+        return []
+    if not re.fullmatch(f"(GHCND:)?{_STATION}", str(table.text("STATION")[0])):
+        return []
+    elements = [name for name in table.names if archived_units(name)]
+    return elements if not request.column or table.find(request.column) in elements else []
+
+
+def _wide(table: Table, elements: list[str], times: Timeline, request: Request) -> Record:
+    """Read the layout that has a column for each element, in units that it does not state."""
+    covariates = [name.upper() for name in request.covariates]
+    choices = [name for name in elements if request.column or name not in covariates]
+    element = _choose_element(choices, request.column and table.find(request.column))
+
+    def days_of(name: str) -> _Days:
+        values, flags = table.numbers(name), np.full((len(table), 2), "")
+        if name == element and request.absent == "zero":
+            values = np.where(table.text(name) == "", 0.0, values)
+        if f"{name}_ATTRIBUTES" in table.names:
+            cells = table.text(f"{name}_ATTRIBUTES").tolist()
+            flags = np.array([re.split("[,;|\t]", f"{cell},")[:2] for cell in cells])
+        return _Days(values, times, flags[:, 0], flags[:, 1])
+
+    def passed(name: str) -> Array:
+        return _checked(days_of(name), name).values if name in elements else np.empty(0)
+
+    units = served_units(element, passed(element), passed("PRCP"))
+    record = _series(element, units, elements, days_of, request)
+    archived = archived_units(element)
+    if units is None and archived is not None:
+        reason = f"NOAA serves this layout in {archived}, or converted to metric or US units"
+        record = with_unknown_units(record, reason, request)
+    elif units is not None and units not in NEVER_CONVERTED:
+        text = f"The file does not state its units. By its numbers' digits, they are {units}."
+        record = record.adding([info("units_inferred", text, units=units)])
+    station = " ".join(
+        one_station(table.text(key)) for key in ("STATION", "NAME") if key in table.names
     )
+    return replace(record.described(station=station), column=table.column)
+
+
+def _choose_element(elements: list[str], column: str | None) -> str:
+    """Return the element that was asked for, or the only one but for its multi-day reports."""
+    if column is None:
+        companions = {"DWPR"} if "PRCP" in elements else set()
+        for name in MULTIDAY.keys() & elements:
+            companions |= {MULTIDAY[name].element, MULTIDAY[name].day_count}
+        elements = [name for name in elements if name not in companions]
+    return choose(elements, column)
+
+
+def _checked(days: _Days, element: str) -> Record:
+    """Return an element's record, without what is missing or failed the quality check."""
+    values = np.where(days.values == _MISSING, np.nan, days.values)
+    values, notes = without_failed(values, ~np.isin(days.quality, _NO_FLAG), days.times)
+    return Record(values, days.times, Metadata(element, layout=_KIND, notes=notes))
+
+
+def _series(
+    element: str,
+    units: str | None,
+    elements: list[str],
+    days_of: Callable[[str], _Days],
+    request: Request,
+) -> Record:
+    """Return an element's daily record, with its flags and its multi-day reports applied."""
+    days = days_of(element)
+    record = _checked(days, element).described(units=units)
+    if request.absent != "zero":
+        record = _without_presumed(record, days.measurement == _PRESUMED_ZERO)
+    if any(element == each.element for each in MULTIDAY.values()):
+        text = f"Each value of {element} covers several days, and their number varies."
+        return record.adding([warning("multiday_totals", text)])
+    multiday = MULTIDAY.get(element)
+    if multiday is None or multiday.element not in elements:
+        return record
+    day_counts = None
+    if multiday.day_count in elements:
+        day_counts = _checked(days_of(multiday.day_count), multiday.day_count)
+    return with_multiday(record, _checked(days_of(multiday.element), multiday.element), day_counts)
+
+
+def _without_presumed(record: Record, presumed: Array) -> Record:
+    """Return the record with gaps where nothing was reported and NOAA presumes a zero."""
+    presumed = presumed & (record.values == 0)
+    if not presumed.any():
+        return record
+    text = (
+        f"Taken as gaps: {counted(presumed.sum(), 'day')} with no report, which NOAA presumes to "
+        f"be 0 (flag P), in {spans(record.dates.years()[presumed])}. If the observer only skipped "
+        f"dry days, give {option('absent', 'zero')}."
+    )
+    note = warning("presumed_zero", text, count=presumed.sum())
+    return replace(record, values=np.where(presumed, np.nan, record.values)).adding([note])

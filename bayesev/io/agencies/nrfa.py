@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.data.absences import with_gaps, within
 from bayesev.data.coverage import Blocking
 from bayesev.data.record import History, Listing, Metadata, Record
 from bayesev.data.time.calendars import DAY
@@ -15,10 +16,10 @@ from bayesev.io.text.cells import split_text
 from bayesev.io.text.rows import Rows
 from bayesev.io.text.table import Format, Table
 from bayesev.results.direction import Direction
-from bayesev.results.notes import info
+from bayesev.results.notes import info, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
+from bayesev.utils.formatting import counted, listing, plain
 
 _UNITS = {"flow": "m³/s", "stage": "m"}
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
@@ -28,8 +29,15 @@ _WATER_DAY = 9 * 3600  # and so the water year, starts at 09:00
 def read(text: str, form: Format, request: Request) -> Record | None:
     """Read an NRFA file, or return None for any other text."""
     top = text[:5000]
-    if re.search(r"^\s*\[STATION NUMBER\]", top, re.MULTILINE | re.IGNORECASE):
-        return _peak_flows(split_text(text, ",", None), replace(form, decimal="."), request)
+    if re.search(r'^[\s"]*\[STATION NUMBER\]', top, re.MULTILINE | re.IGNORECASE):
+        # The archive writes commas and decimal points, but a spreadsheet may have saved others.
+        sep = form.sep or next(
+            (mark for mark in ";\t|" if re.search(rf"\d[ \"]*[{mark}][ \"]*[\d.]", text)), ","
+        )
+        rows = split_text(text, sep, None)
+        has_commas = rows.sep != "," and re.search(r"\d,\d", text)
+        decimal = form.decimal or ("," if has_commas else ".")
+        return _peak_flows(rows, replace(form, decimal=decimal), request)
     if re.search(r'^"?database"?(.)"?id"?.{1,2}nrfa', top, re.MULTILINE):
         return _daily(split_text(text, form.sep, form.decimal), form)
     return None
@@ -83,18 +91,46 @@ def _peak_flows(rows: Rows, form: Format, request: Request) -> Record:
         raise InputError("a file of peaks needs its Threshold and Record Period, and is of flows")
     threshold = _table(rows, [details["threshold"]], form, "key", "threshold").numbers("threshold")
     period = _table(rows, [details["record period"]], form, "key", "from", "to")
-    gaps = _table(
-        rows, [*sections.get("pot gaps", []), *sections.get("pot rejected", [])], form, "from", "to"
+    observed = _periods(period)
+    record = replace(
+        record.described(layout="an NRFA file of peaks over a threshold"),
+        listing=Listing(float(threshold[0]), spells=observed),
     )
-    start, end = (period.times(key).seconds[0] // DAY for key in ("from", "to"))
-    observed = np.ones(max(int(end - start) + 1, 0), bool)
-    if len(gaps):
-        firsts, lasts = (gaps.times(key).seconds // DAY - start for key in gaps.names)
-        for first_day, last_day in zip(firsts, lasts):
-            observed[max(int(first_day), 0) : max(int(last_day) + 1, 0)] = False
-    spells = np.flatnonzero(np.diff(np.r_[False, observed, False])).reshape(-1, 2)
-    record = record.described(layout="an NRFA file of peaks over a threshold")
-    return replace(record, listing=Listing(float(threshold[0]), spells=(start + spells) * DAY))
+    gaps, rejected = (
+        _periods(_table(rows, sections.get(key, []), form, "from", "to"))
+        for key in ("pot gaps", "pot rejected")
+    )
+    record = _without_peaks(record, within(times.seconds, rejected), "as rejected by the NRFA")
+    outside = ~within(times.seconds, observed)
+    record = _without_peaks(
+        record, outside, "until the file's Record Period is widened to hold them"
+    )
+    unobserved = np.vstack([gaps, rejected])
+    return with_gaps(record, unobserved) if len(unobserved) else record
+
+
+def _periods(table: Table) -> Array:
+    """Return (period, 2) seconds, from the start of each first day to the end of each last."""
+    if not len(table):
+        return np.empty((0, 2))
+    first, last = (table.times(key).seconds // DAY for key in ("from", "to"))
+    if (backwards := last < first).any():
+        raise table.blame("to")(int(backwards.argmax()), "is before its period starts: correct it")
+    return np.column_stack([first, last + 1]) * DAY
+
+
+def _without_peaks(record: Record, unwanted: Array, reason: str) -> Record:
+    """Return the record without these peaks, and with a warning that names the largest."""
+    rows = np.flatnonzero(unwanted & ~np.isnan(record.values))
+    if not len(rows):
+        return record
+    rows = rows[np.argsort(-record.values[rows], kind="stable")]
+    named = listing(
+        f"{plain(record.values[row])} on {record.dates.name(row)}" for row in rows.tolist()
+    )
+    text = f"Left out {reason}: {counted(len(rows), 'peak')} ({named})."
+    note = warning("peaks_left_out", text, count=len(rows), values=record.values[rows])
+    return replace(record, values=np.where(unwanted, np.nan, record.values)).adding([note])
 
 
 def _annual(record: Record, rejected: Table) -> Record:

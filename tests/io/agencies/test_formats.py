@@ -30,7 +30,7 @@ def daily_texts(series, bad):
     yield (
         "STATION,DATE,PRCP,PRCP_ATTRIBUTES\n"
         + rows('USX00000001,{t:%Y-%m-%d},{v},"T,{q},0,2400"', "", "X"),
-        None,
+        "0.1 mm",
         True,
     )
     legend = "24-28 RR   : Precipitation amount in 0.1 mm\n\n"

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from support import extremes_of
 
 ANNUAL_MAXIMA = """[STATION NUMBER]\n99001\n[END]\n[AM Details]\nYear Type,Water Year,Oct\n[End]
@@ -30,3 +31,31 @@ Threshold,    8.400\n[End]\n[POT Gaps]\n01 Nov 1972,30 Apr 1973\n[End]\n[POT Val
     extremes = extremes_of(read(text))
     assert extremes.values.to_dict() == {1971: 12.5, 1972: 8.4, 1974: 15, 1975: 11}
     assert list(extremes.bounds[0] == -np.inf) == [False, True, False, False]
+
+
+REJECTED = """[STATION NUMBER]\n99001\n[END]\n[POT Details]\nRecord Period,01 Oct 1970,30 Sep 1973
+Threshold,8.400\n[End]\n[POT Rejected]\n01 Oct 1971,30 Sep 1972\n[End]\n[POT Values]
+16 Dec 1970,9.900,1.0\n01 Oct 1971,150.000,1.2\n30 Sep 1972,20.000,1.0\n02 Feb 1973,15.000,1.1
+[End]\n"""
+
+
+def test_the_peaks_of_a_rejected_period_are_left_out_and_named(read):
+    record = read(REJECTED)
+    assert record.series.dropna().tolist() == [9.9, 15]
+    assert "150 on 1971-10-01" in record.notes[0].text
+
+
+def test_a_rejected_period_was_not_observed(read):
+    assert np.diff(read(REJECTED).listing.spells).sum() == 2 * 365 * 86400
+
+
+def test_a_peak_outside_the_record_period_is_left_out_and_named(read):
+    record = read(REJECTED.replace("02 Feb 1973", "02 Feb 1974"))
+    assert record.series.dropna().tolist() == [9.9]
+    assert "15 on 1974-02-02" in record.notes[1].text
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [(";", ","), (";", "."), ("\t", ".")])
+def test_a_file_may_be_saved_with_other_marks(sep, decimal, read):
+    text = REJECTED.replace(",", sep).replace(".", decimal)
+    assert read(text).series.dropna().tolist() == [9.9, 15]

@@ -126,3 +126,8 @@ def test_a_change_of_datum_stops_gage_heights_but_not_discharges(read):
 def test_a_code_that_is_none_of_the_agencys_stops(read):
     with pytest.raises(bev.InputError, match="line 3 is not a list of USGS codes"):
         read("peak_dt,peak_va,peak_cd\n1950-01-01,5,7\n1951-01-01,6,historic\n")
+
+
+def test_an_old_stage_without_a_flow_brings_a_warning(read):
+    notes = read(USGS, column="gage_ht").notes
+    assert [note.fields["years"] for note in notes if note.code == "maybe_historic"] == [[1901]]
