@@ -13,6 +13,7 @@ from bayesev.io.text.times import find_times
 _TRACE = -1  # under half the last digit
 _WITH_TRACES = ("RH", "RHX", "SQ")
 _SNOW, _SNOW_CODES = "SX", 997  # from here on, kinds of cover and no depths
+_NO_ELEMENT = re.compile(r"STN|YYYYMMDD|COLUMN1")  # the last holds the row numbers of pandas and R
 # An element's name fixes its units, so the legend may be in Dutch, in English or absent.
 _UNITS = {
     "0.1 mm": ("RD", "RH", "RHX", "EV24"),
@@ -29,12 +30,12 @@ _UNITS = {
 
 def read(table: Table, text: str, request: Request) -> Record | None:
     """Read a KNMI station's file, or return None for any other table."""
-    if not {"STN", "YYYYMMDD"} <= set(table.names[:3]):  # row numbers may come first
+    if not {"STN", "YYYYMMDD"} <= set(table.names):
         return None
     table.require_rectangle()
     number = one_station(table.text("STN"))
     hours = [n for n in table.names if n in ("HH", "H")]
-    elements = table.names[max(map(table.names.index, ("STN", "YYYYMMDD"))) + 1 :]
+    elements = [name for name in table.names if not _NO_ELEMENT.fullmatch(name)]
     choices = [name for name in elements if name not in hours and name in table.numeric]
     choices = [name for name in choices if name != _SNOW or request.column]  # it is mostly codes
     element = choose(choices, request.column and table.find(request.column))

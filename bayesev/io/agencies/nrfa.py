@@ -38,8 +38,9 @@ def read(text: str, form: Format, request: Request) -> Record | None:
         has_commas = rows.sep != "," and re.search(r"\d,\d", text)
         decimal = form.decimal or ("," if has_commas else ".")
         return _peak_flows(rows, replace(form, decimal=decimal), request)
-    if re.search(r'^"?database"?(.)"?id"?.{1,2}nrfa', top, re.MULTILINE):
-        return _daily(split_text(text, form.sep, form.decimal), form)
+    if named := re.search(r'^"?database"?(\W)\W*id\W+nrfa', top, re.MULTILINE):
+        # This line shows the separator, which dates such as 18 May 1989 would hide.
+        return _daily(split_text(text, form.sep or named[1], form.decimal), form)
     return None
 
 

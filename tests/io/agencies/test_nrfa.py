@@ -59,3 +59,8 @@ def test_a_peak_outside_the_record_period_is_left_out_and_named(read):
 def test_a_file_may_be_saved_with_other_marks(sep, decimal, read):
     text = REJECTED.replace(",", sep).replace(".", decimal)
     assert read(text).series.dropna().tolist() == [9.9, 15]
+
+
+def test_daily_flows_may_have_the_names_of_months(read):
+    rows = "".join(f"{day} May 1989,1.{day}\n" for day in range(10, 30))
+    assert read("database,id,nrfa\ndataType,units,m3/s\n" + rows).series["1989-05-18"] == 1.18
