@@ -17,7 +17,7 @@ def save(result: xr.DataTree | xr.Dataset, path: str | Path, *, like: Any = None
     path : str or Path
         One named .csv gets a table: a fit's draws alone, or a row for each cell of a grid.
     like : Dataset or path, optional
-        For a grid, its source, whose cell bounds and history are copied.
+        For a grid, its source, whose cell bounds, measures, mapping and history are copied.
 
     Examples
     --------
@@ -40,4 +40,4 @@ def load(path: str | Path) -> xr.DataTree | xr.Dataset:
     1000
     """
     tree = storage.load(path)
-    return tree.to_dataset() if "status" in tree else tree
+    return grid_files.from_cf(tree.to_dataset()) if "status" in tree else tree

@@ -126,7 +126,7 @@ def block_maxima(
         extremes.attrs.update(quantity=annual.quantity, window=spoken(run_length))
     warn([*annual.notes, *history_left_out(record)])
     extremes.attrs.update(
-        grid_blocks.attributes(record.units, record.blocking) | attributes_of(annual)
+        grid_blocks.attributes(annual.units, record.blocking) | attributes_of(annual)
     )
     return extremes
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesev.data import absences, coverage, partial_years
+from bayesev.data import absences, amounts, coverage, partial_years
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.record import PartialYear, Record
 from bayesev.data.running import running, window_of
@@ -69,7 +69,8 @@ def planned(record: Record, is_checked: bool = True) -> tuple[Record, Plan]:
     if is_checked:
         absences.require_known(series, plan)
         coverage.require_season(plan)
-    return series.adding([*_changing_step(plan), *_closed_days(plan)]), plan
+    notes = [*_changing_step(plan), *_closed_days(plan), *amounts.running_total_notes(series)]
+    return series.adding(notes), plan
 
 
 def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, Array, Plan]:
@@ -80,6 +81,8 @@ def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, A
     (series, plan), blocking = planned(record, is_checked), record.blocking
     if blocking.duration is not None and record.cap is not None:
         raise InputError(f"a sum of capped values has no one cap: leave {option('duration')} out")
+    if blocking.statistic == "sum":
+        series = amounts.as_amounts(series)
     covered, inside = coverage.of_years(series.values, plan)[1], plan.slots >= 0
     if blocking.duration is not None:
         seconds, used = series.dates.seconds, blocking.keeps(covered)
@@ -167,6 +170,7 @@ def annual_record(
     metadata = replace(
         series.metadata.adding(notes),
         quantity=blocking.named(series.quantity),
+        units=amounts.units_of_extremes(amounts.stated_units(series), blocking),
         extremes=blocking.direction,
         annual=True,
         season=blocking.part_of_year,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev.data.cf_attributes import OF_CELLS
 from bayesev.data.missing_codes import FILL
 
 # What NetCDF writes where nothing was written, unless the variable names another value.
@@ -47,5 +48,5 @@ def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
             absent |= abs(array - value) <= max(0.9 * slack, 1e-6 * abs(value))
     result = array.where(~absent)
     result.attrs = array.attrs
-    result.encoding = {key: value for key, value in array.encoding.items() if key == "grid_mapping"}
+    result.encoding = {key: value for key, value in array.encoding.items() if key in OF_CELLS}
     return result

@@ -1,13 +1,12 @@
 """A least possible value, such as a flow of 0. A block there had a GEV value at or under it."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesev.data.observations import Observations
-from bayesev.data.units import is_flow
+from bayesev.data.units import is_flow, is_rain, is_temperature
 from bayesev.results.direction import Direction
 from bayesev.results.notes import info
 from bayesev.utils.arrays import Array, as_floats
@@ -15,21 +14,9 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import number, plain
 from bayesev.utils.spelling import either, option
 
-_RAIN = re.compile(
-    r"(0\.1 )?((mm|in|inch|inches)( ?/ ?(d|day|h|hr)| d(ay)?-1)?|kg m-2( s-1)?)", re.I
-)
-_TEMPERATURE = re.compile(
-    r"(0\.1 )?((°|deg(rees?)?)[ _]?(c|f|celsius|fahrenheit)|[cfk]|celsius|fahrenheit|kelvin)",
-    re.IGNORECASE,
-)
-
-
-def is_temperature(units: str | None) -> bool:
-    return bool(_TEMPERATURE.fullmatch(units or ""))
-
 
 def _is_flow_or_rain(units: str | None) -> bool:
-    return is_flow(units) or bool(_RAIN.fullmatch(units or ""))
+    return is_flow(units) or is_rain(units)
 
 
 def has_floor_of_0(values: Array, direction: Direction, units: str | None) -> Array:

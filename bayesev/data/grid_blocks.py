@@ -7,20 +7,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesev.data import coverage, partial_years
+from bayesev.data import amounts, coverage, partial_years
 from bayesev.data.cells import over_cells
+from bayesev.data.cf_attributes import OF_CELLS, bounds_name
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.fill_values import masked
 from bayesev.data.running import running, window_of
 from bayesev.data.time import labels
 from bayesev.data.time.calendars import month_starts
 from bayesev.data.time.timeline import Timeline
+from bayesev.results.notes import warn, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
 
 _SLICE = 10_000_000  # values read at once
 _SLAB = 30_000_000  # months times cells held at once, at about 30 bytes each
+_SAMPLE_STEPS, _SAMPLE_CELLS = 750, 36  # in which running totals are looked for
 OBSERVED_SHARE = "observed_share"  # of each year: 1 if it counts as whole, and 0 with no data
 _STALE = ("valid_range", "valid_min", "valid_max", "actual_range", "cell_methods")
 
@@ -55,7 +58,7 @@ def times_with_bounds(array: xr.DataArray, dim: str | None, bounds: Any) -> Time
     """Refuse stamps that could open or close their months, if bounds that tell were left behind."""
     dim = dim or str(array.dims[0])
     times = labels.times_of(array, dim, bounds)
-    name = dim in array.coords and (array[dim].attrs | array[dim].encoding).get("bounds")
+    name = dim in array.coords and bounds_name(array[dim])
     if times is not None and bounds is None and name and times.grain == "time":
         on_the_turn = times.seconds == month_starts(times.months, times.calendar)
         if on_the_turn.all() and np.median(np.abs(np.diff(times.months))) < 12:
@@ -88,9 +91,14 @@ def block_extremes(
     """
     order, plan = ordered(times, dim, blocking)
     coverage.require_season(plan)
+    if blocking.statistic != "sum":
+        warn_of_running_totals(pieces[0], dim, times)
     if blocking.duration is not None:
-        seconds = times.seconds[order]
-        function = partial(_of_durations, order, seconds, plan, window_of(seconds, plan))
+        in_order = times[order]
+        window = window_of(in_order.seconds, plan)
+        units = pieces[0].attrs.get("units") if blocking.statistic == "sum" else None
+        factors = amounts.step_factors(units and str(units), in_order)
+        function = partial(_of_durations, order, in_order, factors, plan, window)
         shapes = {"extremes_": {"parts_": 2, "years_": len(plan.years)}}
         results = over_cells(function, pieces, dim, shapes, missing=missing, advance=advance)
         values = results["extremes_"].transpose("parts_", "years_", ...).data
@@ -104,12 +112,22 @@ def block_extremes(
 
 
 def _of_durations(
-    order: Array, seconds: Array, plan: Plan, window: tuple[int, float], values: Array
+    order: Array,
+    times: Timeline,
+    factors: Array | float,
+    plan: Plan,
+    window: tuple[int, float],
+    values: Array,
 ) -> dict[str, Array]:
     coverage.refuse_codes(values)
+    seconds = times.seconds
     annual = np.empty((len(values), 2, len(plan.years)))
     for cell, row in zip(annual, values):
         series = row[order].astype(float)
+        if plan.blocking.statistic == "sum":
+            if problem := amounts.running_total_among(series[None], times):
+                raise InputError(f"the grid cannot be summed: its {problem}")
+            series *= factors
         covered = coverage.of_years(series[:, None], plan)[1][:, 0]
         used = plan.blocking.keeps(covered)
         extremes = coverage.of_years(running(series, seconds, plan, window, used)[0], plan)[0]
@@ -127,15 +145,34 @@ def ordered(times: Timeline, dim: str, blocking: Blocking) -> tuple[Array, Plan]
     return order, coverage.make_plan(times[order], blocking)
 
 
-def kept_attributes(like: xr.DataArray) -> dict[str, Any]:
+def warn_of_running_totals(array: xr.DataArray, dim: str, times: Timeline) -> None:
+    """Look at the first steps of some cells, unless that would compute a lazy array."""
+    if array.chunks or not array.size:
+        return
+    steps = slice(min(array.sizes[dim], _SAMPLE_STEPS))
+    if (np.diff(times.seconds[steps]) <= 0).any():
+        return
+    side = round(_SAMPLE_CELLS ** (1 / max(array.ndim - 1, 1)))
+    picks = {name: slice(None, None, -(-size // side)) for name, size in array.sizes.items()}
+    sample = masked(array.isel(picks | {dim: steps})).transpose(..., dim).to_numpy()
+    if problem := amounts.running_total_among(sample.reshape(-1, steps.stop), times[steps]):
+        warn([warning("running_total", f"The grid's {problem}.")])
+
+
+def kept_attributes(like: xr.DataArray, blocking: Blocking) -> dict[str, Any]:
+    """Return the attributes of a series that hold for its extremes, with the units of those."""
     attrs = {key: value for key, value in like.attrs.items() if key not in _STALE}
-    return attrs | {key: mapping for key, mapping in like.encoding.items() if key == "grid_mapping"}
+    if (units := attrs.get("units")) is not None:
+        attrs["units"] = amounts.units_of_extremes(str(units), blocking)
+        if attrs["units"] != str(units):
+            attrs.pop("standard_name", None)
+    return attrs | {key: text for key, text in like.encoding.items() if key in OF_CELLS}
 
 
 def _labelled(values: Any, like: xr.DataArray, dim: str, plan: Plan) -> xr.DataArray:
     coords = {name: c for name, c in like.coords.items() if dim not in c.dims and name != "year"}
     dims = ("year", *(other for other in like.dims if other != dim))
-    attrs = kept_attributes(like) | attributes(None, plan.blocking)
+    attrs = kept_attributes(like, plan.blocking) | attributes(None, plan.blocking)
     # Named afterwards, or an unnamed array would take the name of its dask graph.
     extremes, shares = values
     coords |= {"year": plan.years, OBSERVED_SHARE: (dims, shares)}

@@ -43,6 +43,7 @@ def peaks_in_cells(
     """
     order, plan = grid_blocks.ordered(times, dim, blocking)
     coverage.require_season(plan)
+    grid_blocks.warn_of_running_totals(pieces[0], dim, times)
     plan = coverage.plan_for_rates(times[order], plan)
     seconds = None if run_length is None else read_duration(run_length, option("window"))
     room = max(int(_ROOM * per_year * len(plan.years)) + 1, len(plan.years))
@@ -59,7 +60,7 @@ def peaks_in_cells(
     peaks = results.set_coords(list(shapes)[1:])["peaks_"].assign_coords(
         coverage_year=("peak", years)
     )
-    attrs = grid_blocks.kept_attributes(pieces[0]) | {"peaks": blocking.direction.value}
+    attrs = grid_blocks.kept_attributes(pieces[0], blocking) | {"peaks": blocking.direction.value}
     return peaks.rename(pieces[0].name).assign_attrs(attrs)
 
 
@@ -116,6 +117,11 @@ def largest_in_cells(
     count, plan = require_count(largest), grid_blocks.ordered(times, dim, blocking)[1]
     if run_length is not None:
         read_duration(run_length, option("window"))  # so that a mistake here is no cell's
+    attrs = grid_blocks.kept_attributes(pieces[0], blocking) | grid_blocks.attributes(
+        None, blocking
+    )
+    metadata = Metadata(units=str(pieces[0].attrs.get("units", "")) or None, absent="gap")
+    grid_blocks.warn_of_running_totals(pieces[0], dim, times)
 
     def rank(values: Array) -> dict[str, Array]:
         coverage.refuse_codes(values)
@@ -127,7 +133,7 @@ def largest_in_cells(
         ):
             with suppress(InputError):
                 annual = largest_events(
-                    Record(series, times, Metadata(absent="gap"), blocking=blocking),
+                    Record(series, times, metadata, blocking=blocking),
                     count,
                     run_length,
                 )[0]
@@ -146,6 +152,5 @@ def largest_in_cells(
     results = results.set_coords(["shares_", *SEPARATION]).drop_vars("year", errors="ignore")
     results = results.rename(years_="year", shares_=grid_blocks.OBSERVED_SHARE)
     events = results["events_"].transpose("year", "rank", ...)
-    attrs = grid_blocks.kept_attributes(pieces[0]) | grid_blocks.attributes(None, blocking)
     events = events.assign_coords(year=plan.years, rank=np.arange(1, count + 1))
     return events.rename(pieces[0].name).assign_attrs(attrs, largest=count)

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.data.cf_attributes import OF_CELLS, attribute, named_by, with_references_as_coordinates
 from bayesev.io.netcdf import open_grid
 from bayesev.results import storage
+from bayesev.utils.csv_files import csv_bytes
 from bayesev.utils.files import write_whole
+
+_LABELS_OF = "bayesev_labels_of"  # marks the text that is a dimension's index in memory
 
 
 def write_grid(result: xr.Dataset, path: Path, like: Any = None) -> None:
     """`like` is the grid's source, or its path."""
     if path.suffix.lower() == ".csv":
-        write_whole(path, as_table(result).to_csv(index=False).encode(errors="replace"))
+        write_whole(path, csv_bytes(as_table(result), index=False))
     elif isinstance(like, str | Path):
         with open_grid(Path(like)) as source:
             storage.save(_as_cf(result, source), path)
@@ -24,26 +28,76 @@ def write_grid(result: xr.Dataset, path: Path, like: Any = None) -> None:
         storage.save(_as_cf(result, xr.Dataset() if like is None else like), path)
 
 
+def from_cf(saved: xr.Dataset) -> xr.Dataset:
+    """Return a saved result as it was in memory, where text can index a dimension."""
+    for name, variable in dict(saved.variables).items():
+        if dim := variable.attrs.get(_LABELS_OF):
+            attrs = {key: value for key, value in variable.attrs.items() if key != _LABELS_OF}
+            saved = saved.drop_vars([name]).assign_coords({dim: (dim, variable.values, attrs)})
+    for variable in saved.variables.values():
+        variable.encoding.pop("coordinates", None)
+    return with_references_as_coordinates(saved)
+
+
 def _as_cf(result: xr.Dataset, source: xr.Dataset) -> xr.Dataset:
-    """With the source's cell bounds, which a DataArray cannot carry."""
-    mapping = result["status"].encoding.get("grid_mapping")
-    out = result.drop_encoding().copy()
-    for name in result.coords:
-        bounds = source[name].encoding.get("bounds") if name in source.variables else None
-        if bounds in source.variables:
-            out.coords[bounds] = source[bounds].variable.load().drop_encoding()
-            out[name].encoding["bounds"] = bounds
+    """Return the result with what a DataArray cannot carry from its source, such as cell bounds."""
+    references = _cell_references(result, source)
+    out = _with_cf_coordinates(result.drop_encoding().copy())
+    bounds = {
+        name: attribute(coordinate, "bounds")
+        or (attribute(source[name], "bounds") if name in source.variables else "")
+        for name, coordinate in result.coords.items()
+        if name in out.coords
+    }
+    referred = [name for key, text in references.items() for name in named_by(key, text)]
+    for name in {*referred, *bounds.values()} & set(source.variables) - set(out.variables):
+        out.coords[name] = source[name].variable.load().drop_encoding()
+    if not set(named_by("grid_mapping", references.get("grid_mapping", ""))) <= set(out.variables):
+        del references["grid_mapping"]
+    results = [name for name in out.data_vars if name not in referred]
+    # These are no coordinates to CF, and xarray would list them as such.
+    out = out.reset_coords(list({*referred, *bounds.values()} & set(out.coords) - set(out.dims)))
     for name, variable in out.variables.items():
-        if name in out.coords:
-            variable.encoding["_FillValue"] = None
+        if name in results:
+            variable.attrs.update(references)
+            auxiliary = [str(key) for key in out[name].coords if key not in out.dims]
+            variable.encoding["coordinates"] = " ".join(auxiliary) or None
             continue
-        if mapping:
-            variable.encoding["grid_mapping"] = mapping
-        # xarray would leave out lat, for being a part of the name lat_vertices.
-        auxiliary = [str(key) for key in result[name].coords if key not in (*result.dims, mapping)]
-        variable.encoding["coordinates"] = " ".join(auxiliary) or None
+        variable.encoding |= {"_FillValue": None, "coordinates": None}
+        if bounds.get(name) in out.variables:
+            variable.attrs["bounds"] = bounds[name]
+    measures = named_by("cell_measures", references.get("cell_measures", ""))
+    if external := [name for name in measures if name not in out.variables]:
+        out.attrs["external_variables"] = " ".join(external)
     history = [source.attrs.get("history"), f"Fitted by bayesev {version('bayesev')}"]
     return out.assign_attrs(history="\n".join(map(str, filter(None, history))))
+
+
+def _cell_references(result: xr.Dataset, source: xr.Dataset) -> dict[str, str]:
+    """Return the result's grid mapping and cell measures, or else those of its source's cells."""
+    cells = set(result["status"].dims)
+    alike = [array for array in source.data_vars.values() if cells < set(array.dims)]
+    references = {}
+    for key in OF_CELLS:
+        texts = {attribute(array, key) for array in alike} - {""}
+        if text := attribute(result["status"], key) or (texts.pop() if len(texts) == 1 else ""):
+            references[key] = text
+    return references
+
+
+def _with_cf_coordinates(result: xr.Dataset) -> xr.Dataset:
+    """Return the result with numbers in strict order, and no text, named after a dimension."""
+    for dim, index in dict(result.indexes).items():
+        is_monotonic = index.is_monotonic_increasing or index.is_monotonic_decreasing
+        if dim in ("period", "quantile") and not (is_monotonic and index.is_unique):
+            result = result.isel({dim: np.unique(index, return_index=True)[1]})
+        elif dim in result.dims and index.inferred_type in ("string", "bytes"):
+            name = f"{dim}_name"
+            while name in result.variables:
+                name += "_"
+            labels = dim, result[dim].values, result[dim].attrs | {_LABELS_OF: dim}
+            result = result.drop_vars([dim]).assign_coords({name: labels})
+    return result
 
 
 def as_table(result: xr.Dataset) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Block extremes for a grid, from NetCDF files or Zarr stores of extremes or of a dated series."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ import xarray as xr
 
 from bayesev.data import grid_blocks
 from bayesev.data.annual import MAX_UNDATED
+from bayesev.data.cf_attributes import time_bounds, with_references_as_coordinates
 from bayesev.data.covariates import SOURCE
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.fill_values import masked
@@ -43,12 +45,11 @@ def open_grid(path: Path) -> xr.Dataset:
         raise InputError(f"{path.name} is a folder: to read a Zarr store, install zarr")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return xr.open_dataset(
+            opened = xr.open_dataset(
                 path,
                 engine="zarr" if path.is_dir() else None,
                 decode_times=False,
                 decode_timedelta=False,
-                decode_coords="all",
                 cache=False,
             )
     except (OSError, ValueError, KeyError) as error:
@@ -56,6 +57,10 @@ def open_grid(path: Path) -> xr.Dataset:
         raise InputError(
             f"cannot read {path.name} as {kind}: {str(error).split('. ')[0]}"
         ) from error
+    # Not by xarray, which would forget a cell measure that lies in another file.
+    data = with_references_as_coordinates(opened)
+    data.set_close(opened.close)
+    return data
 
 
 def read_grid(
@@ -157,10 +162,7 @@ def choose(data: xr.Dataset, name: str | None, dim: str | None) -> tuple[str, st
 
 
 def _times(data: xr.Dataset, name: str, dim: str) -> Timeline | None:
-    stated = (data[dim].attrs | data[dim].encoding).get("bounds") if dim in data.coords else None
-    names = [stated, f"{dim}_bnds", f"{dim}_bounds"]
-    bounds = next((data[key].transpose(dim, ...) for key in names if key in data.variables), None)
-    return labels.times_of(data[name], dim, bounds)
+    return labels.times_of(data[name], dim, time_bounds(data, dim))
 
 
 def _joined(sources: Sequence[xr.Dataset], name: str, dim: str) -> Timeline | None:
@@ -230,5 +232,6 @@ def _annual_values(
             [piece[OBSERVED_SHARE].variable for piece in pieces], dim
         )
     array = xr.DataArray(values, coords, name=first.name, attrs=first.attrs).rename({dim: "year"})
-    array.encoding = {key: value for key, value in first.encoding.items() if key == "grid_mapping"}
+    if methods := array.attrs.get("cell_methods"):
+        array.attrs["cell_methods"] = re.sub(rf"\b{re.escape(dim)} *:", "year:", str(methods))
     return array if times is None else array.assign_coords(year=annual_years(times))

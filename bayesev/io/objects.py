@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.data.cf_attributes import stated_extremes, time_bounds, with_references_as_coordinates
 from bayesev.data.coverage import Blocking
 from bayesev.data.fill_values import masked
 from bayesev.data.grid_blocks import OBSERVED_SHARE, time_dimension, times_with_bounds
@@ -213,6 +214,14 @@ def _from_array(array: xr.DataArray, request: Request, bounds: Any) -> Record:
             "place, or fit them all as a region or a grid"
         )
     record = _from_values(masked(array), times_with_bounds(array, None, bounds), request)
+    is_annual = record.times is not None and len(record) < 1.5 * record.times.year_count
+    # Arithmetic keeps cell_methods, so only an array that is as its file had it is believed.
+    if (
+        is_annual
+        and "source" in array.encoding
+        and stated_extremes(array, str(dim), "time") is Direction.MINIMA
+    ):
+        record = record.described(extremes=record.metadata.extremes or Direction.MINIMA)
     stations = [
         coordinate.item()
         for name, coordinate in array.coords.items()
@@ -245,6 +254,7 @@ def _from_ensemble(array: xr.DataArray, request: Request, bounds: Any) -> Record
 
 def from_dataset(data: xr.Dataset, request: Request) -> Record:
     """One variable of a station's Dataset. The others along its times are its columns."""
+    data = with_references_as_coordinates(data)
     names = [
         str(name)
         for name, array in data.data_vars.items()
@@ -256,9 +266,7 @@ def from_dataset(data: xr.Dataset, request: Request) -> Record:
         raise InputError(f"found no variable with times among {listing(data.data_vars, 40)}")
     array = data[_value_column(names, request)]
     dim = time_dimension(array)
-    stated = (data[dim].attrs | data[dim].encoding).get("bounds") if dim in data.coords else None
-    bounds = [name for name in (stated, f"{dim}_bnds", f"{dim}_bounds") if name in data.variables]
-    record = _from_array(array, request, data[bounds[0]].transpose(dim, ...) if bounds else None)
+    record = _from_array(array, request, time_bounds(data, dim))
     columns = {name: masked(data[name]).squeeze() for name in names}
     if record.members is not None:
         like = array.squeeze().transpose(..., dim)

@@ -11,7 +11,7 @@ from bayesev.data import absences
 from bayesev.data.history import read_history
 from bayesev.data.record import History, Record
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
-from bayesev.data.units import are_different, renamed_units, same_units
+from bayesev.data.units import are_different, parts_in_whole, renamed_units
 from bayesev.io import netcdf, tables
 from bayesev.io.agencies import ghcn, nrfa
 from bayesev.io.agencies.formats import read_table_of
@@ -200,9 +200,9 @@ def as_asked(
         record = replace(record.described(annual=True), times=None, labels=None, members=None)
     record = replace(record, blocking=record.blocking.changed(Direction.MAXIMA, **blocking))
     stated = record.units
-    if units and stated and stated.startswith("0.1 ") and same_units(stated[4:], units):
+    if parts := parts_in_whole(stated, units):
         note = info("converted", f"Converted from {stated} to {units}.")
-        return replace(record, values=record.values / 10).adding([note]).described(units=units)
+        return replace(record, values=record.values / parts).adding([note]).described(units=units)
     return record.adding(renamed_units(stated, units)).described(units=units or stated)
 
 

@@ -17,6 +17,7 @@ from bayesev.data.units import spoken_name
 from bayesev.results.description import Description, Question
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import require_probability
+from bayesev.utils.csv_files import csv_bytes
 from bayesev.utils.files import write_whole
 from bayesev.utils.progress import progress
 
@@ -106,7 +107,7 @@ class Page:
 
     def _csv(self) -> bytes:
         table = self.numbers.assign(units=self.units) if self.units else self.numbers
-        return table.to_csv(float_format="%.10g").encode(errors="replace")
+        return csv_bytes(table, float_format="%.10g")
 
     @property
     def download(self) -> str | None:

@@ -13,6 +13,7 @@ from bayesev.results import migrations
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, from_json
 from bayesev.results.direction import Direction
+from bayesev.utils.csv_files import csv_bytes
 from bayesev.utils.errors import InputError
 from bayesev.utils.files import readable, write_whole
 
@@ -126,4 +127,4 @@ def save_any(tree: xr.DataTree, path: Path) -> None:
     names, draws = trees.columns(trees.group(tree, "posterior"))
     rows = pd.MultiIndex.from_product(map(range, draws.shape[:2]), names=trees.SAMPLE_DIMS)
     table = pd.DataFrame(draws.reshape(len(rows), -1), rows, names)
-    write_whole(path, table.to_csv().encode(errors="replace"))
+    write_whole(path, csv_bytes(table))

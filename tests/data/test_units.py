@@ -1,6 +1,7 @@
 import pytest
 
 import bayesev as bev
+from bayesev.data.units import is_temperature
 
 
 @pytest.fixture(scope="module")
@@ -31,3 +32,22 @@ def test_tenths_are_not_converted_to_other_units(read, tenths):
 def test_a_report_does_not_relabel_tenths(read, tenths, tmp_path):
     with pytest.raises(bev.InputError, match=r"in units of 0\.1 m"):
         bev.report(bev.fit_gev(read(tenths)), tmp_path / "page.html", units="m")
+
+
+@pytest.mark.parametrize("units", ["mAOD", "m/s"])
+def test_tenths_are_never_relabelled(read, tenths, units):
+    with pytest.raises(bev.InputError, match="would not convert"):
+        read(tenths, units=units)
+
+
+def test_tenths_are_converted_however_they_are_spelt(read, port_pirie):
+    record = read(port_pirie.rename("tx (tenths of degrees C)").to_csv(), units="degC")
+    assert record.series.tolist() == pytest.approx(list(port_pirie / 10))
+
+
+def test_a_header_in_degrees_is_a_temperature(read, port_pirie):
+    assert is_temperature(read(port_pirie.rename("tx [degC]").to_csv()).units)
+
+
+def test_a_long_remark_in_brackets_is_no_unit(read, port_pirie):
+    assert read(port_pirie.rename("level (at the old harbour)").to_csv()).units is None

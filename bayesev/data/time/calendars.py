@@ -16,6 +16,8 @@ _DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30])
 _ALIASES = {
     "standard": GREGORIAN,
     "gregorian": GREGORIAN,
+    "tai": GREGORIAN,
+    "utc": GREGORIAN,
     "365_day": "noleap",
     "366_day": "all_leap",
 }

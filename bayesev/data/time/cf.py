@@ -35,6 +35,9 @@ def from_numbers(numbers: Array, units: str, calendar: str | None) -> Timeline |
     calendar = (calendar or "standard").lower()
     if calendar.isdigit():
         calendar += "_day"
+    has_leap_seconds = calendar == "utc"
+    if calendar in ("utc", "tai"):
+        calendar = GREGORIAN
     if not np.isfinite(numbers).all():
         raise InputError("the time axis has a missing value")
     if units.lower().startswith(("day as", "month as")):  # CDO's absolute time
@@ -53,9 +56,14 @@ def from_numbers(numbers: Array, units: str, calendar: str | None) -> Timeline |
 
     try:
         zero = int(since[2]) == 0 or None
-        return from_dates(cftime.num2date(numbers, units, calendar, has_year_zero=zero))
+        times = from_dates(cftime.num2date(numbers, units, calendar, has_year_zero=zero))
     except (ValueError, OverflowError) as error:
         raise InputError(f"the time axis, in {units!r}, cannot be read: {error}") from error
+    # UTC has had 27 leap seconds, which some writers count and some do not. Either way the nearest
+    # minute keeps a midnight in its own day.
+    if has_leap_seconds and (np.diff(np.unique(times.seconds)) >= 59).all():
+        return Timeline((times.seconds / 60).round() * 60, calendar)
+    return times
 
 
 def _absolute(numbers: Array, daily: bool, calendar: str) -> Timeline:

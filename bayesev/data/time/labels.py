@@ -59,8 +59,10 @@ def times_of(values: Any, dim: str | None = None, bounds: Any = None) -> Timelin
 
 def _from_coordinate(coordinate: xr.DataArray, index: pd.Index) -> Timeline | None:
     """Decode an index by its coordinate's CF units or, failing that, by its values."""
-    if len(index) and index.dtype.kind in "iuf" and (units := coordinate.attrs.get("units")):
-        calendar = coordinate.attrs.get("calendar")
+    # xarray decodes a time, and moves its units, but leaves its climatological bounds as numbers.
+    attrs = coordinate.attrs if coordinate.dtype.kind in "iuf" else coordinate.encoding
+    if len(index) and index.dtype.kind in "iuf" and (units := attrs.get("units")):
+        calendar = attrs.get("calendar")
         if (times := cf.from_numbers(index.to_numpy(), str(units), calendar)) is not None:
             return times
     return from_index(index.rename(coordinate.name) if index.nlevels == 1 else index)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev.data.cf_attributes import OF_CELLS, attribute, named_by
 from bayesev.extremes.grid.statuses import STATUSES
 from bayesev.extremes.grid.task import Task
 
@@ -55,17 +56,21 @@ def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Datas
     dataset = dataset.assign(
         n=dataset["n"].astype("int32"), status=dataset["status"].astype("int8").assign_attrs(flags)
     )
-    _keep_grid_mapping(dataset, source)
+    _keep_references(dataset, source)
     return dataset
 
 
-def _keep_grid_mapping(dataset: xr.Dataset, source: xr.DataArray) -> None:
-    """Name the grid's mapping if it came along, and no cell bounds, which cannot have."""
-    mapping = (source.attrs | source.encoding).get("grid_mapping")
+def _keep_references(dataset: xr.Dataset, source: xr.DataArray) -> None:
+    """Name the grid's mapping and measures if they came along, and no bounds, which cannot have."""
+    references = {
+        key: text
+        for key in OF_CELLS
+        if (text := attribute(source, key)) and set(named_by(key, text)) <= set(dataset.coords)
+    }
     for name in list(dataset.variables):
         if name in dataset.coords:
             dataset[name] = variable = dataset[name].variable.copy(deep=False)
             dataset[name].attrs = {k: v for k, v in variable.attrs.items() if k != "bounds"}
             dataset[name].encoding = {}
-        elif mapping and mapping.split(":")[0] in dataset.coords:
-            dataset[name].encoding["grid_mapping"] = mapping
+        else:
+            dataset[name].encoding.update(references)

@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from bayesev.data.annual import annual_extremes
+from bayesev.data.cf_attributes import stated_extremes
+from bayesev.data.covariates import SOURCE
 from bayesev.data.grid_blocks import OBSERVED_SHARE
 from bayesev.data.grid_events import SEPARATION
 from bayesev.data.record import Record
@@ -16,9 +18,11 @@ from bayesev.extremes.grid.peaks import Declustering
 from bayesev.io.objects import columns_of, metadata_of
 from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
+from bayesev.results.notes import warn, warning
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
+from bayesev.utils.spelling import option
 
 MAX_BLOCKS = 100_000
 
@@ -67,6 +71,7 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
         column=columns_of(along),
     )
     axis = annual_extremes(axis.blocked(direction is Direction.MINIMA))[0]
+    _check_cell_methods(array, dim, direction)
     has_shares = OBSERVED_SHARE in array.coords and axis.times is not None
     is_ranked = "largest" in array.attrs and "rank" in array.dims
     if member is None and not is_ranked:
@@ -91,6 +96,23 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
             array[name].median(member).round(6) if member else array[name] for name in SEPARATION
         ]
     return Cells("largest" if is_ranked else "blocks", values, "values_", axis, others)
+
+
+def _check_cell_methods(array: xr.DataArray, dim: str, direction: Direction) -> None:
+    """Refuse a file's minima as maxima. Arithmetic keeps the attribute, so others only warn."""
+    is_as_read = SOURCE in array.attrs or "source" in array.encoding
+    stated = stated_extremes(array, dim, "time" if is_as_read else dim)
+    if stated in (None, direction):
+        return
+    minima = option("minima", True)
+    problem = (
+        f"cell_methods says that the values are {stated}, not {direction}: "
+        f"{direction.pick(f'give {minima}', f'leave {minima} out')} or, if that attribute is out "
+        "of date, delete it"
+    )
+    if is_as_read and direction is Direction.MAXIMA:
+        raise InputError(f"the attribute {problem}")
+    warn([warning("cell_methods", f"The attribute {problem}.")])
 
 
 def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:

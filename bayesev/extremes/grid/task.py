@@ -8,8 +8,9 @@ import numpy as np
 
 from bayesev.data.cells import Shapes
 from bayesev.data.covariates import Covariates
-from bayesev.data.floors import has_floor_of_0, is_temperature
+from bayesev.data.floors import has_floor_of_0
 from bayesev.data.observations import Observations
+from bayesev.data.units import is_temperature
 from bayesev.extremes.exact import cells, table
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.grid.statuses import STATUSES, Flags

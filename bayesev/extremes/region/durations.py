@@ -1,6 +1,5 @@
 """`fit_durations`: intensity-duration-frequency (IDF) curves, as depths, from one rain series."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,24 +9,25 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.data import blocks
+from bayesev.data.amounts import as_amounts
 from bayesev.data.history import history_left_out
 from bayesev.data.record import History, Metadata, Record, concatenated
 from bayesev.data.running import FILLED
 from bayesev.data.time.durations import read_duration, spoken
-from bayesev.data.units import is_flow
+from bayesev.data.unit_parser import DEPTH, Dimensions
+from bayesev.data.units import dimensions_of, is_flow
 from bayesev.extremes.inputs import record_for
 from bayesev.extremes.region.fit import fit_sites
 from bayesev.extremes.region.sites import SiteOptions
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.io.stations import Stations
 from bayesev.results import tree as trees
-from bayesev.results.notes import Note, info
+from bayesev.results.notes import Note
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
 
 _DAILY = "1D", "2D", "3D", "5D", "7D", "10D"
 _FINER = "5min", "10min", "15min", "30min", "1h", "2h", "3h", "6h", "12h", "1D", "2D", "3D"
-_RATE = re.compile(r"(.+?)(?: ?/ ?(s|min|hr?|hour|d|day)| (s|h|d|day)-1)")
 
 
 def fit_durations(
@@ -52,6 +52,7 @@ def fit_durations(
     ----------
     series : Series, DataArray, Record, table or path
         The depth that fell in each step; or a rate, if its units say so, as "mm/h" does.
+        Running totals are differenced, with a warning.
     durations : list of str, optional
         At least three, as in ``["1h", "6h", "1D"]``. By default the usual ones for the step.
     start_month, months, min_coverage, fill_gaps
@@ -135,8 +136,7 @@ def _as_depths(series: Record) -> Record:
         raise InputError(f"a flow in {series.units} is no depth of rain: fit its running means")
     if series.values.min() < 0:
         raise InputError("the series has negative values, so it is no depth of rain")
-    if not (rate := _RATE.fullmatch(series.units or "")):
-        return series
-    factor = series.dates.step / read_duration(f"1{rate[2] or rate[3]}", "")
-    note = info("converted", f"The rates in {series.units} were turned into depths.")
-    return replace(series, values=series.values * factor).described(units=rate[1]).adding([note])
+    depths = as_amounts(series.blocked(False, duration="1D", statistic="sum"))
+    if dimensions_of(depths.units) not in (None, DEPTH, Dimensions()):
+        raise InputError(f"values in {series.units} are no depths of rain: fit their running means")
+    return depths

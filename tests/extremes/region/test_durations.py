@@ -27,6 +27,13 @@ def test_rates_of_rain_become_depths():
     assert other.observed_data["y"].values == pytest.approx(one.observed_data["y"].values)
 
 
+def test_a_temperature_is_no_depth():
+    times = pd.date_range("2001", "2013")
+    series = pd.Series(np.random.default_rng(1).normal(280, 5, len(times)), times)
+    with pytest.raises(bev.InputError, match="no depths of rain"):
+        bev.fit_durations(with_attrs(series, units="K"))
+
+
 PERIODS = [1.1, 100, 1e4]
 
 
