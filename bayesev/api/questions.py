@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from bayesev.api.lookup import find_gev
-from bayesev.data.units import renamed_units
+from bayesev.data.units import is_sum_of, renamed_units
 from bayesev.results import storage
 from bayesev.results.description import Question
 from bayesev.utils.arrays import require_probability
@@ -48,6 +48,8 @@ def with_question(
         for climate in (at, versus):
             if climate is not None:
                 fit.law(fit.latest(climate))  # so that no question is kept that has no answer
+    if is_sum_of(about.units, units) and any(note.code == "converted" for note in about.notes):
+        units = None  # they are those of the series, whose rates were summed
     names = {"station": station, "quantity": quantity, "units": units}
     names = {key: name for key, name in names.items() if name}
     notes = (*about.notes, *renamed_units(about.units, units))

@@ -80,7 +80,7 @@ _REWRITES = (
 )
 _SUPERSCRIPTS = str.maketrans("⁻\N{MINUS SIGN}¹²³", "--123")
 _MULTIPLE = re.compile(
-    r"(?:(\d*\.?\d+(?:e[-+]?\d+)?)|1/10|tenths?(?: of(?: an?)?)?)[ *]*(\D.*)", re.I
+    r"(?:1/10|(\d*\.?\d+(?:e[-+]?\d+)?)|tenths?(?: of(?: an?)?)?)[ *]*(\D.*)", re.I
 )
 
 # Every fit asks what its units are, and to import Pint would slow it. These need no parsing.

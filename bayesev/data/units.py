@@ -144,6 +144,11 @@ def summed(units: str | None) -> tuple[str | None, float | None]:
     return _as_named_rate(units) or (amount, size / unit.size)
 
 
+def is_sum_of(amount: str | None, rate: str | None) -> bool:
+    """Return whether values in the units `rate` add up to the units `amount`."""
+    return dimensions_of(rate) in _AMOUNTS and summed(rate)[0] == amount
+
+
 def same_units(one: str, other: str) -> bool:
     """Return whether these are two spellings of the same units.
 

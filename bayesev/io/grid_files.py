@@ -57,15 +57,15 @@ def _as_cf(result: xr.Dataset, source: xr.Dataset) -> xr.Dataset:
     results = [name for name in out.data_vars if name not in referred]
     # These are no coordinates to CF, and xarray would list them as such.
     out = out.reset_coords(list({*referred, *bounds.values()} & set(out.coords) - set(out.dims)))
-    for name, variable in out.variables.items():
-        if name in results:
+    for label, variable in out.variables.items():
+        if label in results:
             variable.attrs.update(references)
-            auxiliary = [str(key) for key in out[name].coords if key not in out.dims]
+            auxiliary = [str(key) for key in out[label].coords if key not in out.dims]
             variable.encoding["coordinates"] = " ".join(auxiliary) or None
             continue
         variable.encoding |= {"_FillValue": None, "coordinates": None}
-        if bounds.get(name) in out.variables:
-            variable.attrs["bounds"] = bounds[name]
+        if bounds.get(label) in out.variables:
+            variable.attrs["bounds"] = bounds[label]
     measures = named_by("cell_measures", references.get("cell_measures", ""))
     if external := [name for name in measures if name not in out.variables]:
         out.attrs["external_variables"] = " ".join(external)
