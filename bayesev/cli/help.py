@@ -11,7 +11,7 @@ _JOBS = {
     "Peaks and events": "peaks threshold window years largest per_year check_events",
     "Stations": "site coordinates",
     "Choosing the data": (
-        "column columns date member variable dim size weights annual block minima drop_codes "
+        "column columns date where member variable dim size weights annual block minima drop_codes "
         "leave_out"
     ),
     "A dated series": (

@@ -32,6 +32,11 @@ file = together(
 )
 column = click.option("--column", help="The column of values, if there is a choice.")
 date = click.option("--date", help="The column of times, or those of year,month,day,hour.")
+where = click.option(
+    "--where",
+    multiple=True,
+    help='Keep only such rows, as in flag=0, "flag!=3,5" or "year>=1950".',
+)
 absent = click.option(
     "--absent",
     type=click.Choice(["gap", "zero"]),
@@ -41,6 +46,7 @@ one_file = together(
     click.argument("file", type=INPUT),
     column,
     date,
+    where,
     click.option("--member", help="The column of an ensemble's members. [default: found]"),
     absent,
     click.option("--gaps", type=INPUT, help="A file with the first and the last day of each gap."),

@@ -22,6 +22,7 @@ _MOST_DRAWS = 1_000_000  # in each chain, over all the sites
 )
 @options.column
 @options.date
+@options.where
 @options.absent
 @options.many_events
 @options.season
@@ -48,7 +49,18 @@ def region(**given: Any) -> None:
     stations = bev.read_stations(
         path,
         ignore=[given["coordinates"]] if given["coordinates"] else [],
-        **chosen(given, "column", "site", "date", "absent", "units", "quantity", *BLOCKS, *FORMAT),
+        **chosen(
+            given,
+            "column",
+            "site",
+            "date",
+            "where",
+            "absent",
+            "units",
+            "quantity",
+            *BLOCKS,
+            *FORMAT,
+        ),
     )
     fit = bev.fit_gev_region(
         stations,
@@ -80,7 +92,7 @@ def durations(**given: Any) -> None:
     """An intensity-duration-frequency (IDF) table, as depths, from a FILE with a series of rain."""
     names = "column", "date", "member", "absent", "gaps", "start_month", "months", "min_coverage"
     fit = bev.fit_durations(
-        bev.read_record(given["file"], **chosen(given, *names, "units", *FORMAT)),
+        bev.read_record(given["file"], **chosen(given, *names, "units", "where", *FORMAT)),
         given["durations"] or None,
         draws=DRAWS,
         random_seed=given["seed"],

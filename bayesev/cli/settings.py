@@ -13,7 +13,7 @@ FORMAT = "sep", "decimal", "date_order", "missing", "encoding", "header", "sheet
 BLOCKS = "start_month", "months", "min_coverage", "duration", "statistic", "fill_gaps"
 _RECORD = (
     *("column", "date", "annual", "block", "member", "absent", "gaps", "cap", "drop_codes"),
-    *("historical", "thresholds", "units"),
+    *("historical", "thresholds", "units", "where"),
 )
 _PARTS = "location", "scale", "proportional"
 

@@ -20,6 +20,8 @@ from bayesev.data.time import labels
 from bayesev.data.time.durations import read_duration
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import units_in
+from bayesev.io.frames import Frame
+from bayesev.io.qualifiers import qualified
 from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array, as_floats
@@ -306,6 +308,12 @@ def _from_table(table: pd.DataFrame, request: Request) -> Record:
             raise InputError(f"found no column of values among {listing(table.columns, 80)}")
         record = _from_values(table[_value_column(numeric, request)], times, request)
         record = record.described(units=record.units or units_in(str(record.quantity)), bare=False)
+        used = {
+            name.casefold()
+            for name in (str(record.quantity), *taken, *request.covariates, *request.settled)
+        }
+        others = [name for name in table if name.casefold() not in used]
+        record = qualified(record, Frame(table), others, unnamed=False)
     if members and table[members[0]].nunique() > 1:
         record = replace(record, members=table[members[0]].to_numpy())
     return replace(record, column=columns_of(table))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesev.data import absences
 from bayesev.data.history import read_history
@@ -15,11 +16,14 @@ from bayesev.data.units import are_different, parts_in_whole, renamed_units
 from bayesev.io import netcdf, tables
 from bayesev.io.agencies import ghcn, nrfa
 from bayesev.io.agencies.formats import read_table_of
+from bayesev.io.frames import Frame
 from bayesev.io.gap_files import read_gaps
-from bayesev.io.objects import from_dataset, from_object
+from bayesev.io.objects import as_pandas, from_dataset, from_object
 from bayesev.io.request import Request
+from bayesev.io.selection import in_years, parse_conditions, read_where, within_years
 from bayesev.io.text.cells import read_content
-from bayesev.io.text.table import Format, read_table
+from bayesev.io.text.table import Format, Table, read_table
+from bayesev.io.text.times import find_times
 from bayesev.results.direction import Direction
 from bayesev.results.notes import info
 from bayesev.utils.errors import InputError
@@ -47,6 +51,7 @@ def read_record(
     column: str | int | None = None,
     *,
     date: str | None = None,
+    where: str | Sequence[str] = (),
     annual: bool = False,
     block: str | None = None,
     absent: str | None = None,
@@ -78,6 +83,9 @@ def read_record(
         A table, a workbook, an agency's file or one station's NetCDF file.
     column, date : str, optional
         The columns of values and of times, by name or by position from 1, if there is a choice.
+    where : str or list of str
+        Conditions that a row must meet, as in "flag=0", "flag!=3,5", "station=A" or "year>=1950".
+        "flag=*" keeps all rows, and says that you have seen that column.
     annual : bool
         Your word that each value is one year's extreme, whatever the file's times.
     block : str, optional
@@ -132,10 +140,12 @@ def read_record(
     request = Request(
         name, date, covariates, codes, annual, member, ranked, absent=absent, units=units
     )
+    request = request._replace(where=parse_conditions(where))
     if isinstance(path, str | Path):
         record = read_file(Path(path), layout, request)
     else:
-        record = path if isinstance(path, Record) else _read_object(path, layout, request)
+        record = _read_object(path, layout, request)
+    record = within_years(record, request.where, absent)
     totals = {"duration": duration, "statistic": statistic, "fill_gaps": fill_gaps or None}
     asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
     record = as_asked(record, annual, units, absent, **asked, **totals)
@@ -153,12 +163,32 @@ def read_record(
 
 
 def _read_object(source: Any, form: Format, request: Request) -> Record:
+    if isinstance(source, Record):
+        require_only_years(request)
+        return source
     if request.drop_codes:
-        raise InputError(f"{option('drop_codes')} is for USGS files, and this is none")
-    record = from_object(source, request)
-    if request.absent == "zero":
-        record = replace(record, values=np.nan_to_num(record.values))
-    return _without_codes(record, form).described(bare=False)
+        raise InputError(f"{option('drop_codes')} is for USGS peak files, and this is none")
+
+    def read(part: Any) -> Record:
+        record = from_object(part, request)
+        if request.absent == "zero":
+            record = replace(record, values=np.nan_to_num(record.values))
+        return _without_codes(record, form).described(bare=False)
+
+    if isinstance(source := as_pandas(source), pd.DataFrame):
+        return read_where(
+            Frame(source), request.where, request.absent, lambda part: read(part.data)
+        )
+    require_only_years(request)
+    return read(source)
+
+
+def require_only_years(request: Request) -> None:
+    """Refuse a condition on a column, for a source that is no table."""
+    if others := [each for each in request.where if not each.is_on_years]:
+        raise InputError(
+            f"{option('where')} takes only year for this kind of source, not {others[0]}"
+        )
 
 
 def _without_codes(record: Record, form: Format) -> Record:
@@ -173,6 +203,7 @@ def _without_codes(record: Record, form: Format) -> Record:
 def read_file(path: Path, form: Format, request: Request) -> Record:
     """The record as the file has it, before the user's options."""
     if netcdf.is_netcdf(path):
+        require_only_years(request)
         with netcdf.open_grid(path) as data:
             record = _without_codes(from_dataset(data.load(), request), form)
         return record.described(file=path.name)
@@ -181,10 +212,35 @@ def read_file(path: Path, form: Format, request: Request) -> Record:
     untabled = nrfa.read(text, form, request)
     untabled = ghcn.read_dly(text, request) if untabled is None else untabled
     if untabled is not None:
+        require_only_years(request)
         return untabled.described(file=path.name)
     legend, table = text[:_LEGEND], read_table(content, form)
     del content, text  # a large file is not held twice
-    return read_table_of(table, legend, request).described(file=path.name)
+    return read_rows(table, legend, request).described(file=path.name)
+
+
+def read_rows(table: Table, legend: str, request: Request) -> Record:
+    """Return the record of the rows that meet the conditions. Its years may remain to be cut."""
+
+    def read(part: Table) -> Record:
+        return read_where(
+            part, request.where, request.absent, lambda rows: read_table_of(rows, legend, request)
+        )
+
+    try:
+        return read(table)
+    except InputError:
+        if not any(each.is_on_years for each in request.where):
+            raise
+        # The fault may lie in a year that is not wanted.
+        times = find_times(
+            table, request.date, [table.find(request.column)] if request.column else []
+        )[0]
+        if times is None or not (kept := in_years(times.years(), request.where)).any():
+            raise
+    record = read(table.take(np.flatnonzero(kept)))
+    unknown = record.history.unknown | set(np.unique(times.years()[~kept]).tolist())
+    return replace(record, history=replace(record.history, unknown=unknown))
 
 
 def as_asked(

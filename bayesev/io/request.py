@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesev.data.time.timeline import Timeline
+from bayesev.io.selection import Condition
 from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -33,6 +34,13 @@ class Request(NamedTuple):
     ranked: bool = False  # several columns may be each year's largest events
     fixed: Sequence[str] = ()  # columns that describe the station
     absent: str | None = None  # "zero" if blank cells are zeros
+    where: Sequence[Condition] = ()
+
+    @property
+    def settled(self) -> list[str]:
+        """Return the columns of which the user has named the values to keep."""
+        return [each.column for each in self.where if each.relation == "=" and not each.is_on_years]
+
     units: str | None = None  # the user's word, which spares a warning that they are unknown
 
 
@@ -67,5 +75,8 @@ def choose(names: list[str], column: str | None, role: str | None = None) -> str
 def one_station(cells: Array) -> str:
     if (cells != cells[0]).any():
         stations = listing(dict.fromkeys(cells.tolist()))
-        raise InputError(f"the file holds several stations, {stations}: keep the lines of one")
+        raise InputError(
+            f"the file holds several stations, {stations}: keep the lines of one, as with "
+            f"{option('where')} COLUMN={cells[0]}, for the name or the position of their column"
+        )
     return str(cells[0])

@@ -16,10 +16,18 @@ from bayesev.data.grid_blocks import time_dimension
 from bayesev.data.record import Metadata, Record
 from bayesev.data.time import labels
 from bayesev.io import netcdf
-from bayesev.io.agencies.formats import read_table_of
+from bayesev.io.frames import Frame
 from bayesev.io.objects import as_pandas, from_dataset, from_object, times_of_table
-from bayesev.io.read import as_asked, read_file
+from bayesev.io.read import as_asked, read_file, read_rows, require_only_years
 from bayesev.io.request import MEMBER_NAME, Request
+from bayesev.io.selection import (
+    Columns,
+    Condition,
+    parse_conditions,
+    read_where,
+    rows_where,
+    within_years,
+)
 from bayesev.io.tables import is_row_number
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
@@ -61,6 +69,7 @@ def read_stations(
     *,
     site: str | None = None,
     date: str | None = None,
+    where: str | Sequence[str] = (),
     absent: str | None = None,
     start_month: int | None = None,
     months: Sequence[int] | None = None,
@@ -87,8 +96,8 @@ def read_stations(
         Of the years of each series, and of those of a folder's annual files.
     ignore : list of paths
         Files of the folder that are no station's.
-    column, date, absent, months, min_coverage, duration, statistic, fill_gaps, units, quantity
-        As in `read_record`, and so is `**form`.
+    column, date, where, absent, months, min_coverage, duration, statistic, fill_gaps, units
+        As in `read_record`, and so are `quantity` and `**form`.
 
     Examples
     --------
@@ -97,6 +106,7 @@ def read_stations(
     ['A', 'B', 'C', 'D', 'E', 'F']
     """
     stations, request, layout = Stations(), Request(column, date, absent=absent), Format.of(**form)
+    request = request._replace(where=parse_conditions(where))
     is_path = isinstance(path, str | Path)
     if is_path:
         readers, stations.coordinates = _of_path(Path(path), layout, request, site, ignore)
@@ -108,7 +118,8 @@ def read_stations(
     with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
         for name, read in readers:
             try:
-                record, first_month = read().described(bare=False), start_month
+                record = within_years(read(), request.where, absent).described(bare=False)
+                first_month = start_month
                 if (
                     record.is_by_year and is_path and Path(path).is_dir()
                 ):  # it has its years already
@@ -184,15 +195,31 @@ def _of_object(
     source: Any, request: Request, site: str | None
 ) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
     if isinstance(source, xr.DataArray | xr.Dataset):
+        require_only_years(request)
         return _of_labelled(source, request, site)
     if (name := _site_column(source, site)) is None:
+        require_only_years(request)
         return list(_of_wide_frame(source, request)), None
     fixed = [key for key in source if _FIXED.fullmatch(str(key))]
-    groups = source.drop(columns=fixed).groupby(name, sort=False)
-    readers = [
-        (key, partial(from_object, rows.drop(columns=name), request)) for key, rows in groups
-    ]
+    of_sites, request = _conditions_on([name, *fixed], Frame(source), request)
+    source = rows_where(Frame(source), of_sites).data
+
+    def read(rows: pd.DataFrame) -> Record:
+        table = Frame(rows.drop(columns=[name, *fixed]))
+        return read_where(
+            table, request.where, request.absent, lambda part: from_object(part.data, request)
+        )
+
+    readers = [(key, partial(read, rows)) for key, rows in source.groupby(name, sort=False)]
     return readers, _coordinates_in(source.set_index(name))  # type: ignore[return-value]
+
+
+def _conditions_on(
+    names: Sequence[Any], table: Columns, request: Request
+) -> tuple[list[Condition], Request]:
+    """Return the conditions on these columns, which pick stations, and the request without them."""
+    picking = [c for c in request.where if not c.is_on_years and table.find(c.column) in names]
+    return picking, request._replace(where=[c for c in request.where if c not in picking])
 
 
 def _site_column(table: pd.DataFrame, site: str | None) -> Any:
@@ -272,27 +299,36 @@ def _wide(table: Table, request: Request) -> Readers:
             f"for a row a station and time, name the stations' column with {option('site')}"
         )
 
-    def read(name: str) -> Record:
-        is_zero = (table.text(name) == "") & (request.absent == "zero")
-        return Record(np.where(is_zero, 0.0, table.numbers(name)), times)
+    def column(name: str, part: Table) -> Record:
+        is_zero = (part.text(name) == "") & (request.absent == "zero")
+        values = np.where(is_zero, 0.0, part.numbers(name))
+        return Record(values, times[np.searchsorted(table.body, part.body)])
 
-    names = [name for name in table.names if name not in timing and not is_row_number(table, name)]
+    def read(name: str) -> Record:
+        return read_where(table, request.where, request.absent, partial(column, name))
+
+    taken = [*timing, *(table.find(c.column) for c in request.where if not c.is_on_years)]
+    names = [name for name in table.names if name not in taken and not is_row_number(table, name)]
     return ((name, partial(read, name)) for name in names)
 
 
 def _long(table: Table, site: str, request: Request) -> Readers:
+    of_sites, request = _conditions_on(
+        [site, *filter(_FIXED.fullmatch, table.names)], table, request
+    )
+    table = rows_where(table, of_sites)
     cells = np.array(table.text(site).tolist())
     if (blank := cells == "").any():
         raise InputError(
             f"line {table.lines[blank.argmax()]} has no {site}: name one on every line"
         )
     for name, rows in pd.Series(cells).groupby(cells, sort=False).indices.items():
-        yield str(name), partial(_station, replace(table, body=table.body[rows]), site, request)
+        yield str(name), partial(_station, table.take(rows), site, request)
 
 
 def _station(table: Table, site: str, request: Request) -> Record:
     # Its number, place and height would pass for values.
-    return read_table_of(
+    return read_rows(
         table, "", request._replace(fixed=[site, *filter(_FIXED.fullmatch, table.names)])
     )
 

@@ -5,17 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.data.missing_codes import stands_apart
 from bayesev.data.record import Metadata, Record, representatives
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import units_in
 from bayesev.io.largest_files import read_ranked
+from bayesev.io.qualifiers import FLAG_NAME, qualified
 from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
+from bayesev.io.text.numbers import parse_numbers
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
+from bayesev.results.notes import Note, warning
+from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
+from bayesev.utils.formatting import counted, listing
 from bayesev.utils.spelling import option
 
+_NINES = 99  # too common a value to count as a code everywhere
 _BOUNDS = [
     re.compile(rf"(.*[\W_])?{side}([\W_].*|bound|limit)?", re.IGNORECASE)
     for side in ("lower", "upper")
@@ -47,13 +53,49 @@ def read(table: Table, request: Request) -> Record:
     else:
         name = chosen[0] if chosen else _value_column(table, [*timing, *covariates, *request.fixed])
         table.require_whole(name, timing)
-        values = table.numbers(name)
+        values, notes = _marked_numbers(table, name)
         table.require_no_total([values])
+        if times is not None and times.grain == "time":
+            _refuse_nines(table, name, values)
         if request.absent == "zero":  # but NA, or a code, still stands for a gap
             values = np.where(table.text(name) == "", 0.0, values)
-        record = Record(values, times, Metadata(name, units_in(name)))
+        record = Record(values, times, Metadata(name, table.units.get(name) or units_in(name)))
+        decided = [table.find(name) for name in request.settled]
+        taken = {name, *timing, *covariates, *request.fixed, *decided}
+        others = [other for other in table.names if other not in taken]
+        record = qualified(record.adding(notes), table, others, not table.headed)
     members = np.array(table.text(member[0]).tolist()) if member else None
     return replace(record.adding(table.notes), column=table.column, members=members)
+
+
+def _refuse_nines(table: Table, name: str, values: Array) -> None:
+    """Refuse a 99 that recurs far above a series, since its years' extremes would hide the rest."""
+    is_code = values == _NINES
+    if is_code.sum() < 2 or np.nanmax(values) > _NINES or not len(rest := values[values < _NINES]):
+        return
+    if stands_apart(_NINES, rest.min(), rest.max()):
+        problem = f"looks like a code for missing data: give {option('missing', _NINES)}"
+        raise table.blame(name)(int(is_code.argmax()), problem)
+
+
+def _marked_numbers(table: Table, name: str) -> tuple[Array, list[Note]]:
+    """Return a column's numbers, with a warning if some carry a footnote's mark, as 12.3* does."""
+    try:
+        return table.numbers(name), []
+    except InputError:
+        cells = table.text(name)
+        bare = np.strings.rstrip(cells, "*#")
+        if not len(marked := np.flatnonzero((bare != cells) & (bare != ""))):
+            raise
+    form = table.form
+    cells[marked] = bare[marked]
+    values = parse_numbers(cells, form.decimal, form.missing, table.rows.sep, table.blame(name))
+    row = marked[np.nan_to_num(values[marked], nan=-np.inf).argmax()]
+    text = (
+        f"A mark follows {counted(len(marked), 'value')} of {name}, of which the largest is "
+        f"{table.text(name)[row]} on line {table.lines[row]}. They were used: see what it means."
+    )
+    return values, [warning("flagged_values", text, column=name)]
 
 
 def _member_column(table: Table, request: Request, chosen: list[str]) -> list[str]:
@@ -99,4 +141,7 @@ def _value_column(table: Table, taken: list[str]) -> str:
     likely = [
         name for name in choices if not (NOT_VALUES.fullmatch(name) or is_row_number(table, name))
     ]
+    likely = [name for name in likely if not FLAG_NAME.search(name)] or likely
+    if not table.headed:  # a station's number stands before the times
+        likely = [name for name in likely if name != table.names[0] or not table.is_constant(name)]
     return choose(likely or choices, None)

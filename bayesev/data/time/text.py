@@ -31,7 +31,7 @@ _SHAPES = [
         r"(?P<y>\d{4})[-/m](?P<m>\d\d?)",
         r"(?P<m>\d\d?)[-/](?P<y>\d{4})",
         r"(?P<y>\d{4})[-/]\d{4}",
-        r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)[T ](?:(?P<h>\d\d):?(?P<min>\d\d)(?::?(?P<s>\d\d))?)Z?",
+        r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)[T /:](?P<h>\d\d):?(?P<min>\d\d)(?::?(?P<s>\d\d))?Z?",
     )
 ]
 _COMPACT = re.compile(

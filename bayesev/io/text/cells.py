@@ -29,6 +29,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _PLAIN = re.compile(
     r"[-+]?[\d.]+([-/:T ][\d.:]+){2,}|[-+]?(\d{1,3}(,\d{3})*(\.\d+)?|\d*[.,]?\d+)([eE][-+]?\d+)?"
 )
+_SPACED = re.compile(r"(^|\t)\d+( \d\d?)+\t", re.MULTILINE)  # several numbers between two tabs
 _COMMENT = re.compile(r"\n[ \t\"]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|sep=.$).*", re.MULTILINE)
 
 
@@ -118,8 +119,12 @@ def _separator(text: str, decimal: str | None) -> str:
 
     A lone column gets a separator that it lacks.
     """
-    lines = [line.strip(" ") for line in text[-60_000:].split("\n")[-100:] if line.strip()]
+    lines = [
+        line.strip(" ") for line in text[-60_000:].split("\n")[-100:] if re.search(r"\d", line)
+    ]
     sample = re.sub(" +", " ", "\n".join(lines[len(text) > 60_000 :]))
+    if len(_SPACED.findall(sample)) > len(lines) / 2:
+        return " "
     # Tabs and semicolons are never part of a number or a date, as commas and spaces can be.
     common = [sep for sep in "\t;|" if sample.count(sep) >= len(lines) / 2]
     choices = common or [

@@ -6,16 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesev.data.time.text import Complain
+from bayesev.data.time.text import Complain, is_date
 from bayesev.utils.arrays import Array
 from bayesev.utils.spelling import option
 
 _WORDS = (
     "- -- --- \u2013 \u2014 . .. ? m na n/a n.a. #n/a <na> nan nat nd n.d. null none missing nodata"
 )
-MISSING = {"", "no data", *_WORDS.split()}
+MISSING = {"", "no data", "***", "****", "*****", "lücke", *_WORDS.split()}
 STARTS_AS_NUMBER = re.compile(r"[-+\u2212\u2013(<>~]?\s?[.,]?\d")
 NUMBER = re.compile(r"[-+\u2212\u2013]?[\d.,'\u2019\s]*\d\.?([eE][-+]?\d+)?")
+RULE = re.compile(r"[-=_*+:|\s]{3,}|\d+[sdn]")  # a ruled line, or the formats in a USGS file
+
+
+def valued(cell: str) -> bool:
+    """Say whether a cell looks like a number or a date."""
+    return bool(STARTS_AS_NUMBER.match(cell) or is_date(cell)) and not RULE.fullmatch(cell)
 
 
 def _pattern(decimal: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.text import CLOCK, Complain, is_date, parse_times
 from bayesev.data.time.timeline import Timeline
 from bayesev.io.text.cells import split_sheet, split_text
-from bayesev.io.text.layout import find_layout, valued
-from bayesev.io.text.numbers import MISSING, STARTS_AS_NUMBER, parse_numbers
+from bayesev.io.text.layout import Layout, find_layout
+from bayesev.io.text.numbers import MISSING, NUMBER, STARTS_AS_NUMBER, parse_numbers, valued
+from bayesev.io.text.preamble import Preamble
 from bayesev.io.text.rows import Rows
-from bayesev.results.notes import Note
+from bayesev.results.notes import Note, info
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
-from bayesev.utils.spelling import option
+from bayesev.utils.spelling import either, option
 
 _HEAD, _TAIL, _PADDED = map(re.compile, (r"-?(0|[1-9]\d*)(\.\d{3})*", r"\d+(\.\d+)?", r"0\d"))
 _LAST_YEAR = 2400  # at which a scenario starts
@@ -54,6 +55,7 @@ class Table:
     headed: bool
     form: Format
     notes: list[Note] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)  # by column, as the preamble has them
 
     def __len__(self) -> int:
         return len(self.body)
@@ -75,6 +77,9 @@ class Table:
             return self.names[int(name) - 1]
         raise InputError(f"there is no column {name!r}: there are {listing(self.names, 80)}")
 
+    def take(self, rows: Array) -> "Table":
+        return replace(self, body=self.body[rows])
+
     def text(self, name: str) -> Array:
         return self.rows.column(self.columns[name], self.body)
 
@@ -93,6 +98,9 @@ class Table:
     def mostly(self, name: str, test: Callable[[str], Any]) -> bool:
         """Say whether most of a column's cells pass the test."""
         return 2 * sum(map(bool, map(test, present := self.sample(name)))) > len(present)
+
+    def is_constant(self, name: str) -> bool:
+        return len(self) > 1 and len(set(self.sample(name))) == 1
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -144,7 +152,9 @@ class Table:
         widths = self.rows.widths[self.body]
         full = max(self.columns.values()) + 1
         needed = max((self.columns[name] + 1 for name in self.numeric), default=1)
-        for row in np.flatnonzero(widths != full):
+        longer = np.flatnonzero(widths > full)
+        spilled = longer[self.rows.column(full, self.body[longer]) != ""]  # not notes beside it
+        for row in np.union1d(spilled, np.flatnonzero(widths < needed)):
             cells = self.rows.row(self.body[row])
             if any(map(valued, cells[full:])):
                 shape = "more cells than the header has names, as when a number holds the separator"
@@ -196,25 +206,68 @@ def read_table(content: str | bytes, form: Format) -> Table:
         rows = split_sheet(content, form.sheet)
     else:
         rows = split_text(content, form.sep, form.decimal)
-    header, body, notes = find_layout(rows, form.header)
+    layout = find_layout(rows)
+    above, body = layout.above, layout.body
+    if len(above) > 1 and not form.header and _has_slip(rows, layout):
+        above, body = above[:-1], np.r_[above[-1], body]
     if not len(body):
         raise InputError("found no rows of numbers")
+    preamble, first = Preamble(rows, above, rows.lines[body[0]]), rows.row(body[0])
+    header, units = preamble.header(first)
+    if not header and len(body) > 1 and _starts_with_header(rows, layout, form.header):
+        header, body = first, body[1:]
     sample = [rows.row(i) for i in body[:: len(body) // _SAMPLE + 1]]
-    used = [any("".join(row[j : j + 1]) for row in sample) for j in range(max(map(len, sample)))]
+    shares = [np.mean([*map(bool, cells)]) for cells in zip_longest(*sample)]
     usual = int(np.median([len(row) for row in sample]))
-    filled = max((j + 1 for j in range(usual) if used[j]), default=1)
+    filled = max((j + 1 for j in range(usual) if shares[j]), default=1)
     if header and len(header) == filled - 1 and list(rows.column(0, body[:3])) == ["1", "2", "3"]:
-        header = ["", *header]  # R leaves its row names without a name
-    if header and (
-        (len(header) == 1 < filled and _is_time(sample[0][0]))
-        or (rows.sep == " " and len(header) > len(used))
+        header, units = ["", *header], []  # R leaves its row names without a name
+    if (len(header) == 1 < filled and _is_time(first[0])) or (
+        rows.sep == " " and len(header) > len(shares)
     ):
-        header = None  # a title
-    headings = header or [""] * filled
+        header, units = [], []  # a title
+    headings = header or [preamble.numbered.get(j, "") for j in range(filled)]
     names = [" ".join(name.split()) or f"column{j + 1}" for j, name in enumerate(headings)]
-    columns = {
-        f"{name} ({j + 1})" if names.count(name) > 1 else name: j
-        for j, name in enumerate(names)
-        if headings[j] or used[j : j + 1] == [True]
-    }
-    return Table(rows, body, columns, bool(header), form, notes)
+    columns: dict[str, int] = {}
+    for j, name in enumerate(names):
+        if headings[j] or any(shares[j : j + 1]):
+            columns[f"{name} ({j + 1})" if names.count(name) > 1 else name] = j
+        elif columns and max(shares[j:], default=0) < 0.5:
+            break  # an empty column parts the table from remarks beside it
+    notes = layout.notes
+    if preamble.missing:
+        text = f"Took {listing(preamble.missing)} for missing values, as the file says."
+        notes = [*notes, info("declared_missing", text)]
+    form = replace(form, missing=[*form.missing, *preamble.missing])
+    stated = {name: units[j] for name, j in columns.items() if any(units[j : j + 1])}
+    if preamble.units and len(layout.columns) <= 2:  # they can only be the values'
+        stated = dict.fromkeys(columns, preamble.units) | stated
+    return Table(rows, body, columns, bool(header), form, notes, stated)
+
+
+def _has_slip(rows: Rows, layout: Layout) -> bool:
+    """Say whether the line above the table is no header, but a first row with a slip in it."""
+    before, last = (rows.row(i) for i in layout.above[-2:])
+    numbers = any(NUMBER.fullmatch(last[j]) for j in layout.columns if j < len(last))
+    return (
+        numbers and sum(map(bool, before)) >= sum(map(bool, last)) and not any(map(valued, before))
+    )
+
+
+def _starts_with_header(rows: Rows, layout: Layout, answer: bool | None) -> bool:
+    """Say whether the first row of numbers is a header. Ask if it is unlike all under it."""
+    first, last = rows.row(layout.body[0]), layout.columns[-1]
+    if answer or first in (["", "0"], ["", "0", "1"]):  # pandas', over columns without names
+        return True
+    if answer is None and len(layout.columns) == 1 and first[-1].isdigit():
+        cells = rows.column(last, layout.body[1:_SAMPLE]).tolist()
+        under = np.array([cell for cell in cells if re.fullmatch(r"-?\d+(\.\d*)?", cell)], float)
+        padded = first[-1][0] == "0" and not any(re.fullmatch(r"0\d*(\.0*)?", c) for c in cells)
+        if len(under) > 3 and (
+            padded or abs(float(first[-1]) - np.median(under)) > 1.5 * np.ptp(under)
+        ):
+            raise InputError(
+                f"line {rows.lines[layout.body[0]]} could be a header or a row of data: say which, "
+                "with " + either("header=True or header=False", "--header or --no-header")
+            )
+    return False

@@ -19,7 +19,7 @@ _TIME_NAME = re.compile(
 )
 # The parts of a time in order, each with its usual names, its range, and what it can follow.
 _PARTS = {
-    "month": ("months?|mon|mo|mm|monat|mois|mes|maand", 1, 12, ["year"]),
+    "month": ("months?|mnth|mon|mo|mm|monat|mois|mes|maand", 1, 12, ["year"]),
     "day": ("days?|dy|dd|tag|jour|d[ií]a|dag", 1, 31, ["month"]),
     "doy": ("doy|yday|jday|day_?of_?year|days?", 1, 366, ["year"]),
     "hour": ("hours?|hr|hh|stunde|heure|hora|uur", 0, 24, ["day", "doy", "time"]),
@@ -45,11 +45,22 @@ def find_times(
     if not columns:
         return _from_labels(table, names)
     main = columns[0]
-    others = columns[1:] or [name for name in names if name != columns[0]]
+    # A constant before the times is a station's number, and no part of them.
+    labelling = [name for name in table.names[: table.names.index(main)] if table.is_constant(name)]
+    others = columns[1:] or [name for name in names if name not in (main, *labelling)]
     times = table.times(main)
+    if main == "YY" and times.years().max() < 100:
+        raise table.blame(main)(0, "has no century: save the years with four digits")
     distinct = len(np.unique(some := times.seconds[:_SOME])) / len(some)
     if distinct < (1 if any(map(_PART_NAME.fullmatch, others)) else _REPEATING):
-        times, used = _with_parts(table, times, main, others, len(columns) > 1 or not table.headed)
+        times, used = _with_parts(
+            table,
+            times,
+            main,
+            others,
+            len(columns) > 1 or not table.headed,
+            bool(taken or columns[1:]),
+        )
     else:  # they say when in its year each extreme fell
         used = [name for name in others if _PART_NAME.fullmatch(name)]
     times = replace(times, lines=table.lines)
@@ -89,7 +100,7 @@ def _main_column(table: Table, names: list[str]) -> list[str]:
     timelike = [
         name for name in digits[:4] if len(table.names) > 1 and _shows_times(table.sample(name))
     ]
-    named = [name for name in digits if labels.YEAR_NAME.fullmatch(name)]
+    named = [name for name in digits if labels.YEAR_NAME.fullmatch(name) or name == "YY"]
     # Under "time", small numbers are steps of no known length, and not years.
     vague = [
         name
@@ -124,7 +135,7 @@ def _shows_times(cells: list[str]) -> bool:
 
 
 def _with_parts(
-    table: Table, times: Timeline, main: str, names: list[str], by_place: bool
+    table: Table, times: Timeline, main: str, names: list[str], by_place: bool, has_values: bool
 ) -> tuple[Timeline, list[str]]:
     """Add the months, days and hours that further columns give to times that repeat."""
     parts: dict[str, Array] = {}
@@ -135,7 +146,7 @@ def _with_parts(
         if not by_place:
             unused = [name for name in unused if re.fullmatch(pattern, name, re.IGNORECASE)]
         # With no header, the last column is left for the values.
-        reserved = 1 if by_place and len(names) >= len(table.names) - 1 else 0
+        reserved = int(by_place and not has_values)
         if after in follows and len(unused) > reserved:
             values = table.numbers(unused[0])
             if np.mean((values >= low) & (values <= high) & (values % 1 == 0)) > 0.99:

@@ -1,0 +1,197 @@
+"""The option `where`: conditions that keep or drop rows by a column's value."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesev.data import absences
+from bayesev.data.record import Record
+from bayesev.data.time.timeline import Timeline
+from bayesev.results.notes import info
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import counted, listing
+from bayesev.utils.spelling import either, option
+
+ANY = "*"
+_ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_CONDITION = re.compile(r"\s*(.+?)\s*(!=|==?|>=|<=|>|<)\s*(.*?)\s*")
+
+
+class Columns(Protocol):
+    """A table from a file or from Python, as far as conditions and flags need it."""
+
+    @property
+    def names(self) -> list[str]: ...
+    def __len__(self) -> int: ...
+    def find(self, name: str) -> str: ...
+    def numbers(self, name: str) -> Array: ...
+    def text(self, name: str) -> Array: ...
+    def take(self, rows: Array) -> Self: ...
+
+
+class Condition(NamedTuple):
+    column: str
+    relation: str
+    value: str  # for = and !=, a list with commas
+
+    def __str__(self) -> str:
+        return "".join(self)
+
+    @property
+    def is_on_years(self) -> bool:
+        return self.column.lower() == "year"
+
+    def holds(self, cells: Array) -> Array:
+        """Return a mask of the cells that meet it. They are numbers, if it is an inequality."""
+        if self.relation in _ORDERS:
+            return np.asarray(_ORDERS[self.relation](cells, float(self.value)))
+        wanted = {_key(each) for each in (self.value, *self.value.split(","))}
+        codes, distinct = pd.factorize(cells.astype(object))
+        listed = np.array([ANY in wanted or _key(str(cell)) in wanted for cell in distinct], bool)
+        return np.asarray(listed[codes] == (self.relation == "="))
+
+
+def _key(cell: str) -> str | float:
+    """Return what is compared of a cell, so that 3 equals 3.0 and case does not count."""
+    cell = cell.strip().casefold()
+    return float(cell) if re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?", cell) else cell
+
+
+def parse_conditions(where: str | Sequence[str] | None) -> list[Condition]:
+    """Return the conditions that a user wrote, as in "flag!=3,5" or "year>=1950"."""
+    conditions = []
+    for text in [where] if isinstance(where, str) else where or ():
+        match = _CONDITION.fullmatch(str(text))
+        if not match or (match[2] in _ORDERS and not re.fullmatch(r"[-+]?\d*\.?\d+", match[3])):
+            raise InputError(
+                f'{option("where")} takes a column and values, as in "flag=0" or "flag!=3,5", or a '
+                f'column and a number, as in "year>=1950", and not {text!r}'
+            )
+        conditions.append(Condition(match[1], match[2].replace("==", "="), match[3]))
+    return conditions
+
+
+def spelled(column: str, relation: str, values: Sequence[str]) -> str:
+    """Return a condition as the user would type it, for a message."""
+    text = f"{column}{relation}{','.join(values)}"
+    return either(f'where="{text}"', f'--where "{text}"')
+
+
+def _mask(table: Columns, condition: Condition, rows: Array) -> Array:
+    """Return a mask of the rows that meet the condition. Only `rows` need be numbers."""
+    name = table.find(condition.column)
+    if condition.relation not in _ORDERS:
+        return condition.holds(table.text(name))
+    mask = np.ones(len(table), bool)
+    mask[rows] = condition.holds(table.take(np.flatnonzero(rows)).numbers(name))
+    return mask
+
+
+def _masks(table: Columns, conditions: Sequence[Condition]) -> dict[Condition, Array]:
+    """Return the rows that meet each condition, and refuse conditions that leave none."""
+    masks = {}
+    kept = np.ones(len(table), bool)
+    for condition in sorted(conditions, key=lambda each: each.relation in _ORDERS):
+        masks[condition] = _mask(table, condition, kept)
+        if not (kept & masks[condition]).any():
+            name = table.find(condition.column)
+            present = listing(map(repr, dict.fromkeys(table.text(name)[kept].tolist())), 10)
+            raise InputError(f"no row has {condition}: {name} has {present}")
+        kept &= masks[condition]
+    return masks
+
+
+def rows_where[T: Columns](table: T, conditions: Sequence[Condition]) -> T:
+    """Return the table with only the rows that meet the conditions."""
+    if not conditions:
+        return table
+    return table.take(np.flatnonzero(np.all([*_masks(table, conditions).values()], axis=0)))
+
+
+def read_where[T: Columns](
+    table: T, conditions: Sequence[Condition], absent: str | None, read: Callable[[T], Record]
+) -> Record:
+    """Return the record of the rows that meet the conditions. See `within_years` for years."""
+    if not (conditions := [each for each in conditions if not each.is_on_years]):
+        return read(table)
+    masks = _masks(table, conditions)
+    failures = np.sum([~mask for mask in masks.values()], axis=0)
+    record = read(table.take(np.flatnonzero(failures == 0)))
+    # A row that was left out must not pass for a dry day, or for a year under a threshold.
+    if record.times is not None and (absent == "zero" or record.is_by_year):
+        kept = record.times.seconds
+        for mask in masks.values():
+            if not len(rows := np.flatnonzero(~mask & (failures == 1))):
+                continue
+            try:
+                times = read(table.take(rows)).dates
+            except InputError:
+                if absent == "zero":
+                    raise
+                continue
+            if not np.isin(times.seconds, kept).any():  # else they are another station's
+                record = _with_unknown(record, times)
+    text = f"Kept {int((failures == 0).sum()):,} of {counted(len(table), 'row')}, where "
+    return record.adding([info("rows_selected", f"{text}{listing(map(str, conditions))}.")])
+
+
+def _with_unknown(record: Record, times: Timeline) -> Record:
+    """Return the record with gaps at these times."""
+    if record.is_by_year:
+        unknown = record.history.unknown | set(times.years().tolist())
+        return replace(record, history=replace(record.history, unknown=unknown))
+    seconds = np.r_[record.dates.seconds, times.seconds]
+    order = np.argsort(seconds, kind="stable")
+    is_gap = order >= len(record)
+    longer = record.take(np.where(is_gap, 0, order))
+    return replace(
+        longer,
+        values=np.where(is_gap, np.nan, longer.values),
+        times=replace(longer.dates, seconds=seconds[order], lines=None),
+        labels=None,
+    )
+
+
+def in_years(years: Array, conditions: Sequence[Condition]) -> Array:
+    """Return a mask of the years that meet the conditions on years."""
+    masks = [each.holds(years) for each in conditions if each.is_on_years]
+    return np.all([np.ones(len(years), bool), *masks], axis=0)
+
+
+def within_years(record: Record, conditions: Sequence[Condition], absent: str | None) -> Record:
+    """Return the part of a record that meets the conditions on years, whatever its source."""
+    if not (conditions := [each for each in conditions if each.is_on_years]):
+        return record
+    asked = listing(map(str, conditions))
+    if record.listing is not None:
+        raise InputError(
+            f"{record.metadata.name} states for how long its peaks were observed, which {asked} "
+            f"would not change: use {option('leave_out')}"
+        )
+    record = absences.with_zeros(record) if absent == "zero" else record
+    years = record.dates.years()
+    if not (kept := in_years(years, conditions)).any():
+        raise InputError(f"no row has {asked}: the years run from {years.min()} to {years.max()}")
+    named = np.array([*record.history.stated, *(each.year for each in record.mild_years)], int)
+    dropped = {*np.unique(years[~kept]).tolist(), *named[~in_years(named, conditions)].tolist()}
+    history = replace(
+        record.history,
+        stated={
+            year: level for year, level in record.history.stated.items() if year not in dropped
+        },
+        historic=record.history.historic - dropped,
+        unknown=record.history.unknown | dropped,
+    )
+    mild = tuple(each for each in record.mild_years if each.year not in dropped)
+    record = replace(record, history=history, mild_years=mild)
+    if absent == "zero":  # years within the span stay as gaps, or they would be filled again
+        record = replace(record, values=np.where(kept, record.values, np.nan))
+        kept = (years >= years[kept].min()) & (years <= years[kept].max())
+    note = info("rows_selected", f"Kept only the rows where {asked}.")
+    return record.take(np.flatnonzero(kept)).adding([note])

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from annual_files import MAXIMA, lines, values
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines(header="year,flow\n,[m3/s]\n"),
+        lines("{} {}", "#YY flow\n#yr m3/s\n"),
+        lines("{} {}", "The weir\nyyyy  flow\n      m3/s\n"),
+        lines("{};{}", "Einheit: ;m3/s\nWerte:\n"),
+        lines("{} {}", "# COLUMN 1 Year\n# COLUMN 2 Peak flow (m3/s)\n"),
+    ],
+)
+def test_units_are_taken_from_above_the_table(text, read):
+    record = read(text)
+    assert (record.units, values(record).to_dict()) == ("m3/s", MAXIMA)
+
+
+@pytest.mark.parametrize("line", ["# NULL VALUE -7.5", "Missing values:,-7.5", "-7.5 = no data"])
+def test_a_declared_code_is_a_gap(line, read):
+    assert np.isnan(read(f"{line}\n{lines()}1998,-7.5\n").values[-1])
+
+
+def test_a_count_of_gaps_is_no_code(read):
+    assert values(read("# Missing days: 870\n" + lines())).to_dict() == MAXIMA
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["45.06\n318.00\n", "id,height\n52230,2.0\n\n", "".join(f"key {i},{i}\n" for i in range(6))],
+)
+def test_numbers_above_the_table_are_not_its_rows(top, read):
+    assert values(read(top + lines())).to_dict() == MAXIMA
+
+
+def test_remarks_beside_the_table_are_not_its_columns(read):
+    text = lines(header="year,flow,,Notes\n").replace("980.25", "980.25,,12 km,5")
+    assert values(read(text)).to_dict() == MAXIMA
+
+
+def test_rows_that_a_second_header_cuts_off_are_reported(read):
+    record = read("year,flow\n1980,5.5\n" + lines())
+    assert "as on line 2, were not read" in record.notes[0].text
