@@ -36,7 +36,10 @@ class Frame:
 
     def text(self, name: str) -> Array:
         """Return the cells as a file would have them, with blanks for the missing."""
-        codes, distinct = pd.factorize(self._column(name))
+        column = self._column(name)
+        if column.dtype == object:  # its cells may be lists, which have no hash
+            column = column.map(str, na_action="ignore")
+        codes, distinct = pd.factorize(column)
         return np.array([*(str(cell).removesuffix(".0") for cell in distinct), ""], object)[codes]
 
     def take(self, rows: Array) -> "Frame":

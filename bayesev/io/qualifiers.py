@@ -1,11 +1,11 @@
 """Columns that qualify a table's values: flags, periods of accumulation, variables and units."""
 
+import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
 
 from bayesev.data.record import Record
 from bayesev.data.units import units_in
@@ -35,6 +35,7 @@ _SHOWN = 5
 # So many of the most extreme values are looked at; and a flag that has as many of them by a smaller
 # chance than this goes with them.
 _CHANCES = {1: 0.05, 3: 0.01, 10: 0.005, 30: 0.001}
+_UNNAMED = 0.02  # times those chances, for digits that nothing says are flags
 
 
 def qualified(record: Record, table: Columns, others: Sequence[str], unnamed: bool) -> Record:
@@ -60,12 +61,13 @@ def qualified(record: Record, table: Columns, others: Sequence[str], unnamed: bo
             continue
         cells = pd.Series(sample.text(name).tolist(), rows, dtype=object)
         record = _of_one_kind(record, table, name, list(cells.unique()))
-        says_so = is_worded and any(len(cell) == 1 or _BAD.search(cell) for cell in seen)
+        says_so = is_worded and (all(len(c) == 1 for c in seen) or any(map(_BAD.search, seen)))
         may_be = (unnamed and (is_worded or is_coded)) and cells.nunique() <= _MOST_FLAGS
         if (FLAG_NAME.search(name) or says_so or may_be) and not _is_of_another(
             name, record, others
         ):
-            record = record.adding(_flag_notes(record, name, cells, highest, lowest))
+            doubt = 1.0 if FLAG_NAME.search(name) or is_worded else _UNNAMED
+            record = record.adding(_flag_notes(record, name, cells, highest, lowest, doubt))
     return record
 
 
@@ -89,7 +91,7 @@ def _of_one_kind(record: Record, table: Columns, name: str, labels: list[str]) -
         return record.described(units=record.units or units[0])
     in_other_units = all(units) and len(set(units)) > 1 and not FLAG_NAME.search(name)
     if len(labels) > 1 and (
-        is_variable
+        (is_variable and (len(labels) <= _MOST_FLAGS or _WORD.fullmatch(labels[0])))
         or (in_other_units and (units is labels or len(labels) <= _SHOWN))
         or _tells_series_apart(record, table, name)
     ):
@@ -113,19 +115,25 @@ def _tells_series_apart(record: Record, table: Columns, name: str) -> bool:
     return bool(is_long and pairs.duplicated().mean() < repeats / 100)
 
 
-def _goes_with(flags: Sequence[str], extreme: Array, shares: pd.Series) -> bool:
+def _binomial_tail(count: int, size: int, share: float) -> float:
+    """Return the chance of `count` or more in `size` trials."""
+    counts = range(count, size + 1)
+    return sum(math.comb(size, k) * share**k * (1 - share) ** (size - k) for k in counts)
+
+
+def _goes_with(flags: Sequence[str], extreme: Array, shares: pd.Series, doubt: float) -> bool:
     """Say whether more of the most extreme values have these flags than chance would give."""
     counts = np.cumsum(np.isin(extreme, flags))
     share = min(shares[list(flags)].sum(), 1.0)
     return any(
-        bdtrc(counts[size - 1] - 1, size, share) < chance
+        _binomial_tail(counts[size - 1], size, share) < chance * doubt
         for size, chance in _CHANCES.items()
         if size <= len(counts) and counts[size - 1] >= min(size, 2)  # one alone only warns
     )
 
 
 def _flag_notes(
-    record: Record, name: str, cells: pd.Series, highest: Array, lowest: Array
+    record: Record, name: str, cells: pd.Series, highest: Array, lowest: Array, doubt: float
 ) -> list[Note]:
     """Return a warning if an extreme value is flagged. Refuse flags that go with the largest."""
     values = record.values
@@ -141,10 +149,10 @@ def _flag_notes(
     if is_period:
         unusual = [flag for flag in shares.index if not re.fullmatch(r"|[01](\.0*)?", flag)]
     bad = [flag for flag in dict.fromkeys(top) if _BAD.search(flag)]
-    suspects = bad or [flag for flag in unusual if _goes_with([flag], top, shares)]
+    suspects = bad or [flag for flag in unusual if _goes_with([flag], top, shares, doubt)]
     if is_period and np.isin(top, unusual).any():
         suspects = sorted(unusual)
-    elif not suspects and unusual and _goes_with(unusual, top, shares):
+    elif not suspects and unusual and _goes_with(unusual, top, shares, doubt):
         suspects = [flag for flag in unusual if flag in top]
 
     def shown(rows: Array) -> str:

@@ -80,7 +80,7 @@ def parse_conditions(where: str | Sequence[str] | None) -> list[Condition]:
 def spelled(column: str, relation: str, values: Sequence[str]) -> str:
     """Return a condition as the user would type it, for a message."""
     text = f"{column}{relation}{','.join(values)}"
-    return either(f'where="{text}"', f'--where "{text}"')
+    return either(f'read_record(..., where="{text}")', f'--where "{text}"')
 
 
 def _mask(table: Columns, condition: Condition, rows: Array) -> Array:

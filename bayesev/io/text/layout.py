@@ -49,6 +49,9 @@ def find_layout(rows: Rows) -> Layout:
             columns.append(j)
     if not columns:
         raise InputError("found no rows of numbers")
+    before = head[max(run[0] - 2, 0) : run[0]]
+    if len(columns) > 2 and [_fit(row, columns[1:]) for row in before] == [1, 1]:
+        columns = columns[1:]  # the first holds labels, of which only some are numbers
     fits = np.array([_fit(row, columns) for row in head[: run[-1] + 1]])
     start = int(np.cumsum(fits[::-1])[::-1].argmax())
     body, notes = _without_footer(rows, filled[start:], columns)

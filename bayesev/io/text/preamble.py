@@ -12,17 +12,21 @@ _UNIT = re.compile(
     r"sec|days|hours|[hk]?pa|mb(ar)?|knots|kts?|mph|nmi|met(er|re)s|feet|inches",
     re.IGNORECASE,
 )
-_NO_UNIT = re.compile(r"(y+|mm|dd|hh|ss|[-/.: ])*|yr|mo|dy|hr|mn|year|month|utc", re.IGNORECASE)
+_NO_UNIT = re.compile(
+    r"(y+|mm|dd|hh|ss|[-/.: ])*|yr|mo|dy|hr|mn|year|month|utc|ts|rn", re.IGNORECASE
+)
 _GAP = r"(?:missing|null|no[ _]?data|fill[ _]?value|fehl(?:wert|end)|manquant)"
 # Only what looks like a code: other numbers beside these words count the gaps, or date them.
 _CODE = r"(?<![\w.-])(-\d+(?:[.,]\d+)?|9{2,}(?:[.,][09]+)?|\d(?:\.\d+)?e\+?\d\d)(?![\w%-]|\.\d)"
 _DECLARED = re.compile(
-    rf"{_GAP}[^\d\n]{{0,40}}?{_CODE}|{_CODE}[^\d\n]{{0,20}}{_GAP}|"
+    rf"{_GAP}[^\d\n]{{0,100}}?{_CODE}|{_CODE}[^\d\n]{{0,20}}{_GAP}|"
     r"(?:(?:null|fill|no_?data)[ _]?value|missing(?:_value|[ \w]* code))"
     r"[ \t:=;,]+(\d+(?:\.\d+)?) *$",
     re.IGNORECASE | re.MULTILINE,
 )
-_STATED_UNITS = re.compile(r"^\W*(?:units?|einheit|unité) *[:=][ :;]*(\S.{0,19}?) *$", re.I | re.M)
+_STATED_UNITS = re.compile(
+    r"^\W*(?:units?(?: of measure)?|einheit|unité) *[:=][ :;]*(\S.{0,19}?) *$", re.I | re.M
+)
 _NUMBERED = re.compile(r"^\W*column (\d+)[ :=]+(\S.*?) *$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -48,6 +52,13 @@ class Preamble:
         if not lines or len(lines[-1]) == 1 < widths[0]:
             remarks = [row for row in self._comments[-3:] if len(row) in widths]
             lines = [row for row in remarks if not any(map(_is_value, row))] or lines
+        if (
+            len(lines) > 2
+            and not lines[-1][0]
+            and len(lines[-3]) in widths
+            and _are_units(lines[-2])
+        ):
+            lines = lines[:-1]  # a logger's line of statistics, under the units
         if len(lines) < 2 or len(lines[-2]) < len(lines[-1]) or not _are_units(lines[-1]):
             return (lines[-1] if lines else []), []
         names, units = lines[-2:]

@@ -9,6 +9,7 @@ from annual_files import MAXIMA, lines, values
         lines(header="year,flow\n,[m3/s]\n"),
         lines("{} {}", "#YY flow\n#yr m3/s\n"),
         lines("{} {}", "The weir\nyyyy  flow\n      m3/s\n"),
+        lines(header="year,flow\nTS,m3/s\n,Max\n"),
         lines("{};{}", "Einheit: ;m3/s\nWerte:\n"),
         lines("{} {}", "# COLUMN 1 Year\n# COLUMN 2 Peak flow (m3/s)\n"),
     ],
@@ -43,3 +44,8 @@ def test_remarks_beside_the_table_are_not_its_columns(read):
 def test_rows_that_a_second_header_cuts_off_are_reported(read):
     record = read("year,flow\n1980,5.5\n" + lines())
     assert "as on line 2, were not read" in record.notes[0].text
+
+
+def test_rows_with_worded_labels_are_not_a_preamble_to_those_with_numbered_ones(read):
+    text = lines("7,{},{}", "gauge,year,flow\n").replace("7,199", "weir,199", 3)
+    assert values(read(text, column="flow")).to_dict() == MAXIMA
