@@ -59,7 +59,8 @@ TUNED = {
     "Waves, with gaps": Setting(processes.waves, gappy),
     "Monthly maxima of seasonal rain": Setting(processes.seasonal_rain, monthly),
 }
-# These were written once the limits were fixed.
+# These were written once the limits were fixed, but for that on the run length: the last of them
+# showed the need for it.
 UNSEEN = {
     "Snowmelt": Setting(processes.snowmelt),
     "Sea level, to the centimetre": Setting(processes.sea_level, rounded(0.01)),

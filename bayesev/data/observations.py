@@ -75,11 +75,12 @@ class Observations:
 
     @classmethod
     def of(cls, annual: Record, direction: Direction) -> Self:
-        """A row for each value of a record that has one for each block, even if it is missing."""
+        """Return a row for each of an annual record's values, including those that are NaN."""
         values = lower = upper = direction.mirror(annual.values)
-        if annual.bounds is not None:
+        if annual.bounds is not None:  # mirroring turns a lower bound into an upper one
             lower, upper = np.sort(direction.mirror(annual.bounds), axis=0)
         years = None if annual.times is None else annual.times.years()
+        # An ensemble's labels name its members too, and a tree keeps only their years.
         has_labels = annual.labels is not None and annual.members is None
         labels = _for_netcdf(annual.labels) if has_labels else years
         weights = None if annual.shares is None or (annual.shares == 1).all() else annual.shares

@@ -10,6 +10,7 @@ from bayesev.data.declustering import MOST_CROWDING
 from bayesev.data.extraction import observe_blocks, observe_peaks
 from bayesev.data.observations import Observations
 from bayesev.data.peaks import Peaks
+from bayesev.data.time.calendars import DAY
 from bayesev.extremes import agreement, thresholds
 from bayesev.extremes.agreement import APART, CLEAR, CROWDED, DOUBTFUL, FAR_APART, Objection
 from bayesev.extremes.law import Law
@@ -21,6 +22,7 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing, number, percent
 from bayesev.utils.spelling import option
 
+_LONGEST_RUN = 7 * DAY  # of a run length that the record itself called for
 _WORTHWHILE = 1.8  # peaks a year; fewer say less than the annual extremes do
 VERY_CROWDED, BUNCHED = 0.25, 1.5  # from which a user's own threshold gets a warning
 
@@ -58,12 +60,16 @@ class Evidence:
             else agreement.distances(fitted, self._of_annual, level)[:2]
         )
 
-    def supported(self, levels: Array) -> tuple[Array, Objection | None]:
+    def supported(self, levels: Array, has_run_length: bool) -> tuple[Array, Objection | None]:
         """Return the candidate thresholds that may be averaged, and why any may not."""
         kept = levels[[self.peaks.crowding(level) < MOST_CROWDING for level in levels]]
         objection = CROWDED._replace(is_clear=False) if len(kept) < len(levels) else None
         if not agreement.can_judge(self.annual):
             return kept if len(kept) else levels[-1:], objection
+        # Dependence that lasts so long is a spell's and no storm's, and runs do not remove it.
+        is_lasting = self.peaks.run_length > max(_LONGEST_RUN, self.peaks.observed.storms.step)
+        if is_lasting and not (has_run_length or self.peaks.observed.is_excerpt):
+            return levels[:0], CROWDED
         rate = np.sum(self.peaks.values > kept[0]) / self.peaks.years if len(kept) else 0.0
         if rate < _WORTHWHILE and (objection or not self.peaks.observed.is_excerpt):
             return levels[:0], CROWDED

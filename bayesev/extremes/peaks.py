@@ -221,7 +221,9 @@ def _at_supported_thresholds(
     evidence: Evidence, sampling: Sampling, check: bool, has_run_length: bool
 ) -> Fitted:
     data, candidates = evidence.data, thresholds.candidates(evidence.data)
-    levels, objection = evidence.supported(candidates) if check else (candidates, None)
+    levels, objection = (
+        evidence.supported(candidates, has_run_length) if check else (candidates, None)
+    )
     if len(levels):
         fit = _averaged(data.over(levels[0]), levels, sampling)
         if (failure := evidence.failure(_as_maxima(fit.solution), levels[-1])) is None:

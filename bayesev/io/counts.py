@@ -158,28 +158,42 @@ def _frequency_table(data: dict[str, Array], size: str | None) -> list[str]:
     return []
 
 
+def _without_row_numbers(data: dict[str, Array], size: str | None) -> dict[str, Array]:
+    """Drop the first column that rises in even steps, unless the counts need it for their sum."""
+    has_spare_column = len(data) > 2 or (size and len(data) > 1)
+    sums_to_one_size = len(np.unique(sum(data.values()))) == 1 and not size
+    labels = [name for name, values in data.items() if _in_order(values)]
+    if not has_spare_column or sums_to_one_size or not labels:
+        return data
+    has_even_steps = np.ptp(np.diff(data[labels[0]])) == 0
+    if not has_even_steps:
+        raise InputError(f"{labels[0]} is in order, so it may be a label and no count: {_SAY}")
+    return {name: values for name, values in data.items() if name != labels[0]}
+
+
 def _categories(
     data: dict[str, Array], size: str | None, weighted: bool
 ) -> tuple[list[str], str | None]:
-    """Return the columns of counts, and any column of the groups' size."""
-    if len(data) > 2 or (size and len(data) > 1):
-        constant = len(np.unique(sum(data.values()))) == 1 and not size
-        labels = [name for name, values in data.items() if _in_order(values) and not constant]
-        if labels and not weighted and np.ptp(np.diff(data[labels[0]])) > 0:
-            raise InputError(f"{labels[0]} is in order, so it may be a label and no count: {_SAY}")
-        data = {name: values for name, values in data.items() if weighted or name not in labels[:1]}
+    """Return the columns of counts, and any column of the groups' size.
+
+    A column of row numbers or of totals is passed over. One that could be either a category or the
+    size is refused.
+    """
+    if not weighted:
+        data = _without_row_numbers(data, size)
     total = sum(data.values())
     if size is not None or len(data) < 2:
         return list(data), size
     for name, values in data.items():
         others = [other for other in data if other != name]
         rest = total - values
-        if len(others) > 1 and np.array_equal(values, rest):
+        is_total = len(others) > 1 and np.array_equal(values, rest)
+        if is_total:
             return others, None
         # Categories of groups of like size fall as the others rise, and a size does not.
         named = name.lower() in _SIZE_NAMES
-        shared = np.var(total) <= np.var(values) / 2 and not named
-        if (values >= rest).all() and not shared:
+        offsets_others = np.var(total) <= np.var(values) / 2 and not named
+        if (values >= rest).all() and not offsets_others:
             is_size = named or (len(values) > 3 and np.ptp(values) == 0)
             if is_size and len(others) == 1:
                 return others, name

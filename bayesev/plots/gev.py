@@ -27,6 +27,7 @@ from bayesev.plots.style import (
     POSTERIOR,
     keep_in_view,
     legend_below,
+    literal,
     log_axis,
     mark_overflow,
     quantity_label,
@@ -54,12 +55,12 @@ def _gumbel(probability: Array) -> Array:
     return -np.log(-np.log(probability))
 
 
-def period_axis(ax: Axes, longest: float) -> None:
+def period_axis(ax: Axes, longest: float, block: str = "year") -> None:
     """Label a horizontal axis of Gumbel variates with return periods."""
     ticks = np.array([1.1, 2, 5, 10, 20, 50, 100, 200, 500, *10.0 ** np.arange(3, 9)])
     ticks = ticks[(ticks <= longest) & ((longest < 5000) | (np.log10(ticks) % 1 == 0))]
     ax.set_xticks(law.period_variate(ticks), [f"{tick:g}" for tick in ticks])
-    ax.set(xlabel="return period (years)", axisbelow=True)
+    ax.set(xlabel=f"return period ({literal(block, 16)}s)", axisbelow=True)
     ax.grid(color="#eeeeee")
 
 
@@ -146,7 +147,7 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
         # Where the posterior's band runs off the top, its own arrow is already there.
         curves = np.minimum(ends.T, top) if band[2].max() > top else ends.T
         mark_overflow(ax, x, curves, LAPLACE)
-    period_axis(ax, periods[-1])
+    period_axis(ax, periods[-1], fit.about.block)
     ax.set_ylabel(quantity_label(record.metadata))
     legend_below(figure, ax, 4)
     return figure

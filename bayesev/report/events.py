@@ -119,7 +119,7 @@ def _comparison(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
             )
             expected = np.sum(annual.level_weights[~annual.is_historic]) / period
             rows[f"{period:g}"] = {key: estimate(*ends) for key, ends in others.items()} | {
-                "Years beyond the first": f"{passed} ({expected:.1f} expected)"
+                "Years past the events' level": f"{passed} ({expected:.1f} expected)"
             }
     text = (
         "A fit to events states how the annual extremes are distributed, so the record can test "
