@@ -58,9 +58,9 @@ TUNED = {
     "River": Setting(processes.river),
     "Waves, with gaps": Setting(processes.waves, gappy),
     "Monthly maxima of seasonal rain": Setting(processes.seasonal_rain, monthly),
+    "Market losses": Setting(processes.losses),
 }
-# These were written once the limits were fixed, but for that on the run length: the last of them
-# showed the need for it.
+# These were written once the limits were fixed.
 UNSEEN = {
     "Snowmelt": Setting(processes.snowmelt),
     "Sea level, to the centimetre": Setting(processes.sea_level, rounded(0.01)),
@@ -68,7 +68,6 @@ UNSEEN = {
     "Gusts, with gaps": Setting(processes.gusts, gappy),
     "Wet and dry decades": Setting(processes.wet_and_dry_decades),
     "Monthly highs of groundwater": Setting(processes.groundwater, monthly),
-    "Market losses": Setting(processes.losses),
 }
 GROUPS = {"sound": SOUND, "tuned": TUNED, "unseen": UNSEEN}
 
