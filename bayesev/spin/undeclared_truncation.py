@@ -111,6 +111,8 @@ def _cut_to(
         truncated = Likelihood(likelihood.model, groups)
         if (refitted := find_mle(truncated, free, mle)[0]) is not None:
             log_odds = truncated(refitted, 0)[0] - likelihood(mle, 0)[0]
+    # The group that set the end is no evidence for it: any one count is likeliest by itself.
+    log_odds *= max(1 - 1 / weights.sum(), 0)
 
     fitted = _fitted_window(likelihood)
     if window[0] != fitted[0] and window[1] != fitted[1]:

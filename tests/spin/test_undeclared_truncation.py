@@ -114,3 +114,14 @@ def test_whole_samples_are_not_stopped_and_seldom_doubted():
         mle = find_mle(likelihood, [0, 1], np.zeros(2))[0]
         doubted += bool(check_absent_counts(likelihood, [0, 1], mle))
     assert doubted <= stats.binom.isf(1e-5, samples, 0.02)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 3])
+@pytest.mark.parametrize(("beta", "h"), [(0.3, 0.2), (0.7, 0.0)])
+def test_a_few_large_groups_are_not_taken_for_a_cut_range(groups, beta, h):
+    rng, n, warned = np.random.default_rng(0), 10_000, 0
+    for _ in range(10):
+        counts = bev.CurieWeissModel(2).rvs(n, beta, h, size=groups, random_seed=rng)[:, 1]
+        fit = bev.fit_curie_weiss(counts, n, beta=beta, draws=100, random_seed=rng)
+        warned += "truncated" in fit.attrs["notes"]
+    assert warned <= stats.binom.isf(1e-3, 10, 1 / 50)  # the warning's own false alarms
