@@ -8,10 +8,11 @@ from .api.levels import end_point as end_point
 from .api.levels import exceedance_probability as exceedance_probability
 from .api.levels import predictive_maximum as predictive_maximum
 from .api.levels import probability_ratio as probability_ratio
-from .api.levels import region_summary as region_summary
-from .api.levels import regional_prior as regional_prior
 from .api.levels import return_level as return_level
 from .api.questions import with_question as with_question
+from .api.regions import predict_sites as predict_sites
+from .api.regions import region_summary as region_summary
+from .api.regions import regional_prior as regional_prior
 from .api.series import block_coverage as block_coverage
 from .api.series import block_maxima as block_maxima
 from .api.series import find_peaks as find_peaks
@@ -29,9 +30,12 @@ from .extremes.priors import normal_prior as normal_prior
 from .extremes.priors import shape_prior as shape_prior
 from .extremes.region.durations import fit_durations as fit_durations
 from .extremes.region.fit import fit_gev_region as fit_gev_region
+from .extremes.region.fit import site_likelihoods as site_likelihoods
 from .io.counts import read_counts as read_counts
 from .io.covariate_files import read_covariates as read_covariates
+from .io.durations import read_durations as read_durations
 from .io.netcdf import read_grid as read_grid
+from .io.places import read_places as read_places
 from .io.read import read_record as read_record
 from .io.stations import read_stations as read_stations
 from .modeling.bambi_families import bambi_family as bambi_family

@@ -5,6 +5,7 @@ import warnings
 from itertools import product
 
 import numpy as np
+from networks import logistic
 from scipy import stats
 from timing import print_table
 
@@ -13,20 +14,9 @@ import bayesev as bev
 SITES, YEARS = 20, 40
 
 
-def logistic(alpha, size, rng):
-    """Standard Gumbel values whose rows are max-stable: independent at alpha = 1, equal at 0."""
-    own = rng.gumbel(size=size)
-    if alpha == 1:
-        return own
-    angle, wait = rng.uniform(0, np.pi, (size[0], 1)), rng.exponential(size=(size[0], 1))
-    stable = np.sin(alpha * angle) / np.sin(angle) ** (1 / alpha)
-    stable *= (np.sin((1 - alpha) * angle) / wait) ** ((1 - alpha) / alpha)
-    return alpha * (own + np.log(stable))
-
-
 def simulate(alpha, spread, rng):
     xi = rng.normal(0.1, spread, SITES)
-    values = np.expm1(xi * logistic(alpha, (YEARS, SITES), rng)) / xi
+    values = np.expm1(xi * logistic(alpha)(range(SITES), YEARS, rng)) / xi
     tree = bev.fit_gev_region(values, draws=500, random_seed=rng, suspects="keep")
     table = bev.region_summary(tree, 100).sort_index()
     truth = stats.genextreme.isf(0.01, -xi)

@@ -7,8 +7,6 @@ import xarray as xr
 
 from bayesev.api.lookup import find_gev
 from bayesev.extremes import attribution, risk, sensitivity
-from bayesev.extremes.priors import ShapePrior
-from bayesev.extremes.region import summary
 from bayesev.extremes.result import At
 from bayesev.extremes.risk import PredictiveMaximum
 from bayesev.results.notes import warn, warning
@@ -179,43 +177,3 @@ def compare_priors(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.9
     {'lower': 4.5, 'median': 4.7, 'upper': 5.3}
     """
     return sensitivity.compare_priors(find_gev(idata), period, ci_prob)
-
-
-def region_summary(
-    idata: xr.DataTree, periods: Any = (10, 100), ci_prob: float = 0.95
-) -> pd.DataFrame:
-    """A row for each site or duration: xi and the levels, pooled and alone, and its notes.
-
-    Columns are named as ``level_100_pooled_upper``. Sites that were left out have only notes.
-
-    See Also
-    --------
-    fit_gev_region, fit_durations
-
-    Examples
-    --------
-    >>> table = bev.region_summary(bev.fit_gev_region(stations, random_seed=1), 100)
-    >>> widths = table.filter(like="xi_").std()
-    >>> bool(widths["xi_pooled"] < widths["xi_alone"])
-    True
-    """
-    return summary.table(find_gev(idata), periods, ci_prob)
-
-
-def regional_prior(idata: xr.DataTree) -> ShapePrior:
-    """The region's distribution of a further site's shape, as a `prior` for any single fit.
-
-    It holds both the spread among sites and the doubt about their mean. Use it only for a site that
-    is not among them, whose record would otherwise count twice.
-
-    See Also
-    --------
-    fit_gev_region
-
-    Examples
-    --------
-    >>> prior = bev.regional_prior(bev.fit_gev_region(stations.iloc[:, 1:], random_seed=1))
-    >>> bev.fit_gev(stations.iloc[:, 0], prior=prior).attrs["prior"]
-    'regional'
-    """
-    return summary.prior(find_gev(idata))

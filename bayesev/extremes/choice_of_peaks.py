@@ -1,11 +1,12 @@
 """Decide which of a record's peaks a fit may use: all, the higher ones, or none."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from bayesev.data.covariates import Parts, terms_of
 from bayesev.data.declustering import MOST_CROWDING
 from bayesev.data.extraction import observe_blocks, observe_peaks
 from bayesev.data.observations import Observations
@@ -119,11 +120,28 @@ class Evidence:
         return []
 
 
-def supported_in_region(peaks: Peaks, floor: float | None, model: Model) -> Observations:
+def annual_observations(
+    peaks: Peaks, parts: Parts, floor: float | None, left_out: Sequence[int]
+) -> Observations | None:
+    """None if the record does not show its annual extremes, or has too few."""
+    if peaks.annual is None:
+        return None
+    # Covariates that are the series' own columns must be read from the series.
+    source = peaks.annual if peaks.observed.is_excerpt or not terms_of(parts) else peaks.record
+    try:
+        return observe_blocks(
+            source, parts, source.direction.mirror(-np.inf), floor, leave_out=left_out
+        )
+    except InputError:
+        return None
+
+
+def supported_in_region(
+    peaks: Peaks, parts: Parts, floor: float | None, leave_out: Sequence[int], model: Model
+) -> Observations:
     """Return a site's peaks or, where its own fit would stop or warn, its annual extremes."""
-    data, annual = observe_peaks(peaks, floor=floor), None
-    with suppress(InputError):
-        annual = None if peaks.annual is None else observe_blocks(peaks.annual, floor=floor)
+    data = observe_peaks(peaks, parts, floor, leave_out)
+    annual = annual_observations(peaks, parts, floor, leave_out)
     if annual is None or not agreement.can_judge(annual):
         return data
     evidence, level = Evidence(peaks, data, annual, model), peaks.threshold

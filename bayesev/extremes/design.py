@@ -119,14 +119,14 @@ def require_enough(observations: Observations, terms: Terms) -> None:
                     f"{label} is constant{among}: leave it out, as the model has an intercept"
                 )
             if i:
-                _require_independent(design.names, values[:, : i + 1], label + among)
+                require_independent(design.names, values[:, : i + 1], label + among)
     if "proportional" in terms and observations.shown(observations.values).min() < 0:
         raise InputError(
             "a proportional change needs values that are never negative: use the location"
         )
 
 
-def _require_independent(names: list[str], values: Array, label: str) -> None:
+def require_independent(names: list[str], values: Array, label: str) -> None:
     """Refuse a last column that is a linear function of the others."""
     standard = (values - values.mean(axis=0)) / values.std(axis=0)
     weights = np.linalg.lstsq(standard[:, :-1], standard[:, -1])[0]

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.data.covariates import Parts, terms_of
 from bayesev.data.extraction import (
     FEWEST_PEAKS,
-    observe_blocks,
     observe_peaks,
     require_enough_peaks,
 )
@@ -19,7 +17,7 @@ from bayesev.data.peaks import Peaks, decluster
 from bayesev.data.time.calendars import YEAR
 from bayesev.extremes import agreement, thresholds
 from bayesev.extremes.agreement import Objection
-from bayesev.extremes.choice_of_peaks import Evidence
+from bayesev.extremes.choice_of_peaks import Evidence, annual_observations
 from bayesev.extremes.inputs import record_for, years_in
 from bayesev.extremes.law import Law
 from bayesev.extremes.model import Model, specify
@@ -136,7 +134,7 @@ def fit_peaks(
     )
     peaks = decluster(record, threshold, window, years, thresholds.most_peaks)
     model, left_out = specify(prior, xi_bounds, parts, level_prior, minima), years_in(leave_out)
-    annual = _annual_observations(peaks, parts, floor, left_out)
+    annual = annual_observations(peaks, parts, floor, left_out)
     sampling = Sampling(model, suspects, chains * draws, rng)
     may_fall_back = threshold is None and check_events and agreement.can_judge(annual)
     try:
@@ -172,22 +170,6 @@ class Fitted(NamedTuple):
     weights: Array  # all 0 if the annual extremes alone were used
     log_evidence: Array
     drawn: Array  # the threshold of each draw
-
-
-def _annual_observations(
-    peaks: Peaks, parts: Parts, floor: float | None, left_out: list[int]
-) -> Observations | None:
-    """None if the record does not show its annual extremes, or has too few."""
-    if peaks.annual is None:
-        return None
-    # Covariates that are the series' own columns must be read from the series.
-    source = peaks.annual if peaks.observed.is_excerpt or not terms_of(parts) else peaks.record
-    try:
-        return observe_blocks(
-            source, parts, source.direction.mirror(-np.inf), floor, leave_out=left_out
-        )
-    except InputError:
-        return None
 
 
 def _has_no_usable_peaks(peaks: Peaks, annual: Observations) -> bool:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import betaln, xlogy
 
+from bayesev.data.observations import Observations
 from bayesev.extremes import fisher
+from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
@@ -31,6 +33,16 @@ def to_xi(eta: Any) -> Any:
     return 2 * np.expm1(eta)
 
 
+class JointPrior(Protocol):
+    """A prior on all the parameters. Both methods take a record and its designs by part."""
+
+    def for_site(self, data: Observations, designs: Any) -> Callable[[Array], Array]:
+        """Return the log density of rows of mu, tau, xi and the slopes, in the user's units."""
+
+    def notes(self, designs: Any, draws: Array) -> list[Note]:
+        """Warn if such rows of the posterior contradict the prior."""
+
+
 @dataclass(frozen=True)
 class ShapePrior:
     """The prior g(xi) / tau on lower < xi < upper, flat in mu. xi > 0 is a heavy tail.
@@ -47,6 +59,14 @@ class ShapePrior:
     formula: Callable[[Array], Array]
     lower: float = -1.0
     upper: float = np.inf
+    joint: JointPrior | None = None  # takes the place of g / tau, which then only screens the data
+
+    def require_only_shape(self, what: str) -> None:
+        if self.joint is not None:
+            raise InputError(
+                f"{what} takes a prior on xi alone, and this one is on all of one site's "
+                "parameters: use fit_gev or fit_peaks, or regional_prior with no place"
+            )
 
     def __call__(self, xi: Any) -> Array:
         return np.exp(self.log_g(xi))

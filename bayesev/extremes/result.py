@@ -74,7 +74,12 @@ def site_description(about: Description, constants: Mapping[str, Any]) -> Descri
     kind, threshold = KINDS[int(constants["site_kind"])], float(constants["peak_threshold"])
     if kind != "peaks":
         return replace(about, kind=kind)
-    years = float(np.sum(constants["threshold_blocks"][constants["threshold_level"] == threshold]))
+    if about.centres:  # each year then has a row of its own at the threshold
+        years = float(np.nansum(constants["level_weight"][constants["censored_at"] == threshold]))
+    else:
+        years = float(
+            constants["threshold_blocks"][constants["threshold_level"] == threshold].sum()
+        )
     return replace(about, kind=kind, peaks=Peaks(threshold, threshold, years, 0.0))
 
 
@@ -235,8 +240,19 @@ class GEVFit:
         return question(lowest) if positive and lowest < 0 else None
 
     def far_from_record(self, *climates: At) -> list[Note]:
-        covariates = self.observations.covariates if self.has_record else {}
-        return far_from_record(covariates, *map(self.climate, climates))
+        return far_from_record(self._recorded_covariates, *map(self.climate, climates))
+
+    @cached_property
+    def _recorded_covariates(self) -> Mapping[str, Array]:
+        """By row of the record or, for many places, as each block's mean over the sites."""
+        if self.has_record:
+            return self.observations.covariates
+        return {
+            name: np.nanmean(values.reshape(-1, *values.shape[-2:])[..., i], axis=0)
+            for part, names in self.about.centres.items()
+            if (values := self.constants.get(f"{part}_values")) is not None
+            for i, name in enumerate(names)
+        }
 
     def climate(self, at: At) -> Any:
         """`at` by the names of the covariates. A year stands for those that it leaves out."""
@@ -246,7 +262,9 @@ class GEVFit:
         """A covariate as it was given by year or, `from_record`, as the record has it."""
         if CLIMATES in self.tree.children and name in self.tree[CLIMATES]["covariate"]:
             return self.tree[CLIMATES]["value"].sel(covariate=name).to_series()
-        return self.observations.covariate_by_year(name) if from_record else pd.Series(dtype=float)
+        if from_record and not self.varies_over:
+            return self.observations.covariate_by_year(name)
+        return pd.Series(dtype=float)
 
     def stated(self, at: At) -> dict[str, Any]:
         """The covariates that `at` gives, by name."""
@@ -259,6 +277,8 @@ class GEVFit:
         """The climate `at`, with each covariate that it leaves out as in the last year."""
         if set(self.about.covariates) <= set(stated := self.stated(at)):
             return stated
+        if self.varies_over and (covariates := self._recorded_covariates):
+            return {name: float(column[-1]) for name, column in covariates.items()} | stated
         data = self.observations
         last = -1 if data.years is None else int(np.argmax(data.years))
         return {name: float(column[last]) for name, column in data.covariates.items()} | stated

@@ -48,7 +48,7 @@ def return_level(fit: GEVFit, periods: Any, at: At = None) -> xr.DataArray:
 
 def _rising(fit: GEVFit, levels: xr.DataArray) -> xr.DataArray:
     """A longer duration holds the shorter, so each draw's depths are put in that order."""
-    if not fit.about.region or "duration" not in levels.dims:
+    if not fit.about.family or "duration" not in levels.dims or "hours" not in levels.coords:
         return levels
     ranks = np.argsort(np.argsort(levels["hours"].values))
     axis = levels.dims.index("duration")

@@ -71,6 +71,7 @@ def solve_screened(
         cleaned, data, prior, terms, lambda edge: np.mean(xi < edge)
     )
     later += level_priors.notes(bool(terms), solution.draws[:3]) if level_priors else []
+    later += prior.joint.notes(rough.designs, solution.draws) if prior.joint else []
     return solution._replace(notes=[*notes, *later, *policy.remarks(cleaned)])
 
 
@@ -134,7 +135,7 @@ def _sampled_laplace(target: Target, draws: sampling.Draws, rng: np.random.Gener
         target.shown(q.mean[:, None])[:, 0],
         matrix @ q.cov @ matrix.T,
         ratio,
-        center="mle" if target.knowledge is None else "mode",
+        center="mle" if target.knowledge is None and target.prior.joint is None else "mode",
         space="natural",
         log_peak=float(heights[0]),
         curvature_low=low,

@@ -54,7 +54,7 @@ def observations_from(
         raise InputError("this needs the tree's constant_data, which describes its events")
     levels, blocks = (constants.get(f"threshold_{key}", np.empty(0)) for key in ("level", "blocks"))
     covariates = {
-        name: constants[f"{part}_values"][:, i]
+        name: constants[f"{part}_values"][kept, i]
         if f"{part}_values" in constants
         else np.nan * values
         for part, names in about.centres.items()

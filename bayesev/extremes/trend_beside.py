@@ -42,7 +42,7 @@ def with_trend(annual: Observations, prior: ShapePrior, period: float) -> WithTr
             replace(gauged, covariates={"year": times.astype(float)}), prior
         )
         rough = rough_fit(data, {"location": ["year"]})
-        target = Target(data, rough.designs, prior, xi_upper)
+        target = Target(data, rough.designs, replace(prior, joint=None), xi_upper)
         draws = target.shown(sampling.draw(target, rough, _DRAWS, np.random.default_rng(0)).theta)
     except InputError:
         return None

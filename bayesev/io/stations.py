@@ -18,6 +18,7 @@ from bayesev.data.time import labels
 from bayesev.io import netcdf
 from bayesev.io.frames import Frame
 from bayesev.io.objects import as_pandas, from_dataset, from_object, times_of_table
+from bayesev.io.places import SITE, coordinates_in, coordinates_of
 from bayesev.io.read import as_asked, read_file, read_rows, require_only_years
 from bayesev.io.request import MEMBER_NAME, Request
 from bayesev.io.selection import (
@@ -38,13 +39,6 @@ from bayesev.utils.formatting import counted, listing
 from bayesev.utils.progress import progress
 from bayesev.utils.spelling import option
 
-_SITE = re.compile(
-    r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I
-)
-_PLACE = {
-    "lon": re.compile("lon(g|gitude)?|x|easting", re.I),
-    "lat": re.compile("lat(itude)?|y|northing", re.I),
-}
 _FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
 
 type Readers = Iterator[tuple[Any, Callable[[], Record]]]
@@ -56,7 +50,7 @@ class Stations(dict[Any, Any]):
     Attributes
     ----------
     coordinates : pandas.DataFrame or None
-        Each station's `lon` and `lat`, if the source has them.
+        Each station's `lon` and `lat`, or `x` and `y`, if the source has them.
     """
 
     coordinates: pd.DataFrame | None = None
@@ -185,9 +179,9 @@ def _of_path(
         with netcdf.open_grid(path) as data:
             return _of_object(data.load(), request, site)
     table, places = _with_names(read_content(path, form.encoding), form), None
-    name = table.find(site) if site else next(filter(_SITE.fullmatch, table.names), None)
-    with suppress(InputError):  # a map that nobody asked for must not stop the fit
-        places = None if name is None else _places(table, name)
+    name = table.find(site) if site else next(filter(SITE.fullmatch, table.names), None)
+    with suppress(InputError):  # coordinates that nobody asked for must not stop the fit
+        places = None if name is None else coordinates_of(table, name)
     return list(_wide(table, request) if name is None else _long(table, name, request)), places
 
 
@@ -211,7 +205,7 @@ def _of_object(
         )
 
     readers = [(key, partial(read, rows)) for key, rows in source.groupby(name, sort=False)]
-    return readers, _coordinates_in(source.set_index(name))  # type: ignore[return-value]
+    return readers, coordinates_in(source.set_index(name))  # type: ignore[return-value]
 
 
 def _conditions_on(
@@ -226,7 +220,7 @@ def _site_column(table: pd.DataFrame, site: str | None) -> Any:
     """In a table with a row for each station and time, the column in which names repeat."""
     if site is not None and site not in table:
         raise InputError(f"there is no column {site!r}: there are {listing(table.columns, 80)}")
-    names = [name for name in table if _SITE.fullmatch(str(name))]
+    names = [name for name in table if SITE.fullmatch(str(name))]
     return site or next((name for name in names if table[name].duplicated().any()), None)
 
 
@@ -278,7 +272,7 @@ def _of_labelled(
     readers = [(name, partial(read, data.isel({dim: i}), request)) for i, name in enumerate(names)]  # type: ignore[arg-type]
     variables = data.variables if isinstance(data, xr.Dataset) else data.coords
     along = {str(key): each.to_numpy() for key, each in variables.items() if each.dims == (dim,)}
-    return readers, _coordinates_in(pd.DataFrame(along, names))  # type: ignore[return-value]
+    return readers, coordinates_in(pd.DataFrame(along, names))  # type: ignore[return-value]
 
 
 def _with_names(content: Any, form: Format) -> Table:
@@ -331,36 +325,3 @@ def _station(table: Table, site: str, request: Request) -> Record:
     return read_rows(
         table, "", request._replace(fixed=[site, *filter(_FIXED.fullmatch, table.names)])
     )
-
-
-def _places(table: Table, site: str) -> pd.DataFrame | None:
-    names = {
-        key: next(filter(pattern.fullmatch, table.names), None) for key, pattern in _PLACE.items()
-    }
-    if None in names.values():
-        return None
-    columns = {key: table.numbers(str(name)) for key, name in names.items()}
-    return pd.DataFrame(columns, table.text(site).tolist()).groupby(level=0).first()
-
-
-def _coordinates_in(table: pd.DataFrame) -> pd.DataFrame | None:
-    """`lon` and `lat` by station, from a table that is indexed by station."""
-    columns = [str(name) for name in table]
-    names = {key: next(filter(pattern.fullmatch, columns), None) for key, pattern in _PLACE.items()}
-    if None in names.values():
-        return None
-    return pd.DataFrame({key: table[name] for key, name in names.items()}).groupby(level=0).first()
-
-
-def read_coordinates(source: Any, encoding: str | None = None) -> pd.DataFrame:
-    """Longitude and latitude by station, from a file or a table."""
-    if isinstance(source, str | Path):
-        table = read_table(read_content(Path(source), encoding), Format(header=True))
-        places = _places(table, next(filter(_SITE.fullmatch, table.names), table.names[0]))
-    else:
-        frame = pd.DataFrame(as_pandas(source))
-        sites = [name for name in frame if _SITE.fullmatch(str(name))]
-        places = _coordinates_in(frame.set_index(sites[0]) if sites else frame)
-    if places is None:
-        raise InputError("the coordinates need a column of stations, and the columns lon and lat")
-    return places

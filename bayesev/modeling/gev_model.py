@@ -75,6 +75,7 @@ def gev_model(
         may_be_peaks=True,
     )
     shape_prior, terms, level_priors = specify(prior, xi_bounds, parts, level_prior, minima)
+    shape_prior.require_only_shape("a PyMC model")
     screened = screen(unscreened, shape_prior, suspects, terms)
     data, posterior, notes = screened.observations, screened.posterior, list(screened.notes)
     if level_priors:

@@ -171,6 +171,7 @@ def gev_prior(
     require_policy(suspects, ("refuse", "keep"))
     record = read_observations(evaluate([data], {})[0] if symbolic else data, floor=-np.inf)
     chosen = shape_prior(prior, xi_bounds)
+    chosen.require_only_shape("a PyMC model")
     notes = screen_values(record, {}, chosen, suspects, may_drop=False)[1] + find_trend(record)
     screened = screen_posterior(record, notes, chosen)
     if tied := (~screened.observations.exact).sum():

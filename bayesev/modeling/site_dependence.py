@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from bayesev.data.time.labels import YEAR_NAME
 from bayesev.extremes import law
-from bayesev.extremes.region import dependence
+from bayesev.extremes.region import storms
 from bayesev.modeling.gev_variables import ModelGEV, for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import depends, evaluate
 from bayesev.modeling.internals import PartialObservedRV
@@ -39,7 +39,7 @@ def dependence_notes(model: pm.Model, tree: xr.DataTree) -> list[Note]:
         if rows.index.is_unique:
             table = rows.unstack()
             table = table.loc[:, table.count() >= _FEWEST_YEARS].dropna(how="all")
-            notes += _judged(gev.name, table.to_numpy(), float(np.median(xi)))
+            notes += _judged(gev.name, table.to_numpy())
     return notes
 
 
@@ -93,12 +93,13 @@ def _indexes(model: pm.Model, parameters: list[Tensor]) -> list[Tensor]:
     ]
 
 
-def _judged(name: str, residuals: Array, xi: float) -> list[Note]:
+def _judged(name: str, residuals: Array) -> list[Note]:
     """Test residuals over (year, site) for dependence, and say how much it narrows intervals."""
     years, sites = residuals.shape
     if sites < _FEWEST_SITES or years < _FEWEST_YEARS:
         return []
-    r, rho = dependence.of_values(residuals), dependence.of_errors(residuals, xi)
+    in_shared_years, overlap = storms.mean_correlation(residuals)
+    r, rho = overlap * in_shared_years, overlap * storms.of_order(in_shared_years, storms.SKEW)
     # The design effect: the factor by which correlation inflates the variance of a mean over sites.
     mu_inflation, xi_inflation = (1 + (sites - 1) * each for each in (r, rho))
     # For independent sites, this is the variance of the years' totals over its due.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesev.extremes import risk
 from bayesev.extremes.region import summary
-from bayesev.extremes.region.hierarchy import SPREAD_SCALE
+from bayesev.extremes.region.fields import XI_SPREAD
 from bayesev.extremes.result import GEVFit
 from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
 from bayesev.results import tree as trees
@@ -152,7 +152,7 @@ def _method(dim: str, dependence: float) -> list[str]:
         f"Each {dim}'s annual extremes follow a generalized extreme value (GEV) distribution of "
         "their own. "
         f"The shapes are normal about one mean, with a spread whose prior is "
-        f"half-normal({SPREAD_SCALE}).",
+        f"half-normal({XI_SPREAD}).",
         f"The errors in the shape at two {dim}s have a correlation of {dependence:.2f}. That part "
         "of the error does not average out, and stays in every interval.",
         "The fits alone take the reference prior.",

@@ -57,6 +57,7 @@ class Region(NamedTuple):
     dim: str  # "site", or "duration" for those of one gauge
     dependence: float  # the mean correlation of two sites' errors in xi
     independent_sites: float
+    is_ratio: bool = False  # its fields are log mu and log(tau / mu), not mu and log tau
 
 
 class Outcome(NamedTuple):

@@ -120,6 +120,7 @@ def fit_gev_grid(
     cells = read_cells(array, dim, direction, member)
     parts = {"location": location, "scale": scale, "proportional": proportional}
     model = specify(prior, xi_bounds, parts)
+    model.prior.require_only_shape("a grid")
     if model.prior.tail_index > 0.99:
         raise ImproperPosteriorError(
             f"g grows with xi, too fast for short cells: give {option('xi_bounds')}"

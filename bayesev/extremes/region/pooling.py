@@ -1,97 +1,211 @@
-"""Draw every site's GEV under a pooled shape. docs/methods.md has the model."""
+"""Draw every site's GEV under the region's fields. docs/methods.md has the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv, ndtr
 
-from bayesev.data.observations import Observations
-from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.priors import shape_prior
-from bayesev.extremes.region import dependence
-from bayesev.extremes.region.hierarchy import HIGHEST, LOWEST, SHAPES, STEP, Hierarchy
-from bayesev.extremes.screening.ties import settle_ties
+from bayesev.extremes.region import exact_draws, fields, neighbours, stand_ins, storms
+from bayesev.extremes.region.fields import Table, Variation
+from bayesev.extremes.region.parameters import MU, XI, Parameters
+from bayesev.extremes.region.places import Places
+from bayesev.extremes.region.prior import SitePrior
+from bayesev.extremes.region.smoothing import Smoothed, smooth
+from bayesev.extremes.region.stand_ins import Normals, Refitted, Site
+from bayesev.normality.gaussian import Gaussian
 from bayesev.utils.arrays import Array
+from bayesev.utils.errors import ImproperPosteriorError
 
-FLAT = shape_prior("flat", (LOWEST, HIGHEST))
+_GROUPS = 16  # of draws, each with its own variation of the fields
+_FEWEST_DRAWS, _TRIAL_DRAWS = 1024, 256  # from which a cavity is found: the last, and the earlier
+
+
+@dataclass(frozen=True)
+class Network:
+    """The sites, and all that is known of them before they are pooled."""
+
+    sites: Sequence[Site]
+    first: Normals  # the moments of their own posteriors
+    places: Places
+    values: Array  # (year, site)
+    covariates: Mapping[str, Array]  # each like the values
+    twins: Mapping[int, int]  # each site that all but repeats another, and that other
+    dependence: float | None  # if the user gave it
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.sites[0].parameters
+
+    @cached_property
+    def pooled(self) -> Array:
+        """The fields that are pooled. With nothing to tell the sites apart, mu and tau are not."""
+        return np.arange(MU if self.places.is_spatial else XI, len(self.parameters))
+
+    @cached_property
+    def regressors(self) -> Array:
+        """As (site, pooled field, coefficient), with the coefficients by descriptor and field."""
+        designs = np.array([self.places.design(field) for field in self.pooled])
+        spread = np.einsum("fsj,fg->sfjg", designs, np.eye(len(self.pooled)))
+        return spread.reshape(len(self.sites), len(self.pooled), -1)
+
+    @cached_property
+    def cover(self) -> list[neighbours.Block]:
+        return list(neighbours.blocks(self.places))
+
+    @cached_property
+    def subsets(self) -> list[Array]:
+        return fields.subsets(self.places, np.delete(np.arange(len(self.sites)), list(self.twins)))
+
+    @cached_property
+    def storms(self) -> storms.Storms:
+        originals = np.arange(len(self.sites))
+        for twin, original in self.twins.items():
+            originals[twin] = originals[original]
+        correlation = storms.fit_correlation(
+            self.values, self.covariates, self.places, self.subsets
+        )
+        return storms.Storms(
+            correlation, self.parameters, self.values, self.covariates, originals, self.dependence
+        )
+
+    def factors(self, own: Normals) -> Array:
+        return self.storms.factors(self.first.mean, own.cov)
+
+    def variations(self, own: Normals) -> list[Table]:
+        factors = self.factors(own)
+        return [
+            fields.fit_variation(field, own, factors, self.storms, self.places, self.subsets)
+            for field in self.pooled
+        ]
+
+    def smoothed(
+        self, own: Normals, errors: Array, variations: Sequence[Variation], rng: np.random.Generator
+    ) -> Smoothed:
+        return smooth(own, errors, variations, self.pooled, self.regressors, self.cover, rng)
+
+    def refitted(self, own: Normals, smoothed: Normals) -> tuple[Refitted, Normals]:
+        """Return the stand-ins after one step of expectation propagation, and their cavities."""
+        others = stand_ins.cavities(smoothed, own.of(self.pooled))
+        return stand_ins.refit(self.sites, own, self.first, others, self.pooled), others
+
+
+def _moments(estimates: Array, draws: Array) -> Normals:
+    """Of (site, field, draw), whose means are known better than the draws would give them."""
+    covs = [centred @ centred.T for centred in map(np.subtract, draws, estimates[..., None])]
+    return Normals(estimates, np.array(covs) / draws.shape[2])
+
+
+def settle(network: Network, rng: np.random.Generator) -> Refitted:
+    """Refit the stand-ins twice, against what the other sites say."""
+    own = network.first
+    typical = [table.typical for table in network.variations(own)]
+    standard = network.storms.standard_errors(network.cover, _TRIAL_DRAWS, rng)
+    for _ in range(2):
+        trial = network.smoothed(own, network.factors(own) @ standard, typical, rng).fields
+        smoothed = _moments(trial[..., 0], trial[..., 1:]).of(network.pooled)
+        refitted = network.refitted(own, smoothed)[0]
+        own = refitted.stand_ins
+    return refitted
 
 
 class Pooled(NamedTuple):
-    parameters: Array  # (3, draw, site), in the direction of maxima
-    mean: Array
-    spread: Array
-    dependence: float
-    chances: Array  # of a shape as far from the others' as each site's is
+    """Draws lie along the last axis."""
 
-
-def table_of(site: Observations) -> Posterior:
-    """Return a site's exact posterior under a flat prior on xi."""
-    return settle_ties(site, FLAT)[1]
-
-
-def _common_errors(logs: Array, rho: float, count: int, rng: np.random.Generator) -> Array:
-    """Draw the error in xi that all sites share.
-
-    It follows a site's likelihood to the power 1 / rho, about its maximum, and so has rho of its
-    variance and its skew.
-
-    A normal error would leave copies of one record with a lighter tail than that record has.
-    """
-    if not rho:
-        return np.zeros(count)
-    size = len(SHAPES)
-    masses = np.zeros(2 * len(SHAPES))
-    log_g = shape_prior().log_g(SHAPES)  # as that record alone would have
-    for site_loglik in logs:
-        tempered = np.exp(site_loglik / rho + log_g)
-        first = size - site_loglik.argmax()
-        masses[first : first + size] += tempered / tempered.sum()
-    steps = rng.choice(2 * size, count, p=masses / masses.sum()) - size
-    return STEP * (steps + rng.random(count) - 0.5)
+    fields: Array  # (site, field, draw)
+    means: Array  # (pooled field, draw) over the region, with any location slope in its own units
+    coefficients: Array  # (intercept or descriptor, pooled field, draw)
+    variations: Array  # (spread, range or nugget; pooled field; draw)
+    stand_ins: Normals
+    distances: Array  # of each site's likelihood from its stand-in
+    surprises: Normals  # of each stand-in, beside the other sites' prediction of it
 
 
 def pool(
-    sites: list[Observations],
-    logs: Array,
-    values: Array,
-    rho: float | None,
-    count: int,
-    rng: np.random.Generator,
-    advance: Callable[[], Any],
-    together: bool = False,
-    copies: Sequence[int] = (),
+    network: Network, count: int, rng: np.random.Generator, advance: Callable[[], Any]
 ) -> Pooled:
-    """Draw all sites' parameters under the hierarchy.
-
-    `logs` is each site's log-likelihood over SHAPES, and `values` is (year, site).
-
-    `together` gives all sites the same noise, which suits the durations of one gauge. `copies`
-    are the sites that all but repeat another.
-    """
-    logs = logs - logs.max(axis=1, keepdims=True)
-    if rho is None:
-        rho = dependence.with_twins(
-            values, float(np.median(SHAPES[logs.argmax(axis=1)])), list(copies)
+    own = settle(network, rng).stand_ins
+    pooled, smoothed = _normal_draws(network, own, max(count, _FEWEST_DRAWS), rng)
+    refitted, others = network.refitted(own, smoothed)
+    kept = rng.permutation(pooled.fields.shape[2])[:count]  # mixes the groups
+    irregular = []
+    for i, site in enumerate(network.sites):
+        prior = SitePrior(
+            network.parameters, network.pooled, Gaussian(others.mean[i], others.cov[i])
         )
-    hierarchy = Hierarchy.of(np.exp(np.maximum(logs / (1 - rho), -300)))
-    draws = hierarchy.draw(count, rng)
-    common = _common_errors(logs, rho, count, rng)
-    parameters = np.empty((3, count, len(sites)))
-    noise = rng.standard_normal((3, count))
-    for i, (site, likelihood) in enumerate(zip(sites, hierarchy.likelihoods)):
-        table = table_of(site)  # again, since to keep them all would take 0.6 MB a site
-        if together:
-            uniform = ndtr(noise[0])
-            normal = noise[1]
-            gamma = gammaincinv(table.n, ndtr(noise[2]))
-        else:
-            uniform = rng.random(count)
-            normal = rng.standard_normal(count)
-            gamma = rng.standard_gamma(table.n, count)
-        parameters[..., i] = table.given(draws.shapes(likelihood, uniform) + common, normal, gamma)
+        near = Gaussian(refitted.posteriors.mean[i], refitted.posteriors.cov[i])
+        try:
+            exact = exact_draws.draw_fields(site, prior, near, pooled.fields.shape[2], rng)
+        except ImproperPosteriorError:
+            irregular.append(i)
+            continue
+        matched = exact_draws.in_order_of(exact, pooled.fields[i], network.parameters)
+        pooled.fields[i, :, :count] = matched[:, kept]
         advance()
-    over = hierarchy.chances_over(np.exp(logs))
-    return Pooled(
-        parameters, draws.mean + common, draws.spread, rho, 2 * np.minimum(over, 1 - over)
+    if irregular:
+        raise IrregularSitesError(irregular)
+    shared = (draws[..., kept] for draws in pooled[1:4])
+    return Pooled(pooled.fields[..., :count], *shared, own, refitted.distances, pooled.surprises)  # type: ignore[arg-type, call-arg]
+
+
+class IrregularSitesError(Exception):
+    """The sites at these positions have posteriors that cannot be sampled with confidence."""
+
+
+def _normal_draws(
+    network: Network, own: Normals, count: int, rng: np.random.Generator
+) -> tuple[Pooled, Normals]:
+    """Return at least `count` joint draws from the stand-ins, and the pooled fields' moments."""
+    size, pooled = -(-count // _GROUPS), network.pooled
+    # A Latin hypercube: each field's groups take the strata of its spread in a random order.
+    drawn = [
+        table.draw((rng.permutation(_GROUPS)[:, None] + rng.random((_GROUPS, size))) / _GROUPS, rng)
+        for table in network.variations(own)
+    ]
+    draws, factors = (
+        network.storms.standard_errors(network.cover, _GROUPS * size, rng),
+        network.factors(own),
     )
+    estimates, surprises, coefficients = [], [], []
+    for group in range(_GROUPS):
+        columns = slice(group * size, (group + 1) * size)
+        variations = [
+            Variation(
+                np.sqrt(np.mean(each.spread[group] ** 2)), each.range[group], each.nugget[group]
+            )
+            for each in drawn
+        ]
+        smoothed = network.smoothed(own, factors @ draws[..., columns], variations, rng)
+        draws[..., columns] = smoothed.fields[..., 1:]
+        estimates.append(smoothed.fields[..., 0].copy())
+        surprises.append(_moments(smoothed.surprises[..., 0].copy(), smoothed.surprises[..., 1:]))
+        coefficients.append(smoothed.coefficients[..., 1:])
+    of_draws = np.array(
+        [[each.spread.ravel(), each.range.repeat(size), each.nugget.repeat(size)] for each in drawn]
+    ).swapaxes(0, 1)
+    effects = np.concatenate(coefficients, axis=2)
+    means = _regional_means(network, draws, effects[0])
+    result = Pooled(draws, means, effects, of_draws, own, np.empty(0), _mixture(surprises))
+    return result, _moments(np.mean(estimates, axis=0), draws).of(pooled)
+
+
+def _mixture(parts: Sequence[Normals]) -> Normals:
+    means = np.stack([part.mean for part in parts], axis=2)
+    between = _moments(means.mean(axis=2), means)
+    return Normals(between.mean, between.cov + np.mean([part.cov for part in parts], axis=0))
+
+
+def _regional_means(network: Network, draws: Array, intercepts: Array) -> Array:
+    """Return each pooled field's intercept or, on a map, its average over the sites.
+
+    A smooth part of long range leaves the intercept vague, though the region itself is well known.
+    """
+    parameters, pooled, on_a_map = network.parameters, network.pooled, network.places.width > 0
+    means = draws.mean(axis=0)[pooled] if on_a_map else intercepts.copy()
+    for row in parameters.rows_of("location") if parameters.is_ratio else ():
+        mu = np.exp(parameters.signs[MU] * draws[:, MU])
+        means[row - pooled[0]] = np.mean(
+            mu * (draws[:, row] if on_a_map else means[row - pooled[0]]), axis=0
+        )
+    return means

@@ -1,6 +1,6 @@
 """Unweighted draws of a target, its evidence, and its Laplace approximation."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,6 +26,15 @@ _BUDGET, _PER_DRAW = 400_000, 8  # pairs of evaluations
 _MOST_TERMS = 2e9  # rows times evaluations, some ten seconds' work
 
 
+class Weighable(Protocol):
+    """As much of a `Target` as one pass needs."""
+
+    @property
+    def log_volume(self) -> float: ...
+
+    def weigh(self, rows: Array) -> tuple[Array, Array, Array]: ...
+
+
 class Draws(NamedTuple):
     theta: Array  # in the target's standard units
     lp: Array
@@ -37,7 +46,7 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
     """Draw from the target, by ever more costly proposals until one can be trusted."""
     mean, cov, _ = lattice.pilot(target, rough)
     wanted = max(count, _FEWEST)
-    if quick := _in_one_pass(target, Gaussian(mean, cov), count, rng):
+    if quick := in_one_pass(target, Gaussian(mean, cov), count, rng):
         return quick
 
     def shortfall(sample: Weighted) -> float:
@@ -94,8 +103,8 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
     return Draws(points.T, log_density - target.log_volume, effective, sample.log_evidence)
 
 
-def _in_one_pass(
-    target: Target, near: Gaussian, count: int, rng: np.random.Generator
+def in_one_pass(
+    target: Weighable, near: Gaussian, count: int, rng: np.random.Generator
 ) -> Draws | None:
     """Return draws from one t proposal, or None if its weights are too uneven.
 

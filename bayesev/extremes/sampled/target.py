@@ -109,10 +109,20 @@ class Target:
         """Return the log factor that makes the integral the evidence in the user's units."""
         edges, layout = self._edges
         log_unit = np.log(self._units[1])
+        if self.prior.joint is not None:
+            return float(self.log_volume - edges[:, kernel.POINT].sum() * log_unit)
         flat = slice(SLOPES, SLOPES + layout[kernel.LOCATION])
         normal = (self.dimension - flat.stop) * np.log(2 * np.pi) / 2
         volume = np.log(np.abs(self.to_user[0].diagonal()[flat])).sum()  # of a triangle
         return float((1 - edges[:, kernel.POINT].sum()) * log_unit + volume - normal)
+
+    @cached_property
+    def _joint_prior(self) -> Callable[[Array], Array] | None:
+        return self.prior.joint and self.prior.joint.for_site(self.data, self.designs)
+
+    @cached_property
+    def _from_user(self) -> Array:
+        return np.linalg.inv(self.to_user[0])
 
     def shown(self, theta: Array) -> Array:
         """Convert columns of parameters from standard units to the user's."""
@@ -120,7 +130,7 @@ class Target:
 
     def standard(self, shown: Array) -> Array:
         """Convert columns of parameters from the user's units to standard ones."""
-        return np.linalg.inv(self.to_user[0]) @ (shown - self.to_user[1][:, None])
+        return self._from_user @ (shown - self.to_user[1][:, None])
 
     @property
     def unit(self) -> float:
@@ -145,7 +155,7 @@ class Target:
     def _evaluate(self, rows: Array, coordinates: bool) -> tuple[Array, Array]:
         """Return the parameters, and rows of the log-likelihood, log Jacobian and log prior.
 
-        Any prior on a level is counted with the likelihood.
+        A joint prior, or one on a level, is counted with the likelihood.
         """
         theta = np.array(rows, order="C")
         out = np.empty((3, rows.shape[1]))
@@ -153,7 +163,11 @@ class Target:
         if self.knowledge is not None:
             with np.errstate(all="ignore"):
                 out[kernel.LOGLIK] += self.knowledge(*self.shown(theta)[:3])
-        if self.data.kind == "peaks":
+        if self._joint_prior is not None:
+            log_prior = np.nan_to_num(self._joint_prior(self.shown(theta)), nan=-np.inf)
+            out[kernel.LOGLIK] += log_prior
+            out[kernel.PRIOR, out[kernel.PRIOR] > kernel.IMPOSSIBLE / 2] = 0.0  # but xi's bounds
+        elif self.data.kind == "peaks":
             origin, unit = self._units
             sigma = theta[TAU] * unit + theta[XI] * (
                 self.data.threshold - origin - theta[MU] * unit
@@ -182,7 +196,7 @@ class Target:
         return self.weigh(points.T)[0]
 
     def informed(self, theta: Array) -> Array:
-        """Return the log-likelihood plus any log prior on a level, up to a constant."""
+        """Return the log-likelihood plus any log prior that is joint or on a level, up to a constant."""
         values = _possible(self._evaluate(theta, False)[1][: kernel.JACOBIAN], 0.0)
         return np.where(theta[XI] > -1, values, -np.inf)
 

@@ -1,0 +1,125 @@
+"""How much each field varies between sites, and over what distances.
+
+A field is a regression on the descriptors, plus a smooth part with a Matern 3/2 correlation, plus
+each site's own noise, the nugget. The last two together have the standard deviation `spread`.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from bayesev.extremes.region import neighbours
+from bayesev.extremes.region.parameters import XI
+from bayesev.extremes.region.places import Places
+from bayesev.extremes.region.stand_ins import Normals
+from bayesev.extremes.region.storms import Storms
+from bayesev.utils.arrays import Array
+
+XI_SPREAD = 0.1  # the scale of its half-normal prior; regions seldom show more than this
+_RANGES = 2.5 ** np.arange(-4.0, 1.0)  # in network widths, all equally likely
+_NUGGETS = 0.01, 0.08, 0.3, 0.65  # shares of the variance, as likely as one of 1
+_SPREADS = np.r_[0, np.geomspace(0.002, 6, 160)]  # the edges of cells, over the prior's scale
+_SUBSET, _CLUMP, _MOST_SUBSETS = 128, 8, 8
+
+
+class Variation(NamedTuple):
+    """Of one field. Each is a number, or an array of draws."""
+
+    spread: Array
+    range: Array
+    nugget: Array
+
+    def correlation(self, distances: Array) -> Array:
+        if self.nugget == 1:
+            return np.eye(len(distances))
+        scaled = np.minimum(distances * (np.sqrt(3) / self.range), 100)
+        matrix = (1 - self.nugget) * (1 + scaled) * np.exp(-scaled)
+        np.fill_diagonal(matrix, 1.0)
+        return matrix
+
+    def covariance(self, block: neighbours.Block) -> Array:
+        return self.spread**2 * self.correlation(block.distances)
+
+
+def subsets(places: Places, rows: Array) -> list[Array]:
+    """Deal clumps of neighbours into subsets, each of which has both near and distant pairs."""
+    count = -(-len(rows) // _SUBSET)
+    clumps = neighbours.clumps(places, rows, _CLUMP)
+    dealt = [np.concatenate(clumps[first::count]) for first in range(count)]
+    # Without coordinates there is one shape of correlation to try, and all the sites cost little.
+    return dealt[:_MOST_SUBSETS] if places.width else dealt
+
+
+class Table(NamedTuple):
+    """The posterior of one field's variation, over (shape of correlation, cell of the spread)."""
+
+    shapes: Array  # the range and the nugget of each
+    edges: Array
+    weights: Array
+
+    def draw(self, shares: Array, rng: np.random.Generator) -> Variation:
+        """Draw spreads at these quantiles, as (group, draw), with one shape for each group."""
+        cumulative = np.r_[0, np.cumsum(self.weights.sum(axis=0))]
+        cells = np.searchsorted(cumulative, shares.mean(axis=1)) - 1
+        given = np.cumsum(self.weights[:, cells], axis=0)
+        chosen = (given < rng.random(len(cells)) * given[-1]).sum(axis=0)
+        return Variation(np.interp(shares, cumulative, self.edges), *self.shapes[chosen].T)
+
+    @property
+    def typical(self) -> Variation:
+        """The root mean square spread, with the likeliest shape."""
+        spread = np.sqrt(self.weights.sum(axis=0) @ _centres(self.edges) ** 2)
+        return Variation(spread, *self.shapes[self.weights.sum(axis=1).argmax()])
+
+
+def _centres(edges: Array) -> Array:
+    return (edges[1:] + edges[:-1]) / 2
+
+
+def fit_variation(
+    field: int, own: Normals, factors: Array, storms: Storms, places: Places, parts: list[Array]
+) -> Table:
+    """Tabulate the posterior from the stand-ins, whose errors go together as the storms say."""
+    estimates = own.mean[:, field]
+    scale = (
+        XI_SPREAD if field == XI else np.sqrt(estimates.var() + np.median(own.cov[:, field, field]))
+    )
+    smooth = product(places.width * _RANGES, _NUGGETS) if places.width else ()
+    shapes, edges = np.array([(places.width, 1.0), *smooth]), scale * _SPREADS
+    spreads, design = _centres(edges), places.design(field)
+    logs = np.tile(np.log(np.diff(edges)) - (spreads / scale) ** 2 / 2, (len(shapes), 1))
+    logs[0] += np.log(len(_RANGES))  # a nugget of 1 is the same at every range
+    for rows in parts:
+        distances, loadings = places.distances(rows), factors[rows, field].T
+        errors = sum(
+            np.outer(loading, loading) * storms.among(kind, rows, distances)
+            for kind, loading in enumerate(loadings)
+        )
+        white = neighbours.whitener(errors, 0)  # type: ignore[arg-type]
+        regressors = _basis(white @ design[rows])
+        for row, shape in zip(logs, shapes):
+            correlation = Variation(np.ones(()), *shape).correlation(distances)
+            row += _restricted_loglik(
+                white @ estimates[rows], regressors, white @ correlation @ white.T, spreads
+            )
+    weights = np.exp(logs - logs.max())
+    return Table(shapes, edges, weights / weights.sum())
+
+
+def _basis(columns: Array) -> Array:
+    """Return orthonormal columns with the same span. In a subset, a descriptor may be constant."""
+    axes, sizes, _ = np.linalg.svd(columns / np.linalg.norm(columns, axis=0).clip(1e-300), False)
+    return axes[:, sizes > 1e-9]
+
+
+def _restricted_loglik(y: Array, design: Array, correlation: Array, spreads: Array) -> Array:
+    """Of y ~ N(design @ flat coefficients, spread^2 correlation + I), at each spread."""
+    sizes, axes = eigh(correlation, driver="evd", check_finite=False)
+    precisions = 1 / (1 + spreads[:, None] ** 2 * sizes.clip(0))
+    both = axes.T @ np.column_stack([design, y - design @ (design.T @ y)])
+    products = np.tensordot(precisions, both[:, :, None] * both[:, None], 1)
+    gram, cross = products[:, :-1, :-1], products[:, :-1, -1:]
+    misfit = products[:, -1, -1] - (cross.mT @ np.linalg.solve(gram, cross))[:, 0, 0]
+    return (np.log(precisions).sum(axis=1) - np.linalg.slogdet(gram)[1] - misfit) / 2

@@ -1,0 +1,186 @@
+"""The fields at places with no gauge, drawn given each of a region's draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.extremes.law import PARAMETERS
+from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.region import neighbours
+from bayesev.extremes.region.fields import Variation
+from bayesev.extremes.region.fit import MAX_SITE_DRAWS
+from bayesev.extremes.region.parameters import Parameters
+from bayesev.extremes.region.places import Places, far_from
+from bayesev.extremes.region.prior import SitePrior
+from bayesev.extremes.region.writing import site_draws
+from bayesev.extremes.result import CLIMATES, GEVFit
+from bayesev.io.places import axes_among
+from bayesev.normality.gaussian import Gaussian
+from bayesev.results import storage
+from bayesev.results import tree as trees
+from bayesev.results.description import GEVPlace
+from bayesev.results.notes import Note, warn
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+
+_PRIOR_DRAWS = 4000  # at least, from which the moments of a prior are taken
+
+
+@dataclass(frozen=True)
+class FittedRegion:
+    """What a region's tree holds of its fields."""
+
+    fit: GEVFit
+
+    def __post_init__(self) -> None:
+        if self.fit.about.region is None or self.fit.varies_over != [self.fit.about.region.dim]:
+            raise InputError("this needs the result of fit_gev_region or fit_durations")
+        if self.posterior.sizes.get("field") != len(self.parameters):
+            raise InputError(
+                "this region pooled neither mu nor tau, so it says nothing of them at another "
+                "place: fit it with coordinates or descriptors"
+            )
+
+    @cached_property
+    def posterior(self) -> xr.Dataset:
+        return trees.group(self.fit.tree, "posterior")
+
+    @property
+    def dim(self) -> str:
+        return self.fit.varies_over[0]
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        about = self.fit.about
+        return Parameters(
+            bool(about.region and about.region.is_ratio), about.direction, about.centres
+        )
+
+    @cached_property
+    def places(self) -> Places:
+        names = self.posterior[self.dim].to_index()
+        axes = ["log_hours"] if self.dim == "duration" else list(axes_among(self.posterior.coords))
+        coordinates = pd.DataFrame({axis: self.posterior[axis].values for axis in axes}, names)
+        values = trees.constant(self.fit.tree, "descriptor_values")
+        descriptors = (
+            coordinates[[]] if values is None else values.sel({self.dim: names}).to_pandas()
+        )
+        return Places(coordinates, descriptors)  # type: ignore[arg-type]
+
+    def _regression(self, places: Places) -> Array:
+        """Return it as (place, field, draw)."""
+        fitted = np.tile(trees.flat(self.posterior["field_intercept"]).T, (len(places), 1, 1))
+        if (means := trees.constant(self.fit.tree, "descriptor_mean")) is not None:
+            effects = trees.flat(self.posterior["descriptor_effect"]).T
+            fitted += np.tensordot(places.descriptors.to_numpy() - means.values, effects, 1)
+        fitted *= self.parameters.signs[:, None]
+        return fitted
+
+    def _site_fields(self) -> Array:
+        rows = [trees.flat(self.posterior[name]).T for name in PARAMETERS]
+        for part, name in self.parameters.slopes:
+            slopes = self.posterior[f"{part}_slope"].sel({f"{part}_covariate": name})
+            rows.append(trees.flat(slopes).T)
+        return self.parameters.to_fields(np.array(rows)).swapaxes(0, 1)
+
+    def draw(self, places: Places, rng: np.random.Generator) -> Array:
+        """Draw the fields at these places, jointly, as (place, field, draw)."""
+        spreads, known = trees.flat(self.posterior["field_spread"]).T, len(self.places)
+        if len(places) * spreads.shape[1] > MAX_SITE_DRAWS:
+            raise InputError(
+                f"places times draws is limited to {MAX_SITE_DRAWS:,}: take fewer draws, as with "
+                "idata.isel(draw=slice(100))"
+            )
+        noise = rng.standard_normal((len(places), *spreads.shape))
+        noise *= spreads
+        if "field_range" not in self.posterior:
+            return self._regression(places) + noise
+        # What the regression leaves of each field is known at the sites, and is kriged from them.
+        residuals = np.concatenate([self._site_fields() - self._regression(self.places), noise])
+        ranges, nuggets = (trees.flat(self.posterior[f"field_{k}"]).T for k in ("range", "nugget"))
+        alike = [
+            (field, Variation(np.ones(()), *shape), draws)  # type: ignore[misc]
+            for field, pair in enumerate(zip(ranges, nuggets))
+            for shape, draws in pd.DataFrame(np.transpose(pair)).groupby([0, 1]).indices.items()
+        ]
+        for block in neighbours.blocks(self.places.joined(places), known):
+            values = residuals[block.rows]
+            for field, variation, draws in alike:
+                mixing = np.hstack(neighbours.conditional(block, variation.covariance(block)))
+                residuals[block.own[:, None], field, draws] = mixing @ values[:, field, draws]
+        residuals[known:] += self._regression(places)
+        return residuals[known:]
+
+    def warnings_for(self, places: Places) -> list[Note]:
+        # A duration is its own descriptor, and one warning will do.
+        network = self.places
+        if self.dim == "duration":
+            network = replace(network, descriptors=network.descriptors[[]])
+        warn(notes := far_from(network, places))
+        return notes
+
+
+def predict(
+    region: FittedRegion, places: Places, layout: xr.DataArray, rng: np.random.Generator
+) -> xr.DataTree:
+    """`layout` has the result's dims and coordinates, and is true where there is a place."""
+    fit, notes = region.fit, region.warnings_for(places)
+    fields, is_known = region.draw(places, rng), layout.values.ravel()
+    if not is_known.all():
+        drawn, fields = fields, np.full((layout.size, *fields.shape[1:]), np.nan)
+        fields[is_known] = drawn
+    shape = region.posterior.sizes["chain"], region.posterior.sizes["draw"]
+    flat = site_draws(fields, region.parameters, shape, "place")
+    posterior = flat.assign(
+        {name: _laid_out(draws.variable, layout) for name, draws in flat.items()}
+    ).assign_coords({**layout.coords, **{dim: region.posterior[dim] for dim in trees.SAMPLE_DIMS}})
+    groups = {"posterior": posterior}
+    if by_block := [f"{part}_values" for part in fit.about.centres]:
+        groups["constant_data"] = trees.group(fit.tree, "constant_data")[by_block].mean(region.dim)
+    if CLIMATES in fit.tree.children:
+        groups[CLIMATES] = trees.group(fit.tree, CLIMATES)
+    about = replace(
+        fit.about, region=None, gevs=(GEVPlace("y"),), notes=tuple(notes), question=None
+    )
+    return storage.build(groups, about)
+
+
+def _laid_out(draws: xr.Variable, layout: xr.DataArray) -> tuple[Sequence[Any], Array]:
+    shape = *draws.shape[:2], *layout.shape, *draws.shape[3:]
+    return (*draws.dims[:2], *layout.dims, *draws.dims[3:]), draws.values.reshape(shape)
+
+
+def prior_at(region: FittedRegion, place: Places) -> ShapePrior:
+    """Return a normal prior with the moments of the fields at one place."""
+    if len(place) != 1:
+        raise InputError(f"a prior is for one place, and {len(place)} are given")
+    region.warnings_for(place)
+    rng, count = np.random.default_rng(0), region.posterior["xi_mean"].size
+    draws = np.hstack([region.draw(place, rng)[0] for _ in range(-(-_PRIOR_DRAWS // count))])
+    normal = Gaussian(draws.mean(axis=1), np.cov(draws))
+    return SitePrior(region.parameters, np.arange(len(draws)), normal).as_prior()
+
+
+def prior_of_shape(fit: GEVFit) -> ShapePrior:
+    """Return the predictive distribution of xi at a further site, of which nothing is known."""
+    posterior = trees.group(fit.tree, "posterior")
+    if not fit.about.region or not {"xi_mean", "xi_spread"} <= set(posterior):
+        raise InputError("this needs the result of fit_gev_region")
+    mean, spread = posterior["xi_mean"].values, posterior["xi_spread"]
+    if "descriptor_effect" in posterior:  # the site could be like any of the network's
+        values = trees.group(fit.tree, "constant_data")["descriptor_values"]
+        effects = xr.dot(posterior["descriptor_effect"].sel(field="xi"), values, dim="descriptor")
+        spread = np.hypot(spread, effects.std(fit.about.region.dim))  # type: ignore[assignment]
+    sds = np.hypot(mean.std(), np.quantile(spread, (np.arange(40) + 0.5) / 40))
+
+    def formula(xi: Array) -> Array:
+        terms = -(((xi[..., None] - mean.mean()) / sds) ** 2) / 2 - np.log(sds * np.sqrt(2 * np.pi))
+        return np.logaddexp.reduce(terms, axis=-1) - np.log(len(sds))
+
+    reach = 12 * sds.max()
+    return ShapePrior("regional", formula, max(mean.mean() - reach, -1.0), mean.mean() + reach)

@@ -1,0 +1,181 @@
+"""A normal distribution that stands in for each site's likelihood.
+
+It starts from the moments of the site's own posterior. Expectation propagation then refits it where
+the other sites say that the parameters lie. Arrays have the sites along their first axis.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesev.extremes.design import RoughFit
+from bayesev.extremes.priors import normal_prior
+from bayesev.extremes.region.parameters import XI, Parameters
+from bayesev.extremes.region.prior import log_prior_of_free_scale
+from bayesev.extremes.sampled import lattice
+from bayesev.extremes.sampled.target import Target
+from bayesev.utils.arrays import Array
+
+_WEAK = normal_prior(0.05, 0.4)  # keeps the first moments of a short record finite
+_WIDER = 1.3  # the even points, than the normal distribution that they are weighted to
+_LEAST_PRECISION = 0.1  # of a refitted stand-in in any direction, over that of the first
+_LEAST_CAVITY = 0.01  # the precision of what the other sites say, over the stand-in's
+_SETTLED, _TRIES = 0.25, 6  # the effective share of the points, and the refits to reach it
+
+
+class Normals(NamedTuple):
+    mean: Array
+    cov: Array
+
+    def of(self, fields: Array) -> Self:
+        """The marginal distributions of some fields."""
+        return type(self)(self.mean[:, fields], self.cov[:, fields][:, :, fields])
+
+    def natural(self) -> tuple[Array, Array]:
+        """The precisions, and the precisions times the means."""
+        precision = np.linalg.inv(self.cov)
+        return precision, _times(precision, self.mean)
+
+    @classmethod
+    def from_natural(cls, precision: Array, shift: Array) -> Self:
+        cov = np.linalg.inv(precision)
+        return cls(_times(cov, shift), (cov + cov.mT) / 2)
+
+    def times(self, others: "Normals", fields: Array) -> Self:
+        """The product with distributions of only some fields."""
+        (precision, shift), (their_precision, their_shift) = self.natural(), others.natural()
+        precision[:, fields[:, None], fields] += their_precision
+        shift[:, fields] += their_shift
+        return self.from_natural(precision, shift)
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _quotient(product: Normals, divisor: tuple[Array, Array], like: Array, least: float) -> Normals:
+    """Divide by distributions in their natural form, and keep the product's mean.
+
+    In no direction is the precision under `least` times that of the covariances `like`.
+    """
+    root = np.linalg.cholesky(like)
+    sizes, axes = np.linalg.eigh(root.mT @ (np.linalg.inv(product.cov) - divisor[0]) @ root)
+    axes = np.linalg.solve(root.mT, axes)
+    precision = axes * np.maximum(sizes, least)[:, None] @ axes.mT
+    return Normals.from_natural(
+        precision, _times(precision + divisor[0], product.mean) - divisor[1]
+    )
+
+
+def cavities(smoothed: Normals, own: Normals) -> Normals:
+    """Return what the other sites say of each: its smoothed distribution over its own."""
+    return _quotient(smoothed, own.natural(), own.cov, _LEAST_CAVITY)
+
+
+def own_posterior(target: Target, rough: RoughFit) -> tuple[Array, Array]:
+    """Return rough draws of one site's parameters by itself, and their weights."""
+    weak = replace(target, prior=_WEAK)
+    trial = lattice.pilot(weak, rough)[2]
+    kept = trial.weights > 0
+    return weak.shown(trial.theta[:, kept]), trial.weights[kept]
+
+
+@dataclass(frozen=True)
+class Site:
+    """One site's exact likelihood, as a function of the fields."""
+
+    target: Target
+    rough: RoughFit
+    parameters: Parameters
+    is_scale_free: bool  # mu and tau are not pooled, so their own prior belongs here
+
+    @cached_property
+    def offsets(self) -> Array:
+        return self.parameters.offsets({p: d.mean for p, d in self.target.designs.items()})
+
+    def fields_of(self, rows: Array) -> Array:
+        return self.parameters.to_fields(self.parameters.moved(rows, self.offsets))
+
+    @np.errstate(all="ignore")
+    def log_likelihood(self, fields: Array) -> Array:
+        rows = self.parameters.moved(self.parameters.from_fields(fields), -self.offsets)
+        logs = self.target.informed(self.target.standard(rows))
+        if self.is_scale_free:
+            logs += log_prior_of_free_scale(rows, self.target.data)
+        return np.where((rows[XI] < self.target.xi_upper) & np.isfinite(logs), logs, -np.inf)
+
+
+def first_stand_ins(sites: Sequence[Site], posteriors: Sequence[tuple[Array, Array]]) -> Normals:
+    """Return the moments of the sites' own posteriors."""
+    means, covs = [], []
+    for site, (rows, weights) in zip(sites, posteriors):
+        fields = site.fields_of(rows)
+        kept = np.isfinite(fields).all(axis=0)
+        means.append(np.average(fields[:, kept], axis=1, weights=weights[kept]))
+        covs.append(np.cov(fields[:, kept], aweights=weights[kept]))
+    return Normals(np.array(means), np.array(covs))
+
+
+@cache
+def _even_points(dimension: int) -> tuple[Array, Array]:
+    """Return points and weights that have exactly the moments of a standard normal distribution.
+
+    A likelihood that is normal is then refitted with no error, however little it adds to the rest.
+    """
+    from scipy.stats import qmc  # slow to import
+
+    half = qmc.Sobol(dimension, seed=dimension).random_base2(min(dimension + 5, 11)).T
+    points = _WIDER * ndtri(np.hstack([half, 1 - half]).clip(1e-9, 1 - 1e-9))
+    weights = np.exp(-(1 - _WIDER**-2) * (points**2).sum(axis=0) / 2)
+    weights /= weights.sum()
+    return np.linalg.solve(np.linalg.cholesky(weights * points @ points.T), points), weights
+
+
+class Refitted(NamedTuple):
+    stand_ins: Normals
+    posteriors: Normals  # the moments of each cavity times its exact likelihood
+    distances: Array  # in total variation, of that product from the one with the stand-in
+
+
+def refit(
+    sites: Sequence[Site], current: Normals, first: Normals, others: Normals, pooled: Array
+) -> Refitted:
+    """Refit each stand-in, so that with the cavity `others` it gives the exact moments."""
+    size = current.mean.shape[1]
+    cavity = np.zeros((len(sites), size, size)), np.zeros((len(sites), size))
+    cavity[0][:, pooled[:, None], pooled], cavity[1][:, pooled] = others.natural()
+    near = current.times(others, pooled)
+    distances = np.empty(len(sites))
+    for i, site in enumerate(sites):
+        near.mean[i], near.cov[i], distances[i] = _moments(
+            site, near.mean[i], near.cov[i], cavity[0][i], cavity[1][i]
+        )
+    return Refitted(_quotient(near, cavity, first.cov, _LEAST_PRECISION), near, distances)
+
+
+def _moments(
+    site: Site, mean: Array, cov: Array, precision: Array, shift: Array
+) -> tuple[Array, Array, float]:
+    """Return the moments of a likelihood times a cavity, and its distance from the normal given."""
+    points, base = _even_points(len(mean))
+    log_proposal, distance = -(points**2).sum(axis=0) / 2, 1.0
+    for _ in range(_TRIES):
+        steps = np.linalg.cholesky(cov) @ points
+        log_cavity = (shift - precision @ mean) @ steps - (steps * (precision @ steps)).sum(0) / 2
+        log_ratios = site.log_likelihood(mean[:, None] + steps) + log_cavity - log_proposal
+        if log_ratios.max() == -np.inf:
+            cov = 4 * cov
+            continue
+        weights = base * np.exp(log_ratios - log_ratios.max())
+        weights /= weights.sum()
+        distance, centre = np.abs(weights - base).sum() / 2, steps @ weights
+        steps -= centre[:, None]
+        mean, spread = mean + centre, weights * steps @ steps.T
+        if weights @ weights < base @ base / _SETTLED:
+            return mean, spread, distance
+        cov = (cov + spread) / 2  # too few points count for their spread to stand alone
+    return mean, cov, distance

@@ -1,0 +1,146 @@
+"""Tables of the stations' coordinates and descriptors."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesev.io.objects import as_pandas
+from bayesev.io.text.cells import read_content
+from bayesev.io.text.table import Format, Table, read_table
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+SITE = re.compile(
+    r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I
+)
+_AXES = {"lon": "lon(g|gitude)?", "lat": "lat(itude)?"}, {"x": "x|easting", "y": "y|northing"}
+
+
+def axes_among(names: Iterable[Any]) -> dict[str, Any]:
+    """Return the names that stand for `lon` and `lat`, or else for `x` and `y`, or none."""
+    names = list(names)
+    for axes in _AXES:
+        found = {
+            axis: name
+            for axis, pattern in axes.items()
+            for name in reversed(names)
+            if re.fullmatch(pattern, str(name), re.I)
+        }
+        if len(found) == len(axes):
+            return found
+    return {}
+
+
+def coordinates_in(table: pd.DataFrame) -> pd.DataFrame | None:
+    """From a table that is indexed by station, and may have many rows for each."""
+    if not (axes := axes_among(table)):
+        return None
+    columns = numbers_in(table, axes.values()).set_axis(list(axes), axis=1)
+    return columns.groupby(level=0, sort=False).first()
+
+
+def coordinates_of(table: Table, site: str) -> pd.DataFrame | None:
+    columns = {name: table.numbers(name) for name in axes_among(table.names).values()}
+    return coordinates_in(pd.DataFrame(columns, table.text(site).tolist()))
+
+
+def numbers_in(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    """Return these columns as numbers, or say which of them is absent or holds text."""
+    columns = {}
+    for name in names:
+        if name not in table:
+            raise InputError(
+                f"the stations have no column {name!r}: there are {listing(table, 40)}"
+            )
+        columns[name] = pd.to_numeric(table[name], errors="coerce").astype(float)
+        if (is_text := columns[name].isna() & table[name].notna()).any():
+            raise InputError(
+                f"the column {name!r} must hold numbers, and at {table.index[is_text][0]} it has "
+                f"{table[name][is_text].iloc[0]!r}"
+            )
+    return pd.DataFrame(columns, table.index)
+
+
+def read_places(source: Any, encoding: str | None = None) -> pd.DataFrame:
+    """Read a table with a row for each station or place: its coordinates, descriptors and name.
+
+    Parameters
+    ----------
+    source : path, dict, or a pandas or polars table
+        The places are named in a column such as `station`, or else in a table's index or in a
+        file's first column.
+    encoding : str, optional
+        As in `read_record`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by place.
+
+    See Also
+    --------
+    fit_gev_region, predict_sites
+
+    Examples
+    --------
+    >>> bev.read_places({"station": ["A", "B"], "lon": [7.1, 7.4], "lat": [46.2, 46.9]}).index[0]
+    'A'
+    """
+    if isinstance(source, str | Path):
+        table = _from_file(read_table(read_content(Path(source), encoding), Format(header=True)))
+    else:
+        source = as_pandas(source)
+        is_one_place = isinstance(source, dict) and all(
+            map(pd.api.types.is_scalar, source.values())
+        )
+        table = pd.DataFrame([source] if is_one_place else source)
+        is_named = table.index.dtype.kind != "i" or table.index.name is not None
+        sites = [name for name in table if SITE.fullmatch(str(name))]
+        table = table.set_index(sites[0]) if sites and not is_named else table
+    if table.index.has_duplicates:
+        table = table[~table.reset_index(drop=True).assign(_=table.index).duplicated().to_numpy()]
+    if table.index.has_duplicates:
+        twice = table.index[table.index.duplicated()].unique()
+        raise InputError(f"{listing(twice)} is listed twice, with different values: keep one row")
+    return table
+
+
+def _from_file(table: Table) -> pd.DataFrame:
+    site = next(filter(SITE.fullmatch, table.names), table.names[0])
+    is_unnamed = site in axes_among(table.names).values()
+    columns = {}
+    for name in (name for name in table.names if name != site or is_unnamed):
+        columns[name] = [text or None for text in table.text(name).tolist()]
+        with suppress(InputError):  # text matters only in a column that is used
+            columns[name] = table.numbers(name).tolist()
+    return pd.DataFrame(
+        columns, None if is_unnamed else pd.Index(table.text(site).tolist(), name=site)
+    )
+
+
+def read_tables(
+    coordinates: Any, descriptors: Any
+) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+    """Read both arguments of a region. Descriptors may be names of the coordinates' columns."""
+    table = None if coordinates is None else read_places(coordinates)
+    located = None if table is None else coordinates_in(table)
+    if table is not None and located is None:
+        raise InputError(
+            "the coordinates need a column of stations, and the columns lon and lat, or x and y"
+        )
+    if descriptors is None:
+        return located, None
+    if isinstance(descriptors, str) and table is not None and not Path(descriptors).exists():
+        descriptors = [descriptors]
+    if isinstance(descriptors, list | tuple):
+        if table is None:
+            raise InputError(
+                "descriptors that are given by name must be columns of the coordinates"
+            )
+        return located, numbers_in(table, descriptors).rename(columns=str)
+    own = read_places(descriptors)
+    return located, numbers_in(own, own.columns).rename(columns=str)
