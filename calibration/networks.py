@@ -77,7 +77,7 @@ def surface(points, reach, rng):
 
 
 class Region:
-    """Gauges and ungauged places on the unit square, with rain that grows with height and warmth."""
+    """Gauges and ungauged places on a square, with rain that grows with height and warmth."""
 
     def __init__(self, storms, xi, rng, gauges=50, ungauged=20, years=40):
         points = rng.random((gauges + ungauged, 2))

@@ -1,4 +1,4 @@
-"""`fit_durations`: intensity-duration-frequency (IDF) curves, with durations as a region's sites."""
+"""`fit_durations`: intensity-duration-frequency (IDF) curves, with durations as sites."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -220,7 +220,8 @@ def _as_table_of_depths(
             f"correct {option('units')}"
         )
     per_value = lengths / (period or _HOUR) if are_rates else np.ones(len(lengths))
-    text = f"The values fall with the duration, so they were taken as intensities {f'in {units}' if units else 'per hour'} and turned into depths."
+    stated = f"in {units}" if units else "per hour"
+    text = f"The values fall with the duration, so they were read as intensities {stated}."
     notes = [info("converted", text)] if are_rates else []
     depths = values * per_value
     shorter = depths.cummax(axis=1).ffill(axis=1).shift(axis=1)

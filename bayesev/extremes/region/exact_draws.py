@@ -1,17 +1,14 @@
-"""Replace a site's normal draws by draws from its exact likelihood, and keep them joint."""
+"""Give a site's normal draws the skew and the support of its exact likelihood."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesev.extremes.region.parameters import SLOPES, XI, Parameters
 from bayesev.extremes.region.prior import SitePrior
 from bayesev.extremes.region.stand_ins import Site
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.normality.gaussian import Gaussian
 from bayesev.utils.arrays import Array
-
-_VARIATES = np.array([[4.6], [0.37]])  # of the 100-year and the 2-year level
 
 
 @dataclass(frozen=True)
@@ -27,41 +24,50 @@ class _Posterior:
         return self.site.log_likelihood(rows) + log_prior, rows, np.zeros(rows.shape[1])
 
 
-def draw_fields(
-    site: Site, prior: SitePrior, near: Gaussian, count: int, rng: np.random.Generator
+def corrected(
+    normal: Array, site: Site, prior: SitePrior, near: Gaussian, rng: np.random.Generator
 ) -> Array:
-    """Draw from the likelihood times the prior. `near` has about the moments of that."""
-    if quick := sampling.in_one_pass(_Posterior(site, prior), near, count, rng):
-        return quick.theta
-    target = replace(site.target, prior=replace(site.target.prior, joint=prior))
-    return site.fields_of(target.shown(sampling.draw(target, site.rough, count, rng).theta))
+    """Turn a site's normal draws into draws of its likelihood times the prior.
 
-
-def in_order_of(exact: Array, normal: Array, parameters: Parameters) -> Array:
-    """Permute the exact draws so that each takes the place of a normal draw that is like it.
-
-    Both sets are cut into equal cells by what users average over sites: a rare level, the slopes
-    and a common level. A permutation leaves the site's own distribution exact.
+    This is a maximal coupling: a normal draw stays unless the normal distribution has too many like
+    it, and then gives way to an exact draw of which it has too few. So the draws stay joint with
+    the other sites'. `near` has about the exact moments.
     """
-    orders = [_by_cells(_keys(fields, parameters)) for fields in (exact, normal)]
-    matched = np.empty_like(exact)
-    matched[:, orders[1]] = exact[:, orders[0]]
-    return matched
+    posterior, count = _Posterior(site, prior), normal.shape[1]
+    white = Gaussian(normal.mean(axis=1), np.cov(normal)).whiten(normal.T)
+    draws = near.mean[:, None] + near.root @ white.T
+    exact, log_density = _draw(posterior, near, count, rng)
+    surplus = posterior.weigh(draws)[0] - near.logpdf(draws.T) + rng.exponential(size=count)
+    shortage = log_density - near.logpdf(exact.T) - rng.exponential(size=count)
+    # As many must leave as come, which fixes the density's unknown constant.
+    leaving, coming = np.argsort(surplus), np.argsort(-shortage)
+    swaps = np.count_nonzero(surplus[leaving] < shortage[coming])
+    leaving, coming = leaving[:swaps], exact[:, coming[:swaps]]
+    places = leaving[_by_cells(white[leaving].T)]
+    draws[:, places] = coming[:, _by_cells(near.whiten(coming.T).T)]
+    return draws
 
 
-def _keys(fields: Array, parameters: Parameters) -> Array:
-    """Return the keys, each less its regression on those before it."""
-    rare, common = parameters.direction.mirror(parameters.law(fields).level(_VARIATES))
-    keys = np.vstack([np.log(rare - common), fields[SLOPES:], common, fields[XI]])
-    keys -= keys.mean(axis=1, keepdims=True)
-    return np.linalg.inv(np.linalg.cholesky(keys @ keys.T)) @ keys
+def _draw(
+    posterior: _Posterior, near: Gaussian, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return exact draws of the fields, and their log density."""
+    if quick := sampling.in_one_pass(posterior, near, count, rng):
+        return quick.theta, quick.lp
+    site = posterior.site
+    target = replace(site.target, prior=replace(site.target.prior, joint=posterior.prior))
+    fields = site.fields_of(target.shown(sampling.draw(target, site.rough, count, rng).theta))
+    return fields, posterior.weigh(fields)[0]
 
 
 def _by_cells(keys: Array) -> Array:
-    """Return the order of the draws by the first key's bin, within that by the second's, and on."""
+    """Order draws by the first key's bin, within that by the second's, and so on.
+
+    Draws at one place in two such orders are alike in every key.
+    """
     count = keys.shape[1]
-    bins, cells = round(count ** (1 / (len(keys) - 0.5))), np.zeros(count)
-    for depth, key in enumerate(keys, 1):
+    bins, cells = np.ceil(count ** (1 / len(keys))), np.zeros(count)
+    for depth, key in enumerate(keys[::-1], 1):
         order = np.argsort(cells + np.arctan(key) / 4)
-        cells[order] = np.arange(count) * float(bins) ** depth // count
+        cells[order] = np.arange(count) * bins**depth // count
     return order

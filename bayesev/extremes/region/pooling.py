@@ -18,6 +18,7 @@ from bayesev.normality.gaussian import Gaussian
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import ImproperPosteriorError
 
+_LEAST_FREEDOM = 5
 _GROUPS = 16  # of draws, each with its own variation of the fields
 _FEWEST_DRAWS, _TRIAL_DRAWS = 1024, 256  # from which a cavity is found: the last, and the earlier
 
@@ -70,6 +71,27 @@ class Network:
             correlation, self.parameters, self.values, self.covariates, originals, self.dependence
         )
 
+    @cached_property
+    def mean_dependence(self) -> float:
+        """The mean correlation of two sites' errors in xi."""
+        return self.storms.dependence(self.places, self.subsets)
+
+    @property
+    def independent_sites(self) -> float:
+        return storms.independent_sites(len(self.sites) - len(self.twins), self.mean_dependence)
+
+    def standard_errors(self, draws: int, rng: np.random.Generator) -> Array:
+        """Draw them as (site, kind, draw), with the t distribution's allowance for few years.
+
+        How much the sites share is known only as well as a variance is from so many years.
+        """
+        errors = self.storms.standard_errors(self.cover, draws, rng)
+        years = np.median(np.sum(~np.isnan(self.values), axis=0))
+        freedom = max(years - len(self.parameters), _LEAST_FREEDOM)
+        shared = 1 - self.independent_sites / len(self.sites)
+        errors *= (freedom / rng.chisquare(freedom, draws)) ** (shared / 2)
+        return errors
+
     def factors(self, own: Normals) -> Array:
         return self.storms.factors(self.first.mean, own.cov)
 
@@ -101,7 +123,7 @@ def settle(network: Network, rng: np.random.Generator) -> Refitted:
     """Refit the stand-ins twice, against what the other sites say."""
     own = network.first
     typical = [table.typical for table in network.variations(own)]
-    standard = network.storms.standard_errors(network.cover, _TRIAL_DRAWS, rng)
+    standard = network.standard_errors(_TRIAL_DRAWS, rng)
     for _ in range(2):
         trial = network.smoothed(own, network.factors(own) @ standard, typical, rng).fields
         smoothed = _moments(trial[..., 0], trial[..., 1:]).of(network.pooled)
@@ -136,12 +158,11 @@ def pool(
         )
         near = Gaussian(refitted.posteriors.mean[i], refitted.posteriors.cov[i])
         try:
-            exact = exact_draws.draw_fields(site, prior, near, pooled.fields.shape[2], rng)
+            exact = exact_draws.corrected(pooled.fields[i], site, prior, near, rng)
         except ImproperPosteriorError:
             irregular.append(i)
             continue
-        matched = exact_draws.in_order_of(exact, pooled.fields[i], network.parameters)
-        pooled.fields[i, :, :count] = matched[:, kept]
+        pooled.fields[i, :, :count] = exact[:, kept]
         advance()
     if irregular:
         raise IrregularSitesError(irregular)
@@ -164,7 +185,7 @@ def _normal_draws(
         for table in network.variations(own)
     ]
     draws, factors = (
-        network.storms.standard_errors(network.cover, _GROUPS * size, rng),
+        network.standard_errors(_GROUPS * size, rng),
         network.factors(own),
     )
     estimates, surprises, coefficients = [], [], []

@@ -22,8 +22,9 @@ from bayesev.utils.arrays import Array
 
 _WEAK = normal_prior(0.05, 0.4)  # keeps the first moments of a short record finite
 _WIDER = 1.3  # the even points, than the normal distribution that they are weighted to
-_LEAST_PRECISION = 0.1  # of a refitted stand-in in any direction, over that of the first
+_LEAST_PRECISION = 0.3  # of a refitted stand-in in any direction, over that of the first
 _LEAST_CAVITY = 0.01  # the precision of what the other sites say, over the stand-in's
+_FURTHEST = 4.0  # standard deviations between what the other sites say and the stand-in
 _SETTLED, _TRIES = 0.25, 6  # the effective share of the points, and the refits to reach it
 
 
@@ -57,23 +58,25 @@ def _times(matrices: Array, vectors: Array) -> Array:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _quotient(product: Normals, divisor: tuple[Array, Array], like: Array, least: float) -> Normals:
-    """Divide by distributions in their natural form, and keep the product's mean.
+def _axes(precision: Array, like: Array, least: float) -> tuple[Array, Array]:
+    """Return axes along which the covariances `like` are standard and `precision` is diagonal.
 
-    In no direction is the precision under `least` times that of the covariances `like`.
+    Also return that diagonal, raised to `least`.
     """
     root = np.linalg.cholesky(like)
-    sizes, axes = np.linalg.eigh(root.mT @ (np.linalg.inv(product.cov) - divisor[0]) @ root)
-    axes = np.linalg.solve(root.mT, axes)
-    precision = axes * np.maximum(sizes, least)[:, None] @ axes.mT
-    return Normals.from_natural(
-        precision, _times(precision + divisor[0], product.mean) - divisor[1]
-    )
+    sizes, rotation = np.linalg.eigh(root.mT @ precision @ root)
+    return root @ rotation, np.maximum(sizes, least)
 
 
 def cavities(smoothed: Normals, own: Normals) -> Normals:
     """Return what the other sites say of each: its smoothed distribution over its own."""
-    return _quotient(smoothed, own.natural(), own.cov, _LEAST_CAVITY)
+    axes, sizes = _axes(smoothed.natural()[0] - own.natural()[0], own.cov, _LEAST_CAVITY)
+    gaps = _times(np.linalg.inv(axes), smoothed.mean - own.mean) * (1 + 1 / sizes)
+    # Where shared storms leave the others little to say, the quotient is a slope with no peak,
+    # which could carry a site far out into its likelihood's tail.
+    limits = _FURTHEST * np.sqrt(1 + 1 / sizes)
+    mean = own.mean + _times(axes, gaps.clip(-limits, limits))
+    return Normals(mean, axes / sizes[:, None] @ axes.mT)
 
 
 def own_posterior(target: Target, rough: RoughFit) -> tuple[Array, Array]:
@@ -154,7 +157,11 @@ def refit(
         near.mean[i], near.cov[i], distances[i] = _moments(
             site, near.mean[i], near.cov[i], cavity[0][i], cavity[1][i]
         )
-    return Refitted(_quotient(near, cavity, first.cov, _LEAST_PRECISION), near, distances)
+    axes, sizes = _axes(near.natural()[0] - cavity[0], first.cov, _LEAST_PRECISION)
+    cov = axes / sizes[:, None] @ axes.mT
+    # The mean that gives the product its exact mean, whether or not the precision was raised.
+    mean = near.mean + _times(cov, _times(cavity[0], near.mean) - cavity[1])
+    return Refitted(Normals(mean, cov), near, distances)
 
 
 def _moments(

@@ -1,4 +1,4 @@
-"""A region's check of itself: each site is predicted from the others, and compared with its record."""
+"""A region's check of itself: each site's record beside its prediction from the others."""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata
 from bayesev.data.units import same_units
 from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.region import storms, validation
+from bayesev.extremes.region import validation
 from bayesev.extremes.region.fields import Variation
 from bayesev.extremes.region.parameters import XI, Parameters
 from bayesev.extremes.region.pooling import Network, Pooled
@@ -37,14 +37,12 @@ def as_tree(
     checks = validation.validate(network, pooled, names)
     metadata = _shared_metadata(metadata, sites).adding(validation.notes_from(checks, list(index)))
     floors, seasons = {d.floor for d in sites}, {d.metadata.season for d in sites}
-    dependence = network.storms.dependence(places, network.subsets)
-    worth = storms.independent_sites(len(sites) - len(network.twins), dependence)
     about = Description(
         "gev",
         "importance",
         parameters.direction,
         Prior("regional", FLAT.lower, FLAT.upper),
-        region=Region(dim, dependence, worth, parameters.is_ratio),
+        region=Region(dim, network.mean_dependence, network.independent_sites, parameters.is_ratio),
         quantity=metadata.quantity,
         units=metadata.units,
         station=metadata.station,

@@ -196,7 +196,7 @@ class Target:
         return self.weigh(points.T)[0]
 
     def informed(self, theta: Array) -> Array:
-        """Return the log-likelihood plus any log prior that is joint or on a level, up to a constant."""
+        """Return the log-likelihood plus any joint prior or prior on a level, up to a constant."""
         values = _possible(self._evaluate(theta, False)[1][: kernel.JACOBIAN], 0.0)
         return np.where(theta[XI] > -1, values, -np.inf)
 
