@@ -1,7 +1,12 @@
-"""Many small matrix products are several times slower on BLAS's threads than without."""
+"""Threads: our own for whole tasks, and none of BLAS's, which slow small products several times."""
 
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
+
+_MOST_USEFUL = 4  # threads, for tasks that spend part of their time in Python
 
 
 @cache
@@ -15,3 +20,16 @@ def _controller() -> Any:
 def one_thread() -> Any:
     """Return a context in which BLAS uses one thread."""
     return _controller().limit(limits=1, user_api="blas")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads[T](task: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
+    """As `map`. Each task that draws needs a generator of its own, for the seed to hold."""
+    pool = ThreadPoolExecutor(min(cores(), _MOST_USEFUL))
+    try:
+        yield from pool.map(task, *arguments)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,6 +1,5 @@
 """`fit_gev_grid`: the exact posterior in every cell of a labelled array."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -25,6 +24,7 @@ from bayesev.extremes.model import specify
 from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.risk import read_periods
 from bayesev.extremes.screening.suspects import Suspects, require_policy
+from bayesev.numerics.threads import cores
 from bayesev.results.direction import Direction
 from bayesev.results.storage import FORMAT_VERSION
 from bayesev.utils.arrays import Array, as_floats
@@ -152,7 +152,7 @@ def fit_gev_grid(
         function = partial(
             _in_batches,
             partial(_FITS[cells.kind], task),
-            threads or (1 if is_lazy else _cores()),
+            threads or (1 if is_lazy else cores()),
             None if is_lazy else progress or advance,
         )
         results = over_cells(function, [cells.values], cells.dim, task.shapes, cells.coordinates)
@@ -183,10 +183,6 @@ def _read_censoring(level: Any, direction: Direction, of_events: bool) -> float:
     if level is not None and of_events:
         raise InputError("peaks and the r largest take no censoring: take fewer of them a year")
     return censoring_level(level, direction)
-
-
-def _cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 def _in_batches(

@@ -8,7 +8,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from bayesev.extremes.region import neighbours
 from bayesev.extremes.region.parameters import XI
@@ -116,7 +115,7 @@ def _basis(columns: Array) -> Array:
 
 def _restricted_loglik(y: Array, design: Array, correlation: Array, spreads: Array) -> Array:
     """Of y ~ N(design @ flat coefficients, spread^2 correlation + I), at each spread."""
-    sizes, axes = eigh(correlation, driver="evd", check_finite=False)
+    sizes, axes = np.linalg.eigh(correlation)
     precisions = 1 / (1 + spreads[:, None] ** 2 * sizes.clip(0))
     both = axes.T @ np.column_stack([design, y - design @ (design.T @ y)])
     products = np.tensordot(precisions, both[:, :, None] * both[:, None], 1)

@@ -20,6 +20,7 @@ from bayesev.extremes.region.sites import (
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.io.places import read_tables
 from bayesev.io.stations import Stations, as_stations
+from bayesev.numerics.threads import one_thread
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, gathered, warn
 from bayesev.utils.errors import InputError
@@ -165,7 +166,8 @@ def site_likelihoods(
     screened = screen_sites(stations, chosen, lambda: None)
     network = assemble(screened, places, terms_of(parts), None, False)
     warn(gathered([*stations.metadata.notes, *_notes(screened, network)]))
-    (mean, cov), _, distances = pooling.settle(network, np.random.default_rng(random_seed))
+    with one_thread():
+        (mean, cov), _, distances = pooling.settle(network, np.random.default_rng(random_seed))
     parameters = network.parameters
     centres = {name: parameters.centres[part][name] for part, name in parameters.slopes}
     variables: dict[str, Any] = {
@@ -204,7 +206,10 @@ def fit_sites(
     if (count := shape[0] * shape[1]) * len(stations) > MAX_SITE_DRAWS:
         raise InputError(f"sites times draws is limited to {MAX_SITE_DRAWS:,}: take fewer draws")
     rng, is_one_gauge = np.random.default_rng(seed), dim == "duration"
-    with progress(f"Fitting {counted(len(stations), dim)}", 2 * len(stations)) as advance:
+    with (
+        progress(f"Fitting {counted(len(stations), dim)}", 2 * len(stations)) as advance,
+        one_thread(),
+    ):
         sites, pooled = screen_sites(stations, options, advance, is_one_gauge), None
         while pooled is None:
             network = assemble(sites, places, terms_of(options.parts), dependence, is_one_gauge)

@@ -15,6 +15,7 @@ from bayesev.extremes.region.prior import SitePrior
 from bayesev.extremes.region.smoothing import Smoothed, smooth
 from bayesev.extremes.region.stand_ins import Normals, Refitted, Site
 from bayesev.normality.gaussian import Gaussian
+from bayesev.numerics.threads import in_threads
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import ImproperPosteriorError
 
@@ -95,12 +96,9 @@ class Network:
     def factors(self, own: Normals) -> Array:
         return self.storms.factors(self.first.mean, own.cov)
 
-    def variations(self, own: Normals) -> list[Table]:
-        factors = self.factors(own)
-        return [
-            fields.fit_variation(field, own, factors, self.storms, self.places, self.subsets)
-            for field in self.pooled
-        ]
+    def variations(self, own: Normals, subsets: list[Array]) -> list[Table]:
+        known = own, self.factors(own), self.storms, self.places, subsets
+        return list(in_threads(lambda field: fields.fit_variation(field, *known), self.pooled))
 
     def smoothed(
         self, own: Normals, errors: Array, variations: Sequence[Variation], rng: np.random.Generator
@@ -122,7 +120,7 @@ def _moments(estimates: Array, draws: Array) -> Normals:
 def settle(network: Network, rng: np.random.Generator) -> Refitted:
     """Refit the stand-ins twice, against what the other sites say."""
     own = network.first
-    typical = [table.typical for table in network.variations(own)]
+    typical = [table.typical for table in network.variations(own, network.subsets[:1])]
     standard = network.standard_errors(_TRIAL_DRAWS, rng)
     for _ in range(2):
         trial = network.smoothed(own, network.factors(own) @ standard, typical, rng).fields
@@ -151,27 +149,30 @@ def pool(
     pooled, smoothed = _normal_draws(network, own, max(count, _FEWEST_DRAWS), rng)
     refitted, others = network.refitted(own, smoothed)
     kept = rng.permutation(pooled.fields.shape[2])[:count]  # mixes the groups
-    irregular = []
-    for i, site in enumerate(network.sites):
-        prior = SitePrior(
-            network.parameters, network.pooled, Gaussian(others.mean[i], others.cov[i])
-        )
+
+    def correct(i: int, own_rng: np.random.Generator) -> bool:
+        """Replace one site's draws, and say whether that could be done."""
+        cavity = Gaussian(others.mean[i], others.cov[i])
         near = Gaussian(refitted.posteriors.mean[i], refitted.posteriors.cov[i])
+        prior = SitePrior(network.parameters, network.pooled, cavity)
         try:
-            exact = exact_draws.corrected(pooled.fields[i], site, prior, near, rng)
+            exact = exact_draws.corrected(pooled.fields[i], network.sites[i], prior, near, own_rng)
         except ImproperPosteriorError:
-            irregular.append(i)
-            continue
+            return False
         pooled.fields[i, :, :count] = exact[:, kept]
         advance()
-    if irregular:
-        raise IrregularSitesError(irregular)
+        return True
+
+    sites = range(len(network.sites))
+    is_done = np.array(list(in_threads(correct, sites, rng.spawn(len(sites)))))
+    if not is_done.all():
+        raise IrregularSitesError(~is_done)
     shared = (draws[..., kept] for draws in pooled[1:4])
     return Pooled(pooled.fields[..., :count], *shared, own, refitted.distances, pooled.surprises)  # type: ignore[arg-type, call-arg]
 
 
 class IrregularSitesError(Exception):
-    """The sites at these positions have posteriors that cannot be sampled with confidence."""
+    """The sites of this mask have posteriors that cannot be sampled with confidence."""
 
 
 def _normal_draws(
@@ -182,14 +183,15 @@ def _normal_draws(
     # A Latin hypercube: each field's groups take the strata of its spread in a random order.
     drawn = [
         table.draw((rng.permutation(_GROUPS)[:, None] + rng.random((_GROUPS, size))) / _GROUPS, rng)
-        for table in network.variations(own)
+        for table in network.variations(own, network.subsets)
     ]
     draws, factors = (
         network.standard_errors(_GROUPS * size, rng),
         network.factors(own),
     )
-    estimates, surprises, coefficients = [], [], []
-    for group in range(_GROUPS):
+
+    def of_group(group: int, own_rng: np.random.Generator) -> tuple[Array, Normals, Array]:
+        """Replace a group's errors by its draws; return its estimate, surprises, coefficients."""
         columns = slice(group * size, (group + 1) * size)
         variations = [
             Variation(
@@ -197,11 +199,14 @@ def _normal_draws(
             )
             for each in drawn
         ]
-        smoothed = network.smoothed(own, factors @ draws[..., columns], variations, rng)
+        smoothed = network.smoothed(own, factors @ draws[..., columns], variations, own_rng)
         draws[..., columns] = smoothed.fields[..., 1:]
-        estimates.append(smoothed.fields[..., 0].copy())
-        surprises.append(_moments(smoothed.surprises[..., 0].copy(), smoothed.surprises[..., 1:]))
-        coefficients.append(smoothed.coefficients[..., 1:])
+        surprises = _moments(smoothed.surprises[..., 0].copy(), smoothed.surprises[..., 1:])
+        return smoothed.fields[..., 0].copy(), surprises, smoothed.coefficients[..., 1:]
+
+    estimates, surprises, coefficients = zip(
+        *in_threads(of_group, range(_GROUPS), rng.spawn(_GROUPS))
+    )
     of_draws = np.array(
         [[each.spread.ravel(), each.range.repeat(size), each.nugget.repeat(size)] for each in drawn]
     ).swapaxes(0, 1)

@@ -21,6 +21,7 @@ from bayesev.extremes.region.writing import site_draws
 from bayesev.extremes.result import CLIMATES, GEVFit
 from bayesev.io.places import axes_among
 from bayesev.normality.gaussian import Gaussian
+from bayesev.numerics.threads import one_thread
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import GEVPlace
@@ -130,7 +131,8 @@ def predict(
 ) -> xr.DataTree:
     """`layout` has the result's dims and coordinates, and is true where there is a place."""
     fit, notes = region.fit, region.warnings_for(places)
-    fields, is_known = region.draw(places, rng), layout.values.ravel()
+    with one_thread():
+        fields, is_known = region.draw(places, rng), layout.values.ravel()
     if not is_known.all():
         drawn, fields = fields, np.full((layout.size, *fields.shape[1:]), np.nan)
         fields[is_known] = drawn

@@ -27,6 +27,7 @@ from bayesev.utils.arrays import Array
 MOST = 0.9  # of a correlation that the user gives
 SKEW = 3  # the order that the error in xi mostly has
 _MAX_STABLE = 0.6  # its weight in the blend
+_LOST_YEARS = 1.5  # ranks of n years understate a correlation by about this over n
 _HIGHEST = 0.995  # of a fitted correlation, so that each site keeps some error of its own
 _REACHES, _POWERS = np.geomspace(0.005, 4, 25), (0.5, 1.0, 1.5)  # the first in network widths
 _NODES, _NODE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
@@ -58,7 +59,10 @@ def _centred(values: Array) -> Array:
 
 
 def normal_scores(values: Array, covariates: Mapping[str, Array] = {}) -> Array:
-    """Return standard scores from ranks, less their trends, with 0 in the gaps."""
+    """Return scores from ranks, less their trends, whose mean products estimate correlations.
+
+    They are 0 in the gaps.
+    """
     scores, trends = np.nan_to_num(_centred(ndtri(plotting_positions(values)))), list[Array]()
     for covariate in covariates.values():
         trend = np.nan_to_num(_centred(covariate))
@@ -66,7 +70,8 @@ def normal_scores(values: Array, covariates: Mapping[str, Array] = {}) -> Array:
             trend = trend - earlier * (earlier * trend).sum(axis=0)
         trends.append(trend := _unit_columns(trend))
         scores = scores - trend * (trend * scores).sum(axis=0)
-    return _unit_columns(scores) * np.sqrt((~np.isnan(values)).sum(axis=0))
+    years = (~np.isnan(values)).sum(axis=0)
+    return _unit_columns(scores) * np.sqrt(years + _LOST_YEARS)
 
 
 def mean_correlation(values: Array) -> tuple[float, float]:

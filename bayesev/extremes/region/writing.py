@@ -39,7 +39,7 @@ def as_tree(
     floors, seasons = {d.floor for d in sites}, {d.metadata.season for d in sites}
     about = Description(
         "gev",
-        "importance",
+        "exact",  # its draws are independent
         parameters.direction,
         Prior("regional", FLAT.lower, FLAT.upper),
         region=Region(dim, network.mean_dependence, network.independent_sites, parameters.is_ratio),
