@@ -49,6 +49,7 @@ from .modeling.gev_model import gev_model as gev_model
 from .modeling.metropolis import AdaptiveMetropolis as AdaptiveMetropolis
 from .modeling.prior import gev_prior as gev_prior
 from .modeling.sample import sample as sample
+from .plots.durations import plot_durations as plot_durations
 from .plots.gev import plot_fit_qq as plot_fit_qq
 from .plots.gev import plot_levels_over_time as plot_levels_over_time
 from .plots.gev import plot_return_levels as plot_return_levels
@@ -58,7 +59,7 @@ from .plots.normality import plot_mahalanobis as plot_mahalanobis
 from .plots.normality import plot_qq as plot_qq
 from .plots.peaks import plot_thresholds as plot_thresholds
 from .plots.record import plot_record as plot_record
-from .plots.region import plot_durations as plot_durations
+from .plots.region import plot_region as plot_region
 from .plots.region import plot_shapes as plot_shapes
 from .plots.spin import plot_frequencies as plot_frequencies
 from .plots.spin import plot_limit as plot_limit

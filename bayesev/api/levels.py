@@ -142,7 +142,7 @@ def probability_ratio(
     A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
     climate `at`, and NaN if in both. `attribution_summary` counts them. In place of `level`,
     `period` takes each draw's own level of that return period in the climate `at`. `model` is a
-    Bambi model, for its draws.
+    Bambi model, for its draws. For a region, `level` may be a DataArray over its sites.
 
     Returns
     -------

@@ -21,7 +21,8 @@ def region_summary(
 
     Columns are named as ``level_100_pooled_upper``. Any slopes follow, and then the columns of the
     tree's group `validation`. Sites that were left out have only notes. With covariates, the levels
-    hold at `at`, and by default in the last year.
+    hold at `at`, and by default in the last year. Durations also have intensities, per hour, as in
+    ``intensity_100_pooled``. The result of `predict_sites` has only the pooled columns.
 
     See Also
     --------
@@ -40,7 +41,12 @@ def region_summary(
 
 
 def predict_sites(
-    idata: xr.DataTree, coordinates: Any = None, descriptors: Any = None, *, random_seed: Any = None
+    idata: xr.DataTree,
+    coordinates: Any = None,
+    descriptors: Any = None,
+    *,
+    draws: int | None = None,
+    random_seed: Any = None,
 ) -> xr.DataTree:
     """Draw the GEV at places with no gauge, or at other durations.
 
@@ -50,10 +56,13 @@ def predict_sites(
         From `fit_gev_region` with coordinates or descriptors, or from `fit_durations`.
     coordinates : DataFrame, dict, path, Dataset or list of str
         A row for each place, with the kind of coordinates that the region has; or a grid of them,
-        as an xarray object. For durations, a list such as ``["45min", "8h"]``.
+        as an xarray object or a NetCDF file. For durations, a list such as ``["45min", "8h"]``.
     descriptors : DataFrame, dict, path, Dataset or DataArray, optional
         The region's descriptors at those places, unless `coordinates` holds them too. A cell of a
         grid in which one is NaN gets NaN.
+    draws : int, optional
+        Use only the first so many of each chain. By default all are used for a few places, and
+        for many at least 1,000 in all.
     random_seed : int or numpy.random.Generator, optional
 
     Returns
@@ -81,6 +90,7 @@ def predict_sites(
     """
     region = prediction.FittedRegion(find_gev(idata))
     places, layout = read_new_places(region, coordinates, descriptors)
+    region = region.thinned(len(places), draws)
     return prediction.predict(region, places, layout, np.random.default_rng(random_seed))
 
 

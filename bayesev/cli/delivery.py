@@ -11,7 +11,10 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.files import require_writable
 from bayesev.utils.progress import progress
 
-_INPUTS = "file", "historical", "thresholds", "covariates", "coordinates", "gaps"
+_INPUTS = (
+    *("file", "historical", "thresholds", "covariates", "gaps"),
+    *("coordinates", "descriptors", "predict"),
+)
 _QUESTION = "at", "versus", "event", "event_period", "event_year", "periods", "ci_prob", "title"
 _NAMES = "station", "quantity", "units"
 
@@ -20,9 +23,14 @@ def outputs_of(given: Given) -> list[Path]:
     return [given[key] for key in ("target", "out", "save", "csv") if given.get(key)]
 
 
+def inputs_of(given: Given) -> list[Path]:
+    files = [given[key] for key in _INPUTS if isinstance(given.get(key), Path)]
+    return [*given.get("sources", ()), *files]
+
+
 def check_outputs(given: Given) -> None:
     """Before any work is done, so that none is lost."""
-    inputs = [*given.get("sources", ()), *(given[key] for key in _INPUTS if given.get(key))]
+    inputs = inputs_of(given)
     taken = list(inputs)
     for path in outputs_of(given):
         require_writable(path)

@@ -9,19 +9,19 @@ from bayesev.cli import delivery
 _JOBS = {
     "The event": "event_year event event_period include_event versus",
     "Peaks and events": "peaks threshold window years largest per_year check_events",
-    "Stations": "site coordinates",
+    "Stations": "site coordinates descriptors ignore_coordinates",
     "Choosing the data": (
         "column columns date where member variable dim size weights annual block minima drop_codes "
         "leave_out"
     ),
     "A dated series": (
-        "absent gaps start_month months min_coverage duration statistic durations fill_gaps"
+        "absent gaps start_month months min_coverage duration statistic durations sliding fill_gaps"
     ),
     "History": "historical thresholds below above",
     "Low or doubtful values": "censor_below censor_above cap floor suspects resolution truncated",
     "Trends": "covariates smooth location scale proportional at",
     "The model": "prior xi_prior xi_bounds level_prior p beta h beta_bounds h_bounds fields",
-    "Results": "periods quantiles ci_prob out csv as_json save seed threads",
+    "Results": "predict periods quantiles ci_prob out csv as_json save seed threads",
     "Names on the page": "title station quantity units",
     "A file that is not read right": "sep decimal date_order missing encoding header sheet",
 }
@@ -31,7 +31,7 @@ _EXAMPLES = [
     "--threshold 30 --window 3D",
     "--largest 5",
     "--peaks-per-year 3",
-    "--site station --coordinates places.csv",
+    "--coordinates places.csv --descriptors elevation",
     "--column flow --minima",
     "--column rain",
     "--columns yes,no",

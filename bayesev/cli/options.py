@@ -155,12 +155,12 @@ record = together(
     screening,
     prior,
 )
-covariate = together(
+covariate_file = together(
     click.option(
         "--covariates",
         "--covariate",
         type=INPUT,
-        help="A file of them by year. Its only column is the default --location.",
+        help="A file of them by year. Its only column is used by default.",
     ),
     click.option(
         "--smooth",
@@ -168,17 +168,21 @@ covariate = together(
         default=1,
         help="Smooth them by a centred mean of so many years.",
     ),
+)
+proportional = click.option(
+    "--proportional",
+    callback=parsers.name_list,
+    help="Covariates that multiply the values, as for rain.",
+)
+covariate = together(
+    covariate_file,
     click.option(
         "--location",
         callback=parsers.name_list,
-        help="Covariates that shift the values, as in year,soi.",
+        help="Covariates that shift the values, as in year,soi. [default: the file's]",
     ),
     click.option("--scale", callback=parsers.name_list, help="Covariates that move the log scale."),
-    click.option(
-        "--proportional",
-        callback=parsers.name_list,
-        help="Covariates that multiply the values, as for rain.",
-    ),
+    proportional,
 )
 periods = click.option(
     "--periods", callback=parsers.number_list, help="Return periods, as in 10,100."

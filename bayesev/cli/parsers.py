@@ -1,5 +1,6 @@
 """The text of options, as numbers, lists and distributions."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +19,12 @@ def count_range(context: click.Context, option: click.Parameter, text: str | Non
 
 def name_list(_: click.Context, __: click.Parameter, text: str | None) -> list[str]:
     return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def file_or_names(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text and Path(text).is_file():
+        return Path(text)
+    return name_list(context, option, text) or None
 
 
 def climate(_: click.Context, __: click.Parameter, text: str | None) -> Any:

@@ -6,19 +6,32 @@ from typing import Any
 import click
 
 import bayesev as bev
-from bayesev.cli import delivery, options, parsers
+from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
-from bayesev.cli.settings import BLOCKS, DRAWS, FORMAT, chosen
+from bayesev.cli.settings import BLOCKS, DRAWS, FORMAT, Given, chosen
 from bayesev.utils.errors import InputError
 
-_MOST_DRAWS = 1_000_000  # in each chain, over all the sites
+_MOST_DRAWS = 60_000  # in each chain, over all the sites
 
 
 @click.command(cls=Command)
 @click.argument("file", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
 @click.option("--site", help="In a long table, the column of stations.")
 @click.option(
-    "--coordinates", type=options.INPUT, help="A file of station, lon and lat, for a map."
+    "--coordinates", type=options.INPUT, help="A file of station, and lon and lat or x and y."
+)
+@click.option(
+    "--descriptors",
+    callback=parsers.file_or_names,
+    help="Its columns on which the extremes depend, as in elevation; or a file of such numbers.",
+)
+@click.option(
+    "--ignore-coordinates", is_flag=True, help="Pool only the shapes and the slopes, with no map."
+)
+@click.option(
+    "--predict",
+    type=options.INPUT,
+    help="Answer for these places with no gauge: a table, or a NetCDF grid.",
 )
 @options.column
 @options.date
@@ -30,17 +43,22 @@ _MOST_DRAWS = 1_000_000  # in each chain, over all the sites
 @options.duration
 @options.censoring
 @options.screening
-@options.periods
+@options.leave_out
+@options.covariate
+@options.level
+@options.event
 @options.file
 @options.fit
 @options.name
 def region(**given: Any) -> None:
-    """Return levels at many stations, with their shapes pooled.
+    """Return levels, trends and attribution at many stations, and at places between them.
 
     The input is a table with a column for each station, a table with a row for each station and
     time, a NetCDF file, or a folder with a file for each. The values are annual or a series.
     """
     path = given["file"]
+    if given["ignore_coordinates"] and given["coordinates"]:
+        raise InputError("give either --coordinates or --ignore-coordinates")
     if any(
         out.exists() and out.resolve().parent == path.resolve()
         for out in delivery.outputs_of(given)
@@ -48,7 +66,7 @@ def region(**given: Any) -> None:
         raise InputError(f"will not replace a file in {path.name}, which may be a station's")
     stations = bev.read_stations(
         path,
-        ignore=[given["coordinates"]] if given["coordinates"] else [],
+        ignore=delivery.inputs_of(given),
         **chosen(
             given,
             "column",
@@ -64,38 +82,65 @@ def region(**given: Any) -> None:
     )
     fit = bev.fit_gev_region(
         stations,
+        False if given["ignore_coordinates"] else given["coordinates"],
         draws=max(min(DRAWS, _MOST_DRAWS // max(len(stations), 1)), 1000),
         random_seed=given["seed"],
         skip_bad_sites=True,
-        **chosen(given, "per_year", "largest", "window"),
-        **chosen(
-            given, "coordinates", "minima", "censor_below", "censor_above", "floor", "suspects"
-        ),
+        **settings.covariates(given),
+        **chosen(given, "descriptors", "per_year", "largest", "window", "leave_out"),
+        **chosen(given, "minima", "censor_below", "censor_above", "floor", "suspects"),
     )
-    delivery.deliver(fit, given)
+    _deliver(fit, given)
 
 
 @click.command(cls=Command)
 @options.one_file
 @click.option(
-    "--durations", callback=parsers.name_list, help="As in 1h,6h,1D. [default: by the series' step]"
+    "--durations",
+    callback=parsers.name_list,
+    help="As in 1h,6h,1D. [default: the table's, or by the series' step]",
+)
+@click.option(
+    "--sliding",
+    is_flag=False,
+    flag_value="yes",
+    metavar="[STEP]",
+    help="Raise totals over whole steps to those that start at any moment. [default step: found]",
+)
+@click.option(
+    "--predict", callback=parsers.name_list, help="Answer for other durations, as in 45min,8h."
 )
 @options.year
 @options.coverage
 @options.fill
 @options.suspects
-@options.periods
+@options.leave_out
+@options.covariate_file
+@options.proportional
+@options.level
+@options.event
 @options.file
 @options.fit
 @options.name
 def durations(**given: Any) -> None:
-    """An intensity-duration-frequency (IDF) table, as depths, from a FILE with a series of rain."""
+    """Intensity-duration-frequency (IDF) curves of rain.
+
+    FILE is a series, or a table of annual maxima with columns such as 5min and 1h.
+    """
     names = "column", "date", "member", "absent", "gaps", "start_month", "months", "min_coverage"
     fit = bev.fit_durations(
-        bev.read_record(given["file"], **chosen(given, *names, "units", "where", *FORMAT)),
+        bev.read_durations(given["file"], **chosen(given, *names, "units", "where", *FORMAT)),
         given["durations"] or None,
+        sliding=given["sliding"] == "yes" or given["sliding"] or False,
         draws=DRAWS,
         random_seed=given["seed"],
-        **chosen(given, "fill_gaps", "suspects"),
+        **settings.covariates(given),
+        **chosen(given, "fill_gaps", "suspects", "leave_out"),
     )
+    _deliver(fit, given)
+
+
+def _deliver(fit: Any, given: Given) -> None:
+    if given["predict"]:
+        fit = bev.predict_sites(fit, given["predict"], random_seed=given["seed"])
     delivery.deliver(fit, given)

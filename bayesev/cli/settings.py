@@ -35,7 +35,7 @@ def model(given: Given) -> Given:
 
 def covariates(given: Given) -> dict[str, dict[str, Any]]:
     """For each part, its covariates by name. Those that no file of --covariates has are None."""
-    parts = {part: given[part] for part in _PARTS if given[part]}
+    parts = {part: given[part] for part in _PARTS if given.get(part)}
     if given["covariates"] is None:
         if given["smooth"] > 1:
             raise InputError("--smooth is for the file of --covariates")
@@ -47,7 +47,7 @@ def covariates(given: Given) -> dict[str, dict[str, Any]]:
         missing=list(map(str, given["missing"])),
         **chosen(given, "date_order", "encoding"),
     )
-    parts = parts or {"location": list(table)}
+    parts = parts or {next(part for part in _PARTS if part in given): list(table)}
     return {part: {name: table.get(name) for name in names} for part, names in parts.items()}
 
 

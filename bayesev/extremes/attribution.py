@@ -1,14 +1,18 @@
 """How much more likely, and more intense, an event is in one climate than in another."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.data.observations import Observations
 from bayesev.extremes.law import Law
+from bayesev.extremes.region.stored import each_site
 from bayesev.extremes.result import At, GEVFit
 from bayesev.extremes.risk import checked_level, read_levels
+from bayesev.results import tree as trees
 from bayesev.results.tree import SAMPLE_DIMS
 from bayesev.utils.arrays import quantiles, tails
 from bayesev.utils.errors import InputError
@@ -59,7 +63,7 @@ def probability_ratio(
     if (level is None) == (period is None):
         raise InputError("give the event by its level or by its period, and not both")
     now, then = fit.law(at), fit.law(versus)
-    if set(now.dims) & set(then.dims) - set(SAMPLE_DIMS):
+    if set(now.dims) & set(then.dims) - {*SAMPLE_DIMS, *fit.varies_over}:
         raise InputError("only one of at= and versus= may hold lists")
     event = read_levels(fit, level) if period is None else checked_level(fit, period, at)
     change = compare_climates(now, then, event)
@@ -74,26 +78,45 @@ def probability_ratio(
     )
 
 
-def years_left_out(fit: GEVFit) -> dict[int, float | None]:
+def years_left_out(fit: GEVFit, site: Any = None) -> dict[int, float | None]:
     """Those that the user left out, each with its extreme if that is known exactly."""
     notes = [note.fields for note in fit.about.notes if note.code == "years_left_out"]
+    notes = [note for note in notes if site is None or note["site"] == site]
     return {year: value for note in notes for year, value in zip(note["years"], note["values"])}
 
 
-def extreme_of_year(fit: GEVFit, year: int) -> float:
-    """From the fit's record, even if that year was left out of the fit."""
-    data, extreme = fit.observations, years_left_out(fit).get(year)
-    if data.years is not None:
-        values = data.values[(data.years == year) & data.exact]
-        # Several annual values of one year are those of an ensemble's members.
-        if len(values) == 1 or (len(values) > 1 and data.kind != "blocks"):
-            extreme = float(data.shown(values.max()))
-    if extreme is None:
+def extreme_of_year(fit: GEVFit, year: int) -> float | xr.DataArray:
+    """From the fit's record, even if that year was left out of the fit.
+
+    A region has one for each site, which is NaN where there is none.
+    """
+    if fit.about.region and fit.varies_over:
+        sites = fit.draws(fit.place.xi)[fit.about.region.dim]
+        extremes: Any = sites.copy(
+            data=[
+                _extreme(data, year, years_left_out(fit, site))
+                for site, data in zip(sites.values, each_site(fit, fit.about.region.dim))
+            ]
+        )
+    else:
+        own = trees.group(fit.tree, "posterior").get(fit.about.region and fit.about.region.dim)
+        left_out = years_left_out(fit, None if own is None else own.item())
+        extremes = _extreme(fit.observations, year, left_out)
+    if np.isnan(extremes).all():
         raise InputError(
             f"the record has no one exact value for {year}: give it with "
             f"{either('event=', '--event-value')}"
         )
-    return extreme
+    return extremes
+
+
+def _extreme(data: Observations, year: int, left_out: Mapping[int, float | None]) -> float:
+    if data.years is not None:
+        values = data.values[(data.years == year) & data.exact]
+        # Several annual values of one year are those of an ensemble's members.
+        if len(values) == 1 or (len(values) > 1 and data.kind != "blocks"):
+            return float(data.shown(values.max()))
+    return np.nan if (value := left_out.get(year)) is None else value
 
 
 def attribution_summary(ratio: xr.DataArray, ci_prob: float = 0.95) -> pd.DataFrame:

@@ -1,8 +1,11 @@
 """Plotting positions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesev.data.observations import Observations
+from bayesev.extremes.law import Law
 from bayesev.utils.arrays import Array
 
 
@@ -28,3 +31,16 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
     product = np.cumprod(((rank - 0.44) / (rank + 0.56))[::-1])[::-1]
     positions = product * (rank[-1] + 0.56) / (rank[-1] + 0.12)
     return rows, positions, record.upper[rows] < np.inf
+
+
+@np.errstate(invalid="ignore")
+def moved_between(record: Observations, own: Law, other: Law) -> Observations:
+    """Return the record with each value as rare under the other GEV as it is under its own."""
+
+    def move(values: Array) -> Array:
+        variates = own.variate(record.shown(values)).clip(-5, 50)
+        return np.where(np.isinf(values), values, record.shown(other.level(variates)))
+
+    return replace(
+        record, values=move(record.values), lower=move(record.lower), upper=move(record.upper)
+    )

@@ -31,6 +31,7 @@ from bayesev.utils.spelling import either
 type At = Mapping[str, Any] | float | None
 SELECT_ONE = "select a site with idata.sel or, for a regression, use pm.set_data and model="
 CLIMATES = "climates"  # the group of the covariates by year
+NETWORK = "network"  # the group in which a prediction keeps the gauges that it comes from
 KINDS: tuple[Kind, ...] = ("blocks", "peaks", "largest")  # by their numbers in a region's tree
 _IRREGULAR = 0.05  # of the mass, which is enough to move the end of an interval
 
@@ -131,6 +132,11 @@ class GEVFit:
         arrays = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
         dims = dict.fromkeys(str(dim) for array in arrays for dim in array.dims)
         return [dim for dim in dims if dim not in trees.SAMPLE_DIMS]
+
+    @property
+    def is_of_places(self) -> bool:
+        """Whether the fit is of a region's sites, or is a prediction from them."""
+        return bool(self.about.region and self.varies_over) or NETWORK in self.tree.children
 
     @property
     def has_record(self) -> bool:
@@ -262,7 +268,7 @@ class GEVFit:
         """A covariate as it was given by year or, `from_record`, as the record has it."""
         if CLIMATES in self.tree.children and name in self.tree[CLIMATES]["covariate"]:
             return self.tree[CLIMATES]["value"].sel(covariate=name).to_series()
-        if from_record and not self.varies_over:
+        if from_record and self.has_record:
             return self.observations.covariate_by_year(name)
         return pd.Series(dtype=float)
 
@@ -277,7 +283,7 @@ class GEVFit:
         """The climate `at`, with each covariate that it leaves out as in the last year."""
         if set(self.about.covariates) <= set(stated := self.stated(at)):
             return stated
-        if self.varies_over and (covariates := self._recorded_covariates):
+        if not self.has_record and (covariates := self._recorded_covariates):
             return {name: float(column[-1]) for name, column in covariates.items()} | stated
         data = self.observations
         last = -1 if data.years is None else int(np.argmax(data.years))

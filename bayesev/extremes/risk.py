@@ -33,7 +33,7 @@ def read_periods(periods: Any) -> xr.DataArray:
 
 def _beside(law: Law, axis: xr.DataArray) -> Law:
     """Refuse a law that would be matched with the axis, element by element."""
-    if set(law.dims) & set(axis.coords):
+    if set(law.dims) & set(axis.coords) & {"period", "level", "recurrence_interval"}:
         raise InputError(f"the fit has its own dimension {next(iter(axis.coords))!r}: rename it")
     return law
 
@@ -80,6 +80,11 @@ def levels_of(law: Law, periods: Any) -> xr.DataArray:
 
 
 def read_levels(fit: GEVFit, level: Any) -> xr.DataArray:
+    """Levels that are labelled by the fit's own sites go each with its site, and may be NaN."""
+    if isinstance(level, xr.DataArray) and level.ndim and list(level.dims) == fit.varies_over:
+        levels = level.reindex_like(fit.draws(fit.place.xi))
+        fit.require_beyond_threshold(levels.values, "that level")
+        return levels
     axis = _axis(level, "level")
     fit.require_beyond_threshold(axis.values[..., None], "that level")
     return axis

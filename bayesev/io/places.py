@@ -17,6 +17,7 @@ from bayesev.utils.formatting import listing
 SITE = re.compile(
     r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I
 )
+_NAME = re.compile(r"((station|site|gauge|gage)[\W_]?)?name", re.I)
 _AXES = {"lon": "lon(g|gitude)?", "lat": "lat(itude)?"}, {"x": "x|easting", "y": "y|northing"}
 
 
@@ -120,6 +121,13 @@ def _from_file(table: Table) -> pd.DataFrame:
     return pd.DataFrame(
         columns, None if is_unnamed else pd.Index(table.text(site).tolist(), name=site)
     )
+
+
+def names_in(coordinates: Any) -> pd.Series | None:
+    """Return the column that gives each numbered station a name, if there is one."""
+    table = read_places(coordinates)
+    found = [name for name in table if _NAME.fullmatch(str(name))]
+    return table[found[0]].rename(index=str).dropna().astype(str) if found else None
 
 
 def read_tables(

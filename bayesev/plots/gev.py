@@ -1,7 +1,6 @@
 """A GEV fit against its record."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
@@ -15,7 +14,7 @@ from bayesev.data.observations import Observations
 from bayesev.data.units import is_flow
 from bayesev.extremes import law, risk
 from bayesev.extremes.delta_method import laplace_levels
-from bayesev.extremes.plotting_positions import plotting_positions
+from bayesev.extremes.plotting_positions import moved_between, plotting_positions
 from bayesev.extremes.result import At, GEVFit
 from bayesev.plots.record import add_record, time_axis
 from bayesev.plots.style import (
@@ -88,18 +87,14 @@ def _as_if_at(fit: GEVFit, at: At) -> Observations:
     """Return the record with each value as rare at these covariates as it was at its own."""
     if not fit.about.covariates:
         return fit.shown_record
-    residuals = _gumbel_residuals(fit)
     typical = fit.law(at).map(lambda array: float(array.median()))
-    with np.errstate(invalid="ignore"):
-        moved = {
-            name: np.where(np.isinf(u), u, fit.about.direction.mirror(typical.level(u)))
-            for name, u in (
-                ("values", residuals.values),
-                ("lower", residuals.lower),
-                ("upper", residuals.upper),
-            )
-        }
-    return replace(fit.shown_record, **moved)  # type: ignore[arg-type]
+    return moved_between(fit.shown_record, _typical_by_row(fit), typical)
+
+
+def _typical_by_row(fit: GEVFit) -> law.Law:
+    """Return the GEV of each row of the record, at the posterior medians."""
+    at = {name: xr.DataArray(values) for name, values in fit.shown_record.covariates.items()}
+    return fit.law(at).map(lambda array: np.median(trees.flat(array)[:_REPLICAS], axis=0))
 
 
 def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True) -> Figure:
@@ -168,12 +163,10 @@ def plot_fit_qq(idata: xr.DataTree, *, model: Any = None, var_name: str | None =
 def _gumbel_residuals(fit: GEVFit) -> Observations:
     """Return the record on the Gumbel scale, at the posterior medians."""
     record = fit.shown_record
-    at = {name: xr.DataArray(values) for name, values in record.covariates.items()}
-    typical = fit.law(at).map(lambda array: np.median(trees.flat(array)[:_REPLICAS], axis=0))
-    original = np.array([record.values, record.lower, record.upper])
-    variates = np.array([typical.variate(record.shown(y)) for y in original]).clip(-5, 50)
-    values, lower, upper = np.where(np.isinf(original), original, variates)
-    return Observations(values, lower, upper, kind=record.kind, weights=record.weights)
+    moved = moved_between(record, _typical_by_row(fit), law.Law(0.0, 1.0, 0.0, record.direction))
+    return Observations(
+        moved.values, moved.lower, moved.upper, kind=record.kind, weights=record.weights
+    )
 
 
 def draw_fit_qq(fit: GEVFit) -> Figure:

@@ -11,6 +11,8 @@ from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
+from bayesev.io.places import axes_among
+from bayesev.plots.geography import east_scale, finish_globe, side_by_side
 from bayesev.plots.style import literal, panels
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
@@ -29,6 +31,7 @@ _OWN_DIMS = (
     "proportional_covariate",
 )
 _LARGEST_RATIO = 1000.0
+_WIDE = 20  # the highest value over the lowest, from which the colours go by its logarithm
 
 
 def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = None) -> Figure:
@@ -50,7 +53,7 @@ def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = 
     maps = list(maps_of(result, var_names, period))
     figure, axes = panels(len(maps), 2, (4.6, 3.3))
     for ax, (title, array) in zip(axes, maps):
-        _draw(ax, array)
+        draw_map(ax, array)
         ax.set_title(literal(title, 60), fontsize=10)
     return figure
 
@@ -130,28 +133,40 @@ def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     elif name in (*_CHANGES, "xi") or name.endswith("_slope"):
         reach = max(-low, high)
         style = {"cmap": "coolwarm", "norm": Normalize(-reach, reach)}
+    elif 0 < _WIDE * low < high:
+        style = style | {"norm": LogNorm(low, high)}
     norm: Any = style["norm"]
-    if name not in (*_RATIOS, "event_period"):
+    if not isinstance(norm, LogNorm):
         return values, style, {"extend": "both"}
-    ticks = LogLocator(subs=(1, 2, 5) if norm.vmax < 300 * norm.vmin else (1, 3), numticks=20)
+    is_narrow = norm.vmax < 300 * norm.vmin  # type: ignore[operator]
+    ticks = LogLocator(subs=(1, 2, 5) if is_narrow else (1, 3), numticks=20)
     return values, style, {"extend": "both", "ticks": ticks, "format": "{x:g}"}
 
 
-def _coordinate(array: xr.DataArray, name: str, short_name: str) -> xr.DataArray | None:
-    """Find a coordinate by either name, or by its CF standard name."""
-    for key, coordinate in array.coords.items():
-        matches = key in (name, short_name) or coordinate.attrs.get("standard_name") == name
-        if coordinate.ndim and matches:
-            return coordinate
-    return None
+def located(array: xr.DataArray) -> tuple[xr.DataArray, list[Any], bool]:
+    """Return the array, the names of its eastings and northings, and whether those are degrees.
+
+    Its longitudes are made to run on across the date line. It has no names if it lacks either.
+    """
+    spoken = {
+        each.attrs.get("standard_name") if key not in ("x", "y") else key: key
+        for key, each in array.coords.items()
+        if each.ndim == 1
+    } | {key: key for key, each in array.coords.items() if each.ndim == 1}
+    axes = axes_among(spoken)
+    names = [spoken[name] for name in axes.values()]
+    if "lon" not in axes or np.nanmax(np.abs(array[names[1]])) > 90:
+        return array, names, False
+    east = array[names[0]]
+    return array.assign_coords({names[0]: (east.dims, side_by_side(east.values))}), names, True
 
 
-def _draw(ax: Axes, array: xr.DataArray) -> None:
+def draw_map(ax: Axes, array: xr.DataArray, dot_size: float = 18) -> None:
     """Draw one map: a mesh for two dimensions, dots for located sites, or else a strip."""
-    north = _coordinate(array, "latitude", "lat")
-    east = _coordinate(array, "longitude", "lon")
+    array, axes, is_globe = located(array)
     if array.ndim == 2:
-        array = array.transpose() if east is not None and east.dims == array.dims[:1] else array
+        is_globe &= set(axes) == set(array.dims)
+        array = array.transpose() if axes and array[axes[0]].dims == array.dims[:1] else array
         array = array.sortby(
             [dim for dim in array.dims if dim in array.indexes and array[dim].dtype.kind in "iuf"]
         )
@@ -162,13 +177,29 @@ def _draw(ax: Axes, array: xr.DataArray) -> None:
             for dim in array.dims
         )
         drawn: Any = ax.pcolormesh(x, y, values, rasterized=True, **style)
-        labels = array.dims[::-1]
-    elif north is not None and east is not None:
-        drawn = ax.scatter(east, north, 18, values, **style)
-        labels = (east.name, north.name)
+        labels = list(array.dims[::-1])
+    elif axes:
+        edges = {"edgecolors": "#444444", "linewidths": dot_size / 150}
+        drawn = ax.scatter(*(array[axis] for axis in axes), dot_size, values, **edges, **style)
+        drawn.set_zorder(3)
+        ax.margins(0.08)
+        _widen(ax, east_scale(ax) if is_globe else 1.0)
+        labels = axes
     else:
         drawn = ax.pcolormesh(values[None], rasterized=True, **style)
-        labels = (array.dims[0], "")
+        labels = [array.dims[0], ""]
         ax.set_yticks([])
-    ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
-    ax.figure.colorbar(drawn, ax=ax, **bar).minorticks_off()
+    if is_globe:
+        finish_globe(ax)
+    else:
+        ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
+        ax.set_aspect("equal" if labels == ["x", "y"] else "auto")
+    ax.figure.colorbar(drawn, ax=ax, shrink=0.85, **bar).minorticks_off()
+
+
+def _widen(ax: Axes, scale: float) -> None:
+    """Show more around a long, thin network, so that its names and coasts have room."""
+    (west, east), (south, north) = ax.get_xlim(), ax.get_ylim()
+    width, height = (east - west) * scale, north - south
+    across, up = max(0.9 * height - width, 0) / scale / 2, max(0.5 * width - height, 0) / 2
+    ax.set(xlim=(west - across, east + across), ylim=(south - up, north + up))

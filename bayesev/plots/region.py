@@ -1,18 +1,22 @@
-"""A region's shapes and map, and one gauge's intensity-duration-frequency (IDF) curves."""
+"""A region's maps, its shapes, and its predictions of sites that were left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesev.api.lookup import find_gev
-from bayesev.extremes import risk
 from bayesev.extremes.region import summary
-from bayesev.extremes.result import GEVFit
+from bayesev.extremes.result import NETWORK, At, GEVFit
+from bayesev.plots.geography import name_points
+from bayesev.plots.maps import draw_map, located
 from bayesev.plots.style import (
+    BAND,
+    DATA,
     LAPLACE,
     POSTERIOR,
     WIDTH,
@@ -20,14 +24,118 @@ from bayesev.plots.style import (
     literal,
     log_axis,
     panels,
-    quantity_label,
     single,
 )
 from bayesev.results import tree as trees
-from bayesev.utils.arrays import quantiles, tails
 from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import per_unit_of
 
 _MOST_NAMED = 40
+
+
+def plot_region(
+    idata: xr.DataTree, period: float = 100, at: At = None, ci_prob: float = 0.95
+) -> Figure:
+    """Maps of a return level, of its uncertainty, and of any trends.
+
+    It takes the result of `fit_gev_region` with coordinates, or of `predict_sites`. Sites are named
+    as far as there is room. Coasts and borders are drawn if the package basemap-data is installed.
+
+    Examples
+    --------
+    >>> places = {"x": [0, 9, 4, 2, 7, 5], "y": [1, 3, 8, 5, 6, 0], "site": list(stations)}
+    >>> figure = bev.plot_region(bev.fit_gev_region(stations, places))
+    """
+    fit = find_gev(idata)
+    figures = summary.pooled_figures(fit, period, ci_prob, at)
+    if not can_map(figures):
+        raise InputError("a map needs the coordinates of several places")
+    return draw_maps(fit, layers_of(fit, figures, period, ci_prob))
+
+
+def can_map(figures: xr.Dataset) -> bool:
+    array, axes, _ = located(figures["xi_pooled"])
+    return bool(axes) and int(array[axes[0]].count()) > 1
+
+
+def layers_of(
+    fit: GEVFit, figures: xr.Dataset, period: float, ci_prob: float
+) -> dict[str, xr.DataArray]:
+    """Return what to map, by its title. The name of each array chooses its colours."""
+    units = f" ({fit.about.units})" if fit.about.units else ""
+    lower, level, upper = (figures[f"{summary.level_key(period)}_pooled{e}"] for e in summary.ENDS)
+    layers, width = {f"{period:g}-year level{units}": level}, f"width of its {ci_prob:.0%} interval"
+    if summary.has_a_zero(fit) and level.min() > 0:
+        layers[f"{width} (% of it)"] = 100 * (upper - lower) / level
+    else:
+        layers[width + units] = upper - lower
+    for part, names in fit.about.centres.items():
+        for name in names:
+            slope = figures[f"{part}_slope_{name}"].rename("any_slope")
+            if part == "location":
+                layers[f"trend{units} {per_unit_of(name)}"] = slope
+            else:
+                what = "trend" if part == "proportional" else "trend of the scale"
+                layers[f"{what} (%) {per_unit_of(name)}"] = 100 * np.expm1(slope)  # type: ignore[assignment]
+    return layers
+
+
+def draw_maps(fit: GEVFit, layers: Mapping[str, xr.DataArray], named: bool = True) -> Figure:
+    """Draw a map of each layer. The first has the sites' names, and rings about any misfits."""
+    first = next(iter(layers.values()))
+    is_small = len(layers) > 1
+    figure, axes = panels(len(layers), 2, (4.2, 3.2) if is_small else (WIDTH + 1.4, 6.4))
+    dot_size = float(np.clip(9000 / first.size, 10, 90)) / (2 if is_small else 1)
+    for ax, (title, array) in zip(axes, layers.items()):
+        draw_map(ax, array, dot_size)
+        ax.set_title(literal(title, 50), fontsize=10)
+    placed, names, is_globe = located(first)
+    if NETWORK in fit.tree.children:
+        _add_gauges(axes, trees.group(fit.tree, NETWORK)["position"].values, is_globe)
+    if named and first.ndim == 1:
+        points = np.column_stack([placed[name] for name in names])
+        sites = first[first.dims[0]].values
+        is_apart = np.isin(sites, sites_apart(fit))
+        axes[0].scatter(*points[is_apart].T, 3 * dot_size, "none", edgecolors=LAPLACE, zorder=4)
+        labels = first["site_name"].values if "site_name" in first.coords else sites
+        order = np.argsort(~is_apart, kind="stable")
+        name_points(axes[0], points[order], labels[order], np.sqrt(dot_size) / 2)
+    return figure
+
+
+def sites_apart(fit: GEVFit) -> list[Any]:
+    notes = fit.about.notes
+    return [n.fields["site"] for n in notes if n.code == "does_not_belong" and "site" in n.fields]
+
+
+def _add_gauges(axes: Sequence[Axes], positions: np.ndarray, is_globe: bool) -> None:
+    for ax in axes:
+        east, north = positions.T
+        if is_globe:
+            middle = np.mean(ax.get_xlim())
+            east = (east - middle + 180) % 360 - 180 + middle
+        ax.plot(east, north, "+", color=DATA, markersize=3, mew=0.6, scalex=False, scaley=False)
+
+
+def draw_left_out(rows: pd.DataFrame, apart: Sequence[Any], units: str | None) -> Figure:
+    """Draw each site's median extreme against its prediction from the other sites."""
+    figure, ax = single(height=4.2)
+    points = rows[["left_out_median", "own_median"]].to_numpy()
+    is_apart, ends = rows.index.isin(apart), [points.min(), points.max()]
+    ax.plot(ends, ends, color=BAND, zorder=0)
+    size = 4 if len(rows) < 200 else 2
+    ax.plot(*points[~is_apart].T, "o", color=POSTERIOR, markersize=size)
+    ax.plot(*points[is_apart].T, "o", color=LAPLACE, markersize=size + 1)
+    if 0 < 20 * ends[0] < ends[1]:
+        log_axis(ax)
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:,.10g}")
+    in_units = f" ({literal(units, 16)})" if units else ""
+    ax.set(
+        xlabel=f"predicted from the other sites{in_units}", ylabel=f"by its own record{in_units}"
+    )
+    name_points(ax, points[is_apart], rows.index[is_apart], size)
+    return figure
 
 
 def plot_shapes(idata: xr.DataTree, ci_prob: float = 0.95) -> Figure:
@@ -37,7 +145,8 @@ def plot_shapes(idata: xr.DataTree, ci_prob: float = 0.95) -> Figure:
     --------
     >>> figure = bev.plot_shapes(bev.fit_gev_region(stations))
     """
-    return draw_shapes(summary.table(find_gev(idata), 100, ci_prob))
+    summary.require_region(fit := find_gev(idata))
+    return draw_shapes(summary.table(fit, 100, ci_prob))
 
 
 def draw_shapes(table: pd.DataFrame) -> Figure:
@@ -57,57 +166,4 @@ def draw_shapes(table: pd.DataFrame) -> Figure:
         ax.set_xticks(x, names, rotation=90 if len(rows) > 8 else 0, fontsize=8)
     ax.set(xlabel=dim if few else "sites, in order of their own shape", ylabel="shape xi")
     legend_below(figure, ax)
-    return figure
-
-
-def draw_map(table: pd.DataFrame, period: float, apart: list[str], units: str | None) -> Figure:
-    """Map the pooled level and xi, with rings around the sites in `apart`."""
-    rows = table.dropna(subset=["xi_pooled", "lon", "lat"])
-    figure, axes = panels(2, 1, (WIDTH, 3.4))
-    level = f"{period:g}-year level" + (f" ({literal(units)})" if units else "")
-    for ax, key, title in zip(axes, (f"level_{period:.10g}", "xi"), (level, "shape xi")):
-        size = np.clip(8000 / len(rows), 10, 70)
-        dots = ax.scatter(rows["lon"], rows["lat"], size, rows[f"{key}_pooled"], linewidths=0)
-        odd = rows[rows.index.isin(apart)]
-        ax.scatter(odd["lon"], odd["lat"], 3 * size, facecolors="none", edgecolors=LAPLACE)
-        figure.colorbar(dots, ax=ax, label=title)
-        degrees = rows["lat"].abs().max() < 90 and rows["lon"].abs().max() <= 360
-        ax.set_aspect(1 / np.cos(np.radians(rows["lat"].mean())) if degrees else 1, "datalim")
-        ax.set(xlabel="longitude" if degrees else "x", ylabel="latitude" if degrees else "y")
-    return figure
-
-
-def plot_durations(
-    idata: xr.DataTree, periods: Sequence[float] = (2, 10, 100), ci_prob: float = 0.95
-) -> Figure:
-    """Intensity-duration-frequency (IDF) curves, as depths, with their intervals.
-
-    See Also
-    --------
-    fit_durations
-
-    Examples
-    --------
-    >>> figure = bev.plot_durations(bev.fit_durations(daily[:"2009"]))
-    """
-    return draw_durations(find_gev(idata), periods, ci_prob)
-
-
-def draw_durations(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Figure:
-    """Draw `plot_durations` for a fit."""
-    if summary.require_region(fit).dim != "duration":
-        raise InputError("this needs the result of fit_durations")
-    figure, ax = single()
-    periods = sorted(np.atleast_1d(periods))
-    for period, color in zip(periods, colormaps["viridis"](np.linspace(0.75, 0, len(periods)))):
-        levels = risk.return_level(fit, period).sortby("hours")
-        lower, median, upper = quantiles(trees.flat(levels), tails(ci_prob), axis=0)
-        ax.fill_between(levels["hours"], lower, upper, color=color, alpha=0.18, linewidth=0)
-        ax.plot(levels["hours"], median, "o-", color=color, markersize=3, label=f"{period:g} years")
-    ax.set(xscale="log", xlabel="duration", ylabel=quantity_label(fit.about))
-    ax.set_xticks([], minor=True)
-    rotation = 45 if len(median) > 7 else 0
-    ax.set_xticks(levels["hours"], levels["duration"].values, rotation=rotation)
-    log_axis(ax)
-    legend_below(figure, ax, 4)
     return figure

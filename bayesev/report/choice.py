@@ -49,15 +49,16 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
         from bayesev.report import spin
 
         return spin.compose(tree, options)
+    needs_one = var_name or question.is_attribution
+    fits = [find_gev(tree, model, var_name)] if needs_one else find_gevs(tree, model)
+    if fits and fits[0].is_of_places:
+        from bayesev.report.region import page
+
+        return climates.compose(page.compose, fits[0], options)
     if question.is_attribution:
         from bayesev.report import attribution
 
-        return climates.compose(attribution.compose, find_gev(tree, model, var_name), options)
-    fits = [find_gev(tree, model, var_name)] if var_name else find_gevs(tree, model)
-    if fits and fits[0].about.region and fits[0].varies_over:
-        from bayesev.report import region
-
-        return region.compose(fits[0], options)
+        return climates.compose(attribution.compose, fits[0], options)
     if len(fits) == 1 and fits[0].has_record:
         return climates.compose(gev.compose, fits[0], options)
     return several_gevs.compose(tree, fits, options) if fits else normality.compose(tree, options)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from bayesev import __version__
 from bayesev.data.units import spoken_name
+from bayesev.report.charts import Charts
 from bayesev.results.description import Description, Question
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import require_probability
@@ -49,6 +50,13 @@ class Options:
         return self.periods is PERIODS
 
     @property
+    def is_attribution(self) -> bool:
+        return any(
+            each is not None
+            for each in (self.versus, self.event, self.event_period, self.event_year)
+        )
+
+    @property
     def main_period(self) -> float:
         return 100.0 if 100 in np.atleast_1d(self.periods) else float(np.max(self.periods))
 
@@ -70,7 +78,7 @@ class Picture:
         return base64.b64encode(as_svg(self.draw)).decode()
 
 
-type Item = str | list[str] | pd.DataFrame | Picture
+type Item = str | list[str] | pd.DataFrame | Picture | Charts
 
 
 @dataclass
@@ -97,6 +105,7 @@ class Page:
         )
         environment.filters["unbroken"] = _unbroken
         environment.tests["picture"] = lambda item: isinstance(item, Picture)
+        environment.tests["charts"] = lambda item: isinstance(item, Charts)
         environment.tests["table"] = lambda item: isinstance(item, pd.DataFrame)
         with progress("Drawing the page"):
             text = environment.get_template("page.html").render(page=self, version=__version__)

@@ -11,13 +11,9 @@ from bayesev.extremes.result import GEVFit
 from bayesev.report.page import Options, Picture, with_units
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import quantiles, tails
-from bayesev.utils.formatting import chance, estimate, plain
+from bayesev.utils.formatting import chance, estimate, per_unit_of, percentages, plain
 
-_WHAT = {
-    "location": "location",
-    "scale": "logarithm of the scale",
-    "proportional": "logarithm of every level",
-}
+_WHAT = {"location": "the location", "scale": "the scale", "proportional": "every level"}
 
 
 def climate(at: Mapping[str, float]) -> str:
@@ -37,34 +33,41 @@ def where(options: Options) -> str:
     return f" at {climate(options.at)}" if options.at else ""
 
 
-def slopes(fit: GEVFit, options: Options) -> pd.DataFrame:
-    """Return each slope's median and interval, and the probability that it is positive."""
+def slopes(fit: GEVFit, options: Options, kind: str = "slope") -> pd.DataFrame:
+    """Return each slope's median and interval, and the probability that it is positive.
+
+    The `kind` of a region's own slopes is "slope_mean".
+    """
     rows = {}
     for part, names in fit.about.centres.items():
-        for name, values in zip(
-            names, trees.flat(trees.group(fit.tree, "posterior")[f"{part}_slope"]).T
-        ):
+        draws = trees.flat(trees.group(fit.tree, "posterior")[f"{part}_{kind}"])
+        for name, values in zip(names, draws.T):
             rows[part, name] = [*quantiles(values, tails(options.ci_prob)), np.mean(values > 0)]
     return pd.DataFrame(list(rows.values()), list(rows), ["lower", "median", "upper", "positive"])
 
 
-def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
+def figures(fit: GEVFit, options: Options, kind: str = "slope") -> dict[str, Any]:
     """Return what covariates add to the JSON."""
     numbers: dict[str, Any] = {"at": options.at} if options.at else {}
-    for (part, name), row in slopes(fit, options).iterrows():
-        numbers.setdefault(f"{part}_slope", {})[name] = row.iloc[:3].to_dict()
+    for (part, name), row in slopes(fit, options, kind).iterrows():
+        numbers.setdefault(f"{part}_{kind}", {})[name] = row.iloc[:3].to_dict()
     return numbers
 
 
-def sentences(fit: GEVFit, options: Options) -> list[str]:
+def sentences(fit: GEVFit, options: Options, kind: str = "slope") -> list[str]:
     """Return a sentence on each slope."""
-    return [
-        f"The {_WHAT[part]} changes by "
-        f"{with_units(estimate(*row.iloc[:3]), fit.about.units if part == 'location' else None)} "
-        f"{'a year' if name == 'year' else f'for each unit of {name}'}; the chance that it rises "
-        f"is {chance(row['positive'])}."
-        for (part, name), row in slopes(fit, options).iterrows()
-    ]
+    lines = []
+    for (part, name), row in slopes(fit, options, kind).iterrows():
+        if part == "location":
+            size = with_units(estimate(*row.iloc[:3]), fit.about.units)
+        else:
+            size = percentages(*100 * np.expm1(row.iloc[:3]))
+        subject = _WHAT[part].capitalize() if kind == "slope" else f"On average, {_WHAT[part]}"
+        lines.append(
+            f"{subject} changes by {size} {per_unit_of(name)}; the chance that it rises is "
+            f"{chance(row['positive'])}."
+        )
+    return lines
 
 
 def over_time(fit: GEVFit, period: float, options: Options) -> Picture:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from bayesev.utils.errors import BayesevWarning
 from bayesev.utils.formatting import listing
+from bayesev.utils.spelling import option
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -71,7 +72,7 @@ def gathered(notes: Iterable[Note]) -> list[Note]:
             text = (
                 f"There is a trend (p < 0.01) at {listing([first.fields['site'], *sites])}: "
                 f"{rising} rise and {len(rest) + 1 - rising} fall. This fit assumes no such "
-                "change, so fit those alone, with a trend."
+                f"change: give the region a trend, as with {option('location', 'year')}."
             )
         merged.append(
             Note(first.code, first.severity, text, {"sites": [first.fields["site"], *sites]})

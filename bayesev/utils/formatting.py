@@ -82,6 +82,21 @@ def counted(count: Any, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def per_unit_of(covariate: str) -> str:
+    """Write what follows the size of a slope."""
+    return "a year" if covariate == "year" else f"for each unit of {covariate}"
+
+
+def percentages(lower: float, middle: float, upper: float) -> str:
+    """Write an estimate of a change in per cent, which needs no digits under a tenth if it is wide.
+
+    >>> percentages(-17.31, -0.834, 18.9)
+    '-0.8 (-17.3 to 18.9) per cent'
+    """
+    low, median, high = (number(each, min(upper - lower, 30)) for each in (lower, middle, upper))
+    return f"{median} ({low} to {high}) per cent"
+
+
 def spans(years: Any) -> str:
     """Write years as runs.
 

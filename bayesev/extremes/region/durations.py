@@ -18,7 +18,6 @@ from bayesev.data.unit_parser import DEPTH, Dimensions
 from bayesev.data.units import dimensions_of, is_flow, summed
 from bayesev.extremes.inputs import record_for, years_in
 from bayesev.extremes.region.fit import fit_sites
-from bayesev.extremes.region.parameters import XI
 from bayesev.extremes.region.places import Places
 from bayesev.extremes.region.sites import FEWEST, SiteOptions
 from bayesev.extremes.screening.suspects import Suspects
@@ -124,9 +123,8 @@ def seconds_of(durations: Any) -> Array:
 
 
 def duration_places(lengths: Array) -> Places:
-    """mu and tau nearly follow a power of the duration. The shape and the slopes follow none."""
     table = pd.DataFrame({"log_hours": np.log(lengths / _HOUR)}, [spoken(each) for each in lengths])
-    return Places(table, table, described=XI)
+    return Places(table, table, is_curve=True)
 
 
 def _enough(lengths: Array) -> Array:

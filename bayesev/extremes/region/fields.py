@@ -19,6 +19,7 @@ from bayesev.utils.arrays import Array
 XI_SPREAD = 0.1  # the scale of its half-normal prior; regions seldom show more than this
 _RANGES = 2.5 ** np.arange(-4.0, 1.0)  # in network widths, all equally likely
 _NUGGETS = 0.01, 0.08, 0.3, 0.65  # shares of the variance, as likely as one of 1
+_JITTER = 1e-8  # in place of no nugget, so that a matrix of correlations can be factored
 _SPREADS = np.r_[0, np.geomspace(0.002, 6, 160)]  # the edges of cells, over the prior's scale
 _SUBSET, _CLUMP, _MOST_SUBSETS = 128, 8, 8
 
@@ -77,6 +78,17 @@ def _centres(edges: Array) -> Array:
     return (edges[1:] + edges[:-1]) / 2
 
 
+def _shapes(places: Places) -> tuple[Array, Array]:
+    """Return each range and nugget that is tried, and the log of its prior weight."""
+    ranges = places.width * _RANGES
+    if places.is_curve:
+        return np.array([(each, _JITTER) for each in ranges[1:]]), np.zeros(len(ranges) - 1)
+    smooth = list(product(ranges, _NUGGETS)) if places.width else []
+    # A nugget of 1 is the same at every range, so it is tried once and has the weight of all.
+    log_priors = np.r_[np.log(len(ranges)), np.zeros(len(smooth))]
+    return np.array([(places.width, 1.0), *smooth]), log_priors
+
+
 def fit_variation(
     field: int, own: Normals, factors: Array, storms: Storms, places: Places, parts: list[Array]
 ) -> Table:
@@ -85,11 +97,9 @@ def fit_variation(
     scale = (
         XI_SPREAD if field == XI else np.sqrt(estimates.var() + np.median(own.cov[:, field, field]))
     )
-    smooth = product(places.width * _RANGES, _NUGGETS) if places.width else ()
-    shapes, edges = np.array([(places.width, 1.0), *smooth]), scale * _SPREADS
+    (shapes, log_priors), edges = _shapes(places), scale * _SPREADS
     spreads, design = _centres(edges), places.design(field)
-    logs = np.tile(np.log(np.diff(edges)) - (spreads / scale) ** 2 / 2, (len(shapes), 1))
-    logs[0] += np.log(len(_RANGES))  # a nugget of 1 is the same at every range
+    logs = log_priors[:, None] + np.log(np.diff(edges)) - (spreads / scale) ** 2 / 2
     for rows in parts:
         distances, loadings = places.distances(rows), factors[rows, field].T
         errors = sum(

@@ -18,7 +18,7 @@ from bayesev.extremes.region.sites import (
     without_shared_years,
 )
 from bayesev.extremes.screening.suspects import Suspects
-from bayesev.io.places import read_tables
+from bayesev.io.places import names_in, read_tables
 from bayesev.io.stations import Stations, as_stations
 from bayesev.numerics.threads import one_thread
 from bayesev.results import tree as trees
@@ -120,7 +120,10 @@ def fit_gev_region(
         skip=skip_bad_sites,
     )
     places = _places_of(stations, coordinates, descriptors)
-    return fit_sites(stations, places, "site", shape, random_seed, options, dependence)
+    tree = fit_sites(stations, places, "site", shape, random_seed, options, dependence)
+    if coordinates is not None and coordinates is not False:
+        writing.add_names(tree, names_in(coordinates))
+    return tree
 
 
 def site_likelihoods(

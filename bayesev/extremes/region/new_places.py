@@ -1,5 +1,6 @@
 """Read the places at which a region is to predict: a table, a grid, or durations."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 from bayesev.extremes.region.durations import duration_places, seconds_of
 from bayesev.extremes.region.places import Places, require_on_the_globe, rows_for
 from bayesev.extremes.region.prediction import FittedRegion
+from bayesev.io import netcdf
 from bayesev.io.places import axes_among, coordinates_in, numbers_in, read_places
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
@@ -22,7 +24,7 @@ def read_new_places(
         places = duration_places(seconds_of(coordinates))
         layout = _along("duration", places.coordinates)
         return places, layout.assign_coords(hours=("duration", seconds_of(coordinates) / 3600))
-    sources = [each for each in (coordinates, descriptors) if each is not None]
+    sources = [_opened(each) for each in (coordinates, descriptors) if each is not None]
     if any(isinstance(each, xr.Dataset | xr.DataArray) for each in sources):
         return _of_grid(region.places, sources)
     tables = [read_places(each) for each in sources if not isinstance(each, list | tuple)]
@@ -39,6 +41,12 @@ def read_new_places(
     if (is_lacking := _lacks_values(places)).any():
         raise InputError(f"{listing(table.index[is_lacking])} lacks a coordinate or a descriptor")
     return places, _along("site", places.coordinates)
+
+
+def _opened(source: Any) -> Any:
+    if isinstance(source, str | Path) and netcdf.is_netcdf(Path(source)):
+        return xr.load_dataset(source, decode_times=False)
+    return source
 
 
 def _along(dim: str, coordinates: pd.DataFrame) -> xr.DataArray:

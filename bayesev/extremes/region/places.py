@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from bayesev.extremes.design import require_independent
+from bayesev.extremes.region.parameters import XI
 from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -29,7 +30,7 @@ class Places:
 
     coordinates: pd.DataFrame
     descriptors: pd.DataFrame
-    described: int | None = None  # how many of the fields the descriptors act on, if not all
+    is_curve: bool = False  # they are one gauge's durations, along which the GEV has no jumps
 
     def __len__(self) -> int:
         return len(self.coordinates)
@@ -44,12 +45,12 @@ class Places:
         return self.has_coordinates or bool(self.descriptors.shape[1])
 
     def take(self, rows: Any) -> Self:
-        return type(self)(self.coordinates.iloc[rows], self.descriptors.iloc[rows], self.described)
+        return type(self)(self.coordinates.iloc[rows], self.descriptors.iloc[rows], self.is_curve)
 
     def joined(self, others: "Places") -> Self:
         pairs = (self.coordinates, others.coordinates), (self.descriptors, others.descriptors)
         coordinates, descriptors = (pd.concat(pair, ignore_index=True) for pair in pairs)
-        return type(self)(coordinates, descriptors, self.described)
+        return type(self)(coordinates, descriptors, self.is_curve)
 
     @cached_property
     def points(self) -> Array:
@@ -85,9 +86,13 @@ class Places:
         return distances
 
     def design(self, field: int) -> Array:
-        """A column of ones, and the descriptors less their means, or 0 if they do not act."""
+        """Return a column of ones, and the descriptors less their means.
+
+        mu and tau nearly follow a power of the duration. The shape and the slopes follow none, so
+        for them a curve's descriptor is 0.
+        """
         centred = (self.descriptors - self.descriptors.mean()).to_numpy(float)
-        acts = self.described is None or field < self.described
+        acts = not self.is_curve or field < XI
         return np.column_stack([np.ones(len(self)), acts * centred])
 
 

@@ -17,19 +17,27 @@ from bayesev.extremes.region.fit import MAX_SITE_DRAWS
 from bayesev.extremes.region.parameters import Parameters
 from bayesev.extremes.region.places import Places, far_from
 from bayesev.extremes.region.prior import SitePrior
+from bayesev.extremes.region.validation import VALIDATION
 from bayesev.extremes.region.writing import site_draws
-from bayesev.extremes.result import CLIMATES, GEVFit
+from bayesev.extremes.result import CLIMATES, NETWORK, GEVFit
 from bayesev.io.places import axes_among
 from bayesev.normality.gaussian import Gaussian
 from bayesev.numerics.threads import one_thread
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import GEVPlace
-from bayesev.results.notes import Note, warn
+from bayesev.results.notes import Note, gathered, warn
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 
+_ROOMY, _FEWEST_DRAWS = 10_000_000, 1000  # places times draws, past which fewer draws are taken
 _PRIOR_DRAWS = 4000  # at least, from which the moments of a prior are taken
+
+
+def can_predict(fit: GEVFit) -> bool:
+    """Whether the region pooled all of the GEV's parameters."""
+    fields = trees.group(fit.tree, "posterior").sizes.get("field")
+    return fields == len(Parameters(False, fit.about.direction, fit.about.centres))
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class FittedRegion:
     def __post_init__(self) -> None:
         if self.fit.about.region is None or self.fit.varies_over != [self.fit.about.region.dim]:
             raise InputError("this needs the result of fit_gev_region or fit_durations")
-        if self.posterior.sizes.get("field") != len(self.parameters):
+        if not can_predict(self.fit):
             raise InputError(
                 "this region pooled neither mu nor tau, so it says nothing of them at another "
                 "place: fit it with coordinates or descriptors"
@@ -73,6 +81,16 @@ class FittedRegion:
         )
         return Places(coordinates, descriptors)  # type: ignore[arg-type]
 
+    def thinned(self, places: int, draws: int | None) -> "FittedRegion":
+        """With so many draws in each chain or, by default, as many as suit so many places."""
+        chains = self.posterior.sizes["chain"]
+        if draws is None:
+            draws = -(-max(_ROOMY // places, _FEWEST_DRAWS) // chains)
+        trees.sample_shape(chains, draws)
+        tree = self.fit.tree.copy()
+        tree["posterior"] = self.posterior.isel(draw=slice(draws))
+        return FittedRegion(replace(self.fit, tree=tree))
+
     def _regression(self, places: Places) -> Array:
         """Return it as (place, field, draw)."""
         fitted = np.tile(trees.flat(self.posterior["field_intercept"]).T, (len(places), 1, 1))
@@ -94,8 +112,7 @@ class FittedRegion:
         spreads, known = trees.flat(self.posterior["field_spread"]).T, len(self.places)
         if len(places) * spreads.shape[1] > MAX_SITE_DRAWS:
             raise InputError(
-                f"places times draws is limited to {MAX_SITE_DRAWS:,}: take fewer draws, as with "
-                "idata.isel(draw=slice(100))"
+                f"places times draws is limited to {MAX_SITE_DRAWS:,}: predict at fewer places"
             )
         noise = rng.standard_normal((len(places), *spreads.shape))
         noise *= spreads
@@ -141,15 +158,24 @@ def predict(
     posterior = flat.assign(
         {name: _laid_out(draws.variable, layout) for name, draws in flat.items()}
     ).assign_coords({**layout.coords, **{dim: region.posterior[dim] for dim in trees.SAMPLE_DIMS}})
-    groups = {"posterior": posterior}
+    trends = region.posterior[[f"{part}_slope_mean" for part in fit.about.centres]]
+    groups = {"posterior": posterior.assign(trends), NETWORK: _network_of(region)}
     if by_block := [f"{part}_values" for part in fit.about.centres]:
         groups["constant_data"] = trees.group(fit.tree, "constant_data")[by_block].mean(region.dim)
     if CLIMATES in fit.tree.children:
         groups[CLIMATES] = trees.group(fit.tree, CLIMATES)
-    about = replace(
-        fit.about, region=None, gevs=(GEVPlace("y"),), notes=tuple(notes), question=None
-    )
+    notes = [*notes, *gathered(fit.about.notes)]
+    about = replace(fit.about, region=None, gevs=(GEVPlace("y"),), notes=tuple(notes))
     return storage.build(groups, about)
+
+
+def _network_of(region: FittedRegion) -> xr.Dataset:
+    """The gauges' coordinates, with the figures of the region's check as attributes."""
+    located = region.places.coordinates
+    positions = xr.DataArray(located.to_numpy(float), {"axis": list(located)}, ["gauge", "axis"])
+    checks = region.fit.tree.children.get(VALIDATION)
+    variables = {"position": positions, "is_ratio": int(region.parameters.is_ratio)}
+    return xr.Dataset(variables, attrs={} if checks is None else dict(checks.attrs))
 
 
 def _laid_out(draws: xr.Variable, layout: xr.DataArray) -> tuple[Sequence[Any], Array]:

@@ -1,10 +1,11 @@
-"""What a region's tree says of each site."""
+"""What the tree of a region, or of a prediction from one, says of each place."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesev.data.observations import Observations
 from bayesev.extremes import risk
@@ -14,7 +15,7 @@ from bayesev.extremes.law import Law
 from bayesev.extremes.model import specify
 from bayesev.extremes.region.stored import each_site
 from bayesev.extremes.region.validation import VALIDATION
-from bayesev.extremes.result import At, GEVFit
+from bayesev.extremes.result import NETWORK, At, GEVFit
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening.policy import screen_ties
@@ -57,65 +58,93 @@ def _alone(data: Observations, fit: GEVFit, periods: Array, climate: Mapping[str
     return np.vstack([law.xi.T, law.return_level(periods).T])
 
 
-def table(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> pd.DataFrame:
-    """Return a row for each site, with its levels and xi, both pooled and alone.
+def has_a_zero(fit: GEVFit) -> bool:
+    """Whether a per cent of the values is known to mean something, as it does not for degrees."""
+    network = fit.tree.children.get(NETWORK)
+    is_ratio = fit.about.region.is_ratio if fit.about.region else network and network["is_ratio"]
+    return fit.about.floor == 0 or bool(is_ratio) or "proportional" in fit.about.centres
+
+
+def columns_of(name: str, draws: xr.DataArray, ci_prob: float) -> dict[str, xr.DataArray]:
+    """Return the median and the ends of the interval at each place, named as `name_lower`."""
+    ends = quantiles(trees.flat(draws), tails(ci_prob), 0)
+    like = draws.isel(dict.fromkeys(trees.SAMPLE_DIMS, 0), drop=True)
+    return {name + ENDS[j]: like.copy(data=ends[j]) for j in (1, 0, 2)}
+
+
+def level_key(period: float) -> str:
+    return f"level_{period:.10g}"
+
+
+def pooled_figures(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> xr.Dataset:
+    """Return the levels, xi and the slopes over the places, which may be a grid.
 
     Levels hold at the covariates `at`, or else at those of the last year.
     """
-    dim, climate = require_region(fit).dim, fit.latest(at)
+    if not fit.is_of_places:
+        require_region(fit)
+    climate, columns = fit.latest(at), {}
     if any(np.size(value) > 1 for value in climate.values()):
         raise InputError("a region's table is for one value of each covariate")
-    probabilities = tails(ci_prob)
-    periods = np.unique(risk.read_periods(periods))
-    records = list(each_site(fit, dim))
-    xi = fit.draws(fit.place.xi)
-    pooled = [xi, *(risk.return_level(fit, period, climate) for period in periods)]
-    ends = {
-        "pooled": np.array([quantiles(trees.flat(each), probabilities, 0) for each in pooled]),
-        "alone": np.transpose(
-            [
-                quantiles(_alone(record, fit, periods, climate), probabilities, 1)
-                for record in records
-            ]
-        ),
-    }
-    columns: dict[str, Any] = {"years": [round(data.blocks) for data in records]}
-    for quantities in ends.values():  # peaks say nothing of a level under their threshold
-        quantities[1:] = np.where(
-            fit.short_of_threshold(quantities[1:, 1:2]), np.nan, quantities[1:]
-        )
-    for i, name in enumerate(["xi", *(f"level_{period:.10g}" for period in periods)]):
-        for kind, summaries in ends.items():
-            columns |= {f"{name}_{kind}{ENDS[j]}": summaries[i, j] for j in (1, 0, 2)}
-    column_order = sorted(columns, key=lambda name: (name.startswith("xi"), "alone" in name))
-    frame = pd.DataFrame(columns, xi[dim].to_index())[column_order]
-    frame = frame.assign(
-        **{
-            str(k): coordinate.values
-            for k, coordinate in xi.coords.items()
-            if coordinate.dims == (dim,) and k != dim
-        }
-    )
-    frame = frame.assign(**_slopes(fit, dim, probabilities), **_validation(fit, dim))
-    site_notes: dict[Any, list[str]] = {name: [] for name in frame.index}
-    for note in fit.about.notes:
-        if "site" in note.fields and (
-            note.fields["site"] in site_notes or note.code == "site_left_out"
-        ):
-            site_notes.setdefault(note.fields["site"], []).append(note.text)
-    notes = pd.Series({name: " ".join(texts) for name, texts in site_notes.items()})
-    return frame.astype({"years": "Int64"}).reindex(notes.index.rename(dim)).assign(notes=notes)
-
-
-def _slopes(fit: GEVFit, dim: str, probabilities: Any) -> dict[str, Array]:
-    """Return columns such as `location_slope_year_upper`."""
-    columns = {}
+    for period in np.unique(risk.read_periods(periods)):
+        draws = risk.return_level(fit, period, climate).drop_vars("period")
+        levels = columns_of(f"{level_key(period)}_pooled", draws, ci_prob)
+        # Peaks say nothing of a level under their threshold.
+        is_short = fit.short_of_threshold(next(iter(levels.values())))
+        columns |= {name: column.where(~is_short) for name, column in levels.items()}
+    columns |= columns_of("xi_pooled", fit.draws(fit.place.xi), ci_prob)
     for part, names in fit.about.centres.items():
         slopes = fit.draws(Variable("posterior", f"{part}_slope"))
         for name in names:
-            ends = quantiles(trees.flat(slopes.sel({f"{part}_covariate": name})), probabilities, 0)
-            columns |= {f"{part}_slope_{name}{ENDS[j]}": ends[j] for j in (1, 0, 2)}
-    return columns
+            draws = slopes.sel({f"{part}_covariate": name}, drop=True)
+            columns |= columns_of(f"{part}_slope_{name}", draws, ci_prob)
+    figures = xr.Dataset(columns)
+    return figures if figures.dims else figures.expand_dims("site")
+
+
+def as_rows(figures: xr.Dataset) -> pd.DataFrame:
+    """Return a row for each place, with any coordinates last."""
+    frame = figures.to_dataframe()
+    return frame[[*figures.data_vars, *(name for name in frame if name in figures.coords)]]
+
+
+def table(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> pd.DataFrame:
+    """Return a row for each place. A site with a record has its figures alone too, and notes."""
+    frame = as_rows(pooled_figures(fit, periods, ci_prob, at))
+    if "hours" in frame:
+        depths = frame.filter(regex="^level_")
+        intensities = depths.div(frame["hours"], axis=0)
+        frame = frame.join(intensities.rename(columns=lambda c: c.replace("level", "intensity")))
+    if fit.about.region is None:
+        return frame.dropna(subset="xi_pooled")
+    dim, records = fit.about.region.dim, list(each_site(fit, fit.about.region.dim))
+    frame = frame.assign(**_each_alone(records, fit, periods, ci_prob, at), **_validation(fit, dim))
+    levels, shapes = (list(frame.filter(regex=start)) for start in ("^level_", "^xi_"))
+    frame = frame[[*levels, *shapes, *frame.columns.difference([*levels, *shapes], sort=False)]]
+    frame.insert(0, "years", pd.array([round(data.blocks) for data in records], "Int64"))
+    notes = _notes_by_site(fit, frame.index)
+    return frame.reindex(notes.index.rename(dim)).assign(notes=notes)
+
+
+def _each_alone(
+    records: list[Observations], fit: GEVFit, periods: Any, ci_prob: float, at: At
+) -> dict[str, Array]:
+    periods, climate = np.unique(risk.read_periods(periods)), fit.latest(at)
+    ends = np.transpose(
+        [quantiles(_alone(data, fit, periods, climate), tails(ci_prob), 1) for data in records]
+    )
+    ends[1:] = np.where(fit.short_of_threshold(ends[1:, 1:2]), np.nan, ends[1:])
+    names = ["xi", *map(level_key, periods)]
+    return {f"{name}_alone{ENDS[j]}": each[j] for name, each in zip(names, ends) for j in (1, 0, 2)}
+
+
+def _notes_by_site(fit: GEVFit, sites: pd.Index) -> pd.Series:
+    """Return the text for each of these sites, and then for those that were left out."""
+    texts: dict[Any, list[str]] = {name: [] for name in sites}
+    for note in fit.about.notes:
+        if "site" in note.fields and (note.fields["site"] in texts or note.code == "site_left_out"):
+            texts.setdefault(note.fields["site"], []).append(note.text)
+    return pd.Series({name: " ".join(each) for name, each in texts.items()})
 
 
 def _validation(fit: GEVFit, dim: str) -> dict[str, Array]:

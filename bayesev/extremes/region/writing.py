@@ -73,6 +73,14 @@ def as_tree(
     return storage.build(groups | {validation.VALIDATION: checks}, about)
 
 
+def add_names(tree: xr.DataTree, names: pd.Series | None) -> None:
+    """Give the posterior the coordinate `site_name`, from names by the sites' labels as text."""
+    if names is not None:
+        posterior = tree["posterior"].to_dataset()
+        spoken = [names.get(str(site), str(site)) for site in posterior["site"].values]
+        tree["posterior"] = posterior.assign_coords(site_name=("site", np.array(spoken, object)))
+
+
 def site_draws(
     fields: Array, parameters: Parameters, shape: tuple[int, int], dim: str
 ) -> xr.Dataset:

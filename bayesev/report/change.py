@@ -1,0 +1,117 @@
+"""What the pages of an attribution share: its two climates, its event, and their wording."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+
+from bayesev.data.covariates import year_standing_for
+from bayesev.extremes import attribution
+from bayesev.extremes.result import GEVFit
+from bayesev.report import regression
+from bayesev.report.page import Options
+from bayesev.results.notes import Note, info
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import number
+from bayesev.utils.spelling import either, option
+
+_OPEN = 1e6  # a period or a ratio beyond this is only "over" it
+
+
+class Climate(NamedTuple):
+    values: dict[str, Any]  # of the covariates
+    year: float | None  # if the user gave one that stands for them
+
+    @classmethod
+    def of(cls, fit: GEVFit, asked: Any, values: Mapping[str, Any]) -> Self:
+        return cls(dict(values), year_standing_for(asked, fit.about.covariates))
+
+    @property
+    def covariates(self) -> str:
+        return regression.climate(self.values)
+
+    @property
+    def label(self) -> str:
+        return self.covariates if self.year is None else f"{self.year:g}'s climate"
+
+    @property
+    def phrase(self) -> str:
+        return f"{'at' if self.year is None else 'in'} {self.label}"
+
+    @property
+    def notes(self) -> list[Note]:
+        if self.year is None:
+            return []
+        return [info("climate", f"The climate of {self.year:g} is {self.covariates}.")]
+
+
+def climates_of(fit: GEVFit, options: Options) -> tuple[Climate, Climate]:
+    """Return the event's climate and the other."""
+    if options.versus is None:
+        raise InputError(f"an attribution needs the other climate, {option('versus')}")
+    at = options.at
+    if at is None and options.event_year is not None:
+        at = {"year": options.event_year}
+    now = fit.latest(at)
+    then = now | fit.stated(options.versus)
+    return Climate.of(fit, at, now), Climate.of(fit, options.versus, then)
+
+
+def event_level(fit: GEVFit, options: Options) -> Any:
+    """None if the event is given by its return period."""
+    named = [each for each in (options.event, options.event_period) if each is not None]
+    if len(named) > 1 or (not named and options.event_year is None):
+        raise InputError(
+            f"give the event by {option('event_year')}, or by one of "
+            f"{either('event=', '--event-value')} and {option('event_period')}"
+        )
+    if named or options.event_year is None:
+        return options.event
+    return attribution.extreme_of_year(fit, options.event_year)
+
+
+@np.errstate(all="ignore")
+def draws_of(ratio: xr.DataArray, has_a_zero: bool) -> dict[str, xr.DataArray]:
+    """Return the draws of each figure. A change in per cent needs values that have a true zero."""
+    parts = ratio.reset_coords([n for n in attribution.Change._fields if n in ratio.coords])
+    draws = {
+        "return_period": 1 / parts["probability"],
+        "return_period_versus": 1 / parts["probability_versus"],
+        "probability_ratio": parts["probability_ratio"],
+        "intensity_change": parts["intensity_change"],
+    }
+    is_undefined = parts["percent_change"].isnull() & parts["intensity_change"].notnull()
+    if has_a_zero and is_undefined.mean() < 0.01:
+        draws["percent_change"] = parts["percent_change"]
+    return {
+        name: each.drop_vars(["level", "period"], errors="ignore") for name, each in draws.items()
+    }
+
+
+def labels_of(present: Climate, past: Climate, units: str | None) -> dict[str, str]:
+    return {
+        "return_period": f"Return period {present.phrase} (years)",
+        "return_period_versus": f"Return period {past.phrase} (years)",
+        "probability_ratio": "Probability ratio",
+        "intensity_change": f"Change in intensity ({units})" if units else "Change in intensity",
+        "percent_change": "Change in intensity (%)",
+    }
+
+
+def ends_of(values: Array, ci_prob: float) -> Array:
+    defined = values[~np.isnan(values)]
+    return quantiles(defined, tails(ci_prob)) if defined.size else np.full(3, np.nan)
+
+
+def in_words(ends: Array, signed: bool = False) -> str:
+    def word(value: float) -> str:
+        if signed:
+            return ("+" if value > 0 else "") + number(value, ends[2] - ends[0])
+        if value >= _OPEN:
+            return "infinite" if value == np.inf else "over a million"
+        return f"{float(f'{value:.2g}'):,.10g}"
+
+    lower, median, upper = map(word, ends)
+    return median if lower == upper else f"{median} ({lower} to {upper})"

@@ -1,0 +1,64 @@
+"""The parts of a page that are intensity-duration-frequency (IDF) curves."""
+
+from functools import partial
+
+import pandas as pd
+
+from bayesev.extremes.region import summary
+from bayesev.extremes.region.durations import SLIDING
+from bayesev.report import regression
+from bayesev.report.page import Item, Picture
+from bayesev.report.region.subject import Subject
+from bayesev.utils.formatting import number
+
+_WHOLE_STEPS = (
+    "Totals over whole steps of a gauge are not corrected. One that may start at any moment is "
+    "larger: the wettest 24 hours hold about an eighth more than the wettest calendar day."
+)
+
+
+def sentences(subject: Subject) -> list[str]:
+    return [] if any(note.code == SLIDING for note in subject.fit.about.notes) else [_WHOLE_STEPS]
+
+
+def _with_intervals(subject: Subject, quantity: str) -> pd.DataFrame:
+    return subject.table(
+        {f"{t:g} years": subject.estimates(f"{quantity}_{t:.10g}_pooled") for t in subject.periods}
+    )
+
+
+def _medians(subject: Subject, quantity: str) -> pd.DataFrame:
+    columns = {}
+    for period in subject.periods:
+        ends = subject.rows[[f"{quantity}_{period:.10g}_pooled{end}" for end in summary.ENDS]]
+        columns[f"{period:g} years"] = [number(m, high - low) for low, m, high in ends.to_numpy()]
+    return subject.table(columns)
+
+
+def brief(subject: Subject) -> pd.DataFrame:
+    count = len(subject.periods)
+    return _with_intervals(subject, "level").iloc[:, sorted({0, count // 2, count - 1})]
+
+
+def sections(subject: Subject) -> dict[str, list[Item]]:
+    from bayesev.plots.durations import draw_durations
+
+    options, periods, units = subject.options, subject.periods, subject.fit.about.units
+    shown = sorted({*periods[:: max(len(periods) // 3, 1)][:3], options.main_period})
+    draw = partial(draw_durations, subject.fit, shown, options.ci_prob, options.at)
+    parts = {}
+    for quantity, name, in_units in (
+        ("level", "Depth", f" ({units})" if units else ""),
+        ("intensity", "Intensity", f" ({units}/h)" if units else " (per hour)"),
+    ):
+        caption = f"{name} by duration and return period, with {options.share} intervals."
+        curves = [Picture(partial(draw, quantity == "intensity"), caption)]
+        items: list[Item] = [
+            f"The best estimates{regression.where(options)}, by return period.",
+            _medians(subject, quantity),
+            *(curves if len(subject.rows) > 1 else []),
+            f"The same with their {options.share} intervals.",
+            _with_intervals(subject, quantity),
+        ]
+        parts[name + in_units] = items
+    return parts
