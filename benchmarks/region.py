@@ -1,52 +1,101 @@
-"""A region beside NUTS on its hierarchy. Give a CSV file of years by sites, or none."""
+"""A spatial fit beside nutpie and R's SpatialExtremes, and its growth with the sites.
 
-import sys
+R is used if Rscript is on the PATH: conda-forge has it, with r-spatialextremes.
+"""
+
+import shutil
+import subprocess
+import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-from timing import in_new_process, seconds
+from timing import in_new_process, print_table, seconds
 
 import bayesev as bev
+from bayesev.extremes.law import Law
 
-NUTS_SITES = 106
+SITES, YEARS, R_ITERATIONS = 100, 40, 5000
+RUNS, TAILS = 16, [0.025, 0.5, 0.975]
 
 
 def made_up(sites):
+    """Independent sites, with surfaces that are sums of random waves."""
     rng = np.random.default_rng(1)
-    xi = rng.normal(-0.2, 0.05, sites)
-    return pd.DataFrame(95 + 3 * np.expm1(xi * rng.gumbel(size=(100, sites))) / xi)
+    points = 100 * rng.random((sites, 2))
+    waves = np.cos(points @ rng.normal(0, 0.04, (3, 2, 30)) + rng.uniform(0, 7, (3, 1, 30)))
+    mu, tau, xi = np.array([[40], [10], [0.1]]) + [[4], [1], [0.03]] * waves.sum(axis=2) / 15**0.5
+    values = Law(mu, tau, xi).level(rng.gumbel(size=(YEARS, sites)))
+    return pd.DataFrame(values), pd.DataFrame(points, columns=["x", "y"])
 
 
-def nuts_seconds(table):
-    years, site = np.nonzero(table.notna().to_numpy())
-    with pm.Model():
-        mu = pm.Normal("mu", table.mean().to_numpy(), 20)
-        tau = pm.LogNormal("tau", np.log(table.std().to_numpy()), 2)
-        mean, spread = pm.Normal("xi_mean", 0, 1), pm.HalfNormal("xi_spread", 0.1)
-        xi = pm.Normal("xi", mean, spread, shape=table.shape[1])
-        bev.GEV("y", mu=mu[site], tau=tau[site], xi=xi[site], observed=table.values[years, site])
-        tree = bev.sample(chains=4, nuts_sampler="nutpie", quiet=True, suspects="keep")
-    return tree.posterior.attrs["sampling_time"]
+def fit(table, places, seed=1):
+    return bev.fit_gev_region(table, places, suspects="keep", random_seed=seed)
+
+
+def levels_of(tree):
+    return Law(*(tree.posterior[name].values for name in ("mu", "tau", "xi"))).return_level(100)
+
+
+def by_nutpie(table, places):
+    """Compiling is not counted."""
+    import pymc as pm
+    from spatial_model import spatial_model
+
+    with spatial_model(table, places):
+        tree = pm.sample(nuts_sampler="nutpie", chains=4, quiet=True, random_seed=1)
+    return tree.posterior.attrs["sampling_time"], levels_of(tree)
+
+
+def by_spatial_extremes(table, places):
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "values.csv"), index=False)
+        places.to_csv(Path(folder, "places.csv"), index=False)
+        script = Path(__file__).with_name("spatial_extremes.R")
+        printed = subprocess.check_output(["Rscript", script, folder, str(R_ITERATIONS)])
+        draws = pd.read_csv(Path(folder, "draws.csv")).to_numpy()
+    return float(printed.split()[-1]), Law(*np.split(draws, 3, axis=1)).return_level(100)[None]
+
+
+def effective_of_ours(data):
+    """ArviZ would count every draw, but those of a run share its few ranges and nuggets.
+
+    So this is the variance of the draws, over that of their mean between runs.
+    """
+    runs = np.log([levels_of(fit(*data, seed)).reshape(-1, SITES) for seed in range(RUNS)])
+    return np.median(runs.var(axis=1).mean(axis=0) / runs.mean(axis=1).var(axis=0, ddof=1))
+
+
+def compare():
+    import arviz as az
+
+    data = made_up(SITES)
+    taken, effective = seconds(lambda: fit(*data), 6), effective_of_ours(data)
+    ours = np.quantile(levels_of(fit(*data)), TAILS, axis=(0, 1))
+    rows = [["bayesev", f"{taken:.1f}", f"{effective:,.0f}", "", ""]]
+    peers = {"nutpie": by_nutpie}
+    peers |= {"SpatialExtremes": by_spatial_extremes} if shutil.which("Rscript") else {}
+    for name, run in peers.items():
+        its_time, levels = run(*data)
+        size = np.median([az.ess(each) for each in np.moveaxis(levels, 2, 0)])
+        gaps = (np.quantile(levels, TAILS, axis=(0, 1)) - ours) / np.ptp(ours, axis=0)
+        ratio, gap = effective / taken / (size / its_time), np.sqrt(np.mean(gaps**2))
+        rows.append([name, f"{its_time:.0f}", f"{size:,.0f}", f"{ratio:,.0f}", f"{gap:.1%}"])
+    headings = ["Seconds", "Effective draws", "Ours a second, over its", "Gap in quantiles"]
+    print_table(["Method", *headings], rows)
+
+
+def scale():
+    setup = "from region import *\nwarnings.simplefilter('ignore')\nfit(*made_up(10))"
+    few, many = (in_new_process(f"fit(*made_up({n}))", setup) for n in (400, 4000))
+    print(
+        f"\n400 sites take {few[0]:.1f} s and {few[1]:.0f} MB; 4,000 take {many[0] / few[0]:.1f} "
+        f"times as long, and {many[1]:.0f} MB."
+    )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    table = pd.read_csv(sys.argv[1], index_col=0) if sys.argv[1:] else made_up(424)
-    ours = seconds(lambda: bev.fit_gev_region(table, suspects="keep"), 6)
-    peer = nuts_seconds(table.iloc[:, :NUTS_SITES])
-    scaled = peer * table.shape[1] / NUTS_SITES
-    print(
-        f"{table.shape[1]} sites: {ours:.2f} s. nutpie takes {peer:.0f} s for {NUTS_SITES} of "
-        f"them; in proportion, that is {scaled / ours:.0f} times as long."
-    )
-    setup = "from region import *\nwarnings.simplefilter('ignore')\nbev.fit_gev_region(made_up(3))"
-    few, many = (
-        in_new_process(f"bev.fit_gev_region(made_up({n}), suspects='keep')", setup)
-        for n in (400, 4000)
-    )
-    print(
-        f"4,000 sites take {many[0] / few[0]:.1f} times as long as 400, and {many[1]:.0f} MB "
-        f"against {few[1]:.0f}."
-    )
+    compare()
+    scale()

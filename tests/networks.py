@@ -16,3 +16,17 @@ def network(seed, sites=6, years=40, shared=0.0, xi=0.1):
 def with_attrs(series, **attrs):
     series.attrs.update(attrs)
     return series
+
+
+def mapped_network(seed, sites=15, years=40, slope=0.0):
+    """Rain on a square that grows to the east, with height, and by `slope` a year."""
+    rng = np.random.default_rng(seed)
+    table = network(seed + 1000, sites, years)
+    places = pd.DataFrame(rng.uniform(0, 100, (sites, 3)), table.columns, ["x", "y", "height"])
+    growth = np.exp(slope * (table.index.to_numpy()[:, None] - 2000))
+    return table * size_at(places) * growth, places
+
+
+def size_at(places):
+    """By which `mapped_network` multiplies a GEV with mu = 30, tau = 8 and xi = 0.1."""
+    return np.exp(0.004 * places["x"] + 0.003 * places["height"])

@@ -33,7 +33,6 @@ INPUTS = {
 # The words in which the manual gives the reasons.
 NO_HISTORY = "History belongs to one place"
 NO_POOLED_PEAKS = "each member's peaks have a threshold of their own"
-NOT_BUILT = {("region", option) for option in ("covariate", "attribution", "leave_out")}
 
 ROUNDING = 0.002  # of an interval: a mirrored quantile is that of the neighbouring draw
 SITES = list("ABCD")
@@ -195,10 +194,11 @@ def fit_region(case, form, folder):
 
 
 def of_region(case, form, folder):
-    """The first site's level, pooled and alone."""
-    row = bev.region_summary(fit_region(case, form, folder), 100).loc["A"]
-    ends = "_lower", "", "_upper"
-    return np.array([[row[f"level_100_{how}{end}"] for end in ends] for how in ("pooled", "alone")])
+    """The first site's level, pooled and alone, and any change in its event."""
+    page = bev.build_report(fit_region(case, form, folder), periods=[100], **case.question)
+    names = ["level_100_pooled", "level_100_alone", *["intensity_change"] * bool(case.question)]
+    row = page.numbers.loc["A"]
+    return np.array([[row[name + end] for end in ("_lower", "", "_upper")] for name in names])
 
 
 @cache
@@ -253,7 +253,6 @@ CELLS = [
     (kind, form, extent, option)
     for extent, forms in INPUTS.items()
     for kind, form, option in product(KINDS, forms, OPTIONS)
-    if (extent, option) not in NOT_BUILT
 ]
 
 
@@ -280,7 +279,9 @@ def test_each_cell_agrees_with_its_equivalent_or_is_refused(kind, form, extent, 
             assert_close(of_grid(case, form, tmp_path), single_fit(case), 0.06)
 
 
-@pytest.mark.parametrize(("kind", "option"), list(product(KINDS, ["plain", "history", "ensemble"])))
+@pytest.mark.parametrize(
+    ("kind", "option"), list(product(KINDS, ["plain", "history", "ensemble", "leave_out"]))
+)
 def test_a_regions_site_alone_is_its_single_fit(kind, option):
     case = Case(kind, option)
     with no_warnings():

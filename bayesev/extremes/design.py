@@ -1,7 +1,9 @@
 """The covariates of a regression, and a rough fit by which to screen the values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.extremes import robust_regression
+from bayesev.extremes.law import PARAMETERS, Law
 from bayesev.extremes.robust_regression import middle
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -90,6 +93,21 @@ def designs(observations: Observations, terms: Terms) -> dict[str, Design]:
         for part in PARTS
         if part in terms
     }
+
+
+def split_slopes(draws: Array, parts: Mapping[str, Design]) -> dict[str, Array]:
+    ends = list(accumulate([len(PARAMETERS), *(len(design.names) for design in parts.values())]))
+    return {part: draws[start:end] for part, start, end in zip(parts, ends, ends[1:])}
+
+
+def law_at(
+    draws: Array, data: Observations, parts: Mapping[str, Design], centred: dict[str, Array]
+) -> Law:
+    """The GEV over (draw, row), for each part's centred covariates over (row, covariate)."""
+    shifts = {
+        part: (centred[part] @ slopes).T for part, slopes in split_slopes(draws, parts).items()
+    }
+    return Law.of(draws[:3, :, None], data).shifted(shifts)
 
 
 def require_enough(observations: Observations, terms: Terms) -> None:

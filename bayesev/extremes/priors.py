@@ -39,7 +39,7 @@ class JointPrior(Protocol):
     def for_site(self, data: Observations, designs: Any) -> Callable[[Array], Array]:
         """Return the log density of rows of mu, tau, xi and the slopes, in the user's units."""
 
-    def notes(self, designs: Any, draws: Array) -> list[Note]:
+    def notes(self, data: Observations, designs: Any, draws: Array) -> list[Note]:
         """Warn if such rows of the posterior contradict the prior."""
 
 

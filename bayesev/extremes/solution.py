@@ -71,7 +71,7 @@ def solve_screened(
         cleaned, data, prior, terms, lambda edge: np.mean(xi < edge)
     )
     later += level_priors.notes(bool(terms), solution.draws[:3]) if level_priors else []
-    later += prior.joint.notes(rough.designs, solution.draws) if prior.joint else []
+    later += prior.joint.notes(data, rough.designs, solution.draws) if prior.joint else []
     return solution._replace(notes=[*notes, *later, *policy.remarks(cleaned)])
 
 

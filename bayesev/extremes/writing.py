@@ -1,7 +1,6 @@
 """A solution as a result tree."""
 
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.data.observations import Observations
-from bayesev.extremes.design import Design, designs
-from bayesev.extremes.law import PARAMETERS, Law, pointwise_loglik
+from bayesev.extremes.design import Design, designs, law_at, split_slopes
+from bayesev.extremes.law import PARAMETERS, pointwise_loglik
 from bayesev.extremes.priors import is_named
 from bayesev.extremes.result import CLIMATES, description_of
 from bayesev.extremes.solution import Solution
@@ -49,21 +48,6 @@ def as_tree(
     if not isinstance(solution.laplace, str):
         groups["laplace"] = solution.laplace
     return storage.build(groups, description_of(*solution[:5], no_laplace=reason, **solution.facts))
-
-
-def split_slopes(draws: Array, parts: dict[str, Design]) -> dict[str, Array]:
-    ends = list(accumulate([len(PARAMETERS), *(len(design.names) for design in parts.values())]))
-    return {part: draws[start:end] for part, start, end in zip(parts, ends, ends[1:])}
-
-
-def law_at(
-    draws: Array, data: Observations, parts: dict[str, Design], centred: dict[str, Array]
-) -> Law:
-    """The GEV over (draw, row), for each part's centred covariates over (row, covariate)."""
-    shifts = {
-        part: (centred[part] @ slopes).T for part, slopes in split_slopes(draws, parts).items()
-    }
-    return Law.of(draws[:3, :, None], data).shifted(shifts)
 
 
 def _data_groups(

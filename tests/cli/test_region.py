@@ -1,8 +1,12 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
-from commands import figures, run
-from networks import network
+import xarray as xr
+from commands import figures, refusal, run
+from networks import mapped_network, network
 
 import bayesev as bev
 
@@ -78,7 +82,7 @@ LAYOUTS = ["wide.csv", "long.csv", "folder"]
 
 @pytest.fixture(scope="module")
 def outputs(tmp_path_factory):
-    """The table and the page for each layout of one network with two bad stations."""
+    """The table for each layout of one network with two bad stations."""
     tmp_path = tmp_path_factory.mktemp("layouts")
     table = network(6).round(1).astype(object)
     table.iloc[3, 4], table.iloc[7, 5] = -9999, "broken"
@@ -88,18 +92,17 @@ def outputs(tmp_path_factory):
     (tmp_path / "folder").mkdir()
     for site in table:
         table[site].to_csv(tmp_path / "folder" / f"{site}.csv")
-    tables, pages = {}, {}
+    tables = {}
     for name in LAYOUTS:
-        files = "--csv", tmp_path / "out.csv", "--out", tmp_path / "out.html"
+        files = "--csv", tmp_path / "out.csv", "--ignore-coordinates"
         assert run("region", tmp_path / name, *files).exit_code == 0
         tables[name] = pd.read_csv(tmp_path / "out.csv", index_col=0).sort_index()
-        pages[name] = (tmp_path / "out.html").read_text("utf-8")
-    return tables, pages
+    return tables
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_bad_station_is_passed_over_with_a_note(layout, outputs):
-    table = outputs[0][layout]
+    table = outputs[layout]
     assert "-9999" in table.loc["s4", "notes"]
     assert "'broken'" in table.loc["s5", "notes"]
     assert table["level_100_pooled"].count() == 4
@@ -107,12 +110,66 @@ def test_a_bad_station_is_passed_over_with_a_note(layout, outputs):
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
 def test_every_layout_gives_the_same_levels(layout, outputs):
-    tables, _ = outputs
     pd.testing.assert_frame_equal(
-        tables["wide.csv"].filter(like="level"), tables[layout].filter(like="level")
+        outputs["wide.csv"].filter(like="level"), outputs[layout].filter(like="level")
     )
 
 
-def test_stations_with_coordinates_are_mapped(outputs):
-    _, pages = outputs
-    assert "<h2>Map" in pages["long.csv"]
+@pytest.fixture
+def mapped(tmp_path, monkeypatch):
+    """The start of a command for a network across the date line, in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    table, places = mapped_network(1, 10, slope=0.01)
+    places = places.assign(lon=(358 + places["x"] / 25) % 360 - 180, lat=places["y"] / 25 - 19)
+    places = places.drop(columns=["x", "y"]).rename_axis("station")
+    table.to_csv("rain.csv")
+    places.assign(name="<Suva>").to_csv("places.csv")
+    places[:2].set_axis(["dam", "town"]).rename_axis("name").to_csv("new.csv")
+    grid = {"lat": [-18.0, -17.0], "lon": [179.0, 180.0, -179.0]}
+    xr.Dataset({"height": (("lat", "lon"), [[10, 20, 30], [40, 50, np.nan]])}, grid).to_netcdf(
+        "g.nc"
+    )
+    return "region", "rain.csv", "--coordinates", "places.csv", "--descriptors", "height"
+
+
+def test_the_page_has_maps_and_a_curve_for_each_named_station(mapped):
+    assert run(*mapped, "--location", "year", "--out", "page.html").exit_code == 0
+    page = Path("page.html").read_text("utf-8")
+    assert "<h2>Maps" in page
+    assert len(re.findall(r"<div>&lt;Suva&gt; \(s\d\)<svg", page)) == 10
+    assert "On average, the location changes by" in page
+
+
+def test_a_long_tables_own_coordinates_are_used(mapped):
+    long = pd.read_csv("rain.csv").melt("year", var_name="station", value_name="rain")
+    long.merge(pd.read_csv("places.csv")[["station", "lon", "lat"]]).to_csv("long.csv", index=False)
+    one, other = figures("region", "long.csv"), figures(*mapped[:4])
+    assert one["xi_mean"] == pytest.approx(other["xi_mean"])
+
+
+def test_places_with_no_gauge_get_their_own_page(mapped):
+    found = figures(*mapped, "--predict", "new.csv", "--out", "page.html", "--save", "new.nc")
+    assert list(found["places"]) == ["dam", "town"]
+    assert figures("report", "new.nc")["places"] == found["places"]
+
+
+def test_a_grid_is_predicted_where_it_has_its_descriptors(mapped):
+    assert len(figures(*mapped, "--predict", "g.nc", "--out", "page.html")["places"]) == 5
+
+
+def test_an_input_is_not_overwritten(mapped):
+    assert "it is the input" in refusal(*mapped, "--predict", "new.csv", "--csv", "new.csv")
+
+
+def test_a_proportional_trend_changes_each_sites_event_by_its_own_slope(mapped):
+    question = "--proportional", "year", "--versus", 1990, "--event-year", 2020, "--leave-out", 2020
+    for site in figures(*mapped, *question, "--csv", "a.csv", "--out", "a.html")["sites"].values():
+        assert site["years"] == 39
+    table = pd.read_csv("a.csv")
+    expected = 100 * np.expm1(30 * table["proportional_slope_year"])
+    assert table["percent_change"].values == pytest.approx(expected.values)
+
+
+def test_several_climates_are_set_side_by_side(mapped):
+    early, late = figures(*mapped, "--proportional", "year", "--at", "1990,2020")["climates"]
+    assert early["sites"]["s0"]["level_100_pooled"] < late["sites"]["s0"]["level_100_pooled"]

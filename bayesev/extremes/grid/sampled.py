@@ -8,13 +8,12 @@ from scipy.special import ndtr, ndtri
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.extremes.attribution import compare_climates
-from bayesev.extremes.design import RoughFit, require_enough, rough_fit
+from bayesev.extremes.design import RoughFit, law_at, require_enough, rough_fit, split_slopes
 from bayesev.extremes.grid.task import Task
 from bayesev.extremes.law import PARAMETERS, Law
 from bayesev.extremes.sampled import lattice, posterior
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening import policy
-from bayesev.extremes.writing import law_at, split_slopes
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError, SuspectValuesError
 

@@ -21,6 +21,7 @@ _RANGES = 2.5 ** np.arange(-4.0, 1.0)  # in network widths, all equally likely
 _NUGGETS = 0.01, 0.08, 0.3, 0.65  # shares of the variance, as likely as one of 1
 _JITTER = 1e-8  # in place of no nugget, so that a matrix of correlations can be factored
 _SPREADS = np.r_[0, np.geomspace(0.002, 6, 160)]  # the edges of cells, over the prior's scale
+_GOLDEN = 0.6180339887498949  # its multiples spread evenly
 _SUBSET, _CLUMP, _MOST_SUBSETS = 128, 8, 8
 
 
@@ -59,12 +60,17 @@ class Table(NamedTuple):
     edges: Array
     weights: Array
 
-    def draw(self, shares: Array, rng: np.random.Generator) -> Variation:
-        """Draw spreads at these quantiles, as (group, draw), with one shape for each group."""
+    def draw(self, groups: int, size: int, rng: np.random.Generator) -> Variation:
+        """Draw spreads as (group, draw), with one shape for each group.
+
+        The groups lie on a randomly shifted lattice over the quantiles of the two, in random order.
+        """
+        strata = rng.permutation(groups)
+        shares = (strata[:, None] + rng.random((groups, size))) / groups
         cumulative = np.r_[0, np.cumsum(self.weights.sum(axis=0))]
         cells = np.searchsorted(cumulative, shares.mean(axis=1)) - 1
         given = np.cumsum(self.weights[:, cells], axis=0)
-        chosen = (given < rng.random(len(cells)) * given[-1]).sum(axis=0)
+        chosen = (given < (rng.random() + _GOLDEN * strata) % 1 * given[-1]).sum(axis=0)
         return Variation(np.interp(shares, cumulative, self.edges), *self.shapes[chosen].T)
 
     @property
@@ -114,7 +120,12 @@ def fit_variation(
                 white @ estimates[rows], regressors, white @ correlation @ white.T, spreads
             )
     weights = np.exp(logs - logs.max())
-    return Table(shapes, edges, weights / weights.sum())
+    # From rough to smooth, so that an even sample of the shapes is an even one of their effects.
+    neighbours_apart = places.width / np.sqrt(len(places)) * (1 - np.eye(2))
+    order = np.argsort(
+        [Variation(1.0, *each).correlation(neighbours_apart)[0, 1] for each in shapes]
+    )  # type: ignore[arg-type]
+    return Table(shapes[order], edges, weights[order] / weights.sum())
 
 
 def _basis(columns: Array) -> Array:

@@ -20,7 +20,8 @@ from bayesev.utils.arrays import Array
 from bayesev.utils.errors import ImproperPosteriorError
 
 _LEAST_FREEDOM = 5
-_GROUPS = 16  # of draws, each with its own variation of the fields
+# Each group of draws has its own variation of the fields, which few sites leave less certain.
+_FEWEST_GROUPS, _MOST_GROUPS, _SITES_TIMES_GROUPS = 16, 64, 4000
 _FEWEST_DRAWS, _TRIAL_DRAWS = 1024, 256  # from which a cavity is found: the last, and the earlier
 
 
@@ -179,16 +180,11 @@ def _normal_draws(
     network: Network, own: Normals, count: int, rng: np.random.Generator
 ) -> tuple[Pooled, Normals]:
     """Return at least `count` joint draws from the stand-ins, and the pooled fields' moments."""
-    size, pooled = -(-count // _GROUPS), network.pooled
-    # A Latin hypercube: each field's groups take the strata of its spread in a random order.
-    drawn = [
-        table.draw((rng.permutation(_GROUPS)[:, None] + rng.random((_GROUPS, size))) / _GROUPS, rng)
-        for table in network.variations(own, network.subsets)
-    ]
-    draws, factors = (
-        network.standard_errors(_GROUPS * size, rng),
-        network.factors(own),
-    )
+    groups = int(np.clip(_SITES_TIMES_GROUPS / len(network.sites), _FEWEST_GROUPS, _MOST_GROUPS))
+    groups = min(groups, count // 64) if network.places.width else _FEWEST_GROUPS
+    size, pooled = -(-count // groups), network.pooled
+    drawn = [table.draw(groups, size, rng) for table in network.variations(own, network.subsets)]
+    draws, factors = network.standard_errors(groups * size, rng), network.factors(own)
 
     def of_group(group: int, own_rng: np.random.Generator) -> tuple[Array, Normals, Array]:
         """Replace a group's errors by its draws; return its estimate, surprises, coefficients."""
@@ -205,7 +201,7 @@ def _normal_draws(
         return smoothed.fields[..., 0].copy(), surprises, smoothed.coefficients[..., 1:]
 
     estimates, surprises, coefficients = zip(
-        *in_threads(of_group, range(_GROUPS), rng.spawn(_GROUPS))
+        *in_threads(of_group, range(groups), rng.spawn(groups))
     )
     of_draws = np.array(
         [[each.spread.ravel(), each.range.repeat(size), each.nugget.repeat(size)] for each in drawn]

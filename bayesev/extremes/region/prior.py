@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesev.data.observations import Observations
+from bayesev.extremes.conflict import chance_of_record
 from bayesev.extremes.design import Design
 from bayesev.extremes.priors import ShapePrior, normal_prior
 from bayesev.extremes.region.parameters import MU, TAU, XI, Parameters
@@ -44,13 +45,16 @@ class SitePrior:
     def _offsets(self, designs: Mapping[str, Design]) -> Array:
         return self.parameters.offsets({part: design.mean for part, design in designs.items()})
 
-    def notes(self, designs: Mapping[str, Design], draws: Array) -> list[Note]:
+    def notes(self, data: Observations, designs: Mapping[str, Design], draws: Array) -> list[Note]:
         fields = self.parameters.to_fields(self.parameters.moved(draws, self._offsets(designs)))
         white = self.normal.whiten(fields[self.pooled].T)
         # The posterior's mean may stray from the prior's as far as the record has narrowed it.
         narrowed, axes = np.linalg.eigh(np.eye(len(self.pooled)) - np.cov(white.T, ddof=0))
         surprise = np.sum((white.mean(axis=0) @ axes) ** 2 / narrowed.clip(0.1))
-        if chdtrc(len(self.pooled), surprise) > _CONFLICT:
+        if (
+            min(chdtrc(len(self.pooled), surprise), chance_of_record(data, designs, draws))
+            > _CONFLICT
+        ):
             return []
         text = (
             "The record contradicts what the region predicts for it: check its units, coordinates "

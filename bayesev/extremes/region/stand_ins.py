@@ -103,9 +103,12 @@ class Site:
     def fields_of(self, rows: Array) -> Array:
         return self.parameters.to_fields(self.parameters.moved(rows, self.offsets))
 
+    def rows_of(self, fields: Array) -> Array:
+        return self.parameters.moved(self.parameters.from_fields(fields), -self.offsets)
+
     @np.errstate(all="ignore")
     def log_likelihood(self, fields: Array) -> Array:
-        rows = self.parameters.moved(self.parameters.from_fields(fields), -self.offsets)
+        rows = self.rows_of(fields)
         logs = self.target.informed(self.target.standard(rows))
         if self.is_scale_free:
             logs += log_prior_of_free_scale(rows, self.target.data)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesev.data.observations import Observations
 from bayesev.extremes import risk
-from bayesev.extremes.design import rough_fit
+from bayesev.extremes.design import law_at, rough_fit
 from bayesev.extremes.exact.cells import SMALL, noise
 from bayesev.extremes.law import Law
 from bayesev.extremes.model import specify
@@ -20,7 +20,6 @@ from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening.policy import screen_ties
 from bayesev.extremes.screening.ties import settle_ties
-from bayesev.extremes.writing import law_at
 from bayesev.results import tree as trees
 from bayesev.results.description import Region, Variable
 from bayesev.utils.arrays import Array, quantiles, tails

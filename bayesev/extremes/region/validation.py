@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import chdtrc, ndtri
 
+from bayesev.extremes.conflict import DRAWS, chance_of_record
 from bayesev.extremes.region.pooling import Network, Pooled
 from bayesev.results.notes import Note, about_site, warning
 from bayesev.utils.arrays import Array
@@ -44,9 +45,13 @@ def validate(network: Network, pooled: Pooled, names: dict[str, Array]) -> xr.Da
     sds = np.sqrt(np.einsum("sff->sf", surprises.cov)).clip(1e-150)
     standard, correlations = surprises.mean / sds, surprises.cov / sds[:, None] / sds[..., None]
     squares = np.einsum("sp,spq,sq->s", standard, np.linalg.pinv(correlations), standard)
+    own_records = [
+        chance_of_record(site.target.data, site.target.designs, site.rows_of(draws[:, :DRAWS]))
+        for site, draws in zip(network.sites, pooled.fields)
+    ]
     columns = {
         "left_out_z_100": score(_RARE),
-        "left_out_chance": chdtrc(len(fields), squares),
+        "left_out_chance": np.minimum(chdtrc(len(fields), squares), own_records),
         "stand_in_distance": pooled.distances,
     }
     attrs = {"coverage_100": _covered(columns["left_out_z_100"])}
