@@ -4,6 +4,7 @@ A field is a regression on the descriptors, plus a smooth part with a Matern 3/2
 each site's own noise, the nugget. The last two together have the standard deviation `spread`.
 """
 
+from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _RANGES = 2.5 ** np.arange(-4.0, 1.0)  # in network widths, all equally likely
 _NUGGETS = 0.01, 0.08, 0.3, 0.65  # shares of the variance, as likely as one of 1
 _JITTER = 1e-8  # in place of no nugget, so that a matrix of correlations can be factored
 _SPREADS = np.r_[0, np.geomspace(0.002, 6, 160)]  # the edges of cells, over the prior's scale
+_VAGUE = 1e3  # the variance of a flat coefficient, over that of the estimates
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly
 _SUBSET, _CLUMP, _MOST_SUBSETS = 128, 8, 8
 
@@ -95,10 +97,42 @@ def _shapes(places: Places) -> tuple[Array, Array]:
     return np.array([(places.width, 1.0), *smooth]), log_priors
 
 
+class Evidence(NamedTuple):
+    """What the stand-ins say of the fields. Their errors go together as the storms say."""
+
+    own: Normals
+    factors: Array  # as from `Storms.factors`
+    storms: Storms
+    places: Places
+
+    def on(self, field: int, rows: Array, others: Mapping[int, Variation]) -> tuple[Array, Array]:
+        """Return one field's estimates at these sites, and the matrix that whitens their errors.
+
+        A site's errors are correlated between fields. So where `others` says that another field
+        varies little, that field's departures show a part of this one's error, which is removed.
+        """
+        fields, count = [*others, field], len(rows)
+        distances, loadings = self.places.distances(rows), self.factors[rows][:, fields]
+        covariance = np.zeros((len(fields), count, len(fields), count))
+        for kind, loading in enumerate(loadings.T):
+            among = self.storms.among(kind, rows, distances)
+            covariance += np.multiply.outer(loading, loading) * among[:, None]
+        for i, (other, variation) in enumerate(others.items()):
+            axes = _basis(self.places.design(other)[rows])
+            vague = _VAGUE * count * (self.own.mean[:, other].var() + covariance[i, :, i].max())
+            covariance[i, :, i] += variation.spread**2 * variation.correlation(distances)
+            covariance[i, :, i] += vague * axes @ axes.T
+        size = len(fields) * count
+        white = neighbours.whitener(covariance.reshape(size, size), size - count)
+        estimates = self.own.mean[rows][:, fields]
+        return white @ (estimates - estimates.mean(axis=0)).T.ravel(), white[:, -count:]
+
+
 def fit_variation(
-    field: int, own: Normals, factors: Array, storms: Storms, places: Places, parts: list[Array]
+    field: int, evidence: Evidence, parts: list[Array], others: Mapping[int, Variation]
 ) -> Table:
-    """Tabulate the posterior from the stand-ins, whose errors go together as the storms say."""
+    """Tabulate the posterior of one field's variation, given that of `others`."""
+    own, places = evidence.own, evidence.places
     estimates = own.mean[:, field]
     scale = (
         XI_SPREAD if field == XI else np.sqrt(estimates.var() + np.median(own.cov[:, field, field]))
@@ -107,17 +141,12 @@ def fit_variation(
     spreads, design = _centres(edges), places.design(field)
     logs = log_priors[:, None] + np.log(np.diff(edges)) - (spreads / scale) ** 2 / 2
     for rows in parts:
-        distances, loadings = places.distances(rows), factors[rows, field].T
-        errors = sum(
-            np.outer(loading, loading) * storms.among(kind, rows, distances)
-            for kind, loading in enumerate(loadings)
-        )
-        white = neighbours.whitener(errors, 0)  # type: ignore[arg-type]
-        regressors = _basis(white @ design[rows])
+        white_estimates, white = evidence.on(field, rows, others)
+        distances, regressors = places.distances(rows), _basis(white @ design[rows])
         for row, shape in zip(logs, shapes):
             correlation = Variation(np.ones(()), *shape).correlation(distances)
             row += _restricted_loglik(
-                white @ estimates[rows], regressors, white @ correlation @ white.T, spreads
+                white_estimates, regressors, white @ correlation @ white.T, spreads
             )
     weights = np.exp(logs - logs.max())
     # From rough to smooth, so that an even sample of the shapes is an even one of their effects.

@@ -170,7 +170,7 @@ def site_likelihoods(
     network = assemble(screened, places, terms_of(parts), None, False)
     warn(gathered([*stations.metadata.notes, *_notes(screened, network)]))
     with one_thread():
-        (mean, cov), _, distances = pooling.settle(network, np.random.default_rng(random_seed))
+        (mean, cov), _, distances = pooling.settle(network, np.random.default_rng(random_seed))[0]
     parameters = network.parameters
     centres = {name: parameters.centres[part][name] for part, name in parameters.slopes}
     variables: dict[str, Any] = {

@@ -97,9 +97,17 @@ class Network:
     def factors(self, own: Normals) -> Array:
         return self.storms.factors(self.first.mean, own.cov)
 
-    def variations(self, own: Normals, subsets: list[Array]) -> list[Table]:
-        known = own, self.factors(own), self.storms, self.places, subsets
-        return list(in_threads(lambda field: fields.fit_variation(field, *known), self.pooled))
+    def variations(
+        self, own: Normals, subsets: list[Array], typical: Sequence[Variation] = ()
+    ) -> list[Table]:
+        """Fit each pooled field's, given the `typical` ones of the others, if those are known."""
+        evidence = fields.Evidence(own, self.factors(own), self.storms, self.places)
+
+        def fit(field: int) -> Table:
+            others = {other: each for other, each in zip(self.pooled, typical) if other != field}
+            return fields.fit_variation(field, evidence, subsets, others)
+
+        return list(in_threads(fit, self.pooled))
 
     def smoothed(
         self, own: Normals, errors: Array, variations: Sequence[Variation], rng: np.random.Generator
@@ -118,17 +126,20 @@ def _moments(estimates: Array, draws: Array) -> Normals:
     return Normals(estimates, np.array(covs) / draws.shape[2])
 
 
-def settle(network: Network, rng: np.random.Generator) -> Refitted:
-    """Refit the stand-ins twice, against what the other sites say."""
-    own = network.first
-    typical = [table.typical for table in network.variations(own, network.subsets[:1])]
+def settle(network: Network, rng: np.random.Generator) -> tuple[Refitted, list[Variation]]:
+    """Refit the stand-ins twice, against what the other sites say.
+
+    Also return the typical variation of each pooled field.
+    """
+    own, typical = network.first, list[Variation]()
     standard = network.standard_errors(_TRIAL_DRAWS, rng)
     for _ in range(2):
+        typical = [table.typical for table in network.variations(own, network.subsets[:1], typical)]
         trial = network.smoothed(own, network.factors(own) @ standard, typical, rng).fields
         smoothed = _moments(trial[..., 0], trial[..., 1:]).of(network.pooled)
         refitted = network.refitted(own, smoothed)[0]
         own = refitted.stand_ins
-    return refitted
+    return refitted, typical
 
 
 class Pooled(NamedTuple):
@@ -146,8 +157,9 @@ class Pooled(NamedTuple):
 def pool(
     network: Network, count: int, rng: np.random.Generator, advance: Callable[[], Any]
 ) -> Pooled:
-    own = settle(network, rng).stand_ins
-    pooled, smoothed = _normal_draws(network, own, max(count, _FEWEST_DRAWS), rng)
+    (own, _, _), typical = settle(network, rng)
+    tables = network.variations(own, network.subsets, typical)
+    pooled, smoothed = _normal_draws(network, own, tables, max(count, _FEWEST_DRAWS), rng)
     refitted, others = network.refitted(own, smoothed)
     kept = rng.permutation(pooled.fields.shape[2])[:count]  # mixes the groups
 
@@ -177,13 +189,13 @@ class IrregularSitesError(Exception):
 
 
 def _normal_draws(
-    network: Network, own: Normals, count: int, rng: np.random.Generator
+    network: Network, own: Normals, tables: Sequence[Table], count: int, rng: np.random.Generator
 ) -> tuple[Pooled, Normals]:
     """Return at least `count` joint draws from the stand-ins, and the pooled fields' moments."""
     groups = int(np.clip(_SITES_TIMES_GROUPS / len(network.sites), _FEWEST_GROUPS, _MOST_GROUPS))
     groups = min(groups, count // 64) if network.places.width else _FEWEST_GROUPS
     size, pooled = -(-count // groups), network.pooled
-    drawn = [table.draw(groups, size, rng) for table in network.variations(own, network.subsets)]
+    drawn = [table.draw(groups, size, rng) for table in tables]
     draws, factors = network.standard_errors(groups * size, rng), network.factors(own)
 
     def of_group(group: int, own_rng: np.random.Generator) -> tuple[Array, Normals, Array]:
