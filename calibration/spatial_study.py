@@ -51,8 +51,9 @@ def simulate(storms, xi, rng):
 
 
 def main(samples, seed, only):
-    rng, rows = np.random.default_rng(seed), []
-    for name, xi in product(STORMS, (-0.2, 0.1)):
+    rows = []
+    for setting, (name, xi) in enumerate(product(STORMS, (-0.2, 0.1))):
+        rng = np.random.default_rng([seed, setting])
         if not only or any(word in f"{name} {xi}" for word in only):
             found = np.array([simulate(STORMS[name], xi, rng) for _ in range(samples)])
             means, errors = found.mean(axis=0), found.std(axis=0) / np.sqrt(samples)

@@ -85,11 +85,12 @@ class Network:
     def standard_errors(self, draws: int, rng: np.random.Generator) -> Array:
         """Draw them as (site, kind, draw), with the t distribution's allowance for few years.
 
-        How much the sites share is known only as well as a variance is from so many years.
+        How much the sites share is known only from so many years. A GEV's information is about
+        twice as variable as a normal variance, so each of them counts as half a degree of freedom.
         """
         errors = self.storms.standard_errors(self.cover, draws, rng)
         years = np.median(np.sum(~np.isnan(self.values), axis=0))
-        freedom = max(years - len(self.parameters), _LEAST_FREEDOM)
+        freedom = max((years - len(self.parameters)) / 2, _LEAST_FREEDOM)
         shared = 1 - self.independent_sites / len(self.sites)
         errors *= (freedom / rng.chisquare(freedom, draws)) ** (shared / 2)
         return errors
