@@ -23,6 +23,7 @@ KNOWN_WARNING = pytest.mark.filterwarnings(
     "ignore:.*The values (rise|fall) over time",
     "ignore:There is a trend",
     "ignore:Left out for too little",
+    "ignore:At G36",  # a simulated gauge has one great storm
     "ignore:Some of the higher",
     "ignore:The extremes cluster",
 )

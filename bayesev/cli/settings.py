@@ -33,7 +33,7 @@ def model(given: Given) -> Given:
     return chosen(given, *names) | {"prior": bev.normal_prior(*normal)}
 
 
-def covariates(given: Given) -> dict[str, dict[str, Any]]:
+def covariates(given: Given) -> Given:
     """For each part, its covariates by name. Those that no file of --covariates has are None."""
     parts = {part: given[part] for part in _PARTS if given.get(part)}
     if given["covariates"] is None:

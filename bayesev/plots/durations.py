@@ -58,8 +58,8 @@ def draw_durations(
         hours = levels["hours"].values
         band = quantiles(trees.flat(levels), tails(ci_prob), axis=0) / (hours if intensity else 1)
         ax.fill_between(hours, band[0], band[2], color=color, alpha=0.18, linewidth=0)
-        style = {"markersize": 3, "markevery": np.isclose(hours[:, None], marked).any(axis=1)}
-        ax.plot(hours, band[1], "o-", color=color, label=f"{period:g} years", **style)
+        dots = np.isclose(hours[:, None], marked).any(axis=1)
+        ax.plot(hours, band[1], "o-", color=color, label=f"{period:g} years", ms=3, markevery=dots)
     units = literal(fit.about.units or "", 16)
     label = f"intensity ({units}/h)" if intensity else f"depth ({units})"
     label = label if units else "intensity, per hour" if intensity else "depth"

@@ -179,9 +179,8 @@ def draw_map(ax: Axes, array: xr.DataArray, dot_size: float = 18) -> None:
         drawn: Any = ax.pcolormesh(x, y, values, rasterized=True, **style)
         labels = list(array.dims[::-1])
     elif axes:
-        edges = {"edgecolors": "#444444", "linewidths": dot_size / 150}
-        drawn = ax.scatter(*(array[axis] for axis in axes), dot_size, values, **edges, **style)
-        drawn.set_zorder(3)
+        style |= {"edgecolors": "#444444", "linewidths": dot_size / 150, "zorder": 3}
+        drawn = ax.scatter(array[axes[0]], array[axes[1]], dot_size, values, **style)
         ax.margins(0.08)
         _widen(ax, east_scale(ax) if is_globe else 1.0)
         labels = axes

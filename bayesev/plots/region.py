@@ -96,7 +96,8 @@ def draw_maps(fit: GEVFit, layers: Mapping[str, xr.DataArray], named: bool = Tru
         points = np.column_stack([placed[name] for name in names])
         sites = first[first.dims[0]].values
         is_apart = np.isin(sites, sites_apart(fit))
-        axes[0].scatter(*points[is_apart].T, 3 * dot_size, "none", edgecolors=LAPLACE, zorder=4)
+        east, north = points[is_apart].T
+        axes[0].scatter(east, north, 3 * dot_size, "none", edgecolors=LAPLACE, zorder=4)
         labels = first["site_name"].values if "site_name" in first.coords else sites
         order = np.argsort(~is_apart, kind="stable")
         name_points(axes[0], points[order], labels[order], np.sqrt(dot_size) / 2)

@@ -6,7 +6,7 @@ each site's own noise, the nugget. The last two together have the standard devia
 
 from collections.abc import Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,9 +30,9 @@ _SUBSET, _CLUMP, _MOST_SUBSETS = 128, 8, 8
 class Variation(NamedTuple):
     """Of one field. Each is a number, or an array of draws."""
 
-    spread: Array
-    range: Array
-    nugget: Array
+    spread: Any
+    range: Any
+    nugget: Any
 
     def correlation(self, distances: Array) -> Array:
         if self.nugget == 1:
@@ -144,7 +144,7 @@ def fit_variation(
         white_estimates, white = evidence.on(field, rows, others)
         distances, regressors = places.distances(rows), _basis(white @ design[rows])
         for row, shape in zip(logs, shapes):
-            correlation = Variation(np.ones(()), *shape).correlation(distances)
+            correlation = Variation(1.0, *shape).correlation(distances)
             row += _restricted_loglik(
                 white_estimates, regressors, white @ correlation @ white.T, spreads
             )
@@ -153,7 +153,7 @@ def fit_variation(
     neighbours_apart = places.width / np.sqrt(len(places)) * (1 - np.eye(2))
     order = np.argsort(
         [Variation(1.0, *each).correlation(neighbours_apart)[0, 1] for each in shapes]
-    )  # type: ignore[arg-type]
+    )
     return Table(shapes[order], edges, weights[order] / weights.sum())
 
 

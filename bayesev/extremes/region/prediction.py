@@ -122,7 +122,7 @@ class FittedRegion:
         residuals = np.concatenate([self._site_fields() - self._regression(self.places), noise])
         ranges, nuggets = (trees.flat(self.posterior[f"field_{k}"]).T for k in ("range", "nugget"))
         alike = [
-            (field, Variation(np.ones(()), *shape), draws)  # type: ignore[misc]
+            (field, Variation(1.0, *shape), draws)  # type: ignore[misc]
             for field, pair in enumerate(zip(ranges, nuggets))
             for shape, draws in pd.DataFrame(np.transpose(pair)).groupby([0, 1]).indices.items()
         ]

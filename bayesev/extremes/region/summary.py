@@ -82,7 +82,7 @@ def pooled_figures(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> 
     """
     if not fit.is_of_places:
         require_region(fit)
-    climate, columns = fit.latest(at), {}
+    climate, columns = fit.latest(at), dict[str, xr.DataArray]()
     if any(np.size(value) > 1 for value in climate.values()):
         raise InputError("a region's table is for one value of each covariate")
     for period in np.unique(risk.read_periods(periods)):

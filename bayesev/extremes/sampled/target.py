@@ -118,7 +118,8 @@ class Target:
 
     @cached_property
     def _joint_prior(self) -> Callable[[Array], Array] | None:
-        return self.prior.joint and self.prior.joint.for_site(self.data, self.designs)
+        joint = self.prior.joint
+        return None if joint is None else joint.for_site(self.data, self.designs)
 
     @cached_property
     def _from_user(self) -> Array:

@@ -14,7 +14,7 @@ from bayesev.utils.formatting import number, percent
 def scores(subject: Subject) -> Mapping[str, Any]:
     """Return the check's figures. Trees of format 2 have none."""
     group = subject.fit.tree.children.get(VALIDATION if subject.is_gauged else NETWORK)
-    return {} if group is None else {name: float(value) for name, value in group.attrs.items()}
+    return {} if group is None else {str(k): float(v) for k, v in group.attrs.items()}
 
 
 def sentences(subject: Subject) -> list[str]:

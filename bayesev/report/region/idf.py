@@ -13,7 +13,7 @@ from bayesev.utils.formatting import number
 
 _WHOLE_STEPS = (
     "Totals over whole steps of a gauge are not corrected. One that may start at any moment is "
-    "larger: the wettest 24 hours hold about an eighth more than the wettest calendar day."
+    "larger: the wettest 24 hours hold about a seventh more than the wettest calendar day."
 )
 
 

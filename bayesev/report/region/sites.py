@@ -45,7 +45,7 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
     levels = subject.table(
         {f"{t:,g} years": subject.estimates(f"{summary.level_key(t)}_pooled") for t in periods}
     )
-    parts = {
+    parts: dict[str, list[Item]] = {
         "Maps": _maps(subject),
         "What the descriptors do": _effects(subject),
         "The region's check of itself": checks.section(subject),
