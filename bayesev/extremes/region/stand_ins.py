@@ -71,11 +71,14 @@ def _axes(precision: Array, like: Array, least: float) -> tuple[Array, Array]:
 def cavities(smoothed: Normals, own: Normals) -> Normals:
     """Return what the other sites say of each: its smoothed distribution over its own."""
     axes, sizes = _axes(smoothed.natural()[0] - own.natural()[0], own.cov, _LEAST_CAVITY)
-    gaps = _times(np.linalg.inv(axes), smoothed.mean - own.mean) * (1 + 1 / sizes)
+    gaps = _times(np.linalg.inv(axes), smoothed.mean - own.mean)
     # Where shared storms leave the others little to say, the quotient is a slope with no peak,
-    # which could carry a site far out into its likelihood's tail.
+    # which could carry a site far out into its likelihood's tail. So it gets enough precision to
+    # peak within reach, and still moves the site as far.
+    needed = np.minimum((gaps / _FURTHEST) ** 2, 0.5)
+    sizes = np.maximum(sizes, needed / (1 - needed))
     limits = _FURTHEST * np.sqrt(1 + 1 / sizes)
-    mean = own.mean + _times(axes, gaps.clip(-limits, limits))
+    mean = own.mean + _times(axes, np.clip(gaps * (1 + 1 / sizes), -limits, limits))
     return Normals(mean, axes / sizes[:, None] @ axes.mT)
 
 
