@@ -88,9 +88,10 @@ def _row_keys(data: Observations) -> Array:
 def each_site(fit: GEVFit, dim: str) -> Iterator[Observations]:
     """For the sites of the posterior, from which a user may have selected."""
     names = {dim: fit.draws(fit.place.xi)[dim].values}
-    y = trees.group(fit.tree, "observed_data")["y"].sel(names).values
+    y = trees.group(fit.tree, "observed_data")["y"].sel(names)
+    years = y.indexes.get("block")
     stored = trees.group(fit.tree, "constant_data").sel(names)
     arrays = {str(name): array.values for name, array in stored.items() if dim in array.dims}
-    for i, values in enumerate(y):
+    for i, values in enumerate(y.values):
         constants = {name: array[i] for name, array in arrays.items()}
-        yield observations_from(values, constants, site_description(fit.about, constants))
+        yield observations_from(values, constants, site_description(fit.about, constants), years)
