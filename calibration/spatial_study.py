@@ -32,14 +32,15 @@ def covered(draws, truth):
 
 def simulate(storms, xi, rng):
     region = networks.Region(storms, xi, rng)
+    table = region.table.clip(lower=0)  # a GEV can dip under 0, which a gauge cannot
     count, truth = region.gauges, region.level(RARE, NOW["warming"])
     options = {"proportional": {"warming": region.warming}, "floor": 0, "suspects": "keep"}
     options |= {"draws": 256, "random_seed": rng}
-    tree = bev.fit_gev_region(region.table, region.places, ["height"], **options)
+    tree = bev.fit_gev_region(table, region.places, ["height"], **options)
     levels = bev.return_level(tree, 100, at=NOW)
     kept = levels["site"].values
     ungauged = bev.predict_sites(tree, region.places[count:], random_seed=rng)
-    alone = [bev.fit_gev(region.table[site], **options) for site in kept[:ALONE]]
+    alone = [bev.fit_gev(table[site], **options) for site in kept[:ALONE]]
     widths = [np.ptp(ends(bev.return_level(fit, 100, at=NOW))) for fit in alone]
     return [
         covered(levels, truth[kept]),
