@@ -1,11 +1,15 @@
 # The public names. `__init__.py` loads each from here on first use.
 from .api.counts import fit_counts as fit_counts
+from .api.design import combine_populations as combine_populations
+from .api.design import compare_distributions as compare_distributions
+from .api.design import synthesize as synthesize
 from .api.diagnostics import check_normality as check_normality
 from .api.files import load as load
 from .api.files import save as save
 from .api.levels import compare_priors as compare_priors
 from .api.levels import end_point as end_point
 from .api.levels import exceedance_probability as exceedance_probability
+from .api.levels import predictive_level as predictive_level
 from .api.levels import predictive_maximum as predictive_maximum
 from .api.levels import probability_ratio as probability_ratio
 from .api.levels import return_level as return_level
@@ -64,6 +68,7 @@ from .plots.region import plot_shapes as plot_shapes
 from .plots.spin import plot_frequencies as plot_frequencies
 from .plots.spin import plot_limit as plot_limit
 from .plots.spin import plot_phase_diagram as plot_phase_diagram
+from .plots.synthesis import plot_synthesis as plot_synthesis
 from .report import build_report as build_report
 from .report import report as report
 from .spin.fit import fit_curie_weiss as fit_curie_weiss

@@ -2,14 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesev.api.lookup import find_gev
 from bayesev.extremes import attribution, risk, sensitivity
-from bayesev.extremes.result import At
-from bayesev.extremes.risk import PredictiveMaximum
-from bayesev.results.notes import warn, warning
+from bayesev.extremes.predictive import levels as predictive
+from bayesev.extremes.predictive.levels import PredictiveMaximum
+from bayesev.extremes.result import At, GEVFit
+from bayesev.results.notes import Note, warn, warning
+from bayesev.utils.arrays import Array
 
 
 def return_level(
@@ -46,7 +49,7 @@ def return_level(
 
     See Also
     --------
-    exceedance_probability, predictive_maximum
+    predictive_level, exceedance_probability, predictive_maximum
 
     Examples
     --------
@@ -55,10 +58,46 @@ def return_level(
     """
     fit = find_gev(idata, model, var_name)
     levels = risk.checked_level(fit, periods, at, recurrence)
-    warn([] if at is None else fit.far_from_record(at))
-    if asked := fit.question_of_floor(levels.values, 0.025):
-        warn([warning("under_zero", f"Here {asked}.")])
+    warn(_cautions(fit, at, levels.values))
     return levels
+
+
+def predictive_level(
+    idata: xr.DataTree,
+    periods: Any,
+    at: At = None,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+) -> xr.DataArray:
+    """The level to design by: a block passes it with probability 1 / period, all doubt included.
+
+    Hydrologists call it the expected-probability level. It averages the chance of exceedance over
+    the posterior, and so has no chain or draw. The median of `return_level` is passed more often
+    than its period says, since an error that is too low costs more than one too high saves. The
+    arguments are those of `return_level`.
+
+    See Also
+    --------
+    return_level, predictive_maximum
+
+    Examples
+    --------
+    >>> bev.predictive_level(idata, [10, 100]).values.round(1)
+    array([4.3, 4.8])
+    """
+    fit = find_gev(idata, model, var_name)
+    levels = predictive.predictive_level(fit, periods, at)
+    fit.require_beyond_threshold(levels.values, f"the {np.min(periods):g}-year level")
+    warn(_cautions(fit, at, levels.values[None, None]))
+    return levels
+
+
+def _cautions(fit: GEVFit, at: At, levels: Array) -> list[Note]:
+    notes = [] if at is None else fit.far_from_record(at)
+    if asked := fit.question_of_floor(levels, 0.025):
+        notes.append(warning("under_zero", f"Here {asked}."))
+    return notes
 
 
 def exceedance_probability(
@@ -125,7 +164,7 @@ def predictive_maximum(
     0.1
     """
     fit = find_gev(idata, model, var_name)
-    return risk.predictive_maximum(fit, blocks, at)
+    return predictive.predictive_maximum(fit, blocks, at)
 
 
 def probability_ratio(
@@ -143,6 +182,7 @@ def probability_ratio(
     climate `at`, and NaN if in both. `attribution_summary` counts them. In place of `level`,
     `period` takes each draw's own level of that return period in the climate `at`. `model` is a
     Bambi model, for its draws. For a region, `level` may be a DataArray over its sites.
+    ``versus={"change": -1.2}`` is the climate whose covariate is 1.2 under that of `at`.
 
     Returns
     -------
@@ -161,7 +201,8 @@ def probability_ratio(
     >>> ratio.dims
     ('chain', 'draw')
     """
-    ratio = attribution.probability_ratio(fit := find_gev(idata, model), level, at, versus, period)
+    at, versus = attribution.both_climates(fit := find_gev(idata, model), at, versus)
+    ratio = attribution.probability_ratio(fit, level, at, versus, period)
     warn(fit.far_from_record(at, versus))
     return ratio
 

@@ -22,6 +22,10 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
         from bayesev.modeling.bambi_fit import bambi_fit
 
         return [bambi_fit(tree, model)]
+    if about.populations:
+        from bayesev.extremes.populations.fit import CombinedFit
+
+        return [CombinedFit(tree, about, about.gevs[0])]
     places = [place for place in about.gevs if var_name in (None, place.name)]
     whole = all(variable.group in tree.children for place in places for variable in place[1:4])
     # A recorded GEV is surely the tree's own, which the model in context need not be.

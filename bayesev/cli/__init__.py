@@ -11,6 +11,7 @@ from bayesev.cli.gev import attribute, gev, largest, peaks
 from bayesev.cli.grid import grid
 from bayesev.cli.region import durations, region
 from bayesev.cli.report import report
+from bayesev.cli.synthesis import synthesize
 from bayesev.utils.errors import BayesevWarning, InputError
 from bayesev.utils.spelling import on_command_line
 
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[gev, peaks, largest, attribute, region, durations, counts, grid, report],
+    commands=[gev, peaks, largest, attribute, synthesize, region, durations, counts, grid, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

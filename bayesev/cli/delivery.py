@@ -15,6 +15,7 @@ _INPUTS = (
     *("file", "historical", "thresholds", "covariates", "gaps"),
     *("coordinates", "descriptors", "predict"),
 )
+_PATTERNS = "observed", "covariates", "models", "model_covariates"
 _QUESTION = "at", "versus", "event", "event_period", "event_year", "periods", "ci_prob", "title"
 _NAMES = "station", "quantity", "units"
 
@@ -25,7 +26,12 @@ def outputs_of(given: Given) -> list[Path]:
 
 def inputs_of(given: Given) -> list[Path]:
     files = [given[key] for key in _INPUTS if isinstance(given.get(key), Path)]
-    return [*given.get("sources", ()), *files]
+    by_name = [each for key in _PATTERNS if isinstance(each := given.get(key), dict)]
+    return [
+        *given.get("sources", ()),
+        *files,
+        *(path for each in by_name for path in each.values()),
+    ]
 
 
 def check_outputs(given: Given) -> None:

@@ -1,5 +1,6 @@
 """The subcommands for one site: `gev`, `peaks`, `largest` and `attribute`."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
 from bayesev.cli.settings import Given, chosen
 from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress
 
 _BLOCKS_ONLY = "censor_below", "censor_above", "resolution"
@@ -18,7 +20,7 @@ _BLOCKS_ONLY = "censor_below", "censor_above", "resolution"
 @options.annual_record
 def gev(**given: Any) -> None:
     """Return levels from a FILE of annual extremes, a dated series, or an agency's format."""
-    delivery.deliver(_fit_blocks(given), given)
+    delivery.deliver(_by_season(_fit_blocks, given), given)
 
 
 @click.command(cls=Command)
@@ -33,7 +35,7 @@ def gev(**given: Any) -> None:
 @options.study
 def peaks(**given: Any) -> None:
     """Return levels from the peaks over a threshold in a FILE: a series, or a list of storms."""
-    delivery.deliver(_fit_peaks(given), given)
+    delivery.deliver(_by_season(_fit_peaks, given), given)
 
 
 @click.command(cls=Command)
@@ -52,7 +54,7 @@ def largest(**given: Any) -> None:
 
     FILE is a series, a list of those events, or a table with a row for each year.
     """
-    delivery.deliver(_fit_largest(given), given)
+    delivery.deliver(_by_season(_fit_largest, given), given)
 
 
 @click.command(cls=Command)
@@ -70,8 +72,8 @@ def largest(**given: Any) -> None:
 def attribute(**given: Any) -> None:
     """How much likelier, and more intense, an event in FILE is than in another climate."""
     if given["versus"] is None:
-        raise InputError("give the other climate with --versus, as in year=1900")
-    if not any(chosen(given, "covariates", "location", "scale", "proportional").values()):
+        raise InputError("give the other climate with --versus, as in year=1900, or with --change")
+    if not any(chosen(given, "covariates", "location", "scale", "proportional", "offset").values()):
         raise InputError(
             "an attribution needs a covariate: give --covariates FILE, or --location year"
         )
@@ -81,7 +83,38 @@ def attribute(**given: Any) -> None:
                 "to leave the event out, give its year in the record with --event-year"
             )
         given["leave_out"] = [*given["leave_out"], given["event_year"]]
-    delivery.deliver(_fit_of_chosen_kind(given), given)
+    delivery.deliver(_by_season(_fit_of_chosen_kind, given), given)
+
+
+def _by_season(fit: Callable[[Given], Any], given: Given) -> Any:
+    """One fit or, with --season, one for each season, combined."""
+    if not given["seasons"]:
+        return fit(given)
+    if any(chosen(given, "historical", "thresholds", "below", "above", "level_prior").values()):
+        raise InputError(
+            "history and priors on levels would count in every --season: in Python, give each to "
+            "its own fit, and use combine_populations"
+        )
+    fits = {}
+    for name, months in _every_season(given["seasons"], given["months"] or range(1, 13)).items():
+        try:
+            fits[name] = fit(given | {"months": months})
+        except InputError as error:
+            raise InputError(f"for {name}, {error}") from error
+    return bev.combine_populations(fits, given["seed"])
+
+
+def _every_season(seasons: dict[str, list[int]], year: Sequence[int]) -> dict[str, list[int]]:
+    """With the months that no season has as one more, so that none of their events is lost."""
+    named = [month for months in seasons.values() for month in months]
+    if twice := sorted({month for month in named if named.count(month) > 1}):
+        raise InputError(
+            f"month {listing(twice)} is in two seasons, so its events would count twice"
+        )
+    if outside := sorted(set(named) - set(year)):
+        raise InputError(f"month {listing(outside)} of a --season is not among {listing(year, 12)}")
+    rest = sorted(set(year) - set(named), key=lambda month: (month - named[-1]) % 12)
+    return seasons | ({"other months": rest} if rest else {})
 
 
 def _fit_of_chosen_kind(given: Given) -> Any:

@@ -7,7 +7,8 @@ import click
 from bayesev.cli import delivery
 
 _JOBS = {
-    "The event": "event_year event event_period include_event versus",
+    "The sources": "observed models model_covariates until",
+    "The event": "event_year event event_period include_event versus year change period",
     "Peaks and events": "peaks threshold window years largest per_year check_events",
     "Stations": "site coordinates descriptors ignore_coordinates",
     "Choosing the data": (
@@ -15,11 +16,12 @@ _JOBS = {
         "leave_out"
     ),
     "A dated series": (
-        "absent gaps start_month months min_coverage duration statistic durations sliding fill_gaps"
+        "absent gaps start_month months seasons min_coverage duration statistic durations "
+        "sliding fill_gaps"
     ),
     "History": "historical thresholds below above",
     "Low or doubtful values": "censor_below censor_above cap floor suspects resolution truncated",
-    "Trends": "covariates smooth location scale proportional at",
+    "Trends": "covariates smooth location scale proportional offset at",
     "The model": "prior xi_prior xi_bounds level_prior p beta h beta_bounds h_bounds fields",
     "Results": "predict periods quantiles ci_prob out csv as_json save seed threads",
     "Names on the page": "title station quantity units",
@@ -28,6 +30,8 @@ _JOBS = {
 # A job's example is the first of these whose options the command has.
 _EXAMPLES = [
     "--event-year 2023 --versus year=1900",
+    "--models 'model_*.csv' --model-covariates 'gsat_*.csv'",
+    "--year 2024 --change=-1.2",
     "--threshold 30 --window 3D",
     "--largest 5",
     "--peaks-per-year 3",
@@ -59,6 +63,10 @@ _EXAMPLES = [
 class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         delivery.check_outputs(ctx.params)
+        if ctx.params.get("change") is not None and "versus" in ctx.params:
+            if ctx.params["versus"] is not None:
+                raise click.UsageError("give the other climate by --versus or --change, not both")
+            ctx.params["versus"] = {"change": ctx.params["change"]}
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: Any) -> None:

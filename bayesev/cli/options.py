@@ -62,6 +62,14 @@ year = together(
     ),
 )
 season = together(click.option("--minima", is_flag=True, help="Fit the lowest values."), year)
+populations = click.option(
+    "--season",
+    "seasons",
+    multiple=True,
+    callback=parsers.seasons,
+    metavar="NAME=MONTHS",
+    help="Fit a season apart, as in snowmelt=4-7, and combine. The other months make one more.",
+)
 coverage = together(
     click.option(
         "--min-coverage",
@@ -184,6 +192,11 @@ covariate = together(
     click.option("--scale", callback=parsers.name_list, help="Covariates that move the log scale."),
     proportional,
 )
+offset = click.option(
+    "--offset",
+    callback=parsers.name_list,
+    help="Covariates that shift the values with a slope of 1, as mean sea level does.",
+)
 periods = click.option(
     "--periods", callback=parsers.number_list, help="Return periods, as in 10,100."
 )
@@ -192,7 +205,7 @@ level = together(
     click.option(
         "--at",
         callback=parsers.climate,
-        help="As in year=2030, or year=2050,2100. [default: the last year's]",
+        help="As in year=2030, year=2050,2100 or change=0.5. [default: the last year's]",
     ),
 )
 page = together(
@@ -209,15 +222,20 @@ name = together(
     click.option("--quantity", help="What was measured. [default: the column's name]"),
     click.option("--units", help="Of the values. Only tenths are converted. [default: the file's]"),
 )
+seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."
+)
 fit = together(
     page,
     click.option("--save", type=OUTPUT, help="Keep the result as NetCDF, or its draws as .csv."),
-    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."),
+    seed,
 )
 leave_out = click.option(
     "--leave-out", callback=parsers.year_list, help="Years not to fit, as in 1927,2023."
 )
-study = together(leave_out, level_prior, covariate, level, file, fit, name)  # of one record
+study = together(
+    populations, leave_out, level_prior, covariate, offset, level, file, fit, name
+)  # of one record
 cap = click.option("--cap", type=float, help="Values that reach this count only as reaching it.")
 check_events = click.option(
     "--check-events/--no-check-events",
@@ -275,5 +293,8 @@ event = together(
         "--versus",
         callback=parsers.climate,
         help="The other climate: a value of the covariate, or year=1900.",
+    ),
+    click.option(
+        "--change", type=float, help="Or its covariate less the event's, as in -1.2 or 0.8."
     ),
 )

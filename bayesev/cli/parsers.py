@@ -64,10 +64,30 @@ def year_list(context: click.Context, option: click.Parameter, text: str | None)
 def month_list(
     context: click.Context, option: click.Parameter, text: str | None
 ) -> list[int] | None:
-    names = name_list(context, option, text)
-    if not all(name.isdecimal() for name in names):
-        raise click.BadParameter(f"list each month by number, as in 11,12,1, not {text!r}")
-    return [int(name) for name in names] or None
+    months: list[int] = []
+    for name in name_list(context, option, text):
+        ends = name.split("-")
+        if len(ends) > 2 or not all(end.strip().isdecimal() for end in ends):
+            raise click.BadParameter(f"list months by number, as in 11,12,1 or 11-1, not {text!r}")
+        first, last = int(ends[0]), int(ends[-1])
+        months += (
+            range(first, last + 1) if first <= last else [*range(first, 13), *range(1, last + 1)]
+        )
+    return months or None
+
+
+def seasons(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for text in texts:
+        name, _, listed = text.rpartition("=")
+        if not (months := month_list(context, option, listed)):
+            raise click.BadParameter(f"expected a name and months, as in rain=9-11, not {text!r}")
+        if (name := name.strip() or f"months {listed}") in found:
+            raise click.BadParameter(f"two seasons are called {name}")
+        found[name] = months
+    return found
 
 
 def thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[float, int]:

@@ -15,7 +15,7 @@ _RECORD = (
     *("column", "date", "annual", "block", "member", "absent", "gaps", "cap", "drop_codes"),
     *("historical", "thresholds", "units", "where"),
 )
-_PARTS = "location", "scale", "proportional"
+_PARTS = "location", "scale", "proportional", "offset"
 
 
 def chosen(given: Given, *names: str) -> Given:
@@ -33,6 +33,10 @@ def model(given: Given) -> Given:
     return chosen(given, *names) | {"prior": bev.normal_prior(*normal)}
 
 
+def covariate_format(given: Given) -> Given:
+    return {"missing": list(map(str, given["missing"]))} | chosen(given, "date_order", "encoding")
+
+
 def covariates(given: Given) -> Given:
     """For each part, its covariates by name. Those that no file of --covariates has are None."""
     parts = {part: given[part] for part in _PARTS if given.get(part)}
@@ -44,8 +48,7 @@ def covariates(given: Given) -> Given:
         given["covariates"],
         [name for names in parts.values() for name in names],
         given["smooth"],
-        missing=list(map(str, given["missing"])),
-        **chosen(given, "date_order", "encoding"),
+        **covariate_format(given),
     )
     parts = parts or {next(part for part in _PARTS if part in given): list(table)}
     return {part: {name: table.get(name) for name in names} for part, names in parts.items()}

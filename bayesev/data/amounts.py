@@ -73,12 +73,12 @@ def running_total_notes(series: Record) -> list[Note]:
         return []
     step = series.dates.step
     duration = spoken(MONTH if abs(step - MONTH) < 2 * DAY else step).replace(" ", "")
-    text = (
-        f"The values look like {total}, so their extremes are not those of each step's amount. "
+    text = f"The values look like {total}, so their extremes are not those of each step's amount."
+    advice = (
         f"For those, fit annual extremes with {option('duration', duration)} and "
         f"{option('statistic', 'sum')}, which takes the differences."
     )
-    return [warning(_RUNNING_TOTAL, text)]
+    return [warning(_RUNNING_TOTAL, text, advice)]
 
 
 def running_total_among(cells: Array, times: Timeline) -> str | None:

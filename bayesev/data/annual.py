@@ -102,6 +102,8 @@ def _labelled_by_year(record: Record, times: Timeline) -> Record:
         return record
     years = record.dates.years(blocking.start_month)
     years[present] = with_values
+    months = dict(zip(with_values.tolist(), (times.months % 12 + 1).tolist()))
+    record = record if record.members is not None else record.described(months=months)
     return replace(record, times=Timeline.of_years(years))
 
 

@@ -123,6 +123,10 @@ def block_extremes(series: Record, for_fit: bool = True) -> Record:
     table, notes = account(series)
     years, values = table.index.to_numpy(), table["value"].to_numpy()
     shares = series.blocking.shares(values, table["coverage"].to_numpy())
+    months = {
+        year: time.month for year, time in table["time"].dropna().items() if hasattr(time, "month")
+    }
+    series = series if series.members is not None else series.described(months=months)
     return annual_record(series.adding(notes), Timeline.of_years(years), values, shares, for_fit)
 
 
@@ -146,11 +150,9 @@ def _seasonal_months(times: Timeline, extremes: Array) -> list[Note]:
     ]
     if len(groups) < 2 or not np.ptp(extremes) or not kruskal(*groups).pvalue < 0.001:
         return []
-    text = (
-        "The months differ with the season, and the fit takes them all as alike: fit years, or "
-        f"name one season with {option('months')}."
-    )
-    return [warning("seasonal_blocks", text)]
+    text = "The months differ with the season, and the fit takes them all as alike."
+    advice = f"Fit years, or name one season with {option('months')}."
+    return [warning("seasonal_blocks", text, advice)]
 
 
 def annual_record(
@@ -222,8 +224,5 @@ def _split_season(peaks: Timeline, blocking: Blocking) -> list[Note]:
     ):
         return []
     better = option("start_month", (blocking.start_month + 5) % 12 + 1)
-    text = (
-        "The extremes cluster at the turn of the year, so one event can count in two years: "
-        f"try {better}."
-    )
-    return [warning("split_season", text)]
+    text = "The extremes cluster at the turn of the year, so one event can count in two years."
+    return [warning("split_season", text, f"Try {better}.")]

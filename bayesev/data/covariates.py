@@ -12,17 +12,19 @@ from bayesev.data.alignment import aligned, labels_of
 from bayesev.data.observations import Observations
 from bayesev.data.record import Record
 from bayesev.data.time.labels import index_of, years_of
-from bayesev.results.notes import Note, warning
+from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing, plain, spans
 from bayesev.utils.spelling import either
 
 SOURCE = "bayesev_source"  # the attribute in which a covariate says how it was read
+YEARS_LACKING = "years_without_covariate"
 _FAR = 0.5  # of a covariate's range, beyond its end
+_MANY = 0.2  # of the years; to lose more for want of a covariate is worth a warning
 _ENOUGH = 0.9  # of a year's values, for a column's mean over that year
 
-# For "location", "scale" and "proportional", the covariates as the user gave them.
+# For "location", "scale", "proportional" and "offset", the covariates as the user gave them.
 type Parts = Mapping[str, Any]
 # For each of those that has any, the names of its covariates.
 type Terms = Mapping[str, list[str]]
@@ -96,12 +98,30 @@ class Covariates:
         """Rows that history has added, and peaks, take the covariates of their year."""
         if not self:
             return observations
-        columns = {name: self._column(name, observations) for name in self.labels}
+        for name in self.labels:
+            observations = self._within_reach(name, observations)
+        columns = {name: self._complete_column(name, observations) for name in self.labels}
         source = [
             line for line in dict.fromkeys(self.source) if line not in observations.metadata.source
         ]
         metadata = observations.metadata.adding(source=source)
         return replace(observations, covariates=columns, climates=self.by_year, metadata=metadata)
+
+    def _within_reach(self, name: str, observations: Observations) -> Observations:
+        """Leave out the gauged years before a covariate starts and after it ends."""
+        years, is_known = observations.years, ~np.isnan(self._column(name, observations))
+        if years is None or is_known.all() or not is_known.any():
+            return observations
+        is_beyond = (years < years[is_known].min()) | (years > years[is_known].max())
+        is_beyond &= ~observations.is_historic
+        if not (lost := is_beyond & observations.present).any():
+            return observations
+        text = f"Left out, as {name} has no value for them: {spans(years[lost])}."
+        has_the_extreme = lost[np.nanargmax(observations.values)]
+        text += " They hold the record's most extreme value." if has_the_extreme else ""
+        severity = warning if has_the_extreme or lost.mean() > _MANY else info
+        note = severity(YEARS_LACKING, text, covariate=name, years=np.unique(years[lost]))
+        return observations.take(~is_beyond).adding([note])
 
     def _column(self, name: str, observations: Observations) -> Array:
         rows, years = observations.rows, observations.years
@@ -115,6 +135,14 @@ class Covariates:
             if name not in self.by_year and name in self.unlike_years:
                 column[added] = np.nan  # a year goes on into history only as the year itself
             column[~added] = self.by_row[name][rows[~added]]
+        return column
+
+    def _complete_column(self, name: str, observations: Observations) -> Array:
+        rows, years, column = (
+            observations.rows,
+            observations.years,
+            self._column(name, observations),
+        )
         if (bad := observations.present & ~np.isfinite(column)).any():
             places = (
                 f"at position {listing(rows[bad])}" if years is None else f"in {spans(years[bad])}"
@@ -245,6 +273,51 @@ def climate_by_name(at: Any, names: list[str], by_year: Callable[[str, bool], pd
                 f"give it by name, as in {either(f'{{{name!r}: 1.0}}', f'{name}=1.0')}"
             )
     return {name: climate[name] for name in names if name in climate} | climate
+
+
+def split_changes(at: Any, names: list[str]) -> tuple[Any, dict[str, Any]]:
+    """Part a climate into what it states outright, and the changes that it adds, by covariate.
+
+    "change" is that of the only covariate, and "gmst_change" that of gmst.
+
+    >>> split_changes({"year": 2024, "change": -1.2}, ["gmst"])
+    ({'year': 2024}, {'gmst': -1.2})
+    """
+    if not isinstance(at, Mapping):
+        return at, {}
+    if "change" in at and "change" not in names and len(names) > 1:
+        keys = listing(f"{name}_change" for name in names)
+        raise InputError(f"the fit has several covariates, so say which one changes: {keys}")
+    keys_of = {f"{name}_change": name for name in names} | dict(zip(["change"], names))
+    changed = {key: keys_of[key] for key in at if key in keys_of and key not in names}
+    rest = {key: value for key, value in at.items() if key not in changed}
+    return rest, {name: at[key] for key, name in changed.items()}
+
+
+def with_changes(climate: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    return {**climate} | {
+        name: (as_floats(change, f"the change in {name}") + climate[name]).tolist()
+        for name, change in changes.items()
+    }
+
+
+def require_plain_meaning(versus: Any, covariates: Mapping[str, Array]) -> None:
+    """Refuse a bare negative number under the record's range, which may be meant as a change."""
+    if isinstance(versus, Real) and len(covariates) == 1:
+        ((name, column),) = covariates.items()
+        if (value := float(versus)) < min(column.min(), 0):
+            change, outright = (
+                either(f"versus={{{key!r}: {value:g}}}", flag)
+                for key, flag in (
+                    ("change", f"--change={value:g}"),
+                    (name, f"--versus {name}={value:g}"),
+                )
+            )
+            raise InputError(
+                f"{value:g} lies under the record's lowest {name}, {column.min():.3g}. For a "
+                f"climate that much under the present one, give {change}; for that value itself, "
+                f"{outright}"
+            )
 
 
 def year_standing_for(at: Any, names: list[str]) -> float | None:

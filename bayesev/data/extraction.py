@@ -167,10 +167,10 @@ def _with_low_outliers_censored(blocks: Observations) -> Observations:
         return blocks
     text = (
         f"The multiple Grubbs-Beck test finds {counted(np.sum(flows < level), 'low outlier')}, "
-        f"under {plain(level)}. {either('censor_below=-np.inf', '--censor-below=-inf')} keeps them "
-        "exact."
+        f"under {plain(level)}."
     )
-    return blocks.censored_below(level).adding([info("low_outliers", text, level=level)])
+    advice = f"{either('censor_below=-np.inf', '--censor-below=-inf')} keeps them exact."
+    return blocks.censored_below(level).adding([info("low_outliers", text, advice, level=level)])
 
 
 def _step(resolution: Any, observations: Observations) -> float:

@@ -33,11 +33,9 @@ def with_floor(data: Observations, floor: Any) -> Observations:
         if not has_floor_of_0(shown, data.direction, data.metadata.units):
             return replace(data, floor=-np.inf) if is_temperature(data.metadata.units) else data
         if not _is_flow_or_rain(data.metadata.units):
-            text = (
-                "Several minima are 0, so that is taken as the least possible value. If it is not, "
-                f"give {either('floor=-np.inf', '--floor=-inf')}."
-            )
-            data = data.adding([info("floor", text)])
+            text = "Several minima are 0, so that is taken as the least possible value."
+            advice = f"If it is not, give {either('floor=-np.inf', '--floor=-inf')}."
+            data = data.adding([info("floor", text, advice)])
         floor = 0.0
     if (level := as_floats(floor, "floor")).ndim or not level < np.inf:
         raise InputError(f"{option('floor')} must be one number, not {floor!r}")

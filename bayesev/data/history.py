@@ -158,10 +158,12 @@ def _unusable_floods(
     if unused.any():
         text = (
             f"Left out as historic, not years of the gauge: {counted(unused.sum(), 'peak')} "
-            f"({listing(years[unused])}). They count once {option('thresholds')} or "
-            f"{option('below')} gives the censored years."
+            f"({listing(years[unused])})."
         )
-        notes.append(warning("historic_unused", text, years=years[unused]))
+        advice = (
+            f"They count once {option('thresholds')} or {option('below')} gives the censored years."
+        )
+        notes.append(warning("historic_unused", text, advice, years=years[unused]))
     if (small := small & ~unused).any():
         where = "" if blocks.years is None else f" of {listing(years[small])}"
         text = (
@@ -172,9 +174,11 @@ def _unusable_floods(
     if history.has_thresholds and not historic.any() and not history.floods_among_values:
         text = (
             "No historical value was given, so none is taken to have passed the thresholds. If any "
-            f"did, this understates the risk: add them with {option('historical')}."
+            "did, this understates the risk."
         )
-        notes.append(warning("no_historical_values", text))
+        notes.append(
+            warning("no_historical_values", text, f"Add them with {option('historical')}.")
+        )
     return unused, notes
 
 

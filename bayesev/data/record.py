@@ -34,6 +34,7 @@ class Metadata:
     first_month: int | None = None  # of an agency's years, where the times are only their numbers
     block: str | None = None  # what each extreme is of; by default a year, if there are times
     season: tuple[int, ...] = ()  # the months that the extremes are of, if not all
+    months: Mapping[int, int] = field(default_factory=dict)  # of each year's extreme, from 1
     absent: str | None = None  # the user's word that absent times are each a "gap" or "zero"
     test_low_floods: bool = False  # the agency censors low outliers, and so does a fit
 

@@ -107,7 +107,7 @@ def _cost_of_gaps(totals: Array, years: Array, used: Array, plan: Plan) -> list[
         return []
     text = (
         f"In {listing(years[spoilt])} the most extreme of the {windows} holds a gap, and is left "
-        f"out. That changes a year's value by up to {number(lost.max())}; {remedy}."
+        f"out. That changes a year's value by up to {number(lost.max())}."
     )
     note = warning if lost.max() > spread else info
-    return [note("gap_in_extreme", text, years=years[spoilt])]
+    return [note("gap_in_extreme", text, f"{remedy}.", years=years[spoilt])]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.data.covariates import split_changes
 from bayesev.data.observations import Observations
 from bayesev.extremes.law import Law
 from bayesev.extremes.region.stored import each_site
@@ -52,6 +53,15 @@ def _snapped_to_floor(levels: Any, law: Law) -> Any:
     if law.floor == -np.inf:
         return levels
     return law.floor + (levels - law.floor) * (levels - law.floor > 1e-9 * law.tau)
+
+
+def both_climates(fit: GEVFit, at: At, versus: At) -> tuple[At, At]:
+    """With any change in `versus` taken from `at`, which is then by default the last year."""
+    if not fit.about.covariates or versus is None:
+        return at, versus
+    if at is None and split_changes(versus, fit.about.covariates)[1]:
+        at = fit.latest()
+    return at, fit.other_climate(versus, fit.stated(at))
 
 
 @np.errstate(all="ignore")

@@ -103,20 +103,20 @@ class Evidence:
 
     def cautions(self, level: float) -> list[Note]:
         """Warn of what would make the intervals at one threshold too narrow."""
-        remedy = f"leave {option('threshold')} out, so that only the events that agree are used"
+        remedy = f"Leave {option('threshold')} out, so that only the events that agree are used."
         index, score = self.bunching(level)
         if index >= BUNCHED and score > CLEAR:
             text = (
                 f"The number of peaks varies from year to year {index:.1f} times as much as that "
-                f"of independent storms would, so the intervals are too narrow: {remedy}."
+                "of independent storms would, so the intervals are too narrow."
             )
-            return [warning("bunched_peaks", text, dispersion=index)]
+            return [warning("bunched_peaks", text, remedy, dispersion=index)]
         if (crowding := self.peaks.crowding(level)) > VERY_CROWDED:
             text = (
                 f"The storms fill {percent(min(crowding, 1))} of their season, so they cannot be "
-                f"independent events, and the lower return levels may be biased: {remedy}."
+                "independent events, and the lower return levels may be biased."
             )
-            return [warning("bunched_peaks", text, crowding=crowding)]
+            return [warning("bunched_peaks", text, remedy, crowding=crowding)]
         return []
 
 

@@ -70,7 +70,7 @@ def _stencil(fit: GEVFit) -> GEVFit | None:
             zip(laplace["derived_mean"].values, laplace["derived_root"].values),
         )
     groups: dict[str, dict[str, xr.DataArray]] = {"posterior": {}}
-    slopes = [Variable("posterior", f"{part}_slope") for part in fit.about.centres]
+    slopes = [Variable("posterior", f"{part}_slope") for part in fit.about.sloped]
     for variable in (fit.place.mu, fit.place.tau, fit.place.xi, *slopes):
         like = fit.draws(variable).transpose(*trees.SAMPLE_DIMS, ...)
         labels = trees.labels(variable.name, like.shape[2:], like)

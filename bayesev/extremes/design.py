@@ -13,13 +13,17 @@ from bayesev.data.observations import Observations
 from bayesev.extremes import robust_regression
 from bayesev.extremes.law import PARAMETERS, Law
 from bayesev.extremes.robust_regression import middle
+from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
+from bayesev.utils.spelling import option
 
 # Covariates shift the value, stretch its scale, or multiply the whole of it.
 PARTS = ("location", "scale", "proportional")
+OFFSET = "offset"  # covariates that are added to the value as they are
 MAX_SLOPES = 20
+_CONTRADICTED = 4.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -90,12 +94,22 @@ def designs(observations: Observations, terms: Terms) -> dict[str, Design]:
             np.column_stack([observations.covariates[name] for name in terms[part]]),
             observations.weights,
         )
-        for part in PARTS
+        for part in (*PARTS, OFFSET)
         if part in terms
     }
 
 
+def with_slopes(parts: Mapping[str, Design]) -> dict[str, Design]:
+    return {part: design for part, design in parts.items() if part != OFFSET}
+
+
+def offsets(parts: Mapping[str, Design]) -> Array | float:
+    """Return what the offsets add to each row, beyond their means."""
+    return parts[OFFSET].centred.sum(axis=1) if OFFSET in parts else 0.0
+
+
 def split_slopes(draws: Array, parts: Mapping[str, Design]) -> dict[str, Array]:
+    parts = with_slopes(parts)
     ends = list(accumulate([len(PARAMETERS), *(len(design.names) for design in parts.values())]))
     return {part: draws[start:end] for part, start, end in zip(parts, ends, ends[1:])}
 
@@ -107,7 +121,20 @@ def law_at(
     shifts = {
         part: (centred[part] @ slopes).T for part, slopes in split_slopes(draws, parts).items()
     }
+    if OFFSET in parts:
+        shifts[OFFSET] = centred[OFFSET].sum(axis=1)
     return Law.of(draws[:3, :, None], data).shifted(shifts)
+
+
+def law_in(
+    climate: Mapping[str, Any], draws: Array, data: Observations, parts: Mapping[str, Design]
+) -> Law:
+    """The GEV of each draw, at one value of each covariate."""
+    centred = {
+        part: np.array([[climate[name] for name in design.names]]) - design.mean
+        for part, design in parts.items()
+    }
+    return law_at(draws, data, parts, centred).map(lambda array: array[:, 0])
 
 
 def require_enough(observations: Observations, terms: Terms) -> None:
@@ -119,6 +146,9 @@ def require_enough(observations: Observations, terms: Terms) -> None:
             "blocks known only by a count under a threshold have no covariates: give their years, "
             "or a row with its bounds for each"
         )
+    if twice := set(terms.get(OFFSET, ())) & set(terms.get("location", ())):
+        raise InputError(f"{listing(twice)} cannot be both an offset and a location covariate")
+    terms = {part: names for part, names in terms.items() if part != OFFSET}
     slopes = sum(map(len, terms.values()))
     rows = np.isfinite(observations.upper - observations.lower)
     if slopes > MAX_SLOPES:
@@ -171,7 +201,7 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
     terms = {part: list(names) for part, names in frozen}
     parts = designs(observations, terms)
     slopes = {}
-    y, rows = observations.stand_ins, observations.informative
+    y, rows = observations.stand_ins - offsets(parts), observations.informative
     growth: Array | float = 1.0
     shift: Array | float = 0.0
     stretch: Array | float = 1.0
@@ -187,14 +217,14 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
     centre = middle((y / growth - shift)[rows])
     sizes = np.abs(y / growth - shift - centre)
     if sizes[rows].max() < 1e-6 * np.ptp(y[rows]):
-        raise InputError("the location covariates give y exactly, and leave no spread to fit")
+        raise InputError("the covariates give y exactly, and leave no spread to fit")
     if design := parts.get("scale"):
         slopes["scale"] = design.robust_slopes(
             np.log(sizes + 0.1 * middle(sizes[rows & (sizes > 0)])), rows
         )
         stretch = np.exp(design.centred @ slopes["scale"])
     values, lower, upper = (
-        centre + (each / growth - shift - centre) / stretch
+        centre + ((each - offsets(parts)) / growth - shift - centre) / stretch
         for each in (observations.values, observations.lower, observations.upper)
     )
     return RoughFit(parts, slopes, replace(observations, values=values, lower=lower, upper=upper))
@@ -203,3 +233,24 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
 def residuals(observations: Observations, terms: Terms | None) -> Observations:
     """Return roughly what each value would have been at the covariates' means."""
     return rough_fit(observations, terms).residuals
+
+
+def offset_notes(data: Observations, parts: Mapping[str, Design]) -> list[Note]:
+    """Warn if the record contradicts an offset's slope of 1, as when their units differ."""
+    rows = np.isfinite(data.upper - data.lower) & (data.level_weights > 0)
+    if OFFSET not in parts or data.kind != "blocks" or not np.ptp(offsets(parts)[rows]):  # type: ignore[index]
+        return []
+    others = [design.centred for part, design in with_slopes(parts).items() if part != "scale"]
+    columns = np.column_stack([offsets(parts), np.ones(len(data)), *others])[rows]
+    solver = np.linalg.pinv(columns)
+    fitted = solver @ data.shown(data.values[rows])
+    spread = np.std(data.shown(data.values[rows]) - columns @ fitted, ddof=len(fitted))
+    if abs(fitted[0] - 1) < _CONTRADICTED * spread * np.linalg.norm(solver[0]):
+        return []
+    text = (
+        f"The values change by about {fitted[0]:.2g} for each unit of "
+        f"{listing(parts[OFFSET].names)}, and the fit takes that to be 1. Check that their units "
+        "are the same."
+    )
+    advice = f"To fit the slope, give it as {option('location')}."
+    return [warning("offset_slope", text, advice, slope=fitted[0])]

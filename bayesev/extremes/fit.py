@@ -32,6 +32,7 @@ def fit_gev(
     location: Any = None,
     scale: Any = None,
     proportional: Any = None,
+    offset: Any = None,
     resolution: float | None = None,
     floor: float | None = None,
     cap: float | None = None,
@@ -74,6 +75,9 @@ def fit_gev(
         Covariates that shift mu, change log tau, or multiply the whole value. A name is "year" or a
         column of the record. Values have a row for each block, or are a Series that is joined to y
         by its labels or by year. `mu` and `tau` hold at the covariates' means.
+    offset : optional
+        Covariates, given in the same ways, that shift the values with a slope of 1, as mean sea
+        level does. They must be in the units of y.
     resolution : float, optional
         Each value was rounded to this step.
     floor : float, optional
@@ -128,7 +132,7 @@ def fit_gev(
     4.7
     """
     shape = trees.sample_shape(chains, draws)
-    parts = {"location": location, "scale": scale, "proportional": proportional}
+    parts = {"location": location, "scale": scale, "proportional": proportional, "offset": offset}
     observations = read_observations(
         y,
         minima,

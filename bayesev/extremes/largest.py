@@ -40,6 +40,7 @@ def fit_largest(
     location: Any = None,
     scale: Any = None,
     proportional: Any = None,
+    offset: Any = None,
     floor: float | None = None,
     level_prior: Mapping[float, Any] | None = None,
     leave_out: Any = None,
@@ -67,7 +68,7 @@ def fit_largest(
         As in `fit_peaks`.
     prior, xi_bounds, level_prior, draws, chains, random_seed, minima, floor
         As in `fit_gev`.
-    location, scale, proportional, leave_out, suspects
+    location, scale, proportional, offset, leave_out, suspects
         As in `fit_gev`. Dropping a suspect drops its block.
     check_events : bool
         False uses the events whatever the annual extremes say.
@@ -87,7 +88,7 @@ def fit_largest(
     8
     """
     shape, rng = trees.sample_shape(chains, draws), np.random.default_rng(random_seed)
-    parts = {"location": location, "scale": scale, "proportional": proportional}
+    parts = {"location": location, "scale": scale, "proportional": proportional, "offset": offset}
     blocking: dict[str, Any] = {
         "start_month": start_month,
         "months": months,

@@ -88,12 +88,22 @@ class Law(NamedTuple):
         if "proportional" in shifts:
             growth = exp(shifts["proportional"])
             mu, tau = mu * growth, tau * growth
-        return self._replace(mu=mu, tau=tau)
+        return self._replace(mu=mu + shifts["offset"] if "offset" in shifts else mu, tau=tau)
 
     @property
     def as_maxima(self) -> tuple[Any, Any, Any]:
         """mu, tau and xi of the mirrored values, which are always maxima."""
         return self.direction.mirror(self.mu), self.tau, self.xi
+
+    @property
+    def parts(self) -> tuple[Self]:
+        """The GEVs of which the value is the most extreme. `Populations` has several."""
+        return (self,)
+
+    def to_the_power(self, blocks: Any) -> Self:
+        """The GEV of the extreme of so many blocks, which may be part of one."""
+        mu = self.direction.mirror(level(np.log(blocks), *self.as_maxima))
+        return self._replace(mu=mu, tau=self.tau * blocks**self.xi)
 
     @property
     def dims(self) -> list[Any]:
@@ -148,9 +158,8 @@ def pointwise_loglik(data: Observations, fitted: Law) -> Array:
 
     That axis has one entry, or one for each row.
     """
-    (lower, upper), (mu, tau, xi) = data.intervals(), fitted.as_maxima
-    if data.weights is not None:  # F^w is the GEV that lies log w further out on the Gumbel scale
-        mu, tau = level(np.log(data.weights), mu, tau, xi), tau * data.weights**xi
+    by_row = fitted if data.weights is None else fitted.to_the_power(data.weights)
+    (lower, upper), (mu, tau, xi) = data.intervals(), by_row.as_maxima
     terms = logpdf(upper, mu, tau, xi)
     if (bounded := lower < upper).any():
         rows = [p[..., bounded] if p.shape[-1] > 1 else p for p in (mu, tau, xi)]

@@ -17,7 +17,7 @@ class Model(NamedTuple):
     def is_exact_for(self, observations: Observations) -> bool:
         """Whether the posterior can be integrated in a table, with no sampling."""
         is_plain = not self.terms and self.level_priors is None and self.prior.joint is None
-        return is_plain and observations.fits_the_table
+        return is_plain and self.prior.fixed is None and observations.fits_the_table
 
 
 def specify(

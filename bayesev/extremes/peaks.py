@@ -58,6 +58,7 @@ def fit_peaks(
     location: Any = None,
     scale: Any = None,
     proportional: Any = None,
+    offset: Any = None,
     floor: float | None = None,
     cap: float | None = None,
     level_prior: Mapping[float, Any] | None = None,
@@ -92,7 +93,7 @@ def fit_peaks(
         Each the largest flood of a year before the series, exact or with `lower` and `upper`.
     below : dict, optional
         ``{level: years}``: further years that did not pass a level, counted or listed.
-    location, scale, proportional : str, list of str, dict or DataFrame, optional
+    location, scale, proportional, offset : str, list of str, dict or DataFrame, optional
         Covariates by year: each is a Series by year, or a column of the record, whose yearly means
         are taken. ``location="year"`` is a trend.
     prior, xi_bounds, draws, chains, random_seed, floor, cap, level_prior, leave_out, suspects
@@ -128,7 +129,7 @@ def fit_peaks(
     8
     """
     shape, rng = trees.sample_shape(chains, draws), np.random.default_rng(random_seed)
-    parts = {"location": location, "scale": scale, "proportional": proportional}
+    parts = {"location": location, "scale": scale, "proportional": proportional, "offset": offset}
     record = record_for(
         series, minima, parts, historical, below, cap=cap, start_month=start_month, months=months
     )

@@ -18,7 +18,7 @@ def plotting_positions(record: Observations) -> tuple[Array, Array, Array]:
     """
     rows = np.flatnonzero(~record.under)[np.argsort(record.stand_ins[~record.under])]
     points = record.stand_ins[rows]
-    if record.kind != "blocks":  # the yearly rate beyond each, by Nelson and Aalen
+    if record.kind != "blocks" or not len(rows):  # the yearly rate beyond each, by Nelson and Aalen
         levels, _, time = record.weighted[:3]
         increments = 1 / np.cumsum(time)[np.searchsorted(levels, points)].clip(1)
         rates = np.cumsum(increments[::-1])[::-1] - 0.44 * increments

@@ -21,6 +21,7 @@ type PriorLike = str | ShapePrior | Callable[[float], float]
 # Under a flat g, four values leave a tail like xi^-2: beyond this lies 1e-5 of the mass.
 XI_MAX = 1e6
 LOG_ZERO = -1e12
+_SLIVER = 1e-8  # a fixed xi is sampled within this distance of its value
 
 
 def to_eta(xi: Any) -> Any:
@@ -61,7 +62,20 @@ class ShapePrior:
     upper: float = np.inf
     joint: JointPrior | None = None  # takes the place of g / tau, which then only screens the data
 
+    @property
+    def fixed(self) -> float | None:
+        """The value of xi, if the prior allows only one."""
+        is_fixed = self.upper - self.lower < 3 * _SLIVER
+        return round((self.lower + self.upper) / 2, 12) if is_fixed else None
+
+    def require_free_shape(self, what: str) -> None:
+        if self.fixed is not None:
+            raise InputError(
+                f"{what} cannot hold xi fixed: widen {option('xi_bounds')}, or use fit_gev"
+            )
+
     def require_only_shape(self, what: str) -> None:
+        self.require_free_shape(what)
         if self.joint is not None:
             raise InputError(
                 f"{what} takes a prior on xi alone, and this one is on all of one site's "
@@ -204,7 +218,8 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
         "jeffreys" or "reference-xi-last" with an upper bound; or your own g, a function of one
         number (not its logarithm).
     xi_bounds : (lower, upper), optional
-        Narrows the prior's range, which is at most xi > -1. None keeps that side.
+        Narrows the prior's range, which is at most xi > -1. None keeps that side. Equal bounds
+        fix xi: (0, 0) fits a Gumbel distribution.
 
     Raises
     ------
@@ -218,6 +233,10 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
     -2
     """
     lower, upper = _read_bounds(xi_bounds)
+    if lower == upper:
+        if isinstance(prior, ShapePrior):
+            prior.require_only_shape("a fit with xi fixed")
+        return ShapePrior("fixed", np.zeros_like, lower - _SLIVER, upper + _SLIVER)
     if isinstance(prior, ShapePrior):
         return _narrowed(prior, lower, upper)
     if callable(prior):
@@ -250,7 +269,7 @@ def _read_bounds(xi_bounds: Any) -> tuple[float, float]:
         raise InputError(
             f"{option('xi_bounds')} cannot start under -1, where the likelihood is unbounded"
         )
-    if not lower < upper:
+    if not (lower < upper or -1 < lower == upper < 5):
         raise InputError(f"{option('xi_bounds')} must have lower < upper, not {xi_bounds!r}")
     return lower, upper
 

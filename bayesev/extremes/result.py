@@ -3,16 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.data.covariates import Terms, climate_by_name, far_from_record
+from bayesev.data.covariates import (
+    Terms,
+    climate_by_name,
+    far_from_record,
+    require_plain_meaning,
+    split_changes,
+    with_changes,
+)
 from bayesev.data.floors import question
 from bayesev.data.observations import Observations
 from bayesev.data.time import labels
+from bayesev.data.units import is_temperature
 from bayesev.extremes.design import designs
 from bayesev.extremes.law import Law
 from bayesev.extremes.priors import NAMED, ShapePrior, shape_prior, tabled_log_g
@@ -110,8 +118,10 @@ class GEVFit:
     def law(self, at: At = None) -> Law:
         """The GEV of each draw at these values of the covariates."""
         mu, tau, xi = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
-        values, shifts = _read_at(self.climate(at), self.about.covariates), {}
-        for part, centres in self.about.centres.items():
+        values, shifts = read_at(self.climate(at), self.about.covariates), {}
+        if centres := self.about.centres.get("offset"):
+            shifts["offset"] = sum(values[name] - centre for name, centre in centres.items())
+        for part, centres in self.about.sloped.items():
             slopes = self.draws(Variable("posterior", f"{part}_slope"))
             dim = f"{part}_covariate"
             if dim not in slopes.dims:
@@ -126,6 +136,12 @@ class GEVFit:
         with xr.set_options(arithmetic_join="exact"):
             return Law(mu, tau, xi, self.about.direction, floor).shifted(shifts)
 
+    def with_at_most(self, draws: int) -> Self:
+        """With no more draws in each chain than a picture needs, if they are independent."""
+        if not self.about.family or self.tree["posterior"].sizes.get("draw", 0) <= draws:
+            return self
+        return replace(self, tree=self.tree.isel(draw=slice(draws)))
+
     @property
     def varies_over(self) -> list[str]:
         """The dimensions, besides the draws', along which the parameters differ."""
@@ -137,6 +153,14 @@ class GEVFit:
     def is_of_places(self) -> bool:
         """Whether the fit is of a region's sites, or is a prediction from them."""
         return bool(self.about.region and self.varies_over) or NETWORK in self.tree.children
+
+    @property
+    def has_a_zero(self) -> bool:
+        """Whether a per cent of the values is known to mean something, which degrees' do not."""
+        about, network = self.about, self.tree.children.get(NETWORK)
+        is_ratio = about.region.is_ratio if about.region else network and network["is_ratio"]
+        is_relative = about.floor == 0 or bool(is_ratio) or "proportional" in about.centres
+        return is_relative and not is_temperature(about.units)
 
     @property
     def has_record(self) -> bool:
@@ -246,7 +270,9 @@ class GEVFit:
         return question(lowest) if positive and lowest < 0 else None
 
     def far_from_record(self, *climates: At) -> list[Note]:
-        return far_from_record(self._recorded_covariates, *map(self.climate, climates))
+        fitted = {name for names in self.about.sloped.values() for name in names}
+        columns = {k: column for k, column in self._recorded_covariates.items() if k in fitted}
+        return far_from_record(columns, *map(self.climate, climates))
 
     @cached_property
     def _recorded_covariates(self) -> Mapping[str, Array]:
@@ -261,8 +287,20 @@ class GEVFit:
         }
 
     def climate(self, at: At) -> Any:
-        """`at` by the names of the covariates. A year stands for those that it leaves out."""
+        """`at` by the names of the covariates.
+
+        A year stands for those that it leaves out, and a change is from it or from the last year.
+        """
+        rest, changes = split_changes(at, self.about.covariates)
+        if changes:
+            return with_changes(self.latest(rest), changes)
         return climate_by_name(at, self.about.covariates, self._by_year)
+
+    def other_climate(self, versus: At, now: Mapping[str, Any]) -> dict[str, Any]:
+        """The climate `versus`, whose changes and omissions are those of `now`."""
+        require_plain_meaning(versus, self._recorded_covariates)
+        rest, changes = split_changes(versus, self.about.covariates)
+        return with_changes({**now} | self.stated(rest), changes)
 
     def _by_year(self, name: str, from_record: bool) -> pd.Series:
         """A covariate as it was given by year or, `from_record`, as the record has it."""
@@ -276,7 +314,7 @@ class GEVFit:
         """The covariates that `at` gives, by name."""
         climate = {} if at is None else self.climate(at)
         if not hasattr(climate, "items"):
-            _read_at(climate, self.about.covariates)  # which says how to give them
+            read_at(climate, self.about.covariates)  # which says how to give them
         return dict(climate.items())
 
     def latest(self, at: At = None) -> dict[str, Any]:
@@ -290,7 +328,7 @@ class GEVFit:
         return {name: float(column[last]) for name, column in data.covariates.items()} | stated
 
 
-def _read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
+def read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
     """Numbers add no dimension. Sequences go together, along one named after the first."""
     if at is not None and not hasattr(at, "items"):
         example = either("{'year': 2020}", "year=2020")

@@ -1,5 +1,6 @@
 """The last step of a fit: screen the observations, and draw from the table or by sampling."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.extremes import mle
-from bayesev.extremes.design import rough_fit
+from bayesev.extremes.design import offset_notes, rough_fit
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.model import Model
@@ -72,6 +73,7 @@ def solve_screened(
     )
     later += level_priors.notes(bool(terms), solution.draws[:3]) if level_priors else []
     later += prior.joint.notes(data, rough.designs, solution.draws) if prior.joint else []
+    later += offset_notes(data, rough.designs)
     return solution._replace(notes=[*notes, *later, *policy.remarks(cleaned)])
 
 
@@ -122,17 +124,18 @@ def by_sampling(target: Target, draws: sampling.Draws, rng: np.random.Generator)
 
 
 def _sampled_laplace(target: Target, draws: sampling.Draws, rng: np.random.Generator) -> xr.Dataset:
-    q, matrix = sampling.laplace(target, draws), target.to_user[0]
-    normal_draws = q.mirrored_draws(OWN_DRAWS, rng)
-    heights = target.log_posterior(np.vstack([q.mean, normal_draws]).T)
-    ratio = heights[1:] - q.logpdf(normal_draws) + target.log_volume
-    bends = differences.derivatives(lambda theta: target.informed(theta.T), q.one_sd_out(), q.root)[
-        2
-    ]
+    q, matrix = sampling.laplace(target, draws), target.to_user[0][:, target.free]
+    is_free = matrix.any(axis=1)  # in the user's order
+    matrix, normal_draws = matrix[is_free], q.mirrored_draws(OWN_DRAWS, rng)
+    heights = target.log_posterior(target.completed(np.vstack([q.mean, normal_draws])))
+    ratio = heights[1:] - q.logpdf(normal_draws) + np.linalg.slogdet(matrix)[1]
+    bends = differences.derivatives(
+        lambda points: target.informed(target.completed(points)), q.one_sd_out(), q.root
+    )[2]
     low, high = eigen_range(bends)
     return trees.laplace_group(
-        target.names,
-        target.shown(q.mean[:, None])[:, 0],
+        list(compress(target.names, is_free)),
+        target.shown(target.completed(q.mean[None]))[is_free, 0],
         matrix @ q.cov @ matrix.T,
         ratio,
         center="mle" if target.knowledge is None and target.prior.joint is None else "mode",

@@ -178,7 +178,10 @@ def _with_density(
     if not isinstance(laplace := averaged.laplace, str):
         q = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
         proposals = q.mirrored_draws(solution.OWN_DRAWS, rng)
-        log_densities = log_density(np.vstack([q.mean, proposals]).T)
+        points = np.vstack([q.mean, proposals]).T
+        if averaged.prior.fixed is not None:
+            points = np.insert(points, 2, averaged.prior.fixed, axis=0)
+        log_densities = log_density(points)
         laplace = laplace.assign(
             proposal_log_ratio=("proposal", log_densities[1:] - q.logpdf(proposals))
         )

@@ -59,8 +59,5 @@ def told_with_trend(notes: list[Note], annual: Observations, prior: ShapePrior) 
     sentence = fitted.sentence(_PERIOD, annual.metadata.block or "year")
     fields = {"year": fitted.year, "level_with_trend": float(np.median(fitted.levels))}
     return [
-        replace(note, text=f"{note.text} {sentence}", fields={**note.fields, **fields})
-        if note.code == "trend"
-        else note
-        for note in notes
+        note.followed_by(sentence, **fields) if note.code == "trend" else note for note in notes
     ]

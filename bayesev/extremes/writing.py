@@ -33,7 +33,7 @@ def as_tree(
         f"{p}_slope": s.T for p, s in slopes.items()
     }
     groups = {
-        "posterior": trees.draws_group(variables, shape, labels),
+        "posterior": trees.draws_group(variables, shape, dict(list(labels.items())[: len(slopes)])),
         "sample_stats": trees.draws_group(
             {**({} if solution.lp is None else {"lp": solution.lp}), **stats}, shape
         ),
@@ -57,6 +57,9 @@ def _data_groups(
     coords = None if data.labels is None else {"block": data.labels}
     observed = xr.Dataset({"y": ("block", data.shown(data.values))}, coords)
     constants: dict[str, Any] = constants_of(data)
+    months = data.metadata.months
+    if data.kind == "blocks" and data.years is not None and len(set(months.values())) > 1:
+        constants["month"] = "block", np.array([months.get(year, 0) for year in data.years], "int8")
     if not is_named(solution.prior):
         eta, log_density = solution.prior.table
         constants |= {"prior_eta": ("knot", eta), "prior_log_density": ("knot", log_density)}
@@ -69,7 +72,7 @@ def _data_groups(
     if not constants:
         return {"observed_data": observed}
     known = xr.Dataset(constants, trees.labelled(labels))
-    by_block = coords and (parts or not data.exact.all() or data.weights is not None)
+    by_block = coords and "block" in known.dims
     return {
         "observed_data": observed,
         "constant_data": known.assign_coords(observed.coords) if by_block else known,

@@ -1,5 +1,6 @@
 """Covariates from a file of their own, by year."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,8 @@ def read_covariates(
     Parameters
     ----------
     names : list of str
-        The result has those of these columns that the file has. The default is its only one.
+        The result has those of these columns that the file has. The default is its only one,
+        which takes the name of the file if it has none.
     smooth : int
         Take a centred mean of so many years.
     **form
@@ -54,7 +56,8 @@ def read_covariates(
     by_case = {name.casefold(): name for name in choices}
     columns = {name: by_case[name.casefold()] for name in wanted if name.casefold() in by_case}
     if not wanted and len(choices) == 1:
-        columns = {choices[0]: choices[0]}
+        is_unnamed = re.fullmatch(r"column\d+", choices[0])
+        columns = {path.stem if is_unnamed else choices[0]: choices[0]}
     if not columns:
         raise InputError(
             f"name the covariate with {option('location')} or {option('proportional')}: "

@@ -34,6 +34,7 @@ def gev_model(
     resolution: float | None = None,
     *,
     proportional: Any = None,
+    offset: Any = None,
     floor: float | None = None,
     level_prior: Mapping[float, Any] | None = None,
     xi_bounds: Bounds | None = None,
@@ -58,7 +59,7 @@ def gev_model(
     >>> [variable.name for variable in model.free_RVs]
     ['mu', 'tau', 'location_slope', 'xi']
     """
-    parts = {"location": location, "scale": scale, "proportional": proportional}
+    parts = {"location": location, "scale": scale, "proportional": proportional, "offset": offset}
     record = as_record(y, column_names(parts))
     unscreened = read_observations(
         record,

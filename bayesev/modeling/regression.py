@@ -1,5 +1,6 @@
 """The priors of a GEV regression, in coordinates that keep the data inside the support."""
 
+from itertools import zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
-from bayesev.extremes.design import Design, RoughFit, rough_fit
+from bayesev.extremes.design import OFFSET, Design, RoughFit, rough_fit
 from bayesev.extremes.law import Law
 from bayesev.extremes.screening.policy import Screened
 from bayesev.extremes.screening.ties import settle_ties
@@ -45,10 +46,12 @@ def add_regression(screened: Screened, terms: Terms) -> Law:
     covariates, slopes = {}, []
     for part, design in rough.designs.items():
         covariates[part] = _add_covariates(part, design)
-        slopes.append(_add_slopes(part, rough, mu_scaling, np.exp(log_tau_scaling.center)))
+        if part != OFFSET:
+            slopes.append(_add_slopes(part, rough, mu_scaling, np.exp(log_tau_scaling.center)))
 
     def gev_by_row(xi: Tensor | None, mu: Tensor, tau: Tensor, *slopes: Tensor) -> Law:
-        shifts = {part: (x * b).sum(axis=-1) for (part, x), b in zip(covariates.items(), slopes)}
+        pairs = zip_longest(covariates.items(), slopes, fillvalue=1.0)  # an offset comes last
+        shifts = {part: (x * b).sum(axis=-1) for (part, x), b in pairs}  # type: ignore[misc]
         return Law(mu, tau, xi, data.direction).shifted(shifts, exp=pt.exp)
 
     least, most = shape_range(screened.posterior)

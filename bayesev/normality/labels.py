@@ -66,3 +66,13 @@ def plain_name(name: str, bare: bool = False) -> str:
     if not transform or (bare and transform in _SCALES):
         return variable + element
     return f"{_SCALES.get(transform, 'unconstrained')} {variable}{element}"
+
+
+def spoken_label(name: str) -> str:
+    """Return `plain_name`, with bayesev's own quantities as a reader would say them.
+
+    >>> spoken_label("return_level[100]"), spoken_label("location_slope[year]")
+    ('1-in-100 level', 'location slope, year')
+    """
+    name = re.sub(r"\breturn_level\[([\d.e+]+)\]", r"1-in-\1 level", plain_name(name))
+    return re.sub(r"^(location|scale|proportional)_slope\[(.*)\]$", r"\1 slope, \2", name)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from bayesev.api.lookup import find_gev
 from bayesev.api.regions import predict_sites
 from bayesev.extremes import risk
+from bayesev.extremes.predictive.levels import predictive_level
 from bayesev.extremes.region.prediction import can_predict
 from bayesev.extremes.result import At, GEVFit
 from bayesev.plots.style import legend_below, literal, log_axis, single
@@ -58,6 +59,10 @@ def draw_durations(
         hours = levels["hours"].values
         band = quantiles(trees.flat(levels), tails(ci_prob), axis=0) / (hours if intensity else 1)
         ax.fill_between(hours, band[0], band[2], color=color, alpha=0.18, linewidth=0)
+        if period == periods[-1]:
+            depths = predictive_level(curve, period, climate).sortby("hours")
+            label = f"{period:g} years, predictive"
+            ax.plot(hours, depths / (hours if intensity else 1), "--", color=color, label=label)
         dots = np.isclose(hours[:, None], marked).any(axis=1)
         ax.plot(hours, band[1], "o-", color=color, label=f"{period:g} years", ms=3, markevery=dots)
     units = literal(fit.about.units or "", 16)

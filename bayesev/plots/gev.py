@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesev.api.lookup import find_gev
-from bayesev.data.observations import Observations
+from bayesev.data.observations import Observations, exactly
 from bayesev.data.units import is_flow
 from bayesev.extremes import law, risk
 from bayesev.extremes.delta_method import laplace_levels
 from bayesev.extremes.plotting_positions import moved_between, plotting_positions
+from bayesev.extremes.predictive.levels import predictive_level
 from bayesev.extremes.result import At, GEVFit
 from bayesev.plots.record import add_record, time_axis
 from bayesev.plots.style import (
@@ -36,7 +37,10 @@ from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
 
+PREDICTIVE_LABEL = "predictive (expected probability)"
 _MOST_POINTS = 400
+_PREDICTED = 120  # years at which a predictive level is drawn
+_CURVE_DRAWS = 2500  # of each chain
 _REPLICAS = 4000  # records simulated for a band
 
 
@@ -85,6 +89,8 @@ def plot_return_levels(
 
 def _as_if_at(fit: GEVFit, at: At) -> Observations:
     """Return the record with each value as rare at these covariates as it was at its own."""
+    if fit.about.populations and not fit.has_record:
+        return exactly(np.empty(0), direction=fit.about.direction)
     if not fit.about.covariates:
         return fit.shown_record
     typical = fit.law(at).map(lambda array: float(array.median()))
@@ -103,7 +109,8 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
     probabilities = tails(ci_prob)
     rows, positions, drawn = plotting_positions(record)
     points = record.values[rows]
-    periods = 1 + np.geomspace(0.05, max(1000, 1 / (1 - positions[-1])), 40)
+    periods = 1 + np.geomspace(0.05, 1 / (1 - positions.max(initial=0.999)), 40)
+    fit = fit.with_at_most(_CURVE_DRAWS)
     levels = trees.flat(risk.return_level(fit, periods, at))
     band = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
     valid = ~fit.short_of_threshold(band[1])
@@ -124,6 +131,7 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
         x, band[0], band[2], label=f"{share} interval", color=POSTERIOR, alpha=0.2, linewidth=0
     )
     ax.plot(x, band[1], color=POSTERIOR, label="best estimate")
+    to_design_by = predictive_level(fit, periods, at).to_numpy()
     ax.plot(_gumbel(positions[shown]), dots, label="record", **DOTS)
     bounds = np.sort(record.shown(np.array([record.lower, record.upper])[:, rows[shown]]), axis=0)
     ax.vlines(_gumbel(positions[shown]), bounds[0], bounds[1], color=DATA, linewidth=0.8)
@@ -132,6 +140,7 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
     keep_in_view(
         ax, x, [band], np.r_[dots, bounds[bounds > 0] if logarithmic else bounds.ravel()], POSTERIOR
     )
+    ax.plot(x, to_design_by, color=OTHER, linewidth=1.2, scaley=False, label=PREDICTIVE_LABEL)
     if logarithmic:
         log_axis(ax)
     if laplace and len(delta := laplace_levels(fit, list(periods), at).values()) == len(periods):
@@ -144,7 +153,7 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
         mark_overflow(ax, x, curves, LAPLACE)
     period_axis(ax, periods[-1], fit.about.block)
     ax.set_ylabel(quantity_label(record.metadata))
-    legend_below(figure, ax, 4)
+    legend_below(figure, ax, 3 if laplace else 2)
     return figure
 
 
@@ -230,7 +239,7 @@ def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float)
     """Draw `plot_levels_over_time` for a fit."""
     if not fit.about.covariates:
         raise InputError("this fit has no covariates, so its levels do not change")
-    record = fit.shown_record
+    record, fit = fit.shown_record, fit.with_at_most(_REPLICAS // 4)
     figure, ax = single()
     x = time_axis(record)[0]
     bands = []
@@ -248,6 +257,12 @@ def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float)
             color=color,
             label=f"{period:g}-year level, {100 * ci_prob:g}% interval",
         )
+        if period == np.max(periods):
+            few = np.unique(np.linspace(0, len(shown) - 1, _PREDICTED).astype(int))
+            levels = predictive_level(fit, period, {name: each[few] for name, each in at.items()})
+            ax.plot(
+                x[shown][few], levels, "--", color=color, linewidth=1, label="its predictive level"
+            )
     add_record(ax, fit)
     known = np.r_[record.values, record.upper[record.upper < np.inf], record.lower[~record.under]]
     keep_in_view(ax, x[shown], bands, record.shown(known), POSTERIOR)

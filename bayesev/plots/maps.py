@@ -20,8 +20,8 @@ from bayesev.utils.formatting import listing
 _CHANGES = ("intensity_change", "percent_change", "event_change")
 _RATIOS = ("probability_ratio", "event_ratio")
 _MAPPED = (  # the answers first
-    *("event_ratio", "event_change", "event_period", "return_level", "probability_ratio"),
-    *("intensity_change", "percent_change", "xi", "status"),
+    *("event_ratio", "event_change", "event_period", "return_level", "predictive_level"),
+    *("probability_ratio", "intensity_change", "percent_change", "xi", "status"),
 )
 _OWN_DIMS = (
     "period",
@@ -40,7 +40,7 @@ def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = 
     Parameters
     ----------
     var_names : str or list of str, optional
-        By default the return level, xi, any slopes, ratios and changes, and the status.
+        By default both levels, xi, any slopes, ratios and changes, and the status.
     period : float, optional
         By default the longest.
 

@@ -15,7 +15,7 @@ from bayesev.api.comparisons import comparison, nested_comparison, several
 from bayesev.normality import marginals
 from bayesev.normality.comparison import NESTED, Comparison, NormalComparison
 from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.labels import plain_name, split_label
+from bayesev.normality.labels import split_label, spoken_label
 from bayesev.normality.marginals import Quantity
 from bayesev.plots.selection import Coords, Names, select
 from bayesev.plots.style import (
@@ -123,7 +123,7 @@ def qq_panels(
             ndtri,
         )
         ax.set(
-            title=literal(plain_name(name), 30),
+            title=literal(spoken_label(name), 30),
             xlabel="normal quantile",
             ylabel="standardised draw",
         )
@@ -193,7 +193,7 @@ def plot_contours(
                 circle = np.sqrt(chdtri(2, outside)) * np.array([np.cos(angles), np.sin(angles)])
                 ax.plot(*(q.mean[:, None] + q.root @ circle), "--", color=colour, label=name)
             ax.plot(*q.mean, "+", color=colour)
-        ax.set(xlabel=literal(plain_name(pair[0]), 30), ylabel=literal(plain_name(pair[1]), 30))
+        ax.set(xlabel=literal(spoken_label(pair[0]), 30), ylabel=literal(spoken_label(pair[1]), 30))
         ax.locator_params(nbins=4)
     legend_below(figure, axes[0])
     return figure
@@ -237,7 +237,7 @@ def _plot_density(
         _, mean, sd, _ = each.parameters[name]
         density = np.exp(-(z**2) / 2) / (sd * np.sqrt(2 * np.pi))
         ax.plot(mean + sd * z, density, "--", color=colour, label=literal(label))
-    ax.set(xlabel=literal(plain_name(name)), ylabel="density")
+    ax.set(xlabel=literal(spoken_label(name)), ylabel="density")
     ax.locator_params(nbins=5)
     legend_below(figure, ax)
     return figure

@@ -1,5 +1,6 @@
 """A record over time, with all that is known of the years that have no exact value."""
 
+import calendar
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from bayesev.api.lookup import find_gev
 from bayesev.data.observations import Observations
 from bayesev.extremes.result import GEVFit
+from bayesev.extremes.seasons import Events
 from bayesev.plots.peaks import draw_series
 from bayesev.plots.style import DOTS, LAPLACE, OTHER, legend_below, quantity_label, single
 from bayesev.utils.arrays import Array
@@ -94,3 +96,13 @@ def add_record(ax: Axes, fit: GEVFit) -> None:
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
     ax.set(xlabel=label, ylabel=quantity_label(record.metadata))
+
+
+def draw_by_month(fit: GEVFit, events: Events) -> Figure:
+    """Draw each extreme over its month, spread a little so that none hides another."""
+    figure, ax = single(height=3)
+    spread = 0.5 * (np.arange(len(events.months)) * 0.618 % 1 - 0.5)
+    ax.plot(events.months + spread, events.values, **DOTS)
+    ax.set_xticks(range(1, 13), calendar.month_abbr[1:])
+    ax.set(xlim=(0.5, 12.5), ylabel=quantity_label(fit.about))
+    return figure

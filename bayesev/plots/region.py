@@ -65,7 +65,7 @@ def layers_of(
     units = f" ({fit.about.units})" if fit.about.units else ""
     lower, level, upper = (figures[f"{summary.level_key(period)}_pooled{e}"] for e in summary.ENDS)
     layers, width = {f"{period:g}-year level{units}": level}, f"width of its {ci_prob:.0%} interval"
-    if summary.has_a_zero(fit) and level.min() > 0:
+    if fit.has_a_zero and level.min() > 0:
         layers[f"{width} (% of it)"] = 100 * (upper - lower) / level
     else:
         layers[width + units] = upper - lower

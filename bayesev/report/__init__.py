@@ -39,8 +39,8 @@ def report(
     Parameters
     ----------
     idata : xarray.DataTree, or a list or dict of them
-        A fit, a GEV model's draws, a grid's result, or a check's `idata`. Several checks are set
-        side by side.
+        A fit, a GEV model's draws, a grid's result, a synthesis, or a check's `idata`. Several
+        checks are set side by side.
     path : str or Path
         One named .csv gets the main table, unrounded.
     title, station, quantity, units : str, optional

@@ -25,6 +25,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
     ratio = attribution.probability_ratio(fit, level, now, then, period)
     event, draws = ratio["level"].to_numpy(), change.draws_of(ratio, has_a_zero(fit.observations))
     ends = {name: change.ends_of(each.values, options.ci_prob) for name, each in draws.items()}
+    # Values of unknown units may be degrees, so only programs are given their per cent.
+    shown = {
+        name: each for name, each in ends.items() if fit.has_a_zero or name != "percent_change"
+    }
     here, there = present.phrase, past.phrase
     if np.isnan(ratio).mean() > 0.5:
         raise InputError(
@@ -38,15 +42,9 @@ def compose(fit: GEVFit, options: Options) -> Page:
     shift = with_units(in_words(ends["intensity_change"], True), units)
     shift += (
         f", or {in_words(ends['percent_change'], True)} per cent"
-        if "percent_change" in ends
+        if "percent_change" in shown
         else ""
     )
-    if (
-        "percent_change" in ends
-        and fit.about.floor != 0
-        and "proportional" not in fit.about.centres
-    ):
-        shift += " (which means nothing if the values are degrees)"
     answer = [
         (
             f"{reach} {what} is {in_words(ends['probability_ratio'])} times as likely {here} as "
@@ -56,6 +54,10 @@ def compose(fit: GEVFit, options: Options) -> Page:
         f"{in_words(ends['return_period_versus'])} {there}. An equally rare event has changed by "
         f"{shift}. These are best estimates (posterior medians) with {options.share} intervals.",
     ]
+    if change.is_ahead(options.versus, options.at or {"year": options.event_year}):
+        with np.errstate(divide="ignore"):
+            times = in_words(1 / ends["probability_ratio"][::-1])
+        answer.insert(1, f"Looking ahead, it is {times} times as likely {there} as {here}.")
     shares = {
         "share_infinite": float(np.isinf(ratio).mean()),
         "share_undefined": float(np.isnan(ratio).mean()),
@@ -68,7 +70,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
             "is impossible in both."
         )
     labels = change.labels_of(present, past, units)
-    cells = {labels[name]: in_words(figure, "change" in name) for name, figure in ends.items()}
+    cells = {labels[name]: in_words(figure, "change" in name) for name, figure in shown.items()}
     table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
     rest = gev.compose(fit, replace(options, at=now))
     climates, marked = {present.label: now, past.label: then}, float(np.median(event))
@@ -119,5 +121,5 @@ def _whether_fitted(fit: GEVFit, year: int | None) -> Note:
             "event", "The whole record is fitted, and the event is not added to it.", included=False
         )
     remedy = either(f"leave_out={year}", "--exclude-event")
-    text = f"The event's own year, {year}, is part of the fit. {remedy} leaves it out."
-    return info("event", text, included=True)
+    text = f"The event's own year, {year}, is part of the fit."
+    return info("event", text, f"{remedy} leaves it out.", included=True)

@@ -55,8 +55,17 @@ def climates_of(fit: GEVFit, options: Options) -> tuple[Climate, Climate]:
     if at is None and options.event_year is not None:
         at = {"year": options.event_year}
     now = fit.latest(at)
-    then = now | fit.stated(options.versus)
+    then = fit.other_climate(options.versus, now)
     return Climate.of(fit, at, now), Climate.of(fit, options.versus, then)
+
+
+def is_ahead(versus: Any, at: Any) -> bool:
+    """Whether the other climate was given as a warmer or a later one."""
+    if not isinstance(versus, Mapping):
+        return False
+    year = at.get("year") if isinstance(at, Mapping) else None
+    is_later = year is not None and versus.get("year", year) > year
+    return is_later or versus.get("change", 0) > 0
 
 
 def event_level(fit: GEVFit, options: Options) -> Any:
@@ -106,12 +115,20 @@ def ends_of(values: Array, ci_prob: float) -> Array:
 
 
 def in_words(ends: Array, signed: bool = False) -> str:
+    """Write an estimate and its interval. A ratio or a period may have no finite bound.
+
+    >>> in_words(np.array([120, np.inf, np.inf])), in_words(np.array([3.14, 41, np.inf]))
+    ('at least 120', '41 (at least 3.1)')
+    """
+
     def word(value: float) -> str:
         if signed:
             return ("+" if value > 0 else "") + number(value, ends[2] - ends[0])
-        if value >= _OPEN:
-            return "infinite" if value == np.inf else "over a million"
-        return f"{float(f'{value:.2g}'):,.10g}"
+        return "over a million" if value >= _OPEN else f"{float(f'{value:.2g}'):,.10g}"
 
     lower, median, upper = map(word, ends)
-    return median if lower == upper else f"{median} ({lower} to {upper})"
+    if lower == upper:
+        return median
+    if signed or ends[2] < _OPEN:
+        return f"{median} ({lower} to {upper})"
+    return f"at least {lower}" if ends[1] >= _OPEN else f"{median} (at least {lower})"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from bayesev.api.comparisons import several
@@ -33,6 +34,12 @@ def page_for(
                 f"a grid's result has its own climate and names: give only {option('title')}"
             )
         return grid.compose(result, Options.of(question))
+    if isinstance(result, pd.DataFrame):
+        from bayesev.report import synthesis
+
+        if is_renamed or not question._replace(title=None).is_empty:
+            raise InputError(f"a synthesis has its own question: give only {option('title')}")
+        return synthesis.compose(result, Options.of(question))
     if len(trees := several(result)) > 1:
         return normality.compose_several(trees, Options.of(question))
     tree = next(iter(trees.values()))
@@ -59,6 +66,6 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
         from bayesev.report import attribution
 
         return climates.compose(attribution.compose, fits[0], options)
-    if len(fits) == 1 and fits[0].has_record:
+    if len(fits) == 1 and (fits[0].has_record or fits[0].about.populations):
         return climates.compose(gev.compose, fits[0], options)
     return several_gevs.compose(tree, fits, options) if fits else normality.compose(tree, options)

@@ -1,66 +1,60 @@
 """The report of a GEV fit."""
 
-import calendar
-import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesev.data.units import is_flow
-from bayesev.extremes import design_life as life
 from bayesev.extremes import risk, sensitivity
 from bayesev.extremes.delta_method import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
+from bayesev.extremes.seasons import dated_events
 from bayesev.extremes.trend_beside import WithTrend, with_trend
 from bayesev.normality.result import NormalityCheck
-from bayesev.report import events, normality, regression
-from bayesev.report.page import Item, Options, Page, Picture, title_of, triple, with_units
-from bayesev.results import tree as trees
-from bayesev.results.description import Description
-from bayesev.results.direction import Direction
+from bayesev.report import distributions, events, normality, regression, seasons
+from bayesev.report.levels import Levels, design_life
+from bayesev.report.page import (
+    PREDICTIVE,
+    Item,
+    Options,
+    Page,
+    Picture,
+    title_of,
+    triple,
+    with_units,
+)
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array, quantiles, tails
-from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import (
     chance,
     counted,
     estimate,
     interval,
     listing,
-    number,
     percent,
-    plain,
 )
 from bayesev.utils.spelling import option
 
-DESIGN_LIVES = (10, 25, 50, 100)
 _VAST = 20
 
 
 def compose(fit: GEVFit, asked: Options) -> Page:
-    """Make the page of one GEV."""
+    """Make the page of one place's GEV, or of its populations."""
+    if fit.about.populations:
+        from bayesev.report import populations
+
+        return populations.compose(fit, asked)
     record, about = fit.observations, fit.about
     options = events.usable(fit, replace(asked, at=fit.latest(asked.at)))
-    periods = np.unique(risk.read_periods(options.periods))
-    main = options.main_period
+    main, probabilities = options.main_period, tails(options.ci_prob)
     check = normality.run(fit.tree, [main], options)
-    probabilities = tails(options.ci_prob)
-    draws = trees.flat(risk.checked_level(fit, periods, options.at))
-    if asked_for := fit.question_of_floor(draws[None], probabilities[0]):
-        raise InputError(asked_for)
-    levels = dict(zip(periods, quantiles(draws, probabilities, axis=0).T))
+    found = Levels.of(fit, options)
+    levels = found.ends
     trend = _with_trend(fit, main)
     answer = [
-        f"The {main:g}-{about.block} "
-        f"level{_nickname(fit, main)}{_season(fit)}{regression.where(options)} is "
-        f"{with_units(estimate(*levels[main]), about.units)}.",
-        f"Any one {'such season' if about.season else about.block} "
-        f"{about.direction.pick('exceeds', 'falls under')} that level with a chance "
-        f"of 1 in {main:g}. The figures are the best estimate (the posterior median) and its "
-        f"{options.share} interval, from {_basis(fit)}.",
+        *found.answer(_basis(fit)),
         *(
             []
             if trend is None
@@ -82,7 +76,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         "n_missing": record.missing,
         "n_censored": int((~record.exact).sum()),
         "ci_prob": options.ci_prob,
-        "return_levels": {f"{period:.10g}": triple(ends) for period, ends in levels.items()},
+        "return_levels": found.figures(),
         "parameters": {
             key: triple(quantiles(fit.draws(variable).to_numpy(), probabilities))
             for key, variable in zip(PARAMETERS, variables)
@@ -96,7 +90,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         figures["with_trend"] = {"year": trend.year, "period": main} | triple(
             quantiles(trend.levels, probabilities)
         )
-    table = _level_table(levels, about, options)
+    table, dated = found.table(), dated_events(fit)
 
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots import gev as plots
@@ -110,8 +104,8 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         history = Picture(lambda: draw_record(fit), "The record. The fit assumes no trend.")
         history = regression.over_time(fit, main, options) if options.at else history
         parts: dict[str, list[Item]] = {
-            f"Return levels{regression.where(options)}": [table, curve],
-            "Over a design life": _design_life(fit, asked),
+            f"Return levels{regression.where(options)}": [table, PREDICTIVE, curve],
+            "Over a design life": design_life(fit, asked),
             "The record": [*about.source, history],
             **events.sections(fit, options),
         }
@@ -120,36 +114,17 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             parts["Does the model fit the record?"] = [
                 Picture(lambda: plots.draw_fit_qq(fit), caption)
             ]
-        if about.exact and not fit.averaged and not about.region:
-            parts["Does the prior matter?"] = _other_priors(fit, main, options)
+        parts |= seasons.sections(fit, dated) | distributions.sections(fit, options)
         evidence = normality.section(fit.tree, check)
         evidence[1:1] = _laplace_table(fit, levels, options)
         return parts | {"Method": _method(fit, options), normality.HEADING: evidence}
 
     notes = [*normality.warnings(check), *fit.notes, *_cautions(fit, levels, options)]
-    notes += fit.far_from_record(options.at)
-    numbers = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
-    numbers = numbers.assign(annual_chance=1 / periods)
+    notes += [*seasons.notes(dated), *fit.far_from_record(options.at)]
     title = options.title or title_of(
         "Return levels", replace(about, quantity=record.metadata.quantity)
     )
-    return Page(title, answer, notes, table, figures, sections, numbers, about.units)
-
-
-def _nickname(fit: GEVFit, period: float) -> str:
-    """Return a low flow's usual name, such as 7Q10, in brackets; or nothing."""
-    days = re.match(r"(\d+)-day mean", fit.about.quantity or "")
-    low = fit.about.direction is Direction.MINIMA and is_flow(fit.about.units)
-    return f" ({days[1]}Q{period:g})" if days and low else ""
-
-
-def _season(fit: GEVFit) -> str:
-    """Name the months that the level is for, if they are not the whole year."""
-    months = fit.about.season
-    names = [calendar.month_name[month] for month in months]
-    if len(months) > 2 and np.all(np.diff(months) % 12 == 1):
-        return f" for {names[0]} to {names[-1]}"
-    return f" for {listing(names, 12)}" if months else ""
+    return Page(title, answer, notes, table, figures, sections, found.numbers(), about.units)
 
 
 def _with_trend(fit: GEVFit, period: float) -> WithTrend | None:
@@ -213,11 +188,9 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
             text = f"With the low outliers taken as exact, the {main:g}-year level is {other}."
             notes.append(info("uncensored", text))
     if fit.about.block == "block":
-        text = (
-            "The values have no dates, so the return periods count blocks, each with one value. If "
-            f"those are years or months, say so, as with {option('block', 'year')}."
-        )
-        notes.append(info("undated", text))
+        text = "The values have no dates, so the return periods count blocks, each with one value."
+        advice = f"If those are years or months, say so, as with {option('block', 'year')}."
+        notes.append(info("undated", text, advice))
     censored = data.upper[data.under & (data.values < data.upper) & (data.upper != data.floor)]
     limit = censored.min() if len(censored) > 1 and data.kind == "blocks" else -np.inf
     if low := [f"{period:g}" for period, ends in levels.items() if data.shown(ends[1]) < limit]:
@@ -242,26 +215,6 @@ def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) ->
     return f"The usual normal approximation{caveat} {judgement}: it gives {ends}."
 
 
-def _level_table(levels: dict[float, Array], about: Description, options: Options) -> pd.DataFrame:
-    """Tabulate the return levels, rounded for reading."""
-    rows = {
-        f"{period:,.10g}": [
-            f"{100 / period:.3g}%",
-            number(median, upper - lower),
-            interval(lower, upper),
-        ]
-        for period, (lower, median, upper) in levels.items()
-    }
-    columns = [
-        "Annual chance" if about.block == "year" else f"Chance in a {about.block}",
-        f"Level ({about.units})" if about.units else "Level",
-        f"{options.share} interval",
-    ]
-    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis(
-        f"Period ({about.block}s)"
-    )
-
-
 def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Item]:
     """Tabulate the posterior's intervals beside the approximation's, with an explanation."""
     delta = laplace_levels(fit, list(levels), options.at)
@@ -281,57 +234,6 @@ def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) ->
         rows, "index", columns=["Posterior", "Approximation", "Beyond it"]
     )
     return [table.rename_axis(f"Period ({fit.about.block}s)"), text] if rows else []
-
-
-def _design_life(fit: GEVFit, options: Options) -> list[Item]:
-    """Tabulate the levels that are passed with given chances over each design life."""
-    chances = np.array([0.5, 0.1, 0.05])
-    rows = {}
-    for years in DESIGN_LIVES:
-        maximum = risk.predictive_maximum(fit, years, life.covariates_ahead(fit, years, options.at))
-        ends = maximum.ppf(fit.about.direction.pick(1 - chances, chances))
-        rows[years] = [
-            plain(level) if level == fit.about.floor else number(level, 3 * np.ptp(ends[:2]))
-            for level in ends
-        ]
-    table = pd.DataFrame.from_dict(
-        rows, "index", columns=[f"{each:.0%} chance" for each in chances]
-    )
-    text = (
-        f"The level that {fit.about.direction.pick('is passed', 'the values fall under')} at least "
-        "once in a design life, with a given chance. The uncertainty of the fit is averaged in."
-    )
-    first = life.covariates_ahead(fit, 1, options.at)
-    if running := [
-        f"{name} = {plain(np.round(value[0], 6))}"
-        for name, value in first.items()
-        if np.ndim(value)
-    ]:
-        text += f" The life starts at {listing(running)}, and the trend goes on through it."
-        text += " Nothing in the record shows that it will, so doubt the longer lives."
-    if held := [f"{name} = {plain(value)}" for name, value in first.items() if not np.ndim(value)]:
-        text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
-    if fit.about.units:
-        text += f" Levels are in {fit.about.units}."
-    return [text, table.rename_axis(f"Life ({fit.about.block}s)")]
-
-
-def _other_priors(fit: GEVFit, period: float, options: Options) -> list[Item]:
-    """Tabulate the level and xi under other priors."""
-    rows = {
-        name: ["no answer", ""]
-        if row.isna().any()
-        else [estimate(*row["return_level"]), estimate(*row["xi"])]
-        for name, row in sensitivity.compare_priors(fit, period, options.ci_prob).iterrows()
-    }
-    table = pd.DataFrame.from_dict(
-        rows, "index", columns=[f"{period:g}-{fit.about.block} level", "Shape xi"]
-    )
-    text = (
-        f"The same record under other priors, with {options.share} intervals. The beta prior is "
-        "informative: it holds xi between -1/2 and 1/2, and favours 0.14. The rest say little."
-    )
-    return [text, table.rename_axis("Prior")]
 
 
 def _method(fit: GEVFit, options: Options) -> list[Item]:
@@ -356,6 +258,11 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
             "mu is linear in the location's covariates, and log tau in the scale's. Proportional "
             "ones multiply both. mu and tau hold at the covariates' means."
         )
+    if fit.about.prior and fit.about.prior.name == "fixed":
+        xi = fit.draws(fit.place.xi).item(0)
+        name = "" if xi else ", which makes it the Gumbel distribution"
+        lines.append(f"xi is held at {xi:g}{name}. The prior is 1/tau.")
+        return [[*lines, *normality.method(fit.tree)]]
     if prior := fit.about.prior:
         bounds = f"above {prior.lower:g}"
         bounds += f" and under {prior.upper:.3g}" if prior.upper < np.inf else ""

@@ -9,7 +9,7 @@ import xarray as xr
 from bayesev.extremes.grid.statuses import STATUSES, WITHOUT_RESULTS
 from bayesev.io.grid_files import as_table
 from bayesev.plots.maps import mapped, maps_of, plot_grid
-from bayesev.report.page import Item, Options, Page, Picture, with_units
+from bayesev.report.page import PREDICTIVE, Item, Options, Page, Picture, with_units
 from bayesev.utils.arrays import quantiles
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import counted, interval, listing, number
@@ -42,6 +42,8 @@ def compose(result: xr.Dataset, options: Options) -> Page:
         f"{int(result['n'].max())} {'peaks' if 'years_observed' in result.coords else 'years'} "
         "each. The figures are each cell's best estimate (its posterior median).",
     ]
+    if "predictive_level" in result:
+        answer.append(f"Design by each cell's predictive level. {PREDICTIVE}")
     if at := result.attrs.get("at"):
         text = f"Levels are at {at}."
         if versus := result.attrs.get("versus"):

@@ -9,6 +9,7 @@ import xarray as xr
 from bayesev.api.diagnostics import check_normality, distrust, has_comparison
 from bayesev.normality.check import undefined
 from bayesev.normality.comparison import NESTED, NestedComparison
+from bayesev.normality.labels import spoken_label
 from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
 from bayesev.report.page import Item, Options, Page, Picture, finite
 from bayesev.results import tree as trees
@@ -144,7 +145,7 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
         quantities = {name: q._replace(draws=q.draws[:, :1000]) for name, q in quantities.items()}
     hidden = len(check.summary) + len(check.derived) - len(check.table())
     items: list[Item] = [
-        check.table(),
+        check.table().rename(index=spoken_label),
         "Shift and spread are in the approximation's standard deviations, ideally 0 and 1. Skew "
         "runs from -1 to 1. Gap is the largest difference between the two distribution functions. "
         "Below and above are the posterior's mass outside the approximation's interval."

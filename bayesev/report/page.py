@@ -23,6 +23,11 @@ from bayesev.utils.files import write_whole
 from bayesev.utils.progress import progress
 
 PERIODS = (2, 5, 10, 20, 25, 50, 100, 200, 500, 1000)
+PREDICTIVE = (
+    "The predictive level, which hydrologists call the expected-probability level, allows for the "
+    "uncertainty of the fit. It is passed as rarely as its period says, while the best estimate of "
+    "a rare level is passed more often."
+)
 
 
 @dataclass(frozen=True)

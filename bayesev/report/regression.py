@@ -39,7 +39,7 @@ def slopes(fit: GEVFit, options: Options, kind: str = "slope") -> pd.DataFrame:
     The `kind` of a region's own slopes is "slope_mean".
     """
     rows = {}
-    for part, names in fit.about.centres.items():
+    for part, names in fit.about.sloped.items():
         draws = trees.flat(trees.group(fit.tree, "posterior")[f"{part}_{kind}"])
         for name, values in zip(names, draws.T):
             rows[part, name] = [*quantiles(values, tails(options.ci_prob)), np.mean(values > 0)]
@@ -67,7 +67,8 @@ def sentences(fit: GEVFit, options: Options, kind: str = "slope") -> list[str]:
             f"{subject} changes by {size} {per_unit_of(name)}; the chance that it rises is "
             f"{chance(row['positive'])}."
         )
-    return lines
+    offsets = fit.about.centres.get("offset", ())
+    return lines + [f"Every level is taken to move one for one with {name}." for name in offsets]
 
 
 def over_time(fit: GEVFit, period: float, options: Options) -> Picture:

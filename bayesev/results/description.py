@@ -123,11 +123,12 @@ class Description:
     kind: Kind = "blocks"
     peaks: Peaks | None = None
     region: Region | None = None
+    populations: tuple[str, ...] = ()  # the names of those that were combined
     quantity: str | None = None
     units: str | None = None
     station: str | None = None
     gevs: tuple[GEVPlace, ...] = ()
-    # For "location", "scale" and "proportional", each covariate's value at which mu and tau hold.
+    # For each part, such as "location", the covariates' values at which mu and tau hold.
     centres: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     resolution: float = 0.0
     floor: float | None = None  # None if nothing is known of one
@@ -151,6 +152,11 @@ class Description:
     @property
     def covariates(self) -> list[str]:
         return list(dict.fromkeys(name for part in self.centres.values() for name in part))
+
+    @property
+    def sloped(self) -> dict[str, Mapping[str, float]]:
+        """The `centres` of the parts whose slopes were fitted. An offset's are 1."""
+        return {part: centres for part, centres in self.centres.items() if part != "offset"}
 
     def to_json(self) -> str:
         return json.dumps(_plain(vars(self) | {"notes": [vars(note) for note in self.notes]}))
@@ -184,5 +190,6 @@ def from_json(text: str) -> Description:
     data["notes"] = tuple(Note(**note) for note in data["notes"])
     data["direction"], data["source"] = Direction(data["direction"]), tuple(data["source"])
     data["season"] = tuple(data.get("season", ()))
+    data["populations"] = tuple(data.get("populations", ()))
     data["periods"] = tuple(map(tuple, data.get("periods", ())))
     return Description(**data)

@@ -18,13 +18,24 @@ _PACKAGE = str(Path(__file__).parents[1])
 class Note:
     """A "warning" changes or discredits the answer; "info" says how the data were used.
 
-    `fields` holds the facts of `text` for programs, in JSON's types.
+    `fields` holds the facts of `text` for programs, in JSON's types. `advice` is the end of
+    `text` that tells the analyst which option to give, and that a client's page leaves out.
     """
 
     code: str
     severity: Literal["info", "warning"]
     text: str
     fields: Mapping[str, Any] = field(default_factory=dict)
+    advice: str = ""
+
+    @property
+    def finding(self) -> str:
+        return self.text.removesuffix(self.advice).rstrip()
+
+    def followed_by(self, sentence: str, **fields: Any) -> "Note":
+        """With a further sentence before its advice, and further fields."""
+        text = f"{self.finding} {sentence} {self.advice}".rstrip()
+        return replace(self, text=text, fields={**self.fields, **fields})
 
     def __str__(self) -> str:
         return self.text
@@ -35,12 +46,12 @@ def _for_json(fields: dict[str, Any]) -> dict[str, Any]:
     return json.loads(text, parse_constant=lambda _: None)
 
 
-def info(code: str, text: str, **fields: Any) -> Note:
-    return Note(code, "info", text, _for_json(fields))
+def info(code: str, text: str, advice: str = "", **fields: Any) -> Note:
+    return Note(code, "info", f"{text} {advice}".rstrip(), _for_json(fields), advice)
 
 
-def warning(code: str, text: str, **fields: Any) -> Note:
-    return Note(code, "warning", text, _for_json(fields))
+def warning(code: str, text: str, advice: str = "", **fields: Any) -> Note:
+    return replace(info(code, text, advice, **fields), severity="warning")
 
 
 def warn(notes: Iterable[Note]) -> None:
@@ -66,15 +77,16 @@ def gathered(notes: Iterable[Note]) -> list[Note]:
     for first, *rest in kinds.values():
         sites = list(dict.fromkeys(note.fields["site"] for note in rest))
         others = f" There are notes of this kind on {listing(sites)} too." if rest else ""
-        text = f"At {first.fields['site']}: {first.text}{others}"
+        text = f"At {first.fields['site']}: {first.finding}{others}"
+        advice = first.advice
         if first.code == "trend" and rest:
             rising = sum(note.fields["correlation"] > 0 for note in (first, *rest))
             text = (
                 f"There is a trend (p < 0.01) at {listing([first.fields['site'], *sites])}: "
                 f"{rising} rise and {len(rest) + 1 - rising} fall. This fit assumes no such "
-                f"change: give the region a trend, as with {option('location', 'year')}."
+                "change."
             )
-        merged.append(
-            Note(first.code, first.severity, text, {"sites": [first.fields["site"], *sites]})
-        )
+            advice = f"Give the region a trend, as with {option('location', 'year')}."
+        note = info(first.code, text, advice, sites=[first.fields["site"], *sites])
+        merged.append(replace(note, severity=first.severity))
     return merged

@@ -120,8 +120,8 @@ def _cut_to(
     return _Cut(window, _absent_in_words(window, fitted, sizes[-1]), outside.sum(), log_odds)
 
 
-def _advice(cut: _Cut, likelihood: Likelihood) -> str:
-    """Return what is absent and what to do about it, without a capital or a full stop."""
+def _advice(cut: _Cut, likelihood: Likelihood) -> tuple[str, str]:
+    """Return what is absent, and a sentence on what to do. Neither has a full stop."""
     is_potts = isinstance(likelihood.model, PottsFamily)
     remedy = f"give {_spelled(*cut.window)}"
     if is_potts and likelihood.groups.sizes.max() > MAX_POTTS:
@@ -130,7 +130,8 @@ def _advice(cut: _Cut, likelihood: Likelihood) -> str:
         remedy += " (or the true limits, if they were wider)"
     return (
         f"no group has a count of {cut.absent}{' for the first colour' if is_potts else ''}, where "
-        f"the fit expects at least {cut.expected:,.0f}. If such groups were left out, {remedy}"
+        f"the fit expects at least {cut.expected:,.0f}",
+        f"If such groups were left out, {remedy}",
     )
 
 
@@ -168,16 +169,19 @@ def check_absent_counts(likelihood: Likelihood, free: list[int], mle: Array | No
     notes = _holes(likelihood, expected)
     if cut is None or cut.log_odds < np.log(_WARNING_ODDS):
         return notes + reminders
-    advice = _advice(cut, likelihood)
+    absent, advice = _advice(cut, likelihood)
     if cut.log_odds > np.log(_STOP_ODDS) and not is_declared:
         raise InputError(
-            f"{advice}; if none occurred, {either('truncated=False', '--truncated no')}"
+            f"{absent}. {advice}; if none occurred, {either('truncated=False', '--truncated no')}"
         )
     if reminders and cut.window == (_fitted_window(likelihood)[0], -1):
         return notes + reminders  # they give the same advice
     doubt = "The range given may be too wide" if is_declared else "The counts may be truncated"
-    text = f"{doubt}, which would bias the estimates: {advice}."
-    return [warning("narrower_range", text, truncated=cut.window, expected=cut.expected), *notes]
+    text = f"{doubt}, which would bias the estimates: {absent}."
+    return [
+        warning("narrower_range", text, f"{advice}.", truncated=cut.window, expected=cut.expected),
+        *notes,
+    ]
 
 
 def _smaller_groups(likelihood: Likelihood) -> list[Note]:
@@ -189,6 +193,7 @@ def _smaller_groups(likelihood: Likelihood) -> list[Note]:
         return []
     text = (
         f"In groups of under {groups.sizes.max()}, this range lets a count of all be seen, and "
-        f"none was. If those were left out too, give {_spelled(groups.window[0], -1)}."
+        "none was."
     )
-    return [warning("smaller_groups", text)]
+    advice = f"If those were left out too, give {_spelled(groups.window[0], -1)}."
+    return [warning("smaller_groups", text, advice)]

@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayesev.data.covariates import (
+    YEARS_LACKING,
     Parts,
     Terms,
     climate_by_name,
     far_from_record,
     named_columns,
     read_covariates,
+    require_plain_meaning,
+    split_changes,
+    with_changes,
 )
 from bayesev.data.observations import Observations
 from bayesev.data.record import Record
@@ -42,7 +46,7 @@ def read_climates(
                 raise InputError(f"the covariate {name!r} must vary over the years alone")
     blocks = Observations.of(axis, axis.direction)
     covariates = read_covariates(parts, axis, blocks.years, is_series=False)
-    blocks = covariates.joined_to(blocks)
+    every_block, blocks = blocks, covariates.joined_to(blocks)
     require_enough(blocks, terms)
     kept, notes = screen_covariates(blocks, suspects)
     row = -1 if blocks.years is None else int(np.argmax(blocks.years))
@@ -50,15 +54,30 @@ def read_climates(
         if versus is None:
             raise InputError(f"{option('event_year')} needs another climate, {option('versus')}")
         if blocks.years is None or np.sum(blocks.years == event_year) != 1:
-            raise InputError(f"the grid does not have the event's year, {event_year}, just once")
+            raise InputError(
+                f"the grid and its covariates do not have the event's year, {event_year}, just once"
+            )
         row = int(np.argmax(blocks.years == event_year))
-    now = {name: float(column[row]) for name, column in blocks.covariates.items()} | _stated(
-        at, blocks
+    require_plain_meaning(versus, blocks.covariates)
+    now = _over(
+        {name: float(column[row]) for name, column in blocks.covariates.items()}, at, blocks
     )
-    then = None if versus is None else now | _stated(versus, blocks)
-    warn([*notes, *far_from_record(blocks.covariates, now, then)])
-    used = np.isin(blocks.rows, kept.rows)
-    return Climates(covariates, blocks.covariates, now, then, event_year), used
+    then = None if versus is None else _over(now, versus, blocks)
+    lacking = [note for note in blocks.metadata.notes if note.code == YEARS_LACKING]
+    warn([*lacking, *notes, *far_from_record(blocks.covariates, now, then)])
+    covariates.source += [note.text for note in lacking]
+    by_block = {
+        name: pd.Series(column, blocks.rows).reindex(every_block.rows).to_numpy()
+        for name, column in blocks.covariates.items()
+    }
+    return Climates(covariates, by_block, now, then, event_year), np.isin(
+        every_block.rows, kept.rows
+    )
+
+
+def _over(base: dict[str, float], at: Any, blocks: Observations) -> dict[str, float]:
+    rest, changes = split_changes(at, list(base))
+    return with_changes(base | _stated(rest or None if changes else rest, blocks), changes)
 
 
 def _stated(at: Any, blocks: Observations) -> dict[str, float]:

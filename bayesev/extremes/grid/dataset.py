@@ -16,6 +16,7 @@ RESULTS: dict[str, tuple[str, Any]] = {
     "tau": ("GEV scale", _MEASURED),
     "xi": ("GEV shape, positive for a heavy tail", "1"),
     "return_level": ("return level", _MEASURED),
+    "predictive_level": ("predictive (expected-probability) level", _MEASURED),
     "location_slope": ("change in mu for one unit", _MEASURED),
     "scale_slope": ("change in log tau for one unit", "1"),
     "proportional_slope": ("change in every log level for one unit", "1"),

@@ -93,9 +93,10 @@ def fit_gev_grid(
     Returns
     -------
     xarray.Dataset
-        `mu`, `tau` and `xi` by quantile, `return_level` by period and quantile, `mu_mle`,
-        `tau_mle`, `xi_mle`, `tv_distance`, the rank correlation with time `trend` and its
-        `trend_p`, the count `n`, and `status`. Status 0 is a good fit; 1 to 7 and 17 have no
+        `mu`, `tau` and `xi` by quantile, `return_level` by period and quantile,
+        `predictive_level` by period, `mu_mle`, `tau_mle`, `xi_mle`, `tv_distance`, the rank
+        correlation with time `trend` and its `trend_p`,
+        the count `n`, and `status`. Status 0 is a good fit; 1 to 7 and 17 have no
         results; the rest have a caveat. CF attributes name them. Covariates give slopes in place of
         the MLE and the distance. `versus` adds `probability_ratio`, `intensity_change` and
         `percent_change`, for the event of each period in the climate `at`. `event_year` adds

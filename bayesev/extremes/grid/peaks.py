@@ -148,4 +148,5 @@ def _fit_exactly(
     is_short = np.exp(-period_variate(task.periods)) > rates[:, None]
     batch.flags["under_threshold"][rows] = is_short.any(axis=1)
     cell, period = np.nonzero(is_short)
-    batch.results["return_level"][rows[cell], period] = np.nan
+    for name in ("return_level", "predictive_level"):
+        batch.results[name][rows[cell], period] = np.nan

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.extremes.attribution import compare_climates
-from bayesev.extremes.design import RoughFit, law_at, require_enough, rough_fit, split_slopes
+from bayesev.extremes.design import RoughFit, law_in, require_enough, rough_fit, split_slopes
 from bayesev.extremes.grid.task import Task
 from bayesev.extremes.law import PARAMETERS, Law
-from bayesev.extremes.sampled import lattice, posterior
+from bayesev.extremes.predictive.levels import of_draws
+from bayesev.extremes.sampled import weighted
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening import policy
 from bayesev.utils.arrays import Array
@@ -20,9 +20,6 @@ from bayesev.utils.errors import InputError, SuspectValuesError
 _FACTORS = ("probability_ratio", "event_ratio", "event_period")  # smooth only as logarithms
 # The points are aimed at this level whatever is asked, so that no result depends on the others.
 _AIMED_PERIOD = 100
-_FALLBACK = 16_000  # draws
-_SCORES = np.linspace(-0.5, 0.5, 9)
-_PARABOLA = np.linalg.pinv(np.vander(_SCORES, 3))[-1]
 
 
 def fit_cell(task: Task, cell: Observations, event: float) -> tuple[dict[str, Array], list[str]]:
@@ -51,6 +48,8 @@ def fit_cell(task: Task, cell: Observations, event: float) -> tuple[dict[str, Ar
         _quantiles_of(result_draws, weights, task.quantiles),
         [note.code for note in notes],
     )
+    law = _law(target, draws, task.climates.at)
+    results["predictive_level"] = of_draws(law, task.periods, weights)
     if data.kind == "peaks":
         is_short = (
             data.direction.mirror(result_draws["return_level"]) < data.threshold
@@ -66,19 +65,11 @@ def _weighted_draws(task: Task, target: Target, rough: RoughFit) -> tuple[Array,
         law = _law(target, target.shown(theta), task.climates.at)
         return Law(*law.as_maxima).return_level(_AIMED_PERIOD)
 
-    if trial := lattice.weighted_draws(target, rough, level, task.wants_far_tails):
-        return trial.theta, trial.weights
-    count = 4 * _FALLBACK if task.wants_far_tails else _FALLBACK
-    theta = posterior.draw(target, rough, count, np.random.default_rng(0)).theta
-    return theta, np.full(count, 1 / count)
+    return weighted.draws(target, rough, level, task.wants_far_tails)
 
 
 def _law(target: Target, draws: Array, climate: Mapping[str, float]) -> Law:
-    centred = {
-        part: np.array([[climate[name] for name in design.names]]) - design.mean
-        for part, design in target.designs.items()
-    }
-    return law_at(draws, target.data, target.designs, centred).map(lambda array: array[:, 0])
+    return law_in(climate, draws, target.data, target.designs)
 
 
 def _why_not(cell: Observations, terms: Terms) -> str:
@@ -120,29 +111,6 @@ def _draws_of_results(task: Task, target: Target, draws: Array, event: float) ->
 @np.errstate(divide="ignore")
 def _quantiles_of(results: dict[str, Array], weights: Array, quantiles: Array) -> dict[str, Array]:
     rows = [np.log(draws) if name in _FACTORS else draws for name, draws in results.items()]
-    summary = weighted_quantiles(np.vstack(rows), weights, quantiles)
+    summary = weighted.quantiles(np.vstack(rows), weights, quantiles)
     parts = np.split(summary, np.cumsum([len(each) for each in rows]))
     return {name: np.exp(part) if name in _FACTORS else part for name, part in zip(results, parts)}
-
-
-def weighted_quantiles(rows: Array, weights: Array, quantiles: Array) -> Array:
-    """The weights sum to 1. NaN sorts last, so it stands only in the quantiles that it reaches."""
-    count = rows.shape[1]
-    # Sorting is three times as quick as argsort, so each place rides in its value's last bits.
-    places, keys = (1 << count.bit_length()) - 1, np.fmax(np.fmin(rows, 1e308), -1e308)
-    keys.view(np.int64)[:] &= ~places
-    keys.view(np.int64)[:] |= np.arange(count)
-    keys.sort(axis=1)
-    order = keys.view(np.int64) & places
-    totals = weights.take(order).cumsum(axis=1)
-    shares = ndtr(ndtri(quantiles)[:, None] + _SCORES).ravel()
-    picked = [
-        row[ranks[total.searchsorted(shares)]] for row, ranks, total in zip(rows, order, totals)
-    ]
-    near, middle = np.reshape(picked, (len(rows), len(quantiles), -1)), len(_SCORES) // 2
-    # Even points integrate what is smooth far better than a step, so fit a parabola to each
-    # quantile's neighbours; but not across a floor or an infinite ratio.
-    with np.errstate(invalid="ignore"):
-        smooth = (near @ _PARABOLA).clip(near[..., middle - 1], near[..., middle + 1])
-        usable = (near[..., 1:] > near[..., :-1]).all(axis=-1) & np.isfinite(near).all(axis=-1)
-    return np.where(usable, smooth, near[..., middle])

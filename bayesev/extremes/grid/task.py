@@ -14,8 +14,9 @@ from bayesev.data.units import is_temperature
 from bayesev.extremes.exact import cells, table
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.grid.statuses import STATUSES, Flags
-from bayesev.extremes.law import PARAMETERS, period_variate
+from bayesev.extremes.law import PARAMETERS, Law, period_variate
 from bayesev.extremes.model import Model
+from bayesev.extremes.predictive.levels import of_draws
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening import bounds, outliers, trend
 from bayesev.extremes.screening.suspects import Suspects
@@ -57,6 +58,7 @@ class Task:
         one = {"quantile": len(self.quantiles)}
         by_period = {"period": len(self.periods)} | one
         shapes = dict.fromkeys(PARAMETERS, one) | {"return_level": by_period}
+        shapes["predictive_level"] = {"period": len(self.periods)}
         for part, names in self.model.terms.items():
             shapes[f"{part}_slope"] = {f"{part}_covariate": len(names)} | one
         if self.climates.versus is not None:
@@ -123,6 +125,7 @@ class Batch:
             flags[name][rows] = applies
         summaries = _summaries(fitted, task)
         summaries["return_level"] = np.maximum(summaries["return_level"], floors[:, None, None])
+        summaries["predictive_level"] = np.maximum(summaries["predictive_level"], floors[:, None])
         for name, values in summaries.items():
             self.results[name][rows] = values
 
@@ -164,7 +167,14 @@ def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:
             mirror(origin) + span * quantiles(cells.levels(draws, variate))
             for variate in period_variate(task.periods)
         ]
+        predictive = [
+            of_draws(
+                Law(cell[drawing.MU], np.exp(cell[drawing.LOG_TAU]), cell[drawing.XI]), task.periods
+            )
+            for cell in draws
+        ]
     return {
+        "predictive_level": mirror(origin + span * np.reshape(predictive, (len(draws), -1))),
         "mu": mirror(mu),
         "tau": tau,
         "xi": draws[:, drawing.XI, places],  # the lattice is in order along xi

@@ -1,7 +1,7 @@
 """Observe and screen each site as a record of its own, and then the sites against each other."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -188,11 +188,9 @@ def _screen(
 def _for_a_site(name: Any, note: Note) -> Note:
     if note.code == "trend":  # the usual advice is for one site
         verb = "rise" if note.fields["correlation"] > 0 else "fall"
-        text = (
-            f"The values {verb} over time, and this fit assumes no such change: give the region "
-            f"a trend, as with {option('location', 'year')}."
-        )
-        note = replace(note, text=text)
+        text = f"The values {verb} over time, and this fit assumes no such change."
+        advice = f"Give the region a trend, as with {option('location', 'year')}."
+        note = warning(note.code, text, advice, **note.fields)
     return about_site(name, note)
 
 

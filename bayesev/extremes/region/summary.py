@@ -9,13 +9,14 @@ import xarray as xr
 
 from bayesev.data.observations import Observations
 from bayesev.extremes import risk
-from bayesev.extremes.design import law_at, rough_fit
+from bayesev.extremes.design import law_in, rough_fit
 from bayesev.extremes.exact.cells import SMALL, noise
 from bayesev.extremes.law import Law
 from bayesev.extremes.model import specify
+from bayesev.extremes.predictive.levels import predictive_level
 from bayesev.extremes.region.stored import each_site
 from bayesev.extremes.region.validation import VALIDATION
-from bayesev.extremes.result import NETWORK, At, GEVFit
+from bayesev.extremes.result import At, GEVFit
 from bayesev.extremes.sampled import posterior as sampling
 from bayesev.extremes.sampled.target import Target
 from bayesev.extremes.screening.policy import screen_ties
@@ -49,19 +50,8 @@ def _alone(data: Observations, fit: GEVFit, periods: Array, climate: Mapping[str
         draws = sampling.draw(target, rough, _ALONE_DRAWS, np.random.default_rng(0))
     except InputError:  # a record may be too short to stand alone
         return np.full((1 + len(periods), 1), np.nan)
-    centred = {
-        part: np.array([[climate[name] for name in design.names]]) - design.mean
-        for part, design in rough.designs.items()
-    }
-    law = law_at(target.shown(draws.theta), data, rough.designs, centred)
-    return np.vstack([law.xi.T, law.return_level(periods).T])
-
-
-def has_a_zero(fit: GEVFit) -> bool:
-    """Whether a per cent of the values is known to mean something, as it does not for degrees."""
-    network = fit.tree.children.get(NETWORK)
-    is_ratio = fit.about.region.is_ratio if fit.about.region else network and network["is_ratio"]
-    return fit.about.floor == 0 or bool(is_ratio) or "proportional" in fit.about.centres
+    law = law_in(climate, target.shown(draws.theta), data, rough.designs)
+    return np.vstack([law.xi, law.return_level(periods[:, None])])
 
 
 def columns_of(name: str, draws: xr.DataArray, ci_prob: float) -> dict[str, xr.DataArray]:
@@ -85,9 +75,11 @@ def pooled_figures(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> 
     climate, columns = fit.latest(at), dict[str, xr.DataArray]()
     if any(np.size(value) > 1 for value in climate.values()):
         raise InputError("a region's table is for one value of each covariate")
-    for period in np.unique(risk.read_periods(periods)):
+    periods = np.unique(risk.read_periods(periods))
+    for period, to_design_by in zip(periods, predictive_level(fit, periods, climate)):
         draws = risk.return_level(fit, period, climate).drop_vars("period")
         levels = columns_of(f"{level_key(period)}_pooled", draws, ci_prob)
+        levels[f"{level_key(period)}_predictive"] = to_design_by.drop_vars("period")
         # Peaks say nothing of a level under their threshold.
         is_short = fit.short_of_threshold(next(iter(levels.values())))
         columns |= {name: column.where(~is_short) for name, column in levels.items()}

@@ -130,8 +130,9 @@ def laplace(target: Target, draws: Draws) -> Gaussian:
 
     It is centred on the maximum of the likelihood times any prior on a level.
     """
-    bulk = draws.theta[:, np.argsort(-draws.lp[:500])[:400]]  # the tails would swamp its spread
-    near = Gaussian(draws.theta[:, draws.lp.argmax()], np.cov(bulk))
-    if (approximation := newton(lambda theta: target.informed(theta.T), near)) is None:
+    theta = draws.theta[target.free]
+    bulk = theta[:, np.argsort(-draws.lp[:500])[:400]]  # the tails would swamp its spread
+    near = Gaussian(theta[:, draws.lp.argmax()], np.cov(bulk))
+    if (approximation := newton(lambda x: target.informed(target.completed(x)), near)) is None:
         raise NoMLEError("the likelihood has no interior maximum near the posterior")
     return approximation

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesev.extremes import law
-from bayesev.extremes.design import RoughFit
+from bayesev.extremes.design import RoughFit, with_slopes
 from bayesev.extremes.robust_regression import middle
 from bayesev.extremes.sampled.kernel import SLOPES
 from bayesev.extremes.sampled.target import Target
@@ -29,7 +29,7 @@ def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
     guess = _from_moments if plain else _from_table
     mean[:SLOPES], cov[:SLOPES, :SLOPES], tau = guess(target, rough)
     first = SLOPES
-    for part, design in target.designs.items():
+    for part, design in with_slopes(target.designs).items():
         block = slice(first, first + len(design.names))
         first = block.stop
         mean[block] = design.from_slopes(part, rough.slopes[part])
@@ -41,7 +41,7 @@ def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
         if part == "proportional":
             size = np.hypot(middle(residuals.stand_ins), tau)
         np.fill_diagonal(cov[block, block], (1.1 * tau / size) ** 2 / n)
-    return mean, cov
+    return target.adapted(mean, cov)
 
 
 def _from_moments(target: Target, rough: RoughFit) -> tuple[Array, Array, float]:
@@ -64,6 +64,8 @@ def _from_moments(target: Target, rough: RoughFit) -> tuple[Array, Array, float]
     low, high = ordered[[n // 5, n * 3 // 5]]
     sds = np.array([(0.8 + 0.5 * max(xi, 0)) / np.sqrt(n), 1.15 / d, 1.1 / rate])
     xi = min(max(xi, target.prior.lower + 0.05), target.xi_upper - 0.05)
+    if target.prior.fixed is not None:
+        xi, sds[0] = target.prior.fixed, (target.xi_upper - target.prior.lower) / 2.5
     tau = ((high - low) or (2 * b1 - b0)) / 1.15
     mean = np.array([target.coordinate(np.array(xi)), np.log(d), -np.log(rate)])
     return mean, _CORRELATIONS * sds * sds[:, None], tau

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesev.data.observations import Observations
-from bayesev.extremes.design import PARTS, Design
+from bayesev.extremes.design import PARTS, Design, offsets, with_slopes
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.robust_regression import middle
@@ -36,7 +36,7 @@ class Target:
     @cached_property
     def _units(self) -> tuple[float, float]:
         """Return the origin and the unit by which the values are standardised."""
-        values = self.data.stand_ins[self.data.informative]
+        values = (self.data.stand_ins - offsets(self.designs))[self.data.informative]
         centre = middle(values)
         origin = 0.0 if "proportional" in self.designs else centre
         return origin, float(np.abs(values - centre).sum() / len(values))
@@ -45,7 +45,7 @@ class Target:
     def _edges(self) -> tuple[Array, Array]:
         """Return the data as the kernel's edges, and their layout."""
         data, (origin, unit) = self.data, self._units
-        lower, upper = data.intervals()
+        lower, upper = (bound - offsets(self.designs) for bound in data.intervals())
         levels, blocks = data.thresholds
         covariates = [self.designs[p].standard(p) for p in PARTS if p in self.designs]
         point = lower == upper
@@ -75,7 +75,7 @@ class Target:
 
     @cached_property
     def dimension(self) -> int:
-        return SLOPES + sum(len(design.names) for design in self.designs.values())
+        return SLOPES + sum(len(design.names) for design in with_slopes(self.designs).values())
 
     @property
     def names(self) -> list[str]:
@@ -102,7 +102,22 @@ class Target:
     @cached_property
     def log_volume(self) -> float:
         """Return the log volume of a standard unit of the parameters, in the user's units."""
-        return float(np.linalg.slogdet(self.to_user[0])[1])
+        return float(np.linalg.slogdet(self.to_user[0])[1]) - self._log_sliver
+
+    @property
+    def _log_sliver(self) -> float:
+        """Return the log width of a fixed xi's range, which densities leave out."""
+        return 0.0 if self.prior.fixed is None else float(np.log(self.xi_upper - self.prior.lower))
+
+    @property
+    def free(self) -> Array:
+        """Return a mask of the rows of the parameters that are not fixed."""
+        return (np.arange(self.dimension) != XI) | (self.prior.fixed is None)
+
+    def completed(self, points: Array) -> Array:
+        """Turn rows of the free parameters' values into columns of all the parameters."""
+        fixed = self.prior.fixed
+        return points.T if fixed is None else np.insert(points.T, XI, fixed, axis=0)
 
     @cached_property
     def _constant(self) -> float:
@@ -114,7 +129,9 @@ class Target:
         flat = slice(SLOPES, SLOPES + layout[kernel.LOCATION])
         normal = (self.dimension - flat.stop) * np.log(2 * np.pi) / 2
         volume = np.log(np.abs(self.to_user[0].diagonal()[flat])).sum()  # of a triangle
-        return float((1 - edges[:, kernel.POINT].sum()) * log_unit + volume - normal)
+        return float(
+            (1 - edges[:, kernel.POINT].sum()) * log_unit + volume - normal - self._log_sliver
+        )
 
     @cached_property
     def _joint_prior(self) -> Callable[[Array], Array] | None:
@@ -127,7 +144,10 @@ class Target:
 
     def shown(self, theta: Array) -> Array:
         """Convert columns of parameters from standard units to the user's."""
-        return self.to_user[0] @ theta + self.to_user[1][:, None]
+        shown = self.to_user[0] @ theta + self.to_user[1][:, None]
+        if self.prior.fixed is not None:
+            shown[PARAMETERS.index("xi")] = self.prior.fixed
+        return shown
 
     def standard(self, shown: Array) -> Array:
         """Convert columns of parameters from the user's units to standard ones."""
@@ -182,6 +202,10 @@ class Target:
         lower, upper, soft = self._range
         above, under = (np.maximum(gap / soft, 0.01) for gap in (xi - lower, upper - xi))
         return lower + soft * (above + np.log(np.expm1(-above) / np.expm1(-under)))
+
+    def adapted(self, mean: Array, cov: Array) -> tuple[Array, Array]:
+        """Return a GEV's first guess at the coordinates, as it suits this distribution."""
+        return mean, cov
 
     def weigh(self, rows: Array) -> tuple[Array, Array, Array]:
         """Return the log density, the parameters and the log Jacobian at these coordinates."""

@@ -134,13 +134,17 @@ def remarks(observations: Observations) -> list[Note]:
     censored = observations.upper[observations.under & ~observations.is_partial]
     for level, count in zip(*np.unique(observations.shown(censored), return_counts=True)):
         text = f"Counted only as {side} {plain(level)}: {counted(count, 'value')}."
+        advice = ""
         if level == observations.floor:
             text = (
                 f"Counted only as no more than {plain(level)}, the least possible: "
-                f"{counted(count, 'value')}. To keep other small values from steering the upper "
-                f"tail too, set {option('censor_below')}."
+                f"{counted(count, 'value')}."
             )
-        notes.append(info("censored", text, level=level, count=count))
+            advice = (
+                "To keep other small values from steering the upper tail too, set "
+                f"{option('censor_below')}."
+            )
+        notes.append(info("censored", text, advice, level=level, count=count))
     over, other = observations.upper == np.inf, observations.direction.pick("over", "under")
     for level, count in zip(
         *np.unique(observations.shown(observations.lower[over]), return_counts=True)

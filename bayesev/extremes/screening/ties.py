@@ -39,9 +39,10 @@ def tie_notes(observations: Observations, fitted: Observations) -> list[Note]:
         "Taken as exact they make the posterior improper, so they count only as being "
         f"{direction.pick('under', 'over')} {plain(level)}, halfway to the next value."
     )
+    advice = ""
     if value == 0 and direction is Direction.MAXIMA:
-        text += (
-            " For floods, a higher censoring level is usual, so that small floods do not steer "
+        advice = (
+            "For floods, a higher censoring level is usual, so that small floods do not steer "
             f"the upper tail as well: set {option('censor_below')}."
         )
-    return [warning("ties_censored", text, count=tied.sum(), value=value, level=level)]
+    return [warning("ties_censored", text, advice, count=tied.sum(), value=value, level=level)]

@@ -138,6 +138,6 @@ def find_trend(observations: Observations) -> list[Note]:
         how += ", to the gauged years without the history"
     text = (
         f"{what} {verb} {'in the order given' if gauged.years is None else 'over time'} "
-        f"(p < {LEVEL}), and this fit assumes no such change: fit a trend, {how}."
+        f"(p < {LEVEL}), and this fit assumes no such change."
     )
-    return [warning("trend", text, correlation=correlation, p_value=p)]
+    return [warning("trend", text, f"Fit a trend, {how}.", correlation=correlation, p_value=p)]

@@ -201,8 +201,8 @@ def _without_presumed(record: Record, presumed: Array) -> Record:
         return record
     text = (
         f"Taken as gaps: {counted(presumed.sum(), 'day')} with no report, which NOAA presumes to "
-        f"be 0 (flag P), in {spans(record.dates.years()[presumed])}. If the observer only skipped "
-        f"dry days, give {option('absent', 'zero')}."
+        f"be 0 (flag P), in {spans(record.dates.years()[presumed])}."
     )
-    note = warning("presumed_zero", text, count=presumed.sum())
+    advice = f"If the observer only skipped dry days, give {option('absent', 'zero')}."
+    note = warning("presumed_zero", text, advice, count=presumed.sum())
     return replace(record, values=np.where(presumed, np.nan, record.values)).adding([note])

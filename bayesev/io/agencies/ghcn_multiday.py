@@ -99,7 +99,10 @@ def _totals_note(daily: Record, totals: Record, days: Array) -> Note:
     text += (
         f" The levels may be too low, as {len(rows):,} could hide a year's maximum: {named}. "
         "That maximum is at least the total's daily mean and the year's largest day, and at most "
-        f"the total. A fit of annual maxima takes such bounds by {option('historical')}, as "
+        "the total."
+    )
+    advice = (
+        f"A fit of annual maxima takes such bounds by {option('historical')}, as "
         "year,lower,upper in the units of the fit."
     )
-    return warning("multiday_totals", text, **fields)
+    return warning("multiday_totals", text, advice, **fields)

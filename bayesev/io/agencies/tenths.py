@@ -20,8 +20,8 @@ def with_unknown_units(record: Record, reason: str, request: Request) -> Record:
     record = record.described(units=None)
     if request.units:
         return record
-    text = f"The units of {record.quantity} are unknown: {reason}. Give {option('units')}."
-    return record.adding([warning("units_unknown", text)])
+    text = f"The units of {record.quantity} are unknown: {reason}."
+    return record.adding([warning("units_unknown", text, f"Give {option('units')}.")])
 
 
 def with_checked_tenths(record: Record, request: Request) -> Record:

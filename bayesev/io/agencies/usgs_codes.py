@@ -133,9 +133,11 @@ def _cautions(peaks: Peaks) -> list[Note]:
     notes = []
     for code, caution in _CAUTIONS[peaks.column].items():
         if (rows := peaks.coded(code)).any():
-            advice = f"{option('drop_codes', code)} leaves them out"
-            text = f"Code {code}, {caution}: {peaks.described(rows)}. {advice}."
-            notes.append(warning("usgs_code", text, usgs_code=code, years=peaks.years[rows]))
+            advice = f"{option('drop_codes', code)} leaves them out."
+            text = f"Code {code}, {caution}: {peaks.described(rows)}."
+            notes.append(
+                warning("usgs_code", text, advice, usgs_code=code, years=peaks.years[rows])
+            )
     return notes
 
 

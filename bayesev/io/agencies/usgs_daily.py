@@ -194,10 +194,10 @@ def _value_notes(record: Record, rows_of: dict[str, Array]) -> list[Note]:
             f"{count}, such as {plain(record.values[row])} on {record.dates.name(row)}."
         )
         if code in _BOUNDS:  # to leave them out would lose the very extremes
-            text += (
-                f" If one is a year's extreme, give that year's bounds by {option('historical')}."
+            advice = (
+                f"If one is a year's extreme, give that year's bounds by {option('historical')}."
             )
         else:
-            text += f" {option('drop_codes', code.capitalize())} leaves them out."
-        notes.append(warning("usgs_code", text, **fields))
+            advice = f"{option('drop_codes', code.capitalize())} leaves them out."
+        notes.append(warning("usgs_code", text, advice, **fields))
     return notes

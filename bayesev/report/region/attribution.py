@@ -27,7 +27,7 @@ def added_to(rest: Page, subject: Subject, present: change.Climate, past: change
     ratio = attribution.probability_ratio(
         fit, level, present.values, past.values, options.event_period
     )
-    draws = change.draws_of(ratio, summary.has_a_zero(fit))
+    draws = change.draws_of(ratio, fit.has_a_zero)
     by_place = xr.Dataset(
         {key: column for name, each in draws.items() for key, column in _ends(name, each, options)}
     )

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayesev.extremes.region import summary
 from bayesev.extremes.region.validation import VALIDATION
 from bayesev.extremes.result import NETWORK
 from bayesev.report.page import Item, Picture, with_units
@@ -21,7 +20,7 @@ def sentences(subject: Subject) -> list[str]:
     found = scores(subject)
     if "median_rmse" not in found:
         return []
-    if "factorial_error" in found and summary.has_a_zero(subject.fit):
+    if "factorial_error" in found and subject.fit.has_a_zero:
         error = f"a factor of {found['factorial_error']:.2f}"
     else:
         error = with_units(number(found["median_rmse"]), subject.fit.about.units)

@@ -35,9 +35,16 @@ def _medians(subject: Subject, quantity: str) -> pd.DataFrame:
     return subject.table(columns)
 
 
+def _predictive(subject: Subject, quantity: str) -> pd.DataFrame:
+    return subject.table(
+        {f"{t:g} years": subject.to_design_by(f"{quantity}_{t:.10g}") for t in subject.periods}
+    )
+
+
 def brief(subject: Subject) -> pd.DataFrame:
     count = len(subject.periods)
-    return _with_intervals(subject, "level").iloc[:, sorted({0, count // 2, count - 1})]
+    table = _with_intervals(subject, "level").iloc[:, sorted({0, count // 2, count - 1})]
+    return table.join(_predictive(subject, "level").iloc[:, [-1]].add_prefix("Predictive, "))
 
 
 def sections(subject: Subject) -> dict[str, list[Item]]:
@@ -59,6 +66,8 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
             *(curves if len(subject.rows) > 1 else []),
             f"The same with their {options.share} intervals.",
             _with_intervals(subject, quantity),
+            "The predictive (expected-probability) values, to design by.",
+            _predictive(subject, quantity),
         ]
         parts[name + in_units] = items
     return parts

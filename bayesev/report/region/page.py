@@ -10,7 +10,7 @@ from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.result import GEVFit
 from bayesev.report import change, regression
-from bayesev.report.page import Item, Options, Page, title_of, with_units
+from bayesev.report.page import PREDICTIVE, Item, Options, Page, title_of, with_units
 from bayesev.report.region import attribution, checks, idf, pooling, sites
 from bayesev.report.region.subject import Subject
 from bayesev.results import tree as trees
@@ -43,6 +43,7 @@ def _of_levels(subject: Subject) -> Page:
         _headline(subject),
         f"These are best estimates (posterior medians) and {options.share} intervals for "
         f"{counted(len(subject.rows), subject.noun)}. {pooling.gain(subject)}",
+        f"Design by the predictive levels. {PREDICTIVE}",
         *regression.sentences(fit, options, _REGIONAL),
         *(idf if subject.is_of_durations else checks).sentences(subject),
     ]

@@ -30,7 +30,8 @@ def brief(subject: Subject) -> pd.DataFrame:
     main = {
         f"{subject.options.main_period:g}-year level": subject.estimates(
             f"{subject.main_level}_pooled"
-        )
+        ),
+        "Predictive": subject.to_design_by(subject.main_level),
     }
     if not subject.is_gauged:
         return subject.table(main)
@@ -45,11 +46,15 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
     levels = subject.table(
         {f"{t:,g} years": subject.estimates(f"{summary.level_key(t)}_pooled") for t in periods}
     )
+    predictive = subject.table(
+        {f"{t:,g} years": subject.to_design_by(summary.level_key(t)) for t in periods}
+    )
     parts: dict[str, list[Item]] = {
         "Maps": _maps(subject),
         "What the descriptors do": _effects(subject),
         "The region's check of itself": checks.section(subject),
         f"Return levels{regression.where(options)}": subject.on_the_page(levels),
+        "Predictive (expected-probability) levels, to design by": subject.on_the_page(predictive),
         "Frequency curves": [_curves(subject)] if subject.is_gauged else [],
     }
     return {heading: items for heading, items in parts.items() if items}

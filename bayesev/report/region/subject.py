@@ -12,7 +12,7 @@ from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.result import GEVFit
 from bayesev.report.page import Item, Options
-from bayesev.utils.formatting import estimate
+from bayesev.utils.formatting import estimate, number
 
 MOST_ROWS = 1000  # of a table on the page
 _TERMINAL_ROWS = 30
@@ -84,6 +84,13 @@ class Subject:
         """Write the first rows' medians and intervals of one quantity."""
         columns = self.rows[[key + end for end in summary.ENDS]]
         return [estimate(*ends) for ends in columns.to_numpy()[:count]]
+
+    def to_design_by(self, key: str) -> list[str]:
+        """Write the first rows' predictive levels, for a key such as `level_100`."""
+        columns = self.rows[
+            [f"{key}_{end}" for end in ("predictive", "pooled_lower", "pooled_upper")]
+        ]
+        return [number(level, high - low) for level, low, high in columns.to_numpy()[:MOST_ROWS]]
 
     def table(self, columns: dict[str, Any]) -> pd.DataFrame:
         return pd.DataFrame(columns, self.names[:MOST_ROWS])

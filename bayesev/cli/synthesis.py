@@ -1,0 +1,111 @@
+"""`bayesev synthesize`: a whole attribution study."""
+
+import glob
+from pathlib import Path
+from typing import Any
+
+import click
+
+import bayesev as bev
+from bayesev.cli import delivery, options, settings
+from bayesev.cli.help import Command
+from bayesev.cli.settings import Given, chosen
+from bayesev.utils.errors import InputError
+from bayesev.utils.progress import progress
+
+_DRAWS = 5000
+
+
+def _sources(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Path]:
+    """Each file by its name, which is what a pattern's * stands for, or else the file's stem."""
+    found: dict[str, Path] = {}
+    for text in texts:
+        before, star, after = text.partition("*")
+        paths = sorted(glob.glob(f"{glob.escape(before)}{star}{glob.escape(after)}"))
+        if not paths:
+            raise click.BadParameter(
+                f"no file matches {text!r}, in which one * may stand for a name"
+            )
+        for path in paths:
+            name = path[len(before) : len(path) - len(after)] if star else ""
+            if (name := name or Path(path).stem) in found:
+                raise click.BadParameter(
+                    f"two files give the name {name}: {found[name]} and {path}"
+                )
+            found[name] = Path(path)
+    return found
+
+
+def _files(flag: str, text: str) -> Any:
+    return click.option(flag, multiple=True, required=True, callback=_sources, help=text)
+
+
+@click.command(cls=Command, context_settings={"allow_extra_args": True})
+@_files("--observed", "An observed series; or several, as 'observed_*.csv' in quotes.")
+@_files("--covariates", "Their warming series, by year.")
+@_files("--models", "A model's series; or several, as 'model_*.csv' in quotes.")
+@_files("--model-covariates", "Each model's own warming series, as 'gsat_*.csv'.")
+@click.option("--year", type=int, required=True, help="The present.")
+@click.option(
+    "--change", type=float, required=True, help="To the other climate, as in -1.2 or 0.8."
+)
+@click.option("--period", type=float, default=100, show_default=True, help="Of the event, now.")
+@click.option(
+    "--until", type=int, help="The last year to fit. [default: --year for a past climate, else all]"
+)
+@click.option("--proportional", is_flag=True, help="Warming multiplies the values, as for rain.")
+@click.option(
+    "--smooth", type=click.IntRange(1), default=1, help="Years of a centred mean of the warming."
+)
+@options.column
+@options.season
+@options.duration
+@options.screening
+@options.prior
+@options.file
+@options.page
+@options.seed
+@options.name
+def synthesize(**given: Any) -> None:
+    """Attribute an event from several observed series and climate models together."""
+    if extra := click.get_current_context().args:
+        raise InputError(f"{extra[0]} belongs to no option: put a pattern with * in quotes")
+    with progress(settings.FITTING):
+        observations = _fits(given["observed"], given["covariates"], given)
+        models = _fits(given["models"], given["model_covariates"], given)
+        asked = chosen(given, "year", "change", "period") | {"ci_prob": given["ci_prob"] or 0.95}
+        table = bev.synthesize(observations, models, **asked)
+    delivery.present(bev.build_report(table, title=given["title"]), given)
+
+
+def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> dict[str, Any]:
+    until = given["until"] or (given["year"] if given["change"] < 0 else None)
+    where, fits = [] if until is None else [f"year<={until}"], {}
+    for name, path in series.items():
+        try:
+            covariate = bev.read_covariates(
+                _own_file(name, series, warming),
+                smooth=given["smooth"],
+                **settings.covariate_format(given),
+            )
+            record = bev.read_record(
+                path,
+                where=where,
+                **chosen(given, "column", "units", *settings.BLOCKS, *settings.FORMAT),
+            )
+            part = {"proportional" if given["proportional"] else "location": covariate}
+            sampling = {"draws": _DRAWS, "random_seed": given["seed"]}
+            fit = bev.fit_gev(record, **part, **settings.model(given), **sampling)
+        except InputError as error:
+            raise InputError(f"for {name}, {error}") from error
+        fits[name] = bev.with_question(fit, **chosen(given, "station", "quantity"))
+    return fits
+
+
+def _own_file(name: str, series: dict[str, Path], warming: dict[str, Path]) -> Path:
+    """A source takes the warming series of its own name, or else the only one."""
+    if name in warming:
+        return warming[name]
+    if len(warming) == 1 and not set(warming) & set(series):
+        return next(iter(warming.values()))
+    raise InputError("there is no warming series of that name: give both as patterns with a *")

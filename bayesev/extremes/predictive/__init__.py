@@ -1,0 +1,1 @@
+"""Levels of the posterior predictive distribution, which averages over the parameters."""

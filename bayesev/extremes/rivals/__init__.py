@@ -1,0 +1,1 @@
+"""Other distributions of annual extremes, fitted by the GEV's own sampler."""

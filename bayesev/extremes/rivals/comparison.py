@@ -1,0 +1,150 @@
+"""Fit each distribution to one record, and compare their levels and their predictions."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesev.data.covariates import Terms
+from bayesev.data.observations import Observations
+from bayesev.extremes import risk, sensitivity
+from bayesev.extremes.design import OFFSET, law_in, rough_fit
+from bayesev.extremes.result import At, GEVFit
+from bayesev.extremes.rivals.families import FAMILIES, Family
+from bayesev.extremes.rivals.target import RivalTarget
+from bayesev.extremes.sampled import weighted
+from bayesev.results import tree as trees
+from bayesev.results.description import Variable
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
+
+MAX_VALUES = 20_000
+_SCORED_DRAWS = 2000
+
+
+class Fitted(NamedTuple):
+    target: RivalTarget
+    draws: Array  # in the user's units, or in their logarithms
+    weights: Array
+
+    def levels(self, period: float, climate: Mapping[str, Any]) -> Array:
+        return _levels(self.target, self.draws, period, climate)
+
+    def left_out(self) -> Array:
+        """Return each term's log density given the others, by truncated importance sampling."""
+        kept = self.weights > 1e-9
+        terms, weights = self.target.pointwise(self.draws[:, kept]), self.weights[kept]
+        least = terms.min(axis=0)
+        ratios = np.exp(least - terms)
+        capped = np.minimum(ratios, weights @ ratios / np.sqrt(weights @ weights))
+        scores = least + np.log(weights @ (capped / ratios.clip(1e-300)) / (weights @ capped))
+        data = self.target.data
+        if self.target.family.of_logarithms:  # as a density of the values themselves
+            scores[: len(data)] -= np.where(data.exact, data.shown(data.values), 0)
+        return scores
+
+
+def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
+    if not fit.about.family or fit.about.populations or fit.about.region:
+        raise InputError("distributions can be compared for fit_gev, fit_peaks and fit_largest")
+    if risk.read_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
+        raise InputError("distributions are compared at one period, and in one climate")
+    data, probabilities = _annual(fit), tails(ci_prob)[[1, 0, 2]]
+    terms = {part: list(names) for part, names in fit.about.centres.items()}
+    fit.law(climate)  # which refuses a climate that is not the fit's
+    ends, scores = {}, {}
+    for name, family in FAMILIES.items():
+        if name == "gev" and data is fit.observations:
+            fitted: Fitted | None = _own(fit, terms)
+            ends[name] = quantiles(risk.return_level(fit, period, climate).values, probabilities)
+        elif fitted := fit_family(family._replace(prior=family.prior or fit.prior), data, terms):
+            levels = fitted.levels(period, climate)[None]
+            ends[name] = weighted.quantiles(levels, fitted.weights, probabilities)[0]
+        if fitted:
+            scores[name], counts = fitted.left_out(), fitted.target.counts
+    table = pd.DataFrame.from_dict(ends, "index", columns=["level", "lower", "upper"])
+    by_block = pd.DataFrame(scores).iloc[np.repeat(np.arange(len(counts)), counts.astype(int))]
+    differences = by_block.sub(by_block[by_block.sum().idxmax()], axis=0)
+    table = table.assign(elpd=by_block.sum(), elpd_diff_se=differences.std() * counts.sum() ** 0.5)
+    return table.reindex(pd.Index(list(FAMILIES), name="distribution"))
+
+
+def _annual(fit: GEVFit) -> Observations:
+    data = fit.observations
+    if data.kind == "largest":
+        data = data.block_extremes()
+    elif data.kind == "peaks":
+        annual = sensitivity.annual_extremes_of(fit)
+        if annual is None:
+            raise InputError("distributions are compared on annual extremes: fit a dated series")
+        columns = {k: data.covariate_by_year(k).reindex(annual.years) for k in data.covariates}
+        data = replace(annual, covariates={k: each.to_numpy() for k, each in columns.items()})
+        data = data.take(pd.DataFrame(columns, annual.years).notna().all(axis=1).to_numpy())
+    if len(data) > MAX_VALUES:
+        raise InputError(f"distributions can be compared for up to {MAX_VALUES:,} values")
+    return data
+
+
+def _own(fit: GEVFit, terms: Terms) -> Fitted:
+    """Return the fit's own draws, which carry any further prior that it had."""
+    names = ["mu", "tau", "xi", *(f"{part}_slope" for part in fit.about.sloped)]
+    columns = [trees.flat(fit.draws(Variable("posterior", name)))[:_SCORED_DRAWS] for name in names]
+    draws, data = np.column_stack(columns).T, fit.observations
+    target = RivalTarget(data, rough_fit(data, terms).designs, fit.prior, fit.prior.upper)
+    return Fitted(target, draws, np.full(draws.shape[1], 1 / draws.shape[1]))
+
+
+def fit_family(family: Family, data: Observations, terms: Terms) -> Fitted | None:
+    """Return None if the distribution cannot hold these values, or cannot be sampled."""
+    assert family.prior is not None
+    try:
+        if family.of_logarithms:
+            data, terms = _logarithms(data, terms)
+        rough = rough_fit(data, terms)
+        target = RivalTarget(data, rough.designs, family.prior, family.prior.upper, family=family)
+        means = {k: v for part in rough.designs.values() for k, v in zip(part.names, part.mean)}
+
+        def aim(theta: Array) -> Array:  # a rough level will do, and needs no Gamma function
+            return _levels(replace(target, family=FAMILIES["gev"]), target.shown(theta), 20, means)
+
+        theta, weights = weighted.draws(target, rough, lambda theta: data.shown(aim(theta)), False)
+    except (InputError, np.linalg.LinAlgError):
+        return None
+    return Fitted(target, target.shown(theta), weights)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
+    """A covariate of the location, or a proportional one, shifts the logarithm."""
+
+    def log(values: Array) -> Array:
+        return data.shown(np.log(np.maximum(data.shown(values), 0)))
+
+    lower, upper = map(log, data.intervals())
+    levels = log(data.thresholds.levels)
+    if (
+        OFFSET in terms
+        or not np.isfinite(np.r_[np.where(data.under, upper, log(data.values)), levels]).all()
+    ):
+        raise InputError("logarithms need positive values, and take no offset")
+    shifts = list(dict.fromkeys([*terms.get("location", ()), *terms.get("proportional", ())]))
+    parts = {"location": shifts, "scale": list(terms.get("scale", ()))}
+    logs = replace(
+        data,
+        values=np.where(data.under, upper, log(data.values)),
+        lower=lower,
+        upper=upper,
+        thresholds=data.thresholds._replace(levels=levels),
+        resolution=0.0,
+        floor=None,
+    )
+    return logs, {part: names for part, names in parts.items() if names}
+
+
+@np.errstate(all="ignore")
+def _levels(target: RivalTarget, draws: Array, period: float, climate: Mapping[str, Any]) -> Array:
+    law = law_in(climate, draws, target.data, target.designs)
+    levels = law.level(target.family.quantile(np.array(1 - 1 / period), law.xi))
+    return np.exp(levels) if target.family.of_logarithms else levels

@@ -1,0 +1,1 @@
+"""Attribution from several observed series and climate models together."""

@@ -1,0 +1,217 @@
+"""From the fits of all the sources to the table of their synthesis."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayesev.extremes import risk
+from bayesev.extremes.attribution import compare_climates
+from bayesev.extremes.result import GEVFit
+from bayesev.extremes.synthesis import posterior, recipe
+from bayesev.results import tree as trees
+from bayesev.results.notes import Note, warning
+from bayesev.utils.arrays import Array, tails
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+ENDS = ("", "_lower", "_upper")
+COMBINED = ("observations", "models", "synthesis", "posterior")
+_FEWEST_EFFECTIVE = 200
+
+
+class Source(NamedTuple):
+    """Draws for the later climate against the earlier."""
+
+    intensity_change: Array
+    probability_ratio: Array
+    growth: Array  # the log of the ratio of the two levels
+    level: float  # the event, at its median
+    checked: dict[str, Array]  # the scale and the shape in the present
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, fit: GEVFit, year: int, change: float, period: float, relative: bool) -> "Source":
+        present = fit.stated({"year": year})
+        climates = present, fit.other_climate({"change": change}, present)
+        now, other = (fit.law(climate).map(trees.flat) for climate in climates)
+        level, sign = now.return_level(period), -np.sign(change)
+        found = compare_climates(now, other, level)
+        growth = sign * np.log1p(found.percent_change / 100)
+        scale = now.tau / now.mu if relative else now.tau
+        checked = {"scale": scale, "shape": now.xi}
+        return cls(
+            sign * found.intensity_change, found.ratio**sign, growth, np.median(level), checked
+        )
+
+
+def synthesize(
+    observations: Mapping[str, GEVFit],
+    models: Mapping[str, GEVFit],
+    year: int | None,
+    change: float,
+    period: float,
+    ci_prob: float,
+) -> tuple[pd.DataFrame, list[Note]]:
+    """Return the table, and the notes on the synthesis itself."""
+    fits, probabilities = _all_sources(observations, models), tails(ci_prob)[[1, 0, 2]]
+    if risk.read_periods(period).ndim or np.ndim(change) or not 0 < abs(change) < np.inf:
+        raise InputError("a synthesis is for one period, and one change that is not 0")
+    year = _last_year(observations) if year is None else year
+    relative = all("proportional" in fit.about.centres for fit in fits.values())
+    sources = {}
+    for name, fit in fits.items():
+        try:
+            sources[name] = Source.of(fit, year, change, period, relative)
+        except InputError as error:
+            raise InputError(f"for {name}, {error}") from error
+    observed, modelled = ([sources[name] for name in each] for each in (observations, models))
+    # Models' magnitudes are biased, so a proportional change is pooled as a ratio.
+    pooled = "growth" if relative else "intensity_change"
+    weights = posterior.weights(
+        *([getattr(s, pooled) for s in each] for each in (observed, modelled))
+    )
+
+    def column(field: str, to_scale: Any = np.asarray, back: Any = np.asarray) -> Array:
+        own = [_ends(getattr(source, field), probabilities) for source in sources.values()]
+        with np.errstate(divide="ignore"):
+            rows = np.split(to_scale(np.array(own)), [len(observed)])
+        draws = np.concatenate([getattr(source, field) for source in observed])
+        recipes = back(recipe.combined(*rows, ndtri(probabilities[2])))  # type: ignore[call-arg]
+        return np.vstack([own, recipes, _ends(draws, probabilities, weights)])
+
+    columns = {
+        "intensity_change": column("intensity_change"),
+        "probability_ratio": column("probability_ratio", np.log, np.exp),
+    }
+    if relative:
+        growth, level = column("growth"), np.mean([source.level for source in observed])
+        columns["percent_change"] = 100 * np.expm1(growth)
+        sign = np.sign(change)  # the recipe's changes, for an event of the observed size
+        columns["intensity_change"][-4:-1] = sign * level * np.expm1(sign * growth[-4:-1])
+    table = pd.DataFrame(
+        {key + end: rows[:, i] for key, rows in columns.items() for i, end in enumerate(ENDS)},
+        pd.Index([*fits, *COMBINED], name="source"),
+    )
+    checks = _checks(observed, dict(zip(models, modelled)), probabilities)
+    notes = [
+        *_disagreements(checks),
+        *_conflict(table, "percent_change" if relative else pooled, weights),
+    ]
+    first = next(iter(observations.values())).about
+    table.attrs = {
+        "question": {"year": year, "change": change, "period": period, "ci_prob": ci_prob},
+        "about": {"quantity": first.quantity, "units": first.units, "station": first.station},
+        "covariate": first.covariates[0],
+        "observed": list(observations),
+        "checks": checks,
+        "notes": [vars(note) for note in (*notes, *_notes_of(fits, year, change))],
+    }
+    return table, notes
+
+
+def require_synthesis(table: Any) -> None:
+    if not isinstance(table, pd.DataFrame) or "checks" not in table.attrs:
+        raise InputError("expected the table that synthesize returns")
+
+
+def _all_sources(
+    observations: Mapping[str, GEVFit], models: Mapping[str, GEVFit]
+) -> dict[str, GEVFit]:
+    if taken := set(observations) & set(models) | {*observations, *models} & set(COMBINED):
+        raise InputError(f"each row needs a name of its own: rename {listing(sorted(taken))}")
+    fits = {**observations, **models}
+    for name, fit in fits.items():
+        if len(fit.about.covariates) != 1 or fit.varies_over or fit.about.populations:
+            raise InputError(f"{name} must be the fit of one record with one covariate")
+    kinds = {
+        "directions": {name: str(fit.about.direction) for name, fit in fits.items()},
+        "kinds of trend": {name: listing(fit.about.centres) for name, fit in fits.items()},
+        # A proportional change, and a ratio, are the same in any units.
+        "units": {
+            name: fit.about.units
+            for name, fit in fits.items()
+            if fit.about.units and (name in observations or "proportional" not in fit.about.centres)
+        },
+    }
+    for what, by_source in kinds.items():
+        if len(examples := {value: name for name, value in by_source.items()}) > 1:
+            each = listing(f"{value} for {name}" for value, name in examples.items())
+            raise InputError(f"the sources have different {what}: {each}")
+    return fits
+
+
+def _last_year(observations: Mapping[str, GEVFit]) -> int:
+    years = [fit.observations.years for fit in observations.values()]
+    if any(each is None for each in years):
+        raise InputError("the sources need their years, by which to find the present in each")
+    return int(min(each.max() for each in years if each is not None))
+
+
+def _ends(draws: Array, probabilities: Array, weights: Array | None = None) -> Array:
+    if not (is_defined := ~np.isnan(draws)).any():
+        return np.full(3, np.nan)
+    weights = None if weights is None else weights[is_defined]
+    return np.quantile(draws[is_defined], probabilities, method="inverted_cdf", weights=weights)
+
+
+def _checks(
+    observed: list[Source], models: Mapping[str, Source], probabilities: Array
+) -> dict[str, dict[str, dict[str, Any]]]:
+    """Judge as World Weather Attribution does: by the estimate, or else by the overlap."""
+    checks: dict[str, dict[str, dict[str, Any]]] = {name: {} for name in (COMBINED[0], *models)}
+    for key in ("scale", "shape"):
+        real = _ends(np.concatenate([source.checked[key] for source in observed]), probabilities)
+        checks[COMBINED[0]][key] = dict(zip(("median", "lower", "upper"), real.tolist()))
+        for name, source in models.items():
+            median, lower, upper = _ends(source.checked[key], probabilities).tolist()
+            verdict = "reasonable" if lower <= real[2] and upper >= real[1] else "poor"
+            verdict = "good" if real[1] <= median <= real[2] else verdict
+            checks[name][key] = {
+                "median": median,
+                "lower": lower,
+                "upper": upper,
+                "agreement": verdict,
+            }
+    return checks
+
+
+def _disagreements(checks: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> list[Note]:
+    notes = []
+    for key in ("scale", "shape"):
+        if poor := [name for name, each in checks.items() if each[key].get("agreement") == "poor"]:
+            text = (
+                f"The {key} of {listing(poor, 30)} disagrees with the observations. Such a model "
+                "is still counted here, though studies often leave it out."
+            )
+            notes.append(warning("model_disagrees", text, parameter=key, models=poor))
+    return notes
+
+
+def _conflict(table: pd.DataFrame, key: str, weights: Array) -> list[Note]:
+    lower, upper = (table.loc[list(COMBINED[:2]), key + end] for end in ENDS[1:])
+    if lower.max() <= upper.min() and 1 / (weights @ weights) >= _FEWEST_EFFECTIVE:
+        return []
+    text = (
+        "The observations and the models disagree on the change. Both syntheses assume that they "
+        "measure the same thing, so report the two apart."
+    )
+    return [warning("sources_conflict", text)]
+
+
+def _notes_of(fits: Mapping[str, GEVFit], year: int, change: float) -> list[Note]:
+    """Return the sources' own notes, those of one kind together."""
+    kinds: dict[str, dict[str, Note]] = {}
+    for name, fit in fits.items():
+        for note in (*fit.notes, *fit.far_from_record({"year": year, "change": change})):
+            kinds.setdefault(note.code, {}).setdefault(name, note)
+    notes = []
+    for by_source in kinds.values():
+        (name, note), *others = by_source.items()
+        note = replace(note, text=f"For {name}: {note.text}")
+        likewise = f"There are notes of this kind on {listing(k for k, _ in others)} too."
+        notes.append(note.followed_by(likewise) if others else note)
+    return notes

@@ -1,0 +1,80 @@
+"""The part of a page that asks whether the distribution, or the prior, matters."""
+
+import numpy as np
+import pandas as pd
+
+from bayesev.extremes import sensitivity
+from bayesev.extremes.result import GEVFit
+from bayesev.extremes.rivals.comparison import compare
+from bayesev.extremes.rivals.families import FAMILIES
+from bayesev.report import regression
+from bayesev.report.page import Item, Options, with_units
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import estimate, number
+
+_MOST_VALUES = 2000  # beyond it, the comparison would take longer than the rest of the page
+# A distribution predicts worse if it loses by so many standard errors, and by so much in all.
+_ERRORS, _LOSS = 2.0, 4.0
+
+
+def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
+    items = [*_distributions(fit, options), *_priors(fit, options)]
+    return {"Does the distribution matter?": items} if items else {}
+
+
+def _distributions(fit: GEVFit, options: Options) -> list[Item]:
+    if len(fit.observations) > _MOST_VALUES:
+        return []
+    try:
+        table = compare(fit, options.main_period, options.at, options.ci_prob).dropna()
+    except InputError:
+        return []
+    if fit.about.floor == -np.inf:  # the logarithms of degrees mean nothing
+        table = table.drop("log_pearson3", errors="ignore")
+    if "gev" not in table.index or fit.prior.fixed is not None:
+        return []
+    loss = table["elpd"].max() - table["elpd"]
+    is_worse = (loss > _ERRORS * table["elpd_diff_se"]) & (loss > _LOSS)
+    credible, own = table["level"][~is_worse], table.loc["gev"]
+    matters = not credible.between(own["lower"], own["upper"]).all()
+    width, units = own["upper"] - own["lower"], fit.about.units
+    span = with_units(f"{number(credible.min(), width)} to {number(credible.max(), width)}", units)
+    name = f"{options.main_period:g}-{fit.about.block} level"
+    text = (
+        f"{'Yes' if matters else 'Less than the length of the record does'}. The distributions "
+        f"that the record cannot tell from the best put the {name}{regression.where(options)} at "
+        f"{span}, which {'reaches outside' if matters else 'lies within'} the GEV's own interval."
+    )
+    if fit.about.kind != "blocks":
+        text += f" These are all fitted to the annual {fit.about.direction} alone."
+    cells = {
+        f"{name} ({options.share} interval)": [
+            estimate(*ends) for ends in table[["lower", "level", "upper"]].to_numpy()
+        ],
+        "Loss of fit": [
+            f"{lost:.1f} ± {error:.1f}" if lost else "best"
+            for lost, error in zip(loss, table["elpd_diff_se"])
+        ],
+        "Predicts worse?": np.where(is_worse, "yes", "no"),
+    }
+    titles = pd.Index([FAMILIES[key].title for key in table.index], name="Distribution")
+    legend = (
+        "The loss of fit is how much worse a distribution predicts each year from the others than "
+        "the best one does, as a log density with its standard error."
+    )
+    return [text, pd.DataFrame(cells, titles), legend]
+
+
+def _priors(fit: GEVFit, options: Options) -> list[Item]:
+    if not fit.about.exact or fit.averaged or fit.about.region:
+        return []
+    table = sensitivity.compare_priors(fit, options.main_period, options.ci_prob)
+    ends = table["return_level"].dropna()
+    medians, far_ends = (
+        " to ".join(number(pick(ends[end]), np.ptp(ends.iloc[0])) for pick in (min, max))
+        for end in ("median", fit.about.direction.pick("upper", "lower"))
+    )
+    return [
+        f"Under {len(ends)} priors on the GEV's shape, the best estimate runs from "
+        f"{with_units(medians, fit.about.units)}, and the far end of its interval from {far_ends}."
+    ]

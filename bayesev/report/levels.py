@@ -1,0 +1,150 @@
+"""The return levels of one place, as sentences, tables and figures."""
+
+import calendar
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesev.data.units import is_flow
+from bayesev.extremes import design_life as life
+from bayesev.extremes import risk
+from bayesev.extremes.predictive import levels as predictive
+from bayesev.extremes.result import GEVFit
+from bayesev.report import regression
+from bayesev.report.page import Item, Options, finite, triple, with_units
+from bayesev.results import tree as trees
+from bayesev.results.direction import Direction
+from bayesev.utils.arrays import Array, quantiles, tails
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import estimate, interval, listing, number, plain
+
+DESIGN_LIVES = (10, 25, 50, 100)
+
+
+@dataclass(frozen=True)
+class Levels:
+    fit: GEVFit
+    options: Options
+    ends: dict[float, Array]  # by period: the lower end, the median and the upper end
+    to_design_by: dict[float, float]
+
+    @classmethod
+    def of(cls, fit: GEVFit, options: Options) -> Self:
+        periods, probabilities = (
+            np.unique(risk.read_periods(options.periods)),
+            tails(options.ci_prob),
+        )
+        draws = trees.flat(risk.checked_level(fit, periods, options.at))
+        if asked := fit.question_of_floor(draws[None], probabilities[0]):
+            raise InputError(asked)
+        ends = quantiles(draws, probabilities, axis=0).T
+        to_design_by = predictive.predictive_level(fit, periods, options.at).to_numpy()
+        return cls(fit, options, dict(zip(periods, ends)), dict(zip(periods, to_design_by)))
+
+    def _rounded(self, period: float) -> str:
+        return number(self.to_design_by[period], np.ptp(self.ends[period]))
+
+    def answer(self, basis: str) -> list[str]:
+        """Return the opening sentences. `basis` describes the data, and can follow "from"."""
+        about, options, main = self.fit.about, self.options, self.options.main_period
+        season = f" for {months_in_words(about.season)}" if about.season else ""
+        best = with_units(estimate(*self.ends[main]), about.units)
+        return [
+            f"The {main:g}-{about.block} level{_nickname(self.fit, main)}{season}"
+            f"{regression.where(options)} is {best}. "
+            f"Design by {with_units(self._rounded(main), about.units)}, the predictive level.",
+            f"Any one {'such season' if about.season else about.block} "
+            f"{about.direction.pick('exceeds', 'falls under')} that level with a chance of 1 in "
+            f"{main:g}, once the uncertainty of the fit is allowed for; hydrologists call it the "
+            "expected-probability level. The other figures are the best estimate (the posterior "
+            f"median) and its {options.share} interval, from {basis}.",
+        ]
+
+    def table(self) -> pd.DataFrame:
+        """Return the levels, rounded for reading."""
+        about = self.fit.about
+        rows = {
+            f"{period:,.10g}": [
+                f"{100 / period:.3g}%",
+                number(median, upper - lower),
+                interval(lower, upper),
+                self._rounded(period),
+            ]
+            for period, (lower, median, upper) in self.ends.items()
+        }
+        columns = [
+            "Annual chance" if about.block == "year" else f"Chance in a {about.block}",
+            f"Level ({about.units})" if about.units else "Level",
+            f"{self.options.share} interval",
+            "Predictive (expected probability)",
+        ]
+        table = pd.DataFrame.from_dict(rows, "index", columns=columns)
+        return table.rename_axis(f"Period ({about.block}s)")
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            f"{period:.10g}": triple(ends) | {"predictive": finite(self.to_design_by[period])}
+            for period, ends in self.ends.items()
+        }
+
+    def numbers(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.figures()).T.rename_axis("period")
+        table.insert(3, "annual_chance", 1 / np.array(list(self.ends)))
+        return table
+
+
+def _nickname(fit: GEVFit, period: float) -> str:
+    """Return a low flow's usual name, such as 7Q10, in brackets; or nothing."""
+    days = re.match(r"(\d+)-day mean", fit.about.quantity or "")
+    low = fit.about.direction is Direction.MINIMA and is_flow(fit.about.units)
+    return f" ({days[1]}Q{period:g})" if days and low else ""
+
+
+def months_in_words(months: Sequence[int]) -> str:
+    """
+    >>> months_in_words([11, 12, 1]), months_in_words([4, 9])
+    ('November to January', 'April, September')
+    """
+    names = [calendar.month_name[month] for month in months]
+    if len(months) > 2 and np.all(np.diff(months) % 12 == 1):
+        return f"{names[0]} to {names[-1]}"
+    return listing(names, 12)
+
+
+def design_life(fit: GEVFit, options: Options) -> list[Item]:
+    """Tabulate the levels that are passed with given chances over each design life."""
+    chances = np.array([0.5, 0.1, 0.05])
+    rows = {}
+    for years in DESIGN_LIVES:
+        maximum = predictive.predictive_maximum(
+            fit, years, life.covariates_ahead(fit, years, options.at)
+        )
+        ends = maximum.ppf(fit.about.direction.pick(1 - chances, chances))
+        rows[years] = [
+            plain(level) if level == fit.about.floor else number(level, 3 * np.ptp(ends[:2]))
+            for level in ends
+        ]
+    table = pd.DataFrame.from_dict(
+        rows, "index", columns=[f"{each:.0%} chance" for each in chances]
+    )
+    text = (
+        f"The level that {fit.about.direction.pick('is passed', 'the values fall under')} at least "
+        "once in a design life, with a given chance. The uncertainty of the fit is averaged in."
+    )
+    first = life.covariates_ahead(fit, 1, options.at)
+    if running := [
+        f"{name} = {plain(np.round(value[0], 6))}"
+        for name, value in first.items()
+        if np.ndim(value)
+    ]:
+        text += f" The life starts at {listing(running)}, and the trend goes on through it."
+        text += " Nothing in the record shows that it will, so doubt the longer lives."
+    if held := [f"{name} = {plain(value)}" for name, value in first.items() if not np.ndim(value)]:
+        text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
+    if fit.about.units:
+        text += f" Levels are in {fit.about.units}."
+    return [text, table.rename_axis(f"Life ({fit.about.block}s)")]
