@@ -73,7 +73,9 @@ def synthesize(**given: Any) -> None:
     with progress(settings.FITTING):
         observations = _fits(given["observed"], given["covariates"], given)
         models = _fits(given["models"], given["model_covariates"], given)
-        asked = chosen(given, "year", "change", "period") | {"ci_prob": given["ci_prob"] or 0.95}
+        asked: Given = chosen(given, "year", "change", "period") | {
+            "ci_prob": given["ci_prob"] or 0.95
+        }
         table = bev.synthesize(observations, models, **asked)
     delivery.present(bev.build_report(table, title=given["title"]), given)
 

@@ -74,6 +74,11 @@ def _split_name(name: str) -> tuple[str, str | None]:
     return name, None
 
 
+def is_placeholder(name: str) -> bool:
+    """Whether a reader made this name up, for a column that had none."""
+    return re.fullmatch(r"column\d+", name) is not None
+
+
 def spoken_name(name: str | None, units: str | None) -> str | None:
     """Return a name without the units that it holds, unless nothing else tells them.
 
@@ -82,7 +87,7 @@ def spoken_name(name: str | None, units: str | None) -> str | None:
     >>> spoken_name("sea_level_m", None)
     'sea level (m)'
     """
-    if name is None:
+    if name is None or is_placeholder(name):
         return None
     stem, named_units = _split_name(name)
     words = _AGENCIES.get(stem, stem or name).replace("_", " ")

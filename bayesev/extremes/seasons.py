@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesev.extremes.design import residuals
 from bayesev.extremes.result import GEVFit
+from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array
 
 _FEWEST, _MOST = 20, 500  # events; of more, only the most extreme are looked at
@@ -38,7 +39,7 @@ def dated_events(fit: GEVFit) -> Events | None:
         terms = {part: list(names) for part, names in fit.about.centres.items()}
         sizes = residuals(data, terms).values[is_dated]
     elif fit.about.peaks and "series" in fit.tree.children:
-        series = fit.tree["series"]
+        series = trees.group(fit.tree, "series")
         months, values = (
             (series["peak_time"].values % 1 * 12).astype(int) + 1,
             series["peak"].values,

@@ -1,6 +1,5 @@
 """Covariates from a file of their own, by year."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import pandas as pd
 
 from bayesev.data.covariates import SOURCE
 from bayesev.data.missing_codes import find_code
+from bayesev.data.units import is_placeholder
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, read_table
 from bayesev.io.text.times import find_times
@@ -56,8 +56,7 @@ def read_covariates(
     by_case = {name.casefold(): name for name in choices}
     columns = {name: by_case[name.casefold()] for name in wanted if name.casefold() in by_case}
     if not wanted and len(choices) == 1:
-        is_unnamed = re.fullmatch(r"column\d+", choices[0])
-        columns = {path.stem if is_unnamed else choices[0]: choices[0]}
+        columns = {path.stem if is_placeholder(choices[0]) else choices[0]: choices[0]}
     if not columns:
         raise InputError(
             f"name the covariate with {option('location')} or {option('proportional')}: "

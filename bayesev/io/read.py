@@ -12,7 +12,7 @@ from bayesev.data import absences
 from bayesev.data.history import read_history
 from bayesev.data.record import History, Record
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
-from bayesev.data.units import are_different, parts_in_whole, renamed_units
+from bayesev.data.units import are_different, is_placeholder, parts_in_whole, renamed_units
 from bayesev.io import netcdf, tables
 from bayesev.io.agencies import ghcn, nrfa
 from bayesev.io.agencies.formats import read_table_of
@@ -281,7 +281,9 @@ def with_source(record: Record) -> Record:
     )
     sentence = f"Read {counted(len(record), 'row')} from {about.file}{layout}."
     if about.quantity is not None:
-        sentence += f" The values are {about.quantity}{station}{units}."
+        name = about.quantity
+        name = f"those of column {name.removeprefix('column')}" if is_placeholder(name) else name
+        sentence += f" The values are {name}{station}{units}."
     return record.adding(source=[sentence])
 
 

@@ -68,11 +68,17 @@ def plain_name(name: str, bare: bool = False) -> str:
     return f"{_SCALES.get(transform, 'unconstrained')} {variable}{element}"
 
 
-def spoken_label(name: str) -> str:
-    """Return `plain_name`, with bayesev's own quantities as a reader would say them.
+def spoken(text: str) -> str:
+    """Return a text with the labels of bayesev's own quantities as a reader would say them.
 
-    >>> spoken_label("return_level[100]"), spoken_label("location_slope[year]")
-    ('1-in-100 level', 'location slope, year')
+    >>> spoken("return_level[100]; location_slope[year]; return_level; scale_slope")
+    '1-in-100 level; location slope, year; return levels; scale slope'
     """
-    name = re.sub(r"\breturn_level\[([\d.e+]+)\]", r"1-in-\1 level", plain_name(name))
-    return re.sub(r"^(location|scale|proportional)_slope\[(.*)\]$", r"\1 slope, \2", name)
+    text = re.sub(r"\breturn_level\[([\d.e+]+)\]", r"1-in-\1 level", text)
+    text = re.sub(r"\b(location|scale|proportional)_slope\[([^]]*)\]", r"\1 slope, \2", text)
+    text = re.sub(r"\b(location|scale|proportional)_slope\b", r"\1 slope", text)
+    return re.sub(r"\breturn_level\b", "return levels", text)
+
+
+def spoken_label(name: str) -> str:
+    return spoken(plain_name(name))

@@ -1,6 +1,7 @@
 """The return levels of several populations, together and alone."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -21,7 +22,7 @@ def draw_populations(fit: CombinedFit, at: At, ci_prob: float) -> Figure:
     ):
         medians = np.median(trees.flat(risk.levels_of(part, periods)), axis=0)
         medians[member.short_of_threshold(medians)] = np.nan
-        style = {"color": colour, "label": f"{literal(name, 24)} alone"}
+        style: dict[str, Any] = {"color": colour, "label": f"{literal(name, 24)} alone"}
         ax.plot(law.period_variate(periods), medians, "--", scalex=False, scaley=False, **style)
     figure.legends.clear()
     legend_below(figure, ax)

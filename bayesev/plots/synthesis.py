@@ -38,9 +38,8 @@ def plot_synthesis(table: pd.DataFrame) -> Figure:
     for edge, marker in ((1 / _WIDEST_RATIO, "<"), (_WIDEST_RATIO, ">")):
         beyond = ratios.max(axis=1) >= edge if edge > 1 else ratios.min(axis=1) <= edge
         rows = np.flatnonzero(beyond)
-        right.scatter(
-            [edge] * len(rows), rows, 40, np.array(list(colours.values()))[rows], marker, zorder=4
-        )
+        own = np.array(list(colours.values()))[rows]
+        right.scatter([edge] * len(rows), rows, 40, own, marker=marker, zorder=4)
     left.set_yticks(range(len(table)), [literal(name, 24) for name in table.index], fontsize=8)
     for label, name in zip(left.get_yticklabels(), table.index):
         label.set_fontweight("bold" if name in COMBINED else "normal")

@@ -9,7 +9,7 @@ import xarray as xr
 from bayesev.api.diagnostics import check_normality, distrust, has_comparison
 from bayesev.normality.check import undefined
 from bayesev.normality.comparison import NESTED, NestedComparison
-from bayesev.normality.labels import spoken_label
+from bayesev.normality.labels import spoken
 from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
 from bayesev.report.page import Item, Options, Page, Picture, finite
 from bayesev.results import tree as trees
@@ -118,7 +118,7 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
     """Return the verdict and its evidence, for a page whose main subject is something else."""
     if check.comparison is None and check.nested is None:
         return [check.message]
-    items: list[Item] = [f"{sentence(check)} {SCALE} {check.message}"]
+    items: list[Item] = [f"{sentence(check)} {SCALE} {spoken(check.message)}"]
     if check.nested is None:
         return items + _evidence(tree, check)
     return [*items, _safe_table(check), *_evidence(check.nested.idata, check.nested)]
@@ -145,7 +145,7 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
         quantities = {name: q._replace(draws=q.draws[:, :1000]) for name, q in quantities.items()}
     hidden = len(check.summary) + len(check.derived) - len(check.table())
     items: list[Item] = [
-        check.table().rename(index=spoken_label),
+        check.table().rename(index=spoken),
         "Shift and spread are in the approximation's standard deviations, ideally 0 and 1. Skew "
         "runs from -1 to 1. Gap is the largest difference between the two distribution functions. "
         "Below and above are the posterior's mass outside the approximation's interval."

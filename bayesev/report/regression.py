@@ -39,7 +39,7 @@ def slopes(fit: GEVFit, options: Options, kind: str = "slope") -> pd.DataFrame:
     The `kind` of a region's own slopes is "slope_mean".
     """
     rows = {}
-    for part, names in fit.about.sloped.items():
+    for part, names in {} if fit.about.populations else fit.about.sloped.items():
         draws = trees.flat(trees.group(fit.tree, "posterior")[f"{part}_{kind}"])
         for name, values in zip(names, draws.T):
             rows[part, name] = [*quantiles(values, tails(options.ci_prob)), np.mean(values > 0)]

@@ -40,8 +40,8 @@ def sections(fit: GEVFit, events: Events | None) -> dict[str, list[Item]]:
     months, counts = np.unique(events.months[:_TOP], return_counts=True)
     among = [f"{count} in {calendar.month_name[month]}" for month, count in zip(months, counts)]
     text = (
-        f"The commonest month is {calendar.month_name[np.bincount(events.months).argmax()]}. Of "
-        f"the {_TOP} most extreme events, there are {listing(among, 12)}."
+        f"The commonest month is {calendar.month_name[int(np.bincount(events.months).argmax())]}. "
+        f"Of the {_TOP} most extreme events, there are {listing(among, 12)}."
     )
     picture = Picture(lambda: draw_by_month(fit, events), "Each extreme in its own month.")
     return {"In which season do the extremes fall?": [text, picture]}

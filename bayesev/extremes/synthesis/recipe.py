@@ -43,7 +43,7 @@ def of_models(rows: Array, z: float) -> Array:
 
     is_scattered = len(rows) > 1 and excess(0.0) > 0
     spread = brentq(excess, 0, 2 * np.ptp(estimates) ** 2) if is_scattered else 0.0
-    return _row(weights(spread) @ estimates, weights(spread) @ variances + spread, z)
+    return _row(float(weights(spread) @ estimates), weights(spread) @ variances + spread, z)
 
 
 def of_both(rows: Array, z: float) -> Array:

@@ -1,7 +1,7 @@
 """What GHCN-Daily reports for several days at once, when an observer was away."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -92,7 +92,7 @@ def _totals_note(daily: Record, totals: Record, days: Array) -> Note:
     units = f", in {daily.units}" if daily.units else ""
     text = f"Left out: {counted(len(totals), 'total')} of several days ({totals.quantity}{units})."
     named = listing(map(described, rows.tolist()), _NAMED)
-    fields = {"count": len(totals), "values": totals.values[rows[:100]]}
+    fields: dict[str, Any] = {"count": len(totals), "values": totals.values[rows[:100]]}
     if not may_hide.any():
         text += f" None passes its year's largest day: {named}."
         return info("multiday_totals", text, **fields)

@@ -183,7 +183,8 @@ def _value_notes(record: Record, rows_of: dict[str, Array]) -> list[Note]:
         rows = np.flatnonzero(coded & ~np.isnan(record.values))
         if code in _HARMLESS or not len(rows):
             continue
-        count, fields = counted(len(rows), "value"), {"usgs_code": code, "count": len(rows)}
+        count = counted(len(rows), "value")
+        fields: dict[str, Any] = {"usgs_code": code, "count": len(rows)}
         if code in _REMARKS:
             text = f"Used {count} that the USGS marks as {_REMARKS[code]}."
             notes.append(info("usgs_code", text, **fields))
