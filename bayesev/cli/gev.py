@@ -10,7 +10,6 @@ from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
 from bayesev.cli.settings import Given, chosen
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress
 
 _BLOCKS_ONLY = "censor_below", "censor_above", "resolution"
@@ -108,11 +107,9 @@ def _every_season(seasons: dict[str, list[int]], year: Sequence[int]) -> dict[st
     """With the months that no season has as one more, so that none of their events is lost."""
     named = [month for months in seasons.values() for month in months]
     if twice := sorted({month for month in named if named.count(month) > 1}):
-        raise InputError(
-            f"month {listing(twice)} is in two seasons, so its events would count twice"
-        )
+        raise InputError(f"month {twice[0]} is in two seasons, so its events would count twice")
     if outside := sorted(set(named) - set(year)):
-        raise InputError(f"month {listing(outside)} of a --season is not among {listing(year, 12)}")
+        raise InputError(f"month {outside[0]} of a --season is not one of {list(year)}")
     rest = sorted(set(year) - set(named), key=lambda month: (month - named[-1]) % 12)
     return seasons | ({"other months": rest} if rest else {})
 

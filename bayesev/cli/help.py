@@ -49,6 +49,7 @@ _EXAMPLES = [
     "--suspects drop",
     "--covariates gistemp.csv --smooth 4 --at year=2020",
     "--at year=2030",
+    "--covariates gistemp.csv --smooth 4",
     "--xi-prior 0.1,0.08",
     "--p 3 --h 0",
     "--periods 10,100 --out page.html --csv levels.csv",

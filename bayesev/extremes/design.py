@@ -103,9 +103,9 @@ def with_slopes(parts: Mapping[str, Design]) -> dict[str, Design]:
     return {part: design for part, design in parts.items() if part != OFFSET}
 
 
-def offsets(parts: Mapping[str, Design]) -> Array | float:
-    """Return what the offsets add to each row, beyond their means."""
-    return parts[OFFSET].centred.sum(axis=1) if OFFSET in parts else 0.0
+def offsets(data: Observations, parts: Mapping[str, Design]) -> Any:
+    """Return what the offsets add to each row beyond their means, in the direction of maxima."""
+    return data.direction.mirror(parts[OFFSET].centred.sum(axis=1)) if OFFSET in parts else 0.0
 
 
 def split_slopes(draws: Array, parts: Mapping[str, Design]) -> dict[str, Array]:
@@ -201,7 +201,7 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
     terms = {part: list(names) for part, names in frozen}
     parts = designs(observations, terms)
     slopes = {}
-    y, rows = observations.stand_ins - offsets(parts), observations.informative
+    y, rows = observations.stand_ins - offsets(observations, parts), observations.informative
     growth: Array | float = 1.0
     shift: Array | float = 0.0
     stretch: Array | float = 1.0
@@ -224,7 +224,7 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
         )
         stretch = np.exp(design.centred @ slopes["scale"])
     values, lower, upper = (
-        centre + ((each - offsets(parts)) / growth - shift - centre) / stretch
+        centre + ((each - offsets(observations, parts)) / growth - shift - centre) / stretch
         for each in (observations.values, observations.lower, observations.upper)
     )
     return RoughFit(parts, slopes, replace(observations, values=values, lower=lower, upper=upper))
@@ -238,13 +238,13 @@ def residuals(observations: Observations, terms: Terms | None) -> Observations:
 def offset_notes(data: Observations, parts: Mapping[str, Design]) -> list[Note]:
     """Warn if the record contradicts an offset's slope of 1, as when their units differ."""
     rows = np.isfinite(data.upper - data.lower) & (data.level_weights > 0)
-    if OFFSET not in parts or data.kind != "blocks" or not np.ptp(offsets(parts)[rows]):  # type: ignore[index]
+    if OFFSET not in parts or data.kind != "blocks" or not np.ptp(offsets(data, parts)[rows]):
         return []
     others = [design.centred for part, design in with_slopes(parts).items() if part != "scale"]
-    columns = np.column_stack([offsets(parts), np.ones(len(data)), *others])[rows]
+    columns = np.column_stack([offsets(data, parts), np.ones(len(data)), *others])[rows]
     solver = np.linalg.pinv(columns)
-    fitted = solver @ data.shown(data.values[rows])
-    spread = np.std(data.shown(data.values[rows]) - columns @ fitted, ddof=len(fitted))
+    fitted = solver @ data.values[rows]
+    spread = np.std(data.values[rows] - columns @ fitted, ddof=len(fitted))
     if abs(fitted[0] - 1) < _CONTRADICTED * spread * np.linalg.norm(solver[0]):
         return []
     text = (

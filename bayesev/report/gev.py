@@ -76,7 +76,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         "n_missing": record.missing,
         "n_censored": int((~record.exact).sum()),
         "ci_prob": options.ci_prob,
-        "return_levels": found.figures(),
+        **found.figures(),
         "parameters": {
             key: triple(quantiles(fit.draws(variable).to_numpy(), probabilities))
             for key, variable in zip(PARAMETERS, variables)

@@ -87,14 +87,17 @@ class Levels:
 
     def figures(self) -> dict[str, Any]:
         return {
-            f"{period:.10g}": triple(ends) | {"predictive": finite(self.to_design_by[period])}
-            for period, ends in self.ends.items()
+            "return_levels": {f"{t:.10g}": triple(ends) for t, ends in self.ends.items()},
+            "predictive_levels": {f"{t:.10g}": finite(x) for t, x in self.to_design_by.items()},
         }
 
     def numbers(self) -> pd.DataFrame:
-        table = pd.DataFrame(self.figures()).T.rename_axis("period")
-        table.insert(3, "annual_chance", 1 / np.array(list(self.ends)))
-        return table
+        figures = self.figures()
+        table = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
+        return table.assign(
+            annual_chance=1 / np.array(list(self.ends)),
+            predictive=pd.Series(figures["predictive_levels"]),
+        )
 
 
 def _nickname(fit: GEVFit, period: float) -> str:

@@ -51,7 +51,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         "units": about.units,
         "n": max(len(each.observations) for each in members.values()),
         "ci_prob": options.ci_prob,
-        "return_levels": found.figures(),
+        **found.figures(),
         "populations": {
             name: {
                 f"{period:.10g}": triple(ends) | {"share": float(share)}

@@ -12,7 +12,7 @@ rng = np.random.default_rng(0)
 # Snowmelt gives most years their largest flood, and autumn rain gives the rare great ones.
 months = pd.date_range("1931-01", "2020-12", freq="MS", name="month")
 flow = pd.Series(rng.gamma(8, 10, len(months)), months, name="flow (m3/s)")
-for season, xi, mu, tau in (([5, 6, 7], -0.2, 380, 75), ([9, 10, 11], 0.3, 220, 65)):
+for season, xi, mu, tau in (([5, 6, 7], -0.25, 400, 65), ([9, 10, 11], 0.25, 200, 85)):
     rows = months.month.isin(season)
     flow[rows] = genextreme.rvs(-xi, mu, tau, rows.sum(), random_state=rng)
 flow.round().astype(int).to_csv(HERE / "simulated_river.csv", date_format="%Y-%m")

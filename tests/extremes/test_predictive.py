@@ -60,7 +60,8 @@ def test_a_grid_agrees_with_one_fit(port_pirie, terms, minima):
 
 
 def test_the_command_gives_it_beside_the_median(tmp_path):
-    level = figures("gev", DATA / "port_pirie.csv")["return_levels"]["100"]
+    found = figures("gev", DATA / "port_pirie.csv")
+    level = found["return_levels"]["100"] | {"predictive": found["predictive_levels"]["100"]}
     assert level["median"] < level["predictive"] < level["upper"]
     text = run("gev", DATA / "port_pirie.csv", "--csv", tmp_path / "levels.csv").stdout
     assert f"Design by {level['predictive']:.2f} m" in text

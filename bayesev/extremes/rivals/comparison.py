@@ -32,6 +32,7 @@ class Fitted(NamedTuple):
     def levels(self, period: float, climate: Mapping[str, Any]) -> Array:
         return _levels(self.target, self.draws, period, climate)
 
+    @np.errstate(invalid="ignore")
     def left_out(self) -> Array:
         """Return each term's log density given the others, by truncated importance sampling."""
         kept = self.weights > 1e-9
@@ -66,8 +67,9 @@ def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
             scores[name], counts = fitted.left_out(), fitted.target.counts
     table = pd.DataFrame.from_dict(ends, "index", columns=["level", "lower", "upper"])
     by_block = pd.DataFrame(scores).iloc[np.repeat(np.arange(len(counts)), counts.astype(int))]
-    differences = by_block.sub(by_block[by_block.sum().idxmax()], axis=0)
-    table = table.assign(elpd=by_block.sum(), elpd_diff_se=differences.std() * counts.sum() ** 0.5)
+    totals = by_block.sum(skipna=False)
+    differences = by_block.sub(by_block[totals.idxmax()], axis=0)
+    table = table.assign(elpd=totals, elpd_diff_se=differences.std() * counts.sum() ** 0.5)
     return table.reindex(pd.Index(list(FAMILIES), name="distribution"))
 
 

@@ -36,7 +36,7 @@ class Target:
     @cached_property
     def _units(self) -> tuple[float, float]:
         """Return the origin and the unit by which the values are standardised."""
-        values = (self.data.stand_ins - offsets(self.designs))[self.data.informative]
+        values = (self.data.stand_ins - offsets(self.data, self.designs))[self.data.informative]
         centre = middle(values)
         origin = 0.0 if "proportional" in self.designs else centre
         return origin, float(np.abs(values - centre).sum() / len(values))
@@ -45,7 +45,7 @@ class Target:
     def _edges(self) -> tuple[Array, Array]:
         """Return the data as the kernel's edges, and their layout."""
         data, (origin, unit) = self.data, self._units
-        lower, upper = (bound - offsets(self.designs) for bound in data.intervals())
+        lower, upper = (bound - offsets(self.data, self.designs) for bound in data.intervals())
         levels, blocks = data.thresholds
         covariates = [self.designs[p].standard(p) for p in PARTS if p in self.designs]
         point = lower == upper

@@ -151,8 +151,8 @@ def test_the_distance_from_the_laplace_approximation_matches_scipy(name):
         ),
         (
             Y,
-            {"location": {"x": pd.Series(X, YEARS + 5)}},
-            "'x' is missing or infinite in 1961 to 1965",
+            {"location": {"x": pd.Series(X, YEARS).drop(range(1965, 1968))}},
+            "'x' is missing or infinite in 1965 to 1967",
         ),
         (Y, {"location": {"x": X}, "below": {20: 30}}, "give their years"),
         (
