@@ -114,7 +114,7 @@ class Network:
         self, own: Normals, errors: Array, variations: Sequence[Variation], rng: np.random.Generator
     ) -> Smoothed:
         if not self.places.width:
-            # An error that all sites share moves their mean, and is no reason to draw them together.
+            # An error that all sites share moves their mean, and is no reason to shrink them.
             own = own._replace(cov=own.cov * (1 - min(self.mean_dependence, storms.MOST)))
         return smooth(own, errors, variations, self.pooled, self.regressors, self.cover, rng)
 
