@@ -1,4 +1,5 @@
 # The public names. `__init__.py` loads each from here on first use.
+from .api.counts import count_summary as count_summary
 from .api.counts import fit_counts as fit_counts
 from .api.design import combine_populations as combine_populations
 from .api.design import compare_distributions as compare_distributions
@@ -42,6 +43,7 @@ from .io.netcdf import read_grid as read_grid
 from .io.places import read_places as read_places
 from .io.read import read_record as read_record
 from .io.stations import read_stations as read_stations
+from .modeling.adjustment import adjust_for_dependence as adjust_for_dependence
 from .modeling.bambi_families import bambi_family as bambi_family
 from .modeling.check.laplace import compute_laplace as compute_laplace
 from .modeling.check.model_check import refine as refine
@@ -65,6 +67,7 @@ from .plots.peaks import plot_thresholds as plot_thresholds
 from .plots.record import plot_record as plot_record
 from .plots.region import plot_region as plot_region
 from .plots.region import plot_shapes as plot_shapes
+from .plots.residuals import plot_residuals as plot_residuals
 from .plots.spin import plot_frequencies as plot_frequencies
 from .plots.spin import plot_limit as plot_limit
 from .plots.spin import plot_phase_diagram as plot_phase_diagram

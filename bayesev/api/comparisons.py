@@ -25,7 +25,7 @@ from bayesev.results.storage import describe
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 
-PERIODS = (10, 100)
+PERIODS: tuple[float, ...] = (10, 100)
 _PROPOSALS = 4000
 
 type At = Mapping[str, Any] | None

@@ -1,14 +1,14 @@
-"""Choose the method for a table of counts: the exact one wherever it applies."""
+"""Fit a table of counts by the model that suits it, and summarise any spin model."""
 
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from bayesev.io.counts import Counts
 from bayesev.results import storage
+from bayesev.spin import summary
 from bayesev.spin.fit import fit_curie_weiss, fit_potts
-from bayesev.utils.errors import InputError
-from bayesev.utils.spelling import option
 
 
 def fit_counts(
@@ -47,17 +47,42 @@ def fit_counts(
     has_one_field = h is not None or bool(bounds)
     if len(names) == 2:
         tree, names = fit_curie_weiss(counts[:, 0], counts.sum(axis=1), **exact), names[::-1]
-    elif fields == "first" or (has_one_field and not fields):
-        tree = fit_potts(counts, **exact)
-    elif has_one_field or truncated:
-        raise InputError(
-            f"{option('h')}, {option('truncated')} and the bounds go with "
-            f"{option('fields', 'first')}"
-        )
     else:
-        from bayesev.modeling.potts_fields import fit_fields
-
-        tree = fit_fields(counts, names, **options)
+        fields = fields or ("first" if has_one_field else "each")
+        tree = fit_potts(pd.DataFrame(counts, columns=names), fields=fields, **exact)
     tree["observed_data"] = tree["observed_data"].to_dataset().assign_coords(colour=names)
     about = storage.describe(tree)
     return storage.amend(tree, source=table.source, notes=(*about.notes, *table.reading))
+
+
+def count_summary(
+    idata: xr.DataTree, ci_prob: float = 0.95, *, model: Any = None, var_name: str | None = None
+) -> pd.DataFrame:
+    """A spin model in the usual terms for counts, for groups of the sizes that were seen.
+
+    The figures are those of the whole population, before any truncation. In a regression they are
+    over all the groups, each at its own covariates.
+
+    Parameters
+    ----------
+    model, var_name
+        For the draws of your own model, as in `plot_frequencies`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With the columns `median`, `lower` and `upper`. `share` is the expected share of +1 spins;
+        a Potts model has one for each colour, such as `share[red]`. `correlation` is that between
+        two units of one group, pooled over the colours. `dispersion` is the variance of a count
+        over the binomial's.
+
+    Examples
+    --------
+    >>> bev.count_summary(saxony)["median"].round(2).to_dict()
+    {'share': 0.52, 'correlation': 0.01, 'dispersion': 1.16}
+    """
+    if storage.describe(idata).spin:
+        return summary.of_fit(idata, ci_prob)
+    from bayesev.modeling.spin_predictive import spin_regression
+
+    return spin_regression(idata, model, var_name).summary(ci_prob)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.api.lookup import find_gev
+from bayesev.api.lookup import find_gev, of_group
 from bayesev.extremes import attribution, risk, sensitivity
 from bayesev.extremes.predictive import levels as predictive
 from bayesev.extremes.predictive.levels import PredictiveMaximum
@@ -23,6 +23,7 @@ def return_level(
     recurrence: bool = False,
     model: Any = None,
     var_name: str | None = None,
+    group: str = "posterior",
 ) -> xr.DataArray:
     """Draws of the level that a block passes with probability 1 / period.
 
@@ -36,7 +37,8 @@ def return_level(
     periods : float or list of float
         In blocks, above 1. A list adds the dimension `period`.
     at : dict, optional
-        The value of each covariate of the fit. Lists add one dimension.
+        The value of each covariate of the fit. Lists add one dimension. For your own model it names
+        a row by its coordinates or its `pm.Data`; with `model`, those data may take new values.
     recurrence : bool
         Take the periods as mean recurrence intervals: the level is passed by one event in so many
         years, on average. That is a little more extreme, and matters under about ten years.
@@ -46,6 +48,9 @@ def return_level(
         Bambi's, `at` holds new rows.
     var_name : str, optional
         Picks one of a model's several GEVs.
+    group : {"posterior", "prior", "predictions"}
+        For your own model, the draws to use. Those of the prior show what it believes of a level.
+        Variables that the predictions lack are taken from the posterior.
 
     See Also
     --------
@@ -56,7 +61,7 @@ def return_level(
     >>> bev.return_level(idata, [10, 100]).median(["chain", "draw"]).values.round(1)
     array([4.3, 4.7])
     """
-    fit = find_gev(idata, model, var_name)
+    fit = find_gev(of_group(idata, group, model), model, var_name)
     levels = risk.checked_level(fit, periods, at, recurrence)
     warn(_cautions(fit, at, levels.values))
     return levels
@@ -69,6 +74,7 @@ def predictive_level(
     *,
     model: Any = None,
     var_name: str | None = None,
+    group: str = "posterior",
 ) -> xr.DataArray:
     """The level to design by: a block passes it with probability 1 / period, all doubt included.
 
@@ -86,7 +92,7 @@ def predictive_level(
     >>> bev.predictive_level(idata, [10, 100]).values.round(1)
     array([4.3, 4.8])
     """
-    fit = find_gev(idata, model, var_name)
+    fit = find_gev(of_group(idata, group, model), model, var_name)
     levels = predictive.predictive_level(fit, periods, at)
     fit.require_beyond_threshold(levels.values, f"the {np.min(periods):g}-year level")
     warn(_cautions(fit, at, levels.values[None, None]))
@@ -101,7 +107,13 @@ def _cautions(fit: GEVFit, at: At, levels: Array) -> list[Note]:
 
 
 def exceedance_probability(
-    idata: xr.DataTree, level: Any, at: At = None, *, model: Any = None, var_name: str | None = None
+    idata: xr.DataTree,
+    level: Any,
+    at: At = None,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+    group: str = "posterior",
 ) -> xr.DataArray:
     """Draws of the probability that one block passes `level`: for minima, that it falls under it.
 
@@ -113,7 +125,7 @@ def exceedance_probability(
     >>> round(float(bev.exceedance_probability(idata, 4.5).mean()), 2)
     0.04
     """
-    fit = find_gev(idata, model, var_name)
+    fit = find_gev(of_group(idata, group, model), model, var_name)
     chances = risk.exceedance_probability(fit, level, at)
     warn([] if at is None else fit.far_from_record(at))
     return chances
@@ -180,8 +192,8 @@ def probability_ratio(
 
     A draw is infinite if the event is impossible only in the climate `versus`, 0 if only in the
     climate `at`, and NaN if in both. `attribution_summary` counts them. In place of `level`,
-    `period` takes each draw's own level of that return period in the climate `at`. `model` is a
-    Bambi model, for its draws. For a region, `level` may be a DataArray over its sites.
+    `period` takes each draw's own level of that return period in the climate `at`. `model` is as in
+    `return_level`. For a region, `level` may be a DataArray over its sites.
     ``versus={"change": -1.2}`` is the climate whose covariate is 1.2 under that of `at`.
 
     Returns

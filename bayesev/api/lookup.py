@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from bayesev.extremes.residuals import Rows
 from bayesev.extremes.result import GEVFit, site_description
 from bayesev.results import tree as trees
 from bayesev.results.storage import describe
@@ -21,7 +22,7 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
     if _is_bambi(model):
         from bayesev.modeling.bambi_fit import bambi_fit
 
-        return [bambi_fit(tree, model)]
+        return [bambi_fit(tree, model)] if model.family.name == "gev" else []
     if about.populations:
         from bayesev.extremes.populations.fit import CombinedFit
 
@@ -38,8 +39,9 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
         return fits
     if about.family not in (None, "gev"):
         return []
-    if (candidate := _in_context() if model is None else model) is not None:
+    if (candidate := model_in_context() if model is None else model) is not None:
         from bayesev.modeling.gev_draws import with_gevs
+        from bayesev.modeling.model_fit import ModelFit
         from bayesev.modeling.provenance import OtherModelError
 
         try:
@@ -51,7 +53,7 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
                 raise
         else:
             about = replace(about, gevs=model_places)
-            return [GEVFit(with_draws, about, place) for place in model_places]
+            return [ModelFit(with_draws, about, place, candidate) for place in model_places]
     from bayesev.extremes.identification import confirm
 
     if about.gevs or not (proved := confirm(tree)) or var_name not in (None, proved.gevs[0].name):
@@ -74,6 +76,8 @@ def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) 
     if about.gevs and var_name not in (None, *(place.name for place in about.gevs)):
         names = listing(repr(place.name) for place in about.gevs)
         raise InputError(f"the tree has no GEV {var_name!r}: choose {names}, or pass model=")
+    if _is_bambi(model):
+        raise InputError(f"this Bambi model's family is {model.family.name}, and no GEV")
     if model is not None:
         raise InputError(
             "the model has no bev.GEV variable; if it is a gev_model, the tree has lost the group "
@@ -93,13 +97,47 @@ def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) 
     )
 
 
+def find_rows(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> Rows:
+    """Return what the model says of each observed value: as recorded, or from the model itself."""
+    if describe(tree).family:
+        return Rows.of_fit(find_gev(tree))
+    recorded = tree.children.get(trees.ROWS)
+    # The residuals of adjusted draws are those from before, which only the tree has.
+    is_wanted = model is None or describe(tree).adjusted
+    if is_wanted and recorded is not None and var_name in (None, recorded.attrs["variable"]):
+        return Rows(recorded.to_dataset())
+    from bayesev.modeling.frontends import frontend
+    from bayesev.modeling.provenance import changed_data, require_same_data
+    from bayesev.modeling.rows import rows_of
+
+    front = frontend(model, tree, "a tree that bev.sample did not make")
+    require_same_data(tree, front.model)
+    if changed := changed_data(tree, front.model):
+        raise InputError(f"the model has other data for {listing(changed)} than these draws had")
+    return rows_of(front, front.sampled(trees.group(tree, "posterior")), var_name)
+
+
+def of_group(tree: xr.DataTree, group: str, model: Any) -> xr.DataTree:
+    """Return a tree whose posterior holds the draws of the prior, or those of the predictions."""
+    if group == "posterior":
+        return tree
+    if group not in ("prior", "predictions"):
+        raise InputError(f'group is "posterior", "prior" or "predictions", not {group!r}')
+    draws = trees.group(tree, group)
+    if (model := model_in_context() if model is None else model) is None:
+        raise InputError(f"levels from the group {group} need the model: pass it as model=")
+    from bayesev.modeling.provenance import as_posterior
+
+    return xr.DataTree(children={"posterior": xr.DataTree(as_posterior(tree, group, draws, model))})
+
+
 def _is_bambi(model: Any) -> bool:
     return "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model)
 
 
 def _require_unchanged(tree: xr.DataTree) -> None:
     """Refuse a call after `pm.set_data`, when the user may mean the old GEV or the new one."""
-    if (model := _in_context()) is None:
+    if (model := model_in_context()) is None:
         return
     from bayesev.modeling.provenance import changed_data
 
@@ -110,6 +148,6 @@ def _require_unchanged(tree: xr.DataTree) -> None:
         )
 
 
-def _in_context() -> Any:
+def model_in_context() -> Any:
     pymc = sys.modules.get("pymc")
     return None if pymc is None else pymc.Model.get_context(error_if_none=False)

@@ -36,7 +36,7 @@ def _information(xi: Array) -> Array:
     return np.moveaxis(np.array(rows), -1, 0)
 
 
-def fisher_information(xi: Any, tau: float = 1.0) -> Array:
+def fisher_information(xi: Any, tau: float = 1.0, *, end_point: bool = False) -> Array:
     """Expected information of one GEV observation, in the order (mu, tau, xi).
 
     Parameters
@@ -45,6 +45,8 @@ def fisher_information(xi: Any, tau: float = 1.0) -> Array:
         Shape, above -1/2; xi > 0 is a heavy tail.
     tau : float
         Scale.
+    end_point : bool
+        Give it for (tau, beta, xi), where beta = mu - tau / xi. Then xi cannot be 0.
 
     Returns
     -------
@@ -62,7 +64,15 @@ def fisher_information(xi: Any, tau: float = 1.0) -> Array:
     if not tau > 0:
         raise InputError(f"tau must be positive, not {tau}")
     scale = np.array([tau, tau, 1.0])
-    return _through_zero(_information, xi) / np.outer(scale, scale)
+    information = _through_zero(_information, xi) / np.outer(scale, scale)
+    if not end_point:
+        return information
+    if not xi.all():
+        raise InputError("at xi = 0 the GEV has no end point")
+    jacobian = np.zeros(information.shape)  # of (mu, tau, xi) in (tau, beta, xi)
+    jacobian[..., 0, :] = np.stack([1 / xi, np.ones(xi.shape), -tau / xi**2], axis=-1)
+    jacobian[..., 1, 0] = jacobian[..., 2, 2] = 1
+    return jacobian.mT @ information @ jacobian
 
 
 # The Schur complements below are the information matrix's, with its term in Gamma(1 + 2 xi),

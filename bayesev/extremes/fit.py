@@ -12,7 +12,7 @@ from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.solution import solve
 from bayesev.extremes.trend_beside import told_with_trend
-from bayesev.extremes.writing import as_tree
+from bayesev.extremes.writing import as_tree, replicated
 from bayesev.results import tree as trees
 from bayesev.results.notes import warn
 from bayesev.utils.errors import InputError
@@ -44,6 +44,7 @@ def fit_gev(
     leave_out: Any = None,
     suspects: Suspects = "refuse",
     log_likelihood: bool = False,
+    posterior_predictive: bool = False,
 ) -> xr.DataTree:
     """Draw from the GEV posterior under a prior g(xi) / tau, with no MCMC.
 
@@ -87,8 +88,8 @@ def fit_gev(
         As in `read_record`: a value that the true ones may have passed; and what an undated value
         is the extreme of, or "month" for monthly extremes.
     level_prior : dict, optional
-        ``{period: distribution}``: a SciPy distribution for that return level, at any covariates'
-        means.
+        ``{period: distribution}``: a SciPy, PreliZ or PyMC distribution for that return level, at
+        any covariates' means.
     censor_above, above
         As `censor_below` and `below`, for minima.
     historical : Series, DataFrame or path, optional
@@ -98,7 +99,10 @@ def fit_gev(
     suspects : {"refuse", "keep", "drop"}
         What becomes of a few implausible values, such as 9999.
     log_likelihood : bool
-        Add the pointwise log-likelihood, for `arviz.loo`.
+        Add the pointwise log-likelihood and the log prior, for `arviz.loo` and `psense_summary`.
+    posterior_predictive : bool
+        Add those and a replica of the record for each draw, for `arviz.plot_ppc_dist` and
+        `plot_loo_pit`. Replicas are neither censored nor rounded.
 
     Returns
     -------
@@ -148,16 +152,18 @@ def fit_gev(
         resolution=resolution,
         leave_out=leave_out,
     )
-    if log_likelihood:
+    if log_likelihood or posterior_predictive:
         trees.require_pointwise_size(chains * draws * observations.blocks)
         if observations.kind != "blocks":
             raise InputError(
                 "log_likelihood is for one extreme a block, whose terms are independent"
             )
     model = specify(prior, xi_bounds, parts, level_prior, minima)
-    solution = solve(
-        observations, model, suspects, chains * draws, np.random.default_rng(random_seed)
-    )
+    rng = np.random.default_rng(random_seed)
+    solution = solve(observations, model, suspects, chains * draws, rng)
     solution = solution._replace(notes=told_with_trend(solution.notes, solution.data, model.prior))
     warn(solution.notes)
-    return as_tree(solution, shape, log_likelihood)
+    replicas = (
+        {"posterior_predictive": replicated(solution, shape, rng)} if posterior_predictive else {}
+    )
+    return as_tree(solution, shape, log_likelihood or posterior_predictive, others=replicas)

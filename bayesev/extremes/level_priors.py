@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayesev.extremes.law import Law
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array
+from bayesev.utils.distributions import Distribution, is_distribution, read_distribution
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import estimate
 
@@ -20,7 +22,7 @@ _CONFLICT = 0.002  # of a prior's mass beyond the posterior's median
 class LevelPriors:
     """Priors on return levels. Each multiplies the posterior by its density at its level."""
 
-    by_period: Mapping[float, Any]
+    by_period: Mapping[float, Distribution]
     direction: Direction
 
     def level(self, period: float, mu: Array, tau: Array, xi: Array) -> Array:
@@ -41,7 +43,7 @@ class LevelPriors:
         notes = []
         where = " at the covariates' means" if covariates else ""
         for period, prior in self.by_period.items():
-            ends = [quantile(prior, p) for p in (0.025, 0.5, 0.975)]
+            ends = prior.ppf(np.array([0.025, 0.5, 0.975]))
             text = f"The {period:g}-year level{where} has a prior of {estimate(*ends)}."
             notes.append(info("level_prior", text, period=period, quantiles=np.array(ends)))
             if draws is None:
@@ -53,32 +55,18 @@ class LevelPriors:
         return notes
 
 
-def quantile(distribution: Any, probability: Any) -> Any:
-    """Return a quantile, whose method SciPy's older and newer distributions name differently."""
-    return (distribution.ppf if hasattr(distribution, "ppf") else distribution.icdf)(probability)
-
-
 def read_level_priors(priors: Any, direction: Direction) -> LevelPriors | None:
     """Validate a user's mapping from return periods to distributions."""
     if priors is None or (isinstance(priors, Mapping) and not priors):
         return None
-    usable = isinstance(priors, Mapping) and all(
-        np.isscalar(period)
-        and not isinstance(period, str)
-        and hasattr(prior, "logpdf")
-        and hasattr(prior, "cdf")
+    is_usable = isinstance(priors, Mapping) and all(
+        isinstance(period, Real) and 1 < float(period) < np.inf and is_distribution(prior)
         for period, prior in priors.items()
     )
-    if not usable or not all(1 < period < np.inf for period in priors):
+    if not is_usable:
         raise InputError(
-            "level_prior maps return periods above 1 to SciPy distributions, as in "
+            "level_prior maps return periods above 1 to PreliZ, PyMC or SciPy distributions, as in "
             "{500: scipy.stats.norm(5.0, 0.2)}"
         )
-    if not all(
-        np.size(median := quantile(prior, 0.5)) == 1 and np.isfinite(median)
-        for prior in priors.values()
-    ):
-        raise InputError(
-            "each distribution in level_prior must be of one number, with valid parameters"
-        )
-    return LevelPriors(dict(priors), direction)
+    by_period = {t: read_distribution(each, "each level_prior") for t, each in priors.items()}
+    return LevelPriors(by_period, direction)

@@ -1,6 +1,6 @@
 """Priors g(xi) / tau, flat in mu."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Protocol
@@ -10,13 +10,15 @@ from scipy.special import betaln, xlogy
 
 from bayesev.data.observations import Observations
 from bayesev.extremes import fisher
+from bayesev.extremes.parameter_priors import read_parameter_priors
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array
+from bayesev.utils.distributions import is_distribution, read_distribution
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
 
 type Bounds = tuple[float | None, float | None]
-type PriorLike = str | ShapePrior | Callable[[float], float]
+type PriorLike = str | ShapePrior | Callable[[float], float] | Any  # or distributions
 
 # Under a flat g, four values leave a tail like xi^-2: beyond this lies 1e-5 of the mass.
 XI_MAX = 1e6
@@ -36,6 +38,10 @@ def to_xi(eta: Any) -> Any:
 
 class JointPrior(Protocol):
     """A prior on all the parameters. Both methods take a record and its designs by part."""
+
+    @property
+    def keeps_g(self) -> bool:
+        """Whether its density leaves xi out, and is to be multiplied by g."""
 
     def for_site(self, data: Observations, designs: Any) -> Callable[[Array], Array]:
         """Return the log density of rows of mu, tau, xi and the slopes, in the user's units."""
@@ -213,10 +219,12 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
 
     Parameters
     ----------
-    prior : str, ShapePrior or callable
+    prior : str, ShapePrior, distribution, callable or dict
         "reference", "reference-mu-xi-tau", "reference-tau-xi-mu", "flat", "mdi" or "beta";
-        "jeffreys" or "reference-xi-last" with an upper bound; or your own g, a function of one
-        number (not its logarithm).
+        "jeffreys" or "reference-xi-last" with an upper bound; a SciPy, PreliZ or PyMC
+        distribution of xi; or your own g, a function of one number (not its logarithm). For one
+        record, a dict gives distributions to any of "mu", "tau", "xi", "location_slope",
+        "scale_slope" and "proportional_slope", and the others keep their defaults.
     xi_bounds : (lower, upper), optional
         Narrows the prior's range, which is at most xi > -1. None keeps that side. Equal bounds
         fix xi: (0, 0) fits a Gumbel distribution.
@@ -234,13 +242,16 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
     """
     lower, upper = _read_bounds(xi_bounds)
     if lower == upper:
-        if isinstance(prior, ShapePrior):
-            prior.require_only_shape("a fit with xi fixed")
+        if isinstance(prior, ShapePrior | Mapping):
+            shape_prior(prior).require_only_shape("a fit with xi fixed")
         return ShapePrior("fixed", np.zeros_like, lower - _SLIVER, upper + _SLIVER)
     if isinstance(prior, ShapePrior):
         return _narrowed(prior, lower, upper)
-    if callable(prior):
-        custom = _narrowed(ShapePrior("own", _logarithm(prior)), lower, upper)
+    if isinstance(prior, Mapping):
+        joint = read_parameter_priors(prior)
+        return replace(shape_prior(prior.get("xi", "reference"), xi_bounds), joint=joint)
+    if is_distribution(prior) or callable(prior):
+        custom = _narrowed(_own(prior), lower, upper)
         _check_condition_1(custom)
         return custom
     name = str(prior).lower()
@@ -253,6 +264,15 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
     if name not in NAMED | _NEED_A_BOUND:
         raise InputError(f"unknown prior {prior!r}: choose {', '.join(NAMED)}, or give a function")
     return _narrowed((NAMED | _NEED_A_BOUND)[name], lower, upper)
+
+
+def _own(prior: Any) -> ShapePrior:
+    if not is_distribution(prior):
+        return ShapePrior("own", _logarithm(prior))
+    xi = read_distribution(prior, "the prior on xi")
+    if not xi.support[1] > -1:
+        raise InputError("the prior on xi must allow values over -1")
+    return ShapePrior("own", xi.logpdf, max(xi.support[0], -1.0), xi.support[1])
 
 
 def _read_bounds(xi_bounds: Any) -> tuple[float, float]:

@@ -37,7 +37,7 @@ from bayesev.utils.spelling import either
 
 # Values of covariates by name, a year that stands for them, or the only one's value.
 type At = Mapping[str, Any] | float | None
-SELECT_ONE = "select a site with idata.sel or, for a regression, use pm.set_data and model="
+SELECT_ONE = "select a site with idata.sel or, for a regression, name a row in at="
 CLIMATES = "climates"  # the group of the covariates by year
 NETWORK = "network"  # the group in which a prediction keeps the gauges that it comes from
 KINDS: tuple[Kind, ...] = ("blocks", "peaks", "largest")  # by their numbers in a region's tree
@@ -118,6 +118,8 @@ class GEVFit:
     def law(self, at: At = None) -> Law:
         """The GEV of each draw at these values of the covariates."""
         mu, tau, xi = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
+        if at is not None and not self.about.family and self.varies_over:
+            return self._selected(Law(mu, tau, xi, self.about.direction), at)
         values, shifts = read_at(self.climate(at), self.about.covariates), {}
         if centres := self.about.centres.get("offset"):
             shifts["offset"] = sum(values[name] - centre for name, centre in centres.items())
@@ -135,6 +137,41 @@ class GEVFit:
         floor = -np.inf if self.about.floor is None else self.about.floor
         with xr.set_options(arithmetic_join="exact"):
             return Law(mu, tau, xi, self.about.direction, floor).shifted(shifts)
+
+    @cached_property
+    def by_row(self) -> dict[str, Array]:
+        """The covariates of the values that a user's own model observes, if known."""
+        rows = self.tree.children.get(trees.ROWS)
+        return {} if rows is None else {c.attrs["name"]: c.values for c in rows.coords.values()}
+
+    def _selected(self, law: Law, at: Any) -> Law:
+        """Pick from a user's own GEVs, by the labels of a dimension or by a row's covariates."""
+        arrays, dims = xr.Dataset(dict(zip("mtx", law[:3]))), self.varies_over
+        is_by_row = len(dims) == 1 and {len(each) for each in self.by_row.values()} == {
+            arrays.sizes[dims[0]]
+        }
+        columns = {dim: (dim, arrays[dim].values) for dim in dims}
+        columns = {k: (dims[0], each) for k, each in self.by_row.items() if is_by_row} | columns
+        if not hasattr(at, "items") or set(at) - set(columns):
+            raise InputError(
+                f"at= picks from {listing(map(repr, columns))} by name. For other values of the "
+                "model's pm.Data, pass model= too"
+            )
+        masks: dict[str, Any] = {}
+        for name, wanted in at.items():
+            dim, labels = columns[name]
+            masks[dim] = masks.get(dim, True) & np.isin(labels, wanted)
+        for dim, mask in masks.items():
+            sizes = [np.size(wanted) for name, wanted in at.items() if columns[name][0] == dim]
+            if mask.sum() != max(sizes):
+                raise InputError(
+                    f"at= matches {mask.sum()} rows of the model, and must match {max(sizes)}: "
+                    "name a row by enough of its covariates or, for new values of a pm.Data, "
+                    "pass model="
+                )
+            rows = np.flatnonzero(mask)
+            arrays = arrays.isel({dim: rows[0] if len(rows) == 1 else rows}, drop=True)
+        return law._replace(mu=arrays["m"], tau=arrays["t"], xi=arrays["x"])
 
     def with_at_most(self, draws: int) -> Self:
         """With no more draws in each chain than a picture needs, if they are independent."""

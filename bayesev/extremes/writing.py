@@ -44,6 +44,7 @@ def as_tree(
         groups[CLIMATES] = climates
     if log_likelihood:
         groups["log_likelihood"] = _pointwise(solution, parts, shape)
+        groups["log_prior"] = trees.log_prior_group(groups, "gev")
     reason = solution.laplace if isinstance(solution.laplace, str) else None
     if not isinstance(solution.laplace, str):
         groups["laplace"] = solution.laplace
@@ -100,3 +101,13 @@ def _pointwise(solution: Solution, parts: dict[str, Design], shape: tuple[int, i
     )
     labelled = dim == "block" and data.labels is not None
     return group.assign_coords(block=data.labels) if labelled else group
+
+
+def replicated(solution: Solution, shape: tuple[int, int], rng: np.random.Generator) -> xr.Dataset:
+    """Return the group `posterior_predictive`: each row of the record, drawn anew."""
+    data, parts = solution.data, designs(solution.data, solution.terms)
+    law = law_at(solution.draws, data, parts, {part: each.centred for part, each in parts.items()})
+    values = law.level(rng.gumbel(np.log(data.level_weights), size=(len(law.xi), len(data))))
+    group = trees.draws_group({}, shape)
+    group["y"] = (*trees.SAMPLE_DIMS, "block"), values.reshape(*shape, -1)
+    return group if data.labels is None else group.assign_coords(block=data.labels)

@@ -6,8 +6,15 @@ parameter's links its default.
 
 from typing import Any, ClassVar
 
+import numpy as np
+import xarray as xr
 from bambi.families.multivariate import Multinomial
 from bambi.families.univariate import BinomialBaseFamily, StudentT, UnivariateFamily
+
+from bayesev.modeling.internals import arguments_of_bambis_predict, redefine
+from bayesev.spin import family as spins
+from bayesev.spin import rows
+from bayesev.utils.arrays import Array
 
 type Links = dict[str, list[str]]
 
@@ -20,13 +27,71 @@ class GPDFamily(UnivariateFamily):
     SUPPORTED_LINKS: ClassVar[Links] = {"sigma": ["log"], "xi": ["identity"]}
 
 
-class CurieWeissFamily(BinomialBaseFamily):
-    SUPPORTED_LINKS: ClassVar[Links] = {"h": ["identity"], "beta": ["identity"]}
+class _Shares:
+    """The formula is for the field h, and what Bambi predicts is the expected share.
+
+    Predictions carry h as a coordinate, from which the counts' distribution is then made.
+    """
+
+    SUPPORTED_LINKS: ClassVar[Links] = {"share": ["identity"], "beta": ["identity"]}
+    likelihood: Any
+
+    def _sizes(self, response: Array) -> Array:
+        raise NotImplementedError
+
+    def transform_backend_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        kwargs = super().transform_backend_kwargs(kwargs)  # type: ignore[misc]
+        parameters = {key: kwargs[key] for key in ("n", "beta", "share")}
+        rv = self.likelihood.dist.dist(**parameters, q=np.shape(kwargs["observed"])[-1])
+        expected = rv.owner.op.mean(*rv.owner.inputs[2:5], rv.owner.inputs[1])
+        redefine(kwargs["share"], (expected.T / np.maximum(kwargs["n"], 1)).T)
+        return kwargs
+
+    def transform_mean(self, model: Any, field: xr.DataArray) -> xr.DataArray:
+        call = arguments_of_bambis_predict()
+        if not call.pop("is_parent"):
+            return field
+        part, posterior = model.parameters["beta"], call["idata"]["posterior"]
+        if hasattr(part, "predict"):
+            beta = part.predict(**call).to_numpy()
+        else:
+            name = part.alias or "beta"
+            beta = posterior[name].to_numpy()[..., None] if name in posterior else part.prior
+        p, is_potts = self.likelihood.dist.fixed["p"], field.ndim > 3
+        family = spins.PottsFamily(p, field.shape[-1]) if is_potts else spins.CurieWeissFamily(p)
+        sizes = self._sizes_at(model.response_term, call["data"])
+        by_draw = rows.rows_of(family, sizes, beta, field.to_numpy())
+        shares = rows.moments(family, by_draw)[0] / by_draw[..., :1]
+        return field.copy(data=shares if is_potts else shares[..., 1]).assign_coords(
+            h=field.variable
+        )
+
+    def _sizes_at(self, response: Any, data: Any) -> Array:
+        """New rows that give no size of group take the median one."""
+        if data is None:
+            return np.maximum(self._sizes(response.data), 1)
+        try:
+            return np.maximum(self._sizes(response.evaluate_new_data(data)), 1).round()
+        except (KeyError, NameError, ValueError, AttributeError):
+            return np.median(self._sizes(response.data)).round()
+
+    def _make_dist_kwargs_and_coords(self, model: Any, posterior: Any, **kwargs: Any) -> Any:
+        name = model.parameters["share"].alias or "share"
+        draws = posterior.to_dataset() if isinstance(posterior, xr.DataTree) else posterior
+        fields = draws.drop_vars("h").assign({name: draws["h"].variable})
+        return super()._make_dist_kwargs_and_coords(model, fields, **kwargs)  # type: ignore[misc]
 
 
-class PottsFamily(Multinomial):
-    SUPPORTED_LINKS: ClassVar[Links] = {"h": ["identity"], "beta": ["identity"]}
+class CurieWeissFamily(_Shares, BinomialBaseFamily):
+    def _sizes(self, response: Array) -> Array:
+        return response[:, 1]
+
+
+class PottsFamily(_Shares, Multinomial):
     INVLINK_KWARGS: ClassVar[dict[str, Any]] = {}
+
+    def _sizes(self, response: Array) -> Array:
+        return response.sum(axis=1)
 
     @staticmethod
     def transform_kwargs(kwargs: dict[str, Any]) -> dict[str, Any]:

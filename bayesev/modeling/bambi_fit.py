@@ -1,5 +1,6 @@
 """The GEV of a Bambi model, at its own rows or at new ones."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,7 +36,7 @@ class BambiFit(GEVFit):
         return Law(parameters["mu"], parameters["sigma"], parameters["xi"])
 
     def far_from_record(self, *climates: At) -> list[Note]:
-        data = self.model.data[_covariates(self.model)].select_dtypes("number")
+        data = self.model.data[frontend(self.model).predictors].select_dtypes("number")
         return far_from_record(
             {name: column.to_numpy(float) for name, column in data.items()}, *climates
         )
@@ -43,8 +44,6 @@ class BambiFit(GEVFit):
 
 def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
     """Return the GEV of a Bambi model, after checking that the draws are that model's."""
-    if model.family.name != "gev":
-        raise InputError(f"this Bambi model's family is {model.family.name}, and no GEV")
     front, posterior = frontend(model), trees.group(tree, "posterior")
     free = {rv.name.removesuffix("_offset") for rv in front.model.free_RVs}
     if odd := (set(map(str, posterior)) - set(front.model.named_vars)) | (free - set(posterior)):
@@ -68,16 +67,13 @@ def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
     return BambiFit(with_draws, replace(describe(tree), gevs=(place,)), place, model)
 
 
-def _covariates(model: Any) -> list[str]:
-    designs = [part.design.model for part in model.conditional_parameters.values()]
-    names = {name for design in designs for term in design.terms for name in term.var_names}
-    return sorted(names & set(model.data))
-
-
 def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
     """Return the draws of mu, sigma and xi at the rows `at`, or at the model's own rows."""
     single = isinstance(at, dict) and not any(map(np.ndim, at.values()))
-    rows, needed = None if at is None else pd.DataFrame([at] if single else at), _covariates(model)
+    rows, needed = (
+        None if at is None else pd.DataFrame([at] if single else at),
+        frontend(model).predictors,
+    )
     if rows is not None and (lacking := set(needed) - set(rows)):
         raise InputError(f"the model depends on {listing(sorted(lacking))}: give its value in at=")
     if rows is not None and (unknown := set(rows) - set(model.data)):
@@ -85,7 +81,9 @@ def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
     if rows is not None and rows[needed].isna().any(axis=None):
         raise InputError("at= has a missing value")
     predictions = xr.DataTree(children={"posterior": xr.DataTree(trees.group(tree, "posterior"))})
-    model.predict(predictions, data=rows)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'sample_new_groups' is deprecated")
+        model.predict(predictions, data=rows, sample_new_groups=True, random_seed=0)
     posterior, parameters = trees.group(predictions, "posterior"), {}
     for name in _NAMES:
         part = model.parameters[name]

@@ -118,6 +118,13 @@ class Frontend:
         return [name for name in names if name not in self.fitted and not name.endswith("_offset")]
 
     @property
+    def predictors(self) -> list[str]:
+        """The columns of a Bambi model's data on which its parameters depend."""
+        designs = [part.design.model for part in self.bambi.conditional_parameters.values()]
+        terms = [term for design in designs for term in design.common_terms + design.group_terms]
+        return sorted({name for term in terms for name in term.var_names} & set(self.bambi.data))
+
+    @property
     def fitted(self) -> list[str]:
         return [name for name, dims in self.model.named_vars_to_dims.items() if "__obs__" in dims]
 

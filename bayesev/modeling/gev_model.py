@@ -18,6 +18,7 @@ from bayesev.extremes.screening.policy import Screened, screen
 from bayesev.extremes.screening.suspects import Suspects
 from bayesev.extremes.stored import constants_of
 from bayesev.io.read import as_record
+from bayesev.modeling.internals import ModelWithJointPrior
 from bayesev.modeling.likelihood import add_likelihood
 from bayesev.modeling.prior import add_level_priors, add_prior, shape_range
 from bayesev.modeling.regression import add_regression
@@ -89,7 +90,8 @@ def gev_model(
         data, terms, shape_prior, xi_upper, notes, peaks=_describe_peaks(record, data)
     )
     blocks = np.arange(len(data)) if data.labels is None else data.labels
-    with pm.Model(coords={"block": blocks}, model=None) as model:
+    kind = pm.Model if terms else ModelWithJointPrior
+    with kind(coords={"block": blocks}, model=None) as model:
         _store(data, description)
         gev = add_regression(screened, terms) if terms else _add_stationary_prior(screened)
         if level_priors:

@@ -44,19 +44,24 @@ def unwrap(rv: Tensor) -> tuple[Any, list[Tensor]]:
     return (op.base_rv_op if isinstance(op, TruncatedRV) else op), inputs
 
 
+def written_parameters(rv: Tensor) -> list[Tensor]:
+    """Return mu, tau and xi as the user gave them."""
+    return [_unbroadcast(parameter) for parameter in unwrap(rv)[1][2:5]]
+
+
 def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
     """Return a variable's GEV, or None if it has another distribution.
 
     Parameters that are all indexed alike, as in mu[site], are *lifted*: given by group and not by
     value.
     """
-    (op, inputs), name = unwrap(rv), rv.name
+    op, name = unwrap(rv)[0], rv.name
     # pymc-extras' GEV has the same inputs, with xi already in our sign.
     if not isinstance(op, GEVRV | RoundedGEVRV) and type(op).__name__ != "GenExtremeRV":
         return None
     if isinstance(rv.owner.op, PartialObservedRV):
         name = name.rpartition("_")[0]
-    written = [_unbroadcast(parameter) for parameter in inputs[2:5]]
+    written = written_parameters(rv)
     lifted, index = _before_indexing(model, written) or (None, None)
     parameters = lifted or written
     ndim = max(parameter.ndim for parameter in parameters)

@@ -1,5 +1,6 @@
 """Every use of a part of PyMC or Bambi that is private, or that its documented API leaves out."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.mixture import _BaseMixtureRV
+from pymc.distributions.moments.means import _mean
 from pymc.distributions.transforms import _default_transform
 from pymc.distributions.truncated import TruncatedRV, _truncated
 from pymc.initial_point import make_initial_point_fn
@@ -31,13 +33,63 @@ __all__ = [
     "register_logccdf",
     "register_logcdf",
     "register_logp",
+    "register_mean",
     "replace_rvs_by_values",
     "rewrite_pregrad",
 ]
 
 register_logp, register_logcdf = _logprob.register, _logcdf.register
 register_logccdf, register_truncated = _logccdf.register, _truncated.register
-default_transform = _default_transform
+default_transform, register_mean = _default_transform, _mean.register
+
+
+class ModelWithJointPrior(pm.Model):
+    """A model whose mu, tau and xi are the parts of one free variable, called gev.
+
+    Forward sampling draws anew every basic variable that a tree lacks, and all that follows from
+    it. An exact fit has mu, tau and xi but no gev, so that is not listed among the basic ones. It
+    is still a free variable, and part of the density.
+    """
+
+    @property
+    def basic_RVs(self) -> list[Tensor]:
+        return [rv for rv in super().basic_RVs if rv.name != "gev"]
+
+
+def with_dims_renamed(model: pm.Model, names: Mapping[str, str]) -> pm.Model:
+    """Return a model that shares this one's variables, with other names for some dimensions."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model))
+    twin._coords, twin._dim_lengths = (
+        {names.get(dim, dim): value for dim, value in by_dim.items()}
+        for by_dim in (model.coords, model.dim_lengths)
+    )
+    twin.named_vars_to_dims = {
+        name: tuple(names.get(dim, dim) for dim in dims)
+        for name, dims in model.named_vars_to_dims.items()
+    }
+    return twin
+
+
+def redefine(deterministic: Tensor, value: Tensor) -> None:
+    """Give a Deterministic's name and dims to another value. What uses the old one keeps it."""
+    model, name = pm.modelcontext(None), deterministic.name
+    model.deterministics.remove(deterministic)
+    del model.named_vars[name]
+    deterministic.name = None
+    pm.Deterministic(name, value, dims=model.named_vars_to_dims.pop(name))
+
+
+def arguments_of_bambis_predict() -> dict[str, Any]:
+    """Return those of the `predict` that is calling a family's hook, which is not told its rows."""
+    frame = inspect.currentframe()
+    while frame is not None and "hsgp_dict" not in frame.f_locals:
+        frame = frame.f_back
+    if frame is None:
+        raise RuntimeError("this version of Bambi predicts in a way that bayesev does not know")
+    names = "idata", "data", "include_group_specific", "sample_new_groups", "random_seed"
+    is_parent = frame.f_locals["self"].is_parent
+    return {name: frame.f_locals[name] for name in names} | {"is_parent": is_parent}
 
 
 def assemble(

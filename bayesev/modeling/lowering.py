@@ -10,6 +10,7 @@ from pytensor.graph.basic import clone
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
+from pytensor.scalar import Clip
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.modeling.graphs import evaluate, like, plain
@@ -55,8 +56,15 @@ def _transform(transform: Any, rv: Any, tensor: Tensor) -> Any:
 
 def _censored(tensor: Tensor) -> Tensor:
     """Rewrite a censored variable of `pymc.dims` as `pm.Censored`, which `sample` can confine."""
-    named = bare(tensor).owner and bare(tensor).owner.inputs[0]
-    if not (named is not None and named.owner and type(named.owner.op).__name__ == "DimCensoredRV"):
+    if not (node := bare(tensor).owner):
+        return tensor
+    if isinstance(getattr(node.op, "scalar_op", None), Clip):  # as it is up to PyMC 6.4
+        base, *bounds = node.inputs
+        lower, upper = (None if bound is base else bound for bound in bounds)
+        is_plain = base is bare(base) and tensor is bare(tensor)
+        return pm.Censored.dist(base, lower, upper) if is_plain else tensor
+    named = node.inputs[0]
+    if not (named.owner and type(named.owner.op).__name__ == "DimCensoredRV"):
         return tensor
     dims = tuple(named.dims[i] for i in getattr(tensor.owner.op, "new_order", range(tensor.ndim)))
     parts = [

@@ -14,7 +14,7 @@ from bayesev.data.observations import Observations
 from bayesev.extremes.exact.posterior import Posterior
 from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.law import PARAMETERS, Law, period_variate
-from bayesev.extremes.level_priors import LevelPriors, quantile
+from bayesev.extremes.level_priors import LevelPriors
 from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
 from bayesev.extremes.screening.policy import Screened, screen_posterior
 from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
@@ -51,9 +51,9 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
     """
     parameters = Law(mu, tau, xi, priors.direction).as_maxima
     for period, prior in priors.by_period.items():
-        knots = np.unique(quantile(prior, ndtr(np.linspace(-7, 7, 600))))
+        knots = np.unique(prior.ppf(ndtr(np.linspace(-7, 7, 600))))
         knots = knots[np.isfinite(prior.logpdf(knots))]
-        values, (least, most) = prior.logpdf(knots), prior.support()
+        values, (least, most) = prior.logpdf(knots), prior.support
         level = priors.direction.mirror(formulas.level(period_variate(period), *parameters))
         slopes = np.minimum(np.diff(values)[[0, -1]] / np.diff(knots)[[0, -1]] * [-1, 1], 0)
         under, over = pt.maximum(knots[0] - level, 0), pt.maximum(level - knots[-1], 0)

@@ -1,5 +1,8 @@
 """Whether a tree's draws can be a model's."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -11,6 +14,7 @@ from bayesev.modeling.internals import data_groups
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 from bayesev.utils.spelling import either
 
 ANOTHER = "the draws are from another model"
@@ -37,12 +41,33 @@ def require_unshifted(posterior: xr.Dataset) -> None:
         )
 
 
-def changed_data(tree: xr.DataTree, model: pm.Model) -> list[str]:
+def as_posterior(tree: xr.DataTree, group: str, draws: xr.Dataset, model: Any) -> xr.Dataset:
+    """Return the draws of the prior or of the predictions, with all that the model needs."""
+    if group == "prior":
+        # Bambi marks its prior draws as its own, but has not shifted their intercept.
+        unshifted = draws.drop_dims("__obs__", errors="ignore").drop_attrs(deep=False)
+        return unshifted.assign_attrs(inference_library="pymc")
+    if not isinstance(model, pm.Model):
+        raise InputError("for a Bambi model, give the new rows in at=")
+    if changed := changed_data(tree, model, ["predictions_constant_data"]):
+        raise InputError(f"the predictions had other data for {listing(changed)}: set those again")
+    posterior = trees.group(tree, "posterior")
+    moved = [
+        dim
+        for dim in set(posterior.dims) & set(draws.dims) - set(trees.SAMPLE_DIMS)
+        if not posterior[dim].equals(draws[dim])
+    ]
+    return posterior.drop_dims(moved).sel(chain=draws["chain"], draw=draws["draw"]).assign(draws)
+
+
+def changed_data(
+    tree: xr.DataTree, model: pm.Model, groups: Sequence[str] = ("constant_data", "observed_data")
+) -> list[str]:
     """The model's `pm.Data` that hold other values than when the draws were made."""
     return [
         data.name
         for data in model.data_vars
-        for group in ("constant_data", "observed_data")
+        for group in groups
         if data.name in tree.children.get(group, ())
         and not np.array_equal(tree[group][data.name], evaluate([data], {})[0])
     ]

@@ -11,7 +11,9 @@ from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.graphs import Draft, depends
+from bayesev.modeling.internals import with_dims_renamed
 from bayesev.modeling.lowering import lowered
+from bayesev.modeling.rows import record_rows
 from bayesev.modeling.screening import screen_model
 from bayesev.modeling.site_dependence import dependence_notes
 from bayesev.modeling.support import rewrite as support
@@ -156,6 +158,7 @@ def _finished(
     storage.amend(tree, notes=tuple(notes), screened=about.screened or not confined)
     if not about.family:
         record_gevs(tree, model, whole)
+        record_rows(tree, front, trees.group(whole, "posterior"))
     return tree
 
 
@@ -205,7 +208,15 @@ def _run(model: pm.Model, starts: list[Any], kwargs: dict[str, Any]) -> xr.DataT
     valid = [valid_start(model, start) for start in starts]
     if None in valid:
         return None
-    return pm.sample(model=model, initvals=valid if len(valid) > 1 else valid[0], **kwargs)
+    kwargs = kwargs | {"initvals": valid if len(valid) > 1 else valid[0]}
+    # nutpie splits the names of dimensions at commas, and Bambi's bs(year, df=5) has one.
+    safe = {dim: dim.replace(",", "\N{FULLWIDTH COMMA}") for dim in model.coords if "," in dim}
+    if not safe or kwargs.get("step") is not None or kwargs.get("return_inferencedata") is False:
+        return pm.sample(model=model, **kwargs)
+    tree = pm.sample(model=with_dims_renamed(model, safe), **kwargs)
+    return tree.map_over_datasets(
+        lambda group: group.rename({new: old for old, new in safe.items() if new in group.dims})
+    )
 
 
 def _sample_side(

@@ -109,7 +109,8 @@ def _judged(name: str, residuals: Array) -> list[Note]:
         f"The sites of {name} are dependent: their residuals have a mean correlation of {r:.2f}. "
         "The model takes them as independent, so the intervals of what they share are too narrow: "
         f"about {xi_inflation**0.5:.1f} times for a shape, and {mu_inflation**0.5:.1f} times "
-        "for a location or a trend. fit_gev_region allows for this."
+        "for a location or a trend."
     )
+    advice = "Correct them with adjust_for_dependence, or pool the sites with fit_gev_region."
     factors = {"shape_factor": xi_inflation**0.5, "location_factor": mu_inflation**0.5}
-    return [warning("dependent_sites", text, correlation=r, **factors)]
+    return [warning("dependent_sites", text, advice, correlation=r, **factors)]

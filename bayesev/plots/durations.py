@@ -13,7 +13,7 @@ from bayesev.extremes import risk
 from bayesev.extremes.predictive.levels import predictive_level
 from bayesev.extremes.region.prediction import can_predict
 from bayesev.extremes.result import At, GEVFit
-from bayesev.plots.style import legend_below, literal, log_axis, single
+from bayesev.plots.style import Canvas, legend_below, literal, log_axis, on_canvas, single
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import quantiles, tails
 from bayesev.utils.errors import InputError
@@ -21,6 +21,7 @@ from bayesev.utils.errors import InputError
 _POINTS, _DRAWS = 30, 1000  # along a curve, and in each chain
 
 
+@on_canvas
 def plot_durations(
     idata: xr.DataTree,
     periods: Sequence[float] = (2, 10, 100),
@@ -28,6 +29,7 @@ def plot_durations(
     *,
     at: At = None,
     intensity: bool = False,
+    ax: Canvas = None,
 ) -> Figure:
     """Intensity-duration-frequency (IDF) curves with their intervals, as depths or intensities.
 

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesev.api.lookup import find_gev
+from bayesev.api.lookup import find_gev, find_gevs, find_rows
 from bayesev.data.observations import Observations, exactly
 from bayesev.data.units import is_flow
 from bayesev.extremes import law, risk
@@ -17,6 +17,7 @@ from bayesev.extremes.delta_method import laplace_levels
 from bayesev.extremes.plotting_positions import moved_between, plotting_positions
 from bayesev.extremes.predictive.levels import predictive_level
 from bayesev.extremes.result import At, GEVFit
+from bayesev.plots import residuals
 from bayesev.plots.record import add_record, time_axis
 from bayesev.plots.style import (
     BAND,
@@ -25,17 +26,21 @@ from bayesev.plots.style import (
     LAPLACE,
     OTHER,
     POSTERIOR,
+    Canvas,
     keep_in_view,
     legend_below,
     literal,
     log_axis,
     mark_overflow,
+    on_canvas,
     quantity_label,
     single,
 )
 from bayesev.results import tree as trees
+from bayesev.results.storage import describe
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 
 PREDICTIVE_LABEL = "predictive (expected probability)"
 _MOST_POINTS = 400
@@ -67,6 +72,7 @@ def period_axis(ax: Axes, longest: float, block: str = "year") -> None:
     ax.grid(color="#eeeeee")
 
 
+@on_canvas
 def plot_return_levels(
     idata: xr.DataTree,
     at: At = None,
@@ -74,6 +80,7 @@ def plot_return_levels(
     *,
     model: Any = None,
     var_name: str | None = None,
+    ax: Canvas = None,
 ) -> Figure:
     """Return level against return period, with the record and the approximation's interval.
 
@@ -157,16 +164,27 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
     return figure
 
 
-def plot_fit_qq(idata: xr.DataTree, *, model: Any = None, var_name: str | None = None) -> Figure:
+@on_canvas
+def plot_fit_qq(
+    idata: xr.DataTree, *, model: Any = None, var_name: str | None = None, ax: Canvas = None
+) -> Figure:
     """The record's quantiles against the fit's, with the 95% range of records that it would give.
 
-    With covariates the values are residuals on the Gumbel scale, at the posterior medians.
+    With covariates, and for any GEV or GPD model of your own, the values are residuals.
+
+    See Also
+    --------
+    plot_residuals
 
     Examples
     --------
     >>> figure = bev.plot_fit_qq(idata)
     """
-    return draw_fit_qq(find_gev(idata, model, var_name))
+    fits = find_gevs(idata, model, var_name)
+    is_one = len(fits) == 1 and fits[0].has_record and fits[0].place.plain
+    if is_one or describe(idata).family:
+        return draw_fit_qq(find_gev(idata, model, var_name))
+    return residuals.draw_qq(find_rows(idata, model, var_name))
 
 
 def _gumbel_residuals(fit: GEVFit) -> Observations:
@@ -223,29 +241,52 @@ def draw_fit_qq(fit: GEVFit) -> Figure:
     return figure
 
 
+@on_canvas
 def plot_levels_over_time(
-    idata: xr.DataTree, periods: Sequence[float] = (2, 100), ci_prob: float = 0.95
+    idata: xr.DataTree,
+    periods: Sequence[float] = (2, 100),
+    ci_prob: float = 0.95,
+    *,
+    against: Any = None,
+    model: Any = None,
+    var_name: str | None = None,
+    ax: Canvas = None,
 ) -> Figure:
     """Return levels at each block's own covariates, with their intervals and the record.
+
+    It takes any GEV or GPD model of your own too. `against`, `model` and `var_name` are as in
+    `plot_residuals`.
 
     Examples
     --------
     >>> figure = bev.plot_levels_over_time(trend)
     """
-    return draw_levels_over_time(find_gev(idata), periods, ci_prob)
+    risk.read_periods(periods)
+    if not describe(idata).family:
+        return residuals.draw_levels(find_rows(idata, model, var_name), periods, ci_prob, against)
+    return draw_levels_over_time(find_gev(idata), periods, ci_prob, against)
 
 
-def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float) -> Figure:
+def draw_levels_over_time(
+    fit: GEVFit, periods: Sequence[float], ci_prob: float, against: Any = None
+) -> Figure:
     """Draw `plot_levels_over_time` for a fit."""
     if not fit.about.covariates:
         raise InputError("this fit has no covariates, so its levels do not change")
     record, fit = fit.shown_record, fit.with_at_most(_REPLICAS // 4)
     figure, ax = single()
-    x = time_axis(record)[0]
+    if not (
+        against is None or (isinstance(against, str) and against in ("year", *record.covariates))
+    ):
+        raise InputError(
+            f"against must be one of the fit's covariates: {listing(record.covariates)}"
+        )
+    axis = next(((each, k) for k, each in record.covariates.items() if k == against), None)
+    x = (axis or time_axis(record))[0]
     bands = []
     order = np.unique(x, return_index=True)[1]
     shown = order[np.unique(np.linspace(0, len(order) - 1, _MOST_POINTS).astype(int))]
-    at = {name: xr.DataArray(values[shown]) for name, values in record.covariates.items()}
+    at = {key: xr.DataArray(values[shown]) for key, values in record.covariates.items()}
     for period, color in zip(np.atleast_1d(periods)[::-1], cycle([POSTERIOR, OTHER, LAPLACE])):
         draws = trees.flat(risk.return_level(fit, period, at))[:_REPLICAS]
         band = quantiles(draws, tails(ci_prob), axis=0)
@@ -259,11 +300,11 @@ def draw_levels_over_time(fit: GEVFit, periods: Sequence[float], ci_prob: float)
         )
         if period == np.max(periods):
             few = np.unique(np.linspace(0, len(shown) - 1, _PREDICTED).astype(int))
-            levels = predictive_level(fit, period, {name: each[few] for name, each in at.items()})
+            levels = predictive_level(fit, period, {key: each[few] for key, each in at.items()})
             ax.plot(
                 x[shown][few], levels, "--", color=color, linewidth=1, label="its predictive level"
             )
-    add_record(ax, fit)
+    add_record(ax, fit, axis)
     known = np.r_[record.values, record.upper[record.upper < np.inf], record.lower[~record.under]]
     keep_in_view(ax, x[shown], bands, record.shown(known), POSTERIOR)
     legend_below(figure, ax)

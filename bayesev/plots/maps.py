@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator
 
 from bayesev.io.places import axes_among
 from bayesev.plots.geography import east_scale, finish_globe, side_by_side
-from bayesev.plots.style import literal, panels
+from bayesev.plots.style import Canvas, literal, on_canvas, panels
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
 
@@ -34,7 +34,10 @@ _LARGEST_RATIO = 1000.0
 _WIDE = 20  # the highest value over the lowest, from which the colours go by its logarithm
 
 
-def plot_grid(result: xr.Dataset, var_names: Any = None, period: float | None = None) -> Figure:
+@on_canvas
+def plot_grid(
+    result: xr.Dataset, var_names: Any = None, period: float | None = None, *, ax: Canvas = None
+) -> Figure:
     """Maps of the posterior medians from `fit_gev_grid`, and of the cells' statuses.
 
     Parameters

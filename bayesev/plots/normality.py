@@ -20,21 +20,26 @@ from bayesev.normality.marginals import Quantity
 from bayesev.plots.selection import Coords, Names, select
 from bayesev.plots.style import (
     BAND,
+    DATA,
     LAPLACE,
     POSTERIOR,
     SEVERAL,
+    Canvas,
     legend_below,
     literal,
     mark_overflow,
+    on_canvas,
     panels,
     single,
 )
 from bayesev.results import tree as trees
+from bayesev.results.storage import describe
 from bayesev.utils.arrays import Array, as_floats, quantiles
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
 
 
+@on_canvas
 def plot_qq(
     idata: Any,
     var_names: Names = None,
@@ -43,6 +48,7 @@ def plot_qq(
     truth: Mapping[str, float] | None = None,
     information: Any = None,
     max_panels: int = 12,
+    ax: Canvas = None,
 ) -> Figure:
     """Normal QQ plots of the draws, standardised by the approximation.
 
@@ -56,7 +62,7 @@ def plot_qq(
         as do the two in a hierarchy's check.
     var_names : str or list of str, optional
         Parameters or derived quantities, such as "return_level"; "~name" leaves one out. The
-        default is all parameters.
+        default is all parameters. For a GEV fit, naming "beta" turns them into (tau, beta, xi).
     coords : dict, optional
         The labels to keep along each dimension.
     truth : dict, optional
@@ -70,7 +76,9 @@ def plot_qq(
     --------
     >>> figure = bev.plot_qq(idata, var_names=["xi", "return_level"])
     """
-    posterior, comparisons = _compared(idata, with_nested=truth is None and information is None)
+    posterior, comparisons = _compared(
+        idata, truth is None and information is None, _named(var_names, truth)
+    )
     curves = {label: _recentered(each, truth, information) for label, each in comparisons.items()}
     first = next(iter(comparisons.values()))
     quantities = next(iter(curves.values()))
@@ -90,11 +98,26 @@ def plot_qq(
     return qq_panels(first, list(chosen), curves)
 
 
-def _compared(idata: Any, with_nested: bool = False) -> tuple[xr.Dataset, dict[str, Comparison]]:
+def _named(var_names: Names, truth: Mapping[str, float] | None) -> list[str]:
+    return [*([var_names] if isinstance(var_names, str) else var_names or ()), *(truth or ())]
+
+
+def _compared(
+    idata: Any, with_nested: bool = False, named: Any = ()
+) -> tuple[xr.Dataset, dict[str, Comparison]]:
     """Return the posterior and each labelled comparison with it; refuse different models."""
     fits = several(idata)
     comparisons = {label: comparison(tree) for label, tree in fits.items()}
     tree, *others = fits.values()
+    if "beta" in named and (about := describe(tree)).family == "gev":
+        from bayesev.extremes.end_point_form import with_end_point
+
+        comparisons = {
+            label: with_end_point(each, about.direction)
+            if isinstance(each, NormalComparison)
+            else each
+            for label, each in comparisons.items()
+        }
     if with_nested and not others and {"laplace", trees.NESTED} <= set(tree.children):
         comparisons[NESTED] = nested_comparison(tree)
     coordinates = {
@@ -131,7 +154,8 @@ def qq_panels(
     return figure
 
 
-def plot_mahalanobis(idata: Any) -> Figure:
+@on_canvas
+def plot_mahalanobis(idata: Any, *, ax: Canvas = None) -> Figure:
     """A chi-square QQ plot of the draws' squared Mahalanobis distances under the approximation.
 
     It shows all parameters at once, and so the faults that no single one has. For a nested
@@ -158,35 +182,53 @@ def plot_mahalanobis(idata: Any) -> Figure:
     return figure
 
 
+@on_canvas
 def plot_contours(
-    idata: Any, var_names: Names = None, coords: Coords = None, *, max_parameters: int = 4
+    idata: Any,
+    var_names: Names = None,
+    coords: Coords = None,
+    *,
+    truth: Mapping[str, float] | None = None,
+    max_parameters: int = 4,
+    ax: Canvas = None,
 ) -> Figure:
     """For each pair of parameters, the posterior's 50% and 95% regions over q's ellipses.
 
     With one parameter it shows the two densities. `var_names` and `coords` are as in `plot_qq`.
+    `truth` has values to mark. For a GEV fit, "beta" is the end point, which takes the place of mu.
+    It is infinite at xi = 0, so its panels show only the draws on the estimate's side of that.
 
     Examples
     --------
     >>> figure = bev.plot_contours(idata)
     """
-    posterior, compared = _compared(idata)
+    posterior, compared = _compared(idata, named=_named(var_names, truth))
     normal = {label: each for label, each in compared.items() if isinstance(each, NormalComparison)}
     if len(normal) < len(compared):
         variables = next(iter(compared.values())).variables
         chosen = select(posterior, variables, list(variables), var_names, coords, max_parameters)
-        return _contours_of_draws(chosen, several(idata))
+        return _contours_of_draws(chosen, several(idata), _read_truth(truth, variables))
     first = next(iter(normal.values()))
     colours = [LAPLACE] if len(normal) == 1 else SEVERAL
     chosen = select(posterior, first.parameters, first.names, var_names, coords, max_parameters)
+    truth = _read_truth(truth, first.parameters)
     if len(chosen) == 1:
-        return _plot_density(next(iter(chosen)), normal, colours)
+        return _plot_density(next(iter(chosen)), normal, colours, truth)
     pairs = list(combinations(chosen, 2))
     figure, axes = panels(len(pairs))
     angles = np.linspace(0, 2 * np.pi, 200)
     axes[0].fill([], [], color=POSTERIOR, alpha=0.4, label="posterior, 50% and 95%")
     for ax, pair in zip(axes, pairs):
         index = [first.names.index(name) for name in pair]
-        regions(ax, first.draws[..., index].reshape(-1, 2))
+        points = first.draws[..., index].reshape(-1, 2)
+        if "beta" in pair and "beta" not in posterior and "xi" in first.names:
+            xi = first.parameters["xi"]
+            points = points[(is_kept := xi.draws.ravel() * xi.mean > 0)]
+            if is_kept.mean() < 0.99:
+                side = "positive" if xi.mean > 0 else "negative"
+                ax.set_title(f"the {is_kept.mean():.0%} with a {side} xi", fontsize=9)
+        regions(ax, points)
+        _mark(ax, pair, truth, ax is axes[0])
         for (label, each), colour in zip(normal.items(), cycle(colours)):
             q = Gaussian(each.q.mean[index], each.q.cov[np.ix_(index, index)])
             for outside, name in ((0.5, literal(label)), (0.05, None)):
@@ -199,7 +241,26 @@ def plot_contours(
     return figure
 
 
-def _contours_of_draws(chosen: dict[str, Quantity], fits: dict[str, xr.DataTree]) -> Figure:
+def _read_truth(truth: Mapping[str, float] | None, names: Any) -> Mapping[str, float]:
+    if unknown := set(truth or ()) - set(names):
+        raise InputError(f"truth names {listing(unknown)}; the parameters are {listing(names)}")
+    return truth or {}
+
+
+def _mark(ax: Axes, pair: tuple[str, ...], truth: Mapping[str, float], labelled: bool) -> None:
+    """Mark the truth by a star or, if only one of the two has it, by a line."""
+    style: dict[str, Any] = {"color": DATA, "label": "truth" if labelled else None}
+    if len(pair) == 2 and set(pair) <= set(truth):
+        ax.plot(*(truth[name] for name in pair), "*", markersize=10, zorder=5, **style)
+        return
+    for name, line in zip(pair, (ax.axvline, ax.axhline)):
+        if name in truth:
+            line(truth[name], linestyle=":", **style)
+
+
+def _contours_of_draws(
+    chosen: dict[str, Quantity], fits: dict[str, xr.DataTree], truth: Mapping[str, float]
+) -> Figure:
     """Outline the draws of approximations that are not normal, in the user's units."""
     pairs = list(combinations(chosen, 2))
     if not pairs:
@@ -208,6 +269,7 @@ def _contours_of_draws(chosen: dict[str, Quantity], fits: dict[str, xr.DataTree]
     axes[0].fill([], [], color=POSTERIOR, alpha=0.4, label="posterior, 50% and 95%")
     for ax, pair in zip(axes, pairs):
         regions(ax, np.column_stack([chosen[name].draws.ravel() for name in pair]))
+        _mark(ax, pair, truth, ax is axes[0])
         ax.set(xlabel=literal(pair[0], 30), ylabel=literal(pair[1], 30))
         ax.locator_params(nbins=4)
     for (label, tree), colour in zip(fits.items(), cycle([LAPLACE] if len(fits) == 1 else SEVERAL)):
@@ -223,7 +285,10 @@ def _contours_of_draws(chosen: dict[str, Quantity], fits: dict[str, xr.DataTree]
 
 
 def _plot_density(
-    name: str, comparisons: dict[str, NormalComparison], colours: list[str]
+    name: str,
+    comparisons: dict[str, NormalComparison],
+    colours: list[str],
+    truth: Mapping[str, float],
 ) -> Figure:
     """Draw one parameter's histogram under each approximation's density."""
     figure, ax = single(5.5, 3.4)
@@ -237,6 +302,7 @@ def _plot_density(
         _, mean, sd, _ = each.parameters[name]
         density = np.exp(-(z**2) / 2) / (sd * np.sqrt(2 * np.pi))
         ax.plot(mean + sd * z, density, "--", color=colour, label=literal(label))
+    _mark(ax, (name,), truth, True)
     ax.set(xlabel=literal(spoken_label(name)), ylabel="density")
     ax.locator_params(nbins=5)
     legend_below(figure, ax)
@@ -312,10 +378,7 @@ def _recentered(
         raise InputError("truth and information are for a normal approximation, not a nested one")
     k = len(compared.names)
     sds = compared.q.sd
-    if unknown := set(truth or ()) - set(compared.names):
-        raise InputError(
-            f"truth names {listing(unknown)}; the parameters are {listing(compared.names)}"
-        )
+    _read_truth(truth, compared.names)
     if information is not None:
         matrix = np.atleast_2d(as_floats(information, "information"))
         if matrix.shape != (k, k) or not np.all(np.linalg.eigvalsh(matrix) > 0):

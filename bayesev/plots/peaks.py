@@ -13,7 +13,9 @@ from bayesev.plots.style import (
     LAPLACE,
     OTHER,
     POSTERIOR,
+    Canvas,
     legend_below,
+    on_canvas,
     quantity_label,
     single,
     stacked,
@@ -52,7 +54,10 @@ def draw_series(fit: GEVFit) -> Figure:
     return figure
 
 
-def plot_thresholds(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95) -> Figure:
+@on_canvas
+def plot_thresholds(
+    idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95, *, ax: Canvas = None
+) -> Figure:
     """A return level and xi against the threshold, with each candidate's weight.
 
     Where the Pareto distribution holds, they stay level and only their intervals grow.

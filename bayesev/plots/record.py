@@ -13,7 +13,17 @@ from bayesev.data.observations import Observations
 from bayesev.extremes.result import GEVFit
 from bayesev.extremes.seasons import Events
 from bayesev.plots.peaks import draw_series
-from bayesev.plots.style import DOTS, LAPLACE, OTHER, legend_below, quantity_label, single
+from bayesev.plots.style import (
+    DOTS,
+    LAPLACE,
+    OTHER,
+    Canvas,
+    legend_below,
+    literal,
+    on_canvas,
+    quantity_label,
+    single,
+)
 from bayesev.utils.arrays import Array
 from bayesev.utils.formatting import counted
 
@@ -29,7 +39,10 @@ def time_axis(record: Observations) -> tuple[Array, str]:
     return record.labels, "block"
 
 
-def plot_record(idata: xr.DataTree, *, model: Any = None, var_name: str | None = None) -> Figure:
+@on_canvas
+def plot_record(
+    idata: xr.DataTree, *, model: Any = None, var_name: str | None = None, ax: Canvas = None
+) -> Figure:
     """The record over time: bounds as bars, and each threshold over its own years.
 
     See Also
@@ -54,11 +67,11 @@ def draw_record(fit: GEVFit) -> Figure:
     return figure
 
 
-def add_record(ax: Axes, fit: GEVFit) -> None:
+def add_record(ax: Axes, fit: GEVFit, axis: tuple[Array, str] | None = None) -> None:
     """Draw exact values, intervals, censored values and perception thresholds on the axes."""
     record = fit.shown_record
-    periods = fit.about.periods
-    x, label = time_axis(record)
+    periods = () if axis else fit.about.periods
+    x, label = axis or time_axis(record)
     pick = record.direction.pick
     y, lower, upper = (record.shown(each) for each in (record.values, record.lower, record.upper))
     style: dict[str, Any] = DOTS | {"rasterized": len(x) > 2000}
@@ -95,7 +108,7 @@ def add_record(ax: Axes, fit: GEVFit) -> None:
             ax.axhline(level, color=OTHER, linestyle=":", label=text)
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel=label, ylabel=quantity_label(record.metadata))
+    ax.set(xlabel=literal(label), ylabel=quantity_label(record.metadata))
 
 
 def draw_by_month(fit: GEVFit, events: Events) -> Figure:

@@ -20,9 +20,11 @@ from bayesev.plots.style import (
     LAPLACE,
     POSTERIOR,
     WIDTH,
+    Canvas,
     legend_below,
     literal,
     log_axis,
+    on_canvas,
     panels,
     single,
 )
@@ -33,8 +35,14 @@ from bayesev.utils.formatting import per_unit_of
 _MOST_NAMED = 40
 
 
+@on_canvas
 def plot_region(
-    idata: xr.DataTree, period: float = 100, at: At = None, ci_prob: float = 0.95
+    idata: xr.DataTree,
+    period: float = 100,
+    at: At = None,
+    ci_prob: float = 0.95,
+    *,
+    ax: Canvas = None,
 ) -> Figure:
     """Maps of a return level, of its uncertainty, and of any trends.
 
@@ -139,7 +147,8 @@ def draw_left_out(rows: pd.DataFrame, apart: Sequence[Any], units: str | None) -
     return figure
 
 
-def plot_shapes(idata: xr.DataTree, ci_prob: float = 0.95) -> Figure:
+@on_canvas
+def plot_shapes(idata: xr.DataTree, ci_prob: float = 0.95, *, ax: Canvas = None) -> Figure:
     """Each site's or duration's xi, before and after pooling.
 
     Examples

@@ -14,8 +14,10 @@ from bayesev.plots.style import (
     LAPLACE,
     OTHER,
     POSTERIOR,
+    Canvas,
     legend_below,
     literal,
+    on_canvas,
     panels,
     single,
 )
@@ -23,9 +25,10 @@ from bayesev.results.storage import describe
 from bayesev.spin import frequencies
 from bayesev.spin.model import SpinModel
 from bayesev.spin.result import colour_names, from_tree, shown_colours
-from bayesev.utils.arrays import Array, quantiles
+from bayesev.utils.arrays import Array, as_floats, quantiles
 from bayesev.utils.errors import InputError
 
+_PROJECTED = 100_000
 _CURVES: dict[str, dict[str, Any]] = {
     "first-order": {"color": DATA, "label": "first-order"},
     "symmetric": {"color": OTHER, "linestyle": "--", "label": "symmetric coexistence"},
@@ -33,8 +36,9 @@ _CURVES: dict[str, dict[str, Any]] = {
 }
 
 
+@on_canvas
 def plot_frequencies(
-    idata: xr.DataTree, *, model: Any = None, var_name: str | None = None
+    idata: xr.DataTree, *, model: Any = None, var_name: str | None = None, ax: Canvas = None
 ) -> Figure:
     """Observed frequencies of the counts, beside the fit and the plain binomial or multinomial.
 
@@ -59,10 +63,11 @@ def plot_frequencies(
         counts, replicas = counts_and_replicas(idata, model, var_name)
         q = counts.shape[1]
         names = ["-1", "+1"] if q == 2 else [f"colour {r + 1}" for r in range(q)]
-        by_colour = {
-            c: frequencies.of_replicas(counts, replicas, c)
-            for c in ([1] if q == 2 else range(q)[:9])
-        }
+        by_colour = frequencies.of_each_colour(counts, replicas)
+    return draw_frequencies(by_colour, names)
+
+
+def draw_frequencies(by_colour: dict[int, frequencies.Frequencies], names: list[str]) -> Figure:
     figure, axes = panels(len(by_colour), size=(6.5, 3.4) if len(by_colour) == 1 else (3.3, 2.7))
     for ax, (colour, (table, replicas, _)) in zip(axes, by_colour.items()):
         x = table.index.to_numpy()
@@ -89,10 +94,9 @@ def plot_frequencies(
     return figure
 
 
+@on_canvas
 def plot_phase_diagram(
-    model: SpinModel | xr.DataTree,
-    estimate: tuple[float, float] | None = None,
-    ax: Axes | None = None,
+    model: SpinModel | xr.DataTree, estimate: tuple[float, float] | None = None, ax: Canvas = None
 ) -> Figure:
     """The transitions in the (beta, h) plane. Everywhere else the point is regular.
 
@@ -102,7 +106,6 @@ def plot_phase_diagram(
         For a fit, its model's diagram is drawn with the posterior on it.
     estimate : (beta, h), optional
         A point to mark.
-    ax : matplotlib.axes.Axes, optional
 
     Examples
     --------
@@ -126,8 +129,7 @@ def plot_phase_diagram(
     low = seen.min(axis=0) - margin
     high = seen.max(axis=0) + margin
 
-    new_figure = ax is None
-    ax = single(6.5, 4.0)[1] if ax is None else ax
+    figure, ax = single(6.5, 4.0)
     labelled = set()
     for kind, curve in model.phase_diagram(max(high[0], -low[0]), low[1]).curves:
         style: Any = _CURVES[kind] | ({"label": None} if kind in labelled else {})
@@ -148,10 +150,7 @@ def plot_phase_diagram(
         else f"Potts, p = {model.p}, q = {model.q}"
     )
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="beta", ylabel="h", title=name)
-    figure = ax.get_figure(root=True)
-    assert figure is not None
-    if new_figure:
-        legend_below(figure, ax, 4 if len(labelled) < 2 else 2)
+    legend_below(figure, ax, 4 if len(labelled) < 2 else 2)
     return figure
 
 
@@ -166,19 +165,32 @@ def _mark_posterior(ax: Axes, draws: Array) -> None:
     ax.plot(*np.median(draws, axis=0), "D", color=POSTERIOR, markersize=4, label="posterior")
 
 
+@on_canvas
 def plot_limit(
-    model: SpinModel, n: int, beta: float, h: float, of: str = "magnetization"
+    model: SpinModel,
+    n: int,
+    beta: float,
+    h: float,
+    of: str = "magnetization",
+    *,
+    direction: Any = None,
+    ax: Canvas = None,
 ) -> Figure:
     """The exact distribution among n units against its limit, as densities and a QQ plot.
 
     `of` is "magnetization" (m, or the first colour's share), or "beta" or "h" for that parameter's
     estimate, scaled by its rate. An atom shows as a spike in the density and a step in the QQ plot.
+    For Potts, `direction` has a weight for each colour, and the plot is of that sum of the shares.
+    Both of its distributions then come from 100,000 seeded draws.
 
     Examples
     --------
     >>> figure = bev.plot_limit(bev.CurieWeissModel(2), 1000, beta=0.5, h=0)
     """
-    if of == "magnetization":
+    if direction is not None:
+        edges, exact, limit = _along(model, n, beta, h, direction, of)
+        label = "weighted sum of the shares"
+    elif of == "magnetization":
         cumulative = model.count_law(n, beta, h).cumsum()
         first, last = cumulative.index[np.searchsorted(cumulative, [1e-4, 1 - 1e-4])]
         counts = np.arange(first - 1, last + 2, max((last - first) // 150, 1))
@@ -224,3 +236,23 @@ def plot_limit(
         ax.locator_params(nbins=5)
     legend_below(figure, left)
     return figure
+
+
+def _along(
+    model: SpinModel, n: int, beta: float, h: float, direction: Any, of: str
+) -> tuple[Array, Array, Array]:
+    """Return edges, and the exact and the limiting distribution function of a projection there."""
+    weights = as_floats(direction, "direction")
+    if model.field_colour or of != "magnetization":
+        raise InputError("direction is for the magnetization of a Potts model")
+    if weights.shape != (model.q,) or not 0 < np.ptp(weights) < np.inf:
+        raise InputError(f"direction must be {model.q} weights, not all equal: the shares add to 1")
+    exact = np.sort(model.rvs(n, beta, h, _PROJECTED, 0) @ weights / n)
+    limit = np.sort(model.magnetization_limit(beta, h).rvs(n, _PROJECTED, 0) @ weights)
+    # Whole weights put the exact values on a lattice, whose points the bins must share evenly.
+    values = np.unique(exact.round(12))
+    step = np.diff(values).min(initial=np.ptp(weights) / n)
+    low, high = quantiles(exact, [2e-4, 1 - 2e-4])
+    width = step * max((high - low) // (80 * step), 1)
+    edges = np.arange(low - step / 2 - width, high + 2 * width, width)
+    return edges, *(np.searchsorted(draws, edges) / _PROJECTED for draws in (exact, limit))  # type: ignore[return-value]

@@ -4,8 +4,10 @@ import math
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import wraps
+from inspect import cleandoc, signature
 from io import BytesIO
 from typing import Any
 
@@ -13,12 +15,13 @@ import matplotlib
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from bayesev.data.units import spoken_name
 from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import number
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -52,6 +55,61 @@ def as_svg(draw: Callable[[], Figure]) -> bytes:
     return buffer.getvalue()
 
 
+type Canvas = Axes | Sequence[Axes] | Array | FigureBase | None
+
+_CANVAS = ContextVar[Canvas]("canvas", default=None)
+_AX = (
+    "`ax` is where to draw: an Axes for each panel, or a figure or one Axes to divide into panels."
+)
+
+
+def on_canvas[**P](plot: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Make the panels of a plot out of its argument `ax`, if that is given."""
+
+    @wraps(plot)
+    def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        token = _CANVAS.set(signature(plot).bind(*args, **kwargs).arguments.get("ax"))
+        try:
+            return plot(*args, **kwargs)
+        finally:
+            _CANVAS.reset(token)
+
+    summary, _, rest = cleandoc(plot.__doc__ or "").partition("\n")
+    drawn.__doc__ = f"{summary}\n\n{_AX}\n{rest}"
+    return drawn
+
+
+def _grid(
+    count: int, rows: int, columns: int, size: tuple[float, float], **spec: Any
+) -> list[Axes]:
+    """Return the axes of a new figure of this size, or those that the user's canvas gives."""
+    canvas = _CANVAS.get()
+    cells: Any
+    if canvas is None:
+        canvas = _new_figure(figsize=size, layout=ConstrainedLayoutEngine(hspace=0.06))
+    if isinstance(canvas, FigureBase):
+        figure, cells = canvas, canvas.add_gridspec(rows, columns, **spec)
+    else:
+        axes = [canvas] if isinstance(canvas, Axes) else list(np.ravel(np.array(canvas, object)))
+        if not all(isinstance(ax, Axes) for ax in axes) or not (
+            len(axes) >= count or len(axes) == 1
+        ):
+            raise InputError(
+                f"ax must be a figure, one Axes, or {count} of them: one for each panel"
+            )
+        if len(axes) >= count:
+            return axes[:count]
+        if (cell := axes[0].get_subplotspec()) is None:
+            raise InputError(f"this plot has {count} panels: give as many Axes, or a subplot")
+        figure, cells = axes[0].figure, cell.subgridspec(rows, columns, **spec)
+        axes[0].set_axis_off()
+    axes = [figure.add_subplot(cells[i]) for i in range(count)]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.ticklabel_format(scilimits=(-4, 7), useOffset=False)
+    return axes
+
+
 def _new_figure(**options: Any) -> Figure:
     """Make a figure, through pyplot unless it is for a page."""
     if _FOR_A_PAGE.get():
@@ -61,21 +119,21 @@ def _new_figure(**options: Any) -> Figure:
     return plt.figure(**options)
 
 
+def _with_figure(axes: list[Axes]) -> tuple[Figure, list[Axes]]:
+    figure = axes[0].get_figure(root=True)
+    assert figure is not None
+    return figure, axes
+
+
 def panels(
     count: int, columns: int = 3, size: tuple[float, float] = (3.1, 2.9)
 ) -> tuple[Figure, list[Axes]]:
     """Make a figure with `count` panels of this size, in rows."""
     columns = 2 if count == 4 and columns == 3 else min(columns, count)
     rows = math.ceil(count / columns)
-    figure = _new_figure(
-        figsize=(max(size[0] * columns, 4.6), size[1] * rows + 0.4),
-        layout=ConstrainedLayoutEngine(hspace=0.06),
+    return _with_figure(
+        _grid(count, rows, columns, (max(size[0] * columns, 4.6), size[1] * rows + 0.4))
     )
-    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
-    for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.ticklabel_format(scilimits=(-4, 7), useOffset=False)
-    return figure, axes
 
 
 def single(width: float = WIDTH, height: float = 3.8) -> tuple[Figure, Axes]:
@@ -86,11 +144,12 @@ def single(width: float = WIDTH, height: float = 3.8) -> tuple[Figure, Axes]:
 
 def stacked(heights: list[float], unit: float) -> tuple[Figure, list[Axes]]:
     """Make a figure whose panels share one horizontal axis."""
-    figure = _new_figure(figsize=(WIDTH, unit * sum(heights) + 0.6), layout="constrained")
-    axes = list(figure.subplots(len(heights), sharex=True, height_ratios=heights))
-    for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    size = WIDTH, unit * sum(heights) + 0.6
+    axes = _grid(len(heights), len(heights), 1, size, height_ratios=heights)
+    for ax in axes[:-1]:
+        ax.sharex(axes[-1])
+        ax.tick_params(labelbottom=False)
+    return _with_figure(axes)
 
 
 def log_axis(ax: Axes) -> None:
@@ -159,7 +218,10 @@ def keep_in_view(ax: Axes, x: Array, bands: list[Any], points: Any, color: str) 
 
 
 def legend_below(figure: Figure, ax: Axes, columns: int = 3) -> None:
-    """Put the legend of these axes under the whole figure."""
+    """Put the legend of these axes under the figure or, if that is the user's, inside them."""
+    if _CANVAS.get() is not None:
+        ax.legend(fontsize="small", frameon=False)
+        return
     handles, labels = ax.get_legend_handles_labels()
     columns = columns if figure.get_figwidth() > 6.3 else min(columns, 2)
     figure.legend(

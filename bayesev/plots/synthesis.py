@@ -6,12 +6,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesev.extremes.synthesis.study import COMBINED, ENDS, require_synthesis
-from bayesev.plots.style import DATA, LAPLACE, OTHER, POSTERIOR, WIDTH, literal, panels
+from bayesev.plots.style import (
+    DATA,
+    LAPLACE,
+    OTHER,
+    POSTERIOR,
+    WIDTH,
+    Canvas,
+    literal,
+    on_canvas,
+    panels,
+)
 
 _WIDEST_RATIO = 1e6
 
 
-def plot_synthesis(table: pd.DataFrame) -> Figure:
+@on_canvas
+def plot_synthesis(table: pd.DataFrame, *, ax: Canvas = None) -> Figure:
     """A forest plot of `synthesize`'s result: each source's estimate and interval, and the whole's.
 
     An arrowhead marks a ratio that runs off the axis.

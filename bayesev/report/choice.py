@@ -6,12 +6,14 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.api.comparisons import several
-from bayesev.api.lookup import find_gev, find_gevs
+from bayesev.api.lookup import find_gev, find_gevs, model_in_context
 from bayesev.api.questions import with_question
-from bayesev.report import climates, gev, normality, several_gevs
+from bayesev.extremes.result import GEVFit
+from bayesev.report import climates, gev, normality, residuals, several_gevs
 from bayesev.report.page import Options, Page
 from bayesev.results.description import Question
 from bayesev.results.storage import describe
+from bayesev.results.tree import ROWS
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
 
@@ -56,8 +58,13 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
         from bayesev.report import spin
 
         return spin.compose(tree, options)
-    needs_one = var_name or question.is_attribution
-    fits = [find_gev(tree, model, var_name)] if needs_one else find_gevs(tree, model)
+    fits = (
+        [find_gev(tree, model, var_name)]
+        if question.is_attribution
+        else find_gevs(tree, model, var_name)
+    )
+    if var_name and len(fits) != 1 and model is None and ROWS not in tree.children:
+        find_gev(tree, model, var_name)  # which says why there is no such GEV
     if fits and fits[0].is_of_places:
         from bayesev.report.region import page
 
@@ -68,4 +75,31 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
         return climates.compose(attribution.compose, fits[0], options)
     if len(fits) == 1 and (fits[0].has_record or fits[0].about.populations):
         return climates.compose(gev.compose, fits[0], options)
-    return several_gevs.compose(tree, fits, options) if fits else normality.compose(tree, options)
+    return _of_own_model(tree, fits, model, var_name, options)
+
+
+def _of_own_model(
+    tree: xr.DataTree, fits: list[GEVFit], model: Any, var_name: str | None, options: Options
+) -> Page:
+    """A regression, a hierarchy, a model of peaks or of counts, or any other."""
+    model = model_in_context() if model is None and not fits else model
+    if model is not None and not fits:
+        from bayesev.modeling.spin_predictive import has_spins
+
+        if has_spins(model):
+            from bayesev.report import spin_regression
+
+            return spin_regression.compose(tree, model, var_name, options)
+    has_rows = model is not None or ROWS in tree.children
+    rows = (
+        residuals.rows_if_any(tree, model, var_name)
+        if has_rows and not describe(tree).family
+        else None
+    )
+    if fits:
+        page = several_gevs.compose(tree, fits, options, rows)
+    elif rows is not None and rows.is_gpd:
+        page = residuals.of_peaks(tree, rows, options)
+    else:
+        return normality.compose(tree, options)
+    return page if rows is None else residuals.added_to(page, tree, rows, options)

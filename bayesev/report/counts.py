@@ -1,35 +1,53 @@
 """The part of a spin model's page that says whether it fits."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.report.page import triple
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warning
 from bayesev.spin import frequencies
 from bayesev.spin.baselines import rivals
 from bayesev.spin.likelihood import Likelihood
-from bayesev.spin.result import colour_names, from_tree, shown_colours
-from bayesev.utils.formatting import number
+from bayesev.spin.result import from_tree
+from bayesev.utils.formatting import estimate, listing, number
 
 _FAILS, _DOUBTFUL = 0.01, 0.1
 
 
-def check(tree: xr.DataTree) -> tuple[str, list[Note], dict[str, Any]]:
+def leading(table: pd.DataFrame, favoured: str, share: str) -> tuple[list[str], pd.DataFrame]:
+    """Return `count_summary`'s table as sentences, and rounded for reading."""
+    cells = {name: estimate(*row[["lower", "median", "upper"]]) for name, row in table.iterrows()}
+    baseline = "binomial" if "share" in cells else "multinomial"
+    shares = {name: cell for name, cell in cells.items() if name.startswith("share")}
+    shares = {favoured if name == "share" else name[6:-1]: cell for name, cell in shares.items()}
+    each = listing((f"{cell} for {name}" for name, cell in shares.items()), 6)
+    sentences = [
+        f"The expected share is {each}. Two units of one group have a correlation of "
+        f"{cells['correlation']}, and the counts vary {cells['dispersion']} times as much as "
+        f"{baseline} ones."
+    ]
+    labels = [f"Expected share of {name}" for name in shares]
+    labels += ["Correlation between two units", f"Dispersion, over the {baseline}'s"]
+    return sentences, pd.DataFrame({f"Median ({share} interval)": list(cells.values())}, labels)
+
+
+def check(
+    by_colour: Mapping[int, frequencies.Frequencies], names: list[str]
+) -> tuple[str, list[Note], dict[str, Any]]:
     """Return the posterior predictive check as a sentence, any warning, and its figures."""
-    model, groups, *_ = from_tree(tree)
-    if groups.weights.sum() < 10:
+    if next(iter(by_colour.values())).table["observed"].sum() < 10:
         return "There are too few groups to tell whether the model fits.", [], {}
-    p, misses = frequencies.misfit(
-        {c: frequencies.of_fit(tree, c) for c in shown_colours(model, groups)}
-    )
+    p, misses = frequencies.misfit(dict(by_colour))
     verdict = "does not fit" if p < _FAILS else "may not fit" if p < _DOUBTFUL else "fits"
     chance = "under 0.001" if p < 0.001 else f"{p:.2g}"
     named = [
         f"{miss.observed:,.0f} groups have a count of {miss.bin} for "
-        f"{colour_names(tree)[miss.colour]!r}, against {miss.fitted:,.1f} fitted"
+        f"{names[miss.colour]!r}, against {miss.fitted:,.1f} fitted"
         for miss in misses
     ]
     text = (
@@ -46,12 +64,15 @@ def comparison(tree: xr.DataTree, name: str) -> pd.DataFrame:
     model, groups, beta, h = from_tree(tree)
     point = np.median(beta), np.median(h, axis=0)
     if h.ndim > 1:
-        best = float(groups.weights @ model.logpmf(groups.counts, *point))
+        best = float(groups.weights @ model.logpmf(groups.counts, beta.mean(), h.mean(axis=0)))
     else:
         candidates = [point, *zip(beta[:20], h[:20])]
         best = max(Likelihood(model, groups)(np.array(each), 0)[0] for each in candidates)
     fitted = best, len(trees.columns(trees.group(tree, "posterior"))[0])
-    models = {name: fitted} | rivals(groups, model.field_colour)
+    return with_aic({name: fitted} | rivals(groups, model.field_colour))
+
+
+def with_aic(models: Mapping[str, tuple[float, int]]) -> pd.DataFrame:
     table = pd.DataFrame.from_dict(models, "index", columns=["loglik", "parameters"])
     return table.assign(aic=2 * (table["parameters"] - table["loglik"]))
 
@@ -76,3 +97,8 @@ def shown(table: pd.DataFrame) -> pd.DataFrame:
         "AIC, over the best": (table["aic"] - table["aic"].min()).map("{:,.1f}".format),
     }
     return pd.DataFrame(columns).rename_axis("Distribution")
+
+
+def figures(summary: pd.DataFrame) -> dict[str, Any]:
+    ends = summary[["lower", "median", "upper"]]
+    return {"summary": {name: triple(row) for name, row in ends.iterrows()}}

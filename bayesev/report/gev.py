@@ -266,5 +266,7 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
     if prior := fit.about.prior:
         bounds = f"above {prior.lower:g}"
         bounds += f" and under {prior.upper:.3g}" if prior.upper < np.inf else ""
-        lines.append(f"The prior is g(xi)/tau with the g called {prior.name}, for xi {bounds}.")
+        is_joint = any(note.code == "parameter_prior" for note in fit.about.notes)
+        lead = "Apart from the priors noted above, the" if is_joint else "The"
+        lines.append(f"{lead} prior is g(xi)/tau with the g called {prior.name}, for xi {bounds}.")
     return [[*lines, *normality.method(fit.tree), limit]]

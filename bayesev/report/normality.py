@@ -124,6 +124,11 @@ def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
     return [*items, _safe_table(check), *_evidence(check.nested.idata, check.nested)]
 
 
+def last_part(tree: xr.DataTree, check: NormalityCheck) -> dict[str, list[Item]]:
+    """Return `section` under its heading, unless no approximation was ever computed."""
+    return {HEADING: section(tree, check)} if has_comparison(tree) else {}
+
+
 def _safe_table(check: NormalityCheck) -> pd.DataFrame:
     """Tabulate which variables are safe to read from each approximation."""
     table = check.safe.replace({True: "yes", False: "no"})

@@ -9,8 +9,9 @@ from bayesev.report import counts, normality
 from bayesev.report.page import Item, Options, Page, Picture
 from bayesev.results import tree as trees
 from bayesev.results.storage import describe
+from bayesev.spin import summary as summaries
 from bayesev.spin.frequencies import of_fit
-from bayesev.spin.result import colour_names, from_tree
+from bayesev.spin.result import colour_names, from_tree, shown_colours
 from bayesev.utils.formatting import chance, counted, estimate, interval, number
 
 
@@ -48,9 +49,13 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         for name in ("beta", "h")
         if name in summary
     ]
+    usual, colours = summaries.of_fit(tree, options.ci_prob), colour_names(tree)
+    lead, usual_table = counts.leading(usual, colours[model.field_colour], options.share)
     answer = [
-        f"{', and '.join(estimates) or 'The fields are in the table'}.",
-        f"Estimates are posterior medians with {options.share} highest-density intervals, from "
+        *lead,
+        f"{', and '.join(estimates) or 'The fields are in the table'}. "
+        f"Estimates are posterior medians with {options.share} intervals, which for the "
+        f"parameters are highest-density ones, from "
         f"{counted(total, 'group')} of {' to '.join(sizes)}, under the {title} "
         f"model of order {model.p}{''.join(known)}.",
     ]
@@ -63,7 +68,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         # A negative end counts back from the size of the group.
         first, last = (f"n - {-end}" if end < 0 else str(end) for end in groups.window)
         answer[1] += f" Only counts from {first} to {last} could be seen."
-    fit_sentence, fit_warnings, predictive = counts.check(tree)
+    by_colour = {colour: of_fit(tree, colour) for colour in shown_colours(model, groups)}
+    fit_sentence, fit_warnings, predictive = counts.check(by_colour, colours)
     baselines = counts.comparison(tree, title)
     answer += [
         f"{fit_sentence} {counts.verdict_of(baselines)}",
@@ -75,18 +81,18 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     notes = [*normality.warnings(check), *about.notes, *fit_warnings]
 
     def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.spin import plot_frequencies, plot_phase_diagram
+        from bayesev.plots.spin import draw_frequencies, plot_phase_diagram
 
         caption = f"The counts, against the fit and the {baseline}."
         parts: dict[str, list[Item]] = {
-            "Posterior": [table, _meaning(tree, h.ndim > 1)],
+            "Posterior": [usual_table, table, _meaning(tree, h.ndim > 1)],
             "Does the model fit?": [
-                Picture(lambda: plot_frequencies(tree), caption),
+                Picture(lambda: draw_frequencies(by_colour, colours), caption),
                 counts.shown(baselines),
             ],
         }
         if model.q == 2 and groups.sizes.max() < 25:
-            frequencies = of_fit(tree, model.field_colour)
+            frequencies = by_colour[model.field_colour]
             shown = frequencies.table.map("{:,.1f}".format)
             shown["observed"] = frequencies.table["observed"].map("{:,.0f}".format)
             parts["Does the model fit?"].append(
@@ -113,6 +119,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         "groups": total,
         "ci_prob": options.ci_prob,
         "parameters": summary,
+        **counts.figures(usual),
         **predictive,
         "aic": baselines["aic"].to_dict(),
         **normality.figures(check),

@@ -143,6 +143,7 @@ class Description:
     question: Question | None = None
     source: tuple[str, ...] = ()  # what was read, in sentences
     notes: tuple[Note, ...] = ()
+    adjusted: bool = False  # for dependence, so that the draws are not the model's own posterior
     screened: bool = False  # so that the notes tell of any trend
 
     @property

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from bayesev import __version__
 from bayesev.results import migrations
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, from_json
@@ -65,7 +67,20 @@ def gather(groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
 
 
 def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.DataTree:
-    return stamp(gather(groups), description)
+    """Make the tree of one of bayesev's own fits, with the attributes that ArviZ expects."""
+    attrs: dict[str, Any] = {
+        "inference_library": "bayesev",
+        "inference_library_version": __version__,
+        "creation_library_language": "Python",
+        "sample_dims": list(trees.SAMPLE_DIMS),
+    }
+    if "log_likelihood" in groups:  # other fits with one seed stay identical
+        attrs["created_at"] = datetime.now(UTC).isoformat()
+    tree = gather(groups)
+    for group in tree.children.values():
+        if "draw" in group.dims:
+            group.attrs = attrs | group.attrs
+    return stamp(tree, description)
 
 
 def _for_people(about: Description) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from bayesev.utils.errors import InputError
 SAMPLE_DIMS = ("chain", "draw")
 PUSHED = "laplace_draws"  # the group of an approximation's own draws
 NESTED, NESTED_DRAWS = "nested", "nested_draws"  # the same two groups for a nested approximation
+ROWS = "residuals"  # the group of some draws for each value that a user's own model observes
 MAX_DRAWS = 100_000_000
 MAX_POINTWISE = 200_000_000
 
@@ -72,6 +73,12 @@ def draws_group(
         arrays,
         _sample_coordinates(shape, *((dim, tuple(values)) for dim, values in labels.items())),
     )
+
+
+def log_prior_group(groups: Mapping[str, xr.Dataset], name: str) -> xr.Dataset:
+    """Make the group `log_prior` from what `lp` holds beyond the likelihood, as one variable."""
+    (terms,) = groups["log_likelihood"].data_vars.values()
+    return (groups["sample_stats"]["lp"] - terms.sum(terms.dims[2:])).to_dataset(name=name)
 
 
 def laplace_group(

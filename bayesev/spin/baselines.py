@@ -1,5 +1,7 @@
 """The usual distributions for counts, at their maximum likelihood, to set beside a spin model."""
 
+from typing import Any
+
 import numpy as np
 from scipy import stats
 from scipy.optimize import minimize
@@ -11,7 +13,7 @@ from bayesev.utils.arrays import Array
 _TIGHTEST = 18.0  # log concentration, from which the mixed distribution is the plain one
 
 
-def _log_seen(groups: Groups, distribution: stats.rv_discrete, *parameters: float) -> Array | float:
+def _log_seen(groups: Groups, distribution: stats.rv_discrete, *parameters: Any) -> Array | float:
     """Return the log probability that each group's count falls in the window of truncation."""
     if groups.window is None:
         return 0.0
@@ -28,29 +30,37 @@ def _rising(a: Array | float, count: Array) -> Array:
     return np.where(count > 0, -betaln(a, np.maximum(count, 1)), 0.0)
 
 
-def _loglik(groups: Groups, colour: int, logits: Array, log_total: float | None) -> float:
+def loglik(groups: Groups, colour: int, logits: Array, log_total: Any) -> float:
     """Return the multinomial log-likelihood, or with `log_total` the Dirichlet-multinomial one.
 
-    `log_total` is the log concentration. Any truncation applies to the count of `colour`.
+    `log_total` is the log concentration. Both may differ by group, unless they are truncated, which
+    applies to the count of `colour`.
     """
-    counts, shares = groups.counts, softmax(logits)
+    counts, shares = groups.counts, softmax(logits, axis=-1)
     if log_total is None:
-        terms = log_multiplicity(counts) + counts @ log_softmax(logits)
-        return float(groups.weights @ (terms - _log_seen(groups, stats.binom, shares[colour])))
-    alpha = shares * (total := np.exp(min(log_total, _TIGHTEST)))
+        terms = log_multiplicity(counts) + np.sum(counts * log_softmax(logits, axis=-1), axis=1)
+        return float(groups.weights @ (terms - _log_seen(groups, stats.binom, shares[..., colour])))
+    total = np.exp(np.minimum(log_total, _TIGHTEST))
+    alpha = shares * total[..., None]
     by_colour = (_rising(alpha, counts) - np.log(np.maximum(counts, 1))).sum(axis=1)
     terms = by_colour - _rising(total, groups.sizes) + np.log(groups.sizes)
-    seen = _log_seen(groups, stats.betabinom, alpha[colour], total - alpha[colour])
+    seen = _log_seen(groups, stats.betabinom, alpha[..., colour], total - alpha[..., colour])
     return float(groups.weights @ (terms - seen))
+
+
+def names_for(colours: int) -> tuple[str, str]:
+    return (
+        ("binomial", "beta-binomial") if colours == 2 else ("multinomial", "Dirichlet-multinomial")
+    )
 
 
 def _fit(groups: Groups, colour: int, mixed: bool) -> tuple[float, Array]:
     """Return the maximum log-likelihood and its logits. `mixed` means Dirichlet-multinomial."""
     logits, size = np.log(groups.weights @ groups.counts + 1e-9), groups.weights.sum()
     if not mixed and groups.window is None:
-        return _loglik(groups, colour, logits, None), logits
+        return loglik(groups, colour, logits, None), logits
     optimum = minimize(
-        lambda x: -_loglik(groups, colour, x[1:], x[0] if mixed else None) / size,
+        lambda x: -loglik(groups, colour, x[1:], x[0] if mixed else None) / size,
         np.r_[2.0, logits],
         tol=1e-9,
     )
@@ -68,5 +78,5 @@ def rivals(groups: Groups, colour: int) -> dict[str, tuple[float, int]]:
     """
     q = groups.counts.shape[1]
     plain, mixed = (_fit(groups, colour, each)[0] for each in (False, True))
-    names = ("binomial", "beta-binomial") if q == 2 else ("multinomial", "Dirichlet-multinomial")
+    names = names_for(q)
     return {names[0]: (plain, q - 1), names[1]: (max(mixed, plain), q)}

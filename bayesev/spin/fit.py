@@ -13,15 +13,17 @@ from bayesev.results.description import Evidence
 from bayesev.spin import notes
 from bayesev.spin.counts import Groups, from_successes, in_order_of, whole_numbers
 from bayesev.spin.family import PARAMETERS
+from bayesev.spin.fields import fit_fields
 from bayesev.spin.likelihood import Likelihood, read_known
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
 from bayesev.spin.posterior import axes_for, draw_posterior, find_mle, laplace_group
 from bayesev.spin.priors import make_prior
-from bayesev.spin.result import data_groups, description_of, pointwise_group
+from bayesev.spin.result import data_groups, description_of, with_checks
 from bayesev.spin.truncation import read_window
 from bayesev.spin.undeclared_truncation import check_absent_counts
 from bayesev.utils.errors import ImproperPosteriorError, InputError
 from bayesev.utils.progress import progress
+from bayesev.utils.spelling import option
 
 
 def fit_curie_weiss(
@@ -39,6 +41,7 @@ def fit_curie_weiss(
     draws: int = 1000,
     chains: int = 4,
     log_likelihood: bool = False,
+    posterior_predictive: bool = False,
 ) -> xr.DataTree:
     """Draw independently from the exact posterior of a Curie-Weiss model.
 
@@ -56,7 +59,7 @@ def fit_curie_weiss(
     weights : list of int, optional
         How often each group was seen. If `k`, `n` and `weights` are pandas or xarray objects, they
         are matched by their labels, and otherwise by position.
-    prior : callable, SciPy distribution or dict, optional
+    prior : callable, distribution (SciPy, PreliZ or PyMC) or dict, optional
         The density of the estimated parameters, in the order (beta, h); or one for each, by name.
         The default is flat.
     bounds : (lower, upper) or dict, optional
@@ -65,7 +68,7 @@ def fit_curie_weiss(
         Only groups with k in this range, ends included, could be seen; a highest of -1 is n - 1.
         By default all could, but the fit stops if the lowest or the highest counts are absent where
         it expects many. False says that none occurred.
-    draws, chains, random_seed, log_likelihood
+    draws, chains, random_seed, log_likelihood, posterior_predictive
         As in `fit_gev`.
 
     Raises
@@ -91,9 +94,12 @@ def fit_curie_weiss(
     reference, name = (n, "n") if labels_of(k) is None else (k, "k")
     n, weights = in_order_of(k, n, "n", "k"), in_order_of(reference, weights, "weights", name)
     groups = model.read_groups(from_successes(k, n), weights)
-    shape = trees.sample_shape(chains, draws)
-    return _fit(
-        model, groups, truncated, beta, h, prior, bounds, shape, random_seed, log_likelihood
+    shape, rng = trees.sample_shape(chains, draws), np.random.default_rng(random_seed)
+    tree = _fit(model, groups, truncated, beta, h, prior, bounds, shape, rng)
+    return (
+        with_checks(tree, posterior_predictive, rng)
+        if log_likelihood or posterior_predictive
+        else tree
     )
 
 
@@ -105,26 +111,34 @@ def fit_potts(
     weights: Any = None,
     random_seed: Any = None,
     *,
+    fields: str = "first",
     prior: Any = None,
     bounds: Any = None,
     truncated: Any = None,
     draws: int = 1000,
     chains: int = 4,
     log_likelihood: bool = False,
+    posterior_predictive: bool = False,
 ) -> xr.DataTree:
-    """Draw independently from the exact posterior of a Potts model with a field on one colour.
+    """Draw from the posterior of a Potts model, with no MCMC.
 
     With shares x = counts / n, P(counts) is proportional to the multinomial coefficient times
-    exp(n (beta sum x^p + h x[0])). For a field on each colour, use `CurieWeissPotts` in PyMC.
+    exp(n (beta sum x^p + h x[0])).
 
     Parameters
     ----------
     counts : array-like
         The count of each colour, in one row for each independent group.
-    p, beta, h, weights, random_seed, prior, bounds, draws, chains, log_likelihood
+    fields : {"first", "each"}
+        "first" has a field on the first colour, and takes all the others as alike. "each" has one
+        on every colour, so that their order does not matter. Its `h` is each one's field less the
+        last one's, and it takes no `h`, `prior`, `bounds` or `truncated`.
+    p, beta, h, weights, prior, bounds, random_seed, draws, chains
         As in `fit_curie_weiss`.
+    log_likelihood, posterior_predictive
+        As in `fit_gev`.
     truncated
-        The same, for the count of the first colour, in groups of up to 2,000.
+        As in `fit_curie_weiss`, for the count of the first colour, in groups of up to 2,000.
 
     Examples
     --------
@@ -134,8 +148,24 @@ def fit_potts(
     """
     model = PottsModel(p, np.atleast_1d(whole_numbers(counts, "counts")).shape[-1])
     groups, shape = model.read_groups(counts, weights), trees.sample_shape(chains, draws)
-    return _fit(
-        model, groups, truncated, beta, h, prior, bounds, shape, random_seed, log_likelihood
+    rng = np.random.default_rng(random_seed)
+    if fields == "first":
+        tree = _fit(model, groups, truncated, beta, h, prior, bounds, shape, rng)
+    elif fields != "each":
+        raise InputError(f'fields is "first" or "each", not {fields!r}')
+    elif h is not None or prior is not None or bounds or truncated:
+        raise InputError(
+            f"{option('h')}, {option('truncated')}, a prior and the bounds go with "
+            f"{option('fields', 'first')}"
+        )
+    else:
+        names = list(map(str, getattr(counts, "columns", ())))
+        names = names or [f"colour {r + 1}" for r in range(model.q)]
+        tree = fit_fields(model, groups, names, beta, shape, rng)
+    return (
+        with_checks(tree, posterior_predictive, rng)
+        if log_likelihood or posterior_predictive
+        else tree
     )
 
 
@@ -149,8 +179,7 @@ def _fit(
     density: Any,
     bounds: Any,
     shape: tuple[int, int],
-    random_seed: Any,
-    pointwise: bool,
+    rng: np.random.Generator,
 ) -> xr.DataTree:
     """Return the tree of an exact fit. `density` is the user's prior, and `shape` (chain, draw)."""
     groups = replace(groups, window=read_window(truncated, model, groups))
@@ -158,7 +187,7 @@ def _fit(
     if beta is not None or h is not None:
         which, point = read_known(beta, h)
         free = [which]
-    likelihood, rng = Likelihood(model, groups), np.random.default_rng(random_seed)
+    likelihood = Likelihood(model, groups)
     prior = make_prior(density, bounds, {"beta": beta, "h": h})
     escapes = likelihood.escapes(prior.box)
     if escapes and not prior.factors:
@@ -194,6 +223,4 @@ def _fit(
     if mle is not None:
         laplace = laplace_group(likelihood, prior, free, mle, lambda x: logpdf(x) + evidence, rng)
         tree_groups["laplace"] = laplace
-    if pointwise:
-        tree_groups["log_likelihood"] = pointwise_group(model, groups, full, shape)
     return storage.build(tree_groups, description)

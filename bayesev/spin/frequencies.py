@@ -96,6 +96,12 @@ def of_replicas(counts: Array, replicas: Array, colour: int) -> Frequencies:
     return _collected(groups, colour, edges, histograms.mean(axis=0), histograms)
 
 
+def of_each_colour(counts: Array, replicas: Array) -> dict[int, Frequencies]:
+    """Return those of the +1 spins, or of up to nine colours."""
+    colours = [1] if counts.shape[1] == 2 else range(counts.shape[1])[:9]
+    return {colour: of_replicas(counts, replicas, colour) for colour in colours}
+
+
 class Miss(NamedTuple):
     colour: int
     bin: str

@@ -9,6 +9,7 @@ import numpy as np
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Box
 from bayesev.utils.arrays import Array, as_floats
+from bayesev.utils.distributions import is_distribution, read_distribution
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
 
@@ -63,17 +64,22 @@ def make_prior(prior: Any, bounds: Any, known: Mapping[str, Any]) -> Prior:
     factors: dict[tuple[int, ...], Any] = {}
     if isinstance(prior, Mapping):
         factors = {(PARAMETERS.index(name),): density for name, density in prior.items()}
-    elif prior is not None and prior != "flat":
+    elif prior is not None and not (isinstance(prior, str) and prior == "flat"):
         factors = {tuple(map(PARAMETERS.index, free)): prior}
     for keys, density in factors.items():
-        if not (callable(density) or hasattr(density, "logpdf")):
+        if not (callable(density) or is_distribution(density)):
             raise InputError(
-                f"a prior is a density function or a SciPy distribution, not {density!r}"
+                "a prior is a density function or a PreliZ, PyMC or SciPy distribution, not "
+                f"{density!r}"
             )
-        if hasattr(density, "support"):
+        # SciPy's multivariate distributions, which state no support, serve as they are.
+        if is_distribution(density) and (
+            hasattr(density, "support") or not hasattr(density, "logpdf")
+        ):
             if len(keys) > 1:
                 raise InputError("name the parameter that this prior is for: {'beta': ...}")
-            box[keys] = np.clip(box[keys], *density.support())
+            factors[keys] = read_distribution(density, f"the prior on {PARAMETERS[keys[0]]}")
+            box[keys] = np.clip(box[keys], *factors[keys].support)
     if any(box[i, 0] >= box[i, 1] for i in map(PARAMETERS.index, free)):
         raise InputError("the bounds leave nothing of the prior's support")
     return Prior(box, factors)

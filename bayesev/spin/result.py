@@ -5,13 +5,16 @@ import xarray as xr
 
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, Prior, Spin
-from bayesev.results.storage import describe
+from bayesev.results.storage import build, describe
+from bayesev.spin import rows
 from bayesev.spin.counts import Groups, Window, log_multiplicity
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
 from bayesev.spin.truncation import normalizer
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
+
+_MOST_TRIES = 2000
 
 
 def description_of(
@@ -29,9 +32,10 @@ def description_of(
     )
 
 
-def data_groups(groups: Groups) -> dict[str, xr.Dataset]:
+def data_groups(groups: Groups, names: list[str] | None = None) -> dict[str, xr.Dataset]:
+    coords = {"colour": names} if names else None
     return {
-        "observed_data": xr.Dataset({"counts": (("group", "colour"), groups.counts)}),
+        "observed_data": xr.Dataset({"counts": (("group", "colour"), groups.counts)}, coords),
         "constant_data": xr.Dataset({"weights": ("group", groups.weights)}),
     }
 
@@ -67,20 +71,52 @@ def shown_colours(model: SpinModel, groups: Groups) -> list[int]:
     return [model.field_colour] if model.q == 2 or groups.window else list(range(model.q))[:9]
 
 
-def pointwise_group(
-    model: SpinModel, groups: Groups, points: Array, shape: tuple[int, int]
-) -> xr.Dataset:
-    """Return the pointwise log-likelihood at each row (beta, h) of `points`.
+def with_checks(tree: xr.DataTree, replicas: bool, rng: np.random.Generator) -> xr.DataTree:
+    """Add the groups that ArviZ's checks need: the two log densities and, if asked, replicas.
 
-    It has a term for each time that a group was seen, since that is what LOO leaves out.
+    There is a term for each time that a group was seen, since that is what LOO leaves out.
     """
-    trees.require_pointwise_size(len(points) * groups.weights.sum())
+    model, groups, beta, h = from_tree(tree)
+    trees.require_pointwise_size(len(beta) * groups.weights.sum())
+    made = {name: trees.group(tree, name) for name in tree.children}
+    shape = made["posterior"].sizes["chain"], made["posterior"].sizes["draw"]
+    fields, counts = rows.each_field(model, h), groups.counts
+    energies = np.outer(beta, groups.sizes * model.statistics(counts)[:, 0])
+    energies += np.outer(h, counts @ [-1, 1]) if model.field_colour else fields @ counts.T
     sizes, where = np.unique(groups.sizes, return_inverse=True)
-    logs = np.array(
-        [[normalizer(model, n, at, groups.ends(n), 0)[0] for n in sizes] for at in points]
-    )
-    energies = points @ (groups.sizes[:, None] * model.statistics(groups.counts)).T
-    terms = log_multiplicity(groups.counts) + energies - logs[:, where]
-    terms = np.repeat(terms, groups.weights, axis=1).reshape(*shape, -1)
-    dim = "group" if np.all(groups.weights == 1) else "any_group"
-    return trees.draws_group({}, shape).assign(counts=((*trees.SAMPLE_DIMS, dim), terms))
+    if groups.window:
+        points = np.column_stack([beta, h])
+        logs = np.array(
+            [[normalizer(model, n, at, groups.ends(n), 0)[0] for n in sizes] for at in points]
+        )
+    else:
+        logs = rows.normalizers(
+            model, rows.rows_of(model, sizes, beta[:, None], fields[:, None]), 0
+        )[0]
+    terms = np.repeat(log_multiplicity(counts) + energies - logs[:, where], groups.weights, axis=1)
+    dims = *trees.SAMPLE_DIMS, "group" if replicas or np.all(groups.weights == 1) else "any_group"
+    empty = trees.draws_group({}, shape)
+    made["log_likelihood"] = empty.assign(counts=(dims, terms.reshape(*shape, -1)))
+    made["log_prior"] = trees.log_prior_group(made, "parameters")
+    if replicas:  # the data too then need a row for each time that a group was seen
+        each = np.repeat(np.arange(len(counts)), groups.weights)
+        groups = Groups(counts[each], np.ones(len(each), int), groups.window)
+        by_draw = rows.rows_of(model, groups.sizes, beta[:, None], fields[:, None])
+        drawn = _seen(model, groups, by_draw, rng).reshape(*shape, -1, model.q)
+        made["observed_data"] = made["observed_data"].isel(group=each)
+        made["constant_data"] = data_groups(groups)["constant_data"]
+        made["posterior_predictive"] = empty.assign_coords(made["observed_data"].coords).assign(
+            counts=((*dims, "colour"), drawn)
+        )
+    return build(made, describe(tree))
+
+
+def _seen(model: SpinModel, groups: Groups, by_draw: Array, rng: np.random.Generator) -> Array:
+    """Draw counts, again and again where truncation would have hidden them."""
+    drawn, (low, high) = rows.counts_from(model, by_draw, rng), groups.ends(groups.sizes)
+    for _ in range(_MOST_TRIES):
+        own = drawn[..., model.field_colour]
+        if not (is_hidden := (own < low) | (own > high)).any():
+            return drawn
+        drawn[is_hidden] = rows.counts_from(model, by_draw[is_hidden], rng)
+    raise InputError("the range of truncation is too unlikely for replicas to be drawn")

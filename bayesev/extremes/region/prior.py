@@ -32,6 +32,8 @@ def log_prior_of_free_scale(rows: Array, data: Observations) -> Array | float:
 class SitePrior:
     """A normal distribution of the pooled fields. It is flat in the others."""
 
+    keeps_g = False
+
     parameters: Parameters
     pooled: Array
     normal: Gaussian

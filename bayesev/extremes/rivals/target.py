@@ -63,6 +63,7 @@ class RivalTarget(Target):
                 terms[:, between] += np.log(-np.expm1(low - terms[:, between]))
         return np.fmax(terms, -np.inf)  # NaN arises only outside the support
 
+    @np.errstate(over="ignore")
     def _evaluate(self, rows: Array, coordinates: bool) -> tuple[Array, Array]:
         theta, out = super()._evaluate(rows, coordinates)
         if self.family.shape_per_skew is not None:  # or else the kernel's is the likelihood

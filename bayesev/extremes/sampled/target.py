@@ -9,7 +9,7 @@ import numpy as np
 from bayesev.data.observations import Observations
 from bayesev.extremes.design import PARTS, Design, offsets, with_slopes
 from bayesev.extremes.law import PARAMETERS
-from bayesev.extremes.priors import ShapePrior
+from bayesev.extremes.priors import ShapePrior, tabled_log_g
 from bayesev.extremes.robust_regression import middle
 from bayesev.extremes.sampled import kernel
 from bayesev.extremes.sampled.kernel import MU, SLOPES, TAU, XI
@@ -186,6 +186,8 @@ class Target:
                 out[kernel.LOGLIK] += self.knowledge(*self.shown(theta)[:3])
         if self._joint_prior is not None:
             log_prior = np.nan_to_num(self._joint_prior(self.shown(theta)), nan=-np.inf)
+            if self.prior.joint and self.prior.joint.keeps_g:
+                log_prior = log_prior + tabled_log_g(self.prior.table, theta[XI])
             out[kernel.LOGLIK] += log_prior
             out[kernel.PRIOR, out[kernel.PRIOR] > kernel.IMPOSSIBLE / 2] = 0.0  # but xi's bounds
         elif self.data.kind == "peaks":

@@ -7,6 +7,7 @@ an input on which it is harmless.
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
+from scipy.special import zeta
 
 # Here the closed forms lose four digits in their second derivatives, and the series fewer.
 _SERIES = 0.02
@@ -85,6 +86,15 @@ def log_between(lower: Tensor, upper: Tensor, mu: Tensor, tau: Tensor, xi: Tenso
     return pt.switch(
         starts_above | ends_below, -np.inf, share - pt.switch(ends_above, 0.0, pt.exp(-high))
     )
+
+
+def mean(mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
+    """mu + tau (Gamma(1 - xi) - 1) / xi, which is infinite from xi = 1."""
+    near = pt.abs(xi) < 1e-3
+    far = pt.switch(near | (xi >= 1), 0.5, xi)
+    series = np.euler_gamma + xi * (zeta(2) / 2 + xi * (zeta(3) / 3 + xi * zeta(4) / 4))
+    rate = pt.switch(near, series, pt.gammaln(1 - far) / far)  # log Gamma(1 - xi) over xi
+    return pt.switch(xi < 1, level(rate, mu, tau, xi), np.inf)
 
 
 def icdf(p: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesev.modeling.distributions import formulas
 from bayesev.modeling.distributions.continuous_rvs import GEVRV, RoundedGEVRV, read_parameters
 from bayesev.modeling.distributions.named import or_named
-from bayesev.modeling.internals import register_truncated
+from bayesev.modeling.internals import register_mean, register_truncated
 from bayesev.modeling.tensors import as_float, bare, filled
 from bayesev.utils.errors import InputError
 
@@ -159,3 +159,8 @@ def _refuse_truncation(*_: Any, **__: Any) -> None:
         "pm.Truncated would leave out the mass of a rounded GEV's lowest step: drop resolution, or "
         "use pm.Censored"
     )
+
+
+@register_mean(GEVRV)
+def _mean(op: Any, rv: Tensor, rng: Any, size: Tensor, *parameters: Tensor) -> Tensor:
+    return filled(formulas.mean(*parameters), size)

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesev.modeling.distributions import formulas
 from bayesev.modeling.distributions.continuous_rvs import GPDRV
 from bayesev.modeling.distributions.named import or_named
+from bayesev.modeling.internals import register_mean
 from bayesev.modeling.tensors import as_float, filled
 from bayesev.utils.errors import InputError
 
@@ -101,3 +102,10 @@ class GPD(Continuous):
         end = pt.switch(xi < 0, mu - sigma / pt.switch(xi < 0, xi, 1.0), np.inf)
         quantile = check_icdf_value(pt.switch(last, end, inside), value)
         return check_icdf_parameters(quantile, sigma > 0, pt.abs(mu) < np.inf, msg=_VALID)
+
+
+@register_mean(GPDRV)
+def _mean(
+    op: Any, rv: Tensor, rng: Any, size: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor
+) -> Tensor:
+    return filled(pt.switch(xi < 1, mu + sigma / pt.switch(xi < 1, 1 - xi, 1.0), np.inf), size)

@@ -12,6 +12,7 @@ from bayesev.modeling.distributions.named import or_named
 from bayesev.modeling.distributions.spin_rvs import (
     CurieWeissRV,
     PottsRV,
+    SpinRV,
     known_value,
     read_sizes,
     with_size_check,
@@ -20,6 +21,7 @@ from bayesev.modeling.internals import (
     register_logccdf,
     register_logcdf,
     register_logp,
+    register_mean,
 )
 from bayesev.modeling.tensors import as_float, filled, is_named
 from bayesev.spin.counts import in_order_of, whole_numbers
@@ -208,3 +210,10 @@ def _potts_logp(
     energy = total * beta * power_sum + (h * counts[..., :width]).sum(axis=-1)
     logp = ways + energy - op.log_partition(op.columns(op.q, n, beta, h), 1 + width)
     return with_size_check(_widened(pt.switch(possible, logp, -np.inf), size), n)
+
+
+@register_mean(SpinRV)
+def _mean(
+    op: SpinRV, rv: Tensor, rng: Any, size: Any, n: Tensor, beta: Tensor, h: Tensor
+) -> Tensor:
+    return op.mean(n, beta, h, size)

@@ -68,6 +68,14 @@ class SpinRV(SymbolicRandomVariable):
         rows, shape = _rows(columns)
         return LogPartition(self.potts, self.p, d)(rows)[0].reshape(shape)
 
+    def mean(self, n: Tensor, beta: Tensor, h: Tensor, size: Any) -> Tensor:
+        """Return the expected counts, which are log Z's slopes in the fields."""
+        rows, shape = _rows([filled(column, size) for column in self.columns(self.q, n, beta, h)])
+        slopes = LogPartition(self.potts, self.p, 1 + self.q if self.potts else 2)(rows)[1]
+        if self.potts:
+            return slopes[:, 1:].reshape((*shape, self.q))
+        return ((rows[:, 0] + slopes[:, 1]) / 2).reshape(shape)
+
 
 class CurieWeissRV(SpinRV):
     name, potts = "curie_weiss", False

@@ -1,0 +1,174 @@
+"""`adjust_for_dependence`: honest intervals for a model whose observations come in clusters."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from pytensor.tensor import TensorVariable as Tensor
+
+from bayesev.modeling.frontends import Frontend, frontend
+from bayesev.modeling.gev_draws import draws_of, record_gevs
+from bayesev.modeling.lowering import lowered
+from bayesev.modeling.provenance import require_same_model
+from bayesev.modeling.rows import columns_of, present_in, record_rows, whole_name
+from bayesev.normality import sandwich
+from bayesev.results import storage
+from bayesev.results import tree as trees
+from bayesev.results.notes import info, warn, warning
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+_FEWEST_CLUSTERS, _FEW_CLUSTERS = 8, 20
+_DRAWS_A_PARAMETER = 5
+_KEPT = "observed_data", "constant_data", "sample_stats"  # the others were of the old draws
+
+
+def adjust_for_dependence(
+    idata: xr.DataTree, model: Any = None, *, cluster: Any, random_seed: Any = 0
+) -> xr.DataTree:
+    """Correct the draws of a model that takes dependent observations as independent.
+
+    Sites that share their storms are the usual case, with the years as clusters. The draws are
+    stretched about their mean, in the sampler's unconstrained parameters, until they have the
+    sandwich covariance. Observations may depend on each other in any way within a cluster, but not
+    between clusters.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree
+        Draws of the posterior, from any sampler.
+    model : pymc.Model or bambi.Model, optional
+        By default the one in context. Its Potentials count as part of the prior.
+    cluster : array-like, str or dict
+        A label for each observation, or for each row of a table of them; or the name of a
+        dimension, a `pm.Data` or a column of Bambi's data. A dict gives one for each observed
+        variable.
+
+    Returns
+    -------
+    xarray.DataTree
+        With the adjusted posterior. Groups that were computed from the old draws are left out.
+
+    References
+    ----------
+    Shaby (2014), The open-faced sandwich adjustment for MCMC using estimating functions, Journal of
+    Computational and Graphical Statistics 23.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as model:  # each value is counted four times
+    ...     y = pm.Normal("y", pm.Flat("mean"), 0.24, observed=port_pirie.repeat(4))
+    >>> draws = bev.refine(model=model, random_seed=1)
+    >>> wider = bev.adjust_for_dependence(draws, model, cluster=port_pirie.index.repeat(4))
+    >>> round(float(wider.posterior["mean"].std() / draws.posterior["mean"].std()))
+    2
+    """
+    front, about = frontend(model, idata, "adjust_for_dependence"), storage.describe(idata)
+    if about.adjusted or trees.approximation_in(idata):
+        raise InputError("give draws of the model's own posterior, and adjust them only once")
+    if front.model.discrete_value_vars:
+        raise InputError("only continuous variables can be adjusted: sum the discrete ones out")
+    density, given = front.density(), trees.group(idata, "posterior")
+    posterior = front.sampled(given)
+    require_same_model(idata, posterior, front.model, density.variables.example)
+    points = density.points_of(posterior)
+    if len(points) < (needed := _DRAWS_A_PARAMETER * points.shape[1]):
+        raise InputError(f"{points.shape[1]:,} parameters need at least {needed:,} draws")
+    terms, clusters = _terms_and_clusters(front, posterior, cluster)
+    if (count := len(np.unique(clusters))) < _FEWEST_CLUSTERS:
+        raise InputError(f"the adjustment needs {_FEWEST_CLUSTERS} clusters, and there are {count}")
+    moved = sandwich.adjusted(points, terms, clusters, np.random.default_rng(random_seed))
+    draws = density.variables.at(moved, (given.sizes["chain"], given.sizes["draw"]))
+    draws = draws.assign_coords({dim: given[dim] for dim in trees.SAMPLE_DIMS})
+    shown = front.shown(draws[[name for name in draws if name in given]])
+    groups = {name: trees.group(idata, name) for name in _KEPT if name in idata.children}
+    growth = moved.std(axis=0) / points.std(axis=0)
+    text = (
+        f"The intervals are adjusted for dependence within {count:,} clusters. That of "
+        f"{density.names[growth.argmax()]} grew most, {growth.max():.1f} times."
+    )
+    doubt = " So few clusters fix this only roughly." if count < _FEW_CLUSTERS else ""
+    note = (warning if doubt else info)("adjusted", text + doubt, clusters=count)
+    warn([note])
+    about = replace(
+        about,
+        adjusted=True,
+        gevs=about.gevs if about.family else (),
+        evidence=None,
+        no_laplace="the draws were adjusted for dependence: check those from before",
+        notes=(*(each for each in about.notes if each.code != "dependent_sites"), note),
+    )
+    attrs = given.attrs | shown.attrs
+    tree = storage.stamp(storage.gather({"posterior": shown.assign_attrs(attrs), **groups}), about)
+    if not about.family:
+        record_gevs(tree, front.model, storage.gather({"posterior": draws}))
+        _record_rows(tree, front, draws, posterior)
+    return tree
+
+
+def _record_rows(tree: xr.DataTree, front: Frontend, new: xr.Dataset, old: xr.Dataset) -> None:
+    """The residuals stay those of the old draws, under which every value is possible."""
+    record_rows(tree, front, old)
+    if trees.ROWS in tree.children:
+        residuals = tree[trees.ROWS]["probability"].variable
+        record_rows(tree, front, new)
+        tree[trees.ROWS]["probability"] = residuals
+
+
+def _terms_and_clusters(
+    front: Frontend, posterior: xr.Dataset, cluster: Any
+) -> tuple[Array, Array]:
+    """Return the log-likelihood over (draw, observation), and each observation's cluster."""
+    model = lowered(front.model)
+    if not (rvs := model.observed_RVs):
+        raise InputError("the model has no observed variable")
+    names = [whole_name(rv) for rv in rvs]
+    by_name = cluster if isinstance(cluster, Mapping) else dict.fromkeys(names, cluster)
+    if set(by_name) != set(names):
+        raise InputError(f"cluster needs labels for each observed variable: {listing(names)}")
+    graphs = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in rvs]
+    terms = draws_of(model, graphs, posterior)
+    labels = [
+        _labels(front, model, rv, by_name[name], each.shape[1:])
+        for rv, name, each in zip(rvs, names, terms)
+    ]
+    clusters = pd.factorize(np.concatenate(labels))[0]
+    if (clusters < 0).any():
+        raise InputError("cluster has a missing label")
+    table = np.hstack([each.reshape(len(each), -1) for each in terms])
+    if not np.isfinite(table).all():
+        raise InputError(
+            "some observations are impossible under these draws: are they this model's?"
+        )
+    return table, clusters
+
+
+def _labels(
+    front: Frontend, model: pm.Model, rv: Tensor, given: Any, shape: tuple[int, ...]
+) -> Array:
+    """Return a label for each term of a variable's log-likelihood, which has this shape."""
+    present = present_in(model, rv)
+    width = int(present.sum() // np.prod(shape))  # of one multivariate observation
+    if isinstance(given, str):
+        table = columns_of(front, model, rv) if front.bambi is None else front.bambi.data
+        if given not in table:
+            raise InputError(f"{rv.name} has no {given!r}: give labels, or one of {listing(table)}")
+        given = table[given]
+    labels = np.asarray(given, dtype=object)
+    if labels.size in (present.sum(), np.prod(shape)):
+        return labels.ravel()[:: width if labels.size > np.prod(shape) else 1]
+    if labels.size == present.size:
+        return labels.reshape(present.shape)[present][::width]
+    axes = [i for i, size in enumerate(present.shape) if labels.shape == (size,)]
+    if len(axes) != 1:
+        raise InputError(
+            f"cluster has the shape {labels.shape}, and {rv.name} {present.shape}: give a label "
+            "for each observation, or the name of a dimension"
+        )
+    return labels[np.nonzero(present)[axes[0]]][::width]

@@ -1,0 +1,89 @@
+"""The GEV of a user's own PyMC model, at values of its data or of its coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.graph.replace import graph_replace
+
+from bayesev.extremes.law import Law
+from bayesev.extremes.result import At, GEVFit
+from bayesev.modeling.frontends import Frontend
+from bayesev.modeling.gev_draws import draws_of
+from bayesev.modeling.gev_variables import model_gevs, written_parameters
+from bayesev.modeling.graphs import depends, evaluate
+from bayesev.modeling.lowering import lowered
+from bayesev.modeling.rows import columns_of
+from bayesev.results import tree as trees
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
+
+
+@dataclass(frozen=True)
+class ModelFit(GEVFit):
+    model: pm.Model
+
+    @cached_property
+    def _plain(self) -> pm.Model:
+        return lowered(self.model)
+
+    @cached_property
+    def _rv(self) -> Any:
+        gev = model_gevs(self._plain, self.place.name)[0]
+        return self._plain[gev.name] if gev.observed is None else gev.observed
+
+    @cached_property
+    def by_row(self) -> dict[str, Array]:
+        is_observed = self._rv in self._plain.observed_RVs
+        return columns_of(Frontend(self.model), self._plain, self._rv) if is_observed else {}
+
+    def law(self, at: At = None) -> Law:
+        """Values that name no one row are given to the `pm.Data` of those names."""
+        try:
+            return super().law(at)
+        except InputError:
+            if not hasattr(at, "items") or not set(at) <= set(self._inputs):  # type: ignore[arg-type]
+                raise
+        return self._with_data({name: np.asarray(value) for name, value in at.items()})  # type: ignore[union-attr]
+
+    @cached_property
+    def _inputs(self) -> dict[str, Any]:
+        parameters = written_parameters(self._rv)
+        return {each.name: each for each in self._plain.data_vars if depends(parameters, each)}
+
+    def _with_data(self, at: dict[str, Array]) -> Law:
+        current = dict(zip(self._inputs, evaluate(list(self._inputs.values()), {})))
+        if omitted := [name for name, old in current.items() if old.size > 1 and name not in at]:
+            raise InputError(
+                f"the GEV depends on {listing(map(repr, omitted))} too: give it in at="
+            )
+        new = {
+            name: values.reshape(-1, *current[name].shape[1:]) if current[name].ndim else values
+            for name, values in at.items()
+        }
+        swaps = {
+            self._inputs[name]: self._inputs[name].type.filter_variable(
+                pt.as_tensor(values.astype(current[name].dtype, casting="same_kind"))
+            )
+            for name, values in new.items()
+        }
+        posterior, count = trees.group(self.tree, "posterior"), max(map(np.size, at.values()))
+        graphs = graph_replace(written_parameters(self._rv), swaps, strict=False)
+        arrays = []
+        for draws in draws_of(self._plain, graphs, posterior):
+            values = draws.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
+            if values.shape[2] > count:
+                raise InputError(
+                    "the GEV has variables of its own for each row or site, which new data cannot "
+                    'reach: predict those, and give group="predictions"'
+                )
+            array = xr.DataArray(
+                values, posterior[list(trees.SAMPLE_DIMS)].coords, (*trees.SAMPLE_DIMS, "row")
+            )
+            arrays.append(array.squeeze("row") if values.shape[2] == 1 else array)
+        return Law(*arrays)  # type: ignore[arg-type]

@@ -1,0 +1,166 @@
+"""A Potts fit with a field for each colour, by importance sampling.
+
+Its log posterior is concave, so one proposal about the mode reaches all of it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from bayesev.normality.gaussian import Gaussian
+from bayesev.normality.importance import sampler
+from bayesev.normality.importance.mixture import Mixture
+from bayesev.normality.importance.target import Joint
+from bayesev.normality.importance.weighted import Weighted
+from bayesev.results import storage
+from bayesev.results import tree as trees
+from bayesev.results.description import Evidence
+from bayesev.spin import rows
+from bayesev.spin.counts import Groups, log_multiplicity
+from bayesev.spin.model import PottsModel
+from bayesev.spin.result import data_groups, description_of
+from bayesev.utils.arrays import Array
+from bayesev.utils.errors import ImproperPosteriorError, InputError
+
+_WIDE = 10.0  # the prior's standard deviation of beta, and of each field about their mean
+_MOST_EFFECTIVE, _BUDGET, _OWN_DRAWS = 10_000, 200_000, 600
+PRIOR = (
+    "beta, and each field about the mean of them all, has a normal prior with a standard "
+    f"deviation of {_WIDE:g}."
+)
+
+
+@dataclass(frozen=True)
+class Density:
+    """Over beta, unless it is known, and the fields of all colours but the last, which has 0."""
+
+    model: PottsModel
+    groups: Groups
+    beta: float | None
+
+    @cached_property
+    def _free(self) -> slice:
+        return slice(0 if self.beta is None else 1, self.model.q)
+
+    @cached_property
+    def prior(self) -> Gaussian:
+        # Differences from one of several independent fields, whichever that is.
+        cov = np.eye(self.model.q)
+        cov[1:, 1:] += 1
+        return Gaussian(np.zeros(self.model.q)[self._free], _WIDE**2 * cov[self._free, self._free])
+
+    @cached_property
+    def _totals(self) -> Array:
+        groups = self.groups
+        power_sums = groups.sizes * self.model.statistics(groups.counts)[:, 0]
+        return groups.weights @ np.column_stack([power_sums, groups.counts])
+
+    def _whole(self, points: Array) -> Array:
+        whole = np.zeros((len(points), 1 + self.model.q))
+        whole[:, 0], whole[:, self._free] = self.beta or 0.0, points
+        return whole
+
+    def _normalizers(self, whole: Array, order: int) -> list[Array]:
+        sizes, weights = self.groups.by_size
+        by_size = rows.rows_of(self.model, sizes, whole[:, :1], whole[:, None, 1:])
+        parts = rows.normalizers(self.model, by_size, order)
+        return [np.tensordot(each, weights, (1, 0)) for each in parts]
+
+    def __call__(self, points: Array) -> Array:
+        whole, constant = (
+            self._whole(points),
+            self.groups.weights @ log_multiplicity(self.groups.counts),
+        )
+        loglik = constant + whole @ self._totals - self._normalizers(whole, 0)[0]
+        return loglik + self.prior.logpdf(points)
+
+    def slope_and_information(self, point: Array) -> tuple[Array, Array]:
+        _, (means,), (covariance,) = self._normalizers(self._whole(point[None]), 2)
+        precision = np.linalg.inv(self.prior.cov)
+        slope = (self._totals - means)[self._free] - precision @ point
+        return slope, covariance[self._free, self._free] + precision
+
+    def laplace(self) -> Gaussian:
+        """Find the mode by Newton's method, from the multinomial's."""
+        logs = np.log(self._totals[1:])
+        point = np.r_[0, logs[:-1] - logs[-1]][self._free]
+        for _ in range(200):
+            slope, information = self.slope_and_information(point)
+            step = np.linalg.solve(information, slope)
+            if slope @ step < 1e-10:
+                return Gaussian(point + step, np.linalg.inv(information))
+            # Stop short of the maximum along the step: values lose digits before slopes do.
+            while self.slope_and_information(point + step)[0] @ step < -0.2 * slope @ step:
+                step /= 2
+            point = point + step
+        raise ImproperPosteriorError("the search for the posterior's mode did not converge")
+
+
+def fit_fields(
+    model: PottsModel,
+    groups: Groups,
+    names: list[str],
+    beta: float | None,
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> xr.DataTree:
+    if (is_empty := ~groups.counts.any(axis=0)).any():
+        raise InputError(
+            f"{names[is_empty.argmax()]} never occurs, so its field is -infinity: leave it out"
+        )
+    if beta is None and len(np.unique(groups.counts, axis=0)) < 2:
+        raise InputError(
+            "one realisation cannot fix both beta and the fields: give beta, or more groups"
+        )
+    # The colours are sampled in an order of their own, so that the columns' changes no draw.
+    order = np.lexsort([*groups.counts, groups.weights @ groups.counts])
+    density = Density(model, replace(groups, counts=groups.counts[:, order]), beta)
+    q, count = density.laplace(), shape[0] * shape[1]
+
+    def shortfall(sample: Weighted) -> float:
+        return 1.5 * min(count, _MOST_EFFECTIVE) / sample.effective
+
+    sample = sampler.sample(
+        Joint(density), Mixture.of([1], [q.mean], [q.cov]), shortfall, _BUDGET, rng
+    )
+    if not sample.trusted:
+        raise ImproperPosteriorError(
+            "these few groups leave the posterior too irregular to be sampled: give beta, or write "
+            "the model in PyMC with narrower priors"
+        )
+    points, lp, effective = sample.resample(count, rng)
+    own = q.mirrored_draws(_OWN_DRAWS, rng)
+
+    first = int(beta is None)  # the place of the first field
+    fields = np.eye(model.q, model.q - 1)[np.argsort(order)]
+    to_user = np.eye(len(q.mean))
+    to_user[first:, first:] = fields[:-1] - fields[-1]
+    draws, labels = points @ to_user.T, [*["beta"][:first], *(f"h[{name}]" for name in names[:-1])]
+    variables = dict(zip(labels[:first], draws.T)) | {"h": draws[:, first:]}
+    low, high = q.curvature_range(lambda point: density.slope_and_information(point)[1])
+    laplace = trees.laplace_group(
+        labels,
+        to_user @ q.mean,
+        to_user @ q.cov @ to_user.T,
+        density(own) - q.logpdf(own),
+        center="mode",
+        space="natural",
+        log_peak=float(density(q.mean[None])[0]),
+        curvature_low=low,
+        curvature_high=high,
+    )
+    tree = {
+        "posterior": trees.draws_group(variables, shape, {"favoured": names[:-1]}),
+        "sample_stats": trees.draws_group({"lp": lp}, shape),
+        **data_groups(groups, names),
+        "laplace": laplace,
+    }
+    about = replace(
+        description_of(model, {} if beta is None else {"beta": beta}, PRIOR),
+        method="importance",
+        evidence=Evidence(*map(float, sample.log_evidence)),
+        effective_draws=effective,
+    )
+    return storage.build(tree, about)

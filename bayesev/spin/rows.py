@@ -1,0 +1,42 @@
+"""A spin model at many values of its parameters at once."""
+
+import numpy as np
+
+from bayesev.spin import batches
+from bayesev.spin.family import Family
+from bayesev.utils.arrays import Array
+
+
+def rows_of(model: Family, n: Array, beta: Array, h: Array) -> Array:
+    """Return the kernels' rows, along the last axis. For Potts, h ends in the colours."""
+    columns = [n, beta, h, 0, n] if model.field_colour else [n, beta, *np.moveaxis(h, -1, 0)]
+    return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=float)
+
+
+def each_field(model: Family, h: Array) -> Array:
+    """Return a fit's draws of h as `rows_of` takes them."""
+    return h if model.field_colour or h.ndim > 1 else np.outer(h, np.eye(model.q)[0])
+
+
+def normalizers(model: Family, rows: Array, order: int) -> tuple[Array, Array, Array]:
+    """Return log Z, and its derivatives up to `order` in beta and in each field."""
+    batch = batches.curie_weiss_normalizers if model.field_colour else batches.potts_normalizers
+    size = 2 if model.field_colour else 1 + model.q
+    found = batch(rows.reshape(-1, rows.shape[-1]), model.p, size if order else 1, order)
+    return tuple(each.reshape(rows.shape[:-1] + each.shape[1:]) for each in found)
+
+
+def moments(model: Family, rows: Array) -> tuple[Array, Array]:
+    """Return the mean and the variance of each colour's count, along the last axis."""
+    _, slopes, curvatures = normalizers(model, rows, 2)
+    means, variances = slopes[..., 1:], np.einsum("...ii->...i", curvatures)[..., 1:]
+    if model.field_colour:  # its statistic is the plus spins less the minus ones
+        return (rows[..., :1] + means * [-1, 1]) / 2, variances.repeat(2, axis=-1) / 4
+    return means, variances
+
+
+def counts_from(model: Family, rows: Array, rng: np.random.Generator) -> Array:
+    """Draw counts for each row, with the colours along the last axis."""
+    batch = batches.curie_weiss_counts if model.field_colour else batches.potts_counts
+    flat = rows.reshape(-1, rows.shape[-1])
+    return batch(flat, rng.random((len(flat), model.q - 1)), model.p).reshape(*rows.shape[:-1], -1)
