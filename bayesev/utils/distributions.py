@@ -61,14 +61,16 @@ def read_distribution(given: Any, what: str) -> Distribution:
     try:
         with np.errstate(all="ignore"):
             found = _of_pymc(given) if _is_of_pymc(given) else _of_scipy_or_preliz(given)
-            is_valid = np.size(median := found.ppf(0.5)) == 1 and np.isfinite(found.logpdf(median))
+            quantile = found.ppf(0.6)
+            is_valid = np.size(quantile) == 1 and np.isfinite(found.logpdf(quantile))
+            is_valid = is_valid and abs(found.cdf(quantile) - 0.6) < 0.01  # or else it is improper
     except (AttributeError, TypeError, ValueError, NotImplementedError) as error:
         raise InputError(
             f"{what} must be a continuous, proper distribution of SciPy, PreliZ or PyMC, such as "
             f"scipy.stats.norm(0, 1) or pymc.Normal.dist(0, 1), and not {given!r}"
         ) from error
     if not is_valid:
-        raise InputError(f"{what} must be of one number, with valid parameters")
+        raise InputError(f"{what} must be proper and of one number, with valid parameters")
     return found
 
 

@@ -49,6 +49,7 @@ def regression(exact):
 GEV, GPD = stats.genextreme(-0.1, 10, 2), stats.genpareto(0.1, 5, 2)
 
 
+@pytest.mark.filterwarnings("ignore:Data in y contains missing")
 @pytest.mark.parametrize("kind", ["plain", "gpd", "censored", "truncated", "rounded", "missing"])
 def test_residuals_are_each_values_probability(kind):
     y = {
@@ -56,8 +57,7 @@ def test_residuals_are_each_values_probability(kind):
         "rounded": Y.round(),
         "missing": np.where(X < 0, np.nan, Y),
     }.get(kind, Y)
-    with pm.Model() as model, no_warnings(), np.testing.suppress_warnings() as quiet:
-        quiet.filter(UserWarning)
+    with pm.Model() as model:
         mu = pm.Normal("mu")
         if kind in ("censored", "truncated"):
             wrapper, ends = (
