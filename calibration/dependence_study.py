@@ -56,7 +56,9 @@ def main(samples, seed):
     (model, compiled), table = build(), []
     for i, (alpha, curve) in enumerate(SETTINGS):
         rng, count = np.random.default_rng([seed, i]), samples // 5 if curve else samples
-        found = [one_region(model, compiled, simulate(alpha, curve, rng), rng) for _ in range(count)]
+        found = [
+            one_region(model, compiled, simulate(alpha, curve, rng), rng) for _ in range(count)
+        ]
         table.append([alpha, curve, *(f"{share:.1%}" for share in np.mean(found, axis=0))])
     header = ["alpha", "Curve", "Trend covered", "Adjusted", "xi, adjusted"]
     print_table([*header, "ECDF rejects", "Years reject"], table)

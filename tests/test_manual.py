@@ -24,6 +24,9 @@ KNOWN_WARNING = pytest.mark.filterwarnings(
     "ignore:There is a trend",
     "ignore:Left out for too little",
     "ignore:At G36",  # a simulated gauge has one great storm
+    "ignore:The sites of y are dependent",
+    "ignore:The intervals are adjusted",
+    "ignore:.*far from the rest",
     "ignore:Some of the higher",
     "ignore:The extremes cluster",
 )

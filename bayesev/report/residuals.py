@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.api.lookup import find_rows
-from bayesev.extremes.residuals import Rows
+from bayesev.extremes.residuals import LEVEL, Rows
 from bayesev.report import normality
 from bayesev.report.page import Item, Options, Page, Picture
 from bayesev.results.notes import Note, warning
@@ -37,8 +37,12 @@ def added_to(page: Page, tree: xr.DataTree, rows: Rows, options: Options) -> Pag
     shape = rows.distribution().p_value
     findings = {"do not follow the model's distribution": shape}
     findings |= {f"show a pattern along {name}": p for name, p in along.items()}
-    failed = [text for text, p in findings.items() if p < _FAILS / len(findings)]
-    sentence = f"The residuals {', and '.join(failed) or 'show nothing against the model'}."
+    text, least = min(findings.items(), key=lambda item: item[1])
+    failed = least * len(findings) < _FAILS
+    sentence = f"The residuals {text if least < LEVEL else 'show nothing against the model'}"
+    sentence += (
+        "." if failed or least >= LEVEL else f", though chance may explain it (p = {least:.2g})."
+    )
     notes: list[Note] = []
     if any(note.code in ("dependent_sites", "adjusted") for note in describe(tree).notes):
         sentence += " Their bands take the values as independent, and so are too narrow here."

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.api.diagnostics import has_comparison
 from bayesev.extremes import risk
 from bayesev.extremes.predictive.levels import predictive_level
 from bayesev.extremes.residuals import Rows
@@ -48,7 +49,7 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows 
         f"{counted(len(ends), 'GEV')} of the "
         f"model{f' over {listing(dims)}' if dims and not is_by_value else ''}. Design by the "
         "predictive levels, which the table and its CSV file have too.",
-        normality.sentence(check),
+        *([normality.sentence(check)] if has_comparison(tree) else []),
     ]
     labels = list(dict.fromkeys([lowest, highest])) if is_by_value else list(ends)[:_MOST_ROWS]
     table, to_design_by = (_table(numbers.loc[labels], write) for write in (_estimate, _predictive))
@@ -65,8 +66,7 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows 
         return {
             "Return levels": [*items, shown[0], PREDICTIVE, shown[1]],
             "Method": [["A block is taken to be a year.", *normality.method(tree)]],
-            normality.HEADING: normality.section(tree, check),
-        }
+        } | normality.last_part(tree, check)
 
     figures: dict[str, Any] = {
         "ci_prob": options.ci_prob,
