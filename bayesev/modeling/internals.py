@@ -10,7 +10,7 @@ import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
-from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.distribution import PartialObservedRV, SymbolicRandomVariable
 from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.moments.means import _mean
 from pymc.distributions.transforms import _default_transform
@@ -22,6 +22,7 @@ from pymc.pytensorf import normalize_rng_param, rewrite_pregrad
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor import as_tensor_variable
 
 __all__ = [
     "CensoredRV",
@@ -41,6 +42,16 @@ __all__ = [
 register_logp, register_logcdf = _logprob.register, _logcdf.register
 register_logccdf, register_truncated = _logccdf.register, _truncated.register
 default_transform, register_mean = _default_transform, _mean.register
+
+
+class RebuildingRV(SymbolicRandomVariable):
+    """An Op that takes parameters of any shape, as `pymc.dims` needs and PyMC 6.3's do not."""
+
+    def make_node(self, rng: Any, size: Any, *parameters: Any) -> Any:
+        tensors = list(map(as_tensor_variable, parameters))
+        if all(kind.is_super(each.type) for kind, each in zip(self.input_types[2:], tensors)):
+            return super().make_node(rng, size, *tensors)
+        return self.rebuild_rv(*tensors, size=size, rng=rng).owner
 
 
 class ModelWithJointPrior(pm.Model):

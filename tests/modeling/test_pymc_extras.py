@@ -18,7 +18,12 @@ def test_its_laplace_fit_is_checked_against_the_posterior():
         pm.Normal("y", pm.Normal("mu", 0, 10, dims="group"), 1, observed=y)
         tree = pmx.fit_laplace(progressbar=False, random_seed=1)
     check = bev.check_normality(tree, model=model)
-    assert check.verdict == "close" and check.tv_distance < 0.01
+    # Its covariance is the optimiser's own estimate, which may be far from the posterior's.
+    exact = stats.multivariate_normal(y.sum(axis=0) / 100.01, 1 / 100.01, seed=0)
+    theirs = stats.multivariate_normal(tree.fit["mean_vector"], tree.fit["covariance_matrix"])
+    points = exact.rvs(200_000)
+    distance = np.maximum(1 - theirs.pdf(points) / exact.pdf(points), 0).mean()
+    assert check.tv_distance == pytest.approx(distance, abs=4.5 * np.hypot(check.tv_mcse, 0.001))
     np.testing.assert_allclose(check.summary["laplace"], y.sum(axis=0) / 100.01, 1e-4)
 
 

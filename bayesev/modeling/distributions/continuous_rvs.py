@@ -4,18 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.modeling.distributions import formulas
-from bayesev.modeling.internals import normalize_rng_param
+from bayesev.modeling.internals import RebuildingRV, normalize_rng_param
 from bayesev.modeling.tensors import as_float
 from bayesev.utils.errors import InputError
 
 
-class FromGumbel(SymbolicRandomVariable):
+class FromGumbel(RebuildingRV):
     """A draw that is a function, `from_gumbel`, of a standard Gumbel variable."""
 
     @classmethod

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
-from bayesev.modeling.internals import normalize_rng_param
+from bayesev.modeling.internals import RebuildingRV, normalize_rng_param
 from bayesev.modeling.tensors import as_float, filled
 from bayesev.spin.counts import whole_numbers
 from bayesev.spin.family import Family
@@ -24,7 +23,7 @@ def _rows(columns: list[Any]) -> tuple[Tensor, Any]:
     return pt.stack([column.ravel() for column in full], axis=1), full[0].shape
 
 
-class SpinRV(SymbolicRandomVariable):
+class SpinRV(RebuildingRV):
     """p and q belong to the Op, since the kernels need them as constants."""
 
     potts: bool
