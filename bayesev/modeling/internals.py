@@ -66,6 +66,17 @@ class ModelWithJointPrior(pm.Model):
     def basic_RVs(self) -> list[Tensor]:
         return [rv for rv in super().basic_RVs if rv.name != "gev"]
 
+    def _plain(self) -> pm.Model:
+        twin = object.__new__(pm.Model)
+        twin.__dict__ = vars(self)
+        return twin
+
+    def logp(self, *args: Any, **kwargs: Any) -> Any:
+        return self._plain().logp(*args, **kwargs)
+
+    def point_logps(self, *args: Any, **kwargs: Any) -> Any:
+        return self._plain().point_logps(*args, **kwargs)
+
 
 def with_dims_renamed(model: pm.Model, names: Mapping[str, str]) -> pm.Model:
     """Return a model that shares this one's variables, with other names for some dimensions."""

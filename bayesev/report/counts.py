@@ -64,7 +64,7 @@ def comparison(tree: xr.DataTree, name: str) -> pd.DataFrame:
     model, groups, beta, h = from_tree(tree)
     point = np.median(beta), np.median(h, axis=0)
     if h.ndim > 1:
-        best = float(groups.weights @ model.logpmf(groups.counts, beta.mean(), h.mean(axis=0)))
+        best = float(groups.weights @ model.logpmf(groups.counts, *point))
     else:
         candidates = [point, *zip(beta[:20], h[:20])]
         best = max(Likelihood(model, groups)(np.array(each), 0)[0] for each in candidates)

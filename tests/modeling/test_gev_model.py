@@ -131,7 +131,7 @@ def test_rounded_data_have_their_intervals_density_and_wider_support():
         ({"a": np.arange(59)}, "'a' has 59 values"),
         ({"a": np.ones(60)}, "'a' is constant"),
         ({"a": YEARS, "b": np.sin(YEARS), "c": 2 * YEARS + 1}, "'c' is collinear with 'a':"),
-        ({"a": np.r_[np.nan, np.arange(59)]}, "'a' is missing or infinite in 1950"),
+        ({"a": np.r_[0, np.nan, np.arange(58)]}, "'a' is missing or infinite in 1951"),
         ({"a": ["x"] * 60}, "'a' must be numbers"),
         (pd.DataFrame({"a": YEARS}, index=YEARS + 100), "'a' has none of y's years"),
         (np.ones((60, 1)), "named columns"),

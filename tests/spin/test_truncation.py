@@ -14,6 +14,7 @@ import bayesev as bev
 from bayesev.cli import main
 from bayesev.report import counts as page
 from bayesev.spin.baselines import rivals
+from bayesev.spin.frequencies import of_fit
 from bayesev.spin.counts import Groups
 
 VOTES = bev.CurieWeissModel(2).rvs(9, 0.35, 0.05, size=400, random_seed=1)[:, 1]
@@ -96,13 +97,16 @@ def test_vast_weights_are_refused():
 
 
 def test_the_predictive_check_seldom_doubts_the_true_model():
+    def check(fit):
+        return page.check({1: of_fit(fit, 1)}, ["no", "yes"])
+
     model = bev.CurieWeissModel(2)
     samples = (model.rvs(12, 0.3, 0.1, size=150, random_seed=seed)[:, 1] for seed in range(20))
     fits = (bev.fit_curie_weiss(k, 12, h=0.1, draws=50, truncated=False) for k in samples)
-    chances = np.array([page.check(fit)[2]["predictive_p"] for fit in fits])
+    chances = np.array([check(fit)[2]["predictive_p"] for fit in fits])
     assert (chances < 0.05).sum() <= stats.binom.isf(1e-5, 20, 0.05)
     inflated = np.r_[model.rvs(12, 0.0, 0.1, size=150, random_seed=1)[:, 1], [3] * 40]
-    assert "does not fit" in (said := page.check(bev.fit_curie_weiss(inflated, 12))[0])
+    assert "does not fit" in (said := check(bev.fit_curie_weiss(inflated, 12))[0])
     assert "count of 3" in said
 
 

@@ -81,9 +81,9 @@ class SitePrior:
 
         def log_density(rows: Array) -> Array:
             fields = parameters.to_fields(parameters.moved(rows, offsets))
-            logs = self.normal.logpdf(fields[self.pooled].T) + parameters.log_jacobian(
-                rows, offsets
-            )
+            with np.errstate(invalid="ignore"):  # NaN outside the range of xi, and so no density
+                jacobian = parameters.log_jacobian(rows, offsets)
+                logs = self.normal.logpdf(fields[self.pooled].T) + jacobian
             return logs if MU in self.pooled else logs + log_prior_of_free_scale(rows, data)
 
         return log_density
