@@ -3,6 +3,9 @@
 A value's residual is its probability under one draw of the parameters. Those of one draw are
 uniform and independent. So a mean of them has a known covariance, which is that of its posterior
 mean plus its posterior covariance. Subtracting the latter gives bands that allow for the fit.
+
+Values of one year may depend on each other, as sites that share storms do. Where they seem to,
+the covariances of such pairs are added.
 """
 
 from dataclasses import dataclass
@@ -27,6 +30,7 @@ DRAWS = 400
 LEVEL = 0.05  # the chance that a right model leaves one band, anywhere along it
 _LEAST_SHARE = 0.1  # of a variance that is left after the fit, since the posterior's is noisy
 _IN_A_BIN, _MOST_BINS, _SIMULATED = 10, 8, 10_000
+_FEWEST_YEARS = 10  # to measure a correlation within them
 
 
 class Band(NamedTuple):
@@ -36,14 +40,21 @@ class Band(NamedTuple):
     p_value: float
 
 
-def _band(x: Array, draws: Array, covariance: Array) -> Band:
-    """`draws` are over (draw, x), and have this covariance over data sets for any one draw."""
+def _band(x: Array, draws: Array, covariance: Array, shared: Array | None, years: int) -> Band:
+    """`draws` are over (draw, x). Over data sets, one draw has the sum of the two covariances."""
     root = np.linalg.cholesky(covariance)
     fitted = np.atleast_2d(np.cov(np.linalg.solve(root, draws.T)))
     shares, axes = np.linalg.eigh(fitted)
     factor = root @ axes * np.sqrt(np.maximum(1 - shares, _LEAST_SHARE))
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal((_SIMULATED, len(x)))
+    if shared is not None:
+        freedom = years / 2  # `shared` is itself an estimate, which gives a t distribution's tails
+        noise *= np.sqrt(freedom / rng.chisquare(freedom, (_SIMULATED, 1)))
+        white = axes.T @ np.linalg.inv(root)
+        excess, directions = np.linalg.eigh(white @ shared @ white.T)
+        factor = factor @ directions * np.sqrt(np.maximum(1 + excess, _LEAST_SHARE))
     sds, values = np.linalg.norm(factor, axis=1), draws.mean(axis=0)
-    noise = np.random.default_rng(0).standard_normal((_SIMULATED, len(x)))
     largest = np.abs(noise @ factor.T / sds).max(axis=1)
     p_value = np.mean(largest >= np.abs(values / sds).max())
     return Band(x, values, np.quantile(largest, 1 - LEVEL) * sds, float(p_value))
@@ -105,7 +116,7 @@ class Rows:
     def covariates(self) -> dict[str, Array]:
         """Any time comes first."""
         columns = {each.attrs["name"]: each.to_numpy() for each in self.data.coords.values()}
-        names = sorted(columns, key=lambda name: not (YEAR_NAME.match(name) or name == "time"))
+        names = sorted(columns, key=lambda name: not _is_time(name))
         return {name: columns[name] for name in names}
 
     def axis(self, against: object = None) -> tuple[str, Array]:
@@ -139,12 +150,46 @@ class Rows:
         """The residuals on the normal scale, over (draw, row)."""
         return ndtri(self.draws("probability").clip(1e-9, 1 - 1e-9))
 
+    @cached_property
+    def _years(self) -> Array:
+        """Each row's year, numbered in order. Without a time, each row has its own."""
+        name, values = self.axis()
+        times = values if _is_time(name) else np.arange(len(values))
+        return np.unique(times, return_inverse=True)[1]
+
+    @cached_property
+    def correlation(self) -> float:
+        """That of two residuals in one year, or 0 if it may be chance.
+
+        It comes from the steps between years' means, which a wrong trend hardly changes.
+        """
+        sizes = np.bincount(self._years)
+        if len(sizes) < _FEWEST_YEARS or sizes.mean() < 1.5:
+            return 0.0
+        scores = self.scores.mean(axis=0)
+        steps = np.diff(np.bincount(self._years, scores) / sizes)
+        alone = 1 / sizes[1:] + 1 / sizes[:-1]
+        ratio = np.mean(steps**2 / alone) / scores.var()
+        if ratio < 1 + np.sqrt(3 / len(steps)):  # a standard error
+            return 0.0
+        return float(min((ratio - 1) / np.mean(2 / alone - 1), 1))
+
+    def _sum_over_pairs(self, terms: Array) -> Array:
+        """Return the sum of the outer products of two different rows of one year."""
+        totals = pd.DataFrame(terms).groupby(self._years).sum().to_numpy()
+        return totals.T @ totals - terms.T @ terms
+
     def distribution(self) -> Band:
         """Return the residuals' empirical distribution function (ECDF), less the uniform one."""
-        count = self.data.sizes[ROW]
+        count, probabilities = self.data.sizes[ROW], self.draws("probability")
         x = np.linspace(0, 1, int(np.clip(count // 4, 3, 20)) + 1)[1:-1]
-        shares = np.transpose([np.mean(self.draws("probability") <= each, axis=1) for each in x])
-        return _band(x, shares - x, (np.minimum.outer(x, x) - np.outer(x, x)) / count)
+        shares = np.transpose([np.mean(probabilities <= each, axis=1) for each in x])
+        shared = None
+        if self.correlation:
+            below = np.median(probabilities, axis=0)[:, None] <= x
+            shared = self._sum_over_pairs((below - below.mean(axis=0)) / count)
+        covariance = (np.minimum.outer(x, x) - np.outer(x, x)) / count
+        return _band(x, shares - x, covariance, shared, self._years.max() + 1)
 
     def along(self, values: Array) -> Band:
         """Return the mean residual in classes of a covariate, which keep equal values together."""
@@ -155,7 +200,14 @@ class Rows:
         )
         members = pd.get_dummies(classes).to_numpy(float)
         sizes = members.sum(axis=0)
-        return _band(values @ members / sizes, self.scores @ members / sizes, np.diag(1 / sizes))
+        weights = members / sizes
+        shared = self.correlation * self._sum_over_pairs(weights) if self.correlation else None
+        means, years = self.scores @ weights, self._years.max() + 1
+        return _band(values @ weights, means, np.diag(1 / sizes), shared, years)
+
+
+def _is_time(name: str) -> bool:
+    return bool(YEAR_NAME.match(name)) or name == "time"
 
 
 def anywhere_between(low: Array, high: Array) -> Array:

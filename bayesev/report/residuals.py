@@ -44,7 +44,8 @@ def added_to(page: Page, tree: xr.DataTree, rows: Rows, options: Options) -> Pag
         "." if failed or least >= LEVEL else f", though chance may explain it (p = {least:.2g})."
     )
     notes: list[Note] = []
-    if any(note.code in ("dependent_sites", "adjusted") for note in describe(tree).notes):
+    said_dependent = any(n.code in ("dependent_sites", "adjusted") for n in describe(tree).notes)
+    if said_dependent and not rows.correlation:
         sentence += " Their bands take the values as independent, and so are too narrow here."
     elif failed:
         notes = [warning("does_not_fit", f"{sentence} The levels may be wrong.")]

@@ -97,6 +97,26 @@ def test_the_bands_pass_a_right_trend_and_reject_a_wrong_one():
     assert (p_values(10, 20)[:, 1] < 0.05).mean() > 0.8
 
 
+def p_values_of_sites(alpha, curve, count):
+    """Ten sites with one law, whose values of a year are logistic max-stable."""
+    rng, found, years = np.random.default_rng(0), [], np.repeat(np.linspace(-1, 1, 40), 10)
+    for _ in range(count):
+        storms = stats.levy_stable.rvs(alpha, 1, size=40, random_state=rng)
+        storms *= np.cos(np.pi * alpha / 2) ** (1 / alpha)
+        y = alpha * (rng.gumbel(size=400) + np.log(storms).repeat(10)) + years + curve * years**2
+        settings = {"chains": 1, "draws": 400, "random_seed": rng, "suspects": "keep"}
+        rows = find_rows(bev.fit_gev(y, location={"time": years}, **settings))
+        found.append([rows.distribution().p_value, rows.along(years).p_value])
+    return np.array(found)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_bands_allow_for_sites_that_share_their_storms():
+    most = stats.binom.isf(1e-5, 60, 0.05)
+    assert (p_values_of_sites(0.5, 0, 60) < 0.05).sum(axis=0).max() <= most
+    assert (p_values_of_sites(0.5, 4, 10)[:, 1] < 0.05).mean() > 0.8
+
+
 def test_at_names_a_row_or_gives_new_data(regression, exact):
     tree, model = regression
     for at, x in (
