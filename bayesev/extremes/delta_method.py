@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +13,7 @@ from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.marginals import Quantity, pushed_through
 from bayesev.results import tree as trees
 from bayesev.results.description import Variable
+from bayesev.results.storage import gather
 from bayesev.utils.arrays import Array
 
 _STEP = 0.01  # of the differences, in standard deviations
@@ -69,10 +71,11 @@ def _stencil(fit: GEVFit) -> GEVFit | None:
             laplace["derived"].values,
             zip(laplace["derived_mean"].values, laplace["derived_root"].values),
         )
-    groups: dict[str, dict[str, xr.DataArray]] = {"posterior": {}}
+    groups: dict[str, dict[str, Any]] = {"posterior": {}}
+    coords: dict[Any, Any] = {}
     slopes = [Variable("posterior", f"{part}_slope") for part in fit.about.sloped]
     for variable in (fit.place.mu, fit.place.tau, fit.place.xi, *slopes):
-        like = fit.draws(variable).transpose(*trees.SAMPLE_DIMS, ...)
+        like = trees.draws_first(fit.draws(variable))
         labels = trees.labels(variable.name, like.shape[2:], like)
         if variable.group == "posterior" and set(labels) <= set(normals):
             pairs = [normals[label] for label in labels]
@@ -81,14 +84,16 @@ def _stencil(fit: GEVFit) -> GEVFit | None:
         else:
             return None
         rows = [mean + _STEP * np.r_[0, root, -root] for mean, root in pairs]
-        groups.setdefault(variable.group, {})[variable.name] = xr.DataArray(
-            np.transpose(rows).reshape(1, -1, *like.shape[2:]),
-            like.isel(chain=0, draw=0, drop=True).coords,
-            like.dims,
-        )
-    children = {name: xr.DataTree(xr.Dataset(arrays)) for name, arrays in groups.items()}
+        values = np.transpose(rows).reshape(1, -1, *like.shape[2:])
+        groups.setdefault(variable.group, {})[variable.name] = like.dims, values
+        coords |= {
+            name: each
+            for name, each in like.coords.variables.items()
+            if not set(each.dims) & set(trees.SAMPLE_DIMS)
+        }
+    tree = gather({name: xr.Dataset(arrays, coords) for name, arrays in groups.items()})
     # The textbook's interval knows no floor.
-    return replace(fit, tree=xr.DataTree(children=children), about=replace(fit.about, floor=None))
+    return replace(fit, tree=tree, about=replace(fit.about, floor=None))
 
 
 def level_name(period: float) -> str:

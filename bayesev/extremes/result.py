@@ -100,16 +100,21 @@ class GEVFit:
     about: Description
     place: GEVPlace
 
+    @cached_property
+    def _posterior(self) -> xr.Dataset:
+        return trees.group(self.tree, "posterior")
+
     def draws(self, variable: Variable) -> xr.DataArray:
-        data = trees.group(self.tree, variable.group)
+        is_posterior = variable.group == "posterior"
+        data = self._posterior if is_posterior else trees.group(self.tree, variable.group)
         if variable.name not in data:
             raise InputError(f"the tree has lost {variable.name}, a parameter of its GEV")
         draws = data[variable.name]
-        if variable.group == "posterior":
+        if is_posterior:
             return draws
         # A user may have thinned, or selected from, the posterior alone. But any rows of Bambi's
         # there are those of its last prediction.
-        kept = trees.group(self.tree, "posterior").drop_dims("__obs__", errors="ignore").coords
+        kept = self._posterior.drop_dims("__obs__", errors="ignore").coords
         try:
             return draws.sel({dim: kept[dim].values for dim in draws.indexes if dim in kept})
         except KeyError as error:

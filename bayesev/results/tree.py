@@ -143,9 +143,14 @@ def divergences(tree: xr.DataTree) -> int:
     return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0
 
 
+def draws_first(array: xr.DataArray) -> xr.DataArray:
+    """Put the dimensions chain and draw first. Transposing is slow even when it changes nothing."""
+    return array if array.dims[:2] == tuple(SAMPLE_DIMS) else array.transpose(*SAMPLE_DIMS, ...)
+
+
 def flat(draws: xr.DataArray) -> Array:
     """Return the draws of all chains along the first axis."""
-    values = draws.transpose(*SAMPLE_DIMS, ...).to_numpy()
+    values = draws_first(draws).to_numpy()
     return values.reshape(-1, *values.shape[2:])
 
 
@@ -153,7 +158,7 @@ def labels(name: str, shape: tuple[int, ...], like: xr.DataArray) -> list[str]:
     """Return `name[label, label]` for each element, by the coordinates of `like` if they fit."""
     if not shape:
         return [name]
-    dims = like.transpose(*SAMPLE_DIMS, ...).dims[2:]
+    dims = [dim for dim in like.dims if dim not in SAMPLE_DIMS]
     axes: list[Any] = (
         [like[dim].values for dim in dims] if len(dims) == len(shape) else [()] * len(shape)
     )
@@ -163,7 +168,7 @@ def labels(name: str, shape: tuple[int, ...], like: xr.DataArray) -> list[str]:
 
 def columns(group: xr.Dataset) -> tuple[list[str], Array]:
     """Return the labels of a group's varying elements, and their (chain, draw, element) array."""
-    arrays = [group[name].transpose(*SAMPLE_DIMS, ...) for name in group]
+    arrays = [draws_first(group[name]) for name in group]
     names = [label for array in arrays for label in labels(str(array.name), array.shape[2:], array)]
     values = np.concatenate(
         [array.to_numpy().reshape(*array.shape[:2], -1) for array in arrays], axis=2

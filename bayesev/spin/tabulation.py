@@ -4,15 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
-from scipy.special import exprel, logsumexp, ndtr
+from scipy.special import exprel, ndtr
 
+from bayesev.spin.hermite import Hermite, slopes_of
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import ImproperPosteriorError, InputError
 
 ZERO = -1e200  # the log of no density
 SCORES = np.linspace(-5, 5, 161)
 _TOLERANCE, _SPLIT, _MAX_NODES = 1e-4, 24, 3000
+_QUANTILES, _LOGS = 1, 1 + len(SCORES)  # where they start in a row of a surface's spline
+_PROBABILITIES, _SHARES = ndtr(SCORES), np.arange(_SPLIT) / _SPLIT
 
 type Evaluate = Callable[[float], tuple[Array, float | None]]
 
@@ -37,7 +39,7 @@ class Table:
     cdf: Array
     log_mass: float
     error: float
-    spline: CubicHermiteSpline  # of all that `evaluate` returned
+    spline: Hermite  # of all that `evaluate` returned
 
     def ppf(self, u: Array) -> Array:
         """Return the quantiles at probabilities u, inverting each cell's exponential density."""
@@ -65,7 +67,7 @@ def tabulate(
 ) -> Table:
     """Return the table of prior x likelihood, by adaptive cubic Hermite interpolation.
 
-    `evaluate` returns an array that starts with the log-likelihood, and that one's slope or None.
+    `evaluate` returns the log-likelihood with its slope, or an array that starts with it and None.
     `miss` measures the error of an interpolated array against the true one.
 
     Each cell is halved until the interpolant has predicted its middle, or its mass is negligible.
@@ -79,31 +81,34 @@ def tabulate(
     while len(nodes) < _MAX_NODES:
         x = np.array(sorted(nodes))
         values, slopes = np.array([nodes[at][0] for at in x]), [nodes[at][1] for at in x]
-        derivatives = np.gradient(values, x, axis=0, edge_order=2)
-        derivatives[:, 0] = derivatives[:, 0] if slopes[0] is None else slopes
-        spline = CubicHermiteSpline(x, values, derivatives)
-        fine = np.r_[np.linspace(x[:-1], x[1:], _SPLIT, endpoint=False).T.ravel(), x[-1]]
-        logs = CubicHermiteSpline(x, values[:, 0], derivatives[:, 0])(fine)
+        is_known = slopes[0] is not None
+        spline = Hermite(x, values, np.array(slopes)[:, None] if is_known else slopes_of(x, values))
+        fine, logs = spline.subdivided(_SHARES)
         # The prior is read just inside the ends, where it may be zero or infinite.
-        inside = np.clip(
-            fine, fine[0] + 1e-6 * (fine[1] - fine[0]), fine[-1] - 1e-6 * (fine[-1] - fine[-2])
-        )
+        inside = fine.copy()
+        inside[0] += 1e-6 * (fine[1] - fine[0])
+        inside[-1] -= 1e-6 * (fine[-1] - fine[-2])
         logs = np.maximum(logs + log_prior(inside), ZERO)
-        tops = np.maximum(logs[1:], logs[:-1]) + np.log(np.diff(fine))
-        log_masses = tops + np.log(exprel(-np.abs(np.diff(logs))))
-        log_total = logsumexp(log_masses)
+        rises = logs[1:] - logs[:-1]
+        tops = np.maximum(logs[1:], logs[:-1]) + np.log(fine[1:] - fine[:-1])
+        highest = tops.max()
+        ceilings = np.exp(tops - highest)
+        masses = ceilings * exprel(-np.abs(rises))
+        total = masses.sum()
+        log_total = highest + np.log(total)
 
         outer_nodes = _extensions(x, logs, log_total, start, step, axis)
-        ceilings = np.exp(np.minimum(tops - log_total, 0)).reshape(-1, _SPLIT)
-        bends = np.abs(np.diff(np.c_[logs[:-1].reshape(-1, _SPLIT), logs[_SPLIT::_SPLIT]], 2))
+        ceilings = np.minimum(ceilings / total, 1).reshape(-1, _SPLIT)
+        rises = rises.reshape(-1, _SPLIT)
+        bends = np.abs(rises[:, 1:] - rises[:, :-1])
         # A cell whose middle was never tried could hide a thousand times its apparent mass.
-        mass_errors = ceilings.sum(axis=1) * np.array([errors.get(at, 1e3) for at in x[:-1]])
+        mass_errors = ceilings.sum(axis=1) * [errors.get(at, 1e3) for at in x[:-1].tolist()]
         mass_errors += (
             np.maximum(ceilings[:, 1:], ceilings[:, :-1]) * np.minimum(bends / 12, 1)
         ).sum(axis=1)
         split = (
             (mass_errors > _TOLERANCE)
-            & (np.diff(x) > 1e-12 * np.abs(x[1:]))
+            & (x[1:] - x[:-1] > 1e-12 * np.abs(x[1:]))
             & (log_total > ZERO / 2)
         )
         if not outer_nodes and not split.any():
@@ -111,7 +116,7 @@ def tabulate(
                 raise InputError(
                     "the prior is zero wherever it was tried: give its range as bounds"
                 )
-            cdf = np.r_[0, np.cumsum(np.exp(log_masses - log_total))]
+            cdf = np.append(0, masses.cumsum())
             return Table(
                 fine,
                 logs - log_total,
@@ -121,12 +126,14 @@ def tabulate(
                 spline,
             )
         nodes |= {at: evaluate(at) for at in outer_nodes}
-        for left, right in zip(x[:-1][split], x[1:][split]):
+        cells = np.flatnonzero(split)
+        ends = x[cells].tolist(), x[cells + 1].tolist()
+        for left, right, predicted, its_slope in zip(*ends, *spline.at_middles(cells)):
             middle = (left + right) / 2
             actual, slope = nodes[middle] = evaluate(middle)
-            error = miss(spline(middle), actual)
+            error = miss(predicted, actual)
             # A kink can leave the middle's value right by chance, but not its slope as well.
-            error += 0 if slope is None else abs(slope - spline(middle, 1)[0]) * (right - left) / 8
+            error += 0 if slope is None else abs(slope - its_slope[0]) * (right - left) / 8
             errors[left] = errors[middle] = min(error / 8, 1e3)
     raise InputError("the posterior is too irregular to tabulate: give a smoother prior")
 
@@ -166,26 +173,30 @@ class Surface:
 
         The second interpolates the conditional's quantiles at a standard normal score.
         """
-        first, spline = self.marginal.ppf(rng.random(size)), self.marginal.spline
-        place = np.interp(rng.standard_normal(size), SCORES, np.arange(len(SCORES)) * (1 - 1e-12))
-        column, share = np.divmod(place, 1)
-        cell = np.clip(np.searchsorted(spline.x, first) - 1, 0, len(spline.x) - 2)
-
-        def at(offset: int) -> Array:
-            left, right = (
-                np.polyval(
-                    spline.c[:, cell, offset + column.astype(int) + i], first - spline.x[cell]
-                )
-                for i in (0, 1)
-            )
-            return left + share * (right - left)
-
-        return np.column_stack([first, at(1)]), self.marginal.logpdf(first) + at(1 + len(SCORES))
+        first = self.marginal.ppf(rng.random(size))
+        read = self.marginal.spline.reader(first)
+        score = np.clip(rng.standard_normal(size), SCORES[0], SCORES[-1] - 1e-9)
+        column, share = np.divmod((score - SCORES[0]) / (SCORES[1] - SCORES[0]), 1)
+        second, logs = (
+            _blend(read, start + column.astype(int), share) for start in (_QUANTILES, _LOGS)
+        )
+        return np.column_stack([first, second]), self.marginal.logpdf(first) + logs
 
     def logpdf(self, points: Array) -> Array:
-        rows = self.marginal.spline(np.clip(points[:, 0], *self.marginal.x[[0, -1]]))
-        conditionals = [np.interp(y, *np.split(row[1:], 2)) for y, row in zip(points[:, 1], rows)]
-        return self.marginal.logpdf(points[:, 0]) + conditionals
+        first, second = points.T
+        read = self.marginal.spline.reader(np.clip(first, *self.marginal.x[[0, -1]]))
+        column = np.zeros(len(first), int)  # by bisection, the last quantile under each point
+        for jump in 2 ** np.arange(len(SCORES).bit_length())[::-1]:
+            further = np.minimum(column + jump, len(SCORES) - 2)
+            column = np.where(read(_QUANTILES + further) <= second, further, column)
+        left, right = read(_QUANTILES + column), read(_QUANTILES + column + 1)
+        share = np.clip((second - left) / np.maximum(right - left, 1e-300), 0, 1)
+        return self.marginal.logpdf(first) + _blend(read, _LOGS + column, share)
+
+
+def _blend(read: Callable[[Array], Array], column: Array, share: Array) -> Array:
+    left = read(column)
+    return left + share * (read(column + 1) - left)
 
 
 def tabulate_surface(
@@ -202,16 +213,16 @@ def tabulate_surface(
 
     def evaluate(x: float) -> tuple[Array, None]:
         table = conditional(x, *guesses[min(guesses, key=lambda known: abs(known - x))])
-        quantiles = table.ppf(ndtr(SCORES))
+        quantiles = table.ppf(_PROBABILITIES)
         # The median, and the width between the normal scores -1 and 1, which are 16 places out.
         guesses[x] = quantiles[middle], quantiles[middle + 16] - quantiles[middle - 16]
         errors.append(table.error)
-        return np.r_[table.log_mass, quantiles, table.logpdf(quantiles)], None
+        return np.concatenate([[table.log_mass], quantiles, table.logpdf(quantiles)]), None
 
     def miss(predicted: Array, actual: Array) -> float:
         # A quantile's error times the density there is an error in probability.
-        quantiles, logs = np.split(actual[1:], 2)
-        moved = np.abs(predicted[1 : 1 + len(SCORES)] - quantiles) * np.exp(logs)
+        quantiles, logs = actual[_QUANTILES:_LOGS], actual[_LOGS:]
+        moved = np.abs(predicted[_QUANTILES:_LOGS] - quantiles) * np.exp(logs)
         return abs(predicted[0] - actual[0]) + float(moved.max())
 
     marginal = tabulate(evaluate, log_prior, first, miss)

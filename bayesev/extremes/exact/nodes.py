@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from bayesev.extremes import law
+from bayesev.numerics import simd
+from bayesev.numerics.compilation import kernel
 from bayesev.utils.arrays import Array
 
 # The rows of a node array. 1 - x has its own, to keep its digits next to the largest value.
@@ -16,6 +17,7 @@ _PER_BIN = 12
 _CHEBYSHEV = chebyshev.chebpts1(_PER_BIN)
 _FROM_MOMENTS = np.linalg.inv(chebyshev.chebvander(_CHEBYSHEV, _PER_BIN - 1))
 _CONDENSE_FROM = 400  # distinct values; the rule that replaces them has about 200 nodes
+_IMPOSSIBLE, _LEAST_VARIATE = -1e300, -600.0  # of a log-likelihood, and of a Gumbel variate
 LANES = 4  # doubles in a vector register
 
 
@@ -27,20 +29,33 @@ class Nodes(NamedTuple):
     span: float
 
     def loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
-        """Return the log-likelihood at many parameter values; -inf where the data are
-        impossible.
-        """
-        x, _, point, level = self.array[:ANCHOR, self.array[POINT:].any(axis=0), None]
-        u = law.gumbel_variate(x * self.span, mu - self.origin, tau, xi)
+        """Return the log-likelihood at many parameters, with -inf where the data are impossible."""
         with np.errstate(all="ignore"):
-            terms = np.where(point != 0, point * (np.log(tau) + (1 + xi) * u), 0)
-            total = -(terms + level * np.exp(-u)).sum(axis=0)
-        return np.where((tau > 0) & np.isfinite(total), total, -np.inf)
+            rows = np.array([(mu - self.origin) / self.span, self.span / tau, xi])
+            total = -self.array[POINT].sum() * np.log(tau)
+        is_valid = np.isfinite(total) & np.isfinite(rows).all(axis=0)
+        _add_terms(self.array, rows, total)
+        return np.where(is_valid & (total > _IMPOSSIBLE / 2), total, -np.inf)
 
     def log_scales(self, mu: Any, tau: Any, xi: Any) -> Array:
         """Return the log of the scales by which the prior divides g(xi)."""
         sigma = tau + xi * (self.origin - mu) if self.array[ANCHOR, 0] else 1.0
         return np.log(np.abs(tau)) + np.log(np.abs(sigma))
+
+
+@kernel
+def _add_terms(nodes: Array, rows: Array, total: Array) -> None:
+    """Add all but the powers of tau. `rows` hold mu, 1 / tau and xi in the nodes' units."""
+    for j in range(nodes.shape[1]):
+        x, point, level = nodes[X, j], nodes[POINT, j], nodes[LEVEL, j]
+        for m in range(len(total) if point or level else 0):
+            xi = rows[2, m] if abs(rows[2, m]) > 1e-20 else 1e-20
+            excess = xi * (x - rows[0, m]) * rows[1, m]
+            u = simd.log(1 + excess, excess) / xi
+            term = -point * (1 + xi) * u - level * simd.exp(-u)
+            # Every value is under a level that lies above the upper end point.
+            outside = 0.0 if xi < 0 and point == 0 else _IMPOSSIBLE
+            total[m] += term if excess > -1 and u > _LEAST_VARIATE else outside
 
 
 def make_nodes(values: Array, as_point: Array, as_level: Array, anchored: bool = False) -> Nodes:
