@@ -46,9 +46,17 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """Compile lazily, with a progress display and a cache on disk."""
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile lazily, and once for all constant arguments that other kernels pass."""
     compiled = numba.njit(function, **options)
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
+    return compiled
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Compile with a progress display and a cache on disk."""
+    compiled = _jit(function, **options)
     compiled.compile = progress("Compiling, on first use only")(compiled.compile)
     with suppress(RuntimeError):  # numba's way to say that no folder is writable
         compiled._cache = _Cache(function)
@@ -66,8 +74,5 @@ def allocating_kernel(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call, once for all constant arguments."""
-    compiled = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
-    return compiled
+    """Compile a function that only kernels call."""
+    return _jit(function, no_cpython_wrapper=True, **_OPTIONS)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import betaln, log_softmax, softmax
 
@@ -13,10 +12,13 @@ from bayesev.utils.arrays import Array
 _TIGHTEST = 18.0  # log concentration, from which the mixed distribution is the plain one
 
 
-def _log_seen(groups: Groups, distribution: stats.rv_discrete, *parameters: Any) -> Array | float:
+def _log_seen(groups: Groups, name: str, *parameters: Any) -> Array | float:
     """Return the log probability that each group's count falls in the window of truncation."""
     if groups.window is None:
         return 0.0
+    from scipy import stats  # slow to import
+
+    distribution = getattr(stats, name)
     sizes, where = np.unique(groups.sizes, return_inverse=True)
     low, high = groups.ends(sizes)
     inside = distribution.cdf(high, sizes, *parameters) - distribution.cdf(
@@ -39,12 +41,12 @@ def loglik(groups: Groups, colour: int, logits: Array, log_total: Any) -> float:
     counts, shares = groups.counts, softmax(logits, axis=-1)
     if log_total is None:
         terms = log_multiplicity(counts) + np.sum(counts * log_softmax(logits, axis=-1), axis=1)
-        return float(groups.weights @ (terms - _log_seen(groups, stats.binom, shares[..., colour])))
+        return float(groups.weights @ (terms - _log_seen(groups, "binom", shares[..., colour])))
     total = np.exp(np.minimum(log_total, _TIGHTEST))
     alpha = shares * total[..., None]
     by_colour = (_rising(alpha, counts) - np.log(np.maximum(counts, 1))).sum(axis=1)
     terms = by_colour - _rising(total, groups.sizes) + np.log(groups.sizes)
-    seen = _log_seen(groups, stats.betabinom, alpha[..., colour], total - alpha[..., colour])
+    seen = _log_seen(groups, "betabinom", alpha[..., colour], total - alpha[..., colour])
     return float(groups.weights @ (terms - seen))
 
 

@@ -53,7 +53,8 @@ class Family(ABC):
         """For these counts of the field's colour: T_h, and the least and the greatest T_beta."""
 
     @abstractmethod
-    def _law(self, row: Array) -> tuple[Array, Array]: ...
+    def law(self, row: Array) -> tuple[Array, Array]:
+        """As `count_law`, at a row that has been checked."""
 
     def read_size(self, n: Any) -> int:
         size = checks.whole_numbers(n, "n")
@@ -129,7 +130,7 @@ class Family(ABC):
 
         Counts that are left out have together less than 1e-15.
         """
-        values, probabilities = self._law(self.row(n, beta, h))
+        values, probabilities = self.law(self.row(n, beta, h))
         return pd.Series(probabilities, pd.Index(values, name="count"), name="probability")
 
     def rvs(self, n: int, beta: float, h: Any, size: Any = (), random_seed: Any = None) -> Array:
@@ -154,7 +155,7 @@ class Family(ABC):
         """
         row, slack = self.row(n, beta, h), 4e-15 * abs(value)
         if which == 1 or self.q == 2:
-            counts, weights = self._law(row)
+            counts, weights = self.law(row)
             shares = np.zeros((len(counts), 2))
             shares[:, self.field_colour], shares[:, 1 - self.field_colour] = (
                 counts / n,
@@ -253,7 +254,7 @@ class CurieWeissFamily(Family):
             raise InputError("the Curie-Weiss field h is one number")
         return np.array([n, beta, h, 0, n], float)
 
-    def _law(self, row: Array) -> tuple[Array, Array]:
+    def law(self, row: Array) -> tuple[Array, Array]:
         return curie_weiss_sum.law(int(row[0]), self.p, row[1], row[2], 0, int(row[0]))[1:]
 
     def statistics_of_shares(self, x: Array) -> Array:
@@ -303,7 +304,7 @@ class PottsFamily(Family):
         row[0], row[1], row[2 : 2 + h.size] = n, beta, h
         return row
 
-    def _law(self, row: Array) -> tuple[Array, Array]:
+    def law(self, row: Array) -> tuple[Array, Array]:
         return potts_sum.law(row, self.p)
 
     def statistics_of_shares(self, x: Array) -> Array:

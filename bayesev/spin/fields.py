@@ -3,11 +3,13 @@
 Its log posterior is concave, so one proposal about the mode reaches all of it.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
+from numpy.polynomial import chebyshev
 
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
@@ -26,6 +28,7 @@ from bayesev.utils.errors import ImproperPosteriorError, InputError
 
 _WIDE = 10.0  # the prior's standard deviation of beta, and of each field about their mean
 _MOST_EFFECTIVE, _BUDGET, _OWN_DRAWS = 10_000, 200_000, 600
+_TOLERANCE = 1e-3  # of the log density, where a few sizes of group stand for all
 PRIOR = (
     "beta, and each field about the mean of them all, has a normal prior with a standard "
     f"deviation of {_WIDE:g}."
@@ -39,6 +42,7 @@ class Density:
     model: PottsModel
     groups: Groups
     beta: float | None
+    rule: tuple[Array, Array]  # sizes and weights, whose sum of log Z stands for the groups'
 
     @cached_property
     def _free(self) -> slice:
@@ -62,22 +66,22 @@ class Density:
         whole[:, 0], whole[:, self._free] = self.beta or 0.0, points
         return whole
 
-    def _normalizers(self, whole: Array, order: int) -> list[Array]:
-        sizes, weights = self.groups.by_size
-        by_size = rows.rows_of(self.model, sizes, whole[:, :1], whole[:, None, 1:])
-        parts = rows.normalizers(self.model, by_size, order)
-        return [np.tensordot(each, weights, (1, 0)) for each in parts]
+    def _rows(self, whole: Array) -> Array:
+        """Over (point, size of group)."""
+        return rows.rows_of(self.model, self.rule[0], whole[:, :1], whole[:, None, 1:])
 
     def __call__(self, points: Array) -> Array:
         whole, constant = (
             self._whole(points),
             self.groups.weights @ log_multiplicity(self.groups.counts),
         )
-        loglik = constant + whole @ self._totals - self._normalizers(whole, 0)[0]
+        logs = rows.log_normalizers(self.model, self._rows(whole)) @ self.rule[1]
+        loglik = constant + whole @ self._totals - logs
         return loglik + self.prior.logpdf(points)
 
     def slope_and_information(self, point: Array) -> tuple[Array, Array]:
-        _, (means,), (covariance,) = self._normalizers(self._whole(point[None]), 2)
+        parts = rows.normalizers(self.model, self._rows(self._whole(point[None]))[0], 2)
+        _, means, covariance = (np.tensordot(self.rule[1], each, 1) for each in parts)
         precision = np.linalg.inv(self.prior.cov)
         slope = (self._totals - means)[self._free] - precision @ point
         return slope, covariance[self._free, self._free] + precision
@@ -98,6 +102,35 @@ class Density:
         raise ImproperPosteriorError("the search for the posterior's mode did not converge")
 
 
+def _rule(sizes: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """Return about `count` sizes, and weights that interpolate log Z / n as a polynomial in 1/n."""
+    x = 1 / sizes
+    places = (x.max() + x.min() + np.ptp(x) * chebyshev.chebpts2(count)) / 2
+    nodes = np.unique(np.round(1 / places))
+    at_nodes, at_sizes = (
+        chebyshev.chebvander((2 / n - x.max() - x.min()) / np.ptp(x), len(nodes) - 1)
+        for n in (nodes, sizes)
+    )
+    return nodes, np.linalg.solve(at_nodes.T, (weights * sizes) @ at_sizes) / nodes
+
+
+def _quick_density(exact: Density) -> tuple[Density, Gaussian]:
+    """Return the density by the fewest sizes that match the exact one, and its Laplace fit.
+
+    They must match well beyond the posterior's bulk.
+    """
+    for count in 4, 6, 9, 14, 20:
+        if 2 * count > len(exact.rule[0]):
+            break
+        quick = replace(exact, rule=_rule(*exact.rule, count))
+        with suppress(ImproperPosteriorError, np.linalg.LinAlgError):
+            q = quick.laplace()
+            points = Gaussian(q.mean, 4 * q.cov).mirrored_draws(64, np.random.default_rng(0))
+            if np.abs(quick(points) - exact(points)).max() < _TOLERANCE:
+                return quick, q
+    return exact, exact.laplace()
+
+
 def fit_fields(
     model: PottsModel,
     groups: Groups,
@@ -116,8 +149,8 @@ def fit_fields(
         )
     # The colours are sampled in an order of their own, so that the columns' changes no draw.
     order = np.lexsort([*groups.counts, groups.weights @ groups.counts])
-    density = Density(model, replace(groups, counts=groups.counts[:, order]), beta)
-    q, count = density.laplace(), shape[0] * shape[1]
+    exact = Density(model, replace(groups, counts=groups.counts[:, order]), beta, groups.by_size)
+    (density, q), count = _quick_density(exact), shape[0] * shape[1]
 
     def shortfall(sample: Weighted) -> float:
         return 1.5 * min(count, _MOST_EFFECTIVE) / sample.effective

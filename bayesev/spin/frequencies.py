@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
-from scipy.special import kl_div
+from scipy.special import bdtr, kl_div
 
 from bayesev.spin.baselines import binomial_share
 from bayesev.spin.counts import Groups
+from bayesev.spin.family import Family
 from bayesev.spin.result import from_tree
+from bayesev.spin.rows import each_field, rows_of
 from bayesev.utils.arrays import Array
 
 _MOST_BINS, _REPLICAS = 25, 2000
@@ -44,9 +45,8 @@ def _collected(
     """Tabulate the observed and fitted frequencies beside those of the best binomial."""
     observed, (sizes, groups_of_size) = groups.counts[:, colour], groups.by_size
     low, high = groups.ends(sizes)
-    binomial_cdf = stats.binom.cdf(
-        edges[:, None].clip(low - 0.5, high), sizes, binomial_share(groups, colour)
-    )
+    most = np.floor(edges[:, None].clip(low - 0.5, high))
+    binomial_cdf = np.where(most < 0, 0, bdtr(most, sizes, binomial_share(groups, colour)))
     binomial_cdf = (
         binomial_cdf / (binomial_cdf[-1] - binomial_cdf[0]) if groups.window else binomial_cdf
     )
@@ -60,24 +60,30 @@ def _collected(
     return Frequencies(pd.DataFrame(columns, (edges[1:] + edges[:-1]) / 2), replicas, names)
 
 
+def _law(model: Family, row: Array, groups: Groups) -> tuple[Array, Array]:
+    """Return the counts that can be seen and carry mass, and their distribution function."""
+    counts, chances = model.law(row)
+    low, high = groups.ends(int(row[0]))
+    seen = (low <= counts) & (counts <= high)
+    return counts[seen], chances[seen].cumsum() / chances[seen].sum()
+
+
 def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
     """Return one colour's frequencies, with those expected under some draws of a spin fit."""
     model, groups, beta, h = from_tree(tree)
     (sizes, groups_of_size), rng = groups.by_size, np.random.default_rng(0)
     chosen = np.linspace(0, len(beta) - 1, int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100)))
-    pmfs = []
-    for i in chosen.astype(int):
-        field = h[i]
-        if colour != model.field_colour:  # bring that colour to the front
-            field = np.roll(h[i] if h.ndim > 1 else h[i] * np.eye(model.q)[0], -colour)
-        for n in sizes:
-            pmf = model.count_law(n, beta[i], field)
-            pmf = pmf.loc[slice(*groups.ends(n))] if groups.window else pmf
-            pmfs.append(pmf / pmf.sum())
-    bulk = np.array([pmf.index[np.searchsorted(pmf.cumsum(), [1e-4, 1 - 1e-4])] for pmf in pmfs])
+    chosen = chosen.astype(int)
+    fields = each_field(model, h)[chosen]
+    if not model.field_colour:  # bring that colour to the front
+        fields = np.roll(fields, -colour, axis=1)
+    by_draw = rows_of(model, sizes, beta[chosen, None], fields[:, None])
+    laws = [_law(model, row, groups) for row in by_draw.reshape(-1, by_draw.shape[-1])]
+    bulk = np.array([counts[np.searchsorted(cdf, [1e-4, 1 - 1e-4])] for counts, cdf in laws])
     bulk = np.median(bulk.reshape(len(chosen), -1), axis=0).astype(int)
     edges = _edges(groups.counts[:, colour], np.sort(bulk, axis=None), sizes[-1])
-    chances = np.array([np.histogram(pmf.index, edges, weights=pmf)[0] for pmf in pmfs])
+    under = [np.append(0, cdf)[np.searchsorted(counts, edges)] for counts, cdf in laws]
+    chances = np.diff(under)
     chances = (chances / chances.sum(axis=1, keepdims=True)).reshape(len(chosen), len(sizes), -1)
     rows = np.arange(_REPLICAS) % len(chosen)
     replicas = sum(rng.multinomial(int(t), chances[rows, j]) for j, t in enumerate(groups_of_size))
@@ -124,5 +130,5 @@ def misfit(by_colour: dict[int, Frequencies]) -> tuple[float, list[Miss]]:
             firsts.append(Miss(colour, "0", *table.iloc[0, :2]))
     # Row 0 of `gaps` is the data. Each data set is scored by its most extreme rank among the
     # statistics, which allows for testing several.
-    rarest = stats.rankdata(-np.array(statistics), "max", axis=1).min(axis=0)
+    rarest = pd.DataFrame(np.transpose(statistics)).rank(method="max", ascending=False).min(axis=1)
     return float(np.mean(rarest <= rarest[0])), list(dict.fromkeys([worst[max(worst)], *firsts]))

@@ -70,7 +70,7 @@ class Regression:
             else (centre[:, 2:] * self.counts).sum(axis=1)
         )
         energies = centre[:, 1] * sizes * self.model.statistics(self.counts)[:, 0] + fields
-        logs = rows.normalizers(self.model, centre, 0)[0]
+        logs = rows.log_normalizers(self.model, centre)
         return float(np.sum(log_multiplicity(self.counts) + energies - logs))
 
     def _best(self, odds: Array, spread: Array | None) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesev.spin import batches
+from bayesev.spin import batches, potts_small
 from bayesev.spin.family import Family
 from bayesev.utils.arrays import Array
 
@@ -26,13 +26,31 @@ def normalizers(model: Family, rows: Array, order: int) -> tuple[Array, Array, A
     return tuple(each.reshape(rows.shape[:-1] + each.shape[1:]) for each in found)
 
 
+def log_normalizers(model: Family, rows: Array) -> Array:
+    """Return log Z alone."""
+    values = np.full(rows.shape[:-1], np.nan)
+    if not model.field_colour:
+        flat = rows.reshape(-1, rows.shape[-1])
+        potts_small.sums(flat, model.p, values.reshape(-1), np.empty((0, 2, model.q)))
+    if (left := np.isnan(values)).any():
+        values[left] = normalizers(model, rows[left], 0)[0]
+    return values
+
+
 def moments(model: Family, rows: Array) -> tuple[Array, Array]:
     """Return the mean and the variance of each colour's count, along the last axis."""
-    _, slopes, curvatures = normalizers(model, rows, 2)
-    means, variances = slopes[..., 1:], np.einsum("...ii->...i", curvatures)[..., 1:]
-    if model.field_colour:  # its statistic is the plus spins less the minus ones
-        return (rows[..., :1] + means * [-1, 1]) / 2, variances.repeat(2, axis=-1) / 4
-    return means, variances
+    flat = rows.reshape(-1, rows.shape[-1])
+    values, found = np.full(len(flat), np.nan), np.empty((len(flat), 2, model.q))
+    if not model.field_colour:
+        potts_small.sums(flat, model.p, values, found)
+    if (left := np.isnan(values)).any():
+        _, slopes, curvatures = normalizers(model, flat[left], 2)
+        means, variances = slopes[:, 1:], np.einsum("...ii->...i", curvatures)[:, 1:]
+        if model.field_colour:  # its statistic is the plus spins less the minus ones
+            means, variances = (flat[left, :1] + means * [-1, 1]) / 2, variances / 4
+        found[left, 0], found[left, 1] = means, variances
+    shape = *rows.shape[:-1], model.q
+    return found[:, 0].reshape(shape), found[:, 1].reshape(shape)
 
 
 def counts_from(model: Family, rows: Array, rng: np.random.Generator) -> Array:
