@@ -8,7 +8,6 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import xarray as xr
-from scipy.optimize import minimize
 
 from bayesev.extremes.law import PARAMETERS, Law
 from bayesev.results import tree as trees
@@ -145,6 +144,8 @@ def _typical_and_best(law: Law, y: Array, loglik: Array) -> tuple[float, float]:
 
     The draw may be shifted, stretched and reshaped.
     """
+    from scipy.optimize import minimize  # slow to import
+
     typical = law.map(lambda array: np.median(array, axis=0))
     if not np.isfinite(typical.logpdf(y)).all():
         typical = law.map(lambda array: array[np.argmax(loglik)])

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayesev.normality.comparison import Estimate, NormalComparison
@@ -54,6 +53,8 @@ def between(posterior: Array, proposal: Array, mirrored: bool = False) -> Eviden
     The arguments are log(p/q), with p unnormalised, at draws from p and at draws from q. `mirrored`
     says that the second half of q's draws mirrors the first.
     """
+    from scipy.optimize import brentq  # slow to import
+
     shift = np.log(posterior.size / proposal.size)
 
     def shares(log_evidence: float) -> tuple[Array, Array]:

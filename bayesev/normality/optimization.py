@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from bayesev.normality.differences import derivatives
 from bayesev.normality.gaussian import Gaussian
@@ -27,6 +26,8 @@ def maximize(objective: Objective, start: Array, root: Array, rough: bool = Fals
     takes few gradients from far away. Otherwise it uses Newton steps in a trust region, which
     converge tightly and go right up to a boundary of the support.
     """
+    from scipy.optimize import minimize  # slow to import
+
     at_start = 0.0 if rough else objective(start)[0]
 
     def loss(z: Array) -> tuple[float, Array]:

@@ -18,6 +18,7 @@ from bayesev.extremes.region.parameters import XI, Parameters
 from bayesev.extremes.region.prior import log_prior_of_free_scale
 from bayesev.extremes.sampled import lattice
 from bayesev.extremes.sampled.target import Target
+from bayesev.numerics.lattices import even_points
 from bayesev.utils.arrays import Array
 
 _WEAK = normal_prior(0.05, 0.4)  # keeps the first moments of a short record finite
@@ -130,15 +131,13 @@ def first_stand_ins(sites: Sequence[Site], posteriors: Sequence[tuple[Array, Arr
 
 
 @cache
-def _even_points(dimension: int) -> tuple[Array, Array]:
+def _normal_points(dimension: int) -> tuple[Array, Array]:
     """Return points and weights that have exactly the moments of a standard normal distribution.
 
     A likelihood that is normal is then refitted with no error, however little it adds to the rest.
     """
-    from scipy.stats import qmc  # slow to import
-
-    half = qmc.Sobol(dimension, seed=dimension).random_base2(min(dimension + 5, 11)).T
-    points = _WIDER * ndtri(np.hstack([half, 1 - half]).clip(1e-9, 1 - 1e-9))
+    half = ndtri(even_points(min(dimension + 5, 11), dimension))
+    points = _WIDER * np.hstack([half, -half])
     weights = np.exp(-(1 - _WIDER**-2) * (points**2).sum(axis=0) / 2)
     weights /= weights.sum()
     return np.linalg.solve(np.linalg.cholesky(weights * points @ points.T), points), weights
@@ -174,7 +173,7 @@ def _moments(
     site: Site, mean: Array, cov: Array, precision: Array, shift: Array
 ) -> tuple[Array, Array, float]:
     """Return the moments of a likelihood times a cavity, and its distance from the normal given."""
-    points, base = _even_points(len(mean))
+    points, base = _normal_points(len(mean))
     log_proposal, distance = -(points**2).sum(axis=0) / 2, 1.0
     for _ in range(_TRIES):
         steps = np.linalg.cholesky(cov) @ points

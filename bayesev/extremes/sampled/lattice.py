@@ -10,14 +10,14 @@ from scipy.special import expit, stdtrit
 from bayesev.extremes.design import RoughFit
 from bayesev.extremes.sampled.start import first_guess
 from bayesev.extremes.sampled.target import Target
+from bayesev.numerics.lattices import even_points
 from bayesev.utils.arrays import Array
 
 _FREEDOM = 10.0
-_WIDER, _STRETCH = 1.22, 0.4  # of the final points, which must serve the tails
+_WIDER, _STRETCH = 1.3, 0.6  # of the final points, which must serve the tails
 _PILOT, _FINAL, _FINE = 8, 11, 14  # as powers of 2
 _ROUNDS, _SETTLED = 5, 0.3  # of the pilot; and the efficiency from which its fit is kept
 _ENOUGH, _LARGEST = 0.3, 16  # the final efficiency; and the largest weight, over the mean
-_PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67, 71, 73, 79, 83
 
 
 class Trial(NamedTuple):
@@ -51,13 +51,7 @@ def _points(power: int, dimension: int) -> tuple[Array, Array]:
 
     The density is known up to a constant.
     """
-    if power < _FINAL:  # Weyl's will do for a pilot, and spare a single fit a slow import
-        shares = np.outer(np.sqrt(_PRIMES[:dimension]), np.arange(1, 2**power + 1)) % 1
-    else:
-        from scipy.stats import qmc
-
-        shares = qmc.Sobol(dimension, seed=power).random_base2(power).T + 2.0**-31
-    z = np.ascontiguousarray(stdtrit(_FREEDOM, shares))
+    z = stdtrit(_FREEDOM, even_points(power, dimension))
     log_density = -(_FREEDOM + 1) / 2 * np.log1p(z * z / _FREEDOM).sum(axis=0)
     if power >= _FINAL:  # more of them far up the first axis
         log_density -= np.log1p(_STRETCH * expit(2 * z[0] - 1))
