@@ -90,7 +90,9 @@ def with_checks(tree: xr.DataTree, replicas: bool, rng: np.random.Generator) -> 
             [[normalizer(model, n, at, groups.ends(n), 0)[0] for n in sizes] for at in points]
         )
     else:
-        logs = rows.log_normalizers(model, rows.rows_of(model, sizes, beta[:, None], fields[:, None]))
+        logs = rows.log_normalizers(
+            model, rows.rows_of(model, sizes, beta[:, None], fields[:, None])
+        )
     terms = np.repeat(log_multiplicity(counts) + energies - logs[:, where], groups.weights, axis=1)
     dims = *trees.SAMPLE_DIMS, "group" if replicas or np.all(groups.weights == 1) else "any_group"
     empty = trees.draws_group({}, shape)

@@ -33,6 +33,7 @@ def test_a_few_sizes_give_the_posterior_density_of_them_all(beta):
     betas, fields = tree.posterior["beta"].values[0], tree.posterior["h"].values[0]
     prior = stats.multivariate_normal(cov=100 * np.array([[1, 0, 0], [0, 2, 1], [0, 1, 2]]))
     exact = [
-        model.logpmf(counts, b, [*h, 0]).sum() + prior.logpdf([b, *h]) for b, h in zip(betas, fields)
+        model.logpmf(counts, b, [*h, 0]).sum() + prior.logpdf([b, *h])
+        for b, h in zip(betas, fields)
     ]
     assert_allclose(tree.sample_stats["lp"].values[0], exact, atol=1e-3, rtol=0)
