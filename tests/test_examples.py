@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import stats
 from support import ROOT
 
 import bayesev as bev
@@ -15,9 +16,30 @@ def holds(draws, truth):
     return low < truth < high
 
 
-def field_regression(idata, **_):
+def for_analysts(floods, slope, heat, region, stations, **_):
+    assert bev.return_level(floods, 100).median() == pytest.approx(408_000, rel=0.02)
+    low, high = np.quantile(slope, [0.025, 0.975])
+    assert 0 < low < np.polyfit(heat.index, heat, 1)[0] < high
+    # The error that the sites share, rho times a site's variance, does not average out.
+    with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
+        naive = bev.fit_gev_region(stations, dependence=0, random_seed=1)
+        alone = [bev.fit_gev(stations[s], "flat", random_seed=1).posterior["xi"] for s in stations]
+    added = region.posterior["xi_mean"].var() - naive.posterior["xi_mean"].var()
+    assert added == pytest.approx(region.dependence * np.var(alone, axis=(1, 2)).mean(), rel=0.2)
+
+
+def for_modellers(draws, wider, heat, **_):
+    """The adjusted error is near that of a line through the years' means."""
+    means = (heat - heat.groupby(level=1).transform("mean")).groupby(level=0).mean()
+    error = 10 * stats.linregress(means.index, means).stderr
+    assert draws.posterior["per_decade"].std() < 0.7 * error
+    assert wider.posterior["per_decade"].std() == pytest.approx(error, rel=0.35)
+
+
+def for_statisticians(boys, draws, **_):
+    assert boys.posterior["beta"].mean() == pytest.approx(0.0784, abs=5e-4)
     truth = {"beta": 0.35, "intercept": 0.05, "slope": 0.2}
-    assert all(holds(idata.posterior[name], value) for name, value in truth.items())
+    assert all(holds(draws.posterior[name], value) for name, value in truth.items())
 
 
 def paper_study(main, **_):
@@ -25,29 +47,8 @@ def paper_study(main, **_):
     np.testing.assert_allclose(medians * np.sqrt(medians.index), 1.17, rtol=0.1)
 
 
-def pooled_shape(pooled, naive, heat, **_):
-    """The error that the sites share, rho times a site's variance, does not average out."""
-    with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
-        alone = [bev.fit_gev(heat[site], "flat", random_seed=1).posterior["xi"] for site in heat]
-    added = pooled.posterior["xi_mean"].var() - naive.posterior["xi_mean"].var()
-    assert added == pytest.approx(pooled.dependence * np.var(alone, axis=(1, 2)).mean(), rel=0.2)
-
-
-def return_levels(idata, **_):
-    assert bev.return_level(idata, 100).median() == pytest.approx(408_000, rel=0.02)
-
-
-def saxony(idata, **_):
-    assert idata.posterior["beta"].mean() == pytest.approx(0.0784, abs=5e-4)
-
-
 def spin_papers(medians, **_):
     assert medians.loc[100_000, "regular"] < 0.02 < 0.1 < medians.loc[100_000, "first-order"]
-
-
-def trend(slope, table, **_):
-    line = np.polyfit(table.index, table["tmax_f"], 1)[0]
-    assert 0 < slope[0] < line < slope[2]
 
 
 @pytest.mark.manual

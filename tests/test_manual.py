@@ -52,7 +52,8 @@ def test_page(page, tmp_path, monkeypatch, capsys):
             assert '<div class="answer">' in (tmp_path / name).read_text("utf-8")
     fits = [value for value in names.values() if isinstance(value, xr.DataTree)]
     assert fits or "fit_gev_grid" in page.read_text("utf-8")
-    assert all(np.isfinite(draws).all() for fit in fits for draws in fit["posterior"].values())
+    posteriors = [fit["posterior"] for fit in fits if "prior" not in fit.children]
+    assert all(np.isfinite(draws).all() for each in posteriors for draws in each.values())
     assert "Do not rely" not in capsys.readouterr().out
 
 

@@ -60,7 +60,7 @@ def sums(rows: Array, p: int, values: Array, moments: Array) -> None:
     `moments` gets the counts' means and variances, over (row, which, colour), unless it is empty.
     """
     q, size = rows.shape[1] - 2, _MOST_UNITS + 1
-    # `before[r]` is the distribution of the total of the colours before r, and `after[r]` from r on.
+    # `before[r]` is the distribution of the total of the colours under r, and `after[r]` the rest.
     space = np.zeros((3 * q + 4, size))
     terms, before, after = space[:q], space[q : 2 * q + 1], space[2 * q + 1 : 3 * q + 2]
     others, log_factorials = space[-2], space[-1]
