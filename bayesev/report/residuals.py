@@ -55,7 +55,7 @@ def added_to(page: Page, tree: xr.DataTree, rows: Rows, options: Options) -> Pag
 
         caption = (
             "The residuals against the distribution that they should have, twice, and along {}. "
-            "A right model leaves each of the last two bands in one record of 20."
+            "A right model leaves each of the last two bands in at most one record of 20."
         )
         pictures: list[Item] = [
             Picture(lambda name=name: draw_residuals(rows, name), caption.format(name))  # type: ignore[misc]

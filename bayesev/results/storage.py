@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from bayesev import __version__
 from bayesev.results import migrations
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, from_json
@@ -66,11 +67,16 @@ def gather(groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
     return tree
 
 
+@cache
+def _installed_version() -> str:
+    return metadata.version("bayesev")
+
+
 def build(groups: Mapping[str, xr.Dataset], description: Description) -> xr.DataTree:
     """Make the tree of one of bayesev's own fits, with the attributes that ArviZ expects."""
     attrs: dict[str, Any] = {
         "inference_library": "bayesev",
-        "inference_library_version": __version__,
+        "inference_library_version": _installed_version(),
         "creation_library_language": "Python",
         "sample_dims": list(trees.SAMPLE_DIMS),
     }

@@ -72,8 +72,8 @@ def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
     """Return one colour's frequencies, with those expected under some draws of a spin fit."""
     model, groups, beta, h = from_tree(tree)
     (sizes, groups_of_size), rng = groups.by_size, np.random.default_rng(0)
-    chosen = np.linspace(0, len(beta) - 1, int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100)))
-    chosen = chosen.astype(int)
+    count = int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100))
+    chosen = np.linspace(0, len(beta) - 1, count).astype(int)
     fields = each_field(model, h)[chosen]
     if not model.field_colour:  # bring that colour to the front
         fields = np.roll(fields, -colour, axis=1)
