@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bayesev.cli import delivery
+from bayesev.cli import delivery, parsers
 
 _JOBS = {
     "The sources": "observed models model_covariates until",
@@ -59,9 +59,24 @@ _EXAMPLES = [
     "--sep semicolon --decimal ,",
     "--missing=-999",
 ]
+_LISTS = (
+    parsers.climate,
+    parsers.name_list,
+    parsers.year_list,
+    parsers.number_list,
+    parsers.file_or_names,
+)
 
 
 class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse a list that comes in two parts, of which click would keep only the last."""
+        seen = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in seen:
+            if option.callback in _LISTS and not option.multiple and seen.count(option) > 1:
+                raise click.UsageError(f"give {option.opts[0]} once, with commas between its parts")
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         delivery.check_outputs(ctx.params)
         if ctx.params.get("change") is not None and "versus" in ctx.params:

@@ -11,6 +11,7 @@ from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
 from bayesev.cli.settings import Given, chosen
 from bayesev.utils.errors import InputError
+from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress
 
 _DRAWS = 5000
@@ -45,6 +46,7 @@ def _files(flag: str, text: str) -> Any:
 @_files("--covariates", "Their warming series, by year.")
 @_files("--models", "A model's series; or several, as 'model_*.csv' in quotes.")
 @_files("--model-covariates", "Each model's own warming series, as 'gsat_*.csv'.")
+@click.option("--without", multiple=True, help="The name of a source to leave out.")
 @click.option("--year", type=int, required=True, help="The present.")
 @click.option(
     "--change", type=float, required=True, help="To the other climate, as in -1.2 or 0.8."
@@ -70,6 +72,9 @@ def synthesize(**given: Any) -> None:
     """Attribute an event from several observed series and climate models together."""
     if extra := click.get_current_context().args:
         raise InputError(f"{extra[0]} belongs to no option: put a pattern with * in quotes")
+    if unknown := set(given["without"]) - {*given["observed"], *given["models"]}:
+        names = listing([*given["observed"], *given["models"]], 50)
+        raise InputError(f"no source is called {listing(sorted(unknown))}: they are {names}")
     with progress(settings.FITTING):
         observations = _fits(given["observed"], given["covariates"], given)
         models = _fits(given["models"], given["model_covariates"], given)
@@ -84,6 +89,8 @@ def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> di
     until = given["until"] or (given["year"] if given["change"] < 0 else None)
     where, fits = [] if until is None else [f"year<={until}"], {}
     for name, path in series.items():
+        if name in given["without"]:
+            continue
         try:
             covariate = bev.read_covariates(
                 _own_file(name, series, warming),

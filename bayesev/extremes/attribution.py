@@ -57,6 +57,8 @@ def _snapped_to_floor(levels: Any, law: Law) -> Any:
 
 def both_climates(fit: GEVFit, at: At, versus: At) -> tuple[At, At]:
     """With any change in `versus` taken from `at`, which is then by default the last year."""
+    if not fit.about.covariates and isinstance(at, Mapping) and isinstance(versus, Mapping):
+        return at, {**at, **versus}  # so that a site which only `at` names is compared with itself
     if not fit.about.covariates or versus is None:
         return at, versus
     if at is None and split_changes(versus, fit.about.covariates)[1]:

@@ -75,7 +75,10 @@ def as_table_of_durations(source: Any) -> Stations | None:
         units.add(own_units or source.metadata.units)
     if len(units) > 1:
         raise InputError("the columns' units differ: make them alike")
-    table.metadata = replace(source.metadata, units=units.pop() if units else None)
+    lines = tuple(
+        line.replace(" stations from", " durations from") for line in source.metadata.source
+    )
+    table.metadata = replace(source.metadata, units=units.pop() if units else None, source=lines)
     return table
 
 

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import draws_of, record_gevs
+from bayesev.modeling.internals import PartialObservedRV
 from bayesev.modeling.lowering import lowered
 from bayesev.modeling.provenance import require_same_model
-from bayesev.modeling.rows import columns_of, present_in, record_rows, whole_name
+from bayesev.modeling.rows import columns_of, observed_extremes, present_in, record_rows, whole_name
 from bayesev.normality import sandwich
 from bayesev.results import storage
 from bayesev.results import tree as trees
@@ -78,12 +80,18 @@ def adjust_for_dependence(
     posterior = front.sampled(given)
     require_same_model(idata, posterior, front.model, density.variables.example)
     points = density.points_of(posterior)
-    if len(points) < (needed := _DRAWS_A_PARAMETER * points.shape[1]):
-        raise InputError(f"{points.shape[1]:,} parameters need at least {needed:,} draws")
+    # Imputed values inform nothing, and stay as they are.
+    gaps = tuple(
+        rv.name for rv in front.model.free_RVs if isinstance(rv.owner.op, PartialObservedRV)
+    )
+    own = np.array([not name.startswith(gaps) for name in density.names])
+    if len(points) < (needed := _DRAWS_A_PARAMETER * own.sum()):
+        raise InputError(f"{own.sum():,} parameters need at least {needed:,} draws")
     terms, clusters = _terms_and_clusters(front, posterior, cluster)
     if (count := len(np.unique(clusters))) < _FEWEST_CLUSTERS:
         raise InputError(f"the adjustment needs {_FEWEST_CLUSTERS} clusters, and there are {count}")
-    moved = sandwich.adjusted(points, terms, clusters, np.random.default_rng(random_seed))
+    moved, rng = points.copy(), np.random.default_rng(random_seed)
+    moved[:, own] = sandwich.adjusted(points[:, own], terms, clusters, rng)
     draws = density.variables.at(moved, (given.sizes["chain"], given.sizes["draw"]))
     draws = draws.assign_coords({dim: given[dim] for dim in trees.SAMPLE_DIMS})
     shown = front.shown(draws[[name for name in draws if name in given]])
@@ -93,6 +101,8 @@ def adjust_for_dependence(
         f"The intervals are adjusted for dependence within {count:,} clusters. That of "
         f"{density.names[growth.argmax()]} grew most, {growth.max():.1f} times."
     )
+    if observed_extremes(front.model):
+        text += " That of a shared shape, and so of rare levels, may still be somewhat too narrow."
     doubt = " So few clusters fix this only roughly." if count < _FEW_CLUSTERS else ""
     note = (warning if doubt else info)("adjusted", text + doubt, clusters=count)
     warn([note])
@@ -132,8 +142,7 @@ def _terms_and_clusters(
     by_name = cluster if isinstance(cluster, Mapping) else dict.fromkeys(names, cluster)
     if set(by_name) != set(names):
         raise InputError(f"cluster needs labels for each observed variable: {listing(names)}")
-    graphs = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in rvs]
-    terms = draws_of(model, graphs, posterior)
+    terms = draws_of(model, [_log_likelihood(model, rv) for rv in rvs], posterior)
     labels = [
         _labels(front, model, rv, by_name[name], each.shape[1:])
         for rv, name, each in zip(rvs, names, terms)
@@ -147,6 +156,17 @@ def _terms_and_clusters(
             "some observations are impossible under these draws: are they this model's?"
         )
     return table, clusters
+
+
+def _log_likelihood(model: pm.Model, rv: Tensor) -> Tensor:
+    value = model.rvs_to_values[rv]
+    if not isinstance(rv.owner.op, PartialObservedRV):
+        return pm.logp(rv, value, warn_rvs=False)
+    whole, present = rv.owner.inputs[0], present_in(model, rv)
+    if whole.owner.op.ndim_supp:
+        raise InputError(f"{whole_name(rv)} is multivariate and has gaps: leave those rows out")
+    filled = pt.zeros(present.shape, value.dtype)[present].set(value)
+    return pm.logp(whole, filled, warn_rvs=False)[present]
 
 
 def _labels(

@@ -71,9 +71,12 @@ class _Shares:
         if data is None:
             return np.maximum(self._sizes(response.data), 1)
         try:
-            return np.maximum(self._sizes(response.evaluate_new_data(data)), 1).round()
-        except (KeyError, NameError, ValueError, AttributeError):
+            return np.maximum(self._new_sizes(response, data), 1).round()
+        except (KeyError, NameError):
             return np.median(self._sizes(response.data)).round()
+
+    def _new_sizes(self, response: Any, data: Any) -> Array:
+        return self._sizes(response.evaluate_new_data(data))
 
     def _make_dist_kwargs_and_coords(self, model: Any, posterior: Any, **kwargs: Any) -> Any:
         name = model.parameters["share"].alias or "share"
@@ -85,6 +88,10 @@ class _Shares:
 class CurieWeissFamily(_Shares, BinomialBaseFamily):
     def _sizes(self, response: Array) -> Array:
         return response[:, 1]
+
+    def _new_sizes(self, response: Any, data: Any) -> Array:
+        """New rows give the trials, but not the successes."""
+        return np.asarray(response.term.eval_new_data(data), float)
 
 
 class PottsFamily(_Shares, Multinomial):

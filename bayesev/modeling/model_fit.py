@@ -17,7 +17,7 @@ from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.gev_variables import model_gevs, written_parameters
 from bayesev.modeling.graphs import depends, evaluate
 from bayesev.modeling.lowering import lowered
-from bayesev.modeling.rows import columns_of
+from bayesev.modeling.rows import columns_of, whole_name
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -46,10 +46,50 @@ class ModelFit(GEVFit):
         """Values that name no one row are given to the `pm.Data` of those names."""
         try:
             return super().law(at)
-        except InputError:
-            if not hasattr(at, "items") or not set(at) <= set(self._inputs):  # type: ignore[arg-type]
+        except InputError as error:
+            if not hasattr(at, "items"):
                 raise
-        return self._with_data({name: np.asarray(value) for name, value in at.items()})  # type: ignore[union-attr]
+            given = {name: np.asarray(value) for name, value in at.items()}  # type: ignore[union-attr]
+            data = {name: value for name, value in given.items() if name in self._inputs}
+            labels = {name: value for name, value in given.items() if name not in data}
+            if data and set(labels) <= set(self.varies_over) and self._have_own_dims(data):
+                return self._along_other_dims(data, labels)
+            if labels:
+                raise InputError(
+                    f"at= names no one row by {listing(map(repr, given))}. Give labels that the "
+                    f"model has, or new values of its data: {listing(map(repr, self._inputs))}"
+                ) from error
+        return self._with_data(data)
+
+    def _have_own_dims(self, data: dict[str, Array]) -> bool:
+        """Whether each is one value for a whole dimension, along which no other data lie."""
+        dims = {name: set(self._plain.named_vars_to_dims.get(name, ())) for name in self._inputs}
+        own = set().union(*(dims[name] for name in data))
+        others = [
+            dims[name] for name, each in self._inputs.items() if each.ndim and name not in data
+        ]
+        is_whole = all(dims[name] and not value.ndim for name, value in data.items())
+        return is_whole and own < set(self.varies_over) and all(e and not e & own for e in others)
+
+    def _along_other_dims(self, data: dict[str, Array], labels: dict[str, Array]) -> Law:
+        """Return the GEV of each site, say, in a climate that all years are given."""
+        swaps = {
+            (old := self._inputs[name]): old.type.filter_variable(
+                pt.full_like(old, value.astype(old.dtype, casting="same_kind"))
+            )
+            for name, value in data.items()
+        }
+        graphs = graph_replace(written_parameters(self._rv), swaps, strict=False)
+        graphs = [pt.broadcast_to(each, pt.broadcast_shape(*graphs)) for each in graphs]
+        like = xr.broadcast(*super().law()[:3])[0]
+        dims = self._plain.named_vars_to_dims[whole_name(self._rv)]
+        like = like.transpose(*trees.SAMPLE_DIMS, *dims, missing_dims="ignore")
+        values = draws_of(self._plain, graphs, trees.group(self.tree, "posterior"))
+        law = Law(*(like.copy(data=each.reshape(like.shape)) for each in values))  # type: ignore[arg-type]
+        law = self._selected(law, labels) if labels else law
+        own = {dim for name in data for dim in self._plain.named_vars_to_dims[name]}
+        same = [d for d in own & set(law.dims) if not any(each.diff(d).any() for each in law[:3])]
+        return law.map(lambda each: each.isel(dict.fromkeys(same, 0), drop=True))
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:

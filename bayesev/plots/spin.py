@@ -64,14 +64,17 @@ def plot_frequencies(
         q = counts.shape[1]
         names = ["-1", "+1"] if q == 2 else [f"colour {r + 1}" for r in range(q)]
         by_colour = frequencies.of_each_colour(counts, replicas)
-    return draw_frequencies(by_colour, names)
+    return draw_frequencies(by_colour, names, is_regression=not describe(idata).spin)
 
 
-def draw_frequencies(by_colour: dict[int, frequencies.Frequencies], names: list[str]) -> Figure:
+def draw_frequencies(
+    by_colour: dict[int, frequencies.Frequencies], names: list[str], is_regression: bool = False
+) -> Figure:
     figure, axes = panels(len(by_colour), size=(6.5, 3.4) if len(by_colour) == 1 else (3.3, 2.7))
     for ax, (colour, (table, replicas, _)) in zip(axes, by_colour.items()):
         x = table.index.to_numpy()
         plain = "binomial" if len(names) == 2 else "multinomial"
+        plain += " with no covariates" if is_regression else ""
         if len(x) < 3:
             widths = np.diff(x, prepend=x[0] - 1)
         else:  # the first bin may be narrower than the rest

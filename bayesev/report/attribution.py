@@ -1,5 +1,6 @@
 """The page of an event in two climates."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,15 +16,21 @@ from bayesev.report.page import Item, Options, Page, Picture, finite, triple, wi
 from bayesev.results.notes import Note, info
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import number, percent
-from bayesev.utils.spelling import either
+from bayesev.utils.spelling import either, option
 
 
-def compose(fit: GEVFit, options: Options) -> Page:
+def compose(
+    fit: GEVFit, options: Options, levels_page: Callable[[GEVFit, Options], Page] = gev.compose
+) -> Page:
+    """Put the attribution in front of the page of the present climate's levels."""
     present, past = change.climates_of(fit, options)
     level, period = change.event_level(fit, options), options.event_period
     now, then = present.values, past.values
     ratio = attribution.probability_ratio(fit, level, now, then, period)
-    event, draws = ratio["level"].to_numpy(), change.draws_of(ratio, has_a_zero(fit.observations))
+    if others := ratio.dims[2:]:
+        raise InputError(f"this page is of one place: name one {others[0]} in {option('at')}")
+    is_relative = fit.has_record and has_a_zero(fit.observations)
+    event, draws = ratio["level"].to_numpy(), change.draws_of(ratio, is_relative)
     ends = {name: change.ends_of(each.values, options.ci_prob) for name, each in draws.items()}
     # Values of unknown units may be degrees, so only programs are given their per cent.
     shown = {
@@ -54,10 +61,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
         f"{in_words(ends['return_period_versus'])} {there}. An equally rare event has changed by "
         f"{shift}. These are best estimates (posterior medians) with {options.share} intervals.",
     ]
-    if change.is_ahead(options.versus, options.at or {"year": options.event_year}):
-        with np.errstate(divide="ignore"):
-            times = in_words(1 / ends["probability_ratio"][::-1])
-        answer.insert(1, f"Looking ahead, it is {times} times as likely {there} as {here}.")
+    answer[1:1] = change.looking_ahead(ends, (present, past), options, units)
     shares = {
         "share_infinite": float(np.isinf(ratio).mean()),
         "share_undefined": float(np.isnan(ratio).mean()),
@@ -72,7 +76,7 @@ def compose(fit: GEVFit, options: Options) -> Page:
     labels = change.labels_of(present, past, units)
     cells = {labels[name]: in_words(figure, "change" in name) for name, figure in shown.items()}
     table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
-    rest = gev.compose(fit, replace(options, at=now))
+    rest = levels_page(fit, replace(options, at=now))
     climates, marked = {present.label: now, past.label: then}, float(np.median(event))
 
     def sections() -> dict[str, list[Item]]:
@@ -88,8 +92,9 @@ def compose(fit: GEVFit, options: Options) -> Page:
                 "Return levels in the two climates.",
             ),
         ]
+        shown = pictures if fit.has_record else []
         return {
-            "The event in the two climates": [table, *regression.sentences(fit, options), *pictures]
+            "The event in the two climates": [table, *regression.sentences(fit, options), *shown]
         } | rest.sections()
 
     figures: dict[str, Any] = {name: triple(figure) for name, figure in ends.items()}

@@ -10,7 +10,7 @@ from bayesev.data.covariates import year_standing_for
 from bayesev.extremes import attribution
 from bayesev.extremes.result import GEVFit
 from bayesev.report import regression
-from bayesev.report.page import Options
+from bayesev.report.page import Options, with_units
 from bayesev.results.notes import Note, info
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
@@ -59,13 +59,24 @@ def climates_of(fit: GEVFit, options: Options) -> tuple[Climate, Climate]:
     return Climate.of(fit, at, now), Climate.of(fit, options.versus, then)
 
 
-def is_ahead(versus: Any, at: Any) -> bool:
-    """Whether the other climate was given as a warmer or a later one."""
+def looking_ahead(
+    ends: Mapping[str, Array], climates: tuple[Climate, Climate], options: Options, units: Any
+) -> list[str]:
+    """If the other climate was given as a warmer or a later one, say what changes towards it."""
+    versus, at = options.versus, options.at or {"year": options.event_year}
     if not isinstance(versus, Mapping):
-        return False
+        return []
     year = at.get("year") if isinstance(at, Mapping) else None
-    is_later = year is not None and versus.get("year", year) > year
-    return is_later or versus.get("change", 0) > 0
+    if not ((year is not None and versus.get("year", year) > year) or versus.get("change", 0) > 0):
+        return []
+    with np.errstate(divide="ignore"):
+        times = in_words(1 / ends["probability_ratio"][::-1])
+    shift = with_units(in_words(-ends["intensity_change"][::-1], True), units)
+    return [
+        f"Looking ahead, it is {times} times as likely {climates[1].phrase} as "
+        f"{climates[0].phrase}, and an equally rare event changes by {shift}. The other figures "
+        "look back from that climate."
+    ]
 
 
 def event_level(fit: GEVFit, options: Options) -> Any:

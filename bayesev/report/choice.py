@@ -1,5 +1,6 @@
 """Choose the page that suits a result and the question that is asked of it."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -72,7 +73,12 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
     if question.is_attribution:
         from bayesev.report import attribution
 
-        return climates.compose(attribution.compose, fits[0], options)
+        def of_own_model(fit: GEVFit, present: Options) -> Page:
+            return _of_own_model(tree, [fit], model, var_name, present)
+
+        levels_page = of_own_model if fits[0].varies_over else gev.compose
+        page_at = partial(attribution.compose, levels_page=levels_page)
+        return climates.compose(page_at, fits[0], options)
     if len(fits) == 1 and (fits[0].has_record or fits[0].about.populations):
         return climates.compose(gev.compose, fits[0], options)
     return _of_own_model(tree, fits, model, var_name, options)

@@ -66,12 +66,12 @@ def _joined(pages: dict[str, Page]) -> Page:
         by_heading: dict[str, list[Item]] = {"The climates side by side": [table]}
         for label, page in pages.items():
             own_sentences = [line for line in page.answer if line not in shared]
-            by_heading[f"At {label}"] = [
-                " ".join(own_sentences),
-                *next(iter(page.sections().values())),
-            ]
-        later = dict(list(first.sections().items())[1:])
-        by_heading[f"At {label}"].append(
+            own, *more = list(page.sections().items())[: first.by_climate]
+            name = f"{own[0]} at {label}" if more else f"At {label}"
+            by_heading[name] = [" ".join(own_sentences), *own[1]]
+            by_heading |= {f"{heading} at {label}": items for heading, items in more}
+        later = dict(list(first.sections().items())[first.by_climate :])
+        list(by_heading.values())[-1].append(
             f"Where the rest depends on the climate, it is for {first_label}."
         )
         return by_heading | later

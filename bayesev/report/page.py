@@ -98,6 +98,7 @@ class Page:
     sections: Callable[[], dict[str, list[Item]]]  # computed only when the page is written
     numbers: pd.DataFrame  # those of the main table, unrounded
     units: str | None = None  # of those numbers
+    by_climate: int = 1  # how many of the first sections are repeated for each climate
 
     def write(self, path: str | Path) -> None:
         """Write the page as HTML or, to a .csv path, its main table."""

@@ -21,6 +21,7 @@ from bayesev.utils.formatting import counted, estimate, listing, number
 
 _MOST_ROWS = 500  # on a page; the JSON has all
 _TERMINAL_ROWS = 30
+_MOST_NAMED = 3  # covariates, to tell which row is meant
 
 
 def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows | None) -> Page:
@@ -36,13 +37,13 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows 
     is_by_value = rows is not None and len(ends) >= rows.data["y"].size
     places = {label: f"for {label}" for label in (lowest, highest)}
     if rows is not None and len(ends) == rows.data["y"].size and len(dims) == 1:
-        name, x = rows.axis()
-        places = {
-            k: f"at {regression.climate({name: x[of_main.index.get_loc(k)]})}" for k in places
-        }
+        columns = dict(list(rows.covariates.items())[:_MOST_NAMED] or [rows.axis()])
+        for label in places:
+            row = of_main.index.get_loc(label)
+            places[label] = f"at {regression.climate({k: x[row] for k, x in columns.items()})}"
     answer = [
-        f"The {main:g}-year level runs from {ends[lowest]} {places[lowest]} to {ends[highest]} "
-        f"{places[highest]}."
+        f"The {main:g}-year level{regression.where(options)} runs from {ends[lowest]} "
+        f"{places[lowest]} to {ends[highest]} {places[highest]}."
         if len(ends) > 1
         else f"The {main:g}-year level{regression.where(options)} is {ends[lowest]}.",
         f"These are posterior medians and {options.share} intervals, for "

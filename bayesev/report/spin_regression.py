@@ -55,7 +55,7 @@ def compose(tree: xr.DataTree, model: Any, var_name: str | None, options: Option
         from bayesev.plots.spin import draw_frequencies
 
         caption = "The counts, against the fit and against one distribution with no covariates."
-        checks: list[Item] = [Picture(lambda: draw_frequencies(by_colour, names), caption)]
+        checks: list[Item] = [Picture(lambda: draw_frequencies(by_colour, names, True), caption)]
         if baselines is not None:
             checks += ["Each of these has the same covariates.", counts.shown(baselines)]
         return {

@@ -56,8 +56,8 @@ def compose(table: pd.DataFrame, options: Options) -> Page:
         f"{'higher' if change > 0 else 'lower'}"
     )
     share, event = f"{100 * question['ci_prob']:g}%", f"{question['period']:g}-year event"
-    lead = f"Against {other}, the {event} of {question['year']} has changed"
-    lead = f"In {other}, the {event} of {question['year']} changes" if change > 0 else lead
+    lead = f"Against {other}, a {event} in the climate of {question['year']} has changed"
+    lead = f"In {other} than in {question['year']}, a {event} changes" if change > 0 else lead
     answer = [
         f"{lead} by {size('synthesis')}.",
         f"That is World Weather Attribution's synthesis of {observed} observed series, which give "

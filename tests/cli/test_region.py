@@ -173,3 +173,41 @@ def test_a_proportional_trend_changes_each_sites_event_by_its_own_slope(mapped):
 def test_several_climates_are_set_side_by_side(mapped):
     early, late = figures(*mapped, "--proportional", "year", "--at", "1990,2020")["climates"]
     assert early["sites"]["s0"]["level_100_pooled"] < late["sites"]["s0"]["level_100_pooled"]
+
+
+@pytest.fixture
+def intensities(tmp_path):
+    years, rng = pd.RangeIndex(1971, 2021, name="year"), np.random.default_rng(0)
+    storms = 20 + 5 * rng.gumbel(size=(50, 1)) + rng.random((50, 3))
+    table = pd.DataFrame(storms * [1.5, 1, 0.6], years, ["30min", "1h", "2h"])
+    table.round(2).to_csv(tmp_path / "idf.csv")
+    pd.Series(np.arange(60) / 50, range(1971, 2031), name="gmst").rename_axis("year").to_csv(
+        tmp_path / "gmst.csv"
+    )
+    files = tmp_path / "idf.csv", "--covariates", tmp_path / "gmst.csv"
+    return "durations", *files, "--units", "mm/h"
+
+
+def test_each_climate_has_its_depths_and_its_intensities(intensities, tmp_path):
+    said = run(*intensities, "--at", "year=2021,change=0,2", "--out", tmp_path / "page.html").stdout
+    assert "gmst = 3 " in said
+    assert "100-year depth (mm)" in said
+    headings = re.findall(r"<h2>(Intensity.*?)<", (tmp_path / "page.html").read_text("utf-8"))
+    assert len(headings) == 2
+
+
+def test_a_warmer_climate_is_looked_ahead_to(intensities):
+    asked = *intensities, "--event-period", 10, "--change", 1
+    back = figures(*asked)["intensity_change"]["median"]
+    ahead = re.search(r"Looking ahead.*? changes by (\S+)", " ".join(run(*asked).stdout.split()))
+    assert float(ahead[1]) == pytest.approx(-back, abs=0.1)
+
+
+def test_a_list_in_two_parts_is_refused(intensities):
+    assert "give --at once" in refusal(*intensities, "--at", "year=2021", "--at", "change=2")
+
+
+def test_a_region_names_its_season(folders):
+    assert (
+        "for October to December" in run("region", folders / "daily", "--months", "10,11,12").stdout
+    )

@@ -125,6 +125,10 @@ def test_the_command_pairs_each_model_with_its_own_warming(tmp_path):
     found = figures(*asked, tmp_path / "gsat_*.csv")["sources"]
     a, b = (found[name]["intensity_change"]["median"] for name in "ab")
     assert a == pytest.approx(2 * b)
+    left = figures(*asked, tmp_path / "gsat_*.csv", "--without", "b")
+    assert set(found) - set(left["sources"]) == {"b"}
+    assert "observed in 2024 has a return period of about" in str(left["notes"])
+    assert "no source is called c" in refusal(*asked, tmp_path / "gsat_*.csv", "--without", "c")
     assert "in quotes" in refusal(*asked, tmp_path / "gsat_a.csv", tmp_path / "gsat_b.csv")
     (tmp_path / "gsat_b.csv").unlink()
     assert "for b, there is no warming" in refusal(*asked, tmp_path / "gsat_*.csv")

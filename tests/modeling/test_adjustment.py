@@ -81,3 +81,18 @@ def test_the_warning_leads_to_wider_levels(tmp_path):
     loaded = bev.load(bev.save(wider, tmp_path / "wider.nc"))
     assert bev.return_level(loaded, 10)[:, :, -1].std() > bev.return_level(tree, 10)[:, :, -1].std()
     assert "adjusted for dependence" in str(bev.build_report(loaded))
+
+
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+def test_missing_values_count_for_nothing():
+    y = np.where(np.arange(Y.size).reshape(Y.shape) % 97, Y, np.nan)
+    seen, tree = np.isfinite(y), exact_draws(1.0)
+    with pm.Model(coords={"year": range(400), "site": range(6)}) as model:
+        pm.Normal("y", pm.Normal("m"), 1, observed=y, dims=("year", "site"))
+    with pm.Model() as without:
+        pm.Normal("y", pm.Normal("m"), 1, observed=y[seen])
+    expected = bev.adjust_for_dependence(tree, without, cluster=np.nonzero(seen)[0])
+    imputed = RNG.normal(size=(2, 2000, (~seen).sum()))
+    tree["posterior"]["y_unobserved"] = ("chain", "draw", "y_unobserved_dim_0"), imputed
+    found = bev.adjust_for_dependence(tree, model, cluster="year")
+    np.testing.assert_allclose(found.posterior["m"], expected.posterior["m"])

@@ -238,3 +238,37 @@ def test_plots_draw_where_they_are_told(idata, name):
     assert plot(idata, ax=ax) is figure and any(each.lines for each in figure.axes)
     assert plot(idata, ax=(other := plt.figure())) is other
     assert len(plt.get_fignums()) == 2
+
+
+@pytest.fixture
+def gauges():
+    """Three sites, whose location is their height plus a slope times the warming."""
+    heights, rng = np.array([0.0, 5.0, 9.0]), np.random.default_rng(0)
+    y = heights + 2 * X[:, None] + rng.gumbel(size=(60, 3))
+    with pm.Model(coords={"year": YEARS, "site": list("abc")}) as model:
+        warming, height = pm.Data("gmst", X, dims="year"), pm.Data("height", heights, dims="site")
+        mu = height + pm.Normal("slope") * warming[:, None]
+        bev.GEV("y", mu, 1.0, 0.0, observed=y, dims=("year", "site"))
+    return draws_of(slope=rng.normal(2, 0.1, (2, 200))), model
+
+
+def test_a_new_climate_is_given_to_every_site(gauges):
+    tree, model = gauges
+    expected = stats.gumbel_r.isf(0.1) + 3 * tree.posterior["slope"].values[..., None] + [0, 5, 9]
+    levels = bev.return_level(tree, 10, {"gmst": 3.0}, model=model)
+    assert list(levels["site"].values) == list("abc")
+    np.testing.assert_allclose(levels, expected)
+    one = bev.return_level(tree, 10, {"gmst": 3.0, "site": "b"}, model=model)
+    np.testing.assert_allclose(one, expected[..., 1])
+
+
+def test_a_site_is_compared_with_itself(gauges):
+    tree, model = gauges
+    asked = {"at": {"year": 2020, "site": "c"}, "versus": {"year": 1961}, "model": model}
+    ratio, slope = bev.probability_ratio(tree, 15, **asked), tree.posterior["slope"].values
+    now, then = (stats.gumbel_r.sf(15, 9 + slope * x) for x in X[[-1, 0]])
+    np.testing.assert_allclose(ratio, now / then)
+    page = bev.build_report(tree, event=15, **asked)
+    assert page.figures["probability_ratio"]["median"] == pytest.approx(np.median(ratio), 0.01)
+    with pytest.raises(bev.InputError, match="name one site"):
+        bev.build_report(tree, event=15, **asked | {"at": {"year": 2020}})

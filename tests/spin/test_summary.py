@@ -132,6 +132,7 @@ def test_bambi_predicts_shares(litters, formula):
 
     for rows, sizes in (
         ({"dose": [0, 1], "n": [3, 30], "k": [0, 0]}, [3, 30]),
+        ({"dose": [0, 1], "n": [3, 30]}, [3, 30]),
         ({"dose": [0, 1]}, [litters["n"].median()] * 2),
     ):
         predicted = model.predict(tree, data=pd.DataFrame(rows), inplace=False).posterior

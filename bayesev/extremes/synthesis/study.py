@@ -1,6 +1,7 @@
 """From the fits of all the sources to the table of their synthesis."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,14 +10,15 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayesev.extremes import risk
-from bayesev.extremes.attribution import compare_climates
+from bayesev.extremes.attribution import compare_climates, extreme_of_year
 from bayesev.extremes.result import GEVFit
 from bayesev.extremes.synthesis import posterior, recipe
 from bayesev.results import tree as trees
-from bayesev.results.notes import Note, warning
+from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array, tails
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
+from bayesev.utils.spelling import either, option
 
 ENDS = ("", "_lower", "_upper")
 COMBINED = ("observations", "models", "synthesis", "posterior")
@@ -98,6 +100,7 @@ def synthesize(
     )
     checks = _checks(observed, dict(zip(models, modelled)), probabilities)
     notes = [
+        *_rarity_of_the_year(observations, year, period),
         *_disagreements(checks),
         *_conflict(table, "percent_change" if relative else pooled, weights),
     ]
@@ -179,6 +182,23 @@ def _checks(
     return checks
 
 
+def _rarity_of_the_year(observations: Mapping[str, GEVFit], year: int, period: float) -> list[Note]:
+    """The event is defined by its period, which need not be that of the year's own extreme."""
+    periods = {}
+    for name, fit in observations.items():
+        with suppress(InputError):  # the record lacks that year
+            chance = risk.exceedance_probability(fit, extreme_of_year(fit, year), {"year": year})
+            periods[name] = 1 / max(float(np.median(chance)), 1e-6)
+    if not periods:
+        return []
+    each = listing(f"{float(f'{value:.2g}'):,g} years in {name}" for name, value in periods.items())
+    text = (
+        f"The figures are for a {period:g}-year event. The extreme that was observed in {year} has "
+        f"a return period of about {each}."
+    )
+    return [info("observed_event", text, f"To attribute that one, give it as {option('period')}.")]
+
+
 def _disagreements(checks: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> list[Note]:
     notes = []
     for key in ("scale", "shape"):
@@ -187,7 +207,9 @@ def _disagreements(checks: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> lis
                 f"The {key} of {listing(poor, 30)} disagrees with the observations. Such a model "
                 "is still counted here, though studies often leave it out."
             )
-            notes.append(warning("model_disagrees", text, parameter=key, models=poor))
+            flags = " ".join(f"--without {name}" for name in poor)
+            advice = either("To do so, drop it from the models.", f"To do so, give {flags}.")
+            notes.append(warning("model_disagrees", text, advice, parameter=key, models=poor))
     return notes
 
 

@@ -27,6 +27,7 @@ _DECLARED = re.compile(
 _STATED_UNITS = re.compile(
     r"^\W*(?:units?(?: of measure)?|einheit|unité) *[:=][ :;]*(\S.{0,19}?) *$", re.I | re.M
 )
+_NAME_AND_UNITS = re.compile(r"^\W*\w+ \[([^]\n]+)\] ", re.M)  # as the KNMI Climate Explorer writes
 _NUMBERED = re.compile(r"^\W*column (\d+)[ :=]+(\S.*?) *$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -40,7 +41,9 @@ class Preamble:
         text = "\n".join(" ".join(row) for row in (*self._comments, *self._plain))
         self.missing = list(dict.fromkeys("".join(groups) for groups in _DECLARED.findall(text)))
         self.numbered = {int(number) - 1: name for number, name in _NUMBERED.findall(text)}
-        stated = _STATED_UNITS.findall(text)
+        stated = _STATED_UNITS.findall(text) or [
+            each for each in _NAME_AND_UNITS.findall(text) if _UNIT.fullmatch(each)
+        ]
         self.units: str | None = stated[0] if len(stated) == 1 else None
 
     def header(self, first: list[str]) -> tuple[list[str], list[str]]:

@@ -45,6 +45,7 @@ def added_to(rest: Page, subject: Subject, present: change.Climate, past: change
         f"At the median {subject.noun}, {_event(options, units)} is "
         f"{in_words(typical['probability_ratio'])} times as likely {present.phrase} as "
         f"{past.phrase}.",
+        *change.looking_ahead(typical, (present, past), options, units),
         f"An equally rare event has changed by {shift}. These are best estimates (posterior "
         f"medians) with {options.share} intervals, over {counted(count, subject.noun)}. They allow "
         "for the storms that those share.",
@@ -70,6 +71,7 @@ def added_to(rest: Page, subject: Subject, present: change.Climate, past: change
         table=subject.on_the_terminal(table),
         figures=rest.figures | figures | {"versus": past.values},
         sections=sections,
+        by_climate=1,
         numbers=pd.concat([numbers, rest.numbers], axis=1),
     )
 
@@ -97,7 +99,9 @@ def _ends(name: str, draws: xr.DataArray, options: Options) -> list[tuple[str, x
 def _at_the_median(draws: xr.DataArray, options: Options) -> np.ndarray:
     """Take the median over the places in each draw, since some ratios may be infinite."""
     flat = trees.flat(draws)
-    medians = _quantiles_of_defined(flat.reshape(len(flat), -1), 0.5, 1)
+    by_place = flat.reshape(len(flat), -1)
+    lower, upper = (sign * _quantiles_of_defined(sign * by_place, 0.5, 1) for sign in (1, -1))
+    medians = (lower + upper) / 2
     return change.ends_of(medians, options.ci_prob)
 
 

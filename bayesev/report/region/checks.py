@@ -27,7 +27,7 @@ def sentences(subject: Subject) -> list[str]:
     return [
         f"When each gauge is left out and predicted from the rest, its median extreme is typically "
         f"missed by {error}. The 95% intervals hold for {percent(found['coverage_2'])} of the "
-        f"gauges there, and for {percent(found['coverage_100'])} at the 100-year level."
+        f"gauges' medians, and for {percent(found['coverage_100'])} of their 100-year levels."
     ]
 
 

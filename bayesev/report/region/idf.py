@@ -7,7 +7,7 @@ import pandas as pd
 from bayesev.extremes.region import summary
 from bayesev.extremes.region.durations import SLIDING
 from bayesev.report import regression
-from bayesev.report.page import Item, Picture
+from bayesev.report.page import Item, Picture, with_units
 from bayesev.report.region.subject import Subject
 from bayesev.utils.formatting import number
 
@@ -41,22 +41,42 @@ def _predictive(subject: Subject, quantity: str) -> pd.DataFrame:
     )
 
 
+def _units(subject: Subject) -> tuple[str | None, str]:
+    """Return those of the depth and of the intensity."""
+    units = subject.fit.about.units
+    return units, f"{units}/h" if units else "per hour"
+
+
+def main_intensity(subject: Subject, row: int) -> str:
+    key = f"intensity_{subject.options.main_period:.10g}_pooled"
+    lower, median, upper = subject.rows[[key + end for end in summary.ENDS]].iloc[row]
+    return f"{number(median, upper - lower)} {_units(subject)[1]}"
+
+
 def brief(subject: Subject) -> pd.DataFrame:
-    count = len(subject.periods)
-    table = _with_intervals(subject, "level").iloc[:, sorted({0, count // 2, count - 1})]
-    return table.join(_predictive(subject, "level").iloc[:, [-1]].add_prefix("Predictive, "))
+    (units, per_hour), period = _units(subject), subject.options.main_period
+    depth, intensity = (f"{name}_{period:.10g}" for name in ("level", "intensity"))
+    return subject.table(
+        {
+            with_units(f"{period:g}-year depth", units and f"({units})"): subject.estimates(
+                f"{depth}_pooled"
+            ),
+            "Predictive depth": subject.to_design_by(depth),
+            f"Intensity ({per_hour})": subject.estimates(f"{intensity}_pooled"),
+        }
+    )
 
 
 def sections(subject: Subject) -> dict[str, list[Item]]:
     from bayesev.plots.durations import draw_durations
 
-    options, periods, units = subject.options, subject.periods, subject.fit.about.units
+    options, periods, (units, per_hour) = subject.options, subject.periods, _units(subject)
     shown = sorted({*periods[:: max(len(periods) // 3, 1)][:3], options.main_period})
     draw = partial(draw_durations, subject.fit, shown, options.ci_prob, options.at)
     parts = {}
     for quantity, name, in_units in (
         ("level", "Depth", f" ({units})" if units else ""),
-        ("intensity", "Intensity", f" ({units}/h)" if units else " (per hour)"),
+        ("intensity", "Intensity", f" ({per_hour})"),
     ):
         caption = f"{name} by duration and return period, with {options.share} intervals."
         curves = [Picture(partial(draw, quantity == "intensity"), caption)]

@@ -10,6 +10,7 @@ from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.result import GEVFit
 from bayesev.report import change, regression
+from bayesev.report.levels import months_in_words
 from bayesev.report.page import PREDICTIVE, Item, Options, Page, title_of, with_units
 from bayesev.report.region import attribution, checks, idf, pooling, sites
 from bayesev.report.region.subject import Subject
@@ -71,6 +72,7 @@ def _of_levels(subject: Subject) -> Page:
         sections=sections,
         numbers=subject.numbers,
         units=about.units,
+        by_climate=2 if subject.is_of_durations else 1,
     )
 
 
@@ -80,12 +82,17 @@ def _headline(subject: Subject) -> str:
     if np.isnan(ends).all():
         raise InputError("that level lies short of every site's threshold: ask for a rarer one")
     what, place = ("depth", "over") if subject.is_of_durations else ("level", "at")
-    low, high = (
-        f"{with_units(estimate(*ends[i]), subject.fit.about.units)} {place} {subject.names[i]}"
-        for i in (np.nanargmin(ends[:, 1]), np.nanargmax(ends[:, 1]))
-    )
-    span = f"runs from {low} to {high}" if len(ends) > 1 else f"is {low}"
-    return f"The {options.main_period:g}-year {what}{regression.where(options)} {span}."
+    about = subject.fit.about
+
+    def at_row(i: Any) -> str:
+        text = f"{with_units(estimate(*ends[i]), about.units)} {place} {subject.names[i]}"
+        return f"{text}, or {idf.main_intensity(subject, i)}" if subject.is_of_durations else text
+
+    low, high = at_row(np.nanargmin(ends[:, 1])), at_row(np.nanargmax(ends[:, 1]))
+    span = f"runs from {low}{',' * subject.is_of_durations} to {high}"
+    season = f" for {months_in_words(about.season)}" if about.season else ""
+    lead = f"The {options.main_period:g}-year {what}{season}{regression.where(options)}"
+    return f"{lead} {span if len(ends) > 1 else f'is {low}'}."
 
 
 def _as_json(subject: Subject) -> Any:

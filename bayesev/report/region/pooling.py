@@ -21,9 +21,8 @@ def _shape(subject: Subject) -> dict[str, Array]:
 
 def gain(subject: Subject) -> str:
     if (region := subject.fit.about.region) is None:
-        return (
-            f"They come from a fit to other {'durations' if subject.is_of_durations else 'sites'}."
-        )
+        is_curve = subject.is_of_durations
+        return f"They come from {'the fitted curve' if is_curve else 'a fit to other sites'}."
     rows, key = subject.rows, subject.main_level
     pooled, alone = (
         rows[f"{key}_{k}_upper"] - rows[f"{key}_{k}_lower"] for k in ("pooled", "alone")

@@ -49,3 +49,9 @@ def test_rows_that_a_second_header_cuts_off_are_reported(read):
 def test_rows_with_worded_labels_are_not_a_preamble_to_those_with_numbered_ones(read):
     text = lines("7,{},{}", "gauge,year,flow\n").replace("7,199", "weir,199", 3)
     assert values(read(text, column="flow")).to_dict() == MAXIMA
+
+
+def test_units_in_brackets_after_a_name_are_read(read):
+    rows = "".join(f"{year} {30 + year % 7}\n" for year in range(1990, 2020))
+    assert read("# tmax [degC] of April\n# year tmax\n" + rows).metadata.units == "degC"
+    assert read("# see [1] for details\n# year tmax\n" + rows).metadata.units is None
