@@ -7,7 +7,7 @@ import click
 from bayesev.cli import delivery, parsers
 
 _JOBS = {
-    "The sources": "observed models model_covariates until",
+    "The sources": "observed models model_covariates until without",
     "The event": "event_year event event_period include_event versus year change period",
     "Peaks and events": "peaks threshold window years largest per_year check_events",
     "Stations": "site coordinates descriptors ignore_coordinates",

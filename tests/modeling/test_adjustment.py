@@ -93,6 +93,6 @@ def test_missing_values_count_for_nothing():
         pm.Normal("y", pm.Normal("m"), 1, observed=y[seen])
     expected = bev.adjust_for_dependence(tree, without, cluster=np.nonzero(seen)[0])
     imputed = RNG.normal(size=(2, 2000, (~seen).sum()))
-    tree["posterior"]["y_unobserved"] = ("chain", "draw", "y_unobserved_dim_0"), imputed
+    tree["posterior"]["y_unobserved"] = xr.DataArray(imputed, dims=("chain", "draw", "gap"))
     found = bev.adjust_for_dependence(tree, model, cluster="year")
     np.testing.assert_allclose(found.posterior["m"], expected.posterior["m"])

@@ -130,7 +130,7 @@ def test_at_names_a_row_or_gives_new_data(regression, exact):
         )
     own = bev.probability_ratio(tree, 15, {"year": 2020}, {"year": 1961}, model=model)
     np.testing.assert_allclose(own, bev.probability_ratio(exact, 15, {"x": 1}, {"x": -1}))
-    with pytest.raises(bev.InputError, match="matches 0 rows"):
+    with pytest.raises(bev.InputError, match="names no one row"):
         bev.return_level(tree, 50, {"year": 1900}, model=model)
 
 
