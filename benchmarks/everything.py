@@ -1,6 +1,6 @@
 """Time every public function and command, on a small and a large input, cold and warm.
 
-Cold is with nothing in numba's or PyTensor's cache. Give "functions" or "commands" for one table.
+Cold is with nothing in numba's or PyTensor's cache. Give the names of `TABLES` for only those.
 """
 
 import inspect
@@ -15,7 +15,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from timing import print_table, seconds
+import pandas as pd
+from scipy import stats
+from timing import DATA, print_table, seconds
 from workloads import COMMANDS, FUNCTIONS, TIMED_WITHIN_OTHERS, Inputs
 
 import bayesev as bev
@@ -85,12 +87,31 @@ def commands(small, large):
     print_table(["Command", "Cold", "Warm", "With a page", "Large, with a page"], rows)
 
 
+def beside_scipy(small, _):
+    """The quickest calls, over SciPy's point fit of a GEV to the same 47 values."""
+    inputs, saxony = Inputs(small, False), pd.read_csv(DATA / "saxony.csv")
+    jobs = {
+        "check_normality of an exact fit": partial(bev.check_normality, inputs.fit),
+        "A fit with a trend": partial(bev.fit_gev, inputs.y, location=inputs.warming),
+        "A Curie-Weiss fit of Saxony's table": partial(
+            bev.fit_curie_weiss, saxony["boys"], 12, weights=saxony["families"]
+        ),
+    }
+    records = [inputs.y, *inputs.models]
+    peer = median(seconds(partial(stats.genextreme.fit, each), 0.5) for each in records)
+    times = {name: seconds(job) for name, job in jobs.items()}
+    rows = [[name, f"{1e3 * taken:.1f}", f"{taken / peer:.2f}"] for name, taken in times.items()]
+    print_table(["Call", "ms", "Over SciPy's point fit"], rows)
+
+
+TABLES = {"beside-scipy": beside_scipy, "commands": commands, "functions": functions}
+
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as root:
         folders = Path(root, "small"), Path(root, "large")
         for is_large, folder in enumerate(folders):
             Inputs(folder, is_large).write_files()
-        for table in functions, commands:
-            if table.__name__ in (sys.argv[1:] or [table.__name__]):
-                table(*folders)
-                print()
+        for name in sys.argv[1:] or TABLES:
+            TABLES[name](*folders)
+            print()

@@ -86,13 +86,19 @@ def compare():
     print_table(["Method", *headings], rows)
 
 
+def with_page(sites):
+    with tempfile.TemporaryDirectory() as folder:
+        bev.report(fit(*made_up(sites)), Path(folder, "page.html"))
+
+
 def scale():
-    setup = "from region import *\nwarnings.simplefilter('ignore')\nfit(*made_up(10))"
-    few, many = (in_new_process(f"fit(*made_up({n}))", setup) for n in (400, 4000))
-    print(
-        f"\n400 sites take {few[0]:.1f} s and {few[1]:.0f} MB; 4,000 take {many[0] / few[0]:.1f} "
-        f"times as long, and {many[1]:.0f} MB."
-    )
+    setup = "from region import *\nwarnings.simplefilter('ignore')\nwith_page(10)"
+    rows = []
+    for name, call in {"The fit": "fit(*made_up({}))", "With its page": "with_page({})"}.items():
+        few, many = (in_new_process(call.format(n), setup) for n in (400, 4000))
+        rows.append([name, f"{few[0]:.1f}", f"{many[0] / few[0]:.1f}", f"{many[1]:,.0f}"])
+    print()
+    print_table(["", "400 sites (s)", "4,000 sites, over that", "Their peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -81,9 +81,7 @@ def adjust_for_dependence(
     require_same_model(idata, posterior, front.model, density.variables.example)
     points = density.points_of(posterior)
     # Imputed values inform nothing, and stay as they are.
-    gaps = tuple(
-        rv.name for rv in front.model.free_RVs if isinstance(rv.owner.op, PartialObservedRV)
-    )
+    gaps = tuple(f"{whole_name(front.model, rv)}_unobserved" for rv in front.model.observed_RVs)
     own = np.array([not name.startswith(gaps) for name in density.names])
     if len(points) < (needed := _DRAWS_A_PARAMETER * own.sum()):
         raise InputError(f"{own.sum():,} parameters need at least {needed:,} draws")
@@ -138,7 +136,7 @@ def _terms_and_clusters(
     model = lowered(front.model)
     if not (rvs := model.observed_RVs):
         raise InputError("the model has no observed variable")
-    names = [whole_name(rv) for rv in rvs]
+    names = [whole_name(model, rv) for rv in rvs]
     by_name = cluster if isinstance(cluster, Mapping) else dict.fromkeys(names, cluster)
     if set(by_name) != set(names):
         raise InputError(f"cluster needs labels for each observed variable: {listing(names)}")
@@ -164,7 +162,9 @@ def _log_likelihood(model: pm.Model, rv: Tensor) -> Tensor:
         return pm.logp(rv, value, warn_rvs=False)
     whole, present = rv.owner.inputs[0], present_in(model, rv)
     if whole.owner.op.ndim_supp:
-        raise InputError(f"{whole_name(rv)} is multivariate and has gaps: leave those rows out")
+        raise InputError(
+            f"{whole_name(model, rv)} is multivariate and has gaps: leave those rows out"
+        )
     filled = pt.zeros(present.shape, value.dtype)[present].set(value)
     return pm.logp(whole, filled, warn_rvs=False)[present]
 

@@ -82,7 +82,7 @@ class ModelFit(GEVFit):
         graphs = graph_replace(written_parameters(self._rv), swaps, strict=False)
         graphs = [pt.broadcast_to(each, pt.broadcast_shape(*graphs)) for each in graphs]
         like = xr.broadcast(*super().law()[:3])[0]
-        dims = self._plain.named_vars_to_dims[whole_name(self._rv)]
+        dims = self._plain.named_vars_to_dims[whole_name(self._plain, self._rv)]
         like = like.transpose(*trees.SAMPLE_DIMS, *dims, missing_dims="ignore")
         values = draws_of(self._plain, graphs, trees.group(self.tree, "posterior"))
         law = Law(*(like.copy(data=each.reshape(like.shape)) for each in values))  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.extremes import law
@@ -29,16 +30,17 @@ _MOST_VALUES, _FEWEST_DRAWS = 2_000_000, 100  # draws times rows, which a tree k
 def observed_extremes(model: pm.Model) -> dict[str, Tensor]:
     """Return the observed GEVs and GPDs, by the names that the user gave them."""
     return {
-        whole_name(rv): rv
+        whole_name(model, rv): rv
         for rv in model.observed_RVs
         if isinstance(op := unwrap(rv)[0], GEVRV | RoundedGEVRV | GPDRV)
         or type(op).__name__ == "GenExtremeRV"
     }
 
 
-def whole_name(rv: Tensor) -> str:
-    """PyMC splits a variable y with missing values, and calls the rest y_observed."""
-    return rv.name.rpartition("_")[0] if isinstance(rv.owner.op, PartialObservedRV) else rv.name
+def whole_name(model: pm.Model, rv: Tensor) -> str:
+    """PyMC splits a variable y with missing values into y_observed and y_unobserved."""
+    name = rv.name.removesuffix("_observed")
+    return name if {name, f"{name}_unobserved"} <= set(model.named_vars) else rv.name
 
 
 def record_rows(tree: xr.DataTree, front: Frontend, posterior: xr.Dataset) -> None:
@@ -105,6 +107,10 @@ def present_in(model: pm.Model, rv: Tensor) -> Array:
     """Return a mask, in the shape of the variable as it was given, of its observed values."""
     if isinstance(rv.owner.op, PartialObservedRV):
         return ~evaluate([rv.owner.inputs[1]], {})[0]
+    if (name := whole_name(model, rv)) != rv.name:  # PyMC has made two variables of one
+        gaps = model[f"{name}_unobserved"]
+        marks = {rv: pt.ones_like(rv), gaps: pt.zeros_like(gaps)}
+        return evaluate([graph_replace(model[name], marks)], {})[0].astype(bool)
     return np.ones(evaluate([model.rvs_to_values[rv]], {})[0].shape, bool)
 
 
@@ -115,7 +121,7 @@ def columns_of(front: Frontend, model: pm.Model, rv: Tensor) -> dict[str, Array]
         table, used = front.bambi.data, front.predictors
         names = [*used, *(name for name in table if str(name).lower() in ("year", "time"))]
         return {name: table[name].to_numpy() for name in names if len(table) == len(present)}
-    dims = model.named_vars_to_dims.get(whole_name(rv)) or [None] * present.ndim
+    dims = model.named_vars_to_dims.get(whole_name(model, rv)) or [None] * present.ndim
     arrays = [(dim, (dim,), np.array(model.coords[dim])) for dim in dims if model.coords.get(dim)]
     for data, values in zip(model.data_vars, evaluate(model.data_vars, {})):
         arrays.append((data.name, model.named_vars_to_dims.get(data.name, ()), values))
