@@ -146,8 +146,8 @@ def design_life(fit: GEVFit, options: Options) -> list[Item]:
     ]:
         text += f" The life starts at {listing(running)}, and the trend goes on through it."
         text += " Nothing in the record shows that it will, so doubt the longer lives."
-    if held := [f"{name} = {plain(value)}" for name, value in first.items() if not np.ndim(value)]:
-        text += f" It is taken to stay at {listing(held)}: any further change there is not counted."
+    if held := regression.climate({k: value for k, value in first.items() if not np.ndim(value)}):
+        text += f" It is taken to stay at {held}: any further change there is not counted."
     if fit.about.units:
         text += f" Levels are in {fit.about.units}."
     return [text, table.rename_axis(f"Life ({fit.about.block}s)")]

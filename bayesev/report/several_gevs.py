@@ -65,7 +65,7 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows 
             items.append(f"The table shows the first {_MOST_ROWS}.")
         shown = [each if len(each) > 2 else each.T for each in (table, to_design_by)]
         return {
-            "Return levels": [*items, shown[0], PREDICTIVE, shown[1]],
+            f"Return levels{regression.where(options)}": [*items, shown[0], PREDICTIVE, shown[1]],
             "Method": [["A block is taken to be a year.", *normality.method(tree)]],
         } | normality.last_part(tree, check)
 

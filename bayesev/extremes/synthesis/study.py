@@ -196,7 +196,14 @@ def _rarity_of_the_year(observations: Mapping[str, GEVFit], year: int, period: f
         f"The figures are for a {period:g}-year event. The extreme that was observed in {year} has "
         f"a return period of about {each}."
     )
-    return [info("observed_event", text, f"To attribute that one, give it as {option('period')}.")]
+    return [
+        info(
+            "observed_event",
+            text,
+            "To attribute it, give the period of the series that you trust most as "
+            f"{option('period')}.",
+        )
+    ]
 
 
 def _disagreements(checks: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> list[Note]:

@@ -63,6 +63,7 @@ def brief(subject: Subject) -> pd.DataFrame:
             ),
             "Predictive depth": subject.to_design_by(depth),
             f"Intensity ({per_hour})": subject.estimates(f"{intensity}_pooled"),
+            "Predictive intensity": subject.to_design_by(intensity),
         }
     )
 
