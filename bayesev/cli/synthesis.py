@@ -11,7 +11,6 @@ from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
 from bayesev.cli.settings import Given, chosen
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress
 
 _DRAWS = 5000
@@ -73,8 +72,8 @@ def synthesize(**given: Any) -> None:
     if extra := click.get_current_context().args:
         raise InputError(f"{extra[0]} belongs to no option: put a pattern with * in quotes")
     if unknown := set(given["without"]) - {*given["observed"], *given["models"]}:
-        names = listing([*given["observed"], *given["models"]], 50)
-        raise InputError(f"no source is called {listing(sorted(unknown))}: they are {names}")
+        names = ", ".join([*given["observed"], *given["models"]])
+        raise InputError(f"no source is called {min(unknown)}: they are {names}")
     with progress(settings.FITTING):
         observations = _fits(given["observed"], given["covariates"], given)
         models = _fits(given["models"], given["model_covariates"], given)

@@ -50,7 +50,8 @@ def test_an_output_named_csv_is_one(tmp_path):
     result = run("gev", DATA / "port_pirie.csv", "--json", "--save", draws, "--out", levels)
     figures = json.loads(result.stdout)
     assert pd.read_csv(levels, index_col=0).loc[100].to_dict() == pytest.approx(
-        figures["return_levels"]["100"] | {"annual_chance": 0.01, "units": "m"}
+        figures["return_levels"]["100"]
+        | {"annual_chance": 0.01, "units": "m", "predictive": figures["predictive_levels"]["100"]}
     )
     assert pd.read_csv(draws)["xi"].median() == pytest.approx(
         figures["parameters"]["xi"]["median"], abs=1e-4

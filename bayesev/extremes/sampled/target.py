@@ -185,7 +185,9 @@ class Target:
             with np.errstate(all="ignore"):
                 out[kernel.LOGLIK] += self.knowledge(*self.shown(theta)[:3])
         if self._joint_prior is not None:
-            log_prior = np.nan_to_num(self._joint_prior(self.shown(theta)), nan=-np.inf)
+            log_prior = self._joint_prior(self.shown(theta))
+            # It is +inf where tau has underflowed to 0, and such a point would take all the weight.
+            log_prior = np.where(np.isfinite(log_prior), log_prior, -np.inf)
             if self.prior.joint and self.prior.joint.keeps_g:
                 log_prior = log_prior + tabled_log_g(self.prior.table, theta[XI])
             out[kernel.LOGLIK] += log_prior

@@ -64,7 +64,9 @@ def test_pooling_draws_the_shapes_together(tree):
 
 def test_the_command_prints_an_idf_table():
     text = run("durations", DATA / "big_bear_daily.csv", "--periods", "2,100").stdout
-    assert re.search(r"Duration +2 years +100 years +Predictive, 100 years\n", text)
+    assert re.search(
+        r"Duration +100-year depth \(in\) +Predictive depth +Intensity \(in/h\) ", text
+    )
 
 
 def test_the_command_agrees_with_the_library(levels):
