@@ -52,6 +52,7 @@ def spin_papers(medians, **_):
 
 
 @pytest.mark.manual
+@pytest.mark.filterwarnings("ignore:1952 appears twice", "ignore:There is a trend")
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_example(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
