@@ -52,7 +52,8 @@ def time_functions(large, first_calls):
     for label, arguments_for in FUNCTIONS.items():
         arguments, keywords = arguments_for(inputs)
         call = partial(getattr(bev, label.split(",")[0]), *arguments, **keywords)
-        times[label] = timeit.timeit(call, number=1) if first_calls else seconds(call, 0.1)
+        first = timeit.timeit(call, number=1)
+        times[label] = first if first_calls else seconds(call, 0.05)
         plt.close("all")
     print(json.dumps(times))
 
