@@ -27,7 +27,7 @@ def write_store(path):
     """Simulated daily heat, with seasons and warming."""
     shape, chunks = (len(DAYS), LATS, LONS), (-1, CHUNK, CHUNK)
     noise = da.random.default_rng(1).standard_normal(shape, chunks=chunks, dtype="float32")
-    mean = 290 - 8 * np.cos(DAYS.dayofyear / 58.1) + 1.5 * WARMING[DAYS.year].to_numpy()
+    mean = 290 - 8 * np.cos(DAYS.day_of_year / 58.1) + 1.5 * WARMING[DAYS.year].to_numpy()
     values = 3 * noise + np.asarray(mean, "float32")[:, None, None]
     coords = {"time": DAYS, "lat": np.arange(LATS) / 4, "lon": np.arange(LONS) / 4}
     array = xr.DataArray(values, coords, name="tasmax", attrs={"units": "K"})

@@ -162,7 +162,7 @@ TIMED_WITHIN_OTHERS = {"gev_prior"}  # by gev_model
 COMMANDS = {
     "gev": "gev y.csv",
     "gev, with a trend": "gev y.csv --covariates warming.csv",
-    "attribute": "attribute y.csv --covariates warming.csv --event 80 --versus warming=0",
+    "attribute": "attribute y.csv --covariates warming.csv --event-value 80 --versus warming=0",
     "peaks": "peaks daily.csv",
     "largest": "largest daily.csv -r 3",
     "synthesize": "synthesize --observed y.csv --covariates warming.csv --models model_*.csv "
