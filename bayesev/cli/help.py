@@ -83,7 +83,11 @@ class Command(click.Command):
             if ctx.params["versus"] is not None:
                 raise click.UsageError("give the other climate by --versus or --change, not both")
             ctx.params["versus"] = {"change": ctx.params["change"]}
-        return super().invoke(ctx)
+        import xarray as xr  # here, so that --help need not wait for it
+
+        # Where numbagg is installed, xarray would spend up to ten seconds compiling each reduction.
+        with xr.set_options(use_numbagg=False):
+            return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: Any) -> None:
         left = {p.name: p for p in self.get_params(ctx) if isinstance(p, click.Option)}

@@ -100,7 +100,7 @@ def _as_if_at(fit: GEVFit, at: At) -> Observations:
         return exactly(np.empty(0), direction=fit.about.direction)
     if not fit.about.covariates:
         return fit.shown_record
-    typical = fit.law(at).map(lambda array: float(array.median()))
+    typical = fit.law(at).map(lambda array: float(np.median(array.to_numpy())))
     return moved_between(fit.shown_record, _typical_by_row(fit), typical)
 
 

@@ -45,8 +45,8 @@ def usable(fit: GEVFit, options: Options) -> Options:
     """Drop those of the default periods whose levels lie short of the threshold."""
     if fit.about.peaks is None or not options.has_default_periods:
         return options
-    medians = risk.return_level(fit, options.periods, options.at).median(trees.SAMPLE_DIMS)
-    kept = np.array(options.periods)[~fit.short_of_threshold(medians.to_numpy())]
+    medians = np.median(trees.flat(risk.return_level(fit, options.periods, options.at)), axis=0)
+    kept = np.array(options.periods)[~fit.short_of_threshold(medians)]
     return replace(options, periods=list(kept)) if len(kept) else options
 
 
