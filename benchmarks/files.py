@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from timing import in_new_process, print_table
 
-OURS = "read_record(path).extremes()"
+OURS = "block_maxima(read_record(path))"
 PEER = "pd.read_csv(path, parse_dates=[0])"
 SETUP = """
 import pandas as pd
 from pathlib import Path
-from bayesev.io.read import read_record
+from bayesev.io.read import block_maxima, read_record
 path = Path({!r})
 """
 
