@@ -12,7 +12,7 @@ PEER = "pd.read_csv(path, parse_dates=[0])"
 SETUP = """
 import pandas as pd
 from pathlib import Path
-from bayesev.io.read import block_maxima, read_record
+from bayesev import block_maxima, read_record
 path = Path({!r})
 """
 
