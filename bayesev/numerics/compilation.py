@@ -5,10 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.types.misc import unliteral
 
 from bayesev.utils.progress import progress
@@ -46,6 +49,33 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _Part(JITCodeLibrary):
+    """An inner function's code, which is optimised and assembled only within its kernels.
+
+    numba would do both again at each level of calls, which is a quarter of the time to compile.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """Stand in for the machine code, into which numba would write a Python object's address."""
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+
+class _PartCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Part(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def _jit(function: Callable[..., Any], **options: Any) -> Any:
     """Compile lazily, and once for all constant arguments that other kernels pass."""
     compiled = numba.njit(function, **options)
@@ -75,4 +105,4 @@ def allocating_kernel(function: Callable[..., Any]) -> Any:
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return _jit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return _jit(function, pipeline_class=_PartCompiler, no_cpython_wrapper=True, **_OPTIONS)
