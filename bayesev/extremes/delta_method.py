@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesev.extremes import risk
+from bayesev.extremes.law import Law
 from bayesev.extremes.result import At, GEVFit
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.marginals import Quantity, pushed_through
@@ -31,17 +32,30 @@ def laplace_levels(
         return {}
     if (approximate := _pushed(fit, group) if pushed else _stencil(fit)) is None:
         return {}
-    at = fit.latest(at)
-    with np.errstate(all="ignore"):
-        draws, approximate_levels = (
-            risk.return_level(source, np.atleast_1d(periods), at) for source in (fit, approximate)
-        )
-    draws["period"] = [f"{period:.10g}" for period in draws["period"].values]
-    values = approximate_levels.to_numpy().reshape(approximate_levels.sizes["draw"], -1).T
-    flat = np.moveaxis(draws.to_numpy().reshape(*draws.shape[:2], -1), -1, 0)
-    names = trees.labels("return_level", draws.shape[2:], draws)
+    at, axis = fit.latest(at), np.atleast_1d(risk.checked_periods(periods))
+    law = fit.law(at)
+    others = {
+        dim: array[dim].values
+        for array in law[:3]
+        for dim in array.dims
+        if dim not in trees.SAMPLE_DIMS
+    }
+    flat = _levels(law, axis, list(others))
+    values = _levels(approximate.law(at), axis, list(others))[:, 0]
+    names = trees.labels_along("return_level", [[f"{t:.10g}" for t in axis], *others.values()])
     quantities = map(pushed_through if pushed else _linearised, flat, values)
     return {name: quantity for name, quantity in zip(names, quantities) if quantity}
+
+
+@np.errstate(all="ignore")
+def _levels(law: Law, periods: Array, others: list[str]) -> Array:
+    """Return levels over (period and other dimensions, chain, draw).
+
+    They have no labels, whose alignment would be a third of a check's time.
+    """
+    plain = law.map(lambda array: array.variable.set_dims([*others, *trees.SAMPLE_DIMS]).values)
+    levels = plain.return_level(periods.reshape(-1, *[1] * plain.mu.ndim))
+    return levels.reshape(-1, *levels.shape[-2:])
 
 
 def _linearised(draws: Array, stencil: Array) -> Quantity:

@@ -8,25 +8,34 @@ import xarray as xr
 from bayesev.extremes.law import Law, period_variate
 from bayesev.extremes.result import At, GEVFit
 from bayesev.results import tree as trees
-from bayesev.utils.arrays import as_floats
+from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
 
 
-def _axis(values: Any, name: str) -> xr.DataArray:
+def _numbers(values: Any, name: str) -> Array:
     array = as_floats(values, name)
     if array.ndim > 1 or np.isnan(array).any():
         raise InputError(f"{name} must be a number or a list of numbers, none of them missing")
+    return array
+
+
+def _axis(values: Any, name: str) -> xr.DataArray:
+    array = _numbers(values, name)
     return xr.DataArray(array, coords={name: array}, dims=[name] * array.ndim)
 
 
-def read_periods(periods: Any) -> xr.DataArray:
-    axis = _axis(periods, "period")
-    if not np.all((axis.values > 1) & np.isfinite(axis.values)):
+def checked_periods(periods: Any) -> Array:
+    array = _numbers(periods, "period")
+    if not np.all((array > 1) & np.isfinite(array)):
         raise InputError(
             f"a return period is a finite number of years above 1, not {periods}. For peaks, "
             "shorter times are mean recurrence intervals"
         )
-    return axis
+    return array
+
+
+def period_axis(periods: Any) -> xr.DataArray:
+    return _axis(checked_periods(periods), "period")
 
 
 def beside(law: Law, axis: xr.DataArray) -> Law:
@@ -72,7 +81,7 @@ def recurrence_levels(law: Law, intervals: Any) -> xr.DataArray:
 
 
 def levels_of(law: Law, periods: Any) -> xr.DataArray:
-    axis = read_periods(periods)
+    axis = period_axis(periods)
     levels = beside(law, axis).level(axis.copy(data=period_variate(axis)))
     return _arranged(levels, axis, "return_level")
 

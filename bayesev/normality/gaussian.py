@@ -10,6 +10,8 @@ from scipy.special import ndtri
 
 from bayesev.utils.arrays import Array
 
+_STEP = 1e-4  # of a difference, in standard deviations
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -75,6 +77,19 @@ class Gaussian:
         return eigen_range(
             np.array([self.root.T @ information(x) @ self.root for x in self.one_sd_out()])
         )
+
+    def curvature_range_by_differences(
+        self, gradients: Callable[[Array], tuple[Array, Array]]
+    ) -> tuple[float, float]:
+        """As `curvature_range`, from a function that gives values and gradients at many points."""
+        steps = np.vstack([np.zeros(len(self.mean)), _STEP * self.root.T])
+        matrices = []
+        for point in self.one_sd_out():
+            values, slopes = gradients(point + steps)
+            if np.isfinite(values).all():
+                rows = (slopes[0] - slopes[1:]) @ self.root / _STEP
+                matrices.append((rows + rows.T) / 2)
+        return eigen_range(np.reshape(matrices, (-1, *self.cov.shape)))
 
 
 def eigen_range(matrices: Array) -> tuple[float, float]:

@@ -261,7 +261,7 @@ def plot_levels_over_time(
     --------
     >>> figure = bev.plot_levels_over_time(trend)
     """
-    risk.read_periods(periods)
+    risk.checked_periods(periods)
     if not describe(idata).family:
         return residuals.draw_levels(find_rows(idata, model, var_name), periods, ci_prob, against)
     return draw_levels_over_time(find_gev(idata), periods, ci_prob, against)

@@ -35,7 +35,7 @@ class Levels:
     @classmethod
     def of(cls, fit: GEVFit, options: Options) -> Self:
         periods, probabilities = (
-            np.unique(risk.read_periods(options.periods)),
+            np.unique(risk.checked_periods(options.periods)),
             tails(options.ci_prob),
         )
         draws = trees.flat(risk.checked_level(fit, periods, options.at))

@@ -26,7 +26,7 @@ _MOST_NAMED = 3  # covariates, to tell which row is meant
 
 def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows | None) -> Page:
     """Make the page of a model that has several GEVs. `rows` are its observed values, if known."""
-    periods, main = np.unique(risk.read_periods(options.periods)), options.main_period
+    periods, main = np.unique(risk.checked_periods(options.periods)), options.main_period
     check = normality.run(tree, [main], replace(options, at=None))
     numbers = pd.concat(_levels(fit, periods, options) for fit in fits)
     of_main = numbers.xs(f"{main:.10g}", level="period")

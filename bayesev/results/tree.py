@@ -1,6 +1,6 @@
 """The result tree: its groups, and its draws as arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 from numbers import Integral
@@ -159,11 +159,14 @@ def labels(name: str, shape: tuple[int, ...], like: xr.DataArray) -> list[str]:
     if not shape:
         return [name]
     dims = [dim for dim in like.dims if dim not in SAMPLE_DIMS]
-    axes: list[Any] = (
-        [like[dim].values for dim in dims] if len(dims) == len(shape) else [()] * len(shape)
-    )
-    axes = [axis if len(set(axis)) == size else range(size) for axis, size in zip(axes, shape)]
-    return [f"{name}[{', '.join(map(str, index))}]" for index in product(*axes)]
+    fits = tuple(like.sizes[dim] for dim in dims) == shape
+    return labels_along(name, [like[dim].values for dim in dims] if fits else map(range, shape))
+
+
+def labels_along(name: str, axes: Iterable[Any]) -> list[str]:
+    """Return `name[label, label]` for each element. An axis with repeated labels is numbered."""
+    distinct = [axis if len(set(axis)) == len(axis) else range(len(axis)) for axis in axes]
+    return [f"{name}[{', '.join(map(str, index))}]" for index in product(*distinct)]
 
 
 def columns(group: xr.Dataset) -> tuple[list[str], Array]:

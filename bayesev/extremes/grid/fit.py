@@ -22,7 +22,7 @@ from bayesev.extremes.grid.task import Task
 from bayesev.extremes.inputs import years_in
 from bayesev.extremes.model import specify
 from bayesev.extremes.priors import Bounds, PriorLike
-from bayesev.extremes.risk import read_periods
+from bayesev.extremes.risk import checked_periods
 from bayesev.extremes.screening.suspects import Suspects, require_policy
 from bayesev.numerics.threads import cores
 from bayesev.results.direction import Direction
@@ -164,7 +164,7 @@ def fit_gev_grid(
 
 
 def _read_periods(periods: Any) -> Array:
-    if not (axis := np.atleast_1d(read_periods(periods))).size:
+    if not (axis := np.atleast_1d(checked_periods(periods))).size:
         raise InputError("periods must hold at least one return period")
     return axis
 

@@ -20,6 +20,7 @@ from bayesev.extremes.predictive.levels import of_draws
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening import bounds, outliers, trend
 from bayesev.extremes.screening.suspects import Suspects
+from bayesev.numerics.lattices import around, smoothed
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array
 
@@ -153,14 +154,15 @@ class Batch:
 
 def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:
     mirror, draws = task.direction.mirror, fitted.draws
-    places = np.round(task.quantiles * draws.shape[2] - 0.5).astype(int)
+    places = (around(task.quantiles) * draws.shape[2]).astype(int)
+    middles = (task.quantiles * draws.shape[2]).astype(int)
 
     def quantiles(values: Array) -> Array:
-        return np.sort(mirror(values), axis=1)[:, places]
+        return smoothed(np.sort(mirror(values), axis=1)[:, places])
 
     # The draws are of values on the unit interval. Only their quantiles need the user's units.
     origin, span = fitted.origin[:, None], fitted.span[:, None]
-    log_tau = np.sort(draws[:, drawing.LOG_TAU], axis=1)[:, places]
+    log_tau = smoothed(np.sort(draws[:, drawing.LOG_TAU], axis=1)[:, places])
     mu, tau = drawing.in_units(mirror(quantiles(draws[:, drawing.MU])), log_tau, origin, span)
     with np.errstate(over="ignore"):
         levels = [
@@ -177,7 +179,7 @@ def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:
         "predictive_level": mirror(origin + span * np.reshape(predictive, (len(draws), -1))),
         "mu": mirror(mu),
         "tau": tau,
-        "xi": draws[:, drawing.XI, places],  # the lattice is in order along xi
+        "xi": draws[:, drawing.XI, middles],  # the lattice is in order along xi
         "return_level": np.stack(levels, axis=1),
         "mu_mle": mirror(fitted.origin + fitted.span * fitted.estimate[:, 0]),
         "tau_mle": fitted.span * fitted.estimate[:, 1],

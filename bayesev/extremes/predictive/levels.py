@@ -50,7 +50,7 @@ def _stacked(law: Any) -> tuple[list[Array], xr.DataArray]:
 
 
 def predictive_level(fit: GEVFit, periods: Any, at: At = None) -> xr.DataArray:
-    law, axis = fit.law(at), risk.read_periods(periods)
+    law, axis = fit.law(at), risk.period_axis(periods)
     columns, cases = _stacked(risk.beside(law, axis))
     log_odds, found = -np.log(np.ravel(axis) - 1), np.empty((axis.size, cases.size))
     for i in range(cases.size):

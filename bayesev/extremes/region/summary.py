@@ -75,7 +75,7 @@ def pooled_figures(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> 
     climate, columns = fit.latest(at), dict[str, xr.DataArray]()
     if any(np.size(value) > 1 for value in climate.values()):
         raise InputError("a region's table is for one value of each covariate")
-    periods = np.unique(risk.read_periods(periods))
+    periods = np.unique(risk.checked_periods(periods))
     for period, to_design_by in zip(periods, predictive_level(fit, periods, climate)):
         draws = risk.return_level(fit, period, climate).drop_vars("period")
         levels = columns_of(f"{level_key(period)}_pooled", draws, ci_prob)
@@ -120,7 +120,7 @@ def table(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> pd.DataFr
 def _each_alone(
     records: list[Observations], fit: GEVFit, periods: Any, ci_prob: float, at: At
 ) -> dict[str, Array]:
-    periods, climate = np.unique(risk.read_periods(periods)), fit.latest(at)
+    periods, climate = np.unique(risk.checked_periods(periods)), fit.latest(at)
     ends = np.transpose(
         [quantiles(_alone(data, fit, periods, climate), tails(ci_prob), 1) for data in records]
     )

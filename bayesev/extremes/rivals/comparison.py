@@ -50,7 +50,7 @@ class Fitted(NamedTuple):
 def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
     if not fit.about.family or fit.about.populations or fit.about.region:
         raise InputError("distributions can be compared for fit_gev, fit_peaks and fit_largest")
-    if risk.read_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
+    if risk.checked_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
         raise InputError("distributions are compared at one period, and in one climate")
     data, probabilities = _annual(fit), tails(ci_prob)[[1, 0, 2]]
     terms = {part: list(names) for part, names in fit.about.centres.items()}

@@ -14,10 +14,13 @@ from bayesev.numerics.lattices import even_points
 from bayesev.utils.arrays import Array
 
 _FREEDOM = 10.0
-_WIDER, _STRETCH = 1.3, 0.6  # of the final points, which must serve the tails
-_PILOT, _FINAL, _FINE = 8, 11, 14  # as powers of 2
+_WIDER, _STRETCH = 1.4, 0.6  # of the final points, which must serve the tails
+_PILOT, _FINAL, _FINE, _MOST = 8, 11, 14, 16  # as powers of 2
 _ROUNDS, _SETTLED = 5, 0.3  # of the pilot; and the efficiency from which its fit is kept
 _ENOUGH, _LARGEST = 0.3, 16  # the final efficiency; and the largest weight, over the mean
+# Of an interval's width, for random points. Even ones miss by a tenth of that, and seldom by half.
+_TAIL_ERROR = 0.065
+_TAIL = np.array([0.025, 0.95, 0.975, 0.99])
 
 
 class Trial(NamedTuple):
@@ -30,6 +33,20 @@ class Trial(NamedTuple):
     @property
     def effective(self) -> float:
         return float(1 / (self.weights @ self.weights))
+
+    @np.errstate(all="ignore")
+    def tail_error(self, values: Array) -> float:
+        """Return the standard error of these values' 97.5% quantile, over their interval's width.
+
+        It is what these weights would give if the points were random, and 0 if it cannot be told.
+        """
+        order = np.argsort(values)
+        weights = self.weights[order]
+        places = weights.cumsum().searchsorted(_TAIL)
+        lower, before, upper, after = values[order[places]]
+        slope = (after - before) / (_TAIL[3] - _TAIL[1])
+        error = np.linalg.norm(weights[places[1] :]) * slope / (upper - lower)
+        return float(error) if np.isfinite(error) else 0.0
 
     def moments(self, cov: Array) -> tuple[Array, Array]:
         """Return the weighted mean and covariance.
@@ -89,24 +106,29 @@ def weighted_draws(
 ) -> Trial | None:
     """Return weighted draws, or None if the weights are too uneven.
 
-    The points serve best the upper end of `aim`.
+    The points serve best the upper end of `aim`, and grow in number until that end is steady.
     """
     mean, cov, trial = pilot(target, rough)
     final = _FINE if fine else _FINAL
-    for power in range(final, final + 3):
-        if not trial.effective > 0:
-            return None
-        trial = _trial(target, mean, _aligned(np.linalg.cholesky(cov), trial, aim), power)
+    power, values, uneven = final, aim(trial.theta), 0
+    while trial.effective > 0 and power <= _MOST and uneven < 3:
+        trial = _trial(target, mean, _aligned(np.linalg.cholesky(cov), trial, values), power)
+        values = aim(trial.theta)
         if trial.effective > _ENOUGH * 2**final and trial.weights.max() * 2**final < _LARGEST:
-            return trial
+            excess = trial.tail_error(values) / _TAIL_ERROR
+            if excess <= 1 or power == _MOST:
+                return trial
+            power = min(power + int(np.ceil(2 * np.log2(excess))), _MOST)
+        else:
+            power, uneven = power + 1, uneven + 1
         mean, cov = trial.moments(cov)
     return None
 
 
 @np.errstate(all="ignore")
-def _aligned(root: Array, trial: Trial, aim: Callable[[Array], Array]) -> Array:
-    """Return another square root, whose first column is the direction in which `aim` grows."""
-    ranks = np.argsort(np.argsort(aim(trial.theta)))
+def _aligned(root: Array, trial: Trial, values: Array) -> Array:
+    """Return another square root, whose first column is the direction in which `values` grow."""
+    ranks = np.argsort(np.argsort(values))
     weighted = trial.weights * (ranks - trial.weights @ ranks)
     mirror = np.linalg.solve(root, trial.rows @ weighted)
     mirror[0] -= np.sqrt(mirror @ mirror)

@@ -3,16 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from bayesev.extremes.design import RoughFit
 from bayesev.extremes.sampled import lattice, posterior
 from bayesev.extremes.sampled.target import Target
+from bayesev.numerics.lattices import around, smoothed
 from bayesev.utils.arrays import Array
 
 _FALLBACK = 16_000  # draws
-_SCORES = np.linspace(-0.5, 0.5, 9)
-_PARABOLA = np.linalg.pinv(np.vander(_SCORES, 3))[-1]
 
 
 def draws(
@@ -36,14 +34,8 @@ def quantiles(rows: Array, weights: Array, probabilities: Array) -> Array:
     keys.sort(axis=1)
     order = keys.view(np.int64) & places
     totals = weights.take(order).cumsum(axis=1)
-    shares = ndtr(ndtri(probabilities)[:, None] + _SCORES).ravel()
+    shares = around(probabilities).ravel()
     picked = [
         row[ranks[total.searchsorted(shares)]] for row, ranks, total in zip(rows, order, totals)
     ]
-    near, middle = np.reshape(picked, (len(rows), len(probabilities), -1)), len(_SCORES) // 2
-    # Even points integrate what is smooth far better than a step, so fit a parabola to each
-    # quantile's neighbours; but not across a floor or an infinite ratio.
-    with np.errstate(invalid="ignore"):
-        smooth = (near @ _PARABOLA).clip(near[..., middle - 1], near[..., middle + 1])
-        usable = (near[..., 1:] > near[..., :-1]).all(axis=-1) & np.isfinite(near).all(axis=-1)
-    return np.where(usable, smooth, near[..., middle])
+    return smoothed(np.reshape(picked, (len(rows), len(probabilities), -1)))

@@ -60,7 +60,7 @@ def synthesize(
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Return the table, and the notes on the synthesis itself."""
     fits, probabilities = _all_sources(observations, models), tails(ci_prob)[[1, 0, 2]]
-    if risk.read_periods(period).ndim or np.ndim(change) or not 0 < abs(change) < np.inf:
+    if risk.checked_periods(period).ndim or np.ndim(change) or not 0 < abs(change) < np.inf:
         raise InputError("a synthesis is for one period, and one change that is not 0")
     year = _last_year(observations) if year is None else year
     relative = all("proportional" in fit.about.centres for fit in fits.values())

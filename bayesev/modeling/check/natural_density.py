@@ -108,5 +108,6 @@ class NaturalDensity(Density):
             self._allowed(points), super().log_posterior(points) + self._offset, -np.inf
         )
 
-    def objective(self, point: Array) -> tuple[float, Array]:
-        return super().objective(point) if self._allowed(point[None])[0] else (-np.inf, 0 * point)
+    def gradients(self, points: Array) -> tuple[Array, Array]:
+        (values, slopes), allowed = super().gradients(points), self._allowed(points)
+        return np.where(allowed, values, -np.inf), slopes * allowed[:, None]

@@ -65,6 +65,7 @@ def record_normal(
     q_draws = q.mirrored_draws(size, rng)
     is_laplace, is_normalised = candidate.label == LAPLACE, np.isfinite(log_evidence.error)
     center = "mle" if density.likelihood_only else "mode"
+    curvature = q.curvature_range_by_differences(density.gradients) if at_mode else (np.nan, np.nan)
     comparison = NormalComparison(
         label=candidate.label,
         proposal_log_ratio=target(q_draws) - q.logpdf(q_draws),
@@ -77,7 +78,7 @@ def record_normal(
         log_peak=float(target(q.mean[None])[0]) if is_laplace else np.nan,
         center=center if is_laplace else "given" if candidate.draws is None else "draws",
         space="natural" if density.natural else "unconstrained",
-        curvature=q.curvature_range(density.information) if at_mode else (np.nan, np.nan),
+        curvature=curvature,
         modes=modes,
     )
     if is_normalised and candidate.draws is None:

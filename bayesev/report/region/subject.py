@@ -43,7 +43,7 @@ class Subject:
 
     @cached_property
     def periods(self) -> np.ndarray:
-        return np.unique(risk.read_periods(self.options.periods))
+        return np.unique(risk.checked_periods(self.options.periods))
 
     @property
     def main_level(self) -> str:

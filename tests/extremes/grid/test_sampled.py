@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import xarray as xr
-from support import gev_sample
+from support import TAILS, assert_quantiles, gev_sample
 
 import bayesev as bev
 
@@ -28,3 +29,16 @@ def test_a_trend_in_a_cells_peaks_is_flagged_until_it_is_fitted():
     )
     assert bev.fit_gev_grid(peaks)["status"].values.tolist() == [0, 10]
     assert bev.fit_gev_grid(peaks, location="year")["status"].values.tolist() == [0, 0]
+
+
+@pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
+@pytest.mark.parametrize("options", [{}, {"location": "year"}], ids=["stationary", "trend"])
+def test_the_intervals_of_short_records_are_as_precise_as_the_manual_says(options):
+    values = gev_sample((12, 25), 0.1, 3)
+    array = xr.DataArray(values, {"year": np.arange(1990, 2015)}, ["site", "year"])
+    found = bev.fit_gev_grid(array, **options)["return_level"].values[0].T
+    at = {"year": 2014} if options else None
+    for cell, (lower, _, upper) in zip(array, found):
+        fit = bev.fit_gev(cell, draws=20_000, random_seed=1, **options)
+        draws = bev.return_level(fit, 100, at)
+        assert_quantiles(draws, [lower, upper], 60_000, 0.03 * (upper - lower), TAILS[::2])
