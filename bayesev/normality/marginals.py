@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtr, ndtri
 
-from bayesev.utils.arrays import Array, tails
+from bayesev.utils.arrays import Array, of_sorted, tails
 
 COLUMNS = [
     *("median", "lower", "upper", "laplace", "laplace_lower", "laplace_upper"),
@@ -33,7 +33,7 @@ class Quantity(NamedTuple):
         """Its quantiles under q."""
         if self.pushed is None:
             return self.mean + self.sd * ndtri(probabilities)
-        return _at(self.pushed, probabilities)
+        return of_sorted(self.pushed, probabilities)
 
 
 def pushed_through(draws: Array, approximate: Array) -> Quantity | None:
@@ -43,14 +43,9 @@ def pushed_through(draws: Array, approximate: Array) -> Quantity | None:
     if len(ordered) < 2:
         return None
     finite = ordered.astype(float).clip(-_LARGEST, _LARGEST)
-    left, middle, right = _at(finite, ndtr(np.array([-1, 0, 1])))
+    left, middle, right = of_sorted(finite, ndtr(np.array([-1, 0, 1])))
     varies = right - left > 1e-11 * abs(middle) and finite[-1] - finite[0] > 1e-300
     return Quantity(draws, middle, (right - left) / 2, ordered) if varies else None
-
-
-def _at(ordered: Array, probabilities: Array) -> Array:
-    """Return the empirical quantiles of sorted values, without interpolation."""
-    return ordered[np.maximum(np.ceil(probabilities * len(ordered)).astype(int) - 1, 0)]
 
 
 def _link(ordered: Array, pushed: Array) -> Callable[[Array], Array]:
@@ -77,7 +72,7 @@ def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
             return (ordered - quantity.mean) / quantity.sd
         scores = np.linspace(-1, 1, _KNOTS) * min(_REACH, -ndtri(min(2 / len(pushed), 0.2)))
         link = _link(ordered, pushed)
-        knots, x = link(_at(pushed, ndtr(scores))), link(ordered)
+        knots, x = link(of_sorted(pushed, ndtr(scores))), link(ordered)
         lower_slope, upper_slope = (
             scores[-1] / max(abs(end - knots[_KNOTS // 2]), 1e-300) for end in knots[[0, -1]]
         )
@@ -109,10 +104,13 @@ def table(quantities: Mapping[str, Quantity], ci_prob: float, ci_kind: str) -> p
     rows = []
     for quantity in quantities.values():
         ordered = np.sort(quantity.draws, axis=None)
-        z, (lower, median, upper) = standardized(quantity, ordered), _at(ordered, probabilities[:3])
+        z, (lower, median, upper) = (
+            standardized(quantity, ordered),
+            of_sorted(ordered, probabilities[:3]),
+        )
         ends = highest_density(ordered, ci_prob) if ci_kind == "hdi" else (lower, upper)
         approximate = quantity.approximate(probabilities[[1, 0, 2]])
-        _, shift, _, left, right = _at(z, probabilities)
+        _, shift, _, left, right = of_sorted(z, probabilities)
         with np.errstate(all="ignore"):
             shape = shift, (right - left) / 2, (upper + lower - 2 * median) / (upper - lower)
         outside = np.mean(ordered < approximate[1]), np.mean(ordered > approximate[2])

@@ -51,4 +51,17 @@ def quantiles(draws: Array, probabilities: Any, axis: Any = None) -> Array:
 
     Interpolating next to an infinite draw would give NaN.
     """
-    return np.quantile(draws, probabilities, axis=axis, method="inverted_cdf")
+    draws = np.asarray(draws)
+    axes = np.atleast_1d(range(draws.ndim) if axis is None else axis)
+    rows = np.moveaxis(draws, axes, range(-len(axes), 0))
+    # Sorting rows is vectorised, and several times as quick as np.quantile.
+    ordered = np.array(rows, order="C").reshape(*rows.shape[: -len(axes)], -1)
+    ordered.sort()
+    ordered = np.moveaxis(ordered, -1, 0)
+    return np.where(np.isnan(ordered[-1]), np.nan, of_sorted(ordered, probabilities))[()]
+
+
+def of_sorted(ordered: Array, probabilities: Any) -> Array:
+    """Return the quantiles, without interpolation, of draws that rise along the first axis."""
+    places = np.ceil(np.multiply(probabilities, len(ordered))).astype(int) - 1
+    return ordered[np.maximum(places, 0)]

@@ -16,6 +16,8 @@ from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 
+_MANY, _STRIDE = 100_000, 16  # GEVs in a mixture; and the draws of which one is taken at first
+
 
 def _passed_with_odds(gevs: Array, log_odds: Array, weights: Array | None = None) -> Array:
     """Return the levels that maxima pass with these log-odds.
@@ -31,6 +33,10 @@ def _passed_with_odds(gevs: Array, log_odds: Array, weights: Array | None = None
     variates = -np.log(np.logaddexp(0, log_odds))
     x = np.arcsinh(level(variates, 0, 1, xi)).clip(-20, 20)
     work = np.empty((2, count))
+    if gevs[0].size > _MANY and count > 32 * _STRIDE:  # a few of the draws give a close start
+        few, shares = np.ascontiguousarray(gevs[..., ::_STRIDE]), weights[::_STRIDE]
+        kernel.solve(few, shares / shares.sum(), log_odds, centre, scale, work, x)
+        x = x.clip(-20, 20)
     kernel.solve(np.ascontiguousarray(gevs), weights, log_odds, centre, scale, work, x)
     return centre + scale * np.sinh(x)
 
@@ -92,7 +98,8 @@ class PredictiveMaximum:
         chances, mirror = np.asarray(probability, float), self.law.direction.mirror
         if not np.all((chances > 0) & (chances < 1)):
             raise InputError(f"a probability must lie between 0 and 1, not {probability}")
-        gevs = np.array(self.law.to_the_power(self.blocks).as_maxima).swapaxes(1, 2)
+        whole = self.law if self.blocks == 1 else self.law.to_the_power(self.blocks)
+        gevs = np.array([array.T for array in whole.as_maxima])
         levels = mirror(_passed_with_odds(gevs, -mirror(logit(chances.ravel()))))
         return np.maximum(levels, self.law.floor).reshape(chances.shape)[()]
 
