@@ -218,6 +218,11 @@ class Record:
         """With these fields of its metadata changed."""
         return replace(self, metadata=replace(self.metadata, **changes))
 
+    @property
+    def is_of_peaks(self) -> bool:
+        """Whether it lists the peaks over a threshold, and not whole spells of a series."""
+        return self.listing is not None and self.listing.spells is None
+
     def blocked(self, minima: bool, **asked: Any) -> Self:
         """For maxima or minima, with the options of `Blocking` that are not None changed."""
         direction, known = Direction.of(minima), self.metadata.extremes

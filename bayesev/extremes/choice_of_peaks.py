@@ -136,10 +136,10 @@ def annual_observations(
         return None
 
 
-def supported_in_region(
+def peaks_or_annual(
     peaks: Peaks, parts: Parts, floor: float | None, leave_out: Sequence[int], model: Model
 ) -> Observations:
-    """Return a site's peaks or, where its own fit would stop or warn, its annual extremes."""
+    """Return the peaks or, where `fit_peaks` would stop or warn of them, the annual extremes."""
     data = observe_peaks(peaks, parts, floor, leave_out)
     annual = annual_observations(peaks, parts, floor, leave_out)
     if annual is None or not agreement.can_judge(annual):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from bayesev.data.largest import ranked_events
 from bayesev.data.observations import Observations
 from bayesev.data.peaks import decluster
 from bayesev.data.record import Record
+from bayesev.extremes.agreement import supported_ranks
+from bayesev.extremes.choice_of_peaks import peaks_or_annual
+from bayesev.extremes.model import specify
 from bayesev.io.read import as_record, read_floods, with_block_and_cap
 from bayesev.results.direction import Direction
 from bayesev.utils.errors import InputError
@@ -43,24 +46,54 @@ def record_for(
     return replace(record, history=record.history.joined(history))
 
 
+class Events(NamedTuple):
+    """Which events to take from a series, and whether to test them against its annual extremes."""
+
+    per_year: float | None = None
+    largest: int | None = None
+    window: Any = None
+    check: bool = True
+
+
 def observe(
     record: Record,
-    parts: Parts = NO_COVARIATES,
-    censor: float | str | None = None,
-    floor: float | None = None,
-    resolution: float | None = None,
-    leave_out: Sequence[int] = (),
+    parts: Parts,
+    censor: float | str | None,
+    floor: float | None,
+    resolution: float | None,
+    leave_out: Sequence[int],
+    events: Events,
 ) -> Observations:
-    """As what the record says that it is: peaks, the r largest, or else block extremes."""
-    if record.listing is None or record.listing.spells is not None:
-        record = record if record.lesser is None else ranked_events(record, None, None)
+    """Return peaks or the r largest, as far as the record supports them, or else block extremes.
+
+    They are those that `events` asks for, or those that the record says that it holds.
+    """
+    is_peaks = events.per_year is not None or record.is_of_peaks
+    if not (is_peaks or events.largest or record.lesser is not None):
         return observe_blocks(record, parts, censor, floor, resolution, leave_out)
-    if censor is not None or resolution is not None:
+    if censor not in (None, "auto") or resolution is not None:
         raise InputError(
-            f"peaks take no censoring or {option('resolution')}: raise their threshold instead"
+            f"peaks and the r largest take no censoring or {option('resolution')}: take fewer of "
+            "them a year"
         )
-    peaks = decluster(record, record.listing.threshold, None, None, lambda years: np.inf)
-    return observe_peaks(peaks, parts, floor, leave_out)
+    model = specify("reference", parts=parts)
+    if is_peaks:
+        peaks = decluster(
+            record,
+            None,
+            events.window,
+            None,
+            lambda years: round(events.per_year * years) if events.per_year else np.inf,
+        )
+        if events.check:
+            return peaks_or_annual(peaks, parts, floor, leave_out, model)
+        return observe_peaks(peaks, parts, floor, leave_out)
+    ranked = ranked_events(record, events.largest, events.window)
+    observations = observe_blocks(ranked, parts, floor=floor, leave_out=leave_out)
+    if not events.check:
+        return observations
+    supported, notes = supported_ranks(observations, ranked.separation, model)
+    return supported.adding(notes)
 
 
 def read_observations(
@@ -79,6 +112,7 @@ def read_observations(
     resolution: float | None = None,
     leave_out: Sequence[int] = (),
     may_be_peaks: bool = False,
+    check_events: bool = True,
 ) -> Observations:
     """The arguments are those of `fit_gev`."""
     direction = Direction.of(minima)
@@ -86,9 +120,10 @@ def read_observations(
     record = record_for(
         y, minima, parts, historical, pick_side(direction, below, above), block=block, cap=cap
     )
-    if record.listing is not None and record.listing.spells is None and not may_be_peaks:
+    if record.is_of_peaks and not may_be_peaks:
         raise InputError("these are peaks over a threshold, not one a year: use fit_peaks")
-    return observe(record, parts, censor, floor, resolution, years_in(leave_out))
+    events = Events(check=check_events)
+    return observe(record, parts, censor, floor, resolution, years_in(leave_out), events)
 
 
 def years_in(leave_out: Any) -> list[int]:

@@ -47,12 +47,15 @@ def gev_model(
     historical: Any = None,
     leave_out: Any = None,
     suspects: Suspects = "refuse",
+    check_events: bool = True,
 ) -> pm.Model:
     """Build a PyMC model of extremes that plain `pm.sample` samples inside the support.
 
     It takes the arguments of `fit_gev`, and has the same variables and the same posterior. `y` may
     also be the result of `find_peaks` or of ``block_maxima(largest=r)``. The model is then the
-    point process of `fit_peaks` at that threshold, or of `fit_largest`. xi > 0 is a heavy tail.
+    point process of `fit_peaks` at that threshold, or of `fit_largest`. If the annual extremes
+    speak against those events it uses fewer and says so, unless `check_events` is False. xi > 0 is
+    a heavy tail.
 
     Examples
     --------
@@ -75,6 +78,7 @@ def gev_model(
         resolution=resolution,
         leave_out=leave_out,
         may_be_peaks=True,
+        check_events=check_events,
     )
     shape_prior, terms, level_priors = specify(prior, xi_bounds, parts, level_prior, minima)
     shape_prior.require_only_shape("a PyMC model")

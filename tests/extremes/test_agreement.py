@@ -1,5 +1,7 @@
 """A fit uses no more of a record's events than its annual extremes support."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +83,17 @@ class TestAFitOfTheAnnualExtremesAlone:
         sites = {"lake": LAKE, "A": rain(1), "B": rain(2)}
         table = bev.region_summary(bev.fit_gev_region(sites, per_year=3, window="0D"), 100)
         assert "Used the annual maxima alone" in table.loc["lake", "notes"]
+
+
+@pytest.mark.parametrize("kind", FITS)
+def test_a_pymc_model_uses_no_unsupported_events_either(kind):
+    series = UNSUPPORTED["good and bad years"]
+    events = (
+        bev.find_peaks(series, per_year=4)
+        if kind == "peaks"
+        else bev.block_maxima(series, largest=3)
+    )
+    with pytest.warns(bev.BayesevWarning, match="Used the annual maxima alone"):
+        assert len(bev.gev_model(events).coords["block"]) <= 48
+    with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
+        assert len(bev.gev_model(events, check_events=False).coords["block"]) >= 3 * 48

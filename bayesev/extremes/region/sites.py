@@ -8,15 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesev.data.covariates import NO_COVARIATES, Parts, Terms, terms_of
-from bayesev.data.extraction import observe_blocks, pick_side
-from bayesev.data.largest import ranked_events
+from bayesev.data.extraction import pick_side
 from bayesev.data.observations import MIN_DISTINCT, Observations
-from bayesev.data.peaks import decluster, require_one_kind
+from bayesev.data.peaks import require_one_kind
 from bayesev.data.record import Record
-from bayesev.extremes.agreement import supported_ranks
-from bayesev.extremes.choice_of_peaks import supported_in_region
-from bayesev.extremes.inputs import record_for
-from bayesev.extremes.model import specify
+from bayesev.extremes.inputs import Events, observe, record_for
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.region.not_sites import find_not_sites
 from bayesev.extremes.screening import policy
@@ -147,31 +143,10 @@ def _without_years(record: Record, options: SiteOptions) -> Observations:
 
 
 def _observed(record: Record, options: SiteOptions) -> Observations:
-    """A site's events are used only as far as it supports them."""
     censor = pick_side(Direction.of(options.minima), options.censor_below, options.censor_above)
     require_one_kind(options.per_year, options.largest, options.window)
-    parts, floor, years = options.parts, options.floor, options.leave_out
-    is_peaks = options.per_year is not None or (
-        record.listing is not None and record.listing.spells is None
-    )
-    if not (is_peaks or options.largest or record.lesser is not None):
-        return observe_blocks(record, parts, censor, floor, leave_out=years)
-    if censor not in (None, "auto"):
-        raise InputError("peaks and the r largest take no censoring: take fewer of them a year")
-    alone = specify("reference", parts=parts)
-    if not is_peaks:
-        ranked = ranked_events(record, options.largest, options.window)
-        events = observe_blocks(ranked, parts, floor=floor, leave_out=years)
-        events, notes = supported_ranks(events, ranked.separation, alone)
-        return events.adding(notes)
-    peaks = decluster(
-        record,
-        None,
-        options.window,
-        None,
-        lambda years: round(options.per_year * years) if options.per_year else np.inf,
-    )
-    return supported_in_region(peaks, parts, floor, years, alone)
+    events = Events(options.per_year, options.largest, options.window)
+    return observe(record, options.parts, censor, options.floor, None, options.leave_out, events)
 
 
 def _screen(
