@@ -12,6 +12,7 @@ from pytensor.graph.replace import graph_replace
 
 from bayesev.extremes.law import Law
 from bayesev.extremes.result import At, GEVFit
+from bayesev.extremes.selection import selected
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.gev_variables import model_gevs, written_parameters
@@ -86,7 +87,7 @@ class ModelFit(GEVFit):
         like = like.transpose(*trees.SAMPLE_DIMS, *dims, missing_dims="ignore")
         values = draws_of(self._plain, graphs, trees.group(self.tree, "posterior"))
         law = Law(*(like.copy(data=each.reshape(like.shape)) for each in values))  # type: ignore[arg-type]
-        law = self._selected(law, labels) if labels else law
+        law = selected(law, labels, self.by_row) if labels else law
         own = {dim for name in data for dim in self._plain.named_vars_to_dims[name]}
         same = [d for d in own & set(law.dims) if not any(each.diff(d).any() for each in law[:3])]
         return law.map(lambda each: each.isel(dict.fromkeys(same, 0), drop=True))

@@ -14,7 +14,8 @@ from bayesev.data.observations import Observations, exactly
 from bayesev.data.record import Metadata
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.populations.law import Populations
-from bayesev.extremes.result import At, GEVFit, read_at
+from bayesev.extremes.result import At, GEVFit
+from bayesev.extremes.selection import read_at
 from bayesev.extremes.sensitivity import annual_extremes_of
 from bayesev.results import storage
 from bayesev.results import tree as trees
