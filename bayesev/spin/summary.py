@@ -12,7 +12,7 @@ from bayesev.spin.result import colour_names, from_tree
 from bayesev.utils.arrays import Array, quantiles, tails
 
 _FEWEST_DRAWS, _MOST_DRAWS, _WORK = 200, 4000, 2e7
-_MOST_SIZES = 40
+_MOST_SIZES, _CLASS_RATIO = 40, 1.1
 
 
 def draws_to_take(model: Family, sizes: Array) -> int:
@@ -40,13 +40,22 @@ def summarize(
     return pd.DataFrame.from_dict(ends, "index", columns=["median", "lower", "upper"])
 
 
+def _in_classes(sizes: Array, weights: Array) -> tuple[Array, Array]:
+    """Return few sizes that stand for many, with weights that keep each class's number of units.
+
+    The classes are narrow in ratio, so a rare large group, which holds most of the pairs, stays.
+    """
+    if len(sizes) <= _MOST_SIZES:
+        return sizes, weights
+    classes = np.unique(np.floor(np.log(sizes) / np.log(_CLASS_RATIO)), return_inverse=True)[1]
+    units = np.bincount(classes, weights * sizes)
+    typical = np.round(np.bincount(classes, weights * sizes**2.0) / units)
+    return typical, units / typical
+
+
 def of_fit(tree: xr.DataTree, ci_prob: float) -> pd.DataFrame:
     model, groups, beta, h = from_tree(tree)
-    sizes, weights = groups.by_size
-    if len(sizes) > _MOST_SIZES:  # the figures change slowly with the size, so some stand for all
-        middles = (np.arange(_MOST_SIZES) + 0.5) / _MOST_SIZES
-        sizes = np.quantile(sizes, middles, weights=weights, method="inverted_cdf")
-        weights = np.ones(_MOST_SIZES)
+    sizes, weights = _in_classes(*groups.by_size)
     some = slice(None, None, max(len(beta) // draws_to_take(model, sizes), 1))
     by_draw = rows.rows_of(model, sizes, beta[some, None], rows.each_field(model, h)[some, None])
     return summarize(model, by_draw, weights, colour_names(tree), ci_prob)

@@ -150,3 +150,19 @@ def test_bambi_predicts_shares(litters, formula):
         / litters["n"].sum(),
         abs=0.01,
     )
+
+
+def test_a_few_large_groups_among_many_sizes_keep_their_weight():
+    sizes, beta, h = np.r_[np.arange(2, 200), 3000], 0.2, 0.1
+    counts = [bev.CurieWeissModel(2).rvs(n, beta, h, random_seed=n)[1] for n in sizes.tolist()]
+    tree = bev.fit_curie_weiss(counts, sizes, draws=1, chains=1, random_seed=1)
+    beta, h = (tree.posterior[name].item() for name in ("beta", "h"))
+    binomial, excess = np.zeros((2, len(sizes)))
+    for i, n in enumerate(sizes):
+        k = np.arange(n + 1)
+        m = 2 * k / n - 1
+        chances = special.softmax(stats.binom.logpmf(k, n, 0.5) + n * (beta * m**2 + h * m))
+        binomial[i] = (mean := chances @ k) * (1 - mean / n)
+        excess[i] = chances @ (k - mean) ** 2 - binomial[i]
+    expected = excess.sum() / (binomial @ (sizes - 1)), 1 + excess.sum() / binomial.sum()
+    np.testing.assert_allclose(bev.count_summary(tree)["median"].iloc[1:], expected, rtol=1e-3)
