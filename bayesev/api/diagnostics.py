@@ -161,7 +161,7 @@ def _advice(about: Description) -> str:
         reason = about.spin.reason if about.spin else ""
         return f"{reason} Use the posterior's own intervals.".strip()
     if about.method in ("importance", "nuts"):
-        return "bev.refine gives draws of the posterior itself."
+        return "Use draws of the posterior itself, such as those of bev.refine."
     return "Use the intervals of the sampler's draws."
 
 

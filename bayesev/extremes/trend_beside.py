@@ -20,6 +20,7 @@ from bayesev.utils.formatting import estimate
 
 _DRAWS, _PERIOD = 4000, 100
 _MOST_VALUES = 2000  # beyond it, the fit with a trend would take far longer than the fit itself
+_INTERVAL = "That is a 95% interval."  # a page that shows the note may have others
 
 
 class WithTrend(NamedTuple):
@@ -56,7 +57,7 @@ def told_with_trend(notes: list[Note], annual: Observations, prior: ShapePrior) 
         return notes
     if (fitted := with_trend(annual, prior, _PERIOD)) is None:
         return notes
-    sentence = fitted.sentence(_PERIOD, annual.metadata.block or "year")
+    sentence = f"{fitted.sentence(_PERIOD, annual.metadata.block or 'year')} {_INTERVAL}"
     fields = {"year": fitted.year, "level_with_trend": float(np.median(fitted.levels))}
     return [
         note.followed_by(sentence, **fields) if note.code == "trend" else note for note in notes

@@ -16,7 +16,7 @@ from bayesev.io.stations import Stations, read_stations
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, read_table
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
+from bayesev.utils.formatting import counted, listing
 
 _HEADING = re.compile(r"(?:\D*[\W_]|\D)?(\d[\d.]*)[ _-]?([a-z]+)(?:\s*[(\[](.+)[)\]])?", re.I)
 _FEWEST = 2  # columns that are named for durations, in a table
@@ -51,6 +51,14 @@ def _is_table(source: Any, form: Format) -> bool:
     return sum(_heading(name) is not None for name in _column_names(source, form)) >= _FEWEST
 
 
+def _read_table(source: Any, **options: Any) -> Stations:
+    table = read_stations(source, **options)
+    if isinstance(source, str | Path):
+        line = f"Read {counted(len(table), 'duration')} from {Path(source).name}."
+        table.metadata = replace(table.metadata, source=(line,))
+    return table
+
+
 def as_table_of_durations(source: Any) -> Stations | None:
     """Return each duration's record by its seconds, or None if the source is no such table."""
     source = as_pandas(source)
@@ -58,7 +66,7 @@ def as_table_of_durations(source: Any) -> Stations | None:
         if not _is_table(source, Format()):
             return None
         units = getattr(source, "attrs", {}).get("units")
-        source = read_stations(
+        source = _read_table(
             pd.DataFrame(source) if isinstance(source, dict) else source, units=units
         )
     if odd := [name for name in source if _heading(name) is None]:
@@ -75,10 +83,7 @@ def as_table_of_durations(source: Any) -> Stations | None:
         units.add(own_units or source.metadata.units)
     if len(units) > 1:
         raise InputError("the columns' units differ: make them alike")
-    lines = tuple(
-        line.replace(" stations from", " durations from") for line in source.metadata.source
-    )
-    table.metadata = replace(source.metadata, units=units.pop() if units else None, source=lines)
+    table.metadata = replace(source.metadata, units=units.pop() if units else None)
     return table
 
 
@@ -99,4 +104,4 @@ def read_durations(path: Any, column: str | None = None, **options: Any) -> Reco
         return read_record(path, column, **options)
     if any(options.pop(name, None) for name in ("member", "gaps")):
         raise InputError("a table of annual maxima takes no members or file of gaps")
-    return read_stations(path, **options)
+    return _read_table(path, **options)

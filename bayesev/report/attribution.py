@@ -12,7 +12,7 @@ from bayesev.extremes import attribution
 from bayesev.extremes.result import GEVFit
 from bayesev.report import change, gev, regression
 from bayesev.report.change import in_words
-from bayesev.report.page import Item, Options, Page, Picture, finite, triple, with_units
+from bayesev.report.page import Item, Options, Page, Picture, finite, title_of, triple, with_units
 from bayesev.results.notes import Note, info
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import number, percent
@@ -110,7 +110,7 @@ def compose(
         *(note for note in rest.notes if note.code != "extrapolation"),
         *fit.far_from_record(now, then),
     ]
-    title = options.title or rest.title.replace("Return levels", "Attribution")
+    title = options.title or title_of("Attribution", fit.about)
     return Page(title, answer, notes, table, rest.figures | figures, sections, numbers)
 
 

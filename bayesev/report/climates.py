@@ -14,6 +14,7 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
 
 MAX_CLIMATES = 20
+_MOST_COLUMNS = 7  # that a page or a terminal shows side by side
 
 
 def compose(page_at: Callable[[GEVFit, Options], Page], fit: GEVFit, options: Options) -> Page:
@@ -83,7 +84,10 @@ def _joined(pages: dict[str, Page]) -> Page:
 
 
 def _side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """With the columns that are the same in all given once. Tables with other rows are stacked."""
+    """With the columns that are the same in all given once.
+
+    Tables are stacked if they have other rows, or would be too wide.
+    """
     first = next(iter(tables.values()))
     if not all(table.index.equals(first.index) for table in tables.values()):
         return (
@@ -96,6 +100,9 @@ def _side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     same = [
         name for name in first if all(table[name].equals(first[name]) for table in tables.values())
     ]
+    if len(same) + len(tables) * (first.shape[1] - len(same)) > _MOST_COLUMNS:
+        stacked = [table.assign(Climate=label) for label, table in tables.items()]
+        return pd.concat(stacked)[["Climate", *first.columns]]
     differing = [
         table.drop(columns=same).add_suffix(f" at {label}") for label, table in tables.items()
     ]

@@ -91,17 +91,17 @@ def method(tree: xr.DataTree) -> list[str]:
     return lines
 
 
-def sentence(check: NormalityCheck) -> str:
+def sentence(check: NormalityCheck, subject: str = "The posterior") -> str:
     """State the verdict. A hierarchy's leads with the nested approximation, which says more."""
     if check.nested is not None:
         joint = f"It has no single normal ({check.label}) approximation."
         if check.comparison is not None:
-            joint = sentence(replace(check, nested=None)).replace("The posterior", "It", 1)
+            joint = sentence(replace(check, nested=None), "It")
         return f"{sentence(check.nested)} {joint}"
     name = check.label if check.label == NESTED else f"normal ({check.label})"
     if check.comparison is None and check.verdict != "far":
         return f"The {name} approximation was not checked. {check.message}"
-    lead = f"The posterior is {_VERDICTS[check.verdict]} its {name} approximation"
+    lead = f"{subject} is {_VERDICTS[check.verdict]} its {name} approximation"
     if check.comparison is None:
         return f"{lead}. {check.message}"
     return f"{lead}, at a distance of {check.tv_distance:.2f}."

@@ -9,7 +9,8 @@ import pandas as pd
 from bayesev.extremes import risk
 from bayesev.extremes.populations.fit import CombinedFit
 from bayesev.extremes.result import GEVFit
-from bayesev.report import regression
+from bayesev.extremes.seasons import dated_events
+from bayesev.report import regression, seasons
 from bayesev.report.levels import Levels, design_life, months_in_words
 from bayesev.report.page import PREDICTIVE, Item, Options, Page, Picture, title_of, triple
 from bayesev.results import tree as trees
@@ -97,6 +98,8 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         }
 
     notes = [*fit.notes, *fit.far_from_record(options.at)]
+    for name, member in members.items():
+        notes += seasons.notes(dated_events(member), name) if member.has_record else []
     title = options.title or title_of("Return levels", about)
     return Page(title, answer, notes, table, figures, sections, found.numbers(), about.units)
 

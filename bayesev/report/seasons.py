@@ -15,7 +15,8 @@ from bayesev.utils.spelling import either
 _TOP = 10
 
 
-def notes(events: Events | None) -> list[Note]:
+def notes(events: Events | None, population: str | None = None) -> list[Note]:
+    """Warn of two populations in a record, or within the one of several that is named."""
     if events is None or (season := rare_season(events)) is None:
         return []
     inside = np.isin(events.months, season.months)
@@ -29,6 +30,9 @@ def notes(events: Events | None) -> list[Note]:
         "Fit each season with months=, and join the fits with combine_populations.",
         f"Give --season rare={','.join(map(str, season.months))} to do so.",
     )
+    if population is not None:
+        text = f"For {population}: {text}"
+        advice = "Move those months to another season, or to one of their own."
     return [warning("two_populations", text, advice, months=season.months, p_value=season.p_value)]
 
 

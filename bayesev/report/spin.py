@@ -131,7 +131,7 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         table=table,
         figures=figures,
         sections=sections,
-        numbers=pd.DataFrame(summary).T,
+        numbers=pd.concat([pd.DataFrame(summary).T, usual]),
     )
 
 

@@ -73,9 +73,7 @@ def compose(tree: xr.DataTree, model: Any, var_name: str | None, options: Option
         "aic": None if baselines is None else baselines["aic"].to_dict(),
         **normality.figures(check),
     }
-    notes, numbers = (
-        [*normality.warnings(check), *fit_warnings],
-        pd.DataFrame(figures["parameters"]).T,
-    )
+    notes = [*normality.warnings(check), *fit_warnings]
+    numbers = pd.concat([pd.DataFrame(figures["parameters"]).T, usual])
     heading = options.title or f"A {title} model of the counts"
     return Page(heading, answer, notes, table, figures, sections, numbers)

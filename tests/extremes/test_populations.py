@@ -126,3 +126,9 @@ def test_months_that_do_not_matter_are_rarely_blamed():
     months = rng.choice([5, 6, 7, 8, 10, 11], (count, 60), p=[0.1, 0.4, 0.2, 0.1, 0.1, 0.1])
     alarms = sum(rare_season(Events(row, np.zeros(60))) is not None for row in months)
     assert alarms <= stats.binom.isf(1e-5, count, 0.01)
+
+
+def test_a_season_that_still_holds_two_populations_is_named(river):
+    said = figures("gev", river, "--season", "most=2-12")["note_details"]
+    (note,) = [each for each in said if each["code"] == "two_populations"]
+    assert note["text"].startswith("For most") and 10 in note["fields"]["months"]
