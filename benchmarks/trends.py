@@ -29,14 +29,21 @@ def per_second(tree, time):
     return float(az.ess(tree.posterior.to_dataset()).to_dataarray().min()) / time
 
 
-def errors(array):
-    """Of each cell's quantiles of the level, in widths of the interval, against 100,000 draws."""
-    found = grid(array)["return_level"].values[0].T
-    fits = (bev.fit_gev(y, draws=25_000, random_seed=1, **OPTIONS) for y in array.values)
-    exact = np.array(
-        [np.quantile(bev.return_level(t, 100, CLIMATES["at"]), [0.025, 0.5, 0.975]) for t in fits]
-    )
-    return np.abs(found - exact).max(axis=1) / np.ptp(exact, axis=1)
+def errors(years, has_trend):
+    """Of 100 cells' worst quantile of the level, in % of the interval's width, by 200,000 draws."""
+    x = np.linspace(0, 1, years) ** 2
+    options, at = ({"location": {"x": x}}, {"x": 1.0}) if has_trend else ({}, None)
+    values = stats.genextreme.rvs(0.1, 10 + 2 * x * has_trend, 2, (100, years), random_state=2)
+    result = bev.fit_gev_grid(xr.DataArray(values, dims=["cell", "year"]), **options)
+    missed = []
+    for y, found in zip(values, result["return_level"].values[0].T):
+        if np.isfinite(found).all():
+            levels = bev.return_level(
+                bev.fit_gev(y, draws=50_000, random_seed=1, **options), 100, at
+            )
+            exact = np.quantile(levels, [0.025, 0.5, 0.975])
+            missed.append(100 * np.abs(found - exact).max() / np.ptp(exact))
+    return [f"{np.median(missed):.1f}%", f"{max(missed):.1f}%"]
 
 
 if __name__ == "__main__":
@@ -49,10 +56,10 @@ if __name__ == "__main__":
         ["", "ms", "Times faster than SciPy"],
         [[k, f"{1e3 * t:.1f}", f"{peer / t:.1f}"] for k, t in rows],
     )
-    missed = 100 * errors(cells(100))
-    print(
-        f"\nA cell's worst quantile is off by {np.median(missed):.1f}% of the width in the median, "
-        f"and {missed.max():.1f}% at most."
+    print()
+    print_table(
+        ["Years", "Stationary: median", "Worst", "With a trend: median", "Worst"],
+        [[years, *errors(years, False), *errors(years, True)] for years in (20, 30, 60)],
     )
     tree = bev.fit_gev(some[0], **OPTIONS)
     nuts = bev.sample(
