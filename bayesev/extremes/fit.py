@@ -10,6 +10,7 @@ from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.model import specify
 from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.seasons import with_seasons_tested
 from bayesev.extremes.solution import solve
 from bayesev.extremes.trend_beside import told_with_trend
 from bayesev.extremes.writing import as_tree, replicated
@@ -166,4 +167,5 @@ def fit_gev(
     replicas = (
         {"posterior_predictive": replicated(solution, shape, rng)} if posterior_predictive else {}
     )
-    return as_tree(solution, shape, log_likelihood or posterior_predictive, others=replicas)
+    tree = as_tree(solution, shape, log_likelihood or posterior_predictive, others=replicas)
+    return with_seasons_tested(tree)

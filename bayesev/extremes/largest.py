@@ -14,6 +14,7 @@ from bayesev.extremes.model import specify
 from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.screening import policy
 from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.seasons import with_seasons_tested
 from bayesev.extremes.solution import solve_screened
 from bayesev.extremes.trend_beside import told_with_trend
 from bayesev.extremes.writing import as_tree
@@ -106,4 +107,4 @@ def fit_largest(
     notes = told_with_trend(notes, annual, model.prior)
     solution = solve_screened(observations, model, notes, chains * draws, rng)
     warn(solution.notes)
-    return as_tree(solution, shape, False)
+    return with_seasons_tested(as_tree(solution, shape, False))

@@ -23,6 +23,7 @@ from bayesev.extremes.law import Law
 from bayesev.extremes.model import Model, specify
 from bayesev.extremes.priors import Bounds, PriorLike
 from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.seasons import with_seasons_tested
 from bayesev.extremes.solution import Solution, solve
 from bayesev.extremes.trend_beside import told_with_trend
 from bayesev.extremes.writing import as_tree
@@ -153,7 +154,7 @@ def fit_peaks(
             fit = _at_one_threshold(evidence, sampling, window is not None)
         fit = _with_trend_note(fit, Evidence(peaks, data, annual, model))
     warn(fit.solution.notes)
-    return _as_tree(fit, peaks, shape)
+    return with_seasons_tested(_as_tree(fit, peaks, shape))
 
 
 class Sampling(NamedTuple):

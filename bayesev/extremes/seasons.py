@@ -3,12 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from bayesev.extremes.design import residuals
 from bayesev.extremes.result import GEVFit
+from bayesev.results import storage
 from bayesev.results import tree as trees
+from bayesev.results.notes import Note, warn, warning
 from bayesev.utils.arrays import Array
+from bayesev.utils.formatting import months_in_words, percent
+from bayesev.utils.spelling import either
 
+SHOWN = 10  # of the most extreme events, whose months the user is told
 _FEWEST, _MOST = 20, 500  # events; of more, only the most extreme are looked at
 _TOP = 5  # the most extreme one in so many events has a score
 _SHUFFLES, _LEVEL = 2000, 0.01
@@ -64,14 +70,49 @@ def rare_season(events: Events) -> RareSeason | None:
     shares = _SEASONS[:, events.months - 1].mean(axis=1)
     if not (is_minority := (shares > 0) & (shares < 0.5)).any():
         return None
-    shuffled = np.random.default_rng(0).permuted(np.tile(events.months, (_SHUFFLES, 1)), axis=1)
-    months = np.vstack([events.months, shuffled])[:, :top, None]
     seasons, shares = _SEASONS[is_minority], shares[is_minority]
-    totals = scores @ (months == np.arange(1, 13)) @ seasons.T / scores.sum()
-    # The arcsine steadies the variance of a share, so that a season of one event cannot win.
-    excess = np.arcsin(np.sqrt(totals.clip(0, 1))) - np.arcsin(np.sqrt(shares))
-    best, p_value = excess[0].argmax(), np.mean(excess.max(axis=1) >= excess[0].max() - 1e-9)
-    if p_value >= _LEVEL or totals[0, best] < 0.5:
+
+    def totals_and_excess(months: Array) -> tuple[Array, Array]:
+        totals = scores @ (months[..., :top, None] == np.arange(1, 13)) @ seasons.T / scores.sum()
+        # The arcsine steadies the variance of a share, so that a season of one event cannot win.
+        return totals, np.arcsin(np.sqrt(totals.clip(0, 1))) - np.arcsin(np.sqrt(shares))
+
+    totals, excess = totals_and_excess(events.months)
+    if totals[best := excess.argmax()] < 0.5:
+        return None
+    shuffled = np.random.default_rng(0).permuted(np.tile(events.months, (_SHUFFLES, 1)), axis=1)
+    as_great = np.sum(totals_and_excess(shuffled)[1].max(axis=1) >= excess[best] - 1e-9)
+    if (p_value := (1 + as_great) / (1 + _SHUFFLES)) >= _LEVEL:
         return None
     first = int(np.flatnonzero(seasons[best] & ~np.roll(seasons[best], 1))[0])
     return RareSeason(tuple((first + i) % 12 + 1 for i in range(seasons[best].sum())), p_value)
+
+
+def with_seasons_tested(tree: xr.DataTree) -> xr.DataTree:
+    """Warn if a new fit's record holds two populations, and add that to its notes."""
+    if "series" not in tree.children and "month" not in tree.children.get("constant_data", ()):
+        return tree
+    about = storage.describe(tree)
+    events = dated_events(GEVFit(tree, about, about.gevs[0]))
+    if events is None or (season := rare_season(events)) is None:
+        return tree
+    note = _two_populations(events, season, is_one_season=bool(about.season))
+    warn([note])
+    return storage.amend(tree, notes=(*about.notes, note))
+
+
+def _two_populations(events: Events, season: RareSeason, is_one_season: bool) -> Note:
+    inside = np.isin(events.months, season.months)
+    text = (
+        f"One GEV may be hiding two populations. Only {percent(inside.mean())} of the extremes "
+        f"fall in {months_in_words(season.months)}, but {inside[:SHOWN].sum()} of the {SHOWN} most "
+        "extreme do. If those have another cause, the rare levels here are too mild, and the two "
+        "kinds should be fitted apart."
+    )
+    advice = either(
+        "Fit each season with months=, and join the fits with combine_populations.",
+        f"Give --season rare={','.join(map(str, season.months))} to do so.",
+    )
+    if is_one_season:
+        advice = "Move those months to another season, or to one of their own."
+    return warning("two_populations", text, advice, months=season.months, p_value=season.p_value)

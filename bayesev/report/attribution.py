@@ -110,7 +110,8 @@ def compose(
         *(note for note in rest.notes if note.code != "extrapolation"),
         *fit.far_from_record(now, then),
     ]
-    title = options.title or title_of("Attribution", fit.about)
+    quantity = rest.figures.get("quantity") or fit.about.quantity
+    title = options.title or title_of("Attribution", replace(fit.about, quantity=quantity))
     return Page(title, answer, notes, table, rest.figures | figures, sections, numbers)
 
 

@@ -10,7 +10,6 @@ from bayesev.extremes import risk, sensitivity
 from bayesev.extremes.delta_method import laplace_levels, level_name
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.result import GEVFit
-from bayesev.extremes.seasons import dated_events
 from bayesev.extremes.trend_beside import WithTrend, with_trend
 from bayesev.normality.result import NormalityCheck
 from bayesev.report import distributions, events, normality, regression, seasons
@@ -90,7 +89,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         figures["with_trend"] = {"year": trend.year, "period": main} | triple(
             quantiles(trend.levels, probabilities)
         )
-    table, dated = found.table(), dated_events(fit)
+    table = found.table()
 
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots import gev as plots
@@ -114,13 +113,13 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             parts["Does the model fit the record?"] = [
                 Picture(lambda: plots.draw_fit_qq(fit), caption)
             ]
-        parts |= seasons.sections(fit, dated) | distributions.sections(fit, options)
+        parts |= seasons.sections(fit) | distributions.sections(fit, options)
         evidence = normality.section(fit.tree, check)
         evidence[1:1] = _laplace_table(fit, levels, options)
         return parts | {"Method": _method(fit, options), normality.HEADING: evidence}
 
     notes = [*normality.warnings(check), *fit.notes, *_cautions(fit, levels, options)]
-    notes += [*seasons.notes(dated), *fit.far_from_record(options.at)]
+    notes += fit.far_from_record(options.at)
     title = options.title or title_of(
         "Return levels", replace(about, quantity=record.metadata.quantity)
     )

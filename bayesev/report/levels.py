@@ -1,8 +1,6 @@
 """The return levels of one place, as sentences, tables and figures."""
 
-import calendar
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,7 +18,7 @@ from bayesev.results import tree as trees
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import estimate, interval, listing, number, plain
+from bayesev.utils.formatting import estimate, interval, listing, months_in_words, number, plain
 
 DESIGN_LIVES = (10, 25, 50, 100)
 
@@ -105,17 +103,6 @@ def _nickname(fit: GEVFit, period: float) -> str:
     days = re.match(r"(\d+)-day mean", fit.about.quantity or "")
     low = fit.about.direction is Direction.MINIMA and is_flow(fit.about.units)
     return f" ({days[1]}Q{period:g})" if days and low else ""
-
-
-def months_in_words(months: Sequence[int]) -> str:
-    """
-    >>> months_in_words([11, 12, 1]), months_in_words([4, 9])
-    ('November to January', 'April, September')
-    """
-    names = [calendar.month_name[month] for month in months]
-    if len(months) > 2 and np.all(np.diff(months) % 12 == 1):
-        return f"{names[0]} to {names[-1]}"
-    return listing(names, 12)
 
 
 def design_life(fit: GEVFit, options: Options) -> list[Item]:

@@ -9,13 +9,12 @@ import pandas as pd
 from bayesev.extremes import risk
 from bayesev.extremes.populations.fit import CombinedFit
 from bayesev.extremes.result import GEVFit
-from bayesev.extremes.seasons import dated_events
-from bayesev.report import regression, seasons
-from bayesev.report.levels import Levels, design_life, months_in_words
+from bayesev.report import regression
+from bayesev.report.levels import Levels, design_life
 from bayesev.report.page import PREDICTIVE, Item, Options, Page, Picture, title_of, triple
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array, quantiles, tails
-from bayesev.utils.formatting import estimate, listing, percent
+from bayesev.utils.formatting import estimate, listing, months_in_words, percent
 
 _METHOD = [
     "Each population's annual extreme has a generalized extreme value (GEV) distribution of its "
@@ -98,8 +97,6 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         }
 
     notes = [*fit.notes, *fit.far_from_record(options.at)]
-    for name, member in members.items():
-        notes += seasons.notes(dated_events(member), name) if member.has_record else []
     title = options.title or title_of("Return levels", about)
     return Page(title, answer, notes, table, figures, sections, found.numbers(), about.units)
 

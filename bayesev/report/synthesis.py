@@ -19,13 +19,16 @@ _TITLES = {
     "synthesis": "Synthesis (World Weather Attribution)",
     "posterior": "Synthesis (Bayesian)",
 }
+_NO_ANSWER = (
+    "World Weather Attribution's synthesis has no answer where a source's ratio is unbounded, "
+    "because the event may be impossible in one of the climates."
+)
 _METHOD = [
     "Each source has a generalized extreme value (GEV) distribution that moves with its own "
     "covariate. The event is equally rare in each, so a model's bias in magnitude does not count.",
     "World Weather Attribution's synthesis (Otto and others, 2024) averages the observed series, "
     "weights the models by their precision and their spread, and then weights the two. It averages "
-    "their variances too, so more models never narrow its interval. It has no answer where a ratio "
-    "is unbounded.",
+    "their variances too, so more models never narrow its interval.",
     "The Bayesian synthesis takes the real change as one more member of the models' population, "
     "and updates that by the observed record. It cannot see an error that all the models share.",
 ]
@@ -66,6 +69,8 @@ def compose(table: pd.DataFrame, options: Options) -> Page:
         f"the event {words('posterior', 'probability_ratio')} times as likely. The intervals are "
         f"{share} ones.",
     ]
+    if table.loc["synthesis", keys].isna().any():
+        answer.append(_NO_ANSWER)
     headings = {
         "intensity_change": "Change in intensity" + (f" ({about.units})" if about.units else ""),
         "percent_change": "Change in intensity (%)",

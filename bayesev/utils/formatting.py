@@ -1,7 +1,8 @@
 """Numbers for people: as many digits as their uncertainty supports."""
 
+import calendar
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -108,3 +109,14 @@ def spans(years: Any) -> str:
     return listing(
         plain(run[0]) if len(run) == 1 else f"{plain(run[0])} to {plain(run[-1])}" for run in runs
     )
+
+
+def months_in_words(months: Sequence[int]) -> str:
+    """
+    >>> months_in_words([11, 12, 1]), months_in_words([4, 9])
+    ('November to January', 'April, September')
+    """
+    names = [calendar.month_name[month] for month in months]
+    if len(months) > 2 and np.all(np.diff(months) % 12 == 1):
+        return f"{names[0]} to {names[-1]}"
+    return listing(names, 12)

@@ -191,7 +191,7 @@ def intensities(tmp_path):
 def test_each_climate_has_its_depths_and_its_intensities(intensities, tmp_path):
     said = run(*intensities, "--at", "year=2021,change=0,2", "--out", tmp_path / "page.html").stdout
     assert "gmst = 3 " in said
-    assert "100-year depth (mm)" in said
+    assert said.count("100-year depth (mm)") == 1  # side by side, the table would be too wide
     headings = re.findall(r"<h2>(Intensity.*?)<", (tmp_path / "page.html").read_text("utf-8"))
     assert len(headings) == 2
 

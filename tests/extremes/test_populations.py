@@ -132,3 +132,10 @@ def test_a_season_that_still_holds_two_populations_is_named(river):
     said = figures("gev", river, "--season", "most=2-12")["note_details"]
     (note,) = [each for each in said if each["code"] == "two_populations"]
     assert note["text"].startswith("For most") and 10 in note["fields"]["months"]
+
+
+def test_the_fit_itself_warns_of_two_populations(river):
+    with pytest.warns(bev.BayesevWarning) as caught:
+        tree = bev.fit_gev(river, random_seed=1)
+    assert any("combine_populations" in str(each.message) for each in caught)
+    assert "two_populations" in codes_of(tree)

@@ -10,14 +10,13 @@ from bayesev.extremes import risk
 from bayesev.extremes.region import summary
 from bayesev.extremes.result import GEVFit
 from bayesev.report import change, regression
-from bayesev.report.levels import months_in_words
 from bayesev.report.page import PREDICTIVE, Item, Options, Page, title_of, with_units
 from bayesev.report.region import attribution, checks, idf, pooling, sites
 from bayesev.report.region.subject import Subject
 from bayesev.results import tree as trees
 from bayesev.results.notes import gathered
 from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, estimate
+from bayesev.utils.formatting import counted, estimate, months_in_words
 
 _DEPTH_PERIODS = (2, 5, 10, 25, 50, 100)
 _REGIONAL = "slope_mean"
