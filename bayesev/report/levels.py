@@ -21,6 +21,7 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import estimate, interval, listing, months_in_words, number, plain
 
 DESIGN_LIVES = (10, 25, 50, 100)
+_DRAWS_WITH_A_TREND = 2500  # in each chain
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,12 @@ def _nickname(fit: GEVFit, period: float) -> str:
 def design_life(fit: GEVFit, options: Options) -> list[Item]:
     """Tabulate the levels that are passed with given chances over each design life."""
     chances = np.array([0.5, 0.1, 0.05])
-    rows = {}
+    first, rows = life.covariates_ahead(fit, 1, options.at), {}
+    # A trend gives each draw a GEV for every year, and the table's few digits need fewer draws.
+    some = fit.with_at_most(_DRAWS_WITH_A_TREND) if any(map(np.ndim, first.values())) else fit
     for years in DESIGN_LIVES:
         maximum = predictive.predictive_maximum(
-            fit, years, life.covariates_ahead(fit, years, options.at)
+            some, years, life.covariates_ahead(fit, years, options.at)
         )
         ends = maximum.ppf(fit.about.direction.pick(1 - chances, chances))
         rows[years] = [
@@ -125,7 +128,6 @@ def design_life(fit: GEVFit, options: Options) -> list[Item]:
         f"The level that {fit.about.direction.pick('is passed', 'the values fall under')} at least "
         "once in a design life, with a given chance. The uncertainty of the fit is averaged in."
     )
-    first = life.covariates_ahead(fit, 1, options.at)
     if running := [
         f"{name} = {plain(np.round(value[0], 6))}"
         for name, value in first.items()

@@ -173,8 +173,7 @@ def columns(group: xr.Dataset) -> tuple[list[str], Array]:
     """Return the labels of a group's varying elements, and their (chain, draw, element) array."""
     arrays = [draws_first(group[name]) for name in group]
     names = [label for array in arrays for label in labels(str(array.name), array.shape[2:], array)]
-    values = np.concatenate(
-        [array.to_numpy().reshape(*array.shape[:2], -1) for array in arrays], axis=2
-    )
-    varies = np.ptp(values.astype(float), axis=(0, 1)) > 0
+    parts = [array.to_numpy().reshape(*array.shape[:2], -1) for array in arrays]
+    varies = np.concatenate([np.ptp(part.astype(float), axis=(0, 1)) > 0 for part in parts])
+    values = np.concatenate(parts, axis=2)
     return [name for name, kept in zip(names, varies) if kept], values[..., varies]
