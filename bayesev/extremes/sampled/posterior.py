@@ -9,6 +9,7 @@ from bayesev.extremes.sampled import lattice
 from bayesev.extremes.sampled.target import Target
 from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.importance import sampler
+from bayesev.normality.importance.confirmation import is_confirmed
 from bayesev.normality.importance.mixture import Mixture, log_t
 from bayesev.normality.importance.target import Joint
 from bayesev.normality.importance.weighted import Weighted
@@ -22,7 +23,9 @@ from bayesev.utils.spelling import option
 _DISTINCT, _FEWEST = 0.91, 2000  # of the draws; and the least number of them to be ready for
 _OVERSAMPLING, _FREEDOM = 1.6, 8.0
 _LARGEST = 2.5  # a share of the weight, times size^(3/4): 22 times the mean for 4,000 draws
+_TOLERATED = 0.005  # the largest share once the budget is spent: a fifth of an interval's tail
 _BUDGET, _PER_DRAW = 400_000, 8  # pairs of evaluations
+_TRIES = 4  # samples that may each miss some of the mass
 _MOST_TERMS = 2e9  # rows times evaluations, some ten seconds' work
 
 
@@ -50,7 +53,13 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
         return quick
 
     def shortfall(sample: Weighted) -> float:
-        """Return how many times larger the sample must be to give enough distinct draws."""
+        """Return how many times larger the sample must be to give enough distinct draws.
+
+        One heavy weight would move an interval's end, however many of the others are distinct.
+        """
+        return max(too_few(sample), sample.shares.max() / _largest_share(count))
+
+    def too_few(sample: Weighted) -> float:
         if sample.distinct(wanted) >= _DISTINCT:
             return 1.0
         # At the size that is wanted, each share would be this many times smaller.
@@ -63,10 +72,21 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
         return next(enough, np.inf)
 
     budget = int(max(min(_BUDGET, _MOST_TERMS / len(target.data)), _PER_DRAW * wanted))
-    with progress("Sampling a difficult posterior"):
-        sample = sampler.sample(
-            Joint(target.log_density), Mixture.of([1], [mean], [cov]), shortfall, budget, rng
-        )
+
+    @progress("Sampling a difficult posterior")
+    def sampled(density: Joint, proposal: Mixture) -> tuple[Weighted, bool]:
+        """Return a sample, and whether it is even enough and Markov moves find no mass it lacks."""
+        for _ in range(_TRIES):
+            sample = sampler.sample(density, proposal, shortfall, budget, rng)
+            if not _is_even(sample, count):
+                break
+            if is_confirmed(density, sample, rng):
+                return sample, True
+            assert sample.proposal is not None
+            proposal = sampler.refitted(sample.proposal, [sample], density.outer, split=True)
+        return sample, False
+
+    sample, is_good = sampled(Joint(target.log_density), Mixture.of([1], [mean], [cov]))
     if sample.effective:
         points, log_density, effective = sample.resample(count, rng)
     else:
@@ -74,26 +94,18 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
         log_density = np.zeros(1)
         effective = 0.0
     _, theta, jacobian = target.weigh(points.T)
-    if sample.trusted and sample.distinct(count) >= 0.9:
+    if is_good:
         return Draws(
             theta, log_density - jacobian - target.log_volume, effective, sample.log_evidence
         )
     # Scales that differ vastly pin mu to a thin ridge of those coordinates, but not of its own.
     frame = frame_of(np.vstack([theta.T, theta.T]))
     least = sample.least_log_evidence
-    proposal = Mixture.of([1], [frame.mean], [frame.cov])
-    sample = sampler.sample(
+    sample, is_good = sampled(
         Joint(lambda x: target.log_posterior(x.T) + target.log_volume),
-        proposal,
-        shortfall,
-        budget,
-        rng,
+        Mixture.of([1], [frame.mean], [frame.cov]),
     )
-    if (
-        not sample.trusted
-        or sample.distinct(count) < 0.9
-        or sample.log_evidence[0] + 3 * sample.log_evidence[1] < least
-    ):
+    if not is_good or sample.log_evidence[0] + 3 * sample.log_evidence[1] < least:
         raise ImproperPosteriorError(
             "the posterior is too irregular to be sampled with confidence, as when few values "
             "carry several slopes or a very heavy tail: use fewer covariates, bound xi with "
@@ -101,6 +113,16 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
         )
     points, log_density, effective = sample.resample(count, rng)
     return Draws(points.T, log_density - target.log_volume, effective, sample.log_evidence)
+
+
+def _largest_share(count: int) -> float:
+    """Return the share of the weight that one point may have, for so many draws."""
+    return _LARGEST * (_OVERSAMPLING * max(count, _FEWEST)) ** -0.75
+
+
+def _is_even(sample: Weighted, count: int) -> bool:
+    is_light = sample.shares.max() <= max(_largest_share(count), _TOLERATED)
+    return bool(sample.trusted and is_light and sample.distinct(count) >= 0.9)
 
 
 def in_one_pass(
@@ -118,7 +140,7 @@ def in_one_pass(
     )
     log_density, theta, jacobian = target.weigh(near.root @ z + near.mean[:, None])
     sample = Weighted(z.T[None], log_density[None], log_proposal[None], np.ones((1, size)))
-    if sample.shares.max() > _LARGEST * size**-0.75 or sample.distinct(count) < _DISTINCT:
+    if sample.shares.max() > _largest_share(count) or sample.distinct(count) < _DISTINCT:
         return None
     (_, rows), effective = sample.pick(count, rng)
     lp = (log_density - jacobian)[rows] - target.log_volume

@@ -168,3 +168,12 @@ def test_the_distance_from_the_laplace_approximation_matches_scipy(name):
 def test_bad_input_is_refused_by_its_cause(y, options, cause):
     with pytest.raises(bev.InputError, match=cause), no_warnings():
         bev.fit_gev(y, **options)
+
+
+@pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
+def test_no_one_draw_carries_the_tail_of_a_short_heavy_record():
+    x = np.linspace(0, 1, 20) ** 2
+    for y in stats.genextreme.rvs(0.1, 10 + 2 * x, 2, (100, 20), random_state=2)[56:58]:
+        for seed in range(5):
+            xi = bev.fit_gev(y, location={"x": x}, draws=5000, random_seed=seed).posterior["xi"]
+            assert np.unique(xi, return_counts=True)[1].max() <= 0.005 * xi.size + 1
