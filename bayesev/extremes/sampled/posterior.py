@@ -26,6 +26,7 @@ _LARGEST = 2.5  # a share of the weight, times size^(3/4): 22 times the mean for
 _TOLERATED = 0.005  # the largest share once the budget is spent: a fifth of an interval's tail
 _BUDGET, _PER_DRAW = 400_000, 8  # pairs of evaluations
 _TRIES = 4  # samples that may each miss some of the mass
+_SLIGHT = 0.003  # of the mass: to ask for more draws must not get a fit refused for less
 _MOST_TERMS = 2e9  # rows times evaluations, some ten seconds' work
 
 
@@ -80,7 +81,7 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
             sample = sampler.sample(density, proposal, shortfall, budget, rng)
             if not _is_even(sample, count):
                 break
-            if is_confirmed(density, sample, rng):
+            if is_confirmed(density, sample, rng, _SLIGHT):
                 return sample, True
             assert sample.proposal is not None
             proposal = sampler.refitted(sample.proposal, [sample], density.outer, split=True)

@@ -24,9 +24,11 @@ _MOVES_PER_DRAW, _FEWEST_MOVES, _MOST_MOVES = 0.2, 300, 4000  # for each effecti
 _TOLERATED = 0.3  # standard errors of a median; as much as three of a 1% quantile
 
 
-def is_confirmed(target: Target, sample: Weighted, rng: np.random.Generator) -> bool:
-    """Whether the unreached mass is too small to matter beside the sample's own noise."""
-    tolerated = _TOLERATED / np.sqrt(sample.effective)
+def is_confirmed(
+    target: Target, sample: Weighted, rng: np.random.Generator, slight: float = 0.0
+) -> bool:
+    """Whether the unreached mass is under `slight`, or small beside the sample's own noise."""
+    tolerated = max(_TOLERATED / np.sqrt(sample.effective), slight)
     if target.unsolved_share(sample) > tolerated:
         return False
     moves = int(np.clip(_MOVES_PER_DRAW * sample.effective, _FEWEST_MOVES, _MOST_MOVES))
