@@ -23,10 +23,11 @@ from bayesev.utils.spelling import option
 _DISTINCT, _FEWEST = 0.91, 2000  # of the draws; and the least number of them to be ready for
 _OVERSAMPLING, _FREEDOM = 1.6, 8.0
 _LARGEST = 2.5  # a share of the weight, times size^(3/4): 22 times the mean for 4,000 draws
-_TOLERATED = 0.005  # the largest share once the budget is spent: a fifth of an interval's tail
+# A fifth of an interval's tail. However many draws are asked for, a fit is not refused for one
+# weight, or for missed mass, under this share.
+_TOLERATED = 0.005
 _BUDGET, _PER_DRAW = 400_000, 8  # pairs of evaluations
 _TRIES = 4  # samples that may each miss some of the mass
-_SLIGHT = 0.003  # of the mass: to ask for more draws must not get a fit refused for less
 _MOST_TERMS = 2e9  # rows times evaluations, some ten seconds' work
 
 
@@ -81,7 +82,7 @@ def draw(target: Target, rough: RoughFit, count: int, rng: np.random.Generator) 
             sample = sampler.sample(density, proposal, shortfall, budget, rng)
             if not _is_even(sample, count):
                 break
-            if is_confirmed(density, sample, rng, _SLIGHT):
+            if is_confirmed(density, sample, rng, _TOLERATED):
                 return sample, True
             assert sample.proposal is not None
             proposal = sampler.refitted(sample.proposal, [sample], density.outer, split=True)
