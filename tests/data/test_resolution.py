@@ -9,6 +9,8 @@ from bayesev.data.resolution import edge_of, find_resolution, merge_ties
 WHOLE = rain(1).round()
 
 
+# By chance, this record's largest storms share a season, as one record in a hundred does.
+@pytest.mark.filterwarnings("ignore:One GEV may be hiding")
 @pytest.mark.parametrize("threshold", [30, 30.2, 30.99])
 def test_a_threshold_acts_halfway_between_two_steps(threshold):
     given, halfway = (bev.fit_peaks(WHOLE, u, "1D", random_seed=1) for u in (threshold, 30.5))
