@@ -29,6 +29,7 @@ KNOWN_WARNING = pytest.mark.filterwarnings(
     "ignore:.*far from the rest",
     "ignore:Some of the higher",
     "ignore:The extremes cluster",
+    "ignore:One GEV may be hiding",  # Big Bear's largest storms come in winter
 )
 
 
