@@ -9,11 +9,11 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.distributions.distribution import PartialObservedRV
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import draws_of, record_gevs
-from bayesev.modeling.internals import PartialObservedRV
 from bayesev.modeling.lowering import lowered
 from bayesev.modeling.provenance import require_same_model
 from bayesev.modeling.rows import columns_of, observed_extremes, present_in, record_rows, whole_name

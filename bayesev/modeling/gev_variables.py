@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.truncated import TruncatedRV
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
@@ -13,7 +16,6 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesev.modeling.distributions.continuous_rvs import GEVRV, RoundedGEVRV
-from bayesev.modeling.internals import CensoredRV, PartialObservedRV, TruncatedRV
 
 
 class ModelGEV(NamedTuple):

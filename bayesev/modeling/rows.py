@@ -7,6 +7,9 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
@@ -17,7 +20,6 @@ from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.gev_variables import for_each_value, unwrap
 from bayesev.modeling.graphs import evaluate
-from bayesev.modeling.internals import CensoredRV, PartialObservedRV, TruncatedRV
 from bayesev.modeling.lowering import lowered
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array

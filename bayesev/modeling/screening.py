@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
 
 from bayesev.data.extraction import FEWEST_PEAKS
 from bayesev.data.observations import MIN_DISTINCT, Observations, Thresholds, exactly, has_spread
@@ -18,7 +19,6 @@ from bayesev.extremes.screening.trend import find_trend
 from bayesev.modeling.distributions.continuous_rvs import GPDRV
 from bayesev.modeling.gev_variables import for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import depends, evaluate
-from bayesev.modeling.internals import CensoredRV
 from bayesev.modeling.support.start import default_start
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.subtensor import AdvancedSubtensor
@@ -14,7 +15,6 @@ from bayesev.extremes import law
 from bayesev.extremes.region import storms
 from bayesev.modeling.gev_variables import ModelGEV, for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import depends, evaluate
-from bayesev.modeling.internals import PartialObservedRV
 from bayesev.results import tree as trees
 from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array

@@ -18,8 +18,13 @@ from bayesev.cli import main
 
 FOLDER = ROOT / "tests" / "reference" / "format_1"
 FIGURES = json.loads((FOLDER / "figures.json").read_text())
-FOLDER_2 = ROOT / "tests" / "reference" / "format_2"
-FIGURES_2 = json.loads((FOLDER_2 / "figures.json").read_text())
+REFERENCE = FOLDER.parent
+# The results of formats 2 and 3 are packed, and go by names such as "format_3/region".
+PACKED = {
+    f"{folder}/{name}": figures
+    for folder in ("format_2", "format_3")
+    for name, figures in json.loads((REFERENCE / folder / "figures.json").read_text()).items()
+}
 SAMPLE = ["chain", "draw"]
 
 
@@ -67,11 +72,11 @@ def test_the_page_of_a_format_1_tree(name, words, tmp_path):
     assert all(each in page.read_text(encoding="utf-8") for each in words)
 
 
-def format_2_with(figure):
+def saved_with(figure):
     """Runs a test for each result of which that figure was kept."""
-    names = [name for name, figures in FIGURES_2.items() if figure in figures]
+    names = [name for name, figures in PACKED.items() if figure in figures]
     assert names
-    return pytest.mark.parametrize(("name", "then"), [(n, FIGURES_2[n]) for n in names], ids=names)
+    return pytest.mark.parametrize(("name", "then"), [(n, PACKED[n]) for n in names], ids=names)
 
 
 def assert_same(now, then):
@@ -93,13 +98,13 @@ def assert_same(now, then):
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    """The NetCDF file of a format 2 result, by its name."""
-    folder = tmp_path_factory.mktemp("format_2")
+    """The NetCDF file of a packed result, by its name."""
+    folder = tmp_path_factory.mktemp("unpacked")
 
     @cache
     def unpacked(name):
-        path = folder / f"{name}.nc"
-        path.write_bytes(lzma.decompress((FOLDER_2 / f"{name}.nc.xz").read_bytes()))
+        path = folder / f"{name}.nc".replace("/", "_")
+        path.write_bytes(lzma.decompress((REFERENCE / f"{name}.nc.xz").read_bytes()))
         return path
 
     return unpacked
@@ -107,19 +112,19 @@ def unpacked(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def saved(unpacked):
-    """A new copy of a format 2 result, by its name."""
+    """A new copy of a packed result, by its name."""
     load = cache(lambda name: xr.load_datatree(unpacked(name)))
 
     def saved(name):
         tree = load(name).copy(deep=True)
-        return tree.to_dataset() if name.startswith("grid") else tree
+        return tree.to_dataset() if "/grid" in name else tree
 
     return saved
 
 
 @pytest.fixture(scope="module")
 def reported(unpacked):
-    """The JSON of `bayesev report` for a format 2 result, by its name."""
+    """The JSON of `bayesev report` for a packed result, by its name."""
 
     @cache
     def reported(name):
@@ -131,76 +136,83 @@ def reported(unpacked):
     return reported
 
 
-def test_every_format_2_result_has_figures():
-    assert {path.name.removesuffix(".nc.xz") for path in FOLDER_2.glob("*.xz")} == set(FIGURES_2)
+def test_every_packed_result_has_figures():
+    paths = (path.relative_to(REFERENCE).as_posix() for path in REFERENCE.glob("*/*.xz"))
+    assert {path.removesuffix(".nc.xz") for path in paths} == set(PACKED)
 
 
-@format_2_with("report")
-def test_format_2_report(name, then, reported):
+@saved_with("report")
+def test_saved_report(name, then, reported):
     assert_same(reported(name), then["report"])
 
 
-@format_2_with("note_codes")
-def test_format_2_notes_keep_their_codes(name, then, reported):
+@saved_with("note_codes")
+def test_saved_notes_keep_their_codes(name, then, reported):
     codes = [note["code"] for note in reported(name)["note_details"]]
     assert Counter(codes) >= Counter(then["note_codes"])
 
 
-@format_2_with("levels")
-def test_format_2_return_levels(name, then, saved):
+@saved_with("levels")
+def test_saved_return_levels(name, then, saved):
     levels = bev.return_level(saved(name), [10, 100], then["at"])
     assert_same(levels.quantile([0.025, 0.5, 0.975], SAMPLE).values, then["levels"])
 
 
-@format_2_with("exceedance")
-def test_format_2_exceedance_probability(name, then, saved):
+@saved_with("exceedance")
+def test_saved_exceedance_probability(name, then, saved):
     chance = bev.exceedance_probability(saved(name), then["event"], then["at"])
     assert_same(chance.mean(SAMPLE).values, then["exceedance"])
 
 
-@format_2_with("recurrence_level")
-def test_format_2_level_by_recurrence(name, then, saved):
+@saved_with("recurrence_level")
+def test_saved_level_by_recurrence(name, then, saved):
     level = bev.return_level(saved(name), 5, then["at"], recurrence=True)
     assert_same(level.median(SAMPLE).values, then["recurrence_level"])
 
 
-@format_2_with("attribution")
-def test_format_2_attribution(name, then, saved):
+@saved_with("attribution")
+def test_saved_attribution(name, then, saved):
     ratio = bev.probability_ratio(saved(name), then["event"], then["at"], then["versus"])
     assert_same(bev.attribution_summary(ratio), then["attribution"])
 
 
-@format_2_with("region")
-def test_format_2_region_summary(name, then, saved):
+@saved_with("region")
+def test_saved_region_summary(name, then, saved):
     assert_same(bev.region_summary(saved(name), 100), then["region"])
 
 
-@format_2_with("check")
-def test_format_2_check(name, then, saved):
+@saved_with("check")
+def test_saved_check(name, then, saved):
     check = bev.check_normality(saved(name))
     assert_same({key: getattr(check, key) for key in then["check"]}, then["check"])
 
 
-@format_2_with("xi_by_prior")
-def test_format_2_record_can_be_fitted_again(name, then, saved):
+@saved_with("xi_by_prior")
+def test_saved_record_can_be_fitted_again(name, then, saved):
     table = bev.compare_priors(saved(name))["xi"]
     sd = (table["upper"] - table["lower"]).max() / 4
     error = 1.25 * sd * np.sqrt(2 / 40_000)  # between two medians, each of so many new draws
     np.testing.assert_allclose(table["median"], np.array(then["xi_by_prior"], float), 0, Z * error)
 
 
-@format_2_with("cells")
-def test_format_2_grid_cells(name, then, saved, tmp_path):
+@saved_with("cells")
+def test_saved_grid_cells(name, then, saved, tmp_path):
     assert_same(pd.read_csv(bev.report(saved(name), tmp_path / "cells.csv")), then["cells"])
 
 
-@pytest.mark.parametrize("name", FIGURES_2)
-def test_reading_leaves_a_format_2_result_unchanged(name, saved, tmp_path):
+@pytest.mark.parametrize("name", PACKED)
+def test_reading_leaves_a_saved_result_unchanged(name, saved, tmp_path):
     bev.report(result := saved(name), tmp_path / "table.csv")
     assert result.identical(saved(name))
 
 
-@pytest.mark.parametrize("name", ["command_history", "peaks_list", "region", "grid", "check_advi"])
-def test_the_page_of_a_format_2_result(name, saved, tmp_path):
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"format_2/{name}" for name in ("command_history", "peaks_list", "region", "grid")),
+        *(f"format_3/{name}" for name in ("peaks_averaged", "peaks_unused", "check_advi")),
+    ],
+)
+def test_the_page_of_a_saved_result(name, saved, tmp_path):
     page = bev.report(saved(name), tmp_path / "page.html")
     assert "<img" in page.read_text(encoding="utf-8")

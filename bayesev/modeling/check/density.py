@@ -9,13 +9,15 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import compile as compile_function
+from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.modeling.check.variables import Variables
 from bayesev.modeling.graphs import Batched, like, plain, uncompiled
-from bayesev.modeling.internals import bare_call, replace_rvs_by_values, rewrite_pregrad
+from bayesev.modeling.internals import bare_call
 from bayesev.normality.differences import information_from_gradient
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array

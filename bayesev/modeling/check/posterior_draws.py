@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
+from pymc.initial_point import make_initial_point_fn
 from pytensor.gradient import NullTypeGradError
 from scipy.special import chdtri
 
@@ -13,7 +14,6 @@ from bayesev.modeling.check.density import MAX_DENSE, Density
 from bayesev.modeling.check.nuts import sample_nuts
 from bayesev.modeling.check.outer_variables import find_split
 from bayesev.modeling.graphs import uncompiled
-from bayesev.modeling.internals import make_initial_point_fn
 from bayesev.modeling.support.start import default_start, valid_start
 from bayesev.normality.comparison import Estimate
 from bayesev.normality.gaussian import Gaussian

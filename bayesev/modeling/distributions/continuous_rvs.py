@@ -5,11 +5,12 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.modeling.distributions import formulas
-from bayesev.modeling.internals import RebuildingRV, normalize_rng_param
+from bayesev.modeling.internals import RebuildingRV
 from bayesev.modeling.tensors import as_float
 from bayesev.utils.errors import InputError
 

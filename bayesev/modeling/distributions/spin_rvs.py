@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
+from pymc.pytensorf import normalize_rng_param
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesev.modeling.distributions.spin_ops import Counts, LogPartition
-from bayesev.modeling.internals import RebuildingRV, normalize_rng_param
+from bayesev.modeling.internals import RebuildingRV
 from bayesev.modeling.tensors import as_float, filled
 from bayesev.spin.counts import whole_numbers
 from bayesev.spin.family import Family

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.modeling.distributions.continuous_rvs import GEVRV, GPDRV, RoundedGEVRV
 from bayesev.modeling.graphs import Draft, depends, evaluate, is_affine, swapped
-from bayesev.modeling.internals import CensoredRV, TruncatedRV
 from bayesev.modeling.support.transforms import FAR, XI_NOISE, xi_range
 from bayesev.modeling.tensors import bare
 from bayesev.utils.arrays import Array

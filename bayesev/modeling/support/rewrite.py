@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.basic import NormalRV
@@ -18,7 +19,6 @@ from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.distributions.continuous_rvs import GEVRV, GPDRV
 from bayesev.modeling.graphs import Draft, depends, evaluate
-from bayesev.modeling.internals import PartialObservedRV
 from bayesev.modeling.support.likelihoods import (
     MONOTONE,
     RAW,

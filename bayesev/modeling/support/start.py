@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.initial_point import make_initial_point_fn
 
 from bayesev.modeling.graphs import untransformed
-from bayesev.modeling.internals import make_initial_point_fn
 from bayesev.utils.arrays import Array
 
 _TRIALS = 600
