@@ -20,6 +20,14 @@ COMPILED = pytensor.config.mode
 DATA = Path(__file__).parent / "examples" / "data"
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_example_of_pymc = isinstance(item, pytest.DoctestItem) and ".modeling." in item.name
+        if is_example_of_pymc or any(map(item.get_closest_marker, ("compiled", "manual"))):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def port_pirie():
     return pd.read_csv(DATA / "port_pirie.csv", index_col="year")["sea_level_m"]

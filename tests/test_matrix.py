@@ -22,6 +22,8 @@ import bayesev as bev
 from bayesev.cli import main
 from bayesev.cli.settings import DRAWS
 
+pytestmark = pytest.mark.slow
+
 KINDS = "blocks", "peaks", "largest"
 OPTIONS = "plain", "minima", "covariate", "attribution", "history", "leave_out", "ensemble"
 INPUTS = {

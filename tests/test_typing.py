@@ -1,9 +1,11 @@
 import subprocess
 import sys
 
+import pytest
 from support import ROOT
 
 
+@pytest.mark.slow
 def test_a_users_type_checker_sees_the_signatures(tmp_path):
     (tmp_path / "user.py").write_text("import bayesev as bev\nreveal_type(bev.fit_gev)\n")
     command = [

@@ -68,6 +68,7 @@ def drawn(sample, **options):
     return sample(draws=6, tune=0, step=pm.Metropolis(), **QUICK | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [hierarchy, intercept, greek, shapes, indexed, imputed])
 def test_levels_are_those_of_the_models_gev(build, tmp_path):
     with pm.Model(coords=COORDS) as model:
@@ -179,6 +180,7 @@ def test_a_dimension_of_the_users_is_never_taken_for_ours():
         bev.exceedance_probability(tree, [1.0, 2.0, 3.0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "chosen", "expected"),
     [

@@ -53,6 +53,7 @@ def test_several_years_are_each_answered():
         assert (answer["at"], answer["return_levels"]) == (alone["at"], alone["return_levels"])
 
 
+@pytest.mark.slow
 def test_the_page_of_several_years_names_each(trend, tmp_path):
     page = bev.report(trend, tmp_path / "a.html", at={"year": [1950, 1980]}).read_text("utf-8")
     assert all(f"The 100-year level at year = {year} is" in page for year in (1950, 1980))

@@ -8,6 +8,7 @@ import bayesev as bev
 HEAT = column("phoenix_summer.csv", "tmax_f")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--include-event", "--exclude-event"])
 def test_the_command_agrees_with_the_library(flag, tmp_path):
     options = (

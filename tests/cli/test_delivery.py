@@ -33,6 +33,7 @@ def test_a_file_name_in_another_encoding(tmp_path):
     assert run("report", saved, "--json").stdout == fitted.stdout
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_line_and_loses_nothing(tmp_path):
     (saved := tmp_path / "fit.nc").write_text("old")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))"

@@ -19,6 +19,7 @@ def events(tmp_path):
     return tmp_path / "list.csv"
 
 
+@pytest.mark.slow
 def test_the_weights_of_the_thresholds_sum_to_one(averaged):
     assert sum(each["weight"] for each in averaged[0]["thresholds"]) == pytest.approx(1)
 
@@ -32,6 +33,7 @@ def test_the_page_compares_with_annual_maxima(averaged):
     assert "annual maxima alone give" in averaged[1]
 
 
+@pytest.mark.slow
 def test_a_trend_is_stated_per_year(tmp_path):
     trend = run("peaks", DAILY, "--location", "year", "--out", tmp_path / "page.html")
     assert "a year; the chance that it rises" in " ".join(trend.output.split())

@@ -132,6 +132,7 @@ def mapped(tmp_path, monkeypatch):
     return "region", "rain.csv", "--coordinates", "places.csv", "--descriptors", "height"
 
 
+@pytest.mark.slow
 def test_the_page_has_maps_and_a_curve_for_each_named_station(mapped):
     assert run(*mapped, "--location", "year", "--out", "page.html").exit_code == 0
     page = Path("page.html").read_text("utf-8")
@@ -161,6 +162,7 @@ def test_an_input_is_not_overwritten(mapped):
     assert "it is the input" in refusal(*mapped, "--predict", "new.csv", "--csv", "new.csv")
 
 
+@pytest.mark.slow
 def test_a_proportional_trend_changes_each_sites_event_by_its_own_slope(mapped):
     question = "--proportional", "year", "--versus", 1990, "--event-year", 2020, "--leave-out", 2020
     for site in figures(*mapped, *question, "--csv", "a.csv", "--out", "a.html")["sites"].values():
@@ -196,6 +198,7 @@ def test_each_climate_has_its_depths_and_its_intensities(intensities, tmp_path):
     assert len(headings) == 2
 
 
+@pytest.mark.slow
 def test_a_warmer_climate_is_looked_ahead_to(intensities):
     asked = *intensities, "--event-period", 10, "--change", 1
     back = figures(*asked)["intensity_change"]["median"]

@@ -48,6 +48,7 @@ def quadrature(name, y, under=None):
     return np.exp(ends) if scale is np.log else ends, evidence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("under", [None, (220, 150)])
 @pytest.mark.parametrize("name", ["gumbel", *SHAPE_SDS])
 def test_levels_match_quadrature(name, under):

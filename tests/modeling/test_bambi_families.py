@@ -57,6 +57,7 @@ def test_a_bambi_regression_agrees_with_fit_gev(tmp_path):
             bev.return_level(tree, 100, climates[0], model=other)
 
 
+@pytest.mark.slow
 def test_bambi_with_an_intercept_alone():
     model = bambi.Model("level ~ 1", sites()[:30], family=bev.bambi_family("gev"))
     tree = bev.sample(model, draws=5, tune=5, chains=1, quiet=True, random_seed=1)
@@ -83,6 +84,7 @@ def test_a_regression_is_screened(value, groups):
             bev.sample(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "formula"),
     [

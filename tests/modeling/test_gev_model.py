@@ -40,6 +40,7 @@ def test_nuts_on_a_trend_matches_importance_sampling(port_pirie):
     assert_follows(np.stack(draws, axis=-1), log_density)
 
 
+@pytest.mark.slow
 def test_a_regression_has_the_density_of_the_plainly_written_model(regression):
     y, covariates, model, _ = regression
     x = (covariates - covariates.mean()).to_numpy()

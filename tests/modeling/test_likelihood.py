@@ -88,6 +88,7 @@ def test_the_r_largest_have_the_point_process_density():
     assert_same_density(Coordinates(bev.gev_model(table), ["mu", "tau", "xi"]), log_density, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -134,6 +135,7 @@ def test_other_inputs_have_the_posterior_of_fit_gev(source, options):
     assert_has_the_density_of(fit, bev.gev_model(source, **options))
 
 
+@pytest.mark.slow
 def test_predicted_peaks_are_generalized_pareto():
     model = bev.gev_model(bev.find_peaks(RAIN, THRESHOLD, "2D"))
     draws = predictions_at(model, gev=np.array([6.0, 1.0, 0.1]))
@@ -166,6 +168,7 @@ def sampled(request):
         return bev.compute_laplace(tree, model, center="mle", space="natural"), fit
 
 
+@pytest.mark.slow
 def test_nuts_matches_the_fit(sampled):
     tree, fit = sampled
     assert_rarely_diverges(tree)
@@ -188,6 +191,7 @@ def test_the_check_finds_the_distance_of_the_fit(sampled):
     assert abs(ours.tv_distance - theirs.tv_distance) < Z * np.hypot(ours.tv_mcse, theirs.tv_mcse)
 
 
+@pytest.mark.slow
 def test_the_report_has_the_return_levels(sampled, tmp_path):
     bev.report(sampled[0], tmp_path / "report.html")
     assert "eturn level" in (tmp_path / "report.html").read_text()

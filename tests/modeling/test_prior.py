@@ -34,6 +34,7 @@ def test_nuts_under_gev_prior_matches_the_exact_fit(nutpie):
     assert bev.return_level(tree, 100).median() > np.quantile(y, 0.9)  # its data confirm it
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("prior", "xi"), [("reference", -0.45), ("beta", 0.0), ("flat", 1.5)])
 def test_gev_prior_gives_the_posterior_density_also_of_new_data(prior, xi):
     first, other = gev_sample(30, xi, 1), gev_sample(30, xi, 2, mu=12)

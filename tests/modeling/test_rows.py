@@ -92,6 +92,7 @@ def p_values(curve, count):
     return np.array(found)
 
 
+@pytest.mark.slow
 def test_the_bands_pass_a_right_trend_and_reject_a_wrong_one():
     assert (p_values(0, 100) < 0.05).sum(axis=0).max() <= stats.binom.isf(1e-5, 100, 0.05)
     assert (p_values(10, 20)[:, 1] < 0.05).mean() > 0.8
@@ -110,6 +111,7 @@ def p_values_of_sites(alpha, curve, count):
     return np.array(found)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_the_bands_allow_for_sites_that_share_their_storms():
     most = stats.binom.isf(1e-5, 60, 0.05)

@@ -80,6 +80,7 @@ def confined(model):
     return Coordinates(draft.build(), [rv.name for rv in model.free_RVs])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "name"),
     [

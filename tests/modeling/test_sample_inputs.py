@@ -59,6 +59,7 @@ def test_a_dims_model_is_sampled_inside_its_support(censored):
     assert levels.values == pytest.approx(bev.return_level(tree, 100, model=model).values)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_sample_takes_what_pm_sample_takes_and_keeps_its_run(monkeypatch):
     y = gev_sample(30, 0.1, 1)

@@ -62,6 +62,7 @@ def test_energy_statistic_matches_r():
         assert energy.statistic(energy.standardize(points)) == pytest.approx(case["e"], rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rho", [0.0, 0.7])
 def test_energy_test_holds_its_level(rho):
     q, rejected, runs = Gaussian(np.zeros(2), np.eye(2)), np.zeros(2), 1500

@@ -17,6 +17,7 @@ def words_of(tmp_path, *arguments):
     return html.unescape(re.sub("<[^>]*>", " ", body)).replace("\xa0", " ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -33,6 +34,7 @@ def test_the_terminal_keeps_the_advice():
     assert "--location year" in " ".join(run("gev", *PHOENIX[:3]).stdout.split())
 
 
+@pytest.mark.slow
 def test_a_nameless_covariate_takes_its_files_name(tmp_path):
     years = np.arange(1950, 2020)
     np.savetxt(tmp_path / "gmst.dat", np.c_[years, (years - 1950) / 60], "%g")

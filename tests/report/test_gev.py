@@ -63,6 +63,7 @@ def test_flows_get_a_logarithmic_axis(potomac):
     assert bev.plot_return_levels(potomac).axes[0].get_yscale() == "log"
 
 
+@pytest.mark.slow
 def test_a_record_too_short_for_its_level_says_so(idata, tmp_path):
     short = bev.fit_gev([185.0, 175.0, 358.0, 117.0], random_seed=1)
     assert ["says too little" in page_of(each, tmp_path) for each in (short, idata)] == [
@@ -80,6 +81,7 @@ def test_the_page_shows_what_censoring_low_outliers_changed(tmp_path):
     assert_quantiles(exact, float(shown.replace(",", "")), 2000, probabilities=0.5)
 
 
+@pytest.mark.slow
 def test_a_saved_tree_gives_the_same_page(tmp_path):
     tree = bev.fit_gev(gev_sample(40, 0.1, 1), lambda xi: np.exp(-abs(xi)), censor_below=9)
     tree.to_netcdf(tmp_path / "fit.nc")
@@ -94,6 +96,7 @@ def test_without_an_mle_the_page_says_why(tmp_path):
         bev.plot_qq(tree)
 
 
+@pytest.mark.slow
 def test_a_design_life_follows_the_trend(trend, tmp_path):
     tree = trend.copy(deep=True)
     tree["posterior"]["location_slope"] = tree.posterior["location_slope"] + 0.02

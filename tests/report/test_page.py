@@ -35,6 +35,7 @@ def test_the_page_says_what_the_normal_approximation_would_cost(page):
     assert "would understate the risk" in page
 
 
+@pytest.mark.slow
 def test_pages_in_threads_are_the_same_and_leave_the_users_style(idata, tmp_path):
     expected = page_of(idata, tmp_path)
     with plt.style.context("dark_background"), ThreadPoolExecutor(3) as pool:

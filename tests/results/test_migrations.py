@@ -58,6 +58,7 @@ def test_format_1(name):
     assert tree.identical(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words"),
     [
@@ -200,12 +201,14 @@ def test_saved_grid_cells(name, then, saved, tmp_path):
     assert_same(pd.read_csv(bev.report(saved(name), tmp_path / "cells.csv")), then["cells"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PACKED)
 def test_reading_leaves_a_saved_result_unchanged(name, saved, tmp_path):
     bev.report(result := saved(name), tmp_path / "table.csv")
     assert result.identical(saved(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

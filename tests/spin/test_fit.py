@@ -29,6 +29,7 @@ def test_saxony_has_its_known_estimates_and_a_normal_posterior():
     assert "clear of it" in tree.attrs["transition"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("p", "n", "k", "known", "grid"),
     [
@@ -53,6 +54,7 @@ def test_one_parameter_against_a_fine_grid(p, n, k, known, grid):
     assert ("hardly inform beta" in tree.attrs["notes"]) == (k == 5040)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joint", [False, True])
 def test_both_parameters_under_a_prior_and_bounds_against_a_grid(joint):
     model, counts, weights = (

@@ -55,6 +55,7 @@ MODELS += [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=str)
 def test_points_of_the_diagram_classify_as_such(model):
     for kind, curve in model.phase_diagram(4).curves:
@@ -118,6 +119,7 @@ def test_one_realisation_has_no_joint_estimate():
         bev.CurieWeissModel(2).joint_mle([3, 7])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", SPIN["limit_cdfs"], ids=lambda c: f"{c['label']}-{c['p']}-{c['q']}-{c['estimated']}"
 )
@@ -204,6 +206,7 @@ def coverage(model, n, point, name, method):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["beta", "h"])
 @pytest.mark.parametrize("step", [0, 0.01])
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ def touches(model, n, groups, point, known, seed):
     return "touches it" in tree.attrs["transition"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", [None, "h"])
 @pytest.mark.parametrize("model", [SPINS, POTTS])
 def test_independent_units_seldom_touch_a_transition(model, known):

@@ -26,6 +26,7 @@ def command(tmp_path, *options):
     return CliRunner().invoke(main, ["counts", str(tmp_path / "k.csv"), "--n", "9", *options])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("q", "p"), [(0, 2), (2, 3), (3, 2), (4, 3)])
 def test_the_posterior_matches_enumeration(q, p):
     model = bev.PottsModel(p, q) if q else bev.CurieWeissModel(p)

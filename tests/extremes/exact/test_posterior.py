@@ -103,6 +103,7 @@ def test_four_values_overflow_but_give_no_nan(prior):
     assert not bev.exceedance_probability(tree, [-5, 100]).isnull().any()
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     st.integers(0, 1000),

@@ -97,6 +97,7 @@ def test_chunks_change_nothing(field, result):
     assert lazy.compute().identical(result)
 
 
+@pytest.mark.slow
 def test_the_command_agrees_with_the_library(outputs, result):
     saved = xr.load_dataset(outputs / "out.nc")
     np.testing.assert_allclose(saved["intensity_change"], result["intensity_change"], 1e-6)

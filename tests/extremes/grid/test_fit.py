@@ -122,6 +122,7 @@ def test_the_order_of_the_cells_changes_nothing(awkward):
     )
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_result(field):
     options = {"prior": lambda xi: 1 / (1 + xi * xi)}
     expected = bev.fit_gev_grid(field, **options)

@@ -31,6 +31,7 @@ def test_a_trend_in_a_cells_peaks_is_flagged_until_it_is_fitted():
     assert bev.fit_gev_grid(peaks, location="year")["status"].values.tolist() == [0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 @pytest.mark.parametrize("options", [{}, {"location": "year"}], ids=["stationary", "trend"])
 def test_the_intervals_of_short_records_are_as_precise_as_the_manual_says(options):

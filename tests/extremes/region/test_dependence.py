@@ -11,6 +11,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 def test_shared_storms_widen_the_mean_shape_as_repeated_samples_do():
     def too_wide(**options):

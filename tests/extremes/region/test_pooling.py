@@ -102,6 +102,7 @@ def test_pooling_narrows_a_sites_slope(trending):
     assert pooled.std() < alone.posterior["proportional_slope"].std() * 2 / 3
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 def test_the_mean_level_of_sites_that_share_storms_varies_as_in_repeated_samples():
     fits = (

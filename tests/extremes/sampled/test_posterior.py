@@ -48,6 +48,7 @@ def fitted_with_log_likelihood(name):
     return fitted(name, log_likelihood=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_draws_and_evidence_match_plain_importance_sampling(name):
     (y, options), (tree, draws) = CASES[name], fitted_with_log_likelihood(name)
@@ -80,6 +81,7 @@ def test_the_stored_densities_match_scipy(name):
     np.testing.assert_allclose(pointwise, plainly(y, options, draws[:1000])[0], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_gev_model_has_the_same_density(name):
     (y, options), (tree, _) = CASES[name], fitted(name)
@@ -170,6 +172,7 @@ def test_bad_input_is_refused_by_its_cause(y, options, cause):
         bev.fit_gev(y, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 def test_no_one_draw_carries_the_tail_of_a_short_heavy_record():
     x = np.linspace(0, 1, 20) ** 2

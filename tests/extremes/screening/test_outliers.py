@@ -47,6 +47,7 @@ def test_honest_values_that_look_like_codes_pass():
     assert not find_outliers(read_observations(pressures))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [10, 30, 100])
 def test_honest_records_are_stopped_under_once_in_a_thousand(n):
     shapes = np.linspace(-0.5, 1.5, 1500)[:, None]

@@ -2,6 +2,7 @@ import calendar
 
 import numpy as np
 import pandas as pd
+import pytest
 from annual_files import values
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ STAMPS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.data())
 def test_one_record_in_any_layout_is_that_record_or_a_refusal(tmp_path_factory, data):

@@ -45,6 +45,7 @@ LAWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", ["unconstrained", "natural"])
 @pytest.mark.parametrize("name", LAWS)
 def test_distance_matches_quadrature(name, space):
@@ -98,6 +99,7 @@ def test_a_badly_scaled_regression_is_exactly_normal(tmp_path):
     assert "is close to" in bev.report(tree, tmp_path / "page.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", ["unconstrained", "natural"])
 def test_constrained_variables_and_potentials_give_the_right_evidence(space):
     rng, counts = np.random.default_rng(1), np.array([30, 50, 20])
@@ -116,6 +118,7 @@ def test_constrained_variables_and_potentials_give_the_right_evidence(space):
         assert check.summary.loc["w[1]", "laplace"] == pytest.approx(0.5)
 
 
+@pytest.mark.slow
 def test_the_general_route_agrees_with_the_exact_one():
     y = gev_sample(100, 0.2, 1)
     model = bev.gev_model(y)
@@ -177,6 +180,7 @@ NO_MODE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", NO_MODE)
 def test_a_cause_is_stated_and_never_a_number(cause, tmp_path):
     build, draws, options = NO_MODE[cause]
@@ -206,6 +210,7 @@ def test_a_small_second_mode_is_never_close():
     assert (check.verdict, "2 modes" in check.message) == ("far", True)
 
 
+@pytest.mark.slow
 def test_a_funnel_is_never_close():
     with pm.Model() as model:
         pm.Normal("x", 0, pt.exp(pm.Normal("v", 0, 3) / 2))

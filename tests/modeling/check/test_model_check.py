@@ -169,6 +169,7 @@ def test_the_funnel_of_eight_schools(tmp_path):
     assert (tree.posterior["tau"] < 0.5).mean() == pytest.approx(p, abs=Z * error)
 
 
+@pytest.mark.slow
 def test_a_far_mode_is_found():
     with pm.Model():
         pm.Normal("y", pm.Normal("x", 0.5, 5) ** 2, 1, observed=100.0)

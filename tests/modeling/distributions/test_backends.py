@@ -103,6 +103,7 @@ def model_of(case):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["FAST_COMPILE", "CVM", "NUMBA", "JAX", "pickle", "dims", "bounds"])
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_density_and_draws_hold_under_each_backend(case, way):
