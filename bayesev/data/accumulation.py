@@ -36,7 +36,8 @@ def find_running_total(values: Array, times: Timeline) -> RunningTotal | None:
     rises, falls = np.flatnonzero(changes > 0), np.flatnonzero(changes < 0)
     if len(rises) < _FEWEST_RISES:
         return None
-    allowed = _STRAY * changes[rises].sum()
+    # One wild value must not outweigh all the ordinary falls.
+    allowed = _STRAY * np.minimum(changes[rises], np.quantile(changes[rises], 0.99)).sum()
     if -changes[falls].sum() > allowed:
         for period, restarts in _schedules(times, falls, -changes[falls], allowed):
             if _starts_again(values, changes, restarts):
