@@ -1,6 +1,7 @@
 """Threads: our own for whole tasks, and none of BLAS's, which slow small products several times."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -26,8 +27,17 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def finish_lazy_imports() -> None:
+    """Load JAX now, if ArviZ has left it to load on first use.
+
+    SciPy looks into it whenever it is listed, and a second thread would find it half loaded.
+    """
+    getattr(sys.modules.get("jax"), "Array", None)
+
+
 def in_threads[T](task: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
     """As `map`. Each task that draws needs a generator of its own, for the seed to hold."""
+    finish_lazy_imports()
     pool = ThreadPoolExecutor(min(cores(), _MOST_USEFUL))
     try:
         yield from pool.map(task, *arguments)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesev.normality.importance.mixture import Mixture
 from bayesev.utils.arrays import Array
@@ -14,16 +15,27 @@ _SLIGHT, _HEAVY = 0.003, 0.03  # shares of the total, held by the one largest we
 
 
 def pareto_k(log_weights: Array) -> float:
-    """Return the shape k of a generalized Pareto fit to the largest weights, as in PSIS."""
-    from arviz_stats.base import array_stats  # a second to import, so only where it is needed
+    """Return the shape k of a generalized Pareto fit to the largest weights, as in PSIS.
 
-    finite = log_weights[np.isfinite(log_weights)]
-    if len(finite) < 100:
+    The estimate is that of Zhang and Stephens (2009), drawn a little towards 1/2. ArviZ has it too,
+    but takes a second to import, and importing it while other threads run can crash them.
+    """
+    ordered = np.sort(log_weights[np.isfinite(log_weights)])
+    if len(ordered) < 100:
         return np.nan
-    if np.ptp(np.sort(finite)[-len(finite) // 20 :]) < 1e-6:
+    if np.ptp(ordered[-len(ordered) // 20 :]) < 1e-6:
         return -np.inf  # equal weights have no tail
+    size = int(min(3 * len(ordered) ** 0.5, len(ordered) / 5))
+    weights = np.exp(ordered[-size - 1 :] - ordered[-1])
+    excesses = weights[1:] - weights[0]
+    count = 30 + int(size**0.5)
     with np.errstate(all="ignore"):
-        return float(array_stats.psislw(-finite)[1])  # psislw negates its input
+        spread = 1 - np.sqrt(count / (np.arange(count) + 0.5))
+        rates = 1 / excesses[-1] + spread / (3 * excesses[int(size / 4 - 0.5)])
+        shapes = np.log1p(-rates[:, None] * excesses).mean(axis=1)
+        rate = softmax(size * (np.log(-rates / shapes) - shapes - 1)) @ rates
+        shape = (np.log1p(-rate * excesses).sum() + 5) / (size + 10)
+    return np.inf if np.isnan(shape) else float(shape)
 
 
 @dataclass(frozen=True)
