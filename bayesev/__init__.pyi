@@ -25,10 +25,10 @@ from .data.record import Record as Record
 from .extremes.attribution import attribution_summary as attribution_summary
 from .extremes.fisher import fisher_information as fisher_information
 from .extremes.fit import fit_gev as fit_gev
+from .extremes.fit import fit_largest as fit_largest
+from .extremes.fit import fit_peaks as fit_peaks
 from .extremes.fit_mle import gev_mle as gev_mle
 from .extremes.grid.fit import fit_gev_grid as fit_gev_grid
-from .extremes.largest import fit_largest as fit_largest
-from .extremes.peaks import fit_peaks as fit_peaks
 from .extremes.priors import ShapePrior as ShapePrior
 from .extremes.priors import beta_prior as beta_prior
 from .extremes.priors import normal_prior as normal_prior

@@ -13,8 +13,10 @@ from timing import DATA, in_new_process, print_table, seconds
 
 import bayesev as bev
 from bayesev.extremes import mle
-from bayesev.extremes.inputs import read_observations
-from bayesev.extremes.screening.policy import screen
+from bayesev.extremes.model import specify
+from bayesev.extremes.options import DEFAULTS
+from bayesev.extremes.posterior import posterior
+from bayesev.extremes.prepare import prepare
 
 PORT_PIRIE = pd.read_csv(DATA / "port_pirie.csv")["sea_level_m"].to_numpy()
 HARD = json.loads((DATA.parents[1] / "tests/reference/gev_hard_cases.json").read_text())["cases"]
@@ -34,8 +36,9 @@ def sample(size):
 
 
 def without_tree(y):
-    posterior = screen(read_observations(y), bev.shape_prior(), "refuse").posterior
-    return posterior.draw(4000, np.random.default_rng()), mle.estimate(posterior.nodes)
+    model = specify(DEFAULTS)
+    table = posterior(prepare(y, DEFAULTS, model).observations, model).table
+    return table.draw(4000, np.random.default_rng()), mle.estimate(table.nodes)
 
 
 def single_fits():

@@ -12,8 +12,12 @@ from scipy import stats
 
 from bayesev import BayesevWarning
 from bayesev.data.annual import annual_extremes
+from bayesev.data.extraction import observe_blocks
 from bayesev.data.history import join_history
 from bayesev.data.observations import Observations
+from bayesev.extremes.model import covariates_in
+from bayesev.extremes.options import DEFAULTS
+from bayesev.extremes.prepare import record_for
 from bayesev.results.storage import describe
 
 ROOT = Path(__file__).parents[1]
@@ -79,4 +83,14 @@ def extremes_of(record):
         bounds=np.array([blocks.lower, blocks.upper]),
         notes=blocks.metadata.notes,
         censored_years=censored,
+    )
+
+
+def read_observations(y, **options):
+    """The observations of a record's block extremes, before they are screened."""
+    options = DEFAULTS | options
+    record = record_for(y, options)
+    censor = options["censor_above" if options["minima"] else "censor_below"]
+    return observe_blocks(
+        record, covariates_in(options), censor, options["floor"], options["resolution"]
     )

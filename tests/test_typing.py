@@ -7,7 +7,9 @@ from support import ROOT
 
 @pytest.mark.slow
 def test_a_users_type_checker_sees_the_signatures(tmp_path):
-    (tmp_path / "user.py").write_text("import bayesev as bev\nreveal_type(bev.fit_gev)\n")
+    (tmp_path / "user.py").write_text(
+        "import bayesev as bev\nbev.fit_gev([1.0], 'flat', draws='9')\n"
+    )
     command = [
         sys.executable,
         "-m",
@@ -17,4 +19,7 @@ def test_a_users_type_checker_sees_the_signatures(tmp_path):
         "user.py",
     ]
     found = subprocess.run(command, cwd=tmp_path, env={"MYPYPATH": str(ROOT)}, capture_output=True)
-    assert b"draws: int =, chains: int =" in found.stdout.replace(b"builtins.", b"")
+    assert found.stdout.count(b"error:") == 1
+    assert (
+        b'Argument "draws" to "fit_gev" has incompatible type "str"; expected "int"' in found.stdout
+    )

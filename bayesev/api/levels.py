@@ -94,7 +94,7 @@ def predictive_level(
     """
     fit = find_gev(of_group(idata, group, model), model, var_name)
     levels = predictive.predictive_level(fit, periods, at)
-    fit.require_beyond_threshold(levels.values, f"the {np.min(periods):g}-year level")
+    fit.require_beyond_threshold(levels.values, f"the {np.min(periods):g}-year level", at)
     warn(_cautions(fit, at, levels.values[None, None]))
     return levels
 

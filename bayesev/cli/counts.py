@@ -42,7 +42,8 @@ from bayesev.utils.progress import progress
     "[default: each, unless --h or bounds are given]",
 )
 @options.file
-@options.fit
+@options.result
+@options.seed
 def counts(**given: Any) -> None:
     """Fit a Curie-Weiss or Potts model to a FILE of counts.
 
@@ -61,7 +62,7 @@ def counts(**given: Any) -> None:
             table,
             bounds=bounds,
             draws=DRAWS,
-            random_seed=given["seed"],
+            random_seed=given["random_seed"],
             **chosen(given, "fields", "truncated", "h", "p", "beta"),
         )
     delivery.deliver(fit, given)

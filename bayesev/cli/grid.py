@@ -10,7 +10,8 @@ import click
 import bayesev as bev
 from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
-from bayesev.cli.settings import BLOCKS, chosen
+from bayesev.cli.settings import chosen
+from bayesev.extremes.options import GRID
 from bayesev.utils.errors import BayesevWarning, InputError
 
 _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have too few values
@@ -46,11 +47,9 @@ _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have t
     "--missing", type=float, multiple=True, help="A fill value that the file does not declare."
 )
 @click.option("--threads", type=click.IntRange(1), help="[default: one for each core]")
-@options.many_events
-@options.record
-@options.duration
-@options.leave_out
-@options.covariate
+@options.of_a_fit(GRID)
+@options.annual
+@options.covariate_file
 @click.option(
     "--at",
     callback=parsers.climate,
@@ -67,27 +66,16 @@ def grid(**given: Any) -> None:
 
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
-    shared: dict[str, Any] = settings.covariates(given) | settings.model(given)
-    reading = (
-        "variable",
-        "dim",
-        "annual",
-        "minima",
-        "missing",
-        "per_year",
-        "largest",
-        "window",
-        *BLOCKS,
-    )
-    array = bev.read_grid(given["sources"], **chosen(given, *reading))
-    _require_not_an_input(given["target"], array.name)
-    asked = "periods", "quantiles", "at", "versus", "event_year", "leave_out", "member", "threads"
+    shared = settings.options_of(given, draws=None) | settings.covariates(given)
+    reading = "variable", "dim", "annual", "missing", "member"
+    asked = "periods", "quantiles", "at", "versus", "event_year", "threads"
     with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as caught:
-        result = bev.fit_gev_grid(array, **chosen(given, *asked), **shared)
+        result = bev.fit_gev_grid(given["sources"], **chosen(given, *reading, *asked), **shared)
+    _require_not_an_input(given["target"], result.attrs["variable"])
     if result["status"].isin(_TOO_SHORT).all():
         raise InputError(
-            f"no cell of {array.name} has four distinct annual values: check --dim, --variable, "
-            "--months and --min-coverage"
+            f"no cell of {result.attrs['variable']} has four distinct annual values: check --dim, "
+            "--variable, --months and --min-coverage"
         )
     bev.save(result, given["target"], like=given["sources"][0])
     _print_statuses(result, "peaks" if given["per_year"] else "years")

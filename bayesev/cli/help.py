@@ -23,7 +23,8 @@ _JOBS = {
     "Low or doubtful values": "censor_below censor_above cap floor suspects resolution truncated",
     "Trends": "covariates smooth location scale proportional offset at",
     "The model": "prior xi_prior xi_bounds level_prior p beta h beta_bounds h_bounds fields",
-    "Results": "predict periods quantiles ci_prob out csv as_json save seed threads",
+    "Results": "predict periods quantiles ci_prob out csv as_json save threads",
+    "Draws": "draws chains random_seed log_likelihood posterior_predictive",
     "Names on the page": "title station quantity units",
     "A file that is not read right": "sep decimal date_order missing encoding header sheet",
 }
@@ -54,6 +55,8 @@ _EXAMPLES = [
     "--p 3 --h 0",
     "--periods 10,100 --out page.html --csv levels.csv",
     "--out page.html",
+    "--draws 2000 --seed 1",
+    "--seed 1",
     '--station "Point of Rocks" --units cfs',
     '--title "Our study"',
     "--sep semicolon --decimal ,",
@@ -90,7 +93,9 @@ class Command(click.Command):
             return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: Any) -> None:
-        left = {p.name: p for p in self.get_params(ctx) if isinstance(p, click.Option)}
+        left = {
+            p.name: p for p in self.get_params(ctx) if isinstance(p, click.Option) and not p.hidden
+        }
         for job, names in [*_JOBS.items(), ("Other", None)]:
             own = [
                 left.pop(name) for name in (names.split() if names else list(left)) if name in left

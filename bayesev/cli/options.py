@@ -1,12 +1,14 @@
 """The options that subcommands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from bayesev.cli import parsers
+from bayesev.extremes.options import COVARIATES, DECLARED, refusals_of
+from bayesev.utils.spelling import flag_of
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -21,6 +23,69 @@ def together(*decorators: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
+# How the text of each of the fits' options is read. Any that is not here is a flag, or a word.
+_TYPED: dict[str, dict[str, Any]] = {
+    **{name: {"type": float} for name in ("threshold", "years", "censor_above", "cap")},
+    **{name: {"type": float} for name in ("floor", "resolution")},
+    **{name: {"callback": parsers.name_list} for name in COVARIATES},
+    **{
+        name: {"multiple": True, "callback": parsers.thresholds, "metavar": "LEVEL:COUNT"}
+        for name in ("below", "above")
+    },
+    "start_month": {"type": click.IntRange(1, 12)},
+    "months": {"callback": parsers.month_list},
+    "min_coverage": {"type": click.FloatRange(0, 1)},
+    "statistic": {"type": click.Choice(["sum", "mean"])},
+    "per_year": {"type": click.FloatRange(0, 100, min_open=True)},
+    "largest": {"type": click.IntRange(1)},
+    "historical": {"type": INPUT},
+    "censor_below": {"callback": parsers.censoring},
+    "leave_out": {"callback": parsers.year_list},
+    "xi_bounds": {"callback": parsers.number_list},
+    "level_prior": {
+        "multiple": True,
+        "callback": parsers.level_priors,
+        "metavar": "PERIOD:MEAN,SD",
+    },
+    "suspects": {"type": click.Choice(["refuse", "keep", "drop"])},
+    "draws": {"type": click.IntRange(1), "default": None},
+    "chains": {"type": click.IntRange(1)},
+    "random_seed": {"type": click.IntRange(0), "default": 0},
+}
+
+
+def _of_the_fits(name: str, is_refused: bool = False) -> Callable[..., Any]:
+    """Return the command's form of a declared option. A refused one is kept out of the help."""
+    text, default = DECLARED[name]
+    flags = [flag_of(name), *(["-r"] if name == "largest" else [])]
+    if default is True:
+        flags = [f"{flags[0]}/--no-{flags[0][2:]}"]
+    settings = {"default": default, "is_flag": isinstance(default, bool)} | _TYPED.get(name, {})
+    if is_refused and name == "random_seed":
+        settings["default"] = None
+    first_sentence = text.split(". ")[0].rstrip(".") + "."
+    return click.option(
+        *flags, name, help=first_sentence, hidden=is_refused, show_default=bool(default), **settings
+    )
+
+
+def of_a_fit(*fits: str, own: Sequence[str] = ()) -> Callable[..., Any]:
+    """Return all the fits' options, but for those that the command declares as its `own`.
+
+    The fit itself refuses those that it does not take, and says why.
+    """
+    refused = refusals_of(*fits)
+    declared = [_of_the_fits(name, name in refused) for name in DECLARED if name not in own]
+    xi_prior = click.option(
+        "--xi-prior",
+        callback=parsers.number_list,
+        hidden="prior" in refused,
+        help="MEAN,SD of a normal prior on the shape, as from a region.",
+    )
+    return together(*declared, xi_prior)
+
+
+seed = _of_the_fits("random_seed")
 file = together(
     click.option("--sep", help="comma, semicolon, tab, space or a character. [default: found]"),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
@@ -51,17 +116,6 @@ one_file = together(
     absent,
     click.option("--gaps", type=INPUT, help="A file with the first and the last day of each gap."),
 )
-year = together(
-    click.option(
-        "--start-month",
-        type=click.IntRange(1, 12),
-        help="Of each year of a dated series. [default: 1]",
-    ),
-    click.option(
-        "--months", callback=parsers.month_list, help="A season of a dated series, as in 12,1,2."
-    ),
-)
-season = together(click.option("--minima", is_flag=True, help="Fit the lowest values."), year)
 populations = click.option(
     "--season",
     "seasons",
@@ -69,99 +123,6 @@ populations = click.option(
     callback=parsers.seasons,
     metavar="NAME=MONTHS",
     help="Fit a season apart, as in snowmelt=4-7, and combine. The other months make one more.",
-)
-coverage = together(
-    click.option(
-        "--min-coverage",
-        type=click.FloatRange(0, 1),
-        help="A year with less counts by its share. [default: 0.9]",
-    ),
-)
-fill = click.option(
-    "--fill-gaps", is_flag=True, help="Give each short gap the milder of its two neighbours."
-)
-duration = together(
-    click.option("--duration", help="Fit a running sum or mean over this time, as in 7D."),
-    click.option("--statistic", type=click.Choice(["sum", "mean"]), help="Over that duration."),
-    fill,
-)
-history = together(
-    click.option(
-        "--below",
-        multiple=True,
-        callback=parsers.thresholds,
-        metavar="LEVEL:COUNT",
-        help="So many years stayed under the level, not counting those of the historical floods.",
-    ),
-    click.option(
-        "--above",
-        multiple=True,
-        metavar="LEVEL:COUNT",
-        callback=parsers.thresholds,
-        help="The same for minima.",
-    ),
-    click.option(
-        "--historical",
-        type=INPUT,
-        help="A file of floods outside the gauge's record, exact or with lower and upper.",
-    ),
-    click.option(
-        "--thresholds",
-        type=INPUT,
-        help="A file of first year, last year and the level that was noticed.",
-    ),
-)
-censoring = together(
-    click.option(
-        "--censor-below",
-        callback=parsers.censoring,
-        help="Values under this count only as being under it; or auto, for floods.",
-    ),
-    click.option("--censor-above", type=float, help="The same for minima."),
-)
-suspects = click.option(
-    "--suspects",
-    type=click.Choice(["refuse", "keep", "drop"]),
-    default="refuse",
-    show_default=True,
-    help="What to do with values that cannot belong, such as 9999.",
-)
-screening = together(
-    click.option(
-        "--floor",
-        type=float,
-        help="The least possible value, or -inf for none. [default: 0 for flows and rain]",
-    ),
-    suspects,
-)
-prior = together(
-    click.option("--prior", default="reference", show_default=True, help="Or flat, mdi, beta."),
-    click.option(
-        "--xi-prior",
-        callback=parsers.number_list,
-        help="MEAN,SD of a normal prior on the shape, as from a region.",
-    ),
-    click.option(
-        "--xi-bounds",
-        callback=parsers.number_list,
-        help="Narrow the shape's range, as in -0.5,inf.",
-    ),
-)
-level_prior = click.option(
-    "--level-prior",
-    multiple=True,
-    callback=parsers.level_priors,
-    help="PERIOD:MEAN,SD of a normal prior on that level.",
-)
-record = together(
-    click.option(
-        "--annual", is_flag=True, help="Each value is a year's extreme, whatever its time."
-    ),
-    season,
-    coverage,
-    censoring,
-    screening,
-    prior,
 )
 covariate_file = together(
     click.option(
@@ -176,26 +137,6 @@ covariate_file = together(
         default=1,
         help="Smooth them by a centred mean of so many years.",
     ),
-)
-proportional = click.option(
-    "--proportional",
-    callback=parsers.name_list,
-    help="Covariates that multiply the values, as for rain.",
-)
-covariate = together(
-    covariate_file,
-    click.option(
-        "--location",
-        callback=parsers.name_list,
-        help="Covariates that shift the values, as in year,soi. [default: the file's]",
-    ),
-    click.option("--scale", callback=parsers.name_list, help="Covariates that move the log scale."),
-    proportional,
-)
-offset = click.option(
-    "--offset",
-    callback=parsers.name_list,
-    help="Covariates that shift the values with a slope of 1, as mean sea level does.",
 )
 periods = click.option(
     "--periods", callback=parsers.number_list, help="Return periods, as in 10,100."
@@ -222,64 +163,29 @@ name = together(
     click.option("--quantity", help="What was measured. [default: the column's name]"),
     click.option("--units", help="Of the values. Only tenths are converted. [default: the file's]"),
 )
-seed = click.option(
-    "--seed", type=click.IntRange(0), default=0, show_default=True, help="Of draws."
-)
-fit = together(
+result = together(
     page,
     click.option("--save", type=OUTPUT, help="Keep the result as NetCDF, or its draws as .csv."),
-    seed,
 )
-leave_out = click.option(
-    "--leave-out", callback=parsers.year_list, help="Years not to fit, as in 1927,2023."
-)
-study = together(
-    populations, leave_out, level_prior, covariate, offset, level, file, fit, name
-)  # of one record
-cap = click.option("--cap", type=float, help="Values that reach this count only as reaching it.")
-check_events = click.option(
-    "--check-events/--no-check-events",
-    default=True,
-    show_default=True,
-    help="Use no more events than the annual extremes support.",
-)
-annual_record = together(
+one_site = together(
     one_file,
-    cap,
     click.option(
-        "--block", help="What each undated value is the extreme of; or month, for a series."
+        "--thresholds",
+        type=INPUT,
+        help="A file of first year, last year and the level that was noticed.",
     ),
-    record,
-    duration,
-    history,
-    click.option(
-        "--drop-codes",
-        callback=parsers.name_list,
-        help="USGS codes of values to leave out, as in 5,6.",
-    ),
-    click.option("--resolution", type=float, help="The step to which the values were rounded."),
-    study,
+    populations,
+    covariate_file,
+    level,
+    file,
+    result,
+    name,
 )
-window = click.option(
-    "--window", help="The run length: a storm ends after this long, as in 3D. [default: chosen]"
+annual = click.option(
+    "--annual", is_flag=True, help="Each value is a year's extreme, whatever its time."
 )
-threshold = together(
-    click.option("--threshold", type=float, help="[default: average over several]"),
-    window,
-    click.option("--years", type=float, help="For a list of storms, the time that was observed."),
-)
-largest = click.option(
-    "--largest", "-r", type=click.IntRange(1), help="Events of each year. [default: all in a table]"
-)
-many_events = together(
-    click.option(
-        "--peaks-per-year",
-        "per_year",
-        type=click.FloatRange(0, 100, min_open=True),
-        help="Fit so many peaks over each series' own threshold, in place of annual extremes.",
-    ),
-    click.option("--largest", "-r", type=click.IntRange(1), help="Or so many events of each year."),
-    window,
+drop_codes = click.option(
+    "--drop-codes", callback=parsers.name_list, help="USGS codes of values to leave out, as in 5,6."
 )
 event = together(
     click.option(

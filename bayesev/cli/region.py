@@ -8,7 +8,8 @@ import click
 import bayesev as bev
 from bayesev.cli import delivery, options, parsers, settings
 from bayesev.cli.help import Command
-from bayesev.cli.settings import BLOCKS, DRAWS, FORMAT, Given, chosen
+from bayesev.cli.settings import DRAWS, FORMAT, Given, chosen
+from bayesev.extremes.options import BLOCKING, IDF, REGION
 from bayesev.utils.errors import InputError
 
 _MOST_DRAWS = 60_000  # in each chain, over all the sites
@@ -37,18 +38,12 @@ _MOST_DRAWS = 60_000  # in each chain, over all the sites
 @options.date
 @options.where
 @options.absent
-@options.many_events
-@options.season
-@options.coverage
-@options.duration
-@options.censoring
-@options.screening
-@options.leave_out
-@options.covariate
+@options.of_a_fit(REGION)
+@options.covariate_file
 @options.level
 @options.event
 @options.file
-@options.fit
+@options.result
 @options.name
 def region(**given: Any) -> None:
     """Return levels, trends and attribution at many stations, and at places between them.
@@ -76,19 +71,17 @@ def region(**given: Any) -> None:
             "absent",
             "units",
             "quantity",
-            *BLOCKS,
+            *BLOCKING,
             *FORMAT,
         ),
     )
+    draws = max(min(DRAWS, _MOST_DRAWS // max(len(stations), 1)), 1000)
     fit = bev.fit_gev_region(
         stations,
         False if given["ignore_coordinates"] else given["coordinates"],
-        draws=max(min(DRAWS, _MOST_DRAWS // max(len(stations), 1)), 1000),
-        random_seed=given["seed"],
+        given["descriptors"],
         skip_bad_sites=True,
-        **settings.covariates(given),
-        **chosen(given, "descriptors", "per_year", "largest", "window", "leave_out"),
-        **chosen(given, "minima", "censor_below", "censor_above", "floor", "suspects"),
+        **settings.options_of(given, BLOCKING, draws) | settings.covariates(given),
     )
     _deliver(fit, given)
 
@@ -110,37 +103,30 @@ def region(**given: Any) -> None:
 @click.option(
     "--predict", callback=parsers.name_list, help="Answer for other durations, as in 45min,8h."
 )
-@options.year
-@options.coverage
-@options.fill
-@options.suspects
-@options.leave_out
+@options.of_a_fit(IDF)
 @options.covariate_file
-@options.proportional
 @options.level
 @options.event
 @options.file
-@options.fit
+@options.result
 @options.name
 def durations(**given: Any) -> None:
     """Intensity-duration-frequency (IDF) curves of rain.
 
     FILE is a series, or a table of annual maxima with columns such as 5min and 1h.
     """
-    names = "column", "date", "member", "absent", "gaps", "start_month", "months", "min_coverage"
+    of_reader = "start_month", "months", "min_coverage"
+    names = "column", "date", "member", "absent", "gaps", *of_reader
     fit = bev.fit_durations(
         bev.read_durations(given["file"], **chosen(given, *names, "units", "where", *FORMAT)),
         given["durations"] or None,
         sliding=given["sliding"] == "yes" or given["sliding"] or False,
-        draws=DRAWS,
-        random_seed=given["seed"],
-        **settings.covariates(given),
-        **chosen(given, "fill_gaps", "suspects", "leave_out"),
+        **settings.options_of(given, of_reader) | settings.covariates(given, "proportional"),
     )
     _deliver(fit, given)
 
 
 def _deliver(fit: Any, given: Given) -> None:
     if given["predict"]:
-        fit = bev.predict_sites(fit, given["predict"], random_seed=given["seed"])
+        fit = bev.predict_sites(fit, given["predict"], random_seed=given["random_seed"])
     delivery.deliver(fit, given)

@@ -10,6 +10,7 @@ import bayesev as bev
 from bayesev.cli import delivery, options, settings
 from bayesev.cli.help import Command
 from bayesev.cli.settings import Given, chosen
+from bayesev.extremes.options import BLOCKS, DEFAULTS, SYNTHESIS, refuse_given
 from bayesev.utils.errors import InputError
 from bayesev.utils.progress import progress
 
@@ -59,13 +60,9 @@ def _files(flag: str, text: str) -> Any:
     "--smooth", type=click.IntRange(1), default=1, help="Years of a centred mean of the warming."
 )
 @options.column
-@options.season
-@options.duration
-@options.screening
-@options.prior
+@options.of_a_fit(BLOCKS, SYNTHESIS, own=["proportional"])
 @options.file
 @options.page
-@options.seed
 @options.name
 def synthesize(**given: Any) -> None:
     """Attribute an event from several observed series and climate models together."""
@@ -87,6 +84,8 @@ def synthesize(**given: Any) -> None:
 def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> dict[str, Any]:
     until = given["until"] or (given["year"] if given["change"] < 0 else None)
     where, fits = [] if until is None else [f"year<={until}"], {}
+    shared = settings.options_of(given, ["proportional"], _DRAWS)
+    refuse_given(DEFAULTS | shared, SYNTHESIS)
     for name, path in series.items():
         if name in given["without"]:
             continue
@@ -99,11 +98,10 @@ def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> di
             record = bev.read_record(
                 path,
                 where=where,
-                **chosen(given, "column", "units", *settings.BLOCKS, *settings.FORMAT),
+                **chosen(given, "column", "units", *settings.FORMAT),
             )
             part = {"proportional" if given["proportional"] else "location": covariate}
-            sampling = {"draws": _DRAWS, "random_seed": given["seed"]}
-            fit = bev.fit_gev(record, **part, **settings.model(given), **sampling)
+            fit = bev.fit_gev(record, **shared | part)
         except InputError as error:
             raise InputError(f"for {name}, {error}") from error
         fits[name] = bev.with_question(fit, **chosen(given, "station", "quantity"))

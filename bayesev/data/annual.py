@@ -23,6 +23,8 @@ def annual_extremes(record: Record) -> tuple[Record, bool]:
 
     An annual record keeps its rows.
     """
+    if record.metadata.is_extracted:
+        return record, False
     if record.members is None:
         return _of_one(record)
     members = [_of_one(member) for member in record.each_member()]
@@ -31,7 +33,7 @@ def annual_extremes(record: Record) -> tuple[Record, bool]:
         return concatenated([annual for annual, _ in members]).adding(source=[sentence]), True
     # Back in the record's own order, by which its covariates go.
     rows = pd.Series(record.members).groupby(record.members, sort=False).indices.values()
-    joined = concatenated([annual for annual, _ in members])
+    joined = replace(concatenated([annual for annual, _ in members]), mild_years=record.mild_years)
     return joined.take(np.argsort(np.concatenate(list(rows)))).adding(source=[sentence]), False
 
 
@@ -102,9 +104,7 @@ def _labelled_by_year(record: Record, times: Timeline) -> Record:
         return record
     years = record.dates.years(blocking.start_month)
     years[present] = with_values
-    months = dict(zip(with_values.tolist(), (times.months % 12 + 1).tolist()))
-    record = record if record.members is not None else record.described(months=months)
-    return replace(record, times=Timeline.of_years(years))
+    return replace(record, times=Timeline.of_years(years), months=record.dates.months % 12 + 1)
 
 
 def _of_series(series: Record) -> Record:

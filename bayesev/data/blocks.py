@@ -123,11 +123,9 @@ def block_extremes(series: Record, for_fit: bool = True) -> Record:
     table, notes = account(series)
     years, values = table.index.to_numpy(), table["value"].to_numpy()
     shares = series.blocking.shares(values, table["coverage"].to_numpy())
-    months = {
-        year: time.month for year, time in table["time"].dropna().items() if hasattr(time, "month")
-    }
-    series = series if series.members is not None else series.described(months=months)
-    return annual_record(series.adding(notes), Timeline.of_years(years), values, shares, for_fit)
+    months = np.nan_to_num([getattr(time, "month", 0) for time in table["time"]]).astype(int)
+    times = Timeline.of_years(years)
+    return annual_record(series.adding(notes), times, values, shares, months, for_fit)
 
 
 def monthly_extremes(record: Record) -> Record:
@@ -156,7 +154,12 @@ def _seasonal_months(times: Timeline, extremes: Array) -> list[Note]:
 
 
 def annual_record(
-    series: Record, times: Timeline, values: Array, shares: Array, for_fit: bool = True
+    series: Record,
+    times: Timeline,
+    values: Array,
+    shares: Array,
+    months: Array | None = None,
+    for_fit: bool = True,
 ) -> Record:
     """From each block's extreme and share. The partial ones that are mild get no row."""
     blocking, mirror, years = series.blocking, series.direction.mirror, times.years()
@@ -186,6 +189,7 @@ def annual_record(
         Blocking(direction=blocking.direction),
         members=None if series.members is None else np.repeat(series.members[:1], is_listed.sum()),
         shares=shares[is_listed],
+        months=None if months is None else months[is_listed],
         mild_years=tuple(map(PartialYear, years[is_mild].tolist(), shares[is_mild].tolist())),
         cap=series.cap,
     )

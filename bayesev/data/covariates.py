@@ -89,8 +89,8 @@ class Covariates:
         )
 
     def remember_by_year(self, blocks: Observations) -> None:
-        """So that a year which is left out of the fit can still stand for its climate."""
-        for name, column in self.by_row.items():
+        """Keep the covariates by year too, for the years that will lose their rows."""
+        for name, column in self.by_row.items() if blocks.years is not None else ():
             if name not in self.by_year and not _is_year(name):
                 self.by_year[name] = pd.Series(column).groupby(blocks.years).mean()
 

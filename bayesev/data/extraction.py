@@ -14,8 +14,9 @@ from bayesev.data import low_outliers, partial_years
 from bayesev.data.annual import annual_extremes
 from bayesev.data.covariates import NO_COVARIATES, Parts, read_covariates
 from bayesev.data.floors import with_floor
-from bayesev.data.history import join_history, with_censored_years
+from bayesev.data.history import as_events, join_history, with_censored_years
 from bayesev.data.observations import (
+    MAX_SPAN,
     MIN_DISTINCT,
     Observations,
     Thresholds,
@@ -26,9 +27,9 @@ from bayesev.data.observations import (
 from bayesev.data.peaks import Peaks
 from bayesev.data.record import History, Record
 from bayesev.results.direction import Direction
-from bayesev.results.notes import Note, info
+from bayesev.results.notes import info
 from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
+from bayesev.utils.errors import InputError, ReachesFloorError, TooFewValuesError
 from bayesev.utils.formatting import counted, listing, plain
 from bayesev.utils.spelling import either, option
 
@@ -47,10 +48,13 @@ def observe_blocks(
     """One extreme for each block, or the r largest if the record has them.
 
     Values beyond `censor`, which is in the user's direction or "auto", count only as being so.
+    Those of the years in `leave_out` that the record lacks are passed over.
     """
     annual, is_series = annual_extremes(record)
-    blocks, history = Observations.of(annual, record.direction), annual.history
+    blocks = Observations.of(annual, record.direction)
     covariates = read_covariates(parts, record, blocks.years, is_series)
+    if leave_out or annual.mild_years:
+        covariates.remember_by_year(blocks)
     # A mild partial year says too little to stop a fit for the want of its covariates.
     mild = tuple(
         each
@@ -58,10 +62,9 @@ def observe_blocks(
         if each.year not in leave_out and covariates.cover(each.year)
     )
     median = _median_extreme(blocks, annual) if mild else np.nan
-    if leave_out := [year for year in leave_out if year not in dict(annual.mild_years)]:
-        note = _left_out(blocks, leave_out)
-        covariates.remember_by_year(blocks)
-        blocks = blocks.take(~np.isin(blocks.years, leave_out)).adding([note])  # type: ignore[arg-type]
+    history = annual.history
+    if leave_out:
+        blocks = _without_years(blocks, leave_out, [each.year for each in annual.mild_years])
         history = replace(history, unknown=history.unknown | set(leave_out))
     if history or history.stated or history.historic or history.unknown or history.by_chance:
         blocks, censored = join_history(blocks, history)
@@ -79,14 +82,13 @@ def observe_blocks(
     blocks = with_floor(_capped(blocks, record), floor) if len(blocks) else blocks
     require_spread(blocks)
     if mild:
-        level = (
-            median if censor == "auto" else max(median, censoring_level(censor, record.direction))
-        )
-        blocks = covariates.joined_to(
-            partial_years.with_mild_years(blocks, level, mild, bool(covariates))
-        )
+        # A censored value hides whether it was under the median.
+        level = np.max(blocks.upper[blocks.under & (blocks.values < blocks.upper)], initial=median)
+        blocks = partial_years.with_mild_years(blocks, level, mild)
+    if mild and covariates:
+        blocks = covariates.joined_to(blocks.with_mild_years_as_rows())
     if annual.lesser is not None:
-        return with_lesser_events(blocks, annual.lesser)
+        return _capped(with_lesser_events(blocks, annual.lesser), record)
     return blocks if resolution is None else replace(blocks, resolution=_step(resolution, blocks))
 
 
@@ -123,18 +125,19 @@ def _require_trend_within_reach(observations: Observations) -> None:
             )
 
 
-def _left_out(observations: Observations, years: Sequence[int]) -> Note:
-    """A note that keeps each such year's extreme, where that is known exactly."""
-    if observations.years is None:
+def _without_years(rows: Observations, years: Sequence[int], also_observed: Any) -> Observations:
+    """Leave years out, with a note that keeps their extremes where those are known exactly.
+
+    `also_observed` lists the years that the record holds although they have no row.
+    """
+    if rows.years is None:
         raise InputError("the record has no years, so none can be left out")
-    by_year = pd.Series(
-        np.where(observations.exact, observations.values, np.nan), observations.years
-    )
-    if len(absent := np.setdiff1d(years, observations.years[observations.present])):
-        raise InputError(f"the record has no value for {listing(absent)}, so it cannot be left out")
-    extremes = observations.shown(by_year.groupby(level=0).max()[list(years)].to_numpy())
-    text = f"Left out of the fit, as you asked: {listing(years)}."
-    return info("years_left_out", text, years=np.asarray(years), values=extremes)
+    found = np.intersect1d(years, np.r_[rows.years[rows.present], also_observed]).astype(int)
+    exact_values = pd.Series(np.where(rows.exact, rows.values, np.nan), rows.years)
+    extremes = rows.shown(exact_values.groupby(level=0).max().reindex(found).to_numpy())
+    text = f"Left out of the fit, as you asked: {listing(found)}."
+    notes = [info("years_left_out", text, years=found, values=extremes)] if len(found) else []
+    return rows.take(~np.isin(rows.years, years)).adding(notes)
 
 
 def pick_side(direction: Direction, below: Any, above: Any) -> Any:
@@ -191,7 +194,7 @@ def with_lesser_events(blocks: Observations, by_rank: Array) -> Observations:
     shown = np.column_stack([blocks.shown(blocks.values), lesser])
     floor = -np.inf if blocks.floor is None else blocks.floor
     if blocks.direction.pick(shown < floor, shown <= floor).any():
-        raise InputError(
+        raise ReachesFloorError(
             f"some values reach the floor of {floor:g}: fit one extreme a year instead"
         )
     shown[blocks.is_partial, 1:] = np.nan  # only its extreme can be weighted by its share
@@ -227,29 +230,27 @@ def observe_peaks(
             f"series, or a list with full dates, which span its {option('years')}"
         )
     points = exactly(
-        peaks.values,
+        peaks.recorded,
         direction=record.direction,
         metadata=peaks.metadata,
         years=peaks.peak_years,
         labels=peaks.peak_years,
+        months=peaks.months,
         kind="peaks",
         weights=np.zeros(len(peaks.values)),
     )
     points, observed_years = _capped(points, record), peaks.years
     if len(leave_out):
-        assert coverage is not None and points.years is not None
-        note = _left_out(points, leave_out)
-        points = points.take(~np.isin(points.years, leave_out)).adding([note])
-        observed_years -= coverage[list(leave_out)].sum()
-        coverage = coverage.drop(list(leave_out))
+        assert coverage is not None
+        points = _without_years(points, leave_out, coverage.index)
+        observed_years -= coverage[coverage.index.isin(leave_out)].sum()
+        coverage = coverage[~coverage.index.isin(leave_out)]
         history = replace(history, unknown=history.unknown | set(leave_out))
     observations = _with_history(points, coverage, history, is_regression) if history else points
     if is_regression:
         assert coverage is not None
         covariates = read_covariates(parts, record, peaks.coverage.index.to_numpy(), is_series=True)  # type: ignore[union-attr]
-        observations = covariates.joined_to(
-            with_years_observed(observations, coverage, peaks.threshold)
-        )
+        observations = covariates.joined_to(_with_years_observed(observations, coverage, peaks))
         _require_trend_within_reach(observations)
     else:
         levels, blocks = observations.thresholds
@@ -262,20 +263,23 @@ def observe_peaks(
     )
 
 
-def with_years_observed(
-    points: Observations, coverage: pd.Series, threshold: float
-) -> Observations:
-    """With a row for the observed share of each year, so that each can have its own covariates."""
+def _with_years_observed(points: Observations, coverage: pd.Series, peaks: Peaks) -> Observations:
+    """Add a row for the observed share of each year, so that each can have its own covariates.
+
+    The rows' levels are still to be raised to their threshold.
+    """
     years = coverage.index.to_numpy()
-    observed = points.censored_rows(years, np.full(len(years), threshold), coverage.to_numpy())
+    observed = points.censored_rows(years, np.full(len(years), -MAX_SPAN), coverage.to_numpy())
     rows = stacked([points, observed], like=points)
-    return replace(rows, positions=np.full(len(rows), -1))
+    drift = peaks.observed.drift
+    by_row = None if drift is None else drift.reindex(rows.years, method="nearest").to_numpy()
+    return replace(rows, positions=np.full(len(rows), -1), drift=by_row)
 
 
 def require_enough_peaks(peaks: Peaks, fewest: int) -> None:
     count, distinct = len(peaks.values), len(np.unique(peaks.values))
     if count < fewest or distinct < MIN_DISTINCT:
-        raise InputError(
+        raise TooFewValuesError(
             f"too few peaks: {plain(peaks.record.direction.mirror(peaks.threshold))} is passed by "
             f"{counted(count, 'storm')}, with {distinct} distinct values, and this fit needs "
             f"{fewest} with {MIN_DISTINCT}. Give a milder {option('threshold')}, a shorter "
@@ -286,7 +290,11 @@ def require_enough_peaks(peaks: Peaks, fewest: int) -> None:
 def _with_history(
     points: Observations, coverage: pd.Series | None, history: History, as_rows: bool
 ) -> Observations:
-    """Each historical flood is the largest of a year before the series."""
+    """Add the years before the series.
+
+    Each historical flood is the largest of its year. But a list that has a year twice holds every
+    flood over the perception thresholds, so each is a peak, and its year was watched at that level.
+    """
     years = None if coverage is None else coverage.index.to_numpy()
     # Only the gauge's years matter to its history, so a row of 0 stands for each of them.
     gauge = exactly(
@@ -299,8 +307,11 @@ def _with_history(
             raise InputError(
                 f"{option('historical')} needs {option('below')}, for the years without a flood"
             )
-    blocks, censored = join_history(gauge, history)
+    largest = history.with_largest_floods(points.direction)
+    blocks, censored = join_history(gauge, largest)
     floods = blocks.take(blocks.rows < 0)
+    if largest is not history:
+        floods, censored, history = as_events(history, censored, points.direction)
     both_kinds = stacked([points, floods], like=points) if len(floods) else points
     both_kinds = both_kinds.adding(blocks.metadata.notes, blocks.metadata.source)
     return with_censored_years(both_kinds, censored, history, as_rows)
@@ -308,8 +319,8 @@ def _with_history(
 
 def _with_floor_under_peaks(data: Observations, floor: float | None) -> Observations:
     floored = with_floor(data, floor)
-    if (floored.exact != data.exact)[data.level_weights == 0].any():
-        raise InputError(
+    if (floored.exact != data.exact)[data.is_peak].any():
+        raise ReachesFloorError(
             f"some peaks reach the floor of {floored.floor:g}: fit the annual {data.direction} "
             "instead"
         )

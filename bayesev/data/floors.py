@@ -10,7 +10,7 @@ from bayesev.data.units import is_flow, is_rain, is_temperature
 from bayesev.results.direction import Direction
 from bayesev.results.notes import info
 from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
+from bayesev.utils.errors import InputError, SuspectValuesError
 from bayesev.utils.formatting import number, plain
 from bayesev.utils.spelling import either, option
 
@@ -41,7 +41,7 @@ def with_floor(data: Observations, floor: Any) -> Observations:
         raise InputError(f"{option('floor')} must be one number, not {floor!r}")
     if (under := shown < level).any():
         where = f"{plain(shown[under][0])} {data.place(int(under.argmax()))}"
-        raise InputError(f"{where} is under the floor of {plain(float(level))}")
+        raise SuspectValuesError(f"{where} is under the floor of {plain(float(level))}")
     if not (data.direction.pick(data.lower, -data.upper) <= level).any():
         return replace(data, floor=float(level))
     if data.direction is Direction.MAXIMA:

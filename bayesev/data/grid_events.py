@@ -38,8 +38,8 @@ def peaks_in_cells(
 ) -> xr.DataArray:
     """The peaks along `peak`, with coordinates that say how each cell's were found.
 
-    A DataArray has no room for a further dimension, so the `coverage` of each of the years in
-    `coverage_year` lies along `peak` too.
+    A DataArray has no room for a further dimension, so the `coverage` and the `annual_extreme` of
+    each of the years in `coverage_year` lie along `peak` too.
     """
     order, plan = grid_blocks.ordered(times, dim, blocking)
     coverage.require_season(plan)
@@ -48,7 +48,7 @@ def peaks_in_cells(
     seconds = None if run_length is None else read_duration(run_length, option("window"))
     room = max(int(_ROOM * per_year * len(plan.years)) + 1, len(plan.years))
     shapes: Shapes = {
-        **{name: {"peak": room} for name in ("peaks_", "peak_year", "coverage")},
+        **{name: {"peak": room} for name in ("peaks_", "peak_year", "coverage", "annual_extreme")},
         **{
             name: {}
             for name in ("threshold", "years_observed", "window_days", "mildest", "crowding")
@@ -75,7 +75,8 @@ def _decluster(
 ) -> dict[str, Array]:
     cells = values[:, order].astype(float)
     coverage.refuse_codes(cells)
-    covered, season = coverage.of_years(cells.T, plan)[1].T, len(plan.blocking.season)
+    annual, covered = (each.T for each in coverage.of_years(cells.T, plan))
+    season = len(plan.blocking.season)
     mirror, step = plan.blocking.direction.mirror, times.step
     months, spells = times.months % 12, plan.slots // season * (season < 12)
     years = plan.years[plan.slots // season]
@@ -96,6 +97,7 @@ def _decluster(
         results["peaks_"][i, : len(rows)] = mirror(storms.values[rows])
         results["peak_year"][i, : len(rows)] = years[seen][rows]
         results["coverage"][i, : len(plan.years)] = covered[i]
+        results["annual_extreme"][i, : len(plan.years)] = mirror(annual[i])
         results["threshold"][i], results["years_observed"][i] = mirror(level), covered[i].sum()
         results["window_days"][i] = seconds / DAY
         results["crowding"][i] = storms.crowding(level, seconds)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesev.data.observations import Observations, Thresholds, stacked
 from bayesev.data.record import History, Record
+from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array, as_floats
 from bayesev.utils.errors import InputError
@@ -89,6 +90,21 @@ def join_history(gauge: Observations, history: History) -> Joined:
     return Joined(replace(blocks, metadata=blocks.metadata.adding(notes, source)), by_year)
 
 
+def as_events(
+    history: History, censored: pd.Series, direction: Direction
+) -> tuple[Observations, pd.Series, History]:
+    """Return every historical flood as a peak, with its year among the censored or counted ones."""
+    assert history.floods is not None
+    floods = _with_unknown_sizes(Observations.of(history.floods, direction), history)
+    floods = replace(floods, weights=np.zeros(len(floods)), historic=np.ones(len(floods), bool))
+    years = np.unique(history.floods.dates.years())
+    dated = direction.mirror(pd.Series(history.thresholds, dtype=float)).reindex(years).dropna()
+    counts = dict(history.counts)
+    if len(dated) < len(years):
+        counts[min(counts, key=direction.mirror)] += len(years) - len(dated)
+    return floods, pd.concat([censored, dated]), replace(history, counts=counts)
+
+
 def _among(blocks: Observations, years: Any) -> Array:
     if blocks.years is None:
         return np.zeros(len(blocks), bool)
@@ -104,7 +120,9 @@ def _with_floods(gauge: Observations, floods: Observations, history: History) ->
         if len(both := np.intersect1d(floods.years[floods.exact], gauge.years[gauge.present])):
             raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
         if len(twice := floods.years[pd.Index(floods.years).duplicated()]):
-            raise InputError(f"the historical flood of {listing(twice)} is given twice")
+            raise InputError(
+                f"the historical flood of {listing(twice)} is given twice: keep each year's largest"
+            )
         gauge = gauge.take(~np.isin(gauge.years, floods.years))
     if outside.any() and not history.has_thresholds:
         raise InputError(
@@ -193,7 +211,7 @@ def with_censored_years(
                 f"with covariates, thresholds need y by year, and at most {_MOST_CENSORED_ROWS:,} "
                 "years"
             )
-        rows = blocks.censored_rows(censored.index.to_numpy(), censored.to_numpy(), 1.0)
+        rows = blocks.censored_rows(censored.index.to_numpy(), censored.to_numpy())
         blocks = stacked([blocks, replace(rows, historic=np.ones(len(rows), bool))], like=blocks)
     else:
         for level, count in censored.value_counts(sort=False).items():

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesev.data import blocks, coverage, dispersion
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.declustering import MOST_CROWDING_OF_RANKS, Storms
+from bayesev.data.peaks import Drift, Observed
 from bayesev.data.record import Record, Separation, concatenated
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.durations import read_duration, spoken
@@ -31,7 +32,9 @@ def require_count(largest: Any) -> int:
     return int(largest)
 
 
-def ranked_events(record: Record, largest: int | None, run_length: Any) -> Record:
+def ranked_events(
+    record: Record, largest: int | None, run_length: Any, drift: Drift | None = None
+) -> Record:
     """A row for each block, whose value is its largest event and whose `lesser` are the others."""
     largest = None if largest is None else require_count(largest)
     if record.listing is not None:
@@ -40,7 +43,7 @@ def ranked_events(record: Record, largest: int | None, run_length: Any) -> Recor
     if record.lesser is None and _is_series(record, largest):
         if largest is None:
             raise InputError(f"say how many events of each year to take, with {option('largest')}")
-        return largest_events(record, largest, run_length)[0]
+        return largest_events(record, largest, run_length, drift=drift)[0]
     blocking = record.blocking
     if (
         run_length is not None
@@ -72,13 +75,13 @@ def _is_series(record: Record, largest: int | None) -> bool:
 
 
 def largest_events(
-    series: Record, largest: int, run_length: Any, for_fit: bool = True
+    series: Record, largest: int, run_length: Any, for_fit: bool = True, drift: Drift | None = None
 ) -> tuple[Record, float]:
     """From a dated series; and the seconds on either side within which each is the extreme."""
     largest, members = require_count(largest), []
     seconds = None if run_length is None else read_duration(run_length, option("window"))
     for member in series.each_member():
-        events, seconds = _of_series(member, largest, seconds, for_fit)
+        events, seconds = _of_series(member, largest, seconds, for_fit, drift)
         members.append(events)
     assert seconds is not None
     sentence = f"An event is the extreme of {spoken(seconds)} on either side."
@@ -86,14 +89,18 @@ def largest_events(
 
 
 def _of_series(
-    record: Record, largest: int, seconds: float | None, for_fit: bool
+    record: Record, largest: int, seconds: float | None, for_fit: bool, drift: Drift | None
 ) -> tuple[Record, float]:
     series, places, covered, plan = blocks.in_season(record)
     times, blocking, years = series.dates, record.blocking, plan.years[places]
     values = blocking.direction.mirror(series.values)
     storms = Storms(values, times.seconds, times.months % 12, 0 * years, times.step)
+    steady = storms
+    if drift is not None:
+        observed = Observed(series, storms, covered.sum(), years)
+        steady = observed.steadied(drift, largest * len(plan.years)).storms
     if seconds is None:
-        seconds = storms.window_for(largest * len(plan.years))
+        seconds = steady.window_for(largest * len(plan.years))
         seconds = seconds if blocking.duration is None else max(seconds, blocking.seconds)
     # A year's extreme counts even if its storm peaked in the next, as it does for one a year.
     highest = pd.Series(values).groupby(years).idxmax().to_numpy()
@@ -108,7 +115,7 @@ def _of_series(
     )
     lesser = blocking.direction.mirror(ranked.to_numpy(float))
     return replace(
-        annual, lesser=lesser, separation=_separation(storms, seconds, places, covered, largest)
+        annual, lesser=lesser, separation=_separation(steady, seconds, places, covered, largest)
     ), seconds
 
 

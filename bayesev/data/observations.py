@@ -14,13 +14,16 @@ from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
+from bayesev.utils.errors import InputError, TooFewValuesError
 from bayesev.utils.formatting import plain
 
 MIN_DISTINCT = 4
 MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and never repeat
-_BY_ROW = "values", "lower", "upper", "labels", "years", "positions", "historic", "weights"
+_BY_ROW = (
+    *("values", "lower", "upper", "labels", "years", "months"),
+    *("positions", "historic", "weights", "drift"),
+)
 
 
 class Thresholds(NamedTuple):
@@ -63,6 +66,7 @@ class Observations:
     floor: float | None = None  # in the user's direction; None if nothing is known of one
     labels: Array | None = None  # the user's own, in a form that NetCDF holds
     years: Array | None = None  # only if the labels are times
+    months: Array | None = None  # from 1, in which each value fell; 0 where that is not known
     positions: Array | None = None  # in the record, once rows are left out; -1 for an added row
     historic: Array | None = None  # a mask of the rows that are not from the gauge
     covariates: Mapping[str, Array] = field(default_factory=dict)
@@ -72,6 +76,9 @@ class Observations:
     kind: Kind = "blocks"
     weights: Array | None = None  # of each row as a level; 0 for a peak, and by default 1
     threshold: float = -np.inf  # of peaks, under which the model does not hold
+    drift: Array | None = None  # by which each row's threshold lies over that, if it moves
+    mild_years: Array | None = None  # those of the `thresholds` that are partial years
+    offset_centres: Array | None = None  # at which mu holds, if not at the offsets' own means
 
     @classmethod
     def of(cls, annual: Record, direction: Direction) -> Self:
@@ -92,6 +99,7 @@ class Observations:
             annual.metadata,
             labels=labels,
             years=years,
+            months=annual.months,
             weights=weights,
         )
 
@@ -120,6 +128,22 @@ class Observations:
     def is_partial(self) -> Array:
         """A mask of the rows of years that were only partly observed."""
         return (self.level_weights > 0) & (self.level_weights < 1)
+
+    @property
+    def is_peak(self) -> Array:
+        """A mask of the rows that are peaks of the gauge's own series."""
+        return (self.level_weights == 0) & ~self.is_historic
+
+    @property
+    def is_placeholder(self) -> Array:
+        """A mask of the rows with no recorded value, which only stayed under their level."""
+        return self.under & (self.values >= self.upper) & (self.shown(self.values) != self.floor)
+
+    @property
+    def years_observed(self) -> float:
+        """Of peaks: the time for which the gauge was watched."""
+        at_threshold = self.thresholds.blocks[self.thresholds.levels <= self.threshold]
+        return float(self.level_weights[~self.is_historic].sum() + at_threshold.sum())
 
     @cached_property
     def exact(self) -> Array:
@@ -227,8 +251,8 @@ class Observations:
         return replace(self, lower=lower, upper=upper)
 
     def capped_at(self, cap: float) -> Self:
-        """Values that reach the cap count only as having reached it."""
-        if not (is_capped := self.lower >= cap).any():
+        """The gauge's values that reach the cap count only as having reached it."""
+        if not (is_capped := (self.lower >= cap) & ~self.is_historic).any():
             return self
         lower, upper = np.where(is_capped, cap, self.lower), np.where(is_capped, np.inf, self.upper)
         return replace(self, lower=lower, upper=upper)
@@ -238,13 +262,14 @@ class Observations:
         if self.historic is None and self.weights is None and not len(self.thresholds.levels):
             return self
         kept = self.take(~self.is_historic & ~self.is_partial)
-        return replace(kept, thresholds=Thresholds(), weights=None, periods=())
+        return replace(kept, thresholds=Thresholds(), mild_years=None, weights=None, periods=())
 
     def over(self, threshold: float) -> Self:
         """Of peaks: all that is known beyond a threshold, and nothing of what lay under it."""
-        kept = self.take((self.upper > threshold) | (self.level_weights > 0))
-        under = kept.lower <= threshold
-        upper = np.maximum(kept.upper, threshold)
+        kept = self.take((self.upper > self._levels_at(threshold)) | (self.level_weights > 0))
+        levels = kept._levels_at(threshold)
+        under = kept.lower <= levels
+        upper = np.maximum(kept.upper, levels)
         return replace(
             kept,
             values=np.where(under, upper, kept.values),
@@ -254,6 +279,34 @@ class Observations:
                 levels=np.maximum(kept.thresholds.levels, threshold)
             ),
             threshold=threshold,
+        )
+
+    @property
+    def threshold_by_row(self) -> Array | float:
+        return self._levels_at(self.threshold)
+
+    def _levels_at(self, threshold: float) -> Array | float:
+        return threshold if self.drift is None else threshold + self.drift
+
+    @cached_property
+    def steady(self) -> Self:
+        """Of peaks: with the drift taken out, so that all the rows have one threshold."""
+        if self.drift is None:
+            return self
+        is_at_threshold = self.upper == self.threshold_by_row
+        upper = np.where(is_at_threshold, self.threshold, self.upper - self.drift)
+        values = np.where(self.under, upper, self.values - self.drift)
+        steady = replace(self, values=values, lower=self.lower - self.drift, upper=upper)
+        return replace(steady, drift=None).with_ties_merged()
+
+    def with_mild_years_as_rows(self) -> "Observations":
+        """With a row for each mild partial year, so that it can have covariates."""
+        if self.mild_years is None:
+            return self
+        levels, blocks = self.thresholds
+        rows = self.censored_rows(self.mild_years, levels[blocks < 1], blocks[blocks < 1])
+        return stacked(
+            [self, rows], replace(self, thresholds=self.thresholds.whole, mild_years=None)
         )
 
     def intervals(self) -> tuple[Array, Array]:
@@ -279,7 +332,9 @@ class Observations:
         lower, upper = (np.where(self.exact, values, bound) for bound in (self.lower, self.upper))
         return replace(self, values=values, lower=lower, upper=upper)
 
-    def censored_rows(self, years: Array, levels: Array, weights: Any) -> "Observations":
+    def censored_rows(
+        self, years: Array, levels: Array, weights: Array | None = None
+    ) -> "Observations":
         """Rows to add: years in which nothing passed a level, each for a share of the year."""
         return Observations(
             levels,
@@ -289,7 +344,7 @@ class Observations:
             labels=years,
             years=years,
             positions=np.full(len(years), -1),
-            weights=None if self.weights is None else np.broadcast_to(weights, len(years)),
+            weights=weights,
         )
 
     def block_extremes(self) -> "Observations":
@@ -335,6 +390,9 @@ def stacked(parts: Sequence[Observations], like: Observations) -> Observations:
     }
     years = [part.years for part in parts if part.years is not None]
     rows["labels"] = rows["years"] = np.concatenate(years) if len(years) == len(parts) else None
+    if any(part.months is not None for part in parts):
+        months = [np.zeros(len(p), int) if p.months is None else p.months for p in parts]
+        rows["months"] = np.concatenate(months)
     if like.weights is None and all(part.weights is None for part in parts):
         rows["weights"] = None
     return replace(like, **rows)
@@ -367,7 +425,7 @@ def require_spread(observations: Observations) -> None:
     if not has_spread(observations):
         left = "y has" if observations.exact.all() else "censoring leaves"
         constant = " (it is constant)" if len(values) == 1 and as_point[0] else ""
-        raise InputError(
+        raise TooFewValuesError(
             f"a GEV fit needs at least {MIN_DISTINCT} distinct values, and {left} "
             f"{np.count_nonzero(as_point)}{constant}"
         )

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesev.data.observations import Observations, Thresholds, stacked
+from bayesev.data.observations import Observations, Thresholds
 from bayesev.data.record import PartialYear
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array
@@ -36,18 +36,13 @@ def without_mild(values: Array, shares: Array) -> Array:
 
 
 def with_mild_years(
-    blocks: Observations, level: float, mild: tuple[PartialYear, ...], as_rows: bool
+    blocks: Observations, level: float, mild: tuple[PartialYear, ...]
 ) -> Observations:
-    """Add the partial years that stayed under a level: counted, or as rows for covariates."""
+    """Add the partial years that stayed under a level to the thresholds."""
     years, shares = (np.array(column) for column in zip(*mild))
-    levels = np.full(len(mild), level)
-    if as_rows:
-        blocks = replace(blocks, weights=blocks.level_weights)
-        return stacked([blocks, blocks.censored_rows(years, levels, shares)], like=blocks)
-    earlier = blocks.thresholds
-    return replace(
-        blocks, thresholds=Thresholds(np.r_[earlier.levels, levels], np.r_[earlier.blocks, shares])
-    )
+    levels = np.r_[blocks.thresholds.levels, np.full(len(mild), level)]
+    thresholds = Thresholds(levels, np.r_[blocks.thresholds.blocks, shares])
+    return replace(blocks, thresholds=thresholds, mild_years=years)
 
 
 def account_of(

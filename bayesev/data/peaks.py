@@ -30,6 +30,10 @@ CHANGED_PEAKS = (
 _UNLIKELY = 1e-6
 
 
+# For a level, how far the covariates move it in each year, in the direction of maxima.
+type Drift = Callable[[float], pd.Series]
+
+
 @dataclass(frozen=True)
 class Observed:
     """A record's values in order of time, with how long they were observed."""
@@ -42,11 +46,29 @@ class Observed:
     lowest: float = -np.inf  # a list is complete only over this
     listed: bool = False  # the values are separate events already
     is_excerpt: bool = True  # the values are only the large ones
+    drift: pd.Series | None = None  # by year, what was taken from the values of `storms`
+
+    def steadied(self, drift: Drift, count: float) -> "Observed":
+        """Take out of the values the drift of the level that about `count` of them pass."""
+        assert self.blocks is not None
+        storms = self.storms
+        level = storms.level(count)
+        years, places = np.unique(self.blocks, return_inverse=True)
+        shifts = drift(level).reindex(years, method="nearest")
+        if (lowest := storms.ascending[0]) == storms.ascending[len(places) // 20]:
+            shifts = shifts.clip((lowest - level) / 2)  # no threshold may sink to the dry days
+        if step := storms.resolution:  # so that each year's threshold lies between two steps
+            shifts = (shifts / step).round() * step
+        values = merge_ties(storms.values - shifts.to_numpy()[places])
+        return replace(self, storms=replace(storms, values=values), drift=shifts)
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """The peak of each storm. Values and the threshold are in the direction of maxima."""
+    """The peak of each storm.
+
+    Its values and its threshold are in the direction of maxima, and without any drift.
+    """
 
     record: Record  # as it was given
     observed: Observed
@@ -58,6 +80,21 @@ class Peaks:
     @cached_property
     def values(self) -> Array:
         return self.observed.storms.values[self.rows]
+
+    @property
+    def recorded(self) -> Array:
+        """The values with their drift."""
+        if self.observed.drift is None:
+            return self.values
+        return self.record.direction.mirror(self.events.values)
+
+    @property
+    def months(self) -> Array | None:
+        """The month of each peak, from 1, if they have dates."""
+        series = self.observed.series
+        if series.times is None or series.is_by_year:
+            return None
+        return self.observed.storms.months[self.rows] + 1
 
     @property
     def events(self) -> Record:
@@ -86,6 +123,8 @@ class Peaks:
     def annual(self) -> Record | None:
         """The annual extremes of the same record, if the time observed in each year is known."""
         observed, mirror = self.observed, self.record.direction.mirror
+        if self.record.listing is not None and self.record.listing.annual is not None:
+            return self.record.listing.annual
         if observed.coverage is None or observed.blocks is None:
             return None
         years, members = observed.coverage.index.to_numpy(), observed.series.members
@@ -96,17 +135,23 @@ class Peaks:
         extremes = np.full((member.max() + 1, len(years)), quiet)
         rows = np.searchsorted(years, observed.blocks).clip(max=len(years) - 1)
         np.fmax.at(extremes, (member, rows), observed.storms.values)
+        months = np.zeros(extremes.shape, int)
+        tops = np.flatnonzero(observed.storms.values == extremes[member, rows])[::-1]
+        months[member[tops], rows[tops]] = observed.storms.months[tops] + 1
         covered = np.broadcast_to(observed.coverage.to_numpy() / len(extremes), extremes.shape)
         shares = self.record.blocking.shares(extremes, covered).ravel()
         times = Timeline.of_years(np.tile(years, len(extremes)))
         source = replace(self.record, metadata=observed.series.metadata, members=None)
-        annual = blocks.annual_record(source, times, mirror(extremes.ravel()), shares)
+        annual = blocks.annual_record(
+            source, times, mirror(extremes.ravel()), shares, months.ravel()
+        )
+        annual = annual.described(is_extracted=True)
         return censored_at(annual, mirror(quiet)) if observed.is_excerpt else annual
 
 
 def require_one_kind(per_year: float | None, largest: int | None, run_length: Any) -> None:
     """Check the options by which many series become peaks, the r largest or annual extremes."""
-    peaks = either("per_year=", "--peaks-per-year")
+    peaks = option("per_year")
     if per_year is not None and largest is not None:
         raise InputError(f"give {peaks} or {option('largest')}, and not both")
     if per_year is None and largest is None and run_length is not None:
@@ -123,14 +168,20 @@ def decluster(
     run_length: Any,
     years: float | None,
     wanted: Callable[[float], float],
+    drift: Drift | None = None,
 ) -> Peaks:
     """The peaks over a threshold or, without one, over a level that so many pass as are `wanted`.
 
     That is a function of the observed years, which the user gives as `years` for a list.
+    A series' chosen threshold follows the `drift`, and its run length is chosen without it.
     """
     observed = _observed(record, years)
-    storms, direction, count = observed.storms, record.direction, wanted(observed.years)
     level = None if threshold is None else _read_threshold(threshold, observed)
+    count = wanted(observed.years) if level is None else int(np.sum(observed.storms.values > level))
+    steady = observed if drift is None or observed.is_excerpt else observed.steadied(drift, count)
+    observed = steady if level is None else observed
+    storms = observed.storms
+    direction = record.direction
     resolution, notes = resolution_of(record, storms), list[Note]()
     if level is not None:
         level, notes = _at_edge(level, storms, resolution, direction)
@@ -141,7 +192,12 @@ def decluster(
     elif observed.listed:
         seconds, how = 0.0, ""
     else:
-        seconds = storms.window_for(count) if level is None else storms.window(level)
+        if level is None:
+            seconds = storms.window_for(count)
+        else:
+            seconds = steady.storms.window(
+                level if steady is observed else steady.storms.level(count)
+            )
         how = ", a run length chosen from the record by its extremal index"
     if level is None:
         is_whole = observed.lowest > -np.inf and (storms.values > observed.lowest).sum() <= count
@@ -159,7 +215,8 @@ def decluster(
     if seconds:
         side = direction.pick("under", "over")
         sentence = f"A storm ends after {spoken(seconds)} {side} the threshold{how}."
-    metadata = observed.series.metadata.adding(notes, [sentence])
+    moves = [] if observed.drift is None else ["Each year's threshold follows its covariates."]
+    metadata = observed.series.metadata.adding(notes, [*moves, sentence])
     metadata = replace(metadata, season=record.blocking.part_of_year)
     return Peaks(record, observed, rows, level, seconds, metadata)
 
@@ -185,7 +242,7 @@ def _at_edge(
 
 
 def _observed(record: Record, years: float | None) -> Observed:
-    if record.blocking.duration is not None:
+    if record.blocking.duration is not None:  # as a record may have been read with
         raise InputError(f"{option('duration')} is for block maxima: give peaks a running series")
     if record.metadata.annual and record.metadata.extremes and record.listing is None:
         raise InputError(
@@ -202,7 +259,8 @@ def _observed(record: Record, years: float | None) -> Observed:
         days = _of_series(absences.as_daily_series(record))
         return replace(_in_list(record), years=days.years, coverage=days.coverage, lowest=lowest)
     if years is None and listing.coverage is not None and listing.years is not None:
-        parts = [_in_list(member) for member in record.each_member()]
+        in_list = _of_peaks_by_year if record.is_by_year else _in_list
+        parts = [in_list(member) for member in record.each_member()]
         shares = pd.Series(listing.coverage, dtype=float)
         return replace(_pooled(parts), years=listing.years, coverage=shares, lowest=lowest)
     if (years := years or listing.years) is None:
@@ -272,6 +330,12 @@ def _of_undated_list(record: Record, years: float) -> Observed:
         merge_ties(record.direction.mirror(series.values)), np.arange(len(series)), zeros, zeros, 0
     )
     return Observed(series, storms, years, listed=True)
+
+
+def _of_peaks_by_year(record: Record) -> Observed:
+    """A cell's peaks, of which a grid keeps only the years."""
+    events = _of_undated_list(record, np.nan)
+    return replace(events, blocks=events.series.dates.years())
 
 
 def _in_list(record: Record) -> Observed:

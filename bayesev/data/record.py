@@ -30,11 +30,11 @@ class Metadata:
     notes: tuple[Note, ...] = ()
     extremes: Direction | None = None  # if the values are known to be maxima, or minima
     annual: bool = False  # each value is known to be one block's extreme
+    is_extracted: bool = False  # bayesev took those extremes, so their years need no checking
     bare: bool = False  # given to a fit as plain values, which are to be fitted as they stand
     first_month: int | None = None  # of an agency's years, where the times are only their numbers
     block: str | None = None  # what each extreme is of; by default a year, if there are times
     season: tuple[int, ...] = ()  # the months that the extremes are of, if not all
-    months: Mapping[int, int] = field(default_factory=dict)  # of each year's extreme, from 1
     absent: str | None = None  # the user's word that absent times are each a "gap" or "zero"
     test_low_floods: bool = False  # the agency censors low outliers, and so does a fit
 
@@ -95,6 +95,16 @@ class History:
             floods_among_values=other.floods_among_values and not floods and not self.historic,
         )
 
+    def with_largest_floods(self, direction: Direction) -> "History":
+        """With only the most extreme of each year's historical floods."""
+        if self.floods is None or self.floods.times is None:
+            return self
+        order = np.argsort(-direction.mirror(self.floods.values), kind="stable")
+        firsts = np.unique(self.floods.times.years()[order], return_index=True)[1]
+        if len(firsts) == len(order):
+            return self
+        return replace(self, floods=self.floods.take(order[firsts]))
+
 
 class PartialYear(NamedTuple):
     year: int
@@ -118,6 +128,7 @@ class Listing(NamedTuple):
     run_length: float = 0.0  # the seconds by which the peaks were told apart
     resolution: float = 0.0  # of the series
     crowding: float = 0.0  # see `Storms.crowding`
+    annual: "Record | None" = None  # the series' own annual extremes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -145,6 +156,7 @@ class Record:
     column: Callable[[str], Array] | None = None  # gives the source's other columns by name
     listing: Listing | None = None
     shares: Array | None = None  # of each annual value's year that was observed, if not all
+    months: Array | None = None  # in which each annual value fell, from 1; 0 if unknown
     mild_years: tuple[PartialYear, ...] = ()  # partial years that stayed under the median
     separation: Separation | None = None
     cap: float | None = None  # a value there or beyond is known only to have reached it
@@ -203,7 +215,7 @@ class Record:
 
     def take(self, rows: Array) -> Self:
         """The rows that a mask keeps, or that an array lists."""
-        names = "values", "times", "labels", "lesser", "members", "shares"
+        names = "values", "times", "labels", "lesser", "members", "shares", "months"
         parts = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
         if self.bounds is not None:
             parts["bounds"] = self.bounds[:, rows]
@@ -259,14 +271,18 @@ def concatenated(records: Sequence[Record]) -> Record:
         raise InputError(f"only some of {listing(r.metadata.name for r in records)} have years")
     parts: dict[str, Any] = {
         name: np.concatenate([getattr(record, name) for record in records])
-        for name in ("values", "lesser", "members")
-        if getattr(first, name) is not None
+        for name in ("values", "lesser", "members", "months")
+        if all(getattr(record, name) is not None for record in records)
     }
     if any(record.bounds is not None for record in records):
         parts["bounds"] = np.hstack([bounds_of(record) for record in records])
     if any(record.shares is not None for record in records):
         shares = [np.ones(len(each)) if each.shares is None else each.shares for each in records]
         parts["shares"] = np.concatenate(shares)
+    parts.setdefault("months", None)
+    if separations := [record.separation for record in records if record.separation]:
+        ranks, bunching = np.median(separations, axis=0)
+        parts["separation"] = Separation(int(ranks), bunching)
     parts["mild_years"] = tuple(year for record in records for year in record.mild_years)
     notes = {note.text: note for record in records for note in record.notes}
     return replace(

@@ -15,12 +15,11 @@ from bayesev.data.declustering import level_under
 from bayesev.data.observations import Observations, has_spread
 from bayesev.data.peaks import Peaks
 from bayesev.data.record import Separation
-from bayesev.extremes.design import residuals, rough_fit
+from bayesev.extremes.design import residuals
 from bayesev.extremes.law import Law
 from bayesev.extremes.model import Model
-from bayesev.extremes.sampled import posterior as sampling
-from bayesev.extremes.sampled.target import Target
-from bayesev.extremes.screening.ties import settle_ties
+from bayesev.extremes.posterior import Posterior, posterior
+from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -36,7 +35,6 @@ APART, FAR_APART = 1.3, 2.5
 # set them aside than where they were taken from a series.
 _MISFIT_IF_LISTED, _MISFIT_IF_TAKEN = 0.02, 0.15
 _CLASSES = 8
-_DRAWS = 2000
 
 
 class Objection(NamedTuple):
@@ -45,6 +43,9 @@ class Objection(NamedTuple):
     reason: str
     is_clear: bool = False
     is_of_all_ranks: bool = False  # fewer events would only hide it from the test
+
+    def annual_alone(self, direction: Direction) -> Note:
+        return self.note("annual_alone", f"the annual {direction} alone")
 
     def note(self, code: str, used: str) -> Note:
         text = f"Used {used}, because {self.reason}."
@@ -64,14 +65,9 @@ def can_judge(annual: Observations | None) -> bool:
     return annual is not None and annual.exact.sum() >= FEWEST_YEARS and has_spread(annual)
 
 
-def rough_law(data: Observations, model: Model) -> Law:
+def rough_law(of: Posterior) -> Law:
     """Return a few thousand draws as maxima, at any covariates' means."""
-    if model.is_exact_for(data):
-        return Law(*settle_ties(data, model.prior)[1].even_draws)
-    rough = rough_fit(data, model.terms)
-    target = Target(data, rough.designs, model.prior, model.prior.upper, model.level_priors)
-    draws = target.shown(sampling.draw(target, rough, _DRAWS, np.random.default_rng(0)).theta)
-    return Law(*Law.of(draws, data).as_maxima)
+    return Law(*of.fixed_law().as_maxima)
 
 
 def distances(of_events: Law, of_annual: Law, threshold: float = -np.inf) -> Array:
@@ -99,19 +95,14 @@ def bunching_of_peaks(
     """
     if peaks.coverage is None or data.years is None:
         return 1.0, 0.0
-    years, is_over = (
-        peaks.coverage.index.to_numpy(),
-        (data.level_weights == 0) & (data.values > level),
-    )
-    counts = np.bincount(np.searchsorted(years, data.years[is_over]), minlength=len(years))[
-        : len(years)
-    ]
+    years = peaks.coverage.index.to_numpy()
+    is_over = data.is_peak & (data.steady.values > level)
+    counts = np.bincount(np.searchsorted(years, data.years[is_over]), minlength=len(years))
     columns = [data.covariate_by_year(name).reindex(years) for name in data.covariates]
     table = np.array([*columns, *([years] if by_year else [])], float).reshape(-1, len(years)).T
     is_fitted = ~np.isnan(table).any(axis=1) & ~np.isin(years, data.years_left_out)
-    return dispersion.given_covariates(
-        counts, peaks.coverage.to_numpy() * is_fitted, np.nan_to_num(table)
-    )
+    shares = peaks.coverage.to_numpy() * is_fitted
+    return dispersion.given_covariates(counts[: len(years)], shares, np.nan_to_num(table))
 
 
 def supported_ranks(
@@ -128,7 +119,7 @@ def supported_ranks(
         ranks, objection = 1, objection or bunched(separation.bunching)
     level = _MISFIT_IF_LISTED if separation is None else _MISFIT_IF_TAKEN
     try:
-        of_annual = rough_law(annual, model)
+        of_annual = rough_law(posterior(annual, model))
         while ranks > 1:
             against = _against_ranks(events.first_ranks(ranks), of_annual, model, level)
             if against is None:
@@ -139,7 +130,7 @@ def supported_ranks(
     if objection is None:
         return events, []
     if ranks == 1:
-        return annual, [objection.note("annual_alone", f"the annual {events.direction} alone")]
+        return annual, [objection.annual_alone(events.direction)]
     used = f"only the {ranks} {events.direction.pick('largest', 'lowest')} events of each year"
     return events.first_ranks(ranks), [objection.note("fewer_events", used)]
 
@@ -154,7 +145,7 @@ def _against_ranks(
     table = table[~np.isnan(table[:, 0])]
     if (score := dispersion.of_ranks(table)) > DOUBTFUL:
         return bunched(score)
-    of_events = rough_law(events, model)
+    of_events = rough_law(posterior(events, model))
     if (scores := distances(of_events, of_annual)).max() > APART:
         return contradicted(scores)
     if not model.terms and _chance_of_misfit(table, of_events) < level:

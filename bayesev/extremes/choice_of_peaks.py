@@ -1,14 +1,11 @@
 """Decide which of a record's peaks a fit may use: all, the higher ones, or none."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayesev.data.covariates import Parts, terms_of
 from bayesev.data.declustering import MOST_CROWDING
-from bayesev.data.extraction import observe_blocks, observe_peaks
 from bayesev.data.observations import Observations
 from bayesev.data.peaks import Peaks
 from bayesev.data.time.calendars import DAY
@@ -16,6 +13,7 @@ from bayesev.extremes import agreement, thresholds
 from bayesev.extremes.agreement import APART, CLEAR, CROWDED, DOUBTFUL, FAR_APART, Objection
 from bayesev.extremes.law import Law
 from bayesev.extremes.model import Model
+from bayesev.extremes.posterior import Posterior, posterior
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array
@@ -29,7 +27,7 @@ VERY_CROWDED, BUNCHED = 0.25, 1.5  # from which a user's own threshold gets a wa
 
 
 @dataclass
-class Evidence:
+class PeakTests:
     """What a record says for and against its peaks."""
 
     peaks: Peaks
@@ -46,20 +44,18 @@ class Evidence:
         if self.annual is None or not agreement.can_judge(self.annual):
             return None
         try:
-            return agreement.rough_law(self.annual, self.model)
+            return agreement.rough_law(posterior(self.annual, self.model))
         except InputError:
             return None
 
     def bunching(self, level: float) -> tuple[float, float]:
         return agreement.bunching_of_peaks(self.peaks, self.data, level, bool(self.trend))
 
-    def distances(self, fitted: Law, level: float) -> Array:
-        """Of the 2- and 10-year levels. Further out, the peaks may well know better."""
-        return (
-            np.zeros(2)
-            if self._of_annual is None
-            else agreement.distances(fitted, self._of_annual, level)[:2]
-        )
+    def distances(self, fitted: Posterior, level: float) -> Array:
+        """Return those of the 2- and 10-year levels. Further out, the peaks may know better."""
+        if self._of_annual is None:
+            return np.zeros(2)
+        return agreement.distances(agreement.rough_law(fitted), self._of_annual, level)[:2]
 
     def supported(self, levels: Array, has_run_length: bool) -> tuple[Array, Objection | None]:
         """Return the candidate thresholds that may be averaged, and why any may not."""
@@ -82,19 +78,25 @@ class Evidence:
         )
         return (levels[:0], agreement.bunched(score)) if score > DOUBTFUL else (kept, objection)
 
-    def failure(self, fitted: Law, level: float) -> Objection | None:
+    def failure(self, fitted: Posterior, level: float) -> Objection | None:
         """Return what speaks clearly against a fit at one threshold."""
         scores = self.distances(fitted, level)
         if scores.max() > FAR_APART or (scores.max() > APART and self.bunching(level)[1] > CLEAR):
             return agreement.contradicted(scores)._replace(is_clear=True)
         return None
 
+    def doubt(self, level: float) -> Objection | None:
+        """Return why the peaks over a threshold that the user did not give should not be used."""
+        if not agreement.can_judge(self.annual) or not self.cautions(level):
+            return None
+        return CROWDED if self.peaks.crowding(level) > VERY_CROWDED else agreement.bunched(np.inf)
+
     def refusal(self, objection: Objection, fixed: list[str]) -> InputError:
         """Say what would pass, in place of the options that the user `fixed`."""
         names = listing(map(option, fixed))
         advice = f"Leave {names} out, and no more events are used than the record supports"
         for level in thresholds.candidates(self.data)[1:] if "threshold" in fixed else ():
-            fitted = agreement.rough_law(self.data.over(level), self.model)
+            fitted = posterior(self.data.over(level), self.model)
             if not self.cautions(level) and self.distances(fitted, level).max() < APART:
                 shown = number(self.data.shown(level), np.ptp(self.peaks.values) / 20)
                 advice += f"; a threshold of {shown} would pass too"
@@ -118,37 +120,3 @@ class Evidence:
             )
             return [warning("bunched_peaks", text, remedy, crowding=crowding)]
         return []
-
-
-def annual_observations(
-    peaks: Peaks, parts: Parts, floor: float | None, left_out: Sequence[int]
-) -> Observations | None:
-    """None if the record does not show its annual extremes, or has too few."""
-    if peaks.annual is None:
-        return None
-    # Covariates that are the series' own columns must be read from the series.
-    source = peaks.annual if peaks.observed.is_excerpt or not terms_of(parts) else peaks.record
-    try:
-        return observe_blocks(
-            source, parts, source.direction.mirror(-np.inf), floor, leave_out=left_out
-        )
-    except InputError:
-        return None
-
-
-def peaks_or_annual(
-    peaks: Peaks, parts: Parts, floor: float | None, leave_out: Sequence[int], model: Model
-) -> Observations:
-    """Return the peaks or, where `fit_peaks` would stop or warn of them, the annual extremes."""
-    data = observe_peaks(peaks, parts, floor, leave_out)
-    annual = annual_observations(peaks, parts, floor, leave_out)
-    if annual is None or not agreement.can_judge(annual):
-        return data
-    evidence, level = Evidence(peaks, data, annual, model), peaks.threshold
-    objection = evidence.failure(agreement.rough_law(data, model), level)
-    if objection is None and evidence.cautions(level):
-        objection = CROWDED if peaks.crowding(level) > VERY_CROWDED else agreement.bunched(np.inf)
-    if objection is None:
-        return data.adding(evidence.trend)
-    text = f"Used the annual {annual.direction} alone, because {objection.reason}."
-    return annual.adding([warning("annual_alone", text)])

@@ -6,10 +6,11 @@ import numpy as np
 
 from bayesev.extremes.exact.nodes import make_nodes
 from bayesev.extremes.mle import score_and_information
+from bayesev.extremes.model import Model
+from bayesev.extremes.posterior import posterior
 from bayesev.extremes.priors import tabled_log_g
 from bayesev.extremes.result import GEVFit
-from bayesev.extremes.sampled.target import Target
-from bayesev.extremes.thresholds import mixture
+from bayesev.extremes.thresholds import Candidates
 from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array
 
@@ -37,9 +38,8 @@ def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
         return log_density, information
     table = trees.group(fit.tree, "thresholds")
     data = fit.observations
-    targets = [
-        Target(data.over(threshold), {}, prior, prior.upper)
-        for threshold in data.shown(table["threshold"].values)
-    ]
-    mixed = mixture(targets, table["weight"].values, table["log_evidence"].values)
-    return lambda parameters: mixed(parameters.T), information
+    levels = data.shown(table["threshold"].values)
+    posteriors = [posterior(data.over(level), Model(prior)) for level in levels]
+    mixture = Candidates(posteriors, table["weight"].values)
+    log_evidence = table["log_evidence"].values
+    return lambda parameters: mixture.log_density(parameters.T, log_evidence), information

@@ -1,21 +1,23 @@
 """The covariates of a regression, and a rough fit by which to screen the values."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
+from bayesev.data.peaks import Drift
 from bayesev.extremes import robust_regression
 from bayesev.extremes.law import PARAMETERS, Law
 from bayesev.extremes.robust_regression import middle
 from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
+from bayesev.utils.errors import InputError, SuspectValuesError, TooFewValuesError
 from bayesev.utils.formatting import listing
 from bayesev.utils.spelling import option
 
@@ -33,10 +35,11 @@ class Design:
     names: list[str]
     values: Array  # (block, covariate), in the user's units
     weights: Array | None = None  # so that a year counts once, however many events it has
+    centre: Array | None = None  # in place of the mean
 
     @cached_property
     def mean(self) -> Array:
-        return self._average(self.values)
+        return self._average(self.values) if self.centre is None else self.centre
 
     @cached_property
     def centred(self) -> Array:
@@ -93,14 +96,16 @@ def designs(observations: Observations, terms: Terms) -> dict[str, Design]:
             terms[part],
             np.column_stack([observations.covariates[name] for name in terms[part]]),
             observations.weights,
+            observations.offset_centres if part == OFFSET else None,
         )
         for part in (*PARTS, OFFSET)
         if part in terms
     }
 
 
-def with_slopes(parts: Mapping[str, Design]) -> dict[str, Design]:
-    return {part: design for part, design in parts.items() if part != OFFSET}
+def with_slopes[T](parts: Mapping[str, T]) -> dict[str, T]:
+    """Return the parts of a regression whose slopes are fitted, which are all but the offset."""
+    return {part: each for part, each in parts.items() if part != OFFSET}
 
 
 def offsets(data: Observations, parts: Mapping[str, Design]) -> Any:
@@ -156,7 +161,9 @@ def require_enough(observations: Observations, terms: Terms) -> None:
             f"there are {slopes} slopes, and the limit is {MAX_SLOPES}: write a PyMC model"
         )
     if rows.sum() <= 4 + slopes:
-        raise InputError(f"these covariates need over {4 + slopes} values, and y has {rows.sum()}")
+        raise TooFewValuesError(
+            f"these covariates need over {4 + slopes} values, and y has {rows.sum()}"
+        )
     among = "" if rows.all() else " among the values that are not censored"
     for part, design in designs(observations, terms).items():
         values = design.values[rows]
@@ -169,7 +176,7 @@ def require_enough(observations: Observations, terms: Terms) -> None:
             if i:
                 require_independent(design.names, values[:, : i + 1], label + among)
     if "proportional" in terms and observations.shown(observations.values).min() < 0:
-        raise InputError(
+        raise SuspectValuesError(
             "a proportional change needs values that are never negative: use the location"
         )
 
@@ -187,6 +194,7 @@ class RoughFit(NamedTuple):
     designs: dict[str, Design]
     slopes: dict[str, Array]  # in the direction of maxima
     residuals: Observations  # roughly what each value would have been at the covariates' means
+    moved: Callable[[float], Array] | None = None  # from a level at those means to each row's
 
 
 def rough_fit(observations: Observations, terms: Terms | None) -> RoughFit:
@@ -227,12 +235,30 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
         centre + ((each - offsets(observations, parts)) / growth - shift - centre) / stretch
         for each in (observations.values, observations.lower, observations.upper)
     )
-    return RoughFit(parts, slopes, replace(observations, values=values, lower=lower, upper=upper))
+
+    def moved(level: float) -> Array:
+        in_own_year = growth * (centre + shift + stretch * (level - centre))
+        return in_own_year + offsets(observations, parts)
+
+    left = replace(observations, values=values, lower=lower, upper=upper)
+    return RoughFit(parts, slopes, left, moved)
 
 
 def residuals(observations: Observations, terms: Terms | None) -> Observations:
     """Return roughly what each value would have been at the covariates' means."""
     return rough_fit(observations, terms).residuals
+
+
+def drift_of(annual: Observations, terms: Terms) -> Drift | None:
+    """Return roughly how far the covariates move a level in each year, if that can be told."""
+    try:
+        require_enough(annual, terms)
+        moved = rough_fit(annual, terms).moved
+    except InputError:  # the fit itself will say what is wrong
+        return None
+    if moved is None or annual.years is None:
+        return None
+    return lambda level: pd.Series(moved(level) - level).groupby(annual.years).mean()
 
 
 def offset_notes(data: Observations, parts: Mapping[str, Design]) -> list[Note]:

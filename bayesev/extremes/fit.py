@@ -1,52 +1,31 @@
-"""`fit_gev`: from a user's values to a result tree."""
+"""The fits of one record: `fit_gev`, `fit_peaks` and `fit_largest`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
-from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.model import specify
-from bayesev.extremes.priors import Bounds, PriorLike
-from bayesev.extremes.screening.suspects import Suspects
-from bayesev.extremes.seasons import with_seasons_tested
-from bayesev.extremes.solution import solve
+from bayesev.extremes.options import BLOCKS, LARGEST, PEAKS, FitOptions, RecordLike, takes_options
+from bayesev.extremes.posterior import OWN_DRAWS, Posterior, Sample, posterior
+from bayesev.extremes.prepare import prepare
+from bayesev.extremes.seasons import two_populations
+from bayesev.extremes.thresholds import Candidates
 from bayesev.extremes.trend_beside import told_with_trend
-from bayesev.extremes.writing import as_tree, replicated
+from bayesev.extremes.writing import Solution, as_tree, replicated
+from bayesev.normality.gaussian import Gaussian
 from bayesev.results import tree as trees
+from bayesev.results.description import Kind
 from bayesev.results.notes import warn
-from bayesev.utils.errors import InputError
+from bayesev.utils.arrays import Array
 
 
-def fit_gev(
-    y: Any,
-    prior: PriorLike = "reference",
-    xi_bounds: Bounds | None = None,
-    draws: int = 1000,
-    chains: int = 4,
-    random_seed: Any = None,
-    minima: bool = False,
-    censor_below: float | str | None = None,
-    below: Mapping[float, Any] | None = None,
-    *,
-    location: Any = None,
-    scale: Any = None,
-    proportional: Any = None,
-    offset: Any = None,
-    resolution: float | None = None,
-    floor: float | None = None,
-    cap: float | None = None,
-    block: str | None = None,
-    level_prior: Mapping[float, Any] | None = None,
-    censor_above: float | None = None,
-    above: Mapping[float, Any] | None = None,
-    historical: Any = None,
-    leave_out: Any = None,
-    suspects: Suspects = "refuse",
-    log_likelihood: bool = False,
-    posterior_predictive: bool = False,
-) -> xr.DataTree:
+@takes_options(
+    BLOCKS, by_position="prior xi_bounds draws chains random_seed minima censor_below below"
+)
+def fit_gev(y: RecordLike, *by_position: object, **options: Unpack[FitOptions]) -> xr.DataTree:
     """Draw from the GEV posterior under a prior g(xi) / tau, with no MCMC.
 
     mu is the location, tau the scale and xi the shape; xi > 0 is a heavy tail. A stationary record
@@ -58,52 +37,6 @@ def fit_gev(
         One extreme for each block, usually a year. NaNs are missing blocks. A table or a file is
         read as by `read_record`, and may hold a dated series, or each block's `lower` and `upper`
         bound, either of which may be infinite.
-    prior, xi_bounds
-        See `shape_prior`.
-    draws, chains : int
-        The draws are independent; chains only give them the shape that ArviZ expects.
-    random_seed : int or numpy.random.Generator, optional
-    minima : bool
-        The values are block minima. Results stay in their units and direction, and xi > 0 is a
-        heavy lower tail.
-    censor_below : float or "auto", optional
-        Values under this level count only as being under it. "auto" takes the level from the
-        multiple Grubbs-Beck test, and is the default for USGS peak flows; -inf turns that off.
-    below : dict, optional
-        ``{level: blocks}``: further blocks, known only to have stayed under a level. The
-        historical floods that passed it belong among the values, or in `historical`. With
-        covariates, list the years.
-    location, scale, proportional : str, list of str, dict or DataFrame, optional
-        Covariates that shift mu, change log tau, or multiply the whole value. A name is "year" or a
-        column of the record. Values have a row for each block, or are a Series that is joined to y
-        by its labels or by year. `mu` and `tau` hold at the covariates' means.
-    offset : optional
-        Covariates, given in the same ways, that shift the values with a slope of 1, as mean sea
-        level does. They must be in the units of y.
-    resolution : float, optional
-        Each value was rounded to this step.
-    floor : float, optional
-        The least possible value. It is 0 for flows and rain known by their units, and for minima
-        that tie at 0; -inf turns that off.
-    cap, block
-        As in `read_record`: a value that the true ones may have passed; and what an undated value
-        is the extreme of, or "month" for monthly extremes.
-    level_prior : dict, optional
-        ``{period: distribution}``: a SciPy, PreliZ or PyMC distribution for that return level, at
-        any covariates' means.
-    censor_above, above
-        As `censor_below` and `below`, for minima.
-    historical : Series, DataFrame or path, optional
-        Floods from before the gauge, by year, exact or with `lower` and `upper`.
-    leave_out : int or list of int, optional
-        Years to leave out, such as that of an event to attribute.
-    suspects : {"refuse", "keep", "drop"}
-        What becomes of a few implausible values, such as 9999.
-    log_likelihood : bool
-        Add the pointwise log-likelihood and the log prior, for `arviz.loo` and `psense_summary`.
-    posterior_predictive : bool
-        Add those and a replica of the record for each draw, for `arviz.plot_ppc_dist` and
-        `plot_loo_pit`. Replicas are neither censored nor rounded.
 
     Returns
     -------
@@ -136,36 +69,161 @@ def fit_gev(
     >>> round(float(bev.return_level(idata, 100).median()), 1)
     4.7
     """
-    shape = trees.sample_shape(chains, draws)
-    parts = {"location": location, "scale": scale, "proportional": proportional, "offset": offset}
-    observations = read_observations(
-        y,
-        minima,
-        parts=parts,
-        censor_below=censor_below,
-        censor_above=censor_above,
-        below=below,
-        above=above,
-        historical=historical,
-        floor=floor,
-        cap=cap,
-        block=block,
-        resolution=resolution,
-        leave_out=leave_out,
-    )
-    if log_likelihood or posterior_predictive:
-        trees.require_pointwise_size(chains * draws * observations.blocks)
-        if observations.kind != "blocks":
-            raise InputError(
-                "log_likelihood is for one extreme a block, whose terms are independent"
-            )
-    model = specify(prior, xi_bounds, parts, level_prior, minima)
-    rng = np.random.default_rng(random_seed)
-    solution = solve(observations, model, suspects, chains * draws, rng)
-    solution = solution._replace(notes=told_with_trend(solution.notes, solution.data, model.prior))
-    warn(solution.notes)
-    replicas = (
-        {"posterior_predictive": replicated(solution, shape, rng)} if posterior_predictive else {}
-    )
-    tree = as_tree(solution, shape, log_likelihood or posterior_predictive, others=replicas)
-    return with_seasons_tested(tree)
+    return _fit(y, options, "blocks")
+
+
+@takes_options(PEAKS, by_position="threshold window")
+def fit_peaks(
+    series: RecordLike, *by_position: object, **options: Unpack[FitOptions]
+) -> xr.DataTree:
+    """Draw the annual maximum's mu, tau and xi, from the peaks over a threshold.
+
+    This is the point process model. The prior is g(xi) / (tau sigma), where sigma is the Pareto
+    scale at the threshold. Return levels keep their meaning, a chance of 1 / period in a year; none
+    exists under the threshold.
+
+    Without `threshold` or `per_year`, seven candidates are averaged by how well each fits and
+    predicts, so the intervals include the doubt about the threshold. The fit is tested against the
+    record's annual extremes. It uses no more peaks than they support, down to the annual extremes
+    alone, and its notes say what it used.
+
+    Parameters
+    ----------
+    series : Series, DataArray, Record, table, path or array-like
+        A dated series, the result of `find_peaks`, or a list of events with `years`. Covariates are
+        by year: each is a Series by year, or a column of the record, whose yearly means are taken.
+
+    Returns
+    -------
+    xarray.DataTree
+        As from `fit_gev`. The group `thresholds` has each candidate's `weight` and number of
+        `peaks`, and `sample_stats` has each draw's `threshold`. If the annual extremes alone were
+        used, every weight is 0 and every threshold NaN.
+
+    Raises
+    ------
+    InputError
+        If the annual extremes clearly contradict a given threshold or run length.
+
+    See Also
+    --------
+    find_peaks, return_level, fit_largest
+
+    References
+    ----------
+    Northrop, Attalides and Jonathan (2017), Cross-validatory extreme value threshold selection
+    and uncertainty with application to ocean storm severity, Applied Statistics 66.
+
+    Examples
+    --------
+    >>> idata = bev.fit_peaks(daily, random_seed=1)
+    >>> round(float(bev.return_level(idata, 10).median()))
+    8
+    """
+    return _fit(series, options, "peaks")
+
+
+@takes_options(LARGEST, by_position="largest")
+def fit_largest(
+    table: RecordLike, *by_position: object, **options: Unpack[FitOptions]
+) -> xr.DataTree:
+    """Draw the block maximum's mu, tau and xi, from several of each block's largest events.
+
+    The fit is tested against the record's annual extremes. It uses no more events of each block
+    than they support, down to those extremes alone, and its notes say what it used. Dropping a
+    suspect value drops its block.
+
+    Parameters
+    ----------
+    table : DataFrame, two-dimensional array, Series, Record or path
+        A row for each block, from its largest value down, as from ``block_maxima(largest=r)``.
+        A row may end in NaNs. Columns of dates are checked for storms that come twice. A Series
+        lists the events by date or by year, or is a whole series from which to take them.
+
+    See Also
+    --------
+    block_maxima, fit_peaks
+
+    References
+    ----------
+    Smith (1986), Extreme value theory based on the r largest annual events, J. Hydrology 86.
+
+    Examples
+    --------
+    >>> idata = bev.fit_largest(bev.block_maxima(daily[:"2009"], largest=5), random_seed=1)
+    >>> round(float(bev.return_level(idata, 10).median()))
+    8
+    """
+    return _fit(table, options, "largest")
+
+
+def _fit(source: RecordLike, options: FitOptions, kind: Kind) -> xr.DataTree:
+    shape = trees.sample_shape(options["chains"], options["draws"])
+    count = shape[0] * shape[1]
+    rng = np.random.default_rng(options["random_seed"])
+    model = specify(options)
+    prepared = prepare(source, options, model, kind)
+    is_pointwise = options["log_likelihood"] or options["posterior_predictive"]
+    if is_pointwise:
+        trees.require_pointwise_size(count * prepared.observations.blocks)
+    if prepared.candidates is None:
+        solution = _solved(posterior(prepared.observations, model), count, rng)
+    else:
+        solution = _averaged(prepared.candidates, count, rng)
+    notes = [
+        *told_with_trend(prepared.notes, prepared.annual, model.prior),
+        *solution.notes,
+        *two_populations(prepared.observations, model.terms),
+    ]
+    warn(notes)
+    replicas = replicated(solution, rng) if options["posterior_predictive"] else None
+    return as_tree(prepared, solution._replace(notes=notes), shape, is_pointwise, replicas)
+
+
+def _solved(fitted: Posterior, count: int, rng: np.random.Generator) -> Solution:
+    sample = fitted.sample(count, rng)
+    laplace = fitted.laplace(sample, rng)
+    return Solution(fitted.observations, fitted, sample, laplace, fitted.notes(sample.draws))
+
+
+def _averaged(candidates: Candidates, count: int, rng: np.random.Generator) -> Solution:
+    """Draw from the posteriors at the thresholds, in proportion to their weights."""
+    main = candidates.main
+    chosen, samples = candidates.samples(count, rng)
+    of_main = samples[int(candidates.weights.argmax())]
+    log_evidence = np.full(len(candidates.weights), np.nan)
+    draws = np.empty((len(of_main.draws), count))
+    for k, sample in samples.items():
+        assert sample.evidence is not None
+        draws[:, chosen == k] = sample.draws[:, : np.sum(chosen == k)]
+        log_evidence[k] = sample.evidence.log
+    laplace = main.laplace(of_main, rng)
+    mixed = of_main
+    if len(candidates.weights) > 1 and main.is_exact:
+        # The density would take as long as all the rest, so the check works it out.
+        mixed = Sample(draws, None, None)
+    elif len(candidates.weights) > 1:
+        effective = min(sum(sample.effective or 0 for sample in samples.values()), count)
+        log_density = partial(candidates.log_density, log_evidence=log_evidence)
+        mixed = Sample(draws, log_density(draws), None, effective)
+        laplace = _against_mixture(laplace, log_density, main.model.prior.fixed, rng)
+    lowest = candidates.posteriors[0].observations
+    return Solution(lowest, main, mixed, laplace, main.notes(of_main.draws), log_evidence, chosen)
+
+
+def _against_mixture(
+    laplace: xr.Dataset | str,
+    log_density: Callable[[Array], Array],
+    fixed_xi: float | None,
+    rng: np.random.Generator,
+) -> xr.Dataset | str:
+    """Attach the mixture's density, against which one threshold's approximation is checked."""
+    if isinstance(laplace, str):
+        return laplace
+    normal = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
+    proposals = normal.mirrored_draws(OWN_DRAWS, rng)
+    points = np.vstack([normal.mean, proposals]).T
+    heights = log_density(points if fixed_xi is None else np.insert(points, 2, fixed_xi, axis=0))
+    ratios = heights[1:] - normal.logpdf(proposals)
+    laplace = laplace.assign(proposal_log_ratio=("proposal", ratios))
+    return laplace.assign_attrs(log_peak=heights[0], skew_distance=np.nan)

@@ -10,15 +10,13 @@ from scipy.special import betaln, xlogy
 
 from bayesev.data.observations import Observations
 from bayesev.extremes import fisher
+from bayesev.extremes.options import Bounds, PriorLike
 from bayesev.extremes.parameter_priors import read_parameter_priors
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array
 from bayesev.utils.distributions import is_distribution, read_distribution
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import option
-
-type Bounds = tuple[float | None, float | None]
-type PriorLike = str | ShapePrior | Callable[[float], float] | Any  # or distributions
 
 # Under a flat g, four values leave a tail like xi^-2: beyond this lies 1e-5 of the mass.
 XI_MAX = 1e6

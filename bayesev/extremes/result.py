@@ -18,16 +18,26 @@ from bayesev.data.covariates import (
     with_changes,
 )
 from bayesev.data.floors import question
-from bayesev.data.observations import Observations
+from bayesev.data.observations import Observations, has_spread
 from bayesev.data.time import labels
 from bayesev.data.units import is_temperature
+from bayesev.extremes.agreement import FEWEST_YEARS
 from bayesev.extremes.design import designs
 from bayesev.extremes.law import Law
 from bayesev.extremes.priors import NAMED, ShapePrior, shape_prior, tabled_log_g
 from bayesev.extremes.screening.policy import remarks
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.extremes.selection import read_at, selected
-from bayesev.extremes.stored import observations_from
+from bayesev.extremes.stored import (
+    ANNUAL,
+    CENSORED,
+    UNUSED_PEAKS,
+    annual_of_format_3,
+    arrays_in,
+    from_group,
+    observations_from,
+    with_censored_rows,
+)
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace, Kind, Peaks, Prior, Variable
 from bayesev.results.notes import Note, info
@@ -84,7 +94,7 @@ def site_description(about: Description, constants: Mapping[str, Any]) -> Descri
     if kind != "peaks":
         return replace(about, kind=kind)
     if about.centres:  # each year then has a row of its own at the threshold
-        years = float(np.nansum(constants["level_weight"][constants["censored_at"] == threshold]))
+        years = float(np.nansum(constants["level_weight"] * (1 - constants.get("historic", 0))))
     else:
         years = float(
             constants["threshold_blocks"][constants["threshold_level"] == threshold].sum()
@@ -194,8 +204,7 @@ class GEVFit:
         """In a user's own model, data of the same names would mean something else."""
         if not self.about.family or "constant_data" not in self.tree.children:
             return {}
-        data = self.tree.children["constant_data"].dataset
-        return {str(name): data.variables[name].values for name in data.data_vars}
+        return arrays_in(self.tree.children["constant_data"])
 
     @cached_property
     def observations(self) -> Observations:
@@ -212,7 +221,34 @@ class GEVFit:
             else replace(self.about, quantity=self.about.quantity or self.place.name)
         )
         index = labels.index_of(y) if y.ndim == 1 else None
-        return observations_from(np.ravel(y).astype(float), self.constants, about, index)
+        arrays = {**self.constants, "y": np.ravel(y).astype(float)}
+        if CENSORED in self.tree.children:
+            arrays |= {} if index is None else {"label": index.to_numpy()}
+            arrays = with_censored_rows(arrays, arrays_in(self.tree.children[CENSORED]))
+            index = None if index is None else pd.Index(arrays["label"], name=index.name)
+        return observations_from(arrays["y"], arrays, about, index)
+
+    @cached_property
+    def annual(self) -> Observations | None:
+        """The record's annual extremes, if it shows enough of them."""
+        annual = self.observations
+        if annual.kind == "largest":
+            annual = annual.block_extremes()
+        elif ANNUAL in self.tree.children:
+            about = replace(self.about, kind="blocks", peaks=None)
+            annual = from_group(self.tree.children[ANNUAL], about)
+        elif annual.kind == "peaks":
+            return annual_of_format_3(self.tree, annual)
+        return annual if len(annual) >= FEWEST_YEARS and has_spread(annual) else None
+
+    @cached_property
+    def unused_peaks(self) -> Observations | None:
+        """The peaks of a fit that used the annual extremes in their place."""
+        if UNUSED_PEAKS not in self.tree.children:
+            return None
+        peaks = from_group(self.tree.children[UNUSED_PEAKS], replace(self.about, kind="peaks"))
+        lowest = trees.group(self.tree, "thresholds")["threshold"].values[0]
+        return replace(peaks, threshold=peaks.shown(lowest))
 
     @cached_property
     def prior(self) -> ShapePrior:
@@ -244,14 +280,23 @@ class GEVFit:
             return self.about.peaks.threshold
         return self.constants.get("peak_threshold", np.nan)
 
-    def short_of_threshold(self, levels: Any) -> Any:
-        mirror = self.about.direction.mirror
-        return np.less(mirror(levels), mirror(self.threshold))
+    def threshold_at(self, at: At) -> Any:
+        """Return the threshold at these covariates. One that follows them keeps its rate."""
+        if at is None or "threshold_drift" not in self.constants:
+            return self.threshold
+        means = {name: mean for part in self.about.centres.values() for name, mean in part.items()}
+        usual = self.law(means).map(lambda draws: draws.median(trees.SAMPLE_DIMS))
+        moved = self.law(at).map(lambda draws: draws.median(trees.SAMPLE_DIMS))
+        return moved.level(usual.variate(self.threshold + 0 * usual.mu)).to_numpy()
 
-    def require_beyond_threshold(self, levels: Any, what: str) -> None:
+    def short_of_threshold(self, levels: Any, at: At = None) -> Any:
+        mirror = self.about.direction.mirror
+        return np.less(mirror(levels), mirror(self.threshold_at(at)))
+
+    def require_beyond_threshold(self, levels: Any, what: str, at: At = None) -> None:
         """Of a region, `levels` have the sites along their last axis."""
-        if np.any(short := self.short_of_threshold(levels)):
-            threshold = np.broadcast_to(self.threshold, np.shape(short))[short].flat[0]
+        if np.any(short := self.short_of_threshold(levels, at)):
+            threshold = np.broadcast_to(self.threshold_at(at), np.shape(short))[short].flat[0]
             raise InputError(
                 f"{what} lies {self.about.direction.pick('under', 'over')} the threshold of "
                 f"{plain(threshold)}, where the peaks say nothing: ask for a rarer one, or fit "

@@ -68,7 +68,7 @@ def checked_level(fit: GEVFit, periods: Any, at: At, recurrence: bool = False) -
     levels = rising(fit, levels)
     if not np.isnan(fit.threshold).all():
         shortest = f"{np.min(periods):g}-year level"
-        fit.require_beyond_threshold(np.median(levels.values, axis=(0, 1)), f"the {shortest}")
+        fit.require_beyond_threshold(np.median(levels.values, axis=(0, 1)), f"the {shortest}", at)
     return levels
 
 
@@ -86,19 +86,19 @@ def levels_of(law: Law, periods: Any) -> xr.DataArray:
     return _arranged(levels, axis, "return_level")
 
 
-def read_levels(fit: GEVFit, level: Any) -> xr.DataArray:
+def read_levels(fit: GEVFit, level: Any, at: At = None) -> xr.DataArray:
     """Levels that are labelled by the fit's own sites go each with its site, and may be NaN."""
     if isinstance(level, xr.DataArray) and level.ndim and list(level.dims) == fit.varies_over:
         levels = level.reindex_like(fit.draws(fit.place.xi))
-        fit.require_beyond_threshold(levels.values, "that level")
+        fit.require_beyond_threshold(levels.values, "that level", at)
         return levels
     axis = _axis(level, "level")
-    fit.require_beyond_threshold(axis.values[..., None], "that level")
+    fit.require_beyond_threshold(axis.values[..., None, None], "that level", at)
     return axis
 
 
 def exceedance_probability(fit: GEVFit, level: Any, at: At = None) -> xr.DataArray:
-    axis = read_levels(fit, level)
+    axis = read_levels(fit, level, at)
     return _arranged(beside(fit.law(at), axis).exceedance(axis), axis, "exceedance_probability")
 
 

@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
+from bayesev.data.covariates import Terms
+from bayesev.data.observations import Observations
 from bayesev.extremes.design import residuals
-from bayesev.extremes.result import GEVFit
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.results.notes import Note, warn, warning
+from bayesev.results.notes import Note, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.formatting import months_in_words, percent
 from bayesev.utils.spelling import either
@@ -24,7 +22,7 @@ _SEASONS = np.array(
 )
 
 
-class Events(NamedTuple):
+class DatedEvents(NamedTuple):
     """From the most extreme down, in the user's direction."""
 
     months: Array  # from 1
@@ -36,28 +34,22 @@ class RareSeason(NamedTuple):
     p_value: float
 
 
-def dated_events(fit: GEVFit) -> Events | None:
+def dated_events(data: Observations, terms: Terms) -> DatedEvents | None:
     """Return the annual extremes, or the peaks, whose month is known; if there are enough."""
-    data = fit.observations
-    if "month" in fit.constants and len(fit.constants["month"]) == len(data):
-        is_dated = (fit.constants["month"] > 0) & ~data.under
-        months, values = fit.constants["month"][is_dated], data.shown(data.values[is_dated])
-        terms = {part: list(names) for part, names in fit.about.centres.items()}
-        sizes = residuals(data, terms).values[is_dated]
-    elif fit.about.peaks and "series" in fit.tree.children:
-        series = trees.group(fit.tree, "series")
-        months, values = (
-            (series["peak_time"].values % 1 * 12).astype(int) + 1,
-            series["peak"].values,
-        )
-        sizes = data.shown(values)
-    else:
+    data = data.block_extremes() if data.kind == "largest" else data
+    if data.months is None or len(np.unique(data.months[data.months > 0])) < 2:
         return None
-    order = np.argsort(-sizes, kind="stable")[:_MOST]
-    return Events(months[order], values[order]) if len(order) >= _FEWEST else None
+    rows = np.flatnonzero((data.months > 0) & ~data.under)
+    sizes = residuals(data, terms).values[rows]
+    rows = rows[np.argsort(-sizes, kind="stable")[:_MOST]]
+    return (
+        DatedEvents(data.months[rows], data.shown(data.values[rows]))
+        if len(rows) >= _FEWEST
+        else None
+    )
 
 
-def rare_season(events: Events) -> RareSeason | None:
+def rare_season(events: DatedEvents) -> RareSeason | None:
     """Return a season that has a minority of the events, but most of the very largest.
 
     A GEV then takes its shape from the common kind of event, and its far tail is too light. Each
@@ -88,20 +80,11 @@ def rare_season(events: Events) -> RareSeason | None:
     return RareSeason(tuple((first + i) % 12 + 1 for i in range(seasons[best].sum())), p_value)
 
 
-def with_seasons_tested(tree: xr.DataTree) -> xr.DataTree:
-    """Warn if a new fit's record holds two populations, and add that to its notes."""
-    if "series" not in tree.children and "month" not in tree.children.get("constant_data", ()):
-        return tree
-    about = storage.describe(tree)
-    events = dated_events(GEVFit(tree, about, about.gevs[0]))
+def two_populations(data: Observations, terms: Terms) -> list[Note]:
+    """Warn if a season with few of a record's extremes holds the largest."""
+    events = dated_events(data, terms)
     if events is None or (season := rare_season(events)) is None:
-        return tree
-    note = _two_populations(events, season, is_one_season=bool(about.season))
-    warn([note])
-    return storage.amend(tree, notes=(*about.notes, note))
-
-
-def _two_populations(events: Events, season: RareSeason, is_one_season: bool) -> Note:
+        return []
     inside = np.isin(events.months, season.months)
     text = (
         f"One GEV may be hiding two populations. Only {percent(inside.mean())} of the extremes "
@@ -113,6 +96,6 @@ def _two_populations(events: Events, season: RareSeason, is_one_season: bool) ->
         "Fit each season with months=, and join the fits with combine_populations.",
         f"Give --season rare={','.join(map(str, season.months))} to do so.",
     )
-    if is_one_season:
+    if data.metadata.season:
         advice = "Move those months to another season, or to one of their own."
-    return warning("two_populations", text, advice, months=season.months, p_value=season.p_value)
+    return [warning("two_populations", text, advice, months=season.months, p_value=season.p_value)]

@@ -7,14 +7,13 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.data.floors import with_floor
-from bayesev.data.observations import Observations, Thresholds, exactly, has_spread
+from bayesev.data.observations import Observations
 from bayesev.extremes import risk
-from bayesev.extremes.law import Law
+from bayesev.extremes.model import Model
+from bayesev.extremes.posterior import posterior
 from bayesev.extremes.priors import NAMED
 from bayesev.extremes.result import GEVFit
-from bayesev.extremes.screening.ties import settle_ties
 from bayesev.extremes.thresholds import candidates
-from bayesev.results import tree as trees
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
 
@@ -37,10 +36,10 @@ def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
     draws = {f"{used.name} (used here)": [risk.return_level(fit, period), fit.law().xi]}
     for name, prior in NAMED.items():
         try:
-            posterior = settle_ties(data, prior)[1]
-            if name == used.name and np.allclose([prior.lower, posterior.xi_upper], used[1:]):
+            other = posterior(data, Model(prior))
+            if name == used.name and np.allclose([prior.lower, other.xi_upper], used[1:]):
                 continue
-            law = Law.of_maxima(posterior.draw(_DRAWS, np.random.default_rng(0)), data)
+            law = other.fixed_law(_DRAWS)
             draws[name] = [law.return_level(period), law.xi]
         except InputError:
             draws[name] = [np.nan, np.nan]
@@ -54,8 +53,7 @@ def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
 
 def stationary(fit: GEVFit, data: Observations, period: float) -> Array:
     """Return draws of a level and of xi, from other observations under the fit's prior."""
-    posterior = settle_ties(data, fit.prior)[1]
-    law = Law.of_maxima(posterior.draw(_DRAWS // 4, np.random.default_rng(0)), data)
+    law = posterior(data, Model(fit.prior)).fixed_law(_DRAWS // 4)
     return np.array([law.return_level(period), law.xi])
 
 
@@ -64,7 +62,9 @@ def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset
 
     A fit at one threshold is shown beside some that are more extreme.
     """
-    data = fit.observations if fit.about.peaks else _unused_peaks(fit)
+    if (data := fit.observations if fit.about.peaks else fit.unused_peaks) is None:
+        raise InputError("this needs the result of fit_peaks, with enough separate peaks")
+    data = data.steady
     levels = (
         data.shown(fit.tree["thresholds"]["threshold"].values) if fit.averaged else candidates(data)
     )
@@ -73,57 +73,9 @@ def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset
         [quantiles(stationary(fit, peaks, period), probabilities, 1).T for peaks in subsets]
     )
     table = {key: (("threshold", "quantile"), ends[:, i]) for i, key in enumerate(("level", "xi"))}
-    counts = [(peaks.level_weights == 0).sum() for peaks in subsets]
+    counts = [peaks.is_peak.sum() for peaks in subsets]
     levels = data.shown(np.array([peaks.threshold for peaks in subsets]))
     return xr.Dataset({**table, "peaks": ("threshold", counts)}, {"threshold": levels})
-
-
-def _unused_peaks(fit: GEVFit) -> Observations:
-    """Return the peaks of a fit that used the annual extremes in their place."""
-    if not {"thresholds", "series"} <= set(fit.tree.children):
-        raise InputError("this needs the result of fit_peaks")
-    mirror, table = fit.about.direction.mirror, trees.group(fit.tree, "thresholds")
-    values, lowest = (
-        mirror(fit.tree["series"]["peak"].values),
-        mirror(table["threshold"].values[:1]),
-    )
-    observed = Thresholds(lowest, np.array([table.attrs["years"]]))
-    peaks = exactly(
-        values,
-        direction=fit.about.direction,
-        thresholds=observed,
-        kind="peaks",
-        weights=0 * values,
-        threshold=lowest[0],
-    )
-    if not has_spread(peaks):
-        raise InputError("the series has too few separate peaks to compare thresholds")
-    return peaks
-
-
-def annual_extremes_of(fit: GEVFit) -> Observations | None:
-    """Return the record's own annual extremes, without covariates, if it has enough."""
-    data = fit.observations
-    if data.kind == "blocks":
-        annual = data
-    elif data.kind == "largest":
-        annual = data.block_extremes()
-    elif "series" in fit.tree.children:
-        series = trees.group(fit.tree, "series")
-        values, years = data.shown(series["annual"].to_numpy()), series["annual_year"].to_numpy()
-        annual = exactly(values, direction=data.direction, floor=data.floor, years=years)
-        if series.attrs["listed"]:
-            lowest = data.shown(series["peak"].to_numpy()).min()
-            annual = replace(annual, lower=np.where(values >= lowest, values, -np.inf))
-    else:
-        return None
-    return replace(annual, covariates={}) if len(annual) > 9 and has_spread(annual) else None
-
-
-def from_annual(fit: GEVFit, period: float) -> Array | None:
-    """Return draws of a level from the annual extremes alone, if there are enough of them."""
-    annual = annual_extremes_of(fit)
-    return None if annual is None else stationary(fit, annual, period)[0]
 
 
 def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
@@ -132,6 +84,6 @@ def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
     low = data.under & (data.upper == level)
     lower, upper = np.where(low, data.values, [data.lower, data.upper])
     data = with_floor(replace(data, lower=lower, upper=upper), data.floor)
-    if not data.fits_the_table or data.covariates:
+    if data.covariates:
         return None
     return stationary(fit, data, period)[0]

@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesev.data.observations import Observations
-from bayesev.extremes.design import rough_fit
-from bayesev.extremes.law import Law
+from bayesev.data.observations import Observations, Thresholds
+from bayesev.extremes.model import Model
+from bayesev.extremes.posterior import posterior
 from bayesev.extremes.priors import ShapePrior
-from bayesev.extremes.sampled import posterior as sampling
-from bayesev.extremes.sampled.target import Target
-from bayesev.extremes.screening.policy import screen_ties
 from bayesev.extremes.screening.trend import gauged_run
 from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array, quantiles, tails
@@ -34,26 +31,28 @@ class WithTrend(NamedTuple):
 
 
 def with_trend(annual: Observations, prior: ShapePrior, period: float) -> WithTrend | None:
-    """Fit a trend in the location of the gauged years. None if that cannot be done."""
+    """Fit a trend in the location of the gauged years, whole or partial. None if that fails."""
     if (gauged := gauged_run(annual)) is None or len(gauged) > _MOST_VALUES:
         return None
+    if gauged.years is not None:
+        rows = annual.with_mild_years_as_rows()
+        is_gauged = np.isin(rows.years, gauged.years) | rows.is_partial  # type: ignore[arg-type]
+        gauged = replace(rows.take(is_gauged), thresholds=Thresholds())
     times = np.arange(len(gauged)) if gauged.years is None else gauged.years
+    data = replace(gauged, covariates={"year": times.astype(float)})
+    model = Model(replace(prior, joint=None), {"location": ["year"]})
     try:
-        data, xi_upper = screen_ties(
-            replace(gauged, covariates={"year": times.astype(float)}), prior
-        )
-        rough = rough_fit(data, {"location": ["year"]})
-        target = Target(data, rough.designs, replace(prior, joint=None), xi_upper)
-        draws = target.shown(sampling.draw(target, rough, _DRAWS, np.random.default_rng(0)).theta)
+        last = posterior(data, model).fixed_law(_DRAWS, {"year": times.max()})
     except InputError:
         return None
-    last = Law.of(draws, data).shifted({"location": draws[3] * (times.max() - times.mean())})
     return WithTrend(None if gauged.years is None else int(times.max()), last.return_level(period))
 
 
-def told_with_trend(notes: list[Note], annual: Observations, prior: ShapePrior) -> list[Note]:
+def told_with_trend(
+    notes: list[Note], annual: Observations | None, prior: ShapePrior
+) -> list[Note]:
     """Add the last year's 100-year level to a stationary fit's warning of a trend."""
-    if annual.covariates or not any(note.code == "trend" for note in notes):
+    if annual is None or annual.covariates or not any(note.code == "trend" for note in notes):
         return notes
     if (fitted := with_trend(annual, prior, _PERIOD)) is None:
         return notes

@@ -19,6 +19,7 @@ _LABELS_OF = "bayesev_labels_of"  # marks the text that is a dimension's index i
 
 def write_grid(result: xr.Dataset, path: Path, like: Any = None) -> None:
     """`like` is the grid's source, or its path."""
+    result = result.compute()  # here, since a cluster's workers cannot write to this memory
     if path.suffix.lower() == ".csv":
         write_whole(path, csv_bytes(as_table(result), index=False))
     elif isinstance(like, str | Path):

@@ -2,11 +2,11 @@
 
 import re
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
@@ -26,7 +26,7 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.files import readable
 from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress
-from bayesev.utils.spelling import either, option
+from bayesev.utils.spelling import option
 
 MAX_VALUES = 1_000_000_000  # block extremes, which are held in memory
 
@@ -61,6 +61,59 @@ def open_grid(path: Path) -> xr.Dataset:
     data = with_references_as_coordinates(opened)
     data.set_close(opened.close)
     return data
+
+
+class GridSeries(NamedTuple):
+    """The values of a grid, in pieces that follow each other in time and may still be on disk."""
+
+    pieces: Sequence[xr.DataArray]
+    dim: str
+    times: Timeline | None
+    missing: Sequence[float] = ()  # fill values that the data do not declare
+    annual: bool = False  # the user's word that each step is a year's extreme
+
+    def extracted(
+        self, blocking: Blocking, per_year: Any, largest: Any, window: Any
+    ) -> xr.DataArray:
+        """Return each cell's peaks, largest events or annual extremes."""
+        pieces, dim, times, missing, annual = self
+        require_one_kind(per_year, largest, window)
+        if per_year is not None and (blocking.min_coverage != MIN_COVERAGE or blocking.duration):
+            raise InputError(
+                f"{option('per_year')} takes no {option('min_coverage')} or {option('duration')}"
+            )
+        if times is None and (per_year or largest):
+            raise InputError(f"to tell events apart, {dim} needs dates")
+        with progress("Reading", 1) as advance:
+            if times is not None and largest is not None:
+                return largest_in_cells(
+                    pieces, dim, times, blocking, largest, window, missing, advance
+                )
+            if times is not None and per_year is not None:
+                return peaks_in_cells(
+                    pieces, dim, times, blocking, per_year, window, missing, advance
+                )
+            if not _is_series(pieces, dim, times, annual):
+                return _annual_values(pieces, dim, times, blocking, missing).load()
+            assert times is not None
+            return grid_blocks.block_extremes(pieces, dim, times, blocking, missing, advance)
+
+
+@contextmanager
+def opened(
+    paths: Any, variable: str | None, dim: str | None, annual: bool, missing: Sequence[float]
+) -> Iterator[GridSeries]:
+    """Keep NetCDF files or Zarr stores open, as one series."""
+    files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    with ExitStack() as stack:
+        sources = [stack.enter_context(open_grid(file)) for file in files]
+        name, time = choose(sources[0], variable, dim)
+        times = None if annual else _joined(sources, name, time)
+        pieces = [data[name].transpose(*sources[0][name].dims) for data in sources]
+        _require_size(pieces, time, times)
+        sentence = f"Read {name} from {listing((readable(f.name) for f in files), 3)}."
+        pieces[0].attrs = pieces[0].attrs | {SOURCE: sentence}
+        yield GridSeries(pieces, time, times, missing, annual)
 
 
 def read_grid(
@@ -102,37 +155,9 @@ def read_grid(
     >>> bev.read_grid(tmp_path / "rain.nc").dims
     ('year', 'site')
     """
-    files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     blocking = Blocking().changed(Direction.of(minima), **blocks)
-    peaks_option = either("per_year=", "--peaks-per-year")
-    require_one_kind(per_year, largest, window)
-    if per_year is not None and (blocking.min_coverage != MIN_COVERAGE or blocking.duration):
-        raise InputError(
-            f"{peaks_option} takes no {option('min_coverage')} or {option('duration')}"
-        )
-    with ExitStack() as stack, progress("Reading", 1) as advance:
-        sources = [stack.enter_context(open_grid(file)) for file in files]
-        name, time = choose(sources[0], variable, dim)
-        times = None if annual else _joined(sources, name, time)
-        pieces = [data[name].transpose(*sources[0][name].dims) for data in sources]
-        _require_size(pieces, time, times)
-        if times is None and (per_year or largest):
-            raise InputError(f"to tell events apart, {time} needs dates")
-        if times is not None and largest is not None:
-            array = largest_in_cells(
-                pieces, time, times, blocking, largest, window, missing, advance
-            )
-        elif times is not None and per_year is not None:
-            array = peaks_in_cells(
-                pieces, time, times, blocking, per_year, window, missing, advance
-            )
-        elif _is_series(pieces, time, times, annual):
-            assert times is not None
-            array = grid_blocks.block_extremes(pieces, time, times, blocking, missing, advance)
-        else:
-            array = _annual_values(pieces, time, times, blocking, missing)
-        array.attrs[SOURCE] = f"Read {name} from {listing((readable(f.name) for f in files), 3)}."
-        return array.load()
+    with opened(paths, variable, dim, annual, missing) as series:
+        return series.extracted(blocking, per_year, largest, window).load()
 
 
 def choose(data: xr.Dataset, name: str | None, dim: str | None) -> tuple[str, str]:

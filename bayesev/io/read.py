@@ -304,8 +304,8 @@ def read_floods(source: Any, record: Record, form: Format | None = None) -> Reco
         return floods
     try:
         years = annual_years(floods.times, record.blocking.start_month, events_too=True)
-    except NotAnnualError as error:
-        raise InputError(f"in {name} {error}: keep the largest flood of each year") from None
+    except NotAnnualError:  # a fit to peaks takes several floods of one year
+        years = floods.times.years(record.blocking.start_month)
     return replace(floods, times=Timeline.of_years(years), labels=None)
 
 

@@ -141,7 +141,7 @@ def _event_simulator(data: Observations) -> Simulator:
             # row is the extreme of the share of a year that its weight gives.
             is_peak = data.level_weights == 0
             threshold = formulas.gumbel_variate(
-                pt.as_tensor(np.float64(data.threshold)), *parameters
+                pt.as_tensor(np.float64(data.threshold_by_row)), *parameters
             )[0]
             shares = np.where(is_peak, 1.0, data.level_weights)
             variates = pt.switch(is_peak, threshold + waits, -pt.log(waits / shares))

@@ -10,15 +10,18 @@ from pytensor.tensor import TensorVariable as Tensor
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtr
 
+from bayesev.data.extraction import observe_blocks
 from bayesev.data.observations import Observations
-from bayesev.extremes.exact.posterior import Posterior
-from bayesev.extremes.inputs import read_observations
+from bayesev.extremes.exact.posterior import ExactPosterior
 from bayesev.extremes.law import PARAMETERS, Law, period_variate
 from bayesev.extremes.level_priors import LevelPriors
-from bayesev.extremes.priors import Bounds, PriorLike, ShapePrior, shape_prior, to_xi
-from bayesev.extremes.screening.policy import Screened, screen_posterior
-from bayesev.extremes.screening.suspects import Suspects, require_policy, screen_values
+from bayesev.extremes.model import Model
+from bayesev.extremes.options import Bounds, PriorLike, Suspects
+from bayesev.extremes.posterior import Posterior, posterior
+from bayesev.extremes.priors import ShapePrior, shape_prior, to_xi
+from bayesev.extremes.screening.suspects import require_policy, screen_values
 from bayesev.extremes.screening.trend import find_trend
+from bayesev.io.read import as_record
 from bayesev.modeling.distributions import formulas
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.transforms import GumbelRange
@@ -63,12 +66,12 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
         pm.Potential(f"level_prior_{period:g}", pt.switch(inside, density, -np.inf))
 
 
-def shape_range(posterior: Posterior) -> tuple[float, float]:
+def shape_range(table: ExactPosterior) -> tuple[float, float]:
     """Return the range of xi, cut short of the spike that ties cause if NUTS could reach it."""
-    lower, upper = to_xi(posterior.prior.table[0, [0, -1]])
+    lower, upper = to_xi(table.prior.table[0, [0, -1]])
     upper = np.inf if upper > 1e5 else upper
-    reachable = posterior.summary.cut and posterior.summary.edge > 1e-9
-    return float(lower), float(posterior.xi_upper if reachable else upper)
+    reachable = table.summary.cut and table.summary.edge > 1e-9
+    return float(lower), float(table.xi_upper if reachable else upper)
 
 
 def log_peaks_factor(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor | float:
@@ -83,15 +86,15 @@ def log_peaks_factor(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) ->
     return pt.switch(sigma > 0, -pt.log(pt.abs(sigma)), -np.inf)
 
 
-def add_prior(screened: Screened, lowest: Any, highest: Any) -> tuple[Tensor, Tensor, Tensor]:
+def add_prior(fitted: Posterior, lowest: Any, highest: Any) -> tuple[Tensor, Tensor, Tensor]:
     """Put the prior into the model in context, for data between these two values."""
-    data, posterior = screened.observations, screened.posterior
-    lower, upper = shape_range(posterior)
-    transform = GumbelRange(posterior, lowest, highest, lower, upper, data.direction)
+    data, table = fitted.observations, fitted.table
+    lower, upper = shape_range(table)
+    transform = GumbelRange(table, lowest, highest, lower, upper, data.direction)
 
     def logp(value: Tensor) -> Tensor:
         mu, tau, xi = value[0], value[1], value[2]
-        density = log_g(posterior.prior, xi, upper) - pt.log(pt.abs(tau))
+        density = log_g(table.prior, xi, upper) - pt.log(pt.abs(tau))
         return pt.switch(tau > 0, density + log_peaks_factor(data, mu, tau, xi), -np.inf)
 
     pm.modelcontext(None).add_coord("gev_parameter", PARAMETERS)
@@ -169,18 +172,19 @@ def gev_prior(
     if symbolic and set(ancestors([data])) & set(pm.modelcontext(None).basic_RVs):
         raise InputError("gev_prior needs fixed data: for a regression use gev_model or bev.sample")
     require_policy(suspects, ("refuse", "keep"))
-    record = read_observations(evaluate([data], {})[0] if symbolic else data, floor=-np.inf)
+    record = observe_blocks(as_record(evaluate([data], {})[0] if symbolic else data), floor=-np.inf)
     chosen = shape_prior(prior, xi_bounds)
     chosen.require_only_shape("a PyMC model")
+    # The user's own variable observes the data, so they can be judged here but not changed.
     notes = screen_values(record, {}, chosen, suspects, may_drop=False)[1] + find_trend(record)
-    screened = screen_posterior(record, notes, chosen)
-    if tied := (~screened.observations.exact).sum():
+    fitted = posterior(record, Model(chosen))
+    if tied := (~fitted.observations.exact).sum():
         raise ImproperPosteriorError(
             f"{tied} values tie at the lowest, {record.values.min():g}, which makes the posterior "
             "improper: use gev_model or fit_gev, which censor them, or bound xi with xi_bounds"
         )
-    warn(screened.notes)
+    warn([*notes, *fitted.notes()])
     values = data if symbolic else record.values
-    mu, tau, xi = add_prior(screened, values.min(), values.max())
+    mu, tau, xi = add_prior(fitted, values.min(), values.max())
     xi.tag.awaits = mu, tau, record.values.min(), record.values.max()  # GEV checks its first use
     return mu, tau, xi

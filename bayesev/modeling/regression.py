@@ -8,12 +8,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
-from bayesev.extremes.design import OFFSET, Design, RoughFit, rough_fit
+from bayesev.extremes.design import OFFSET, Design, RoughFit
 from bayesev.extremes.law import Law
-from bayesev.extremes.screening.policy import Screened
-from bayesev.extremes.screening.ties import settle_ties
+from bayesev.extremes.posterior import Posterior
 from bayesev.modeling.prior import add_improper, log_g, log_peaks_factor, shape_range
 from bayesev.modeling.support.transforms import SqueezedShape, Standardized, largest, xi_range
 from bayesev.utils.arrays import Array
@@ -31,13 +29,11 @@ class Scaling(NamedTuple):
         return cls(median, (upper - lower) / 2)
 
 
-def add_regression(screened: Screened, terms: Terms) -> Law:
+def add_regression(fitted: Posterior) -> Law:
     """Put the priors into the model in context, and return the GEV of each row."""
-    data, prior = screened.observations, screened.posterior.prior
-    rough = rough_fit(data, terms)
+    data, prior, rough = fitted.observations, fitted.model.prior, fitted.rough
     # The posterior of a rough fit's residuals serves only to scale the sampler's coordinates.
-    pilot = settle_ties(rough.residuals, prior)[1]
-    draws = Law.of_maxima(pilot.draw(1000, np.random.default_rng(0)), data)
+    draws = Law.of_maxima(fitted.table_of_residuals.draw(1000, np.random.default_rng(0)), data)
     mu_scaling, log_tau_scaling, xi_scaling = map(
         Scaling.of, (draws.mu, np.log(draws.tau), draws.xi)
     )
@@ -54,7 +50,7 @@ def add_regression(screened: Screened, terms: Terms) -> Law:
         shifts = {part: (x * b).sum(axis=-1) for (part, x), b in pairs}  # type: ignore[misc]
         return Law(mu, tau, xi, data.direction).shifted(shifts, exp=pt.exp)
 
-    least, most = shape_range(screened.posterior)
+    least, most = shape_range(fitted.table)
 
     def xi_bounds(mu: Tensor, tau: Tensor, *slopes: Tensor) -> tuple[Tensor, Tensor]:
         at_means = Law(mu, tau, None, data.direction)

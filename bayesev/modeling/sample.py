@@ -7,7 +7,8 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from bayesev.extremes.screening.suspects import Suspects, require_policy
+from bayesev.extremes.options import Suspects
+from bayesev.extremes.screening.suspects import require_policy
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.graphs import Draft, depends

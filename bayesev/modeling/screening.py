@@ -13,8 +13,9 @@ from bayesev.data.extraction import FEWEST_PEAKS
 from bayesev.data.observations import MIN_DISTINCT, Observations, Thresholds, exactly, has_spread
 from bayesev.data.record import Metadata
 from bayesev.data.time.labels import years_of
+from bayesev.extremes.options import Suspects
 from bayesev.extremes.priors import shape_prior
-from bayesev.extremes.screening.suspects import Suspects, screen_codes, screen_values
+from bayesev.extremes.screening.suspects import screen_codes, screen_values
 from bayesev.extremes.screening.trend import find_trend
 from bayesev.modeling.distributions.continuous_rvs import GPDRV
 from bayesev.modeling.gev_variables import for_each_value, model_gevs, unwrap

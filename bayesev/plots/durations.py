@@ -41,7 +41,8 @@ def plot_durations(
 
     Examples
     --------
-    >>> figure = bev.plot_durations(bev.fit_durations(daily[:"2009"]), intensity=True)
+    >>> depths = bev.fit_durations(daily[:"2009"], random_seed=1)
+    >>> figure = bev.plot_durations(depths, intensity=True)
     """
     return draw_durations(find_gev(idata), periods, ci_prob, at, intensity)
 

@@ -120,7 +120,7 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
     fit = fit.with_at_most(_CURVE_DRAWS)
     levels = trees.flat(risk.return_level(fit, periods, at))
     band = np.clip(quantiles(levels, probabilities, axis=0), -1e300, 1e300)
-    valid = ~fit.short_of_threshold(band[1])
+    valid = ~fit.short_of_threshold(band[1], at)
     shown = _thin(drawn & ((positions > 0.05) | (record.kind == "blocks")))
     dots = record.shown(points[shown])
     # A curve that ends at the floor has no logarithm there.

@@ -34,7 +34,7 @@ def draw_series(fit: GEVFit) -> Figure:
         ax.vlines(series["time"], series["lowest"], series["highest"], BAND, lw=0.6, label="series")
     x = series["peak_time"].to_numpy()
     y = series["peak"].to_numpy()
-    lesser = fit.short_of_threshold(y)
+    lesser = fit.short_of_threshold(y - series.get("peak_drift", 0))
     ax.plot(x[~lesser], y[~lesser], label="peaks", **DOTS)
     if lesser.any():
         ax.plot(

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from bayesev.api.lookup import find_gev
 from bayesev.data.observations import Observations
 from bayesev.extremes.result import GEVFit
-from bayesev.extremes.seasons import Events
+from bayesev.extremes.seasons import DatedEvents
 from bayesev.plots.peaks import draw_series
 from bayesev.plots.style import (
     DOTS,
@@ -111,7 +111,7 @@ def add_record(ax: Axes, fit: GEVFit, axis: tuple[Array, str] | None = None) -> 
     ax.set(xlabel=literal(label), ylabel=quantity_label(record.metadata))
 
 
-def draw_by_month(fit: GEVFit, events: Events) -> Figure:
+def draw_by_month(fit: GEVFit, events: DatedEvents) -> Figure:
     """Draw each extreme over its month, spread a little so that none hides another."""
     figure, ax = single(height=3)
     spread = 0.5 * (np.arange(len(events.months)) * 0.618 % 1 - 0.5)

@@ -77,7 +77,7 @@ def layers_of(
         layers[f"{width} (% of it)"] = 100 * (upper - lower) / level
     else:
         layers[width + units] = upper - lower
-    for part, names in fit.about.centres.items():
+    for part, names in fit.about.sloped.items():
         for name in names:
             slope = figures[f"{part}_slope_{name}"].rename("any_slope")
             if part == "location":

@@ -38,7 +38,7 @@ def basis(fit: GEVFit) -> str:
 
 def _count(fit: GEVFit) -> int:
     """Count the peaks."""
-    return int((fit.shown_record.level_weights == 0).sum())
+    return int(fit.shown_record.is_peak.sum())
 
 
 def usable(fit: GEVFit, options: Options) -> Options:
@@ -46,7 +46,7 @@ def usable(fit: GEVFit, options: Options) -> Options:
     if fit.about.peaks is None or not options.has_default_periods:
         return options
     medians = np.median(trees.flat(risk.return_level(fit, options.periods, options.at)), axis=0)
-    kept = np.array(options.periods)[~fit.short_of_threshold(medians)]
+    kept = np.array(options.periods)[~fit.short_of_threshold(medians, options.at)]
     return replace(options, periods=list(kept)) if len(kept) else options
 
 
@@ -54,7 +54,9 @@ def _by_recurrence(fit: GEVFit, options: Options) -> dict[float, Array]:
     """Return the quantiles of the level for each mean recurrence interval."""
     draws = trees.flat(risk.recurrence_levels(fit.law(options.at), _INTERVALS))
     ends = quantiles(draws, tails(options.ci_prob), axis=0).T
-    return {t: row for t, row in zip(_INTERVALS, ends) if not fit.short_of_threshold(row[1])}
+    return {
+        t: row for t, row in zip(_INTERVALS, ends) if not fit.short_of_threshold(row[1], options.at)
+    }
 
 
 def figures(fit: GEVFit, options: Options) -> dict[str, Any]:
@@ -101,7 +103,7 @@ def _figures_of_unused_peaks(fit: GEVFit) -> dict[str, Any]:
 
 def _comparison(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
     """Set the levels from the events beside those from the annual extremes."""
-    if options.at or (annual := sensitivity.annual_extremes_of(fit)) is None:
+    if options.at or (annual := fit.annual) is None:
         return {}
     probabilities, rows, name = tails(options.ci_prob), {}, f"Annual {fit.about.direction} alone"
     for period in agreement.PERIODS:
@@ -131,10 +133,10 @@ def _comparison(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
 
 def beside_annual(fit: GEVFit, options: Options) -> list[str]:
     """Return a sentence with the level from the annual extremes alone, if there is one."""
-    annual = None if options.at else sensitivity.from_annual(fit, options.main_period)
-    if annual is None:
+    if options.at or fit.annual is None:
         return []
-    ends = quantiles(annual, tails(options.ci_prob))
+    levels = sensitivity.stationary(fit, fit.annual, options.main_period)[0]
+    ends = quantiles(levels, tails(options.ci_prob))
     return [
         f"The annual {fit.about.direction} alone give "
         f"{with_units(estimate(*ends), fit.about.units)}."
@@ -145,7 +147,7 @@ def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
     """Return the sections on the annual extremes, recurrence intervals and the threshold."""
     from bayesev.plots.peaks import draw_thresholds
 
-    if fit.about.kind == "blocks" and not {"thresholds", "series"} <= set(fit.tree.children):
+    if fit.about.kind == "blocks" and fit.unused_peaks is None:
         return {}
     if fit.about.peaks is None:
         try:

@@ -133,7 +133,7 @@ def _with_trend(fit: GEVFit, period: float) -> WithTrend | None:
         or not any(note.code == "trend" for note in fit.notes)
     ):
         return None
-    annual = sensitivity.annual_extremes_of(fit)
+    annual = fit.annual
     return None if annual is None or fit.about.region else with_trend(annual, fit.prior, period)
 
 

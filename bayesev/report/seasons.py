@@ -13,7 +13,7 @@ from bayesev.utils.formatting import listing
 def sections(fit: GEVFit) -> dict[str, list[Item]]:
     from bayesev.plots.record import draw_by_month
 
-    if (events := dated_events(fit)) is None:
+    if (events := dated_events(fit.observations, fit.about.terms)) is None:
         return {}
     months, counts = np.unique(events.months[:SHOWN], return_counts=True)
     among = [f"{count} in {calendar.month_name[month]}" for month, count in zip(months, counts)]

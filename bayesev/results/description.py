@@ -155,6 +155,11 @@ class Description:
         return list(dict.fromkeys(name for part in self.centres.values() for name in part))
 
     @property
+    def terms(self) -> dict[str, list[str]]:
+        """The names of each part's covariates."""
+        return {part: list(names) for part, names in self.centres.items()}
+
+    @property
     def sloped(self) -> dict[str, Mapping[str, float]]:
         """The `centres` of the parts whose slopes were fitted. An offset's are 1."""
         return {part: centres for part, centres in self.centres.items() if part != "offset"}

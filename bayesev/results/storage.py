@@ -20,7 +20,7 @@ from bayesev.utils.csv_files import csv_bytes
 from bayesev.utils.errors import InputError
 from bayesev.utils.files import readable, write_whole
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 VERSION, DESCRIPTION = "bayesev_format", "bayesev_description"
 
 

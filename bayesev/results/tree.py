@@ -16,6 +16,7 @@ SAMPLE_DIMS = ("chain", "draw")
 PUSHED = "laplace_draws"  # the group of an approximation's own draws
 NESTED, NESTED_DRAWS = "nested", "nested_draws"  # the same two groups for a nested approximation
 ROWS = "residuals"  # the group of some draws for each value that a user's own model observes
+PLACES = "places"  # the group of the posterior's further coordinates, such as each site's lon
 MAX_DRAWS = 100_000_000
 MAX_POINTWISE = 200_000_000
 
@@ -107,9 +108,25 @@ def group(tree: xr.DataTree, name: str) -> xr.Dataset:
     data = tree.children[name].to_dataset()
     if picked := [dim for dim in SAMPLE_DIMS if dim in data.coords and dim not in data.dims]:
         data = data.expand_dims(picked).transpose(*SAMPLE_DIMS, ..., missing_dims="ignore")
+    if name == "posterior" and PLACES in tree.children:
+        places = tree.children[PLACES].to_dataset()
+        kept = {dim: data[dim] for dim in places.indexes if dim in data.coords}
+        data = data.assign_coords(places.sel(kept).coords)
     if name == "posterior" and not all(data.sizes.get(dim) for dim in SAMPLE_DIMS):
         raise InputError("the posterior has no draws along the dimensions chain and draw")
     return data
+
+
+def set_places_apart(tree: xr.DataTree, **further: Any) -> xr.DataTree:
+    """Move the posterior's further coordinates to a group, from which `group` puts them back.
+
+    ArviZ cannot summarise a posterior in which only some of the variables have such coordinates.
+    """
+    posterior = group(tree, "posterior").assign_coords(further)
+    if names := [name for name in posterior.coords if name not in posterior.indexes]:
+        tree[PLACES] = posterior.reset_coords(names)[names].set_coords(names).drop_attrs(deep=False)
+        tree["posterior"] = posterior.drop_vars(names)
+    return tree
 
 
 def constant(tree: xr.DataTree, name: str) -> xr.DataArray | None:

@@ -22,5 +22,13 @@ class SuspectValuesError(InputError):
     """A few values are implausible beside the rest; the message names them and the remedies."""
 
 
+class TooFewValuesError(InputError):
+    """The record has too few distinct values for this fit."""
+
+
+class ReachesFloorError(InputError):
+    """Events reach the least possible value, where they cannot be told apart."""
+
+
 class BayesevWarning(UserWarning):
     """The result stands, but there is something that its user must know."""

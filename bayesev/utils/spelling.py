@@ -6,6 +6,8 @@ from contextvars import ContextVar
 
 _ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
+_OTHER_FLAGS = {"per_year": "--peaks-per-year", "random_seed": "--seed"}
+
 
 @contextmanager
 def on_command_line() -> Iterator[None]:
@@ -22,6 +24,11 @@ def either(python: str, command: str) -> str:
     return command if _ON_COMMAND_LINE.get() else python
 
 
+def flag_of(name: str) -> str:
+    """Return the command-line flag of an option."""
+    return _OTHER_FLAGS.get(name) or f"--{name.replace('_', '-')}"
+
+
 def option(name: str, value: object = None) -> str:
     """Spell an option for the current reader, with a value if one is given.
 
@@ -31,7 +38,7 @@ def option(name: str, value: object = None) -> str:
     ...     option("censor_below"), option("suspects", "keep"), option("minima", True)
     ('--censor-below', '--suspects keep', '--minima')
     """
-    flag = f"--{name.replace('_', '-')}"
+    flag = flag_of(name)
     if value is None:
         return either(name, flag)
     written = f'"{value}"' if isinstance(value, str) else value

@@ -17,6 +17,7 @@ def test_a_threshold_acts_halfway_between_two_steps(threshold):
     np.testing.assert_array_equal(given.posterior["xi"], halfway.posterior["xi"])
 
 
+@pytest.mark.filterwarnings("ignore:One GEV may be hiding")
 def test_listed_peaks_keep_the_resolution_of_their_series():
     listed = bev.fit_peaks(bev.find_peaks(WHOLE, 30, "1D"), 30, random_seed=1)
     assert listed["thresholds"]["threshold"].item() == 30.5

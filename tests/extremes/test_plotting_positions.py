@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from censored_record import Y
+from support import read_observations
 
-from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.plotting_positions import plotting_positions
 
 GRINGORTEN = (np.arange(1, 51) - 0.44) / 50.12

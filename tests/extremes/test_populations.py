@@ -9,7 +9,7 @@ from scipy import stats
 from support import codes_of, gev_sample, no_warnings
 
 import bayesev as bev
-from bayesev.extremes.seasons import Events, rare_season
+from bayesev.extremes.seasons import DatedEvents, rare_season
 
 YEARS = pd.RangeIndex(1931, 2021, name="year")
 SNOW = pd.Series(gev_sample(90, -0.2, 1, 450, 80), YEARS)
@@ -124,7 +124,7 @@ def test_seasons_may_not_overlap(river):
 def test_months_that_do_not_matter_are_rarely_blamed():
     rng, count = np.random.default_rng(0), 200
     months = rng.choice([5, 6, 7, 8, 10, 11], (count, 60), p=[0.1, 0.4, 0.2, 0.1, 0.1, 0.1])
-    alarms = sum(rare_season(Events(row, np.zeros(60))) is not None for row in months)
+    alarms = sum(rare_season(DatedEvents(row, np.zeros(60))) is not None for row in months)
     assert alarms <= stats.binom.isf(1e-5, count, 0.01)
 
 

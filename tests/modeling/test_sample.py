@@ -9,10 +9,9 @@ from identities import Coordinates, assert_reaches_the_edge, assert_same_density
 from pymc.logprob.basic import conditional_logp
 from sampling import QUICK, assert_follows, assert_rarely_diverges
 from scipy import stats
-from support import gev_logpdf, gev_sample
+from support import gev_logpdf, gev_sample, read_observations
 
 import bayesev as bev
-from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.screening.ties import settle_ties
 from bayesev.modeling.graphs import Draft
 from bayesev.modeling.support import rewrite as support

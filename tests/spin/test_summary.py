@@ -78,7 +78,7 @@ def test_arviz_gets_replicas_of_every_group(options):
     assert bool(replicas.min() > 0) == bool(options)
     # The density is interpolated, and is less exact at the rare draws in the table's far corners.
     errors = np.abs(tree.log_prior["parameters"])
-    assert errors.quantile(0.99) < 0.02 and errors.max() < 0.2
+    assert errors.quantile(0.99) < 0.02 and errors.max() < 0.05
     assert np.isfinite(az.loo(tree).elpd)
 
 

@@ -153,13 +153,13 @@ def fit_cells(
     prior: ShapePrior,
     shapes: tuple[float, float],
     lattice: tuple[int, int],
+    terms: Array,
     years: Array | None = None,
-    terms: Array | None = None,
 ) -> Cells:
     """Fit each row of `ordered`, which must be sorted, have spread, and end in any NaNs.
 
-    `shapes` are the two values of xi for `Cells.shares`. `terms` is as for `_fill_nodes`; by
-    default each value is a whole year's extreme or, with `years`, a peak.
+    `shapes` are the two values of xi for `Cells.shares`. `terms` and `years` are as for
+    `_fill_nodes`.
     """
     size = len(ordered)
     counts = (~np.isnan(ordered)).sum(axis=1)
@@ -168,10 +168,7 @@ def fit_cells(
     origins = np.where(years > 0, censors, levels[:, 0])
     node_counts = 1 + (years > 0) + (levels[:, 1:] > levels[:, :-1]).sum(axis=1)
     widths = -(-node_counts // LANES) * LANES  # rounded up to whole vector registers
-    if terms is None:
-        terms = np.ones((*ordered.shape, 2))
-        terms[years > 0, :, 1] = 0
-    point_counts = ((ordered >= censors[:, None]) & (terms[..., 0] > 0)).sum(axis=1)
+    point_counts = ((ordered >= censors[:, None]) * terms[..., 0]).sum(axis=1)
     cells = Cells(
         outcome=np.empty(size, int),
         origin=origins,

@@ -30,7 +30,7 @@ _UNIFORMS = ndtr(_SCORES[0])
 
 
 @dataclass(frozen=True)
-class Posterior:
+class ExactPosterior:
     """A tabulated posterior, which gives draws, marginals and the evidence."""
 
     prior: ShapePrior
@@ -108,7 +108,7 @@ class Posterior:
         return mu, tau, draws[drawing.XI]
 
 
-def tabulate(data: Weighted, prior: ShapePrior) -> Posterior | None:
+def tabulate(data: Weighted, prior: ShapePrior) -> ExactPosterior | None:
     """Return the posterior, or None if ties at the lowest value leave it improper."""
     n = float(data.as_point.sum())
     nodes = make_nodes(*data)
@@ -125,4 +125,6 @@ def tabulate(data: Weighted, prior: ShapePrior) -> Posterior | None:
             "the posterior is too irregular to tabulate: look for codes or outliers among the "
             f"values, or bound xi with {option('xi_bounds')}"
         )
-    return None if summary.outcome == table.TIED else Posterior(prior, nodes, n, buffers, summary)
+    return (
+        None if summary.outcome == table.TIED else ExactPosterior(prior, nodes, n, buffers, summary)
+    )

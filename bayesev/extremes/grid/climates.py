@@ -22,7 +22,8 @@ from bayesev.data.observations import Observations
 from bayesev.data.record import Record
 from bayesev.extremes.design import require_enough
 from bayesev.extremes.grid.task import Climates
-from bayesev.extremes.screening.suspects import Suspects, screen_covariates
+from bayesev.extremes.options import Suspects
+from bayesev.extremes.screening.suspects import screen_covariates
 from bayesev.results.notes import warn
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -65,14 +66,12 @@ def read_climates(
     then = None if versus is None else _over(now, versus, blocks)
     lacking = [note for note in blocks.metadata.notes if note.code == YEARS_LACKING]
     warn([*lacking, *notes, *far_from_record(blocks.covariates, now, then)])
-    covariates.source += [note.text for note in lacking]
+    source = [*dict.fromkeys(covariates.source), *(note.text for note in lacking)]
     by_block = {
         name: pd.Series(column, blocks.rows).reindex(every_block.rows).to_numpy()
         for name, column in blocks.covariates.items()
     }
-    return Climates(covariates, by_block, now, then, event_year), np.isin(
-        every_block.rows, kept.rows
-    )
+    return Climates(source, by_block, now, then, event_year), np.isin(every_block.rows, kept.rows)
 
 
 def _over(base: dict[str, float], at: Any, blocks: Observations) -> dict[str, float]:

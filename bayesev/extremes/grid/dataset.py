@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from bayesev.data.cf_attributes import OF_CELLS, attribute, named_by
+from bayesev.extremes.design import with_slopes
 from bayesev.extremes.grid.statuses import STATUSES
-from bayesev.extremes.grid.task import Task
+from bayesev.extremes.grid.task import OF_PEAKS, Task
 
 _MEASURED = object()  # in the units of the data
 # Each result's long name and units.
@@ -42,10 +43,11 @@ def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Datas
     coords = {
         "period": ("period", task.periods, {"long_name": "return period", "units": "year"}),
         "quantile": ("quantile", task.quantiles, {"long_name": "posterior quantile", "units": "1"}),
-        **{f"{part}_covariate": names for part, names in task.model.terms.items()},
+        **{f"{part}_covariate": names for part, names in with_slopes(task.model.terms).items()},
     }
+    results = results.set_coords(OF_PEAKS) if task.finds_peaks else results
     dataset = xr.Dataset(coords={**results.coords, **coords})
-    for name, shape in task.shapes.items():
+    for name, shape in ((name, shape) for name, shape in task.shapes.items() if name in RESULTS):
         long_name, units = RESULTS[name]
         attrs = {"long_name": long_name, "units": task.units if units is _MEASURED else units}
         variable = results[name].variable.transpose(*shape, ...)

@@ -2,29 +2,46 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from bayesev.data import grid_blocks
 from bayesev.data.cells import CellFunction, over_cells
-from bayesev.data.covariates import SOURCE, year_standing_for
-from bayesev.data.extraction import censoring_level, pick_side
+from bayesev.data.covariates import SOURCE, Terms, year_standing_for
+from bayesev.data.coverage import Blocking
 from bayesev.data.grid_events import SEPARATION
+from bayesev.data.peaks import require_one_kind
+from bayesev.data.record import Metadata, Record
 from bayesev.extremes.grid import dataset
 from bayesev.extremes.grid.blocks import fit_blocks
 from bayesev.extremes.grid.climates import read_climates
-from bayesev.extremes.grid.inputs import read_cells
-from bayesev.extremes.grid.largest import fit_largest
-from bayesev.extremes.grid.peaks import fit_peaks
-from bayesev.extremes.grid.task import Task
-from bayesev.extremes.inputs import years_in
-from bayesev.extremes.model import specify
-from bayesev.extremes.priors import Bounds, PriorLike
+from bayesev.extremes.grid.events import fit_largest_of, fit_peaks_of
+from bayesev.extremes.grid.inputs import Cells, cells_of_series, read_cells
+from bayesev.extremes.grid.task import Climates, Task
+from bayesev.extremes.model import covariates_in, specify
+from bayesev.extremes.options import (
+    BLOCKING,
+    BLOCKS,
+    GRID,
+    LARGEST,
+    PEAKS,
+    FitOptions,
+    picked,
+    refuse_given,
+    takes_options,
+    without,
+)
+from bayesev.extremes.prepare import years_in
 from bayesev.extremes.risk import checked_periods
-from bayesev.extremes.screening.suspects import Suspects, require_policy
-from bayesev.numerics.threads import cores
+from bayesev.extremes.screening.suspects import require_policy
+from bayesev.io.netcdf import GridSeries, opened
+from bayesev.numerics.threads import cores, finish_lazy_imports
 from bayesev.results.direction import Direction
 from bayesev.results.storage import FORMAT_VERSION
 from bayesev.utils.arrays import Array, as_floats
@@ -33,49 +50,42 @@ from bayesev.utils.formatting import listing
 from bayesev.utils.progress import progress as show_progress
 from bayesev.utils.spelling import option
 
-_FITS: dict[str, CellFunction] = {"blocks": fit_blocks, "peaks": fit_peaks, "largest": fit_largest}
 _BATCH = 32  # cells whose draws fit in the processor's cache
 
 
+@takes_options(GRID)
 def fit_gev_grid(
-    array: xr.DataArray,
-    dim: str = "year",
+    array: xr.DataArray | str | Path | Sequence[str | Path],
+    dim: str | None = None,
     periods: Sequence[float] = (100,),
     *,
     quantiles: Sequence[float] = (0.025, 0.5, 0.975),
-    location: Any = None,
-    scale: Any = None,
-    proportional: Any = None,
     at: Mapping[str, float] | float | None = None,
     versus: Mapping[str, float] | float | None = None,
     event_year: int | None = None,
-    leave_out: Any = None,
     member: str | None = None,
-    prior: PriorLike = "reference",
-    xi_bounds: Bounds | None = None,
-    minima: bool = False,
-    censor_below: float | None = None,
-    censor_above: float | None = None,
-    floor: float | None = None,
-    suspects: Suspects = "refuse",
+    variable: str | None = None,
+    annual: bool = False,
+    missing: Sequence[float] = (),
     threads: int | None = None,
-    progress: Callable[[int], Any] | None = None,
+    progress: Callable[[int], object] | None = None,
+    **options: Unpack[FitOptions],
 ) -> xr.Dataset:
     """Summarise the GEV posterior of each cell's block extremes or peaks. xi > 0 is a heavy tail.
 
     A dask array gives a lazy result. A cell's numbers depend on its own values alone, whatever the
-    chunks or threads.
+    chunks or threads. A cell that `fit_gev` would refuse gets NaN and a status. All the cells share
+    any covariates, whose names are "year" or a coordinate.
 
     Parameters
     ----------
-    array : xarray.DataArray
-        Block extremes along `dim`; NaNs are missing blocks. Or the result of
-        ``find_peaks(series, per_year=)`` or of ``block_maxima(series, largest=)``.
+    array : xarray.DataArray, or one or more paths
+        Block extremes along `dim`, by default "year"; NaNs are missing blocks. Or the result of
+        ``find_peaks(series, per_year=)`` or of ``block_maxima(series, largest=)``. Or a dated
+        series, with the options that say what to take from it.
     periods : list of float
     quantiles : list of float
         From 0.001 to 0.999. Any beyond 0.02 or 0.98 makes the fit about eight times slower.
-    location, scale, proportional : str, list of str, dict or DataFrame, optional
-        Covariates that all cells share, as in `fit_gev`. A name is "year" or a coordinate.
     at, versus : dict, optional
         The covariates of the levels, by default the last year's; and of a climate to compare with.
         A year stands for the covariates of that year.
@@ -83,8 +93,8 @@ def fit_gev_grid(
         Attribute each cell's extreme of this year, whose covariates are then the default `at`.
     member : str, optional
         The dimension of an ensemble's members, which are then pooled in each cell.
-    prior, xi_bounds, minima, censor_below, censor_above, floor, suspects, leave_out
-        As in `fit_gev`. A cell that `fit_gev` would refuse gets NaN and a status.
+    variable, annual, missing
+        For files, as in `read_grid`.
     threads : int, optional
         By default one for each core; with dask, one for each chunk.
     progress : callable, optional
@@ -114,53 +124,113 @@ def fit_gev_grid(
     >>> result.return_level.sel(period=100, quantile=0.5).values.round(1), result.status.values
     (array([4.7, nan]), array([0, 2], dtype=int8))
     """
-    require_policy(suspects)
+    require_policy(options["suspects"])
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
-    direction = Direction.of(minima)
-    cells = read_cells(array, dim, direction, member)
-    parts = {"location": location, "scale": scale, "proportional": proportional}
-    model = specify(prior, xi_bounds, parts)
+    model = specify(options)
     model.prior.require_only_shape("a grid")
     if model.prior.tail_index > 0.99:
         raise ImproperPosteriorError(
             f"g grows with xi, too fast for short cells: give {option('xi_bounds')}"
         )
     model.prior.table  # noqa: B018  (made once here, not in every worker)
-    censor = _read_censoring(
-        pick_side(direction, censor_below, censor_above), direction, cells.kind != "blocks"
-    )
-    if cells.kind == "peaks" and cells.years is None and (model.terms or years_in(leave_out)):
-        raise InputError(
-            "these peaks have no years, as those of an earlier release: find them again"
+    with ExitStack() as files:
+        source: xr.DataArray | GridSeries = array  # type: ignore[assignment]
+        if isinstance(array, str | Path | list | tuple):
+            source = files.enter_context(opened(array, variable, dim, annual, missing))
+        cells, options, like = _cells_to_fit(source, dim, member, options)
+        if cells.years is None and "peaks" in like.attrs and (model.terms or options["leave_out"]):
+            raise InputError(
+                "these peaks have no years, as those of an earlier release: find them again"
+            )
+        climates, used = read_climates(
+            cells.axis,
+            covariates_in(options),
+            model.terms,
+            at,
+            versus,
+            event_year,
+            options["suspects"],
         )
-    climates, used = read_climates(cells.axis, parts, model.terms, at, versus, event_year, suspects)
-    task = Task(
-        model=model,
-        climates=climates,
-        periods=_read_periods(periods),
-        quantiles=_read_quantiles(quantiles),
-        direction=direction,
-        censor=censor,
-        floor=floor,
-        suspects=suspects,
-        units=cells.values.attrs.get("units"),
-        years=cells.years,
-        used=used & ~cells.in_years(years_in(leave_out)),
-    )
+        used &= ~cells.in_years(years_in(options["leave_out"]))
+        task = Task(
+            model=model,
+            climates=climates,
+            periods=_read_periods(periods),
+            quantiles=_read_quantiles(quantiles),
+            options=_options_of_a_cell(options, cells, model.terms, climates, used),
+            axis=_as_extremes(cells.axis, like.attrs.get("units")),
+            used=used,
+            finds_peaks=options["per_year"] is not None,
+        )
+        results = _fit_all(task, cells, threads, progress)
+    attrs = _attributes(task, like) | _climates(task, at, versus)
+    return dataset.described(results, task, like).assign_attrs(attrs)
+
+
+def _cells_to_fit(
+    source: xr.DataArray | GridSeries, dim: str | None, member: str | None, options: FitOptions
+) -> tuple[Cells, FitOptions, xr.DataArray]:
+    """Return the cells, the options still to be applied, and an array with their attributes."""
+    direction = Direction.of(options["minima"])
+    events: tuple[Any, Any, Any] = options["per_year"], options["largest"], options["window"]
+    extraction = *BLOCKING, "per_year", "largest", "window"
+    if not isinstance(source, GridSeries) and picked(options, extraction):
+        source = GridSeries([source], *grid_blocks.dated_dimension(source, None))
+    if isinstance(source, GridSeries):
+        blocking = Blocking().changed(direction, **picked(options, BLOCKING))
+        kind = PEAKS if events[0] else LARGEST if events[1] else BLOCKS
+        refuse_given(options, kind)
+        # Events that are to follow the covariates can be chosen only cell by cell.
+        follows = kind != BLOCKS and covariates_in(options) and not (member or blocking.duration)
+        if follows and source.times is not None:
+            require_one_kind(*events)
+            attrs = grid_blocks.kept_attributes(source.pieces[0], blocking)
+            attrs |= grid_blocks.attributes(None, blocking)
+            like = source.pieces[0].drop_attrs(deep=False).assign_attrs(attrs)
+            return cells_of_series(source, blocking), without(options, BLOCKING), like
+        source, dim = source.extracted(blocking, *events), None
+    cells = read_cells(source, dim or "year", direction, member)
+    options = without(options, extraction)
+    refuse_given(options, {fit_peaks_of: PEAKS, fit_largest_of: LARGEST}.get(cells.fit, BLOCKS))
+    return cells, options, source
+
+
+def _options_of_a_cell(
+    options: FitOptions, cells: Cells, terms: Terms, climates: Climates, used: Array
+) -> FitOptions:
+    """Return the options with the covariates as they were read, and the years that are not used."""
+    columns: Mapping[str, Any] = climates.by_block
+    if cells.fit not in (fit_blocks, fit_largest_of):  # whose records have a row for each year
+        columns = {name: pd.Series(each, cells.years).dropna() for name, each in columns.items()}
+    own: Any = {part: {name: columns[name] for name in names} for part, names in terms.items()}
+    is_masked = cells.fit is fit_blocks or cells.years is None
+    return options | own | {"leave_out": None if is_masked else cells.years[~used]}  # type: ignore[index]
+
+
+def _as_extremes(axis: Record, units: str | None) -> Record:
+    """Return the axis as a record that `prepare` takes for annual extremes, with no more checks."""
+    metadata = Metadata(units=units, annual=True, is_extracted=True)
+    return Record(axis.values, axis.times, metadata, blocking=axis.blocking)
+
+
+def _fit_all(
+    task: Task, cells: Cells, threads: int | None, progress: Callable[[int], object] | None
+) -> xr.Dataset:
+    pieces, dim, _, missing, _ = cells.series
     is_lazy = cells.values.chunks is not None
-    with show_progress("Fitting the cells", cells.size) as advance:
+    finish_lazy_imports()
+    with show_progress(
+        "Fitting the cells", cells.values.size // cells.values.sizes[dim]
+    ) as advance:
         function = partial(
             _in_batches,
-            partial(_FITS[cells.kind], task),
+            partial(cells.fit, task),
             threads or (1 if is_lazy else cores()),
             None if is_lazy else progress or advance,
         )
-        results = over_cells(function, [cells.values], cells.dim, task.shapes, cells.coordinates)
-    attrs = _attributes(task, cells.values, cells.kind == "peaks") | _climates(task, at, versus)
-    return dataset.described(
-        results.drop_vars(["mildest", *SEPARATION], errors="ignore"), task, array
-    ).assign_attrs(attrs)
+        results = over_cells(function, pieces, dim, task.shapes, cells.coordinates, missing)
+    return results.drop_vars(["mildest", *SEPARATION], errors="ignore")
 
 
 def _read_periods(periods: Any) -> Array:
@@ -176,14 +246,6 @@ def _read_quantiles(quantiles: Any) -> Array:
             f"quantiles must be a list of numbers from 0.001 to 0.999, not {quantiles}"
         )
     return axis
-
-
-def _read_censoring(level: Any, direction: Direction, of_events: bool) -> float:
-    if isinstance(level, str):
-        raise InputError(f"on a grid, {option('censor_below')} is one number")
-    if level is not None and of_events:
-        raise InputError("peaks and the r largest take no censoring: take fewer of them a year")
-    return censoring_level(level, direction)
 
 
 def _in_batches(
@@ -203,13 +265,14 @@ def _in_batches(
     return results
 
 
-def _attributes(task: Task, values: xr.DataArray, of_peaks: bool) -> dict[str, Any]:
+def _attributes(task: Task, values: xr.DataArray) -> dict[str, Any]:
     prior, direction = task.model.prior, task.direction
-    source = [values.attrs.get(SOURCE), *dict.fromkeys(task.climates.covariates.source)]
-    kind = "peaks" if of_peaks else direction
+    source = [values.attrs.get(SOURCE), *task.climates.source]
+    kind = "peaks" if "peaks" in values.attrs or task.finds_peaks else direction
     attrs = {
         "Conventions": "CF-1.11",
         "title": f"Levels from the {kind} of {values.name or 'a grid'}",
+        "variable": None if values.name is None else str(values.name),
         "bayesev_format": FORMAT_VERSION,
         "minima": int(direction is Direction.MINIMA),
         "prior": prior.name,

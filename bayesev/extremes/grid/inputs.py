@@ -1,22 +1,27 @@
 """Check a grid's array, and say what its axis of time holds."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from bayesev.data import coverage, grid_blocks
 from bayesev.data.annual import annual_extremes
 from bayesev.data.cf_attributes import stated_extremes
 from bayesev.data.covariates import SOURCE
+from bayesev.data.coverage import Blocking
 from bayesev.data.grid_blocks import OBSERVED_SHARE
 from bayesev.data.grid_events import SEPARATION
 from bayesev.data.record import Record
 from bayesev.data.time.labels import times_of
 from bayesev.data.time.timeline import Timeline
+from bayesev.extremes.grid.blocks import fit_blocks
 from bayesev.extremes.grid.dataset import RESULTS
-from bayesev.extremes.grid.peaks import Declustering
+from bayesev.extremes.grid.events import Declustering, fit_largest_of, fit_peaks_of, fit_series_of
+from bayesev.io.netcdf import GridSeries
 from bayesev.io.objects import columns_of, metadata_of
-from bayesev.results.description import Kind
 from bayesev.results.direction import Direction
 from bayesev.results.notes import warn, warning
 from bayesev.utils.arrays import Array, as_floats
@@ -28,26 +33,44 @@ MAX_BLOCKS = 100_000
 
 
 class Cells(NamedTuple):
-    kind: Kind
-    values: xr.DataArray
-    dim: str
+    """A grid's values, with the function that fits a batch of them."""
+
+    fit: Callable[..., dict[str, Array]]  # of a task, the values and the `coordinates`
+    series: GridSeries
     axis: Record  # a row of 0 for each year, to which covariates are joined as to one site's record
-    coordinates: list[xr.DataArray]  # the further arguments of the function that fits this kind
+    coordinates: Sequence[xr.DataArray] = ()
 
     @property
-    def size(self) -> int:
-        return self.values.size // self.values.sizes[self.dim]
+    def values(self) -> xr.DataArray:
+        return self.series.pieces[0]
 
     @property
     def years(self) -> Array | None:
         return None if self.axis.times is None else self.axis.times.years()
 
     def in_years(self, years: list[int]) -> Array:
-        """A mask of the axis."""
+        """Return a mask of the axis."""
         known = np.full(len(self.axis), np.nan) if self.years is None else self.years
         if len(absent := np.setdiff1d(years, known)):
             raise InputError(f"the grid has no {listing(absent)}, so it cannot be left out")
         return np.isin(known, years)
+
+
+def cells_of_series(series: GridSeries, blocking: Blocking) -> Cells:
+    """Return cells whose events are still to be chosen."""
+    assert series.times is not None
+    order, plan = grid_blocks.ordered(series.times, series.dim, blocking)
+    coverage.require_season(plan)
+    grid_blocks.warn_of_running_totals(series.pieces[0], series.dim, series.times)
+    fit = partial(fit_series_of, series.times[order], plan, order)
+    return Cells(fit, series, _axis_of(plan.years, blocking.direction))
+
+
+def _axis_of(years: Array | None, direction: Direction) -> Record:
+    times = None if years is None else Timeline.of_years(years)
+    return Record(np.zeros(1 if years is None else len(years)), times).blocked(
+        direction is Direction.MINIMA
+    )
 
 
 def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str | None) -> Cells:
@@ -75,7 +98,8 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
     has_shares = OBSERVED_SHARE in array.coords and axis.times is not None
     is_ranked = "largest" in array.attrs and "rank" in array.dims
     if member is None and not is_ranked:
-        return Cells("blocks", array, dim, axis, [array[OBSERVED_SHARE]] if has_shares else [])
+        shares = [array[OBSERVED_SHARE]] if has_shares else []
+        return Cells(fit_blocks, GridSeries([array], dim, None), axis, shares)
     if member is not None:
         if member not in array.dims or member == dim:
             raise InputError(
@@ -95,7 +119,9 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
         others += [
             array[name].median(member).round(6) if member else array[name] for name in SEPARATION
         ]
-    return Cells("largest" if is_ranked else "blocks", values, "values_", axis, others)
+    values.attrs = array.attrs
+    fit = fit_largest_of if is_ranked else fit_blocks
+    return Cells(fit, GridSeries([values], "values_", None), axis, others)
 
 
 def _check_cell_methods(array: xr.DataArray, dim: str, direction: Direction) -> None:
@@ -118,14 +144,13 @@ def _check_cell_methods(array: xr.DataArray, dim: str, direction: Direction) -> 
 def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:
     if peaks.attrs["peaks"] != direction:
         raise InputError(f"these are the peaks of {peaks.attrs['peaks']}: set minima= to match")
-    names = Declustering._fields if "coverage_year" in peaks.coords else Declustering._fields[:3]
+    has_years = "coverage_year" in peaks.coords
+    names = Declustering._fields[: 3 + 3 * has_years + ("annual_extreme" in peaks.coords)]
     if lost := set(names) - set(peaks.coords):
         raise InputError(f"the peaks have lost their coordinate {listing(lost)}")
-    axis = Record(np.zeros(1))
-    if "coverage_year" in peaks.coords:
-        years = peaks["coverage_year"].dropna("peak").to_numpy().astype(int)
-        axis = Record(np.zeros(len(years)), Timeline.of_years(years))
-    return Cells("peaks", peaks, "peak", axis, [peaks[name] for name in names])
+    years = peaks["coverage_year"].dropna("peak").to_numpy().astype(int) if has_years else None
+    series = GridSeries([peaks], "peak", None)
+    return Cells(fit_peaks_of, series, _axis_of(years, direction), [peaks[name] for name in names])
 
 
 def _check(array: xr.DataArray, dim: str) -> None:

@@ -1,97 +1,141 @@
-"""A grid's cells that need the sampler: those with covariates, or with values at a floor."""
+"""One cell of a grid, prepared and fitted as a site's record would be."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from bayesev.data.covariates import Terms
-from bayesev.data.observations import Observations
+from bayesev.data.record import Record
+from bayesev.data.time.calendars import DAY
 from bayesev.extremes.attribution import compare_climates
-from bayesev.extremes.design import RoughFit, law_in, require_enough, rough_fit, split_slopes
-from bayesev.extremes.grid.task import Task
-from bayesev.extremes.law import PARAMETERS, Law
+from bayesev.extremes.design import split_slopes
+from bayesev.extremes.exact import cells
+from bayesev.extremes.grid.task import OF_PEAKS, Batch, Task
+from bayesev.extremes.law import PARAMETERS, period_variate
+from bayesev.extremes.posterior import Posterior, posterior
 from bayesev.extremes.predictive.levels import of_draws
+from bayesev.extremes.prepare import prepare
 from bayesev.extremes.sampled import weighted
-from bayesev.extremes.sampled.target import Target
-from bayesev.extremes.screening import policy
+from bayesev.extremes.screening.ties import tie_notes
+from bayesev.io.objects import with_observed_shares
+from bayesev.results.notes import Note
 from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError, SuspectValuesError
+from bayesev.utils.errors import (
+    InputError,
+    ReachesFloorError,
+    SuspectValuesError,
+    TooFewValuesError,
+)
 
 _FACTORS = ("probability_ratio", "event_ratio", "event_period")  # smooth only as logarithms
 # The points are aimed at this level whatever is asked, so that no result depends on the others.
 _AIMED_PERIOD = 100
 
 
-def fit_cell(task: Task, cell: Observations, event: float) -> tuple[dict[str, Array], list[str]]:
-    """Each result's quantiles, along its last axis; and the statuses that apply.
+_STATUS_OF_ERROR: dict[type, str] = {
+    SuspectValuesError: "suspect_values",
+    TooFewValuesError: "too_few_distinct_values",
+    ReachesFloorError: "reaches_floor",
+}
+
+
+def annual_record_of(task: Task, annual: Array, shares: Array) -> Record:
+    """Return a cell's annual extremes, given as maxima with NaN for a mild partial year."""
+    record = replace(task.axis, values=task.direction.mirror(annual))
+    return record if (shares == 1).all() else with_observed_shares(record, shares)
+
+
+def fit_cell(batch: Batch, cell: int, record: Record, event: float) -> None:
+    """Add a cell's results and statuses to the batch.
 
     `event` is the cell's extreme of the event's year, in the direction of maxima, or else NaN.
     """
-    prior, terms, _ = task.model
+    task = batch.task
     try:
-        cleaned, notes = policy.screen_record(cell, prior, task.suspects, terms, covariates=False)
-        data, xi_upper = policy.screen_ties(cleaned, prior)
-        rough = rough_fit(data, terms)
-        target = Target(data, rough.designs, prior, xi_upper)
-        theta, weights = _weighted_draws(task, target, rough)
-    except SuspectValuesError:
-        return {}, ["suspect_values"]
-    except (InputError, np.linalg.LinAlgError):
-        return {}, [_why_not(cell, terms)]
-    draws = target.shown(theta)
-    notes += policy.notes_after_sampling(
-        cleaned, data, prior, terms, lambda edge: weights @ (draws[2] < edge)
+        prepared = prepare(record, task.options, task.model, is_one_of_many=True)
+        fitted = posterior(prepared.observations, task.model)
+        dropped = [note for note in prepared.notes if note.code == "suspects_dropped"]
+        if any(fitted.given.shown(event) in note.fields["values"] for note in dropped):
+            event = np.nan
+        notes = (
+            _add_exact(batch, cell, fitted)
+            if fitted.is_exact
+            else _add_sampled(batch, cell, fitted, event)
+        )
+    except (InputError, np.linalg.LinAlgError) as error:
+        batch.flags[_STATUS_OF_ERROR.get(type(error), "irregular")][cell] = True
+        return
+    codes = {note.code for note in [*prepared.notes, *notes]}
+    if "annual_alone" in codes:
+        codes.add("fewer_events" if prepared.peaks is None else "bunched_peaks")
+    batch.add_codes(cell, codes)
+    data = fitted.observations
+    batch.results["n"][cell] = np.sum(~data.is_placeholder)
+    if task.finds_peaks and (peaks := prepared.peaks) is not None:
+        for name, value in zip(
+            OF_PEAKS, (data.shown(peaks.threshold), peaks.years, peaks.run_length / DAY)
+        ):
+            batch.results[name][cell] = value
+
+
+def _add_exact(batch: Batch, cell: int, fitted: Posterior) -> list[Note]:
+    """Tabulate the cell by the batch's own kernel, which gives its MLE and distance too."""
+    data = fitted.observations
+    values, as_point, as_level, is_peaks = data.weighted
+    first = int(is_peaks)  # the threshold, which the kernel takes apart from the peaks
+    terms = np.column_stack([as_point, as_level])[None, first:]
+    years = as_level[:1] * is_peaks
+    thresholds = np.array([data.threshold])
+    table = cells.fit_cells(
+        values[None, first:], thresholds, *batch.task.kernel_options, terms, years
     )
-    was_dropped = cleaned is not cell and event in cell.values and event not in cleaned.values
-    result_draws = _draws_of_results(task, target, draws, np.nan if was_dropped else event)
-    results, codes = (
-        _quantiles_of(result_draws, weights, task.quantiles),
-        [note.code for note in notes],
+    floor = -np.inf if data.floor is None else data.floor
+    batch.add_exact(np.array([cell]), table, np.array([floor]))
+    if is_peaks:
+        _without_short_periods(batch, cell, as_point.sum() / data.years_observed)
+    return tie_notes(fitted.given, data)
+
+
+def _add_sampled(batch: Batch, cell: int, fitted: Posterior, event: float) -> list[Note]:
+    task = batch.task
+    at = task.climates.at
+    draws, weights = fitted.weighted_draws(
+        lambda draws: fitted.law(draws, at).return_level(_AIMED_PERIOD), task.wants_far_tails
     )
-    law = _law(target, draws, task.climates.at)
+    results = _quantiles_of(_draws_of_results(task, fitted, draws, event), weights, task.quantiles)
+    law = fitted.law(draws, at)
     results["predictive_level"] = of_draws(law, task.periods, weights)
-    if data.kind == "peaks":
-        is_short = (
-            data.direction.mirror(result_draws["return_level"]) < data.threshold
-        ) @ weights > 0.5
-        for name in (name for name in results if "period" in task.shapes.get(name, ())):
-            results[name][is_short] = np.nan
-        codes += ["under_threshold"] if is_short.any() else []
-    return results, codes
+    for name in results.keys() & batch.results.keys():
+        batch.results[name][cell] = results[name].reshape(batch.results[name].shape[1:])
+    if (data := fitted.observations).kind == "peaks":
+        watched = law if data.drift is None else fitted.law(draws)
+        variate = watched.variate(data.shown(data.threshold)).clip(-50, 50)
+        _without_short_periods(batch, cell, np.exp(-(weights @ variate)))
+    return fitted.notes(draws, weights)
 
 
-def _weighted_draws(task: Task, target: Target, rough: RoughFit) -> tuple[Array, Array]:
-    def level(theta: Array) -> Array:  # whose upper end is the least steady of the results
-        law = _law(target, target.shown(theta), task.climates.at)
-        return Law(*law.as_maxima).return_level(_AIMED_PERIOD)
-
-    return weighted.draws(target, rough, level, task.wants_far_tails)
-
-
-def _law(target: Target, draws: Array, climate: Mapping[str, float]) -> Law:
-    return law_in(climate, draws, target.data, target.designs)
-
-
-def _why_not(cell: Observations, terms: Terms) -> str:
-    if "proportional" in terms and cell.shown(cell.values).min() < 0:
-        return "suspect_values"
-    try:
-        require_enough(cell, terms)
-    except InputError:
-        return "too_few_distinct_values"
-    return "irregular"
+def _without_short_periods(batch: Batch, cell: int, rate: float) -> None:
+    """Blank the levels that are passed more often than the threshold is, and so lie under it."""
+    is_short = np.exp(-period_variate(batch.task.periods)) > rate
+    batch.flags["under_threshold"][cell] = is_short.any()
+    for name, shape in batch.task.shapes.items():
+        if "period" in shape:
+            batch.results[name][cell, is_short] = np.nan
 
 
 @np.errstate(all="ignore")
-def _draws_of_results(task: Task, target: Target, draws: Array, event: float) -> dict[str, Array]:
+def _draws_of_results(
+    task: Task, fitted: Posterior, draws: Array, event: float
+) -> dict[str, Array]:
     """Each has a row for each period or covariate, or else one row."""
-    now = _law(target, draws, task.climates.at)
+    now = fitted.law(draws, task.climates.at)
     levels = now.return_level(task.periods[:, None])
     results = dict(zip(PARAMETERS, draws[:3, None])) | {"return_level": levels}
-    results |= {f"{part}_slope": rows for part, rows in split_slopes(draws, target.designs).items()}
+    results |= {
+        f"{part}_slope": rows for part, rows in split_slopes(draws, fitted.rough.designs).items()
+    }
     if task.climates.versus is None:
         return results
-    then = _law(target, draws, task.climates.versus)
+    then = fitted.law(draws, task.climates.versus)
     change = compare_climates(now, then, levels)
     results |= {
         "probability_ratio": change.ratio,
@@ -100,7 +144,7 @@ def _draws_of_results(task: Task, target: Target, draws: Array, event: float) ->
     }
     if np.isnan(event):
         return results
-    change = compare_climates(now, then, np.array([[target.data.shown(event)]]))
+    change = compare_climates(now, then, np.array([[fitted.given.shown(event)]]))
     return results | {
         "event_period": 1 / change.probability,
         "event_ratio": change.ratio,

@@ -1,30 +1,34 @@
 """What is asked of every cell of a grid, and the results of a batch of cells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from bayesev.data.cells import Shapes
-from bayesev.data.covariates import Covariates
+from bayesev.data.extraction import censoring_level, pick_side
 from bayesev.data.floors import has_floor_of_0
 from bayesev.data.observations import Observations
+from bayesev.data.record import Record
 from bayesev.data.units import is_temperature
+from bayesev.extremes.design import with_slopes
 from bayesev.extremes.exact import cells, table
 from bayesev.extremes.exact import draws as drawing
 from bayesev.extremes.grid.statuses import STATUSES, Flags
 from bayesev.extremes.law import PARAMETERS, Law, period_variate
 from bayesev.extremes.model import Model
+from bayesev.extremes.options import FitOptions, picked
 from bayesev.extremes.predictive.levels import of_draws
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening import bounds, outliers, trend
-from bayesev.extremes.screening.suspects import Suspects
 from bayesev.numerics.lattices import around, smoothed
 from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array
 
 _FAR_QUANTILE = 0.48  # from the median; beyond it the small lattice has too few points
+
+OF_PEAKS = "threshold", "years_observed", "window_days"  # coordinates of the results
 _SUSPECT_CODES = {"refuse": "suspect_values", "keep": "suspects_kept", "drop": "suspects_dropped"}
 
 
@@ -32,7 +36,7 @@ _SUSPECT_CODES = {"refuse": "suspect_values", "keep": "suspects_kept", "drop": "
 class Climates:
     """The covariates that all cells share, and the values of them that are asked about."""
 
-    covariates: Covariates = field(default_factory=Covariates)
+    source: Sequence[str] = ()  # sentences on how they were read
     by_block: Mapping[str, Array] = field(default_factory=dict)
     at: Mapping[str, float] = field(default_factory=dict)
     versus: Mapping[str, float] | None = None
@@ -45,13 +49,38 @@ class Task:
     climates: Climates
     periods: Array
     quantiles: Array
-    direction: Direction
-    censor: float  # in the direction of maxima
-    floor: float | None
-    suspects: Suspects
-    units: str | None
-    years: Array | None  # of the blocks, or those in which peaks were looked for
-    used: Array  # a mask of those
+    options: FitOptions  # with which `prepare` takes a cell's record
+    axis: Record  # a row of 0 for each block, or each year in which events were looked for
+    used: Array  # a mask of those rows
+    finds_peaks: bool = False  # in each cell's series, so that their threshold is a result
+
+    @property
+    def direction(self) -> Direction:
+        return self.axis.direction
+
+    @property
+    def units(self) -> str | None:
+        return self.axis.units
+
+    @cached_property
+    def years(self) -> Array | None:
+        return None if self.axis.times is None else self.axis.times.years()
+
+    @cached_property
+    def censor(self) -> float:
+        """The censoring level that all the cells share, in the direction of maxima."""
+        level = pick_side(
+            self.direction, self.options["censor_below"], self.options["censor_above"]
+        )
+        return -np.inf if level == "auto" else censoring_level(level, self.direction)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the compiled batch can screen and fit annual extremes under these options."""
+        asks_for_more = (
+            picked(self.options, ("cap", "resolution")) or self.options["censor_below"] == "auto"
+        )
+        return not (self.model.terms or asks_for_more)
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -60,7 +89,7 @@ class Task:
         by_period = {"period": len(self.periods)} | one
         shapes = dict.fromkeys(PARAMETERS, one) | {"return_level": by_period}
         shapes["predictive_level"] = {"period": len(self.periods)}
-        for part, names in self.model.terms.items():
+        for part, names in with_slopes(self.model.terms).items():
             shapes[f"{part}_slope"] = {f"{part}_covariate": len(names)} | one
         if self.climates.versus is not None:
             shapes |= dict.fromkeys(("probability_ratio", "intensity_change"), by_period)
@@ -68,6 +97,7 @@ class Task:
         if self.climates.event_year is not None:
             shapes |= dict.fromkeys(("event_period", "event_ratio", "event_change"), one)
         stationary = () if self.model.terms else ("mu_mle", "tau_mle", "xi_mle", "tv_distance")
+        shapes |= {name: {} for name in OF_PEAKS if self.finds_peaks}
         return shapes | {name: {} for name in (*stationary, "trend", "trend_p", "n", "status")}
 
     @cached_property
@@ -86,8 +116,8 @@ class Task:
 
     def floors(self, values: Array) -> Array:
         """Of each cell, from its values in the direction of maxima; -inf where there is none."""
-        if self.floor is not None:
-            return np.full(len(values), self.floor)
+        if self.options["floor"] is not None:
+            return np.full(len(values), self.options["floor"])
         shown = self.direction.mirror(values)
         return np.where(has_floor_of_0(shown, self.direction, self.units), 0.0, -np.inf)
 
@@ -103,7 +133,7 @@ class Batch:
 
     def screen(self, cell: int | np.integer, observations: Observations) -> Array:
         """Flag a stationary cell's outlying values. Returns a mask of those to leave out."""
-        dropped, policy = np.zeros(len(observations), bool), self.task.suspects
+        dropped, policy = np.zeros(len(observations), bool), self.task.options["suspects"]
         for outlier in outliers.find_outliers(observations):
             self.flags[_SUSPECT_CODES[policy] if outlier.suspect else "outlying_value"][cell] = True
             dropped |= outlier.rows & (outlier.suspect and policy == "drop")
@@ -123,33 +153,33 @@ class Batch:
         codes = bounds.bound_codes(task.model.prior, fitted.shares[:, 0], 1 - fitted.shares[:, 1])
         codes |= {"irregular": fitted.outcome != table.WHOLE, "no_mle": np.isnan(fitted.distance)}
         for name, applies in codes.items():
-            flags[name][rows] = applies
+            flags[name][rows] |= applies
         summaries = _summaries(fitted, task)
         summaries["return_level"] = np.maximum(summaries["return_level"], floors[:, None, None])
         summaries["predictive_level"] = np.maximum(summaries["predictive_level"], floors[:, None])
         for name, values in summaries.items():
             self.results[name][rows] = values
 
-    def add_sampled(
-        self, cell: int | np.integer, results: Mapping[str, Array], codes: list[str]
-    ) -> None:
-        for name in results.keys() & self.results.keys():
-            self.results[name][cell] = results[name].reshape(self.results[name].shape[1:])
+    def add_codes(self, cell: int, codes: Iterable[str]) -> None:
+        """Flag those of the codes of a cell's notes that are statuses."""
         for name in set(codes) & set(STATUSES):
             self.flags[name][cell] = True
 
     def finished(self, values: Array) -> dict[str, Array]:
-        """`values` are those that were fitted, in the direction of maxima."""
+        """Return the results, given the annual extremes in the direction of maxima."""
         task, flags = self.task, self.flags
         # A kept suspect often bends xi to -1, and its keeper has asked for the numbers.
         flags["does_not_fit"] &= ~flags["suspects_kept"]
-        if task.floor is None and not is_temperature(task.units):
+        if task.options["floor"] is None and not is_temperature(task.units):
             is_positive = ~(task.direction.mirror(values) < 0).any(axis=1)
             flags["under_zero"] = is_positive & (self.results["return_level"] < 0).any(axis=(1, 2))
+        counts = np.where(
+            np.isnan(self.results["n"]), np.sum(~np.isnan(values), axis=1), self.results["n"]
+        )
         without_results = flags.without_results
         for array in self.results.values():
             array[without_results] = np.nan
-        return self.results | {"n": np.sum(~np.isnan(values), axis=1), "status": flags.gravest()}
+        return self.results | {"n": counts, "status": flags.gravest()}
 
 
 def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:

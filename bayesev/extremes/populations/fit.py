@@ -16,7 +16,6 @@ from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.populations.law import Populations
 from bayesev.extremes.result import At, GEVFit
 from bayesev.extremes.selection import read_at
-from bayesev.extremes.sensitivity import annual_extremes_of
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace
@@ -112,7 +111,7 @@ def _by_year(fits: Mapping[str, GEVFit]) -> pd.DataFrame:
     """Return each population's annual extremes as maxima, in the whole years of its gauge."""
     columns = {}
     for name, fit in fits.items():
-        annual = annual_extremes_of(fit) if fit.has_record else None
+        annual = fit.annual if fit.has_record else None
         columns[name] = pd.Series(dtype=float)
         if annual is not None and annual.years is not None:
             annual = annual.whole_gauged_years()

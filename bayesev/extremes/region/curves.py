@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesev.extremes.design import OFFSET
 from bayesev.extremes.law import PARAMETERS, Law, period_variate
 from bayesev.extremes.plotting_positions import moved_between, plotting_positions
 from bayesev.extremes.region.stored import each_site
@@ -31,7 +32,7 @@ def frequency_curves(fit: GEVFit, climate: Mapping[str, Any], ci_prob: float) ->
     law = fit.law(climate).map(lambda draws: trees.flat(draws)[:_DRAWS])
     variates = period_variate(PERIODS)
     bands = np.array([quantiles(law.level(u), tails(ci_prob), 0) for u in variates])
-    is_short = fit.short_of_threshold(bands[:, 1])
+    is_short = fit.short_of_threshold(bands[:, 1], climate)
     medians = _at_the_medians(fit)
     for i, data in enumerate(each_site(fit, dim)):
         if fit.about.centres:
@@ -51,8 +52,10 @@ def _at_the_medians(fit: GEVFit) -> Callable[[int, Mapping[str, Any]], Law]:
     about, posterior = fit.about, trees.group(fit.tree, "posterior")
     medians = {
         name: np.median(trees.flat(posterior[name])[:_DRAWS], axis=0)
-        for name in (*PARAMETERS, *(f"{part}_slope" for part in about.centres))
+        for name in (*PARAMETERS, *(f"{part}_slope" for part in about.sloped))
     }
+
+    medians[f"{OFFSET}_slope"] = np.ones((len(medians["xi"]), len(about.centres.get(OFFSET, ()))))
 
     def law_at(site: int, covariates: Mapping[str, Any]) -> Law:
         shifts = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,20 @@ from bayesev.data.running import FILLED
 from bayesev.data.time.durations import read_duration, spoken
 from bayesev.data.unit_parser import DEPTH, Dimensions
 from bayesev.data.units import dimensions_of, is_flow, summed
-from bayesev.extremes.inputs import record_for, years_in
+from bayesev.extremes.options import (
+    BLOCKING,
+    IDF,
+    Duration,
+    FitOptions,
+    RecordLike,
+    picked,
+    takes_options,
+    without,
+)
+from bayesev.extremes.prepare import record_for
 from bayesev.extremes.region.fit import fit_sites
 from bayesev.extremes.region.places import Places
-from bayesev.extremes.region.sites import FEWEST, SiteOptions
-from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.region.sites import FEWEST
 from bayesev.io.durations import as_table_of_durations
 from bayesev.io.stations import Stations
 from bayesev.results import tree as trees
@@ -37,21 +46,13 @@ _HOUR = 3600.0
 _ROUNDING = 0.05  # by which a table's depth may fall with the duration before it is doubted
 
 
+@takes_options(IDF)
 def fit_durations(
-    series: Any,
-    durations: Sequence[Any] | None = None,
+    series: RecordLike,
+    durations: Sequence[Duration] | None = None,
     *,
-    proportional: Any = None,
-    sliding: Any = False,
-    start_month: int | None = None,
-    months: Sequence[int] | None = None,
-    min_coverage: float | None = None,
-    fill_gaps: bool = False,
-    leave_out: Any = None,
-    draws: int = 1000,
-    chains: int = 4,
-    random_seed: Any = None,
-    suspects: Suspects = "refuse",
+    sliding: bool | Duration = False,
+    **options: Unpack[FitOptions],
 ) -> xr.DataTree:
     """Fit the annual maxima of rain totals over several durations, as smooth curves.
 
@@ -67,20 +68,14 @@ def fit_durations(
     durations : list of str, optional
         At least three, as in ``["1h", "6h", "1D"]``. By default the table's, or the usual ones for
         the series' step.
-    proportional : str, dict or DataFrame, optional
-        A covariate such as the warming, as in `fit_gev`. Its slopes are pooled.
     sliding : bool or str
         Raise totals over n whole steps by n / (n - 1/8), to those that may start at any moment.
         For a table, give the gauge's step, as in "1h"; True takes its shortest duration for that.
-    start_month, months, min_coverage, fill_gaps
-        As in `block_maxima`.
-    leave_out, draws, chains, random_seed, suspects
-        As in `fit_gev`.
 
     Returns
     -------
     xarray.DataTree
-        As from `fit_gev_region`, over `duration`, with the coordinate `hours`.
+        As from `fit_gev_region`, over `duration`. The group `places` has each one's `hours`.
 
     See Also
     --------
@@ -92,26 +87,19 @@ def fit_durations(
     >>> bev.return_level(idata, 10).duration.values.tolist()
     ['1 day', '3 days', '7 days']
     """
-    parts, shape = {"proportional": proportional}, trees.sample_shape(chains, draws)
-    asked: dict[str, Any] = {
-        "start_month": start_month,
-        "months": months,
-        "min_coverage": min_coverage,
-    }
     if (table := as_table_of_durations(series)) is None:
-        record = record_for(series, False, parts, **asked)
-        stations, lengths = _of_series(record, durations, sliding, fill_gaps)
-    elif fill_gaps or any(value is not None for value in asked.values()):
+        record = record_for(series, options | {"fill_gaps": False})
+        stations, lengths = _of_series(record, durations, sliding, options["fill_gaps"])
+    elif picked(options, BLOCKING):
         raise InputError("a table holds annual maxima already, so it takes no season or coverage")
     else:
         stations, lengths = _of_table(table, durations, sliding)
-    options = SiteOptions(floor=0, parts=parts, leave_out=years_in(leave_out), suspects=suspects)
-    tree = fit_sites(stations, duration_places(lengths), "duration", shape, random_seed, options)
-    hours = pd.Series(lengths / _HOUR, list(stations))[tree["posterior"]["duration"].values]
-    tree["posterior"] = (
-        tree["posterior"].to_dataset().assign_coords(hours=("duration", hours.values))
-    )
-    return tree
+    of_maxima = without(options, BLOCKING) | {"floor": 0}
+    tree = fit_sites(stations, duration_places(lengths), "duration", of_maxima)
+    hours = pd.Series(lengths / _HOUR, list(stations))[
+        trees.group(tree, "posterior")["duration"].values
+    ]
+    return trees.set_places_apart(tree, hours=("duration", hours.values))
 
 
 def seconds_of(durations: Any) -> Array:

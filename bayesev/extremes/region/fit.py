@@ -1,23 +1,18 @@
 """`fit_gev_region` and `site_likelihoods`: many sites that learn from each other."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Unpack
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayesev.data.covariates import terms_of
-from bayesev.extremes.inputs import years_in
+from bayesev.extremes.options import LIKELIHOODS, REGION, FitOptions, RecordLike, takes_options
 from bayesev.extremes.region import pooling, storms, writing
 from bayesev.extremes.region.network import assemble
 from bayesev.extremes.region.places import Places, notes_on, require_on_the_globe, rows_for
-from bayesev.extremes.region.sites import (
-    SiteOptions,
-    Sites,
-    annual_table,
-    screen_sites,
-    without_shared_years,
-)
-from bayesev.extremes.screening.suspects import Suspects
+from bayesev.extremes.region.sites import Sites, annual_table, screen_sites, without_shared_years
 from bayesev.io.places import names_in, read_tables
 from bayesev.io.stations import Stations, as_stations
 from bayesev.numerics.threads import one_thread
@@ -27,37 +22,29 @@ from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import counted
 from bayesev.utils.progress import progress
 
+type PlacesLike = pd.DataFrame | xr.Dataset | str | Path
+
 MAX_SITE_DRAWS = 200_000_000
 
 
+@takes_options(REGION)
 def fit_gev_region(
-    table: Any,
-    coordinates: Any = None,
-    descriptors: Any = None,
+    table: RecordLike | Mapping[Hashable, RecordLike],
+    coordinates: PlacesLike | Literal[False] | None = None,
+    descriptors: PlacesLike | Sequence[str] | None = None,
     *,
-    location: Any = None,
-    scale: Any = None,
-    proportional: Any = None,
-    per_year: float | None = None,
-    largest: int | None = None,
-    window: Any = None,
-    draws: int = 1000,
-    chains: int = 4,
-    random_seed: Any = None,
-    minima: bool = False,
-    censor_below: Any = None,
-    censor_above: Any = None,
-    floor: float | None = None,
-    leave_out: Any = None,
-    suspects: Suspects = "refuse",
     dependence: float | None = None,
     skip_bad_sites: bool = False,
+    **options: Unpack[FitOptions],
 ) -> xr.DataTree:
     """Fit many sites together, allowing for the storms that they share. No MCMC.
 
     With coordinates or descriptors, each of the GEV's parameters is a regression on the
     descriptors, plus a smooth surface, plus each site's own noise. With neither, each site has its
     own mu and tau, and only the shapes and the slopes are pooled.
+
+    Each site has its own slopes on any covariates. The options that choose events, and the
+    censoring levels, the cap and the floor, may each be a dict by site.
 
     Parameters
     ----------
@@ -71,15 +58,6 @@ def fit_gev_region(
     descriptors : DataFrame, path or list of str, optional
         Numbers by site, such as elevation or the log of the area; or the names of such columns
         among the coordinates.
-    location, scale, proportional
-        Covariates, as in `fit_gev`. Each site has its own slopes, which are pooled.
-    per_year, largest, window
-        Where the sites are series, fit so many peaks a year as in `find_peaks`, or the r largest as
-        in `block_maxima`.
-    censor_below, censor_above
-        As in `fit_gev`: one level, or a dict of them by site.
-    draws, chains, random_seed, minima, floor, leave_out, suspects
-        As in `fit_gev`.
     dependence : float, optional
         The correlation of any two sites' errors; 0 takes them as independent. By default it is
         estimated from the years that they share, and falls with distance.
@@ -109,34 +87,24 @@ def fit_gev_region(
     >>> bev.return_level(idata, 100).dims
     ('chain', 'draw', 'site')
     """
-    stations, shape = as_stations(table), trees.sample_shape(chains, draws)
     if dependence is not None and not 0 <= dependence <= storms.MOST:
         raise InputError(f"dependence is a correlation from 0 to {storms.MOST}, not {dependence}")
-    options = SiteOptions(
-        *(minima, censor_below, censor_above, floor, per_year, largest, window),
-        parts={"location": location, "scale": scale, "proportional": proportional},
-        leave_out=years_in(leave_out),
-        suspects=suspects,
-        skip=skip_bad_sites,
-    )
+    stations = as_stations(table)
     places = _places_of(stations, coordinates, descriptors)
-    tree = fit_sites(stations, places, "site", shape, random_seed, options, dependence)
+    tree = fit_sites(stations, places, "site", options, skip_bad_sites, dependence)
     if coordinates is not None and coordinates is not False:
         writing.add_names(tree, names_in(coordinates))
     return tree
 
 
+@takes_options(LIKELIHOODS)
 def site_likelihoods(
-    sites: Any,
-    coordinates: Any = None,
-    descriptors: Any = None,
+    sites: RecordLike | Mapping[Hashable, RecordLike],
+    coordinates: PlacesLike | Literal[False] | None = None,
+    descriptors: PlacesLike | Sequence[str] | None = None,
     *,
-    location: Any = None,
-    scale: Any = None,
-    proportional: Any = None,
-    random_seed: Any = None,
     skip_bad_sites: bool = False,
-    **options: Any,
+    **options: Unpack[FitOptions],
 ) -> xr.Dataset:
     """The normal stand-in for each site's likelihood, for a spatial model of your own.
 
@@ -145,11 +113,8 @@ def site_likelihoods(
 
     Parameters
     ----------
-    sites, coordinates, descriptors, location, scale, proportional, random_seed, skip_bad_sites
+    sites, coordinates, descriptors, skip_bad_sites
         As in `fit_gev_region`. Each stand-in is fitted where the other sites say that it matters.
-    **options
-        Its `per_year`, `largest`, `window`, `minima`, `censor_below`, `censor_above`, `floor` and
-        `suspects`.
 
     Returns
     -------
@@ -163,14 +128,15 @@ def site_likelihoods(
     >>> bev.site_likelihoods(stations)["mean"].parameter.values.tolist()
     ['mu', 'log_tau', 'xi']
     """
-    parts = {"location": location, "scale": scale, "proportional": proportional}
-    stations, chosen = as_stations(sites), SiteOptions(**options, parts=parts, skip=skip_bad_sites)
+    stations = as_stations(sites)
     places = _places_of(stations, coordinates, descriptors)
-    screened = screen_sites(stations, chosen, lambda: None)
-    network = assemble(screened, places, terms_of(parts), None, False)
+    screened = screen_sites(stations, options, skip_bad_sites, lambda: None)
+    network = assemble(screened, places, None, False)
     warn(gathered([*stations.metadata.notes, *_notes(screened, network)]))
     with one_thread():
-        (mean, cov), _, distances = pooling.settle(network, np.random.default_rng(random_seed))[0]
+        (mean, cov), _, distances = pooling.settle(
+            network, np.random.default_rng(options["random_seed"])
+        )[0]
     parameters = network.parameters
     centres = {name: parameters.centres[part][name] for part, name in parameters.slopes}
     variables: dict[str, Any] = {
@@ -200,22 +166,22 @@ def fit_sites(
     stations: Stations,
     places: Places,
     dim: str,
-    shape: tuple[int, int],
-    seed: Any,
-    options: SiteOptions,
+    options: FitOptions,
+    skip: bool = False,
     dependence: float | None = None,
 ) -> xr.DataTree:
     """`dim` is "site", or "duration" for those of one gauge."""
+    shape = trees.sample_shape(options["chains"], options["draws"])
     if (count := shape[0] * shape[1]) * len(stations) > MAX_SITE_DRAWS:
         raise InputError(f"sites times draws is limited to {MAX_SITE_DRAWS:,}: take fewer draws")
-    rng, is_one_gauge = np.random.default_rng(seed), dim == "duration"
+    rng, is_one_gauge = np.random.default_rng(options["random_seed"]), dim == "duration"
     with (
         progress(f"Fitting {counted(len(stations), dim)}", 2 * len(stations)) as advance,
         one_thread(),
     ):
-        sites, pooled = screen_sites(stations, options, advance, is_one_gauge), None
+        sites, pooled = screen_sites(stations, options, skip, advance, is_one_gauge), None
         while pooled is None:
-            network = assemble(sites, places, terms_of(options.parts), dependence, is_one_gauge)
+            network = assemble(sites, places, dependence, is_one_gauge)
             notes = _notes(sites, network)
             try:
                 pooled = pooling.pool(network, count, rng, advance)

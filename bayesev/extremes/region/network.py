@@ -1,20 +1,20 @@
 """Make a network of the screened sites: their places, the form of their fields, their stand-ins."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
-from bayesev.extremes.design import rough_fit
+from bayesev.extremes.design import OFFSET
+from bayesev.extremes.posterior import posterior
 from bayesev.extremes.region import stand_ins
 from bayesev.extremes.region.parameters import MU, Parameters
 from bayesev.extremes.region.places import Places, require_informative
 from bayesev.extremes.region.pooling import Network
-from bayesev.extremes.region.sites import FLAT, Sites, annual_table
+from bayesev.extremes.region.sites import Sites, annual_table
 from bayesev.extremes.region.twins import find_twins
-from bayesev.extremes.sampled.target import Target
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
@@ -24,19 +24,20 @@ _NOT_POSITIVE = 0.05  # of a site's posterior at mu <= 0, beyond which it has no
 _FEW = 0.2  # of the sites, which are left out for that before the region gives up ratios
 
 
-def assemble(
-    sites: Sites, places: Places, terms: Terms, dependence: float | None, is_one_gauge: bool
-) -> Network:
+def assemble(sites: Sites, places: Places, dependence: float | None, is_one_gauge: bool) -> Network:
     """`places` has a row for every site that was given. Some sites may be left out here."""
     for name in list(sites.observations):
         if (is_missing := places.descriptors.loc[name].isna()).any():
             lacking = listing(places.descriptors.columns[is_missing])
             sites.refuse(name, InputError(f"it has no value of the descriptor {lacking}"))
-    roughs = {name: rough_fit(data, terms) for name, data in sites.observations.items()}
-    targets = {
-        name: Target(sites.observations[name], rough.designs, FLAT, sites.xi_upper[name])
-        for name, rough in roughs.items()
-    }
+    terms = sites.model.terms
+    if OFFSET in terms:  # every site's mu must hold at the same offsets
+        offsets = [each.rough.designs[OFFSET].mean for each in sites.posteriors.values()]
+        for name, data in sites.observations.items():
+            centred = replace(data, offset_centres=np.mean(offsets, axis=0))
+            sites.posteriors[name] = posterior(centred, sites.model)
+    roughs = {name: each.rough for name, each in sites.posteriors.items()}
+    targets = {name: each.target for name, each in sites.posteriors.items()}
     alone = {name: stand_ins.own_posterior(targets[name], roughs[name]) for name in roughs}
     for name in (name for name, (rows, weights) in alone.items() if len(weights) <= 2 * len(rows)):
         sites.leave_out(name, "its likelihood is too irregular to be pooled")

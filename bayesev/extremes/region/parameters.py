@@ -99,7 +99,7 @@ class Parameters:
         return moved
 
     def _shifts(self, rows: Array, offsets: Array) -> dict[str, Array]:
-        by_part = {part: np.array(self.rows_of(part)) for part in self.centres}
+        by_part = {part: np.array(self.rows_of(part)) for part in PARTS if part in self.centres}
         return {part: offsets[each - SLOPES] @ rows[each] for part, each in by_part.items()}
 
     @np.errstate(all="ignore")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.extremes.design import OFFSET
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.region import neighbours
@@ -158,7 +159,7 @@ def predict(
     posterior = flat.assign(
         {name: _laid_out(draws.variable, layout) for name, draws in flat.items()}
     ).assign_coords({**layout.coords, **{dim: region.posterior[dim] for dim in trees.SAMPLE_DIMS}})
-    trends = region.posterior[[f"{part}_slope_mean" for part in fit.about.centres]]
+    trends = region.posterior[[f"{part}_slope_mean" for part in fit.about.sloped]]
     groups = {"posterior": posterior.assign(trends), NETWORK: _network_of(region)}
     if by_block := [f"{part}_values" for part in fit.about.centres]:
         groups["constant_data"] = trees.group(fit.tree, "constant_data")[by_block].mean(region.dim)
@@ -166,7 +167,7 @@ def predict(
         groups[CLIMATES] = trees.group(fit.tree, CLIMATES)
     notes = [*notes, *gathered(fit.about.notes)]
     about = replace(fit.about, region=None, gevs=(GEVPlace("y"),), notes=tuple(notes))
-    return storage.build(groups, about)
+    return trees.set_places_apart(storage.build(groups, about))
 
 
 def _network_of(region: FittedRegion) -> xr.Dataset:
@@ -187,6 +188,11 @@ def prior_at(region: FittedRegion, place: Places) -> ShapePrior:
     """Return a normal prior with the moments of the fields at one place."""
     if len(place) != 1:
         raise InputError(f"a prior is for one place, and {len(place)} are given")
+    if OFFSET in region.parameters.centres:
+        raise InputError(
+            "a region with an offset gives no prior for a place, whose own mean offset is unknown: "
+            "add that site to the region"
+        )
     region.warnings_for(place)
     rng, count = np.random.default_rng(0), region.posterior["xi_mean"].size
     draws = np.hstack([region.draw(place, rng)[0] for _ in range(-(-_PRIOR_DRAWS // count))])

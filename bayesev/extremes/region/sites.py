@@ -1,23 +1,22 @@
 """Observe and screen each site as a record of its own, and then the sites against each other."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bayesev.data.covariates import NO_COVARIATES, Parts, Terms, terms_of
-from bayesev.data.extraction import pick_side
+from bayesev.data.covariates import Terms
 from bayesev.data.observations import MIN_DISTINCT, Observations
-from bayesev.data.peaks import require_one_kind
 from bayesev.data.record import Record
-from bayesev.extremes.inputs import Events, observe, record_for
+from bayesev.extremes.model import Model, specify
+from bayesev.extremes.options import BY_SITE, FitOptions, picked
+from bayesev.extremes.posterior import Posterior, posterior
+from bayesev.extremes.prepare import prepare, record_for, require_left_out
 from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.region.not_sites import find_not_sites
-from bayesev.extremes.screening import policy
-from bayesev.extremes.screening.suspects import Suspects, require_policy
-from bayesev.results.direction import Direction
+from bayesev.extremes.screening.suspects import require_policy
 from bayesev.results.notes import Note, about_site, site_left_out, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
@@ -29,38 +28,18 @@ FLAT = shape_prior("flat", (-1.0, 2.0))
 _PRESSED = "does_not_fit", "at_prior_bound"
 
 
-class SiteOptions(NamedTuple):
-    """Up to `window`, each is the same for all sites, or a dict by site."""
-
-    minima: Any = False
-    censor_below: Any = None
-    censor_above: Any = None
-    floor: Any = None
-    per_year: Any = None
-    largest: Any = None
-    window: Any = None
-    parts: Parts = NO_COVARIATES
-    leave_out: Sequence[int] = ()
-    suspects: Suspects = "refuse"
-    skip: bool = False  # a site with a mistake in it, where it would stop the fit
-
-    @property
-    def by_site(self) -> dict[str, Any]:
-        options = self._asdict().items()
-        return {k: v for k, v in options if k != "parts" and isinstance(v, Mapping | pd.Series)}
-
-    def at(self, name: Any) -> "SiteOptions":
-        return self._replace(**{key: each.get(name) for key, each in self.by_site.items()})
-
-
 @dataclass
 class Sites:
     """The usable sites, as they are to be fitted."""
 
     skip: bool
-    observations: dict[Any, Observations] = field(default_factory=dict)
-    xi_upper: dict[Any, float] = field(default_factory=dict)
+    model: Model
+    posteriors: dict[Any, Posterior] = field(default_factory=dict)  # of each site alone
     notes: list[Note] = field(default_factory=list)
+
+    @property
+    def observations(self) -> dict[Any, Observations]:
+        return {name: each.observations for name, each in self.posteriors.items()}
 
     def refuse(self, name: Any, error: InputError) -> None:
         """Leave a site out for a mistake in it if `skip`, and else stop."""
@@ -69,7 +48,7 @@ class Sites:
         self.leave_out(name, error.cause)
 
     def leave_out(self, name: Any, cause: str) -> None:
-        self.observations.pop(name, None)
+        self.posteriors.pop(name, None)
         self.notes = [note for note in self.notes if note.fields["site"] != name]
         self.notes.append(site_left_out(name, cause))
 
@@ -88,42 +67,53 @@ class Sites:
 
 def screen_sites(
     sources: Mapping[Any, Any],
-    options: SiteOptions,
+    options: FitOptions,
+    skip: bool,
     advance: Callable[[], Any],
     may_repeat: bool = False,
 ) -> Sites:
-    """A site with too little data is left out. Mistakes stop the fit, unless they are skipped."""
-    require_policy(options.suspects)
-    for key, value in options.by_site.items():
-        if odd := set(value.keys()) - set(sources):
+    """Prepare each site. One with too little data is left out, and `skip` does so for a mistake."""
+    require_policy(options["suspects"])
+    by_site = {name: each for name, each in picked(options, BY_SITE).items() if _is_by_site(each)}
+    for name, values in by_site.items():
+        if odd := set(values.keys()) - set(sources):
             raise InputError(
-                f"{key} names {listing(map(repr, odd))}, which is no site of the table"
+                f"{name} names {listing(map(repr, odd))}, which is no site of the table"
             )
-    sites, records, terms = Sites(options.skip), dict[Any, Record](), terms_of(options.parts)
+    sites = Sites(skip, specify(options)._replace(prior=FLAT))
+    records = {}
     for name, source in sources.items():
+        own = cast(FitOptions, options | {key: each.get(name) for key, each in by_site.items()})
         try:
-            records[name] = record_for(source, options.minima, options.parts)
-            if shortage := _shortage(records[name], terms):
-                sites.leave_out(name, shortage)
-            else:
-                sites.observations[name] = _without_years(records[name], options.at(name))
+            records[name] = record_for(source, own)
+            _add_site(sites, name, records[name], own)
         except InputError as error:
             sites.refuse(name, error)
+        advance()
     _require_alike_years({name: records[name] for name in sites.observations}, sites)
     if not may_repeat and sites.observations:
         for name, mistake in find_not_sites(annual_table(sites), list(sources)).items():
             sites.refuse(name, mistake)
-    for name, observations in list(sites.observations.items()):
-        try:
-            _screen(sites, name, observations, options.suspects, terms)
-        except InputError as error:
-            sites.refuse(name, error)
-        advance()
     sites.require_enough()
-    left_out = {year for data in sites.observations.values() for year in data.years_left_out}
-    if absent := sorted(set(options.leave_out) - left_out):
-        raise InputError(f"no site has the year {listing(absent)}, so it cannot be left out")
+    left_out = (year for data in sites.observations.values() for year in data.years_left_out)
+    require_left_out(options, left_out, "no site has a value")
     return sites
+
+
+def _is_by_site(value: object) -> bool:
+    return isinstance(value, Mapping | pd.Series)
+
+
+def _add_site(sites: Sites, name: Any, record: Record, options: FitOptions) -> None:
+    if shortage := _shortage(record, sites.model.terms):
+        return sites.leave_out(name, shortage)
+    prepared = prepare(record, options, specify(options), is_one_of_many=True)
+    alone = posterior(prepared.observations, sites.model)
+    notes = [*prepared.notes, *alone.notes()]
+    if pressed := [note for note in notes if note.code in _PRESSED]:
+        return sites.leave_out(name, pressed[0].text.rstrip("."))
+    sites.posteriors[name] = alone
+    sites.notes += [_for_a_site(name, note) for note in notes if note.code != "missing"]
 
 
 def _shortage(record: Record, terms: Terms) -> str | None:
@@ -133,31 +123,6 @@ def _shortage(record: Record, terms: Terms) -> str | None:
     if terms and len(values) <= MIN_DISTINCT + sum(map(len, terms.values())):
         return "it has too few values for the covariates"
     return None
-
-
-def _without_years(record: Record, options: SiteOptions) -> Observations:
-    """Observe a site, less those of the years to leave out that it has."""
-    whole = _observed(record, options._replace(leave_out=()))
-    own = [year for year in options.leave_out if whole.years is not None and year in whole.years]
-    return _observed(record, options._replace(leave_out=own)) if own else whole
-
-
-def _observed(record: Record, options: SiteOptions) -> Observations:
-    censor = pick_side(Direction.of(options.minima), options.censor_below, options.censor_above)
-    require_one_kind(options.per_year, options.largest, options.window)
-    events = Events(options.per_year, options.largest, options.window)
-    return observe(record, options.parts, censor, options.floor, None, options.leave_out, events)
-
-
-def _screen(
-    sites: Sites, name: Any, observations: Observations, suspects: Suspects, terms: Terms
-) -> None:
-    screened = policy.screen(observations, FLAT, suspects, terms)
-    if pressed := [note for note in screened.notes if note.code in _PRESSED]:
-        return sites.leave_out(name, pressed[0].text.rstrip("."))
-    sites.observations[name] = screened.observations
-    sites.xi_upper[name] = screened.posterior.xi_upper
-    sites.notes += [_for_a_site(name, note) for note in screened.notes if note.code != "missing"]
 
 
 def _for_a_site(name: Any, note: Note) -> Note:
@@ -171,7 +136,7 @@ def _for_a_site(name: Any, note: Note) -> Note:
 
 def _require_alike_years(records: Mapping[Any, Record], sites: Sites) -> None:
     """Shared storms are found by year, so the sites need years that start in the same month."""
-    undated = [name for name in records if sites.observations[name].years is None]
+    undated = [name for name in records if sites.posteriors[name].given.years is None]
     if len(undated) < len(records) or any(records[name].metadata.file for name in undated):
         for name in undated:
             text = f"it has no years, by which to join it to the rest: see {option('date')}"
@@ -179,7 +144,7 @@ def _require_alike_years(records: Mapping[Any, Record], sites: Sites) -> None:
     first_months = {
         record.metadata.first_month if record.is_by_year else int(record.blocking.season[0]): name
         for name, record in records.items()
-        if name in sites.observations and (record.metadata.file or record.listing)
+        if name in sites.posteriors and (record.metadata.file or record.listing)
     }
     if len(first_months) > 1:
         raise InputError(

@@ -9,25 +9,19 @@ import xarray as xr
 
 from bayesev.data.observations import Observations
 from bayesev.extremes import risk
-from bayesev.extremes.design import law_in, rough_fit
-from bayesev.extremes.exact.cells import SMALL, noise
-from bayesev.extremes.law import Law
-from bayesev.extremes.model import specify
+from bayesev.extremes.model import Model
+from bayesev.extremes.posterior import posterior
 from bayesev.extremes.predictive.levels import predictive_level
+from bayesev.extremes.priors import shape_prior
 from bayesev.extremes.region.stored import each_site
 from bayesev.extremes.region.validation import VALIDATION
 from bayesev.extremes.result import At, GEVFit
-from bayesev.extremes.sampled import posterior as sampling
-from bayesev.extremes.sampled.target import Target
-from bayesev.extremes.screening.policy import screen_ties
-from bayesev.extremes.screening.ties import settle_ties
 from bayesev.results import tree as trees
 from bayesev.results.description import Region, Variable
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
 
 ENDS = ("_lower", "", "_upper")
-_ALONE_DRAWS = 2000
 
 
 def require_region(fit: GEVFit) -> Region:
@@ -39,18 +33,10 @@ def require_region(fit: GEVFit) -> Region:
 
 def _alone(data: Observations, fit: GEVFit, periods: Array, climate: Mapping[str, Any]) -> Array:
     """Return rows of xi and the return levels for one site alone, under the default prior."""
-    model = specify("reference")._replace(terms={p: list(c) for p, c in fit.about.centres.items()})
-    if model.is_exact_for(data):
-        table = settle_ties(data, model.prior)[1]
-        law = Law.of_maxima(table.transport(noise(SMALL, table.n).copy()), data)
-        return np.vstack([law.xi, law.return_level(periods[:, None])])
-    rough = rough_fit(data, model.terms)
-    target = Target(data, rough.designs, model.prior, screen_ties(data, model.prior)[1])
     try:
-        draws = sampling.draw(target, rough, _ALONE_DRAWS, np.random.default_rng(0))
+        law = posterior(data, Model(shape_prior(), fit.about.terms)).fixed_law(at=climate)
     except InputError:  # a record may be too short to stand alone
         return np.full((1 + len(periods), 1), np.nan)
-    law = law_in(climate, target.shown(draws.theta), data, rough.designs)
     return np.vstack([law.xi, law.return_level(periods[:, None])])
 
 
@@ -81,10 +67,10 @@ def pooled_figures(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> 
         levels = columns_of(f"{level_key(period)}_pooled", draws, ci_prob)
         levels[f"{level_key(period)}_predictive"] = to_design_by.drop_vars("period")
         # Peaks say nothing of a level under their threshold.
-        is_short = fit.short_of_threshold(next(iter(levels.values())))
+        is_short = fit.short_of_threshold(next(iter(levels.values())), climate)
         columns |= {name: column.where(~is_short) for name, column in levels.items()}
     columns |= columns_of("xi_pooled", fit.draws(fit.place.xi), ci_prob)
-    for part, names in fit.about.centres.items():
+    for part, names in fit.about.sloped.items():
         slopes = fit.draws(Variable("posterior", f"{part}_slope"))
         for name in names:
             draws = slopes.sel({f"{part}_covariate": name}, drop=True)
@@ -124,7 +110,7 @@ def _each_alone(
     ends = np.transpose(
         [quantiles(_alone(data, fit, periods, climate), tails(ci_prob), 1) for data in records]
     )
-    ends[1:] = np.where(fit.short_of_threshold(ends[1:, 1:2]), np.nan, ends[1:])
+    ends[1:] = np.where(fit.short_of_threshold(ends[1:, 1:2], climate), np.nan, ends[1:])
     names = ["xi", *map(level_key, periods)]
     return {f"{name}_alone{ENDS[j]}": each[j] for name, each in zip(names, ends) for j in (1, 0, 2)}
 

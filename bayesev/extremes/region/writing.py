@@ -11,13 +11,14 @@ import xarray as xr
 from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata
 from bayesev.data.units import same_units
+from bayesev.extremes.design import with_slopes
 from bayesev.extremes.law import PARAMETERS
 from bayesev.extremes.region import validation
 from bayesev.extremes.region.fields import Variation
 from bayesev.extremes.region.parameters import XI, Parameters
 from bayesev.extremes.region.pooling import Network, Pooled
 from bayesev.extremes.region.sites import FLAT
-from bayesev.extremes.region.stored import data_groups
+from bayesev.extremes.region.stored import groups_by_site
 from bayesev.extremes.result import CLIMATES
 from bayesev.results import storage
 from bayesev.results import tree as trees
@@ -49,6 +50,7 @@ def as_tree(
         season=seasons.pop() if len(seasons) == 1 else (),
         gevs=(GEVPlace("y", record=Variable("observed_data", "y")),),
         centres=parameters.centres,
+        resolution=sites[0].resolution,
         floor=floors.pop() if len(floors) == 1 else None,
         no_laplace="a pooled posterior that allows for shared storms has no one likelihood",
         source=metadata.source,
@@ -61,7 +63,7 @@ def as_tree(
     posterior = posterior.assign_coords(
         {str(k): (dim, v.values) for k, v in places.coordinates.items()}
     )
-    groups = {"posterior": posterior, **data_groups(sites, names, parameters.centres)}
+    groups = {"posterior": posterior, **groups_by_site(sites, names, parameters.centres)}
     if places.descriptors.shape[1]:
         values = xr.DataArray(
             places.descriptors.values, names | {"descriptor": list(places.descriptors)}
@@ -70,15 +72,17 @@ def as_tree(
         groups["constant_data"]["descriptor_mean"] = values.mean(dim)
     if climates := _climates(sites):
         groups[CLIMATES] = climates
-    return storage.build(groups | {validation.VALIDATION: checks}, about)
+    return trees.set_places_apart(storage.build(groups | {validation.VALIDATION: checks}, about))
 
 
 def add_names(tree: xr.DataTree, names: pd.Series | None) -> None:
     """Give the posterior the coordinate `site_name`, from names by the sites' labels as text."""
     if names is not None:
-        posterior = tree["posterior"].to_dataset()
-        spoken = [names.get(str(site), str(site)) for site in posterior["site"].values]
-        tree["posterior"] = posterior.assign_coords(site_name=("site", np.array(spoken, object)))
+        spoken = [
+            names.get(str(site), str(site))
+            for site in trees.group(tree, "posterior")["site"].values
+        ]
+        trees.set_places_apart(tree, site_name=("site", np.array(spoken, object)))
 
 
 def site_draws(
@@ -100,7 +104,7 @@ def _by_part(
 ) -> dict[str, xr.DataArray]:
     """Split the slopes off the last axis, which starts at the field `first`."""
     arrays = {}
-    for part, centres in parameters.centres.items():
+    for part, centres in with_slopes(parameters.centres).items():
         start, dim = parameters.rows_of(part)[0] - first, f"{part}_covariate"
         slopes = draws[..., start : start + len(centres)]
         arrays[f"{part}_{suffix}"] = xr.DataArray(slopes, {dim: list(centres)}, (*dims, dim))

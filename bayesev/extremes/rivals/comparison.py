@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
-from bayesev.extremes import risk, sensitivity
-from bayesev.extremes.design import OFFSET, law_in, rough_fit
+from bayesev.extremes import risk
+from bayesev.extremes.design import OFFSET
+from bayesev.extremes.model import Model
+from bayesev.extremes.posterior import Posterior, posterior
 from bayesev.extremes.result import At, GEVFit
 from bayesev.extremes.rivals.families import FAMILIES, Family
 from bayesev.extremes.rivals.target import RivalTarget
 from bayesev.extremes.sampled import weighted
 from bayesev.results import tree as trees
 from bayesev.results.description import Variable
+from bayesev.results.direction import Direction
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
 
@@ -25,12 +28,19 @@ _SCORED_DRAWS = 2000
 
 
 class Fitted(NamedTuple):
-    target: RivalTarget
+    posterior: Posterior
     draws: Array  # in the user's units, or in their logarithms
     weights: Array
 
+    @property
+    def target(self) -> RivalTarget:
+        return cast(RivalTarget, self.posterior.target)
+
+    @np.errstate(all="ignore")
     def levels(self, period: float, climate: Mapping[str, Any]) -> Array:
-        return _levels(self.target, self.draws, period, climate)
+        family, law = self.target.family, self.posterior.law(self.draws, climate)
+        levels = law.level(family.quantile(np.array(1 - 1 / period), law.xi))
+        return np.exp(levels) if family.of_logarithms else levels
 
     @np.errstate(invalid="ignore")
     def left_out(self) -> Array:
@@ -53,7 +63,7 @@ def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
     if risk.checked_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
         raise InputError("distributions are compared at one period, and in one climate")
     data, probabilities = _annual(fit), tails(ci_prob)[[1, 0, 2]]
-    terms = {part: list(names) for part, names in fit.about.centres.items()}
+    terms = fit.about.terms
     fit.law(climate)  # which refuses a climate that is not the fit's
     ends, scores = {}, {}
     for name, family in FAMILIES.items():
@@ -74,16 +84,9 @@ def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
 
 
 def _annual(fit: GEVFit) -> Observations:
-    data = fit.observations
-    if data.kind == "largest":
-        data = data.block_extremes()
-    elif data.kind == "peaks":
-        annual = sensitivity.annual_extremes_of(fit)
-        if annual is None:
-            raise InputError("distributions are compared on annual extremes: fit a dated series")
-        columns = {k: data.covariate_by_year(k).reindex(annual.years) for k in data.covariates}
-        data = replace(annual, covariates={k: each.to_numpy() for k, each in columns.items()})
-        data = data.take(pd.DataFrame(columns, annual.years).notna().all(axis=1).to_numpy())
+    data = fit.observations if fit.about.kind == "blocks" else fit.annual
+    if data is None:
+        raise InputError("distributions are compared on annual extremes: fit a dated series")
     if len(data) > MAX_VALUES:
         raise InputError(f"distributions can be compared for up to {MAX_VALUES:,} values")
     return data
@@ -94,8 +97,8 @@ def _own(fit: GEVFit, terms: Terms) -> Fitted:
     names = ["mu", "tau", "xi", *(f"{part}_slope" for part in fit.about.sloped)]
     columns = [trees.flat(fit.draws(Variable("posterior", name)))[:_SCORED_DRAWS] for name in names]
     draws, data = np.column_stack(columns).T, fit.observations
-    target = RivalTarget(data, rough_fit(data, terms).designs, fit.prior, fit.prior.upper)
-    return Fitted(target, draws, np.full(draws.shape[1], 1 / draws.shape[1]))
+    own = posterior(data, Model(fit.prior, terms, family=FAMILIES["gev"]))
+    return Fitted(own, draws, np.full(draws.shape[1], 1 / draws.shape[1]))
 
 
 def fit_family(family: Family, data: Observations, terms: Terms) -> Fitted | None:
@@ -104,22 +107,24 @@ def fit_family(family: Family, data: Observations, terms: Terms) -> Fitted | Non
     try:
         if family.of_logarithms:
             data, terms = _logarithms(data, terms)
-        rough = rough_fit(data, terms)
-        target = RivalTarget(data, rough.designs, family.prior, family.prior.upper, family=family)
-        means = {k: v for part in rough.designs.values() for k, v in zip(part.names, part.mean)}
-
-        def aim(theta: Array) -> Array:  # a rough level will do, and needs no Gamma function
-            return _levels(replace(target, family=FAMILIES["gev"]), target.shown(theta), 20, means)
-
-        theta, weights = weighted.draws(target, rough, lambda theta: data.shown(aim(theta)), False)
+        fitted = posterior(data, Model(family.prior, terms, family=family))
+        # The GEV's level is a good enough aim, and needs no Gamma function.
+        draws, weights = fitted.weighted_draws(
+            lambda draws: fitted.law(draws).return_level(20), False
+        )
     except (InputError, np.linalg.LinAlgError):
         return None
-    return Fitted(target, target.shown(theta), weights)
+    return Fitted(fitted, draws, weights)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
-    """A covariate of the location, or a proportional one, shifts the logarithm."""
+    """Return the logarithms, which a covariate of the location or a proportional one shifts.
+
+    A zero has none, so it counts as lying under the smallest positive value, as in Bulletin 17C.
+    """
+    if data.direction is Direction.MAXIMA and data.values.min() == 0:
+        data = data.censored_below(data.upper[data.upper > 0].min())
 
     def log(values: Array) -> Array:
         return data.shown(np.log(np.maximum(data.shown(values), 0)))
@@ -143,10 +148,3 @@ def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
         floor=None,
     )
     return logs, {part: names for part, names in parts.items() if names}
-
-
-@np.errstate(all="ignore")
-def _levels(target: RivalTarget, draws: Array, period: float, climate: Mapping[str, Any]) -> Array:
-    law = law_in(climate, draws, target.data, target.designs)
-    levels = law.level(target.family.quantile(np.array(1 - 1 / period), law.xi))
-    return np.exp(levels) if target.family.of_logarithms else levels

@@ -149,14 +149,14 @@ def in_one_pass(
     return Draws(theta[:, rows], lp, effective, sample.log_evidence)
 
 
-def laplace(target: Target, draws: Draws) -> Gaussian:
-    """Return the Laplace approximation, in standard units.
+def laplace(target: Target, theta: Array, lp: Array) -> Gaussian:
+    """Return the Laplace approximation, in standard units, from draws and their log density.
 
     It is centred on the maximum of the likelihood times any prior on a level.
     """
-    theta = draws.theta[target.free]
-    bulk = theta[:, np.argsort(-draws.lp[:500])[:400]]  # the tails would swamp its spread
-    near = Gaussian(theta[:, draws.lp.argmax()], np.cov(bulk))
+    theta = theta[target.free]
+    bulk = theta[:, np.argsort(-lp[:500])[:400]]  # the tails would swamp its spread
+    near = Gaussian(theta[:, lp.argmax()], np.cov(bulk))
     if (approximation := newton(lambda x: target.informed(target.completed(x)), near)) is None:
         raise NoMLEError("the likelihood has no interior maximum near the posterior")
     return approximation

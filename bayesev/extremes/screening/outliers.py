@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesev.data import missing_codes
 from bayesev.data.observations import Observations, has_spread
-from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.exact.posterior import ExactPosterior
 from bayesev.extremes.priors import NAMED
 from bayesev.extremes.screening import caps
 from bayesev.extremes.screening.scans import ABOVE, BELOW, mark_gaps
@@ -136,7 +136,7 @@ def _groups(observations: Observations, edges: list[float], upper: bool) -> list
     return [observations.exact & (values > a) & (values <= b) for a, b in pairwise(steps)]
 
 
-def _posterior(rest: Observations) -> Posterior | None:
+def _posterior(rest: Observations) -> ExactPosterior | None:
     try:
         return settle_ties(rest, _PRIOR)[1] if has_spread(rest) else None
     except InputError:
@@ -147,7 +147,7 @@ def _judge(
     observations: Observations,
     rows: Array,
     upper: bool,
-    posterior: Posterior | None,
+    posterior: ExactPosterior | None,
     own: Array,
     others: Array,
 ) -> Outlier:

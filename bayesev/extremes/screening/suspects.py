@@ -1,6 +1,6 @@
 """What becomes of values that cannot belong, and what the user is told."""
 
-from typing import Literal
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations, exactly, has_spread, require_spread
 from bayesev.extremes.design import residuals
 from bayesev.extremes.law import Law
+from bayesev.extremes.options import Suspects
 from bayesev.extremes.priors import ShapePrior
 from bayesev.extremes.screening.outliers import Outlier, find_outliers
 from bayesev.extremes.screening.ties import settle_ties
@@ -19,7 +20,6 @@ from bayesev.utils.errors import InputError, SuspectValuesError
 from bayesev.utils.formatting import listing, number, odds, plain
 from bayesev.utils.spelling import either, option
 
-type Suspects = Literal["refuse", "keep", "drop"]
 _PERIOD = 100
 _FEWEST_LEVELS = 10  # of a covariate; one with fewer is a count or a switch, which may jump
 
@@ -35,7 +35,10 @@ def screen_covariates(
     """They go before the values, whose residuals they would bend."""
     notes: list[Note] = []
     for name in observations.covariates:
-        rows = _suspect_covariate(observations.covariates[name])
+        # Peaks, and the members of an ensemble, repeat the value of their year.
+        column = observations.covariates[name]
+        by_year = column if observations.years is None else np.unique(column)
+        rows = np.isin(column, _suspect_values(tuple(by_year.tolist())))
         if rows.any():
             values = _named(observations, observations.covariates[name], rows)
             what = f"the covariate {name!r} has {values}"
@@ -181,12 +184,14 @@ def screen_codes(observations: Observations, suspects: Suspects) -> list[Note]:
     return [_apply(observations, rows, finding, suspects, may_drop=False)[1]]
 
 
-def _suspect_covariate(column: Array) -> Array:
+@lru_cache(maxsize=16)  # the sites of a region and the cells of a grid share their covariates
+def _suspect_values(covariate: tuple[float, ...]) -> Array:
     """A covariate may have a heavy tail on either side, so each is tested as the extreme one."""
+    column = np.array(covariate)
     code = missing_codes.find_code(column)
     rows = np.zeros(len(column), bool) if code is None else column == code
     if len(np.unique(column)) < _FEWEST_LEVELS:
-        return rows
+        return column[rows]
     for direction in Direction:
         values = direction.mirror(column)
         suspects = [
@@ -194,4 +199,4 @@ def _suspect_covariate(column: Array) -> Array:
         ]
         if suspects and len(rest := values[~(is_suspect := np.any(suspects, axis=0))]):
             rows |= is_suspect & (values > rest.max() + missing_codes.FAR * np.ptp(rest))
-    return rows
+    return column[rows]

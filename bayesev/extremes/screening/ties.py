@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesev.data.observations import Observations
-from bayesev.extremes.exact.posterior import Posterior, tabulate
+from bayesev.extremes.exact.posterior import ExactPosterior, tabulate
 from bayesev.extremes.priors import ShapePrior
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, warning
@@ -19,7 +19,9 @@ def tie_level(ordered: Array) -> Array:
     return ((lowest + following) / 2)[..., 0]
 
 
-def settle_ties(observations: Observations, prior: ShapePrior) -> tuple[Observations, Posterior]:
+def settle_ties(
+    observations: Observations, prior: ShapePrior
+) -> tuple[Observations, ExactPosterior]:
     """The posterior, and its observations: the tied ones are censored if they have to be."""
     if posterior := tabulate(observations.weighted, prior):
         return observations, posterior

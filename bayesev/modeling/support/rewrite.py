@@ -14,9 +14,11 @@ from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTran
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.basic import NormalRV
 
-from bayesev.extremes.inputs import read_observations
+from bayesev.data.extraction import observe_blocks
+from bayesev.extremes.model import Model
+from bayesev.extremes.posterior import posterior
 from bayesev.extremes.priors import shape_prior
-from bayesev.extremes.screening.ties import settle_ties
+from bayesev.io.read import as_record
 from bayesev.modeling.distributions.continuous_rvs import GEVRV, GPDRV
 from bayesev.modeling.graphs import Draft, depends, evaluate
 from bayesev.modeling.support.likelihoods import (
@@ -131,7 +133,9 @@ def confine_one_series(draft: Draft, keep_start: bool) -> bool:
     y, top, bottom = draft.at_start([only.y, only.top, only.bottom])
     lower, upper = map(float, draft.at_start(bounds))
     try:
-        pilot = settle_ties(read_observations(y), shape_prior("mdi", (max(lower, -1), upper)))[1]
+        pilot = posterior(
+            observe_blocks(as_record(y)), Model(shape_prior("mdi", (max(lower, -1), upper)))
+        ).table
     except InputError:
         return False
     if not bottom.min() < top.max():

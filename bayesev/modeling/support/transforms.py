@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.extremes.exact.posterior import Posterior
+from bayesev.extremes.exact.posterior import ExactPosterior
 from bayesev.modeling.distributions import formulas
 from bayesev.modeling.graphs import evaluate
 from bayesev.results.direction import Direction
@@ -79,7 +79,7 @@ class GumbelRange(Confining):
 
     def __init__(
         self,
-        pilot: Posterior,
+        pilot: ExactPosterior,
         lowest: Any,
         highest: Any,
         lower: float,

@@ -123,7 +123,7 @@ def test_the_order_of_the_cells_changes_nothing(awkward):
 
 
 @pytest.mark.slow
-def test_a_cluster_gives_the_same_result(field):
+def test_a_cluster_gives_the_same_result_and_saves_it(field, tmp_path):
     options = {"prior": lambda xi: 1 / (1 + xi * xi)}
     expected = bev.fit_gev_grid(field, **options)
     with (
@@ -132,8 +132,10 @@ def test_a_cluster_gives_the_same_result(field):
         ) as cluster,
         Client(cluster),
     ):
-        xr.testing.assert_identical(
-            bev.fit_gev_grid(field.chunk(lat=2), **options).compute(), expected
+        lazy = bev.fit_gev_grid(field.chunk(lat=2), **options)
+        xr.testing.assert_identical(lazy.compute(), expected)
+        xr.testing.assert_equal(
+            bev.load(bev.save(lazy, tmp_path / "maps.nc"))["xi"], expected["xi"]
         )
 
 

@@ -8,12 +8,13 @@ from support import assert_quantiles
 import bayesev as bev
 
 
-def test_low_peaks_that_reach_the_floor_get_no_numbers():
+def test_low_peaks_that_reach_the_floor_give_way_to_the_annual_minima():
     flow = rain(7).ewm(30).mean().to_numpy()[:, None] + [-0.6, 1]
     array = xr.DataArray(flow.clip(0), {"time": DAYS}, ["time", "x"], attrs={"units": "m3 s-1"})
     result = bev.fit_gev_grid(bev.find_peaks(array, per_year=3, minima=True), minima=True)
-    assert result["status"].values[0] == 17
-    assert result["xi"].isnull().any("quantile").values.tolist() == [True, False]
+    assert result["status"].values[0] == 18
+    annual = bev.fit_gev_grid(bev.block_maxima(array, minima=True), minima=True)
+    np.testing.assert_allclose(result["return_level"][..., 0], annual["return_level"][..., 0])
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
+from support import read_observations
 from trending_record import W, Y
 
 import bayesev as bev
 from bayesev.extremes.design import rough_fit
-from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.sampled.target import Target
 
 
 def test_the_coordinates_reach_where_every_value_lies_on_one_side_of_mu():
-    data = read_observations(Y, parts={"scale": {"w": W}})
+    data = read_observations(Y, scale={"w": W})
     target = Target(data, rough_fit(data, {"scale": ["w"]}).designs, bev.shape_prior(), np.inf)
     for start in ([0.1, 1.0, 0.4, 0.05], [0.1, 1.0, -3.2, 0.05], [-0.3, 1.5, -1.2, 0.4]):
         steps = 1e-6 * np.vstack([np.zeros(4), np.eye(4)])

@@ -3,10 +3,9 @@ import pytest
 import xarray as xr
 from entry_points import Y, status
 from scipy import special, stats
-from support import gev_logpdf, gev_sample
+from support import gev_logpdf, gev_sample, read_observations
 
 import bayesev as bev
-from bayesev.extremes.inputs import read_observations
 from bayesev.extremes.screening.outliers import find_outliers
 from bayesev.extremes.screening.ties import settle_ties
 

@@ -74,7 +74,8 @@ def test_a_fit_takes_the_station_units_and_codes_from_the_file(read):
     about = describe(tree)
     assert (about.station, about.units) == ("USGS 01000000 MADE-UP CREEK NEAR NOWHERE", "ft³/s")
     assert {"usgs_code", "censored"} <= set(codes_of(tree))
-    assert tree.constant_data["censored_at"].sel(block=1949) == 50
+    assert tree["censored_data"]["label"].item() == 1949
+    assert tree["censored_data"]["censored_at"].item() == 50
 
 
 def test_a_file_of_peaks_cannot_be_fitted_as_minima(read):
