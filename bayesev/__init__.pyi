@@ -1,9 +1,6 @@
 # The public names. `__init__.py` loads each from here on first use.
 from .api.counts import count_summary as count_summary
 from .api.counts import fit_counts as fit_counts
-from .api.design import combine_populations as combine_populations
-from .api.design import compare_distributions as compare_distributions
-from .api.design import synthesize as synthesize
 from .api.diagnostics import check_normality as check_normality
 from .api.files import load as load
 from .api.files import save as save
@@ -29,6 +26,7 @@ from .extremes.fit import fit_largest as fit_largest
 from .extremes.fit import fit_peaks as fit_peaks
 from .extremes.fit_mle import gev_mle as gev_mle
 from .extremes.grid.fit import fit_gev_grid as fit_gev_grid
+from .extremes.populations.fit import combine_populations as combine_populations
 from .extremes.priors import ShapePrior as ShapePrior
 from .extremes.priors import beta_prior as beta_prior
 from .extremes.priors import normal_prior as normal_prior
@@ -36,6 +34,8 @@ from .extremes.priors import shape_prior as shape_prior
 from .extremes.region.durations import fit_durations as fit_durations
 from .extremes.region.fit import fit_gev_region as fit_gev_region
 from .extremes.region.fit import site_likelihoods as site_likelihoods
+from .extremes.synthesis.study import synthesize as synthesize
+from .extremes.rivals.comparison import compare_distributions as compare_distributions
 from .io.counts import read_counts as read_counts
 from .io.covariate_files import read_covariates as read_covariates
 from .io.durations import read_durations as read_durations

@@ -1,6 +1,7 @@
 """Find a result's GEVs: in its description, in the user's model, or by the proof of its data."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -151,3 +152,10 @@ def _require_unchanged(tree: xr.DataTree) -> None:
 def model_in_context() -> Any:
     pymc = sys.modules.get("pymc")
     return None if pymc is None else pymc.Model.get_context(error_if_none=False)
+
+
+def find_each_gev(fits: Any, what: str) -> dict[str, GEVFit]:
+    """Return the GEV of each of several results, which come as a dict by name."""
+    if not isinstance(fits, Mapping) or not fits:
+        raise InputError(f"give the {what} as a dict of their fits by name")
+    return {str(name): find_gev(tree) for name, tree in fits.items()}

@@ -37,7 +37,9 @@ def over_cells(
     spread = [_over_all_cells(each.variable, cells, dim) for each in others]
     on_chunk = partial(_on_chunk, function, shapes, cells.ndim)
     if pieces[0].chunks:
-        results = _lazily(on_chunk, [masked(pieces[0], missing).variable, *spread], dim, shapes)
+        results = _lazily_by_cells(
+            on_chunk, [masked(pieces[0], missing).variable, *spread], dim, shapes
+        )
     else:
         results = [np.empty((*cells.shape, *shape.values())) for shape in shapes.values()]
         for rows in _slabs(cells.shape, sum(piece.sizes[dim] for piece in pieces)):
@@ -80,7 +82,7 @@ def _on_chunk(
     return tuple(results[name].reshape((*cells, *shape.values())) for name, shape in shapes.items())
 
 
-def _lazily(
+def _lazily_by_cells(
     on_chunk: Callable[..., tuple[Array, ...]],
     variables: list[xr.Variable],
     dim: str,

@@ -1,7 +1,7 @@
 """How much more likely, and more intense, an event is in one climate than in another."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,50 +9,14 @@ import xarray as xr
 
 from bayesev.data.covariates import split_changes
 from bayesev.data.observations import Observations
-from bayesev.extremes.law import Law
 from bayesev.extremes.region.stored import each_site
 from bayesev.extremes.result import At, GEVFit
-from bayesev.extremes.risk import checked_level, read_levels
+from bayesev.extremes.risk import checked_level, compare_climates, read_levels
 from bayesev.results import tree as trees
 from bayesev.results.tree import SAMPLE_DIMS
 from bayesev.utils.arrays import quantiles, tails
 from bayesev.utils.errors import InputError
 from bayesev.utils.spelling import either
-
-
-class Change(NamedTuple):
-    """Of one event, draw by draw, between the present climate and another."""
-
-    probability: Any
-    probability_versus: Any
-    intensity_change: Any  # the event, less the level that is as rare in the other climate
-    percent_change: Any  # the same in per cent, where that level is positive
-
-    @property
-    def ratio(self) -> Any:
-        return self.probability / self.probability_versus
-
-
-def compare_climates(now: Law, then: Law, level: Any) -> Change:
-    """One site and each cell of a grid are attributed by this, on DataArrays or on arrays."""
-    # An impossible event is the end point itself, so its change is that of the end point.
-    variate = now.variate(level).clip(-1e100, 1e100)
-    here, there = (_snapped_to_floor(law.level(variate), now) for law in (now, then))
-    is_positive = there > 0
-    positive = (
-        there.where(is_positive)
-        if isinstance(there, xr.DataArray)
-        else np.where(is_positive, there, np.nan)
-    )
-    change = here - there
-    return Change(now.exceedance(level), then.exceedance(level), change, 100 * change / positive)
-
-
-def _snapped_to_floor(levels: Any, law: Law) -> Any:
-    """From a level to its variate and back leaves rounding error."""
-    if law.floor == -np.inf:
-        return levels
-    return law.floor + (levels - law.floor) * (levels - law.floor > 1e-9 * law.tau)
 
 
 def both_climates(fit: GEVFit, at: At, versus: At) -> tuple[At, At]:

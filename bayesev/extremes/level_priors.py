@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from bayesev.extremes.law import Law
+from bayesev.extremes.parameter_priors import _CONFLICT
 from bayesev.results.direction import Direction
 from bayesev.results.notes import Note, info, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.distributions import Distribution, is_distribution, read_distribution
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import estimate
-
-_CONFLICT = 0.002  # of a prior's mass beyond the posterior's median
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a GEV posterior says about risk: return levels, probabilities and the end point."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -105,3 +105,38 @@ def exceedance_probability(fit: GEVFit, level: Any, at: At = None) -> xr.DataArr
 def end_point(fit: GEVFit, at: At = None) -> xr.DataArray:
     law = fit.law(at)
     return law.end_point().assign_coords(bounds_extremes=law.xi < 0).rename("beta")
+
+
+class Change(NamedTuple):
+    """Of one event, draw by draw, between the present climate and another."""
+
+    probability: Any
+    probability_versus: Any
+    intensity_change: Any  # the event, less the level that is as rare in the other climate
+    percent_change: Any  # the same in per cent, where that level is positive
+
+    @property
+    def ratio(self) -> Any:
+        return self.probability / self.probability_versus
+
+
+def compare_climates(now: Law, then: Law, level: Any) -> Change:
+    """One site and each cell of a grid are attributed by this, on DataArrays or on arrays."""
+    # An impossible event is the end point itself, so its change is that of the end point.
+    variate = now.variate(level).clip(-1e100, 1e100)
+    here, there = (_snapped_to_floor(law.level(variate), now) for law in (now, then))
+    is_positive = there > 0
+    positive = (
+        there.where(is_positive)
+        if isinstance(there, xr.DataArray)
+        else np.where(is_positive, there, np.nan)
+    )
+    change = here - there
+    return Change(now.exceedance(level), then.exceedance(level), change, 100 * change / positive)
+
+
+def _snapped_to_floor(levels: Any, law: Law) -> Any:
+    """From a level to its variate and back leaves rounding error."""
+    if law.floor == -np.inf:
+        return levels
+    return law.floor + (levels - law.floor) * (levels - law.floor > 1e-9 * law.tau)

@@ -95,7 +95,7 @@ def _of_own_model(
         if has_spins(model):
             from bayesev.report import spin_regression
 
-            return spin_regression.compose(tree, model, var_name, options)
+            return spin_regression.compose_regression(tree, model, var_name, options)
     has_rows = model is not None or ROWS in tree.children
     rows = (
         residuals.rows_if_any(tree, model, var_name)

@@ -113,7 +113,7 @@ def compose(fit: GEVFit, asked: Options) -> Page:
             parts["Does the model fit the record?"] = [
                 Picture(lambda: plots.draw_fit_qq(fit), caption)
             ]
-        parts |= seasons.sections(fit) | distributions.sections(fit, options)
+        parts |= seasons.season_sections(fit) | distributions.sections(fit, options)
         evidence = normality.section(fit.tree, check)
         evidence[1:1] = _laplace_table(fit, levels, options)
         return parts | {"Method": _method(fit, options), normality.HEADING: evidence}

@@ -10,7 +10,7 @@ from bayesev.report.page import Item, Picture
 from bayesev.utils.formatting import listing
 
 
-def sections(fit: GEVFit) -> dict[str, list[Item]]:
+def season_sections(fit: GEVFit) -> dict[str, list[Item]]:
     from bayesev.plots.record import draw_by_month
 
     if (events := dated_events(fit.observations, fit.about.terms)) is None:

@@ -22,7 +22,9 @@ _NO_RIVALS = (
 )
 
 
-def compose(tree: xr.DataTree, model: Any, var_name: str | None, options: Options) -> Page:
+def compose_regression(
+    tree: xr.DataTree, model: Any, var_name: str | None, options: Options
+) -> Page:
     fitted, check = (
         spin_regression(tree, model, var_name),
         normality.run(tree, [], replace(options, at=None)),

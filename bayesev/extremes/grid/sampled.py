@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesev.data.record import Record
 from bayesev.data.time.calendars import DAY
-from bayesev.extremes.attribution import compare_climates
 from bayesev.extremes.design import split_slopes
 from bayesev.extremes.exact import cells
 from bayesev.extremes.grid.task import OF_PEAKS, Batch, Task
@@ -14,6 +13,7 @@ from bayesev.extremes.law import PARAMETERS, period_variate
 from bayesev.extremes.posterior import Posterior, posterior
 from bayesev.extremes.predictive.levels import of_draws
 from bayesev.extremes.prepare import prepare
+from bayesev.extremes.risk import compare_climates
 from bayesev.extremes.sampled import weighted
 from bayesev.extremes.screening.ties import tie_notes
 from bayesev.io.objects import with_observed_shares

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.api.lookup import find_each_gev
 from bayesev.data.observations import Observations, exactly
 from bayesev.data.record import Metadata
 from bayesev.extremes.law import PARAMETERS
@@ -19,7 +20,7 @@ from bayesev.extremes.selection import read_at
 from bayesev.results import storage
 from bayesev.results import tree as trees
 from bayesev.results.description import Description, GEVPlace
-from bayesev.results.notes import Note, warning
+from bayesev.results.notes import Note, warn, warning
 from bayesev.utils.arrays import Array
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
@@ -235,3 +236,39 @@ def _dependence(fits: Mapping[str, GEVFit]) -> list[Note]:
                 )
                 notes.append(warning("dependent_populations", text, correlation=test.statistic))
     return notes
+
+
+def combine_populations(fits: Mapping[str, xr.DataTree], random_seed: Any = 0) -> xr.DataTree:
+    """The annual extreme of several independent kinds of event, each with its own fit.
+
+    A year stays under a level only if every population does, so their distribution functions
+    multiply, draw by draw. Each event must belong to one population, and each fit needs every year.
+
+    Parameters
+    ----------
+    fits : dict
+        By name, results of `fit_gev`, `fit_peaks` or `fit_largest`. Their covariates may differ.
+    random_seed : int or numpy.random.Generator
+        Of the pairing of their draws.
+
+    Returns
+    -------
+    xarray.DataTree
+        For `return_level`, `predictive_level`, `probability_ratio`, `report` and their kin. Its
+        posterior has each population's mu, tau and xi along the dimension `population`.
+
+    Warns
+    -----
+    BayesevWarning
+        If the seasons overlap, or the populations' annual extremes are dependent.
+
+    Examples
+    --------
+    >>> halves = {"early": range(1, 7), "late": range(7, 13)}
+    >>> fits = {k: bev.fit_peaks(daily, 3.5, months=m, random_seed=1) for k, m in halves.items()}
+    >>> round(float(bev.return_level(bev.combine_populations(fits), 10).median()))
+    8
+    """
+    tree, notes = combine(find_each_gev(fits, "populations"), np.random.default_rng(random_seed))
+    warn(notes)
+    return tree

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from bayesev.api.lookup import find_gev
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.extremes import risk
@@ -20,6 +22,7 @@ from bayesev.extremes.sampled import weighted
 from bayesev.results import tree as trees
 from bayesev.results.description import Variable
 from bayesev.results.direction import Direction
+from bayesev.results.notes import warn
 from bayesev.utils.arrays import Array, quantiles, tails
 from bayesev.utils.errors import InputError
 
@@ -148,3 +151,37 @@ def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
         floor=None,
     )
     return logs, {part: names for part, names in parts.items() if names}
+
+
+def compare_distributions(
+    idata: xr.DataTree, period: float = 100, at: At = None, *, ci_prob: float = 0.95
+) -> pd.DataFrame:
+    """A return level under the GEV, and under four other distributions of the same observations.
+
+    They keep the fit's history, censoring and covariates. A fit to peaks or to the r largest is
+    compared on its annual extremes. Leave-one-out rarely tells them apart, so it is the spread of
+    their levels that shows whether the choice matters.
+
+    Parameters
+    ----------
+    at : dict, optional
+        The covariates, by default the last year's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows are gev, gumbel, generalized_logistic, lognormal (with three parameters) and
+        log_pearson3. `level`, `lower` and `upper` are the median and the interval. `elpd` is the
+        leave-one-out log predictive density, and `elpd_diff_se` the standard error of its
+        difference from the best. A row is NaN if its distribution cannot hold the values, as
+        log-Pearson III cannot hold a zero.
+
+    Examples
+    --------
+    >>> bev.compare_distributions(idata, 100)["level"].round(1).to_list()
+    [4.7, 4.8, 4.9, 4.7, 4.7]
+    """
+    fit = find_gev(idata)
+    table = compare(fit, period, at, ci_prob)
+    warn([] if at is None else fit.far_from_record(at))
+    return table

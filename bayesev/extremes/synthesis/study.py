@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.special import ndtri
 
+from bayesev.api.lookup import find_each_gev
 from bayesev.extremes import risk
-from bayesev.extremes.attribution import compare_climates, extreme_of_year
+from bayesev.extremes.attribution import extreme_of_year
 from bayesev.extremes.result import GEVFit
+from bayesev.extremes.risk import compare_climates
 from bayesev.extremes.synthesis import posterior, recipe
 from bayesev.results import tree as trees
-from bayesev.results.notes import Note, info, warning
+from bayesev.results.notes import Note, info, warn, warning
 from bayesev.utils.arrays import Array, tails
 from bayesev.utils.errors import InputError
 from bayesev.utils.formatting import listing
@@ -50,7 +53,7 @@ class Source(NamedTuple):
         )
 
 
-def synthesize(
+def _synthesis_table(
     observations: Mapping[str, GEVFit],
     models: Mapping[str, GEVFit],
     year: int | None,
@@ -244,3 +247,58 @@ def _notes_of(fits: Mapping[str, GEVFit], year: int, change: float) -> list[Note
         likewise = f"There are notes of this kind on {listing(k for k, _ in others)} too."
         notes.append(note.followed_by(likewise) if others else note)
     return notes
+
+
+def synthesize(
+    observations: Mapping[str, xr.DataTree],
+    models: Mapping[str, xr.DataTree],
+    year: int | None = None,
+    change: float = -1.2,
+    period: float = 100,
+    *,
+    ci_prob: float = 0.95,
+) -> pd.DataFrame:
+    """Attribute an event from several observed series and climate models together.
+
+    Parameters
+    ----------
+    observations, models : dict
+        By name, fits with one covariate each, such as that source's own global temperature.
+    year : int, optional
+        The present, by default the last year that the observations share.
+    change : float
+        The other climate's covariate, less the present one's. The results are the present against
+        a cooler past or, if this is positive, a warmer future against the present.
+    period : float
+        In each source, the event is the one with this return period in the present.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `intensity_change` and `probability_ratio`, each also with `_lower` and `_upper`; and
+        `percent_change` if the fits are proportional. Each source has a row. The rows
+        "observations", "models" and "synthesis" follow World Weather Attribution's recipe, which
+        has no answer (NaN) if a ratio is unbounded. "posterior" is the Bayesian synthesis. `report`
+        and `plot_synthesis` take the table, and ``attrs["checks"]`` says whether each model's scale
+        and shape agree with the observations.
+
+    Warns
+    -----
+    BayesevWarning
+        If a model's scale or shape, or the models' change, disagrees with the observations.
+
+    References
+    ----------
+    Otto and others (2024), Formally combining different lines of evidence in extreme-event
+    attribution, Advances in Statistical Climatology, Meteorology and Oceanography 10.
+
+    Examples
+    --------
+    >>> table = bev.synthesize({"gauge": trend}, {"model": trend}, year=1987, change=-50)
+    >>> list(table.index)
+    ['gauge', 'model', 'observations', 'models', 'synthesis', 'posterior']
+    """
+    sources = find_each_gev(observations, "observations"), find_each_gev(models, "models")
+    table, notes = _synthesis_table(*sources, year, change, period, ci_prob)
+    warn(notes)
+    return table
