@@ -6,9 +6,6 @@ so that an exact fit never waits for PyMC.
 
 import lazy_loader
 
-# Bound now, or the first import of the package of the same name would hide the function.
-from bayesev.report import report as report
-
 __version__ = "0.1.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

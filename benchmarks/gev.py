@@ -12,11 +12,10 @@ from scipy import stats
 from timing import DATA, in_new_process, print_table, seconds
 
 import bayesev as bev
-from bayesev.extremes import mle
-from bayesev.extremes.model import specify
-from bayesev.extremes.options import DEFAULTS
-from bayesev.extremes.posterior import posterior
-from bayesev.extremes.prepare import prepare
+from bayesev.gev.exact import maximum
+from bayesev.gev.options import DEFAULTS
+from bayesev.gev.posterior import posterior, specify
+from bayesev.gev.prepare import prepare
 
 PORT_PIRIE = pd.read_csv(DATA / "port_pirie.csv")["sea_level_m"].to_numpy()
 HARD = json.loads((DATA.parents[1] / "tests/reference/gev_hard_cases.json").read_text())["cases"]
@@ -38,7 +37,7 @@ def sample(size):
 def without_tree(y):
     model = specify(DEFAULTS)
     table = posterior(prepare(y, DEFAULTS, model).observations, model).table
-    return table.draw(4000, np.random.default_rng()), mle.estimate(table.nodes)
+    return table.draw(4000, np.random.default_rng()), maximum.estimate(table.nodes)
 
 
 def single_fits():

@@ -10,7 +10,7 @@ import numpy as np
 from timing import print_table, seconds
 
 import bayesev as bev
-from bayesev.numerics import simd
+from bayesev.core import simd
 
 RNG = np.random.default_rng(1)
 POWERS = RNG.uniform(-1, 1, 200_000) * 10 ** RNG.uniform(-8, 2.8, 200_000)

@@ -14,7 +14,7 @@ import pandas as pd
 from timing import in_new_process, print_table, seconds
 
 import bayesev as bev
-from bayesev.extremes.law import Law
+from bayesev.gev.law import Law
 
 SITES, YEARS, R_ITERATIONS = 100, 40, 5000
 RUNS, TAILS = 16, [0.025, 0.5, 0.975]

@@ -9,8 +9,8 @@ import xarray as xr
 from scipy import stats
 
 import bayesev as bev
-from bayesev.extremes import law
-from bayesev.extremes.priors import NAMED
+from bayesev.gev import law
+from bayesev.gev.priors import NAMED
 
 SIZES, SHAPES = (20, 30, 50, 100), (-0.7, -0.45, -0.2, 0.0, 0.2, 0.5)
 

@@ -9,9 +9,9 @@ from scipy import stats
 from timing import print_table, seconds
 
 import bayesev as bev
+from bayesev.analysis.alternatives import fit_family
 from bayesev.data.observations import exactly
-from bayesev.extremes.rivals.comparison import fit_family
-from bayesev.extremes.rivals.families import FAMILIES
+from bayesev.gev.sampled.alternatives import FAMILIES
 
 X = np.linspace(-1, 1, 30)
 

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import stats
 
 import bayesev as bev
-from bayesev.extremes.grid.statuses import STATUSES
+from bayesev.grid.task import STATUSES
 
 SIZES, SHAPES = (10, 20, 50, 200), (-0.5, -0.2, 0.1, 0.5, 1.0, 1.5)
 COUNTED = (["suspect_values", "irregular"], ["outlying_value"], ["does_not_fit"])

@@ -11,14 +11,14 @@ import pandas as pd
 from scipy import stats
 
 from bayesev import BayesevWarning
-from bayesev.data.annual import annual_extremes
+from bayesev.core.storage import describe
+from bayesev.data.blocks import annual_extremes
 from bayesev.data.extraction import observe_blocks
 from bayesev.data.history import join_history
 from bayesev.data.observations import Observations
-from bayesev.extremes.model import covariates_in
-from bayesev.extremes.options import DEFAULTS
-from bayesev.extremes.prepare import record_for
-from bayesev.results.storage import describe
+from bayesev.gev.options import DEFAULTS
+from bayesev.gev.posterior import covariates_in
+from bayesev.gev.prepare import record_for
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "examples" / "data"

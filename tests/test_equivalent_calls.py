@@ -11,11 +11,11 @@ from identities import assert_has_the_density_of
 from support import TAILS, assert_quantiles, codes_of
 
 import bayesev as bev
-from bayesev.api.lookup import find_gev
-from bayesev.extremes.model import specify
-from bayesev.extremes.options import DEFAULTS
-from bayesev.extremes.prepare import prepare
-from bayesev.utils.spelling import flag_of
+from bayesev.analysis.lookup import find_gev
+from bayesev.core.errors import flag_of
+from bayesev.gev.options import DEFAULTS
+from bayesev.gev.posterior import specify
+from bayesev.gev.prepare import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 NOW = {"gmst": float(WARMING[2020])}

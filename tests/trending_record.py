@@ -6,7 +6,7 @@ from scipy import stats
 from support import gev_sample, no_warnings
 
 import bayesev as bev
-from bayesev.results import tree as trees
+from bayesev.core import tree as trees
 
 YEARS = pd.Index(np.arange(1961, 2001), name="year")
 X, W = np.linspace(-1, 1, 40), np.random.default_rng(1).normal(size=40)

@@ -12,8 +12,7 @@ from bayesev.cli.grid import grid
 from bayesev.cli.region import durations, region
 from bayesev.cli.report import report
 from bayesev.cli.synthesis import synthesize
-from bayesev.utils.errors import BayesevWarning, InputError
-from bayesev.utils.spelling import on_command_line
+from bayesev.core.errors import BayesevWarning, InputError, on_command_line
 
 
 class _Commands(click.Group):

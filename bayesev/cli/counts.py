@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 import bayesev as bev
-from bayesev.cli import delivery, options, parsers
+from bayesev.cli import options, settings
 from bayesev.cli.help import Command
+from bayesev.cli.options import count_range, name_list, number_list
 from bayesev.cli.settings import DRAWS, FITTING, FORMAT, chosen
-from bayesev.utils.progress import progress
+from bayesev.core.progress import progress
 
 
 @click.command(cls=Command)
@@ -16,7 +17,7 @@ from bayesev.utils.progress import progress
 @click.option(
     "--columns",
     "--column",
-    callback=parsers.name_list,
+    callback=name_list,
     help="The categories' columns, as in yes,no.",
 )
 @click.option(
@@ -25,16 +26,14 @@ from bayesev.utils.progress import progress
 @click.option("--weights", help="The column that says how often each row was seen.")
 @click.option(
     "--truncated",
-    callback=parsers.count_range,
+    callback=count_range,
     help="Only these counts could be seen, as in 1,8; or no.",
 )
 @click.option("--p", default=2, show_default=True, help="The order of the interaction.")
 @click.option("--beta", type=float, help="Take beta as known.")
 @click.option("--h", type=float, help="Take the first category's field as known.")
-@click.option(
-    "--beta-bounds", callback=parsers.number_list, help="Bound beta's flat prior, as in 0,2."
-)
-@click.option("--h-bounds", callback=parsers.number_list, help="Bound h's flat prior.")
+@click.option("--beta-bounds", callback=number_list, help="Bound beta's flat prior, as in 0,2.")
+@click.option("--h-bounds", callback=number_list, help="Bound h's flat prior.")
 @click.option(
     "--fields",
     type=click.Choice(["each", "first"]),
@@ -65,4 +64,4 @@ def counts(**given: Any) -> None:
             random_seed=given["random_seed"],
             **chosen(given, "fields", "truncated", "h", "p", "beta"),
         )
-    delivery.deliver(fit, given)
+    settings.deliver(fit, given)

@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 import bayesev as bev
-from bayesev.cli import delivery, options, settings
+from bayesev.cli import options, settings
 from bayesev.cli.help import Command
-from bayesev.cli.settings import Given, chosen
-from bayesev.extremes.options import BLOCKS, COVARIATES, LARGEST, PEAKS, picked
-from bayesev.utils.errors import InputError
-from bayesev.utils.progress import progress
+from bayesev.cli.settings import Given, chosen, deliver
+from bayesev.core.errors import InputError
+from bayesev.core.progress import progress
+from bayesev.gev.options import BLOCKS, COVARIATES, LARGEST, PEAKS, picked
 
 
 @click.command(cls=Command)
@@ -21,7 +21,7 @@ from bayesev.utils.progress import progress
 @options.one_site
 def gev(**given: Any) -> None:
     """Return levels from a FILE of annual extremes, a dated series, or an agency's format."""
-    delivery.deliver(_by_season(bev.fit_gev, given), given)
+    deliver(_by_season(bev.fit_gev, given), given)
 
 
 @click.command(cls=Command)
@@ -30,7 +30,7 @@ def gev(**given: Any) -> None:
 @options.one_site
 def peaks(**given: Any) -> None:
     """Return levels from the peaks over a threshold in a FILE: a series, or a list of storms."""
-    delivery.deliver(_by_season(bev.fit_peaks, given), given)
+    deliver(_by_season(bev.fit_peaks, given), given)
 
 
 @click.command(cls=Command)
@@ -42,7 +42,7 @@ def largest(**given: Any) -> None:
 
     FILE is a series, a list of those events, or a table with a row for each year.
     """
-    delivery.deliver(_by_season(bev.fit_largest, given), given)
+    deliver(_by_season(bev.fit_largest, given), given)
 
 
 @click.command(cls=Command)
@@ -71,7 +71,7 @@ def attribute(**given: Any) -> None:
                 "to leave the event out, give its year in the record with --event-year"
             )
         given["leave_out"] = [*given["leave_out"], given["event_year"]]
-    delivery.deliver(_by_season(_chosen_fit(given), given), given)
+    deliver(_by_season(_chosen_fit(given), given), given)
 
 
 def _by_season(fit: Callable[..., Any], given: Given) -> Any:

@@ -8,11 +8,12 @@ from typing import Any
 import click
 
 import bayesev as bev
-from bayesev.cli import delivery, options, parsers, settings
+from bayesev.cli import options, settings
 from bayesev.cli.help import Command
-from bayesev.cli.settings import chosen
-from bayesev.extremes.options import GRID
-from bayesev.utils.errors import BayesevWarning, InputError
+from bayesev.cli.options import climate, number_list
+from bayesev.cli.settings import announce, chosen
+from bayesev.core.errors import BayesevWarning, InputError
+from bayesev.gev.options import GRID
 
 _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have too few values
 
@@ -31,14 +32,14 @@ _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have t
 @click.option("--member", help="The dimension of an ensemble's members, to pool them in each cell.")
 @click.option(
     "--periods",
-    callback=parsers.number_list,
+    callback=number_list,
     default="100",
     show_default=True,
     help="Return periods.",
 )
 @click.option(
     "--quantiles",
-    callback=parsers.number_list,
+    callback=number_list,
     default="0.025,0.5,0.975",
     show_default=True,
     help="Of the posterior.",
@@ -52,12 +53,10 @@ _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have t
 @options.covariate_file
 @click.option(
     "--at",
-    callback=parsers.climate,
+    callback=climate,
     help="The climate of the levels. [default: the event's year, or the last]",
 )
-@click.option(
-    "--versus", callback=parsers.climate, help="A climate to compare with, as in year=1900."
-)
+@click.option("--versus", callback=climate, help="A climate to compare with, as in year=1900.")
 @click.option("--event-year", type=int, help="Attribute each cell's extreme of this year.")
 @click.option("--out", type=options.OUTPUT, help="Write a page of maps too.")
 @click.option("--title", help="That page's title.")
@@ -83,7 +82,7 @@ def grid(**given: Any) -> None:
         click.echo(f"Warning: {warning.message}")
     if given["out"]:
         bev.report(result, given["out"], title=given["title"])
-    delivery.announce(given)
+    announce(given)
 
 
 def _require_not_an_input(target: Path, name: Any) -> None:

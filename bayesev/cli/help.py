@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bayesev.cli import delivery, parsers
+from bayesev.cli import options, settings
 
 _JOBS = {
     "The sources": "observed models model_covariates until without",
@@ -63,11 +63,11 @@ _EXAMPLES = [
     "--missing=-999",
 ]
 _LISTS = (
-    parsers.climate,
-    parsers.name_list,
-    parsers.year_list,
-    parsers.number_list,
-    parsers.file_or_names,
+    options.climate,
+    options.name_list,
+    options.year_list,
+    options.number_list,
+    options.file_or_names,
 )
 
 
@@ -81,7 +81,7 @@ class Command(click.Command):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        delivery.check_outputs(ctx.params)
+        settings.check_outputs(ctx.params)
         if ctx.params.get("change") is not None and "versus" in ctx.params:
             if ctx.params["versus"] is not None:
                 raise click.UsageError("give the other climate by --versus or --change, not both")

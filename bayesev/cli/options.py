@@ -1,4 +1,4 @@
-"""The options that subcommands share."""
+"""The options that subcommands share, and how their text is read."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,9 +6,126 @@ from typing import Any
 
 import click
 
-from bayesev.cli import parsers
-from bayesev.extremes.options import COVARIATES, DECLARED, refusals_of
-from bayesev.utils.spelling import flag_of
+from bayesev.core.errors import flag_of
+from bayesev.gev.options import COVARIATES, DECLARED, refusals_of
+
+
+def number_list(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"expected numbers with commas between, not {text!r}") from None
+
+
+def count_range(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return False if text == "no" else number_list(context, option, text)
+
+
+def name_list(_: click.Context, __: click.Parameter, text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def file_or_names(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text and Path(text).is_file():
+        return Path(text)
+    return name_list(context, option, text) or None
+
+
+def climate(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    """From year=2050,2100,soi=0, each name's number or list. Bare numbers are the only one's."""
+    if not text:
+        return None
+    lists: dict[str, list[float]] = {}
+    name = ""
+    for part in text.split(","):
+        label, equals, number = part.rpartition("=")
+        if equals and (name := label.strip()) in lists:
+            raise click.BadParameter(f"{name} comes twice: list its values, as in {name}=1,2")
+        try:
+            lists.setdefault(name, []).append(float(number))
+        except ValueError:
+            raise click.BadParameter(
+                f"expected name=number, commas between, not {text!r}"
+            ) from None
+    values = {name: numbers if len(numbers) > 1 else numbers[0] for name, numbers in lists.items()}
+    if "" in values and len(values) > 1:
+        raise click.BadParameter(
+            f"give each value its covariate's name, as in year=2050, not {text!r}"
+        )
+    return values.get("", values)
+
+
+def probability(_: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
+        raise click.BadParameter(f"a probability must lie between 0 and 1, not {value:g}")
+    return value
+
+
+def year_list(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
+    return [click.INT(name) for name in name_list(context, option, text)]
+
+
+def month_list(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> list[int] | None:
+    months: list[int] = []
+    for name in name_list(context, option, text):
+        ends = name.split("-")
+        if len(ends) > 2 or not all(end.strip().isdecimal() for end in ends):
+            raise click.BadParameter(f"list months by number, as in 11,12,1 or 11-1, not {text!r}")
+        first, last = int(ends[0]), int(ends[-1])
+        months += (
+            range(first, last + 1) if first <= last else [*range(first, 13), *range(1, last + 1)]
+        )
+    return months or None
+
+
+def seasons(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for text in texts:
+        name, _, listed = text.rpartition("=")
+        if not (months := month_list(context, option, listed)):
+            raise click.BadParameter(f"expected a name and months, as in rain=9-11, not {text!r}")
+        if (name := name.strip() or f"months {listed}") in found:
+            raise click.BadParameter(f"two seasons are called {name}")
+        found[name] = months
+    return found
+
+
+def thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[float, int]:
+    found: dict[float, int] = {}
+    for part in (part for text in texts for part in text.split(",")):
+        try:
+            level, years = part.replace("=", ":").split(":")
+            found[float(level)] = found.get(float(level), 0) + click.IntRange(0)(years)
+        except (ValueError, click.BadParameter):
+            raise click.BadParameter(
+                f"expected a level and a count of years, as in 7250:127, not {part!r}. For the "
+                "years themselves, give --thresholds"
+            ) from None
+    return found
+
+
+def censoring(_: click.Context, __: click.Parameter, text: str | None) -> float | str | None:
+    return text if text is None or text == "auto" else click.FLOAT(text)
+
+
+def level_priors(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[float, Any]:
+    found = {}
+    for text in texts:
+        from scipy import stats  # slow to import
+
+        try:
+            period, mean, sd = map(float, text.replace("=", ",").replace(":", ",").split(","))
+        except ValueError:
+            raise click.BadParameter(
+                f"expected PERIOD:MEAN,SD, as in 500:5.0,0.2, not {text!r}"
+            ) from None
+        found[period] = stats.norm(mean, sd)
+    return found
+
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -27,24 +144,24 @@ def together(*decorators: Callable[..., Any]) -> Callable[..., Any]:
 _TYPED: dict[str, dict[str, Any]] = {
     **{name: {"type": float} for name in ("threshold", "years", "censor_above", "cap")},
     **{name: {"type": float} for name in ("floor", "resolution")},
-    **{name: {"callback": parsers.name_list} for name in COVARIATES},
+    **{name: {"callback": name_list} for name in COVARIATES},
     **{
-        name: {"multiple": True, "callback": parsers.thresholds, "metavar": "LEVEL:COUNT"}
+        name: {"multiple": True, "callback": thresholds, "metavar": "LEVEL:COUNT"}
         for name in ("below", "above")
     },
     "start_month": {"type": click.IntRange(1, 12)},
-    "months": {"callback": parsers.month_list},
+    "months": {"callback": month_list},
     "min_coverage": {"type": click.FloatRange(0, 1)},
     "statistic": {"type": click.Choice(["sum", "mean"])},
     "per_year": {"type": click.FloatRange(0, 100, min_open=True)},
     "largest": {"type": click.IntRange(1)},
     "historical": {"type": INPUT},
-    "censor_below": {"callback": parsers.censoring},
-    "leave_out": {"callback": parsers.year_list},
-    "xi_bounds": {"callback": parsers.number_list},
+    "censor_below": {"callback": censoring},
+    "leave_out": {"callback": year_list},
+    "xi_bounds": {"callback": number_list},
     "level_prior": {
         "multiple": True,
-        "callback": parsers.level_priors,
+        "callback": level_priors,
         "metavar": "PERIOD:MEAN,SD",
     },
     "suspects": {"type": click.Choice(["refuse", "keep", "drop"])},
@@ -78,7 +195,7 @@ def of_a_fit(*fits: str, own: Sequence[str] = ()) -> Callable[..., Any]:
     declared = [_of_the_fits(name, name in refused) for name in DECLARED if name not in own]
     xi_prior = click.option(
         "--xi-prior",
-        callback=parsers.number_list,
+        callback=number_list,
         hidden="prior" in refused,
         help="MEAN,SD of a normal prior on the shape, as from a region.",
     )
@@ -120,7 +237,7 @@ populations = click.option(
     "--season",
     "seasons",
     multiple=True,
-    callback=parsers.seasons,
+    callback=seasons,
     metavar="NAME=MONTHS",
     help="Fit a season apart, as in snowmelt=4-7, and combine. The other months make one more.",
 )
@@ -138,14 +255,12 @@ covariate_file = together(
         help="Smooth them by a centred mean of so many years.",
     ),
 )
-periods = click.option(
-    "--periods", callback=parsers.number_list, help="Return periods, as in 10,100."
-)
+periods = click.option("--periods", callback=number_list, help="Return periods, as in 10,100.")
 level = together(
     periods,
     click.option(
         "--at",
-        callback=parsers.climate,
+        callback=climate,
         help="As in year=2030, year=2050,2100 or change=0.5. [default: the last year's]",
     ),
 )
@@ -154,7 +269,7 @@ page = together(
     click.option("--csv", type=OUTPUT, help="Write the main table, unrounded."),
     click.option("--title", help="The report's title."),
     click.option(
-        "--ci-prob", callback=parsers.probability, type=float, help="Of intervals. [default: 0.95]"
+        "--ci-prob", callback=probability, type=float, help="Of intervals. [default: 0.95]"
     ),
     click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
 )
@@ -185,7 +300,7 @@ annual = click.option(
     "--annual", is_flag=True, help="Each value is a year's extreme, whatever its time."
 )
 drop_codes = click.option(
-    "--drop-codes", callback=parsers.name_list, help="USGS codes of values to leave out, as in 5,6."
+    "--drop-codes", callback=name_list, help="USGS codes of values to leave out, as in 5,6."
 )
 event = together(
     click.option(
@@ -197,7 +312,7 @@ event = together(
     ),
     click.option(
         "--versus",
-        callback=parsers.climate,
+        callback=climate,
         help="The other climate: a value of the covariate, or year=1900.",
     ),
     click.option(

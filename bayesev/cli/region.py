@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 import bayesev as bev
-from bayesev.cli import delivery, options, parsers, settings
+from bayesev.cli import options, settings
 from bayesev.cli.help import Command
-from bayesev.cli.settings import DRAWS, FORMAT, Given, chosen
-from bayesev.extremes.options import BLOCKING, IDF, REGION
-from bayesev.utils.errors import InputError
+from bayesev.cli.options import file_or_names, name_list
+from bayesev.cli.settings import DRAWS, FORMAT, Given, chosen, deliver, inputs_of, outputs_of
+from bayesev.core.errors import InputError
+from bayesev.gev.options import BLOCKING, IDF, REGION
 
 _MOST_DRAWS = 60_000  # in each chain, over all the sites
 
@@ -23,7 +24,7 @@ _MOST_DRAWS = 60_000  # in each chain, over all the sites
 )
 @click.option(
     "--descriptors",
-    callback=parsers.file_or_names,
+    callback=file_or_names,
     help="Its columns on which the extremes depend, as in elevation; or a file of such numbers.",
 )
 @click.option(
@@ -54,14 +55,11 @@ def region(**given: Any) -> None:
     path = given["file"]
     if given["ignore_coordinates"] and given["coordinates"]:
         raise InputError("give either --coordinates or --ignore-coordinates")
-    if any(
-        out.exists() and out.resolve().parent == path.resolve()
-        for out in delivery.outputs_of(given)
-    ):
+    if any(out.exists() and out.resolve().parent == path.resolve() for out in outputs_of(given)):
         raise InputError(f"will not replace a file in {path.name}, which may be a station's")
     stations = bev.read_stations(
         path,
-        ignore=delivery.inputs_of(given),
+        ignore=inputs_of(given),
         **chosen(
             given,
             "column",
@@ -90,7 +88,7 @@ def region(**given: Any) -> None:
 @options.one_file
 @click.option(
     "--durations",
-    callback=parsers.name_list,
+    callback=name_list,
     help="As in 1h,6h,1D. [default: the table's, or by the series' step]",
 )
 @click.option(
@@ -100,9 +98,7 @@ def region(**given: Any) -> None:
     metavar="[STEP]",
     help="Raise totals over whole steps to those that start at any moment. [default step: found]",
 )
-@click.option(
-    "--predict", callback=parsers.name_list, help="Answer for other durations, as in 45min,8h."
-)
+@click.option("--predict", callback=name_list, help="Answer for other durations, as in 45min,8h.")
 @options.of_a_fit(IDF)
 @options.covariate_file
 @options.level
@@ -129,4 +125,4 @@ def durations(**given: Any) -> None:
 def _deliver(fit: Any, given: Given) -> None:
     if given["predict"]:
         fit = bev.predict_sites(fit, given["predict"], random_seed=given["random_seed"])
-    delivery.deliver(fit, given)
+    deliver(fit, given)

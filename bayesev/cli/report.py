@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 import bayesev as bev
-from bayesev.cli import delivery, options
+from bayesev.cli import options, settings
 from bayesev.cli.help import Command
-from bayesev.utils.progress import progress
+from bayesev.core.progress import progress
 
 
 @click.command(cls=Command)
@@ -19,5 +19,5 @@ from bayesev.utils.progress import progress
 def report(**given: Any) -> None:
     """Report on a result that was saved as a NetCDF FILE, by default for the same question."""
     with progress("Checking and reporting"):
-        page = bev.build_report(bev.load(given["file"]), **delivery.question(given))
-    delivery.present(page, given)
+        page = bev.build_report(bev.load(given["file"]), **settings.question(given))
+    settings.present(page, given)

@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 import bayesev as bev
-from bayesev.cli import delivery, options, settings
+from bayesev.cli import options, settings
 from bayesev.cli.help import Command
-from bayesev.cli.settings import Given, chosen
-from bayesev.extremes.options import BLOCKS, DEFAULTS, SYNTHESIS, refuse_given
-from bayesev.utils.errors import InputError
-from bayesev.utils.progress import progress
+from bayesev.cli.settings import Given, chosen, present
+from bayesev.core.errors import InputError
+from bayesev.core.progress import progress
+from bayesev.gev.options import BLOCKS, DEFAULTS, SYNTHESIS, refuse_given
 
 _DRAWS = 5000
 
@@ -78,7 +78,7 @@ def synthesize(**given: Any) -> None:
             "ci_prob": given["ci_prob"] or 0.95
         }
         table = bev.synthesize(observations, models, **asked)
-    delivery.present(bev.build_report(table, title=given["title"]), given)
+    present(bev.build_report(table, title=given["title"]), given)
 
 
 def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> dict[str, Any]:

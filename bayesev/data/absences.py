@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import counted, listing, percent
+from bayesev.core.notes import info, warning
 from bayesev.data.coverage import Plan, make_plan
 from bayesev.data.record import Listing, Record, concatenated
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.steps import NoStepError
 from bayesev.data.time.timeline import Timeline
-from bayesev.results.notes import info, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing, percent
-from bayesev.utils.spelling import either, option
 
 MAX_FILLED = 50_000_000
 _SPARSE = 1 / 3  # of the time of the months that have values; under it, they may be a list

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.errors import InputError
 
 
 def labels_of(values: Any) -> pd.Index | None:

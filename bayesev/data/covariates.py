@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.errors import InputError, either
+from bayesev.core.formatting import listing, plain, spans
+from bayesev.core.notes import Note, info, warning
 from bayesev.data.alignment import aligned, labels_of
 from bayesev.data.observations import Observations
 from bayesev.data.record import Record
 from bayesev.data.time.labels import index_of, years_of
-from bayesev.results.notes import Note, info, warning
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, plain, spans
-from bayesev.utils.spelling import either
 
 SOURCE = "bayesev_source"  # the attribute in which a covariate says how it was read
 YEARS_LACKING = "years_without_covariate"

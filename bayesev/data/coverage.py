@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import counted, listing, plain
 from bayesev.data.missing_codes import find_code
 from bayesev.data.time import steps
-from bayesev.data.time.calendars import DAY, MONTH
-from bayesev.data.time.durations import read_duration, spoken
+from bayesev.data.time.calendars import DAY, MONTH, read_duration, spoken
 from bayesev.data.time.timeline import Timeline
-from bayesev.results.direction import Direction
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing, plain
-from bayesev.utils.spelling import either, option
 
 MIN_COVERAGE = 0.9
 _BORROWED = 4  # years of the other months' variance that steady each month's own

@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.data import low_outliers, partial_years
-from bayesev.data.annual import annual_extremes
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, ReachesFloorError, TooFewValuesError, either, option
+from bayesev.core.formatting import counted, listing, plain
+from bayesev.core.notes import info
+from bayesev.data import censoring, partial_years
+from bayesev.data.blocks import annual_extremes
+from bayesev.data.censoring import with_floor
 from bayesev.data.covariates import NO_COVARIATES, Parts, read_covariates
-from bayesev.data.floors import with_floor
 from bayesev.data.history import as_events, join_history, with_censored_years
 from bayesev.data.observations import (
     MAX_SPAN,
@@ -26,12 +31,6 @@ from bayesev.data.observations import (
 )
 from bayesev.data.peaks import Peaks
 from bayesev.data.record import History, Record
-from bayesev.results.direction import Direction
-from bayesev.results.notes import info
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError, ReachesFloorError, TooFewValuesError
-from bayesev.utils.formatting import counted, listing, plain
-from bayesev.utils.spelling import either, option
 
 FEWEST_PEAKS = 10
 _LONGEST_BACK = 150  # years before the gauge, over which a trend in the year may be run
@@ -166,7 +165,7 @@ def _with_low_outliers_censored(blocks: Observations) -> Observations:
     flows = blocks.values[~blocks.is_historic & ~blocks.is_partial & (blocks.upper < np.inf)]
     if blocks.direction is Direction.MINIMA or flows.min(initial=0) < 0:
         raise InputError(f"{option('censor_below', 'auto')} is for flows, which are never negative")
-    if (level := low_outliers.censoring_level(flows)) == -np.inf:
+    if (level := censoring.censoring_level(flows)) == -np.inf:
         return blocks
     text = (
         f"The multiple Grubbs-Beck test finds {counted(np.sum(flows < level), 'low outlier')}, "

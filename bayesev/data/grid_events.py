@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, option
 from bayesev.data import coverage, grid_blocks
-from bayesev.data.cells import Shapes, over_cells
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.declustering import Storms
+from bayesev.data.grid_blocks import Shapes, over_cells
 from bayesev.data.largest import largest_events, require_count
 from bayesev.data.record import Metadata, Record
 from bayesev.data.resolution import merge_ties
-from bayesev.data.time.calendars import DAY
-from bayesev.data.time.durations import read_duration
+from bayesev.data.time.calendars import DAY, read_duration
 from bayesev.data.time.timeline import Timeline
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.spelling import option
 
 SEPARATION = "separate_ranks", "bunching"  # the coordinates that hold each cell's `Separation`
 _ROOM = 1.5  # for the peaks that tie at a cell's threshold

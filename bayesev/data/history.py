@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import counted, listing, spans
+from bayesev.core.notes import Note, info, warning
 from bayesev.data.observations import Observations, Thresholds, stacked
 from bayesev.data.record import History, Record
-from bayesev.results.direction import Direction
-from bayesev.results.notes import Note, info, warning
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing, spans
-from bayesev.utils.spelling import option
 
 _MOST_CENSORED_ROWS = 100_000
 _LONGEST_PAUSE = 4  # years of floods, which do not break a period of one threshold

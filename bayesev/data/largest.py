@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesev.data import blocks, coverage, dispersion
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import listing, plain
+from bayesev.data import blocks, coverage, declustering
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.declustering import MOST_CROWDING_OF_RANKS, Storms
 from bayesev.data.peaks import Drift, Observed
 from bayesev.data.record import Record, Separation, concatenated
-from bayesev.data.time.calendars import DAY
-from bayesev.data.time.durations import read_duration, spoken
+from bayesev.data.time.calendars import DAY, read_duration, spoken
 from bayesev.data.time.timeline import Timeline
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, plain
-from bayesev.utils.spelling import either, option
 
 MAX_LARGEST = 100
 # Of the years. The most storms over a threshold are had by few; the r of a table, by many.
@@ -135,7 +133,9 @@ def _separation(
         ):
             counts = np.bincount(places[rows], minlength=len(covered))
             no_covariates = np.empty((len(covered), 0))
-            return Separation(ranks, dispersion.given_covariates(counts, covered, no_covariates)[1])
+            return Separation(
+                ranks, declustering.given_covariates(counts, covered, no_covariates)[1]
+            )
     return Separation(1, 0.0)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesev.utils.arrays import Array
+from bayesev.core.arrays import Array
 
 _NEGATIVE = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -9999999]
 _POSITIVE = [99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999, 99999999]

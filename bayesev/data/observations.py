@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.description import Direction, Kind
+from bayesev.core.errors import InputError, TooFewValuesError
+from bayesev.core.formatting import plain
+from bayesev.core.notes import Note
 from bayesev.data.record import Metadata, Record
 from bayesev.data.resolution import merge_ties
-from bayesev.results.description import Kind
-from bayesev.results.direction import Direction
-from bayesev.results.notes import Note
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError, TooFewValuesError
-from bayesev.utils.formatting import plain
 
 MIN_DISTINCT = 4
 MAX_SPAN = 1e140  # and its inverse the least, so that a covariance neither overflows nor vanishes

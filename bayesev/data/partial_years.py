@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.formatting import counted, listing, plain
+from bayesev.core.notes import Note, info, warning
 from bayesev.data.observations import Observations, Thresholds
 from bayesev.data.record import PartialYear
-from bayesev.results.notes import Note, info, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.formatting import counted, listing, plain
 
 
 def usual_extreme(values: Array, shares: Array) -> Array:

@@ -8,21 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import plain
+from bayesev.core.notes import Note, info
 from bayesev.data import absences, blocks, coverage
-from bayesev.data.annual import censored_at
+from bayesev.data.blocks import censored_at
 from bayesev.data.declustering import Storms
 from bayesev.data.record import Metadata, Record, concatenated
 from bayesev.data.resolution import edge_of, merge_ties
-from bayesev.data.time.calendars import DAY, YEAR
-from bayesev.data.time.durations import read_duration, spoken
+from bayesev.data.time.calendars import DAY, YEAR, read_duration, spoken
 from bayesev.data.time.steps import NoStepError
 from bayesev.data.time.timeline import Timeline
-from bayesev.results.direction import Direction
-from bayesev.results.notes import Note, info
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import plain
-from bayesev.utils.spelling import either, option
 
 CHANGED_PEAKS = (
     "the peaks have changed since find_peaks, and their threshold has not: change the series first"

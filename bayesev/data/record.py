@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import listing, spans
+from bayesev.core.notes import Note
 from bayesev.data.coverage import Blocking
 from bayesev.data.time.timeline import Timeline
-from bayesev.results.direction import Direction
-from bayesev.results.notes import Note
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, spans
-from bayesev.utils.spelling import either, option
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesev.utils.arrays import Array
+from bayesev.core.arrays import Array
 
 _CHANCE = 1e-4  # that two values of a continuous record are taken for a tie
 _TIED = 0.25  # of the distinct values, that come more than once in a rounded record

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.core.notes import Note, info
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
-from bayesev.results.notes import Note, info
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 _SIZE_NAMES = {"n", "size", "total", "trials"}
 _WEIGHT_NAMES = {"weight", "weights", "freq", "frequency"}

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import listing, plain
 from bayesev.data.covariates import SOURCE
 from bayesev.data.missing_codes import find_code
 from bayesev.data.units import is_placeholder
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, read_table
 from bayesev.io.text.times import find_times
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, plain
-from bayesev.utils.spelling import option
 
 
 def read_covariates(

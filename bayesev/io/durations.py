@@ -7,16 +7,16 @@ from typing import Any
 
 import pandas as pd
 
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import counted, listing
 from bayesev.data.record import Record
-from bayesev.data.time.durations import read_duration, spoken
+from bayesev.data.time.calendars import read_duration, spoken
 from bayesev.io import netcdf
 from bayesev.io.objects import as_pandas
 from bayesev.io.read import read_record
 from bayesev.io.stations import Stations, read_stations
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, read_table
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing
 
 _HEADING = re.compile(r"(?:\D*[\W_]|\D)?(\d[\d.]*)[ _-]?([a-z]+)(?:\s*[(\[](.+)[)\]])?", re.I)
 _FEWEST = 2  # columns that are named for durations, in a table

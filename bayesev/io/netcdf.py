@@ -10,23 +10,21 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, option
+from bayesev.core.files import readable
+from bayesev.core.formatting import listing
+from bayesev.core.progress import progress
 from bayesev.data import grid_blocks
-from bayesev.data.annual import MAX_UNDATED
-from bayesev.data.cf_attributes import time_bounds, with_references_as_coordinates
+from bayesev.data.blocks import MAX_UNDATED
+from bayesev.data.cf_attributes import masked, time_bounds, with_references_as_coordinates
 from bayesev.data.covariates import SOURCE
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
-from bayesev.data.fill_values import masked
 from bayesev.data.grid_blocks import OBSERVED_SHARE
 from bayesev.data.grid_events import largest_in_cells, peaks_in_cells
 from bayesev.data.peaks import require_one_kind
 from bayesev.data.time import labels
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years, not_annual_advice
-from bayesev.results.direction import Direction
-from bayesev.utils.errors import InputError
-from bayesev.utils.files import readable
-from bayesev.utils.formatting import listing
-from bayesev.utils.progress import progress
-from bayesev.utils.spelling import option
 
 MAX_VALUES = 1_000_000_000  # block extremes, which are held in memory
 

@@ -9,25 +9,27 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.data.cf_attributes import stated_extremes, time_bounds, with_references_as_coordinates
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import listing, plain
+from bayesev.data.cf_attributes import (
+    masked,
+    stated_extremes,
+    time_bounds,
+    with_references_as_coordinates,
+)
 from bayesev.data.coverage import Blocking
-from bayesev.data.fill_values import masked
 from bayesev.data.grid_blocks import OBSERVED_SHARE, time_dimension, times_with_bounds
 from bayesev.data.largest import require_separate
 from bayesev.data.peaks import CHANGED_PEAKS
 from bayesev.data.record import Listing, Metadata, PartialYear, Record, Separation, representatives
 from bayesev.data.time import labels
-from bayesev.data.time.durations import read_duration
+from bayesev.data.time.calendars import read_duration
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import units_in
-from bayesev.io.frames import Frame
 from bayesev.io.qualifiers import qualified
-from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
-from bayesev.results.direction import Direction
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, plain
-from bayesev.utils.spelling import option
+from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Frame, Request, choose
 
 MAX_VALUES = 50_000_000
 _STATION_NAME = re.compile(r"(station|site|gauge|gage)(_?(name|id))?", re.IGNORECASE)

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
 from bayesev.io.objects import as_pandas
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 SITE = re.compile(
     r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing, plain
+from bayesev.core.notes import Note, warning
 from bayesev.data.record import Record
 from bayesev.data.units import units_in
 from bayesev.io.selection import ANY, Columns, spelled
-from bayesev.results.notes import Note, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing, plain
 
 _PERIOD = re.compile(r"period (over|of)|accum\w*[\W_]*(days|period)|days[\W_]*(of|accum)", re.I)
 FLAG_NAME = re.compile(

@@ -8,28 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import counted
+from bayesev.core.notes import info
+from bayesev.core.progress import progress
 from bayesev.data import absences
 from bayesev.data.history import read_history
 from bayesev.data.record import History, Record
+from bayesev.data.time import labels
+from bayesev.data.time.calendars import DAY
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
 from bayesev.data.units import are_different, is_placeholder, parts_in_whole, renamed_units
 from bayesev.io import netcdf, tables
-from bayesev.io.agencies import ghcn, nrfa
-from bayesev.io.agencies.formats import read_table_of
-from bayesev.io.frames import Frame
-from bayesev.io.gap_files import read_gaps
+from bayesev.io import tables as plain
+from bayesev.io.agencies import ecad, ghcn, knmi, nrfa, usgs_api, usgs_daily, usgs_peaks
 from bayesev.io.objects import as_pandas, from_dataset, from_object
-from bayesev.io.request import Request
+from bayesev.io.request import Frame, Request
 from bayesev.io.selection import in_years, parse_conditions, read_where, within_years
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
 from bayesev.io.text.times import find_times
-from bayesev.results.direction import Direction
-from bayesev.results.notes import info
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted
-from bayesev.utils.progress import progress
-from bayesev.utils.spelling import option
 
 _LEGEND = 30_000  # characters at the top of a file, in which an agency describes it
 _LONGEST_PERIOD = 1_000_000  # years
@@ -328,3 +328,37 @@ def _read_periods(path: Path, form: Format) -> dict[int, float]:
             )
         levels |= dict.fromkeys(years, float(level))
     return levels
+
+
+def read_table_of(table: Table, legend: str, request: Request) -> Record:
+    """Read a table by its agency's reader, or else as a plain one.
+
+    `legend` is the top of the file, in which an agency describes it.
+    """
+    for agency in (usgs_peaks, usgs_api, usgs_daily):
+        if (record := agency.read(table.respelled(str.lower), legend, request)) is not None:
+            return record
+    if request.drop_codes:
+        raise InputError(f"{option('drop_codes')} is for USGS files, and this is none")
+    for agency in (ghcn, ecad, knmi):
+        if (record := agency.read(table.respelled(str.upper), legend, request)) is not None:
+            return record
+    return plain.read(table, request)
+
+
+def read_gaps(source: Any, form: Format) -> Array:
+    """Return (gap, 2) seconds. An end that is given as a day includes that day."""
+    if isinstance(source, str | Path):
+        table = read_table(read_content(Path(source), form.encoding), form)
+        columns: list[Any] = [table.times(name) for name in table.names[:2]]
+    else:
+        frame = pd.DataFrame(as_pandas(source))
+        columns = [labels.from_index(pd.Index(column)) for _, column in frame.iloc[:, :2].items()]
+    if len(columns) < 2 or any(times is None or times.grain != "time" for times in columns):
+        raise InputError(f"{option('gaps')} needs two columns of dates: each gap's first and last")
+    starts, ends = (times.seconds for times in columns)
+    if (backwards := ends < starts).any():
+        raise InputError(
+            f"the gap from {columns[0].name(int(backwards.argmax()))} ends before it starts"
+        )
+    return np.column_stack([starts, ends + (0 if np.any(ends % DAY) else DAY)])

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import counted, listing, plain
+from bayesev.core.notes import Note, warning
 from bayesev.data.time.timeline import Timeline
 from bayesev.io.selection import Condition
-from bayesev.results.notes import Note, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing, plain
-from bayesev.utils.spelling import option
 
 NOT_VALUES = re.compile(
     r"(.*[\W_])?(codes?|cd|flags?|quality|qc|id|station|site|attributes|lat|lon|latitude|longitude"
@@ -80,3 +81,40 @@ def one_station(cells: Array) -> str:
             f"{option('where')} COLUMN={cells[0]}, for the name or the position of their column"
         )
     return str(cells[0])
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A DataFrame with the methods of `selection.Columns`. Named levels of its index count too."""
+
+    data: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def names(self) -> list[str]:
+        levels = [name for name in self.data.index.names if name is not None]
+        return list(dict.fromkeys(map(str, [*self.data.columns, *levels])))
+
+    def find(self, name: str) -> str:
+        return name if name in self.names else choose(self.names, name, "the condition")
+
+    def _column(self, name: str) -> pd.Series:
+        if name in (names := list(map(str, self.data.columns))):
+            return self.data.iloc[:, names.index(name)]
+        return pd.Series(self.data.index.get_level_values(name))
+
+    def numbers(self, name: str) -> Array:
+        return as_floats(self._column(name), name)
+
+    def text(self, name: str) -> Array:
+        """Return the cells as a file would have them, with blanks for the missing."""
+        column = self._column(name)
+        if column.dtype == object:  # its cells may be lists, which have no hash
+            column = column.map(str, na_action="ignore")
+        codes, distinct = pd.factorize(column)
+        return np.array([*(str(cell).removesuffix(".0") for cell in distinct), ""], object)[codes]
+
+    def take(self, rows: Array) -> "Frame":
+        return Frame(self.data.iloc[rows])

@@ -9,14 +9,13 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import counted, listing
+from bayesev.core.notes import info
 from bayesev.data import absences
 from bayesev.data.record import Record
 from bayesev.data.time.timeline import Timeline
-from bayesev.results.notes import info
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing
-from bayesev.utils.spelling import either, option
 
 ANY = "*"
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}

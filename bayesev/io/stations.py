@@ -12,15 +12,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import counted, listing
+from bayesev.core.notes import site_left_out
+from bayesev.core.progress import progress
 from bayesev.data.grid_blocks import time_dimension
 from bayesev.data.record import Metadata, Record
 from bayesev.data.time import labels
 from bayesev.io import netcdf
-from bayesev.io.frames import Frame
 from bayesev.io.objects import as_pandas, from_dataset, from_object, times_of_table
 from bayesev.io.places import SITE, coordinates_in, coordinates_of
 from bayesev.io.read import as_asked, read_file, read_rows, require_only_years
-from bayesev.io.request import MEMBER_NAME, Request
+from bayesev.io.request import MEMBER_NAME, Frame, Request
 from bayesev.io.selection import (
     Columns,
     Condition,
@@ -33,11 +36,6 @@ from bayesev.io.tables import is_row_number
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
 from bayesev.io.text.times import find_times
-from bayesev.results.notes import site_left_out
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing
-from bayesev.utils.progress import progress
-from bayesev.utils.spelling import option
 
 _FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
 

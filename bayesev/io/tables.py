@@ -4,22 +4,24 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import counted, listing
+from bayesev.core.notes import Note, warning
 from bayesev.data.missing_codes import stands_apart
 from bayesev.data.record import Metadata, Record, representatives
+from bayesev.data.time.labels import YEAR_NAME
+from bayesev.data.time.text import is_date
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import units_in
-from bayesev.io.largest_files import read_ranked
+from bayesev.io.objects import from_ranked_table
 from bayesev.io.qualifiers import FLAG_NAME, qualified
 from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
 from bayesev.io.text.numbers import parse_numbers
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
-from bayesev.results.notes import Note, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing
-from bayesev.utils.spelling import option
 
 _NINES = 99  # too common a value to count as a code everywhere
 _BOUNDS = [
@@ -145,3 +147,24 @@ def _value_column(table: Table, taken: list[str]) -> str:
     if not table.headed:  # a station's number stands before the times
         likely = [name for name in likely if name != table.names[0] or not table.is_constant(name)]
     return choose(likely or choices, None)
+
+
+_RANK = re.compile(r"\d|first|second|third|fourth|fifth|(larg|high|low|small)est", re.I)
+
+
+def read_ranked(table: Table) -> Record | None:
+    """None unless the table has one row a year, and several columns of values."""
+    years = [name for name in table.numeric if YEAR_NAME.fullmatch(name)][:1]
+    names = [name for name in table.numeric if name not in years]
+    if not years or len(names) < 2 or not pd.Index(table.text(years[0])).is_unique:
+        return None
+    if odd := [name for name in names if not _RANK.search(name)]:
+        raise InputError(
+            f"{listing(names)} could be each year's largest events, or other quantities. If they "
+            f"are, name them r1, r2 and so on, and remove any other column, such as {odd[0]}"
+        )
+    frame = pd.DataFrame({name: table.numbers(name) for name in names})
+    for name in (name for name in table.names if table.mostly(name, is_date)):
+        frame[f"date {name}"] = [cell if is_date(cell) else None for cell in table.text(name)]
+    record = from_ranked_table(frame.set_index(table.times(years[0]).to_index()))
+    return record.described(bare=False, layout=f"a table of the events {listing(names, 10)}")

@@ -12,18 +12,18 @@ import xarray as xr
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.core.notes import info, warn, warning
+from bayesev.inference import gaussian
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import draws_of, record_gevs
-from bayesev.modeling.lowering import lowered
+from bayesev.modeling.graphs import lowered
 from bayesev.modeling.provenance import require_same_model
 from bayesev.modeling.rows import columns_of, observed_extremes, present_in, record_rows, whole_name
-from bayesev.normality import sandwich
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.results.notes import info, warn, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 _FEWEST_CLUSTERS, _FEW_CLUSTERS = 8, 20
 _DRAWS_A_PARAMETER = 5
@@ -89,7 +89,7 @@ def adjust_for_dependence(
     if (count := len(np.unique(clusters))) < _FEWEST_CLUSTERS:
         raise InputError(f"the adjustment needs {_FEWEST_CLUSTERS} clusters, and there are {count}")
     moved, rng = points.copy(), np.random.default_rng(random_seed)
-    moved[:, own] = sandwich.adjusted(points[:, own], terms, clusters, rng)
+    moved[:, own] = gaussian.adjusted(points[:, own], terms, clusters, rng)
     draws = density.variables.at(moved, (given.sizes["chain"], given.sizes["draw"]))
     draws = draws.assign_coords({dim: given[dim] for dim in trees.SAMPLE_DIMS})
     shown = front.shown(draws[[name for name in draws if name in given]])

@@ -11,10 +11,10 @@ import xarray as xr
 from bambi.families.multivariate import Multinomial
 from bambi.families.univariate import BinomialBaseFamily, StudentT, UnivariateFamily
 
+from bayesev.core.arrays import Array
 from bayesev.modeling.internals import arguments_of_bambis_predict, redefine
 from bayesev.spin import family as spins
 from bayesev.spin import rows
-from bayesev.utils.arrays import Array
 
 type Links = dict[str, list[str]]
 

@@ -15,6 +15,8 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
+from bayesev.core import tree as trees
+from bayesev.core.errors import InputError, either
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.graphs import evaluate, is_random
@@ -25,9 +27,6 @@ from bayesev.modeling.internals import (
     without_minibatches,
 )
 from bayesev.modeling.provenance import require_unshifted, shifted_by_bambi
-from bayesev.results import tree as trees
-from bayesev.utils.errors import InputError
-from bayesev.utils.spelling import either
 
 _KEPT = 2  # models whose compiled functions are kept
 _COMPARED = 1000  # draws that decide whether an intercept was shifted

@@ -12,10 +12,15 @@ from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.extremes.law import PARAMETERS
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.core.description import GEVPlace, Variable
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.gev.law import PARAMETERS
 from bayesev.modeling.gev_variables import ModelGEV, for_each_value, model_gevs
-from bayesev.modeling.graphs import evaluate
-from bayesev.modeling.lowering import lowered
+from bayesev.modeling.graphs import bare, evaluate, lowered
 from bayesev.modeling.provenance import (
     OtherModelError,
     observed_of,
@@ -23,13 +28,6 @@ from bayesev.modeling.provenance import (
     require_same_gev,
     require_unshifted,
 )
-from bayesev.modeling.tensors import bare
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.results.description import GEVPlace, Variable
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 GROUP = "bayesev_gev"
 MAX_VALUES = 200_000_000

@@ -15,7 +15,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from bayesev.modeling.distributions.continuous_rvs import GEVRV, RoundedGEVRV
+from bayesev.modeling.distributions.formulas import GEVRV, RoundedGEVRV
 
 
 class ModelGEV(NamedTuple):

@@ -12,8 +12,8 @@ from pymc.step_methods.compound import StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 
-from bayesev.utils.arrays import Array, require_probability
-from bayesev.utils.errors import InputError
+from bayesev.core.arrays import Array, require_probability
+from bayesev.core.errors import InputError
 
 _GAIN, _DECAY = 4.0, 0.8
 

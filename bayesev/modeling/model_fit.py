@@ -10,19 +10,17 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.replace import graph_replace
 
-from bayesev.extremes.law import Law
-from bayesev.extremes.result import At, GEVFit
-from bayesev.extremes.selection import selected
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.gev.law import Law
+from bayesev.gev.result import At, GEVFit, selected
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.gev_variables import model_gevs, written_parameters
-from bayesev.modeling.graphs import depends, evaluate
-from bayesev.modeling.lowering import lowered
+from bayesev.modeling.graphs import depends, evaluate, lowered
 from bayesev.modeling.rows import columns_of, whole_name
-from bayesev.results import tree as trees
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 
 @dataclass(frozen=True)

@@ -10,24 +10,23 @@ from pytensor.tensor import TensorVariable as Tensor
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtr
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import ImproperPosteriorError, InputError
+from bayesev.core.notes import warn
 from bayesev.data.extraction import observe_blocks
 from bayesev.data.observations import Observations
-from bayesev.extremes.exact.posterior import ExactPosterior
-from bayesev.extremes.law import PARAMETERS, Law, period_variate
-from bayesev.extremes.level_priors import LevelPriors
-from bayesev.extremes.model import Model
-from bayesev.extremes.options import Bounds, PriorLike, Suspects
-from bayesev.extremes.posterior import Posterior, posterior
-from bayesev.extremes.priors import ShapePrior, shape_prior, to_xi
-from bayesev.extremes.screening.suspects import require_policy, screen_values
-from bayesev.extremes.screening.trend import find_trend
+from bayesev.gev.exact.posterior import ExactPosterior
+from bayesev.gev.law import PARAMETERS, Law, period_variate
+from bayesev.gev.options import Bounds, PriorLike, Suspects
+from bayesev.gev.parameter_priors import LevelPriors
+from bayesev.gev.posterior import Model, Posterior, posterior
+from bayesev.gev.priors import ShapePrior, shape_prior, to_xi
+from bayesev.gev.screening.policy import require_policy, screen_values
+from bayesev.gev.screening.trend import find_trend
 from bayesev.io.read import as_record
 from bayesev.modeling.distributions import formulas
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.support.transforms import GumbelRange
-from bayesev.results.notes import warn
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import ImproperPosteriorError, InputError
 
 
 def log_g(prior: ShapePrior, xi: Tensor, upper: float) -> Tensor:

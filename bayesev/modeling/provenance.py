@@ -8,14 +8,13 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.errors import InputError, either
+from bayesev.core.formatting import listing
 from bayesev.modeling.gev_variables import ModelGEV
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.internals import data_groups
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
-from bayesev.utils.spelling import either
 
 ANOTHER = "the draws are from another model"
 

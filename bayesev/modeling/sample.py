@@ -7,25 +7,23 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from bayesev.extremes.options import Suspects
-from bayesev.extremes.screening.suspects import require_policy
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.errors import BayesevWarning, InputError
+from bayesev.core.formatting import listing
+from bayesev.core.notes import Note, warn, warning
+from bayesev.gev.options import Suspects
+from bayesev.gev.screening.policy import require_policy
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
-from bayesev.modeling.graphs import Draft, depends
+from bayesev.modeling.graphs import Draft, depends, lowered
 from bayesev.modeling.internals import with_dims_renamed
-from bayesev.modeling.lowering import lowered
-from bayesev.modeling.rows import record_rows
+from bayesev.modeling.rows import dependence_notes, record_rows
 from bayesev.modeling.screening import screen_model
-from bayesev.modeling.site_dependence import dependence_notes
 from bayesev.modeling.support import rewrite as support
-from bayesev.modeling.support.shape_signs import mix
-from bayesev.modeling.support.start import default_start, valid_start
+from bayesev.modeling.support.likelihoods import default_start, valid_start
+from bayesev.modeling.support.rewrite import mix
 from bayesev.modeling.support.transforms import FAR, XI_NOISE, Confining
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.results.notes import Note, warn, warning
-from bayesev.utils.errors import BayesevWarning, InputError
-from bayesev.utils.formatting import listing
 
 _DENSITIES = {"log_likelihood": pm.compute_log_likelihood, "log_prior": pm.stats.compute_log_prior}
 _NO_START = (

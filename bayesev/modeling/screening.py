@@ -9,21 +9,21 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
+from bayesev.core.notes import Note
 from bayesev.data.extraction import FEWEST_PEAKS
 from bayesev.data.observations import MIN_DISTINCT, Observations, Thresholds, exactly, has_spread
 from bayesev.data.record import Metadata
 from bayesev.data.time.labels import years_of
-from bayesev.extremes.options import Suspects
-from bayesev.extremes.priors import shape_prior
-from bayesev.extremes.screening.suspects import screen_codes, screen_values
-from bayesev.extremes.screening.trend import find_trend
-from bayesev.modeling.distributions.continuous_rvs import GPDRV
+from bayesev.gev.options import Suspects
+from bayesev.gev.priors import shape_prior
+from bayesev.gev.screening.policy import screen_codes, screen_values
+from bayesev.gev.screening.trend import find_trend
+from bayesev.modeling.distributions.formulas import GPDRV
 from bayesev.modeling.gev_variables import for_each_value, model_gevs, unwrap
 from bayesev.modeling.graphs import depends, evaluate
-from bayesev.modeling.support.start import default_start
-from bayesev.results.notes import Note
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
+from bayesev.modeling.support.likelihoods import default_start
 
 _MOST_SLOPES = 8
 

@@ -7,20 +7,18 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from bayesev.modeling.distributions.spin_rvs import SpinRV
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.modeling.distributions.spin_ops import SpinRV
 from bayesev.modeling.frontends import frontend
 from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.gev_variables import unwrap
-from bayesev.modeling.graphs import evaluate, uncompiled
-from bayesev.modeling.lowering import lowered
+from bayesev.modeling.graphs import evaluate, lowered, uncompiled
 from bayesev.modeling.provenance import require_same_data
-from bayesev.results import tree as trees
 from bayesev.spin.family import CurieWeissFamily, PottsFamily
-from bayesev.spin.regression import Regression
-from bayesev.spin.summary import draws_to_take
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
+from bayesev.spin.summary import Regression, draws_to_take
 
 _REPLICAS = 200
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import xarray as xr
 
-from bayesev.normality.gaussian import Gaussian
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.inference.gaussian import Gaussian
 from bayesev.normality.labels import variable_of
 from bayesev.normality.marginals import Quantity
-from bayesev.results import tree as trees
-from bayesev.utils.arrays import Array
 
 LAPLACE, NESTED = "Laplace", "nested Laplace"
 

@@ -1,7 +1,8 @@
-"""The result of the normality check, and how it prints."""
+"""The result of the normality check, and how it is put into words."""
 
 import html
 import textwrap
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,13 +10,79 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.normality import energy, marginals
+from bayesev.core.arrays import Array
+from bayesev.core.formatting import estimate, listing, number, percent
+from bayesev.inference.importance.weighted import pareto_k
+from bayesev.normality import marginals
 from bayesev.normality.comparison import LAPLACE, Comparison, NormalComparison
-from bayesev.normality.energy import EnergyTest
-from bayesev.normality.importance.weighted import pareto_k
 from bayesev.normality.labels import variable_of
-from bayesev.utils.arrays import Array
-from bayesev.utils.formatting import estimate, number, percent
+from bayesev.normality.marginals import EnergyTest
+
+_MOST = 100  # a shift or a ratio of widths beyond this is past what q's draws can measure
+
+
+def well_approximated(table: pd.DataFrame, ci_prob: float, effective: float) -> np.ndarray:
+    """The rows whose error is small, or within the draws' noise."""
+    promised, noise = 1 - ci_prob, 1 / np.sqrt(effective)
+    missed = table["mass_below"].to_numpy() + table["mass_above"].to_numpy()
+    most = 1.5 * promised + 3 * np.sqrt(promised) * noise
+    return (table["cdf_gap"].to_numpy() < max(0.05, min(0.015 + 1.5 * noise, 0.08))) & (
+        missed < most
+    )
+
+
+def sentences(
+    table: pd.DataFrame, good: np.ndarray, ci_prob: float, variable_names: Container[str] = ()
+) -> list[str]:
+    """Say which quantity is worst, and which can and cannot be read off the approximation."""
+    if good.all():
+        return ["Each quantity alone is fine to read off it: the error is in their joint law."]
+    variables = np.array([variable_of(name, variable_names) for name in table.index])
+    missed = (table["mass_below"] + table["mass_above"]).to_numpy()
+    order = [i for i in np.argsort(-table["cdf_gap"].to_numpy() - missed) if not good[i]]
+    wrong = list(dict.fromkeys(variables[order]))
+
+    def counted(variable: str) -> str:
+        rows = variables == variable
+        if rows.sum() == 1 or not good[rows].any():
+            return variable
+        bad = table.index[rows & ~good]
+        return listing(bad) if len(bad) < 3 else f"{variable} ({len(bad)} of {rows.sum()})"
+
+    name = table.index[order[0]]
+    lead = f"Only {name} is off: it is" if len(order) == 1 else f"The worst is {name}, which is"
+    lines = [
+        f"{lead} {_faults(table.iloc[order[0]])}, and {percent(missed[order[0]])} of it lies "
+        f"outside the approximation's {100 * ci_prob:g}% interval."
+    ]
+    if len(order) > 1:
+        lines.append(f"Do not read off it: {listing(map(counted, wrong), 6)}.")
+    if right := [each for each in dict.fromkeys(variables) if each not in wrong]:
+        lines.append(f"Fine to read off it: {listing(right, 6)}.")
+    return lines
+
+
+def _faults(row: pd.Series) -> str:
+    """Describe how one marginal of the posterior differs from the approximation's."""
+    shift, spread, skew = row["shift"], row["spread"], row["skew"]
+    faults = []
+    if abs(skew) > 0.05:
+        faults.append(f"skewed to the {'right' if skew > 0 else 'left'}")
+    if abs(shift) > 0.1:
+        direction = "up" if shift > 0 else "down"
+        faults.append(f"shifted {direction} by {_size(abs(shift))} standard deviations")
+    if spread < np.exp(-0.12) or spread > np.exp(0.12):
+        faults.append(f"{_size(spread)} times as wide")
+    return ", ".join(faults) or "of another shape"
+
+
+def _size(value: float) -> str:
+    if value > _MOST:
+        return f"over {_MOST}"
+    if value < 1 / _MOST:
+        return f"under {1 / _MOST:g}"
+    return f"{value:.0f}" if value >= 10 else f"{value:.2g}"
+
 
 CLOSE, ROUGH = 0.07, 0.14
 NEVER_CLOSE = 0.1  # a distance that its error lets pass this is not called close
@@ -115,20 +182,24 @@ class NormalityCheck:
             centered = comparison.draws - np.median(comparison.draws, axis=(0, 1))
             sizes = comparison.effective_size(np.dstack([centered, np.abs(centered)]))
             size = min(size, sizes.min())
-        thinned = energy.thinned(comparison.draws, size)
+        thinned = marginals.thinned(comparison.draws, size)
         # Resampling repeats some draws, which the test would hold against them.
         return comparison.q.whiten(thinned[np.sort(np.unique(thinned, True, axis=0)[1])])
 
     @cached_property
     def energy_any_normal(self) -> EnergyTest:
         return (
-            _NO_TEST if self._independent is None else energy.energy_test(self._independent, True)
+            _NO_TEST
+            if self._independent is None
+            else marginals.energy_test(self._independent, True)
         )
 
     @cached_property
     def energy_laplace(self) -> EnergyTest:
         return (
-            _NO_TEST if self._independent is None else energy.energy_test(self._independent, False)
+            _NO_TEST
+            if self._independent is None
+            else marginals.energy_test(self._independent, False)
         )
 
     @cached_property

@@ -9,14 +9,20 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesev.api.lookup import find_gev, find_gevs, find_rows
+from bayesev.analysis.approximations import laplace_levels
+from bayesev.analysis.lookup import find_gev, find_gevs, find_rows
+from bayesev.analysis.populations import CombinedFit
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array, quantiles, tails
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.core.storage import describe
 from bayesev.data.observations import Observations, exactly
 from bayesev.data.units import is_flow
-from bayesev.extremes import law, risk
-from bayesev.extremes.delta_method import laplace_levels
-from bayesev.extremes.plotting_positions import moved_between, plotting_positions
-from bayesev.extremes.predictive.levels import predictive_level
-from bayesev.extremes.result import At, GEVFit
+from bayesev.gev import law, risk
+from bayesev.gev.residuals import moved_between, plotting_positions
+from bayesev.gev.result import At, GEVFit
+from bayesev.gev.risk import predictive_level
 from bayesev.plots import residuals
 from bayesev.plots.record import add_record, time_axis
 from bayesev.plots.style import (
@@ -26,6 +32,7 @@ from bayesev.plots.style import (
     LAPLACE,
     OTHER,
     POSTERIOR,
+    SEVERAL,
     Canvas,
     keep_in_view,
     legend_below,
@@ -36,11 +43,6 @@ from bayesev.plots.style import (
     quantity_label,
     single,
 )
-from bayesev.results import tree as trees
-from bayesev.results.storage import describe
-from bayesev.utils.arrays import Array, quantiles, tails
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 PREDICTIVE_LABEL = "predictive (expected probability)"
 _MOST_POINTS = 400
@@ -307,5 +309,20 @@ def draw_levels_over_time(
     add_record(ax, fit, axis)
     known = np.r_[record.values, record.upper[record.upper < np.inf], record.lower[~record.under]]
     keep_in_view(ax, x[shown], bands, record.shown(known), POSTERIOR)
+    legend_below(figure, ax)
+    return figure
+
+
+def draw_populations(fit: CombinedFit, at: At, ci_prob: float) -> Figure:
+    figure = draw_return_levels(fit, at, ci_prob, laplace=False)
+    (ax,), periods = figure.axes, 1 + np.geomspace(0.05, 1000, 40)
+    for (name, member), part, colour in zip(
+        fit.members.items(), fit.law(at).parts, cycle(SEVERAL[2:])
+    ):
+        medians = np.median(trees.flat(risk.levels_of(part, periods)), axis=0)
+        medians[member.short_of_threshold(medians)] = np.nan
+        style: dict[str, Any] = {"color": colour, "label": f"{literal(name, 24)} alone"}
+        ax.plot(law.period_variate(periods), medians, "--", scalex=False, scaley=False, **style)
+    figure.legends.clear()
     legend_below(figure, ax)
     return figure

@@ -11,13 +11,17 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 from scipy.special import betaincinv, chdtri, ndtr, ndtri
 
-from bayesev.api.comparisons import comparison, nested_comparison, several
+from bayesev.analysis.check import comparison, nested_comparison, several
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array, as_floats, quantiles
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.core.storage import describe
+from bayesev.inference.gaussian import Gaussian
 from bayesev.normality import marginals
 from bayesev.normality.comparison import NESTED, Comparison, NormalComparison
-from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.labels import split_label, spoken_label
 from bayesev.normality.marginals import Quantity
-from bayesev.plots.selection import Coords, Names, select
 from bayesev.plots.style import (
     BAND,
     DATA,
@@ -25,18 +29,16 @@ from bayesev.plots.style import (
     POSTERIOR,
     SEVERAL,
     Canvas,
+    Coords,
+    Names,
     legend_below,
     literal,
     mark_overflow,
     on_canvas,
     panels,
+    select,
     single,
 )
-from bayesev.results import tree as trees
-from bayesev.results.storage import describe
-from bayesev.utils.arrays import Array, as_floats, quantiles
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 
 @on_canvas
@@ -110,7 +112,7 @@ def _compared(
     comparisons = {label: comparison(tree) for label, tree in fits.items()}
     tree, *others = fits.values()
     if "beta" in named and (about := describe(tree)).family == "gev":
-        from bayesev.extremes.end_point_form import with_end_point
+        from bayesev.analysis.approximations import with_end_point
 
         comparisons = {
             label: with_end_point(each, about.direction)

@@ -1,4 +1,4 @@
-"""A region's maps, its shapes, and its predictions of sites that were left out."""
+"""A region's maps, shapes and predictions, and one gauge's IDF curves."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,14 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesev.api.lookup import find_gev
-from bayesev.extremes.region import summary
-from bayesev.extremes.result import NETWORK, At, GEVFit
-from bayesev.plots.geography import name_points
-from bayesev.plots.maps import draw_map, located
+from bayesev.analysis import regions
+from bayesev.analysis.lookup import find_gev
+from bayesev.analysis.regions import predict_sites
+from bayesev.core import tree as trees
+from bayesev.core.arrays import quantiles, tails
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import per_unit_of
+from bayesev.gev import risk
+from bayesev.gev.result import NETWORK, At, GEVFit
+from bayesev.gev.risk import predictive_level
+from bayesev.plots.maps import draw_map, located, name_points
 from bayesev.plots.style import (
     BAND,
     DATA,
@@ -28,9 +35,7 @@ from bayesev.plots.style import (
     panels,
     single,
 )
-from bayesev.results import tree as trees
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import per_unit_of
+from bayesev.region.prediction import can_predict
 
 _MOST_NAMED = 40
 
@@ -55,7 +60,7 @@ def plot_region(
     >>> figure = bev.plot_region(bev.fit_gev_region(stations, places))
     """
     fit = find_gev(idata)
-    figures = summary.pooled_figures(fit, period, ci_prob, at)
+    figures = regions.pooled_figures(fit, period, ci_prob, at)
     if not can_map(figures):
         raise InputError("a map needs the coordinates of several places")
     return draw_maps(fit, layers_of(fit, figures, period, ci_prob))
@@ -71,7 +76,7 @@ def layers_of(
 ) -> dict[str, xr.DataArray]:
     """Return what to map, by its title. The name of each array chooses its colours."""
     units = f" ({fit.about.units})" if fit.about.units else ""
-    lower, level, upper = (figures[f"{summary.level_key(period)}_pooled{e}"] for e in summary.ENDS)
+    lower, level, upper = (figures[f"{regions.level_key(period)}_pooled{e}"] for e in regions.ENDS)
     layers, width = {f"{period:g}-year level{units}": level}, f"width of its {ci_prob:.0%} interval"
     if fit.has_a_zero and level.min() > 0:
         layers[f"{width} (% of it)"] = 100 * (upper - lower) / level
@@ -155,8 +160,8 @@ def plot_shapes(idata: xr.DataTree, ci_prob: float = 0.95, *, ax: Canvas = None)
     --------
     >>> figure = bev.plot_shapes(bev.fit_gev_region(stations))
     """
-    summary.require_region(fit := find_gev(idata))
-    return draw_shapes(summary.table(fit, 100, ci_prob))
+    regions.require_region(fit := find_gev(idata))
+    return draw_shapes(regions.table(fit, 100, ci_prob))
 
 
 def draw_shapes(table: pd.DataFrame) -> Figure:
@@ -168,7 +173,7 @@ def draw_shapes(table: pd.DataFrame) -> Figure:
     x = np.arange(len(rows))
     few = len(rows) <= _MOST_NAMED
     for kind, color, shift in (("alone", "#999999", -0.15), ("pooled", POSTERIOR, 0.15)):
-        lower, median, upper = (rows[f"xi_{kind}{end}"] for end in summary.ENDS)
+        lower, median, upper = (rows[f"xi_{kind}{end}"] for end in regions.ENDS)
         ax.vlines(x + shift, lower, upper, color, alpha=0.7 if few else 0.3, lw=1.5 if few else 0.8)
         ax.plot(x + shift, median, "o", color=color, markersize=4 if few else 1.5, label=kind)
     if few:
@@ -177,3 +182,71 @@ def draw_shapes(table: pd.DataFrame) -> Figure:
     ax.set(xlabel=dim if few else "sites, in order of their own shape", ylabel="shape xi")
     legend_below(figure, ax)
     return figure
+
+
+_POINTS, _DRAWS = 30, 1000  # along a curve, and in each chain
+
+
+@on_canvas
+def plot_durations(
+    idata: xr.DataTree,
+    periods: Sequence[float] = (2, 10, 100),
+    ci_prob: float = 0.95,
+    *,
+    at: At = None,
+    intensity: bool = False,
+    ax: Canvas = None,
+) -> Figure:
+    """Intensity-duration-frequency (IDF) curves with their intervals, as depths or intensities.
+
+    With a covariate they hold at `at`, and by default in the last year.
+
+    See Also
+    --------
+    fit_durations
+
+    Examples
+    --------
+    >>> depths = bev.fit_durations(daily[:"2009"], random_seed=1)
+    >>> figure = bev.plot_durations(depths, intensity=True)
+    """
+    return draw_durations(find_gev(idata), periods, ci_prob, at, intensity)
+
+
+def draw_durations(
+    fit: GEVFit, periods: Sequence[float], ci_prob: float, at: At, intensity: bool
+) -> Figure:
+    """Draw `plot_durations` for a fit."""
+    if not fit.is_of_places or fit.varies_over != ["duration"]:
+        raise InputError("this needs the result of fit_durations")
+    figure, ax = single()
+    marked, climate = fit.draws(fit.place.xi)["hours"], fit.latest(at)
+    curve = _filled_in(fit, marked.values) if can_predict(fit) else fit
+    periods = sorted(np.atleast_1d(periods))
+    for period, color in zip(periods, colormaps["viridis"](np.linspace(0.75, 0, len(periods)))):
+        levels = risk.return_level(curve, period, climate).sortby("hours")
+        hours = levels["hours"].values
+        band = quantiles(trees.flat(levels), tails(ci_prob), axis=0) / (hours if intensity else 1)
+        ax.fill_between(hours, band[0], band[2], color=color, alpha=0.18, linewidth=0)
+        if period == periods[-1]:
+            depths = predictive_level(curve, period, climate).sortby("hours")
+            label = f"{period:g} years, predictive"
+            ax.plot(hours, depths / (hours if intensity else 1), "--", color=color, label=label)
+        dots = np.isclose(hours[:, None], marked).any(axis=1)
+        ax.plot(hours, band[1], "o-", color=color, label=f"{period:g} years", ms=3, markevery=dots)
+    units = literal(fit.about.units or "", 16)
+    label = f"intensity ({units}/h)" if intensity else f"depth ({units})"
+    label = label if units else "intensity, per hour" if intensity else "depth"
+    ax.set(xscale="log", xlabel="duration", ylabel=label)
+    ax.set_xticks([], minor=True)
+    ax.set_xticks(marked, marked["duration"].values, rotation=45 if marked.size > 7 else 0)
+    log_axis(ax)
+    legend_below(figure, ax, 4)
+    return figure
+
+
+def _filled_in(fit: GEVFit, hours: np.ndarray) -> GEVFit:
+    """Return the GEV at the fitted durations and at many between them."""
+    seconds = 3600 * np.r_[hours, np.geomspace(hours.min(), hours.max(), _POINTS)]
+    durations = [f"{each}s" for each in np.unique(seconds.round().astype(int))]
+    return find_gev(predict_sites(fit.tree, durations, draws=_DRAWS, random_seed=0))

@@ -11,8 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import betaincinv
 
-from bayesev.api.lookup import find_rows
-from bayesev.extremes.residuals import Rows
+from bayesev.analysis.lookup import find_rows
+from bayesev.core.arrays import Array, quantiles, tails
+from bayesev.core.errors import InputError
+from bayesev.gev.residuals import Rows
 from bayesev.plots.style import (
     BAND,
     DOTS,
@@ -27,8 +29,6 @@ from bayesev.plots.style import (
     panels,
     single,
 )
-from bayesev.utils.arrays import Array, quantiles, tails
-from bayesev.utils.errors import InputError
 
 
 @on_canvas

@@ -7,6 +7,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesev.core.arrays import Array, as_floats, quantiles
+from bayesev.core.errors import InputError
+from bayesev.core.storage import describe
 from bayesev.plots.normality import regions
 from bayesev.plots.style import (
     BAND,
@@ -21,12 +24,9 @@ from bayesev.plots.style import (
     panels,
     single,
 )
-from bayesev.results.storage import describe
 from bayesev.spin import frequencies
 from bayesev.spin.model import SpinModel
 from bayesev.spin.result import colour_names, from_tree, shown_colours
-from bayesev.utils.arrays import Array, as_floats, quantiles
-from bayesev.utils.errors import InputError
 
 _PROJECTED = 100_000
 _CURVES: dict[str, dict[str, Any]] = {

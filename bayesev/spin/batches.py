@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayesev.numerics.compilation import allocating_kernel
+from bayesev.core.arrays import Array
+from bayesev.core.compilation import allocating_kernel
 from bayesev.spin import curie_weiss_sum, potts_sum
 from bayesev.spin.counts import MAX_POTTS_WORK, MAX_SPINS
 from bayesev.spin.terms import LARGEST
-from bayesev.utils.arrays import Array
 
 
 @allocating_kernel

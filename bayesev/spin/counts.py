@@ -10,11 +10,11 @@ import pandas as pd
 import xarray as xr
 from scipy.special import gammaln
 
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import plain
 from bayesev.data.alignment import aligned, labels_of
 from bayesev.io.objects import as_pandas
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import plain
 
 MAX_P, MAX_Q = 50, 50
 MAX_SPINS = 100_000_000

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from bayesev.numerics import simd
-from bayesev.numerics.compilation import allocating_kernel, inner
+from bayesev.core import simd
+from bayesev.core.arrays import Array
+from bayesev.core.compilation import allocating_kernel, inner
 from bayesev.spin.terms import LARGEST, NOTHING, STIRLING_FROM, bulge, entropy, power, stirling
-from bayesev.utils.arrays import Array
 
 
 @inner

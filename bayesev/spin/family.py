@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
 from bayesev.spin import counts as checks
 from bayesev.spin import curie_weiss_sum, potts_sum
 from bayesev.spin.terms import LARGEST
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 PARAMETERS = ("beta", "h")
 MAX_ENUMERATED = 40_000_000

@@ -11,20 +11,19 @@ import numpy as np
 import xarray as xr
 from numpy.polynomial import chebyshev
 
-from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.importance import sampler
-from bayesev.normality.importance.mixture import Mixture
-from bayesev.normality.importance.target import Joint
-from bayesev.normality.importance.weighted import Weighted
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.results.description import Evidence
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.core.description import Evidence
+from bayesev.core.errors import ImproperPosteriorError, InputError
+from bayesev.inference.gaussian import Gaussian
+from bayesev.inference.importance import sampler
+from bayesev.inference.importance.mixture import Mixture
+from bayesev.inference.importance.weighted import Joint, Weighted
 from bayesev.spin import rows
 from bayesev.spin.counts import Groups, log_multiplicity
 from bayesev.spin.model import PottsModel
 from bayesev.spin.result import data_groups, description_of
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import ImproperPosteriorError, InputError
 
 _WIDE = 10.0  # the prior's standard deviation of beta, and of each field about their mean
 _MOST_EFFECTIVE, _BUDGET, _OWN_DRAWS = 10_000, 200_000, 600

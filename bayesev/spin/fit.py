@@ -6,24 +6,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.description import Evidence
+from bayesev.core.errors import ImproperPosteriorError, InputError, option
+from bayesev.core.progress import progress
 from bayesev.data.alignment import labels_of
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.results.description import Evidence
-from bayesev.spin import notes
+from bayesev.spin import result
 from bayesev.spin.counts import Groups, from_successes, in_order_of, whole_numbers
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.fields import fit_fields
 from bayesev.spin.likelihood import Likelihood, read_known
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
-from bayesev.spin.posterior import axes_for, draw_posterior, find_mle, laplace_group
-from bayesev.spin.priors import make_prior
+from bayesev.spin.posterior import axes_for, draw_posterior, find_mle, laplace_group, make_prior
 from bayesev.spin.result import data_groups, description_of, with_checks
 from bayesev.spin.truncation import read_window
 from bayesev.spin.undeclared_truncation import check_absent_counts
-from bayesev.utils.errors import ImproperPosteriorError, InputError
-from bayesev.utils.progress import progress
-from bayesev.utils.spelling import option
 
 
 def fit_curie_weiss(
@@ -191,7 +189,7 @@ def _fit(
     prior = make_prior(density, bounds, {"beta": beta, "h": h})
     escapes = likelihood.escapes(prior.box)
     if escapes and not prior.factors:
-        raise ImproperPosteriorError(notes.why_improper(likelihood, escapes, free))
+        raise ImproperPosteriorError(result.why_improper(likelihood, escapes, free))
     mle, reason = find_mle(likelihood, free, point)
     absent = [] if truncated is False else check_absent_counts(likelihood, free, mle)
     axes = axes_for(
@@ -210,7 +208,7 @@ def _fit(
     full = np.tile(point, (len(draws), 1))
     full[:, free] = draws
     known = {PARAMETERS[i]: point[i] for i in {0, 1} - set(free)}
-    transition = notes.nearest_transition(model, full, int(groups.sizes.max()))
+    transition = result.nearest_transition(model, full, int(groups.sizes.max()))
     description = replace(
         description_of(
             model, known, "own" if prior.factors else "flat", *transition, groups.window
@@ -218,7 +216,7 @@ def _fit(
         method="exact",
         evidence=Evidence(evidence, error),
         no_laplace=reason if mle is None else None,
-        notes=(*notes.caveats(model, groups, full, free, prior.box), *absent),
+        notes=(*result.caveats(model, groups, full, free, prior.box), *absent),
     )
     if mle is not None:
         laplace = laplace_group(likelihood, prior, free, mle, lambda x: logpdf(x) + evidence, rng)

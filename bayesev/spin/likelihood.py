@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
+from bayesev.core.arrays import Array, as_floats
+from bayesev.core.errors import InputError, NoMLEError
 from bayesev.spin.counts import Groups, log_multiplicity
 from bayesev.spin.family import PARAMETERS, Family
 from bayesev.spin.truncation import normalizer
-from bayesev.utils.arrays import Array, as_floats
-from bayesev.utils.errors import InputError, NoMLEError
 
 type Box = Array  # (parameter, lower or upper); a known parameter has equal ends
 WHOLE_PLANE = np.array([[-np.inf, np.inf]] * 2)

@@ -1,15 +1,198 @@
-"""The free energy's global maximizers, and the kind of point that they make."""
+"""The free energy, its global maximizers, and the kind of point that they make.
+
+There H = beta U(y) + h T_h(y) + S(y). Points are named by u = log(y / b), b being the other shares,
+because a phase can lie too near y = 0 or 1 to be told from it.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq, minimize_scalar
 from scipy.special import entr
 
-from bayesev.spin.family import Family
-from bayesev.spin.free_energy import Line, SpecialPoint
-from bayesev.utils.arrays import Array
+from bayesev.core.arrays import Array
+from bayesev.spin.family import CurieWeissFamily, Family
+
+
+class SpecialPoint(NamedTuple):
+    """Where H - max H is about -c (y - center)^order, y being m or the first colour's share."""
+
+    beta: float
+    h: float
+    center: float
+    order: int
+    c: float
+
+
+@dataclass(frozen=True)
+class Line:
+    """A model's free energy as a function of u, with its maxima and transitions.
+
+    U is the `interaction`, T_h the `field` and S the `entropy`. A *branch* is a range of u that
+    holds at most one local maximum. At a *special point* the maximum has no curvature.
+    """
+
+    model: Family
+
+    @cached_property
+    def spins(self) -> bool:
+        return isinstance(self.model, CurieWeissFamily)
+
+    @cached_property
+    def gain(self) -> int:
+        """dT_h / dy."""
+        return 2 if self.spins else 1
+
+    @cached_property
+    def odd(self) -> bool:
+        """Whether reversing the field reverses beta's role too."""
+        return self.spins and self.model.p % 2 == 1
+
+    @cached_property
+    def continuous(self) -> bool:
+        """Whether the transition at h = 0 has no jump."""
+        return self.model.q == 2 and self.model.p <= (2 if self.spins else 4)
+
+    def split(self, u: float) -> tuple[float, float]:
+        """Return the share y of the field's colour, and the share b of each other colour."""
+        small, others = math.exp(-abs(u)), self.model.q - 1
+        y, b = (1.0, small) if u > 0 else (small, 1.0)
+        return y / (y + others * b), b / (y + others * b)
+
+    def shares(self, u: float) -> Array:
+        y, b = self.split(u)
+        return np.where(np.arange(self.model.q) == self.model.field_colour, y, b)
+
+    def interaction(self, u: float, order: int = 0) -> float:
+        """U, or its derivative in y."""
+        (y, b), p, others = self.split(u), self.model.p, self.model.q - 1
+        if order > p:
+            return 0.0
+        if self.spins:
+            return math.perm(p, order) * 2**order * math.tanh(u / 2) ** (p - order)
+        return math.perm(p, order) * (
+            y ** (p - order) + others * (-1 / others) ** order * b ** (p - order)
+        )
+
+    def field(self, u: float) -> float:
+        return math.tanh(u / 2) if self.spins else self.split(u)[0]
+
+    def entropy(self, u: float) -> float:
+        y, b = self.split(u)
+        return -math.log(y) + (1 - y) * u if u > 0 else -math.log(b) - y * u
+
+    def value_at(self, u: float, beta: float, h: float) -> float:
+        return beta * self.interaction(u) + h * self.field(u) + self.entropy(u)
+
+    def field_at(self, u: float, beta: float) -> float:
+        """The h that makes u stationary. It is a local maximum where this rises with u."""
+        return (u - beta * self.interaction(u, 1)) / self.gain
+
+    def pull(self, u: float) -> float:
+        """-U''/S''. The curvature of H vanishes where beta is its reciprocal."""
+        y, b = self.split(u)
+        return self.interaction(u, 2) * y * b * (self.model.q - 1)
+
+    @cached_property
+    def _turns(self) -> list[float]:
+        """Where `pull` turns, whatever the parameters. Between them it is monotone."""
+
+        def slope(u: float) -> float:
+            y = self.split(u)[0]
+            return self.interaction(u, 3) * y * (1 - y) + self.interaction(u, 2) * (1 - 2 * y)
+
+        if self.continuous:
+            return [0.0]
+        grid = np.linspace(-15, 15, 600)
+        return [
+            brentq(slope, a, b, xtol=1e-15, maxiter=2000)
+            for a, b in pairwise(grid)
+            if slope(a) * slope(b) < 0
+        ]
+
+    def rising(self, beta: float) -> list[tuple[float, float]]:
+        """The ranges of u over which `field_at` rises: one for each branch of local maxima."""
+
+        def excess(u: float) -> float:
+            return beta * self.pull(u) - 1
+
+        # exp(-745) is the smallest positive double.
+        edges = pairwise([-745.0, *self._turns, 745.0])
+        ends = [
+            brentq(excess, a, b, xtol=1e-14) for a, b in edges if (excess(a) > 0) != (excess(b) > 0)
+        ]
+        return list(zip([-np.inf, *ends[1::2]], [*ends[::2], np.inf]))
+
+    def maximum(self, branch: tuple[float, float], beta: float, h: float) -> float | None:
+        """Return the u of a branch's local maximum, by Brent's method, or None if it has none."""
+        reach = 2 * self.model.p * abs(beta) + 1
+        low, high = max(branch[0], self.gain * h - reach), min(branch[1], self.gain * h + reach)
+        if low > high or self.field_at(low, beta) > h or self.field_at(high, beta) < h:
+            return None
+        if h == 0 and low <= 0 <= high:
+            return 0.0
+        return brentq(lambda u: self.field_at(u, beta) - h, low, high, xtol=1e-15, maxiter=2000)
+
+    @cached_property
+    def special(self) -> tuple[float, SpecialPoint]:
+        """The special point with beta > 0 and h >= 0, and its u."""
+        u = max((turn for turn in self._turns if turn >= 0), key=self.pull)
+        beta, (y, _) = 1 / self.pull(u), self.split(u)
+        order = 6 if self.continuous and self.model.p == 4 else 4
+        entropy = -math.factorial(order - 2) * (y ** (1 - order) + (1 - y) ** (1 - order))
+        c = -(beta * self.interaction(u, order) + entropy) / math.factorial(order)
+        return u, SpecialPoint(
+            beta, self.field_at(u, beta), self.field(u), order, c / self.gain**order
+        )
+
+    @cached_property
+    def special_points(self) -> list[tuple[float, SpecialPoint]]:
+        u, point = self.special
+        if self.continuous or self.model.q > 2:
+            return [(u, point)]
+        beta = -point.beta if self.odd else point.beta
+        return [(u, point), (-u, point._replace(beta=beta, h=-point.h, center=self.field(-u)))]
+
+    @cached_property
+    def critical_beta(self) -> float:
+        """The least beta at which, for h = 0, an ordered phase ties with the uniform one."""
+        if self.continuous:
+            return self.special[1].beta
+
+        def tie(u: float) -> float:
+            return (self.entropy(0) - self.entropy(u)) / (self.interaction(u) - self.interaction(0))
+
+        # The tie lies past the special point, and where u = beta U' with beta under 2 log q.
+        grid = np.linspace(self.special[0], 4 * self.model.p * math.log(self.model.q), 400)
+        best = int(np.argmin([tie(u) for u in grid]))
+        bounds = grid[max(best - 1, 0)], grid[min(best + 1, 399)]
+        return float(
+            minimize_scalar(tie, bounds=bounds, method="bounded", options={"xatol": 1e-10}).fun
+        )
+
+    def coexisting_field(self, beta: float) -> float:
+        """The h at which the last two branches tie, for beta past the special point."""
+        branches = self.rising(beta)
+        if len(branches) < 2:
+            return self.special[1].h
+        low, high = branches[-2:]
+
+        def lead(h: float) -> float:
+            # At the very end of a branch, rounding can lose its maximum.
+            ends = [self.maximum(low, beta, h), self.maximum(high, beta, h)]
+            first, second = (end if u is None else u for u, end in zip(ends, (low[1], high[0])))
+            return self.value_at(second, beta, h) - self.value_at(first, beta, h)
+
+        least, most = self.field_at(high[0], beta), self.field_at(low[1], beta)
+        least = max(least, self.field_at(low[0], beta)) if low[0] > -np.inf else least
+        if not lead(least) < 0 < lead(most):
+            return (least + most) / 2
+        return brentq(lead, least, most, xtol=1e-15)
+
 
 TOLERANCE = 1e-9
 

@@ -12,11 +12,11 @@ import math
 
 import numpy as np
 
-from bayesev.numerics import simd
-from bayesev.numerics.compilation import allocating_kernel, inner
+from bayesev.core import simd
+from bayesev.core.arrays import Array
+from bayesev.core.compilation import allocating_kernel, inner
 from bayesev.spin.potts_lattice import bounds, cell_start, is_read, mark, stride
 from bayesev.spin.terms import LARGEST, NOTHING, entropy, pick
-from bayesev.utils.arrays import Array
 
 _U = np.uint64  # an index that cannot be negative lets numba vectorise the loop
 

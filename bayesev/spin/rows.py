@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayesev.spin import batches, potts_small
+from bayesev.core.arrays import Array
+from bayesev.spin import batches, potts_lattice
 from bayesev.spin.family import Family
-from bayesev.utils.arrays import Array
 
 
 def rows_of(model: Family, n: Array, beta: Array, h: Array) -> Array:
@@ -31,7 +31,7 @@ def log_normalizers(model: Family, rows: Array) -> Array:
     values = np.full(rows.shape[:-1], np.nan)
     if not model.field_colour:
         flat = rows.reshape(-1, rows.shape[-1])
-        potts_small.sums(flat, model.p, values.reshape(-1), np.empty((0, 2, model.q)))
+        potts_lattice.sums(flat, model.p, values.reshape(-1), np.empty((0, 2, model.q)))
     if (left := np.isnan(values)).any():
         values[left] = normalizers(model, rows[left], 0)[0]
     return values
@@ -42,7 +42,7 @@ def moments(model: Family, rows: Array) -> tuple[Array, Array]:
     flat = rows.reshape(-1, rows.shape[-1])
     values, found = np.full(len(flat), np.nan), np.empty((len(flat), 2, model.q))
     if not model.field_colour:
-        potts_small.sums(flat, model.p, values, found)
+        potts_lattice.sums(flat, model.p, values, found)
     if (left := np.isnan(values)).any():
         _, slopes, curvatures = normalizers(model, flat[left], 2)
         means, variances = slopes[:, 1:], np.einsum("...ii->...i", curvatures)[:, 1:]

@@ -1,15 +1,19 @@
 """A spin model in the terms in which counts are reported: share, correlation and dispersion."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.optimize import minimize
 
-from bayesev.spin import rows
+from bayesev.core.arrays import Array, quantiles, tails
+from bayesev.spin import frequencies, rows
+from bayesev.spin.counts import Groups, log_multiplicity
 from bayesev.spin.family import Family
 from bayesev.spin.result import colour_names, from_tree
-from bayesev.utils.arrays import Array, quantiles, tails
 
 _FEWEST_DRAWS, _MOST_DRAWS, _WORK = 200, 4000, 2e7
 _MOST_SIZES, _CLASS_RATIO = 40, 1.1
@@ -59,3 +63,81 @@ def of_fit(tree: xr.DataTree, ci_prob: float) -> pd.DataFrame:
     some = slice(None, None, max(len(beta) // draws_to_take(model, sizes), 1))
     by_draw = rows.rows_of(model, sizes, beta[some, None], rows.each_field(model, h)[some, None])
     return summarize(model, by_draw, weights, colour_names(tree), ci_prob)
+
+
+_GROUPS_A_COEFFICIENT, _MOST_COEFFICIENTS = 4, 40
+
+
+def _span(draws: Array) -> Array:
+    """Return columns that span the draws of a parameter over (draw, group): its design matrix."""
+    _, sizes, axes = np.linalg.svd(draws - draws.mean(axis=0), full_matrices=False)
+    return axes[sizes > 1e-8 * np.abs(draws).max() * len(draws)].T * np.sqrt(draws.shape[1])
+
+
+@dataclass(frozen=True)
+class Regression:
+    model: Family
+    counts: Array  # (group, colour)
+    by_draw: Array  # the kernels' rows over (draw, group)
+    names: list[str]
+    is_truncated: bool
+
+    def summary(self, ci_prob: float) -> pd.DataFrame:
+        weights = np.ones(len(self.counts))
+        return summarize(self.model, self.by_draw, weights, self.names, ci_prob)
+
+    @cached_property
+    def _fields(self) -> Array:
+        """Over (draw, group, colour but the first), as log odds against the first at beta = 0."""
+        if self.model.field_colour:
+            return 2 * self.by_draw[..., 2:3]
+        return self.by_draw[..., 3:] - self.by_draw[..., 2:3]
+
+    def comparison(self, name: str) -> dict[str, tuple[float, int]] | None:
+        """Return each model's best log-likelihood and its number of parameters.
+
+        The rivals take the same covariates, for their log odds and for their dispersion. There are
+        none if those are so many that they must be group effects, which AIC cannot count.
+        """
+        draws, count, others = self._fields.shape
+        odds = _span(self._fields.swapaxes(1, 2).reshape(draws * others, count))
+        spread, own = _span(self.by_draw[..., 1]), _span(self._fields.reshape(draws, -1)).shape[1]
+        most = min(count / _GROUPS_A_COEFFICIENT, _MOST_COEFFICIENTS / others)
+        if self.is_truncated or odds.shape[1] + spread.shape[1] > most:
+            return None
+        spread_of_rival = spread if spread.size else np.ones((count, 1))
+        plain, mixed = (self._best(odds, each) for each in (None, spread_of_rival))
+        labels, size = frequencies.names_for(self.model.q), others * odds.shape[1]
+        return {
+            name: (self._own_best(), own + spread.shape[1]),
+            labels[0]: (plain, size),
+            labels[1]: (max(mixed, plain), size + spread_of_rival.shape[1]),
+        }
+
+    def _own_best(self) -> float:
+        """The posterior mean is next to the maximum, and nearer than any one draw."""
+        centre, sizes = self.by_draw.mean(axis=0), self.counts.sum(axis=1)
+        fields = (
+            centre[:, 2] * (self.counts @ [-1, 1])
+            if self.model.field_colour
+            else (centre[:, 2:] * self.counts).sum(axis=1)
+        )
+        energies = centre[:, 1] * sizes * self.model.statistics(self.counts)[:, 0] + fields
+        logs = rows.log_normalizers(self.model, centre)
+        return float(np.sum(log_multiplicity(self.counts) + energies - logs))
+
+    def _best(self, odds: Array, spread: Array | None) -> float:
+        groups, others = Groups(self.counts, np.ones(len(self.counts), int)), self.model.q - 1
+        size = others * odds.shape[1]
+
+        def loss(x: Array) -> float:
+            logits = np.pad(odds @ x[:size].reshape(-1, others), [(0, 0), (1, 0)])
+            totals = None if spread is None else spread @ x[size:]
+            return -frequencies.loglik(groups, 0, logits, totals) / len(odds)
+
+        start = np.zeros(size) if spread is None else np.r_[np.zeros(size), 2 * spread.mean(axis=0)]
+        return (
+            float(-minimize(loss, start, tol=1e-8).fun * len(odds))
+            if start.size
+            else -loss(start) * len(odds)
+        )

@@ -2,9 +2,9 @@
 
 import math
 
-from bayesev.numerics import simd
-from bayesev.numerics.compilation import inner
-from bayesev.utils.arrays import Array
+from bayesev.core import simd
+from bayesev.core.arrays import Array
+from bayesev.core.compilation import inner
 
 NOTHING = -1e300  # the logarithm of an empty sum; finite, so that differences are never NaN
 LARGEST = 1e100  # parameter

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from bayesev.spin.free_energy import Line, SpecialPoint
-from bayesev.spin.phases import TOLERANCE, free_energy, off_line
-from bayesev.utils.arrays import Array
+from bayesev.core.arrays import Array
+from bayesev.spin.phases import TOLERANCE, Line, SpecialPoint, free_energy, off_line
 
 _FAR_FIELD = -40.0  # past it the first colour is empty to the last digit
 _WIDEST = 0.2  # of the critical beta: no point further from a transition is near it

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
 from bayesev.spin import curie_weiss_sum
 from bayesev.spin.counts import Groups, Window, whole_numbers
 from bayesev.spin.family import CurieWeissFamily, Family, PottsFamily
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
 
 MAX_POTTS = 2000  # units of a truncated group
 

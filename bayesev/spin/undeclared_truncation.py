@@ -10,15 +10,14 @@ from itertools import product
 
 import numpy as np
 
-from bayesev.results.notes import Note, warning
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, either
+from bayesev.core.notes import Note, warning
 from bayesev.spin.counts import Window
 from bayesev.spin.family import PottsFamily
 from bayesev.spin.likelihood import Likelihood
 from bayesev.spin.posterior import find_mle
 from bayesev.spin.truncation import MAX_POTTS, count_probabilities
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.spelling import either
 
 _STOP_ODDS, _WARNING_ODDS = 1e4, 50.0  # likelihood ratios in favour of truncation
 _SECOND_END = 2.0  # what cutting both ends must add to the log ratio of cutting one

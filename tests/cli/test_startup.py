@@ -12,7 +12,7 @@ def test_a_text_answer_loads_no_plots_and_no_pymc(more):
     )
     words = [sys.executable, "-c", code, "gev", DATA / "port_pirie.csv", *more]
     loaded = set(subprocess.check_output(words, text=True).splitlines()[-1].split())
-    assert "bayesev.report.gev" in loaded
+    assert "bayesev.reporting.gev" in loaded
     assert not loaded & {"matplotlib", "pymc", "arviz", "bayesev.spin", "scipy.stats"}
 
 

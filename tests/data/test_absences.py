@@ -6,7 +6,7 @@ import pytest
 from rainfall import rain
 
 import bayesev as bev
-from bayesev.results.storage import describe
+from bayesev.core.storage import describe
 
 RAIN = rain(2).round(1).rename("rain").rename_axis("date")
 RAIN.iloc[[0, -1]] = 1.0

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayesev as bev
-from bayesev.data.accumulation import differenced, find_running_total
+from bayesev.data.amounts import differenced, find_running_total
 from bayesev.data.time.labels import times_of
 
 

@@ -6,7 +6,7 @@ from commands import figures
 from networks import with_attrs
 
 import bayesev as bev
-from bayesev.utils.errors import BayesevWarning
+from bayesev.core.errors import BayesevWarning
 
 TIMES = pd.date_range("2001", "2013", freq="6h", inclusive="left", name="time")
 RAIN = pd.Series(np.random.default_rng(1).exponential(3, len(TIMES)), TIMES)

@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 
 import bayesev as bev
+from bayesev.core.errors import BayesevWarning
 from bayesev.data.cf_attributes import stated_extremes
-from bayesev.utils.errors import BayesevWarning
 
 VALUES = np.random.default_rng(1).gumbel(20, 2, (30, 2))
 NOLEAP = {"units": "days since 1950-01-01", "calendar": "noleap"}

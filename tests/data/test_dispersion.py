@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import Z
 
-from bayesev.data import dispersion
+from bayesev.data import declustering
 
 SAMPLES = 400
 
@@ -21,15 +21,15 @@ def test_poisson_counts_about_a_trend_have_a_standard_normal_score():
     rng, years, shares = np.random.default_rng(1), np.arange(40.0), np.tile([1, 1, 0.6, 1], 10)
     counts = rng.poisson(3 * shares * np.exp(years / 40), (SAMPLES, 40))
     assert_standard_normal(
-        [dispersion.given_covariates(n, shares, years[:, None])[1] for n in counts]
+        [declustering.given_covariates(n, shares, years[:, None])[1] for n in counts]
     )
 
 
 def test_the_largest_of_a_poisson_process_have_a_standard_normal_score():
     rng = np.random.default_rng(1)
-    assert_standard_normal([dispersion.of_ranks(largest(rng)) for _ in range(SAMPLES)])
+    assert_standard_normal([declustering.of_ranks(largest(rng)) for _ in range(SAMPLES)])
 
 
 def test_good_and_bad_years_raise_the_score_of_the_largest():
     rng = np.random.default_rng(1)
-    assert np.mean([dispersion.of_ranks(largest(rng, 1.0)) for _ in range(20)]) > 3
+    assert np.mean([declustering.of_ranks(largest(rng, 1.0)) for _ in range(20)]) > 3

@@ -3,7 +3,7 @@ from support import Z, no_warnings
 from trending_record import Y
 
 import bayesev as bev
-from bayesev.data import low_outliers
+from bayesev.data import censoring
 
 
 def test_the_grubbs_beck_p_values_match_simulation():
@@ -18,7 +18,7 @@ def test_the_grubbs_beck_p_values_match_simulation():
         ]
     )
     for level in (0.005, 0.1):
-        p_values = low_outliers.p_values(30, ranks, np.quantile(statistics, level, axis=1))
+        p_values = censoring.p_values(30, ranks, np.quantile(statistics, level, axis=1))
         np.testing.assert_allclose(p_values, level, atol=Z * np.sqrt(level / 40_000))
 
 
@@ -35,5 +35,5 @@ def test_zeros_do_not_carry_the_inward_sweep_to_the_flows_above_them():
     flows = np.r_[np.zeros(14), np.exp(np.linspace(4, 9, 60))]
     logs = np.log(np.maximum(flows, 1e-8))
     first = (logs[0] - logs[1:].mean()) / logs[1:].std(ddof=1)
-    assert low_outliers.p_values(len(flows), np.array([1]), np.array([first]))[0] > 0.1
-    assert low_outliers.censoring_level(flows) == flows[14]
+    assert censoring.p_values(len(flows), np.array([1]), np.array([first]))[0] > 0.1
+    assert censoring.censoring_level(flows) == flows[14]

@@ -4,7 +4,7 @@ from rainfall import DAYS, rain
 from support import Z
 
 import bayesev as bev
-from bayesev.results import storage
+from bayesev.core import storage
 
 
 def test_gaps_do_not_count_as_time_observed():

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from bayesev.data.unit_parser import COMMON, parse, parse_with_pint
+from bayesev.data.units import COMMON, parse, parse_with_pint
 
 SPELLINGS = {
     "mm/s": ["kg m-2 s-1", "kg m**-2 s**-1", "kg/m2/s", "kg.m^-2.s^-1", "kg m⁻² s⁻¹", "kg/(m2 s)"],

@@ -10,7 +10,7 @@ from scipy import stats
 from support import gev_logpdf, gev_sample
 
 import bayesev as bev
-from bayesev.results.storage import describe
+from bayesev.core.storage import describe
 
 YEARS = pd.Index(np.arange(1950, 2010), name="year")
 FAST = "FAST_COMPILE"

@@ -17,7 +17,7 @@ from scipy import stats
 from support import DATA, Z, gev_sample
 
 import bayesev as bev
-from bayesev.results.storage import describe
+from bayesev.core.storage import describe
 
 DAYS = pd.date_range("1991-01-01", "2010-12-31")
 RAIN = pd.Series(np.random.default_rng(1).exponential(size=len(DAYS)), DAYS, name="rain")

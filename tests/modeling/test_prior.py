@@ -9,7 +9,7 @@ from scipy import stats
 from support import gev_logpdf, gev_sample
 
 import bayesev as bev
-from bayesev.extremes import priors
+from bayesev.gev import priors
 from bayesev.modeling.graphs import untransformed
 from bayesev.modeling.prior import log_g
 

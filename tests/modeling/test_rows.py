@@ -14,8 +14,8 @@ from scipy import stats
 from support import Z, gev_sample, no_warnings
 
 import bayesev as bev
-from bayesev.api.lookup import find_rows
-from bayesev.extremes.residuals import Rows
+from bayesev.analysis.lookup import find_rows
+from bayesev.gev.residuals import Rows
 
 YEARS = np.arange(1961, 2021)
 X = np.linspace(-1, 1, 60)

@@ -12,10 +12,10 @@ from scipy import stats
 from support import gev_logpdf, gev_sample, read_observations
 
 import bayesev as bev
-from bayesev.extremes.screening.ties import settle_ties
+from bayesev.gev.screening.ties import settle_ties
 from bayesev.modeling.graphs import Draft
 from bayesev.modeling.support import rewrite as support
-from bayesev.modeling.support.start import default_start
+from bayesev.modeling.support.likelihoods import default_start
 from bayesev.modeling.support.transforms import GumbelRange
 
 Y = gev_sample(40, -0.3, 1)

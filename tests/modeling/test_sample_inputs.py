@@ -6,7 +6,7 @@ from scipy import stats
 from support import gev_sample
 
 import bayesev as bev
-from bayesev.modeling.lowering import lowered
+from bayesev.modeling.graphs import lowered
 from bayesev.modeling.screening import screen_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipping .* Op", "ignore:The RandomType Shared")

@@ -5,7 +5,7 @@ import xarray as xr
 from networks import network
 
 import bayesev as bev
-from bayesev.modeling.site_dependence import dependence_notes
+from bayesev.modeling.rows import dependence_notes
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:At .* The values (rise|fall)", "ignore:There is a trend"

@@ -3,10 +3,11 @@ import pytest
 from scipy import integrate, signal, stats
 from support import Z, reference
 
-from bayesev.normality import check, convergence, energy
+from bayesev.inference import convergence
+from bayesev.inference.convergence import out_of_balance
+from bayesev.inference.gaussian import Gaussian
+from bayesev.normality import marginals, verdict
 from bayesev.normality.comparison import NormalComparison
-from bayesev.normality.draw_validation import out_of_balance
-from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.result import NormalityCheck
 
 
@@ -22,7 +23,7 @@ def compared(draws, log_density, q, rng):
     found = NormalComparison(
         names=names, draws=draws, q=q, log_density=log_density(draws), proposal_log_ratio=ratios
     )
-    return check.check(found, 0.95, "eti", "")
+    return verdict.check(found, 0.95, "eti", "")
 
 
 @pytest.mark.parametrize("rho", [0.0, 0.8])
@@ -59,7 +60,9 @@ def test_the_table_and_the_weights_of_a_wider_shifted_normal():
 def test_energy_statistic_matches_r():
     for case in reference("energy")["cases"]:
         points = np.sin(np.arange(1, case["n"] * case["k"] + 1.0) ** 2).reshape(case["k"], -1).T
-        assert energy.statistic(energy.standardize(points)) == pytest.approx(case["e"], rel=1e-6)
+        assert marginals.statistic(marginals.standardize(points)) == pytest.approx(
+            case["e"], rel=1e-6
+        )
 
 
 @pytest.mark.slow
@@ -86,9 +89,9 @@ def test_energy_test_holds_its_level(rho):
 def test_energy_test_tells_a_wrong_normal_from_no_normal():
     rng = np.random.default_rng(1)
     shifted, skewed = rng.normal(0.3, 1, (500, 3)), rng.gamma(3, size=(500, 3))
-    assert energy.energy_test(shifted, fitted=False).p_value == 0.01
-    assert energy.energy_test(skewed, fitted=True).p_value == 0.01
-    assert energy.energy_test(shifted, fitted=True).p_value > 0.01
+    assert marginals.energy_test(shifted, fitted=False).p_value == 0.01
+    assert marginals.energy_test(skewed, fitted=True).p_value == 0.01
+    assert marginals.energy_test(shifted, fitted=True).p_value > 0.01
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from scipy import stats
 from support import Z
 
 import bayesev as bev
-from bayesev.normality import wording
+from bayesev.normality import result
 from bayesev.normality.labels import plain_name, split_label
 from bayesev.normality.marginals import Quantity, table
-from bayesev.plots.selection import select
+from bayesev.plots.style import select
 
 VALUES = np.random.default_rng(1).normal(size=40)
 
@@ -72,7 +72,9 @@ def test_fit_laplace_with_one_label_for_two_things_is_refused():
 def test_the_message_tells_apart_variables_that_share_a_stem():
     scores = stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
     rows = table({"b[1]": Quantity(scores + 1, 0, 1), "b[2]": Quantity(scores, 0, 1)}, 0.95, "eti")
-    words = wording.sentences(rows, wording.fine(rows, 0.95, 1000), 0.95, ["b[1]", "b[2]"])
+    words = result.sentences(
+        rows, result.well_approximated(rows, 0.95, 1000), 0.95, ["b[1]", "b[2]"]
+    )
     assert words[-1] == "Fine to read off it: b[2]."
 
 

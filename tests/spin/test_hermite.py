@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.interpolate import CubicHermiteSpline
 
-from bayesev.spin.hermite import Hermite
+from bayesev.spin.tabulation import Hermite
 
 
 def test_it_is_scipys_spline():

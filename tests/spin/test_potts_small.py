@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesev as bev
-from bayesev.spin import potts_small, rows
+from bayesev.spin import potts_lattice, rows
 
 
 @pytest.mark.parametrize(("p", "q"), [(2, 2), (2, 4), (3, 3), (5, 7)])
@@ -16,7 +16,7 @@ def test_the_two_sums_agree_in_every_phase(p, q):
     beta, *h = (scales * rng.normal(size=(300, 1 + q))).T
     given = rows.rows_of(model, rng.integers(0, 330, 300), beta, np.transpose(h))
     quick = np.full(300, np.nan)
-    potts_small.sums(given, p, quick, np.empty((0, 2, q)))
+    potts_lattice.sums(given, p, quick, np.empty((0, 2, q)))
     assert 100 < np.isfinite(quick).sum() < 300
     values, slopes, curvatures = rows.normalizers(model, given, 2)
     assert_allclose(rows.log_normalizers(model, given), values, rtol=1e-11, atol=1e-10)

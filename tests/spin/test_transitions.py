@@ -6,7 +6,7 @@ from scipy import stats
 from support import Z
 
 import bayesev as bev
-from bayesev.spin.free_energy import Line
+from bayesev.spin.phases import Line
 from bayesev.spin.transitions import posterior_at_transition
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")

@@ -12,10 +12,9 @@ from support import TAILS, assert_quantiles
 
 import bayesev as bev
 from bayesev.cli import main
-from bayesev.report import counts as page
-from bayesev.spin.baselines import rivals
+from bayesev.reporting import spin as page
 from bayesev.spin.counts import Groups
-from bayesev.spin.frequencies import of_fit
+from bayesev.spin.frequencies import of_fit, rivals
 
 VOTES = bev.CurieWeissModel(2).rvs(9, 0.35, 0.05, size=400, random_seed=1)[:, 1]
 SPLIT = VOTES[(VOTES > 0) & (VOTES < 9)]

@@ -11,7 +11,7 @@ from support import DATA, Z, codes_of
 
 import bayesev as bev
 from bayesev.cli import main
-from bayesev.results.storage import describe
+from bayesev.core.storage import describe
 from bayesev.spin.likelihood import Likelihood
 from bayesev.spin.posterior import find_mle
 from bayesev.spin.undeclared_truncation import check_absent_counts

@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, option
 from bayesev.data.time.calendars import DAY, GREGORIAN, from_fields, month_starts
 from bayesev.data.time.timeline import Timeline
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.spelling import option
 
 _NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<name>{'|'.join(_NAMES)})[a-z]*\.?"

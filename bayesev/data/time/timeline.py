@@ -8,11 +8,10 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, either
+from bayesev.core.formatting import listing
 from bayesev.data.time.calendars import DAY, GREGORIAN, month_starts, months_of
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
-from bayesev.utils.spelling import either
 
 _SLIPS = 0.05  # of the values: a year given twice beside one that is absent is a slip in a label
 _FEWEST_TO_JUDGE, _CONSECUTIVE = 8, 1 / 3  # of the steps; with fewer of a year, they are events

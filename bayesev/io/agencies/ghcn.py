@@ -1,25 +1,185 @@
-"""NOAA's daily network, GHCN-Daily: its .dly files, and both layouts of its CSV."""
+"""NOAA's daily network, GHCN-Daily: its files, its units and its totals over several days."""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import counted, listing, plain, spans
+from bayesev.core.notes import Note, info, warning
 from bayesev.data.record import Metadata, Record
 from bayesev.data.time.calendars import DAY, from_fields
 from bayesev.data.time.timeline import Timeline
-from bayesev.io.agencies.ghcn_multiday import MULTIDAY, with_multiday
-from bayesev.io.agencies.ghcn_units import NEVER_CONVERTED, archived_units, served_units
-from bayesev.io.agencies.tenths import with_checked_tenths, with_unknown_units
+from bayesev.io.agencies.tenths import are_multiples, with_checked_tenths, with_unknown_units
 from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
-from bayesev.results.notes import info, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, spans
-from bayesev.utils.spelling import option
+
+_ARCHIVED = {
+    "0.1 mm": "PRCP|MDPR|EVAP|MDEV|THIC|WESD|WESF",
+    "0.1 °C": r"TMAX|TMIN|TAVG|TAXN|TOBS|MDTN|MDTX|MNPN|MXPN|ADPT|AWBT|S[NX]\d\d",
+    "0.1 m/s": "AWND|WSF[125GIM]",
+    "0.1 hPa": "ASLP|ASTP",
+    "mm": "SNOW|SNWD|MDSF",
+    "cm": "FRGB|FRGT|FRTH|GAHT",
+    "km": "WDMV|MDWM",
+    "%": "AC[MS][CH]|PSUN|RHAV|RHMN|RHMX",
+    "degrees": "AWDR|WDF[125GIM]",
+    "minutes": "TSUN",
+    "days": "DA(EV|PR|SF|TN|TX|WM)|DWPR",
+}
+NEVER_CONVERTED = ("%", "degrees", "minutes", "days")
+_METRIC = {"0.1 mm": "mm", "0.1 °C": "°C", "0.1 m/s": "m/s", "mm": "mm"}
+_CUSTOMARY = {"0.1 mm": "in", "0.1 °C": "°F", "0.1 m/s": "mph", "mm": "in"}
+_FEWEST = 20  # values other than 0, whose last digits cannot then all be 0 by chance
+_MOST_INCHES, _MOST_FAHRENHEIT = 75, 140  # beyond any day's
+
+
+def archived_units(element: str) -> str | None:
+    """Return an element's units in the archive, or None for a code or a time of day."""
+    return next((units for units, names in _ARCHIVED.items() if re.fullmatch(names, element)), None)
+
+
+def served_units(element: str, values: Array, rain: Array) -> str | None:
+    """Return the units that the numbers of a wide CSV show, or None if they leave a doubt.
+
+    The file does not say whether it was converted. Its `rain` tells, being whole in tenths of
+    a millimetre, and having one decimal in millimetres and two in inches.
+    """
+    archived = archived_units(element)
+    if archived is None or archived in NEVER_CONVERTED:
+        return archived
+    whole = are_multiples(values, 1)
+    if archived == "0.1 °C":
+        # A high quantile, since one wild value must not decide.
+        size = np.quantile(np.abs(np.r_[0, values[~np.isnan(values)]]), 0.99)
+        if not whole:
+            return "°C" if _rain_units(rain) == "mm" else None
+        if size > _MOST_FAHRENHEIT:
+            return archived
+        return "°F" if _rain_units(rain) == "in" else None
+    match _rain_units(rain):
+        case "0.1 mm" if whole:
+            return archived
+        case "mm":
+            return _METRIC.get(archived)
+        case "in":
+            return _CUSTOMARY.get(archived)
+    return None
+
+
+def _rain_units(rain: Array) -> str | None:
+    """Return the units that the decimals of daily precipitation show, if they show any."""
+    wet = rain[rain > 0]
+    if len(wet) < _FEWEST:
+        return None
+    if are_multiples(wet, 1):
+        return "0.1 mm"
+    if are_multiples(wet, 0.1):
+        return "mm"
+    # Inches that someone has turned into millimetres have two decimals too, but start at 0.25.
+    is_inches = are_multiples(wet, 0.01) and wet.min() < 0.2 and wet.max() < _MOST_INCHES
+    return "in" if is_inches else None
+
+
+class Multiday(NamedTuple):
+    element: str  # its values stand on the last of their days
+    day_count: str  # the element that counts those days
+    is_total: bool = True  # or else the extreme of the days
+
+
+MULTIDAY = {
+    "PRCP": Multiday("MDPR", "DAPR"),
+    "SNOW": Multiday("MDSF", "DASF"),
+    "EVAP": Multiday("MDEV", "DAEV"),
+    "WDMV": Multiday("MDWM", "DAWM"),
+    "TMAX": Multiday("MDTX", "DATX", is_total=False),
+    "TMIN": Multiday("MDTN", "DATN", is_total=False),
+}
+_NAMED = 5
+
+
+def with_multiday(daily: Record, reports: Record, day_counts: Record | None) -> Record:
+    """Return the daily record with the reports that are one day's value, and notes on the rest."""
+    daily = daily.adding(
+        [replace(note, text=f"In {reports.quantity}: {note.text}") for note in reports.notes]
+    )
+    reports = reports.take(~np.isnan(reports.values))
+    days = np.full(len(reports), np.nan) if day_counts is None else _on_days(day_counts, reports)
+    is_one_day = (days == 1) | (not MULTIDAY[str(daily.quantity)].is_total)
+    if is_one_day.any():
+        daily = _with_reports(daily, reports.take(is_one_day))
+    if not is_one_day.all():
+        daily = daily.adding([_totals_note(daily, reports.take(~is_one_day), days[~is_one_day])])
+    return daily
+
+
+def _on_days(source: Record, target: Record) -> Array:
+    """Return the source's values on the target's days, with NaN where it has none."""
+    by_day = pd.Series(source.values).groupby(source.dates.seconds).max()
+    return by_day.reindex(target.dates.seconds).to_numpy()
+
+
+def _with_reports(daily: Record, reports: Record) -> Record:
+    """Return the record with each report as a value of the day on which it was made."""
+    reported = _on_days(reports, daily)
+    more_extreme = np.fmin if daily.quantity == "TMIN" else np.fmax
+    daily = replace(daily, values=more_extreme(daily.values, reported))
+    unlisted = reports.take(~np.isin(reports.dates.seconds, daily.dates.seconds))
+    if len(unlisted):
+        times = daily.dates.joined([daily.dates, unlisted.dates])
+        daily = replace(daily, values=np.r_[daily.values, unlisted.values], times=times)
+        daily = daily.take(np.argsort(times.seconds, kind="stable"))
+    text = (
+        f"Used {counted(len(reports), 'value')} of {reports.quantity} as {daily.quantity}, each "
+        "on the day of its report."
+    )
+    return daily.adding([info("multiday_used", text, count=len(reports))])
+
+
+def _lowest_annual_maxima(daily: Record, totals: Record) -> Array:
+    """Return the daily maximum of each total's year, at its lowest over the months of starting."""
+    values = pd.Series(np.nan_to_num(daily.values))
+    monthly = values.groupby(daily.dates.months).max()
+    maxima = []
+    for shift in range(12):
+        annual = monthly.groupby((monthly.index + shift) // 12).max()
+        maxima.append(annual.reindex((totals.dates.months + shift) // 12, fill_value=0))
+    return np.min(maxima, axis=0)
+
+
+def _totals_note(daily: Record, totals: Record, days: Array) -> Note:
+    """Return a note that names the largest totals, and warns if one may hold a year's maximum."""
+    may_hide = totals.values > _lowest_annual_maxima(daily, totals)
+    rows = np.flatnonzero(may_hide) if may_hide.any() else np.arange(len(totals))
+    rows = rows[np.argsort(-totals.values[rows], kind="stable")]
+
+    def described(row: int) -> str:
+        length = "several days" if np.isnan(days[row]) else counted(days[row], "day")
+        return f"{plain(totals.values[row])} in {length} to {totals.dates.name(row)}"
+
+    units = f", in {daily.units}" if daily.units else ""
+    text = f"Left out: {counted(len(totals), 'total')} of several days ({totals.quantity}{units})."
+    named = listing(map(described, rows.tolist()), _NAMED)
+    fields: dict[str, Any] = {"count": len(totals), "values": totals.values[rows[:100]]}
+    if not may_hide.any():
+        text += f" None passes its year's largest day: {named}."
+        return info("multiday_totals", text, **fields)
+    text += (
+        f" The levels may be too low, as {len(rows):,} could hide a year's maximum: {named}. "
+        "That maximum is at least the total's daily mean and the year's largest day, and at most "
+        "the total."
+    )
+    advice = (
+        f"A fit of annual maxima takes such bounds by {option('historical')}, as "
+        "year,lower,upper in the units of the fit."
+    )
+    return warning("multiday_totals", text, advice, **fields)
+
 
 _KIND, _MISSING = "a GHCN-Daily file", -9999
 _PRESUMED_ZERO = "P"  # a measurement flag

@@ -5,6 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.description import Direction
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import counted, listing, plain
+from bayesev.core.notes import info, warning
 from bayesev.data.absences import with_gaps, within
 from bayesev.data.coverage import Blocking
 from bayesev.data.record import History, Listing, Metadata, Record
@@ -12,14 +17,8 @@ from bayesev.data.time.calendars import DAY
 from bayesev.data.time.text import is_date
 from bayesev.data.time.timeline import Timeline
 from bayesev.io.request import Request, choose
-from bayesev.io.text.cells import split_text
-from bayesev.io.text.rows import Rows
+from bayesev.io.text.cells import Rows, split_text
 from bayesev.io.text.table import Format, Table
-from bayesev.results.direction import Direction
-from bayesev.results.notes import info, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import counted, listing, plain
 
 _UNITS = {"flow": "m³/s", "stage": "m"}
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import option
+from bayesev.core.notes import warning
 from bayesev.data.record import Record
 from bayesev.io.request import Request
-from bayesev.results.notes import warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.spelling import option
 
 
 def are_multiples(values: Array, step: float) -> bool:

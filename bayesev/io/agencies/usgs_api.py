@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import option
 from bayesev.data.record import Record
 from bayesev.data.time.timeline import Timeline
-from bayesev.io.agencies.usgs_codes import (
+from bayesev.io.agencies.usgs_peaks import (
     DAM_FAILURE,
     FLOW,
     HEIGHT,
@@ -19,8 +21,6 @@ from bayesev.io.agencies.usgs_codes import (
 )
 from bayesev.io.request import Request, choose, one_station
 from bayesev.io.text.table import Table
-from bayesev.utils.arrays import Array
-from bayesev.utils.spelling import option
 
 NO_FLOW = frozenset({"ZEROFLOW", "DRY"})
 _PARAMETERS = {FLOW: 60, HEIGHT: 65}

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import option
+from bayesev.core.formatting import counted, listing, plain, spans
+from bayesev.core.notes import Note, info, warning
 from bayesev.data.record import Metadata, Record
-from bayesev.io.agencies.usgs import station_name
 from bayesev.io.agencies.usgs_api import NO_FLOW, qualifiers
+from bayesev.io.agencies.usgs_peaks import station_name
 from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
-from bayesev.results.notes import Note, info, warning
-from bayesev.utils.arrays import Array
-from bayesev.utils.formatting import counted, listing, plain, spans
-from bayesev.utils.spelling import option
 
 _MISSING = -999999
 _PARAMETERS = {

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import option
 from bayesev.data.time.text import Complain, is_date
-from bayesev.utils.arrays import Array
-from bayesev.utils.spelling import option
 
 _WORDS = (
     "- -- --- \u2013 \u2014 . .. ? m na n/a n.a. #n/a <na> nan nat nd n.d. null none missing nodata"

@@ -9,19 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import listing
+from bayesev.core.notes import Note, info
 from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.text import CLOCK, Complain, is_date, parse_times
 from bayesev.data.time.timeline import Timeline
-from bayesev.io.text.cells import split_sheet, split_text
-from bayesev.io.text.layout import Layout, find_layout
+from bayesev.io.text.cells import Rows, split_sheet, split_text
+from bayesev.io.text.layout import Layout, Preamble, find_layout
 from bayesev.io.text.numbers import MISSING, NUMBER, STARTS_AS_NUMBER, parse_numbers, valued
-from bayesev.io.text.preamble import Preamble
-from bayesev.io.text.rows import Rows
-from bayesev.results.notes import Note, info
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
-from bayesev.utils.spelling import either, option
 
 _HEAD, _TAIL, _PADDED = map(re.compile, (r"-?(0|[1-9]\d*)(\.\d{3})*", r"\d+(\.\d+)?", r"0\d"))
 _LAST_YEAR = 2400  # at which a scenario starts

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import listing
 from bayesev.data.time import labels, text
 from bayesev.data.time.calendars import DAY, YEAR, from_fields
 from bayesev.data.time.timeline import Timeline
 from bayesev.io.text.table import Table
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
-from bayesev.utils.spelling import option
 
 _TIME_NAME = re.compile(
     r"(.*[\W_])?(dates?|time|datetime|timestamp|datum|fecha|yyyymm\w*)([\W_].*)?", re.IGNORECASE

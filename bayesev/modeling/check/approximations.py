@@ -6,17 +6,17 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.inference.gaussian import Gaussian
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.graphs import evaluate
 from bayesev.modeling.provenance import require_same_model
 from bayesev.normality.comparison import LAPLACE
-from bayesev.normality.gaussian import Gaussian
 from bayesev.normality.labels import split_label
-from bayesev.results import tree as trees
-from bayesev.utils.arrays import Array
-from bayesev.utils.errors import InputError
-from bayesev.utils.formatting import listing
 
 _FEWEST_DRAWS = 50
 _FAMILIES = {"MeanFieldGroup": "mean-field ADVI", "FullRankGroup": "full-rank ADVI"}

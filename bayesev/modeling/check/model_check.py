@@ -7,6 +7,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.description import Description, Evidence, Outcome
+from bayesev.core.errors import BayesevWarning, InputError
+from bayesev.core.formatting import listing
+from bayesev.core.progress import progress
+from bayesev.core.threads import one_thread
+from bayesev.inference.gaussian import Gaussian
+from bayesev.inference.modes import frame_of
+from bayesev.inference.nested.fit import NoNestedApproximation
 from bayesev.modeling.check.approximations import Approximation, is_variational, read_approximation
 from bayesev.modeling.check.nuts import FEW_DIVERGENT
 from bayesev.modeling.check.posterior_draws import (
@@ -22,17 +32,7 @@ from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.internals import data_groups
 from bayesev.normality import total_variation
 from bayesev.normality.comparison import NESTED, Estimate
-from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.mode import frame_of
-from bayesev.normality.nested.fit import NoNestedApproximation
 from bayesev.normality.result import ROUGH
-from bayesev.numerics.threads import one_thread
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.results.description import Description, Evidence, Outcome
-from bayesev.utils.errors import BayesevWarning, InputError
-from bayesev.utils.formatting import listing
-from bayesev.utils.progress import progress
 
 _FOR_A_BOUND = 4000
 # The shape of a check's draws. A hierarchy's many effects need more, lest one look wrong by chance.

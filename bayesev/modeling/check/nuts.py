@@ -17,14 +17,13 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.inference.convergence import Convergence, convergence, diverged
+from bayesev.inference.optimization import Preconditioner
 from bayesev.modeling.check.density import Density
-from bayesev.modeling.graphs import uncompiled
-from bayesev.modeling.lowering import lowered
+from bayesev.modeling.graphs import lowered, uncompiled
 from bayesev.modeling.sample import needs_confining, sample_confined
-from bayesev.normality.convergence import Convergence, convergence, diverged
-from bayesev.normality.preconditioning import Preconditioner
-from bayesev.results import tree as trees
-from bayesev.utils.arrays import Array
 
 _FEWEST_CHAINS, _FEWEST_DRAWS, _TUNE = 4, 1000, 400  # for the diagnostics to mean something
 _TARGET_ACCEPT = (0.8, 0.95, 0.99)

@@ -17,11 +17,10 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.shape import Shape, Shape_i
 
+from bayesev.core.arrays import Array
+from bayesev.core.formatting import listing
 from bayesev.modeling.check.density import Density
-from bayesev.modeling.lowering import lowered
-from bayesev.modeling.tensors import bare
-from bayesev.utils.arrays import Array
-from bayesev.utils.formatting import listing
+from bayesev.modeling.graphs import bare, lowered
 
 # PyTensor's names for the distributions whose last two parameters are a location and a scale.
 _LOCATED = {"normal", "multivariate_normal", "t", "cauchy", "laplace", "logistic", "lognormal"}

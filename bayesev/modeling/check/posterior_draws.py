@@ -10,24 +10,22 @@ from pymc.initial_point import make_initial_point_fn
 from pytensor.gradient import NullTypeGradError
 from scipy.special import chdtri
 
+from bayesev.core.arrays import Array
+from bayesev.inference.gaussian import Gaussian
+from bayesev.inference.importance import sampler
+from bayesev.inference.importance.mixture import Mixture
+from bayesev.inference.importance.sampler import is_confirmed
+from bayesev.inference.importance.weighted import Joint, Target, Weighted
+from bayesev.inference.modes import Modes, NoMode, find_modes
+from bayesev.inference.nested.approximation import Nested, NestedSample
+from bayesev.inference.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
+from bayesev.inference.optimization import Preconditioner
 from bayesev.modeling.check.density import MAX_DENSE, Density
 from bayesev.modeling.check.nuts import sample_nuts
 from bayesev.modeling.check.outer_variables import find_split
 from bayesev.modeling.graphs import uncompiled
-from bayesev.modeling.support.start import default_start, valid_start
+from bayesev.modeling.support.likelihoods import default_start, valid_start
 from bayesev.normality.comparison import Estimate
-from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.importance import sampler
-from bayesev.normality.importance.confirmation import is_confirmed
-from bayesev.normality.importance.mixture import Mixture
-from bayesev.normality.importance.target import Joint, Target
-from bayesev.normality.importance.weighted import Weighted
-from bayesev.normality.mode import NoMode
-from bayesev.normality.mode_search import Modes, find_modes
-from bayesev.normality.nested.approximation import Nested, NestedSample
-from bayesev.normality.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
-from bayesev.normality.preconditioning import Preconditioner
-from bayesev.utils.arrays import Array
 
 NO_DERIVATIVES = "the model has no derivatives"
 # Gradients that a nested approximation may take: half a NUTS run, or more if it is what was asked.

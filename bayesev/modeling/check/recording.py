@@ -5,25 +5,31 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.inference.convergence import convergence
+from bayesev.inference.gaussian import Gaussian
+from bayesev.inference.modes import frame_of
+from bayesev.inference.nested.approximation import NestedSample
+from bayesev.inference.nested.fit import NoNestedApproximation
 from bayesev.modeling.check.approximations import Approximation
 from bayesev.modeling.check.density import Density
 from bayesev.modeling.check.outer_variables import find_split
 from bayesev.modeling.check.posterior_draws import Explorer, PosteriorDraws
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.gev_draws import GROUP, record_gevs
-from bayesev.normality import bridge, remedies, total_variation
+from bayesev.normality import bridge, total_variation
+from bayesev.normality.bridge import approximate_draws, compare_nested
 from bayesev.normality.comparison import LAPLACE, Estimate, NestedComparison, NormalComparison
-from bayesev.normality.convergence import convergence
-from bayesev.normality.gaussian import Gaussian
-from bayesev.normality.mode import frame_of
-from bayesev.normality.nested.approximation import NestedSample
-from bayesev.normality.nested.distance import approximate_draws, compare_nested
-from bayesev.normality.nested.fit import NoNestedApproximation
 from bayesev.normality.result import CLOSE
-from bayesev.normality.total_variation import Posterior
-from bayesev.results import storage
-from bayesev.results import tree as trees
-from bayesev.utils.arrays import Array
+from bayesev.normality.total_variation import (
+    Posterior,
+    of_logarithms,
+    of_normals,
+    of_one_parameter,
+    of_skew,
+)
 
 _OWN = 600  # draws of q, where importance sampling has given the distance
 # gev_prior's three parameters are one variable only because they are transformed together.
@@ -185,15 +191,13 @@ def _changes(
     if is_simple:
         # A change of variables must do better than any normal distribution does as things are.
         to_beat = min(distance, posterior.distance(best) / 0.9)
-        sentences += remedies.of_logarithms(posterior, density.names, to_beat, is_laplace)
-    sentences += remedies.of_normals(
+        sentences += of_logarithms(posterior, density.names, to_beat, is_laplace)
+    sentences += of_normals(
         posterior, distance, None if comparison.label == LAPLACE else at_mode, best
     )
     if is_simple and is_laplace and comparison.center != "draws":
-        sentences += remedies.of_one_parameter(
-            posterior, comparison.q, best, density.names, distance
-        )
+        sentences += of_one_parameter(posterior, comparison.q, best, density.names, distance)
     return [
         *sentences,
-        *remedies.of_skew(distance, comparison.skew_distance, is_laplace and is_simple),
+        *of_skew(distance, comparison.skew_distance, is_laplace and is_simple),
     ]

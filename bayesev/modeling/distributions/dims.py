@@ -8,16 +8,11 @@ from pymc.dims.distributions.core import DimDistribution
 from pytensor.xtensor import as_xtensor
 from pytensor.xtensor.random import as_xrv
 
-from bayesev.modeling.distributions.continuous_rvs import (
-    GEVRV,
-    GPDRV,
-    RoundedGEVRV,
-    read_parameters,
-)
-from bayesev.modeling.distributions.spin_rvs import CurieWeissRV, PottsRV, read_sizes
+from bayesev.core.errors import InputError
+from bayesev.modeling.distributions.formulas import GEVRV, GPDRV, RoundedGEVRV, read_parameters
+from bayesev.modeling.distributions.spin_ops import CurieWeissRV, PottsRV, read_sizes
 from bayesev.modeling.graphs import evaluate
 from bayesev.spin.family import CurieWeissFamily, PottsFamily
-from bayesev.utils.errors import InputError
 
 
 class _Named(DimDistribution):

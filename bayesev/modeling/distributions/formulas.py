@@ -1,13 +1,24 @@
-"""The GEV distribution in PyTensor, with two right derivatives through xi = 0.
+"""The GEV and the GPD in PyTensor: their formulas, and the Ops that draw them.
 
 A switch passes on the NaN gradient of the branch that it does not take, so each branch is given
 an input on which it is harmless.
 """
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
+from pytensor.tensor.random.utils import normalize_size_param
 from scipy.special import zeta
+
+from bayesev.core.errors import InputError
+from bayesev.modeling.graphs import as_float, is_named
+from bayesev.modeling.internals import RebuildingRV
 
 # Here the closed forms lose four digits in their second derivatives, and the series fewer.
 _SERIES = 0.02
@@ -103,3 +114,80 @@ def icdf(p: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
     bounded = ((p <= 0) & (xi > 0)) | ((p >= 1) & (xi < 0))
     end = mu - tau / pt.switch(bounded, xi, 1.0)
     return pt.switch(bounded, end, pt.switch(p <= 0, -np.inf, pt.switch(p >= 1, np.inf, inside)))
+
+
+class FromGumbel(RebuildingRV):
+    """A draw that is a function, `from_gumbel`, of a standard Gumbel variable."""
+
+    @classmethod
+    def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Tensor:
+        parameters = tuple(map(as_float, parameters))
+        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        # An input that is used twice, or inside another, must be its own variable in here.
+        inner = [parameter.type() for parameter in parameters]
+        # A missing size stays missing, so that logp can broadcast a value against the parameters.
+        shape = pt.broadcast_shape(*inner) if rv_size_is_none(size) else size
+        next_rng, u = pt.random.gumbel(0.0, 1.0, size=shape, rng=rng, return_next_rng=True)
+        op = cls(inputs=[rng, size, *inner], outputs=[next_rng, cls.from_gumbel(u, *inner)])
+        return op(rng, size, *parameters)
+
+
+class GEVRV(FromGumbel):
+    name = "gev"
+    extended_signature = "[rng],[size],(),(),()->[rng],()"
+    _print_name = ("GEV", "\\operatorname{GEV}")
+
+    @staticmethod
+    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
+        return level(u, *parameters)
+
+
+class RoundedGEVRV(FromGumbel):
+    name = "rounded_gev"
+    extended_signature = "[rng],[size],(),(),(),()->[rng],()"
+    _print_name = ("RoundedGEV", "\\operatorname{RoundedGEV}")
+
+    @staticmethod
+    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
+        step = parameters[3]
+        return step * pt.round(level(u, *parameters[:3]) / step)
+
+
+class GPDRV(FromGumbel):
+    name = "gpd"
+    extended_signature = "[rng],[size],(),(),()->[rng],()"
+    _print_name = ("GPD", "\\operatorname{GPD}")
+
+    @staticmethod
+    def from_gumbel(u: Tensor, *parameters: Tensor) -> Tensor:
+        return level(pt.exp(-u), *parameters)  # of a standard exponential variable
+
+
+def read_parameters(
+    convert: Callable[[Any], Any], mu: Any, tau: Any, xi: Any, sigma: Any, beta: Any, step: Any
+) -> list[Any]:
+    """Return the inputs of a GEV's Op, from either of the forms in which a user may give them."""
+    if xi is None or (tau is None) == (sigma is None) or (mu is None) == (beta is None):
+        raise InputError(
+            "GEV takes xi, a scale as either tau or sigma, and either the location mu or the end "
+            "point beta"
+        )
+    tau, xi = convert(sigma if tau is None else tau), convert(xi)
+    mu = convert(mu) if beta is None else convert(beta) + tau / xi
+    return [mu, tau, xi] + ([] if step is None else [convert(step)])
+
+
+def or_named(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate `__new__` or `dist`, so that it hands such arguments over."""
+
+    @wraps(method)
+    def choose(cls: type, *args: Any, **kwargs: Any) -> Any:
+        if "core_dims" not in kwargs and not any(map(is_named, (*args, *kwargs.values()))):
+            return method(cls, *args, **kwargs)
+        # Importing pymc.dims changes PyMC's rewrites, so only its own users may be given it.
+        from bayesev.modeling.distributions import dims
+
+        named = getattr(dims, cls.__name__)
+        return (named.dist if method.__name__ == "dist" else named)(*args, **kwargs)
+
+    return choose

@@ -8,12 +8,11 @@ from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value
 from pymc.distributions.distribution import Continuous
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesev.core.errors import InputError
 from bayesev.modeling.distributions import formulas
-from bayesev.modeling.distributions.continuous_rvs import GEVRV, RoundedGEVRV, read_parameters
-from bayesev.modeling.distributions.named import or_named
+from bayesev.modeling.distributions.formulas import GEVRV, RoundedGEVRV, or_named, read_parameters
+from bayesev.modeling.graphs import as_float, bare, filled
 from bayesev.modeling.internals import register_mean, register_truncated
-from bayesev.modeling.tensors import as_float, bare, filled
-from bayesev.utils.errors import InputError
 
 _VALID = "tau > 0, and mu finite (xi != 0 if beta is given)"
 _ON_A_STEP = 1e-6  # of a step

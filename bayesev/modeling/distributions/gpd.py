@@ -8,12 +8,11 @@ from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value
 from pymc.distributions.distribution import Continuous
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesev.core.errors import InputError
 from bayesev.modeling.distributions import formulas
-from bayesev.modeling.distributions.continuous_rvs import GPDRV
-from bayesev.modeling.distributions.named import or_named
+from bayesev.modeling.distributions.formulas import GPDRV, or_named
+from bayesev.modeling.graphs import as_float, filled
 from bayesev.modeling.internals import register_mean
-from bayesev.modeling.tensors import as_float, filled
-from bayesev.utils.errors import InputError
 
 _VALID = "sigma > 0, and mu finite"
 

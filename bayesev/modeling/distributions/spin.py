@@ -8,8 +8,9 @@ from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.modeling.distributions.named import or_named
-from bayesev.modeling.distributions.spin_rvs import (
+from bayesev.core.errors import InputError
+from bayesev.modeling.distributions.formulas import or_named
+from bayesev.modeling.distributions.spin_ops import (
     CurieWeissRV,
     PottsRV,
     SpinRV,
@@ -17,16 +18,15 @@ from bayesev.modeling.distributions.spin_rvs import (
     read_sizes,
     with_size_check,
 )
+from bayesev.modeling.graphs import as_float, filled, is_named
 from bayesev.modeling.internals import (
     register_logccdf,
     register_logcdf,
     register_logp,
     register_mean,
 )
-from bayesev.modeling.tensors import as_float, filled, is_named
 from bayesev.spin.counts import in_order_of, whole_numbers
 from bayesev.spin.family import CurieWeissFamily, PottsFamily
-from bayesev.utils.errors import InputError
 
 
 def _widened(value: Tensor, size: Tensor) -> Tensor:

@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.basic import NormalRV
 
+from bayesev.core import tree as trees
+from bayesev.core.errors import InputError
 from bayesev.data.extraction import observe_blocks
-from bayesev.extremes.model import Model
-from bayesev.extremes.posterior import posterior
-from bayesev.extremes.priors import shape_prior
+from bayesev.gev.posterior import Model, posterior
+from bayesev.gev.priors import shape_prior
 from bayesev.io.read import as_record
-from bayesev.modeling.distributions.continuous_rvs import GEVRV, GPDRV
-from bayesev.modeling.graphs import Draft, depends, evaluate
+from bayesev.modeling.check.density import Density
+from bayesev.modeling.distributions.formulas import GEVRV, GPDRV
+from bayesev.modeling.graphs import Draft, as_float, depends, evaluate
 from bayesev.modeling.support.likelihoods import (
     MONOTONE,
     RAW,
@@ -30,8 +33,7 @@ from bayesev.modeling.support.likelihoods import (
     likelihoods,
 )
 from bayesev.modeling.support.transforms import SOFTNESS, GumbelRange, largest, members, squeeze
-from bayesev.modeling.tensors import as_float
-from bayesev.utils.errors import InputError
+from bayesev.normality.bridge import evidence_from_draws
 
 
 def split_missing(draft: Draft) -> None:
@@ -194,3 +196,25 @@ def confine_all(draft: Draft, started: set[str]) -> list[str]:
         confine(draft, [(handle, each.limits()) for handle, each in shared], first.name in started)
         waiting = [name for name in waiting if name not in {each.name for _, each in shared}]
     return left
+
+
+def mix(sides: list[tuple[xr.DataTree, pm.Model]], seed: Any) -> xr.DataTree:
+    """Take each draw from one side or the other, in the ratio of their evidence."""
+    rng, evidence = np.random.default_rng(seed), []
+    for tree, model in sides:
+        density = Density(model)
+        points = density.points_of(trees.group(tree, "posterior"))
+        evidence.append(evidence_from_draws(points, density.log_posterior, rng))
+    (first, _), (second, _) = sides
+    share = np.exp(evidence[0] - np.logaddexp.reduce(evidence))
+    posterior = trees.group(first, "posterior")
+    shape = [posterior.sizes[dim] for dim in trees.SAMPLE_DIMS]
+    chosen = xr.DataArray(rng.random(shape) < share, dims=trees.SAMPLE_DIMS)
+    for name in ("posterior", "sample_stats", "log_likelihood"):
+        if name in first.children:
+            one, other = trees.group(first, name), trees.group(second, name)
+            first[name] = one.map(
+                lambda v, other=other: v.where(chosen, other[v.name]).astype(v.dtype),
+                keep_attrs=True,
+            )
+    return first

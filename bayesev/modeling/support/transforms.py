@@ -8,11 +8,11 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesev.extremes.exact.posterior import ExactPosterior
+from bayesev.core.arrays import Array
+from bayesev.core.description import Direction
+from bayesev.gev.exact.posterior import ExactPosterior
 from bayesev.modeling.distributions import formulas
 from bayesev.modeling.graphs import evaluate
-from bayesev.results.direction import Direction
-from bayesev.utils.arrays import Array
 
 FAR = 1e8  # stands for no bound: infinities would turn gradients into NaN
 XI_NOISE = 0.8  # the posterior deviation of xi is about this over sqrt(n)

@@ -7,8 +7,8 @@ from support import codes_of, extremes_of, gev_sample, no_warnings
 from usgs_files import GAUGED, USGS, censored_years
 
 import bayesev as bev
-from bayesev.api.lookup import find_gev
-from bayesev.results.storage import describe
+from bayesev.analysis.lookup import find_gev
+from bayesev.core.storage import describe
 
 
 def after_pandas(text):

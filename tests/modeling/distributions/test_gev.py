@@ -9,8 +9,8 @@ from scipy import integrate, stats
 from support import reference
 
 import bayesev as bev
-from bayesev.extremes import law, mle
-from bayesev.extremes.exact import nodes
+from bayesev.gev import law
+from bayesev.gev.exact import maximum, nodes
 
 POINTS = reference("gev_points")
 FAST = "FAST_COMPILE"
@@ -50,7 +50,7 @@ def test_numpy_law_and_likelihood_kernel_match_the_same_values():
         assert_close(law.logpdf(y, *theta), point, "logp")
         assert_close(law.logcdf(y, *theta), point, "logcdf")
         one = nodes.Nodes(np.array([[y], [0.0], [1.0], [1.0]]), 0.0, 1.0)
-        score, information = mle.score_and_information(one, *theta)
+        score, information = maximum.score_and_information(one, *theta)
         assert_close(score, point, "grad")
         assert_close(-information, point, "hess")
 

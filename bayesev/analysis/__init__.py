@@ -1,0 +1,1 @@
+"""What is asked of a fit: levels, attribution, comparisons, populations and synthesis."""

@@ -1,0 +1,259 @@
+"""How much an answer owes to its distribution, its prior and its threshold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.analysis.lookup import find_gev
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array, quantiles, tails
+from bayesev.core.description import Direction, Variable
+from bayesev.core.errors import InputError
+from bayesev.core.notes import warn
+from bayesev.data.censoring import with_floor
+from bayesev.data.covariates import Terms
+from bayesev.data.observations import Observations
+from bayesev.gev import risk
+from bayesev.gev.posterior import Model, Posterior, posterior
+from bayesev.gev.priors import NAMED
+from bayesev.gev.regression import OFFSET
+from bayesev.gev.result import At, GEVFit
+from bayesev.gev.sampled import sampler
+from bayesev.gev.sampled.alternatives import FAMILIES, Family, RivalTarget
+from bayesev.gev.thresholds import candidates
+
+MAX_VALUES = 20_000
+_SCORED_DRAWS = 2000
+
+
+class Fitted(NamedTuple):
+    posterior: Posterior
+    draws: Array  # in the user's units, or in their logarithms
+    weights: Array
+
+    @property
+    def target(self) -> RivalTarget:
+        return cast(RivalTarget, self.posterior.target)
+
+    @np.errstate(all="ignore")
+    def levels(self, period: float, climate: Mapping[str, Any]) -> Array:
+        family, law = self.target.family, self.posterior.law(self.draws, climate)
+        levels = law.level(family.quantile(np.array(1 - 1 / period), law.xi))
+        return np.exp(levels) if family.of_logarithms else levels
+
+    @np.errstate(invalid="ignore")
+    def left_out(self) -> Array:
+        """Return each term's log density given the others, by truncated importance sampling."""
+        kept = self.weights > 1e-9
+        terms, weights = self.target.pointwise(self.draws[:, kept]), self.weights[kept]
+        least = terms.min(axis=0)
+        ratios = np.exp(least - terms)
+        capped = np.minimum(ratios, weights @ ratios / np.sqrt(weights @ weights))
+        scores = least + np.log(weights @ (capped / ratios.clip(1e-300)) / (weights @ capped))
+        data = self.target.data
+        if self.target.family.of_logarithms:  # as a density of the values themselves
+            scores[: len(data)] -= np.where(data.exact, data.shown(data.values), 0)
+        return scores
+
+
+def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
+    if not fit.about.family or fit.about.populations or fit.about.region:
+        raise InputError("distributions can be compared for fit_gev, fit_peaks and fit_largest")
+    if risk.checked_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
+        raise InputError("distributions are compared at one period, and in one climate")
+    data, probabilities = _annual(fit), tails(ci_prob)[[1, 0, 2]]
+    terms = fit.about.terms
+    fit.law(climate)  # which refuses a climate that is not the fit's
+    ends, scores = {}, {}
+    for name, family in FAMILIES.items():
+        if name == "gev" and data is fit.observations:
+            fitted: Fitted | None = _own(fit, terms)
+            ends[name] = quantiles(risk.return_level(fit, period, climate).values, probabilities)
+        elif fitted := fit_family(family._replace(prior=family.prior or fit.prior), data, terms):
+            levels = fitted.levels(period, climate)[None]
+            ends[name] = sampler.quantiles(levels, fitted.weights, probabilities)[0]
+        if fitted:
+            scores[name], counts = fitted.left_out(), fitted.target.counts
+    table = pd.DataFrame.from_dict(ends, "index", columns=["level", "lower", "upper"])
+    by_block = pd.DataFrame(scores).iloc[np.repeat(np.arange(len(counts)), counts.astype(int))]
+    totals = by_block.sum(skipna=False)
+    differences = by_block.sub(by_block[totals.idxmax()], axis=0)
+    table = table.assign(elpd=totals, elpd_diff_se=differences.std() * counts.sum() ** 0.5)
+    return table.reindex(pd.Index(list(FAMILIES), name="distribution"))
+
+
+def _annual(fit: GEVFit) -> Observations:
+    data = fit.observations if fit.about.kind == "blocks" else fit.annual
+    if data is None:
+        raise InputError("distributions are compared on annual extremes: fit a dated series")
+    if len(data) > MAX_VALUES:
+        raise InputError(f"distributions can be compared for up to {MAX_VALUES:,} values")
+    return data
+
+
+def _own(fit: GEVFit, terms: Terms) -> Fitted:
+    """Return the fit's own draws, which carry any further prior that it had."""
+    names = ["mu", "tau", "xi", *(f"{part}_slope" for part in fit.about.sloped)]
+    columns = [trees.flat(fit.draws(Variable("posterior", name)))[:_SCORED_DRAWS] for name in names]
+    draws, data = np.column_stack(columns).T, fit.observations
+    own = posterior(data, Model(fit.prior, terms, family=FAMILIES["gev"]))
+    return Fitted(own, draws, np.full(draws.shape[1], 1 / draws.shape[1]))
+
+
+def fit_family(family: Family, data: Observations, terms: Terms) -> Fitted | None:
+    """Return None if the distribution cannot hold these values, or cannot be sampled."""
+    assert family.prior is not None
+    try:
+        if family.of_logarithms:
+            data, terms = _logarithms(data, terms)
+        fitted = posterior(data, Model(family.prior, terms, family=family))
+        # The GEV's level is a good enough aim, and needs no Gamma function.
+        draws, weights = fitted.weighted_draws(
+            lambda draws: fitted.law(draws).return_level(20), False
+        )
+    except (InputError, np.linalg.LinAlgError):
+        return None
+    return Fitted(fitted, draws, weights)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
+    """Return the logarithms, which a covariate of the location or a proportional one shifts.
+
+    A zero has none, so it counts as lying under the smallest positive value, as in Bulletin 17C.
+    """
+    if data.direction is Direction.MAXIMA and data.values.min() == 0:
+        data = data.censored_below(data.upper[data.upper > 0].min())
+
+    def log(values: Array) -> Array:
+        return data.shown(np.log(np.maximum(data.shown(values), 0)))
+
+    lower, upper = map(log, data.intervals())
+    levels = log(data.thresholds.levels)
+    if (
+        OFFSET in terms
+        or not np.isfinite(np.r_[np.where(data.under, upper, log(data.values)), levels]).all()
+    ):
+        raise InputError("logarithms need positive values, and take no offset")
+    shifts = list(dict.fromkeys([*terms.get("location", ()), *terms.get("proportional", ())]))
+    parts = {"location": shifts, "scale": list(terms.get("scale", ()))}
+    logs = replace(
+        data,
+        values=np.where(data.under, upper, log(data.values)),
+        lower=lower,
+        upper=upper,
+        thresholds=data.thresholds._replace(levels=levels),
+        resolution=0.0,
+        floor=None,
+    )
+    return logs, {part: names for part, names in parts.items() if names}
+
+
+def compare_distributions(
+    idata: xr.DataTree, period: float = 100, at: At = None, *, ci_prob: float = 0.95
+) -> pd.DataFrame:
+    """A return level under the GEV, and under four other distributions of the same observations.
+
+    They keep the fit's history, censoring and covariates. A fit to peaks or to the r largest is
+    compared on its annual extremes. Leave-one-out rarely tells them apart, so it is the spread of
+    their levels that shows whether the choice matters.
+
+    Parameters
+    ----------
+    at : dict, optional
+        The covariates, by default the last year's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows are gev, gumbel, generalized_logistic, lognormal (with three parameters) and
+        log_pearson3. `level`, `lower` and `upper` are the median and the interval. `elpd` is the
+        leave-one-out log predictive density, and `elpd_diff_se` the standard error of its
+        difference from the best. A row is NaN if its distribution cannot hold the values, as
+        log-Pearson III cannot hold a zero.
+
+    Examples
+    --------
+    >>> bev.compare_distributions(idata, 100)["level"].round(1).to_list()
+    [4.7, 4.8, 4.9, 4.7, 4.7]
+    """
+    fit = find_gev(idata)
+    table = compare(fit, period, at, ci_prob)
+    warn([] if at is None else fit.far_from_record(at))
+    return table
+
+
+_DRAWS = 40_000  # the ends of an interval then hold to about 1% of it
+ENDS = ("lower", "median", "upper")
+
+
+def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
+    """Return the quantiles of a return level and of xi under each named prior."""
+    used = fit.about.prior
+    data = fit.observations
+    probabilities = tails(ci_prob)
+    if not fit.about.exact or used is None or fit.about.region:
+        raise InputError(
+            "priors can be compared for a stationary fit of one record, with no bounds, rounding "
+            "or priors on levels: for any other, fit again with each prior"
+        )
+    if fit.averaged:
+        raise InputError("priors can be compared at one threshold: give fit_peaks one")
+    draws = {f"{used.name} (used here)": [risk.return_level(fit, period), fit.law().xi]}
+    for name, prior in NAMED.items():
+        try:
+            other = posterior(data, Model(prior))
+            if name == used.name and np.allclose([prior.lower, other.xi_upper], used[1:]):
+                continue
+            law = other.fixed_law(_DRAWS)
+            draws[name] = [law.return_level(period), law.xi]
+        except InputError:
+            draws[name] = [np.nan, np.nan]
+    rows = [
+        np.ravel([quantiles(np.ravel(values), probabilities) for values in pair])
+        for pair in draws.values()
+    ]
+    columns = pd.MultiIndex.from_product([["return_level", "xi"], ENDS])
+    return pd.DataFrame(rows, pd.Index(list(draws), name="prior"), columns)
+
+
+def stationary(fit: GEVFit, data: Observations, period: float) -> Array:
+    """Return draws of a level and of xi, from other observations under the fit's prior."""
+    law = posterior(data, Model(fit.prior)).fixed_law(_DRAWS // 4)
+    return np.array([law.return_level(period), law.xi])
+
+
+def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset:
+    """Return the quantiles of a level and of xi at each candidate threshold.
+
+    A fit at one threshold is shown beside some that are more extreme.
+    """
+    if (data := fit.observations if fit.about.peaks else fit.unused_peaks) is None:
+        raise InputError("this needs the result of fit_peaks, with enough separate peaks")
+    data = data.steady
+    levels = (
+        data.shown(fit.tree["thresholds"]["threshold"].values) if fit.averaged else candidates(data)
+    )
+    subsets = [data.over(level) for level in levels]
+    ends = np.array(
+        [quantiles(stationary(fit, peaks, period), probabilities, 1).T for peaks in subsets]
+    )
+    table = {key: (("threshold", "quantile"), ends[:, i]) for i, key in enumerate(("level", "xi"))}
+    counts = [peaks.is_peak.sum() for peaks in subsets]
+    levels = data.shown(np.array([peaks.threshold for peaks in subsets]))
+    return xr.Dataset({**table, "peaks": ("threshold", counts)}, {"threshold": levels})
+
+
+def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
+    """Return draws of a level, had the values under `level` been taken as exact."""
+    data = fit.observations
+    low = data.under & (data.upper == level)
+    lower, upper = np.where(low, data.values, [data.lower, data.upper])
+    data = with_floor(replace(data, lower=lower, upper=upper), data.floor)
+    if data.covariates:
+        return None
+    return stationary(fit, data, period)[0]

@@ -1,1 +1,0 @@
-"""The public functions that join the families of models with each other and with PyMC."""

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, notes, formatting, compilation, and the result tree."""

@@ -1,1 +1,0 @@
-"""The generalized extreme value law: density, priors, MLE, exact posterior and risk."""

@@ -1,1 +1,0 @@
-"""The exact posterior as a table: its nodes, rows and draws, and the MLE."""

@@ -1,1 +1,0 @@
-"""Levels of the posterior predictive distribution, which averages over the parameters."""

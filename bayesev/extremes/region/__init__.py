@@ -1,1 +1,0 @@
-"""Many sites whose shapes are pooled, from their exact tables."""

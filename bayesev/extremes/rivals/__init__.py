@@ -1,1 +1,0 @@
-"""Other distributions of annual extremes, fitted by the GEV's own sampler."""

@@ -1,1 +1,0 @@
-"""The posterior by importance sampling, for covariates, bounds and priors on levels."""

@@ -1,1 +1,0 @@
-"""Attribution from several observed series and climate models together."""

@@ -1,0 +1,1 @@
+"""The posterior of a stationary record, integrated in a table."""

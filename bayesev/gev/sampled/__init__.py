@@ -1,0 +1,1 @@
+"""The posterior with covariates, bounds or further priors, by importance sampling."""

@@ -1,0 +1,90 @@
+"""Quick passes over records, one to a row, in which NaN is a gap."""
+
+import math
+
+import numpy as np
+
+from bayesev.core.arrays import Array
+from bayesev.core.compilation import inner, kernel
+
+BELOW, ABOVE = -1, 1
+
+# A gap is measured against the spread of this many neighbours on its inner side. Under the two
+# ratios, a value's chance is nearly always far above any limit, so no table need be made for it.
+_NEIGHBOURS, _WIDE_ABOVE, _WIDE_BELOW = 10, 1.5, 1.0
+_FEW, _WIDE_IF_MANY = 10, 10.0  # distinct values beyond a gap; a long record has many fair gaps
+_STEPS = 3  # of rounding, the least that a spread counts as
+# A sixth of the posterior lies beyond one standard error of xi, which is about _XI_ERROR over
+# sqrt(n). A value with this chance there has a predictive chance of over twice any limit.
+_ORDINARY, _XI_ERROR = 0.015, 0.8
+_HEAVY = 0.3  # from this xi on, L-moments say too little about the lower tail
+
+
+@inner
+def _ordinary(values: Array, first: int, last: int, n: int) -> bool:
+    """Whether the GEV with the L-moments of values[first:last + 1] expects those beyond them.
+
+    The fit is that of Hosking, Wallis and Wood (1985), with their k = -xi.
+    """
+    size, b0, b1, b2 = last - first + 1, 0.0, 0.0, 0.0
+    for j in range(size):
+        x = (values[first + j] - values[first]) / size
+        b0, b1 = b0 + x, b1 + x * j / (size - 1)
+        b2 += x * j * (j - 1) / ((size - 1) * (size - 2))
+    c = (2 * b1 - b0) / (3 * b2 - b0) - math.log(2) / math.log(3)
+    k = 7.859 * c + 2.9554 * c * c + 1e-9
+    gamma = math.exp(math.lgamma(1 + k))
+    tau = (2 * b1 - b0) * k / (gamma * -math.expm1(-k * math.log(2)))
+    mu = values[first] + b0 + tau * (gamma - 1) / k
+    # -log F at the two ends; NaN, which fails both tests, beyond an end point.
+    more, less = k + _XI_ERROR / math.sqrt(size), k - _XI_ERROR / math.sqrt(size)
+    low = math.exp(math.log1p(-more * (values[0] - mu) / tau) / more)
+    high = math.exp(math.log1p(-less * (values[n - 1] - mu) / tau) / less)
+    low_is_ordinary = first == 0 or (k > -_HEAVY and n * math.exp(-low) > _ORDINARY)
+    return low_is_ordinary and (last == n - 1 or n * high > _ORDINARY)
+
+
+@kernel
+def mark_gaps(ordered: Array, counts: Array, least_step: float, wide: Array) -> None:
+    """Where a gap after ordered[i, j] cuts off odd values, set wide[i, j] to their side."""
+    for i in range(len(ordered)):
+        values, n, step = ordered[i], counts[i], np.inf
+        for j in range(n - 1):
+            gap = values[j + 1] - values[j]
+            step = gap if 0 < gap < step else step
+        step = step if step > least_step else least_step
+        first, last = 0, n - 1  # of the values inside all wide gaps
+        for upper in range(2):
+            beyond = 0
+            for outer in range((n - 1) // 2):
+                j = n - 2 - outer if upper else outer
+                gap = values[j + 1] - values[j]
+                beyond += gap > 0
+                if upper:
+                    spread = values[j] - values[j - _NEIGHBOURS if j > _NEIGHBOURS else 0]
+                else:
+                    # In a short record, all ten would reach into the heavy tail.
+                    end = j + 2 + (n // 3 if n < 3 * (_NEIGHBOURS - 1) else _NEIGHBOURS - 1)
+                    spread = values[end if end < n else n - 1] - values[j + 1]
+                ratio = _WIDE_IF_MANY if beyond > _FEW else _WIDE_ABOVE if upper else _WIDE_BELOW
+                if gap > ratio * spread and gap > ratio * _STEPS * step:
+                    wide[i, j] = ABOVE if upper else BELOW
+                    first, last = (first, j) if upper else (j + 1, last)
+        if 3 < last - first < n - 1 and _ordinary(values, first, last, n):
+            for j in range(n):
+                wide[i, j] = 0
+
+
+@kernel
+def correlate_ranks(series: Array, order: Array, times: Array, out: Array) -> None:
+    """Spearman's correlation of each row with `times`, which counts its values from 1."""
+    for i in range(len(series)):
+        values, n, start = series[i], times[i, times.shape[1] - 1], 0
+        product, ranks = 0.0, 0.0
+        for end in range(1, n + 1):
+            if end == n or values[order[i, end]] > values[order[i, start]]:
+                rank = (start + end - n) / 2  # the mean of these ties, less that of all
+                for j in range(start, end):
+                    product, ranks = product + rank * times[i, order[i, j]], ranks + rank**2
+                start = end
+        out[i] = product / math.sqrt(ranks * n * (n * n - 1) / 12)

@@ -1,0 +1,94 @@
+"""Ties at the lowest value, and a posterior that presses against a bound on xi."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayesev.core.arrays import Array
+from bayesev.core.description import Direction
+from bayesev.core.errors import option
+from bayesev.core.formatting import percent, plain
+from bayesev.core.notes import Note, warning
+from bayesev.data.observations import Observations
+from bayesev.gev.exact.posterior import ExactPosterior, tabulate
+from bayesev.gev.priors import ShapePrior
+
+
+def tie_level(ordered: Array) -> Array:
+    """Halfway from the lowest value of each row to the next: true of zeros and rounding alike."""
+    lowest = ordered[..., :1]
+    following = np.take_along_axis(ordered, (ordered > lowest).argmax(axis=-1, keepdims=True), -1)
+    return ((lowest + following) / 2)[..., 0]
+
+
+def settle_ties(
+    observations: Observations, prior: ShapePrior
+) -> tuple[Observations, ExactPosterior]:
+    """The posterior, and its observations: the tied ones are censored if they have to be."""
+    if posterior := tabulate(observations.weighted, prior):
+        return observations, posterior
+    return settle_ties(observations.censored_below(float(tie_level(observations.points))), prior)
+
+
+def tie_notes(observations: Observations, fitted: Observations) -> list[Note]:
+    if fitted is observations:
+        return []
+    tied, direction = observations.exact & ~fitted.exact, observations.direction
+    value, level = (
+        observations.shown(observations.values[tied][0]),
+        observations.shown(fitted.upper[tied][0]),
+    )
+    text = (
+        f"{tied.sum()} values tie at the {direction.pick('lowest', 'highest')}, {plain(value)}. "
+        "Taken as exact they make the posterior improper, so they count only as being "
+        f"{direction.pick('under', 'over')} {plain(level)}, halfway to the next value."
+    )
+    advice = ""
+    if value == 0 and direction is Direction.MAXIMA:
+        advice = (
+            "For floods, a higher censoring level is usual, so that small floods do not steer "
+            f"the upper tail as well: set {option('censor_below')}."
+        )
+    return [warning("ties_censored", text, advice, count=tied.sum(), value=value, level=level)]
+
+
+_PRESSING = 0.5  # of the mass, within the margin of a bound
+
+
+def margins(prior: ShapePrior) -> tuple[float, float]:
+    """The values of xi beyond which mass counts as lying at a bound."""
+    margin = min(0.1, (prior.upper - prior.lower) / 10)
+    return prior.lower + margin, prior.upper - margin
+
+
+def bound_codes(prior: ShapePrior, low: Array | float, high: Array | float) -> dict[str, Array]:
+    """Which note applies, given the mass beyond each margin. Only -1 is the GEV's own bound."""
+    at_lower, at_upper = np.greater(low, _PRESSING), np.greater(high, _PRESSING)
+    return {
+        "does_not_fit": at_lower & (prior.lower == -1),
+        "at_prior_bound": at_upper | (at_lower & (prior.lower > -1)),
+    }
+
+
+def bound_notes(
+    observations: Observations, prior: ShapePrior, cdf: Callable[[float], Any]
+) -> list[Note]:
+    """`cdf` is that of xi."""
+    least, most = margins(prior)
+    low, high = cdf(least), 1 - cdf(most)
+    code = next((code for code, applies in bound_codes(prior, low, high).items() if applies), None)
+    if code is None:
+        return []
+    bound, mass = prior.lower if low > high else prior.upper, max(low, high)
+    where = (
+        f"{percent(mass)} of the posterior lies within {least - prior.lower:g} of xi = {bound:g}"
+    )
+    text = f"The prior's bound decides the answer: {where}. Check the values, or widen the bound."
+    if code == "does_not_fit":
+        top = observations.values[~observations.under].max()
+        count, shown = (observations.points == top).sum(), plain(observations.shown(top))
+        cause = f"{count} values at {shown}, as from a saturated gauge"
+        cause = cause if count > 1 else f"values crowding against {shown}"
+        text = f"The GEV does not fit these data: {where}. The record has {cause}."
+    return [warning(code, text, bound=bound, mass=mass)]

@@ -1,0 +1,253 @@
+"""Fit a grid's cells: one by one as a site's record would be, or in a compiled batch."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, ReachesFloorError, SuspectValuesError, TooFewValuesError
+from bayesev.core.notes import Note
+from bayesev.data import missing_codes
+from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT, exactly
+from bayesev.data.partial_years import usual_extreme
+from bayesev.data.record import Record
+from bayesev.data.resolution import merge_ties
+from bayesev.data.time.calendars import DAY
+from bayesev.gev.exact import cells, table
+from bayesev.gev.law import PARAMETERS, period_variate
+from bayesev.gev.posterior import Posterior, posterior
+from bayesev.gev.prepare import prepare
+from bayesev.gev.regression import split_slopes
+from bayesev.gev.risk import compare_climates, of_draws
+from bayesev.gev.sampled import sampler
+from bayesev.gev.screening import outliers, ties
+from bayesev.gev.screening.ties import tie_notes
+from bayesev.grid.task import OF_PEAKS, Batch, Flags, Task
+from bayesev.io.objects import with_observed_shares
+
+_FACTORS = ("probability_ratio", "event_ratio", "event_period")  # smooth only as logarithms
+# The points are aimed at this level whatever is asked, so that no result depends on the others.
+_AIMED_PERIOD = 100
+
+
+_STATUS_OF_ERROR: dict[type, str] = {
+    SuspectValuesError: "suspect_values",
+    TooFewValuesError: "too_few_distinct_values",
+    ReachesFloorError: "reaches_floor",
+}
+
+
+def annual_record_of(task: Task, annual: Array, shares: Array) -> Record:
+    """Return a cell's annual extremes, given as maxima with NaN for a mild partial year."""
+    record = replace(task.axis, values=task.direction.mirror(annual))
+    return record if (shares == 1).all() else with_observed_shares(record, shares)
+
+
+def fit_cell(batch: Batch, cell: int, record: Record, event: float) -> None:
+    """Add a cell's results and statuses to the batch.
+
+    `event` is the cell's extreme of the event's year, in the direction of maxima, or else NaN.
+    """
+    task = batch.task
+    try:
+        prepared = prepare(record, task.options, task.model, is_one_of_many=True)
+        fitted = posterior(prepared.observations, task.model)
+        dropped = [note for note in prepared.notes if note.code == "suspects_dropped"]
+        if any(fitted.given.shown(event) in note.fields["values"] for note in dropped):
+            event = np.nan
+        notes = (
+            _add_exact(batch, cell, fitted)
+            if fitted.is_exact
+            else _add_sampled(batch, cell, fitted, event)
+        )
+    except (InputError, np.linalg.LinAlgError) as error:
+        batch.flags[_STATUS_OF_ERROR.get(type(error), "irregular")][cell] = True
+        return
+    codes = {note.code for note in [*prepared.notes, *notes]}
+    if "annual_alone" in codes:
+        codes.add("fewer_events" if prepared.peaks is None else "bunched_peaks")
+    batch.add_codes(cell, codes)
+    data = fitted.observations
+    batch.results["n"][cell] = np.sum(~data.is_placeholder)
+    if task.finds_peaks and (peaks := prepared.peaks) is not None:
+        for name, value in zip(
+            OF_PEAKS, (data.shown(peaks.threshold), peaks.years, peaks.run_length / DAY)
+        ):
+            batch.results[name][cell] = value
+
+
+def _add_exact(batch: Batch, cell: int, fitted: Posterior) -> list[Note]:
+    """Tabulate the cell by the batch's own kernel, which gives its MLE and distance too."""
+    data = fitted.observations
+    values, as_point, as_level, is_peaks = data.weighted
+    first = int(is_peaks)  # the threshold, which the kernel takes apart from the peaks
+    terms = np.column_stack([as_point, as_level])[None, first:]
+    years = as_level[:1] * is_peaks
+    thresholds = np.array([data.threshold])
+    table = cells.fit_cells(
+        values[None, first:], thresholds, *batch.task.kernel_options, terms, years
+    )
+    floor = -np.inf if data.floor is None else data.floor
+    batch.add_exact(np.array([cell]), table, np.array([floor]))
+    if is_peaks:
+        _without_short_periods(batch, cell, as_point.sum() / data.years_observed)
+    return tie_notes(fitted.given, data)
+
+
+def _add_sampled(batch: Batch, cell: int, fitted: Posterior, event: float) -> list[Note]:
+    task = batch.task
+    at = task.climates.at
+    draws, weights = fitted.weighted_draws(
+        lambda draws: fitted.law(draws, at).return_level(_AIMED_PERIOD), task.wants_far_tails
+    )
+    results = _quantiles_of(_draws_of_results(task, fitted, draws, event), weights, task.quantiles)
+    law = fitted.law(draws, at)
+    results["predictive_level"] = of_draws(law, task.periods, weights)
+    for name in results.keys() & batch.results.keys():
+        batch.results[name][cell] = results[name].reshape(batch.results[name].shape[1:])
+    if (data := fitted.observations).kind == "peaks":
+        watched = law if data.drift is None else fitted.law(draws)
+        variate = watched.variate(data.shown(data.threshold)).clip(-50, 50)
+        _without_short_periods(batch, cell, np.exp(-(weights @ variate)))
+    return fitted.notes(draws, weights)
+
+
+def _without_short_periods(batch: Batch, cell: int, rate: float) -> None:
+    """Blank the levels that are passed more often than the threshold is, and so lie under it."""
+    is_short = np.exp(-period_variate(batch.task.periods)) > rate
+    batch.flags["under_threshold"][cell] = is_short.any()
+    for name, shape in batch.task.shapes.items():
+        if "period" in shape:
+            batch.results[name][cell, is_short] = np.nan
+
+
+@np.errstate(all="ignore")
+def _draws_of_results(
+    task: Task, fitted: Posterior, draws: Array, event: float
+) -> dict[str, Array]:
+    """Each has a row for each period or covariate, or else one row."""
+    now = fitted.law(draws, task.climates.at)
+    levels = now.return_level(task.periods[:, None])
+    results = dict(zip(PARAMETERS, draws[:3, None])) | {"return_level": levels}
+    results |= {
+        f"{part}_slope": rows for part, rows in split_slopes(draws, fitted.rough.designs).items()
+    }
+    if task.climates.versus is None:
+        return results
+    then = fitted.law(draws, task.climates.versus)
+    change = compare_climates(now, then, levels)
+    results |= {
+        "probability_ratio": change.ratio,
+        "intensity_change": change.intensity_change,
+        "percent_change": change.percent_change,
+    }
+    if np.isnan(event):
+        return results
+    change = compare_climates(now, then, np.array([[fitted.given.shown(event)]]))
+    return results | {
+        "event_period": 1 / change.probability,
+        "event_ratio": change.ratio,
+        "event_change": change.intensity_change,
+    }
+
+
+@np.errstate(divide="ignore")
+def _quantiles_of(results: dict[str, Array], weights: Array, quantiles: Array) -> dict[str, Array]:
+    rows = [np.log(draws) if name in _FACTORS else draws for name, draws in results.items()]
+    summary = sampler.quantiles(np.vstack(rows), weights, quantiles)
+    parts = np.split(summary, np.cumsum([len(each) for each in rows]))
+    return {name: np.exp(part) if name in _FACTORS else part for name, part in zip(results, parts)}
+
+
+class Partial(NamedTuple):
+    """The years of each cell that were only partly observed."""
+
+    shares: Array  # 1 for a whole year
+    is_mild: Array  # its extreme is not listed, and stayed under the median
+    medians: Array
+
+    @classmethod
+    def of(cls, series: Array, shares: Array | None, used: Array) -> "Partial":
+        shares = np.ones(series.shape) if shares is None else shares
+        is_mild = np.isnan(series) & (shares > 0) & (shares < 1) & used
+        shares = np.where(np.isnan(series) & ~is_mild, 1.0, shares)
+        medians = (
+            usual_extreme(series, shares)[:, 0] if is_mild.any() else np.full(len(series), np.nan)
+        )
+        return cls(shares, is_mild, medians)
+
+
+def fit_blocks(task: Task, values: Array, shares: Array | None = None) -> dict[str, Array]:
+    """Fit annual extremes. Plain cells share the compiled batch, and the others go one by one."""
+    batch = Batch(task, len(values))
+    # One memory layout means one compiled kernel, and so the same rounding for every chunk.
+    every_year = merge_ties(task.direction.mirror(np.ascontiguousarray(values, float)))
+    series = np.where(task.used, every_year, np.nan)
+    partial = Partial.of(series, shares, task.used)
+    floors = task.floors(series)
+    reaches_floor = (task.direction.mirror(series) <= floors[:, None]).any(axis=1)
+    is_plain = ~reaches_floor & task.is_plain
+    series = _without_suspects(batch, series, is_plain)
+    batch.test_trends(
+        np.where(partial.shares == 1, np.maximum(series, task.censor), np.nan), is_plain
+    )
+    is_usable = ~batch.flags.without_results
+    if len(rows := np.flatnonzero(is_usable & is_plain)):
+        batch.add_exact(rows, _fit_exactly(batch, series, partial, rows), floors[rows])
+    for i in np.flatnonzero(is_usable & ~is_plain).tolist():
+        record = annual_record_of(task, series[i], partial.shares[i])
+        fit_cell(batch, i, record, task.event_among(every_year[i]))
+    return batch.finished(series)
+
+
+def _fit_exactly(batch: Batch, series: Array, partial: Partial, rows: Array) -> cells.Cells:
+    censor, options = batch.task.censor, batch.task.kernel_options
+    values = np.where(partial.is_mild[rows], partial.medians[rows, None], series[rows])
+    order = np.argsort(np.fmin(values, np.inf), axis=1)
+    ordered = np.take_along_axis(values, order, axis=1)
+    terms = np.stack([~partial.is_mild[rows], partial.shares[rows]], axis=-1)
+    terms = np.take_along_axis(terms, order[..., None], axis=1)
+    fitted = cells.fit_cells(ordered, np.full(len(rows), censor), *options, terms)
+    if (tied := fitted.outcome == table.TIED).any():
+        points = np.sort(np.where(series[rows] >= censor, series[rows], np.nan)[tied], axis=1)
+        again = cells.fit_cells(ordered[tied], ties.tie_level(points), *options, terms[tied])
+        for whole, part in zip(fitted, again):
+            whole[tied] = part
+    batch.flags["ties_censored"][rows] = tied
+    return fitted
+
+
+def _without_suspects(batch: Batch, series: Array, is_plain: Array) -> Array:
+    """Only the cells that a quick scan doubts are screened one by one."""
+    task, flags = batch.task, batch.flags
+    points = flag_spread(series, task.censor, flags)
+    counts = np.sum(~np.isnan(points), axis=1)
+    doubted = outliers.wide_gaps(points, counts, task.direction).any(axis=1)
+    doubted |= np.sum(points == np.fmax.reduce(points, axis=1, keepdims=True), axis=1) > 2  # a cap
+    if task.censor > -np.inf:
+        doubted |= missing_codes.is_code(task.direction.mirror(np.fmin.reduce(series, axis=1)))
+    for i in np.flatnonzero(is_plain & doubted & ~flags.without_results):
+        present = np.flatnonzero(~np.isnan(series[i]))
+        cell = exactly(series[i, present], direction=task.direction).censored_below(task.censor)
+        series[i, present[batch.screen(i, cell)]] = np.nan
+    if flags["suspects_dropped"].any():
+        flag_spread(series := merge_ties(series), task.censor, flags)
+    return series
+
+
+def flag_spread(series: Array, censor: float, flags: Flags) -> Array:
+    """Flag what `require_spread` refuses in one record. Returns the exact values in order."""
+    points = np.sort(np.where(series >= censor, series, np.nan), axis=1)
+    lowest, highest = (pick.reduce(series, axis=1, initial=np.nan) for pick in (np.fmin, np.fmax))
+    distinct = (points[:, 1:] > points[:, :-1]).sum(axis=1) + (highest >= censor)
+    distinct += (lowest < censor) & (points[:, :1] > censor).any(axis=1)
+    flags["infinite_value"] |= np.isinf(series).any(axis=1)
+    is_finite = ~flags["infinite_value"]
+    flags["empty"] = np.isnan(lowest)
+    flags["constant"] = is_finite & (lowest == highest)
+    flags["too_few_distinct_values"] = is_finite & (distinct < MIN_DISTINCT)
+    with np.errstate(invalid="ignore"):
+        span = highest / 2 - np.maximum(lowest, censor) / 2
+    flags["irregular"] = ~((span > 1 / MAX_SPAN) & (span < MAX_SPAN))
+    return points

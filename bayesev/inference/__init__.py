@@ -1,0 +1,1 @@
+"""Normal approximations, modes, importance sampling and the nested approximation, on arrays."""

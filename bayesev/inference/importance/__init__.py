@@ -1,0 +1,1 @@
+"""Adaptive importance sampling that judges its own weights."""

@@ -1,1 +1,0 @@
-"""Adaptive importance sampling of any log density, on arrays."""

@@ -1,0 +1,1 @@
+"""Many sites that learn from each other, and the durations of an IDF curve."""

@@ -1,0 +1,317 @@
+"""The fields at places with no gauge, drawn given each of a region's draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.core import storage
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array
+from bayesev.core.description import GEVPlace
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import listing
+from bayesev.core.notes import Note, gathered, warn
+from bayesev.core.threads import one_thread
+from bayesev.gev.law import PARAMETERS
+from bayesev.gev.priors import ShapePrior
+from bayesev.gev.regression import OFFSET
+from bayesev.gev.result import CLIMATES, NETWORK, GEVFit
+from bayesev.inference.gaussian import Gaussian
+from bayesev.io import netcdf
+from bayesev.io.places import axes_among, coordinates_in, numbers_in, read_places
+from bayesev.region import neighbours
+from bayesev.region.durations import duration_places, seconds_of
+from bayesev.region.fields import Variation
+from bayesev.region.fit import MAX_SITE_DRAWS
+from bayesev.region.parameters import Parameters, SitePrior
+from bayesev.region.places import Places, far_from, require_on_the_globe, rows_for
+from bayesev.region.pooling import VALIDATION
+from bayesev.region.storage import site_draws
+
+_ROOMY, _FEWEST_DRAWS = 10_000_000, 1000  # places times draws, past which fewer draws are taken
+_PRIOR_DRAWS = 4000  # at least, from which the moments of a prior are taken
+
+
+def can_predict(fit: GEVFit) -> bool:
+    """Whether the region pooled all of the GEV's parameters."""
+    fields = trees.group(fit.tree, "posterior").sizes.get("field")
+    return fields == len(Parameters(False, fit.about.direction, fit.about.centres))
+
+
+@dataclass(frozen=True)
+class FittedRegion:
+    """What a region's tree holds of its fields."""
+
+    fit: GEVFit
+
+    def __post_init__(self) -> None:
+        if self.fit.about.region is None or self.fit.varies_over != [self.fit.about.region.dim]:
+            raise InputError("this needs the result of fit_gev_region or fit_durations")
+        if not can_predict(self.fit):
+            raise InputError(
+                "this region pooled neither mu nor tau, so it says nothing of them at another "
+                "place: fit it with coordinates or descriptors"
+            )
+
+    @cached_property
+    def posterior(self) -> xr.Dataset:
+        return trees.group(self.fit.tree, "posterior")
+
+    @property
+    def dim(self) -> str:
+        return self.fit.varies_over[0]
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        about = self.fit.about
+        return Parameters(
+            bool(about.region and about.region.is_ratio), about.direction, about.centres
+        )
+
+    @cached_property
+    def places(self) -> Places:
+        names = self.posterior[self.dim].to_index()
+        axes = ["log_hours"] if self.dim == "duration" else list(axes_among(self.posterior.coords))
+        coordinates = pd.DataFrame({axis: self.posterior[axis].values for axis in axes}, names)
+        values = trees.constant(self.fit.tree, "descriptor_values")
+        descriptors = (
+            coordinates[[]] if values is None else values.sel({self.dim: names}).to_pandas()
+        )
+        return Places(coordinates, descriptors)  # type: ignore[arg-type]
+
+    def thinned(self, places: int, draws: int | None) -> "FittedRegion":
+        """With so many draws in each chain or, by default, as many as suit so many places."""
+        chains = self.posterior.sizes["chain"]
+        if draws is None:
+            draws = -(-max(_ROOMY // places, _FEWEST_DRAWS) // chains)
+        trees.sample_shape(chains, draws)
+        tree = self.fit.tree.copy()
+        tree["posterior"] = self.posterior.isel(draw=slice(draws))
+        return FittedRegion(replace(self.fit, tree=tree))
+
+    def _regression(self, places: Places) -> Array:
+        """Return it as (place, field, draw)."""
+        fitted = np.tile(trees.flat(self.posterior["field_intercept"]).T, (len(places), 1, 1))
+        if (means := trees.constant(self.fit.tree, "descriptor_mean")) is not None:
+            effects = trees.flat(self.posterior["descriptor_effect"]).T
+            fitted += np.tensordot(places.descriptors.to_numpy() - means.values, effects, 1)
+        fitted *= self.parameters.signs[:, None]
+        return fitted
+
+    def _site_fields(self) -> Array:
+        rows = [trees.flat(self.posterior[name]).T for name in PARAMETERS]
+        for part, name in self.parameters.slopes:
+            slopes = self.posterior[f"{part}_slope"].sel({f"{part}_covariate": name})
+            rows.append(trees.flat(slopes).T)
+        return self.parameters.to_fields(np.array(rows)).swapaxes(0, 1)
+
+    def draw(self, places: Places, rng: np.random.Generator) -> Array:
+        """Draw the fields at these places, jointly, as (place, field, draw)."""
+        spreads, known = trees.flat(self.posterior["field_spread"]).T, len(self.places)
+        if len(places) * spreads.shape[1] > MAX_SITE_DRAWS:
+            raise InputError(
+                f"places times draws is limited to {MAX_SITE_DRAWS:,}: predict at fewer places"
+            )
+        noise = rng.standard_normal((len(places), *spreads.shape))
+        noise *= spreads
+        if "field_range" not in self.posterior:
+            return self._regression(places) + noise
+        # What the regression leaves of each field is known at the sites, and is kriged from them.
+        residuals = np.concatenate([self._site_fields() - self._regression(self.places), noise])
+        ranges, nuggets = (trees.flat(self.posterior[f"field_{k}"]).T for k in ("range", "nugget"))
+        alike = [
+            (field, Variation(1.0, *shape), draws)  # type: ignore[misc]
+            for field, pair in enumerate(zip(ranges, nuggets))
+            for shape, draws in pd.DataFrame(np.transpose(pair)).groupby([0, 1]).indices.items()
+        ]
+        for block in neighbours.blocks(self.places.joined(places), known):
+            values = residuals[block.rows]
+            for field, variation, draws in alike:
+                mixing = np.hstack(neighbours.conditional(block, variation.covariance(block)))
+                residuals[block.own[:, None], field, draws] = mixing @ values[:, field, draws]
+        residuals[known:] += self._regression(places)
+        return residuals[known:]
+
+    def warnings_for(self, places: Places) -> list[Note]:
+        # A duration is its own descriptor, and one warning will do.
+        network = self.places
+        if self.dim == "duration":
+            network = replace(network, descriptors=network.descriptors[[]])
+        warn(notes := far_from(network, places))
+        return notes
+
+
+def predict(
+    region: FittedRegion, places: Places, layout: xr.DataArray, rng: np.random.Generator
+) -> xr.DataTree:
+    """`layout` has the result's dims and coordinates, and is true where there is a place."""
+    fit, notes = region.fit, region.warnings_for(places)
+    with one_thread():
+        fields, is_known = region.draw(places, rng), layout.values.ravel()
+    if not is_known.all():
+        drawn, fields = fields, np.full((layout.size, *fields.shape[1:]), np.nan)
+        fields[is_known] = drawn
+    shape = region.posterior.sizes["chain"], region.posterior.sizes["draw"]
+    flat = site_draws(fields, region.parameters, shape, "place")
+    posterior = flat.assign(
+        {name: _laid_out(draws.variable, layout) for name, draws in flat.items()}
+    ).assign_coords({**layout.coords, **{dim: region.posterior[dim] for dim in trees.SAMPLE_DIMS}})
+    trends = region.posterior[[f"{part}_slope_mean" for part in fit.about.sloped]]
+    groups = {"posterior": posterior.assign(trends), NETWORK: _network_of(region)}
+    if by_block := [f"{part}_values" for part in fit.about.centres]:
+        groups["constant_data"] = trees.group(fit.tree, "constant_data")[by_block].mean(region.dim)
+    if CLIMATES in fit.tree.children:
+        groups[CLIMATES] = trees.group(fit.tree, CLIMATES)
+    notes = [*notes, *gathered(fit.about.notes)]
+    about = replace(fit.about, region=None, gevs=(GEVPlace("y"),), notes=tuple(notes))
+    return trees.set_places_apart(storage.build(groups, about))
+
+
+def _network_of(region: FittedRegion) -> xr.Dataset:
+    """The gauges' coordinates, with the figures of the region's check as attributes."""
+    located = region.places.coordinates
+    positions = xr.DataArray(located.to_numpy(float), {"axis": list(located)}, ["gauge", "axis"])
+    checks = region.fit.tree.children.get(VALIDATION)
+    variables = {"position": positions, "is_ratio": int(region.parameters.is_ratio)}
+    return xr.Dataset(variables, attrs={} if checks is None else dict(checks.attrs))
+
+
+def _laid_out(draws: xr.Variable, layout: xr.DataArray) -> tuple[Sequence[Any], Array]:
+    shape = *draws.shape[:2], *layout.shape, *draws.shape[3:]
+    return (*draws.dims[:2], *layout.dims, *draws.dims[3:]), draws.values.reshape(shape)
+
+
+def prior_at(region: FittedRegion, place: Places) -> ShapePrior:
+    """Return a normal prior with the moments of the fields at one place."""
+    if len(place) != 1:
+        raise InputError(f"a prior is for one place, and {len(place)} are given")
+    if OFFSET in region.parameters.centres:
+        raise InputError(
+            "a region with an offset gives no prior for a place, whose own mean offset is unknown: "
+            "add that site to the region"
+        )
+    region.warnings_for(place)
+    rng, count = np.random.default_rng(0), region.posterior["xi_mean"].size
+    draws = np.hstack([region.draw(place, rng)[0] for _ in range(-(-_PRIOR_DRAWS // count))])
+    normal = Gaussian(draws.mean(axis=1), np.cov(draws))
+    return SitePrior(region.parameters, np.arange(len(draws)), normal).as_prior()
+
+
+def prior_of_shape(fit: GEVFit) -> ShapePrior:
+    """Return the predictive distribution of xi at a further site, of which nothing is known."""
+    posterior = trees.group(fit.tree, "posterior")
+    if not fit.about.region or not {"xi_mean", "xi_spread"} <= set(posterior):
+        raise InputError("this needs the result of fit_gev_region")
+    mean, spread = posterior["xi_mean"].values, posterior["xi_spread"]
+    if "descriptor_effect" in posterior:  # the site could be like any of the network's
+        values = trees.group(fit.tree, "constant_data")["descriptor_values"]
+        effects = xr.dot(posterior["descriptor_effect"].sel(field="xi"), values, dim="descriptor")
+        spread = np.hypot(spread, effects.std(fit.about.region.dim))  # type: ignore[assignment]
+    sds = np.hypot(mean.std(), np.quantile(spread, (np.arange(40) + 0.5) / 40))
+
+    def formula(xi: Array) -> Array:
+        terms = -(((xi[..., None] - mean.mean()) / sds) ** 2) / 2 - np.log(sds * np.sqrt(2 * np.pi))
+        return np.logaddexp.reduce(terms, axis=-1) - np.log(len(sds))
+
+    reach = 12 * sds.max()
+    return ShapePrior("regional", formula, max(mean.mean() - reach, -1.0), mean.mean() + reach)
+
+
+def read_new_places(
+    region: FittedRegion, coordinates: Any, descriptors: Any
+) -> tuple[Places, xr.DataArray]:
+    """Return the places, and an array in the result's layout that is true at each of them."""
+    if region.dim == "duration":
+        places = duration_places(seconds_of(coordinates))
+        layout = _along("duration", places.coordinates)
+        return places, layout.assign_coords(hours=("duration", seconds_of(coordinates) / 3600))
+    sources = [_opened(each) for each in (coordinates, descriptors) if each is not None]
+    if any(isinstance(each, xr.Dataset | xr.DataArray) for each in sources):
+        return _of_grid(region.places, sources)
+    tables = [read_places(each) for each in sources if not isinstance(each, list | tuple)]
+    if not tables:
+        raise InputError("give the places in a table, with their coordinates and descriptors")
+    table = tables[0]
+    if len(tables) > 1:
+        # One place needs no name by which to be matched.
+        extra = tables[1].set_axis(table.index) if len(table) == len(tables[1]) == 1 else tables[1]
+        table = table.assign(
+            **rows_for(extra.rename(columns=str), list(table.index), "descriptors")
+        )
+    places = _of_table(region.places, table)
+    if (is_lacking := _lacks_values(places)).any():
+        raise InputError(f"{listing(table.index[is_lacking])} lacks a coordinate or a descriptor")
+    return places, _along("site", places.coordinates)
+
+
+def _opened(source: Any) -> Any:
+    if isinstance(source, str | Path) and netcdf.is_netcdf(Path(source)):
+        return xr.load_dataset(source, decode_times=False)
+    return source
+
+
+def _along(dim: str, coordinates: pd.DataFrame) -> xr.DataArray:
+    coords = {str(name): (dim, column.to_numpy()) for name, column in coordinates.items()}
+    labels = coordinates.index.to_numpy()
+    return xr.DataArray(np.ones(len(labels), bool), {dim: labels, **coords}, [dim])  # type: ignore[dict-item]
+
+
+def _lacks_values(places: Places) -> np.ndarray:
+    return ~np.isfinite(np.hstack([places.coordinates, places.descriptors]).astype(float)).all(
+        axis=1
+    )
+
+
+def _of_table(network: Places, table: pd.DataFrame) -> Places:
+    table, axes = table.rename(columns=str), list(network.coordinates)
+    if not len(table):
+        raise InputError("there are no places at which to predict")
+    located = coordinates_in(table) if axes else table[[]]
+    if located is None or list(located) != axes:
+        raise InputError(f"the region was fitted with {listing(axes)}: give each place those too")
+    require_on_the_globe(located)
+    if absent := [name for name in network.descriptors if name not in table]:
+        raise InputError(
+            f"the region was fitted with the descriptor {listing(absent)}: give it too"
+        )
+    return Places(located, numbers_in(table, network.descriptors.columns))
+
+
+def _of_grid(network: Places, sources: list[Any]) -> tuple[Places, xr.DataArray]:
+    """A cell with a missing descriptor, as at sea, has no prediction."""
+    names = list(network.descriptors)
+    parts = [
+        each.to_dataset(name=names[0] if len(names) == 1 else each.name or "")
+        if isinstance(each, xr.DataArray)
+        else xr.Dataset(each)
+        if isinstance(each, dict)
+        else each
+        for each in sources
+        if not isinstance(each, list | tuple)
+    ]
+    try:
+        grid = xr.merge(
+            parts, join="exact", compat="override" if len(parts) < 2 else "no_conflicts"
+        )
+    except (ValueError, TypeError) as error:
+        raise InputError(f"the coordinates and descriptors must be on one grid: {error}") from error
+    used = [
+        *reversed(axes_among(grid.variables).values()),
+        *(n for n in names if n in grid.variables),
+    ]
+    arrays = xr.broadcast(*(grid[name] for name in used))
+    table = pd.DataFrame({name: array.values.ravel() for name, array in zip(used, arrays)})
+    places = _of_table(network, table)
+    is_known = ~_lacks_values(places)
+    if not is_known.any():
+        raise InputError("no cell of the grid has all its coordinates and descriptors")
+    layout = xr.DataArray(is_known.reshape(arrays[0].shape), arrays[0].coords, arrays[0].dims)
+    return places.take(np.flatnonzero(is_known)), layout.assign_coords(
+        {name: grid[name] for name in axes_among(grid.variables).values()}
+    )

@@ -1,0 +1,281 @@
+"""Observe and screen each site as a record of its own, and then the sites against each other."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from bayesev.core.arrays import Array
+from bayesev.core.errors import InputError, SuspectValuesError, option
+from bayesev.core.formatting import listing
+from bayesev.core.notes import Note, about_site, site_left_out, warning
+from bayesev.data.covariates import Terms
+from bayesev.data.observations import MIN_DISTINCT, Observations
+from bayesev.data.record import Record
+from bayesev.gev.options import BY_SITE, FitOptions, picked
+from bayesev.gev.posterior import Model, Posterior, posterior, specify
+from bayesev.gev.prepare import prepare, record_for, require_left_out
+from bayesev.gev.priors import shape_prior
+from bayesev.gev.screening.policy import require_policy
+
+FEWEST = 3
+FLAT = shape_prior("flat", (-1.0, 2.0))
+_PRESSED = "does_not_fit", "at_prior_bound"
+
+
+@dataclass
+class Sites:
+    """The usable sites, as they are to be fitted."""
+
+    skip: bool
+    model: Model
+    posteriors: dict[Any, Posterior] = field(default_factory=dict)  # of each site alone
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def observations(self) -> dict[Any, Observations]:
+        return {name: each.observations for name, each in self.posteriors.items()}
+
+    def refuse(self, name: Any, error: InputError) -> None:
+        """Leave a site out for a mistake in it if `skip`, and else stop."""
+        if not self.skip:
+            raise type(error)(f"at {name}: {error}") from None
+        self.leave_out(name, error.cause)
+
+    def leave_out(self, name: Any, cause: str) -> None:
+        self.posteriors.pop(name, None)
+        self.notes = [note for note in self.notes if note.fields["site"] != name]
+        self.notes.append(site_left_out(name, cause))
+
+    def require_enough(self) -> None:
+        if len(self.observations) >= FEWEST:
+            return
+        left_out = [note for note in self.notes if note.code == "site_left_out"]
+        if not self.observations and len(shared := {n.fields["cause"] for n in left_out}) == 1:
+            raise InputError(f"at every site: {shared.pop()}")
+        causes = [f"{note.fields['site']} ({note.fields['cause']})" for note in left_out]
+        raise InputError(
+            f"pooling needs at least {FEWEST} usable sites, and there are "
+            f"{len(self.observations)}{': ' if causes else ''}{listing(causes, 3)}"
+        )
+
+
+def screen_sites(
+    sources: Mapping[Any, Any],
+    options: FitOptions,
+    skip: bool,
+    advance: Callable[[], Any],
+    may_repeat: bool = False,
+) -> Sites:
+    """Prepare each site. One with too little data is left out, and `skip` does so for a mistake."""
+    require_policy(options["suspects"])
+    by_site = {name: each for name, each in picked(options, BY_SITE).items() if _is_by_site(each)}
+    for name, values in by_site.items():
+        if odd := set(values.keys()) - set(sources):
+            raise InputError(
+                f"{name} names {listing(map(repr, odd))}, which is no site of the table"
+            )
+    sites = Sites(skip, specify(options)._replace(prior=FLAT))
+    records = {}
+    for name, source in sources.items():
+        own = cast(FitOptions, options | {key: each.get(name) for key, each in by_site.items()})
+        try:
+            records[name] = record_for(source, own)
+            _add_site(sites, name, records[name], own)
+        except InputError as error:
+            sites.refuse(name, error)
+        advance()
+    _require_alike_years({name: records[name] for name in sites.observations}, sites)
+    if not may_repeat and sites.observations:
+        for name, mistake in find_not_sites(annual_table(sites), list(sources)).items():
+            sites.refuse(name, mistake)
+    sites.require_enough()
+    left_out = (year for data in sites.observations.values() for year in data.years_left_out)
+    require_left_out(options, left_out, "no site has a value")
+    return sites
+
+
+def _is_by_site(value: object) -> bool:
+    return isinstance(value, Mapping | pd.Series)
+
+
+def _add_site(sites: Sites, name: Any, record: Record, options: FitOptions) -> None:
+    if shortage := _shortage(record, sites.model.terms):
+        return sites.leave_out(name, shortage)
+    prepared = prepare(record, options, specify(options), is_one_of_many=True)
+    alone = posterior(prepared.observations, sites.model)
+    notes = [*prepared.notes, *alone.notes()]
+    if pressed := [note for note in notes if note.code in _PRESSED]:
+        return sites.leave_out(name, pressed[0].text.rstrip("."))
+    sites.posteriors[name] = alone
+    sites.notes += [_for_a_site(name, note) for note in notes if note.code != "missing"]
+
+
+def _shortage(record: Record, terms: Terms) -> str | None:
+    values = record.values[~np.isnan(record.values)]
+    if len(np.unique(values)) < MIN_DISTINCT:
+        return "it has under four distinct values"
+    if terms and len(values) <= MIN_DISTINCT + sum(map(len, terms.values())):
+        return "it has too few values for the covariates"
+    return None
+
+
+def _for_a_site(name: Any, note: Note) -> Note:
+    if note.code == "trend":  # the usual advice is for one site
+        verb = "rise" if note.fields["correlation"] > 0 else "fall"
+        text = f"The values {verb} over time, and this fit assumes no such change."
+        advice = f"Give the region a trend, as with {option('location', 'year')}."
+        note = warning(note.code, text, advice, **note.fields)
+    return about_site(name, note)
+
+
+def _require_alike_years(records: Mapping[Any, Record], sites: Sites) -> None:
+    """Shared storms are found by year, so the sites need years that start in the same month."""
+    undated = [name for name in records if sites.posteriors[name].given.years is None]
+    if len(undated) < len(records) or any(records[name].metadata.file for name in undated):
+        for name in undated:
+            text = f"it has no years, by which to join it to the rest: see {option('date')}"
+            sites.refuse(name, InputError(text))
+    first_months = {
+        record.metadata.first_month if record.is_by_year else int(record.blocking.season[0]): name
+        for name, record in records.items()
+        if name in sites.posteriors and (record.metadata.file or record.listing)
+    }
+    if len(first_months) > 1:
+        raise InputError(
+            f"the years of {listing(first_months.values(), 3)} may not start in the same month, "
+            "and shared storms are found by year: give the annual files' own first month as "
+            f"{option('start_month')}"
+        )
+
+
+def annual_table(sites: Sites, covariate: str | None = None) -> pd.DataFrame:
+    """Each site's gauged extreme of each year, or the level at which that was censored.
+
+    Or else a covariate, in the same cells.
+    """
+    pairs = [_annual(data, covariate) for data in sites.observations.values()]
+    years = np.unique(np.concatenate([years for years, _ in pairs]))
+    table = np.full((len(years), len(pairs)), np.nan)
+    for column, (own_years, values) in zip(table.T, pairs):
+        np.fmax.at(column, np.searchsorted(years, own_years), values)
+    return pd.DataFrame(table, years, pd.Index(list(sites.observations), tupleize_cols=False))
+
+
+def _annual(data: Observations, covariate: str | None) -> tuple[Array, Array]:
+    years = data.rows if data.years is None else data.years
+    if covariate is not None:
+        values = data.covariates[covariate]
+    else:
+        values = np.where(data.under, data.upper, data.stand_ins)
+    if data.kind != "peaks":
+        gauged = ~data.is_historic & ~data.is_partial
+        return years[gauged], values[gauged]
+    years, values = years[~data.is_historic], values[~data.is_historic]
+    if data.covariates:  # each year then has a row at the threshold
+        return years, values
+    span = np.arange(years.min(), years.max() + 1)  # a year without a peak stayed under
+    return np.r_[years, span], np.r_[values, np.full(len(span), data.threshold)]
+
+
+def without_shared_years(table: pd.DataFrame) -> list[Note]:
+    present = table.notna().to_numpy()
+    alone = ~present[present.sum(axis=1) > 1].any(axis=0)
+    if alone.all():
+        raise InputError(
+            "the sites have no years in common, so nothing shows how far they share their storms: "
+            "check that their years are labelled alike"
+        )
+    note = warning(
+        "no_shared_years", "It has no year in common with another site: check its years."
+    )
+    return [about_site(name, note) for name in table.columns[alone]]
+
+
+_RUN = 8  # equal values in a row, which bring two sites under suspicion of being one
+_SUMMARY_WORD = re.compile(
+    r"mean|average|avg|median|total|sum|(max|min)(imum)?|n|count|number|sd|std|index|unnamed"
+)
+
+
+def find_not_sites(table: pd.DataFrame, all_names: list[Any]) -> dict[Any, InputError]:
+    """The columns that sum up the others, and those that repeat an earlier one."""
+    advice = "remove it, or rename it if it is a site"
+    mistakes = {
+        name: InputError(f"by its name it sums up the other sites, or counts them: {advice}")
+        for name in _named_as_summaries(all_names)
+        if name in table
+    }
+    table = table.drop(columns=list(mistakes))
+    values, runs = table.to_numpy(), dict[bytes, int]()
+    for column, name in enumerate(table.columns):
+        if (twin := _twin(values, column, runs)) is not None:
+            text = f"it repeats the values of {table.columns[twin]}, so one site would count twice"
+            mistakes[name] = SuspectValuesError(text)
+    for name, what in _summaries(table.drop(columns=list(mistakes), errors="ignore")).items():
+        mistakes[name] = InputError(f"its values are {what}, so it is no site: remove it")
+    return mistakes
+
+
+def _named_as_summaries(names: list[Any]) -> list[Any]:
+    """Those with a word such as mean or n. A word that most names have only says what they hold."""
+    words = [
+        set(filter(_SUMMARY_WORD.fullmatch, re.split(r"[\W_]+", str(n).lower()))) for n in names
+    ]
+    common = {
+        w for w in set().union(*words) if sum(w in each for each in words) > len(names) / 3 + 1
+    }
+    # Capitals and spaces are those of a place's name, such as "N Fork" or "Sum Creek".
+    is_place = [
+        bool(re.search(r"[A-Z].* [A-Z]", str(name)))
+        and not re.match("(?i)(regional|all) ", str(name))
+        for name in names
+    ]
+    return [
+        name for name, each, place in zip(names, words, is_place) if each - common and not place
+    ]
+
+
+def _summaries(table: pd.DataFrame) -> dict[Any, str]:
+    """The columns whose values follow from the others', whatever they are called."""
+    values, present = table.to_numpy(), table.notna().to_numpy()
+    if values.shape[1] <= 3:  # too few to tell
+        return {}
+    filled = np.nan_to_num(values)
+    sums, counts = (
+        filled.sum(axis=1, keepdims=True) - filled,
+        present.sum(axis=1, keepdims=True) - 1,
+    )
+    with np.errstate(all="ignore"):
+        candidates = {
+            "the others' mean": sums / counts,
+            "the others' sum": sums,
+            "the number of the others": counts,
+        }
+        tolerance, summaries = 0.1 * np.nanstd(values, axis=0), dict[Any, str]()
+        for what, expected in candidates.items():
+            matches = (np.abs(np.abs(values) - np.abs(expected)) <= tolerance) | ~present
+            summaries |= dict.fromkeys(
+                table.columns[matches.all(axis=0) & (present.sum(axis=0) > _RUN)], what
+            )
+    # Sites that all but repeat each other are each the others' mean, and none is a summary.
+    return summaries if len(summaries) < values.shape[1] / 3 else {}
+
+
+def _twin(values: Array, column: int, runs: dict[bytes, int]) -> int | None:
+    """An earlier column with the same values in nearly all the years that they share."""
+    mine, rows = values[:, column], np.flatnonzero(~np.isnan(values[:, column]))
+    pairs = np.column_stack([rows, mine[rows]])
+    keys = [pairs[i : i + _RUN].tobytes() for i in range(max(len(pairs) - _RUN + 1, 1))]
+    for other in {runs[key] for key in keys if key in runs}:
+        shared = ~np.isnan(mine) & ~np.isnan(values[:, other])
+        if (
+            np.mean(mine[shared] == values[shared, other]) > 0.9
+            and len(np.unique(mine[shared])) > 3
+        ):
+            return other
+    runs.update(dict.fromkeys(keys, column))
+    return None

@@ -1,0 +1,99 @@
+"""The page of a grid's results."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.core.arrays import quantiles
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import counted, interval, listing, number
+from bayesev.grid.task import STATUSES, WITHOUT_RESULTS
+from bayesev.io.results import as_table
+from bayesev.plots.maps import mapped, maps_of, plot_grid
+from bayesev.reporting.page import PREDICTIVE, Item, Options, Page, Picture, with_units
+
+_HEADLINES = {
+    "event_ratio": "The probability ratio of the {year} event",
+    "event_change": "Its change in intensity",
+    "return_level": "The {period:g}-year level",
+    "probability_ratio": "The probability ratio of that level",
+    "intensity_change": "The change in that level",
+}
+
+
+def compose(result: xr.Dataset, options: Options) -> Page:
+    """Make the page of a grid."""
+    result = result.compute()
+    next(maps_of(result, None, None))  # which refuses a result that cannot be mapped
+    periods = result["period"].values.tolist()
+    if not options.has_default_periods and not set(options.periods) <= set(periods):
+        raise InputError(f"the grid was fitted for the periods {listing(periods)} alone")
+    resolved = replace(options, periods=periods) if options.has_default_periods else options
+    counts = result["status"].to_series().value_counts().sort_index()
+    table = pd.DataFrame(
+        {"Meaning": [STATUSES[code].replace("_", " ") for code in counts.index], "Cells": counts}
+    ).rename_axis("Status")
+    fitted = sum(count for code, count in counts.items() if STATUSES[code] not in WITHOUT_RESULTS)
+    answer = [
+        *_ranges(result.sel(period=resolved.main_period), resolved.main_period),
+        f"{fitted:,} of {counted(counts.sum(), 'cell')} have results, from up to "
+        f"{int(result['n'].max())} {'peaks' if 'years_observed' in result.coords else 'years'} "
+        "each. The figures are each cell's best estimate (its posterior median).",
+    ]
+    if "predictive_level" in result:
+        answer.append(f"Design by each cell's predictive level. {PREDICTIVE}")
+    if at := result.attrs.get("at"):
+        text = f"Levels are at {at}."
+        if versus := result.attrs.get("versus"):
+            text += f" They are compared with {versus}."
+        answer.append(text)
+
+    def sections() -> dict[str, list[Item]]:
+        names = [name for name in mapped(result) if name != "status" or result["status"].any()]
+        caption = "Blank cells have no result; the arrows stand for all beyond the scale."
+        method = [
+            *filter(None, [result.attrs.get("source")]),
+            "Each cell has a generalized extreme value (GEV) distribution of its own, "
+            "fitted to its values "
+            f"alone under the {result.attrs.get('prior')} prior. The result has each interval.",
+        ]
+        return {
+            "Maps": [Picture(lambda: plot_grid(result, names, resolved.main_period), caption)],
+            "Statuses": [table],
+            "Method": [method],
+        }
+
+    title = result.attrs.get("title", "Grid")
+    title = options.title or (
+        title.replace("Levels", "Attribution") if "versus" in result.attrs else title
+    )
+    figures = {"statuses": {STATUSES[code]: int(count) for code, count in counts.items()}}
+    return Page(title, answer, [], table, figures, sections, as_table(result))
+
+
+def _ranges(result: xr.Dataset, period: float) -> list[str]:
+    """Return a sentence on how each main answer varies between the cells."""
+    sentences = []
+    asked = result["quantile"].to_numpy()
+    for name in [name for name in _HEADLINES if name in result and 0.5 in asked][:3]:
+        cells = result[name].sel(quantile=0.5).to_numpy()
+        if not len(cells := cells[~np.isnan(cells)]):
+            continue
+        low, middle, high = quantiles(cells, [0, 0.5, 1])
+        units = result[name].attrs.get("units")
+        subject = _HEADLINES[name].format(period=period, year=result.attrs.get("event_year"))
+        text = (
+            f"{subject} varies between cells, from "
+            f"{with_units(interval(low, high), None if units == '1' else units)}; in the median "
+            f"cell it is {number(middle, high - low)}."
+        )
+        if name.endswith("ratio") and asked.min() < 0.5 < asked.max():
+            lower, upper = (result[name].sel(quantile=end) for end in (asked.min(), asked.max()))
+            likelier = counted(int((lower > 1).sum()), "cell")
+            rarer = int((upper < 1).sum())
+            text += f" By the {100 * np.ptp(asked):.3g}% intervals"
+            text += f" it is likelier in {likelier}, and rarer in {rarer:,}."
+        sentences.append(text)
+    return sentences

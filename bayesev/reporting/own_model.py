@@ -1,0 +1,209 @@
+"""The report of a user's own model whose GEV differs by site, by year or the like."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.analysis.check import has_comparison
+from bayesev.analysis.lookup import find_rows
+from bayesev.core import tree as trees
+from bayesev.core.arrays import Array, quantiles, tails
+from bayesev.core.errors import InputError
+from bayesev.core.formatting import counted, estimate, listing, number
+from bayesev.core.notes import Note, warning
+from bayesev.core.storage import describe
+from bayesev.gev import risk
+from bayesev.gev.residuals import LEVEL, Rows
+from bayesev.gev.result import GEVFit
+from bayesev.gev.risk import predictive_level
+from bayesev.reporting import levels, normality
+from bayesev.reporting.page import PREDICTIVE, Item, Options, Page, Picture, finite, triple
+
+_MOST_ROWS = 500  # on a page; the JSON has all
+_TERMINAL_ROWS = 30
+_MOST_NAMED = 3  # covariates, to tell which row is meant
+
+
+def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows | None) -> Page:
+    """Make the page of a model that has several GEVs. `rows` are its observed values, if known."""
+    periods, main = np.unique(risk.checked_periods(options.periods)), options.main_period
+    check = normality.run(tree, [main], replace(options, at=None))
+    numbers = pd.concat(_levels(fit, periods, options) for fit in fits)
+    of_main = numbers.xs(f"{main:.10g}", level="period")
+    ends = {label: estimate(*row.iloc[:3]) for label, row in of_main.iterrows()}
+    lowest, highest = of_main["median"].idxmin(), of_main["median"].idxmax()
+    dims = dict.fromkeys(dim for fit in fits for dim in fit.varies_over if not options.at)
+    # A regression has a GEV for each observed value, which a picture shows better than a table.
+    is_by_value = rows is not None and len(ends) >= rows.data["y"].size
+    places = {label: f"for {label}" for label in (lowest, highest)}
+    if rows is not None and len(ends) == rows.data["y"].size and len(dims) == 1:
+        columns = dict(list(rows.covariates.items())[:_MOST_NAMED] or [rows.axis()])
+        for label in places:
+            row = of_main.index.get_loc(label)
+            places[label] = f"at {levels.climate({k: x[row] for k, x in columns.items()})}"
+    answer = [
+        f"The {main:g}-year level{levels.where(options)} runs from {ends[lowest]} "
+        f"{places[lowest]} to {ends[highest]} {places[highest]}."
+        if len(ends) > 1
+        else f"The {main:g}-year level{levels.where(options)} is {ends[lowest]}.",
+        f"These are posterior medians and {options.share} intervals, for "
+        f"{counted(len(ends), 'GEV')} of the "
+        f"model{f' over {listing(dims)}' if dims and not is_by_value else ''}. Design by the "
+        "predictive levels, which the table and its CSV file have too.",
+        *([normality.sentence(check)] if has_comparison(tree) else []),
+    ]
+    labels = list(dict.fromkeys([lowest, highest])) if is_by_value else list(ends)[:_MOST_ROWS]
+    table, to_design_by = (_table(numbers.loc[labels], write) for write in (_estimate, _predictive))
+    if is_by_value:
+        table, to_design_by = (each.rename(index=places) for each in (table, to_design_by))
+
+    def sections() -> dict[str, list[Item]]:
+        items: list[Item] = []
+        if rows is not None and is_by_value:
+            items += level_pictures(rows, options)
+        elif len(ends) > _MOST_ROWS:
+            items.append(f"The table shows the first {_MOST_ROWS}.")
+        shown = [each if len(each) > 2 else each.T for each in (table, to_design_by)]
+        return {
+            f"Return levels{levels.where(options)}": [*items, shown[0], PREDICTIVE, shown[1]],
+            "Method": [["A block is taken to be a year.", *normality.method(tree)]],
+        } | normality.last_part(tree, check)
+
+    figures: dict[str, Any] = {
+        "ci_prob": options.ci_prob,
+        "return_levels": {},
+        "predictive_levels": {},
+    }
+    for (label, period), *estimates, predictive in numbers.itertuples():
+        figures["return_levels"].setdefault(label, {})[period] = triple(estimates)
+        figures["predictive_levels"].setdefault(label, {})[period] = finite(predictive)
+    notes = [*normality.warnings(check), *fits[0].about.notes, *fits[0].far_from_record(options.at)]
+    heading = f"{main:.10g}-year level"
+    brief = table[[heading]].assign(Predictive=to_design_by[heading]).head(_TERMINAL_ROWS)
+    title = options.title or "Return levels"
+    return Page(title, answer, notes, brief, figures | normality.figures(check), sections, numbers)
+
+
+def _levels(fit: GEVFit, periods: Array, options: Options) -> pd.DataFrame:
+    """Return a row for each GEV and period."""
+    to_design_by, columns = predictive_level(fit, periods, options.at), []
+    for period in periods:
+        draws = risk.return_level(fit, period, options.at)
+        ends = quantiles(trees.flat(draws), tails(options.ci_prob), axis=0).reshape(3, -1)
+        own = to_design_by.sel(period=period).transpose(*draws.dims[2:])
+        columns.append([*ends, np.ravel(own)])
+    labels = trees.labels(fit.place.name, draws.shape[2:], draws)
+    index = pd.MultiIndex.from_product(
+        [labels, [f"{t:.10g}" for t in periods]], names=["gev", "period"]
+    )
+    values = np.moveaxis(np.array(columns), -1, 0).reshape(-1, 4)
+    return pd.DataFrame(values, index, ["lower", "median", "upper", "predictive"])
+
+
+def _estimate(row: pd.Series) -> str:
+    return estimate(*row.iloc[:3])
+
+
+def _predictive(row: pd.Series) -> str:
+    return number(row["predictive"], row["upper"] - row["lower"])
+
+
+def _table(numbers: pd.DataFrame, write: Callable[[pd.Series], str]) -> pd.DataFrame:
+    cells: dict[str, dict[str, str]] = {}
+    for (label, period), row in numbers.iterrows():
+        cells.setdefault(label, {})[f"{period}-year level"] = write(row)
+    return pd.DataFrame.from_dict(cells, "index").rename_axis("GEV")
+
+
+_FEWEST = 10
+_MOST_COVARIATES = 4
+_FAILS = 0.01  # for all the tests together
+
+
+def rows_if_any(tree: xr.DataTree, model: Any, var_name: str | None) -> Rows | None:
+    try:
+        rows = find_rows(tree, model, var_name)
+    except InputError:
+        return None
+    return rows if rows.data["y"].size >= _FEWEST else None
+
+
+def added_to(page: Page, tree: xr.DataTree, rows: Rows, options: Options) -> Page:
+    """Return the page with the residuals' verdict, and their pictures after its first part."""
+    names = list(rows.covariates)[:_MOST_COVARIATES] or [rows.axis()[0]]
+    along = {name: rows.along(rows.axis(name)[1]).p_value for name in names}
+    shape = rows.distribution().p_value
+    findings = {"do not follow the model's distribution": shape}
+    findings |= {f"show a pattern along {name}": p for name, p in along.items()}
+    text, least = min(findings.items(), key=lambda item: item[1])
+    failed = least * len(findings) < _FAILS
+    sentence = f"The residuals {text if least < LEVEL else 'show nothing against the model'}"
+    sentence += (
+        "." if failed or least >= LEVEL else f", though chance may explain it (p = {least:.2g})."
+    )
+    notes: list[Note] = []
+    said_dependent = any(n.code in ("dependent_sites", "adjusted") for n in describe(tree).notes)
+    if said_dependent and not rows.correlation:
+        sentence += " Their bands take the values as independent, and so are too narrow here."
+    elif failed:
+        notes = [warning("does_not_fit", f"{sentence} The levels may be wrong.")]
+
+    def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.residuals import draw_residuals
+
+        caption = (
+            "The residuals against the distribution that they should have, twice, and along {}. "
+            "A right model leaves each of the last two bands in at most one record of 20."
+        )
+        pictures: list[Item] = [
+            Picture(lambda name=name: draw_residuals(rows, name), caption.format(name))  # type: ignore[misc]
+            for name in names
+        ]
+        first, *rest = page.sections().items()
+        return dict(
+            [first, ("Do the residuals agree with the model?", [sentence, *pictures]), *rest]
+        )
+
+    return replace(
+        page,
+        answer=[*page.answer, sentence],
+        notes=[*page.notes, *notes],
+        figures=page.figures | {"residuals": {"distribution_p": shape, "along_p": along}},
+        sections=sections,
+    )
+
+
+def level_pictures(rows: Rows, options: Options) -> list[Item]:
+    """Return the levels against time or, if there is none, against the first covariate."""
+    from bayesev.plots.residuals import draw_levels
+
+    periods, name = sorted({2.0, options.main_period}), rows.axis()[0]
+    caption = f"The levels of each observed value against {name}, with the record."
+    return [Picture(lambda: draw_levels(rows, periods, options.ci_prob), caption)]
+
+
+def of_peaks(tree: xr.DataTree, rows: Rows, options: Options) -> Page:
+    """Make the page of a GPD model, which has no yearly rate and so no return levels."""
+    check, period = normality.run(tree, [], options), options.main_period
+    ends = quantiles(rows.levels(period), tails(options.ci_prob), axis=0).T
+    low, high = (estimate(*ends[pick(ends[:, 1])]) for pick in (np.argmin, np.argmax))
+    answer = [
+        f"The level that one peak in {period:g} passes "
+        f"{f'runs from {low} to {high}' if rows.varies else f'is {low}'}.",
+        f"These are posterior medians and {options.share} intervals, from {len(ends):,} peaks. "
+        "The model has no yearly rate of them, and so no return periods in years.",
+    ]
+    numbers = pd.DataFrame(ends, columns=["lower", "median", "upper"]).assign(**rows.covariates)
+
+    def sections() -> dict[str, list[Item]]:
+        levels = level_pictures(rows, options) if rows.varies else []
+        parts: dict[str, list[Item]] = {"Levels": levels} if levels else {}
+        parts["Method"] = [normality.method(tree)]
+        return parts | normality.last_part(tree, check)
+
+    notes, title = [*normality.warnings(check), *describe(tree).notes], options.title or "Peaks"
+    return Page(title, answer, notes, pd.DataFrame(), normality.figures(check), sections, numbers)

@@ -1,0 +1,94 @@
+"""The parts of a page that are intensity-duration-frequency (IDF) curves."""
+
+from functools import partial
+
+import pandas as pd
+
+from bayesev.analysis import regions
+from bayesev.core.formatting import number
+from bayesev.region.durations import SLIDING
+from bayesev.reporting import levels
+from bayesev.reporting.page import Item, Picture, with_units
+from bayesev.reporting.region.subject import Subject
+
+_WHOLE_STEPS = (
+    "Totals over whole steps of a gauge are not corrected. One that may start at any moment is "
+    "larger: the wettest 24 hours hold about a seventh more than the wettest calendar day."
+)
+
+
+def sentences(subject: Subject) -> list[str]:
+    return [] if any(note.code == SLIDING for note in subject.fit.about.notes) else [_WHOLE_STEPS]
+
+
+def _with_intervals(subject: Subject, quantity: str) -> pd.DataFrame:
+    return subject.table(
+        {f"{t:g} years": subject.estimates(f"{quantity}_{t:.10g}_pooled") for t in subject.periods}
+    )
+
+
+def _medians(subject: Subject, quantity: str) -> pd.DataFrame:
+    columns = {}
+    for period in subject.periods:
+        ends = subject.rows[[f"{quantity}_{period:.10g}_pooled{end}" for end in regions.ENDS]]
+        columns[f"{period:g} years"] = [number(m, high - low) for low, m, high in ends.to_numpy()]
+    return subject.table(columns)
+
+
+def _predictive(subject: Subject, quantity: str) -> pd.DataFrame:
+    return subject.table(
+        {f"{t:g} years": subject.to_design_by(f"{quantity}_{t:.10g}") for t in subject.periods}
+    )
+
+
+def _units(subject: Subject) -> tuple[str | None, str]:
+    """Return those of the depth and of the intensity."""
+    units = subject.fit.about.units
+    return units, f"{units}/h" if units else "per hour"
+
+
+def main_intensity(subject: Subject, row: int) -> str:
+    key = f"intensity_{subject.options.main_period:.10g}_pooled"
+    lower, median, upper = subject.rows[[key + end for end in regions.ENDS]].iloc[row]
+    return f"{number(median, upper - lower)} {_units(subject)[1]}"
+
+
+def brief(subject: Subject) -> pd.DataFrame:
+    (units, per_hour), period = _units(subject), subject.options.main_period
+    depth, intensity = (f"{name}_{period:.10g}" for name in ("level", "intensity"))
+    return subject.table(
+        {
+            with_units(f"{period:g}-year depth", units and f"({units})"): subject.estimates(
+                f"{depth}_pooled"
+            ),
+            "Predictive depth": subject.to_design_by(depth),
+            f"Intensity ({per_hour})": subject.estimates(f"{intensity}_pooled"),
+            "Predictive intensity": subject.to_design_by(intensity),
+        }
+    )
+
+
+def sections(subject: Subject) -> dict[str, list[Item]]:
+    from bayesev.plots.region import draw_durations
+
+    options, periods, (units, per_hour) = subject.options, subject.periods, _units(subject)
+    shown = sorted({*periods[:: max(len(periods) // 3, 1)][:3], options.main_period})
+    draw = partial(draw_durations, subject.fit, shown, options.ci_prob, options.at)
+    parts = {}
+    for quantity, name, in_units in (
+        ("level", "Depth", f" ({units})" if units else ""),
+        ("intensity", "Intensity", f" ({per_hour})"),
+    ):
+        caption = f"{name} by duration and return period, with {options.share} intervals."
+        curves = [Picture(partial(draw, quantity == "intensity"), caption)]
+        items: list[Item] = [
+            f"The best estimates{levels.where(options)}, by return period.",
+            _medians(subject, quantity),
+            *(curves if len(subject.rows) > 1 else []),
+            f"The same with their {options.share} intervals.",
+            _with_intervals(subject, quantity),
+            "The predictive (expected-probability) values, to design by.",
+            _predictive(subject, quantity),
+        ]
+        parts[name + in_units] = items
+    return parts

@@ -1,0 +1,112 @@
+"""The parts of a page that are about places on a map."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayesev.analysis import regions
+from bayesev.analysis.regions import frequency_curves
+from bayesev.core import tree as trees
+from bayesev.core.arrays import quantiles, tails
+from bayesev.core.formatting import estimate
+from bayesev.reporting.levels import where
+from bayesev.reporting.page import Chart, Charts, Item, Picture, chart
+from bayesev.reporting.region import pooling
+from bayesev.reporting.region.subject import MOST_ROWS, Subject
+
+_SHOWN_PERIODS = 2, 10, 100, 1000  # of the default ones, in the page's table
+_FIELDS = {
+    "mu": "Location",
+    "log_mu": "Log of the location",
+    "log_tau": "Log of the scale",
+    "log_tau_over_mu": "Log of scale over location",
+    "xi": "Shape xi",
+}
+
+
+def brief(subject: Subject) -> pd.DataFrame:
+    main = {
+        f"{subject.options.main_period:g}-year level": subject.estimates(
+            f"{subject.main_level}_pooled"
+        ),
+        "Predictive": subject.to_design_by(subject.main_level),
+    }
+    if not subject.is_gauged:
+        return subject.table(main)
+    years = subject.rows["years"].to_numpy()[:MOST_ROWS]
+    alone = subject.estimates(f"{subject.main_level}_alone")
+    return subject.table({"Years": years, **main, "Alone": alone})
+
+
+def sections(subject: Subject) -> dict[str, list[Item]]:
+    options = subject.options
+    periods = _SHOWN_PERIODS if options.has_default_periods else subject.periods
+    levels = subject.table(
+        {f"{t:,g} years": subject.estimates(f"{regions.level_key(t)}_pooled") for t in periods}
+    )
+    predictive = subject.table(
+        {f"{t:,g} years": subject.to_design_by(regions.level_key(t)) for t in periods}
+    )
+    parts: dict[str, list[Item]] = {
+        "Maps": _maps(subject),
+        "What the descriptors do": _effects(subject),
+        "The region's check of itself": pooling.section(subject),
+        f"Return levels{where(options)}": subject.on_the_page(levels),
+        "Predictive (expected-probability) levels, to design by": subject.on_the_page(predictive),
+        "Frequency curves": [_curves(subject)] if subject.is_gauged else [],
+    }
+    return {heading: items for heading, items in parts.items() if items}
+
+
+def _maps(subject: Subject) -> list[Item]:
+    from bayesev.plots import region as plots
+
+    fit, options = subject.fit, subject.options
+    if not plots.can_map(subject.figures):
+        return []
+    level, *others = plots.layers_of(
+        fit, subject.figures, options.main_period, options.ci_prob
+    ).items()
+    caption = f"The best estimates{where(options)}."
+    if plots.sites_apart(fit):
+        caption += " Rings mark sites that do not belong."
+    if not subject.is_gauged:
+        caption += " Crosses mark the gauges."
+    others.append(("shape xi", subject.figures["xi_pooled"]))
+    return [
+        Picture(lambda: plots.draw_maps(fit, dict([level])), caption),
+        Picture(
+            lambda: plots.draw_maps(fit, dict(others), named=False),
+            "How uncertain that level is, and the best estimates of the shape and of any trend.",
+        ),
+    ]
+
+
+def _effects(subject: Subject) -> list[Item]:
+    effects = trees.group(subject.fit.tree, "posterior").get("descriptor_effect")
+    if effects is None:
+        return []
+    ends = quantiles(trees.flat(effects), tails(subject.options.ci_prob), 0)
+    columns = {
+        _FIELDS[field]: [estimate(*each) for each in np.transpose(ends[:, i])]
+        for i, field in enumerate(effects["field"].values)
+        if field in _FIELDS
+    }
+    text = "The change in each of the GEV's parameters for one unit of a descriptor."
+    return [text, pd.DataFrame(columns, pd.Index(effects["descriptor"].values, name="Descriptor"))]
+
+
+def _curves(subject: Subject) -> Charts:
+    options, units = subject.options, subject.fit.about.units
+
+    def each() -> Iterator[Chart]:
+        curves = frequency_curves(subject.fit, options.at, options.ci_prob)
+        return (chart(name, *curve) for name, curve in zip(subject.names, curves))
+
+    caption = (
+        f"Each site's pooled level{f' ({units})' if units else ''} against the return period in "
+        f"years, with its {options.share} interval. The dots are the site's own record"
+    )
+    moved = f", moved to what it would have been{where(options)}" if options.at else ""
+    return Charts(each, f"{caption}{moved}.")

@@ -1,0 +1,205 @@
+"""The answer of any result, as text, as JSON and as one self-contained HTML page."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bayesev.analysis.check import several
+from bayesev.analysis.lookup import find_gev, find_gevs, model_in_context, with_question
+from bayesev.core.description import Question
+from bayesev.core.errors import InputError, option
+from bayesev.core.storage import describe
+from bayesev.core.tree import ROWS
+from bayesev.gev.result import GEVFit
+from bayesev.reporting import climates, gev, normality, own_model
+from bayesev.reporting.page import Options, Page
+
+
+def report(
+    idata: Any,
+    path: str | Path,
+    *,
+    title: str | None = None,
+    station: str | None = None,
+    quantity: str | None = None,
+    units: str | None = None,
+    ci_prob: float | None = None,
+    periods: Sequence[float] | None = None,
+    at: Mapping[str, Any] | float | None = None,
+    versus: Mapping[str, Any] | float | None = None,
+    event: float | None = None,
+    event_period: float | None = None,
+    event_year: int | None = None,
+    model: Any = None,
+    var_name: str | None = None,
+) -> Path:
+    """Write one HTML page that gives the answer and the evidence for it.
+
+    The page needs no other file and no network. An existing file is replaced whole or not at all.
+    What is not given here is taken from the question that the fit was saved with, if any.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree, or a list or dict of them
+        A fit, a GEV model's draws, a grid's result, a synthesis, or a check's `idata`. Several
+        checks are set side by side.
+    path : str or Path
+        One named .csv gets the main table, unrounded.
+    title, station, quantity, units : str, optional
+        For the page to show, in place of what the record says. Nothing is converted.
+    ci_prob : float, optional
+        The probability of every interval, by default 0.95.
+    periods : list of float, optional
+        For a GEV, the return periods in the table, by default from 2 to 1,000 years.
+    at : dict, optional
+        For a GEV with covariates, their values in the table. The default is the last year's. A
+        year stands for the covariates of that year, and lists give an answer for each climate.
+    versus : dict, optional
+        Another climate. With an event, it gives a page of attribution.
+    event, event_period, event_year : optional
+        The event by its level, by its return period in the climate `at`, or as the record's
+        extreme of a year. That year's climate is then the default `at`.
+    model, var_name
+        For your own GEV model, as in `return_level`.
+
+    See Also
+    --------
+    build_report, with_question
+
+    Examples
+    --------
+    >>> bev.report(idata, tmp_path / "port_pirie.html", title="Port Pirie").name
+    'port_pirie.html'
+    """
+    page = build_report(
+        idata,
+        title=title,
+        station=station,
+        quantity=quantity,
+        units=units,
+        ci_prob=ci_prob,
+        periods=periods,
+        at=at,
+        versus=versus,
+        event=event,
+        event_period=event_period,
+        event_year=event_year,
+        model=model,
+        var_name=var_name,
+    )
+    page.write(path)
+    return Path(path)
+
+
+def build_report(idata: Any, **options: Any) -> Page:
+    """The answer that `report` would write, and that the command prints. It takes the same options.
+
+    Returns
+    -------
+    Page
+        ``str(page)`` is the answer as text, `figures` holds its numbers, `to_json()` gives them
+        with the notes, and `write(path)` makes the HTML page or the CSV table.
+
+    Examples
+    --------
+    >>> round(bev.build_report(idata).figures["return_levels"]["100"]["median"], 1)
+    4.7
+    """
+
+    return page_for(idata, **options)
+
+
+def page_for(
+    result: Any,
+    model: Any = None,
+    var_name: str | None = None,
+    station: str | None = None,
+    quantity: str | None = None,
+    units: str | None = None,
+    **asked: Any,
+) -> Page:
+    question, is_renamed = Question(**asked), bool(station or quantity or units)
+    if isinstance(result, xr.Dataset):
+        from bayesev.reporting import grid
+
+        if is_renamed or question.at is not None or question.is_attribution:
+            raise InputError(
+                f"a grid's result has its own climate and names: give only {option('title')}"
+            )
+        return grid.compose(result, Options.of(question))
+    if isinstance(result, pd.DataFrame):
+        from bayesev.reporting import synthesis
+
+        if is_renamed or not question._replace(title=None).is_empty:
+            raise InputError(f"a synthesis has its own question: give only {option('title')}")
+        return synthesis.compose(result, Options.of(question))
+    if len(trees := several(result)) > 1:
+        return normality.compose_several(trees, Options.of(question))
+    tree = next(iter(trees.values()))
+    if is_renamed:
+        tree = with_question(tree, station=station, quantity=quantity, units=units)
+    return _of_tree(tree, question.over(describe(tree).question), model, var_name)
+
+
+def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | None) -> Page:
+    options = Options.of(question)
+    if describe(tree).outcome:
+        return normality.compose(tree, options)
+    if describe(tree).spin:
+        from bayesev.reporting import spin
+
+        return spin.compose(tree, options)
+    fits = (
+        [find_gev(tree, model, var_name)]
+        if question.is_attribution
+        else find_gevs(tree, model, var_name)
+    )
+    if var_name and len(fits) != 1 and model is None and ROWS not in tree.children:
+        find_gev(tree, model, var_name)  # which says why there is no such GEV
+    if fits and fits[0].is_of_places:
+        from bayesev.reporting.region import page
+
+        return climates.compose(page.compose, fits[0], options)
+    if question.is_attribution:
+        from bayesev.reporting import attribution
+
+        def of_own_model(fit: GEVFit, present: Options) -> Page:
+            return _of_own_model(tree, [fit], model, var_name, present)
+
+        levels_page = of_own_model if fits[0].varies_over else gev.compose
+        page_at = partial(attribution.compose, levels_page=levels_page)
+        return climates.compose(page_at, fits[0], options)
+    if len(fits) == 1 and (fits[0].has_record or fits[0].about.populations):
+        return climates.compose(gev.compose, fits[0], options)
+    return _of_own_model(tree, fits, model, var_name, options)
+
+
+def _of_own_model(
+    tree: xr.DataTree, fits: list[GEVFit], model: Any, var_name: str | None, options: Options
+) -> Page:
+    """A regression, a hierarchy, a model of peaks or of counts, or any other."""
+    model = model_in_context() if model is None and not fits else model
+    if model is not None and not fits:
+        from bayesev.modeling.spin_predictive import has_spins
+
+        if has_spins(model):
+            from bayesev.reporting.spin import compose_regression
+
+            return compose_regression(tree, model, var_name, options)
+    has_rows = model is not None or ROWS in tree.children
+    rows = (
+        own_model.rows_if_any(tree, model, var_name)
+        if has_rows and not describe(tree).family
+        else None
+    )
+    if fits:
+        page = own_model.compose(tree, fits, options, rows)
+    elif rows is not None and rows.is_gpd:
+        page = own_model.of_peaks(tree, rows, options)
+    else:
+        return normality.compose(tree, options)
+    return page if rows is None else own_model.added_to(page, tree, rows, options)

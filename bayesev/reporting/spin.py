@@ -1,0 +1,309 @@
+"""The report of a Curie-Weiss or Potts fit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesev.core import tree as trees
+from bayesev.core.arrays import quantiles, tails
+from bayesev.core.formatting import chance, counted, estimate, interval, listing, number
+from bayesev.core.notes import Note, warning
+from bayesev.core.storage import describe
+from bayesev.modeling.spin_predictive import counts_and_replicas, spin_regression
+from bayesev.normality.marginals import highest_density
+from bayesev.reporting import normality
+from bayesev.reporting.page import Item, Options, Page, Picture, triple
+from bayesev.spin import frequencies
+from bayesev.spin import summary as summaries
+from bayesev.spin.frequencies import of_each_colour, of_fit, rivals
+from bayesev.spin.likelihood import Likelihood
+from bayesev.spin.result import colour_names, from_tree, shown_colours
+
+
+def compose(tree: xr.DataTree, options: Options) -> Page:
+    """Make the page of a spin model."""
+    model, groups, beta, h = from_tree(tree)
+    about = describe(tree)
+    assert about.spin is not None and about.prior is not None
+    spin = about.spin
+    prior_name = about.prior.name
+    check = normality.run(tree, [], options)
+    names, draws = trees.columns(trees.group(tree, "posterior"))
+    summary = {}
+    for i, name in enumerate(names):
+        lower, upper = highest_density(draws[..., i], options.ci_prob)
+        summary[name] = {"lower": lower, "median": float(np.median(draws[..., i])), "upper": upper}
+    rows = {
+        name: [
+            number(row["median"], row["upper"] - row["lower"]),
+            interval(row["lower"], row["upper"]),
+        ]
+        for name, row in summary.items()
+    }
+    table = pd.DataFrame.from_dict(
+        rows, "index", columns=["Median", f"{options.share} highest-density interval"]
+    )
+
+    title = "Curie-Weiss" if model.field_colour else "Potts"
+    baseline = "binomial" if model.q == 2 else "multinomial"
+    total = int(groups.weights.sum())
+    sizes = sorted({f"{groups.sizes.min():,}": 0, f"{groups.sizes.max():,}": 0}, key=len)
+    known = [f" with {name} = {value:g}" for name, value in spin.known.items()]
+    estimates = [
+        f"{name} is {estimate(*summary[name].values())}"
+        for name in ("beta", "h")
+        if name in summary
+    ]
+    usual, colours = summaries.of_fit(tree, options.ci_prob), colour_names(tree)
+    lead, usual_table = leading(usual, colours[model.field_colour], options.share)
+    answer = [
+        *lead,
+        f"{', and '.join(estimates) or 'The fields are in the table'}. "
+        f"Estimates are posterior medians with {options.share} intervals, which for the "
+        f"parameters are highest-density ones, from "
+        f"{counted(total, 'group')} of {' to '.join(sizes)}, under the {title} "
+        f"model of order {model.p}{''.join(known)}.",
+    ]
+    if "beta" in summary and not (model.field_colour and model.p % 2):
+        answer.append(
+            f"The chance that beta is positive, so that units agree more than under the "
+            f"{baseline}, is {chance(np.mean(beta > 0))}."
+        )
+    if groups.window:
+        # A negative end counts back from the size of the group.
+        first, last = (f"n - {-end}" if end < 0 else str(end) for end in groups.window)
+        answer[1] += f" Only counts from {first} to {last} could be seen."
+    by_colour = {colour: of_fit(tree, colour) for colour in shown_colours(model, groups)}
+    fit_sentence, fit_warnings, predictive = check_of_fit(by_colour, colours)
+    baselines = comparison(tree, title)
+    answer += [
+        f"{fit_sentence} {verdict_of(baselines)}",
+        *spin.transition.splitlines(),
+        normality.sentence(check),
+    ]
+    if check.verdict in ("rough", "far") and spin.reason:
+        answer[-1] += f" {spin.reason}"
+    notes = [*normality.warnings(check), *about.notes, *fit_warnings]
+
+    def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.spin import draw_frequencies, plot_phase_diagram
+
+        caption = f"The counts, against the fit and the {baseline}."
+        parts: dict[str, list[Item]] = {
+            "Posterior": [usual_table, table, _meaning(tree, h.ndim > 1)],
+            "Does the model fit?": [
+                Picture(lambda: draw_frequencies(by_colour, colours), caption),
+                baseline_table(baselines),
+            ],
+        }
+        if model.q == 2 and groups.sizes.max() < 25:
+            frequencies = by_colour[model.field_colour]
+            shown = frequencies.table.map("{:,.1f}".format)
+            shown["observed"] = frequencies.table["observed"].map("{:,.0f}".format)
+            parts["Does the model fit?"].append(
+                shown.set_axis(frequencies.names).rename_axis("count")
+            )
+        if h.ndim == 1:
+            caption = "The transitions of very large groups. A small group smooths them out."
+            parts["Phase transitions"] = [
+                spin.transition,
+                Picture(lambda: plot_phase_diagram(tree), caption),
+            ]
+        prior = {"flat": "The prior is flat.", "own": "The prior is the user's own."}.get(
+            prior_name, prior_name
+        )
+        method = [
+            *about.source,
+            "The groups are taken as independent.",
+            prior,
+            *normality.method(tree),
+        ]
+        return parts | {"Method": [method], normality.HEADING: normality.section(tree, check)}
+
+    figures = {
+        "groups": total,
+        "ci_prob": options.ci_prob,
+        "parameters": summary,
+        **summary_figures(usual),
+        **predictive,
+        "aic": baselines["aic"].to_dict(),
+        **normality.figures(check),
+    }
+    return Page(
+        title=options.title or f"A {title} model of the counts",
+        answer=answer,
+        notes=notes,
+        table=table,
+        figures=figures,
+        sections=sections,
+        numbers=pd.concat([pd.DataFrame(summary).T, usual]),
+    )
+
+
+def _meaning(tree: xr.DataTree, each: bool) -> str:
+    """Say in words what beta and h mean. `each` says that every colour has a field."""
+    names = colour_names(tree)
+    if each:
+        return (
+            f"beta is the units' pull on each other. Each h favours its category over {names[-1]}."
+        )
+    favoured = names[describe(tree).family == "curie_weiss"]
+    return f"beta is the units' pull on each other, and h the outside pull towards {favoured}."
+
+
+_FAILS, _DOUBTFUL = 0.01, 0.1
+
+
+def leading(table: pd.DataFrame, favoured: str, share: str) -> tuple[list[str], pd.DataFrame]:
+    """Return `count_summary`'s table as sentences, and rounded for reading."""
+    cells = {name: estimate(*row[["lower", "median", "upper"]]) for name, row in table.iterrows()}
+    baseline = "binomial" if "share" in cells else "multinomial"
+    shares = {name: cell for name, cell in cells.items() if name.startswith("share")}
+    shares = {favoured if name == "share" else name[6:-1]: cell for name, cell in shares.items()}
+    each = listing((f"{cell} for {name}" for name, cell in shares.items()), 6)
+    sentences = [
+        f"The expected share is {each}. Two units of one group have a correlation of "
+        f"{cells['correlation']}, and the counts vary {cells['dispersion']} times as much as "
+        f"{baseline} ones."
+    ]
+    labels = [f"Expected share of {name}" for name in shares]
+    labels += ["Correlation between two units", f"Dispersion, over the {baseline}'s"]
+    return sentences, pd.DataFrame({f"Median ({share} interval)": list(cells.values())}, labels)
+
+
+def check_of_fit(
+    by_colour: Mapping[int, frequencies.Frequencies], names: list[str]
+) -> tuple[str, list[Note], dict[str, Any]]:
+    """Return the posterior predictive check as a sentence, any warning, and its figures."""
+    if next(iter(by_colour.values())).table["observed"].sum() < 10:
+        return "There are too few groups to tell whether the model fits.", [], {}
+    p, misses = frequencies.misfit(dict(by_colour))
+    verdict = "does not fit" if p < _FAILS else "may not fit" if p < _DOUBTFUL else "fits"
+    chance = "under 0.001" if p < 0.001 else f"{p:.2g}"
+    named = [
+        f"{miss.observed:,.0f} groups have a count of {miss.bin} for "
+        f"{names[miss.colour]!r}, against {miss.fitted:,.1f} fitted"
+        for miss in misses
+    ]
+    text = (
+        f"The model {verdict} these counts: the chance that its own data would miss as much is "
+        f"{chance}. At worst, {'; '.join(named)}."
+    )
+    doubt = "The model does not fit these counts, so its intervals are too sure."
+    notes = [warning("does_not_fit", doubt, chance=p)] if p < _FAILS else []
+    return text, notes, {"predictive_p": p}
+
+
+def comparison(tree: xr.DataTree, name: str) -> pd.DataFrame:
+    """Return the best log-likelihood and the AIC of the model, and of each baseline."""
+    model, groups, beta, h = from_tree(tree)
+    point = np.median(beta), np.median(h, axis=0)
+    if h.ndim > 1:
+        best = float(groups.weights @ model.logpmf(groups.counts, *point))
+    else:
+        candidates = [point, *zip(beta[:20], h[:20])]
+        best = max(Likelihood(model, groups)(np.array(each), 0)[0] for each in candidates)
+    fitted = best, len(trees.columns(trees.group(tree, "posterior"))[0])
+    return with_aic({name: fitted} | rivals(groups, model.field_colour))
+
+
+def with_aic(models: Mapping[str, tuple[float, int]]) -> pd.DataFrame:
+    table = pd.DataFrame.from_dict(models, "index", columns=["loglik", "parameters"])
+    return table.assign(aic=2 * (table["parameters"] - table["loglik"]))
+
+
+def verdict_of(table: pd.DataFrame) -> str:
+    """Return a sentence that compares the model with each baseline."""
+    gaps = table["aic"].iloc[1:] - table["aic"].iloc[0]
+    parts = [
+        f"about as well as the {name}"
+        if abs(gap) < 2
+        else f"{'better' if gap > 0 else 'worse'} than the {name}, by {number(abs(gap), 10)}"
+        for name, gap in gaps.items()
+    ]
+    return f"By Akaike's criterion (AIC) it does {', and '.join(parts)}."
+
+
+def baseline_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Round the comparison for reading."""
+    columns = {
+        "Parameters": table["parameters"],
+        "Log-likelihood": table["loglik"].map("{:,.1f}".format),
+        "AIC, over the best": (table["aic"] - table["aic"].min()).map("{:,.1f}".format),
+    }
+    return pd.DataFrame(columns).rename_axis("Distribution")
+
+
+def summary_figures(summary: pd.DataFrame) -> dict[str, Any]:
+    ends = summary[["lower", "median", "upper"]]
+    return {"summary": {name: triple(row) for name, row in ends.iterrows()}}
+
+
+_MOST_ELEMENTS = 20  # of one variable; more are effects or fitted values
+_NO_RIVALS = (
+    "It is not compared with the beta-binomial here, since it is truncated, or has too many "
+    "effects for Akaike's criterion: use leave-one-out."
+)
+
+
+def compose_regression(
+    tree: xr.DataTree, model: Any, var_name: str | None, options: Options
+) -> Page:
+    fitted, check = (
+        spin_regression(tree, model, var_name),
+        normality.run(tree, [], replace(options, at=None)),
+    )
+    title = "Curie-Weiss" if fitted.model.field_colour else "Potts"
+    names = fitted.names if title == "Potts" else ["failures", "successes"]
+    usual, rivals = fitted.summary(options.ci_prob), fitted.comparison(title)
+    lead, usual_table = leading(usual, names[1], options.share)
+    by_colour = of_each_colour(*counts_and_replicas(tree, model, var_name))
+    fit_sentence, fit_warnings, predictive = check_of_fit(by_colour, names)
+    baselines = None if rivals is None else with_aic(rivals)
+    answer = [
+        *lead,
+        f"These are posterior medians and {options.share} intervals over "
+        f"{counted(len(fitted.counts), 'group')}, each at its own covariates, under the {title} "
+        f"model of order {fitted.model.p}.",
+        f"{fit_sentence} {_NO_RIVALS if baselines is None else verdict_of(baselines)}",
+    ]
+    posterior = trees.group(tree, "posterior")
+    small = [k for k, each in posterior.items() if each[0, 0].size <= _MOST_ELEMENTS]
+    labels, draws = trees.columns(posterior[small])
+    ends = dict(zip(labels, quantiles(draws, tails(options.ci_prob), (0, 1)).T))
+    columns = {
+        f"Median ({options.share} interval)": [estimate(*each) for each in ends.values()],
+        "Chance that it is positive": list(map(chance, np.mean(draws > 0, axis=(0, 1)))),
+    }
+    table = pd.DataFrame(columns, labels)
+
+    def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.spin import draw_frequencies
+
+        caption = "The counts, against the fit and against one distribution with no covariates."
+        checks: list[Item] = [Picture(lambda: draw_frequencies(by_colour, names, True), caption)]
+        if baselines is not None:
+            checks += ["Each of these has the same covariates.", baseline_table(baselines)]
+        return {
+            "Posterior": [usual_table, table],
+            "Does the model fit?": checks,
+            "Method": [["The groups are taken as independent.", *normality.method(tree)]],
+        } | normality.last_part(tree, check)
+
+    figures = {
+        "groups": len(fitted.counts),
+        "ci_prob": options.ci_prob,
+        "parameters": {name: triple(each) for name, each in ends.items()},
+        **summary_figures(usual),
+        **predictive,
+        "aic": None if baselines is None else baselines["aic"].to_dict(),
+        **normality.figures(check),
+    }
+    notes = [*normality.warnings(check), *fit_warnings]
+    numbers = pd.concat([pd.DataFrame(figures["parameters"]).T, usual])
+    heading = options.title or f"A {title} model of the counts"
+    return Page(heading, answer, notes, table, figures, sections, numbers)

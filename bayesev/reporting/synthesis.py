@@ -1,0 +1,118 @@
+"""The page of an attribution from several sources."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesev.analysis.synthesis import COMBINED, require_synthesis
+from bayesev.core.arrays import Array
+from bayesev.core.description import Description
+from bayesev.core.formatting import counted, estimate
+from bayesev.core.notes import Note
+from bayesev.reporting.attribution import in_words
+from bayesev.reporting.page import Item, Options, Page, Picture, title_of, triple, with_units
+
+_TITLES = {
+    "observations": "All observations",
+    "models": "All models",
+    "synthesis": "Synthesis (World Weather Attribution)",
+    "posterior": "Synthesis (Bayesian)",
+}
+_NO_ANSWER = (
+    "World Weather Attribution's synthesis has no answer where a source's ratio is unbounded, "
+    "because the event may be impossible in one of the climates."
+)
+_METHOD = [
+    "Each source has a generalized extreme value (GEV) distribution that moves with its own "
+    "covariate. The event is equally rare in each, so a model's bias in magnitude does not count.",
+    "World Weather Attribution's synthesis (Otto and others, 2024) averages the observed series, "
+    "weights the models by their precision and their spread, and then weights the two. It averages "
+    "their variances too, so more models never narrow its interval.",
+    "The Bayesian synthesis takes the real change as one more member of the models' population, "
+    "and updates that by the observed record. It cannot see an error that all the models share.",
+]
+
+
+def compose(table: pd.DataFrame, options: Options) -> Page:
+    require_synthesis(table)
+    about, question = Description(**table.attrs["about"]), table.attrs["question"]
+    keys = [
+        key for key in ("intensity_change", "percent_change", "probability_ratio") if key in table
+    ]
+
+    def ends(row: str, key: str) -> Array:
+        return table.loc[row, [f"{key}_lower", key, f"{key}_upper"]].to_numpy(float)
+
+    def words(row: str, key: str) -> str:
+        figures = ends(row, key)
+        return "no answer" if np.isnan(figures).any() else in_words(figures, "change" in key)
+
+    def size(row: str) -> str:
+        if "percent_change" in table:
+            return f"{words(row, 'percent_change')} per cent"
+        return with_units(words(row, "intensity_change"), about.units)
+
+    change, observed = question["change"], len(table.attrs["observed"])
+    other = (
+        f"a climate with {table.attrs['covariate']} {abs(change):g} "
+        f"{'higher' if change > 0 else 'lower'}"
+    )
+    share, event = f"{100 * question['ci_prob']:g}%", f"{question['period']:g}-year event"
+    lead = f"Against {other}, a {event} in the climate of {question['year']} has changed"
+    lead = f"In {other} than in {question['year']}, a {event} changes" if change > 0 else lead
+    answer = [
+        f"{lead} by {size('synthesis')}.",
+        f"That is World Weather Attribution's synthesis of {observed} observed series, which give "
+        f"{size('observations')}, and {counted(len(table) - observed - len(COMBINED), 'model')}, "
+        f"which give {size('models')}. The Bayesian synthesis gives {size('posterior')}, and makes "
+        f"the event {words('posterior', 'probability_ratio')} times as likely. The intervals are "
+        f"{share} ones.",
+    ]
+    if table.loc["synthesis", keys].isna().any():
+        answer.append(_NO_ANSWER)
+    headings = {
+        "intensity_change": "Change in intensity" + (f" ({about.units})" if about.units else ""),
+        "percent_change": "Change in intensity (%)",
+        "probability_ratio": "Probability ratio",
+    }
+    names = pd.Index([_TITLES.get(name, name) for name in table.index], name="Source")
+    shown = pd.DataFrame({headings[k]: [words(row, k) for row in table.index] for k in keys}, names)
+
+    def sections() -> dict[str, list[Item]]:
+        from bayesev.plots.attribution import plot_synthesis
+
+        caption = f"Best estimates and {share} intervals. An arrowhead runs on beyond the axis."
+        return {
+            "Each source, and their synthesis": [
+                Picture(lambda: plot_synthesis(table), caption),
+                shown,
+            ],
+            "Do the models agree with the observations?": _checks(table),
+            "Method": [_METHOD],
+        }
+
+    figures: dict[str, Any] = {
+        **question,
+        "units": about.units,
+        "sources": {row: {key: triple(ends(row, key)) for key in keys} for row in table.index},
+        "checks": table.attrs["checks"],
+    }
+    notes = [Note(**note) for note in table.attrs["notes"]]
+    title = options.title or title_of("Attribution", about)
+    return Page(title, answer, notes, shown, figures, sections, table, about.units)
+
+
+def _checks(table: pd.DataFrame) -> list[Item]:
+    scale = "Scale over location" if "percent_change" in table else "Scale"
+    rows: dict[str, dict[str, str]] = {}
+    for name, checks in table.attrs["checks"].items():
+        row = rows[_TITLES.get(name, name)] = {}
+        for key, heading in (("scale", scale), ("shape", "Shape")):
+            row[heading] = estimate(*(checks[key][end] for end in ("lower", "median", "upper")))
+            row[f"Agreement in {key}"] = checks[key].get("agreement", "")
+    text = (
+        "A model's agreement is good if its best estimate lies in the observations' interval, "
+        "reasonable if the two intervals overlap, and otherwise poor."
+    )
+    return [text, pd.DataFrame.from_dict(rows, "index").rename_axis("Source")]

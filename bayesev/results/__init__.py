@@ -1,1 +1,0 @@
-"""What a fit returns: its description, its notes, and the tree that holds them."""

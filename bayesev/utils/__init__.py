@@ -1,1 +1,0 @@
-"""Errors, arrays, the formatting of numbers and options, progress, and safe writing."""
