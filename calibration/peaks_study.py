@@ -49,7 +49,7 @@ SOUND = {
     "Storms of six days, xi = -0.2, 8 a year": Setting(processes.pareto(-0.2, 8, processes.STORM)),
     "Weibull(0.75), 100 wet days": Setting(processes.rain),
 }
-# The limits in `bayesev/extremes/agreement.py` were chosen on these, and on some of those above.
+# The limits in `bayesev/gev/events.py` were chosen on these, and on some of those above.
 TUNED = {
     "Good and bad years": Setting(processes.good_and_bad_years),
     "Lake": Setting(processes.lake),

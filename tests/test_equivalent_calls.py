@@ -108,6 +108,7 @@ def test_the_command_gives_the_draws_of_python(dirty, tmp_path):
     assert_same_draws(bev.load(tmp_path / "fit.nc"), dirty.fit(floor=0))
 
 
+@pytest.mark.slow
 @on_dirty_records(2, without=("history",))
 def test_the_commands_for_many_places_give_the_results_of_python(dirty, tmp_path):
     words = typed(dirty.options, tmp_path)

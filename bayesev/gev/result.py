@@ -36,6 +36,7 @@ from bayesev.gev.screening.trend import find_trend
 from bayesev.gev.storage import (
     ANNUAL,
     CENSORED,
+    CLIMATES,
     UNUSED_PEAKS,
     annual_of_format_3,
     arrays_in,
@@ -47,7 +48,6 @@ from bayesev.gev.storage import (
 # Values of covariates by name, a year that stands for them, or the only one's value.
 type At = Mapping[str, Any] | float | None
 SELECT_ONE = "select a site with idata.sel or, for a regression, name a row in at="
-CLIMATES = "climates"  # the group of the covariates by year
 NETWORK = "network"  # the group in which a prediction keeps the gauges that it comes from
 KINDS: tuple[Kind, ...] = ("blocks", "peaks", "largest")  # by their numbers in a region's tree
 _IRREGULAR = 0.05  # of the mass, which is enough to move the end of an interval

@@ -19,6 +19,8 @@ from bayesev.gev.events import FEWEST_YEARS
 from bayesev.gev.regression import OFFSET, designs
 
 CENSORED = "censored_data"  # the group of the rows that have no recorded value
+
+CLIMATES = "climates"  # the group of the covariates by year
 ANNUAL, UNUSED_PEAKS = "annual_extremes", "unused_peaks"  # the groups beside a fit to peaks
 
 
@@ -215,3 +217,12 @@ def annual_of_format_3(tree: xr.DataTree, peaks: Observations) -> Observations |
         return None
     lower = np.where(series.attrs["listed"] & (values <= peaks.threshold), -np.inf, values)
     return Observations(values, lower, values, peaks.direction, floor=peaks.floor, years=years)
+
+
+def climates_group(by_year: Mapping[str, pd.Series]) -> dict[str, xr.Dataset]:
+    """Return the group of covariates by year, so that a year can stand for them in `at`."""
+    if not by_year:
+        return {}
+    table = pd.DataFrame(by_year)
+    coords = {"climate_year": table.index.to_numpy(), "covariate": list(by_year)}
+    return {CLIMATES: xr.Dataset({"value": (tuple(coords), table.to_numpy())}, coords)}

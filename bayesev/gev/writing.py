@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesev.core import description, storage
@@ -19,8 +18,14 @@ from bayesev.gev.posterior import Posterior, Sample
 from bayesev.gev.prepare import Prepared
 from bayesev.gev.priors import is_named
 from bayesev.gev.regression import designs, law_at, split_slopes
-from bayesev.gev.result import CLIMATES, description_of
-from bayesev.gev.storage import ANNUAL, UNUSED_PEAKS, as_group, data_groups
+from bayesev.gev.result import description_of
+from bayesev.gev.storage import (
+    ANNUAL,
+    UNUSED_PEAKS,
+    as_group,
+    climates_group,
+    data_groups,
+)
 
 _OUTLINE = 1500  # stretches of a series whose range is kept, for its picture
 
@@ -74,8 +79,7 @@ def as_tree(
     if prepared.candidates is not None:
         stats["threshold"] = data.shown(prepared.candidates.levels[solution.chosen])
     groups["sample_stats"] = trees.draws_group(stats, shape)
-    if (climates := _climates(data)) is not None:
-        groups[CLIMATES] = climates
+    groups |= climates_group(data.climates)
     if is_pointwise:
         groups |= _pointwise_groups(solution, shape, replicas)
         groups["log_prior"] = trees.log_prior_group(groups, "gev")
@@ -150,18 +154,6 @@ def _outline(peaks: Peaks) -> xr.Dataset:
         "peak_drift": ("storm", series.direction.mirror(peaks.recorded - peaks.values)),
     }
     return xr.Dataset(arrays, attrs={"listed": int(peaks.observed.is_excerpt)})
-
-
-def _climates(data: Observations) -> xr.Dataset | None:
-    """Covariates that were given by year, so that a year can stand for them in `at`."""
-    if not data.climates:
-        return None
-    has_more_years = any(len(each) > len(np.unique(data.years)) for each in data.climates.values())  # type: ignore[arg-type]
-    if not (has_more_years or "year" in data.covariates):
-        return None
-    table = pd.DataFrame(data.climates)
-    coords = {"climate_year": table.index.to_numpy(), "covariate": list(data.climates)}
-    return xr.Dataset({"value": (tuple(coords), table.to_numpy())}, coords)
 
 
 def _pointwise_groups(

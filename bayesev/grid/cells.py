@@ -9,7 +9,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, ReachesFloorError, SuspectValuesError, TooFewValuesError
 from bayesev.core.notes import Note
 from bayesev.data import missing_codes
-from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT, exactly
+from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT
 from bayesev.data.partial_years import usual_extreme
 from bayesev.data.record import Record
 from bayesev.data.resolution import merge_ties
@@ -187,8 +187,8 @@ def fit_blocks(task: Task, values: Array, shares: Array | None = None) -> dict[s
     partial = Partial.of(series, shares, task.used)
     floors = task.floors(series)
     reaches_floor = (task.direction.mirror(series) <= floors[:, None]).any(axis=1)
-    is_plain = ~reaches_floor & task.is_plain
-    series = _without_suspects(batch, series, is_plain)
+    points = flag_spread(series, task.censor, batch.flags)
+    is_plain = ~reaches_floor & ~_may_have_suspects(task, series, points) & task.is_plain
     batch.test_trends(
         np.where(partial.shares == 1, np.maximum(series, task.censor), np.nan), is_plain
     )
@@ -218,22 +218,13 @@ def _fit_exactly(batch: Batch, series: Array, partial: Partial, rows: Array) -> 
     return fitted
 
 
-def _without_suspects(batch: Batch, series: Array, is_plain: Array) -> Array:
-    """Only the cells that a quick scan doubts are screened one by one."""
-    task, flags = batch.task, batch.flags
-    points = flag_spread(series, task.censor, flags)
+def _may_have_suspects(task: Task, series: Array, points: Array) -> Array:
+    """Scan the cells quickly for a wide gap, a top value that repeats or a censored code."""
     counts = np.sum(~np.isnan(points), axis=1)
-    doubted = outliers.wide_gaps(points, counts, task.direction).any(axis=1)
-    doubted |= np.sum(points == np.fmax.reduce(points, axis=1, keepdims=True), axis=1) > 2  # a cap
-    if task.censor > -np.inf:
-        doubted |= missing_codes.is_code(task.direction.mirror(np.fmin.reduce(series, axis=1)))
-    for i in np.flatnonzero(is_plain & doubted & ~flags.without_results):
-        present = np.flatnonzero(~np.isnan(series[i]))
-        cell = exactly(series[i, present], direction=task.direction).censored_below(task.censor)
-        series[i, present[batch.screen(i, cell)]] = np.nan
-    if flags["suspects_dropped"].any():
-        flag_spread(series := merge_ties(series), task.censor, flags)
-    return series
+    has_gap = outliers.wide_gaps(points, counts, task.direction).any(axis=1)
+    has_cap = np.sum(points == np.fmax.reduce(points, axis=1, keepdims=True), axis=1) > 2
+    lowest = task.direction.mirror(np.fmin.reduce(series, axis=1))
+    return has_gap | has_cap | (missing_codes.is_code(lowest) & (task.censor > -np.inf))
 
 
 def flag_spread(series: Array, censor: float, flags: Flags) -> Array:

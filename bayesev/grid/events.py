@@ -19,18 +19,15 @@ from bayesev.grid.task import Batch, Task
 
 
 class Declustering(NamedTuple):
-    """What `find_peaks` says of each cell, by the names of its coordinates.
-
-    Peaks that an earlier release found lack the later fields.
-    """
+    """What `find_peaks` says of each cell, by the names of its coordinates."""
 
     mildest: Array
     threshold: Array
     years_observed: Array
-    peak_year: Array | None = None
-    coverage: Array | None = None
-    crowding: Array | None = None
-    annual_extreme: Array | None = None
+    peak_year: Array
+    coverage: Array
+    crowding: Array
+    annual_extreme: Array
 
 
 def _fit_each(batch: Batch, annual: Array, record_of: Callable[[int], Record]) -> dict[str, Array]:
@@ -54,29 +51,23 @@ def fit_peaks_of(task: Task, values: Array, *coordinates: Array) -> dict[str, Ar
     batch.flags["empty"] = np.isnan(found.threshold)
     batch.flags["too_few_distinct_values"] = np.isnan(lowest)
     batch.flags["infinite_value"] = np.isinf(values).any(axis=1)
-    annual = np.full((len(values), len(task.axis)), np.nan)
-    if found.annual_extreme is not None:
-        annual = mirror(found.annual_extreme[:, : len(task.axis)])
+    years = task.axis.dates.years()
+    annual = mirror(found.annual_extreme[:, : len(years)])
 
     def record_of(i: int) -> Record:
-        is_peak = ~np.isnan(values[i])
-        listing = Listing(found.threshold[i], found.years_observed[i])
-        metadata = Metadata(units=task.units)
-        record = Record(
-            values[i, is_peak].astype(float), None, metadata, blocking=task.axis.blocking
+        covered = found.coverage[i, : len(years)]
+        shares = task.axis.blocking.shares(annual[i], covered)
+        listing = Listing(
+            found.threshold[i],
+            found.years_observed[i],
+            dict(zip(years[covered > 0].tolist(), covered[covered > 0])),
+            crowding=found.crowding[i],
+            annual=annual_record_of(task, without_mild(annual[i], shares), shares),
         )
-        if found.coverage is None or found.peak_year is None or found.crowding is None:
-            return replace(record, listing=listing)
-        assert task.years is not None
-        covered = found.coverage[i, : len(task.axis)]
-        extremes = None
-        if found.annual_extreme is not None:
-            shares = record.blocking.shares(annual[i], covered)
-            extremes = annual_record_of(task, without_mild(annual[i], shares), shares)
-        by_year = dict(zip(task.years[covered > 0].tolist(), covered[covered > 0]))
-        listing = listing._replace(coverage=by_year, crowding=found.crowding[i], annual=extremes)
+        is_peak = ~np.isnan(values[i])
         times = Timeline.of_years(found.peak_year[i, is_peak].astype(int))
-        return replace(record, times=times, listing=listing)
+        peaks = Record(values[i, is_peak].astype(float), times, Metadata(units=task.units))
+        return replace(peaks, blocking=task.axis.blocking, listing=listing)
 
     return _fit_each(batch, annual, record_of)
 

@@ -137,10 +137,6 @@ def fit_gev_grid(
         if isinstance(array, str | Path | list | tuple):
             source = files.enter_context(opened(array, variable, dim, annual, missing))
         cells, options, like = _cells_to_fit(source, dim, member, options)
-        if cells.years is None and "peaks" in like.attrs and (model.terms or options["leave_out"]):
-            raise InputError(
-                "these peaks have no years, as those of an earlier release: find them again"
-            )
         climates, used = read_climates(
             cells.axis,
             covariates_in(options),

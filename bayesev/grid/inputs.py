@@ -83,11 +83,9 @@ def cells_of_series(series: GridSeries, blocking: Blocking) -> Cells:
     return Cells(fit, series, _axis_of(plan.years, blocking.direction))
 
 
-def _axis_of(years: Array | None, direction: Direction) -> Record:
-    times = None if years is None else Timeline.of_years(years)
-    return Record(np.zeros(1 if years is None else len(years)), times).blocked(
-        direction is Direction.MINIMA
-    )
+def _axis_of(years: Array, direction: Direction) -> Record:
+    blocking = Blocking(direction=direction)
+    return Record(np.zeros(len(years)), Timeline.of_years(years), blocking=blocking)
 
 
 def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str | None) -> Cells:
@@ -161,13 +159,11 @@ def _check_cell_methods(array: xr.DataArray, dim: str, direction: Direction) -> 
 def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:
     if peaks.attrs["peaks"] != direction:
         raise InputError(f"these are the peaks of {peaks.attrs['peaks']}: set minima= to match")
-    has_years = "coverage_year" in peaks.coords
-    names = Declustering._fields[: 3 + 3 * has_years + ("annual_extreme" in peaks.coords)]
-    if lost := set(names) - set(peaks.coords):
-        raise InputError(f"the peaks have lost their coordinate {listing(lost)}")
-    years = peaks["coverage_year"].dropna("peak").to_numpy().astype(int) if has_years else None
-    series = GridSeries([peaks], "peak", None)
-    return Cells(fit_peaks_of, series, _axis_of(years, direction), [peaks[name] for name in names])
+    if lost := {*Declustering._fields, "coverage_year"} - set(peaks.coords):
+        raise InputError(f"the peaks lack the coordinate {listing(sorted(lost))}: find them again")
+    axis = _axis_of(peaks["coverage_year"].dropna("peak").to_numpy().astype(int), direction)
+    coordinates = [peaks[name] for name in Declustering._fields]
+    return Cells(fit_peaks_of, GridSeries([peaks], "peak", None), axis, coordinates)
 
 
 def _check(array: xr.DataArray, dim: str) -> None:

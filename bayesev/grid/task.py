@@ -12,7 +12,6 @@ from bayesev.core.lattices import around, smoothed
 from bayesev.data.censoring import has_floor_of_0
 from bayesev.data.extraction import censoring_level, pick_side
 from bayesev.data.grid_blocks import Shapes
-from bayesev.data.observations import Observations
 from bayesev.data.record import Record
 from bayesev.data.units import is_temperature
 from bayesev.gev.exact import cells, table
@@ -23,7 +22,7 @@ from bayesev.gev.posterior import Model
 from bayesev.gev.priors import ShapePrior
 from bayesev.gev.regression import with_slopes
 from bayesev.gev.risk import of_draws
-from bayesev.gev.screening import outliers, ties, trend
+from bayesev.gev.screening import ties, trend
 
 # By their numbers, which files hold and so must stay. The names are the codes of `fit_gev`'s notes.
 STATUSES = (
@@ -66,7 +65,6 @@ class Flags(dict[str, Array]):
 _FAR_QUANTILE = 0.48  # from the median; beyond it the small lattice has too few points
 
 OF_PEAKS = "threshold", "years_observed", "window_days"  # coordinates of the results
-_SUSPECT_CODES = {"refuse": "suspect_values", "keep": "suspects_kept", "drop": "suspects_dropped"}
 
 
 @dataclass(frozen=True)
@@ -168,21 +166,12 @@ class Batch:
             name: np.full((size, *shape.values()), np.nan) for name, shape in task.shapes.items()
         }
 
-    def screen(self, cell: int | np.integer, observations: Observations) -> Array:
-        """Flag a stationary cell's outlying values. Returns a mask of those to leave out."""
-        dropped, policy = np.zeros(len(observations), bool), self.task.options["suspects"]
-        for outlier in outliers.find_outliers(observations):
-            self.flags[_SUSPECT_CODES[policy] if outlier.suspect else "outlying_value"][cell] = True
-            dropped |= outlier.rows & (outlier.suspect and policy == "drop")
-        return dropped
-
     def test_trends(self, annual: Array, stationary: Array) -> None:
         """`annual` has each cell's extremes. Only a stationary fit is wrong to ignore a trend."""
-        values, times = trend.in_time_order(annual, self.task.years)
-        correlation, self.results["trend_p"] = trend.rank_tests(values)
-        self.results["trend"] = self.task.direction.mirror(correlation)
-        if stationary.any():
-            self.flags["trend"] = (trend.score_tests(values, times)[1] < trend.LEVEL) & stationary
+        correlations, p_values = trend.trend_tests(*trend.in_time_order(annual, self.task.years))
+        self.results["trend"] = self.task.direction.mirror(correlations[1])
+        self.results["trend_p"] = p_values[1]
+        self.flags["trend"] = (p_values[0] < trend.LEVEL) & stationary
 
     def add_exact(self, rows: Array, fitted: cells.Cells, floors: Array) -> None:
         """The results of the compiled fit of these cells."""

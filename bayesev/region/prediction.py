@@ -21,7 +21,8 @@ from bayesev.core.threads import one_thread
 from bayesev.gev.law import PARAMETERS
 from bayesev.gev.priors import ShapePrior
 from bayesev.gev.regression import OFFSET
-from bayesev.gev.result import CLIMATES, NETWORK, GEVFit
+from bayesev.gev.result import NETWORK, GEVFit
+from bayesev.gev.storage import CLIMATES
 from bayesev.inference.gaussian import Gaussian
 from bayesev.io import netcdf
 from bayesev.io.places import axes_among, coordinates_in, numbers_in, read_places

@@ -19,8 +19,14 @@ from bayesev.data.record import Metadata
 from bayesev.data.units import same_units
 from bayesev.gev.law import PARAMETERS
 from bayesev.gev.regression import with_slopes
-from bayesev.gev.result import CLIMATES, KINDS, GEVFit, site_description
-from bayesev.gev.storage import observations_from, row_columns, stored_names, threshold_columns
+from bayesev.gev.result import KINDS, GEVFit, site_description
+from bayesev.gev.storage import (
+    climates_group,
+    observations_from,
+    row_columns,
+    stored_names,
+    threshold_columns,
+)
 from bayesev.region import pooling
 from bayesev.region.fields import Variation
 from bayesev.region.parameters import XI, Parameters
@@ -70,8 +76,7 @@ def as_tree(
         )
         groups["constant_data"]["descriptor_values"] = values
         groups["constant_data"]["descriptor_mean"] = values.mean(dim)
-    if climates := _climates(sites):
-        groups[CLIMATES] = climates
+    groups |= climates_group(_shared_covariates(sites))
     return trees.set_places_apart(storage.build(groups | {pooling.VALIDATION: checks}, about))
 
 
@@ -143,8 +148,8 @@ def _regional_draws(network: Network, pooled: Pooled, shape: tuple[int, int]) ->
     return variables
 
 
-def _climates(sites: Sequence[Observations]) -> xr.Dataset | None:
-    """The covariates that all sites share, by year, so that a year can stand for them in `at`."""
+def _shared_covariates(sites: Sequence[Observations]) -> dict[str, pd.Series]:
+    """Return the covariates that all the sites share, by year."""
     shared = {}
     for name in sites[0].covariates if sites[0].years is not None else ():
         given = sites[0].climates.get(name, pd.Series(dtype=float))
@@ -154,11 +159,7 @@ def _climates(sites: Sequence[Observations]) -> xr.Dataset | None:
         )
         if (values.groupby(level=0).nunique() <= 1).all():
             shared[name] = values.groupby(level=0).first()
-    if not shared:
-        return None
-    table = pd.DataFrame(shared)
-    coords = {"climate_year": table.index.to_numpy(), "covariate": list(shared)}
-    return xr.Dataset({"value": (tuple(coords), table.to_numpy())}, coords)
+    return shared
 
 
 def _shared_metadata(shared: Metadata, sites: Sequence[Observations]) -> Metadata:

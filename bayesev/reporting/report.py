@@ -95,7 +95,16 @@ def report(
     return Path(path)
 
 
-def build_report(idata: Any, **options: Any) -> Page:
+def build_report(
+    idata: Any,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+    station: str | None = None,
+    quantity: str | None = None,
+    units: str | None = None,
+    **asked: Any,
+) -> Page:
     """The answer that `report` would write, and that the command prints. It takes the same options.
 
     Returns
@@ -109,35 +118,22 @@ def build_report(idata: Any, **options: Any) -> Page:
     >>> round(bev.build_report(idata).figures["return_levels"]["100"]["median"], 1)
     4.7
     """
-
-    return page_for(idata, **options)
-
-
-def page_for(
-    result: Any,
-    model: Any = None,
-    var_name: str | None = None,
-    station: str | None = None,
-    quantity: str | None = None,
-    units: str | None = None,
-    **asked: Any,
-) -> Page:
     question, is_renamed = Question(**asked), bool(station or quantity or units)
-    if isinstance(result, xr.Dataset):
+    if isinstance(idata, xr.Dataset):
         from bayesev.reporting import grid
 
         if is_renamed or question.at is not None or question.is_attribution:
             raise InputError(
                 f"a grid's result has its own climate and names: give only {option('title')}"
             )
-        return grid.compose(result, Options.of(question))
-    if isinstance(result, pd.DataFrame):
+        return grid.compose(idata, Options.of(question))
+    if isinstance(idata, pd.DataFrame):
         from bayesev.reporting import synthesis
 
         if is_renamed or not question._replace(title=None).is_empty:
             raise InputError(f"a synthesis has its own question: give only {option('title')}")
-        return synthesis.compose(result, Options.of(question))
-    if len(trees := several(result)) > 1:
+        return synthesis.compose(idata, Options.of(question))
+    if len(trees := several(idata)) > 1:
         return normality.compose_several(trees, Options.of(question))
     tree = next(iter(trees.values()))
     if is_renamed:

@@ -58,6 +58,7 @@ def test_levels_match_quadrature(name, under):
     np.testing.assert_allclose(found, expected, atol=0.03 * np.ptp(expected))
 
 
+@pytest.mark.slow
 def test_the_gumbel_fit_matches_quadrature():
     tree = bev.fit_gev(Y, xi_bounds=(0, 0), random_seed=1)
     ends, evidence = quadrature("gumbel", Y)

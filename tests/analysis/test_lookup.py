@@ -90,6 +90,7 @@ def test_levels_are_those_of_the_models_gev(build, tmp_path):
     assert "100-year level" in bev.report(recorded, tmp_path / "a.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_record_survives_selection_and_var_names():
     with pm.Model(coords=COORDS) as model:
         indexed()

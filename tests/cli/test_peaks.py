@@ -24,6 +24,7 @@ def test_the_weights_of_the_thresholds_sum_to_one(averaged):
     assert sum(each["weight"] for each in averaged[0]["thresholds"]) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_recurrence_level_exceeds_the_return_level_of_the_same_period(averaged):
     printed, _ = averaged
     assert printed["recurrence_levels"]["2"]["median"] > printed["return_levels"]["2"]["median"]
@@ -43,5 +44,6 @@ def test_a_list_of_events_needs_its_years(events):
     assert "--years" in run("peaks", events).output
 
 
+@pytest.mark.slow
 def test_a_list_of_events_is_fitted_with_its_years(events, tmp_path):
     assert run("peaks", events, "--years", 48, "--out", tmp_path / "page.html").exit_code == 0

@@ -56,6 +56,7 @@ def numbered():
     return network(6).round(1).rename(columns=lambda name: f"0012{name[1]}")
 
 
+@pytest.mark.slow
 def test_numbered_stations_keep_their_names_however_pandas_saves_them(numbered, tmp_path):
     sites = []
     for table in (numbered, numbered.rename_axis(None), numbered.reset_index()):
@@ -148,12 +149,14 @@ def test_a_long_tables_own_coordinates_are_used(mapped):
     assert one["xi_mean"] == pytest.approx(other["xi_mean"])
 
 
+@pytest.mark.slow
 def test_places_with_no_gauge_get_their_own_page(mapped):
     found = figures(*mapped, "--predict", "new.csv", "--out", "page.html", "--save", "new.nc")
     assert list(found["places"]) == ["dam", "town"]
     assert figures("report", "new.nc")["places"] == found["places"]
 
 
+@pytest.mark.slow
 def test_a_grid_is_predicted_where_it_has_its_descriptors(mapped):
     assert len(figures(*mapped, "--predict", "g.nc", "--out", "page.html")["places"]) == 5
 
@@ -190,6 +193,7 @@ def intensities(tmp_path):
     return "durations", *files, "--units", "mm/h"
 
 
+@pytest.mark.slow
 def test_each_climate_has_its_depths_and_its_intensities(intensities, tmp_path):
     said = run(*intensities, "--at", "year=2021,change=0,2", "--out", tmp_path / "page.html").stdout
     assert "gmst = 3 " in said

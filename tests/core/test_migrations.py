@@ -77,7 +77,10 @@ def saved_with(figure):
     """Runs a test for each result of which that figure was kept."""
     names = [name for name, figures in PACKED.items() if figure in figures]
     assert names
-    return pytest.mark.parametrize(("name", "then"), [(n, PACKED[n]) for n in names], ids=names)
+    # Format 3 has every kind of result, so format 2 can wait for the slow tests.
+    marks = {"format_2": pytest.mark.slow, "format_3": ()}
+    cases = [pytest.param(n, PACKED[n], id=n, marks=marks[n.split("/")[0]]) for n in names]
+    return pytest.mark.parametrize(("name", "then"), cases)
 
 
 def assert_same(now, then):

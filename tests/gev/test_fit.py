@@ -49,6 +49,7 @@ def test_arviz_takes_the_tree(port_pirie):
     assert 2 < az.loo(tree).p < 4
 
 
+@pytest.mark.slow
 def test_an_exact_fit_never_imports_pymc():
     code = (
         "import sys, bayesev as bev; bev.check_normality(bev.fit_gev([1, 2, 4, 3, 2.5, 9, 3.3]));"

@@ -103,6 +103,7 @@ def test_the_command_agrees_with_the_library(outputs, result):
     np.testing.assert_allclose(saved["intensity_change"], result["intensity_change"], 1e-6)
 
 
+@pytest.mark.slow
 def test_the_page_counts_the_cells_and_gives_the_range_of_levels(outputs, result):
     page = (outputs / "maps.html").read_text("utf-8")
     levels = result["return_level"].sel(quantile=0.5)

@@ -69,6 +69,7 @@ def test_a_vast_history_takes_one_term_for_each_level():
     assert_same_density(Coordinates(model, ["mu", "tau", "xi"]), log_density, 1e-4)
 
 
+@pytest.mark.slow
 def test_loo_takes_a_regression(regression):
     _, _, model, tree = regression
     loo = az.loo(pm.compute_log_likelihood(tree.copy(), model=model, progressbar=False))

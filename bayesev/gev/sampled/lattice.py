@@ -14,6 +14,7 @@ from bayesev.gev.regression import RoughFit, middle, with_slopes
 from bayesev.gev.sampled.kernel import SLOPES
 from bayesev.gev.sampled.target import Target
 from bayesev.gev.screening.ties import settle_ties
+from bayesev.gev.screening.trend import moment_shape
 
 _FREEDOM = 10.0
 _WIDER, _STRETCH = 1.4, 0.6  # of the final points, which must serve the tails
@@ -178,13 +179,7 @@ def _from_moments(target: Target, rough: RoughFit) -> tuple[Array, Array, float]
     """
     ordered = rough.residuals.points
     n = len(rough.residuals)
-    ranks = np.arange(n)
-    x = ordered - ordered[0]
-    b0 = x.mean()
-    b1 = x @ ranks / n / (n - 1)
-    b2 = x @ (ranks * (ranks - 1)) / n / (n - 1) / (n - 2)
-    c = (2 * b1 - b0) / (3 * b2 - b0) - np.log(2) / np.log(3)
-    xi = max(-7.859 * c - 2.9554 * c * c, -0.8)
+    xi = max(moment_shape(ordered[None], n).item(), -0.8)
     xi *= 1 + 0.4 * max(xi, 0)  # they understate a heavy tail
     rate = np.log(n) + np.euler_gamma
     d = rate + np.log(rate)
@@ -193,7 +188,7 @@ def _from_moments(target: Target, rough: RoughFit) -> tuple[Array, Array, float]
     xi = min(max(xi, target.prior.lower + 0.05), target.xi_upper - 0.05)
     if target.prior.fixed is not None:
         xi, sds[0] = target.prior.fixed, (target.xi_upper - target.prior.lower) / 2.5
-    tau = ((high - low) or (2 * b1 - b0)) / 1.15
+    tau = ((high - low) or ordered.std() / 2) / 1.15
     mean = np.array([target.coordinate(np.array(xi)), np.log(d), -np.log(rate)])
     return mean, _CORRELATIONS * sds * sds[:, None], tau
 

@@ -73,18 +73,3 @@ def mark_gaps(ordered: Array, counts: Array, least_step: float, wide: Array) -> 
         if 3 < last - first < n - 1 and _ordinary(values, first, last, n):
             for j in range(n):
                 wide[i, j] = 0
-
-
-@kernel
-def correlate_ranks(series: Array, order: Array, times: Array, out: Array) -> None:
-    """Spearman's correlation of each row with `times`, which counts its values from 1."""
-    for i in range(len(series)):
-        values, n, start = series[i], times[i, times.shape[1] - 1], 0
-        product, ranks = 0.0, 0.0
-        for end in range(1, n + 1):
-            if end == n or values[order[i, end]] > values[order[i, start]]:
-                rank = (start + end - n) / 2  # the mean of these ties, less that of all
-                for j in range(start, end):
-                    product, ranks = product + rank * times[i, order[i, j]], ranks + rank**2
-                start = end
-        out[i] = product / math.sqrt(ranks * n * (n * n - 1) / 12)

@@ -1,5 +1,7 @@
 """Test a record for a trend in its location."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import stdtr
 
@@ -7,7 +9,6 @@ from bayesev.core.arrays import Array
 from bayesev.core.errors import either
 from bayesev.core.notes import Note, warning
 from bayesev.data.observations import Observations
-from bayesev.gev.screening.scans import correlate_ranks
 
 LEVEL = 0.01
 _FEWEST = 10  # values; with fewer, the t distribution is no guide
@@ -16,35 +17,29 @@ _LONG_BREAK = 5  # years, which part historical floods from a gauge's record
 _SHAPES = -0.35, 0.15  # beyond these a few values carry all the scores, and power is lost
 
 
-def rank_tests(series: Array) -> tuple[Array, Array]:
-    """Return Spearman's correlation of each row with time, and its p-value. Grids report these."""
-    times, rho = (~np.isnan(series)).cumsum(axis=1), np.empty(len(series))
-    order = np.fmin(series, np.inf).argsort(axis=1)  # NaN slows the sort
-    correlate_ranks(*map(np.ascontiguousarray, (series, order, times)), rho)
-    return _with_p_values(rho, times[:, -1])
-
-
 @np.errstate(all="ignore")
-def score_tests(series: Array, times: Array) -> tuple[Array, Array]:
-    """Return the correlation of each row's scores with the times, and its p-value.
+def trend_tests(series: Array, times: Array) -> tuple[Array, Array]:
+    """Return two correlations of each row with time, and their p-values; NaN for a short record.
 
-    This is Rao's score test for a slope in the GEV's location. Each value's score is taken at its
-    rank, so the test keeps its level whatever the distribution, and no one value can decide it.
+    The first is Rao's score test for a slope in the GEV's location. Each value's score is taken at
+    its rank, so the test keeps its level whatever the distribution, and no one value can decide it.
+    The second is Spearman's, which grids report.
     """
-    order = np.fmin(series, np.inf).argsort(axis=1)
-    ordered, times = np.take_along_axis(series, order, axis=1), times[order]
+    order = np.fmin(series, np.inf).argsort(axis=1)  # NaN slows the sort
+    ordered = np.take_along_axis(series, order, axis=1)
     is_known = ~np.isnan(ordered)
     counts = is_known.sum(axis=1, keepdims=True)
     shares = (_mid_ranks(ordered) + 0.5) / counts
-    xi, rates = _shape(np.where(is_known, ordered - ordered[:, :1], 0), counts), -np.log(shares)
-    scores, times = (np.where(is_known, each, 0) for each in ((1 + xi - rates) * rates**xi, times))
-    scores, times = (
-        (each - each.sum(axis=1, keepdims=True) / counts) * is_known for each in (scores, times)
-    )
-    correlation = (scores * times).sum(axis=1) / np.sqrt(
-        (scores**2).sum(axis=1) * (times**2).sum(axis=1)
-    )
-    return _with_p_values(correlation, counts[:, 0])
+    xi = np.fmin(np.fmax(moment_shape(ordered, counts), _SHAPES[0]), _SHAPES[1])
+    rates = -np.log(shares)
+    places = np.take_along_axis((~np.isnan(series)).cumsum(axis=1), order, axis=1)
+    columns = np.where(is_known, [(1 + xi - rates) * rates**xi, shares, times[order], places], 0)
+    columns = (columns - columns.sum(axis=2, keepdims=True) / counts) * is_known
+    squares = (columns**2).sum(axis=2)
+    correlations = (columns[:2] * columns[2:]).sum(axis=2) / np.sqrt(squares[:2] * squares[2:])
+    freedom = np.where(counts[:, 0] < _FEWEST, np.nan, counts[:, 0] - 2)
+    t = np.abs(correlations) * np.sqrt(freedom / np.maximum(1 - correlations**2, 0))
+    return correlations + 0 * freedom, 2 * stdtr(freedom, -t)
 
 
 def _mid_ranks(ordered: Array) -> Array:
@@ -59,24 +54,15 @@ def _mid_ranks(ordered: Array) -> Array:
     return (first + places[-1] - last) / 2
 
 
-def _shape(ordered: Array, counts: Array) -> Array:
-    """Estimate xi by probability-weighted moments (Hosking, Wallis and Wood, 1985)."""
+def moment_shape(ordered: Array, counts: Any) -> Array:
+    """Estimate each row's xi by probability-weighted moments (Hosking, Wallis and Wood, 1985)."""
     places = np.arange(ordered.shape[1])
-    once = ordered * places / (counts - 1)
-    b0, b1, b2 = (
-        each.sum(axis=1, keepdims=True)
-        for each in (ordered, once, once * (places - 1) / (counts - 2))
-    )
+    above = np.fmax(ordered - ordered[:, :1], 0)  # and 0 for NaN
+    once = above * places / (counts - 1)
+    twice = once * (places - 1) / (counts - 2)
+    b0, b1, b2 = (each.sum(axis=1, keepdims=True) for each in (above, once, twice))
     c = (2 * b1 - b0) / (3 * b2 - b0) - np.log(2) / np.log(3)
-    return np.fmin(np.fmax(-7.859 * c - 2.9554 * c * c, _SHAPES[0]), _SHAPES[1])
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _with_p_values(correlation: Array, counts: Array) -> tuple[Array, Array]:
-    """Both are NaN for a short record."""
-    correlation[counts < _FEWEST] = np.nan
-    t = np.abs(correlation) * np.sqrt((counts - 2) / np.maximum(1 - correlation**2, 0))
-    return correlation, 2 * stdtr(counts - 2, -t)
+    return -7.859 * c - 2.9554 * c * c
 
 
 def in_time_order(values: Array, years: Array | None) -> tuple[Array, Array]:
@@ -122,7 +108,7 @@ def find_trend(observations: Observations) -> list[Note]:
     if (gauged := gauged_run(observations)) is None or len(gauged) < _FEWEST:
         return []
     values, times = in_time_order(gauged.stand_ins, gauged.years)
-    (correlation,), (p,) = score_tests(values[None], times)
+    correlation, p = (each[0, 0] for each in trend_tests(values[None], times))
     if not p < LEVEL:
         return []
     correlation = observations.shown(correlation)

@@ -5,7 +5,7 @@ from scipy import stats
 from support import Z, codes_of, gev_sample
 
 import bayesev as bev
-from bayesev.gev.screening.trend import rank_tests
+from bayesev.gev.screening.trend import trend_tests
 
 RISING = Y + 0.15 * np.arange(40)
 
@@ -37,5 +37,5 @@ def test_values_in_order_of_size_have_no_trend():
 def test_the_trend_test_holds_its_level_with_ties_and_gaps():
     values = np.round(gev_sample((20_000, 30), 0.0, 1))
     values[:, 3] = np.nan
-    share = np.mean(rank_tests(values)[1] < 0.01)
+    share = np.mean(trend_tests(values, np.arange(values.shape[1]))[1][1] < 0.01)
     assert share == pytest.approx(0.01, abs=Z * np.sqrt(0.01 / 20_000))
