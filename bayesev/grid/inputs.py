@@ -33,7 +33,7 @@ from bayesev.data.coverage import Blocking
 from bayesev.data.grid_blocks import OBSERVED_SHARE
 from bayesev.data.grid_events import SEPARATION
 from bayesev.data.observations import Observations
-from bayesev.data.record import Record
+from bayesev.data.record import Metadata, Record
 from bayesev.data.time.labels import times_of
 from bayesev.data.time.timeline import Timeline
 from bayesev.gev.options import Suspects
@@ -44,7 +44,7 @@ from bayesev.grid.dataset import RESULTS
 from bayesev.grid.events import Declustering, fit_largest_of, fit_peaks_of, fit_series_of
 from bayesev.grid.task import Climates
 from bayesev.io.netcdf import GridSeries
-from bayesev.io.objects import columns_of, metadata_of
+from bayesev.io.objects import columns_of, described_by
 
 MAX_BLOCKS = 100_000
 
@@ -100,7 +100,10 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
             )
         return _of_peaks(array, direction)
     along = {name: each for name, each in array.coords.items() if each.dims == (dim,)}
-    zeros, metadata = np.zeros(array.sizes[dim]), metadata_of(None, array.attrs)
+    zeros, metadata = (
+        np.zeros(array.sizes[dim]),
+        described_by(Metadata(bare=True), array.attrs),
+    )
     axis = Record(
         zeros,
         times_of(array, dim),

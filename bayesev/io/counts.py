@@ -12,8 +12,8 @@ from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, info
-from bayesev.io.text.cells import read_content
-from bayesev.io.text.table import Format, Table, read_table
+from bayesev.io.frames import table_of
+from bayesev.io.text.table import Format, Table
 
 _SIZE_NAMES = {"n", "size", "total", "trials"}
 _WEIGHT_NAMES = {"weight", "weights", "freq", "frequency"}
@@ -69,7 +69,7 @@ def read_counts(
     """
     layout = Format.of(**form)
     names = [columns] if isinstance(columns, str) else list(columns)
-    table = read_table(read_content(Path(path), layout.encoding), layout)
+    table = table_of(path, layout)
     counts = _from_table(table, names, None if n is None else str(n), weights, truncated)
     return replace(counts, source=(f"Read {len(table):,} rows from {Path(path).name}.",))
 

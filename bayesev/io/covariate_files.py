@@ -12,8 +12,8 @@ from bayesev.core.formatting import listing, plain
 from bayesev.data.covariates import SOURCE
 from bayesev.data.missing_codes import find_code
 from bayesev.data.units import is_placeholder
-from bayesev.io.text.cells import read_content
-from bayesev.io.text.table import Format, read_table
+from bayesev.io.frames import table_of
+from bayesev.io.text.table import Format
 from bayesev.io.text.times import find_times
 
 
@@ -46,7 +46,7 @@ def read_covariates(
         Format.of(**form),
         [names] if isinstance(names, str) else names,
     )
-    table = read_table(read_content(path, layout.encoding), layout)
+    table = table_of(path, layout)
     table.require_rectangle()
     times, timing = find_times(table, None, [])
     if times is None:

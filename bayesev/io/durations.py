@@ -12,7 +12,7 @@ from bayesev.core.formatting import counted, listing
 from bayesev.data.record import Record
 from bayesev.data.time.calendars import read_duration, spoken
 from bayesev.io import netcdf
-from bayesev.io.objects import as_pandas
+from bayesev.io.frames import as_pandas
 from bayesev.io.read import read_record
 from bayesev.io.stations import Stations, read_stations
 from bayesev.io.text.cells import read_content

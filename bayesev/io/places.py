@@ -10,13 +10,10 @@ import pandas as pd
 
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.io.objects import as_pandas
-from bayesev.io.text.cells import read_content
-from bayesev.io.text.table import Format, Table, read_table
+from bayesev.io.frames import as_pandas, table_of
+from bayesev.io.request import SITE
+from bayesev.io.text.table import Format, Table
 
-SITE = re.compile(
-    r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I
-)
 _NAME = re.compile(r"((station|site|gauge|gage)[\W_]?)?name", re.I)
 _AXES = {"lon": "lon(g|gitude)?", "lat": "lat(itude)?"}, {"x": "x|easting", "y": "y|northing"}
 
@@ -46,7 +43,7 @@ def coordinates_in(table: pd.DataFrame) -> pd.DataFrame | None:
 
 def coordinates_of(table: Table, site: str) -> pd.DataFrame | None:
     columns = {name: table.numbers(name) for name in axes_among(table.names).values()}
-    return coordinates_in(pd.DataFrame(columns, table.text(site).tolist()))
+    return coordinates_in(pd.DataFrame(columns, table.cells(site)))
 
 
 def numbers_in(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
@@ -92,7 +89,7 @@ def read_places(source: Any, encoding: str | None = None) -> pd.DataFrame:
     'A'
     """
     if isinstance(source, str | Path):
-        table = _from_file(read_table(read_content(Path(source), encoding), Format(header=True)))
+        table = _from_file(table_of(source, Format(encoding=encoding, header=True)))
     else:
         source = as_pandas(source)
         is_one_place = isinstance(source, dict) and all(

@@ -13,7 +13,8 @@ from bayesev.core.formatting import listing, plain
 from bayesev.core.notes import Note, warning
 from bayesev.data.record import Record
 from bayesev.data.units import units_in
-from bayesev.io.selection import ANY, Columns, spelled
+from bayesev.io.selection import ANY, spelled
+from bayesev.io.text.table import Table
 
 _PERIOD = re.compile(r"period (over|of)|accum\w*[\W_]*(days|period)|days[\W_]*(of|accum)", re.I)
 FLAG_NAME = re.compile(
@@ -38,7 +39,7 @@ _CHANCES = {1: 0.05, 3: 0.01, 10: 0.005, 30: 0.001}
 _UNNAMED = 0.02  # times those chances, for digits that nothing says are flags
 
 
-def qualified(record: Record, table: Columns, others: Sequence[str], unnamed: bool) -> Record:
+def qualified(record: Record, table: Table, others: Sequence[str], unnamed: bool) -> Record:
     """Return the record with what the `others` of its columns say of it, or refuse it for that.
 
     `unnamed` says that the table has no header, so that any column may hold flags.
@@ -82,7 +83,7 @@ def _is_of_another(name: str, record: Record, others: Sequence[str]) -> bool:
     return not is_for(record.quantity or "") and any(map(is_for, quantities))
 
 
-def _of_one_kind(record: Record, table: Columns, name: str, labels: list[str]) -> Record:
+def _of_one_kind(record: Record, table: Table, name: str, labels: list[str]) -> Record:
     """Return the record with any units that these labels give. Refuse labels of several series."""
     labels = [label for label in labels if label]
     is_variable = _VARIABLE_NAME.fullmatch(name) or name.lower() == "analysis"
@@ -103,7 +104,7 @@ def _of_one_kind(record: Record, table: Columns, name: str, labels: list[str]) -
     return record
 
 
-def _tells_series_apart(record: Record, table: Columns, name: str) -> bool:
+def _tells_series_apart(record: Record, table: Table, name: str) -> bool:
     """Say whether many times repeat, but hardly any under one label of this column."""
     if record.times is None or record.members is not None:
         return False

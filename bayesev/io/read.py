@@ -1,5 +1,6 @@
 """The one way in: every source becomes a `Record` here."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,31 +8,42 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import counted
+from bayesev.core.formatting import counted, listing
 from bayesev.core.notes import info
 from bayesev.core.progress import progress
 from bayesev.data import absences
+from bayesev.data.cf_attributes import stated_extremes, with_references_as_coordinates
+from bayesev.data.grid_blocks import OBSERVED_SHARE, time_dimension
 from bayesev.data.history import read_history
 from bayesev.data.record import History, Record
-from bayesev.data.time import labels
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
 from bayesev.data.units import are_different, is_placeholder, parts_in_whole, renamed_units
 from bayesev.io import netcdf, tables
 from bayesev.io import tables as plain
 from bayesev.io.agencies import ecad, ghcn, knmi, nrfa, usgs_api, usgs_daily, usgs_peaks
-from bayesev.io.objects import as_pandas, from_dataset, from_object
-from bayesev.io.request import Frame, Request
+from bayesev.io.frames import as_pandas, table_of, table_of_variable
+from bayesev.io.objects import (
+    from_ranked_table,
+    from_values,
+    is_member,
+    is_ranked,
+    with_observed_shares,
+)
+from bayesev.io.request import NOT_VALUES, SITE, Request, choose
 from bayesev.io.selection import in_years, parse_conditions, read_where, within_years
 from bayesev.io.text.cells import read_content
+from bayesev.io.text.numbers import without_codes
 from bayesev.io.text.table import Format, Table, read_table
 from bayesev.io.text.times import find_times
 
 _LEGEND = 30_000  # characters at the top of a file, in which an agency describes it
+_VALUES = "the values"  # the name of a DataArray among its coordinates
 _LONGEST_PERIOD = 1_000_000  # years
 
 
@@ -43,7 +55,7 @@ def as_record(
         return source
     if isinstance(source, str | Path):
         return read_record(source, covariates=covariates, ranked=ranked)
-    return from_object(source, Request(covariates=covariates, ranked=ranked), bounds)
+    return from_object(source, Format(), Request(covariates=covariates, ranked=ranked), bounds)
 
 
 def read_record(
@@ -144,7 +156,7 @@ def read_record(
     if isinstance(path, str | Path):
         record = read_file(Path(path), layout, request)
     else:
-        record = _read_object(path, layout, request)
+        record = from_object(path, layout, request).described(bare=False)
     record = within_years(record, request.where, absent)
     totals = {"duration": duration, "statistic": statistic, "fill_gaps": fill_gaps or None}
     asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
@@ -154,33 +166,96 @@ def read_record(
         record = absences.with_gaps(record, read_gaps(gaps, others))
     record = with_block_and_cap(record, block, cap)
     floods = None if historical is None else read_floods(historical, record, others)
-    periods = History(
-        thresholds={} if thresholds is None else _read_periods(Path(thresholds), others)
-    )
+    periods = History(thresholds={} if thresholds is None else _read_periods(thresholds, others))
     history = record.history.joined(read_history(floods, below)).joined(periods)
     names = {"station": station or record.station, "quantity": quantity or record.quantity}
     return replace(with_source(record), history=history).described(**names)
 
 
-def _read_object(source: Any, form: Format, request: Request) -> Record:
-    if isinstance(source, Record):
-        require_only_years(request)
-        return source
-    if request.drop_codes:
-        raise InputError(f"{option('drop_codes')} is for USGS peak files, and this is none")
-
-    def read(part: Any) -> Record:
-        record = from_object(part, request)
-        if request.absent == "zero":
-            record = replace(record, values=np.nan_to_num(record.values))
-        return _without_codes(record, form).described(bare=False)
-
-    if isinstance(source := as_pandas(source), pd.DataFrame):
-        return read_where(
-            Frame(source), request.where, request.absent, lambda part: read(part.data)
+def from_object(source: Any, form: Format, request: Request, bounds: Any = None) -> Record:
+    """Return the record of anything but a file. `bounds` are CF's, of a DataArray's times."""
+    source = as_pandas(source)
+    if isinstance(source, xr.Dataset):
+        return _from_dataset(source, form, request)
+    if is_ranked(source, request):
+        return from_ranked_table(source)
+    if isinstance(source, pd.DataFrame):
+        return read_rows(table_of(source, form), "", request._replace(ranked=False))
+    if isinstance(source, xr.DataArray):
+        record = _from_variable(source.to_dataset(name=_VALUES), _VALUES, form, request, bounds)
+        index = source.indexes.get(source.dims[0]) if source.ndim == 1 else None
+        quantity = source.attrs.get("quantity", source.name)
+        return replace(record, labels=index).described(
+            bare=True, quantity=quantity and str(quantity)
         )
     require_only_years(request)
-    return read(source)
+    if request.drop_codes:
+        raise InputError(f"{option('drop_codes')} is for USGS files, and this is none")
+    if isinstance(source, Record):
+        return source
+    record = from_values(source)
+    if isinstance(source, pd.Series) and source.index.nlevels > 1:
+        names = filter(None, source.index.names)
+        levels = [name for name in names if name == request.member or is_member(name)]
+        members = source.index.get_level_values(levels[0]).to_numpy() if levels else None
+        record = replace(
+            from_values(source.droplevel(levels[:1])), members=members, labels=source.index
+        )
+    values = np.nan_to_num(record.values) if request.absent == "zero" else record.values
+    return replace(record, values=without_codes(values, form.missing))
+
+
+def _from_dataset(data: xr.Dataset, form: Format, request: Request) -> Record:
+    """Return the record of a station's variable. The others along its times are its columns."""
+    data = with_references_as_coordinates(data)
+    names = [
+        str(name)
+        for name, array in data.data_vars.items()
+        if array.dtype.kind in "fiu"
+        and time_dimension(array)
+        and not re.search("_(bnds|bounds)$", str(name))
+    ]
+    if not names:
+        raise InputError(f"found no variable with times among {listing(data.data_vars, 40)}")
+    if request.column is None:
+        covariates = {name.casefold() for name in request.covariates}
+        names = [name for name in names if name.casefold() not in covariates]
+        names = [name for name in names if not NOT_VALUES.fullmatch(name)] or names
+    return _from_variable(data, choose(names, request.column), form, request)
+
+
+def _from_variable(
+    data: xr.Dataset, name: str, form: Format, request: Request, bounds: Any = None
+) -> Record:
+    """Return the record of a variable over times, and perhaps over an ensemble's members."""
+    dim = time_dimension(data[name])
+    data = data.squeeze(
+        [key for key, size in data[name].sizes.items() if size == 1 and dim not in (key, None)]
+    )
+    members = [str(key) for key in data[name].dims if key == request.member or is_member(key)][:1]
+    if data[name].ndim != 1 + len(members):
+        raise InputError(
+            f"y must be one-dimensional, but has the dimensions {listing(data[name].dims)}: select "
+            "one place, or fit them all as a region or a grid"
+        )
+    data = data.assign_coords({key: data[key] for key in members}).transpose(*members, ...)
+    array = data[name]
+    table = table_of_variable(data, name, form, bounds)
+    request = request._replace(column=name, member=next(iter(members), None), ranked=False)
+    record = read_rows(table, "", request)
+    if record.times is not None and OBSERVED_SHARE in table.names:
+        record = with_observed_shares(record, record.column(OBSERVED_SHARE))  # type: ignore[misc]
+    is_annual = record.times is not None and array.shape[-1] < 1.5 * record.times.year_count
+    # Arithmetic keeps cell_methods, so only an array that is as its file had it is believed.
+    is_stored = "source" in array.encoding
+    if is_annual and is_stored and stated_extremes(array, str(dim), "time") is Direction.MINIMA:
+        record = record.described(extremes=record.metadata.extremes or Direction.MINIMA)
+    stations = [
+        str(coordinate.to_numpy().astype(str))
+        for key, coordinate in array.coords.items()
+        if not coordinate.ndim and (SITE.fullmatch(str(key)) or "cf_role" in coordinate.attrs)
+    ]
+    return record.described(station=" ".join(stations).strip() or None)
 
 
 def require_only_years(request: Request) -> None:
@@ -191,22 +266,12 @@ def require_only_years(request: Request) -> None:
         )
 
 
-def _without_codes(record: Record, form: Format) -> Record:
-    if not form.missing:
-        return record
-    codes = np.array(form.missing, float)
-    is_code = np.isclose(record.values[:, None], codes, 1e-7, 0).any(axis=1)
-    return replace(record, values=np.where(is_code, np.nan, record.values))
-
-
 @progress("Reading")
 def read_file(path: Path, form: Format, request: Request) -> Record:
     """The record as the file has it, before the user's options."""
     if netcdf.is_netcdf(path):
-        require_only_years(request)
         with netcdf.open_grid(path) as data:
-            record = _without_codes(from_dataset(data.load(), request), form)
-        return record.described(file=path.name)
+            return _from_dataset(data.load(), form, request).described(file=path.name)
     content = read_content(path, form.encoding)
     text = content if isinstance(content, str) else ""
     untabled = nrfa.read(text, form, request)
@@ -290,8 +355,7 @@ def with_source(record: Record) -> Record:
 def read_floods(source: Any, record: Record, form: Format | None = None) -> Record:
     """Historical floods to go with a record, by year if they have times."""
     if isinstance(source, str | Path):
-        form = form or Format()
-        table = read_table(read_content(Path(source), form.encoding), form)
+        table = table_of(source, form)
         has_bounds = any("lower" in name.lower() for name in table.names)
         column = record.quantity if record.quantity in table.names and not has_bounds else None
         floods = tables.read(table, Request(column)).described(file=Path(source).name)
@@ -309,9 +373,9 @@ def read_floods(source: Any, record: Record, form: Format | None = None) -> Reco
     return replace(floods, times=Timeline.of_years(years), labels=None)
 
 
-def _read_periods(path: Path, form: Format) -> dict[int, float]:
+def _read_periods(path: Any, form: Format) -> dict[int, float]:
     """Each year's perception threshold, from columns of the first year, the last and the level."""
-    table = read_table(read_content(path, form.encoding), form)
+    table = table_of(path, form)
     table.require_rectangle()
     columns = [table.numbers(name) for name in table.numeric[:3]]
     if len(columns) < 3 or np.isnan(columns).any():
@@ -319,12 +383,12 @@ def _read_periods(path: Path, form: Format) -> dict[int, float]:
             f"{option('thresholds')} needs the first year, the last year and the level on each line"
         )
     levels: dict[int, float] = {}
-    for line, first, last, level in zip(table.lines, *columns):
+    for row, (first, last, level) in enumerate(zip(*columns)):
         is_period = first <= last < first + _LONGEST_PERIOD and first % 1 == last % 1 == 0
         years = range(int(first), int(last) + 1) if is_period else range(0)
         if not is_period or not levels.keys().isdisjoint(years):
             raise InputError(
-                f"the period on line {line} of the thresholds is backwards, or overlaps another"
+                f"the period on {table.at(row)} of the thresholds is backwards, or overlaps another"
             )
         levels |= dict.fromkeys(years, float(level))
     return levels
@@ -348,13 +412,9 @@ def read_table_of(table: Table, legend: str, request: Request) -> Record:
 
 def read_gaps(source: Any, form: Format) -> Array:
     """Return (gap, 2) seconds. An end that is given as a day includes that day."""
-    if isinstance(source, str | Path):
-        table = read_table(read_content(Path(source), form.encoding), form)
-        columns: list[Any] = [table.times(name) for name in table.names[:2]]
-    else:
-        frame = pd.DataFrame(as_pandas(source))
-        columns = [labels.from_index(pd.Index(column)) for _, column in frame.iloc[:, :2].items()]
-    if len(columns) < 2 or any(times is None or times.grain != "time" for times in columns):
+    table = table_of(source, form)
+    columns = [table.times(name) for name in table.names[:2]]
+    if len(columns) < 2 or any(times.grain != "time" for times in columns):
         raise InputError(f"{option('gaps')} needs two columns of dates: each gap's first and last")
     starts, ends = (times.seconds for times in columns)
     if (backwards := ends < starts).any():

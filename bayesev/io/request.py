@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from bayesev.core.arrays import Array, as_floats
+from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import counted, listing, plain
 from bayesev.core.notes import Note, warning
@@ -22,6 +20,10 @@ NOT_VALUES = re.compile(
 )
 MEMBER_NAME = re.compile(
     r"(ensemble[\W_]?)?member([\W_]?id)?|ensemble|ens|reali[sz]ation|run|simulation", re.IGNORECASE
+)
+
+SITE = re.compile(
+    r"(station|site|gauge|gage|stn|sta)([\W_]?(id|no|number|code|name))?|id|name", re.I
 )
 
 
@@ -81,40 +83,3 @@ def one_station(cells: Array) -> str:
             f"{option('where')} COLUMN={cells[0]}, for the name or the position of their column"
         )
     return str(cells[0])
-
-
-@dataclass(frozen=True)
-class Frame:
-    """A DataFrame with the methods of `selection.Columns`. Named levels of its index count too."""
-
-    data: pd.DataFrame
-
-    def __len__(self) -> int:
-        return len(self.data)
-
-    @property
-    def names(self) -> list[str]:
-        levels = [name for name in self.data.index.names if name is not None]
-        return list(dict.fromkeys(map(str, [*self.data.columns, *levels])))
-
-    def find(self, name: str) -> str:
-        return name if name in self.names else choose(self.names, name, "the condition")
-
-    def _column(self, name: str) -> pd.Series:
-        if name in (names := list(map(str, self.data.columns))):
-            return self.data.iloc[:, names.index(name)]
-        return pd.Series(self.data.index.get_level_values(name))
-
-    def numbers(self, name: str) -> Array:
-        return as_floats(self._column(name), name)
-
-    def text(self, name: str) -> Array:
-        """Return the cells as a file would have them, with blanks for the missing."""
-        column = self._column(name)
-        if column.dtype == object:  # its cells may be lists, which have no hash
-            column = column.map(str, na_action="ignore")
-        codes, distinct = pd.factorize(column)
-        return np.array([*(str(cell).removesuffix(".0") for cell in distinct), ""], object)[codes]
-
-    def take(self, rows: Array) -> "Frame":
-        return Frame(self.data.iloc[rows])

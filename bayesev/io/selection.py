@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,22 +16,11 @@ from bayesev.core.notes import info
 from bayesev.data import absences
 from bayesev.data.record import Record
 from bayesev.data.time.timeline import Timeline
+from bayesev.io.text.table import Table
 
 ANY = "*"
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _CONDITION = re.compile(r"\s*(.+?)\s*(!=|==?|>=|<=|>|<)\s*(.*?)\s*")
-
-
-class Columns(Protocol):
-    """A table from a file or from Python, as far as conditions and flags need it."""
-
-    @property
-    def names(self) -> list[str]: ...
-    def __len__(self) -> int: ...
-    def find(self, name: str) -> str: ...
-    def numbers(self, name: str) -> Array: ...
-    def text(self, name: str) -> Array: ...
-    def take(self, rows: Array) -> Self: ...
 
 
 class Condition(NamedTuple):
@@ -82,7 +71,7 @@ def spelled(column: str, relation: str, values: Sequence[str]) -> str:
     return either(f'read_record(..., where="{text}")', f'--where "{text}"')
 
 
-def _mask(table: Columns, condition: Condition, rows: Array) -> Array:
+def _mask(table: Table, condition: Condition, rows: Array) -> Array:
     """Return a mask of the rows that meet the condition. Only `rows` need be numbers."""
     name = table.find(condition.column)
     if condition.relation not in _ORDERS:
@@ -92,7 +81,7 @@ def _mask(table: Columns, condition: Condition, rows: Array) -> Array:
     return mask
 
 
-def _masks(table: Columns, conditions: Sequence[Condition]) -> dict[Condition, Array]:
+def _masks(table: Table, conditions: Sequence[Condition]) -> dict[Condition, Array]:
     """Return the rows that meet each condition, and refuse conditions that leave none."""
     masks = {}
     kept = np.ones(len(table), bool)
@@ -106,15 +95,18 @@ def _masks(table: Columns, conditions: Sequence[Condition]) -> dict[Condition, A
     return masks
 
 
-def rows_where[T: Columns](table: T, conditions: Sequence[Condition]) -> T:
+def rows_where(table: Table, conditions: Sequence[Condition]) -> Table:
     """Return the table with only the rows that meet the conditions."""
     if not conditions:
         return table
     return table.take(np.flatnonzero(np.all([*_masks(table, conditions).values()], axis=0)))
 
 
-def read_where[T: Columns](
-    table: T, conditions: Sequence[Condition], absent: str | None, read: Callable[[T], Record]
+def read_where(
+    table: Table,
+    conditions: Sequence[Condition],
+    absent: str | None,
+    read: Callable[[Table], Record],
 ) -> Record:
     """Return the record of the rows that meet the conditions. See `within_years` for years."""
     if not (conditions := [each for each in conditions if not each.is_on_years]):

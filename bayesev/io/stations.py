@@ -1,7 +1,7 @@
 """The records of many stations: from a wide table, a long one, a NetCDF file or a folder."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,33 +13,33 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import counted, listing
+from bayesev.core.formatting import counted
 from bayesev.core.notes import site_left_out
 from bayesev.core.progress import progress
 from bayesev.data.grid_blocks import time_dimension
 from bayesev.data.record import Metadata, Record
 from bayesev.data.time import labels
 from bayesev.io import netcdf
-from bayesev.io.objects import as_pandas, from_dataset, from_object, times_of_table
-from bayesev.io.places import SITE, coordinates_in, coordinates_of
-from bayesev.io.read import as_asked, read_file, read_rows, require_only_years
-from bayesev.io.request import MEMBER_NAME, Frame, Request
+from bayesev.io.frames import as_pandas, table_of
+from bayesev.io.objects import described_by, with_attributes
+from bayesev.io.places import coordinates_in, coordinates_of
+from bayesev.io.read import as_asked, from_object, read_file, read_rows
+from bayesev.io.request import MEMBER_NAME, SITE, Request
 from bayesev.io.selection import (
-    Columns,
-    Condition,
     parse_conditions,
     read_where,
     rows_where,
     within_years,
 )
 from bayesev.io.tables import is_row_number
-from bayesev.io.text.cells import read_content
-from bayesev.io.text.table import Format, Table, read_table
+from bayesev.io.text.table import Format, Table
 from bayesev.io.text.times import find_times
 
 _FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
 
-type Readers = Iterator[tuple[Any, Callable[[], Record]]]
+_YEAR_HEADING = re.compile(r"\D{0,2}(1[6-9]|2[01])\d\d(\.0)?")
+
+type Readers = list[tuple[Any, Callable[[], Record]]]
 
 
 class Stations(dict[Any, Any]):
@@ -100,10 +100,7 @@ def read_stations(
     stations, request, layout = Stations(), Request(column, date, absent=absent), Format.of(**form)
     request = request._replace(where=parse_conditions(where))
     is_path = isinstance(path, str | Path)
-    if is_path:
-        readers, stations.coordinates = _of_path(Path(path), layout, request, site, ignore)
-    else:
-        readers, stations.coordinates = _of_object(as_pandas(path), request, site)
+    readers, stations.coordinates = _readers(path, layout, request, site, ignore)
     blocking = {"months": months, "min_coverage": min_coverage, "duration": duration}
     blocking |= {"statistic": statistic, "fill_gaps": fill_gaps or None}
     notes, causes = [], set[str]()
@@ -146,112 +143,63 @@ def as_stations(source: Any) -> Stations:
         return Stations(source)
     if np.ndim(source) != 2 and not isinstance(source, xr.DataArray):
         raise InputError("give a table with a row for each year and a column for each site")
-    if isinstance(source, pd.DataFrame) and _site_column(source, None) is not None:
+    if isinstance(source, pd.DataFrame) and _site_column(table_of(source), None) is not None:
         return read_stations(source)
-    readers, coordinates = _of_object(
-        source if hasattr(source, "attrs") else pd.DataFrame(source), Request(), None
-    )
-    stations, attrs = Stations(), getattr(source, "attrs", {})
+    stations = Stations()
+    readers, stations.coordinates = _readers(source, Format(), Request(), None)
     for name, read in readers:
         try:
             stations[name] = read()
         except InputError as error:
             raise type(error)(f"at {name}: {error}") from None
-    stations.coordinates = coordinates
-    stations.metadata = Metadata(attrs.get("quantity"), attrs.get("units"))
+    stations.metadata = described_by(Metadata(), getattr(source, "attrs", {}))
     return stations
 
 
-def _of_path(
-    path: Path, form: Format, request: Request, site: str | None, ignore: Sequence[Any]
-) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
-    """A reader for each station, and their coordinates."""
-    if path.is_dir() and path.suffix != ".zarr":
-        others = {Path(each).resolve() for each in ignore}
-        files = [f for f in sorted(path.iterdir()) if f.is_file() and f.resolve() not in others]
-        files = [file for file in files if not file.name.startswith(".")]
-        stems = [file.stem for file in files]
-        names = [file.stem if stems.count(file.stem) == 1 else file.name for file in files]
-        return [(n, partial(read_file, f, form, request)) for n, f in zip(names, files)], None
-    if netcdf.is_netcdf(path):
-        with netcdf.open_grid(path) as data:
-            return _of_object(data.load(), request, site)
-    table, places = _with_names(read_content(path, form.encoding), form), None
-    name = table.find(site) if site else next(filter(SITE.fullmatch, table.names), None)
-    with suppress(InputError):  # coordinates that nobody asked for must not stop the fit
-        places = None if name is None else coordinates_of(table, name)
-    return list(_wide(table, request) if name is None else _long(table, name, request)), places
-
-
-def _of_object(
-    source: Any, request: Request, site: str | None
-) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
+def _readers(
+    source: Any, form: Format, request: Request, site: str | None, ignore: Sequence[Any] = ()
+) -> tuple[Readers, pd.DataFrame | None]:
+    """Return a reader for each station, and their coordinates if the source has them."""
     if isinstance(source, xr.DataArray | xr.Dataset):
-        require_only_years(request)
-        return _of_labelled(source, request, site)
-    if (name := _site_column(source, site)) is None:
-        require_only_years(request)
-        return list(_of_wide_frame(source, request)), None
-    fixed = [key for key in source if _FIXED.fullmatch(str(key))]
-    of_sites, request = _conditions_on([name, *fixed], Frame(source), request)
-    source = rows_where(Frame(source), of_sites).data
-
-    def read(rows: pd.DataFrame) -> Record:
-        table = Frame(rows.drop(columns=[name, *fixed]))
-        return read_where(
-            table, request.where, request.absent, lambda part: from_object(part.data, request)
-        )
-
-    readers = [(key, partial(read, rows)) for key, rows in source.groupby(name, sort=False)]
-    return readers, coordinates_in(source.set_index(name))  # type: ignore[return-value]
-
-
-def _conditions_on(
-    names: Sequence[Any], table: Columns, request: Request
-) -> tuple[list[Condition], Request]:
-    """Return the conditions on these columns, which pick stations, and the request without them."""
-    picking = [c for c in request.where if not c.is_on_years and table.find(c.column) in names]
-    return picking, request._replace(where=[c for c in request.where if c not in picking])
+        return _of_labelled(source, form, request, site)
+    if isinstance(source, str | Path):
+        if (path := Path(source)).is_dir() and path.suffix != ".zarr":
+            return _of_folder(path, form, request, ignore), None
+        if netcdf.is_netcdf(path):
+            with netcdf.open_grid(path) as data:
+                return _of_labelled(data.load(), form, request, site)
+    table = table_of(source, form)
+    if not table.headed and form.header is None and not table.text(table.names[0])[0]:
+        # Stations' numbers make a header look like data, but for its blank corner.
+        table = table_of(source, replace(form, header=True))
+    if (name := _site_column(table, site)) is None:
+        return _wide(table, request), None
+    places = None
+    with suppress(InputError):  # coordinates that nobody asked for must not stop the fit
+        places = coordinates_of(table, name)
+    return _long(table, name, request), places
 
 
-def _site_column(table: pd.DataFrame, site: str | None) -> Any:
-    """In a table with a row for each station and time, the column in which names repeat."""
-    if site is not None and site not in table:
-        raise InputError(f"there is no column {site!r}: there are {listing(table.columns, 80)}")
-    names = [name for name in table if SITE.fullmatch(str(name))]
-    return site or next((name for name in names if table[name].duplicated().any()), None)
+def _of_folder(path: Path, form: Format, request: Request, ignore: Sequence[Any]) -> Readers:
+    others = {Path(each).resolve() for each in ignore}
+    files = [f for f in sorted(path.iterdir()) if f.is_file() and f.resolve() not in others]
+    files = [file for file in files if not file.name.startswith(".")]
+    stems = [file.stem for file in files]
+    names = [file.stem if stems.count(file.stem) == 1 else file.name for file in files]
+    return [(name, partial(read_file, file, form, request)) for name, file in zip(names, files)]
 
 
-def _of_wide_frame(table: pd.DataFrame, request: Request) -> Readers:
-    if not table.columns.is_unique:
-        raise InputError(
-            f"the site {listing(table.columns[table.columns.duplicated()])} comes twice"
-        )
-    times, timing = times_of_table(table.rename(columns=str), request)
-    years = [name for name in table if re.fullmatch(r"\D{0,2}(1[6-9]|2[01])\d\d(\.0)?", str(name))]
-    if len(years) > table.shape[1] / 2 and not (
-        timing or labels.YEAR_NAME.fullmatch(str(table.index.name))
-    ):
-        raise InputError(
-            "the columns look like years: give a row for each year, by transposing. If they are "
-            "the numbers of stations, call the index year"
-        )
-    attrs = {key: table.attrs[key] for key in ("units", "extremes") if key in table.attrs}
-
-    def read(column: pd.Series) -> Record:
-        values = pd.Series(column.to_numpy())
-        values.attrs.update(attrs)
-        record = replace(from_object(values, request), times=times, labels=None)
-        return record.described(bare=not timing)
-
-    return (
-        (name, partial(read, column)) for name, column in table.items() if str(name) not in timing
-    )
+def _site_column(table: Table, site: str | None) -> str | None:
+    """Return the column of stations, if the table has a row for each station and time."""
+    if site is not None:
+        return table.find(site)
+    names = filter(SITE.fullmatch, table.names)
+    return next((name for name in names if pd.Index(table.cells(name)).has_duplicates), None)
 
 
 def _of_labelled(
-    data: xr.DataArray | xr.Dataset, request: Request, site: str | None
-) -> tuple[list[tuple[Any, Callable[[], Record]]], pd.DataFrame | None]:
+    data: xr.DataArray | xr.Dataset, form: Format, request: Request, site: str | None
+) -> tuple[Readers, pd.DataFrame | None]:
     """Stations along one dimension, and times along the other."""
     arrays = [data] if isinstance(data, xr.DataArray) else list(data.values())
     arrays = [array for array in arrays if not str(array.name).endswith(("_bnds", "_bounds"))]
@@ -266,60 +214,62 @@ def _of_labelled(
     ids = [name for name, each in data.coords.items() if "cf_role" in each.attrs]
     names = data[ids[0] if ids and dim not in data.coords else dim].to_numpy()
     names = (names.astype(str) if names.dtype.kind == "S" else names).tolist()
-    read = from_dataset if isinstance(data, xr.Dataset) else from_object
-    readers = [(name, partial(read, data.isel({dim: i}), request)) for i, name in enumerate(names)]  # type: ignore[arg-type]
+    readers: Readers = [
+        (name, partial(from_object, data.isel({dim: i}), form, request))
+        for i, name in enumerate(names)
+    ]
     variables = data.variables if isinstance(data, xr.Dataset) else data.coords
     along = {str(key): each.to_numpy() for key, each in variables.items() if each.dims == (dim,)}
-    return readers, coordinates_in(pd.DataFrame(along, names))  # type: ignore[return-value]
-
-
-def _with_names(content: Any, form: Format) -> Table:
-    """Stations' numbers make a header look like data, but for its blank corner."""
-    table = read_table(content, form)
-    if table.headed or form.header is not None or table.text(table.names[0])[0]:
-        return table
-    return read_table(content, replace(form, header=True))
+    return readers, coordinates_in(pd.DataFrame(along, names))
 
 
 def _wide(table: Table, request: Request) -> Readers:
+    """Return a reader for each column of a table that has a row for each time."""
     table.require_rectangle()
     times, timing = find_times(table, request.date, [])
-    if times is None:
+    years = [name for name in table.names if _YEAR_HEADING.fullmatch(name)]
+    if len(years) > len(table.names) / 2 and not any(map(labels.YEAR_NAME.fullmatch, timing)):
+        raise InputError(
+            "the columns look like years: give a row for each year, by transposing. If they are "
+            "the numbers of stations, call the column of years year"
+        )
+    if times is None and table.labels is None:
         raise InputError(f"found no column of years or dates: name it with {option('date')}")
-    if request.column or len(np.unique(times.seconds)) < len(times) / 2:
+    if request.column or (times and len(np.unique(times.seconds)) < len(times) / 2):
         raise InputError(
             f"for a row a station and time, name the stations' column with {option('site')}"
         )
+    attrs = {key: table.attrs[key] for key in ("units", "extremes") if key in table.attrs}
 
     def column(name: str, part: Table) -> Record:
-        is_zero = (part.text(name) == "") & (request.absent == "zero")
-        values = np.where(is_zero, 0.0, part.numbers(name))
-        return Record(values, times[np.searchsorted(table.body, part.body)])
+        values = part.numbers(name)
+        if request.absent == "zero":
+            values = np.where(part.text(name) == "", 0.0, values)
+        record = Record(values, times and times[np.searchsorted(table.body, part.body)])
+        return with_attributes(record.described(bare=not timing), attrs)
 
     def read(name: str) -> Record:
         return read_where(table, request.where, request.absent, partial(column, name))
 
-    taken = [*timing, *(table.find(c.column) for c in request.where if not c.is_on_years)]
+    conditions = [table.find(each.column) for each in request.where if not each.is_on_years]
+    taken = {*timing, *conditions, *table.labelling}
     names = [name for name in table.names if name not in taken and not is_row_number(table, name)]
-    return ((name, partial(read, name)) for name in names)
+    return [(table.heading(name), partial(read, name)) for name in names]
 
 
 def _long(table: Table, site: str, request: Request) -> Readers:
-    of_sites, request = _conditions_on(
-        [site, *filter(_FIXED.fullmatch, table.names)], table, request
-    )
+    """Return a reader for each station of a table that has a row for each station and time."""
+    # A station's number, place and height would pass for values.
+    fixed = [site, *filter(_FIXED.fullmatch, table.names)]
+    of_sites = [c for c in request.where if not c.is_on_years and table.find(c.column) in fixed]
+    request = request._replace(where=[c for c in request.where if c not in of_sites], fixed=fixed)
     table = rows_where(table, of_sites)
-    cells = np.array(table.text(site).tolist())
-    if (blank := cells == "").any():
-        raise InputError(
-            f"line {table.lines[blank.argmax()]} has no {site}: name one on every line"
-        )
-    for name, rows in pd.Series(cells).groupby(cells, sort=False).indices.items():
-        yield str(name), partial(_station, table.take(rows), site, request)
-
-
-def _station(table: Table, site: str, request: Request) -> Record:
-    # Its number, place and height would pass for values.
-    return read_rows(
-        table, "", request._replace(fixed=[site, *filter(_FIXED.fullmatch, table.names)])
-    )
+    if (blank := table.text(site) == "").any():
+        raise InputError(f"{table.at(int(blank.argmax()))} has no {site}: name one on every line")
+    cells = table.cells(site)
+    groups = pd.Series(cells).groupby(cells, sort=False).indices
+    names = pd.Index(list(groups)).tolist()
+    return [
+        (name, partial(read_rows, table.take(rows), "", request))
+        for name, rows in zip(names, groups.values())
+    ]

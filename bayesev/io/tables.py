@@ -16,7 +16,7 @@ from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.text import is_date
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import units_in
-from bayesev.io.objects import from_ranked_table
+from bayesev.io.objects import from_ranked_table, with_attributes
 from bayesev.io.qualifiers import FLAG_NAME, qualified
 from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
 from bayesev.io.text.numbers import parse_numbers
@@ -45,7 +45,7 @@ def read(table: Table, request: Request) -> Record:
         times, timing = None, []
     # "year" is always at hand, whatever the file calls it.
     covariates = [
-        table.find(name) for name in request.covariates if name.lower() != "year" or not timing
+        table.find(name) for name in request.covariates if name.lower() != "year" or times is None
     ]
     if not (table.headed or times):
         table.require_whole(table.names[0])
@@ -56,7 +56,8 @@ def read(table: Table, request: Request) -> Record:
         name = chosen[0] if chosen else _value_column(table, [*timing, *covariates, *request.fixed])
         table.require_whole(name, timing)
         values, notes = _marked_numbers(table, name)
-        table.require_no_total([values])
+        if table.stated_times is None:
+            table.require_no_total([values])
         if times is not None and times.grain == "time":
             _refuse_nines(table, name, values)
         if request.absent == "zero":  # but NA, or a code, still stands for a gap
@@ -66,8 +67,10 @@ def read(table: Table, request: Request) -> Record:
         taken = {name, *timing, *covariates, *request.fixed, *decided}
         others = [other for other in table.names if other not in taken]
         record = qualified(record.adding(notes), table, others, not table.headed)
-    members = np.array(table.text(member[0]).tolist()) if member else None
-    return replace(record.adding(table.notes), column=table.column, members=members)
+    members = table.cells(member[0]) if member else None
+    index = None if table.labels is None else table.labels[table.body]
+    record = replace(record, column=table.column, members=members, labels=index)
+    return with_attributes(record.adding(table.notes), table.attrs)
 
 
 def _refuse_nines(table: Table, name: str, values: Array) -> None:
@@ -91,11 +94,11 @@ def _marked_numbers(table: Table, name: str) -> tuple[Array, list[Note]]:
             raise
     form = table.form
     cells[marked] = bare[marked]
-    values = parse_numbers(cells, form.decimal, form.missing, table.rows.sep, table.blame(name))
+    values = parse_numbers(cells, form.decimal, form.missing, table.sep, table.blame(name))
     row = marked[np.nan_to_num(values[marked], nan=-np.inf).argmax()]
     text = (
         f"A mark follows {counted(len(marked), 'value')} of {name}, of which the largest is "
-        f"{table.text(name)[row]} on line {table.lines[row]}. They were used: see what it means."
+        f"{table.text(name)[row]} on {table.at(row)}. They were used: see what it means."
     )
     return values, [warning("flagged_values", text, column=name)]
 
@@ -115,12 +118,12 @@ def _with_bounds(
     bounds = np.array([table.numbers(low), table.numbers(high)])
     blank, others = (
         np.isnan(bounds).all(axis=0),
-        [n for n in table.numeric if n not in (*taken, low, high)],
+        [n for n in table.numeric if n not in (*taken, *table.labelling, low, high)],
     )
     if others and blank.any():
         bounds[:, blank] = table.numbers(_value_column(table, [*taken, low, high]))[blank]
     bounds = np.where(np.isnan(bounds) & ~np.isnan(bounds[::-1]), [[-np.inf], [np.inf]], bounds)
-    if (wrong := bounds[0] > bounds[1]).any():
+    if (wrong := (bounds[0] > bounds[1]) | (bounds[0] == np.inf) | (bounds[1] == -np.inf)).any():
         raise table.blame(low)(
             int(wrong.argmax()), f"is above its {high}: the bounds are in the wrong order"
         )
@@ -128,14 +131,14 @@ def _with_bounds(
 
 
 def is_row_number(table: Table, name: str) -> bool:
-    head = table.rows.column(table.columns[name], table.body[:20]).tolist()
+    head = table.take(slice(20)).text(name).tolist()
     return len(head) > 3 and any(
         head == [str(i + start) for i in range(len(head))] for start in (0, 1)
     )
 
 
 def _value_column(table: Table, taken: list[str]) -> str:
-    choices = [name for name in table.numeric if name not in taken]
+    choices = [name for name in table.numeric if name not in (*taken, *table.labelling)]
     if not choices:
         raise InputError(
             f"found no column of values among {listing(table.names, 80)}: give {option('column')}"
@@ -164,7 +167,7 @@ def read_ranked(table: Table) -> Record | None:
             f"are, name them r1, r2 and so on, and remove any other column, such as {odd[0]}"
         )
     frame = pd.DataFrame({name: table.numbers(name) for name in names})
-    for name in (name for name in table.names if table.mostly(name, is_date)):
+    for name in (name for name in table.names if table.is_dated(name)):
         frame[f"date {name}"] = [cell if is_date(cell) else None for cell in table.text(name)]
     record = from_ranked_table(frame.set_index(table.times(years[0]).to_index()))
     return record.described(bare=False, layout=f"a table of the events {listing(names, 10)}")

@@ -222,7 +222,7 @@ def groups_by_site(
         coords[f"{part}_covariate"] = list(covariates)
     counted = [threshold_columns(data) for data in sites]
     for name in dict.fromkeys(name for own in counted for name in own):
-        padded = pd.DataFrame([own.get(name, ()) for own in counted], dtype=float)
+        padded = pd.DataFrame([pd.Series(own.get(name, ()), dtype=float) for own in counted])
         width = range(max(len(data.thresholds.levels) for data in sites))
         constants[name] = (dim, "threshold"), padded.reindex(columns=width).to_numpy()
     if any(data.kind != "blocks" for data in sites):

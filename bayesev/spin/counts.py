@@ -14,7 +14,7 @@ from bayesev.core.arrays import Array, as_floats
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import plain
 from bayesev.data.alignment import aligned, labels_of
-from bayesev.io.objects import as_pandas
+from bayesev.io.frames import as_pandas
 
 MAX_P, MAX_Q = 50, 50
 MAX_SPINS = 100_000_000

@@ -175,17 +175,20 @@ def test_nuts_matches_the_fit(sampled):
     assert_same_law(tree, fit, list(fit.posterior))
 
 
+@pytest.mark.slow
 def test_the_tree_describes_its_events_as_the_fit_does(sampled):
     ours, theirs = map(describe, sampled)
     assert (ours.kind, ours.peaks) == (theirs.kind, theirs.peaks)
 
 
+@pytest.mark.slow
 def test_return_levels_match_those_of_the_fit(sampled):
     at = {"year": 2010} if describe(sampled[1]).covariates else None
     levels = [bev.return_level(each, 50, at).to_dataset(name="level") for each in sampled]
     assert_same_law(*(xr.DataTree.from_dict({"posterior": each}) for each in levels), ["level"])
 
 
+@pytest.mark.slow
 def test_the_check_finds_the_distance_of_the_fit(sampled):
     ours, theirs = map(bev.check_normality, sampled)
     assert abs(ours.tv_distance - theirs.tv_distance) < Z * np.hypot(ours.tv_mcse, theirs.tv_mcse)

@@ -98,7 +98,7 @@ def test_vast_weights_are_refused():
 
 def test_the_predictive_check_seldom_doubts_the_true_model():
     def check(fit):
-        return page.check({1: of_fit(fit, 1)}, ["no", "yes"])
+        return page.check_of_fit({1: of_fit(fit, 1)}, ["no", "yes"])
 
     model = bev.CurieWeissModel(2)
     samples = (model.rvs(12, 0.3, 0.1, size=150, random_seed=seed)[:, 1] for seed in range(20))

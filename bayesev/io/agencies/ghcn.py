@@ -231,7 +231,7 @@ def read_dly(text: str, request: Request) -> Record | None:
 
 def read(table: Table, text: str, request: Request) -> Record | None:
     """Read either CSV layout, or return None for any other table."""
-    first = table.rows.row(table.body[0])
+    first = table.first_row()
     for start in (0, 1):  # pandas and R write their row numbers first
         if len(first) >= start + 6 and all(map(re.fullmatch, _LONG, first[start:])):
             return _long(table, start, request)
@@ -256,7 +256,7 @@ def _long(table: Table, start: int, request: Request) -> Record:
 
     def days_of(element: str) -> _Days:
         rows = element_of_row == element
-        part = replace(table, body=table.body[rows])
+        part = table.take(rows)
         return _Days(part.numbers("VALUE"), times[rows], part.text("M_FLAG"), part.text("Q_FLAG"))
 
     elements = list(dict.fromkeys(element_of_row.tolist()))

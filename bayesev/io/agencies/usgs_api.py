@@ -64,7 +64,7 @@ def read(table: Table, text: str, request: Request) -> Record | None:
     site = one_station(table.text("monitoring_location_id")).replace("-", " ")
     parameters = _parameters(table)
     parts = {
-        name: replace(table, body=table.body[parameters == code])
+        name: table.take(parameters == code)
         for name, code in _PARAMETERS.items()
         if code in parameters
     }
@@ -125,7 +125,7 @@ def _peaks(table: Table, column: str, request: Request) -> Peaks:
     return Peaks(
         column,
         values,
-        replace(Timeline.of_years(_water_years(table)), lines=table.lines),
+        table.located(Timeline.of_years(_water_years(table))),
         codes=_codes(words, column),
         flow_codes=_codes(words, FLOW),
         has_flow=np.full(len(table), column == FLOW),

@@ -62,7 +62,7 @@ def read(table: Table, text: str, request: Request) -> Record | None:
 
 def _from_text(table: Table, text: str, series: list[str], dates: str, request: Request) -> Record:
     """Read one series of a file that has a column of codes beside each."""
-    if table.rows.sep != "\t":  # the agency's own files may end a row at its last value
+    if table.sep != "\t":  # the agency's own files may end a row at its last value
         table.require_rectangle()
     site = one_station(table.text("site_no")) if "site_no" in table.names else ""
     if not request.column:
@@ -99,7 +99,7 @@ def _from_api(table: Table, request: Request) -> Record:
     series = keys[0].str.cat(keys[1:], sep="_").str.rstrip("_") if keys[1:] else keys[0]
     asked = None if (request.column or "").lower() in ("", "value") else request.column
     name = choose(series.unique().tolist(), asked)
-    table = replace(table, body=table.body[(series == name).to_numpy()])
+    table = table.take((series == name).to_numpy())
     words = qualifiers(table)
     if "approval_status" in table.names:
         statuses = table.text("approval_status").tolist()

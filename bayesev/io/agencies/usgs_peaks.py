@@ -216,7 +216,7 @@ def _from_text(table: Table, text: str, dates: str, request: Request) -> Record:
     def numbers(name: str) -> Array:
         return table.numbers(name) if name in table.names else np.full(len(table), np.nan)
 
-    if table.rows.sep != "\t":  # the agency's own files end each row at its last value
+    if table.sep != "\t":  # the agency's own files end each row at its last value
         table.require_rectangle()
     site = one_station(table.text("site_no")) if "site_no" in table.names else ""
     column = table.find(request.column) if request.column else FLOW
@@ -235,7 +235,7 @@ def _from_text(table: Table, text: str, dates: str, request: Request) -> Record:
         ]
         values = np.where(has_highest, highest, values)
         since = np.full(len(table), np.nan)
-    years = replace(_water_years(table, dates), lines=table.lines)
+    years = table.located(_water_years(table, dates))
     has_flow = ~np.isnan(numbers(FLOW))
     peaks = Peaks(column, values, years, column_codes, codes("peak_cd"), has_flow, since)
     record = apply_codes(peaks, request).described(station=station_name(site, text))
@@ -250,5 +250,5 @@ def _water_years(table: Table, name: str) -> Timeline:
         [int(match[1]) + (int(match[2] or 0) >= OCTOBER) if match else 0 for match in parts]
     )
     if len(rows := np.flatnonzero(years == 0)):  # a spreadsheet has written them its own way
-        years[rows] = replace(table, body=table.body[rows]).times(name).years(OCTOBER)
+        years[rows] = table.take(rows).times(name).years(OCTOBER)
     return Timeline.of_years(years)

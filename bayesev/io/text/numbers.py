@@ -50,7 +50,7 @@ def parse_numbers(
     Each distinct text is read once, which makes long records quick.
     """
     if (values := _unrounded(cells, decimal)) is not None:
-        return _without(values, missing)
+        return without_codes(values, missing)
     codes, texts = _distinct(cells)
     texts = (
         pd.Series(texts, dtype=str)
@@ -86,7 +86,7 @@ def parse_numbers(
     values = digits.astype(float).reindex(texts.index)
     if np.isinf(values).any():
         raise complain(np.isinf(values).idxmax(), "is too large")
-    return _without(values.to_numpy(), missing)[codes]
+    return without_codes(values.to_numpy(), missing)[codes]
 
 
 def _unrounded(cells: Array, decimal: str | None) -> Array | None:
@@ -105,7 +105,7 @@ def _unrounded(cells: Array, decimal: str | None) -> Array | None:
     return None if np.isinf(values).any() else values
 
 
-def _without(values: Array, missing: Sequence[str]) -> Array:
+def without_codes(values: Array, missing: Sequence[str]) -> Array:
     """Replace the numbers that `missing` names by NaN."""
     words = pd.Series(list(missing), dtype=str).str.replace(",", ".")
     named = pd.to_numeric(words, errors="coerce").to_numpy(float)

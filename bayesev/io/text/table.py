@@ -1,13 +1,14 @@
 """A user's table: its columns by name, as text or as numbers."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise, zip_longest
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, either, option
@@ -46,13 +47,20 @@ class Format:
 
 @dataclass(frozen=True)
 class Table:
-    rows: Rows
+    """Named columns, of which `body` lists the rows that count."""
+
+    rows: Any  # the `Rows` of a file, or the columns of a `FrameTable`
     body: Array
     columns: dict[str, int]
     headed: bool
     form: Format
     notes: list[Note] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # by column, as the preamble has them
+    # What only a pandas or xarray object has. Times and labels are those of all its rows.
+    stated_times: Timeline | None = None
+    labels: pd.Index | None = None
+    labelling: Sequence[str] = ()  # the columns that came from an index, and are never values
+    attrs: Mapping[Any, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.body)
@@ -65,6 +73,18 @@ class Table:
     def lines(self) -> Array:
         return self.rows.lines[self.body]
 
+    def at(self, row: int) -> str:
+        """Return the words that locate a row in a message."""
+        return f"line {self.lines[row]}"
+
+    def located(self, times: Timeline) -> Timeline:
+        """Return the times of the rows, with their lines for messages."""
+        return replace(times, lines=self.lines)
+
+    def heading(self, name: str) -> Any:
+        """Return a column's name as its source has it, which in Python need not be text."""
+        return name
+
     def find(self, name: str) -> str:
         """Return the column of that name, in any case, or at that position from 1."""
         for key in (str, lambda text: re.sub(r"[\W_]+", "", text).casefold()):
@@ -74,18 +94,26 @@ class Table:
             return self.names[int(name) - 1]
         raise InputError(f"there is no column {name!r}: there are {listing(self.names, 80)}")
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array | slice | list[int]) -> Self:
         return replace(self, body=self.body[rows])
 
     def text(self, name: str) -> Array:
         return self.rows.column(self.columns[name], self.body)
+
+    def cells(self, name: str) -> Array:
+        """Return a column of labels, such as stations, in the type that its source has."""
+        return np.array(self.text(name).tolist())
+
+    def first_row(self) -> list[str]:
+        """Return all the cells of the first row, even those of columns that are nearly empty."""
+        return list(self.rows.row(self.body[0]))
 
     def _compact(self, name: str) -> Array:
         return self.rows.compact(self.columns[name], self.body)
 
     def sample(self, name: str) -> list[str]:
         """Return some of the cells that are not missing, in order."""
-        cells = self.rows.column(self.columns[name], self.body[:: len(self) // _SAMPLE + 1])
+        cells = self.take(slice(None, None, len(self) // _SAMPLE + 1)).text(name)
         return [
             cell
             for cell in cells.tolist()
@@ -98,6 +126,14 @@ class Table:
 
     def is_constant(self, name: str) -> bool:
         return len(self) > 1 and len(set(self.sample(name))) == 1
+
+    def is_dated(self, name: str) -> bool:
+        """Say whether a column can only hold times, and not numbers."""
+        return self.mostly(name, is_date)
+
+    @property
+    def sep(self) -> str:
+        return str(self.rows.sep)
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -112,15 +148,15 @@ class Table:
         """Return a function that makes an error which names a cell of this column."""
 
         def complain(row: int, problem: str) -> InputError:
-            cell = str(self.rows.column(self.columns[name], self.body[[row]])[0])
-            return InputError(f"{cell[:40]!r} in {name} on line {self.lines[row]} {problem}")
+            cell = str(self.take([row]).text(name)[0])
+            return InputError(f"{cell[:40]!r} in {name} on {self.at(row)} {problem}")
 
         return complain
 
     def numbers(self, name: str) -> Array:
         form = self.form
         return parse_numbers(
-            self._compact(name), form.decimal, form.missing, self.rows.sep, self.blame(name)
+            self._compact(name), form.decimal, form.missing, self.sep, self.blame(name)
         )
 
     def column(self, name: str) -> Array:
@@ -137,9 +173,9 @@ class Table:
                 "may be a spreadsheet's number for a day: format the column as dates or, if these "
                 "are years, call it year",
             )
-        return replace(times, lines=self.lines)
+        return self.located(times)
 
-    def respelled(self, case: Callable[[str], str]) -> "Table":
+    def respelled(self, case: Callable[[str], str]) -> Self:
         """Rename the columns as an agency writes them, whatever a user's program made of them."""
         columns = {case(name).replace(" ", "_"): j for name, j in self.columns.items()}
         return replace(self, columns=columns)
@@ -165,7 +201,7 @@ class Table:
 
     def require_whole(self, name: str, timing: Sequence[str] = ()) -> None:
         """Refuse a column that its neighbour may complete, as 68 and 050 do in 68,050."""
-        if self.rows.sep not in (",", " ") or self.form.sep:
+        if self.sep not in (",", " ") or self.form.sep:
             return
         for left, right in pairwise(self.names):
             if name not in (left, right) or left in timing or right in timing:
@@ -175,7 +211,7 @@ class Table:
                 continue
             padded = any(map(_PADDED.match, tails)) and len(set(tails)) > 2 and len(set(heads)) > 2
             # With no header, nothing vouches for two columns.
-            if padded or (not self.headed and self.rows.sep == "," and left == self.names[0]):
+            if padded or (not self.headed and self.sep == "," and left == self.names[0]):
                 raise InputError(
                     f"{left} and {right} could be two columns, or one whose numbers hold the "
                     f"separator, from line {self.lines[0]} on: quote such numbers or give "
@@ -187,10 +223,10 @@ class Table:
         values = np.nan_to_num(np.column_stack(columns))
         summed = np.allclose(values[:-1].sum(axis=0), values[-1], 1e-4, 0) and values[-1].any()
         if summed and np.count_nonzero(values.any(axis=1)) >= _FEWEST_FOR_A_SUM:
-            raise InputError(f"line {self.lines[-1]} is the sum of the lines above it: remove it")
+            raise InputError(f"{self.at(-1)} is the sum of those above it: remove it")
         apart = len(self) > _FEWEST_FOR_A_SUM and np.diff(self.lines[-3:]).tolist() > [1, 1]
         if apart and np.allclose(values[:-1].mean(axis=0), values[-1], 2e-3, 0):
-            raise InputError(f"line {self.lines[-1]} is the mean of the lines above it: remove it")
+            raise InputError(f"{self.at(-1)} is the mean of those above it: remove it")
 
 
 def _is_time(cell: str) -> bool:

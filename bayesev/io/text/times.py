@@ -1,7 +1,6 @@
 """Find the columns of a table that give its times."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +24,7 @@ _PARTS = {
     "minute": ("minutes?|min|mi|mn|mm", 0, 59, ["hour"]),
 }
 _PART_NAME = re.compile("months?|days?|doy|hours?|minutes?", re.IGNORECASE)
+_TIMING_NAME = re.compile(f"years?|{_PART_NAME.pattern}", re.IGNORECASE)
 _WATER_YEAR = re.compile(r"water|^w_?y|hyd|^h_?y|abfluss", re.IGNORECASE)
 _TIMELIKE = re.compile(r"\d.*[-/:. ].*\d|[^\W\d]{3}.*\d")
 _SOME, _REPEATING = 20_000, 0.7  # times need more parts if so few of the first are distinct
@@ -39,6 +39,9 @@ def find_times(
     `chosen` may list the year, month, day and hour.
     """
     names = [name for name in table.names if name not in taken]
+    if chosen is None and table.stated_times is not None:
+        timing = [name for name in names if _TIMING_NAME.fullmatch(name)]
+        return table.stated_times[table.body], timing
     asked = [] if chosen is None else [chosen] if chosen in names else chosen.split(",")
     columns = [table.find(name) for name in asked] or _main_column(table, names)
     if not columns:
@@ -62,7 +65,7 @@ def find_times(
         )
     else:  # they say when in its year each extreme fell
         used = [name for name in others if _PART_NAME.fullmatch(name)]
-    times = replace(times, lines=table.lines)
+    times = table.located(times)
     _refuse_mistyped(times)
     return times, [main, *used]
 
@@ -71,7 +74,7 @@ def _from_labels(table: Table, names: list[str]) -> tuple[Timeline | None, list[
     """Take years from labels such as WY1950, and refuse times that cannot be read."""
     for name in names:
         if name not in table.numeric and (times := labels.embedded_years(table.text(name))):
-            return replace(times, lines=table.lines), [name]
+            return table.located(times), [name]
     if len(table.names) > 1 and (parts := list(filter(_PART_NAME.fullmatch, names))):
         raise InputError(
             f"there is a column {parts[0]}, but none of years: name that with {option('date')} "
@@ -106,7 +109,7 @@ def _main_column(table: Table, names: list[str]) -> list[str]:
         for name in filter(_TIME_NAME.fullmatch, digits)
         if not re.fullmatch(r"\d{1,3}(\.\d*)?", table.sample(name)[0])
     ]
-    dated = [name for name in names if table.mostly(name, text.is_date)]
+    dated = [name for name in names if table.is_dated(name)]
     finer = [name for name in timelike if name in vague]
     years = sorted(named, key=lambda name: name not in timelike)
     candidates = dated or finer or years or vague or timelike
@@ -171,7 +174,7 @@ def _with_parts(
         seconds = seconds + text.parse_clocks(table.text(clocks[0]), table.blame(clocks[0]))
         used += clocks
     if (bad := np.isnan(seconds)).any():
-        raise InputError(f"{listing(used)} on line {table.lines[bad.argmax()]} do not make a date")
+        raise InputError(f"{listing(used)} on {table.at(int(bad.argmax()))} do not make a date")
     return Timeline(seconds, grain=grain), used
 
 

@@ -144,7 +144,7 @@ def test_the_distance_from_the_laplace_approximation_matches_scipy(name):
     ("y", "options", "cause"),
     [
         (BOUNDS.rename(columns={"lower": "upper", "upper": "lower"}), {}, "1961.*wrong order"),
-        (BOUNDS.assign(upper=np.nan), {}, "one bound missing"),
+        (BOUNDS.assign(lower=np.inf), {}, "wrong order"),
         (BOUNDS.assign(upper=99.0), {}, "cannot fix a GEV"),
         (
             pd.DataFrame({"lower": X - 0.2, "upper": X + 0.2}),
