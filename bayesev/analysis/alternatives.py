@@ -41,7 +41,8 @@ class Fitted(NamedTuple):
 
     @np.errstate(all="ignore")
     def levels(self, period: float, climate: Mapping[str, Any]) -> Array:
-        family, law = self.target.family, self.posterior.law(self.draws, climate)
+        family = self.target.family
+        law = self.posterior.law(self.draws, climate)
         levels = law.level(family.quantile(np.array(1 - 1 / period), law.xi))
         return np.exp(levels) if family.of_logarithms else levels
 
@@ -49,7 +50,8 @@ class Fitted(NamedTuple):
     def left_out(self) -> Array:
         """Return each term's log density given the others, by truncated importance sampling."""
         kept = self.weights > 1e-9
-        terms, weights = self.target.pointwise(self.draws[:, kept]), self.weights[kept]
+        terms = self.target.pointwise(self.draws[:, kept])
+        weights = self.weights[kept]
         least = terms.min(axis=0)
         ratios = np.exp(least - terms)
         capped = np.minimum(ratios, weights @ ratios / np.sqrt(weights @ weights))
@@ -65,10 +67,12 @@ def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
         raise InputError("distributions can be compared for fit_gev, fit_peaks and fit_largest")
     if risk.checked_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
         raise InputError("distributions are compared at one period, and in one climate")
-    data, probabilities = _annual(fit), tails(ci_prob)[[1, 0, 2]]
+    data = _annual(fit)
+    probabilities = tails(ci_prob)[[1, 0, 2]]
     terms = fit.about.terms
     fit.law(climate)  # which refuses a climate that is not the fit's
-    ends, scores = {}, {}
+    ends = {}
+    scores = {}
     for name, family in FAMILIES.items():
         if name == "gev" and data is fit.observations:
             fitted: Fitted | None = _own(fit, terms)
@@ -77,7 +81,8 @@ def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
             levels = fitted.levels(period, climate)[None]
             ends[name] = sampler.quantiles(levels, fitted.weights, probabilities)[0]
         if fitted:
-            scores[name], counts = fitted.left_out(), fitted.target.counts
+            scores[name] = fitted.left_out()
+            counts = fitted.target.counts
     table = pd.DataFrame.from_dict(ends, "index", columns=["level", "lower", "upper"])
     by_block = pd.DataFrame(scores).iloc[np.repeat(np.arange(len(counts)), counts.astype(int))]
     totals = by_block.sum(skipna=False)
@@ -99,7 +104,8 @@ def _own(fit: GEVFit, terms: Terms) -> Fitted:
     """Return the fit's own draws, which carry any further prior that it had."""
     names = ["mu", "tau", "xi", *(f"{part}_slope" for part in fit.about.sloped)]
     columns = [trees.flat(fit.draws(Variable("posterior", name)))[:_SCORED_DRAWS] for name in names]
-    draws, data = np.column_stack(columns).T, fit.observations
+    draws = np.column_stack(columns).T
+    data = fit.observations
     own = posterior(data, Model(fit.prior, terms, family=FAMILIES["gev"]))
     return Fitted(own, draws, np.full(draws.shape[1], 1 / draws.shape[1]))
 

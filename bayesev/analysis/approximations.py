@@ -70,7 +70,8 @@ def laplace_levels(
         return {}
     if (approximate := _pushed(fit, group) if pushed else _stencil(fit)) is None:
         return {}
-    at, axis = fit.latest(at), np.atleast_1d(risk.checked_periods(periods))
+    at = fit.latest(at)
+    axis = np.atleast_1d(risk.checked_periods(periods))
     law = fit.law(at)
     others = {
         dim: array[dim].values
@@ -166,7 +167,8 @@ def with_end_point(compared: NormalComparison, direction: Direction) -> NormalCo
         parts = np.stack([tau, mu - direction.mirror(tau / xi), xi], axis=-1)
         return np.concatenate([parts, points[..., 3:]], axis=-1)
 
-    (_, tau, xi), jacobian = compared.q.mean[:3], np.eye(len(compared.names))
+    (_, tau, xi) = compared.q.mean[:3]
+    jacobian = np.eye(len(compared.names))
     jacobian[:2, :3] = [[0, 1, 0], [1, -direction.mirror(1 / xi), direction.mirror(tau / xi**2)]]
     q = Gaussian(convert(compared.q.mean), jacobian @ compared.q.cov @ jacobian.T)
     names = [*END_POINT_FORM, *compared.names[3:]]

@@ -37,7 +37,8 @@ def probability_ratio(
         raise InputError("a probability ratio needs a fit with covariates, such as location=")
     if (level is None) == (period is None):
         raise InputError("give the event by its level or by its period, and not both")
-    now, then = fit.law(at), fit.law(versus)
+    now = fit.law(at)
+    then = fit.law(versus)
     if set(now.dims) & set(then.dims) - {*SAMPLE_DIMS, *fit.varies_over}:
         raise InputError("only one of at= and versus= may hold lists")
     event = read_levels(fit, level) if period is None else checked_level(fit, period, at)

@@ -100,7 +100,8 @@ def normal_comparison(
     tree: xr.DataTree, periods: Sequence[float] = PERIODS, at: At = None
 ) -> NormalComparison:
     """Load the tree's normal approximation, with its variables and return levels."""
-    about, laplace = describe(tree), trees.group(tree, "laplace")
+    about = describe(tree)
+    laplace = trees.group(tree, "laplace")
     rest: dict[str, Any] = {
         "effective": about.effective_draws,
         "variable_names": _variable_names(tree),
@@ -111,7 +112,8 @@ def normal_comparison(
     if "draws" not in laplace:
         rest |= _left_out_of_a_fit(tree, laplace)
     compared = NormalComparison.load(laplace, **rest)
-    named, derived = None, _linearised(trees.group(tree, "posterior"), laplace)
+    named = None
+    derived = _linearised(trees.group(tree, "posterior"), laplace)
     if trees.PUSHED in tree.children:
         exact = {} if compared.center == "draws" else compared.parameters
         named, derived = _pushed(tree, trees.PUSHED, compared, exact)
@@ -133,7 +135,8 @@ def _variable_names(tree: xr.DataTree) -> frozenset[str]:
 
 def _left_out_of_a_fit(tree: xr.DataTree, laplace: xr.Dataset) -> dict[str, Any]:
     """Compute the parts of a comparison that a fit, to be quick, does not save."""
-    about, posterior = describe(tree), trees.group(tree, "posterior")
+    about = describe(tree)
+    posterior = trees.group(tree, "posterior")
     names = [str(name) for name in laplace["parameter"].values]
     q = Gaussian(laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
     variables = dict.fromkeys(variable_of(name, posterior.data_vars) for name in names)
@@ -167,14 +170,13 @@ def _pushed(
 
     `exact` has those that may be coordinates of a normal q, and then need no draws.
     """
-    posterior, approximate, main = (
-        trees.group(tree, "posterior"),
-        trees.group(tree, group),
-        compared.main,
-    )
+    posterior = trees.group(tree, "posterior")
+    approximate = trees.group(tree, group)
+    main = compared.main
     # What only PyMC names, such as a packed Cholesky factor, has others to stand for it.
     hidden = set(compared.free) - set(main) | {"gev"}
-    named, derived = dict[str, Quantity](), dict[str, Quantity]()
+    named = dict[str, Quantity]()
+    derived = dict[str, Quantity]()
     for variable in dict.fromkeys([*main, *map(str, approximate)]):
         if variable in hidden or variable not in posterior or variable not in approximate:
             continue
@@ -355,7 +357,8 @@ def _check(tree: xr.DataTree, periods: Sequence[float], ci_prob: float, at: At) 
 def _verdict(
     tree: xr.DataTree, comparison: Comparison, ci_prob: float, nested: NormalityCheck | None
 ) -> NormalityCheck:
-    about, sizes = describe(tree), tree["posterior"].sizes
+    about = describe(tree)
+    sizes = tree["posterior"].sizes
     # Near a transition the truth lies at the posterior's edge, which equal tails would cut off.
     ci_kind = "hdi" if about.spin else "eti"
     result = checks.check(comparison, ci_prob, ci_kind, _advice(about), nested)
@@ -378,13 +381,15 @@ def _advice(about: Description) -> str:
 
 def distrust(tree: xr.DataTree) -> NormalityCheck | None:
     """Return the verdict "unreliable" if the draws cannot be trusted, and otherwise None."""
-    posterior, about = trees.group(tree, "posterior"), describe(tree)
+    posterior = trees.group(tree, "posterior")
+    about = describe(tree)
     if label := trees.approximation_in(tree):
         text = f"These are draws of the {label} approximation: check them with check_normality."
         return NormalityCheck("unreliable", text)
     if "laplace" in tree.children and "draws" in tree["laplace"]:
         laplace = trees.group(tree, "laplace")
-        names, draws = list(laplace["parameter"].values), laplace["draws"].to_numpy()
+        names = list(laplace["parameter"].values)
+        draws = laplace["draws"].to_numpy()
     else:
         names, draws = trees.columns(posterior)
     doubt = convergence.doubts(

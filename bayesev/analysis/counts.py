@@ -37,7 +37,9 @@ def fit_counts(
     >>> bev.fit_counts(bev.read_counts(tmp_path / "votes.csv")).attrs["family"]
     'curie_weiss'
     """
-    counts, names, options = table.values, table.names, options | {"weights": table.weights}
+    counts = table.values
+    names = table.names
+    options = options | {"weights": table.weights}
     exact: dict[str, Any] = options | {
         "h": h,
         "bounds": bounds,
@@ -46,7 +48,8 @@ def fit_counts(
     }
     has_one_field = h is not None or bool(bounds)
     if len(names) == 2:
-        tree, names = fit_curie_weiss(counts[:, 0], counts.sum(axis=1), **exact), names[::-1]
+        tree = fit_curie_weiss(counts[:, 0], counts.sum(axis=1), **exact)
+        names = names[::-1]
     else:
         fields = fields or ("first" if has_one_field else "each")
         tree = fit_potts(pd.DataFrame(counts, columns=names), fields=fields, **exact)

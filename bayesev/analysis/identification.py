@@ -14,7 +14,8 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Description, Direction, GEVPlace
 from bayesev.gev.law import PARAMETERS, Law
 
-_MOST_DRAWS, _MOST_TERMS = 2000, 4_000_000
+_MOST_DRAWS = 2000
+_MOST_TERMS = 4_000_000
 _SPARE_DRAWS = 20  # beyond a regression's terms, so that a perfect fit means something
 # What a plainly better GEV gains in log-likelihood: chi-square(3) / 2 passes it once in 1,000.
 _BETTER = 8.0

@@ -99,7 +99,8 @@ def _level(u: Any, *parameters: Any) -> Array:
     return np.where(found.success, found.x, low)
 
 
-DIM, GROUP = "population", "populations"
+DIM = "population"
+GROUP = "populations"
 _DEPENDENT = 0.01  # the level of the rank test
 _FEWEST_YEARS = 10
 
@@ -150,7 +151,8 @@ class CombinedFit(GEVFit):
     def observations(self) -> Observations:
         if not self.has_record:
             raise InputError("this needs one record, and the populations share no whole years")
-        years, about = self._annual.index.to_numpy(), self.about
+        years = self._annual.index.to_numpy()
+        about = self.about
         return exactly(
             self._annual.max(axis=1).to_numpy(),
             direction=about.direction,
@@ -295,7 +297,8 @@ def _dependence(fits: Mapping[str, GEVFit]) -> list[Note]:
     """Test the assumption that one population's extreme says nothing of another's."""
     from scipy.stats import spearmanr  # slow to import
 
-    notes, table = [], _by_year(fits)
+    notes = []
+    table = _by_year(fits)
     for one, other in combinations(fits, 2):
         # Changes from year to year, since a trend that both share is no dependence.
         pair = table[[one, other]].dropna().diff()[1::2]

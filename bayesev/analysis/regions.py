@@ -171,7 +171,8 @@ def pooled_figures(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> 
     """
     if not fit.is_of_places:
         require_region(fit)
-    climate, columns = fit.latest(at), dict[str, xr.DataArray]()
+    climate = fit.latest(at)
+    columns = dict[str, xr.DataArray]()
     if any(np.size(value) > 1 for value in climate.values()):
         raise InputError("a region's table is for one value of each covariate")
     periods = np.unique(risk.checked_periods(periods))
@@ -207,7 +208,8 @@ def table(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> pd.DataFr
         frame = frame.join(intensities.rename(columns=lambda c: c.replace("level", "intensity")))
     if fit.about.region is None:
         return frame.dropna(subset="xi_pooled")
-    dim, records = fit.about.region.dim, list(each_site(fit, fit.about.region.dim))
+    dim = fit.about.region.dim
+    records = list(each_site(fit, fit.about.region.dim))
     frame = frame.assign(**_each_alone(records, fit, periods, ci_prob, at), **_validation(fit, dim))
     levels, shapes = (list(frame.filter(regex=start)) for start in ("^level_", "^xi_"))
     frame = frame[[*levels, *shapes, *frame.columns.difference([*levels, *shapes], sort=False)]]
@@ -219,7 +221,8 @@ def table(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> pd.DataFr
 def _each_alone(
     records: list[Observations], fit: GEVFit, periods: Any, ci_prob: float, at: At
 ) -> dict[str, Array]:
-    periods, climate = np.unique(risk.checked_periods(periods)), fit.latest(at)
+    periods = np.unique(risk.checked_periods(periods))
+    climate = fit.latest(at)
     ends = np.transpose(
         [quantiles(_alone(data, fit, periods, climate), tails(ci_prob), 1) for data in records]
     )
@@ -281,7 +284,8 @@ def frequency_curves(fit: GEVFit, climate: Mapping[str, Any], ci_prob: float) ->
 
 def _at_the_medians(fit: GEVFit) -> Callable[[int, Mapping[str, Any]], Law]:
     """Return a function of a site's number and of covariates, which gives its typical GEV."""
-    about, posterior = fit.about, trees.group(fit.tree, "posterior")
+    about = fit.about
+    posterior = trees.group(fit.tree, "posterior")
     medians = {
         name: np.median(trees.flat(posterior[name])[:_DRAWS], axis=0)
         for name in (*PARAMETERS, *(f"{part}_slope" for part in about.sloped))

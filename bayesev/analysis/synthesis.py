@@ -41,7 +41,8 @@ class Source(NamedTuple):
         present = fit.stated({"year": year})
         climates = present, fit.other_climate({"change": change}, present)
         now, other = (fit.law(climate).map(trees.flat) for climate in climates)
-        level, sign = now.return_level(period), -np.sign(change)
+        level = now.return_level(period)
+        sign = -np.sign(change)
         found = compare_climates(now, other, level)
         growth = sign * np.log1p(found.percent_change / 100)
         scale = now.tau / now.mu if relative else now.tau
@@ -60,7 +61,8 @@ def _synthesis_table(
     ci_prob: float,
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Return the table, and the notes on the synthesis itself."""
-    fits, probabilities = _all_sources(observations, models), tails(ci_prob)[[1, 0, 2]]
+    fits = _all_sources(observations, models)
+    probabilities = tails(ci_prob)[[1, 0, 2]]
     if risk.checked_periods(period).ndim or np.ndim(change) or not 0 < abs(change) < np.inf:
         raise InputError("a synthesis is for one period, and one change that is not 0")
     year = _last_year(observations) if year is None else year
@@ -89,7 +91,8 @@ def _synthesis_table(
         "probability_ratio": column("probability_ratio", np.log, np.exp),
     }
     if relative:
-        growth, level = column("growth"), np.mean([source.level for source in observed])
+        growth = column("growth")
+        level = np.mean([source.level for source in observed])
         columns["percent_change"] = 100 * np.expm1(growth)
         sign = np.sign(change)  # the recipe's changes, for an event of the observed size
         columns["intensity_change"][-4:-1] = sign * level * np.expm1(sign * growth[-4:-1])
@@ -319,7 +322,8 @@ def _row(estimate: float, variances: Array, z: float) -> Array:
 
 def of_observations(rows: Array, z: float) -> Array:
     """They describe the same weather, so more of them do not narrow the interval."""
-    mean, between = rows.mean(axis=0), rows[:, 0].var(ddof=1) if len(rows) > 1 else 0.0
+    mean = rows.mean(axis=0)
+    between = rows[:, 0].var(ddof=1) if len(rows) > 1 else 0.0
     return _row(mean[0], _variances(mean[None], z)[0] + between, z)
 
 
@@ -327,7 +331,8 @@ def of_models(rows: Array, z: float) -> Array:
     """Models that differ by more than their noise get a common variance that explains it."""
     from scipy.optimize import brentq  # slow to import
 
-    estimates, variances = rows[:, 0], _variances(rows, z)
+    estimates = rows[:, 0]
+    variances = _variances(rows, z)
 
     def weights(spread: float) -> Array:
         precisions = 1 / (((rows[:, 2] - rows[:, 1]) / (2 * z)) ** 2 + spread)
@@ -396,7 +401,8 @@ def side_weights(observed: list[Array], modelled: list[Array]) -> Array:
     low, estimates, high = np.transpose(
         [np.quantile(draws, [0.1587, 0.5, 0.8413]) for draws in modelled]
     )
-    changes, sizes = np.concatenate(observed), list(map(len, observed))
+    changes = np.concatenate(observed)
+    sizes = list(map(len, observed))
     scale = float(np.ptp(np.quantile(changes, [0.1587, 0.8413]))) / 2
     knots = np.quantile(changes, np.linspace(0, 1, _KNOTS))
     log_prior = np.interp(changes, knots, log_predictive(knots, estimates, (high - low) / 2, scale))

@@ -73,7 +73,8 @@ def month_list(
         ends = name.split("-")
         if len(ends) > 2 or not all(end.strip().isdecimal() for end in ends):
             raise click.BadParameter(f"list months by number, as in 11,12,1 or 11-1, not {text!r}")
-        first, last = int(ends[0]), int(ends[-1])
+        first = int(ends[0])
+        last = int(ends[-1])
         months += (
             range(first, last + 1) if first <= last else [*range(first, 13), *range(1, last + 1)]
         )

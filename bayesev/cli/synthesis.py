@@ -83,7 +83,8 @@ def synthesize(**given: Any) -> None:
 
 def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> dict[str, Any]:
     until = given["until"] or (given["year"] if given["change"] < 0 else None)
-    where, fits = [] if until is None else [f"year<={until}"], {}
+    where = [] if until is None else [f"year<={until}"]
+    fits = {}
     shared = settings.options_of(given, ["proportional"], _DRAWS)
     refuse_given(DEFAULTS | shared, SYNTHESIS)
     for name, path in series.items():

@@ -11,7 +11,9 @@ import numpy as np
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 
-_HALVINGS, _WIDEST = 70, 40.0  # of a bisection in asinh(x)
+# Of a bisection in asinh(x).
+_HALVINGS = 70
+_WIDEST = 40.0
 _UNBOUNDED = 1e12  # a density that is still positive so far out has no bound there
 
 
@@ -37,7 +39,8 @@ class Distribution:
     def support(self) -> tuple[float, float]:
         if self.ends is not None:
             return float(self.ends[0]), float(self.ends[1])
-        middle, sides = self.ppf(0.5), np.array([-1, 1])
+        middle = self.ppf(0.5)
+        sides = np.array([-1, 1])
         reach = _first_where(
             lambda far: ~(self.logpdf(middle + sides * far) > -np.inf), np.zeros(2)
         )
@@ -52,7 +55,8 @@ def _first_where(is_beyond: Callable[[Array], Array], low: Array) -> Array:
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         beyond = is_beyond(np.sinh(middle))
-        low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
+        low = np.where(beyond, low, middle)
+        high = np.where(beyond, middle, high)
     return np.sinh(high)[()]
 
 
@@ -88,7 +92,8 @@ def _of_scipy_or_preliz(given: Any) -> Distribution:
 
 def _of_pymc(given: Any) -> Distribution:
     # The user has loaded these to make the distribution, and nobody else should pay for them.
-    pymc, pytensor = sys.modules["pymc"], sys.modules["pytensor"]
+    pymc = sys.modules["pymc"]
+    pytensor = sys.modules["pytensor"]
     if given.ndim or not given.dtype.startswith("float"):
         raise TypeError
 

@@ -23,12 +23,15 @@ def even_points(power: int, dimension: int) -> Array:
     Point i has i z / 2^power on each axis, shifted and modulo 1. The multipliers z are chosen one
     by one for the least worst-case error (Sloan, Kuo and Joe, 2002).
     """
-    count, rng = 2**power, np.random.default_rng(0)
+    count = 2**power
+    rng = np.random.default_rng(0)
     steps = np.arange(count)
     bernoulli = 2 * np.pi**2 * ((steps / count) ** 2 - steps / count + 1 / 6)
     candidates = 2 * rng.permutation(count // 4)[: max(_WORK // count, 32)] + 1
     places = np.outer(candidates, steps) & (count - 1)
-    terms, products, rows = bernoulli[places], 1 + bernoulli, [steps]
+    terms = bernoulli[places]
+    products = 1 + bernoulli
+    rows = [steps]
     for _ in range(1, dimension):
         best = np.argmin(terms @ products)
         products = products * (1 + 0.3 * terms[best])
@@ -48,10 +51,12 @@ def smoothed(near: Array) -> Array:
     Even points integrate what is smooth far better than a step. There is no smoothing across a
     floor or an infinite value, or in a tail so heavy that no parabola follows it.
     """
-    some, middle = near[..., ::4], len(_SCORES) // 8
+    some = near[..., ::4]
+    middle = len(_SCORES) // 8
     plain = some[..., middle]
     smooth = (near * _PARABOLA).sum(axis=-1).clip(some[..., middle - 1], some[..., middle + 1])
-    below, above = plain - some[..., 0], some[..., -1] - plain
+    below = plain - some[..., 0]
+    above = some[..., -1] - plain
     usable = (some[..., 1:] > some[..., :-1]).all(axis=-1)
     usable &= np.maximum(below, above) < _MOST_BENT * np.minimum(below, above)
     return np.where(usable, smooth, plain)

@@ -70,7 +70,8 @@ def site_left_out(name: Any, cause: str) -> Note:
 
 def gathered(notes: Iterable[Note]) -> list[Note]:
     """With those of one kind at many sites made one, which names the sites and quotes the first."""
-    merged, kinds = list[Note](), dict[str, list[Note]]()
+    merged = list[Note]()
+    kinds = dict[str, list[Note]]()
     for note in notes:
         (kinds.setdefault(note.code, []) if "site" in note.fields else merged).append(note)
     for first, *rest in kinds.values():

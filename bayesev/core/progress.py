@@ -12,7 +12,9 @@ _SHOWN = threading.Lock()  # one display at a time: the outermost
 
 class _Display:
     def __init__(self, text: str, total: float | None) -> None:
-        self.text, self.total, self.done = text, total, 0.0
+        self.text = text
+        self.total = total
+        self.done = 0.0
         self.bar: Any = None
 
     def start(self) -> None:

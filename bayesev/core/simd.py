@@ -13,7 +13,8 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
-_FLOAT, _INT = ir.DoubleType(), ir.IntType(64)
+_FLOAT = ir.DoubleType()
+_INT = ir.IntType(64)
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short, so that its whole multiples are exact
 _LN2_LOW = 1.9082149292705877e-10
 _ROOT_HALF = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))[0]

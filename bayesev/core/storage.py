@@ -30,7 +30,8 @@ from bayesev.core.files import readable, write_whole
 from bayesev.core.notes import Note
 
 FORMAT_VERSION = 4
-VERSION, DESCRIPTION = "bayesev_format", "bayesev_description"
+VERSION = "bayesev_format"
+DESCRIPTION = "bayesev_description"
 
 
 def describe(tree: xr.DataTree) -> Description:

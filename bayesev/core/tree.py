@@ -14,7 +14,9 @@ from bayesev.core.errors import InputError
 
 SAMPLE_DIMS = ("chain", "draw")
 PUSHED = "laplace_draws"  # the group of an approximation's own draws
-NESTED, NESTED_DRAWS = "nested", "nested_draws"  # the same two groups for a nested approximation
+# The same two groups for a nested approximation.
+NESTED = "nested"
+NESTED_DRAWS = "nested_draws"
 ROWS = "residuals"  # the group of some draws for each value that a user's own model observes
 PLACES = "places"  # the group of the posterior's further coordinates, such as each site's lon
 MAX_DRAWS = 100_000_000

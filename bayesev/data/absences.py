@@ -74,8 +74,10 @@ def _with_zeros(record: Record) -> Record:
         raise InputError(f"{option('absent', 'zero')} needs a dated series of plain values")
     step = 12 if times.grain == "year" else np.diff(distinct).min()
     if times.grain == "time" and step >= 28 * DAY:  # months are of unequal lengths
-        ticks, distinct = times.months, np.unique(times.months)
-        step, times = np.diff(distinct).min(), Timeline.of_months(times.months, times.calendar)
+        ticks = times.months
+        distinct = np.unique(times.months)
+        step = np.diff(distinct).min()
+        times = Timeline.of_months(times.months, times.calendar)
     if np.any((distinct - distinct[0]) % step) or np.ptp(distinct) / step > MAX_FILLED:
         raise InputError(
             f"the times keep to no step, so {option('absent', 'zero')} cannot tell which are "
@@ -100,7 +102,8 @@ def _with_zeros(record: Record) -> Record:
 
 def with_gaps(record: Record, gaps: Array) -> Record:
     """Mark known gaps, as (gap, 2) seconds. In a list of events, all other time was observed."""
-    seconds, is_list = record.dates.seconds, _is_list(record)
+    seconds = record.dates.seconds
+    is_list = _is_list(record)
     # A gap that is given by days may begin or end on the day of an event.
     margin = DAY if is_list else 0
     inside = within(seconds, gaps + np.array([margin, -margin])) & ~np.isnan(record.values)

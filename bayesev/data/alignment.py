@@ -23,7 +23,8 @@ def aligned(values: Any, labels: pd.Index | None, name: str, of: str) -> Array:
     Values are matched by label if they have each of those labels. If one side's labels only count
     its rows, they are matched by position, unless the other side has plainly been sorted anew.
     """
-    numbers, theirs = as_floats(values, name), labels_of(values)
+    numbers = as_floats(values, name)
+    theirs = labels_of(values)
     if labels is None or theirs is None or theirs.equals(labels):
         return numbers
     if theirs.is_unique and theirs.nlevels == labels.nlevels:

@@ -39,7 +39,8 @@ def find_running_total(values: Array, times: Timeline) -> RunningTotal | None:
     if len(values) <= _FEWEST_RISES or (values < -1e-3 * np.fmax.reduce(values)).any():
         return None
     changes = _changes(values, times)
-    rises, falls = np.flatnonzero(changes > 0), np.flatnonzero(changes < 0)
+    rises = np.flatnonzero(changes > 0)
+    falls = np.flatnonzero(changes < 0)
     if len(rises) < _FEWEST_RISES:
         return None
     # One wild value must not outweigh all the ordinary falls.
@@ -106,10 +107,12 @@ def _phases(times: Timeline, period: str) -> Array:
 def _starts_again(values: Array, changes: Array, restarts: Array) -> bool:
     """Return whether the values at these moments are as small as the amounts of single steps."""
     known = ~np.isnan(changes)
-    rows, between = np.flatnonzero(restarts & known), ~restarts & known
+    rows = np.flatnonzero(restarts & known)
+    between = ~restarts & known
     if not len(rows) or between.sum() < len(rows) / 2:
         return False
-    after, before = values[rows].mean(), values[rows - 1].mean()
+    after = values[rows].mean()
+    before = values[rows - 1].mean()
     stays_level = np.mean(changes[between & (values > 0)] == 0) if values[between].any() else 0
     if between.sum() < 5 * len(rows) and stays_level < _LEVEL:
         return False
@@ -147,7 +150,8 @@ def step_factors(units: str | None, times: Timeline) -> Array | float:
 
 def as_amounts(series: Record) -> Record:
     """Return a series in order of time with each step's amount, and notes on what that took."""
-    times, units = series.dates, stated_units(series)
+    times = series.dates
+    units = stated_units(series)
     sum_units, period = summed(units)
     notes = [note for note in series.notes if note.code != _RUNNING_TOTAL]
     values = series.values * step_factors(units, times)

@@ -35,7 +35,8 @@ def in_time_order(series: Record, are_events: bool = False) -> Record:
     Of a series' values at one time the most extreme counts. Events may share a time.
     """
     require_series(series)
-    times, rows = series.dates, np.flatnonzero(~np.isnan(series.values))
+    times = series.dates
+    rows = np.flatnonzero(~np.isnan(series.values))
     if not len(rows):
         raise InputError("the series has no values")
     seconds = times.seconds if len(rows) == len(series) else times.seconds[rows]
@@ -44,7 +45,8 @@ def in_time_order(series: Record, are_events: bool = False) -> Record:
     if times.grain == "year" and len(np.unique(seconds)) < len(seconds):
         raise InputError("the series must be indexed by time: see pandas.to_datetime")
     rows = rows[np.lexsort((-series.direction.mirror(series.values[rows]), seconds))]
-    seconds, values = times.seconds[rows], series.values[rows]
+    seconds = times.seconds[rows]
+    values = series.values[rows]
     repeats = np.r_[False, seconds[1:] == seconds[:-1]]
     conflicts = rows[repeats & (values != np.roll(values, 1))]
     if are_events and len(conflicts):  # or else a row that comes twice is likelier a slip
@@ -77,14 +79,17 @@ def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, A
 
     With a duration, those values are running sums or means.
     """
-    (series, plan), blocking = planned(record, is_checked), record.blocking
+    (series, plan) = planned(record, is_checked)
+    blocking = record.blocking
     if blocking.duration is not None and record.cap is not None:
         raise InputError(f"a sum of capped values has no one cap: leave {option('duration')} out")
     if blocking.statistic == "sum":
         series = amounts.as_amounts(series)
-    covered, inside = coverage.of_years(series.values, plan)[1], plan.slots >= 0
+    covered = coverage.of_years(series.values, plan)[1]
+    inside = plan.slots >= 0
     if blocking.duration is not None:
-        seconds, used = series.dates.seconds, blocking.keeps(covered)
+        seconds = series.dates.seconds
+        used = blocking.keeps(covered)
         values, notes = running(series.values, seconds, plan, window_of(seconds, plan), used)
         series = replace(series, values=values).adding(notes)
         if not (inside := inside & ~np.isnan(values)).any():
@@ -96,9 +101,11 @@ def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, A
 def account(record: Record, is_checked: bool = True) -> tuple[pd.DataFrame, list[Note]]:
     """`block_coverage`'s table, and new notes on what its user must know."""
     series, years, covered, plan = in_season(record.described(notes=()), is_checked)
-    blocking, direction = record.blocking, record.direction
+    blocking = record.blocking
+    direction = record.direction
     values = direction.mirror(series.values)
-    starts, extremes = np.flatnonzero(np.diff(years, prepend=-1)), np.full(len(covered), np.nan)
+    starts = np.flatnonzero(np.diff(years, prepend=-1))
+    extremes = np.full(len(covered), np.nan)
     extremes[years[starts]] = np.maximum.reduceat(values, starts)
     hits = np.flatnonzero(values == extremes[years])
     with_data, first = np.unique(years[hits], return_index=True)
@@ -120,7 +127,8 @@ def account(record: Record, is_checked: bool = True) -> tuple[pd.DataFrame, list
 def block_extremes(series: Record, for_fit: bool = True) -> Record:
     """The extreme of each year, with the shares of the partial ones and notes on them."""
     table, notes = account(series)
-    years, values = table.index.to_numpy(), table["value"].to_numpy()
+    years = table.index.to_numpy()
+    values = table["value"].to_numpy()
     shares = series.blocking.shares(values, table["coverage"].to_numpy())
     months = np.nan_to_num([getattr(time, "month", 0) for time in table["time"]]).astype(int)
     times = Timeline.of_years(years)
@@ -130,7 +138,9 @@ def block_extremes(series: Record, for_fit: bool = True) -> Record:
 def monthly_extremes(record: Record) -> Record:
     """The extreme of each month of the season."""
     ordered, plan = planned(record)
-    series, mirror, inside = in_season(record)[0], record.direction.mirror, plan.slots >= 0
+    series = in_season(record)[0]
+    mirror = record.direction.mirror
+    inside = plan.slots >= 0
     covered = pd.Series(plan.shares[inside]).groupby(ordered.dates.months[inside]).sum()
     extremes = mirror(pd.Series(mirror(series.values)).groupby(series.dates.months).max())
     extremes = extremes.reindex(covered.index).to_numpy()
@@ -161,7 +171,9 @@ def annual_record(
     for_fit: bool = True,
 ) -> Record:
     """From each block's extreme and share. The partial ones that are mild get no row."""
-    blocking, mirror, years = series.blocking, series.direction.mirror, times.years()
+    blocking = series.blocking
+    mirror = series.direction.mirror
+    years = times.years()
     listed = mirror(partial_years.without_mild(mirror(values), shares))
     is_listed = ~np.isnan(listed)
     is_mild = ~is_listed & (shares > 0)
@@ -285,7 +297,8 @@ def _of_one(record: Record) -> tuple[Record, bool]:
 
 
 def _undated(record: Record) -> Record:
-    metadata, blocking = record.metadata, record.blocking
+    metadata = record.metadata
+    blocking = record.blocking
     if len(record) > MAX_UNDATED and not (metadata.annual or metadata.bare or metadata.block):
         raise InputError(
             f"{metadata.name} has {len(record):,} values and no dates: name their column with "
@@ -300,7 +313,8 @@ def _undated(record: Record) -> Record:
 
 def _labelled_by_year(record: Record, times: Timeline) -> Record:
     """`times` are those of the values that are not missing."""
-    blocking, present = record.blocking, ~np.isnan(record.values)
+    blocking = record.blocking
+    present = ~np.isnan(record.values)
     may_skip_years = bool(record.history or record.metadata.extremes) or record.bounds is not None
     with_values = annual_years(times, blocking.start_month, may_skip_years)
     if blocking.months or (blocking.start_month != 1 and record.is_by_year):

@@ -65,8 +65,11 @@ def question(lowest: float) -> str:
     )
 
 
-_OUTWARD, _INWARD = 0.005, 0.1  # levels of the sweeps from the median, and from the smallest
-_FEWEST, _MOST = 10, 2000
+# Levels of the sweeps from the median, and from the smallest.
+_OUTWARD = 0.005
+_INWARD = 0.1
+_FEWEST = 10
+_MOST = 2000
 _ZERO = 1e-8  # stands for a zero flow, under the logarithm
 _SCORES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 
@@ -111,7 +114,8 @@ def p_values(n: int, ranks: Array, statistics: Array) -> Array:
     hazard = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / ndtr(-z)
     m1 = hazard
     m2 = 1 + z * hazard
-    m3, m4 = 2 * m1 + z**2 * hazard, 3 * m2 + z**3 * hazard
+    m3 = 2 * m1 + z**2 * hazard
+    m4 = 3 * m2 + z**3 * hazard
     variance = m2 - m1**2
     third = m3 - 3 * m1 * m2 + 2 * m1**3
     fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4

@@ -78,7 +78,8 @@ def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
     """
     if (stored := array.encoding.get("dtype")) is None or "source" not in array.encoding:
         return array
-    scale, offset = array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)
+    scale = array.encoding.get("scale_factor", 1)
+    offset = array.encoding.get("add_offset", 0)
     whole = np.dtype(stored).kind in "iu"
     slack = abs(scale) / 2 if whole else 0.0
 

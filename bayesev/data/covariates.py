@@ -108,7 +108,8 @@ class Covariates:
 
     def _within_reach(self, name: str, observations: Observations) -> Observations:
         """Leave out the gauged years before a covariate starts and after it ends."""
-        years, is_known = observations.years, ~np.isnan(self._column(name, observations))
+        years = observations.years
+        is_known = ~np.isnan(self._column(name, observations))
         if years is None or is_known.all() or not is_known.any():
             return observations
         is_beyond = (years < years[is_known].min()) | (years > years[is_known].max())
@@ -123,7 +124,8 @@ class Covariates:
         return observations.take(~is_beyond).adding([note])
 
     def _column(self, name: str, observations: Observations) -> Array:
-        rows, years = observations.rows, observations.years
+        rows = observations.rows
+        years = observations.years
         column = np.full(len(observations), np.nan)
         if years is not None and name in self.by_year:
             column = self.by_year[name].reindex(years).to_numpy(float, copy=True)
@@ -137,11 +139,9 @@ class Covariates:
         return column
 
     def _complete_column(self, name: str, observations: Observations) -> Array:
-        rows, years, column = (
-            observations.rows,
-            observations.years,
-            self._column(name, observations),
-        )
+        rows = observations.rows
+        years = observations.years
+        column = self._column(name, observations)
         if (bad := observations.present & ~np.isfinite(column)).any():
             places = (
                 f"at position {listing(rows[bad])}" if years is None else f"in {spans(years[bad])}"
@@ -161,14 +161,16 @@ def read_covariates(
 
     If the record `is_series`, its rows are not those blocks, and each covariate must be by year.
     """
-    covariates, first_given = Covariates(), dict[str, Any]()
+    covariates = Covariates()
+    first_given = dict[str, Any]()
     for part, columns in parts.items():
         for name, column in named_columns(part, columns):
             label = f"the {part} covariate {name!r}"
             if name in first_given and not _is_same(first_given[name], column):
                 raise InputError(f"{label} differs from the other of that name: rename one")
             if name not in first_given:
-                first_given[name], covariates.labels[name] = column, label
+                first_given[name] = column
+                covariates.labels[name] = label
                 _read_one(covariates, name, column, record, years, is_series)
     return covariates
 
@@ -234,7 +236,8 @@ def _for_each_year(
     covariates: Covariates, name: str, column: Any, record: Record, years: Array
 ) -> pd.Series:
     """From one value for each year of a series, or for each of its times."""
-    label, distinct = covariates.labels[name], np.unique(years)
+    label = covariates.labels[name]
+    distinct = np.unique(years)
     numbers = aligned(column, record.labels if np.size(column) == len(record) else None, label, "y")
     if numbers.shape == record.values.shape:
         block, in_season = record.blocking.years_of(record.dates)

@@ -24,7 +24,8 @@ _NOISE = 6.0  # the variance of a month's log weight by chance, times the years 
 _EVEN_SHARE = 0.05  # of the weight, spread over all months: no record rules a month out
 # The record can say nothing of a month with under both this share of the best month's time, and so
 # many years of data.
-_SELDOM_SEEN, _FEWEST_YEARS = 0.25, 3.5
+_SELDOM_SEEN = 0.25
+_FEWEST_YEARS = 3.5
 _SKIPPING = 1.7  # usual steps: a longer one is no late reading
 
 

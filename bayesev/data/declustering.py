@@ -13,7 +13,8 @@ from bayesev.data.time.calendars import DAY
 _LONGEST = 60 * DAY  # of a chosen run length: dependence beyond it is the climate's
 _LONGEST_STORM = 10 * DAY
 # Beyond these, simulated series lose coverage: by peaks, and by the r largest.
-MOST_CROWDING, MOST_CROWDING_OF_RANKS = 0.15, 0.1
+MOST_CROWDING = 0.15
+MOST_CROWDING_OF_RANKS = 0.1
 _FEWEST = 10  # exceedances, for an extremal index
 _DEEPEST = 0.1  # of a series' values; under that level whole seasons merge into one cluster
 
@@ -78,7 +79,8 @@ class Storms:
         rows = np.flatnonzero(self.values > threshold)
         if not self.step or not len(rows):
             return 0.0
-        seconds, opens = self.seconds[rows], self._opens_cluster(rows, window)
+        seconds = self.seconds[rows]
+        opens = self._opens_cluster(rows, window)
         lengths = seconds[np.r_[opens[1:], True]] - seconds[opens] + max(window, self.step)
         months = self.months[rows[opens]]
         in_month = np.bincount(months, minlength=12)[months]
@@ -167,7 +169,8 @@ def of_counts(counts: Array, expected: Array, fitted: int = 1) -> tuple[Array, A
     number of parameters that gave it.
     """
     is_used = expected > 0
-    counts, freedom = np.where(is_used, counts, 0), is_used.sum(axis=-1) - fitted
+    counts = np.where(is_used, counts, 0)
+    freedom = is_used.sum(axis=-1) - fitted
     means = expected * (counts.sum(axis=-1) / expected.sum(axis=-1))[..., None]
     index = np.where(is_used, (counts - means) ** 2 / means, 0).sum(axis=-1) / freedom
     # The cube root of a chi-square variable is nearly normal (Wilson and Hilferty).
@@ -180,11 +183,14 @@ def given_covariates(counts: Array, shares: Array, covariates: Array) -> tuple[f
     is_used = shares >= 0.5  # a sliver of a year would weigh too much
     if is_used.sum() < _FEWEST_YEARS or not counts[is_used].any():
         return 1.0, 0.0
-    counts, shares, columns = counts[is_used], shares[is_used], covariates[is_used]
+    counts = counts[is_used]
+    shares = shares[is_used]
+    columns = covariates[is_used]
     design = np.column_stack([np.ones(len(counts)), columns - columns.mean(axis=0)])
     means = (counts + counts.mean()) / 2
     for _ in range(_NEWTON_STEPS if columns.size else 1):
-        working, root = np.log(means / shares) + counts / means - 1, np.sqrt(means)
+        working = np.log(means / shares) + counts / means - 1
+        root = np.sqrt(means)
         slopes = np.linalg.lstsq(design * root[:, None], working * root)[0]
         means = shares * np.exp((design @ slopes).clip(-20, 20))
     index, score = of_counts(counts, means, design.shape[1])

@@ -107,7 +107,8 @@ def _capped(observations: Observations, record: Record) -> Observations:
 
 def _require_trend_within_reach(observations: Observations) -> None:
     """Refuse to run a straight line in time back over centuries of history."""
-    years, is_historic = observations.years, observations.is_historic
+    years = observations.years
+    is_historic = observations.is_historic
     if years is None or is_historic.all() or not is_historic.any():
         return
     first_gauged = years[~is_historic].min()
@@ -198,7 +199,8 @@ def with_lesser_events(blocks: Observations, by_rank: Array) -> Observations:
         )
     shown[blocks.is_partial, 1:] = np.nan  # only its extreme can be weighted by its share
     block, rank = np.nonzero(~np.isnan(shown))
-    events, values = blocks.take(block), blocks.direction.mirror(shown[block, rank])
+    events = blocks.take(block)
+    values = blocks.direction.mirror(shown[block, rank])
     lower, upper = (np.where(rank == 0, bound, values) for bound in (events.lower, events.upper))
     # A dry day is no event: it shows only that the block had no more.
     lower[shown[block, rank] == floor] = -np.inf
@@ -220,7 +222,9 @@ def observe_peaks(
     leave_out: Sequence[int] = (),
 ) -> Observations:
     """Each peak is a point of the process. Each year is a level, weighted by its observed share."""
-    record, coverage, history = peaks.record, peaks.coverage, peaks.record.history
+    record = peaks.record
+    coverage = peaks.coverage
+    history = peaks.record.history
     require_enough_peaks(peaks, FEWEST_PEAKS)
     is_regression = any(columns is not None for columns in parts.values())
     if (is_regression or history.thresholds or len(leave_out)) and coverage is None:
@@ -238,7 +242,8 @@ def observe_peaks(
         kind="peaks",
         weights=np.zeros(len(peaks.values)),
     )
-    points, observed_years = _capped(points, record), peaks.years
+    points = _capped(points, record)
+    observed_years = peaks.years
     if len(leave_out):
         assert coverage is not None
         points = _without_years(points, leave_out, coverage.index)
@@ -276,7 +281,8 @@ def _with_years_observed(points: Observations, coverage: pd.Series, peaks: Peaks
 
 
 def require_enough_peaks(peaks: Peaks, fewest: int) -> None:
-    count, distinct = len(peaks.values), len(np.unique(peaks.values))
+    count = len(peaks.values)
+    distinct = len(np.unique(peaks.values))
     if count < fewest or distinct < MIN_DISTINCT:
         raise TooFewValuesError(
             f"too few peaks: {plain(peaks.record.direction.mirror(peaks.threshold))} is passed by "

@@ -21,7 +21,9 @@ from bayesev.data.time.timeline import Timeline
 
 _SLICE = 10_000_000  # values read at once
 _SLAB = 30_000_000  # months times cells held at once, at about 30 bytes each
-_SAMPLE_STEPS, _SAMPLE_CELLS = 750, 36  # in which running totals are looked for
+# In which running totals are looked for.
+_SAMPLE_STEPS = 750
+_SAMPLE_CELLS = 36
 OBSERVED_SHARE = "observed_share"  # of each year: 1 if it counts as whole, and 0 with no data
 _STALE = ("valid_range", "valid_min", "valid_max", "actual_range", "cell_methods")
 
@@ -214,9 +216,13 @@ def _by_slices(
 ) -> Array:
     """Time is the first dimension of the arrays, which follow each other along it."""
     inside = plan.slots >= 0
-    order, slots, shares = order[inside], plan.slots[inside], plan.shares[inside]
-    ends, space = np.cumsum([len(array) for array in arrays]), arrays[0].shape[1:]
-    owner, out = np.searchsorted(ends, order, "right"), np.empty((2, len(plan.years), *space))
+    order = order[inside]
+    slots = plan.slots[inside]
+    shares = plan.shares[inside]
+    ends = np.cumsum([len(array) for array in arrays])
+    space = arrays[0].shape[1:]
+    owner = np.searchsorted(ends, order, "right")
+    out = np.empty((2, len(plan.years), *space))
     rows = max(_SLAB * space[0] // max(plan.size * out[0, 0].size, 1), 1) if space else 1
     for slab in (
         [(slice(i, min(i + rows, space[0])),) for i in range(0, space[0], rows)] if space else [()]
@@ -225,7 +231,8 @@ def _by_slices(
         cuts = np.union1d(
             np.flatnonzero(np.diff(owner)) + 1, np.arange(0, len(order), _SLICE // max(size, 1) + 1)
         )
-        parts, places = [], []
+        parts = []
+        places = []
         for part in np.split(np.arange(len(order)), cuts[1:]):
             array = arrays[owner[part[0]]]
             steps = order[part] - (ends[owner[part[0]]] - len(array))
@@ -247,7 +254,8 @@ def _lazily(data: Any, order: Array, plan: Plan) -> Any:
     inside = plan.slots >= 0
     if not np.array_equal(order[inside], np.arange(len(order))):
         data = data[order[inside]]
-    slots, shares = plan.slots[inside], plan.shares[inside]
+    slots = plan.slots[inside]
+    shares = plan.shares[inside]
     places = [np.unique(part) for part in np.split(slots, np.cumsum(data.chunks[0])[:-1])]
     axes = tuple(range(1, data.ndim + 1))
     months = da.blockwise(

@@ -75,8 +75,10 @@ def _decluster(
     coverage.refuse_codes(cells)
     annual, covered = (each.T for each in coverage.of_years(cells.T, plan))
     season = len(plan.blocking.season)
-    mirror, step = plan.blocking.direction.mirror, times.step
-    months, spells = times.months % 12, plan.slots // season * (season < 12)
+    mirror = plan.blocking.direction.mirror
+    step = times.step
+    months = times.months % 12
+    spells = plan.slots // season * (season < 12)
     years = plan.years[plan.slots // season]
     results = {
         name: np.full((len(cells), *shape.values()), np.nan) for name, shape in shapes.items()
@@ -91,12 +93,14 @@ def _decluster(
         level = storms.threshold_for(count, seconds)
         rows = storms.peaks(level, seconds)
         if len(rows) > shapes["peaks_"]["peak"]:  # they tie
-            level, rows = storms.values[rows].max(), rows[:0]
+            level = storms.values[rows].max()
+            rows = rows[:0]
         results["peaks_"][i, : len(rows)] = mirror(storms.values[rows])
         results["peak_year"][i, : len(rows)] = years[seen][rows]
         results["coverage"][i, : len(plan.years)] = covered[i]
         results["annual_extreme"][i, : len(plan.years)] = mirror(annual[i])
-        results["threshold"][i], results["years_observed"][i] = mirror(level), covered[i].sum()
+        results["threshold"][i] = mirror(level)
+        results["years_observed"][i] = covered[i].sum()
         results["window_days"][i] = seconds / DAY
         results["crowding"][i] = storms.crowding(level, seconds)
         results["mildest"][i] = mirror(storms.values[rows].min(initial=np.inf))
@@ -114,7 +118,8 @@ def largest_in_cells(
     advance: Callable[[float], Any] = float,
 ) -> xr.DataArray:
     """The events over `year` and `rank`. A cell that has no usable year is NaN."""
-    count, plan = require_count(largest), grid_blocks.ordered(times, dim, blocking)[1]
+    count = require_count(largest)
+    plan = grid_blocks.ordered(times, dim, blocking)[1]
     if run_length is not None:
         read_duration(run_length, option("window"))  # so that a mistake here is no cell's
     attrs = grid_blocks.kept_attributes(pieces[0], blocking) | grid_blocks.attributes(
@@ -138,8 +143,10 @@ def largest_in_cells(
                     run_length,
                 )[0]
                 rows = np.searchsorted(plan.years, annual.dates.years())
-                cell[rows, 0], cell[rows, 1:] = annual.values, annual.lesser
-                observed[rows], separation[:] = annual.shares, annual.separation
+                cell[rows, 0] = annual.values
+                cell[rows, 1:] = annual.lesser
+                observed[rows] = annual.shares
+                separation[:] = annual.separation
                 for year, share in annual.mild_years:
                     observed[year - plan.years[0]] = share
         return {"events_": events, "shares_": shares} | dict(zip(SEPARATION, separations.T))

@@ -63,7 +63,8 @@ def join_history(gauge: Observations, history: History) -> Joined:
         blocks = _with_floods(blocks, Observations.of(history.floods, gauge.direction), history)
     if history.thresholds and blocks.years is None and not history.floods_among_values:
         raise InputError(f"{option('thresholds')} needs a column of years in the other files")
-    mirror, present = gauge.direction.mirror, ~np.isnan(blocks.values)
+    mirror = gauge.direction.mirror
+    present = ~np.isnan(blocks.values)
     # Undated censored years could be those that the file states, so the user's word replaces them.
     stated = {} if history.counts else history.stated
     by_year = mirror(pd.Series({**stated, **history.thresholds}, dtype=float))
@@ -165,7 +166,8 @@ def _unusable_floods(
     blocks: Observations, levels: Array, history: History
 ) -> tuple[Array, list[Note]]:
     """A flood that is known because it was large counts only beside the years that had none."""
-    historic, notes = blocks.is_historic & blocks.present, []
+    historic = blocks.is_historic & blocks.present
+    notes = []
     years = blocks.rows if blocks.years is None else blocks.years
     if history.thresholds and (outside := historic & np.isnan(levels)).any():
         raise InputError(f"no threshold covers the historical value of {listing(years[outside])}")
@@ -223,7 +225,8 @@ def _periods(levels: pd.Series) -> tuple[tuple[int, int, float], ...]:
     """The first year, the last year and the level of each run of censored years."""
     if levels.empty:
         return ()
-    years, ordered = levels.sort_index().index.to_numpy(), levels.sort_index().to_numpy()
+    years = levels.sort_index().index.to_numpy()
+    ordered = levels.sort_index().to_numpy()
     breaks = np.flatnonzero((np.diff(years) > _LONGEST_PAUSE) | (np.diff(ordered) != 0))
     ends = zip(np.r_[0, breaks + 1], np.r_[breaks, len(years) - 1])
     return tuple((int(years[i]), int(years[j]), float(ordered[i])) for i, j in ends)

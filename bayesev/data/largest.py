@@ -19,7 +19,8 @@ from bayesev.data.time.timeline import Timeline
 
 MAX_LARGEST = 100
 # Of the years. The most storms over a threshold are had by few; the r of a table, by many.
-_FULL, _NEARLY_ALL = 0.25, 0.95
+_FULL = 0.25
+_NEARLY_ALL = 0.95
 
 
 def require_count(largest: Any) -> int:
@@ -76,7 +77,8 @@ def largest_events(
     series: Record, largest: int, run_length: Any, for_fit: bool = True, drift: Drift | None = None
 ) -> tuple[Record, float]:
     """From a dated series; and the seconds on either side within which each is the extreme."""
-    largest, members = require_count(largest), []
+    largest = require_count(largest)
+    members = []
     seconds = None if run_length is None else read_duration(run_length, option("window"))
     for member in series.each_member():
         events, seconds = _of_series(member, largest, seconds, for_fit, drift)
@@ -90,7 +92,9 @@ def _of_series(
     record: Record, largest: int, seconds: float | None, for_fit: bool, drift: Drift | None
 ) -> tuple[Record, float]:
     series, places, covered, plan = blocks.in_season(record)
-    times, blocking, years = series.dates, record.blocking, plan.years[places]
+    times = series.dates
+    blocking = record.blocking
+    years = plan.years[places]
     values = blocking.direction.mirror(series.values)
     storms = Storms(values, times.seconds, times.months % 12, 0 * years, times.step)
     steady = storms
@@ -149,7 +153,8 @@ def _by_rank(values: Array, years: Array) -> pd.DataFrame:
 def _of_list(record: Record) -> Record:
     """Each event is taken to be among its year's largest."""
     blocks.require_series(record)
-    events, direction = record.take(~np.isnan(record.values)), record.direction
+    events = record.take(~np.isnan(record.values))
+    direction = record.direction
     if events.dates.grain == "time":
         require_separate(events.dates)
     years = events.dates.years(record.blocking.start_month)
@@ -182,10 +187,12 @@ def _as_table(record: Record) -> pd.DataFrame:
 
 
 def _require_descending(record: Record) -> None:
-    table, direction = _as_table(record), record.direction
+    table = _as_table(record)
+    direction = record.direction
     coverage.refuse_codes(table.to_numpy())
     values = direction.mirror(table.to_numpy())
-    earlier, later = values[:, :-1], values[:, 1:]
+    earlier = values[:, :-1]
+    later = values[:, 1:]
     if (wrong := (later > earlier) | (np.isnan(earlier) & ~np.isnan(later))).any():
         row, column = np.argwhere(wrong)[0]
         raise InputError(
@@ -198,12 +205,14 @@ def _require_descending(record: Record) -> None:
 def _require_all_of_the_largest(record: Record, largest: int | None) -> None:
     """A short row must be one that was not looked into further, which says nothing of the rest."""
     table = _as_table(record)
-    values, counts = record.direction.mirror(table.to_numpy()), table.count(axis=1)
+    values = record.direction.mirror(table.to_numpy())
+    counts = table.count(axis=1)
     if largest is not None and largest > counts.max():
         raise InputError(
             f"{option('largest')} is {largest}, but no year has over {counts.max()} events"
         )
-    later, nonzero = values[:, 1:largest], values[np.abs(values) > 0]
+    later = values[:, 1:largest]
+    nonzero = values[np.abs(values) > 0]
     if (later == 0).any() and len(nonzero) and 2 * nonzero.min() > np.median(nonzero) > 0:
         raise InputError(
             f"the row of {table.index[(later == 0).any(axis=1)][0]} ends in 0, far from every "

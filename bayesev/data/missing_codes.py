@@ -13,7 +13,9 @@ _FILLS = np.array([1e20, 1e30, 1e35, 1e36, 9.969209968386869e36, 1e37, 1e38, 3.4
 _FILL_EDGES = np.sort(np.outer([*_FILLS, *-_FILLS], [1 - 1e-3, 1 + 1e-3]), axis=None)
 _ALL_EDGES = np.sort(np.r_[_EDGES, _FILL_EDGES])
 FILL = 1e19  # no gridded quantity is this large, and every fill value is
-_LONG, _OFTEN = 99_999, 5  # the second in times as often as the nearest other value
+# The second in times as often as the nearest other value.
+_LONG = 99_999
+_OFTEN = 5
 FAR = 2.0  # times the range of all the other values
 
 

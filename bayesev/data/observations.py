@@ -198,7 +198,8 @@ class Observations:
         changes = np.ones(len(self.points) + 1, bool)
         changes[1:-1] = self.points[1:] > self.points[:-1]
         edges = changes.nonzero()[0]
-        points, counts = self.points[edges[:-1]], (edges[1:] - edges[:-1]).astype(float)
+        points = self.points[edges[:-1]]
+        counts = (edges[1:] - edges[:-1]).astype(float)
         if self.weights is None and len(self.points) == self.blocks:
             return Weighted(points, counts, counts)
         values, where = np.unique(np.r_[self.upper, self.thresholds.levels], return_inverse=True)
@@ -246,14 +247,16 @@ class Observations:
         under = self.upper < level
         if not under.any():
             return self
-        lower, upper = np.where(under, -np.inf, self.lower), np.where(under, level, self.upper)
+        lower = np.where(under, -np.inf, self.lower)
+        upper = np.where(under, level, self.upper)
         return replace(self, lower=lower, upper=upper)
 
     def capped_at(self, cap: float) -> Self:
         """The gauge's values that reach the cap count only as having reached it."""
         if not (is_capped := (self.lower >= cap) & ~self.is_historic).any():
             return self
-        lower, upper = np.where(is_capped, cap, self.lower), np.where(is_capped, np.inf, self.upper)
+        lower = np.where(is_capped, cap, self.lower)
+        upper = np.where(is_capped, np.inf, self.upper)
         return replace(self, lower=lower, upper=upper)
 
     def whole_gauged_years(self) -> Self:
@@ -358,7 +361,8 @@ class Observations:
         if count == 1:
             return self.block_extremes()
         block, rank = self.blocks_and_ranks
-        shares, is_kept = self.level_weights[self.level_weights > 0], rank < count
+        shares = self.level_weights[self.level_weights > 0]
+        is_kept = rank < count
         is_last = np.r_[np.diff(block[is_kept]) > 0, True]
         return replace(self.take(is_kept), weights=is_last * shares[block[is_kept]])
 
@@ -415,7 +419,8 @@ def has_spread(observations: Observations) -> bool:
 def require_spread(observations: Observations) -> None:
     values, as_point = observations.weighted[:2]
     if not observations.fits_the_table and not observations.resolution:
-        lower, upper = observations.lower, observations.upper
+        lower = observations.lower
+        upper = observations.upper
         if np.isfinite(upper - lower).sum() < MIN_DISTINCT or lower.max() <= upper.min():
             raise InputError(
                 f"these bounds cannot fix a GEV: at least {MIN_DISTINCT} blocks need both, and no "

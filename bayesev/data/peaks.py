@@ -120,12 +120,14 @@ class Peaks:
     @cached_property
     def annual(self) -> Record | None:
         """The annual extremes of the same record, if the time observed in each year is known."""
-        observed, mirror = self.observed, self.record.direction.mirror
+        observed = self.observed
+        mirror = self.record.direction.mirror
         if self.record.listing is not None and self.record.listing.annual is not None:
             return self.record.listing.annual
         if observed.coverage is None or observed.blocks is None:
             return None
-        years, members = observed.coverage.index.to_numpy(), observed.series.members
+        years = observed.coverage.index.to_numpy()
+        members = observed.series.members
         member = (
             np.zeros(len(observed.blocks), int) if members is None else pd.factorize(members)[0]
         )
@@ -180,15 +182,18 @@ def decluster(
     observed = steady if level is None else observed
     storms = observed.storms
     direction = record.direction
-    resolution, notes = resolution_of(record, storms), list[Note]()
+    resolution = resolution_of(record, storms)
+    notes = list[Note]()
     if level is not None:
         level, notes = _at_edge(level, storms, resolution, direction)
     if run_length is not None:
-        seconds, how = read_duration(run_length, option("window")), ""
+        seconds = read_duration(run_length, option("window"))
+        how = ""
         if seconds and observed.blocks is None:
             raise InputError(f"{option('window')} needs dates")
     elif observed.listed:
-        seconds, how = 0.0, ""
+        seconds = 0.0
+        how = ""
     else:
         if level is None:
             seconds = storms.window_for(count)
@@ -342,7 +347,8 @@ def _in_list(record: Record) -> Observed:
     years, in_season = record.blocking.years_of(series.dates)
     if not in_season.any():
         raise InputError("the list has no values in the chosen months")
-    series, years = series.take(in_season), years[in_season]
+    series = series.take(in_season)
+    years = years[in_season]
     return Observed(series, _storms(series, years, 0.0), np.nan, years, listed=True)
 
 
@@ -350,7 +356,8 @@ def _of_list(record: Record, years: float) -> Observed:
     """Dated events, or the large values of a series, with the years that the user says."""
     events = _in_list(record)
     assert events.blocks is not None
-    gaps, count = np.diff(events.storms.seconds), len(events.blocks)
+    gaps = np.diff(events.storms.seconds)
+    count = len(events.blocks)
     step = 0.0
     if len(gaps) and np.median(gaps) <= 7 * DAY:  # so close that a storm may come several times
         step = float(np.quantile(gaps, 0.1, method="lower"))
@@ -374,15 +381,18 @@ def _of_list(record: Record, years: float) -> Observed:
 
 
 def _storms(series: Record, years: Array, step: float) -> Storms:
-    values, times = merge_ties(series.direction.mirror(series.values)), series.dates
+    values = merge_ties(series.direction.mirror(series.values))
+    times = series.dates
     spells = years * (len(series.blocking.season) < 12)  # a season ends any storm
     return Storms(values, times.seconds, times.months % 12, spells, step)
 
 
 def _of_series(record: Record) -> Observed:
-    (series, plan), blocking = blocks.planned(record), record.blocking
+    (series, plan) = blocks.planned(record)
+    blocking = record.blocking
     covered = coverage.of_years(series.values, coverage.plan_for_rates(series.dates, plan))[1]
-    step, inside = series.dates.step, plan.slots >= 0
+    step = series.dates.step
+    inside = plan.slots >= 0
     series = series if inside.all() else series.take(inside)
     years = plan.years[plan.slots[inside] // len(blocking.season)]
     shares = pd.Series(covered, plan.years)[covered > 0]
@@ -392,7 +402,8 @@ def _of_series(record: Record) -> Observed:
 
 
 def _read_threshold(threshold: Any, observed: Observed) -> float:
-    number, mirror = as_floats(threshold, "the threshold"), observed.series.direction.mirror
+    number = as_floats(threshold, "the threshold")
+    mirror = observed.series.direction.mirror
     if number.ndim or not np.isfinite(number):
         raise InputError(f"the threshold must be one finite number, not {threshold!r}")
     level = float(mirror(number))

@@ -236,7 +236,8 @@ class Record:
 
     def blocked(self, minima: bool, **asked: Any) -> Self:
         """For maxima or minima, with the options of `Blocking` that are not None changed."""
-        direction, known = Direction.of(minima), self.metadata.extremes
+        direction = Direction.of(minima)
+        known = self.metadata.extremes
         if known not in (None, direction):
             advice = direction.pick(
                 f"give {option('minima', True)}", f"leave {option('minima', True)} out"

@@ -30,7 +30,9 @@ class Unit(NamedTuple):
         )
 
 
-DEPTH, DEPTH_RATE, FLOW = Dimensions(1), Dimensions(1, -1), Dimensions(3, -1)
+DEPTH = Dimensions(1)
+DEPTH_RATE = Dimensions(1, -1)
+FLOW = Dimensions(3, -1)
 TEMPERATURE = Dimensions(temperature=1)
 _WATER_DENSITY = 1000.0  # kg m-3
 _LONGEST = 60  # characters
@@ -151,7 +153,8 @@ def parse_with_pint(text: str) -> Unit | None:
         return None
     powers = Dimensions(*(int(one.dimensionality[f"[{name}]"]) for name in Dimensions._fields))
     if (powers.mass, powers.length) == (1, -2):
-        size, powers = size / _WATER_DENSITY, powers._replace(mass=0, length=1)
+        size = size / _WATER_DENSITY
+        powers = powers._replace(mass=0, length=1)
     return Unit(float(size), powers, float(zero)) if size > 0 else None
 
 
@@ -309,7 +312,8 @@ def same_units(one: str, other: str) -> bool:
     """
     if one.lower() == other.lower():
         return True
-    first, second = parse(one), parse(other)
+    first = parse(one)
+    second = parse(other)
     return first is not None and second is not None and first.equals(second)
 
 

@@ -16,7 +16,8 @@ from bayesev.gev.priors import ShapePrior
 from bayesev.gev.regression import residuals
 from bayesev.gev.screening.trend import gauged_run
 
-_DRAWS, _PERIOD = 4000, 100
+_DRAWS = 4000
+_PERIOD = 100
 _MOST_VALUES = 2000  # beyond it, the fit with a trend would take far longer than the fit itself
 _INTERVAL = "That is a 95% interval."  # a page that shows the note may have others
 
@@ -65,9 +66,12 @@ def told_with_trend(
 
 
 SHOWN = 10  # of the most extreme events, whose months the user is told
-_FEWEST, _MOST = 20, 500  # events; of more, only the most extreme are looked at
+# Events; of more, only the most extreme are looked at.
+_FEWEST = 20
+_MOST = 500
 _TOP = 5  # the most extreme one in so many events has a score
-_SHUFFLES, _LEVEL = 2000, 0.01
+_SHUFFLES = 2000
+_LEVEL = 0.01
 # Each run of up to nine months, as a mask over the year.
 _SEASONS = np.array(
     [np.roll(np.arange(12) < length, first) for length in range(1, 10) for first in range(12)]
@@ -114,7 +118,8 @@ def rare_season(events: DatedEvents) -> RareSeason | None:
     shares = _SEASONS[:, events.months - 1].mean(axis=1)
     if not (is_minority := (shares > 0) & (shares < 0.5)).any():
         return None
-    seasons, shares = _SEASONS[is_minority], shares[is_minority]
+    seasons = _SEASONS[is_minority]
+    shares = shares[is_minority]
 
     def totals_and_excess(months: Array) -> tuple[Array, Array]:
         totals = scores @ (months[..., :top, None] == np.arange(1, 13)) @ seasons.T / scores.sum()

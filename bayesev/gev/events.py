@@ -32,13 +32,16 @@ from bayesev.gev.screening.trend import find_trend
 PERIODS = np.array([2.0, 10.0, 100.0])
 FEWEST_YEARS = 10  # fewer annual extremes can neither judge the events nor take their place
 # Normal scores. Where bayesev chooses, a doubt is enough, since the annual extremes cost little.
-DOUBTFUL, CLEAR = 1.8, 3.1
+DOUBTFUL = 1.8
+CLEAR = 3.1
 # Distances from the annual extremes' median level, in their standard deviations. The two fits
 # share their data, so by chance the distance is only about 0.6.
-APART, FAR_APART = 1.3, 2.5
+APART = 1.3
+FAR_APART = 2.5
 # The level of the test of the events' sizes. Where a user listed the events, it takes more to
 # set them aside than where they were taken from a series.
-_MISFIT_IF_LISTED, _MISFIT_IF_TAKEN = 0.02, 0.15
+_MISFIT_IF_LISTED = 0.02
+_MISFIT_IF_TAKEN = 0.15
 _CLASSES = 8
 
 
@@ -114,14 +117,18 @@ def supported_ranks(
     events: Observations, separation: Separation | None, model: Model
 ) -> tuple[Observations, list[Note]]:
     """Return as many of the r largest as the record supports, and a note if that is fewer."""
-    annual, most = events.block_extremes(), int(events.blocks_and_ranks[1].max()) + 1
+    annual = events.block_extremes()
+    most = int(events.blocks_and_ranks[1].max()) + 1
     if most == 1 or not can_judge(annual):
         return events, []
-    ranks, objection = most, None
+    ranks = most
+    objection = None
     if separation is not None and separation.ranks < most:
-        ranks, objection = separation.ranks, CROWDED
+        ranks = separation.ranks
+        objection = CROWDED
     if separation is not None and separation.bunching > DOUBTFUL and not model.terms:
-        ranks, objection = 1, objection or bunched(separation.bunching)
+        ranks = 1
+        objection = objection or bunched(separation.bunching)
     level = _MISFIT_IF_LISTED if separation is None else _MISFIT_IF_TAKEN
     try:
         of_annual = rough_law(posterior(annual, model))
@@ -129,7 +136,8 @@ def supported_ranks(
             against = _against_ranks(events.first_ranks(ranks), of_annual, model, level)
             if against is None:
                 break
-            ranks, objection = 1 if against.is_of_all_ranks else ranks - 1, objection or against
+            ranks = 1 if against.is_of_all_ranks else ranks - 1
+            objection = objection or against
     except InputError:  # the fit itself will say what is wrong
         return events, []
     if objection is None:
@@ -160,7 +168,8 @@ def _against_ranks(
 
 def _chance_of_misfit(table: Array, fitted: Law) -> float:
     """Return the p-value of the counts of events in classes of size, by the deviance."""
-    values, lowest = np.sort(table[~np.isnan(table)])[::-1], np.nanmin(table, axis=1)
+    values = np.sort(table[~np.isnan(table)])[::-1]
+    lowest = np.nanmin(table, axis=1)
     counts = np.arange(1, _CLASSES) * len(values) / _CLASSES
     edges = np.unique([-np.inf, *(level_under(values, count) for count in counts)])
     # Each year is watched down to its own last event.
@@ -174,7 +183,9 @@ def _chance_of_misfit(table: Array, fitted: Law) -> float:
 
 _LONGEST_RUN = 7 * DAY  # of a run length that the record itself called for
 _WORTHWHILE = 1.8  # peaks a year; fewer say less than the annual extremes do
-VERY_CROWDED, BUNCHED = 0.25, 1.5  # from which a user's own threshold gets a warning
+# From which a user's own threshold gets a warning.
+VERY_CROWDED = 0.25
+BUNCHED = 1.5
 
 
 @dataclass

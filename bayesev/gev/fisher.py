@@ -29,7 +29,8 @@ def _information(xi: Array) -> Array:
     p = (1 + xi) ** 2 * gamma(1 + 2 * xi)
     g = gamma(2 + xi)
     q = g * (digamma(1 + xi) + (1 + xi) / xi)
-    mu_tau, mu_xi = -(p - g) / xi, -(q - p / xi) / xi
+    mu_tau = -(p - g) / xi
+    mu_xi = -(q - p / xi) / xi
     tau_xi = -(_E + (1 - g) / xi - q + p / xi) / xi**2
     xi_xi = (_ZETA2 + (_E + 1 / xi) ** 2 - 2 * q / xi + p / xi**2) / xi**2
     rows = [[p, mu_tau, mu_xi], [mu_tau, (1 - 2 * g + p) / xi**2, tau_xi], [mu_xi, tau_xi, xi_xi]]

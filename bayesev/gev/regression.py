@@ -205,7 +205,8 @@ def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
     terms = {part: list(names) for part, names in frozen}
     parts = designs(observations, terms)
     slopes = {}
-    y, rows = observations.stand_ins - offsets(observations, parts), observations.informative
+    y = observations.stand_ins - offsets(observations, parts)
+    rows = observations.informative
     growth: Array | float = 1.0
     shift: Array | float = 0.0
     stretch: Array | float = 1.0

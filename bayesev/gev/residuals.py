@@ -66,11 +66,15 @@ def moved_between(record: Observations, own: Law, other: Law) -> Observations:
 # Values of one year may depend on each other, as sites that share storms do. Where they seem to,
 # the covariances of such pairs are added.
 
-DRAW, ROW, POSITION = "residual_draw", "row", "position"
+DRAW = "residual_draw"
+ROW = "row"
+POSITION = "position"
 DRAWS = 400
 LEVEL = 0.05  # the chance that a right model leaves one band, anywhere along it
 _LEAST_SHARE = 0.1  # of a variance that is left after the fit, since the posterior's is noisy
-_IN_A_BIN, _MOST_BINS, _SIMULATED = 10, 8, 10_000
+_IN_A_BIN = 10
+_MOST_BINS = 8
+_SIMULATED = 10_000
 _FEWEST_YEARS = 10  # to measure a correlation within them
 
 
@@ -95,7 +99,8 @@ def _band(x: Array, draws: Array, covariance: Array, shared: Array | None, years
         white = axes.T @ np.linalg.inv(root)
         excess, directions = np.linalg.eigh(white @ shared @ white.T)
         factor = factor @ directions * np.sqrt(np.maximum(1 + excess, _LEAST_SHARE))
-    sds, values = np.linalg.norm(factor, axis=1), draws.mean(axis=0)
+    sds = np.linalg.norm(factor, axis=1)
+    values = draws.mean(axis=0)
     largest = np.abs(noise @ factor.T / sds).max(axis=1)
     p_value = np.mean(largest >= np.abs(values / sds).max())
     return Band(x, values, np.quantile(largest, 1 - LEVEL) * sds, float(p_value))
@@ -222,7 +227,8 @@ class Rows:
 
     def distribution(self) -> Band:
         """Return the residuals' empirical distribution function (ECDF), less the uniform one."""
-        count, probabilities = self.data.sizes[ROW], self.draws("probability")
+        count = self.data.sizes[ROW]
+        probabilities = self.draws("probability")
         x = np.linspace(0, 1, int(np.clip(count // 4, 3, 20)) + 1)[1:-1]
         shares = np.transpose([np.mean(probabilities <= each, axis=1) for each in x])
         shared = None
@@ -243,7 +249,8 @@ class Rows:
         sizes = members.sum(axis=0)
         weights = members / sizes
         shared = self.correlation * self._sum_over_pairs(weights) if self.correlation else None
-        means, years = self.scores @ weights, self._years.max() + 1
+        means = self.scores @ weights
+        years = self._years.max() + 1
         return _band(values @ weights, means, np.diag(1 / sizes), shared, years)
 
 

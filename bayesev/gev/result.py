@@ -89,7 +89,8 @@ def site_description(about: Description, constants: Mapping[str, Any]) -> Descri
     """Of one site of a region, whose sites need not all be of one kind."""
     if "site_kind" not in constants:
         return about
-    kind, threshold = KINDS[int(constants["site_kind"])], float(constants["peak_threshold"])
+    kind = KINDS[int(constants["site_kind"])]
+    threshold = float(constants["peak_threshold"])
     if kind != "peaks":
         return replace(about, kind=kind)
     if about.centres:  # each year then has a row of its own at the threshold
@@ -134,7 +135,8 @@ class GEVFit:
         mu, tau, xi = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
         if at is not None and not self.about.family and self.varies_over:
             return selected(Law(mu, tau, xi, self.about.direction), at, self.by_row)
-        values, shifts = read_at(self.climate(at), self.about.covariates), {}
+        values = read_at(self.climate(at), self.about.covariates)
+        shifts = {}
         if centres := self.about.centres.get("offset"):
             shifts["offset"] = sum(values[name] - centre for name, centre in centres.items())
         for part, centres in self.about.sloped.items():
@@ -179,7 +181,8 @@ class GEVFit:
     @property
     def has_a_zero(self) -> bool:
         """Whether a per cent of the values is known to mean something, which degrees' do not."""
-        about, network = self.about, self.tree.children.get(NETWORK)
+        about = self.about
+        network = self.tree.children.get(NETWORK)
         is_ratio = about.region.is_ratio if about.region else network and network["is_ratio"]
         is_relative = about.floor == 0 or bool(is_ratio) or "proportional" in about.centres
         return is_relative and not is_temperature(about.units)
@@ -264,7 +267,8 @@ class GEVFit:
     @cached_property
     def shown_record(self) -> Observations:
         """The observations; of peaks, those over the threshold with most weight."""
-        data, peaks = self.observations, self.about.peaks
+        data = self.observations
+        peaks = self.about.peaks
         return data.over(data.shown(peaks.threshold)) if peaks else data
 
     @property
@@ -305,7 +309,8 @@ class GEVFit:
     @property
     def notes(self) -> list[Note]:
         """The description's, and those that its maker did not look for."""
-        about, notes = self.about, list(self.about.notes)
+        about = self.about
+        notes = list(self.about.notes)
         if not about.screened and self.has_record:
             notes += [] if about.exact else remarks(self.observations)
             notes += [] if about.centres else find_trend(self.observations)
@@ -400,7 +405,8 @@ def read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
         raise InputError(f"{listing(map(repr, unknown))} is not a covariate of this fit: {has}")
     if omitted := [name for name in needed if name not in stated]:
         raise InputError(f"the fit depends on {listing(map(repr, omitted))}: give its value in at=")
-    values, axis = {}, None
+    values = {}
+    axis = None
     for name, value in stated.items():
         array = as_floats(value, f"the covariate {name!r}")
         if not np.isfinite(array).all():
@@ -419,10 +425,8 @@ def read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
 
 def selected(law: Law, at: Any, by_row: Mapping[str, Array]) -> Law:
     """Pick from a user's own GEVs, by the labels of a dimension or by a row's covariates."""
-    arrays, dims = (
-        xr.Dataset(dict(zip("mtx", law[:3]))),
-        [dim for dim in law.dims if dim not in trees.SAMPLE_DIMS],
-    )
+    arrays = xr.Dataset(dict(zip("mtx", law[:3])))
+    dims = [dim for dim in law.dims if dim not in trees.SAMPLE_DIMS]
     is_by_row = len(dims) == 1 and {len(each) for each in by_row.values()} == {
         arrays.sizes[dims[0]]
     }

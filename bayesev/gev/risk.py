@@ -161,11 +161,15 @@ _CLOSE = 1e-6  # a Newton step this small leaves an error of about its square
 @inner
 def _odds(gevs: Array, weights: Array, level: float, work: Array) -> tuple[float, float]:
     """Return the log-odds of passing the level, and minus their derivative."""
-    rate, slope = work[0], work[1]
+    rate = work[0]
+    slope = work[1]
     for m in range(len(weights)):
-        rate[m], slope[m] = 0.0, 0.0
+        rate[m] = 0.0
+        slope[m] = 0.0
     for part in range(gevs.shape[1]):
-        mu, tau, shapes = gevs[0, part], gevs[1, part], gevs[2, part]
+        mu = gevs[0, part]
+        tau = gevs[1, part]
+        shapes = gevs[2, part]
         for m in range(len(weights)):
             xi = shapes[m] if abs(shapes[m]) > 1e-14 else 1e-14
             x = xi * (level - mu[m]) / tau[m]
@@ -173,7 +177,9 @@ def _odds(gevs: Array, weights: Array, level: float, work: Array) -> tuple[float
             is_inside = x > -1 and own < _CERTAIN
             rate[m] += own if is_inside else _CERTAIN if x > -1 or xi > 0 else 0.0
             slope[m] += own / (tau[m] * (1 + x)) if is_inside else 0.0
-    passed, within, density = 1e-300, 1e-300, 0.0
+    passed = 1e-300
+    within = 1e-300
+    density = 0.0
     for m in range(len(weights)):
         stays = weights[m] * simd.exp(-rate[m])
         passed -= weights[m] * simd.expm1(-rate[m])
@@ -191,7 +197,8 @@ def solve(
     `gevs` holds mu, tau and xi over (part, draw). The largest of a draw's parts counts.
     """
     for k in range(len(targets)):
-        low, high = -_WIDEST, _WIDEST
+        low = -_WIDEST
+        high = _WIDEST
         for _ in range(200):
             odds, fall = _odds(gevs, weights, centre + scale * math.sinh(x[k]), work)
             if odds > targets[k]:
@@ -212,7 +219,9 @@ def solve(
             x[k] *= math.inf
 
 
-_MANY, _STRIDE = 100_000, 16  # GEVs in a mixture; and the draws of which one is taken at first
+# GEVs in a mixture; and the draws of which one is taken at first.
+_MANY = 100_000
+_STRIDE = 16
 
 
 def _passed_with_odds(gevs: Array, log_odds: Array, weights: Array | None = None) -> Array:
@@ -230,7 +239,8 @@ def _passed_with_odds(gevs: Array, log_odds: Array, weights: Array | None = None
     x = np.arcsinh(level(variates, 0, 1, xi)).clip(-20, 20)
     work = np.empty((2, count))
     if gevs[0].size > _MANY and count > 32 * _STRIDE:  # a few of the draws give a close start
-        few, shares = np.ascontiguousarray(gevs[..., ::_STRIDE]), weights[::_STRIDE]
+        few = np.ascontiguousarray(gevs[..., ::_STRIDE])
+        shares = weights[::_STRIDE]
         solve(few, shares / shares.sum(), log_odds, centre, scale, work, x)
         x = x.clip(-20, 20)
     solve(np.ascontiguousarray(gevs), weights, log_odds, centre, scale, work, x)
@@ -252,9 +262,11 @@ def _stacked(law: Any) -> tuple[list[Array], xr.DataArray]:
 
 
 def predictive_level(fit: GEVFit, periods: Any, at: At = None) -> xr.DataArray:
-    law, axis = fit.law(at), period_axis(periods)
+    law = fit.law(at)
+    axis = period_axis(periods)
     columns, cases = _stacked(beside(law, axis))
-    log_odds, found = -np.log(np.ravel(axis) - 1), np.empty((axis.size, cases.size))
+    log_odds = -np.log(np.ravel(axis) - 1)
+    found = np.empty((axis.size, cases.size))
     for i in range(cases.size):
         by_part = np.reshape([column[:, i] for column in columns], (len(law.parts), 3, -1))
         found[:, i] = _passed_with_odds(by_part.swapaxes(0, 1), log_odds)
@@ -289,7 +301,8 @@ class PredictiveMaximum:
 
     def ppf(self, probability: Any) -> Array:
         """The level that the extreme stays under with this probability."""
-        chances, mirror = np.asarray(probability, float), self.law.direction.mirror
+        chances = np.asarray(probability, float)
+        mirror = self.law.direction.mirror
         if not np.all((chances > 0) & (chances < 1)):
             raise InputError(f"a probability must lie between 0 and 1, not {probability}")
         whole = self.law if self.blocks == 1 else self.law.to_the_power(self.blocks)

@@ -21,7 +21,9 @@ from bayesev.gev.regression import OFFSET, designs
 CENSORED = "censored_data"  # the group of the rows that have no recorded value
 
 CLIMATES = "climates"  # the group of the covariates by year
-ANNUAL, UNUSED_PEAKS = "annual_extremes", "unused_peaks"  # the groups beside a fit to peaks
+# The groups beside a fit to peaks.
+ANNUAL = "annual_extremes"
+UNUSED_PEAKS = "unused_peaks"
 
 
 def stored_names(data: Observations) -> list[str]:
@@ -81,7 +83,8 @@ def data_groups(
 
     ArviZ takes all that is in `observed_data` for values that the model should reproduce.
     """
-    groups, constants = {}, constants_of(data, terms)
+    groups = {}
+    constants = constants_of(data, terms)
     if data.is_placeholder.any():
         rows = np.flatnonzero(data.is_placeholder)
         groups[CENSORED] = (
@@ -155,10 +158,8 @@ def observations_from(
     values = lower = upper = mirror(y[kept])
     if (censored_at := by_row("censored_at")) is not None:
         exact = ~np.isfinite(censored_at)
-        lower, upper = (
-            np.where(exact, values, -np.inf),
-            np.where(exact, values, mirror(censored_at)),
-        )
+        lower = np.where(exact, values, -np.inf)
+        upper = np.where(exact, values, mirror(censored_at))
     if "lower_bound" in constants:
         lower, upper = np.sort(mirror(np.array([by_row("lower_bound"), by_row("upper_bound")])), 0)
     if about.kind != "blocks" and "level_weight" not in constants:
@@ -171,10 +172,13 @@ def observations_from(
         for part, names in about.centres.items()
         for i, name in enumerate(names)
     }
-    labels, weights = None if labels is None else labels[kept], by_row("level_weight")
+    labels = None if labels is None else labels[kept]
+    weights = by_row("level_weight")
     if about.kind == "blocks" and weights is not None and (weights == 1).all():
         weights = None
-    months, drift, offset = by_row("month"), by_row("threshold_drift"), about.centres.get(OFFSET)
+    months = by_row("month")
+    drift = by_row("threshold_drift")
+    offset = about.centres.get(OFFSET)
     partial = constants["threshold_year"][blocks < 1] if "threshold_year" in constants else ()
     return Observations(
         values,
@@ -211,7 +215,8 @@ def annual_of_format_3(tree: xr.DataTree, peaks: Observations) -> Observations |
     if "series" not in tree.children or "annual" not in tree["series"] or peaks.covariates:
         return None
     series = trees.group(tree, "series")
-    values, years = peaks.shown(series["annual"].values), series["annual_year"].values
+    values = peaks.shown(series["annual"].values)
+    years = series["annual_year"].values
     is_whole = np.isin(values[values > peaks.threshold], peaks.values[peaks.exact]).all()
     if not is_whole or peaks.blocks > peaks.years_observed or len(values) < FEWEST_YEARS:
         return None

@@ -19,7 +19,9 @@ from bayesev.gev.screening.ties import settle_ties
 
 CANDIDATES = 7
 _JUDGES = 20  # peaks over the highest candidate, at least: fewer cannot tell candidates apart
-_MOST_A_YEAR, _MOST_IF_SHORT = 8, 320  # peaks over the lowest candidate
+# Peaks over the lowest candidate.
+_MOST_A_YEAR = 8
+_MOST_IF_SHORT = 320
 _NEGLIGIBLE = 1e-3  # of the weight
 
 _FEWEST_DRAWS = 50  # of a candidate, from which its Laplace approximation can still be found

@@ -116,12 +116,16 @@ def describe_peaks(prepared: Prepared) -> description.Peaks | None:
 
 def _groups_of_peaks(prepared: Prepared, peaks: Peaks, solution: Solution) -> dict[str, xr.Dataset]:
     """Return the table of thresholds, and what the page sets beside the answer."""
-    data, terms = solution.data, solution.posterior.model.terms
+    data = solution.data
+    terms = solution.posterior.model.terms
     groups = {} if peaks.peak_years is None else {"series": _outline(peaks)}
-    levels, values = np.array([peaks.threshold]), peaks.values
-    weights, log_evidence = 0.0, np.nan
+    levels = np.array([peaks.threshold])
+    values = peaks.values
+    weights = 0.0
+    log_evidence = np.nan
     if (candidates := prepared.candidates) is not None:
-        levels, values = candidates.levels, data.steady.values[data.is_peak]
+        levels = candidates.levels
+        values = data.steady.values[data.is_peak]
         weights, log_evidence = candidates.weights, solution.log_evidence  # type: ignore[assignment]
         groups |= {} if prepared.annual is None else {ANNUAL: as_group(prepared.annual, terms)}
     elif prepared.unused_peaks is not None:
@@ -183,7 +187,8 @@ def _pointwise_groups(
 
 def replicated(solution: Solution, rng: np.random.Generator) -> Array:
     """Draw each row anew, over (draw, row), given the way in which it came to be recorded."""
-    data, law = solution.data, solution.law_by_row
+    data = solution.data
+    law = solution.law_by_row
     # On the scale of -log F a block's extreme is exponential, and selection truncates that.
     most = data.level_weights * np.exp(-law.variate(data.shown(_selection_levels(data))))
     rates = -np.log1p(rng.random(most.shape) * np.expm1(-most))

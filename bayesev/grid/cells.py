@@ -202,7 +202,8 @@ def fit_blocks(task: Task, values: Array, shares: Array | None = None) -> dict[s
 
 
 def _fit_exactly(batch: Batch, series: Array, partial: Partial, rows: Array) -> cells.Cells:
-    censor, options = batch.task.censor, batch.task.kernel_options
+    censor = batch.task.censor
+    options = batch.task.kernel_options
     values = np.where(partial.is_mild[rows], partial.medians[rows, None], series[rows])
     order = np.argsort(np.fmin(values, np.inf), axis=1)
     ordered = np.take_along_axis(values, order, axis=1)

@@ -183,7 +183,8 @@ def _cells_to_fit(
             attrs |= grid_blocks.attributes(None, blocking)
             like = source.pieces[0].drop_attrs(deep=False).assign_attrs(attrs)
             return cells_of_series(source, blocking), without(options, BLOCKING), like
-        source, dim = source.extracted(blocking, *events), None
+        source = source.extracted(blocking, *events)
+        dim = None
     cells = read_cells(source, dim or "year", direction, member)
     options = without(options, extraction)
     refuse_given(options, {fit_peaks_of: PEAKS, fit_largest_of: LARGEST}.get(cells.fit, BLOCKS))
@@ -245,7 +246,8 @@ def _read_quantiles(quantiles: Any) -> Array:
 def _in_batches(
     fit: CellFunction, threads: int | None, progress: Callable[[int], Any] | None, *arrays: Array
 ) -> dict[str, Array]:
-    count, results = len(arrays[0]), dict[str, Array]()
+    count = len(arrays[0])
+    results = dict[str, Array]()
     batches = [slice(start, start + _BATCH) for start in range(0, max(count, 1), _BATCH)]
     with ThreadPoolExecutor(threads) as pool:
         fitted = pool.map(lambda rows: fit(*(array[rows] for array in arrays)), batches)
@@ -260,7 +262,8 @@ def _in_batches(
 
 
 def _attributes(task: Task, values: xr.DataArray) -> dict[str, Any]:
-    prior, direction = task.model.prior, task.direction
+    prior = task.model.prior
+    direction = task.direction
     source = [values.attrs.get(SOURCE), *task.climates.source]
     kind = "peaks" if "peaks" in values.attrs or task.finds_peaks else direction
     attrs = {
@@ -282,7 +285,8 @@ def _attributes(task: Task, values: xr.DataArray) -> dict[str, Any]:
 
 def _climates(task: Task, at: Any, versus: Any) -> dict[str, str]:
     """The attributes that say in words which climates the results are for."""
-    climates, attrs = task.climates, {}
+    climates = task.climates
+    attrs = {}
     if at is None and climates.event_year is not None:
         at = {"year": climates.event_year}
     for key, asked, values in (("at", at, climates.at), ("versus", versus, climates.versus)):

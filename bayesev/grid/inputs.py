@@ -100,10 +100,8 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
             )
         return _of_peaks(array, direction)
     along = {name: each for name, each in array.coords.items() if each.dims == (dim,)}
-    zeros, metadata = (
-        np.zeros(array.sizes[dim]),
-        described_by(Metadata(bare=True), array.attrs),
-    )
+    zeros = np.zeros(array.sizes[dim])
+    metadata = described_by(Metadata(bare=True), array.attrs)
     axis = Record(
         zeros,
         times_of(array, dim),
@@ -205,7 +203,8 @@ def read_climates(
                 raise InputError(f"the covariate {name!r} must vary over the years alone")
     blocks = Observations.of(axis, axis.direction)
     covariates = read_covariates(parts, axis, blocks.years, is_series=False)
-    every_block, blocks = blocks, covariates.joined_to(blocks)
+    every_block = blocks
+    blocks = covariates.joined_to(blocks)
     require_enough(blocks, terms)
     kept, notes = screen_covariates(blocks, suspects)
     row = -1 if blocks.years is None else int(np.argmax(blocks.years))

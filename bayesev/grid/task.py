@@ -161,7 +161,8 @@ class Batch:
     """The results of some cells, as they are filled in. What is never filled in stays NaN."""
 
     def __init__(self, task: Task, size: int) -> None:
-        self.task, self.flags = task, Flags(size)
+        self.task = task
+        self.flags = Flags(size)
         self.results = {
             name: np.full((size, *shape.values()), np.nan) for name, shape in task.shapes.items()
         }
@@ -175,7 +176,8 @@ class Batch:
 
     def add_exact(self, rows: Array, fitted: cells.Cells, floors: Array) -> None:
         """The results of the compiled fit of these cells."""
-        task, flags = self.task, self.flags
+        task = self.task
+        flags = self.flags
         codes = ties.bound_codes(task.model.prior, fitted.shares[:, 0], 1 - fitted.shares[:, 1])
         codes |= {"irregular": fitted.outcome != table.WHOLE, "no_mle": np.isnan(fitted.distance)}
         for name, applies in codes.items():
@@ -193,7 +195,8 @@ class Batch:
 
     def finished(self, values: Array) -> dict[str, Array]:
         """Return the results, given the annual extremes in the direction of maxima."""
-        task, flags = self.task, self.flags
+        task = self.task
+        flags = self.flags
         # A kept suspect often bends xi to -1, and its keeper has asked for the numbers.
         flags["does_not_fit"] &= ~flags["suspects_kept"]
         if task.options["floor"] is None and not is_temperature(task.units):
@@ -209,7 +212,8 @@ class Batch:
 
 
 def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:
-    mirror, draws = task.direction.mirror, fitted.draws
+    mirror = task.direction.mirror
+    draws = fitted.draws
     places = (around(task.quantiles) * draws.shape[2]).astype(int)
     middles = (task.quantiles * draws.shape[2]).astype(int)
 
@@ -217,7 +221,8 @@ def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:
         return smoothed(np.sort(mirror(values), axis=1)[:, places])
 
     # The draws are of values on the unit interval. Only their quantiles need the user's units.
-    origin, span = fitted.origin[:, None], fitted.span[:, None]
+    origin = fitted.origin[:, None]
+    span = fitted.span[:, None]
     log_tau = smoothed(np.sort(draws[:, drawing.LOG_TAU], axis=1)[:, places])
     mu, tau = drawing.in_units(mirror(quantiles(draws[:, drawing.MU])), log_tau, origin, span)
     with np.errstate(over="ignore"):

@@ -11,9 +11,12 @@ from bayesev.inference.importance.mixture import Mixture
 from bayesev.inference.importance.weighted import Joint
 from bayesev.inference.modes import frame_of
 
-MIN_EFFECTIVE, MAX_RHAT, MAX_DIVERGENT = 100, 1.05, 0.01
+MIN_EFFECTIVE = 100
+MAX_RHAT = 1.05
+MAX_DIVERGENT = 0.01
 MAX_DIVERGENT_IF_CLOSE = 0.001  # a few divergences may be all that shows of a funnel's neck
-_EXAMINED, _BATCHES = 24, 8
+_EXAMINED = 24
+_BATCHES = 8
 
 
 class Convergence(NamedTuple):
@@ -35,9 +38,11 @@ class Convergence(NamedTuple):
                 f"The chains disagree about {names[self.rhat_column]} (R-hat {self.rhat:.3g}): "
                 "they may sit in different modes, or need to run longer."
             )
-        size, column = self.effective, self.effective_column
+        size = self.effective
+        column = self.effective_column
         if tails and self.tail_effective < size:
-            size, column = self.tail_effective, self.tail_column
+            size = self.tail_effective
+            column = self.tail_column
         if size < min_effective:
             return (
                 f"There are too few effective draws, {size:.0f} for {names[column]}: sample for "
@@ -57,7 +62,8 @@ def convergence(draws: Array) -> Convergence:
     if len(draws) == 1:
         draws = draws[0, draws.shape[1] % 2 :].reshape(2, draws.shape[1] // 2, -1)
     columns = _slowest(draws)
-    chains, axes = draws[..., columns], {"chain_axis": 0, "draw_axis": 1}
+    chains = draws[..., columns]
+    axes = {"chain_axis": 0, "draw_axis": 1}
     rhat = np.nan_to_num(array_stats.rhat(chains, **axes), nan=np.inf)
     bulk = np.nan_to_num(array_stats.ess(chains, **axes), nan=1)
     tail = np.nan_to_num(array_stats.ess(chains, method="tail", prob=(0.05, 0.95), **axes), nan=1)
@@ -109,7 +115,9 @@ def diverged(divergences: int, total: int, limit: float) -> str | None:
     )
 
 
-_LIMIT, _WEIGHTED_LIMIT = 6.0, 4.5  # standard errors
+# Standard errors.
+_LIMIT = 6.0
+_WEIGHTED_LIMIT = 4.5
 
 
 def out_of_balance(
@@ -166,10 +174,8 @@ def unlike_weighted(
         ratio = np.tanh(log_p - sample.log_evidence[0] - frame.logpdf(points))
         return np.concatenate([np.tanh(frame.whiten(points) / 2), ratio[..., None]], axis=-1)
 
-    of_draws, of_sample = (
-        features(draws, log_densities),
-        features(sample.points, sample.log_densities),
-    )
+    of_draws = features(draws, log_densities)
+    of_sample = features(sample.points, sample.log_densities)
     of_sample = of_sample.reshape(len(weights), -1)
     mean = weights @ of_sample
     sizes = np.nan_to_num(

@@ -61,7 +61,8 @@ def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gauss
     differences of the log density agree with that curvature. `frame` gives the units of these
     tests, and `what` names the surface in messages.
     """
-    root, gradient = frame.root, surface.objective(mode)[1]
+    root = frame.root
+    gradient = surface.objective(mode)[1]
     information = root.T @ surface.information(mode) @ root
     if not np.isfinite(information).all():
         require_inside(surface, mode, 1e-4 * frame.sd, what)
@@ -71,7 +72,8 @@ def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gauss
     def culprit(direction: Array) -> str:
         return surface.names[np.argmax(np.abs(direction) / frame.sd)]
 
-    slope, away = axes.T @ root.T @ gradient, mode - frame.mean
+    slope = axes.T @ root.T @ gradient
+    away = mode - frame.mean
     # A slope remains, so the climb was stopped by a boundary or by a kink.
     if np.linalg.norm(slope / np.sqrt(np.maximum(np.abs(curvatures), 1))) > 1e-3:
         step = root @ axes @ slope * (1e-3 / np.linalg.norm(slope))
@@ -102,7 +104,8 @@ def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gauss
 
 def count_modes(surface: Surface, points: Array, log_ratio: Array, q: Gaussian) -> int:
     """Climb from the draws that q explains worst, and count the modes that they reach."""
-    frame, modes = frame_of(points), [q.mean]
+    frame = frame_of(points)
+    modes = [q.mean]
     order = np.argsort(-log_ratio)
     for start in points[
         order[np.unique(np.geomspace(1, len(order) / 20 + 1, _SEARCHES).astype(int) - 1)]
@@ -119,7 +122,9 @@ def count_modes(surface: Surface, points: Array, log_ratio: Array, q: Gaussian) 
 _STARTS = 6  # for each mode, that must find no new one before the search ends
 _ROUNDS = 8
 _FAR = 30  # squared deviations for each parameter; beyond, a likeness to the parabola is chance
-_NEGLIGIBLE, _NOTICED = 1e-4, 0.01  # of the heaviest mode's mass
+# Of the heaviest mode's mass.
+_NEGLIGIBLE = 1e-4
+_NOTICED = 0.01
 
 
 class _Known(Exception):
@@ -150,7 +155,10 @@ def find_modes(surface: Surface, starts: Iterable[Array]) -> Modes:
     It climbs from each start in turn, until new modes stop turning up.
     """
     modes: list[Mode] = []
-    reasons, others, last_discovery, complete = [], [], 0, False
+    reasons = []
+    others = []
+    last_discovery = 0
+    complete = False
     for i, start in enumerate(starts):
         if complete := i > last_discovery + _STARTS * max(len(_heavy(modes)), 1):
             break
@@ -213,7 +221,8 @@ def _on_slope_of(mode: Mode, point: Array, value: float, gradient: Array) -> boo
     """Return whether the density at a point follows the mode's parabola, and rises towards it."""
     away = point - mode.q.mean
     square = (z := mode.q.inverse_root @ away) @ z
-    depth, rise = mode.log_mass - mode.q.log_volume - value, -gradient @ away
+    depth = mode.log_mass - mode.q.log_volume - value
+    rise = -gradient @ away
     return square < 1 or (
         0.25 * square < depth < square and 0.6 < rise / (2 * depth) < 1.5 and square < _FAR * len(z)
     )

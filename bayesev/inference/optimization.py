@@ -12,7 +12,9 @@ from bayesev.inference.gaussian import Gaussian
 from bayesev.inference.nested.approximation import Nested
 
 _RESIZINGS = 4
-_SLOPE_STEP, _BEND_STEP = 1e-4, 1e-2  # in standard deviations
+# In standard deviations.
+_SLOPE_STEP = 1e-4
+_BEND_STEP = 1e-2
 
 
 @np.errstate(all="ignore")
@@ -28,7 +30,8 @@ def information_from_gradient(
         step = np.zeros(len(point))
         step[i] = 1e-5 * size
         for _ in range(_RESIZINGS):
-            (up, ahead), (down, behind) = objective(point + step), objective(point - step)
+            (up, ahead) = objective(point + step)
+            (down, behind) = objective(point - step)
             if up + down == -np.inf:
                 step /= 100
                 continue
@@ -56,12 +59,15 @@ def derivatives(
 
     They are taken at each point, along the columns of `root`.
     """
-    (stencil, (rows, columns)), k = _stencil(len(root)), len(root)
+    (stencil, (rows, columns)) = _stencil(len(root))
+    k = len(root)
     values = log_density((points[:, None] + step * stencil @ root.T).reshape(-1, k)).reshape(
         len(points), -1
     )
-    ahead, behind = values[:, 1 : 1 + len(stencil) // 2], values[:, 1 + len(stencil) // 2 :]
-    bends, matrices = (2 * values[:, :1] - ahead - behind) / step**2, np.empty((len(points), k, k))
+    ahead = values[:, 1 : 1 + len(stencil) // 2]
+    behind = values[:, 1 + len(stencil) // 2 :]
+    bends = (2 * values[:, :1] - ahead - behind) / step**2
+    matrices = np.empty((len(points), k, k))
     matrices[:, rows, columns] = matrices[:, columns, rows] = (
         bends[:, k:] - bends[:, rows] - bends[:, columns]
     ) / 2
@@ -126,7 +132,8 @@ def newton(
     It evaluates its points in batches. With SciPy's trust-exact method on the same derivatives,
     refining a small hierarchy took over a third longer.
     """
-    point, root = near.mean, near.root
+    point = near.mean
+    root = near.root
     for _ in range(_NEWTON_STEPS):
         if any(mode.squared_distance(point) < 2 * len(point) for mode in known):
             return None
@@ -135,7 +142,8 @@ def newton(
             return None
         curvatures, axes = np.linalg.eigh(matrix)
         half = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-2))
-        root, slope = root @ half, gradient @ half
+        root = root @ half
+        slope = gradient @ half
         if slope @ slope < converged:
             return Gaussian(point + root @ slope, root @ root.T) if curvatures[0] > 1e-2 else None
         for lengths in _STEP_LENGTHS:
@@ -174,7 +182,8 @@ class Preconditioner(NamedTuple):
     @classmethod
     def diagonal(cls, centre: Array, scales: Array) -> Self:
         # One row of zeros, since a product over no rows is an edge that compilers get wrong.
-        first, zeros = np.zeros(1, int), np.zeros((1, len(centre)))
+        first = np.zeros(1, int)
+        zeros = np.zeros((1, len(centre)))
         return cls(centre, scales, first, zeros, first, zeros)
 
     def plain(self) -> Self:
@@ -196,8 +205,10 @@ class Preconditioner(NamedTuple):
         Shifts and stretches are central differences of the inner normal, one standard deviation to
         each side of the outer parameters' mean.
         """
-        conditional, frame = nested.conditional, Gaussian(*nested.proposal.moments)
-        order, size = conditional.structure.order, conditional.size
+        conditional = nested.conditional
+        frame = Gaussian(*nested.proposal.moments)
+        order = conditional.structure.order
+        size = conditional.size
         outer = frame.mean + np.vstack([0 * frame.mean, frame.root.T, -frame.root.T])
         normals = conditional.solve(outer)
         modes = conditional.points(outer, normals.mode)
@@ -209,7 +220,8 @@ class Preconditioner(NamedTuple):
         central = normals.take(np.zeros(size - local, int))
         moved = conditional.inner_at(central, np.eye(size - local, size, local))
         inner_shifts = conditional.points(outer[[0] * len(moved)], moved) - modes[0]
-        scales, stretches = np.zeros(modes.shape[1]), np.zeros((len(frame.mean), modes.shape[1]))
+        scales = np.zeros(modes.shape[1])
+        stretches = np.zeros((len(frame.mean), modes.shape[1]))
         scales[order[:local]] = np.exp(-normals.log_root[0, :local])
         stretches[:, order[:local]] = -_slopes(normals.log_root[:, :local])
         leading = np.r_[nested.outer, order[local:]]

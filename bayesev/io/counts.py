@@ -97,7 +97,8 @@ def _from_table(
         if len(units) > 2 and len(units) >= len(data) - 2:
             return _from_units(table, units, weights)
         if weights is None and (pair := _frequency_table(data, size)):
-            names, weights = pair[:1], pair[1]
+            names = pair[:1]
+            weights = pair[1]
             if size is None and truncated:
                 raise InputError("truncated counts do not show the size of the groups: give --n")
             if size is None:

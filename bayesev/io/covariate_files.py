@@ -41,11 +41,9 @@ def read_covariates(
     >>> bev.read_covariates(tmp_path / "sea.csv", smooth=4).shape
     (65, 1)
     """
-    path, layout, wanted = (
-        Path(path),
-        Format.of(**form),
-        [names] if isinstance(names, str) else names,
-    )
+    path = Path(path)
+    layout = Format.of(**form)
+    wanted = [names] if isinstance(names, str) else names
     table = table_of(path, layout)
     table.require_rectangle()
     times, timing = find_times(table, None, [])

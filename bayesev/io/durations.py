@@ -74,7 +74,8 @@ def as_table_of_durations(source: Any) -> Stations | None:
             f"the column {listing(map(repr, odd))} is no duration, such as 5min or 1h: remove or "
             "rename it"
         )
-    table, units = Stations(), set()
+    table = Stations()
+    units = set()
     for name, record in source.items():
         seconds, own_units = _heading(name)  # type: ignore[misc]
         if seconds in table:

@@ -135,7 +135,8 @@ def described_by(metadata: Metadata, attrs: Mapping[Any, Any]) -> Metadata:
 
 def _as_peaks(record: Record, attrs: Mapping[Any, Any]) -> Record:
     """The result of `find_peaks`. A slice keeps its attributes, but not its time observed."""
-    direction, is_whole = Direction(attrs["peaks"]), attrs["count"] == len(record)
+    direction = Direction(attrs["peaks"])
+    is_whole = attrs["count"] == len(record)
     mildest = direction.mirror(np.nanmin(direction.mirror(record.values)))
     if is_whole and not np.isclose(
         mildest, attrs["mildest"], 1e-6, 0

@@ -52,7 +52,8 @@ def qualified(record: Record, table: Table, others: Sequence[str], unnamed: bool
     highest = present[ends[0][np.argsort(-values[ends[0]], kind="stable")]]
     lowest = present[ends[1][np.argsort(values[ends[1]], kind="stable")]]
     rows = np.unique(np.r_[present[:: len(present) // _SAMPLE + 1], highest, lowest])
-    sample, glance = table.take(rows), table.take(np.r_[highest, rows[:: len(rows) // 50 + 1]])
+    sample = table.take(rows)
+    glance = table.take(np.r_[highest, rows[:: len(rows) // 50 + 1]])
     for name in others:
         is_named = FLAG_NAME.search(name) or _VARIABLE_NAME.fullmatch(name)
         seen = set(glance.text(name).tolist()) - {""}
@@ -163,7 +164,8 @@ def _flag_notes(
     if suspects:
         first = highest[np.isin(top, suspects)][:1]
         rows = highest[np.isin(highest, np.r_[highest[: _SHOWN - 1], first])]
-        drop, keep = spelled(name, "!=", suspects), spelled(name, "=", [ANY])
+        drop = spelled(name, "!=", suspects)
+        keep = spelled(name, "=", [ANY])
         advice = (
             f"A total of several steps is no value of one: leave those out with {drop}"
             if is_period

@@ -279,7 +279,8 @@ def read_file(path: Path, form: Format, request: Request) -> Record:
     if untabled is not None:
         require_only_years(request)
         return untabled.described(file=path.name)
-    legend, table = text[:_LEGEND], read_table(content, form)
+    legend = text[:_LEGEND]
+    table = read_table(content, form)
     del content, text  # a large file is not held twice
     return read_rows(table, legend, request).described(file=path.name)
 
@@ -340,10 +341,8 @@ def with_source(record: Record) -> Record:
     if about.file is None or about.source:
         return record
     layout = f", {about.layout}" if about.layout else ""
-    station, units = (
-        f" at {about.station}" if about.station else "",
-        f", in {about.units}" if about.units else "",
-    )
+    station = f" at {about.station}" if about.station else ""
+    units = f", in {about.units}" if about.units else ""
     sentence = f"Read {counted(len(record), 'row')} from {about.file}{layout}."
     if about.quantity is not None:
         name = about.quantity

@@ -97,13 +97,16 @@ def read_stations(
     >>> list(bev.read_stations(tmp_path / "stations.csv"))
     ['A', 'B', 'C', 'D', 'E', 'F']
     """
-    stations, request, layout = Stations(), Request(column, date, absent=absent), Format.of(**form)
+    stations = Stations()
+    request = Request(column, date, absent=absent)
+    layout = Format.of(**form)
     request = request._replace(where=parse_conditions(where))
     is_path = isinstance(path, str | Path)
     readers, stations.coordinates = _readers(path, layout, request, site, ignore)
     blocking = {"months": months, "min_coverage": min_coverage, "duration": duration}
     blocking |= {"statistic": statistic, "fill_gaps": fill_gaps or None}
-    notes, causes = [], set[str]()
+    notes = []
+    causes = set[str]()
     with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
         for name, read in readers:
             try:

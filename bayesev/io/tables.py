@@ -42,7 +42,8 @@ def read(table: Table, request: Request) -> Record:
     except InputError:
         if not request.annual:
             raise
-        times, timing = None, []
+        times = None
+        timing = []
     # "year" is always at hand, whatever the file calls it.
     covariates = [
         table.find(name) for name in request.covariates if name.lower() != "year" or times is None
@@ -116,10 +117,8 @@ def _with_bounds(
 ) -> Record:
     """A blank bound is none. A further column gives the values of the rows that have no bounds."""
     bounds = np.array([table.numbers(low), table.numbers(high)])
-    blank, others = (
-        np.isnan(bounds).all(axis=0),
-        [n for n in table.numeric if n not in (*taken, *table.labelling, low, high)],
-    )
+    blank = np.isnan(bounds).all(axis=0)
+    others = [n for n in table.numeric if n not in (*taken, *table.labelling, low, high)]
     if others and blank.any():
         bounds[:, blank] = table.numbers(_value_column(table, [*taken, low, high]))[blank]
     bounds = np.where(np.isnan(bounds) & ~np.isnan(bounds[::-1]), [[-np.inf], [np.inf]], bounds)

@@ -5,7 +5,8 @@ import sys
 import tempfile
 
 # PyTensor compiles into the home folder unless told otherwise, and a container may have none.
-_FLAGS, _HOME = os.environ.get("PYTENSOR_FLAGS", ""), os.path.expanduser("~")
+_FLAGS = os.environ.get("PYTENSOR_FLAGS", "")
+_HOME = os.path.expanduser("~")
 _HAS_A_PLACE = (
     os.access(_HOME, os.W_OK)
     or "compiledir" in _FLAGS

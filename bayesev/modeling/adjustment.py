@@ -25,7 +25,8 @@ from bayesev.modeling.graphs import lowered
 from bayesev.modeling.provenance import require_same_model
 from bayesev.modeling.rows import columns_of, observed_extremes, present_in, record_rows, whole_name
 
-_FEWEST_CLUSTERS, _FEW_CLUSTERS = 8, 20
+_FEWEST_CLUSTERS = 8
+_FEW_CLUSTERS = 20
 _DRAWS_A_PARAMETER = 5
 _KEPT = "observed_data", "constant_data", "sample_stats"  # the others were of the old draws
 
@@ -71,12 +72,14 @@ def adjust_for_dependence(
     >>> round(float(wider.posterior["mean"].std() / draws.posterior["mean"].std()))
     2
     """
-    front, about = frontend(model, idata, "adjust_for_dependence"), storage.describe(idata)
+    front = frontend(model, idata, "adjust_for_dependence")
+    about = storage.describe(idata)
     if about.adjusted or trees.approximation_in(idata):
         raise InputError("give draws of the model's own posterior, and adjust them only once")
     if front.model.discrete_value_vars:
         raise InputError("only continuous variables can be adjusted: sum the discrete ones out")
-    density, given = front.density(), trees.group(idata, "posterior")
+    density = front.density()
+    given = trees.group(idata, "posterior")
     posterior = front.sampled(given)
     require_same_model(idata, posterior, front.model, density.variables.example)
     points = density.points_of(posterior)
@@ -88,7 +91,8 @@ def adjust_for_dependence(
     terms, clusters = _terms_and_clusters(front, posterior, cluster)
     if (count := len(np.unique(clusters))) < _FEWEST_CLUSTERS:
         raise InputError(f"the adjustment needs {_FEWEST_CLUSTERS} clusters, and there are {count}")
-    moved, rng = points.copy(), np.random.default_rng(random_seed)
+    moved = points.copy()
+    rng = np.random.default_rng(random_seed)
     moved[:, own] = gaussian.adjusted(points[:, own], terms, clusters, rng)
     draws = density.variables.at(moved, (given.sizes["chain"], given.sizes["draw"]))
     draws = draws.assign_coords({dim: given[dim] for dim in trees.SAMPLE_DIMS})
@@ -160,7 +164,8 @@ def _log_likelihood(model: pm.Model, rv: Tensor) -> Tensor:
     value = model.rvs_to_values[rv]
     if not isinstance(rv.owner.op, PartialObservedRV):
         return pm.logp(rv, value, warn_rvs=False)
-    whole, present = rv.owner.inputs[0], present_in(model, rv)
+    whole = rv.owner.inputs[0]
+    present = present_in(model, rv)
     if whole.owner.op.ndim_supp:
         raise InputError(
             f"{whole_name(model, rv)} is multivariate and has gaps: leave those rows out"

@@ -28,7 +28,9 @@ class _Fixed:
     """A distribution with some arguments filled in, in the form that Bambi calls."""
 
     def __init__(self, distribution: Any, **fixed: Any) -> None:
-        self.distribution, self.fixed, self.__name__ = distribution, fixed, distribution.__name__
+        self.distribution = distribution
+        self.fixed = fixed
+        self.__name__ = distribution.__name__
 
     def _arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if "share" in arguments:  # Bambi's name for what the formula gives
@@ -103,7 +105,9 @@ def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> An
     return family
 
 
-_ROWS, _GROUP, _NAMES = "__obs__", "bayesev_gev", ("mu", "sigma", "xi")
+_ROWS = "__obs__"
+_GROUP = "bayesev_gev"
+_NAMES = ("mu", "sigma", "xi")
 
 
 @dataclass(frozen=True)
@@ -127,14 +131,16 @@ class BambiFit(GEVFit):
 
 def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
     """Return the GEV of a Bambi model, after checking that the draws are that model's."""
-    front, posterior = frontend(model), trees.group(tree, "posterior")
+    front = frontend(model)
+    posterior = trees.group(tree, "posterior")
     free = {rv.name.removesuffix("_offset") for rv in front.model.free_RVs}
     if odd := (set(map(str, posterior)) - set(front.model.named_vars)) | (free - set(posterior)):
         raise OtherModelError(f"{ANOTHER}: only one of the two has {listing(sorted(odd))}")
     if not shifted_by_bambi(posterior):  # Bambi's predict takes the intercept in its own form
         tree = tree.copy()
         tree["posterior"] = front.shown(posterior.assign(front.sampled(posterior)))
-    with_draws, parameters = tree.copy(), _predicted(tree, model, None)
+    with_draws = tree.copy()
+    parameters = _predicted(tree, model, None)
     for recorded in describe(tree).gevs:  # which may have a row for each group, and not each value
         if recorded.mu.group in tree.children:
             recorded_mu = GEVFit(tree, describe(tree), recorded).draws(recorded.mu)
@@ -153,10 +159,8 @@ def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:
 def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
     """Return the draws of mu, sigma and xi at the rows `at`, or at the model's own rows."""
     single = isinstance(at, dict) and not any(map(np.ndim, at.values()))
-    rows, needed = (
-        None if at is None else pd.DataFrame([at] if single else at),
-        frontend(model).predictors,
-    )
+    rows = None if at is None else pd.DataFrame([at] if single else at)
+    needed = frontend(model).predictors
     if rows is not None and (lacking := set(needed) - set(rows)):
         raise InputError(f"the model depends on {listing(sorted(lacking))}: give its value in at=")
     if rows is not None and (unknown := set(rows) - set(model.data)):
@@ -167,7 +171,8 @@ def _predicted(tree: xr.DataTree, model: Any, at: Any) -> xr.Dataset:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'sample_new_groups' is deprecated")
         model.predict(predictions, data=rows, sample_new_groups=True, random_seed=0)
-    posterior, parameters = trees.group(predictions, "posterior"), {}
+    posterior = trees.group(predictions, "posterior")
+    parameters = {}
     for name in _NAMES:
         part = model.parameters[name]
         parameters[name] = posterior.get(part.alias or name, getattr(part, "prior", None))

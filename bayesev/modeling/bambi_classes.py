@@ -51,13 +51,15 @@ class _Shares:
         call = arguments_of_bambis_predict()
         if not call.pop("is_parent"):
             return field
-        part, posterior = model.parameters["beta"], call["idata"]["posterior"]
+        part = model.parameters["beta"]
+        posterior = call["idata"]["posterior"]
         if hasattr(part, "predict"):
             beta = part.predict(**call).to_numpy()
         else:
             name = part.alias or "beta"
             beta = posterior[name].to_numpy()[..., None] if name in posterior else part.prior
-        p, is_potts = self.likelihood.dist.fixed["p"], field.ndim > 3
+        p = self.likelihood.dist.fixed["p"]
+        is_potts = field.ndim > 3
         family = spins.PottsFamily(p, field.shape[-1]) if is_potts else spins.CurieWeissFamily(p)
         sizes = self._sizes_at(model.response_term, call["data"])
         by_draw = rows.rows_of(family, sizes, beta, field.to_numpy())

@@ -98,7 +98,8 @@ class Frontend:
     def density(self) -> Density:
         """The model's density as it is now, compiled again only if that is needed."""
         model = self.model
-        structure, values = _structure_of(model), _values_of(model)
+        structure = _structure_of(model)
+        values = _values_of(model)
         known = next((c for c in _DENSITIES if c.model is model and c.structure == structure), None)
         if known is not None and known.values == values:
             return known.density
@@ -157,11 +158,13 @@ class Frontend:
 
     def _labelled(self, posterior: xr.Dataset) -> xr.Dataset | None:
         """Return the draws over the model's dimensions, or None if they cannot be its draws."""
-        example, arrays = self.density().variables.example, {}
+        example = self.density().variables.example
+        arrays = {}
         for name in (rv.name for rv in self.model.free_RVs):
             if name not in posterior and (name := name.removesuffix("_offset")) not in posterior:
                 return None
-            array, dims = posterior[name], example[name].dims
+            array = posterior[name]
+            dims = example[name].dims
             order = dims if set(array.dims) == set(dims) else (*trees.SAMPLE_DIMS, ...)
             if (array := array.transpose(*order)).shape[2:] != example[name].shape[2:]:
                 return None
@@ -175,7 +178,8 @@ class Frontend:
             return False
         # Draws without their attributes could be either, so take the more probable reading.
         stride = max(posterior.sizes["chain"] * posterior.sizes["draw"] // _COMPARED, 1)
-        some, density = posterior.isel(draw=slice(None, None, stride)), self.density()
+        some = posterior.isel(draw=slice(None, None, stride))
+        density = self.density()
         as_given, shifted_back = (
             density.log_posterior(density.points_of(self._with_offsets(each)))
             for each in (some, self._shifted_back(some))

@@ -48,7 +48,8 @@ def with_gevs(
     if not isinstance(model, pm.Model):
         raise InputError(f"model must be a PyMC model, not {type(model).__name__}")
     model = lowered(model)
-    posterior, gevs = trees.group(tree, "posterior"), model_gevs(model, var_name)
+    posterior = trees.group(tree, "posterior")
+    gevs = model_gevs(model, var_name)
     if var_name and not gevs:
         names = listing(repr(each.name) for each in model_gevs(model)) or "none"
         raise InputError(f"the model has no GEV called {var_name!r}: it has {names}")
@@ -169,7 +170,8 @@ def draws_of(model: pm.Model, outputs: list[Tensor], posterior: xr.Dataset) -> l
 def _checked(model: pm.Model, variable: Tensor, posterior: xr.Dataset) -> Array:
     """Return a variable's draws, after checking their shape and labels against the model."""
     draws = posterior[variable.name]
-    values, dims = trees.flat(draws), model.named_vars_to_dims.get(variable.name, ())
+    values = trees.flat(draws)
+    dims = model.named_vars_to_dims.get(variable.name, ())
     sizes = zip(values.shape[1:], variable.type.shape)
     fits = values.ndim == variable.ndim + 1 and all(
         size in (None, actual) for actual, size in sizes
@@ -189,7 +191,8 @@ def _labelled(
     model: pm.Model, gev: ModelGEV, draws: list[Array], posterior: xr.Dataset
 ) -> list[xr.DataArray]:
     """Label the draws of mu, tau and xi, each over only the axes along which it varies."""
-    ndim, sample = len(gev.dims), [posterior.sizes[dim] for dim in trees.SAMPLE_DIMS]
+    ndim = len(gev.dims)
+    sample = [posterior.sizes[dim] for dim in trees.SAMPLE_DIMS]
     full = [d.reshape(*sample, *[1] * (ndim + 1 - d.ndim), *d.shape[1:]) for d in draws]
     shape = np.broadcast_shapes(*(array.shape[2:] for array in full))
     coords: dict[str, Any] = {dim: posterior[dim].values for dim in trees.SAMPLE_DIMS}

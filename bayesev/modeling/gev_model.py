@@ -103,7 +103,9 @@ class Scaling(NamedTuple):
 
 def add_regression(fitted: Posterior) -> Law:
     """Put the priors into the model in context, and return the GEV of each row."""
-    data, prior, rough = fitted.observations, fitted.model.prior, fitted.rough
+    data = fitted.observations
+    prior = fitted.model.prior
+    rough = fitted.rough
     # The posterior of a rough fit's residuals serves only to scale the sampler's coordinates.
     draws = Law.of_maxima(fitted.table_of_residuals.draw(1000, np.random.default_rng(0)), data)
     mu_scaling, log_tau_scaling, xi_scaling = map(
@@ -111,7 +113,8 @@ def add_regression(fitted: Posterior) -> Law:
     )
     mu = add_improper("mu", Standardized(*mu_scaling), pt.zeros_like)
     tau = add_improper("tau", Standardized(*log_tau_scaling, log=True), _log_reciprocal)
-    covariates, slopes = {}, []
+    covariates = {}
+    slopes = []
     for part, design in rough.designs.items():
         covariates[part] = _add_covariates(part, design)
         if part != OFFSET:
@@ -154,8 +157,10 @@ def _add_slopes(part: str, rough: RoughFit, mu: Scaling, typical_tau: float) -> 
     `part` names the parameter that the covariates act on. The sampler's coordinates are centred and
     scaled by the rough fit, which changes no density.
     """
-    name, dim = f"{part}_slope", f"{part}_covariate"
-    design, data = rough.designs[part], rough.residuals
+    name = f"{part}_slope"
+    dim = f"{part}_covariate"
+    design = rough.designs[part]
+    data = rough.residuals
     if part == "location":
         transform = Standardized(data.shown(rough.slopes[part]), mu.unit * design.whitener)
         return add_improper(name, transform, lambda value: 0 * value.sum(axis=-1), dims=dim)
@@ -173,14 +178,16 @@ def _possible_shapes(data: Observations, by_row: Law, at_means: Law) -> tuple[Te
     Each row's lower bound must lie under an upper end point, and its upper bound over a lower one.
     """
     lower, upper = data.intervals()
-    has_lower, has_upper = lower > -np.inf, upper < np.inf
+    has_lower = lower > -np.inf
+    has_upper = upper < np.inf
     mu, tau, _ = by_row.as_maxima
     highest = largest((np.where(has_lower, lower, 0) - mu) / tau * has_lower)
     lowest = -largest((mu - np.where(has_upper, upper, 0)) / tau * has_upper)
     if data.kind == "peaks":  # their prior needs the threshold inside the support at the means
         mu, tau, _ = at_means.as_maxima
         threshold = (np.float64(data.threshold) - mu) / tau
-        highest, lowest = pt.maximum(highest, threshold), pt.minimum(lowest, threshold)
+        highest = pt.maximum(highest, threshold)
+        lowest = pt.minimum(lowest, threshold)
     return xi_range(highest, lowest)
 
 
@@ -208,7 +215,9 @@ def add_likelihood(data: Observations, gev: Law) -> None:
 
 
 def _observe_blocks(data: Observations, gev: Law) -> None:
-    y, direction, step = data.shown(data.values), data.direction, data.resolution or None
+    y = data.shown(data.values)
+    direction = data.direction
+    step = data.resolution or None
     if direction is Direction.MAXIMA and data.exact.all():
         GEV("y", gev.mu, gev.tau, gev.xi, resolution=step, observed=y, dims="block")
         return
@@ -237,7 +246,8 @@ def _observe_events(data: Observations, gev: Law) -> None:
         if not (is_interval := ~is_point & ~data.under).any():
             return terms
         # The term is (F(upper)^w - F(lower)^w) / w, whose limit at w = 0 is that of a peak.
-        shares, (location, scale, shape) = np.maximum(data.level_weights, 1e-9), parameters
+        shares = np.maximum(data.level_weights, 1e-9)
+        (location, scale, shape) = parameters
         rates = [
             -formulas.logcdf(pt.as_tensor(end), location, scale, shape)
             for end in (
@@ -252,13 +262,15 @@ def _observe_events(data: Observations, gev: Law) -> None:
         )
         return pt.switch(is_interval, between - np.log(shares), terms)
 
-    y, dist = data.shown(data.values), _event_simulator(data)
+    y = data.shown(data.values)
+    dist = _event_simulator(data)
     pm.CustomDist("y", gev.mu, gev.tau, gev.xi, dist=dist, logp=logp, observed=y, dims="block")
 
 
 def _observe_censored_years(data: Observations, gev: Law) -> None:
     """Add the time in which nothing else passed a threshold. For peaks it is no whole number."""
-    (levels, years), direction = data.thresholds, data.direction
+    (levels, years) = data.thresholds
+    direction = data.direction
     if data.kind != "peaks" and years.sum() <= MAX_UNSEEN:
         levels, years = data.thresholds.one_by_one()
 
@@ -266,7 +278,8 @@ def _observe_censored_years(data: Observations, gev: Law) -> None:
         parameters = Law(mu, tau, xi, direction).as_maxima
         return years * formulas.logcdf(direction.mirror(value), *parameters)
 
-    dist, observed = _block_simulator(direction, None), data.shown(levels)
+    dist = _block_simulator(direction, None)
+    observed = data.shown(levels)
     pm.CustomDist("unseen", gev.mu, gev.tau, gev.xi, dist=dist, logp=logp, observed=observed)
 
 

@@ -40,7 +40,8 @@ def model_gevs(model: pm.Model, var_name: str | None = None) -> list[ModelGEV]:
 
 def unwrap(rv: Tensor) -> tuple[Any, list[Tensor]]:
     """Return the Op and inputs of the distribution inside censoring, truncation or imputation."""
-    op, inputs = rv.owner.op, rv.owner.inputs
+    op = rv.owner.op
+    inputs = rv.owner.inputs
     if isinstance(op, CensoredRV | PartialObservedRV):
         return unwrap(inputs[0])
     return (op.base_rv_op if isinstance(op, TruncatedRV) else op), inputs
@@ -57,7 +58,8 @@ def _gev_of(model: pm.Model, rv: Tensor) -> ModelGEV | None:
     Parameters that are all indexed alike, as in mu[site], are *lifted*: given by group and not by
     value.
     """
-    op, name = unwrap(rv)[0], rv.name
+    op = unwrap(rv)[0]
+    name = rv.name
     # pymc-extras' GEV has the same inputs, with xi already in our sign.
     if not isinstance(op, GEVRV | RoundedGEVRV) and type(op).__name__ != "GenExtremeRV":
         return None

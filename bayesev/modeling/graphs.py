@@ -87,7 +87,8 @@ def swapped(outputs: list[Tensor], swaps: Mapping[Tensor, Tensor]) -> list[Tenso
         if any(each in memo for each in node.inputs):
             new = node.clone_with_new_inputs([memo.get(each, each) for each in node.inputs])
             for old, copied in zip(node.outputs, new.outputs):
-                copied.name, copied.tag = old.name, copy(old.tag)
+                copied.name = old.name
+                copied.tag = copy(old.tag)
                 memo.setdefault(old, copied)
     return [memo.get(each, each) for each in outputs]
 
@@ -107,7 +108,8 @@ def is_affine(expression: Tensor, variable: Tensor) -> bool:
     """Return whether only sums, scalings and indexing lead from `variable` to `expression`."""
     if expression is variable or not depends([expression], variable):
         return True
-    op, inputs = expression.owner.op, expression.owner.inputs
+    op = expression.owner.op
+    inputs = expression.owner.inputs
     if isinstance(op, Shape):
         return True
     moving = [depends([item], variable) for item in inputs]
@@ -220,7 +222,9 @@ class _Named(Transform):
     """A transform over named dimensions, for a tensor."""
 
     def __init__(self, inner: Any, dims: tuple[str, ...]) -> None:
-        self.inner, self.dims, self.name = inner, dims, inner.name
+        self.inner = inner
+        self.dims = dims
+        self.name = inner.name
 
     def _apply(self, method: str, value: Tensor) -> Tensor:
         from pytensor.xtensor import as_xtensor
@@ -278,7 +282,8 @@ def lowered(model: pm.Model) -> pm.Model:
     if not any(map(is_named, model.named_vars.values())):
         return model
     data = {each: pytensor.shared(evaluate([each], {})[0], each.name) for each in model.data_vars}
-    names, observed = list(model.named_vars), [model.rvs_to_values[v] for v in model.observed_RVs]
+    names = list(model.named_vars)
+    observed = [model.rvs_to_values[v] for v in model.observed_RVs]
     graphs = [*map(plain, model.named_vars.values()), *map(plain, observed)]
     graphs = graph_replace(graphs, {old: like(old, new) for old, new in data.items()}, strict=False)
     graphs = clone(list(graph_inputs(graphs)), graphs, False, False)[1]  # rewriting is in place

@@ -39,9 +39,12 @@ __all__ = [
     "rewrite_pregrad",
 ]
 
-register_logp, register_logcdf = _logprob.register, _logcdf.register
-register_logccdf, register_truncated = _logccdf.register, _truncated.register
-default_transform, register_mean = _default_transform, _mean.register
+register_logp = _logprob.register
+register_logcdf = _logcdf.register
+register_logccdf = _logccdf.register
+register_truncated = _truncated.register
+default_transform = _default_transform
+register_mean = _mean.register
 
 
 class RebuildingRV(SymbolicRandomVariable):
@@ -95,7 +98,8 @@ def with_dims_renamed(model: pm.Model, names: Mapping[str, str]) -> pm.Model:
 
 def redefine(deterministic: Tensor, value: Tensor) -> None:
     """Give a Deterministic's name and dims to another value. What uses the old one keeps it."""
-    model, name = pm.modelcontext(None), deterministic.name
+    model = pm.modelcontext(None)
+    name = deterministic.name
     model.deterministics.remove(deterministic)
     del model.named_vars[name]
     deterministic.name = None
@@ -129,7 +133,8 @@ def assemble(
     model refuse one with `initval`s.
     """
     model = pm.Model(model=None, check_bounds=like.check_bounds)
-    model._coords, model._dim_lengths = dict(like.coords), dict(like.dim_lengths)
+    model._coords = dict(like.coords)
+    model._dim_lengths = dict(like.dim_lengths)
     for name, transform in transforms.items():
         model.free_RVs.append(rv := variables[name])
         model.create_value_var(rv, default_transform=None, transform=transform)
@@ -210,7 +215,8 @@ def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
     """Return the model's observed and constant data, as `pm.sample` stores them."""
     groups = {}
     for group, find in (("observed_data", find_observations), ("constant_data", find_constants)):
-        arrays, coords = {}, dict[str, Any]()
+        arrays = {}
+        coords = dict[str, Any]()
         for name, values in find(model).items():
             declared = model.named_vars_to_dims.get(name) or [None] * np.ndim(values)
             dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(declared)]

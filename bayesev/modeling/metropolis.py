@@ -15,7 +15,8 @@ from pymc.util import get_value_vars_from_user_vars
 from bayesev.core.arrays import Array, require_probability
 from bayesev.core.errors import InputError
 
-_GAIN, _DECAY = 4.0, 0.8
+_GAIN = 4.0
+_DECAY = 0.8
 
 
 def adapt(
@@ -107,8 +108,12 @@ class AdaptiveMetropolis(ArrayStepShared):
 
     def _reset(self) -> None:
         size = self.batch.shape[1]
-        self.tune, self.steps, self.accepted = True, 0, 0
-        self.cov, self.root, self.log_scale = np.eye(size), np.eye(size), np.log(2.38**2 / size)
+        self.tune = True
+        self.steps = 0
+        self.accepted = 0
+        self.cov = np.eye(size)
+        self.root = np.eye(size)
+        self.log_scale = np.log(2.38**2 / size)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
@@ -123,8 +128,10 @@ class AdaptiveMetropolis(ArrayStepShared):
 
         It bisects the step's logarithm, and returns 1 if no step suits.
         """
-        here, step = float(self.logp(x)), np.zeros(len(x))
-        low, high = -40.0, 40.0
+        here = float(self.logp(x))
+        step = np.zeros(len(x))
+        low = -40.0
+        high = 40.0
         for _ in range(10):
             step[axis] = np.exp((low + high) / 2)
             bend = 2 * here - self.logp(x + step) - self.logp(x - step)
@@ -138,7 +145,8 @@ class AdaptiveMetropolis(ArrayStepShared):
             self.cov = np.diag([self._width(x, axis) ** 2 for axis in range(len(x))])
             self._set_proposal()
         proposal = x + self.root @ self.rng.standard_normal(len(x))
-        old, new = float(self.logp(x)), float(self.logp(proposal))
+        old = float(self.logp(x))
+        new = float(self.logp(proposal))
         accepted = bool(new - old > -self.rng.standard_exponential())
         x = proposal if accepted else x
         if self.tune:

@@ -111,7 +111,8 @@ class ModelFit(GEVFit):
             )
             for name, values in new.items()
         }
-        posterior, count = trees.group(self.tree, "posterior"), max(map(np.size, at.values()))
+        posterior = trees.group(self.tree, "posterior")
+        count = max(map(np.size, at.values()))
         graphs = graph_replace(written_parameters(self._rv), swaps, strict=False)
         arrays = []
         for draws in draws_of(self._plain, graphs, posterior):

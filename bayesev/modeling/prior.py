@@ -55,10 +55,12 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
     for period, prior in priors.by_period.items():
         knots = np.unique(prior.ppf(ndtr(np.linspace(-7, 7, 600))))
         knots = knots[np.isfinite(prior.logpdf(knots))]
-        values, (least, most) = prior.logpdf(knots), prior.support
+        values = prior.logpdf(knots)
+        (least, most) = prior.support
         level = priors.direction.mirror(formulas.level(period_variate(period), *parameters))
         slopes = np.minimum(np.diff(values)[[0, -1]] / np.diff(knots)[[0, -1]] * [-1, 1], 0)
-        under, over = pt.maximum(knots[0] - level, 0), pt.maximum(level - knots[-1], 0)
+        under = pt.maximum(knots[0] - level, 0)
+        over = pt.maximum(level - knots[-1], 0)
         density = _spline(knots, values, pt.clip(level, knots[0], knots[-1]))
         density += slopes[0] * under + slopes[1] * over
         inside = (level > least) & (level < most)
@@ -87,12 +89,15 @@ def log_peaks_factor(data: Observations, mu: Tensor, tau: Tensor, xi: Tensor) ->
 
 def add_prior(fitted: Posterior, lowest: Any, highest: Any) -> tuple[Tensor, Tensor, Tensor]:
     """Put the prior into the model in context, for data between these two values."""
-    data, table = fitted.observations, fitted.table
+    data = fitted.observations
+    table = fitted.table
     lower, upper = shape_range(table)
     transform = GumbelRange(table, lowest, highest, lower, upper, data.direction)
 
     def logp(value: Tensor) -> Tensor:
-        mu, tau, xi = value[0], value[1], value[2]
+        mu = value[0]
+        tau = value[1]
+        xi = value[2]
         density = log_g(table.prior, xi, upper) - pt.log(pt.abs(tau))
         return pt.switch(tau > 0, density + log_peaks_factor(data, mu, tau, xi), -np.inf)
 

@@ -128,7 +128,8 @@ def require_same_model(
             raise OtherModelError(f"{ANOTHER}: their {name} has shape {shape}, not {expected}")
     for kind, group in data_groups(model).items():
         for name in set(map(str, group)) & set(tree.children.get(kind, ())):
-            saved, current = np.ravel(tree[kind][name]), np.ravel(group[name])
+            saved = np.ravel(tree[kind][name])
+            current = np.ravel(group[name])
             if saved.size != current.size or not np.allclose(saved, current, 1e-6, 0, True):
                 raise OtherModelError(
                     f"{ANOTHER}: its data {name} have changed since they were drawn"

@@ -31,7 +31,9 @@ from bayesev.modeling.gev_variables import ModelGEV, for_each_value, model_gevs,
 from bayesev.modeling.graphs import depends, evaluate, lowered
 from bayesev.region import storms
 
-_MOST_VALUES, _FEWEST_DRAWS = 2_000_000, 100  # draws times rows, which a tree keeps
+# Draws times rows, which a tree keeps.
+_MOST_VALUES = 2_000_000
+_FEWEST_DRAWS = 100
 
 
 def observed_extremes(model: pm.Model) -> dict[str, Tensor]:
@@ -65,7 +67,8 @@ def rows_of(front: Frontend, posterior: xr.Dataset, var_name: str | None = None)
     if len(names := [name for name in rvs if var_name in (None, name)]) != 1:
         raise InputError(f"choose an observed GEV or GPD with var_name=: {listing(rvs) or 'none'}")
     rv = rvs[names[0]]
-    (op, inputs), (y,) = unwrap(rv), evaluate([model.rvs_to_values[rv].ravel()], {})
+    (op, inputs) = unwrap(rv)
+    (y,) = evaluate([model.rvs_to_values[rv].ravel()], {})
     wanted = max(min(DRAWS, _MOST_VALUES // y.size), _FEWEST_DRAWS)
     stride = max(posterior.sizes["chain"] * posterior.sizes["draw"] // wanted, 1)
     step = inputs[5] if isinstance(op, RoundedGEVRV) else 0.0
@@ -81,11 +84,13 @@ def rows_of(front: Frontend, posterior: xr.Dataset, var_name: str | None = None)
             return -np.expm1(-np.maximum(law.gumbel_variate(levels, mu, tau, xi), 0))
         return np.exp(law.logcdf(levels, mu, tau, xi))
 
-    low, high = cdf(y - step / 2), cdf(y + step / 2)
+    low = cdf(y - step / 2)
+    high = cdf(y + step / 2)
     if isinstance(rv.owner.op, TruncatedRV):
         low = high = (high - cdf(least)) / (cdf(most) - cdf(least))
     else:
-        low, high = np.where(y <= least, 0, low), np.where(y >= most, 1, high)
+        low = np.where(y <= least, 0, low)
+        high = np.where(y >= most, 1, high)
     draws = {"mu": mu, "tau": tau, "xi": xi, "probability": anywhere_between(low, high)}
     columns = {
         name: numbers
@@ -125,7 +130,8 @@ def columns_of(front: Frontend, model: pm.Model, rv: Tensor) -> dict[str, Array]
     """Return the coordinates and the data that have a value for each that `rv` observes."""
     present = present_in(model, rv)
     if front.bambi is not None:
-        table, used = front.bambi.data, front.predictors
+        table = front.bambi.data
+        used = front.predictors
         names = [*used, *(name for name in table if str(name).lower() in ("year", "time"))]
         return {name: table[name].to_numpy() for name in names if len(table) == len(present)}
     dims = model.named_vars_to_dims.get(whole_name(model, rv)) or [None] * present.ndim
@@ -147,18 +153,23 @@ def columns_of(front: Frontend, model: pm.Model, rv: Tensor) -> dict[str, Array]
     return columns
 
 
-_LEVEL, _WORTH_TELLING = 0.001, 1.1  # of the test; and how much wider an interval should be
-_FEWEST_SITES, _FEWEST_YEARS = 3, 8
+# Of the test; and how much wider an interval should be.
+_LEVEL = 0.001
+_WORTH_TELLING = 1.1
+_FEWEST_SITES = 3
+_FEWEST_YEARS = 8
 
 
 def dependence_notes(model: pm.Model, tree: xr.DataTree) -> list[Note]:
     """Return a warning for each observed GEV whose residuals are correlated across sites."""
-    posterior, notes = trees.group(tree, "posterior"), []
+    posterior = trees.group(tree, "posterior")
+    notes = []
     if any(rv.name not in posterior for rv in model.free_RVs):
         return []
     point = {rv: _typical(trees.flat(posterior[rv.name])) for rv in model.free_RVs}
     for gev in (gev for gev in model_gevs(model) if gev.observed is not None):
-        rv, parameters = gev.observed, unwrap(gev.observed)[1][2:5]
+        rv = gev.observed
+        parameters = unwrap(gev.observed)[1][2:5]
         if (places := _places(model, gev)) is None:
             continue
         parts = [for_each_value(model, rv, each) for each in parameters]
@@ -227,7 +238,8 @@ def _judged(name: str, residuals: Array) -> list[Note]:
     if sites < _FEWEST_SITES or years < _FEWEST_YEARS:
         return []
     in_shared_years, overlap = storms.mean_correlation(residuals)
-    r, rho = overlap * in_shared_years, overlap * storms.of_order(in_shared_years, storms.SKEW)
+    r = overlap * in_shared_years
+    rho = overlap * storms.of_order(in_shared_years, storms.SKEW)
     # The design effect: the factor by which correlation inflates the variance of a mean over sites.
     mu_inflation, xi_inflation = (1 + (sites - 1) * each for each in (r, rho))
     # For independent sites, this is the variance of the years' totals over its due.

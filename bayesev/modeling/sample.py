@@ -72,7 +72,8 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     """
     if isinstance(model, int):  # pm.sample's first argument
         model, kwargs["draws"] = None, model
-    front, initvals = frontend(model, None, "sample"), kwargs.pop("initvals", None)
+    front = frontend(model, None, "sample")
+    initvals = kwargs.pop("initvals", None)
     model = front.model if kwargs.get("step") is not None else lowered(front.model)
     if (older := kwargs.pop("nuts_sampler_kwargs", None)) is not None:
         kwargs["nuts"] = older | kwargs.get("nuts", {})
@@ -141,12 +142,14 @@ def _finished(
     confined: bool,
 ) -> xr.DataTree:
     """Keep only the user's variables, and add the densities asked for and a description."""
-    model, whole = front.model, tree.copy()
+    model = front.model
+    whole = tree.copy()
     for key, names in wanted.items():
         if names:
             names = None if names is True else names
             _DENSITIES[key](tree, var_names=names, model=model, progressbar=False)
-    about, shared = storage.describe(tree), dependence_notes(lowered(model), whole)
+    about = storage.describe(tree)
+    shared = dependence_notes(lowered(model), whole)
     _warn_and_go_on(shared)
     ours = {support.RAW.format(rv.name) for rv in model.free_RVs}
     for name in {"posterior", "warmup_posterior"} & set(tree.children):
@@ -244,7 +247,8 @@ def _sample_side(
 
 def _advise(draft: Draft, left: list[str]) -> None:
     """Warn of each observed variable that could not be kept inside its support."""
-    likelihoods, free = support.likelihoods(draft), [draft.variables[name] for name in draft.free]
+    likelihoods = support.likelihoods(draft)
+    free = [draft.variables[name] for name in draft.free]
     advice = []
     if not likelihoods:
         advice.append(

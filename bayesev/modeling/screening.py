@@ -38,7 +38,8 @@ def screen_model(model: pm.Model, suspects: Suspects) -> list[Note]:
     if not rvs and not paretos:
         return []
     # At a point with no symmetry, parameters are equal only where the model makes them so.
-    rng, start = np.random.default_rng(0), default_start(model, None)
+    rng = np.random.default_rng(0)
+    start = default_start(model, None)
     anywhere, *elsewhere = (
         {rv: start[rv.name] + _shift(rv, start[rv.name].shape, rng) for rv in model.free_RVs}
         for _ in range(_MOST_SLOPES + 3)
@@ -117,7 +118,8 @@ def _screen_regression(
     if not (0 < slopes <= min(_MOST_SLOPES, len(record) / 8) and has_spread(record)):
         return screen_codes(record, suspects)
     covariates = {str(i): column for i, column in enumerate(columns.T)}
-    regression, terms = replace(record, covariates=covariates), {"location": list(covariates)}
+    regression = replace(record, covariates=covariates)
+    terms = {"location": list(covariates)}
     return screen_values(regression, terms, shape_prior(), suspects, may_drop=False)[1]
 
 
@@ -127,14 +129,13 @@ def _screen_peaks(
     """Screen each group of a GPD's values that share their parameters."""
     parts = [for_each_value(model, rv, each) for each in rv.owner.inputs[2:5]]
     y, *parameters = evaluate([model.rvs_to_values[rv].ravel(), *parts], point)
-    groups, notes = _alike(parameters), []
+    groups = _alike(parameters)
+    notes = []
     for group in np.flatnonzero(np.bincount(groups) >= FEWEST_PEAKS):
         values = y[groups == group].astype(float)
         # From their own lowest, since the threshold may be a free variable.
-        over, thresholds = (
-            values[values > values.min()],
-            Thresholds(values.min(keepdims=True), np.ones(1)),
-        )
+        over = values[values > values.min()]
+        thresholds = Thresholds(values.min(keepdims=True), np.ones(1))
         record = exactly(
             over, metadata=Metadata(rv.name), thresholds=thresholds, kind="peaks", weights=0 * over
         )

@@ -34,7 +34,8 @@ def _variance_of_mean(values: Array, effective_size: EffectiveSize) -> float:
 
 def evidence(comparison: NormalComparison) -> Evidence:
     """Return the comparison's own log evidence, or else an estimate by bridge sampling."""
-    posterior, proposal = comparison.log_ratio, comparison.proposal_log_ratio
+    posterior = comparison.log_ratio
+    proposal = comparison.proposal_log_ratio
     if (known := comparison.log_evidence) is not None:
         return Evidence(known.value, np.zeros_like(posterior), known.error**2, np.inf)
     return between(posterior, proposal, mirrored=comparison.named is not None)
@@ -98,7 +99,9 @@ def distance(log_ratio: Array, bridged: Evidence, effective_size: EffectiveSize)
     return Estimate(float(1 - ratio.mean()), float(error))
 
 
-_FEWEST, _MOST = 64, 4000  # draws from each of the two
+# Draws from each of the two.
+_FEWEST = 64
+_MOST = 4000
 
 
 def compare_nested(
@@ -116,7 +119,8 @@ def compare_nested(
 
     Each draw takes a Newton solve, so only as many are used as give a standard error of `aim`.
     """
-    exact, count = nested.exactly(), int(np.clip((0.1 / aim) ** 2, _FEWEST, _MOST))
+    exact = nested.exactly()
+    count = int(np.clip((0.1 / aim) ** 2, _FEWEST, _MOST))
     comparison = _compared(exact, pilot, points, log_densities, count, effective, rng)
     assert comparison.distance is not None
     if comparison.distance.error < aim:
@@ -162,7 +166,8 @@ def _compared(
 
 def approximate_draws(nested: Nested, count: int, rng: np.random.Generator) -> Array:
     """Draws of the nested approximation itself, in mirrored pairs."""
-    conditional, pairs = nested.conditional, count // 2
+    conditional = nested.conditional
+    pairs = count // 2
     outer = nested.proposal.draw_pairs(int(1.3 * pairs), rng)[0]
     normals = nested.normals(outer)
     rows = Weighted.of(nested.proposal, outer, normals.log_marginal).pick(pairs, rng)[0][1]

@@ -14,7 +14,8 @@ from bayesev.inference.gaussian import Gaussian
 from bayesev.normality.labels import variable_of
 from bayesev.normality.marginals import Quantity
 
-LAPLACE, NESTED = "Laplace", "nested Laplace"
+LAPLACE = "Laplace"
+NESTED = "nested Laplace"
 
 
 class Estimate(NamedTuple):

@@ -36,7 +36,8 @@ def split_label(label: str, variables: Container[Any] = ()) -> Label:
     """
     brackets = [i for i, letter in enumerate(label) if letter == "["] if label[-1:] == "]" else []
     for end in (len(label), *reversed(brackets)):
-        name, element = label[:end], label[end:]
+        name = label[:end]
+        element = label[end:]
         if name in variables:
             return Label(name, "", element)
         if (parts := _without_transform(name, element)).variable in variables:

@@ -16,8 +16,12 @@ COLUMNS = [
     *("shift", "spread", "skew", "cdf_gap", "mass_below", "mass_above"),
 ]
 _COLUMNS = pd.Index(COLUMNS)
-_KNOTS, _REACH = 25, 3.0  # of the curve of quantiles; in normal scores
-_SMALLEST, _LARGEST = 1e-307, 1e307  # stand for draws that have underflowed or overflowed
+# Of the curve of quantiles; in normal scores.
+_KNOTS = 25
+_REACH = 3.0
+# Stand for draws that have underflowed or overflowed.
+_SMALLEST = 1e-307
+_LARGEST = 1e307
 
 
 class Quantity(NamedTuple):
@@ -74,7 +78,8 @@ def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
             return (ordered - quantity.mean) / quantity.sd
         scores = np.linspace(-1, 1, _KNOTS) * min(_REACH, -ndtri(min(2 / len(pushed), 0.2)))
         link = _link(ordered, pushed)
-        knots, x = link(of_sorted(pushed, ndtr(scores))), link(ordered)
+        knots = link(of_sorted(pushed, ndtr(scores)))
+        x = link(ordered)
         lower_slope, upper_slope = (
             scores[-1] / max(abs(end - knots[_KNOTS // 2]), 1e-300) for end in knots[[0, -1]]
         )
@@ -106,10 +111,8 @@ def table(quantities: Mapping[str, Quantity], ci_prob: float, ci_kind: str) -> p
     rows = []
     for quantity in quantities.values():
         ordered = np.sort(quantity.draws, axis=None)
-        z, (lower, median, upper) = (
-            standardized(quantity, ordered),
-            of_sorted(ordered, probabilities[:3]),
-        )
+        z = standardized(quantity, ordered)
+        (lower, median, upper) = of_sorted(ordered, probabilities[:3])
         ends = highest_density(ordered, ci_prob) if ci_kind == "hdi" else (lower, upper)
         approximate = quantity.approximate(probabilities[[1, 0, 2]])
         _, shift, _, left, right = of_sorted(z, probabilities)
@@ -149,7 +152,8 @@ def _to_normal(squares: Array, k: int) -> Array:
 def statistic(points: Array) -> float:
     """n times the energy distance between n points and the standard normal distribution."""
     n, k = points.shape
-    squares, ones = (points**2).sum(axis=1), np.ones(n, points.dtype)
+    squares = (points**2).sum(axis=1)
+    ones = np.ones(n, points.dtype)
     # |a - b|^2 as one matrix product, over the upper triangle, in strips that stay in cache.
     left = np.column_stack([-2 * points, squares, ones])
     right = np.vstack([points.T, ones, squares])
@@ -193,7 +197,9 @@ def energy_test(points: Array, fitted: bool) -> EnergyTest:
         return EnergyTest(np.nan, np.nan, n)
     # From this size on, 2,000 replicates cannot tell the null distribution from 1,000 points'.
     size = min(n, max(200, 80 * k))
-    above, most = 0, 99  # so the least p-value is 0.01
+    # So the least p-value is 0.01.
+    above = 0
+    most = 99
     # One set of replicates for all data would put its own luck into every test's level.
     first = int(observed * 1e6)
     for replicate in range(1, most + 1):

@@ -23,7 +23,8 @@ _MOST = 100  # a shift or a ratio of widths beyond this is past what q's draws c
 
 def well_approximated(table: pd.DataFrame, ci_prob: float, effective: float) -> np.ndarray:
     """The rows whose error is small, or within the draws' noise."""
-    promised, noise = 1 - ci_prob, 1 / np.sqrt(effective)
+    promised = 1 - ci_prob
+    noise = 1 / np.sqrt(effective)
     missed = table["mass_below"].to_numpy() + table["mass_above"].to_numpy()
     most = 1.5 * promised + 3 * np.sqrt(promised) * noise
     return (table["cdf_gap"].to_numpy() < max(0.05, min(0.015 + 1.5 * noise, 0.08))) & (
@@ -64,7 +65,9 @@ def sentences(
 
 def _faults(row: pd.Series) -> str:
     """Describe how one marginal of the posterior differs from the approximation's."""
-    shift, spread, skew = row["shift"], row["spread"], row["skew"]
+    shift = row["shift"]
+    spread = row["spread"]
+    skew = row["skew"]
     faults = []
     if abs(skew) > 0.05:
         faults.append(f"skewed to the {'right' if skew > 0 else 'left'}")
@@ -84,7 +87,8 @@ def _size(value: float) -> str:
     return f"{value:.0f}" if value >= 10 else f"{value:.2g}"
 
 
-CLOSE, ROUGH = 0.07, 0.14
+CLOSE = 0.07
+ROUGH = 0.14
 NEVER_CLOSE = 0.1  # a distance that its error lets pass this is not called close
 _OF_ONE = 3  # rows of one variable in a long table
 _NO_TEST = EnergyTest(np.nan, np.nan, 0)

@@ -20,7 +20,9 @@ from bayesev.normality.result import CLOSE
 
 type LogDensity = Callable[[Array], Array]
 
-AIM, TOLERATED = 0.004, 0.007  # standard errors of a distance
+# Standard errors of a distance.
+AIM = 0.004
+TOLERATED = 0.007
 ENOUGH = 600  # effective pairs, for the table
 NESTED_DRAWS = 8000  # of a nested approximation, for its side of the table
 
@@ -124,9 +126,11 @@ def distance_of_draws(
     """
     size, k = draws.shape
     q = _moved(normal, draws, np.ones(size), 0.5)  # takes the draws' noise out of the distance
-    rows, q_draws = posterior.some(2000), q.draw(2000, rng)
+    rows = posterior.some(2000)
+    q_draws = q.draw(2000, rng)
     points = np.vstack([posterior.points[rows], q_draws])
-    log_p, log_q = np.r_[posterior.log_p[rows], posterior.log_density(q_draws)], q.logpdf(points)
+    log_p = np.r_[posterior.log_p[rows], posterior.log_density(q_draws)]
+    log_q = q.logpdf(points)
     # The pooled points are an importance sample from an equal mixture of p and q.
     log_both = np.logaddexp(log_p, log_q) + np.log(len(q_draws))
     tilt = np.maximum(log_p - normal.logpdf(points), -1e6)
@@ -152,7 +156,9 @@ def distance_of_draws(
 
 
 _WORTHWHILE = 0.75  # of the distance; a change that leaves more is not told
-_ROWS, _NODES = 120, np.linspace(-4, 4, 8)  # for integrating one parameter out
+# For integrating one parameter out.
+_ROWS = 120
+_NODES = np.linspace(-4, 4, 8)
 _FEW = 60  # parameters, for a mode to be found from values alone
 
 
@@ -212,10 +218,8 @@ def of_logarithms(
     )
     best = moved.fitted()
     at_mode = newton(log_density, best) if is_laplace and len(names) <= _FEW else None
-    left, laplace_distance = (
-        moved.distance(best),
-        np.inf if at_mode is None else moved.distance(at_mode),
-    )
+    left = moved.distance(best)
+    laplace_distance = np.inf if at_mode is None else moved.distance(at_mode)
     advice = f"Working with the logarithm of {listing([names[i] for i in columns], 4)}"
     if laplace_distance < 1.5 * left + 0.03 and worthwhile(laplace_distance, distance):
         yield f"{advice} would leave a distance of {laplace_distance:.2f}."
@@ -238,7 +242,8 @@ def of_one_parameter(
     worst = int(np.abs((quantiles - q.mean) / q.sd - scores[:, None]).sum(axis=0).argmax())
     if split_label(names[worst]).transform != "log":
         return
-    points, precision = posterior.points[posterior.some(_ROWS)], np.linalg.inv(best.cov)[worst]
+    points = posterior.points[posterior.some(_ROWS)]
+    precision = np.linalg.inv(best.cov)[worst]
     sd = precision[worst] ** -0.5
     lines = np.repeat(points[:, None], len(_NODES), axis=1)
     # Centre the nodes on the parameter's conditional mean under `best`.

@@ -130,11 +130,13 @@ def beside_nested(result: NormalityCheck, nested: NormalityCheck | None) -> Norm
 
 def _distance_and_evidence(comparison: Comparison) -> tuple[Estimate, Estimate]:
     """Return the distance and the log evidence, by bridge sampling unless they are known."""
-    distance, log_evidence = comparison.distance, comparison.log_evidence
+    distance = comparison.distance
+    log_evidence = comparison.log_evidence
     if distance is not None and log_evidence is not None:
         return distance, log_evidence
     assert isinstance(comparison, NormalComparison)
-    evidence, size = bridge.evidence(comparison), comparison.effective_size
+    evidence = bridge.evidence(comparison)
+    size = comparison.effective_size
     return (
         distance or bridge.distance(comparison.log_ratio, evidence, size),
         log_evidence or bridge.log_evidence(evidence, size),

@@ -106,9 +106,11 @@ def plot_synthesis(table: pd.DataFrame, *, ax: Canvas = None) -> Figure:
     colours = dict.fromkeys(observed, POSTERIOR) | dict.fromkeys(models, LAPLACE)
     table = table.reindex(list(colours := colours | {COMBINED[2]: OTHER, COMBINED[3]: DATA}))
     figure, (left, right) = panels(2, size=(WIDTH / 2, 0.21 * len(table) + 0.7))
-    units, key = table.attrs["about"]["units"], "intensity_change"
+    units = table.attrs["about"]["units"]
+    key = "intensity_change"
     if "percent_change" in table:
-        units, key = "%", "percent_change"
+        units = "%"
+        key = "percent_change"
     _forest(left, table[[key + end for end in ENDS]], list(colours.values()), 0)
     left.set_xlabel("change in intensity" + (f" ({literal(units, 16)})" if units else ""))
     right.set(xscale="log", xlabel="probability ratio")
@@ -127,7 +129,8 @@ def plot_synthesis(table: pd.DataFrame, *, ax: Canvas = None) -> Figure:
 
 
 def _forest(ax: Axes, ends: pd.DataFrame, colours: list[str], no_change: float) -> None:
-    rows, (estimates, lower, upper) = np.arange(len(ends)), ends.to_numpy().T
+    rows = np.arange(len(ends))
+    (estimates, lower, upper) = ends.to_numpy().T
     ax.axvline(no_change, color="#999999", linewidth=0.8)
     ax.hlines(rows, lower, upper, colours, linewidths=np.where(ends.index.isin(COMBINED), 4.5, 1.5))
     ax.scatter(estimates, rows, 22, "white", edgecolors=colours, zorder=3)

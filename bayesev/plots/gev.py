@@ -275,7 +275,8 @@ def draw_levels_over_time(
     """Draw `plot_levels_over_time` for a fit."""
     if not fit.about.covariates:
         raise InputError("this fit has no covariates, so its levels do not change")
-    record, fit = fit.shown_record, fit.with_at_most(_REPLICAS // 4)
+    record = fit.shown_record
+    fit = fit.with_at_most(_REPLICAS // 4)
     figure, ax = single()
     if not (
         against is None or (isinstance(against, str) and against in ("year", *record.covariates))
@@ -315,7 +316,8 @@ def draw_levels_over_time(
 
 def draw_populations(fit: CombinedFit, at: At, ci_prob: float) -> Figure:
     figure = draw_return_levels(fit, at, ci_prob, laplace=False)
-    (ax,), periods = figure.axes, 1 + np.geomspace(0.05, 1000, 40)
+    (ax,) = figure.axes
+    periods = 1 + np.geomspace(0.05, 1000, 40)
     for (name, member), part, colour in zip(
         fit.members.items(), fit.law(at).parts, cycle(SEVERAL[2:])
     ):

@@ -77,7 +77,8 @@ def layers_of(
     """Return what to map, by its title. The name of each array chooses its colours."""
     units = f" ({fit.about.units})" if fit.about.units else ""
     lower, level, upper = (figures[f"{regions.level_key(period)}_pooled{e}"] for e in regions.ENDS)
-    layers, width = {f"{period:g}-year level{units}": level}, f"width of its {ci_prob:.0%} interval"
+    layers = {f"{period:g}-year level{units}": level}
+    width = f"width of its {ci_prob:.0%} interval"
     if fit.has_a_zero and level.min() > 0:
         layers[f"{width} (% of it)"] = 100 * (upper - lower) / level
     else:
@@ -135,7 +136,8 @@ def draw_left_out(rows: pd.DataFrame, apart: Sequence[Any], units: str | None) -
     """Draw each site's median extreme against its prediction from the other sites."""
     figure, ax = single(height=4.2)
     points = rows[["left_out_median", "own_median"]].to_numpy()
-    is_apart, ends = rows.index.isin(apart), [points.min(), points.max()]
+    is_apart = rows.index.isin(apart)
+    ends = [points.min(), points.max()]
     ax.plot(ends, ends, color=BAND, zorder=0)
     size = 4 if len(rows) < 200 else 2
     ax.plot(*points[~is_apart].T, "o", color=POSTERIOR, markersize=size)
@@ -184,7 +186,9 @@ def draw_shapes(table: pd.DataFrame) -> Figure:
     return figure
 
 
-_POINTS, _DRAWS = 30, 1000  # along a curve, and in each chain
+# Along a curve, and in each chain.
+_POINTS = 30
+_DRAWS = 1000
 
 
 @on_canvas
@@ -220,7 +224,8 @@ def draw_durations(
     if not fit.is_of_places or fit.varies_over != ["duration"]:
         raise InputError("this needs the result of fit_durations")
     figure, ax = single()
-    marked, climate = fit.draws(fit.place.xi)["hours"], fit.latest(at)
+    marked = fit.draws(fit.place.xi)["hours"]
+    climate = fit.latest(at)
     curve = _filled_in(fit, marked.values) if can_predict(fit) else fit
     periods = sorted(np.atleast_1d(periods))
     for period, color in zip(periods, colormaps["viridis"](np.linspace(0.75, 0, len(periods)))):

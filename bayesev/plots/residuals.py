@@ -123,7 +123,9 @@ def draw_levels(
     """Draw each row's levels: as a band if the covariate fixes them, and else as a line a site."""
     if not rows.varies:
         raise InputError("all the values have one distribution, so its levels do not change")
-    (name, x), y, bands = rows.axis(against), rows.data["y"].to_numpy(), []
+    (name, x) = rows.axis(against)
+    y = rows.data["y"].to_numpy()
+    bands = []
     figure, ax = single()
     order = np.argsort(x, kind="stable")
     for period, colour in zip(np.atleast_1d(periods)[::-1], cycle([POSTERIOR, OTHER, LAPLACE])):

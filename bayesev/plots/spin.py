@@ -231,7 +231,8 @@ def plot_limit(
     )
     left.set(xlabel=label, ylabel="density")
     p = np.linspace(max(exact[0], limit[0]), min(exact[-1], limit[-1]), 101)[1:-1]
-    x, y = np.interp(p, limit, edges), np.interp(p, exact, edges)
+    x = np.interp(p, limit, edges)
+    y = np.interp(p, exact, edges)
     right.plot(x, x, "--", color=LAPLACE)
     right.plot(x, y, ".", color=POSTERIOR)
     right.set(xlabel="limit quantile", ylabel="exact quantile")

@@ -30,7 +30,11 @@ from bayesev.normality.labels import Label, split_label
 from bayesev.normality.marginals import Quantity
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-POSTERIOR, LAPLACE, DATA, OTHER, BAND = "#0072b2", "#d55e00", "#222222", "#009e73", "#cfcfcf"
+POSTERIOR = "#0072b2"
+LAPLACE = "#d55e00"
+DATA = "#222222"
+OTHER = "#009e73"
+BAND = "#cfcfcf"
 SEVERAL = [DATA, OTHER, "#cc79a7", "#e69f00", "#56b4e9"]
 WIDTH = 6.6  # inches: any wider, and the text is too small on a phone
 _LABEL = 30  # characters on a line of an axis' label
@@ -93,7 +97,8 @@ def _grid(
     if canvas is None:
         canvas = _new_figure(figsize=size, layout=ConstrainedLayoutEngine(hspace=0.06))
     if isinstance(canvas, FigureBase):
-        figure, cells = canvas, canvas.add_gridspec(rows, columns, **spec)
+        figure = canvas
+        cells = canvas.add_gridspec(rows, columns, **spec)
     else:
         axes = [canvas] if isinstance(canvas, Axes) else list(np.ravel(np.array(canvas, object)))
         if not all(isinstance(ax, Axes) for ax in axes) or not (
@@ -106,7 +111,8 @@ def _grid(
             return axes[:count]
         if (cell := axes[0].get_subplotspec()) is None:
             raise InputError(f"this plot has {count} panels: give as many Axes, or a subplot")
-        figure, cells = axes[0].figure, cell.subgridspec(rows, columns, **spec)
+        figure = axes[0].figure
+        cells = cell.subgridspec(rows, columns, **spec)
         axes[0].set_axis_off()
     axes = [figure.add_subplot(cells[i]) for i in range(count)]
     for ax in axes:

@@ -146,7 +146,8 @@ def _of_series(
         durations = [each for each in usual if read_duration(each, "") % step == 0]
     lengths = _enough(seconds_of(durations))
     factors, corrections = _sliding_factors(lengths, sliding, step)
-    stations, notes = Stations(), dict[str, Note]()
+    stations = Stations()
+    notes = dict[str, Note]()
     for seconds, factor in zip(lengths, factors):
         totals = {
             "duration": pd.Timedelta(seconds=seconds),
@@ -194,7 +195,8 @@ def _as_table_of_depths(
 
     Depths grow with the duration and intensities fall, so the values themselves say which they are.
     """
-    lengths, medians = values.columns.to_numpy(float), values.median().to_numpy()
+    lengths = values.columns.to_numpy(float)
+    medians = values.median().to_numpy()
     depth_units, period = summed(units)
     if (are_rates := medians[-1] < medians[0]) != (period is not None) and units is not None:
         trend, kind = ("fall", "intensities") if are_rates else ("grow", "depths")

@@ -25,7 +25,9 @@ _JITTER = 1e-8  # in place of no nugget, so that a matrix of correlations can be
 _SPREADS = np.r_[0, np.geomspace(0.002, 6, 160)]  # the edges of cells, over the prior's scale
 _VAGUE = 1e3  # the variance of a flat coefficient, over that of the estimates
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly
-_SUBSET, _CLUMP, _MOST_SUBSETS = 128, 8, 8
+_SUBSET = 128
+_CLUMP = 8
+_MOST_SUBSETS = 8
 
 
 class Variation(NamedTuple):
@@ -112,8 +114,10 @@ class Evidence(NamedTuple):
         A site's errors are correlated between fields. So where `others` says that another field
         varies little, that field's departures show a part of this one's error, which is removed.
         """
-        fields, count = [*others, field], len(rows)
-        distances, loadings = self.places.distances(rows), self.factors[rows][:, fields]
+        fields = [*others, field]
+        count = len(rows)
+        distances = self.places.distances(rows)
+        loadings = self.factors[rows][:, fields]
         covariance = np.zeros((len(fields), count, len(fields), count))
         for kind, loading in enumerate(loadings.T):
             among = self.storms.among(kind, rows, distances)
@@ -133,17 +137,21 @@ def fit_variation(
     field: int, evidence: Evidence, parts: list[Array], others: Mapping[int, Variation]
 ) -> Table:
     """Tabulate the posterior of one field's variation, given that of `others`."""
-    own, places = evidence.own, evidence.places
+    own = evidence.own
+    places = evidence.places
     estimates = own.mean[:, field]
     scale = (
         XI_SPREAD if field == XI else np.sqrt(estimates.var() + np.median(own.cov[:, field, field]))
     )
-    (shapes, log_priors), edges = _shapes(places), scale * _SPREADS
-    spreads, design = _centres(edges), places.design(field)
+    (shapes, log_priors) = _shapes(places)
+    edges = scale * _SPREADS
+    spreads = _centres(edges)
+    design = places.design(field)
     logs = log_priors[:, None] + np.log(np.diff(edges)) - (spreads / scale) ** 2 / 2
     for rows in parts:
         white_estimates, white = evidence.on(field, rows, others)
-        distances, regressors = places.distances(rows), _basis(white @ design[rows])
+        distances = places.distances(rows)
+        regressors = _basis(white @ design[rows])
         for row, shape in zip(logs, shapes):
             correlation = Variation(1.0, *shape).correlation(distances)
             row += _restricted_loglik(
@@ -170,7 +178,8 @@ def _restricted_loglik(y: Array, design: Array, correlation: Array, spreads: Arr
     precisions = 1 / (1 + spreads[:, None] ** 2 * sizes.clip(0))
     both = axes.T @ np.column_stack([design, y - design @ (design.T @ y)])
     products = np.tensordot(precisions, both[:, :, None] * both[:, None], 1)
-    gram, cross = products[:, :-1, :-1], products[:, :-1, -1:]
+    gram = products[:, :-1, :-1]
+    cross = products[:, :-1, -1:]
     misfit = products[:, -1, -1] - (cross.mT @ np.linalg.solve(gram, cross))[:, 0, 0]
     return (np.log(precisions).sum(axis=1) - np.linalg.slogdet(gram)[1] - misfit) / 2
 
@@ -234,9 +243,11 @@ def _precision_times(
     Also return that inverse's diagonal block for each site.
     """
     size = len(variations)
-    product, diagonal = np.zeros_like(vectors), np.zeros_like(own_cov)
+    product = np.zeros_like(vectors)
+    diagonal = np.zeros_like(own_cov)
     for block in cover:
-        count, each = len(block.rows), np.arange(len(block.rows))
+        count = len(block.rows)
+        each = np.arange(len(block.rows))
         covariance = np.zeros((count, size, count, size))
         for field, variation in enumerate(variations):
             covariance[:, field, :, field] = variation.covariance(block)

@@ -187,12 +187,14 @@ def fit_sites(
     shape = trees.sample_shape(options["chains"], options["draws"])
     if (count := shape[0] * shape[1]) * len(stations) > MAX_SITE_DRAWS:
         raise InputError(f"sites times draws is limited to {MAX_SITE_DRAWS:,}: take fewer draws")
-    rng, is_one_gauge = np.random.default_rng(options["random_seed"]), dim == "duration"
+    rng = np.random.default_rng(options["random_seed"])
+    is_one_gauge = dim == "duration"
     with (
         progress(f"Fitting {counted(len(stations), dim)}", 2 * len(stations)) as advance,
         one_thread(),
     ):
-        sites, pooled = screen_sites(stations, options, skip, advance, is_one_gauge), None
+        sites = screen_sites(stations, options, skip, advance, is_one_gauge)
+        pooled = None
         while pooled is None:
             network = assemble(sites, places, dependence, is_one_gauge)
             notes = _notes(sites, network)

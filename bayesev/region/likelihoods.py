@@ -27,7 +27,9 @@ _WIDER = 1.3  # the even points, than the normal distribution that they are weig
 _LEAST_PRECISION = 0.3  # of a refitted stand-in in any direction, over that of the first
 _LEAST_CAVITY = 0.01  # the precision of what the other sites say, over the stand-in's
 _FURTHEST = 4.0  # standard deviations between what the other sites say and the stand-in
-_SETTLED, _TRIES = 0.25, 6  # the effective share of the points, and the refits to reach it
+# The effective share of the points, and the refits to reach it.
+_SETTLED = 0.25
+_TRIES = 6
 
 
 class Normals(NamedTuple):
@@ -50,7 +52,8 @@ class Normals(NamedTuple):
 
     def times(self, others: "Normals", fields: Array) -> Self:
         """The product with distributions of only some fields."""
-        (precision, shift), (their_precision, their_shift) = self.natural(), others.natural()
+        (precision, shift) = self.natural()
+        (their_precision, their_shift) = others.natural()
         precision[:, fields[:, None], fields] += their_precision
         shift[:, fields] += their_shift
         return self.from_natural(precision, shift)
@@ -122,7 +125,8 @@ class Site:
 
 def first_stand_ins(sites: Sequence[Site], posteriors: Sequence[tuple[Array, Array]]) -> Normals:
     """Return the moments of the sites' own posteriors."""
-    means, covs = [], []
+    means = []
+    covs = []
     for site, (rows, weights) in zip(sites, posteriors):
         fields = site.fields_of(rows)
         kept = np.isfinite(fields).all(axis=0)
@@ -175,7 +179,8 @@ def _moments(
 ) -> tuple[Array, Array, float]:
     """Return the moments of a likelihood times a cavity, and its distance from the normal given."""
     points, base = _normal_points(len(mean))
-    log_proposal, distance = -(points**2).sum(axis=0) / 2, 1.0
+    log_proposal = -(points**2).sum(axis=0) / 2
+    distance = 1.0
     for _ in range(_TRIES):
         steps = np.linalg.cholesky(cov) @ points
         log_cavity = (shift - precision @ mean) @ steps - (steps * (precision @ steps)).sum(0) / 2
@@ -185,9 +190,11 @@ def _moments(
             continue
         weights = base * np.exp(log_ratios - log_ratios.max())
         weights /= weights.sum()
-        distance, centre = np.abs(weights - base).sum() / 2, steps @ weights
+        distance = np.abs(weights - base).sum() / 2
+        centre = steps @ weights
         steps -= centre[:, None]
-        mean, spread = mean + centre, weights * steps @ steps.T
+        mean = mean + centre
+        spread = weights * steps @ steps.T
         if weights @ weights < base @ base / _SETTLED:
             return mean, spread, distance
         cov = (cov + spread) / 2  # too few points count for their spread to stand alone
@@ -216,16 +223,19 @@ def corrected(
     it, and then gives way to an exact draw of which it has too few. So the draws stay joint with
     the other sites'. `near` has about the exact moments.
     """
-    posterior, count = _Posterior(site, prior), normal.shape[1]
+    posterior = _Posterior(site, prior)
+    count = normal.shape[1]
     white = Gaussian(normal.mean(axis=1), np.cov(normal)).whiten(normal.T)
     draws = near.mean[:, None] + near.root @ white.T
     exact, log_density = _draw(posterior, near, count, rng)
     surplus = posterior.weigh(draws)[0] - near.logpdf(draws.T) + rng.exponential(size=count)
     shortage = log_density - near.logpdf(exact.T) - rng.exponential(size=count)
     # As many must leave as come, which fixes the density's unknown constant.
-    leaving, coming = np.argsort(surplus), np.argsort(-shortage)
+    leaving = np.argsort(surplus)
+    coming = np.argsort(-shortage)
     swaps = np.count_nonzero(surplus[leaving] < shortage[coming])
-    leaving, coming = leaving[:swaps], exact[:, coming[:swaps]]
+    leaving = leaving[:swaps]
+    coming = exact[:, coming[:swaps]]
     places = leaving[_by_cells(white[leaving].T)]
     draws[:, places] = coming[:, _by_cells(near.whiten(coming.T).T)]
     return draws
@@ -249,7 +259,8 @@ def _by_cells(keys: Array) -> Array:
     Draws at one place in two such orders are alike in every key.
     """
     count = keys.shape[1]
-    bins, cells = np.ceil(count ** (1 / len(keys))), np.zeros(count)
+    bins = np.ceil(count ** (1 / len(keys)))
+    cells = np.zeros(count)
     for depth, key in enumerate(keys[::-1], 1):
         order = np.argsort(cells + np.arctan(key) / 4)
         cells[order] = np.arange(count) * bins**depth // count

@@ -15,9 +15,13 @@ from scipy.spatial.distance import cdist
 from bayesev.core.arrays import Array
 from bayesev.region.places import Places
 
-_FIRST, _BLOCK = 128, 32  # places in the first block, which spans the region, and in any other
+# Places in the first block, which spans the region, and in any other.
+_FIRST = 128
+_BLOCK = 32
 _SPANNING = 16  # of the first block, on which every other depends
-_NEAREST, _NEAREST_KNOWN = 10, 24  # for each place: of the earlier ones, and of any with values
+# For each place: of the earlier ones, and of any with values.
+_NEAREST = 10
+_NEAREST_KNOWN = 24
 _RECENT = 4096  # earlier places among which to look, as the order keeps neighbours together
 
 
@@ -42,7 +46,8 @@ def clumps(places: Places, rows: Array, size: int) -> list[Array]:
 
 def _spread_out(points: Array, count: int) -> Array:
     """Choose points one by one, each as far as possible from those before."""
-    chosen, gaps = [], np.full(len(points), np.inf)
+    chosen = []
+    gaps = np.full(len(points), np.inf)
     for _ in range(min(count, len(points))):
         chosen.append(best := int(gaps.argmax()))
         gaps = np.minimum(gaps, cdist(points[[best]], points)[0])
@@ -63,13 +68,16 @@ def blocks(places: Places, known: int = 0) -> Iterator[Block]:
         rows = np.r_[given, own].astype(int)
         return Block(rows, len(given), places.distances(rows))
 
-    points, nothing = places.points, np.empty(0, int)
+    points = places.points
+    nothing = np.empty(0, int)
     placed = np.flatnonzero(places.is_placed)
     if known:
-        base, nearest = placed[placed < known], _NEAREST_KNOWN
+        base = placed[placed < known]
+        nearest = _NEAREST_KNOWN
         spanning = base[_spread_out(points[base], _SPANNING)]
     else:
-        base, nearest = placed[_spread_out(points[placed], _FIRST)], _NEAREST // 2
+        base = placed[_spread_out(points[placed], _FIRST)]
+        nearest = _NEAREST // 2
         spanning = base[:_SPANNING]
         if len(base):
             yield block(nothing, base)
@@ -84,7 +92,8 @@ def blocks(places: Places, known: int = 0) -> Iterator[Block]:
 
 def conditional(block: Block, covariance: Array) -> tuple[Array, Array]:
     """Return the weights of the given values in the block's mean, and its covariance's root."""
-    root, given = cholesky(covariance, lower=True, check_finite=False), block.given
+    root = cholesky(covariance, lower=True, check_finite=False)
+    given = block.given
     weights = solve_triangular(
         root[:given, :given], root[given:, :given].T, lower=True, trans="T", check_finite=False
     )

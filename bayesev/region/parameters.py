@@ -100,7 +100,8 @@ class Parameters:
         """Return the same regression, with its covariates centred further on by `offsets`."""
         if not self.slopes:
             return rows
-        shifts, moved = self._shifts(rows, offsets), rows.copy()
+        shifts = self._shifts(rows, offsets)
+        moved = rows.copy()
         moved[:SLOPES] = Law(*rows[:SLOPES]).shifted(shifts)[:SLOPES]
         moved[self.rows_of("location")] *= np.exp(shifts.get("proportional", 0.0))
         return moved
@@ -204,7 +205,8 @@ def chance_of_record(data: Observations, designs: Mapping[str, Design], draws: A
     `draws` has rows of mu, tau, xi and the slopes. The expected number of events beyond all the
     levels that were watched has a Gamma distribution, whose shape is the number of exact values.
     """
-    data, draws = data.simplified(), draws[:, :DRAWS]
+    data = data.simplified()
+    draws = draws[:, :DRAWS]
     law = law_at(draws, data, designs, {part: each.centred for part, each in designs.items()})
     law = law._replace(floor=-np.inf)
     rates = -law.log_within(data.shown(data.upper))

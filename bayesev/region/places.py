@@ -110,7 +110,8 @@ def rows_for(table: pd.DataFrame | None, names: Sequence[Any], what: str) -> pd.
 def require_on_the_globe(coordinates: pd.DataFrame) -> None:
     if "lon" not in coordinates:
         return
-    lon, lat = coordinates["lon"], coordinates["lat"]
+    lon = coordinates["lon"]
+    lat = coordinates["lat"]
     if not (is_off := (lat.abs() > 90) | (lon < -180) | (lon > 360)).any():
         return
     is_swapped = (lon[is_off].abs() <= 90).all() and (lat[is_off].abs() <= 360).all()
@@ -129,7 +130,8 @@ def require_informative(descriptors: pd.DataFrame) -> None:
             f"{counted(descriptors.shape[1], 'descriptor')} need at least "
             f"{descriptors.shape[1] + _SPARE_SITES} sites, and there are {len(descriptors)}"
         )
-    names, values = [str(name) for name in descriptors], descriptors.to_numpy(float)
+    names = [str(name) for name in descriptors]
+    values = descriptors.to_numpy(float)
     for i, name in enumerate(names):
         if np.ptp(values[:, i]) <= 1e-13 * np.abs(values[:, i]).max():
             raise InputError(f"the descriptor {name!r} is the same at every site: leave it out")
@@ -139,7 +141,8 @@ def require_informative(descriptors: pd.DataFrame) -> None:
 
 def notes_on(places: Places) -> list[Note]:
     """Name the sites that have no place, and those that share one."""
-    notes, names = [], places.coordinates.index
+    notes = []
+    names = places.coordinates.index
     if places.has_coordinates and not places.is_placed.all():
         unplaced = list(names[~places.is_placed])
         text = f"No coordinates are given for {listing(unplaced)}, which so have no neighbours."

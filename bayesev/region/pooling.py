@@ -23,8 +23,12 @@ from bayesev.region.places import Places
 
 _LEAST_FREEDOM = 5
 # Each group of draws has its own variation of the fields, which few sites leave less certain.
-_FEWEST_GROUPS, _MOST_GROUPS, _SITES_TIMES_GROUPS = 16, 64, 4000
-_FEWEST_DRAWS, _TRIAL_DRAWS = 1024, 256  # from which a cavity is found: the last, and the earlier
+_FEWEST_GROUPS = 16
+_MOST_GROUPS = 64
+_SITES_TIMES_GROUPS = 4000
+# From which a cavity is found: the last, and the earlier.
+_FEWEST_DRAWS = 1024
+_TRIAL_DRAWS = 256
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,8 @@ def settle(network: Network, rng: np.random.Generator) -> tuple[Refitted, list[V
 
     Also return the typical variation of each pooled field.
     """
-    own, typical = network.first, list[Variation]()
+    own = network.first
+    typical = list[Variation]()
     standard = network.standard_errors(_TRIAL_DRAWS, rng)
     for _ in range(2):
         typical = [table.typical for table in network.variations(own, network.subsets[:1], typical)]
@@ -200,9 +205,11 @@ def _normal_draws(
     """Return at least `count` joint draws from the stand-ins, and the pooled fields' moments."""
     groups = int(np.clip(_SITES_TIMES_GROUPS / len(network.sites), _FEWEST_GROUPS, _MOST_GROUPS))
     groups = min(groups, count // 64) if network.places.width else _FEWEST_GROUPS
-    size, pooled = -(-count // groups), network.pooled
+    size = -(-count // groups)
+    pooled = network.pooled
     drawn = [table.draw(groups, size, rng) for table in tables]
-    draws, factors = network.standard_errors(groups * size, rng), network.factors(own)
+    draws = network.standard_errors(groups * size, rng)
+    factors = network.factors(own)
 
     def of_group(group: int, own_rng: np.random.Generator) -> tuple[Array, Normals, Array]:
         """Replace a group's errors by its draws; return its estimate, surprises, coefficients."""
@@ -241,7 +248,9 @@ def _regional_means(network: Network, draws: Array, intercepts: Array) -> Array:
 
     A smooth part of long range leaves the intercept vague, though the region itself is well known.
     """
-    parameters, pooled, on_a_map = network.parameters, network.pooled, network.places.width > 0
+    parameters = network.parameters
+    pooled = network.pooled
+    on_a_map = network.places.width > 0
     means = draws.mean(axis=0)[pooled] if on_a_map else intercepts.copy()
     for row in parameters.rows_of("location") if parameters.is_ratio else ():
         mu = np.exp(parameters.signs[MU] * draws[:, MU])
@@ -253,13 +262,17 @@ def _regional_means(network: Network, draws: Array, intercepts: Array) -> Array:
 
 VALIDATION = "validation"  # the tree's group
 _APART = 0.05  # the chance that any site of a sound region is named as not belonging
-_COMMON, _RARE = 2, 100  # years
+# Years.
+_COMMON = 2
+_RARE = 100
 _POOR_COVERAGE = 0.88
 
 
 def validate(network: Network, pooled: Pooled, names: dict[str, Array]) -> xr.Dataset:
     """The spreads and ranges of the fields are not refitted without each site."""
-    own, fields, surprises = pooled.stand_ins, network.pooled, pooled.surprises
+    own = pooled.stand_ins
+    fields = network.pooled
+    surprises = pooled.surprises
     # How all of a site's fields move with the pooled ones, by its own record.
     follows = own.cov[:, :, fields] @ np.linalg.inv(own.of(fields).cov)
     predicted = own.mean - (follows @ surprises.mean[..., None])[..., 0]
@@ -282,7 +295,8 @@ def validate(network: Network, pooled: Pooled, names: dict[str, Array]) -> xr.Da
         return np.einsum("sp,sp->s", along, surprises.mean) / np.sqrt(variance.clip(1e-300))
 
     sds = np.sqrt(np.einsum("sff->sf", surprises.cov)).clip(1e-150)
-    standard, correlations = surprises.mean / sds, surprises.cov / sds[:, None] / sds[..., None]
+    standard = surprises.mean / sds
+    correlations = surprises.cov / sds[:, None] / sds[..., None]
     squares = np.einsum("sp,spq,sq->s", standard, np.linalg.pinv(correlations), standard)
     own_records = [
         chance_of_record(site.target.data, site.target.designs, site.rows_of(draws[:, :DRAWS]))
@@ -295,7 +309,8 @@ def validate(network: Network, pooled: Pooled, names: dict[str, Array]) -> xr.Da
     }
     attrs = {"coverage_100": _covered(columns["left_out_z_100"])}
     if network.places.is_spatial:
-        recorded, expected = level(network.first.mean, _COMMON), level(predicted, _COMMON)
+        recorded = level(network.first.mean, _COMMON)
+        expected = level(predicted, _COMMON)
         columns |= {
             "own_median": recorded,
             "left_out_median": expected,

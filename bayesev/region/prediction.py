@@ -35,7 +35,9 @@ from bayesev.region.places import Places, far_from, require_on_the_globe, rows_f
 from bayesev.region.pooling import VALIDATION
 from bayesev.region.storage import site_draws
 
-_ROOMY, _FEWEST_DRAWS = 10_000_000, 1000  # places times draws, past which fewer draws are taken
+# Places times draws, past which fewer draws are taken.
+_ROOMY = 10_000_000
+_FEWEST_DRAWS = 1000
 _PRIOR_DRAWS = 4000  # at least, from which the moments of a prior are taken
 
 
@@ -114,7 +116,8 @@ class FittedRegion:
 
     def draw(self, places: Places, rng: np.random.Generator) -> Array:
         """Draw the fields at these places, jointly, as (place, field, draw)."""
-        spreads, known = trees.flat(self.posterior["field_spread"]).T, len(self.places)
+        spreads = trees.flat(self.posterior["field_spread"]).T
+        known = len(self.places)
         if len(places) * spreads.shape[1] > MAX_SITE_DRAWS:
             raise InputError(
                 f"places times draws is limited to {MAX_SITE_DRAWS:,}: predict at fewer places"
@@ -152,11 +155,14 @@ def predict(
     region: FittedRegion, places: Places, layout: xr.DataArray, rng: np.random.Generator
 ) -> xr.DataTree:
     """`layout` has the result's dims and coordinates, and is true where there is a place."""
-    fit, notes = region.fit, region.warnings_for(places)
+    fit = region.fit
+    notes = region.warnings_for(places)
     with one_thread():
-        fields, is_known = region.draw(places, rng), layout.values.ravel()
+        fields = region.draw(places, rng)
+        is_known = layout.values.ravel()
     if not is_known.all():
-        drawn, fields = fields, np.full((layout.size, *fields.shape[1:]), np.nan)
+        drawn = fields
+        fields = np.full((layout.size, *fields.shape[1:]), np.nan)
         fields[is_known] = drawn
     shape = region.posterior.sizes["chain"], region.posterior.sizes["draw"]
     flat = site_draws(fields, region.parameters, shape, "place")
@@ -198,7 +204,8 @@ def prior_at(region: FittedRegion, place: Places) -> ShapePrior:
             "add that site to the region"
         )
     region.warnings_for(place)
-    rng, count = np.random.default_rng(0), region.posterior["xi_mean"].size
+    rng = np.random.default_rng(0)
+    count = region.posterior["xi_mean"].size
     draws = np.hstack([region.draw(place, rng)[0] for _ in range(-(-_PRIOR_DRAWS // count))])
     normal = Gaussian(draws.mean(axis=1), np.cov(draws))
     return SitePrior(region.parameters, np.arange(len(draws)), normal).as_prior()
@@ -209,7 +216,8 @@ def prior_of_shape(fit: GEVFit) -> ShapePrior:
     posterior = trees.group(fit.tree, "posterior")
     if not fit.about.region or not {"xi_mean", "xi_spread"} <= set(posterior):
         raise InputError("this needs the result of fit_gev_region")
-    mean, spread = posterior["xi_mean"].values, posterior["xi_spread"]
+    mean = posterior["xi_mean"].values
+    spread = posterior["xi_spread"]
     if "descriptor_effect" in posterior:  # the site could be like any of the network's
         values = trees.group(fit.tree, "constant_data")["descriptor_values"]
         effects = xr.dot(posterior["descriptor_effect"].sel(field="xi"), values, dim="descriptor")
@@ -270,7 +278,8 @@ def _lacks_values(places: Places) -> np.ndarray:
 
 
 def _of_table(network: Places, table: pd.DataFrame) -> Places:
-    table, axes = table.rename(columns=str), list(network.coordinates)
+    table = table.rename(columns=str)
+    axes = list(network.coordinates)
     if not len(table):
         raise InputError("there are no places at which to predict")
     located = coordinates_in(table) if axes else table[[]]

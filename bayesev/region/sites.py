@@ -174,7 +174,8 @@ def _annual(data: Observations, covariate: str | None) -> tuple[Array, Array]:
     if data.kind != "peaks":
         gauged = ~data.is_historic & ~data.is_partial
         return years[gauged], values[gauged]
-    years, values = years[~data.is_historic], values[~data.is_historic]
+    years = years[~data.is_historic]
+    values = values[~data.is_historic]
     if data.covariates:  # each year then has a row at the threshold
         return years, values
     span = np.arange(years.min(), years.max() + 1)  # a year without a peak stayed under
@@ -210,7 +211,8 @@ def find_not_sites(table: pd.DataFrame, all_names: list[Any]) -> dict[Any, Input
         if name in table
     }
     table = table.drop(columns=list(mistakes))
-    values, runs = table.to_numpy(), dict[bytes, int]()
+    values = table.to_numpy()
+    runs = dict[bytes, int]()
     for column, name in enumerate(table.columns):
         if (twin := _twin(values, column, runs)) is not None:
             text = f"it repeats the values of {table.columns[twin]}, so one site would count twice"
@@ -241,21 +243,21 @@ def _named_as_summaries(names: list[Any]) -> list[Any]:
 
 def _summaries(table: pd.DataFrame) -> dict[Any, str]:
     """The columns whose values follow from the others', whatever they are called."""
-    values, present = table.to_numpy(), table.notna().to_numpy()
+    values = table.to_numpy()
+    present = table.notna().to_numpy()
     if values.shape[1] <= 3:  # too few to tell
         return {}
     filled = np.nan_to_num(values)
-    sums, counts = (
-        filled.sum(axis=1, keepdims=True) - filled,
-        present.sum(axis=1, keepdims=True) - 1,
-    )
+    sums = filled.sum(axis=1, keepdims=True) - filled
+    counts = present.sum(axis=1, keepdims=True) - 1
     with np.errstate(all="ignore"):
         candidates = {
             "the others' mean": sums / counts,
             "the others' sum": sums,
             "the number of the others": counts,
         }
-        tolerance, summaries = 0.1 * np.nanstd(values, axis=0), dict[Any, str]()
+        tolerance = 0.1 * np.nanstd(values, axis=0)
+        summaries = dict[Any, str]()
         for what, expected in candidates.items():
             matches = (np.abs(np.abs(values) - np.abs(expected)) <= tolerance) | ~present
             summaries |= dict.fromkeys(
@@ -267,7 +269,8 @@ def _summaries(table: pd.DataFrame) -> dict[Any, str]:
 
 def _twin(values: Array, column: int, runs: dict[bytes, int]) -> int | None:
     """An earlier column with the same values in nearly all the years that they share."""
-    mine, rows = values[:, column], np.flatnonzero(~np.isnan(values[:, column]))
+    mine = values[:, column]
+    rows = np.flatnonzero(~np.isnan(values[:, column]))
     pairs = np.column_stack([rows, mine[rows]])
     keys = [pairs[i : i + _RUN].tobytes() for i in range(max(len(pairs) - _RUN + 1, 1))]
     for other in {runs[key] for key in keys if key in runs}:

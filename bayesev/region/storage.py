@@ -38,12 +38,15 @@ def as_tree(
     network: Network, pooled: Pooled, dim: str, shape: tuple[int, int], metadata: Metadata
 ) -> xr.DataTree:
     """`metadata` is what holds for all the sites, with the notes so far. The draws are used up."""
-    sites, places = [site.target.data for site in network.sites], network.places
-    parameters, index = network.parameters, places.coordinates.index
+    sites = [site.target.data for site in network.sites]
+    places = network.places
+    parameters = network.parameters
+    index = places.coordinates.index
     names = {dim: index.to_numpy()}
     checks = pooling.validate(network, pooled, names)
     metadata = _shared_metadata(metadata, sites).adding(pooling.notes_from(checks, list(index)))
-    floors, seasons = {d.floor for d in sites}, {d.metadata.season for d in sites}
+    floors = {d.floor for d in sites}
+    seasons = {d.metadata.season for d in sites}
     about = Description(
         "gev",
         "exact",  # its draws are independent
@@ -110,14 +113,17 @@ def _by_part(
     """Split the slopes off the last axis, which starts at the field `first`."""
     arrays = {}
     for part, centres in with_slopes(parameters.centres).items():
-        start, dim = parameters.rows_of(part)[0] - first, f"{part}_covariate"
+        start = parameters.rows_of(part)[0] - first
+        dim = f"{part}_covariate"
         slopes = draws[..., start : start + len(centres)]
         arrays[f"{part}_{suffix}"] = xr.DataArray(slopes, {dim: list(centres)}, (*dims, dim))
     return arrays
 
 
 def _regional_draws(network: Network, pooled: Pooled, shape: tuple[int, int]) -> dict[str, Any]:
-    parameters, first, sample = network.parameters, network.pooled[0], trees.SAMPLE_DIMS
+    parameters = network.parameters
+    first = network.pooled[0]
+    sample = trees.SAMPLE_DIMS
     signs = parameters.signs[first:, None]
 
     def by_draw(values: Array) -> Array:
@@ -164,7 +170,8 @@ def _shared_covariates(sites: Sequence[Observations]) -> dict[str, pd.Series]:
 
 def _shared_metadata(shared: Metadata, sites: Sequence[Observations]) -> Metadata:
     """The quantity and the units that all the sites have, unless they were given for all."""
-    quantities, units = {d.metadata.quantity for d in sites}, [d.metadata.units for d in sites]
+    quantities = {d.metadata.quantity for d in sites}
+    units = [d.metadata.units for d in sites]
     known = sorted({each for each in units if each})
     is_alike = all(same_units(known[0], each) for each in known)
     mixed = (

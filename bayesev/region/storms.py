@@ -29,8 +29,12 @@ SKEW = 3  # the order that the error in xi mostly has
 _MAX_STABLE = 0.6  # its weight in the blend
 _LOST_YEARS = 1.5  # ranks of n years understate a correlation by about this over n
 _HIGHEST = 0.995  # of a fitted correlation, so that each site keeps some error of its own
-_REACHES, _POWERS = np.geomspace(0.005, 4, 25), (0.5, 1.0, 1.5)  # the first in network widths
-_NODES, _NODE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
+# The first in network widths.
+_REACHES = np.geomspace(0.005, 4, 25)
+_POWERS = (0.5, 1.0, 1.5)
+# Gauss-Hermite.
+_NODES = np.sqrt(3) * np.array([-1, 0, 1])
+_NODE_WEIGHTS = np.array([1, 4, 1]) / 6
 
 
 def of_order(r: Any, order: int) -> Any:
@@ -63,7 +67,8 @@ def normal_scores(values: Array, covariates: Mapping[str, Array] = {}) -> Array:
 
     They are 0 in the gaps.
     """
-    scores, trends = np.nan_to_num(_centred(ndtri(plotting_positions(values)))), list[Array]()
+    scores = np.nan_to_num(_centred(ndtri(plotting_positions(values))))
+    trends = list[Array]()
     for covariate in covariates.values():
         trend = np.nan_to_num(_centred(covariate))
         for earlier in trends:
@@ -76,7 +81,8 @@ def normal_scores(values: Array, covariates: Mapping[str, Array] = {}) -> Array:
 
 def mean_correlation(values: Array) -> tuple[float, float]:
     """Return that of two sites' scores in the years that they share, and the share of those."""
-    scores, present = normal_scores(values), (~np.isnan(values)).sum(axis=1)
+    scores = normal_scores(values)
+    present = (~np.isnan(values)).sum(axis=1)
     pairs = present @ (present - 1)
     r = (scores.sum(axis=1) ** 2 - (scores**2).sum(axis=1)).sum() / max(pairs, 1)
     return float(np.clip(r, 0, _HIGHEST)), float(pairs / present.sum() / max(len(scores.T) - 1, 1))
@@ -100,7 +106,8 @@ def fit_correlation(
     """Fit it by least squares to the pairs within each subset, weighted by their shared years."""
     from scipy.optimize import nnls  # slow to import
 
-    scores, present = normal_scores(values, covariates), 1.0 * ~np.isnan(values)
+    scores = normal_scores(values, covariates)
+    present = 1.0 * ~np.isnan(values)
     pairs = []
     for rows in subsets:
         upper = np.triu_indices(len(rows), 1)
@@ -119,7 +126,8 @@ def fit_correlation(
         np.bincount(bins, each)[weights > 0] / weights[weights > 0]
         for each in (sums, years * distances.clip(0, 1e3 * places.width))
     )
-    roots, trials = np.sqrt(weights[weights > 0]), []
+    roots = np.sqrt(weights[weights > 0])
+    trials = []
     for reach, power in product(places.width * _REACHES, _POWERS):
         decay = Correlation(0.0, 1.0, reach, power).at(apart)
         parts = nnls(roots[:, None] * np.column_stack([np.ones(len(r)), decay]), roots * r)[0]
@@ -201,7 +209,8 @@ class Storms:
         to_kinds = np.zeros((count, size, size))
         to_kinds[:, : size - SLOPES, SLOPES:] = np.eye(size - SLOPES)
         for field in range(SLOPES):
-            step, moved = 1e-4 * np.sqrt(covariances[:, field, field]), typical.copy()
+            step = 1e-4 * np.sqrt(covariances[:, field, field])
+            moved = typical.copy()
             moved[field] += step
             scores = ndtri(np.exp(law.logcdf(self.parameters.law(moved).variate(levels), 0, 1, 0)))
             to_kinds[:, size - SLOPES :, field] = (hermite @ (_NODES[:, None] - scores) / step).T
@@ -209,7 +218,9 @@ class Storms:
         return np.linalg.solve(to_kinds, np.linalg.cholesky(of_kinds))
 
 
-_TWIN, _FEWEST_SHARED = 0.99, 15  # the rank correlation of one gauge listed twice, and its years
+# The rank correlation of one gauge listed twice, and its years.
+_TWIN = 0.99
+_FEWEST_SHARED = 15
 _AT_ONCE = 256  # sites that are compared with all the others
 
 
@@ -219,13 +230,12 @@ def find_twins(values: Array) -> dict[int, int]:
     ranks = np.nan_to_num(plotting_positions(values) - 0.5).astype("float32")
     earlier = {}
     for start in range(0, values.shape[1], _AT_ONCE):
-        ours, ours_known = (
-            ranks[:, start : start + _AT_ONCE].T,
-            is_known[:, start : start + _AT_ONCE].T,
-        )
+        ours = ranks[:, start : start + _AT_ONCE].T
+        ours_known = is_known[:, start : start + _AT_ONCE].T
         with np.errstate(all="ignore"):
             shared = ours_known @ is_known
-            our_sums, their_sums = ours @ is_known, ours_known @ ranks
+            our_sums = ours @ is_known
+            their_sums = ours_known @ ranks
             covariance = ours @ ranks - our_sums * their_sums / shared
             variances = (ours**2 @ is_known - our_sums**2 / shared) * (
                 ours_known @ ranks**2 - their_sums**2 / shared

@@ -75,7 +75,8 @@ def looking_ahead(
     ends: Mapping[str, Array], climates: tuple[Climate, Climate], options: Options, units: Any
 ) -> list[str]:
     """If the other climate was given as a warmer or a later one, say what changes towards it."""
-    versus, at = options.versus, options.at or {"year": options.event_year}
+    versus = options.versus
+    at = options.at or {"year": options.event_year}
     if not isinstance(versus, Mapping):
         return []
     year = at.get("year") if isinstance(at, Mapping) else None
@@ -162,19 +163,23 @@ def compose(
 ) -> Page:
     """Put the attribution in front of the page of the present climate's levels."""
     present, past = climates_of(fit, options)
-    level, period = event_level(fit, options), options.event_period
-    now, then = present.values, past.values
+    level = event_level(fit, options)
+    period = options.event_period
+    now = present.values
+    then = past.values
     ratio = attribution.probability_ratio(fit, level, now, then, period)
     if others := ratio.dims[2:]:
         raise InputError(f"this page is of one place: name one {others[0]} in {option('at')}")
     is_relative = fit.has_record and has_a_zero(fit.observations)
-    event, draws = ratio["level"].to_numpy(), draws_of(ratio, is_relative)
+    event = ratio["level"].to_numpy()
+    draws = draws_of(ratio, is_relative)
     ends = {name: ends_of(each.values, options.ci_prob) for name, each in draws.items()}
     # Values of unknown units may be degrees, so only programs are given their per cent.
     shown = {
         name: each for name, each in ends.items() if fit.has_a_zero or name != "percent_change"
     }
-    here, there = present.phrase, past.phrase
+    here = present.phrase
+    there = past.phrase
     if np.isnan(ratio).mean() > 0.5:
         raise InputError(
             f"the fit takes {number(float(np.median(event)))} to be impossible in both climates: "
@@ -215,7 +220,8 @@ def compose(
     cells = {labels[name]: in_words(figure, "change" in name) for name, figure in shown.items()}
     table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
     rest = levels_page(fit, replace(options, at=now))
-    climates, marked = {present.label: now, past.label: then}, float(np.median(event))
+    climates = {present.label: now, past.label: then}
+    marked = float(np.median(event))
 
     def sections() -> dict[str, list[Item]]:
         from bayesev.plots.attribution import draw_against_covariate, draw_two_climates

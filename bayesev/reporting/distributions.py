@@ -17,7 +17,8 @@ from bayesev.reporting.page import Item, Options, Picture, with_units
 
 _MOST_VALUES = 2000  # beyond it, the comparison would take longer than the rest of the page
 # A distribution predicts worse if it loses by so many standard errors, and by so much in all.
-_ERRORS, _LOSS = 2.0, 4.0
+_ERRORS = 2.0
+_LOSS = 4.0
 
 
 def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
@@ -38,9 +39,11 @@ def _distributions(fit: GEVFit, options: Options) -> list[Item]:
         return []
     loss = table["elpd"].max() - table["elpd"]
     is_worse = (loss > _ERRORS * table["elpd_diff_se"]) & (loss > _LOSS)
-    credible, own = table["level"][~is_worse], table.loc["gev"]
+    credible = table["level"][~is_worse]
+    own = table.loc["gev"]
     matters = not credible.between(own["lower"], own["upper"]).all()
-    width, units = own["upper"] - own["lower"], fit.about.units
+    width = own["upper"] - own["lower"]
+    units = fit.about.units
     span = with_units(f"{number(credible.min(), width)} to {number(credible.max(), width)}", units)
     name = f"{options.main_period:g}-{fit.about.block} level"
     text = (

@@ -106,7 +106,9 @@ def _comparison(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
     """Set the levels from the events beside those from the annual extremes."""
     if options.at or (annual := fit.annual) is None:
         return {}
-    probabilities, rows, name = tails(options.ci_prob), {}, f"Annual {fit.about.direction} alone"
+    probabilities = tails(options.ci_prob)
+    rows = {}
+    name = f"Annual {fit.about.direction} alone"
     for period in events.PERIODS:
         fitted = quantiles(risk.return_level(fit, period).to_numpy(), probabilities)
         if fit.about.kind != "blocks":

@@ -47,9 +47,11 @@ def compose(fit: GEVFit, asked: Options) -> Page:
         from bayesev.reporting import populations
 
         return populations.compose(fit, asked)
-    record, about = fit.observations, fit.about
+    record = fit.observations
+    about = fit.about
     options = events.usable(fit, replace(asked, at=fit.latest(asked.at)))
-    main, probabilities = options.main_period, tails(options.ci_prob)
+    main = options.main_period
+    probabilities = tails(options.ci_prob)
     check = normality.run(fit.tree, [main], options)
     found = Levels.of(fit, options)
     levels = found.ends
@@ -141,7 +143,8 @@ def _with_trend(fit: GEVFit, period: float) -> WithTrend | None:
 
 def _basis(fit: GEVFit) -> str:
     """Describe the data that the answer comes from, to follow "from"."""
-    record, about = fit.observations, fit.about
+    record = fit.observations
+    about = fit.about
     is_gauged = ~record.is_historic & ~(record.is_partial & record.under)
     kind = {"year": "annual", "month": "monthly"}.get(about.block, about.block)
     text = f"{is_gauged.sum():,} {'seasonal' if about.season else kind} {record.direction}"
@@ -150,10 +153,8 @@ def _basis(fit: GEVFit) -> str:
         text += (
             f", in the years {record.years[is_gauged].min():g} to {record.years[is_gauged].max():g}"
         )
-    floods, censored = (
-        np.sum(record.is_historic & ~record.under),
-        np.sum(record.is_historic & record.under),
-    )
+    floods = np.sum(record.is_historic & ~record.under)
+    censored = np.sum(record.is_historic & record.under)
     censored += record.thresholds.whole.blocks[
         record.thresholds.whole.levels > record.threshold
     ].sum()

@@ -43,10 +43,8 @@ class Levels:
 
     @classmethod
     def of(cls, fit: GEVFit, options: Options) -> Self:
-        periods, probabilities = (
-            np.unique(risk.checked_periods(options.periods)),
-            tails(options.ci_prob),
-        )
+        periods = np.unique(risk.checked_periods(options.periods))
+        probabilities = tails(options.ci_prob)
         draws = trees.flat(risk.checked_level(fit, periods, options.at))
         if asked := fit.question_of_floor(draws[None], probabilities[0]):
             raise InputError(asked)
@@ -59,7 +57,9 @@ class Levels:
 
     def answer(self, basis: str) -> list[str]:
         """Return the opening sentences. `basis` describes the data, and can follow "from"."""
-        about, options, main = self.fit.about, self.options, self.options.main_period
+        about = self.fit.about
+        options = self.options
+        main = self.options.main_period
         season = f" for {months_in_words(about.season)}" if about.season else ""
         best = with_units(estimate(*self.ends[main]), about.units)
         return [
@@ -119,7 +119,8 @@ def _nickname(fit: GEVFit, period: float) -> str:
 def design_life(fit: GEVFit, options: Options) -> list[Item]:
     """Tabulate the levels that are passed with given chances over each design life."""
     chances = np.array([0.5, 0.1, 0.05])
-    first, rows = levels.covariates_ahead(fit, 1, options.at), {}
+    first = levels.covariates_ahead(fit, 1, options.at)
+    rows = {}
     # A trend gives each draw a GEV for every year, and the table's few digits need fewer draws.
     some = fit.with_at_most(_DRAWS_WITH_A_TREND) if any(map(np.ndim, first.values())) else fit
     for years in DESIGN_LIVES:

@@ -30,12 +30,14 @@ _MOST_NAMED = 3  # covariates, to tell which row is meant
 
 def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows | None) -> Page:
     """Make the page of a model that has several GEVs. `rows` are its observed values, if known."""
-    periods, main = np.unique(risk.checked_periods(options.periods)), options.main_period
+    periods = np.unique(risk.checked_periods(options.periods))
+    main = options.main_period
     check = normality.run(tree, [main], replace(options, at=None))
     numbers = pd.concat(_levels(fit, periods, options) for fit in fits)
     of_main = numbers.xs(f"{main:.10g}", level="period")
     ends = {label: estimate(*row.iloc[:3]) for label, row in of_main.iterrows()}
-    lowest, highest = of_main["median"].idxmin(), of_main["median"].idxmax()
+    lowest = of_main["median"].idxmin()
+    highest = of_main["median"].idxmax()
     dims = dict.fromkeys(dim for fit in fits for dim in fit.varies_over if not options.at)
     # A regression has a GEV for each observed value, which a picture shows better than a table.
     is_by_value = rows is not None and len(ends) >= rows.data["y"].size
@@ -90,7 +92,8 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows 
 
 def _levels(fit: GEVFit, periods: Array, options: Options) -> pd.DataFrame:
     """Return a row for each GEV and period."""
-    to_design_by, columns = predictive_level(fit, periods, options.at), []
+    to_design_by = predictive_level(fit, periods, options.at)
+    columns = []
     for period in periods:
         draws = risk.return_level(fit, period, options.at)
         ends = quantiles(trees.flat(draws), tails(options.ci_prob), axis=0).reshape(3, -1)
@@ -181,14 +184,16 @@ def level_pictures(rows: Rows, options: Options) -> list[Item]:
     """Return the levels against time or, if there is none, against the first covariate."""
     from bayesev.plots.residuals import draw_levels
 
-    periods, name = sorted({2.0, options.main_period}), rows.axis()[0]
+    periods = sorted({2.0, options.main_period})
+    name = rows.axis()[0]
     caption = f"The levels of each observed value against {name}, with the record."
     return [Picture(lambda: draw_levels(rows, periods, options.ci_prob), caption)]
 
 
 def of_peaks(tree: xr.DataTree, rows: Rows, options: Options) -> Page:
     """Make the page of a GPD model, which has no yearly rate and so no return levels."""
-    check, period = normality.run(tree, [], options), options.main_period
+    check = normality.run(tree, [], options)
+    period = options.main_period
     ends = quantiles(rows.levels(period), tails(options.ci_prob), axis=0).T
     low, high = (estimate(*ends[pick(ends[:, 1])]) for pick in (np.argmin, np.argmax))
     answer = [
@@ -205,5 +210,6 @@ def of_peaks(tree: xr.DataTree, rows: Rows, options: Options) -> Page:
         parts["Method"] = [normality.method(tree)]
         return parts | normality.last_part(tree, check)
 
-    notes, title = [*normality.warnings(check), *describe(tree).notes], options.title or "Peaks"
+    notes = [*normality.warnings(check), *describe(tree).notes]
+    title = options.title or "Peaks"
     return Page(title, answer, notes, pd.DataFrame(), normality.figures(check), sections, numbers)

@@ -191,7 +191,11 @@ def title_of(subject: str, about: Description) -> str:
 #
 # A page has one for each site, and matplotlib would take a minute over a thousand.
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 42, 196, 6, 124  # within the template's view of 200 by 140
+# Within the template's view of 200 by 140.
+_LEFT = 42
+_RIGHT = 196
+_TOP = 6
+_BOTTOM = 124
 _PERIODS = 2, 10, 100, 500
 _VARIATES = -1.0, 6.7  # at the left and the right edge
 _MOST_DOTS = 150
@@ -218,10 +222,12 @@ class Charts:
 def chart(title: str, variates: Array, band: Array, record_variates: Array, record: Array) -> Chart:
     """Draw a band of levels against the Gumbel variate, with the record as dots."""
     essential = np.r_[band[1], record]
-    low, high = essential.min(), essential.max()
+    low = essential.min()
+    high = essential.max()
     # A wide band would flatten the curve, so it may run off the edge.
     margin = (high - low) / 2 or 1.0
-    low, high = max(band.min(initial=low), low - margin), min(band.max(initial=high), high + margin)
+    low = max(band.min(initial=low), low - margin)
+    high = min(band.max(initial=high), high + margin)
     high = high if high > low else low + 1
 
     def across(values: Any) -> Array:
@@ -234,7 +240,8 @@ def chart(title: str, variates: Array, band: Array, record_variates: Array, reco
         return "".join(map(step.format, across(x), up(y)))
 
     levels = _ticks(low, high)
-    columns, rows = across(period_variate(_PERIODS)).astype(int), up(levels).astype(int)
+    columns = across(period_variate(_PERIODS)).astype(int)
+    rows = up(levels).astype(int)
     lines = [f"M{x} {_TOP}V{_BOTTOM}" for x in columns] + [f"M{_LEFT} {y}H{_RIGHT}" for y in rows]
     return Chart(
         title,

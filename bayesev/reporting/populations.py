@@ -26,8 +26,11 @@ _METHOD = [
 def compose(fit: GEVFit, asked: Options) -> Page:
     assert isinstance(fit, CombinedFit)
     options = replace(asked, at=fit.latest(asked.at))
-    found, about, members = Levels.of(fit, options), fit.about, fit.members
-    periods, main = np.array(list(found.ends)), options.main_period
+    found = Levels.of(fit, options)
+    about = fit.about
+    members = fit.members
+    periods = np.array(list(found.ends))
+    main = options.main_period
     parts = dict(zip(members, fit.law(options.at).parts))
     alone = {
         name: quantiles(trees.flat(risk.levels_of(law, periods)), tails(options.ci_prob), 0).T

@@ -118,7 +118,8 @@ def build_report(
     >>> round(bev.build_report(idata).figures["return_levels"]["100"]["median"], 1)
     4.7
     """
-    question, is_renamed = Question(**asked), bool(station or quantity or units)
+    question = Question(**asked)
+    is_renamed = bool(station or quantity or units)
     if isinstance(idata, xr.Dataset):
         from bayesev.reporting import grid
 

@@ -58,7 +58,8 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         for name in ("beta", "h")
         if name in summary
     ]
-    usual, colours = summaries.of_fit(tree, options.ci_prob), colour_names(tree)
+    usual = summaries.of_fit(tree, options.ci_prob)
+    colours = colour_names(tree)
     lead, usual_table = leading(usual, colours[model.field_colour], options.share)
     answer = [
         *lead,
@@ -155,7 +156,8 @@ def _meaning(tree: xr.DataTree, each: bool) -> str:
     return f"beta is the units' pull on each other, and h the outside pull towards {favoured}."
 
 
-_FAILS, _DOUBTFUL = 0.01, 0.1
+_FAILS = 0.01
+_DOUBTFUL = 0.1
 
 
 def leading(table: pd.DataFrame, favoured: str, share: str) -> tuple[list[str], pd.DataFrame]:
@@ -253,13 +255,12 @@ _NO_RIVALS = (
 def compose_regression(
     tree: xr.DataTree, model: Any, var_name: str | None, options: Options
 ) -> Page:
-    fitted, check = (
-        spin_regression(tree, model, var_name),
-        normality.run(tree, [], replace(options, at=None)),
-    )
+    fitted = spin_regression(tree, model, var_name)
+    check = normality.run(tree, [], replace(options, at=None))
     title = "Curie-Weiss" if fitted.model.field_colour else "Potts"
     names = fitted.names if title == "Potts" else ["failures", "successes"]
-    usual, rivals = fitted.summary(options.ci_prob), fitted.comparison(title)
+    usual = fitted.summary(options.ci_prob)
+    rivals = fitted.comparison(title)
     lead, usual_table = leading(usual, names[1], options.share)
     by_colour = of_each_colour(*counts_and_replicas(tree, model, var_name))
     fit_sentence, fit_warnings, predictive = check_of_fit(by_colour, names)

@@ -36,7 +36,8 @@ _METHOD = [
 
 def compose(table: pd.DataFrame, options: Options) -> Page:
     require_synthesis(table)
-    about, question = Description(**table.attrs["about"]), table.attrs["question"]
+    about = Description(**table.attrs["about"])
+    question = table.attrs["question"]
     keys = [
         key for key in ("intensity_change", "percent_change", "probability_ratio") if key in table
     ]
@@ -53,12 +54,14 @@ def compose(table: pd.DataFrame, options: Options) -> Page:
             return f"{words(row, 'percent_change')} per cent"
         return with_units(words(row, "intensity_change"), about.units)
 
-    change, observed = question["change"], len(table.attrs["observed"])
+    change = question["change"]
+    observed = len(table.attrs["observed"])
     other = (
         f"a climate with {table.attrs['covariate']} {abs(change):g} "
         f"{'higher' if change > 0 else 'lower'}"
     )
-    share, event = f"{100 * question['ci_prob']:g}%", f"{question['period']:g}-year event"
+    share = f"{100 * question['ci_prob']:g}%"
+    event = f"{question['period']:g}-year event"
     lead = f"Against {other}, a {event} in the climate of {question['year']} has changed"
     lead = f"In {other} than in {question['year']}, a {event} changes" if change > 0 else lead
     answer = [

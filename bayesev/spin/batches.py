@@ -18,8 +18,11 @@ def group_rows(rows: Array, most: int) -> tuple[Array, Array]:
     count = len(rows)
     # `slots` holds the latest row of each group, by linear probing. `following` links a row to the
     # next of its group.
-    bits, slots = rows.view(np.int64), np.full(2 * count + 1, -1)
-    following, firsts, groups = np.full(count, -1), np.empty(count, np.int64), 0
+    bits = rows.view(np.int64)
+    slots = np.full(2 * count + 1, -1)
+    following = np.full(count, -1)
+    firsts = np.empty(count, np.int64)
+    groups = 0
     for i in range(count):
         if rows[i, 0] > most:
             raise ValueError("n is past bayesev's limit: 1e8 for Curie-Weiss, 2e7 / q for Potts")
@@ -40,11 +43,15 @@ def group_rows(rows: Array, most: int) -> tuple[Array, Array]:
             firsts[groups] = i
             groups += 1
         slots[slot] = i
-    order, starts = np.empty(count, np.int64), np.zeros(groups + 1, np.int64)
+    order = np.empty(count, np.int64)
+    starts = np.zeros(groups + 1, np.int64)
     for group in range(groups):
-        i, place = firsts[group], starts[group]
+        i = firsts[group]
+        place = starts[group]
         while i >= 0:
-            order[place], place, i = i, place + 1, following[i]
+            order[place] = i
+            place = place + 1
+            i = following[i]
         starts[group + 1] = place
     return order, starts
 
@@ -94,7 +101,8 @@ def _require_drawable(row: Array) -> None:
 
 @allocating_kernel
 def curie_weiss_counts(rows: Array, uniforms: Array, p: int) -> Array:
-    out, (places, starts) = np.zeros((len(rows), 2), np.int64), group_rows(rows, MAX_SPINS)
+    out = np.zeros((len(rows), 2), np.int64)
+    (places, starts) = group_rows(rows, MAX_SPINS)
     for group in range(len(starts) - 1):
         _require_drawable(rows[places[starts[group]]])
         chosen = places[starts[group] : starts[group + 1]]
@@ -105,10 +113,8 @@ def curie_weiss_counts(rows: Array, uniforms: Array, p: int) -> Array:
 @allocating_kernel
 def potts_counts(rows: Array, uniforms: Array, p: int) -> Array:
     q = rows.shape[1] - 2
-    out, (places, starts) = (
-        np.zeros((len(rows), q), np.int64),
-        group_rows(rows, MAX_POTTS_WORK // q),
-    )
+    out = np.zeros((len(rows), q), np.int64)
+    (places, starts) = group_rows(rows, MAX_POTTS_WORK // q)
     for group in range(len(starts) - 1):
         _require_drawable(rows[places[starts[group]]])
         chosen = places[starts[group] : starts[group + 1]]

@@ -16,7 +16,8 @@ from bayesev.core.formatting import plain
 from bayesev.data.alignment import aligned, labels_of
 from bayesev.io.frames import as_pandas
 
-MAX_P, MAX_Q = 50, 50
+MAX_P = 50
+MAX_Q = 50
 MAX_SPINS = 100_000_000
 MAX_POTTS_WORK = 20_000_000  # n times q
 MAX_UNITS = 1e12  # in all groups: beyond it, rounding blurs the likelihood's maximum
@@ -70,7 +71,8 @@ def fields_by_colour(counts: Any, h: Any) -> Any:
 
 def from_successes(k: Any, n: Any) -> Array:
     """Convert k successes among n to counts of (minus, plus) along the last axis."""
-    k, n = whole_numbers(k, "k"), whole_numbers(n, "n")
+    k = whole_numbers(k, "k")
+    n = whole_numbers(n, "n")
     if n.ndim and k.ndim and n.shape != k.shape:
         raise InputError(f"k has {k.size} values but n has {n.size}")
     k, n = np.broadcast_arrays(k, n)

@@ -31,7 +31,8 @@ def _terms(start: int, n: int, p: int, beta: float, h: float, out: Array) -> Non
         for i in range(len(out)):
             out[i] = _term(start + i, n, p, beta, h)
         return
-    size, log_n = float(n), math.log(n)
+    size = float(n)
+    log_n = math.log(n)
     for i in range(len(out)):
         k = start + float(np.int32(i))
         m = (2 * k - size) / size
@@ -56,21 +57,25 @@ def law(n: int, p: int, beta: float, h: float, low: int, high: int) -> tuple[flo
         reach = max(abs(2 * start - n), abs(2 * stop - n)) / n
         bend = abs(beta) * p * (p - 1) * power(reach, p - 2) * step * step / (2 * n)
         ceilings[cell] = max(left, right) + bend + bulge(start, step) + bulge(n - stop, step)
-        best, left = max(best, right), right
+        best = max(best, right)
+        left = right
     # n terms under this add up to less than exp(-37) of the largest, a double's precision.
     floor = best - 37 - math.log(n) - 1e-15 * abs(best) if step > 1 else NOTHING
 
     size = 0
     for cell in range(cells):
         size += step * (ceilings[cell] >= floor)
-    counts, weights, size = np.empty(size, np.int64), np.empty(size), 0
+    counts = np.empty(size, np.int64)
+    weights = np.empty(size)
+    size = 0
     for cell in range(cells):
         if ceilings[cell] >= floor:
             start = low + cell * step
             width = min(step, high + 1 - start)
             _terms(start, n, p, beta, h, weights[size : size + width])
             for k in range(start, start + width):
-                counts[size], best = k, max(best, weights[size])
+                counts[size] = k
+                best = max(best, weights[size])
                 size += 1
     total = 0.0
     for i in range(size):
@@ -87,18 +92,25 @@ def normalizer(row: Array, p: int, order: int, gradient: Array, hessian: Array) 
 
     `gradient` and `hessian` are overwritten with its derivatives in (beta, h), up to `order`.
     """
-    n, low, high = int(row[0]), int(row[3]), int(row[4])
+    n = int(row[0])
+    low = int(row[3])
+    high = int(row[4])
     if not (n >= 1 and 0 <= low <= high <= n and abs(row[1]) + abs(row[2]) < LARGEST):
         return 0.0 if n == 0 else np.nan
     value, counts, weights = law(n, p, row[1], row[2], low, high)
     means = (0.0, 0.0)
     # The first pass gives the statistics' means, and the second their covariance about those.
     for moment in range(order):
-        first, second, squares = 0.0, 0.0, (0.0, 0.0, 0.0)
+        first = 0.0
+        second = 0.0
+        squares = (0.0, 0.0, 0.0)
         for i in range(len(counts)):
             m = float(np.int32(2 * counts[i] - n)) / n
-            a, b, weight = n * power(m, p) - means[0], n * m - means[1], weights[i]
-            first, second = first + weight * a, second + weight * b
+            a = n * power(m, p) - means[0]
+            b = n * m - means[1]
+            weight = weights[i]
+            first = first + weight * a
+            second = second + weight * b
             squares = (
                 squares[0] + weight * a * a,
                 squares[1] + weight * a * b,
@@ -122,4 +134,5 @@ def draw(row: Array, p: int, uniforms: Array, chosen: Array, out: Array) -> None
             running[i] += running[i - 1]
         for i in chosen:
             k = counts[np.searchsorted(running[:-1], uniforms[i, 0] * running[-1], side="right")]
-            out[i, 0], out[i, 1] = n - k, k
+            out[i, 0] = n - k
+            out[i, 1] = k

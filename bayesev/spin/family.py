@@ -75,14 +75,16 @@ class Family(ABC):
 
     def row(self, n: Any, beta: Any, h: Any) -> Array:
         """Check the parameters, and return them as the one array that the kernels take."""
-        coupling, field = as_floats(beta, "beta"), as_floats(h, "h")
+        coupling = as_floats(beta, "beta")
+        field = as_floats(h, "h")
         if coupling.ndim or not np.all(np.abs(coupling) + np.abs(field) < LARGEST / 100):
             raise InputError(f"beta and h must be finite numbers, not {beta} and {h}")
         return self._row(self.read_size(n), float(coupling), field)
 
     def evaluate(self, row: Array, order: int, dimension: int = 2) -> tuple[float, Array, Array]:
         """log Z and its derivatives up to `order`, at a row that has been checked."""
-        gradient, hessian = np.zeros(dimension), np.zeros((dimension, dimension))
+        gradient = np.zeros(dimension)
+        hessian = np.zeros((dimension, dimension))
         return self._kernels.normalizer(row, self.p, order, gradient, hessian), gradient, hessian
 
     def log_partition(self, n: int, beta: float, h: Any) -> float:
@@ -118,7 +120,8 @@ class Family(ABC):
         """
         array = self.read_counts(counts)
         h = checks.fields_by_colour(counts, h)
-        n, statistics = array.sum(axis=-1), self.statistics(array)
+        n = array.sum(axis=-1)
+        statistics = self.statistics(array)
         sizes, where = np.unique(n, return_inverse=True)
         logs = np.array([self.log_partition(size, beta, h) if size else 0 for size in sizes])
         field = array @ np.asarray(h) if np.ndim(h) else n * h * statistics[..., 1]
@@ -153,23 +156,20 @@ class Family(ABC):
         They are exact, unless a Potts model has too many count vectors to enumerate. Then they come
         from draws with a fixed seed.
         """
-        row, slack = self.row(n, beta, h), 4e-15 * abs(value)
+        row = self.row(n, beta, h)
+        slack = 4e-15 * abs(value)
         if which == 1 or self.q == 2:
             counts, weights = self.law(row)
             shares = np.zeros((len(counts), 2))
-            shares[:, self.field_colour], shares[:, 1 - self.field_colour] = (
-                counts / n,
-                (n - counts) / n,
-            )
+            shares[:, self.field_colour] = counts / n
+            shares[:, 1 - self.field_colour] = (n - counts) / n
         elif (
             min(comb(n + self.q - 1, self.q - 1), (36 * n) ** ((self.q - 1) / 2)) <= MAX_ENUMERATED
         ):
             return potts_sum.power_sum_tails(row, self.p, value - slack, value + slack)
         else:
-            shares, weights = (
-                self.rvs(n, beta, h, SIMULATED, 0) / n,
-                np.full(SIMULATED, 1 / SIMULATED),
-            )
+            shares = self.rvs(n, beta, h, SIMULATED, 0) / n
+            weights = np.full(SIMULATED, 1 / SIMULATED)
         statistic = self.statistics_of_shares(shares)[:, which]
         return float(weights @ (statistic <= value + slack)), float(
             weights @ (statistic >= value - slack)
@@ -190,7 +190,8 @@ class Family(ABC):
         >>> bev.CurieWeissModel(2).to_counts(["yes", "no", "yes"], states=["no", "yes"])
         array([1, 2])
         """
-        states, array = self._read_states(states), np.atleast_1d(np.asarray(units, dtype=object))
+        states = self._read_states(states)
+        array = np.atleast_1d(np.asarray(units, dtype=object))
         codes = pd.Index(states, dtype=object).get_indexer(array.ravel()).reshape(array.shape)
         if (codes < 0).any():
             raise InputError(f"{array[codes < 0][0]!r} is none of {listing(states)}: give states=")
@@ -240,7 +241,10 @@ class Family(ABC):
 @dataclass(frozen=True)
 class CurieWeissFamily(Family):
     p: int = 2
-    q, field_colour, max_size, _kernels = 2, 1, checks.MAX_SPINS, curie_weiss_sum
+    q = 2
+    field_colour = 1
+    max_size = checks.MAX_SPINS
+    _kernels = curie_weiss_sum
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "p", checks.whole_number(self.p, "p", checks.MAX_P))
@@ -286,7 +290,8 @@ class CurieWeissFamily(Family):
 class PottsFamily(Family):
     p: int
     q: int
-    field_colour, _kernels = 0, potts_sum
+    field_colour = 0
+    _kernels = potts_sum
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "p", checks.whole_number(self.p, "p", checks.MAX_P))
@@ -301,7 +306,9 @@ class PottsFamily(Family):
         if h.shape not in ((), (self.q,)):
             raise InputError(f"h is one field, on the first colour, or {self.q}, one for each")
         row = np.zeros(2 + self.q)
-        row[0], row[1], row[2 : 2 + h.size] = n, beta, h
+        row[0] = n
+        row[1] = beta
+        row[2 : 2 + h.size] = h
         return row
 
     def law(self, row: Array) -> tuple[Array, Array]:

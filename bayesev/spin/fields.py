@@ -26,7 +26,9 @@ from bayesev.spin.model import PottsModel
 from bayesev.spin.result import data_groups, description_of
 
 _WIDE = 10.0  # the prior's standard deviation of beta, and of each field about their mean
-_MOST_EFFECTIVE, _BUDGET, _OWN_DRAWS = 10_000, 200_000, 600
+_MOST_EFFECTIVE = 10_000
+_BUDGET = 200_000
+_OWN_DRAWS = 600
 _TOLERANCE = 1e-3  # of the log density, where a few sizes of group stand for all
 PRIOR = (
     "beta, and each field about the mean of them all, has a normal prior with a standard "
@@ -62,7 +64,8 @@ class Density:
 
     def _whole(self, points: Array) -> Array:
         whole = np.zeros((len(points), 1 + self.model.q))
-        whole[:, 0], whole[:, self._free] = self.beta or 0.0, points
+        whole[:, 0] = self.beta or 0.0
+        whole[:, self._free] = points
         return whole
 
     def _rows(self, whole: Array) -> Array:
@@ -70,10 +73,8 @@ class Density:
         return rows.rows_of(self.model, self.rule[0], whole[:, :1], whole[:, None, 1:])
 
     def __call__(self, points: Array) -> Array:
-        whole, constant = (
-            self._whole(points),
-            self.groups.weights @ log_multiplicity(self.groups.counts),
-        )
+        whole = self._whole(points)
+        constant = self.groups.weights @ log_multiplicity(self.groups.counts)
         logs = rows.log_normalizers(self.model, self._rows(whole)) @ self.rule[1]
         loglik = constant + whole @ self._totals - logs
         return loglik + self.prior.logpdf(points)
@@ -149,7 +150,8 @@ def fit_fields(
     # The colours are sampled in an order of their own, so that the columns' changes no draw.
     order = np.lexsort([*groups.counts, groups.weights @ groups.counts])
     exact = Density(model, replace(groups, counts=groups.counts[:, order]), beta, groups.by_size)
-    (density, q), count = _quick_density(exact), shape[0] * shape[1]
+    (density, q) = _quick_density(exact)
+    count = shape[0] * shape[1]
 
     def shortfall(sample: Weighted) -> float:
         return 1.5 * min(count, _MOST_EFFECTIVE) / sample.effective
@@ -169,7 +171,8 @@ def fit_fields(
     fields = np.eye(model.q, model.q - 1)[np.argsort(order)]
     to_user = np.eye(len(q.mean))
     to_user[first:, first:] = fields[:-1] - fields[-1]
-    draws, labels = points @ to_user.T, [*["beta"][:first], *(f"h[{name}]" for name in names[:-1])]
+    draws = points @ to_user.T
+    labels = [*["beta"][:first], *(f"h[{name}]" for name in names[:-1])]
     variables = dict(zip(labels[:first], draws.T)) | {"h": draws[:, first:]}
     low, high = q.curvature_range(lambda point: density.slope_and_information(point)[1])
     laplace = trees.laplace_group(

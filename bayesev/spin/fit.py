@@ -90,9 +90,11 @@ def fit_curie_weiss(
             "k looks like (minus, plus): give the second alone or, for two groups, n twice"
         )
     reference, name = (n, "n") if labels_of(k) is None else (k, "k")
-    n, weights = in_order_of(k, n, "n", "k"), in_order_of(reference, weights, "weights", name)
+    n = in_order_of(k, n, "n", "k")
+    weights = in_order_of(reference, weights, "weights", name)
     groups = model.read_groups(from_successes(k, n), weights)
-    shape, rng = trees.sample_shape(chains, draws), np.random.default_rng(random_seed)
+    shape = trees.sample_shape(chains, draws)
+    rng = np.random.default_rng(random_seed)
     tree = _fit(model, groups, truncated, beta, h, prior, bounds, shape, rng)
     return (
         with_checks(tree, posterior_predictive, rng)
@@ -145,7 +147,8 @@ def fit_potts(
     0.4
     """
     model = PottsModel(p, np.atleast_1d(whole_numbers(counts, "counts")).shape[-1])
-    groups, shape = model.read_groups(counts, weights), trees.sample_shape(chains, draws)
+    groups = model.read_groups(counts, weights)
+    shape = trees.sample_shape(chains, draws)
     rng = np.random.default_rng(random_seed)
     if fields == "first":
         tree = _fit(model, groups, truncated, beta, h, prior, bounds, shape, rng)
@@ -181,7 +184,8 @@ def _fit(
 ) -> xr.DataTree:
     """Return the tree of an exact fit. `density` is the user's prior, and `shape` (chain, draw)."""
     groups = replace(groups, window=read_window(truncated, model, groups))
-    free, point = [0, 1], np.zeros(2)
+    free = [0, 1]
+    point = np.zeros(2)
     if beta is not None or h is not None:
         which, point = read_known(beta, h)
         free = [which]
@@ -199,7 +203,8 @@ def _fit(
         likelihood, prior, free, point, axes, shape, rng
     )
 
-    names, lp = [PARAMETERS[i] for i in free], log_density + evidence
+    names = [PARAMETERS[i] for i in free]
+    lp = log_density + evidence
     tree_groups = {
         "posterior": trees.draws_group(dict(zip(names, draws.T)), shape),
         "sample_stats": trees.draws_group({"lp": lp}, shape),

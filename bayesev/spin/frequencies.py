@@ -43,7 +43,8 @@ def loglik(groups: Groups, colour: int, logits: Array, log_total: Any) -> float:
     `log_total` is the log concentration. Both may differ by group, unless they are truncated, which
     applies to the count of `colour`.
     """
-    counts, shares = groups.counts, softmax(logits, axis=-1)
+    counts = groups.counts
+    shares = softmax(logits, axis=-1)
     if log_total is None:
         terms = log_multiplicity(counts) + np.sum(counts * log_softmax(logits, axis=-1), axis=1)
         return float(groups.weights @ (terms - _log_seen(groups, "binom", shares[..., colour])))
@@ -63,7 +64,8 @@ def names_for(colours: int) -> tuple[str, str]:
 
 def _fit(groups: Groups, colour: int, mixed: bool) -> tuple[float, Array]:
     """Return the maximum log-likelihood and its logits. `mixed` means Dirichlet-multinomial."""
-    logits, size = np.log(groups.weights @ groups.counts + 1e-9), groups.weights.sum()
+    logits = np.log(groups.weights @ groups.counts + 1e-9)
+    size = groups.weights.sum()
     if not mixed and groups.window is None:
         return loglik(groups, colour, logits, None), logits
     optimum = minimize(
@@ -89,7 +91,8 @@ def rivals(groups: Groups, colour: int) -> dict[str, tuple[float, int]]:
     return {names[0]: (plain, q - 1), names[1]: (max(mixed, plain), q)}
 
 
-_MOST_BINS, _REPLICAS = 25, 2000
+_MOST_BINS = 25
+_REPLICAS = 2000
 _WORTH_NAMING = 0.05
 
 
@@ -118,7 +121,8 @@ def _collected(
     groups: Groups, colour: int, edges: Array, fitted: Array, replicas: Array
 ) -> Frequencies:
     """Tabulate the observed and fitted frequencies beside those of the best binomial."""
-    observed, (sizes, groups_of_size) = groups.counts[:, colour], groups.by_size
+    observed = groups.counts[:, colour]
+    (sizes, groups_of_size) = groups.by_size
     low, high = groups.ends(sizes)
     most = np.floor(edges[:, None].clip(low - 0.5, high))
     binomial_cdf = np.where(most < 0, 0, bdtr(most, sizes, binomial_share(groups, colour)))
@@ -146,7 +150,8 @@ def _law(model: Family, row: Array, groups: Groups) -> tuple[Array, Array]:
 def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
     """Return one colour's frequencies, with those expected under some draws of a spin fit."""
     model, groups, beta, h = from_tree(tree)
-    (sizes, groups_of_size), rng = groups.by_size, np.random.default_rng(0)
+    (sizes, groups_of_size) = groups.by_size
+    rng = np.random.default_rng(0)
     count = int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100))
     chosen = np.linspace(0, len(beta) - 1, count).astype(int)
     fields = each_field(model, h)[chosen]
@@ -169,7 +174,8 @@ def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
 
 def of_replicas(counts: Array, replicas: Array, colour: int) -> Frequencies:
     """Return one colour's frequencies, given predictions over (replica, group, colour)."""
-    groups, replicated = Groups(counts, np.ones(len(counts), int)), replicas[..., colour]
+    groups = Groups(counts, np.ones(len(counts), int))
+    replicated = replicas[..., colour]
     edges = _edges(
         counts[:, colour], np.quantile(replicated, [1e-4, 1 - 1e-4]).astype(int), groups.sizes.max()
     )
@@ -195,7 +201,9 @@ def misfit(by_colour: dict[int, Frequencies]) -> tuple[float, list[Miss]]:
 
     It looks at each colour's whole table, its worst bin and its first, by Poisson's deviance.
     """
-    statistics, worst, firsts = [], dict[float, Miss](), []
+    statistics = []
+    worst = dict[float, Miss]()
+    firsts = []
     for colour, (table, replicas, names) in by_colour.items():
         gaps = kl_div(np.vstack([table["observed"], replicas]), table["fitted"].to_numpy() + 1e-9)
         statistics += [gaps.sum(axis=1), gaps.max(axis=1), gaps[:, 0]]

@@ -57,9 +57,11 @@ def increasing_root(
     def once(x: float) -> float:
         return known[x] if x in known else known.setdefault(x, function(x))
 
-    side, near = (1 if once(start) < 0 else -1), start
+    side = 1 if once(start) < 0 else -1
+    near = start
     while side * once(near + side * step) < 0:
-        near, step = near + side * step, 4 * step
+        near = near + side * step
+        step = 4 * step
     return float(brentq(once, near, near + side * step, xtol=xtol, maxiter=500))
 
 
@@ -89,7 +91,8 @@ class Likelihood:
 
     def __call__(self, point: Any, order: int = 1) -> tuple[float, Array, Array]:
         """The log-likelihood, the score and the information, up to `order`."""
-        value, score = self._constant + self.totals @ point, self.totals.copy()
+        value = self._constant + self.totals @ point
+        score = self.totals.copy()
         information = np.zeros((2, 2))
         for size, weight in zip(*self.groups.by_size):
             log_z, gradient, hessian = normalizer(
@@ -145,7 +148,8 @@ class Likelihood:
             observed = np.searchsorted(rivals, counts[self.model.field_colour])
             if abs(best[observed] - self.model.statistics(counts)[0]) > 1e-14 * abs(best[observed]):
                 return np.inf, -np.inf
-            gains, field_changes = side * (best - best[observed]), field - field[observed]
+            gains = side * (best - best[observed])
+            field_changes = field - field[observed]
             gains[np.abs(gains) <= 1e-14 * abs(best[observed])] = 0
             low = max(low, np.max(-gains[:observed] / field_changes[:observed], initial=-np.inf))
             high = min(

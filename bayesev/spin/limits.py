@@ -51,11 +51,13 @@ class EstimatorLaw:
         if not np.all((target > 0) & (target < 1)):
             raise InputError("a probability must lie between 0 and 1")
         # Bisect in asinh(t), which covers every scale of t.
-        low, high = np.full(target.shape, -50.0), np.full(target.shape, 50.0)
+        low = np.full(target.shape, -50.0)
+        high = np.full(target.shape, 50.0)
         for _ in range(50):
             middle = (low + high) / 2
             reached = self.cdf(np.sinh(middle)) >= target
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+            low = np.where(reached, low, middle)
+            high = np.where(reached, middle, high)
         quantiles = np.sinh(high)
         for value, mass in self.atoms.items():
             top = self.cdf(value)
@@ -84,13 +86,14 @@ def _mixture(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLa
     It mixes half-normals, from the phases with the lowest and highest statistic, with an atom at 0.
     A phase without information sends its mass to infinity instead.
     """
-    values, information = phases.statistics[:, which], phases.information[:, which]
-    lowest, highest = values < values.min() + 1e-7, values > values.max() - 1e-7
-    lowest_weight, highest_weight = (
-        float(phases.weights[lowest].sum()),
-        float(phases.weights[highest].sum()),
-    )
-    lowest_information, highest_information = information[lowest][0], information[highest][0]
+    values = phases.statistics[:, which]
+    information = phases.information[:, which]
+    lowest = values < values.min() + 1e-7
+    highest = values > values.max() - 1e-7
+    lowest_weight = float(phases.weights[lowest].sum())
+    highest_weight = float(phases.weights[highest].sum())
+    lowest_information = information[lowest][0]
+    highest_information = information[highest][0]
     gamma = _uniform_share(line)
 
     def side(t: Array, v: float) -> Array:
@@ -116,7 +119,8 @@ def _mixture(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLa
 
 def _uniform_share(line: Line) -> float:
     """The limit of P(T_beta <= its mean) in the uniform phase."""
-    p, freedom = line.model.p, line.model.q - 1
+    p = line.model.p
+    freedom = line.model.q - 1
     if not line.spins:
         return float(chdtr(freedom, freedom))
     moment = np.prod(np.arange(1.0, p, 2))  # of a standard normal
@@ -128,7 +132,8 @@ def _unscaled(line: Line, beta: float, gamma: float) -> EstimatorLaw:
 
     That is in the uniform phase. `gamma` is the value of `_uniform_share`.
     """
-    critical, freedom = line.critical_beta - beta, line.model.q - 1
+    critical = line.critical_beta - beta
+    freedom = line.model.q - 1
     if line.spins and line.model.p > 2:
         least = -line.critical_beta - beta if line.odd else -np.inf
         atoms = {least: gamma, critical: 1 - gamma}
@@ -151,7 +156,8 @@ def _at_special(line: Line, phases: Phases, which: int) -> EstimatorLaw:
     is the probability, at t = 0, that Y^j is at most its mean under t.
     """
     assert phases.special
-    k, c = phases.special.order, phases.special.c
+    k = phases.special.order
+    c = phases.special.c
     j = 2 if which == 0 and line.continuous else 1
     g = 1.0 if which else abs(line.interaction(line.special[0], j)) / (j * line.gain**j)
 
@@ -226,7 +232,8 @@ def confidence_set(
         raise InputError(f"the method is one of {', '.join(METHODS)}, not {method!r}")
     if likelihood.groups.weights.sum() != 1:
         raise InputError("these intervals are for one realisation: for groups use the exact fits")
-    tail, n = (1 - level) / 2, int(likelihood.units)
+    tail = (1 - level) / 2
+    n = int(likelihood.units)
     if method == "exact":
         return ConfidenceSet((_exact(likelihood, which, point, tail),))
     estimate = likelihood.mle(which, point)
@@ -245,9 +252,11 @@ def confidence_set(
 
 def _exact(likelihood: Likelihood, which: int, point: Array, tail: float) -> tuple[float, float]:
     """Return the interval that inverts the exact test, with probability `tail` on each side."""
-    n, observed = int(likelihood.units), likelihood.statistics[0, which]
+    n = int(likelihood.units)
+    observed = likelihood.statistics[0, which]
     open_ = [direction[which] for direction in likelihood.escapes(line_through(point, which))]
-    ends, start = [], likelihood.guess(which, point)
+    ends = []
+    start = likelihood.guess(which, point)
     for side in (-1, 1):
 
         def excess(value: float, side: int = side) -> float:
@@ -265,7 +274,8 @@ def _exact(likelihood: Likelihood, which: int, point: Array, tail: float) -> tup
 
 def _wald(likelihood: Likelihood, which: int, estimate: Array, tail: float) -> tuple[float, float]:
     """Return Wald's interval, from the large-size information at the observed shares."""
-    model, x = likelihood.model, likelihood.groups.counts[0] / likelihood.units
+    model = likelihood.model
+    x = likelihood.groups.counts[0] / likelihood.units
     if not np.isfinite(estimate).all():
         raise InputError("the Wald interval is undefined, as the estimate is infinite: use 'exact'")
     v = information(model, x, fluctuation(model, x, estimate[0])[0])[which]

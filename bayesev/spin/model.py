@@ -82,7 +82,8 @@ class MagnetizationLimit:
 
     def rvs(self, n: int, size: int = 1, random_seed: Any = None) -> Array:
         """Magnetizations as the limit would have them at size n."""
-        rng, count = np.random.default_rng(random_seed), len(self.weights)
+        rng = np.random.default_rng(random_seed)
+        count = len(self.weights)
         centers, means = (array.reshape(count, -1) for array in (self.centers, self.means))
         d = centers.shape[1]
         covs = self.covariances.reshape(count, d, d)
@@ -104,9 +105,11 @@ def magnetization_limit(
     The shift tilts the density at a special point. Elsewhere it moves each phase's mean and weight.
     """
     require_known_law(phases)
-    model, centers = line.model, phases.maximizers
+    model = line.model
+    centers = phases.maximizers
     if phases.special:
-        x, others = phases.shares[0], model.q - 1
+        x = phases.shares[0]
+        others = model.q - 1
         cov = np.zeros((model.q, model.q))
         if others > 1:
             cov[1:, 1:] = (np.eye(others) - 1 / others) / (1 / x[1] - beta * model.curvatures(x)[1])
@@ -114,7 +117,8 @@ def magnetization_limit(
             line.interaction(np.log(x[model.field_colour] / x[model.field_colour - 1]), 1)
             / line.gain
         )
-        covs, tilt = np.zeros(1) if line.spins else cov[None], shift[0] * slope + shift[1]
+        covs = np.zeros(1) if line.spins else cov[None]
+        tilt = shift[0] * slope + shift[1]
         rate = 1 / phases.special.order
         return MagnetizationLimit(
             rate, centers, phases.weights, 0 * centers, covs, phases.special.c, tilt

@@ -59,7 +59,8 @@ class Line:
 
     def split(self, u: float) -> tuple[float, float]:
         """Return the share y of the field's colour, and the share b of each other colour."""
-        small, others = math.exp(-abs(u)), self.model.q - 1
+        small = math.exp(-abs(u))
+        others = self.model.q - 1
         y, b = (1.0, small) if u > 0 else (small, 1.0)
         return y / (y + others * b), b / (y + others * b)
 
@@ -69,7 +70,9 @@ class Line:
 
     def interaction(self, u: float, order: int = 0) -> float:
         """U, or its derivative in y."""
-        (y, b), p, others = self.split(u), self.model.p, self.model.q - 1
+        (y, b) = self.split(u)
+        p = self.model.p
+        others = self.model.q - 1
         if order > p:
             return 0.0
         if self.spins:
@@ -130,7 +133,8 @@ class Line:
     def maximum(self, branch: tuple[float, float], beta: float, h: float) -> float | None:
         """Return the u of a branch's local maximum, by Brent's method, or None if it has none."""
         reach = 2 * self.model.p * abs(beta) + 1
-        low, high = max(branch[0], self.gain * h - reach), min(branch[1], self.gain * h + reach)
+        low = max(branch[0], self.gain * h - reach)
+        high = min(branch[1], self.gain * h + reach)
         if low > high or self.field_at(low, beta) > h or self.field_at(high, beta) < h:
             return None
         if h == 0 and low <= 0 <= high:
@@ -141,7 +145,8 @@ class Line:
     def special(self) -> tuple[float, SpecialPoint]:
         """The special point with beta > 0 and h >= 0, and its u."""
         u = max((turn for turn in self._turns if turn >= 0), key=self.pull)
-        beta, (y, _) = 1 / self.pull(u), self.split(u)
+        beta = 1 / self.pull(u)
+        (y, _) = self.split(u)
         order = 6 if self.continuous and self.model.p == 4 else 4
         entropy = -math.factorial(order - 2) * (y ** (1 - order) + (1 - y) ** (1 - order))
         c = -(beta * self.interaction(u, order) + entropy) / math.factorial(order)
@@ -187,7 +192,8 @@ class Line:
             first, second = (end if u is None else u for u, end in zip(ends, (low[1], high[0])))
             return self.value_at(second, beta, h) - self.value_at(first, beta, h)
 
-        least, most = self.field_at(high[0], beta), self.field_at(low[1], beta)
+        least = self.field_at(high[0], beta)
+        most = self.field_at(low[1], beta)
         least = max(least, self.field_at(low[0], beta)) if low[0] > -np.inf else least
         if not lead(least) < 0 < lead(most):
             return (least + most) / 2
@@ -240,7 +246,8 @@ def fluctuation(model: Family, x: Array, beta: float) -> tuple[Array, Array]:
 
     They are scaled by sqrt(x), so that a share of 0 does no harm.
     """
-    major, bends = int(np.argmax(x)), 1 - beta * x * model.curvatures(x)
+    major = int(np.argmax(x))
+    bends = 1 - beta * x * model.curvatures(x)
     minor = np.arange(model.q) != major
     root = np.sqrt(x[minor])
     curvatures, axes = np.linalg.eigh(
@@ -268,16 +275,20 @@ def off_line(model: Family, beta: float, h: float, steps: int = 200_000) -> Arra
 
     It is found by fixed-point iteration of the mean-field equations.
     """
-    p, others = model.p, model.q - 2
-    y, a, b = 0.0, 1.0, 0.0
+    p = model.p
+    others = model.q - 2
+    y = 0.0
+    a = 1.0
+    b = 0.0
     for _ in range(steps):
         lead = beta * p * a ** (p - 1)
-        y, b = (
-            math.exp(min(beta * p * y ** (p - 1) + h - lead, 700)),
-            math.exp(beta * p * b ** (p - 1) - lead),
-        )
-        total, before = y + 1 + others * b, a
-        y, a, b = y / total, 1 / total, b / total
+        y = math.exp(min(beta * p * y ** (p - 1) + h - lead, 700))
+        b = math.exp(beta * p * b ** (p - 1) - lead)
+        total = y + 1 + others * b
+        before = a
+        y = y / total
+        a = 1 / total
+        b = b / total
         if abs(a - before) < 1e-16:
             break
     return np.array([y, a, *[b] * others])
@@ -291,10 +302,8 @@ def _candidates(line: Line, beta: float, h: float, tol: float) -> list[Array]:
     if model.q == 2 or beta <= 0 or h > tol:
         return stationary
     # For h <= 0 one of the other colours can pull ahead of its equals.
-    x, stable = (
-        off_line(model, beta, h),
-        [s for s in stationary if fluctuation(model, s, beta)[1][0] > -tol],
-    )
+    x = off_line(model, beta, h)
+    stable = [s for s in stationary if fluctuation(model, s, beta)[1][0] > -tol]
     gain = free_energy(model, x, beta, h) - max(
         (free_energy(model, s, beta, h) for s in stable), default=-np.inf
     )
@@ -310,12 +319,14 @@ def find_phases(line: Line, beta: float, h: float, tol: float = TOLERANCE) -> Ph
         ((u, s) for u, s in line.special_points if math.hypot(s.beta - beta, s.h - h) <= tol), None
     )
     shares = np.array([line.shares(special[0])] if special else _candidates(line, beta, h, tol))
-    statistics, energies = model.statistics_of_shares(shares), free_energy(model, shares, beta, h)
+    statistics = model.statistics_of_shares(shares)
+    energies = free_energy(model, shares, beta, h)
     # A move of tol in the parameters changes the gap between two phases by this much.
     reach = tol * np.linalg.norm(statistics - statistics[energies.argmax()], axis=1)
     tied = np.flatnonzero(energies.max() - energies <= reach + 2e-15 * (1 + abs(beta) + abs(h)))
     tied = tied[np.argsort(statistics[tied, 1], kind="stable")]
-    shares, statistics = shares[tied], statistics[tied]
+    shares = shares[tied]
+    statistics = statistics[tied]
 
     covs, curvatures = map(np.array, zip(*(fluctuation(model, x, beta) for x in shares)))
     order: Any = (

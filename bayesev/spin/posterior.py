@@ -151,7 +151,8 @@ def draw_posterior(
     Return the draws, their normalised log density, that log density as a function, the log evidence
     and its error. With two free parameters, h is drawn given beta.
     """
-    last, size = free[-1], shape[0] * shape[1]
+    last = free[-1]
+    size = shape[0] * shape[1]
 
     def along(through: Array, axis: Axis) -> Table:
         def evaluate(value: float) -> tuple[Array, float]:
@@ -206,7 +207,8 @@ def laplace_group(
         return ((points >= prior.box[free, 0]) & (points <= prior.box[free, 1])).all(axis=-1)
 
     q = Gaussian(mle[free], np.linalg.inv(information(mle[free])))
-    proposals, (low, high) = q.draw(_PROPOSALS, rng), q.curvature_range(information)
+    proposals = q.draw(_PROPOSALS, rng)
+    (low, high) = q.curvature_range(information)
     ratios = np.where(allowed(proposals), log_density(proposals) - q.logpdf(proposals), -np.inf)
     log_peak = likelihood(mle, 0)[0] + float(prior.log_density(mle)) if allowed(q.mean) else -np.inf
     names = [PARAMETERS[i] for i in free]

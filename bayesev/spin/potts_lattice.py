@@ -24,7 +24,8 @@ def _max_plus(first: Array, second: Array, out: Array) -> None:
     for i in range(size):
         out[i] = NOTHING
     for i in range(size):
-        shifted, value = out[i:], first[i]
+        shifted = out[i:]
+        value = first[i]
         for j in range(size - i):
             total = value + second[j]
             shifted[j] = total if total > shifted[j] else shifted[j]
@@ -40,15 +41,15 @@ def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Ar
     For each colour r: its own term; the best of colours 0..r by their sum; and the best of the
     later colours, by that same sum.
     """
-    q, cells = len(fields), 1 if n <= UNPRUNED else int(2 * math.sqrt(n))
-    colour_terms, before, after = (
-        np.zeros((q, cells + 1)),
-        np.zeros((q, cells + 1)),
-        np.zeros((q, cells + 1)),
-    )
+    q = len(fields)
+    cells = 1 if n <= UNPRUNED else int(2 * math.sqrt(n))
+    colour_terms = np.zeros((q, cells + 1))
+    before = np.zeros((q, cells + 1))
+    after = np.zeros((q, cells + 1))
     if cells == 1:
         return colour_terms, before, after
-    step, best = n / cells, 0.0
+    step = n / cells
+    best = 0.0
     for slack in (0.0, 1.0):  # without the bulges, the best is a value that is attained
         for j in range(cells + 1):
             x = j / cells
@@ -64,11 +65,13 @@ def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Ar
         for j in range(cells + 1):
             top = max(top, before[q - 2, cells - j] + colour_terms[q - 1, j])
             before[q - 1, j] = NOTHING
-        before[q - 1, cells], best = top, best if slack else top
+        before[q - 1, cells] = top
+        best = best if slack else top
 
     # exp(-36) is a double's precision. The rest allows for the number of terms, and for rounding.
     floor = best - 36 - math.log(n) / 2 - 1e-14 * abs(best)
-    rest, spare = colour_terms[q - 1].copy(), np.empty(cells + 1)
+    rest = colour_terms[q - 1].copy()
+    spare = np.empty(cells + 1)
     for r in range(q - 2, -1, -1):
         for j in range(cells + 1):
             after[r, j] = rest[cells - j] - floor
@@ -140,7 +143,9 @@ def stride(n: int, p: int, beta: float, colour_terms: Array, before: Array, afte
 # digits unless it is tiny. Such a row gets NaN, and is left to `potts_sum`.
 
 _MOST_UNITS = 300
-_NEGLIGIBLE, _TRUSTED = 1e-150, 1e-130  # a product of two negligible chances does not underflow
+# A product of two negligible chances does not underflow.
+_NEGLIGIBLE = 1e-150
+_TRUSTED = 1e-130
 _U = np.uint64  # an index that cannot be negative lets numba vectorise the loop
 
 
@@ -157,7 +162,9 @@ def _convolve(first: Array, second: Array, n: int, out: Array) -> None:
 @inner
 def _fill_terms(row: Array, p: int, log_factorials: Array, terms: Array) -> float:
     """Write each colour's distribution to `terms`, and return the log of the factor."""
-    n, beta, q = int(row[0]), row[1], len(terms)
+    n = int(row[0])
+    beta = row[1]
+    q = len(terms)
     highest = row[2]
     for r in range(q):
         highest = max(highest, row[2 + r])
@@ -165,7 +172,8 @@ def _fill_terms(row: Array, p: int, log_factorials: Array, terms: Array) -> floa
     tilt = math.log(n / 2) - highest - beta * p * power(1 / q, p - 1)
     log_factor = log_factorials[n] - tilt * n
     for r in range(q):
-        top, total = 0.0, 0.0
+        top = 0.0
+        total = 0.0
         for k in range(n + 1):
             terms[r, k] = beta * n * power(k / n, p) + (row[2 + r] + tilt) * k - log_factorials[k]
             top = max(top, terms[r, k])
@@ -184,11 +192,15 @@ def sums(rows: Array, p: int, values: Array, moments: Array) -> None:
 
     `moments` gets the counts' means and variances, over (row, which, colour), unless it is empty.
     """
-    q, size = rows.shape[1] - 2, _MOST_UNITS + 1
+    q = rows.shape[1] - 2
+    size = _MOST_UNITS + 1
     # `before[r]` is the distribution of the total of the colours under r, and `after[r]` the rest.
     space = np.zeros((3 * q + 4, size))
-    terms, before, after = space[:q], space[q : 2 * q + 1], space[2 * q + 1 : 3 * q + 2]
-    others, log_factorials = space[-2], space[-1]
+    terms = space[:q]
+    before = space[q : 2 * q + 1]
+    after = space[2 * q + 1 : 3 * q + 2]
+    others = space[-2]
+    log_factorials = space[-1]
     before[0, 0] = after[q, 0] = 1.0
     for k in range(size):
         log_factorials[k] = math.lgamma(k + 1)
@@ -198,7 +210,8 @@ def sums(rows: Array, p: int, values: Array, moments: Array) -> None:
             magnitude += abs(value)
         if not (1 <= rows[i, 0] < size and magnitude < LARGEST):
             continue
-        n, log_factor = int(rows[i, 0]), _fill_terms(rows[i], p, log_factorials, terms)
+        n = int(rows[i, 0])
+        log_factor = _fill_terms(rows[i], p, log_factorials, terms)
         for r in range(q - 1):
             _convolve(before[r], terms[r], n, before[r + 1])
         chance = 0.0
@@ -212,9 +225,11 @@ def sums(rows: Array, p: int, values: Array, moments: Array) -> None:
             for k in range(n + 1):
                 after[r, k] = after[r, k] if after[r, k] > _NEGLIGIBLE else 0.0
             _convolve(before[r], after[r + 1], n, others)
-            mean, variance = 0.0, 0.0
+            mean = 0.0
+            variance = 0.0
             for k in range(n + 1):
                 mean += k * terms[r, k] * others[n - k] / chance
             for k in range(n + 1):
                 variance += (k - mean) * (k - mean) * terms[r, k] * others[n - k] / chance
-            moments[i, 0, r], moments[i, 1, r] = mean, variance
+            moments[i, 0, r] = mean
+            moments[i, 1, r] = variance

@@ -32,17 +32,24 @@ def _weigh(
     """
     size = 0
     for run in range(count):
-        start, stop = runs[run, 0], min(runs[run, 1], total + 1)
+        start = runs[run, 0]
+        stop = min(runs[run, 1], total + 1)
         for i in range(stop - start):
             weights[_U(size + i)] = sums[_U(total - start - i)] + terms[_U(start + i)]
         size += max(stop - start, 0)
-    a, b, c, d = NOTHING, NOTHING, NOTHING, NOTHING
+    a = NOTHING
+    b = NOTHING
+    c = NOTHING
+    d = NOTHING
     for i in range(size, size + 3):
         weights[i] = NOTHING
     for i in range(0, size, 4):  # a running maximum does not vectorise, but four run abreast
-        a, b = max(a, weights[_U(i)]), max(b, weights[_U(i + 1)])
-        c, d = max(c, weights[_U(i + 2)]), max(d, weights[_U(i + 3)])
-    top, mass = max(max(a, b), max(c, d)), 0.0
+        a = max(a, weights[_U(i)])
+        b = max(b, weights[_U(i + 1)])
+        c = max(c, weights[_U(i + 2)])
+        d = max(d, weights[_U(i + 3)])
+    top = max(max(a, b), max(c, d))
+    mass = 0.0
     if top <= NOTHING / 2:
         return NOTHING, 0
     for i in range(size):
@@ -62,9 +69,11 @@ def _gather(
 
     Return their mean under `weights`.
     """
-    size, mean = 0, 0.0
+    size = 0
+    mean = 0.0
     for run in range(count):
-        start, stop = runs[run, 0], min(runs[run, 1], total + 1)
+        start = runs[run, 0]
+        stop = min(runs[run, 1], total + 1)
         for i in range(stop - start):
             value = earlier[_U(total - start - i)] + current[_U(start + i)]
             out[_U(size + i)] = value
@@ -100,23 +109,34 @@ def convolve(
     carried along by the laws of total expectation and covariance. Without `every_count`, the tables
     may skip counts and serve only for log Z.
     """
-    units, beta, fields = int(row[0]), row[1], row[2:][::-1].copy()
-    q, d = len(fields), len(gradient)
+    units = int(row[0])
+    beta = row[1]
+    fields = row[2:][::-1].copy()
+    q = len(fields)
+    d = len(gradient)
     colour_terms, before, after = bounds(units, p, beta, fields)
     step = 1 if every_count else stride(units, p, beta, colour_terms, before, after)
     n = units // step
     cells = colour_terms.shape[1] - 1
-    terms, sums, used = np.empty((q, n + 1)), np.empty((q, n + 1)), np.zeros((q, cells), np.bool_)
+    terms = np.empty((q, n + 1))
+    sums = np.empty((q, n + 1))
+    used = np.zeros((q, cells), np.bool_)
     # The mean and covariance of the statistics given the running sum, for this colour and the
     # last. Memory that is never touched costs nothing.
-    means, covs = np.zeros((2, d * min(order, 1), n + 1)), np.zeros((2, d * (order // 2), d, n + 1))
+    means = np.zeros((2, d * min(order, 1), n + 1))
+    covs = np.zeros((2, d * (order // 2), d, n + 1))
     # The rows of `stats` are what a count adds to the statistic of beta, of its own colour's field,
     # and of any other field (zero).
-    stats, weights, values = np.zeros((3, n + 1)), np.empty(n + 4), np.empty((d + 1, n + 1))
-    marks, runs = np.zeros(cells, np.bool_), np.empty((cells, 2), np.int64)
+    stats = np.zeros((3, n + 1))
+    weights = np.empty(n + 4)
+    values = np.empty((d + 1, n + 1))
+    marks = np.zeros(cells, np.bool_)
+    runs = np.empty((cells, 2), np.int64)
 
     for r in range(q):
-        now, last, column = r % 2, 1 - r % 2, q - r
+        now = r % 2
+        last = 1 - r % 2
+        column = q - r
         first = max(min(column, d), 1)  # the fields from here on belong to colours already added
         for cell in range(cells - 1 if r == q - 1 else 0, cells):
             if not is_read(before[r], after[r], cell):
@@ -128,7 +148,8 @@ def convolve(
                     used[r, j] = True
                     for k in range(cell_start(j, cells, n), cell_start(j + 1, cells, n)):
                         real = float(k * step + (units - n * step if r == q - 1 else 0))
-                        stats[0, k], stats[1, k] = units * (real / units) ** p, real
+                        stats[0, k] = units * (real / units) ** p
+                        stats[1, k] = real
                         terms[r, k] = beta * stats[0, k] + fields[r] * real
                         terms[r, k] += entropy(real, float(units)) + (math.log(step) if r else 0.0)
             count = _runs(marks, n, runs)
@@ -182,11 +203,13 @@ def tables(row: Array, p: int) -> tuple[Array, Array, Array, Array]:
 
     Running sums that were skipped are set to NOTHING, so they are safe to read.
     """
-    n, q = int(row[0]), len(row) - 2
+    n = int(row[0])
+    q = len(row) - 2
     terms, sums, used = convolve(row, p, 0, np.zeros(1), np.zeros((1, 1)), np.bool_(True))
     _, before, after = bounds(n, p, row[1], row[2:][::-1].copy())
     cells = used.shape[1]
-    runs, counts = np.empty((q, cells, 2), np.int64), np.empty(q, np.int64)
+    runs = np.empty((q, cells, 2), np.int64)
+    counts = np.empty(q, np.int64)
     for r in range(q):
         counts[r] = _runs(used[r], n, runs[r])
         for cell in range(cells if r < q - 1 else 0):
@@ -209,7 +232,8 @@ def _count_at(runs: Array, index: int) -> int:
 def law(row: Array, p: int) -> tuple[Array, Array]:
     """The counts of the first colour that carry the mass, and their probabilities."""
     terms, sums, runs, counts = tables(row, p)
-    n, weights = int(row[0]), np.empty(int(row[0]) + 4)
+    n = int(row[0])
+    weights = np.empty(int(row[0]) + 4)
     size = _weigh(sums[-2], terms[-1], runs[-1], counts[-1], n, weights)[1]
     values = np.empty(size, np.int64)
     for i in range(size):
@@ -223,7 +247,8 @@ def draw(row: Array, p: int, uniforms: Array, chosen: Array, out: Array) -> None
 
     Each colour is drawn by inversion of `uniforms`, given the colours before it.
     """
-    n, q = int(row[0]), len(row) - 2
+    n = int(row[0])
+    q = len(row) - 2
     if n == 0:
         return
     terms, sums, runs, counts = tables(row, p)
@@ -244,16 +269,23 @@ def power_sum_tails(row: Array, p: int, low: float, high: float) -> tuple[float,
     It enumerates the count vectors depth first, one colour at each level, from r = q - 1 down to 1.
     Colour 0 takes the units that remain.
     """
-    n, q = int(row[0]), len(row) - 2
+    n = int(row[0])
+    q = len(row) - 2
     terms, sums, runs, run_counts = tables(row, p)
-    powers, weights = np.empty(n + 1), np.empty((q, n + 4))
+    powers = np.empty(n + 1)
+    weights = np.empty((q, n + 4))
     for k in range(n + 1):
         powers[k] = (k / n) ** p
     # The stack, with an entry for each level: the units still to place, the next count to try, how
     # many there are to try, and the probability and sum x^p of the counts chosen above.
-    units_left, next_choice, choices = np.full(q, n), np.zeros(q, np.int64), np.zeros(q, np.int64)
-    path_probability, path_power_sum = np.ones(q), np.zeros(q)
-    below, above, r = 0.0, 0.0, q - 1
+    units_left = np.full(q, n)
+    next_choice = np.zeros(q, np.int64)
+    choices = np.zeros(q, np.int64)
+    path_probability = np.ones(q)
+    path_power_sum = np.zeros(q)
+    below = 0.0
+    above = 0.0
+    r = q - 1
     while r < q:
         # On entering a level, find its colour's conditional probabilities.
         if next_choice[r] == 0:
@@ -271,14 +303,13 @@ def power_sum_tails(row: Array, p: int, low: float, high: float) -> tuple[float,
         if mass > 1e-17:
             k = _count_at(runs[r], i)
             if r > 1:
-                units_left[r - 1], path_probability[r - 1], path_power_sum[r - 1] = (
-                    units_left[r] - k,
-                    mass,
-                    path_power_sum[r] + powers[k],
-                )
+                units_left[r - 1] = units_left[r] - k
+                path_probability[r - 1] = mass
+                path_power_sum[r - 1] = path_power_sum[r] + powers[k]
                 r -= 1
                 next_choice[r] = 0
             else:
                 statistic = path_power_sum[r] + powers[k] + powers[units_left[r] - k]
-                below, above = below + mass * (statistic <= high), above + mass * (statistic >= low)
+                below = below + mass * (statistic <= high)
+                above = above + mass * (statistic >= low)
     return below, above

@@ -54,10 +54,8 @@ def from_tree(tree: xr.DataTree) -> tuple[SpinModel, Groups, Array, Array]:
         raise InputError("this is not the result of fit_curie_weiss or fit_potts")
     posterior = trees.group(tree, "posterior")
     model = PottsModel(spin.p, spin.q) if about.family == "potts" else CurieWeissModel(spin.p)
-    counts, weights = (
-        trees.group(tree, "observed_data")["counts"],
-        trees.group(tree, "constant_data")["weights"],
-    )
+    counts = trees.group(tree, "observed_data")["counts"]
+    weights = trees.group(tree, "constant_data")["weights"]
     size = posterior.sizes["chain"] * posterior.sizes["draw"]
     beta, h = (
         trees.flat(posterior[name]) if name in posterior else np.full(size, spin.known[name])
@@ -68,7 +66,8 @@ def from_tree(tree: xr.DataTree) -> tuple[SpinModel, Groups, Array, Array]:
 
 
 def colour_names(tree: xr.DataTree) -> list[str]:
-    data, model = trees.group(tree, "observed_data"), from_tree(tree)[0]
+    data = trees.group(tree, "observed_data")
+    model = from_tree(tree)[0]
     if "colour" in data.coords:
         return [str(name) for name in data["colour"].values]
     return ["-1", "+1"] if model.field_colour else [f"colour {r + 1}" for r in range(model.q)]
@@ -88,7 +87,8 @@ def with_checks(tree: xr.DataTree, replicas: bool, rng: np.random.Generator) -> 
     trees.require_pointwise_size(len(beta) * groups.weights.sum())
     made = {name: trees.group(tree, name) for name in tree.children}
     shape = made["posterior"].sizes["chain"], made["posterior"].sizes["draw"]
-    fields, counts = rows.each_field(model, h), groups.counts
+    fields = rows.each_field(model, h)
+    counts = groups.counts
     energies = np.outer(beta, groups.sizes * model.statistics(counts)[:, 0])
     energies += np.outer(h, counts @ [-1, 1]) if model.field_colour else fields @ counts.T
     sizes, where = np.unique(groups.sizes, return_inverse=True)
@@ -121,7 +121,8 @@ def with_checks(tree: xr.DataTree, replicas: bool, rng: np.random.Generator) -> 
 
 def _seen(model: SpinModel, groups: Groups, by_draw: Array, rng: np.random.Generator) -> Array:
     """Draw counts, again and again where truncation would have hidden them."""
-    drawn, (low, high) = rows.counts_from(model, by_draw, rng), groups.ends(groups.sizes)
+    drawn = rows.counts_from(model, by_draw, rng)
+    (low, high) = groups.ends(groups.sizes)
     for _ in range(_MOST_TRIES):
         own = drawn[..., model.field_colour]
         if not (is_hidden := (own < low) | (own > high)).any():
@@ -133,11 +134,14 @@ def _seen(model: SpinModel, groups: Groups, by_draw: Array, rng: np.random.Gener
 if TYPE_CHECKING:
     from bayesev.spin.model import SpinModel
 
-_CLEAR, _TOUCHES = 0.025, 0.1  # shares of the posterior near or beyond a transition
+# Shares of the posterior near or beyond a transition.
+_CLEAR = 0.025
+_TOUCHES = 0.1
 
 
 def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) -> str:
-    groups, direction = likelihood.groups, escapes[0]
+    groups = likelihood.groups
+    direction = escapes[0]
     moving = [
         f"{PARAMETERS[i]} goes to {'-' if direction[i] < 0 else '+'}infinity"
         for i in free
@@ -147,10 +151,8 @@ def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) 
     if np.all(groups.counts.max(axis=1) == groups.sizes):
         cause = "every group is unanimous"
     elif len(free) == 2 and len(np.unique(groups.counts, axis=0)) == 1:
-        cause, remedy = (
-            "one realisation cannot fix both beta and h",
-            f"{remedy}, fix one, or add groups",
-        )
+        cause = "one realisation cannot fix both beta and h"
+        remedy = f"{remedy}, fix one, or add groups"
     else:
         cause = "the data lie on the boundary of what the model can give"
     return (
@@ -197,9 +199,11 @@ def nearest_transition(model: "SpinModel", draws: Array, n: int) -> tuple[str, s
     """Say how much of the posterior is at a transition and, if much is, what that explains."""
     (beta, h), share = posterior_at_transition(Line(model), draws, n)
     if share >= _TOUCHES:
-        reading, reason = "touches it", "The reason is the phase transition that it touches."
+        reading = "touches it"
+        reason = "The reason is the phase transition that it touches."
     else:
-        reading, reason = "is clear of it" if share < _CLEAR else "is probably clear of it", ""
+        reading = "is clear of it" if share < _CLEAR else "is probably clear of it"
+        reason = ""
     return (
         f"The nearest phase transition is at beta = {beta:.4g} and h = {h:.4g}. With groups of up "
         f"to {n:,}, {chance(share)} of the posterior lies near or beyond a transition, so the fit "

@@ -40,15 +40,19 @@ def log_normalizers(model: Family, rows: Array) -> Array:
 def moments(model: Family, rows: Array) -> tuple[Array, Array]:
     """Return the mean and the variance of each colour's count, along the last axis."""
     flat = rows.reshape(-1, rows.shape[-1])
-    values, found = np.full(len(flat), np.nan), np.empty((len(flat), 2, model.q))
+    values = np.full(len(flat), np.nan)
+    found = np.empty((len(flat), 2, model.q))
     if not model.field_colour:
         potts_lattice.sums(flat, model.p, values, found)
     if (left := np.isnan(values)).any():
         _, slopes, curvatures = normalizers(model, flat[left], 2)
-        means, variances = slopes[:, 1:], np.einsum("...ii->...i", curvatures)[:, 1:]
+        means = slopes[:, 1:]
+        variances = np.einsum("...ii->...i", curvatures)[:, 1:]
         if model.field_colour:  # its statistic is the plus spins less the minus ones
-            means, variances = (flat[left, :1] + means * [-1, 1]) / 2, variances / 4
-        found[left, 0], found[left, 1] = means, variances
+            means = (flat[left, :1] + means * [-1, 1]) / 2
+            variances = variances / 4
+        found[left, 0] = means
+        found[left, 1] = variances
     shape = *rows.shape[:-1], model.q
     return found[:, 0].reshape(shape), found[:, 1].reshape(shape)
 

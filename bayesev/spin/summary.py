@@ -15,8 +15,11 @@ from bayesev.spin.counts import Groups, log_multiplicity
 from bayesev.spin.family import Family
 from bayesev.spin.result import colour_names, from_tree
 
-_FEWEST_DRAWS, _MOST_DRAWS, _WORK = 200, 4000, 2e7
-_MOST_SIZES, _CLASS_RATIO = 40, 1.1
+_FEWEST_DRAWS = 200
+_MOST_DRAWS = 4000
+_WORK = 2e7
+_MOST_SIZES = 40
+_CLASS_RATIO = 1.1
 
 
 def draws_to_take(model: Family, sizes: Array) -> int:
@@ -30,7 +33,8 @@ def summarize(
     model: Family, by_draw: Array, weights: Array, names: Sequence[str], ci_prob: float
 ) -> pd.DataFrame:
     """`by_draw` are the kernels' rows over (draw, group), and `weights` count the groups."""
-    (means, variances), sizes = rows.moments(model, by_draw), by_draw[0, :, 0]
+    (means, variances) = rows.moments(model, by_draw)
+    sizes = by_draw[0, :, 0]
     binomial = (means * (1 - means / sizes[:, None])).sum(axis=-1)
     excess = variances.sum(axis=-1) - binomial
     shares = weights @ means / (weights @ sizes)
@@ -65,7 +69,8 @@ def of_fit(tree: xr.DataTree, ci_prob: float) -> pd.DataFrame:
     return summarize(model, by_draw, weights, colour_names(tree), ci_prob)
 
 
-_GROUPS_A_COEFFICIENT, _MOST_COEFFICIENTS = 4, 40
+_GROUPS_A_COEFFICIENT = 4
+_MOST_COEFFICIENTS = 40
 
 
 def _span(draws: Array) -> Array:
@@ -101,13 +106,15 @@ class Regression:
         """
         draws, count, others = self._fields.shape
         odds = _span(self._fields.swapaxes(1, 2).reshape(draws * others, count))
-        spread, own = _span(self.by_draw[..., 1]), _span(self._fields.reshape(draws, -1)).shape[1]
+        spread = _span(self.by_draw[..., 1])
+        own = _span(self._fields.reshape(draws, -1)).shape[1]
         most = min(count / _GROUPS_A_COEFFICIENT, _MOST_COEFFICIENTS / others)
         if self.is_truncated or odds.shape[1] + spread.shape[1] > most:
             return None
         spread_of_rival = spread if spread.size else np.ones((count, 1))
         plain, mixed = (self._best(odds, each) for each in (None, spread_of_rival))
-        labels, size = frequencies.names_for(self.model.q), others * odds.shape[1]
+        labels = frequencies.names_for(self.model.q)
+        size = others * odds.shape[1]
         return {
             name: (self._own_best(), own + spread.shape[1]),
             labels[0]: (plain, size),
@@ -116,7 +123,8 @@ class Regression:
 
     def _own_best(self) -> float:
         """The posterior mean is next to the maximum, and nearer than any one draw."""
-        centre, sizes = self.by_draw.mean(axis=0), self.counts.sum(axis=1)
+        centre = self.by_draw.mean(axis=0)
+        sizes = self.counts.sum(axis=1)
         fields = (
             centre[:, 2] * (self.counts @ [-1, 1])
             if self.model.field_colour
@@ -127,7 +135,8 @@ class Regression:
         return float(np.sum(log_multiplicity(self.counts) + energies - logs))
 
     def _best(self, odds: Array, spread: Array | None) -> float:
-        groups, others = Groups(self.counts, np.ones(len(self.counts), int)), self.model.q - 1
+        groups = Groups(self.counts, np.ones(len(self.counts), int))
+        others = self.model.q - 1
         size = others * odds.shape[1]
 
         def loss(x: Array) -> float:

@@ -17,7 +17,8 @@ def slopes_of(x: Array, values: Array) -> Array:
 
 def _basis(share: Array) -> Array:
     """Return the weights of a cell's two values and two slopes, at these shares of its width."""
-    rise, bulge = share * share * (3 - 2 * share), share * (1 - share)
+    rise = share * share * (3 - 2 * share)
+    bulge = share * (1 - share)
     return np.array([1 - rise, rise, bulge * (1 - share), -bulge * share])
 
 
@@ -51,15 +52,21 @@ class Hermite(NamedTuple):
         """Return a function that takes a curve's number for each point, and gives its value."""
         cell = np.clip(np.searchsorted(self.x, points) - 1, 0, len(self.x) - 2)
         weights = _basis((points - self.x[cell]) / (self.x[cell + 1] - self.x[cell]))
-        terms, starts = self._cells().reshape(4, -1), cell * self.values.shape[1]
+        terms = self._cells().reshape(4, -1)
+        starts = cell * self.values.shape[1]
         return lambda curves: np.einsum("ij,ij->j", terms.take(starts + curves, axis=1), weights)
 
 
 ZERO = -1e200  # the log of no density
 SCORES = np.linspace(-5, 5, 161)
-_TOLERANCE, _SPLIT, _MAX_NODES = 1e-4, 24, 3000
-_QUANTILES, _LOGS = 1, 1 + len(SCORES)  # where they start in a row of a surface's spline
-_PROBABILITIES, _SHARES = ndtr(SCORES), np.arange(_SPLIT) / _SPLIT
+_TOLERANCE = 1e-4
+_SPLIT = 24
+_MAX_NODES = 3000
+# Where they start in a row of a surface's spline.
+_QUANTILES = 1
+_LOGS = 1 + len(SCORES)
+_PROBABILITIES = ndtr(SCORES)
+_SHARES = np.arange(_SPLIT) / _SPLIT
 
 type Evaluate = Callable[[float], tuple[Array, float | None]]
 
@@ -89,7 +96,8 @@ class Table:
     def ppf(self, u: Array) -> Array:
         """Return the quantiles at probabilities u, inverting each cell's exponential density."""
         k = np.clip(np.searchsorted(self.cdf, u, "right") - 1, 0, len(self.x) - 2)
-        share, rise = (u - self.cdf[k]) / np.diff(self.cdf)[k], np.diff(self.logs)[k]
+        share = (u - self.cdf[k]) / np.diff(self.cdf)[k]
+        rise = np.diff(self.logs)[k]
         fall = np.abs(rise) + 1e-300
         with np.errstate(divide="ignore"):
             far = -np.log1p(np.where(rise > 0, 1 - share, share) * np.expm1(-fall)) / fall
@@ -125,7 +133,8 @@ def tabulate(
     errors: dict[float, float] = {}  # by the cell's left end, once its middle has been tried
     while len(nodes) < _MAX_NODES:
         x = np.array(sorted(nodes))
-        values, slopes = np.array([nodes[at][0] for at in x]), [nodes[at][1] for at in x]
+        values = np.array([nodes[at][0] for at in x])
+        slopes = [nodes[at][1] for at in x]
         is_known = slopes[0] is not None
         spline = Hermite(x, values, np.array(slopes)[:, None] if is_known else slopes_of(x, values))
         fine, logs = spline.subdivided(_SHARES)
@@ -234,7 +243,8 @@ class Surface:
         for jump in 2 ** np.arange(len(SCORES).bit_length())[::-1]:
             further = np.minimum(column + jump, len(SCORES) - 2)
             column = np.where(read(_QUANTILES + further) <= second, further, column)
-        left, right = read(_QUANTILES + column), read(_QUANTILES + column + 1)
+        left = read(_QUANTILES + column)
+        right = read(_QUANTILES + column + 1)
         share = np.clip((second - left) / np.maximum(right - left, 1e-300), 0, 1)
         return self.marginal.logpdf(first) + _blend(read, _LOGS + column, share)
 
@@ -254,7 +264,9 @@ def tabulate_surface(
 
     `conditional(x, start, step)` tabulates the second parameter at one value of the first.
     """
-    guesses, errors, middle = {first.start: (second.start, second.step)}, [], len(SCORES) // 2
+    guesses = {first.start: (second.start, second.step)}
+    errors = []
+    middle = len(SCORES) // 2
 
     def evaluate(x: float) -> tuple[Array, None]:
         table = conditional(x, *guesses[min(guesses, key=lambda known: abs(known - x))])
@@ -266,7 +278,8 @@ def tabulate_surface(
 
     def miss(predicted: Array, actual: Array) -> float:
         # A quantile's error times the density there is an error in probability.
-        quantiles, logs = actual[_QUANTILES:_LOGS], actual[_LOGS:]
+        quantiles = actual[_QUANTILES:_LOGS]
+        logs = actual[_LOGS:]
         moved = np.abs(predicted[_QUANTILES:_LOGS] - quantiles) * np.exp(logs)
         return abs(predicted[0] - actual[0]) + float(moved.max())
 

@@ -35,7 +35,8 @@ def first_order_field(line: Line, beta: float) -> float:
 
 def border(line: Line, h: float) -> float:
     """The Potts beta from which, at h < 0, one of the other colours pulls ahead."""
-    model, p = line.model, line.model.p
+    model = line.model
+    p = line.model.p
 
     def on_line(beta: float) -> Array:
         u = line.maximum(line.rising(beta)[0], beta, h)
@@ -76,7 +77,8 @@ def critical_values(line: Line, which: int, point: Array) -> list[float]:
 
 
 def _one_side(line: Line, which: int, beta: float, h: float) -> list[float]:
-    start, critical = line.special[1], line.critical_beta
+    start = line.special[1]
+    critical = line.critical_beta
     if which == 1:
         if beta >= critical - TOLERANCE and not line.odd:
             return [0.0]
@@ -104,8 +106,10 @@ def phase_diagram(
 ) -> PhaseDiagram:
     """Return the curves, with further vertices level with any rows (beta, h) of `detail`."""
     more_betas, more_fields = np.empty((2, 0)) if detail is None else detail.T
-    start, critical = line.special[1], line.critical_beta
-    beta_max, curves = max(beta_max, critical), []
+    start = line.special[1]
+    critical = line.critical_beta
+    beta_max = max(beta_max, critical)
+    curves = []
     if not line.continuous:
         betas = np.linspace(start.beta, critical, 25)
         betas = np.r_[betas, np.linspace(critical, beta_max, 16)[1:]] if line.odd else betas
@@ -133,7 +137,8 @@ def posterior_at_transition(line: Line, draws: Array, n: int) -> tuple[Array, fl
     `draws` has rows (beta, h), in which a known parameter is repeated, and `n` is the size of the
     groups. A draw is beyond a transition if one lies between it and the median.
     """
-    median, covariance = np.median(draws, axis=0), np.cov(draws.T, bias=True)
+    median = np.median(draws, axis=0)
+    covariance = np.cov(draws.T, bias=True)
     starts, ends = _segments(line, draws)
     # Distances are in posterior standard deviations. The floor gives a known parameter one too.
     variances, axes = np.linalg.eigh(covariance)
@@ -174,7 +179,8 @@ def _neighbourhood(line: Line, transition: Array, covariance: Array, n: int) -> 
 
 def _project(points: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
     """For each point and segment: how far along it the closest point is, and the distance."""
-    steps, offsets = ends - starts, points[:, None] - starts
+    steps = ends - starts
+    offsets = points[:, None] - starts
     lengths = np.maximum((steps**2).sum(axis=-1), 1e-300)
     fractions = np.clip((offsets * steps).sum(axis=-1) / lengths, 0, 1)
     return fractions, np.linalg.norm(offsets - fractions[..., None] * steps, axis=-1)
@@ -184,7 +190,8 @@ def _crosses(origin: Array, points: Array, starts: Array, ends: Array) -> Array:
     """For each point and segment: whether the straight path from `origin` crosses it."""
 
     def side(first: Array, second: Array, point: Array) -> Array:
-        step, offset = second - first, point - first
+        step = second - first
+        offset = point - first
         return np.sign(step[..., 0] * offset[..., 1] - step[..., 1] * offset[..., 0])
 
     points = points[:, None]

@@ -61,7 +61,8 @@ def normalizer(
 
 def count_probabilities(model: Family, n: int, point: Array, ends: Window) -> tuple[Array, Array]:
     """Return the counts in this range that carry its mass, and their probabilities within it."""
-    (beta, h), (low, high) = map(float, point), map(int, ends)
+    (beta, h) = map(float, point)
+    (low, high) = map(int, ends)
     if isinstance(model, CurieWeissFamily):
         return curie_weiss_sum.law(int(n), model.p, beta, h, low, high)[1:]
     if (low, high) == (0, n):
@@ -74,7 +75,8 @@ def count_probabilities(model: Family, n: int, point: Array, ends: Window) -> tu
 @lru_cache(maxsize=256)
 def _given_first(model: Family, n: int, beta: float) -> Array:
     """For each count of the first colour: log Z at h = 0, and its two derivatives in beta."""
-    p, k = model.p, np.arange(n + 1)
+    p = model.p
+    k = np.arange(n + 1)
     rest = np.zeros((3, n + 1))
     for i, left in enumerate(n - k[:-1]):
         # The other colours are a Potts model of fewer units, whose shares are larger.
@@ -85,5 +87,6 @@ def _given_first(model: Family, n: int, beta: float) -> Array:
         row = np.r_[float(left), beta * scale, np.zeros(model.q - 1)]
         log_z, gradient, hessian = model.evaluate(row, 2)
         rest[:, i] = log_z, scale * gradient[0], scale**2 * hessian[0, 0]
-    first_term, ways = n * (k / n) ** p, gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    first_term = n * (k / n) ** p
+    ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
     return rest + np.array([ways + beta * first_term, first_term, 0 * first_term])

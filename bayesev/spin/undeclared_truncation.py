@@ -19,7 +19,9 @@ from bayesev.spin.likelihood import Likelihood
 from bayesev.spin.posterior import find_mle
 from bayesev.spin.truncation import MAX_POTTS, count_probabilities
 
-_STOP_ODDS, _WARNING_ODDS = 1e4, 50.0  # likelihood ratios in favour of truncation
+# Likelihood ratios in favour of truncation.
+_STOP_ODDS = 1e4
+_WARNING_ODDS = 50.0
 _SECOND_END = 2.0  # what cutting both ends must add to the log ratio of cutting one
 _WORTH_REFITTING = 1.0  # the log ratio before refitting, which about doubles it
 _MOST_POTTS_WORK = 250_000  # the sum of the squared sizes, beyond which refitting is too slow
@@ -71,7 +73,8 @@ def _narrower_windows(likelihood: Likelihood) -> list[Window]:
 
     If the groups differ in size, the upper end may also count back from the size.
     """
-    groups, seen = likelihood.groups, _field_counts(likelihood)
+    groups = likelihood.groups
+    seen = _field_counts(likelihood)
     low, high = fitted = _fitted_window(likelihood)
     highs = {high, int(seen.max())}
     if np.ptp(groups.sizes) and (shortfall := int((groups.sizes - seen).min())):
@@ -85,7 +88,8 @@ def _narrower_windows(likelihood: Likelihood) -> list[Window]:
 
 
 def _absent_in_words(window: Window, fitted: Window, largest: int) -> str:
-    (low, high), parts = window, []
+    (low, high) = window
+    parts = []
     if low != fitted[0]:
         parts.append("none" if low == 1 else f"less than {low}")
     if high != fitted[1]:
@@ -99,7 +103,8 @@ def _cut_to(
 ) -> _Cut:
     """Compare the fit with one truncated to `window`."""
     groups = replace(likelihood.groups, window=window)
-    (sizes, weights), (low, high) = groups.by_size, groups.ends(expected.sizes)
+    (sizes, weights) = groups.by_size
+    (low, high) = groups.ends(expected.sizes)
     is_outside = (expected.counts < low) | (expected.counts > high)
     outside = np.bincount(np.searchsorted(sizes, expected.sizes), expected.groups * is_outside)
     log_odds = float(-weights @ np.log(np.maximum(1 - outside / weights, 1e-15)))
@@ -143,7 +148,8 @@ def _holes(likelihood: Likelihood, expected: _Expected) -> list[Note]:
     # A run is empty with a chance under exp(-expected), and any of them could have been.
     if not len(runs) or runs.max() < np.log(_STOP_ODDS * len(runs)):
         return []
-    first, last = seen[runs.argmax()] + 1, seen[runs.argmax() + 1] - 1
+    first = seen[runs.argmax()] + 1
+    last = seen[runs.argmax() + 1] - 1
     text = (
         f"No group has a count of {first if first == last else f'{first} to {last}'}, where the "
         f"fit expects {runs.max():,.0f}. If such groups were left out, the estimates are biased: "
@@ -160,7 +166,8 @@ def check_absent_counts(likelihood: Likelihood, free: list[int], mle: Array | No
     reminders = _smaller_groups(likelihood)
     if mle is None:  # in some limit the model gives only such counts as were seen
         return reminders
-    expected, is_declared = _Expected.at(likelihood, mle), likelihood.groups.window is not None
+    expected = _Expected.at(likelihood, mle)
+    is_declared = likelihood.groups.window is not None
     cuts = [
         _cut_to(each, likelihood, free, mle, expected) for each in _narrower_windows(likelihood)
     ]

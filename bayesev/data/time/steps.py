@@ -14,7 +14,8 @@ _LIKE = 0.25  # a reading by hand is not on the minute
 _READINGS = (2, 3, 4, 5, 6)  # a day, at uneven hours
 _MONTHS = (1, 2, 3, 4, 6)  # that a value can cover, and fill a year
 # How long a series must keep a step before it counts as its own, if it also has a finer one.
-_KEPT_IF_DAILY, _KEPT_IF_SLOWER = 0.5 * YEAR, 1.5 * YEAR
+_KEPT_IF_DAILY = 0.5 * YEAR
+_KEPT_IF_SLOWER = 1.5 * YEAR
 _UNEVEN = 5  # median gaps, which cover 97% of the time between readings at random
 _STRAY_YEARS = 10
 _CLOSED = 0.03  # of the busiest weekday's values, under which a weekday is closed
@@ -72,10 +73,8 @@ def cover(times: Timeline) -> Cover:
     if (whole := spans > 0.8 * MONTH).any():
         counts = np.round(spans / MONTH).astype(int)
         first = np.where(whole & (counts > 1), _first_months(times, counts), value_months)
-        value_months, share = (
-            np.where(whole, first + (counts - 1) // 2, value_months),
-            np.where(whole, counts, share),
-        )
+        value_months = np.where(whole, first + (counts - 1) // 2, value_months)
+        share = np.where(whole, counts, share)
     changes = steps[np.r_[True, steps[1:] != steps[:-1]]]
     return Cover(value_months, share, first, np.unique(changes))
 

@@ -38,7 +38,9 @@ _COMPACT = re.compile(
 )
 _YEAR = re.compile(r"(?P<y>\d{1,5})(?:[.,](?P<fraction>\d*))?")
 CLOCK = re.compile(_CLOCK, re.IGNORECASE)
-_MOST_SHAPES, _LONGEST, _PLACES = 3000, 40, 9
+_MOST_SHAPES = 3000
+_LONGEST = 40
+_PLACES = 9
 _PIECE = 8192  # cells, which stay in the cache
 
 type Complain = Callable[[int, str], InputError]

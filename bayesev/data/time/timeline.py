@@ -14,7 +14,9 @@ from bayesev.core.formatting import listing
 from bayesev.data.time.calendars import DAY, GREGORIAN, month_starts, months_of
 
 _SLIPS = 0.05  # of the values: a year given twice beside one that is absent is a slip in a label
-_FEWEST_TO_JUDGE, _CONSECUTIVE = 8, 1 / 3  # of the steps; with fewer of a year, they are events
+# Of the steps; with fewer of a year, they are events.
+_FEWEST_TO_JUDGE = 8
+_CONSECUTIVE = 1 / 3
 _ANNUAL_MONTHS = [1, 10, 9, 7, 4, 11, 12, 8, 6, 5, 3, 2]  # as starts of a year, the usual first
 
 

@@ -22,7 +22,8 @@ from bayesev.gev.priors import ShapePrior, to_eta
 
 # Korobov lattices (size, generator), chosen for a low worst-case error. The small one gives a 2.5%
 # quantile three times as precisely as 4,000 random draws; the large one serves further out.
-SMALL, LARGE = (2039, 943), (32749, 8041)
+SMALL = (2039, 943)
+LARGE = (32749, 8041)
 
 
 class Cells(NamedTuple):
@@ -47,7 +48,8 @@ def noise(lattice: tuple[int, int], n: float) -> Array:
     """Return a lattice as the uniform, normal and Gamma(n) inputs of `draws.transport`."""
     points = _lattice(*lattice)
     rows = np.zeros((drawing.DRAW_ROWS, lattice[0]))
-    rows[drawing.UNIFORM], rows[drawing.NORMAL] = points[0], ndtri(points[1])
+    rows[drawing.UNIFORM] = points[0]
+    rows[drawing.NORMAL] = ndtri(points[1])
     # Exact at a few hundred scores, between which its cube root is all but a line.
     scores = np.linspace(-4.5, 4.5, 181)
     roots = np.cbrt(gammaincinv(n, ndtr(scores)))
@@ -65,8 +67,12 @@ def _fill_nodes(values: Array, terms: Array, censor: float, years: float, nodes:
     origin = censor if values[0] < censor or years else values[0]
     top = values[-1]
     for k in range(nodes.shape[1]):
-        nodes[X, k], nodes[COMPLEMENT, k], nodes[POINT, k], nodes[LEVEL, k] = 0.0, 1.0, 0.0, 0.0
-    nodes[LEVEL, 0], nodes[ANCHOR, 0] = years, years > 0
+        nodes[X, k] = 0.0
+        nodes[COMPLEMENT, k] = 1.0
+        nodes[POINT, k] = 0.0
+        nodes[LEVEL, k] = 0.0
+    nodes[LEVEL, 0] = years
+    nodes[ANCHOR, 0] = years > 0
     last = -np.inf
     j = 0 if years else -1
     for k, value in enumerate(values):
@@ -86,8 +92,12 @@ def _distance(draws: Array, mu: float, tau: float, xi: float, out: Array) -> flo
     It is the mean of max(0, 1 - q/p), with mu and tau in units of the estimate of tau.
     """
     matrix = out[maximum.INFORMATION :]
-    a, b, c = matrix[0, 0], matrix[1, 1], matrix[2, 2]
-    ab, ac, bc = matrix[0, 1], matrix[0, 2], matrix[1, 2]
+    a = matrix[0, 0]
+    b = matrix[1, 1]
+    c = matrix[2, 2]
+    ab = matrix[0, 1]
+    ac = matrix[0, 2]
+    bc = matrix[1, 2]
     determinant = a * (b * c - bc * bc) - ab * (ab * c - bc * ac) + ac * (ab * bc - b * ac)
     log_normalizer = math.log(determinant / (2 * math.pi) ** 3) / 2 - 2 * math.log(tau)
     total = 0.0
@@ -132,7 +142,9 @@ def _fit(
         drawing.transport(buffers, summary.rows, summary.cells, n, cells.draws[i])
         status, mu, tau, xi, _ = maximum.maximize(nodes, n, buffers.place, out)
         if status == maximum.FOUND:
-            cells.estimate[i, 0], cells.estimate[i, 1], cells.estimate[i, 2] = mu, tau, xi
+            cells.estimate[i, 0] = mu
+            cells.estimate[i, 1] = tau
+            cells.estimate[i, 2] = xi
             cells.distance[i] = _distance(cells.draws[i], mu, tau, xi, out)
 
 

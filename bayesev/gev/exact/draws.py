@@ -33,7 +33,10 @@ from bayesev.gev.exact.table import (
 
 # The rows of an array of draws: as they come in, on the way, and as they leave.
 UNIFORM, NORMAL, GAMMA = range(3)  # the last with the number of points as its shape
-_ETA, _DRAWN_T, _ROW, _DRAWN_LOG_RATE = 0, 1, 4, 4
+_ETA = 0
+_DRAWN_T = 1
+_ROW = 4
+_DRAWN_LOG_RATE = 4
 XI, LOG_TAU, MU, LOG_DENSITY = range(4)  # for data on the unit interval
 DRAW_ROWS = 5
 
@@ -48,7 +51,8 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
     A uniform variable gives eta = log1p(xi / 2), a normal one gives t given eta, and a gamma one
     gives lambda (see `rows.py`). `count` and `size` are the table's numbers of rows and of cells.
     """
-    rows, cells = buffers.rows, buffers.cells
+    rows = buffers.rows
+    cells = buffers.cells
     # Locating all draws first lets the processor overlap their chains of dependent steps.
     k = 0
     for m in range(draws.shape[1]):
@@ -90,19 +94,23 @@ def transport(buffers: Buffers, count: int, size: int, n: float, draws: Array) -
                 log_rate += weight * rows[row, column + _LOG_RATE]
                 log_density += weight * rows[row, column + _LOG_CONDITIONAL]
         draws[_DRAWN_T, m] = t
-        draws[LOG_DENSITY, m], draws[_DRAWN_LOG_RATE, m] = log_density, log_rate
+        draws[LOG_DENSITY, m] = log_density
+        draws[_DRAWN_LOG_RATE, m] = log_rate
 
     # A loop of its own, which the compiler can vectorise.
     constant = math.lgamma(n) + math.log(2)
     for m in range(draws.shape[1]):
-        eta, t, gamma = draws[_ETA, m], draws[_DRAWN_T, m], draws[GAMMA, m]
+        eta = draws[_ETA, m]
+        t = draws[_DRAWN_T, m]
+        gamma = draws[GAMMA, m]
         xi = 2 * simd.expm1(eta)
         log_gamma = simd.log(gamma, gamma - 1)
         s = xi * simd.exp(t)
         log_lambda = log_gamma - draws[_DRAWN_LOG_RATE, m]
         log_sigma = -t - log_exprel(s)
         log_tau = log_sigma + xi * log_lambda
-        draws[XI, m], draws[LOG_TAU, m] = xi, log_tau
+        draws[XI, m] = xi
+        draws[LOG_TAU, m] = log_tau
         draws[MU, m] = log_lambda * simd.exp(log_sigma + log_exprel(xi * log_lambda))
         jacobian = eta + log_tau + 2 * log_sigma + t + s
         draws[LOG_DENSITY, m] += n * log_gamma - gamma - constant - jacobian

@@ -16,9 +16,14 @@ from bayesev.gev.exact.rows import log_exprel, stretch
 FOUND, RISES_TO_BOUND, RISES_TO_SPIKE, RISES_BOTH_WAYS = range(4)
 
 # The rows of the `out` buffer: the gradient, two 3 x 3 matrices, and Newton's step.
-GRADIENT, INFORMATION, COVARIANCE, _NEWTON = 0, 1, 4, 7
+GRADIENT = 0
+INFORMATION = 1
+COVARIANCE = 4
+_NEWTON = 7
 OUT = (8, 3)
-_TAU, _XI = 1, 2  # after mu
+# After mu.
+_TAU = 1
+_XI = 2
 _SERIES = 0.05  # under this, 15 terms reach full precision, and the closed forms lose 3 digits
 
 
@@ -30,7 +35,9 @@ def derivatives(nodes: Array, mu: float, tau: float, xi: float, out: Array) -> f
     """
     value = 0.0
     for i in range(COVARIANCE):
-        out[i, 0], out[i, 1], out[i, 2] = 0.0, 0.0, 0.0
+        out[i, 0] = 0.0
+        out[i, 1] = 0.0
+        out[i, 2] = 0.0
     for j in range(nodes.shape[1]):
         point = nodes[POINT, j]
         z = (nodes[X, j] - mu) / tau
@@ -89,14 +96,17 @@ def _profile(
     range on the Gumbel scale and S the rate, as in `rows.py`. `place` is overwritten.
     """
     stretch(nodes, s, place)
-    total, rate = 0.0, 0.0
+    total = 0.0
+    rate = 0.0
     for j in range(nodes.shape[1]):
         total += nodes[POINT, j] * place[j]
     low = 0.0
     high = np.inf
     gain = 0.0
     for _ in range(200):
-        rate, mean, square = 0.0, 0.0, 0.0
+        rate = 0.0
+        mean = 0.0
+        square = 0.0
         for j in range(nodes.shape[1]):
             term = nodes[LEVEL, j] * simd.exp(-d * place[j])
             rate += term
@@ -116,10 +126,14 @@ def _profile(
 @inner
 def _invert(out: Array) -> bool:
     """Fill in the covariance from the information; say if that is positive definite."""
-    matrix, inverse = out[INFORMATION:], out[COVARIANCE:]
+    matrix = out[INFORMATION:]
+    inverse = out[COVARIANCE:]
     for a in range(3):
         for b in range(3):
-            i, j, k, m = (a + 1) % 3, (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
+            i = (a + 1) % 3
+            j = (a + 2) % 3
+            k = (b + 1) % 3
+            m = (b + 2) % 3
             inverse[a, b] = matrix[i, k] * matrix[j, m] - matrix[i, m] * matrix[j, k]
     determinant = 0.0
     for b in range(3):
@@ -143,7 +157,8 @@ def maximize(
     `out` receives the covariance, with mu and tau in units of tau.
     """
     # Once exp(s) has pulled the closest values far apart, the profile has no more turns.
-    lowest, highest = 1.0, 1.0
+    lowest = 1.0
+    highest = 1.0
     for j in range(nodes.shape[1]):
         lowest = nodes[X, j] if 0 < nodes[X, j] < lowest else lowest
         highest = nodes[COMPLEMENT, j] if 0 < nodes[COMPLEMENT, j] < highest else highest
@@ -175,14 +190,22 @@ def maximize(
                 trial_value, last_d, rate = _profile(nodes, n, trial, last_d, place)
                 if trial_value > top_value:
                     low, high = (top, high) if trial > top else (low, top)
-                    top, top_value = trial, trial_value
+                    top = trial
+                    top_value = trial_value
                 else:
                     low, high = (low, trial) if trial > top else (trial, high)
             if top_value > best and top > -last_d:
-                best, best_s, best_d, best_rate = top_value, top, last_d, rate
+                best = top_value
+                best_s = top
+                best_d = last_d
+                best_rate = rate
         falls = falls or (value < last_value < np.inf and s > -d)
         rises = value > last_value
-        earlier_s, last_s, earlier_value, last_value, last_d = last_s, s, last_value, value, d
+        earlier_s = last_s
+        last_s = s
+        earlier_value = last_value
+        last_value = value
+        last_d = d
         s += (0.1 if n < 30 else 0.3) * (1 + 0.15 * abs(s))
     status = RISES_TO_SPIKE if not falls else RISES_BOTH_WAYS if rises else RISES_TO_BOUND
     if best == -np.inf:

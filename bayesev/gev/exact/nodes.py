@@ -17,7 +17,9 @@ _PER_BIN = 12
 _CHEBYSHEV = chebyshev.chebpts1(_PER_BIN)
 _FROM_MOMENTS = np.linalg.inv(chebyshev.chebvander(_CHEBYSHEV, _PER_BIN - 1))
 _CONDENSE_FROM = 400  # distinct values; the rule that replaces them has about 200 nodes
-_IMPOSSIBLE, _LEAST_VARIATE = -1e300, -600.0  # of a log-likelihood, and of a Gumbel variate
+# Of a log-likelihood, and of a Gumbel variate.
+_IMPOSSIBLE = -1e300
+_LEAST_VARIATE = -600.0
 LANES = 4  # doubles in a vector register
 
 
@@ -47,7 +49,9 @@ class Nodes(NamedTuple):
 def _add_terms(nodes: Array, rows: Array, total: Array) -> None:
     """Add all but the powers of tau. `rows` hold mu, 1 / tau and xi in the nodes' units."""
     for j in range(nodes.shape[1]):
-        x, point, level = nodes[X, j], nodes[POINT, j], nodes[LEVEL, j]
+        x = nodes[X, j]
+        point = nodes[POINT, j]
+        level = nodes[LEVEL, j]
         for m in range(len(total) if point or level else 0):
             xi = rows[2, m] if abs(rows[2, m]) > 1e-20 else 1e-20
             excess = xi * (x - rows[0, m]) * rows[1, m]
@@ -69,7 +73,8 @@ def make_nodes(values: Array, as_point: Array, as_level: Array, anchored: bool =
     # Weightless copies of the origin fill the last vector register.
     padded = np.zeros((NODE_ROWS, -(-array.shape[1] // LANES) * LANES))
     padded[COMPLEMENT] = 1
-    padded[:ANCHOR, : array.shape[1]], padded[ANCHOR, 0] = array, anchored
+    padded[:ANCHOR, : array.shape[1]] = array
+    padded[ANCHOR, 0] = anchored
     return Nodes(padded, float(origin), float(span))
 
 

@@ -75,7 +75,8 @@ class ExactPosterior:
         draws = np.empty((drawing.DRAW_ROWS, len(xi)))
         shares = np.interp(to_eta(xi.clip(-1)), cells[table.CELL_ETA], cells[table.CELL_CDF])
         draws[drawing.UNIFORM] = shares.clip(1e-14, 1 - 1e-14)
-        draws[drawing.NORMAL], draws[drawing.GAMMA] = normal, gamma
+        draws[drawing.NORMAL] = normal
+        draws[drawing.GAMMA] = gamma
         return self.transport(draws)
 
     @cached_property
@@ -94,7 +95,8 @@ class ExactPosterior:
     def _grid(self) -> tuple[Array, Array, Array]:
         """Return mu, tau and xi at the quadrature's scores, with lambda at its mean."""
         draws = np.empty((drawing.DRAW_ROWS, len(_WEIGHTS)))
-        draws[drawing.UNIFORM], draws[drawing.NORMAL] = _UNIFORMS, _SCORES[1]
+        draws[drawing.UNIFORM] = _UNIFORMS
+        draws[drawing.NORMAL] = _SCORES[1]
         draws[drawing.GAMMA] = self.n
         return self.transport(draws)
 

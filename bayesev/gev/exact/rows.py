@@ -18,14 +18,18 @@ from bayesev.gev.exact.nodes import ANCHOR, COMPLEMENT, LEVEL, POINT, X
 STENCIL = 6  # points of each interpolating polynomial
 TOLERANCE = 2e-4  # of the mass: 100 million draws could not show an error so small
 # A row keeps the quantiles of t at these normal scores. One draw in 2 million lies beyond them.
-SCORE_LIMIT, SCORE_STEP, SCORES = 5.0, 0.5, 21
+SCORE_LIMIT = 5.0
+SCORE_STEP = 0.5
+SCORES = 21
 _PROBABILITIES = ndtr(np.linspace(-SCORE_LIMIT, SCORE_LIMIT, SCORES))
 
 # The columns of a row.
 ETA = 0  # log1p(xi / 2)
 LOG_MASS = 1  # the log of the row's integral over t
 ERROR = 2  # the relative error of that integral
-CENTER, STEP = 3, 4  # the grid in t that was used
+# The grid in t that was used.
+CENTER = 3
+STEP = 4
 QUANTILES = 5  # from here on, PER_SCORE columns for each normal score:
 T, LOG_RATE, LOG_CONDITIONAL, PER_SCORE = range(4)  # t there, log S, and the log density of t
 ROW = QUANTILES + PER_SCORE * SCORES
@@ -58,9 +62,11 @@ def stretch(nodes: Array, s: float, out: Array) -> None:
     grown = simd.exp(held)
     excess = simd.expm1(held)
     inverse = 1 / s
-    up, down = (s - held if s > 0 else 0.0), (s - held if s < 0 else 0.0)
+    up = s - held if s > 0 else 0.0
+    down = s - held if s < 0 else 0.0
     for j in range(nodes.shape[1]):
-        x, rest = nodes[X, j], nodes[COMPLEMENT, j]
+        x = nodes[X, j]
+        rest = nodes[COMPLEMENT, j]
         beyond = (up if x > 0 else 0.0) + (down if rest <= 0 else 0.0)
         out[j] = (simd.log(rest + x * grown, x * excess) + beyond) * inverse
 
@@ -74,7 +80,8 @@ def _log_density(nodes: Array, n: float, xi: float, t: float, place: Array) -> t
     d = simd.exp(t)
     s = xi * d
     stretch(nodes, s, place)
-    total, rate = 0.0, 0.0
+    total = 0.0
+    rate = 0.0
     for j in range(nodes.shape[1]):
         total += nodes[POINT, j] * place[j]
         rate += nodes[LEVEL, j] * simd.exp(-d * place[j])
@@ -87,7 +94,12 @@ def _log_density(nodes: Array, n: float, xi: float, t: float, place: Array) -> t
 def _even(values: Array, start: int, x: float) -> float:
     """Interpolate values[start:start + 6] at position x, by forward differences."""
     six = values[start:]
-    a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
+    a = six[0]
+    b = six[1]
+    c = six[2]
+    d = six[3]
+    e = six[4]
+    f = six[5]
     x -= start
     total = (f - a + 5 * (b - e) + 10 * (d - c)) * (x - 4) * (1 / 5)
     total = (total + a + e - 4 * (b + d) + 6 * c) * (x - 3) * (1 / 4)
@@ -131,7 +143,9 @@ def _find_mode(nodes: Array, n: float, xi: float, row: Array, place: Array) -> N
     step = row[STEP]
     low = -np.inf
     high = np.inf
-    left, middle, right = 0.0, 0.0, 0.0
+    left = 0.0
+    middle = 0.0
+    right = 0.0
     for attempt in range(300):
         x = t + (attempt % 3 - 1) * step
         left = middle
@@ -152,7 +166,8 @@ def _find_mode(nodes: Array, n: float, xi: float, row: Array, place: Array) -> N
         # Beside a cliff, as an outlier makes, parabolas overshoot back and forth.
         if high - low < np.inf and not 0.1 < (t - low) / (high - low) < 0.9:
             t = (low + high) / 2
-    row[CENTER], row[STEP] = t, step
+    row[CENTER] = t
+    row[STEP] = step
 
 
 @inner
@@ -160,7 +175,8 @@ def _fill_quantiles(
     row: Array, work: Array, first: int, last: int, step: float, log_max: float
 ) -> None:
     """Store the row's quantiles of t, from the grid between `first` and `last` in `work`."""
-    logs, log_rates = work[_LOGS], work[_LOG_RATES]
+    logs = work[_LOGS]
+    log_rates = work[_LOG_RATES]
     fine = work[_FINE_LOGS]
     masses = work[_FINE_MASSES]
     cells = _SPLIT * (last - first)
@@ -172,7 +188,8 @@ def _fill_quantiles(
     for k in range(cells):
         masses[k] = cell_mass(fine[k], fine[k + 1])
         mass += masses[k]
-    k, passed = 0, 0.0
+    k = 0
+    passed = 0.0
     for j in range(SCORES):
         target = _PROBABILITIES[j] * mass
         while passed + masses[k] < target and k < cells - 1:
@@ -196,7 +213,8 @@ def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> N
     """
     xi = 2 * math.expm1(row[ETA])
     _find_mode(nodes, n, xi, row, place)
-    logs, log_rates = work[_LOGS], work[_LOG_RATES]
+    logs = work[_LOGS]
+    log_rates = work[_LOG_RATES]
     step = 2 * row[STEP]
     first = 0
     last = 0
@@ -218,7 +236,9 @@ def fill_row(nodes: Array, n: float, row: Array, work: Array, place: Array) -> N
                 if count >= 2 and logs[last] < log_max - _DEPTH:
                     break
         # Two neighbouring stencils differ by about twice the error of the better one.
-        mass, halfway, error = 0.0, 0.0, 0.0
+        mass = 0.0
+        halfway = 0.0
+        error = 0.0
         for i in range(first, last):
             start = stencil(i, first, last)
             one = _even(logs, start, i + 0.5) - log_max

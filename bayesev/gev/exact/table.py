@@ -46,7 +46,10 @@ _GAP = -1e300  # stands for the log density where the marginal skips a negligibl
 
 # Scouting steps in eta. Modes are wider in the heavy tail, so there the steps grow with eta; less
 # with ties, where a narrow valley must not be missed.
-_SCOUT_STEP, _HEAVY_FROM, _GROWTH, _GROWTH_IF_TIED = 0.13, 0.3, 0.4, 0.15
+_SCOUT_STEP = 0.13
+_HEAVY_FROM = 0.3
+_GROWTH = 0.4
+_GROWTH_IF_TIED = 0.15
 _FEWEST_STEPS = 8  # across a narrow prior
 _LAST_MODE = 3.0  # xi = 38: an outlier's second mode shows before this, if at all
 _SPIKE_MARGIN = 1e-3  # in eta; at the spike itself a row's integral is infinite
@@ -99,8 +102,15 @@ def cdf(cells: Array, size: int, eta: float) -> float:
 def row_weights(rows: Array, start: int, eta: float) -> tuple[float, ...]:
     """Return Lagrange's interpolation weights at `eta`, on the six rows from `start`."""
     six = rows[start:, ETA]
-    a, b, c, d, e, f = six[0], six[1], six[2], six[3], six[4], six[5]
-    ab, cd, ef = (eta - a) * (eta - b), (eta - c) * (eta - d), (eta - e) * (eta - f)
+    a = six[0]
+    b = six[1]
+    c = six[2]
+    d = six[3]
+    e = six[4]
+    f = six[5]
+    ab = (eta - a) * (eta - b)
+    cd = (eta - c) * (eta - d)
+    ef = (eta - e) * (eta - f)
     return (
         (eta - b) * cd * ef / ((a - b) * (a - c) * (a - d) * (a - e) * (a - f)),
         (eta - a) * cd * ef / ((b - a) * (b - c) * (b - d) * (b - e) * (b - f)),
@@ -144,7 +154,8 @@ def _log_prior(prior: Array, eta: float) -> float:
 @inner
 def _inspect_gap(rows: Array, count: int, prior: Array, i: int) -> tuple[float, float, float]:
     """Return a ceiling on the log density from row i to i + 1, its error, and its curvature."""
-    left, right = rows[i], rows[i + 1]
+    left = rows[i]
+    right = rows[i + 1]
     middle = (left[ETA] + right[ETA]) / 2
     start = stencil(i, 0, count - 1)
     other = start - 1 if start > 0 else start + 1
@@ -185,10 +196,12 @@ def _marginal(
         # Where the density is low, its lines may stray further.
         slack = _LINE_ERROR * (math.exp((log_max - ceiling) / 2) if ceiling < log_max else 1.0)
         parts = math.sqrt(bulge / slack) + 2
-        eta, end = rows[i, ETA], rows[i + 1, ETA]
+        eta = rows[i, ETA]
+        end = rows[i + 1, ETA]
         width = (end - eta) / (parts if parts < room else room)
         while True:
-            cells[CELL_ETA, size], cells[CELL_ROW, size] = eta, i
+            cells[CELL_ETA, size] = eta
+            cells[CELL_ROW, size] = i
             log_mass = _interpolate(rows, stencil(i, 0, count - 1), eta, LOG_MASS)
             cells[CELL_LOG, size] = log_mass + _log_prior(prior, eta) - log_max
             size += 1
@@ -237,7 +250,8 @@ def _scout(nodes: Array, n: float, spike: float, end: float, prior: Array, buffe
     log_max = -np.inf
     fall = 0.0
     valley = 0
-    rows[0, CENTER], rows[0, STEP] = _FIRST_T, 0.5 / math.sqrt(n)
+    rows[0, CENTER] = _FIRST_T
+    rows[0, STEP] = 0.5 / math.sqrt(n)
     while True:
         rows[count, ETA] = eta
         fill_row(nodes, n, rows[count], work, place)
@@ -286,7 +300,8 @@ def _refine(
             if width < narrowest:
                 stuck = stuck if harm <= stuck else harm  # noise, which no more rows would remove
             elif harm > worst:
-                split, worst = i, harm
+                split = i
+                worst = harm
         if worst < TOLERANCE or count == _MAX_ROWS:
             return count, log_max, worst + stuck
         for i in range(count, split, -1):
@@ -321,7 +336,8 @@ def _assess(
 @kernel
 def tabulate(nodes: Array, n: float, prior: Array, bounded: bool, buffers: Buffers) -> Summary:
     """Fill the buffers with the posterior of `n` points. `bounded` says that the prior ends."""
-    start, end = prior[KNOT, 0], prior[KNOT, prior.shape[1] - 1]
+    start = prior[KNOT, 0]
+    end = prior[KNOT, prior.shape[1] - 1]
     # From this eta on, the points that tie at the lowest level give infinite mass.
     ties = nodes[POINT, 0]
     spike = math.log1p((n - ties) / (ties - 1) / 2) if ties > 1 else np.inf

@@ -105,7 +105,8 @@ class RivalTarget(Target):
     @cached_property
     def _rows(self) -> tuple[Array, Array, Array, Array]:
         """Return each term's bounds, its power of F, and for how many blocks it stands."""
-        (lower, upper), (levels, blocks) = self.data.intervals(), self.data.thresholds
+        (lower, upper) = self.data.intervals()
+        (levels, blocks) = self.data.thresholds
         counts = np.ceil(blocks)
         return (
             np.r_[lower, np.full(len(levels), -np.inf)],
@@ -126,7 +127,8 @@ class RivalTarget(Target):
 
     @np.errstate(all="ignore")
     def _terms(self, shown: Array) -> Array:
-        (lower, upper, powers, _), family = self._rows, self.family
+        (lower, upper, powers, _) = self._rows
+        family = self.family
         centred = {part: design.centred for part, design in self.designs.items()}
         mu, tau, xi = law_at(shown, self.data, self.designs, centred).as_maxima
         xi = np.where(xi == 0, 1e-14, xi)
@@ -138,7 +140,8 @@ class RivalTarget(Target):
         terms = family.logpdf(u, xi) - xi * u - np.log(tau)
         if (rows := (lower < upper) | (powers != 1)).any():
             # A block that was observed for a share w of its time has the distribution F^w.
-            w, high = powers[rows], family.logcdf(u[:, rows], xi)
+            w = powers[rows]
+            high = family.logcdf(u[:, rows], xi)
             terms[:, rows] = np.where(
                 (lower == upper)[rows], terms[:, rows] + np.log(w) + (w - 1) * high, w * high
             )
@@ -163,7 +166,8 @@ class RivalTarget(Target):
         gumbel = np.add.outer(np.clip(mean[2] + np.r_[0, np.exp(mean[1])], -4, 15), [0, 0.01])
         (low, higher), (high, highest) = self.family.quantile(np.exp(-np.exp(-gumbel)), xi)
         stretch = np.ones(len(mean))
-        stretch[0], stretch[2] = 0.8 * factor, (higher - low) / 0.01
+        stretch[0] = 0.8 * factor
+        stretch[2] = (higher - low) / 0.01
         stretch[1] = max(np.exp(mean[1]) / (high - low) * (highest - high) / 0.01, 1)
         moved = np.r_[self.coordinate(xi), np.log(high - low), low, mean[3:]]
         unlike = np.r_[np.ones(3), np.zeros(len(mean) - 3)]  # whose correlations differ too

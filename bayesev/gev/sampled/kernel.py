@@ -18,7 +18,9 @@ ALONE, INTERVALS, LOCATION, SCALE, PROPORTIONAL = range(5)
 LOGLIK, JACOBIAN, PRIOR = range(3)  # the rows of the results
 LOWER, UPPER, SOFT = range(3)  # xi's range, and how softly its coordinate meets the ends
 FAR = 1e150  # stands for an infinite bound, which the vector maths cannot take
-IMPOSSIBLE, UNBOUNDED = -1e300, 1e300  # the second where the slopes leave the values no spread
+# The second where the slopes leave the values no spread.
+IMPOSSIBLE = -1e300
+UNBOUNDED = 1e300
 SCRATCH = 12
 _MOST_STEPS = 50
 
@@ -38,7 +40,9 @@ def _combine(edge: Array, theta: Array, first: int, count: int, out: Array) -> N
 @inner
 def _residuals(edges: Array, layout: Array, theta: Array, work: Array, scratch: Array) -> None:
     """Write each edge less its shift to work[0], and its scale to work[1]."""
-    located, scaled, grown = layout[LOCATION], layout[SCALE], layout[PROPORTIONAL]
+    located = layout[LOCATION]
+    scaled = layout[SCALE]
+    grown = layout[PROPORTIONAL]
     other = scratch[0]
     for e in range(len(edges)):
         residual = work[0, e]
@@ -68,11 +72,17 @@ def _furthest(
     map from the two extremes to mu and tau is then one to one everywhere.
     """
     sign, first = (1.0, 4) if side == TOP else (-1.0, 6)
-    best, residual, scale, largest = scratch[0], scratch[first], scratch[first + 1], scratch[3]
+    best = scratch[0]
+    residual = scratch[first]
+    scale = scratch[first + 1]
+    largest = scratch[3]
     for m in range(len(best)):
-        best[m], residual[m], scale[m] = -1e308, -sign * 1e308, 1.0
+        best[m] = -1e308
+        residual[m] = -sign * 1e308
+        scale[m] = 1.0
     for e in range(len(edges)):
-        r, s = work[0, e], work[1, e]
+        r = work[0, e]
+        s = work[1, e]
         if edges[e, side] and scaled:
             for m in range(len(best)):
                 edge_scale = s[m] if sign * z[m] > 0 else largest[m]
@@ -91,14 +101,24 @@ def _place(
     edges: Array, scaled: bool, theta: Array, work: Array, scratch: Array, out: Array
 ) -> None:
     """Turn the Gumbel variates of the two extremes into mu and tau, with the log Jacobian."""
-    xi, mu, tau = theta[XI], theta[MU], theta[TAU]
-    high, low, largest, top, top_scale = scratch[1], scratch[2], scratch[3], scratch[4], scratch[5]
-    bottom, bottom_scale = scratch[6], scratch[7]
+    xi = theta[XI]
+    mu = theta[MU]
+    tau = theta[TAU]
+    high = scratch[1]
+    low = scratch[2]
+    largest = scratch[3]
+    top = scratch[4]
+    top_scale = scratch[5]
+    bottom = scratch[6]
+    bottom_scale = scratch[7]
     for m in range(len(xi)):
         u_lo = tau[m]
         u_hi = tau[m] + simd.exp(mu[m])
-        high[m], low[m] = simd.expm1(xi[m] * u_hi) / xi[m], simd.expm1(xi[m] * u_lo) / xi[m]
-        out[m], tau[m], largest[m] = xi[m] * (u_hi + u_lo) + mu[m], 0.0, 0.0
+        high[m] = simd.expm1(xi[m] * u_hi) / xi[m]
+        low[m] = simd.expm1(xi[m] * u_lo) / xi[m]
+        out[m] = xi[m] * (u_hi + u_lo) + mu[m]
+        tau[m] = 0.0
+        largest[m] = 0.0
     for e in range(len(edges) if scaled else 0):
         s = work[1, e]
         for m in range(len(xi)):
@@ -143,7 +163,8 @@ def _variates(e: int, scaled: bool, theta: Array, work: Array, scratch: Array, u
     for m in range(len(u)):
         x = (r[m] - mu[m]) * slope[m]
         x = x / s[m] if scaled else x
-        w[m], u[m] = 1 + x, simd.log(1 + x, x) * inverse[m]
+        w[m] = 1 + x
+        u[m] = simd.log(1 + x, x) * inverse[m]
 
 
 @inner
@@ -164,9 +185,13 @@ def _loglik(
     intervals = layout[INTERVALS]
     points = 0.0
     for m in range(len(u)):
-        slope[m], inverse[m], least[m], out[m] = xi[m] / tau[m], 1 / xi[m], tau[m], 0.0
+        slope[m] = xi[m] / tau[m]
+        inverse[m] = 1 / xi[m]
+        least[m] = tau[m]
+        out[m] = 0.0
     for e in range(alone):
-        point, weight = edges[e, POINT], edges[e, WEIGHT]
+        point = edges[e, POINT]
+        weight = edges[e, WEIGHT]
         points += point
         _variates(e, scaled, theta, work, scratch, u)
         for m in range(len(u)):
@@ -201,7 +226,8 @@ def _bound(xi: Array, ends: Array, out: Array) -> None:
     for m in range(len(xi)):
         v = (xi[m] - lower) / soft
         # exp(-|v|) at each end, which cannot overflow.
-        a, b = simd.exp(-abs(v)), simd.exp(-abs(v - apart))
+        a = simd.exp(-abs(v))
+        b = simd.exp(-abs(v - apart))
         inside = 0.0 if v < 0 else apart if v > apart else v
         xi[m] = lower + soft * (inside + simd.log((1 + a) / (1 + b), (a - b) / (1 + b)))
         slope = (
@@ -260,7 +286,10 @@ def evaluate(
     """
     width = theta.shape[1]
     count = rows.shape[1]
-    loglik, jacobian, prior, slope = scratch[8], scratch[9], scratch[10], scratch[11]
+    loglik = scratch[8]
+    jacobian = scratch[9]
+    prior = scratch[10]
+    slope = scratch[11]
     for start in range(0, count, width):
         size = min(width, count - start)
         for j in range(len(rows)):
@@ -276,7 +305,8 @@ def evaluate(
         _loglik(edges, layout, theta, work, scratch, loglik)
         _log_prior(theta, layout[LOCATION], table, buckets, ends, scratch, prior)
         for m in range(size):
-            out[LOGLIK, start + m], out[PRIOR, start + m] = loglik[m], prior[m]
+            out[LOGLIK, start + m] = loglik[m]
+            out[PRIOR, start + m] = prior[m]
             out[JACOBIAN, start + m] = jacobian[m] + slope[m] if coordinates else 0.0
         for j in range(SLOPES):
             for m in range(size):

@@ -17,10 +17,20 @@ from bayesev.gev.screening.ties import settle_ties
 from bayesev.gev.screening.trend import moment_shape
 
 _FREEDOM = 10.0
-_WIDER, _STRETCH = 1.4, 0.6  # of the final points, which must serve the tails
-_PILOT, _FINAL, _FINE, _MOST = 8, 11, 14, 16  # as powers of 2
-_ROUNDS, _SETTLED = 5, 0.3  # of the pilot; and the efficiency from which its fit is kept
-_ENOUGH, _LARGEST = 0.3, 16  # the final efficiency; and the largest weight, over the mean
+# Of the final points, which must serve the tails.
+_WIDER = 1.4
+_STRETCH = 0.6
+# As powers of 2.
+_PILOT = 8
+_FINAL = 11
+_FINE = 14
+_MOST = 16
+# Of the pilot; and the efficiency from which its fit is kept.
+_ROUNDS = 5
+_SETTLED = 0.3
+# The final efficiency; and the largest weight, over the mean.
+_ENOUGH = 0.3
+_LARGEST = 16
 # Of an interval's width, for random points. Even ones miss by a tenth of that, and seldom by half.
 _TAIL_ERROR = 0.065
 _TAIL = np.array([0.025, 0.95, 0.975, 0.99])
@@ -113,7 +123,9 @@ def weighted_draws(
     """
     mean, cov, trial = pilot(target, rough)
     final = _FINE if fine else _FINAL
-    power, values, uneven = final, aim(trial.theta), 0
+    power = final
+    values = aim(trial.theta)
+    uneven = 0
     while trial.effective > 0 and power <= _MOST and uneven < 3:
         trial = _trial(target, mean, _aligned(np.linalg.cholesky(cov), trial, values), power)
         values = aim(trial.theta)
@@ -123,7 +135,8 @@ def weighted_draws(
                 return trial
             power = min(power + int(np.ceil(2 * np.log2(excess))), _MOST)
         else:
-            power, uneven = power + 1, uneven + 1
+            power = power + 1
+            uneven = uneven + 1
         mean, cov = trial.moments(cov)
     return None
 
@@ -187,7 +200,8 @@ def _from_moments(target: Target, rough: RoughFit) -> tuple[Array, Array, float]
     sds = np.array([(0.8 + 0.5 * max(xi, 0)) / np.sqrt(n), 1.15 / d, 1.1 / rate])
     xi = min(max(xi, target.prior.lower + 0.05), target.xi_upper - 0.05)
     if target.prior.fixed is not None:
-        xi, sds[0] = target.prior.fixed, (target.xi_upper - target.prior.lower) / 2.5
+        xi = target.prior.fixed
+        sds[0] = (target.xi_upper - target.prior.lower) / 2.5
     tau = ((high - low) or ordered.std() / 2) / 1.15
     mean = np.array([target.coordinate(np.array(xi)), np.log(d), -np.log(rate)])
     return mean, _CORRELATIONS * sds * sds[:, None], tau

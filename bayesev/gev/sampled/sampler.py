@@ -20,13 +20,18 @@ from bayesev.inference.importance.weighted import Joint, Weighted
 from bayesev.inference.modes import frame_of
 from bayesev.inference.optimization import newton
 
-_DISTINCT, _FEWEST = 0.91, 2000  # of the draws; and the least number of them to be ready for
-_OVERSAMPLING, _FREEDOM = 1.6, 8.0
+# Of the draws; and the least number of them to be ready for.
+_DISTINCT = 0.91
+_FEWEST = 2000
+_OVERSAMPLING = 1.6
+_FREEDOM = 8.0
 _LARGEST = 2.5  # a share of the weight, times size^(3/4): 22 times the mean for 4,000 draws
 # A fifth of an interval's tail. However many draws are asked for, a fit is not refused for one
 # weight, or for missed mass, under this share.
 _TOLERATED = 0.005
-_BUDGET, _PER_DRAW = 400_000, 8  # pairs of evaluations
+# Pairs of evaluations.
+_BUDGET = 400_000
+_PER_DRAW = 8
 _TRIES = 4  # samples that may each miss some of the mass
 _MOST_TERMS = 2e9  # rows times evaluations, some ten seconds' work
 
@@ -180,7 +185,8 @@ def quantiles(rows: Array, weights: Array, probabilities: Array) -> Array:
     """The weights sum to 1. NaN sorts last, so it stands only in the quantiles that it reaches."""
     count = rows.shape[1]
     # Sorting is three times as quick as argsort, so each place rides in its value's last bits.
-    places, keys = (1 << count.bit_length()) - 1, np.fmax(np.fmin(rows, 1e308), -1e308)
+    places = (1 << count.bit_length()) - 1
+    keys = np.fmax(np.fmin(rows, 1e308), -1e308)
     keys.view(np.int64)[:] &= ~places
     keys.view(np.int64)[:] |= np.arange(count)
     keys.sort(axis=1)

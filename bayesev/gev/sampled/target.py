@@ -18,7 +18,9 @@ from bayesev.gev.sampled.kernel import MU, SLOPES, TAU, XI
 # The log of a further factor of the prior, at the user's mu, tau and xi.
 type Knowledge = Callable[[Array, Array, Array], Array]
 
-_BLOCK, _WORK = 64, 4096  # draws in a block; and draws times edges, which stay in the cache
+# Draws in a block; and draws times edges, which stay in the cache.
+_BLOCK = 64
+_WORK = 4096
 _LARGEST_XI = 30.0  # beyond it the variates overflow, and no record that is fitted has mass there
 
 
@@ -43,7 +45,8 @@ class Target:
     @cached_property
     def _edges(self) -> tuple[Array, Array]:
         """Return the data as the kernel's edges, and their layout."""
-        data, (origin, unit) = self.data, self._units
+        data = self.data
+        (origin, unit) = self._units
         lower, upper = (bound - offsets(self.data, self.designs) for bound in data.intervals())
         levels, blocks = data.thresholds
         covariates = [self.designs[p].standard(p) for p in PARTS if p in self.designs]
@@ -60,11 +63,9 @@ class Target:
             thresholds[:, [kernel.VALUE, kernel.WEIGHT, kernel.BOTTOM]] = np.c_[
                 levels, blocks, blocks
             ]
-            lower_ends[:, kernel.VALUE], lower_ends[:, kernel.TOP], lower_ends[:, kernel.BOTTOM] = (
-                lower[~alone],
-                1,
-                0,
-            )
+            lower_ends[:, kernel.VALUE] = lower[~alone]
+            lower_ends[:, kernel.TOP] = 1
+            lower_ends[:, kernel.BOTTOM] = 0
             edges = np.vstack([rows[alone], thresholds, rows[~alone], lower_ends])
         edges[:, kernel.VALUE] = np.minimum((edges[:, kernel.VALUE] - origin) / unit, kernel.FAR)
         counts = [len(self.designs[p].names) if p in self.designs else 0 for p in PARTS]
@@ -88,7 +89,8 @@ class Target:
         """Return the matrix and offset that give mu, tau, xi and the slopes, in that order."""
         origin, unit = self._units
         mirror = self.data.direction.mirror
-        matrix, offset = np.zeros((self.dimension, self.dimension)), np.zeros(self.dimension)
+        matrix = np.zeros((self.dimension, self.dimension))
+        offset = np.zeros(self.dimension)
         matrix[[0, 1, 2], [MU, TAU, XI]] = mirror(unit), unit, 1
         offset[0] = mirror(origin)
         first = SLOPES

@@ -15,7 +15,9 @@ from bayesev.gev.priors import NAMED
 from bayesev.gev.screening.scans import ABOVE, BELOW, mark_gaps
 from bayesev.gev.screening.ties import settle_ties
 
-IMPOSSIBLE, DOUBTFUL = 1e-6, 1e-3  # chances of so extreme a value in a record so long
+# Chances of so extreme a value in a record so long.
+IMPOSSIBLE = 1e-6
+DOUBTFUL = 1e-3
 # Whatever the fit's prior: an informative one would make suspects of honest heavy tails.
 _PRIOR = NAMED["reference"]
 _FEW = 0.1  # of the values
@@ -81,7 +83,8 @@ def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Out
     if not marks.any():
         return []
     lows, highs = (np.flatnonzero(marks == side) for side in (BELOW, ABOVE))
-    lows, highs = lows[:_MOST_GAPS], highs[-_MOST_GAPS:]
+    lows = lows[:_MOST_GAPS]
+    highs = highs[-_MOST_GAPS:]
     # The edges of each side's groups, from the outside in. Censored values have no low outliers.
     open_below = (
         not (observations.under & ~observations.is_partial).any() and observations.kind == "blocks"
@@ -131,7 +134,8 @@ def _blur(residuals: Observations, recorded: Array) -> float:
 def _groups(observations: Observations, edges: list[float], upper: bool) -> list[Array]:
     """From the inside out."""
     outward = 1 if upper else -1
-    values, steps = outward * observations.values, outward * np.array(edges[::-1])
+    values = outward * observations.values
+    steps = outward * np.array(edges[::-1])
     return [observations.exact & (values > a) & (values <= b) for a, b in pairwise(steps)]
 
 

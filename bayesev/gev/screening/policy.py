@@ -45,16 +45,15 @@ def screen_record(
 def _follows_time(observations: Observations, name: str) -> bool:
     """What a rough fit then leaves of a trend is its own error."""
     times = np.arange(len(observations)) if observations.years is None else observations.years
-    a, b = (
-        times - times.mean(),
-        observations.covariates[name] - observations.covariates[name].mean(),
-    )
+    a = times - times.mean()
+    b = observations.covariates[name] - observations.covariates[name].mean()
     return bool((a @ b) ** 2 > 0.8**2 * (a @ a) * (b @ b))
 
 
 def remarks(observations: Observations) -> list[Note]:
     """How the record was used."""
-    notes, side = [], observations.direction.pick("under", "over")
+    notes = []
+    side = observations.direction.pick("under", "over")
     if count := observations.missing:
         text = f"Missing and left out: {counted(count, 'value')}."
         notes.append(info("missing", text, count=count))
@@ -74,7 +73,8 @@ def remarks(observations: Observations) -> list[Note]:
                 f"{option('censor_below')}."
             )
         notes.append(info("censored", text, advice, level=level, count=count))
-    over, other = observations.upper == np.inf, observations.direction.pick("over", "under")
+    over = observations.upper == np.inf
+    other = observations.direction.pick("over", "under")
     for level, count in zip(
         *np.unique(observations.shown(observations.lower[over]), return_counts=True)
     ):
@@ -176,7 +176,8 @@ def _apply_to_repeated(
     observations: Observations, top: Outlier, suspects: Suspects
 ) -> tuple[Observations, Note]:
     shown = observations.shown(observations.values)
-    value, end = plain(shown[top.rows][0]), observations.direction.pick("highest", "lowest")
+    value = plain(shown[top.rows][0])
+    end = observations.direction.pick("highest", "lowest")
     finding = (
         f"the {end} value, {value}, comes {top.rows.sum()} times, first "
         f"{observations.place(int(top.rows.argmax()))}. That is too often for a measurement: the "
@@ -255,7 +256,8 @@ def _doubt(
     for kept in (~gone | outlier.rows, ~gone & ~outlier.rows):
         draws = settle_ties(tested.take(kept), prior)[1].draw(4000, np.random.default_rng(0))
         levels.append(np.median(Law.of_maxima(draws, observations).return_level(_PERIOD)))
-    shown, width = observations.shown(observations.values), 3 * abs(levels[0] - levels[1])
+    shown = observations.shown(observations.values)
+    width = 3 * abs(levels[0] - levels[1])
     text = (
         f"The record has {_named(observations, shown, outlier.rows)}, far from the rest: the "
         f"chance is {odds(outlier.chance)}. The {_PERIOD}-{observations.metadata.block or 'year'} "

@@ -34,11 +34,10 @@ def settle_ties(
 def tie_notes(observations: Observations, fitted: Observations) -> list[Note]:
     if fitted is observations:
         return []
-    tied, direction = observations.exact & ~fitted.exact, observations.direction
-    value, level = (
-        observations.shown(observations.values[tied][0]),
-        observations.shown(fitted.upper[tied][0]),
-    )
+    tied = observations.exact & ~fitted.exact
+    direction = observations.direction
+    value = observations.shown(observations.values[tied][0])
+    level = observations.shown(fitted.upper[tied][0])
     text = (
         f"{tied.sum()} values tie at the {direction.pick('lowest', 'highest')}, {plain(value)}. "
         "Taken as exact they make the posterior improper, so they count only as being "
@@ -64,7 +63,8 @@ def margins(prior: ShapePrior) -> tuple[float, float]:
 
 def bound_codes(prior: ShapePrior, low: Array | float, high: Array | float) -> dict[str, Array]:
     """Which note applies, given the mass beyond each margin. Only -1 is the GEV's own bound."""
-    at_lower, at_upper = np.greater(low, _PRESSING), np.greater(high, _PRESSING)
+    at_lower = np.greater(low, _PRESSING)
+    at_upper = np.greater(high, _PRESSING)
     return {
         "does_not_fit": at_lower & (prior.lower == -1),
         "at_prior_bound": at_upper | (at_lower & (prior.lower > -1)),
@@ -76,18 +76,21 @@ def bound_notes(
 ) -> list[Note]:
     """`cdf` is that of xi."""
     least, most = margins(prior)
-    low, high = cdf(least), 1 - cdf(most)
+    low = cdf(least)
+    high = 1 - cdf(most)
     code = next((code for code, applies in bound_codes(prior, low, high).items() if applies), None)
     if code is None:
         return []
-    bound, mass = prior.lower if low > high else prior.upper, max(low, high)
+    bound = prior.lower if low > high else prior.upper
+    mass = max(low, high)
     where = (
         f"{percent(mass)} of the posterior lies within {least - prior.lower:g} of xi = {bound:g}"
     )
     text = f"The prior's bound decides the answer: {where}. Check the values, or widen the bound."
     if code == "does_not_fit":
         top = observations.values[~observations.under].max()
-        count, shown = (observations.points == top).sum(), plain(observations.shown(top))
+        count = (observations.points == top).sum()
+        shown = plain(observations.shown(top))
         cause = f"{count} values at {shown}, as from a saturated gauge"
         cause = cause if count > 1 else f"values crowding against {shown}"
         text = f"The GEV does not fit these data: {where}. The record has {cause}."

@@ -77,7 +77,8 @@ def in_time_order(values: Array, years: Array | None) -> tuple[Array, Array]:
         return values[..., order], years[order]
     values = values[..., ::stride]
     with np.errstate(invalid="ignore"):
-        rises, falls = values[..., 1:] > values[..., :-1], values[..., 1:] < values[..., :-1]
+        rises = values[..., 1:] > values[..., :-1]
+        falls = values[..., 1:] < values[..., :-1]
     mixed = rises.any(axis=-1, keepdims=True) & falls.any(axis=-1, keepdims=True)
     is_tested = mixed & (values > np.fmin.reduce(values, -1, keepdims=True))
     return np.where(is_tested, values, np.nan), np.arange(values.shape[-1])
@@ -112,9 +113,11 @@ def find_trend(observations: Observations) -> list[Note]:
     if not p < LEVEL:
         return []
     correlation = observations.shown(correlation)
-    what, verb = "The values", "rise" if correlation > 0 else "fall"
+    what = "The values"
+    verb = "rise" if correlation > 0 else "fall"
     if observations.covariates:
-        what, verb = "What the covariates leave of the values", f"{verb}s"
+        what = "What the covariates leave of the values"
+        verb = f"{verb}s"
     how = either("with location='year'", "with --location year")
     if gauged.years is None:
         how = either(

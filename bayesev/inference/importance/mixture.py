@@ -10,7 +10,8 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 
-_MOST_PARTS, _STEPS = 8, 3
+_MOST_PARTS = 8
+_STEPS = 3
 _PER_DIMENSION = 25  # effective draws that each half of a part must have, for it to be split
 
 
@@ -79,7 +80,8 @@ class Mixture:
 
     def draw_pairs(self, count: int, rng: np.random.Generator) -> Array:
         """(2, count, dimension): each draw, and its mirror image about the centre of its part."""
-        pairs, start = np.empty((2, count, self.dimension)), 0
+        pairs = np.empty((2, count, self.dimension))
+        start = 0
         sizes = rng.multinomial(count, [part[0] for part in self._parts])
         for i, (size, (_, mean, root, _, freedom)) in enumerate(zip(sizes, self._parts)):
             shared = 1 if i < len(self.shares) else self.dimension
@@ -127,19 +129,22 @@ class Mixture:
             responsibilities *= weights / responsibilities.sum(axis=0)
             # Less weight on far draws than moments give, but more than the t's own likelihood.
             pulls = np.sqrt((self.freedom + self.dimension) / (self.freedom + squares))
-            parts, room = [], _MOST_PARTS - len(responsibilities)
+            parts = []
+            room = _MOST_PARTS - len(responsibilities)
             for i in np.argsort(-responsibilities.sum(axis=1)):
                 if responsibilities[i].sum() < 1e-4:
                     continue
                 _, mean, root, inverse, _ = fitted._parts[i]
-                z, halves = (points - mean) @ inverse.T, [responsibilities[i]]
+                z = (points - mean) @ inverse.T
+                halves = [responsibilities[i]]
                 if (
                     split
                     and not step
                     and room
                     and _size(responsibilities[i]) > 2 * _PER_DIMENSION * len(mean)
                 ):
-                    halves, room = _halves(z, responsibilities[i]), room - 1
+                    halves = _halves(z, responsibilities[i])
+                    room = room - 1
                 for half in halves:
                     shift, cov = shrunk_moments(z, half, pulls[i])
                     parts.append((half.sum(), mean + root @ shift, root @ np.linalg.cholesky(cov)))
@@ -185,12 +190,15 @@ def shrunk_moments(
     The shrinkage is James and Stein's, applied separately to the mean, the variances and the
     covariances of the whitened points `z`. `pulls` multiply the weights, to discount far points.
     """
-    size, k, pulled = _size(weights), z.shape[1], weights * pulls / weights.sum()
+    size = _size(weights)
+    k = z.shape[1]
+    pulled = weights * pulls / weights.sum()
     mean = pulled @ z / pulled.sum()
     mean *= max(1 - k / size / (mean @ mean + 1e-300), 0.0) ** power
     cov = ((z - mean).T * pulled) @ (z - mean)
     variances = cov.diagonal()
-    excess, off_diagonal = variances - 1, cov - np.diag(variances)
+    excess = variances - 1
+    off_diagonal = cov - np.diag(variances)
     variance_factor = (
         max(1 - 2 * (variances @ variances) / size / (excess @ excess + 1e-300), 0.0) ** power
     )

@@ -44,9 +44,12 @@ def sample(
 
     It comes from one proposal, fitted to earlier draws only.
     """
-    size, rounds, best = max(schedule.first, 10 * proposal.dimension), 0, 0.0
+    size = max(schedule.first, 10 * proposal.dimension)
+    rounds = 0
+    best = 0.0
     weighted = target.draw(proposal, size, rng)
-    budget, earlier = budget - size, list[Weighted]()
+    budget = budget - size
+    earlier = list[Weighted]()
     while budget > 0 and weighted.effective:
         # The pairs still needed. Weights that cannot be trusted call for a better proposal.
         more = (shortfall(weighted) - 1) * len(weighted) if weighted.trusted else np.inf
@@ -60,16 +63,21 @@ def sample(
             or budget < 3 * max(size, len(weighted))
         ):
             count = int(min(1.1 * more + 100, 3 * len(weighted) + 8 * size * efficient, budget))
-            weighted, budget = weighted.joined(target.draw(proposal, count, rng)), budget - count
+            weighted = weighted.joined(target.draw(proposal, count, rng))
+            budget = budget - count
             continue
-        rounds, best = rounds + 1, max(best, weighted.effective)
+        rounds = rounds + 1
+        best = max(best, weighted.effective)
         if rounds > schedule.patience and best < _HOPELESS:
             break
-        earlier, splits = [*earlier[-2:], weighted], rounds > 1 or size > 2 * USUAL.first
+        earlier = [*earlier[-2:], weighted]
+        splits = rounds > 1 or size > 2 * USUAL.first
         if (better := refitted(proposal, earlier, target.outer, splits)) is proposal:
             break
-        proposal, size = better, int(size * _GROWTH) if rounds > 1 else size
-        weighted, budget = target.draw(proposal, size, rng), budget - size
+        proposal = better
+        size = int(size * _GROWTH) if rounds > 1 else size
+        weighted = target.draw(proposal, size, rng)
+        budget = budget - size
     return weighted
 
 
@@ -88,7 +96,8 @@ def refitted(
 
 def _pooled(samples: list[Weighted], outer: Array | slice) -> tuple[Array, Array]:
     """Points and weights to fit. A sample counts by its effective size, less if it was tempered."""
-    points, weights = [], []
+    points = []
+    weights = []
     for each in samples:
         ratios = (each.log_densities - each.log_proposal).ravel()
         columns = each.points[..., outer].reshape(len(ratios), -1)
@@ -115,7 +124,10 @@ def _pooled(samples: list[Weighted], outer: Array | slice) -> tuple[Array, Array
 _LONGEST_STAY = 200  # moves; a far mode holds a chain for longer, and so counts for less
 _NEGLIGIBLE = 1e-4  # a chance of acceptance
 _JUMPS = (0.3, 20.0)  # the range of a jump along one parameter, in standard deviations
-_MOVES_PER_DRAW, _FEWEST_MOVES, _MOST_MOVES = 0.2, 300, 4000  # for each effective draw
+# For each effective draw.
+_MOVES_PER_DRAW = 0.2
+_FEWEST_MOVES = 300
+_MOST_MOVES = 4000
 _TOLERATED = 0.3  # standard errors of a median; as much as three of a 1% quantile
 
 
@@ -156,10 +168,13 @@ def unreached_mass(
     states, log_targets, excess, acceptance = chain.propose(states, log_targets)
     # A move counts by its chance of being accepted, which makes a rare one visible.
     shares = weights[starts] / chances[starts] / moves * acceptance
-    mass, staying = 0.0, (excess > 0) & (acceptance > _NEGLIGIBLE)
+    mass = 0.0
+    staying = (excess > 0) & (acceptance > _NEGLIGIBLE)
     for _ in range(_LONGEST_STAY):
-        states, log_targets = states[staying], log_targets[staying]
-        shares, excess = shares[staying], excess[staying]
+        states = states[staying]
+        log_targets = log_targets[staying]
+        shares = shares[staying]
+        excess = excess[staying]
         mass += float(shares @ excess)
         if mass > enough or not len(states):
             break
@@ -197,7 +212,8 @@ class _Chain:
         """New states, their log densities, their share of unreached mass, and their acceptance."""
         jumps = self.rng.random(len(states)) < 0.5
         proposed = np.empty_like(states)
-        proposed[jumps], proposed[~jumps] = self._jump(states[jumps]), self._turn(states[~jumps])
+        proposed[jumps] = self._jump(states[jumps])
+        proposed[~jumps] = self._turn(states[~jumps])
         outer, noise = self._parts(proposed)
         log_ratios = self.target.log_ratio(outer, noise)
         log_weights = log_ratios - self.proposal.logpdf_and_control(outer)[0]
@@ -209,14 +225,16 @@ class _Chain:
 
     def _jump(self, states: Array) -> Array:
         """Move one parameter by a step of any size, to find a long tail or a nearby mode."""
-        (count, size), outer_size = states.shape, len(self.frame.mean)
+        (count, size) = states.shape
+        outer_size = len(self.frame.mean)
         shortest, longest = np.log(_JUMPS)
         lengths = np.exp(self.rng.uniform(shortest, longest, count)) * self.rng.choice(
             [-1, 1], count
         )
         # The outer parameters are few, but get half of the jumps.
         chosen = self.rng.integers(np.where(self.rng.random(count) < 0.5, outer_size, size))
-        is_outer, moved = chosen < outer_size, states.copy()
+        is_outer = chosen < outer_size
+        moved = states.copy()
         directions = self.frame.root / self.frame.sd[:, None]  # the others follow by regression
         moved[is_outer, :outer_size] += lengths[is_outer, None] * directions[chosen[is_outer]]
         moved[~is_outer, chosen[~is_outer]] += lengths[~is_outer]

@@ -11,8 +11,11 @@ from scipy.special import softmax
 from bayesev.core.arrays import Array
 from bayesev.inference.importance.mixture import Mixture
 
-MAX_PARETO_K, MIN_EFFECTIVE = 0.7, 200
-_SLIGHT, _HEAVY = 0.003, 0.03  # shares of the total, held by the one largest weight
+MAX_PARETO_K = 0.7
+MIN_EFFECTIVE = 200
+# Shares of the total, held by the one largest weight.
+_SLIGHT = 0.003
+_HEAVY = 0.03
 
 
 def pareto_k(log_weights: Array) -> float:
@@ -112,7 +115,8 @@ class Weighted:
 
         Regression on the control variate takes out much of the noise.
         """
-        pairs, control = values.mean(axis=0), self.control.mean(axis=0)
+        pairs = values.mean(axis=0)
+        control = self.control.mean(axis=0)
         centred = control - control.mean()
         rest = pairs - (pairs @ centred) / (centred @ centred + 1e-300) * (control - 1)
         return float(rest.mean()), float(rest.std() / np.sqrt(len(rest)))

@@ -20,7 +20,8 @@ from bayesev.inference.importance.weighted import Weighted
 from bayesev.inference.nested.conditional import USUAL_NEWTON_STEPS, Conditional, Normals, chunks
 
 _SHARES = (0.95, 0.7)  # of the solves, nearest the centre, to which a fit is tried
-_HIGHEST_DEGREE, _SOLVES_PER_TERM = 4, 4
+_HIGHEST_DEGREE = 4
+_SOLVES_PER_TERM = 4
 _TOLERATED = 0.15  # the root mean square error of a log weight, which costs 2% of the draws
 
 
@@ -50,10 +51,8 @@ def _powers(dimension: int, degree: int) -> Array:
 
 def _terms(points: Array, degree: int) -> Array:
     """Return the design matrix of all monomials up to `degree`, with a row for each point."""
-    powers, table = (
-        _powers(points.shape[1], degree),
-        points.T[:, None] ** np.arange(degree + 1)[:, None],
-    )
+    powers = _powers(points.shape[1], degree)
+    table = points.T[:, None] ** np.arange(degree + 1)[:, None]
     return reduce(np.multiply, (each[power] for each, power in zip(table, powers.T))).T
 
 
@@ -68,7 +67,8 @@ def interpolate(
 
     The widest region is tried first. A quarter of the solves are held out to measure the error.
     """
-    distances, dimension = frame.squared_distance(outer), outer.shape[1]
+    distances = frame.squared_distance(outer)
+    dimension = outer.shape[1]
     for share in _SHARES:
         radius = float(np.quantile(distances, share))
         rows = rng.permutation(np.flatnonzero(distances <= radius))
@@ -199,7 +199,8 @@ class Nested:
         rng: np.random.Generator,
     ) -> NestedSample:
         """Add inner draws to outer ones of `proposal`, and weigh them."""
-        conditional, count = self.conditional, len(outer)
+        conditional = self.conditional
+        count = len(outer)
         # A draw's mirror image cancels the skew in its weight. A parabola has none to cancel.
         signs = (1,) if conditional.quadratic else (1, -1)
         points = np.empty((len(signs), count, outer.shape[1] + conditional.size))
@@ -208,7 +209,8 @@ class Nested:
         for rows in chunks(count, conditional.width):
             normals = normals_of(rows)
             noise = rng.standard_normal(normals.mode.shape)
-            log_conditional[rows], log_marginal[rows] = normals.logpdf(noise), normals.log_marginal
+            log_conditional[rows] = normals.logpdf(noise)
+            log_marginal[rows] = normals.log_marginal
             inner = conditional.inner_at(normals, noise)
             for side, sign in enumerate(signs):
                 signed = inner if sign > 0 else 2 * normals.mode - inner
@@ -231,7 +233,8 @@ class Nested:
 
         That density is not normalised.
         """
-        noise, log_nested = np.empty((len(points), self.conditional.size)), np.empty(len(points))
+        noise = np.empty((len(points), self.conditional.size))
+        log_nested = np.empty(len(points))
         for rows in chunks(len(points), self.conditional.width):
             normals = self.normals(points[rows][:, self.outer])
             noise[rows] = self.conditional.noise_at(normals, points[rows])

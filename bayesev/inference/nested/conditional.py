@@ -23,7 +23,8 @@ def factorize(starts: Array, rows: Array, diagonal: Array, lower: Array, definit
     made so, which keeps a Newton step pointing uphill.
     """
     for matrix in range(len(diagonal)):
-        pivots, entries = diagonal[matrix], lower[matrix]
+        pivots = diagonal[matrix]
+        entries = lower[matrix]
         definite[matrix] = True
         for column in range(len(pivots)):
             if not pivots[column] > 0:
@@ -31,7 +32,8 @@ def factorize(starts: Array, rows: Array, diagonal: Array, lower: Array, definit
                 pivots[column] = -pivots[column] if pivots[column] < 0 else 1.0
             stop = starts[column + 1]
             for entry in range(starts[column], stop):
-                row, multiple = rows[entry], entries[entry] / pivots[column]
+                row = rows[entry]
+                multiple = entries[entry] / pivots[column]
                 pivots[row] -= multiple * entries[entry]
                 target = starts[row]
                 for later in range(entry + 1, stop):
@@ -45,7 +47,8 @@ def factorize(starts: Array, rows: Array, diagonal: Array, lower: Array, definit
 def solve_lower(starts: Array, rows: Array, lower: Array, vectors: Array) -> None:
     """Multiply by the inverse of L."""
     for matrix in range(len(vectors)):
-        vector, entries = vectors[matrix], lower[matrix]
+        vector = vectors[matrix]
+        entries = lower[matrix]
         for column in range(len(vector)):
             for entry in range(starts[column], starts[column + 1]):
                 vector[rows[entry]] -= entries[entry] * vector[column]
@@ -55,7 +58,8 @@ def solve_lower(starts: Array, rows: Array, lower: Array, vectors: Array) -> Non
 def solve_upper(starts: Array, rows: Array, lower: Array, vectors: Array) -> None:
     """Multiply by the inverse of L'."""
     for matrix in range(len(vectors)):
-        vector, entries = vectors[matrix], lower[matrix]
+        vector = vectors[matrix]
+        entries = lower[matrix]
         for column in range(len(vector) - 1, -1, -1):
             for entry in range(starts[column], starts[column + 1]):
                 vector[column] -= entries[entry] * vector[rows[entry]]
@@ -65,7 +69,8 @@ def solve_upper(starts: Array, rows: Array, lower: Array, vectors: Array) -> Non
 def multiply_upper(starts: Array, rows: Array, lower: Array, vectors: Array) -> None:
     """Multiply by L'."""
     for matrix in range(len(vectors)):
-        vector, entries = vectors[matrix], lower[matrix]
+        vector = vectors[matrix]
+        entries = lower[matrix]
         for column in range(len(vector)):
             for entry in range(starts[column], starts[column + 1]):
                 vector[column] += entries[entry] * vector[rows[entry]]
@@ -73,10 +78,13 @@ def multiply_upper(starts: Array, rows: Array, lower: Array, vectors: Array) -> 
 
 LOG_SQRT_TWO_PI = np.log(2 * np.pi) / 2
 _CHUNK = 2**17  # numbers that are worked on at a time, which then stay in the processor's cache
-USUAL_NEWTON_STEPS, _NEWTON_STEPS, _HALVINGS = 4, 50, 25
+USUAL_NEWTON_STEPS = 4
+_NEWTON_STEPS = 50
+_HALVINGS = 25
 # Newton's method ends at this squared distance from the mode, in standard deviations. A parabola's
 # mode is one step from anywhere, and only rounding limits the length of that step.
-_CONVERGED, _CONVERGED_IF_QUADRATIC = 1e-7, 1e6
+_CONVERGED = 1e-7
+_CONVERGED_IF_QUADRATIC = 1e6
 _DIFFERENCE = 1e-6  # the step of the Hessian's differences, in standard deviations
 
 
@@ -115,7 +123,8 @@ def is_quadratic(
     direction[inner] = rng.standard_normal(len(inner)) * (1 + np.abs(point[inner]))
     values, slopes = gradients(point + np.array([[-1.0], [0.5], [2.0]]) * direction)
     first, middle, last = slopes[:, inner]
-    bend, rise = np.abs(first - 2 * middle + last).max(), np.abs(last - first).max()
+    bend = np.abs(first - 2 * middle + last).max()
+    rise = np.abs(last - first).max()
     return bool(np.isfinite(values).all() and bend <= 1e-11 * rise)
 
 
@@ -130,8 +139,11 @@ class Conditional:
         structure: Structure,
         quadratic: bool,
     ) -> None:
-        self.gradients, self.outer, self.structure = gradients, outer, structure
-        self.quadratic, self.size = quadratic, len(structure.order)
+        self.gradients = gradients
+        self.outer = outer
+        self.structure = structure
+        self.quadratic = quadratic
+        self.size = len(structure.order)
         self.colour_count = int(structure.colours.max()) + 1
         self.width = 2 * self.size + len(structure.rows)  # the numbers in one normal
         self._places = np.argsort(np.r_[outer, structure.order])
@@ -140,7 +152,8 @@ class Conditional:
 
     def _start_from(self, start: Array, deviations: Array) -> None:
         """Set where Newton's method starts, and the steps of the Hessian's differences."""
-        structure, dimension = self.structure, len(self._places)
+        structure = self.structure
+        dimension = len(self._places)
         self.start = start
         steps = np.maximum(deviations * (1 if self.quadratic else _DIFFERENCE), 1e-9 * abs(start))
         steps = 2.0 ** np.round(np.log2(steps))  # so that adding one makes no rounding error
@@ -196,7 +209,8 @@ class Conditional:
 
         A row that does not converge is left as it was.
         """
-        order, active = self.structure.order, np.arange(len(outer))
+        order = self.structure.order
+        active = np.arange(len(outer))
         points = self.points(outer, normals.mode)
         values, slopes = self.gradients(points)
         if (impossible := values == -np.inf).any():  # the support may move with the outer values
@@ -229,14 +243,16 @@ class Conditional:
         moved = self.gradients((points[:, None] + self._offsets).reshape(-1, dimension))[1]
         changes = slopes[:, None] - moved.reshape(count, -1, dimension)
         entries = changes.reshape(count, -1).take(self._sources, axis=1) / self._divisors
-        pivots, lower = entries[:, : self.size].copy(), entries[:, self.size :].copy()
+        pivots = entries[:, : self.size].copy()
+        lower = entries[:, self.size :].copy()
         definite = np.empty(count, bool)
         factorize(self.structure.starts, self.structure.rows, pivots, lower, definite)
         return pivots, lower, definite
 
     def _newton_steps(self, pivots: Array, lower: Array, slopes: Array) -> tuple[Array, Array]:
         """The steps, and their squared lengths in standard deviations."""
-        starts, rows = self.structure.starts, self.structure.rows
+        starts = self.structure.starts
+        rows = self.structure.rows
         half_solved = slopes.take(self.structure.order, axis=1)
         solve_lower(starts, rows, lower, half_solved)
         steps = half_solved / pivots
@@ -251,7 +267,8 @@ class Conditional:
 
         It overwrites the `wanted` rows of `points`, `values` and `slopes`.
         """
-        gained, trying = np.zeros(len(points), bool), np.flatnonzero(wanted)
+        gained = np.zeros(len(points), bool)
+        trying = np.flatnonzero(wanted)
         for halvings in range(_HALVINGS):
             if not len(trying):
                 break
@@ -260,7 +277,9 @@ class Conditional:
             new_values, new_slopes = self.gradients(trials)
             better = new_values > values[trying]
             rows = trying[better]
-            points[rows], values[rows] = trials[better], new_values[better]
-            slopes[rows], gained[rows] = new_slopes[better], True
+            points[rows] = trials[better]
+            values[rows] = new_values[better]
+            slopes[rows] = new_slopes[better]
+            gained[rows] = True
             trying = trying[~better]
         return gained

@@ -23,9 +23,12 @@ from bayesev.inference.optimization import newton
 # The marginal of a log scale can fall steeply from its mode and then level off, towards zero.
 _GUARD = Guard(share=0.2, freedom=1.5)
 _PILOT_SIZES = (192, 320, 512, 768, 1024)
-_EFFICIENT, _LITTLE_GAIN = 0.72, 1.08
+_EFFICIENT = 0.72
+_LITTLE_GAIN = 1.08
 _CLIMBS = 3
-_DIFFERENCE, _CONVERGED = 0.05, 1e-2  # for the outer mode, in standard deviations and their square
+# For the outer mode, in standard deviations and their square.
+_DIFFERENCE = 0.05
+_CONVERGED = 1e-2
 
 
 class NoNestedApproximation(Exception):
@@ -134,7 +137,8 @@ def _adapted(
         earlier.append(Weighted.of(proposal, outer, normals.log_marginal))
         if not earlier[-1].effective:
             raise NoNestedApproximation("its inner parameters have no mode given the outer ones")
-        before, efficiency = efficiency, earlier[-1].efficiency
+        before = efficiency
+        efficiency = earlier[-1].efficiency
         if efficiency > _EFFICIENT or 0.5 < efficiency < _LITTLE_GAIN * before:
             break
     return proposal, outer, normals

@@ -54,7 +54,8 @@ def find_pattern(
         return (gradients(moved)[1][:, inner] != slopes).T
 
     def still_possible(pairs: Array, groups: Array) -> Array:
-        changed, (rows, columns) = probe(groups), pairs
+        changed = probe(groups)
+        (rows, columns) = pairs
         return pairs[:, changed[rows, groups[columns]] & changed[columns, groups[rows]]]
 
     groups = rng.permutation(size) % group_count
@@ -62,7 +63,8 @@ def find_pattern(
     pairs = np.array(sparse.triu(sparse.csr_array(probe(groups)) @ members, 1).nonzero())
     if group_count < size:
         for _ in range(_MOST_ROUNDS):
-            before, pairs = pairs.size, still_possible(pairs, rng.permutation(size) % group_count)
+            before = pairs.size
+            pairs = still_possible(pairs, rng.permutation(size) % group_count)
             if pairs.size == before:
                 break
         # A slope that nearly every group changes rules nothing out, so its parameter moves alone.
@@ -83,7 +85,8 @@ def structure_of(pattern: sparse.csr_array, inner: Array) -> Structure:
     # Effects come before the intercepts that they share, so that little is filled in.
     order = np.argsort(np.diff(pattern.indptr), kind="stable")
     ordered = pattern[order][:, order]
-    indices, starts = ordered.indices.tolist(), ordered.indptr.tolist()
+    indices = ordered.indices.tolist()
+    starts = ordered.indptr.tolist()
     neighbours = [indices[start:stop] for start, stop in pairwise(starts)]
     in_hessian = [{row for row in rows if row > column} for column, rows in enumerate(neighbours)]
     in_factor = _filled_in(in_hessian)

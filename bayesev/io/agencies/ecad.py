@@ -11,7 +11,9 @@ from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
 
-_MISSING, _SUSPECT, _ABSENT = -9999, 1, 9
+_MISSING = -9999
+_SUSPECT = 1
+_ABSENT = 9
 
 
 def read(table: Table, text: str, request: Request) -> Record | None:
@@ -23,7 +25,8 @@ def read(table: Table, text: str, request: Request) -> Record | None:
     element = choose(elements, request.column and table.find(request.column))
     times = find_times(table, "DATE", [element])[0]
     assert times is not None
-    values, quality = table.numbers(element), table.numbers(f"Q_{element}")
+    values = table.numbers(element)
+    quality = table.numbers(f"Q_{element}")
     values = np.where((values == _MISSING) | (quality == _ABSENT), np.nan, values)
     values, notes = without_failed(values, quality == _SUSPECT, times)
     if "STAID" in table.names:

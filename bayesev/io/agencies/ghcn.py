@@ -36,7 +36,9 @@ NEVER_CONVERTED = ("%", "degrees", "minutes", "days")
 _METRIC = {"0.1 mm": "mm", "0.1 °C": "°C", "0.1 m/s": "m/s", "mm": "mm"}
 _CUSTOMARY = {"0.1 mm": "in", "0.1 °C": "°F", "0.1 m/s": "mph", "mm": "in"}
 _FEWEST = 20  # values other than 0, whose last digits cannot then all be 0 by chance
-_MOST_INCHES, _MOST_FAHRENHEIT = 75, 140  # beyond any day's
+# Beyond any day's.
+_MOST_INCHES = 75
+_MOST_FAHRENHEIT = 140
 
 
 def archived_units(element: str) -> str | None:
@@ -181,10 +183,12 @@ def _totals_note(daily: Record, totals: Record, days: Array) -> Note:
     return warning("multiday_totals", text, advice, **fields)
 
 
-_KIND, _MISSING = "a GHCN-Daily file", -9999
+_KIND = "a GHCN-Daily file"
+_MISSING = -9999
 _PRESUMED_ZERO = "P"  # a measurement flag
 _NO_FLAG = ["", " ", "NA", "NaN", "nan"]  # as served, and as R and pandas write it
-_STATION, _ELEMENT = "[A-Z]{2}[A-Z0-9_-]{9}", "[A-Z][A-Z0-9]{3}"
+_STATION = "[A-Z]{2}[A-Z0-9_-]{9}"
+_ELEMENT = "[A-Z][A-Z0-9]{3}"
 _DAY = r"([ \d-]{4}\d)(.)(.)(.)"  # the value, and the flags of measurement, quality and source
 _MONTH = re.compile(rf"({_STATION})(\d{{4}})(\d\d)({_ELEMENT})((?:{_DAY}){{31}})")
 _LONG = _STATION, r".*\d.*", _ELEMENT  # a spreadsheet may spell the date in any way
@@ -287,7 +291,8 @@ def _wide(table: Table, elements: list[str], times: Timeline, request: Request) 
     element = _choose_element(choices, request.column and table.find(request.column))
 
     def days_of(name: str) -> _Days:
-        values, flags = table.numbers(name), np.full((len(table), 2), "")
+        values = table.numbers(name)
+        flags = np.full((len(table), 2), "")
         if name == element and request.absent == "zero":
             values = np.where(table.text(name) == "", 0.0, values)
         if f"{name}_ATTRIBUTES" in table.names:

@@ -12,7 +12,9 @@ from bayesev.io.text.times import find_times
 
 _TRACE = -1  # under half the last digit
 _WITH_TRACES = ("RH", "RHX", "SQ")
-_SNOW, _SNOW_CODES = "SX", 997  # from here on, kinds of cover and no depths
+# From here on, kinds of cover and no depths.
+_SNOW = "SX"
+_SNOW_CODES = 997
 _NO_ELEMENT = re.compile(r"STN|YYYYMMDD|COLUMN1")  # the last holds the row numbers of pandas and R
 # An element's name fixes its units, so the legend may be in Dutch, in English or absent.
 _UNITS = {

@@ -56,7 +56,8 @@ def _daily(rows: Rows, form: Format) -> Record:
     body = np.arange(start, len(rows.widths))
     table = _table(rows, body[rows.column(0, body) != ""], form, "date", "value")
     station = " ".join(filter(None, (details.get(("station", key)) for key in ("id", "name"))))
-    quantity, units = details.get(("dataType", "name"), "flow"), details.get(("dataType", "units"))
+    quantity = details.get(("dataType", "name"), "flow")
+    units = details.get(("dataType", "units"))
     metadata = Metadata(quantity, units, f"NRFA {station}", layout="an NRFA series")
     return Record(table.numbers("value"), table.times("date"), metadata)
 

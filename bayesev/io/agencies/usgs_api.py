@@ -135,7 +135,8 @@ def _peaks(table: Table, column: str, request: Request) -> Peaks:
 
 def _with_codes_of_flows(peaks: Peaks, heights: Table, flows: Table) -> Peaks:
     """Return the heights with the codes of their flows, which alone may call a flood historic."""
-    flow_years, flow_codes = _water_years(flows), _codes(qualifiers(flows), FLOW)
+    flow_years = _water_years(flows)
+    flow_codes = _codes(qualifiers(flows), FLOW)
     height_days, flow_days = (
         part.text("time") if "time" in part.names else np.full(len(part), "")
         for part in (heights, flows)

@@ -15,9 +15,13 @@ from bayesev.data.time.timeline import Timeline
 from bayesev.io.request import Request, choose, one_station
 from bayesev.io.text.table import Table
 
-FLOW, HEIGHT = "peak_va", "gage_ht"
+FLOW = "peak_va"
+HEIGHT = "gage_ht"
 OCTOBER = 10
-DAM_FAILURE, HISTORIC, OPPORTUNISTIC = "3", "7", "O"  # codes of a flow
+# Codes of a flow.
+DAM_FAILURE = "3"
+HISTORIC = "7"
+OPPORTUNISTIC = "O"
 _UNDER = "4"
 _OVER = {FLOW: "8", HEIGHT: "GREATERTHAN"}  # a height's 8 is the tide, and only the API has a bound
 _OTHER_DATUM = ("3", "6")  # codes of a height
@@ -144,7 +148,8 @@ def _cautions(peaks: Peaks) -> list[Note]:
 
 def _lone_early_heights(peaks: Peaks) -> list[Note]:
     """Return a warning of heights that look like old flood marks, and have no flow to say so."""
-    years, gauged = peaks.years, peaks.present & ~peaks.flow_coded(HISTORIC)
+    years = peaks.years
+    gauged = peaks.present & ~peaks.flow_coded(HISTORIC)
     has_neighbour = np.isin(years - 1, years[gauged]) | np.isin(years + 1, years[gauged])
     first_in_a_run = years[gauged & has_neighbour].min(initial=years.max())
     rows = gauged & ~peaks.has_flow & (years < first_in_a_run)
@@ -160,7 +165,8 @@ def _lone_early_heights(peaks: Peaks) -> list[Note]:
 
 def _bounds(peaks: Peaks) -> Array | None:
     """Return each peak's lower and upper bound, or None if all are exact."""
-    at_most, at_least = peaks.coded(_UNDER), peaks.coded(_OVER[peaks.column])
+    at_most = peaks.coded(_UNDER)
+    at_least = peaks.coded(_OVER[peaks.column])
     if not (at_most | at_least).any():
         return None
     values = peaks.values
@@ -169,7 +175,8 @@ def _bounds(peaks: Peaks) -> Array | None:
 
 def _history(recorded: Peaks, kept: Peaks) -> History:
     """Return what the file says of the years without a gauged value."""
-    years, since = kept.years, kept.highest_since
+    years = kept.years
+    since = kept.highest_since
     # A peak that is the highest since some year is a threshold for those between. The lowest holds.
     stated: dict[int, float] = {}
     rows = np.flatnonzero(kept.present & ~kept.coded(_OVER[kept.column]) & (since < years))

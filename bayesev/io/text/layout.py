@@ -13,7 +13,9 @@ from bayesev.data.time.text import is_date
 from bayesev.io.text.cells import Rows
 from bayesev.io.text.numbers import MISSING, NUMBER, RULE, valued
 
-_HEAD, _TAIL = 1000, 100  # rows within which the table must start, and its footer
+# Rows within which the table must start, and its footer.
+_HEAD = 1000
+_TAIL = 100
 _NAMES_WEIGHT = 3  # a line of names parts the table from fewer rows of numbers than this
 _FOOTER = re.compile(
     r"((grand )?totals?|sum|mean|average|median|max(imum)?|min(imum)?|count|source|notes?)\b",
@@ -56,7 +58,8 @@ def find_layout(rows: Rows) -> Layout:
     start = int(np.cumsum(fits[::-1])[::-1].argmax())
     body, notes = _without_footer(rows, filled[start:], columns)
     if len(strays := np.flatnonzero(fits[:start] > 0)):
-        line, first = rows.lines[filled[strays[-1]]], rows.lines[filled[start]]
+        line = rows.lines[filled[strays[-1]]]
+        first = rows.lines[filled[start]]
         text = (
             f"The table starts on line {first}. Numbers above it, as on line {line}, were not read."
         )
@@ -138,7 +141,8 @@ class Preamble:
 
         `first` is the first row of data. A comment gives the names only if it is as wide.
         """
-        lines, widths = self._plain, (len(_trimmed(first)), len(first))
+        lines = self._plain
+        widths = (len(_trimmed(first)), len(first))
         if not lines or len(lines[-1]) == 1 < widths[0]:
             remarks = [row for row in self._comments[-3:] if len(row) in widths]
             lines = [row for row in remarks if not any(map(_is_value, row))] or lines

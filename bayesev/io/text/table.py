@@ -206,7 +206,8 @@ class Table:
         for left, right in pairwise(self.names):
             if name not in (left, right) or left in timing or right in timing:
                 continue
-            heads, tails = self.sample(left), self.sample(right)
+            heads = self.sample(left)
+            tails = self.sample(right)
             if not (all(map(_HEAD.fullmatch, heads)) and all(map(_TAIL.fullmatch, tails))):
                 continue
             padded = any(map(_PADDED.match, tails)) and len(set(tails)) > 2 and len(set(heads)) > 2
@@ -240,25 +241,32 @@ def read_table(content: str | bytes, form: Format) -> Table:
     else:
         rows = split_text(content, form.sep, form.decimal)
     layout = find_layout(rows)
-    above, body = layout.above, layout.body
+    above = layout.above
+    body = layout.body
     if len(above) > 1 and not form.header and _has_slip(rows, layout):
         above, body = above[:-1], np.r_[above[-1], body]
     if not len(body):
         raise InputError("found no rows of numbers")
-    preamble, first = Preamble(rows, above, rows.lines[body[0]]), rows.row(body[0])
+    preamble = Preamble(rows, above, rows.lines[body[0]])
+    first = rows.row(body[0])
     header, units = preamble.header(first)
     if not header and len(body) > 1 and _starts_with_header(rows, layout, form.header):
-        header, body = first, body[1:]
+        header = first
+        body = body[1:]
     sample = [rows.row(i) for i in body[:: len(body) // _SAMPLE + 1]]
     shares = [np.mean([*map(bool, cells)]) for cells in zip_longest(*sample)]
     usual = int(np.median([len(row) for row in sample]))
     filled = max((j + 1 for j in range(usual) if shares[j]), default=1)
     if header and len(header) == filled - 1 and list(rows.column(0, body[:3])) == ["1", "2", "3"]:
-        header, units = ["", *header], []  # R leaves its row names without a name
+        # R leaves its row names without a name.
+        header = ["", *header]
+        units = []
     if (len(header) == 1 < filled and _is_time(first[0])) or (
         rows.sep == " " and len(header) > len(shares)
     ):
-        header, units = [], []  # a title
+        # A title.
+        header = []
+        units = []
     headings = header or [preamble.numbered.get(j, "") for j in range(filled)]
     names = [" ".join(name.split()) or f"column{j + 1}" for j, name in enumerate(headings)]
     columns: dict[str, int] = {}
@@ -289,7 +297,8 @@ def _has_slip(rows: Rows, layout: Layout) -> bool:
 
 def _starts_with_header(rows: Rows, layout: Layout, answer: bool | None) -> bool:
     """Say whether the first row of numbers is a header. Ask if it is unlike all under it."""
-    first, last = rows.row(layout.body[0]), layout.columns[-1]
+    first = rows.row(layout.body[0])
+    last = layout.columns[-1]
     if answer or first in (["", "0"], ["", "0", "1"]):  # pandas', over columns without names
         return True
     if answer is None and len(layout.columns) == 1 and first[-1].isdigit():

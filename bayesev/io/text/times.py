@@ -27,7 +27,9 @@ _PART_NAME = re.compile("months?|days?|doy|hours?|minutes?", re.IGNORECASE)
 _TIMING_NAME = re.compile(f"years?|{_PART_NAME.pattern}", re.IGNORECASE)
 _WATER_YEAR = re.compile(r"water|^w_?y|hyd|^h_?y|abfluss", re.IGNORECASE)
 _TIMELIKE = re.compile(r"\d.*[-/:. ].*\d|[^\W\d]{3}.*\d")
-_SOME, _REPEATING = 20_000, 0.7  # times need more parts if so few of the first are distinct
+# Times need more parts if so few of the first are distinct.
+_SOME = 20_000
+_REPEATING = 0.7
 _MISTYPED = 3 * YEAR  # beyond all the other times, and out of its place among them
 
 
@@ -155,7 +157,8 @@ def _with_parts(
                 parts[part] = values
                 used.append(unused[0])
                 after = part
-    seconds, grain = times.seconds, times.grain
+    seconds = times.seconds
+    grain = times.grain
     if {"month", "day"} & set(parts):
         month = parts.get("month", times.months % 12 + 1)
         years = _calendar_years(times.years(), month, main) if "month" in parts else times.years()

@@ -112,7 +112,8 @@ def _order(density: Density, names: list[str]) -> Array:
 def _in_order(density: Density, names: list[str], mean: Array, cov: Array) -> Gaussian:
     """Return another tool's normal in the density's order, and refuse a degenerate one."""
     order = _order(density, names)
-    mean, cov = mean[order].astype(float), cov[np.ix_(order, order)].astype(float)
+    mean = mean[order].astype(float)
+    cov = cov[np.ix_(order, order)].astype(float)
     try:
         if (
             np.isfinite(mean).all()

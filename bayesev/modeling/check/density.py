@@ -29,7 +29,9 @@ class Variables:
     def __init__(
         self, model: pm.Model, x: Tensor, of_x: Callable[[Any], Any], start: Array
     ) -> None:
-        self.model, self._x, self._start = model, x, start
+        self.model = model
+        self._x = x
+        self._start = start
         named = [*model.free_RVs, *model.deterministics]
         graphs = of_x([plain(each) for each in model.replace_rvs_by_values(named)])
         self._graphs = {v.name: g for v, g in zip(named, graphs) if not is_random(g)}
@@ -71,7 +73,8 @@ class Variables:
         return self._labelled(dict(zip(key, self._functions[key](points))), shape)
 
     def _labelled(self, values: dict[str, Array], shape: tuple[int, int]) -> xr.Dataset:
-        arrays, coords = {}, {}
+        arrays = {}
+        coords = {}
         for name, array in values.items():
             declared = self.model.named_vars_to_dims.get(name) or [None] * (array.ndim - 1)
             dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(declared)]
@@ -127,7 +130,9 @@ class Density:
     natural = False
 
     def __init__(self, model: pm.Model, likelihood_only: bool = False) -> None:
-        self.model, self.likelihood_only, self.x = model, likelihood_only, pt.dvector("x")
+        self.model = model
+        self.likelihood_only = likelihood_only
+        self.x = pt.dvector("x")
         with uncompiled():
             start = model.initial_point(0)
         self.shapes = [start[value.name].shape for value in model.value_vars]
@@ -146,7 +151,8 @@ class Density:
 
     @cached_property
     def names(self) -> list[str]:
-        names, model = [], self.model
+        names = []
+        model = self.model
         for value, shape, rv in zip(model.value_vars, self.shapes, model.free_RVs):
             example = self.variables.example[rv.name]
             # Once a transform mixes the elements, their labels no longer apply.
@@ -165,7 +171,9 @@ class Density:
     @cached_property
     def unconstrain(self) -> Callable[[Array], Array]:
         """A function from rows of the free variables to points in the sampler's space."""
-        rvs, transforms, flat = self.model.free_RVs, self.model.rvs_to_transforms, pt.dvector()
+        rvs = self.model.free_RVs
+        transforms = self.model.rvs_to_transforms
+        flat = pt.dvector()
         shapes = [self.variables.example[rv.name].shape[2:] for rv in rvs]
         values = {rv: like(rv, part) for rv, part in zip(rvs, split(flat, shapes))}
         graphs = [
@@ -204,7 +212,8 @@ class Density:
 
     def log_posterior(self, points: Array) -> Array:
         """log(prior x likelihood) as a density in this space; -inf outside its support."""
-        values, (function, data) = np.empty(len(points)), bare_call(self._logp)
+        values = np.empty(len(points))
+        (function, data) = bare_call(self._logp)
         with np.errstate(all="ignore"):
             for i, point in enumerate(np.ascontiguousarray(points, float)):
                 try:
@@ -215,7 +224,8 @@ class Density:
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
         """The objective and its gradient at each row; -inf and 0 where either is not finite."""
-        values, slopes = np.empty(len(points)), np.empty(points.shape)
+        values = np.empty(len(points))
+        slopes = np.empty(points.shape)
         function, data = bare_call(self._with_gradient)
         with np.errstate(all="ignore"):
             for i, point in enumerate(np.ascontiguousarray(points, float)):
@@ -224,7 +234,8 @@ class Density:
                 except np.linalg.LinAlgError:
                     values[i] = -np.inf
             impossible = ~np.isfinite(values + slopes.sum(axis=1))
-        values[impossible], slopes[impossible] = -np.inf, 0
+        values[impossible] = -np.inf
+        slopes[impossible] = 0
         return values, slopes
 
     def objective(self, point: Array) -> tuple[float, Array]:

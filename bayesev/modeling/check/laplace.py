@@ -92,7 +92,8 @@ def compare_with_draws(
 ) -> xr.DataTree:
     """Add any approximation to a tree of draws, as `compute_laplace` adds Laplace's."""
     front, posterior = _prepared(tree, model)
-    rng, density = np.random.default_rng(random_seed), front.density()
+    rng = np.random.default_rng(random_seed)
+    density = front.density()
     explorer = Explorer(density, None, rng, NESTED_BUDGET)
     try:
         _require_usable(front, posterior)
@@ -100,7 +101,8 @@ def compare_with_draws(
             density = NaturalDensity(density.model, posterior, center == "mle")
         elif center == "mle":
             density = Density(density.model, True)
-        candidate, drawn = read_approximation(approximation, front), _draws_of(density, posterior)
+        candidate = read_approximation(approximation, front)
+        drawn = _draws_of(density, posterior)
         at_mode, modes, reason = _mode_of(explorer, density, drawn)
         has_normal = at_mode is not None or candidate.label != Approximation().label
         has_nested = density is explorer.density and explorer.has_nested_hierarchy
@@ -151,7 +153,8 @@ def _prepared(tree: xr.DataTree, model: Any) -> tuple[Frontend, xr.Dataset]:
             "check_normality, with model="
         )
     front = frontend(model, tree, "compute_laplace")
-    posterior, density = front.sampled(trees.group(tree, "posterior")), front.density()
+    posterior = front.sampled(trees.group(tree, "posterior"))
+    density = front.density()
     require_same_model(tree, posterior, density.model, density.variables.example)
     if not storage.describe(tree).family and front.bambi is None:
         record_gevs(tree, density.model)
@@ -168,7 +171,8 @@ def _require_usable(front: Frontend, posterior: xr.Dataset) -> None:
 
 
 def _draws_of(density: Density, posterior: xr.Dataset) -> PosteriorDraws:
-    points, shape = density.points_of(posterior), [posterior.sizes[d] for d in trees.SAMPLE_DIMS]
+    points = density.points_of(posterior)
+    shape = [posterior.sizes[d] for d in trees.SAMPLE_DIMS]
     log_densities = density.log_posterior(points)
     if impossible := np.sum(log_densities == -np.inf):
         raise InputError(f"{ANOTHER}: {impossible} of them are impossible under this one")
@@ -199,10 +203,8 @@ def _mode_of(
     """The Laplace approximation, the number of modes, and why there is none if so."""
     if len(density.start) > MAX_DENSE:
         return None, 1, explorer.modes.reason
-    points, log_densities = (
-        drawn.points.reshape(drawn.log_densities.size, -1),
-        drawn.log_densities.ravel(),
-    )
+    points = drawn.points.reshape(drawn.log_densities.size, -1)
+    log_densities = drawn.log_densities.ravel()
     what = "the likelihood" if density.likelihood_only else "the posterior"
     try:
         at_mode = laplace(density, points, log_densities, what)
@@ -230,8 +232,10 @@ class NaturalDensity(Density):
     def __init__(self, model: pm.Model, posterior: xr.Dataset, likelihood_only: bool) -> None:
         super().__init__(model, likelihood_only)
         first = {rv.name: trees.flat(posterior[rv.name])[0] for rv in model.free_RVs}
-        values, shapes = self.free_values(posterior), [value.shape for value in first.values()]
-        self.unconstrain, self._offset = Density(model).unconstrain, 0.0
+        values = self.free_values(posterior)
+        shapes = [value.shape for value in first.values()]
+        self.unconstrain = Density(model).unconstrain
+        self._offset = 0.0
         self._kept = self._drop_redundant(values, shapes, self.shapes, list(first))
         draft = Draft(model, first)
         draft.free = dict.fromkeys(draft.free)
@@ -253,10 +257,12 @@ class NaturalDensity(Density):
         back to all the elements, and `_offset`, the change in log density.
         """
         kept: list[int] = []
-        mean, start = values.mean(axis=0), 0
+        mean = values.mean(axis=0)
+        start = 0
         centered = values - mean
         for name, shape, free_shape in zip(names, shapes, free_shapes):
-            size, freedom = int(np.prod(shape)), int(np.prod(free_shape))
+            size = int(np.prod(shape))
+            freedom = int(np.prod(free_shape))
             columns = np.arange(start, start + size)
             if size > freedom:
                 block: Array = centered[:, columns]
@@ -272,8 +278,10 @@ class NaturalDensity(Density):
                 if len(independent) != freedom:
                     raise InputError(f"{name} lies on a curved surface: use space='unconstrained'")
                 columns = columns[independent]
-            kept, start = kept + list(columns), start + size
-        self._basis, self._origin = np.eye(values.shape[1])[kept], np.zeros(values.shape[1])
+            kept = kept + list(columns)
+            start = start + size
+        self._basis = np.eye(values.shape[1])[kept]
+        self._origin = np.zeros(values.shape[1])
         if len(kept) < values.shape[1]:
             scale = centered[:, kept].std(axis=0)
             fitted = np.linalg.lstsq(centered[:, kept] / scale, centered)[0] / scale[:, None]
@@ -314,5 +322,6 @@ class NaturalDensity(Density):
         )
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
-        (values, slopes), allowed = super().gradients(points), self._allowed(points)
+        (values, slopes) = super().gradients(points)
+        allowed = self._allowed(points)
         return np.where(allowed, values, -np.inf), slopes * allowed[:, None]

@@ -36,10 +36,12 @@ from bayesev.normality.result import ROUGH
 
 _FOR_A_BOUND = 4000
 # The shape of a check's draws. A hierarchy's many effects need more, lest one look wrong by chance.
-_TABLE, _HIERARCHY_TABLE = (1, 2000), (4, 1000)
+_TABLE = (1, 2000)
+_HIERARCHY_TABLE = (4, 1000)
 # A nested distance that only comes along with refined draws may be rough: the standard error that
 # it aims for, and the number of the approximation's own draws.
-_ROUGH_AIM, _ROUGH_DRAWS = 0.02, 2000
+_ROUGH_AIM = 0.02
+_ROUGH_DRAWS = 2000
 _TOLERATED_SHORTFALL = 3.0  # refined draws that are worth less would be better taken by NUTS
 
 
@@ -146,7 +148,8 @@ def _bounded(
 
 def _tree_of(front: Frontend, drawn: PosteriorDraws, names: list[str]) -> xr.DataTree:
     """Return the result tree of these draws, with the variables in `names`."""
-    density, shape = front.density(), drawn.log_densities.shape
+    density = front.density()
+    shape = drawn.log_densities.shape
     points = drawn.points.reshape(drawn.log_densities.size, -1)
     statistics = {"lp": drawn.log_densities.ravel()}
     if drawn.diverging is not None:
@@ -188,7 +191,9 @@ def _add_normal(
     drawn: PosteriorDraws,
     candidate: Approximation,
 ) -> None:
-    density, at_mode, modes = explorer.density, explorer.laplace, max(explorer.modes.noticeable, 1)
+    density = explorer.density
+    at_mode = explorer.laplace
+    modes = max(explorer.modes.noticeable, 1)
     if at_mode is None and explorer.near is None:
         storage.amend(tree, no_laplace=explorer.modes.reason)
     else:
@@ -249,13 +254,15 @@ def refine(
     >>> round(float(result.posterior["rate"].mean())), round(abs(result.log_evidence), 1)
     (3, 0.0)
     """
-    shape, total = trees.sample_shape(chains, draws), chains * draws
+    shape = trees.sample_shape(chains, draws)
+    total = chains * draws
     front, approximation = _read(approximation, model, "refine")
     if reason := _discrete(front):
         raise InputError(f"refine needs continuous variables, and {reason}")
     if total * len(front.density().start) > trees.MAX_POINTWISE:
         raise InputError(f"refine is limited to {trees.MAX_POINTWISE:,} values: take fewer draws")
-    candidate, density = read_approximation(approximation, front), front.density()
+    candidate = read_approximation(approximation, front)
+    density = front.density()
     explorer = Explorer(density, _near(candidate), np.random.default_rng(random_seed))
     with one_thread():
         try:

@@ -25,12 +25,18 @@ from bayesev.modeling.check.density import Density
 from bayesev.modeling.graphs import lowered, uncompiled
 from bayesev.modeling.sample import needs_confining, sample_confined
 
-_FEWEST_CHAINS, _FEWEST_DRAWS, _TUNE = 4, 1000, 400  # for the diagnostics to mean something
+# For the diagnostics to mean something.
+_FEWEST_CHAINS = 4
+_FEWEST_DRAWS = 1000
+_TUNE = 400
 _TARGET_ACCEPT = (0.8, 0.95, 0.99)
-_MOST_THINNING, _MOST_RUNS = 12, 4
-_MAX_RHAT, _MIN_EFFECTIVE = 1.02, 300
+_MOST_THINNING = 12
+_MOST_RUNS = 4
+_MAX_RHAT = 1.02
+_MIN_EFFECTIVE = 300
 # Shares of divergent draws: one that needs no smaller steps, and one that the smallest may leave.
-FEW_DIVERGENT, _MAX_DIVERGENT = 0.001, 0.005
+FEW_DIVERGENT = 0.001
+_MAX_DIVERGENT = 0.005
 _STANDARD = "bayesev_standard"
 
 
@@ -53,10 +59,12 @@ def sample_nuts(
 
     If they never do, the result's `doubt` says why.
     """
-    chains, draws = max(shape[0], _FEWEST_CHAINS), max(shape[1], _FEWEST_DRAWS)
+    chains = max(shape[0], _FEWEST_CHAINS)
+    draws = max(shape[1], _FEWEST_DRAWS)
     run_nuts = _run_confined if _has_walls(density) else _run_preconditioned
     # `caution` indexes _TARGET_ACCEPT. Divergences raise it, and slow mixing raises `thinning`.
-    caution, thinning = 0, 1
+    caution = 0
+    thinning = 1
     for _ in range(_MOST_RUNS):
         options = {"chains": chains, "draws": draws * thinning, "tune": _TUNE * (1 + caution)}
         options |= {"target_accept": _TARGET_ACCEPT[caution], "random_seed": rng.integers(2**31)}  # type: ignore[dict-item]
@@ -65,7 +73,8 @@ def sample_nuts(
         run = run_nuts(
             density, preconditioner.plain() if is_last_resort else preconditioner, options
         )
-        points, divergent_share = run.points[:, ::thinning], run.diverging.mean()
+        points = run.points[:, ::thinning]
+        divergent_share = run.diverging.mean()
         diagnostics = convergence(points)
         if divergent_share > FEW_DIVERGENT and not is_last_resort:
             caution += 1

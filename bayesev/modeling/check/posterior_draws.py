@@ -29,13 +29,19 @@ from bayesev.normality.comparison import Estimate
 
 NO_DERIVATIVES = "the model has no derivatives"
 # Gradients that a nested approximation may take: half a NUTS run, or more if it is what was asked.
-NESTED_BUDGET, NESTED_BUDGET_IF_ASKED = 60_000, 1_000_000
-_PRIOR_DRAWS, _NESTED_STARTS = 50, 7
+NESTED_BUDGET = 60_000
+NESTED_BUDGET_IF_ASKED = 1_000_000
+_PRIOR_DRAWS = 50
+_NESTED_STARTS = 7
 # Pairs of draws that importance sampling may take, for each effective one that is wanted. It takes
 # many more where NUTS is no way out.
-_PAIRS_PER_DRAW, _PAIRS_PER_DRAW_ALONE, _FEWEST_WANTED = 10, 60, 4000
+_PAIRS_PER_DRAW = 10
+_PAIRS_PER_DRAW_ALONE = 60
+_FEWEST_WANTED = 4000
 _MOST_NUMBERS = 1e8  # in one side of a weighted sample
-_LEAST_EFFICIENCY, _SURE_EFFICIENCY, _SECOND_PILOT = 0.15, 0.5, 1500
+_LEAST_EFFICIENCY = 0.15
+_SURE_EFFICIENCY = 0.5
+_SECOND_PILOT = 1500
 _MOST_GRADIENTS_PER_DRAW = 300
 _TAIL_ALLOWANCE = 1.5  # times fewer effective draws in a tail than were demanded
 _SLIGHT = 0.01  # of the mass, which a sample may miss
@@ -81,8 +87,11 @@ class Explorer:
         rng: np.random.Generator,
         nested_budget: int = NESTED_BUDGET,
     ) -> None:
-        self.density, self.near, self.rng = density, near, rng
-        self.split, self._nested_budget = find_split(density), nested_budget
+        self.density = density
+        self.near = near
+        self.rng = rng
+        self.split = find_split(density)
+        self._nested_budget = nested_budget
         self.least_log_evidence = -np.inf  # what even untrusted weights show
 
     @cached_property
@@ -104,7 +113,8 @@ class Explorer:
     @cached_property
     def nested(self) -> tuple[Nested, NestedSample] | NoNestedApproximation:
         """The nested approximation with a pilot sample, or the reason why there is none."""
-        density, split = self.density, self.split
+        density = self.density
+        split = self.split
         if not split.outer_names:
             return NoNestedApproximation("no variable sets the scale of others: it is Laplace's")
         if not split.inner_names:
@@ -132,7 +142,8 @@ class Explorer:
         sample = self._nested_sample(demand) if self.is_hierarchy else self._joint_sample(demand)
         if sample is None:
             return self._nuts(demand.shape)
-        count, shape = demand.shape[0] * demand.shape[1], demand.shape
+        count = demand.shape[0] * demand.shape[1]
+        shape = demand.shape
         points, log_densities, effective = sample.resample(count, self.rng, not demand.independent)
         points = points.reshape(*shape, -1)
         return PosteriorDraws(
@@ -146,7 +157,8 @@ class Explorer:
     def _starts(self) -> Iterator[Array]:
         """Yield starts for a search: a valid one, the centre of `near`, and then dispersed ones."""
         density = self.density
-        start, model = density.start, density.model
+        start = density.start
+        model = density.model
         if density.log_posterior(start[None])[0] == -np.inf:
             with uncompiled():
                 valid = valid_start(model, default_start(model, None))
@@ -187,7 +199,8 @@ class Explorer:
         least = max(_LEAST_EFFICIENCY, nested.gradients_per_draw / _MOST_GRADIENTS_PER_DRAW)
         if pilot.efficiency < least:
             return None
-        budget, proposal = self._budget(demand, _PAIRS_PER_DRAW), nested.proposal
+        budget = self._budget(demand, _PAIRS_PER_DRAW)
+        proposal = nested.proposal
         first = min(int(1.05 * demand.effective / pilot.efficiency), budget)
 
         def shortfall(sample: Weighted) -> float:
@@ -210,7 +223,8 @@ class Explorer:
 
     def _joint_sample(self, demand: Demand) -> Weighted | None:
         """Return an accepted importance sample from one proposal for all parameters, or None."""
-        modes, target = self.modes, Joint(self.density.log_posterior)
+        modes = self.modes
+        target = Joint(self.density.log_posterior)
         if len(self.density.start) > MAX_DENSE:
             return None
         nuts_would_fail = modes.noticeable > 1 or modes.reason == NO_DERIVATIVES
@@ -224,11 +238,13 @@ class Explorer:
 
     def _joint_proposals(self) -> list[Mixture]:
         """Return proposals at the modes and at `near`, or with neither at the model's start."""
-        modes, start = self.modes, self.density.start
+        modes = self.modes
+        start = self.density.start
         near = self.near or (None if modes.smooth else Gaussian(start, np.eye(len(start))))
         proposals = [] if near is None else [Mixture.of([1], [near.mean], [near.cov])]
         if modes.smooth:
-            best, edges = modes.smooth[0], modes.others[:2]
+            best = modes.smooth[0]
+            edges = modes.others[:2]
             shares = [np.exp(mode.log_mass - best.log_mass) + 0.02 for mode in modes.smooth]
             means = [mode.q.mean for mode in modes.smooth] + edges
             covs = [mode.q.cov for mode in modes.smooth] + [best.q.cov] * len(edges)

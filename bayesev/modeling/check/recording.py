@@ -50,9 +50,11 @@ def record_normal(
 
     The approximation is `candidate`, or if that is empty Laplace's, `at_mode`.
     """
-    target, q = density.log_posterior, candidate.q or at_mode
+    target = density.log_posterior
+    q = candidate.q or at_mode
     if drawn.weighted is not None:
-        weighted, size = drawn.weighted, _OWN
+        weighted = drawn.weighted
+        size = _OWN
         log_evidence = Estimate(*weighted.log_evidence)
         parts = weighted.points, weighted.log_densities, weighted.weights
     else:
@@ -69,7 +71,8 @@ def record_normal(
     if candidate.draws is None and drawn.weighted is not None:
         distance = total_variation.distance(drawn.weighted, q)
     q_draws = q.mirrored_draws(size, rng)
-    is_laplace, is_normalised = candidate.label == LAPLACE, np.isfinite(log_evidence.error)
+    is_laplace = candidate.label == LAPLACE
+    is_normalised = np.isfinite(log_evidence.error)
     center = "mle" if density.likelihood_only else "mode"
     curvature = q.curvature_range_by_differences(density.gradients) if at_mode else (np.nan, np.nan)
     comparison = NormalComparison(
@@ -137,13 +140,15 @@ def record_nested(
     """
     if isinstance(explorer.nested, NoNestedApproximation):
         return None
-    (nested, pilot), rng = explorer.nested, explorer.rng
+    (nested, pilot) = explorer.nested
+    rng = explorer.rng
     points = drawn.points.reshape(drawn.log_densities.size, -1)
     effective = drawn.effective or convergence(drawn.points).effective
     comparison = compare_nested(
         nested, pilot, points, drawn.log_densities.ravel(), effective, aim, rng
     )
-    outer, inner = tuple(explorer.split.outer_names), tuple(explorer.split.inner_names)
+    outer = tuple(explorer.split.outer_names)
+    inner = tuple(explorer.split.inner_names)
     comparison = replace(comparison, outer=outer, inner=inner, main=_main_variables(front))
     if isinstance(drawn.weighted, NestedSample):
         count = min(approximate_count, len(drawn.weighted))
@@ -164,7 +169,8 @@ def _as_variables(
     tree: xr.DataTree, front: Frontend, density: Density, points: Array
 ) -> xr.Dataset:
     """An approximation's draws of the user's variables, which is what a user of it gets."""
-    variables, about = density.variables, storage.describe(tree)
+    variables = density.variables
+    about = storage.describe(tree)
     draws = variables.at(points, (1, len(points)), variables.small)
     if about.gevs and not about.family:
         record_gevs(
@@ -184,7 +190,8 @@ def _changes(
     )
     if distance < CLOSE or comparison.modes > 1:
         return []
-    is_laplace, best = comparison.label in (LAPLACE, "fit_laplace"), posterior.fitted(at_mode)
+    is_laplace = comparison.label in (LAPLACE, "fit_laplace")
+    best = posterior.fitted(at_mode)
     # In a hierarchy the nested approximation is the remedy, and more data bring more parameters.
     is_simple = density.natural or not find_split(density).is_hierarchy
     sentences: list[str] = []

@@ -68,7 +68,8 @@ class CurieWeissPotts(_Named):
     def dist(cls, n: Any, q: int, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Any:
         if not isinstance(colour := kwargs.get("core_dims"), str):
             raise InputError('name the dimension of the colours, as in core_dims="colour"')
-        family, h = PottsFamily(p, q), cls.floats(h)
+        family = PottsFamily(p, q)
+        h = cls.floats(h)
         if colour not in h.dims:
             h = h * as_xtensor(np.eye(family.q)[0], dims=(colour,))
         elif (length := evaluate([h.sizes[colour]], {})[0]) != family.q:

@@ -36,7 +36,8 @@ def log1p_ratio(x: Tensor) -> Tensor:
 def exprel(x: Tensor) -> Tensor:
     """expm1(x) / x."""
     near = pt.abs(x) < _SERIES
-    far, small = pt.switch(near, 1.0, x), pt.switch(near, x, 0.0)
+    far = pt.switch(near, 1.0, x)
+    small = pt.switch(near, x, 0.0)
     series = pt.constant(np.float64(1))
     for k in range(8, 1, -1):
         series = 1 + small * series / k
@@ -53,7 +54,8 @@ def gumbel_variate(y: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> tuple[Tens
     finite = pt.switch(pt.isinf(y), 0.0, y)
     z = (finite - mu) / tau
     beyond = (xi * z <= -1) & ~pt.isinf(y)
-    below, above = (beyond & (xi > 0)) | pt.eq(y, -np.inf), (beyond & (xi < 0)) | pt.eq(y, np.inf)
+    below = (beyond & (xi > 0)) | pt.eq(y, -np.inf)
+    above = (beyond & (xi < 0)) | pt.eq(y, np.inf)
     z = pt.switch(below | above, 0.0, z)
     return z * log1p_ratio(xi * z), below, above
 
@@ -122,7 +124,8 @@ class FromGumbel(RebuildingRV):
     @classmethod
     def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Tensor:
         parameters = tuple(map(as_float, parameters))
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        rng = normalize_rng_param(rng)
+        size = normalize_size_param(size)
         # An input that is used twice, or inside another, must be its own variable in here.
         inner = [parameter.type() for parameter in parameters]
         # A missing size stays missing, so that logp can broadcast a value against the parameters.
@@ -172,7 +175,8 @@ def read_parameters(
             "GEV takes xi, a scale as either tau or sigma, and either the location mu or the end "
             "point beta"
         )
-    tau, xi = convert(sigma if tau is None else tau), convert(xi)
+    tau = convert(sigma if tau is None else tau)
+    xi = convert(xi)
     mu = convert(mu) if beta is None else convert(beta) + tau / xi
     return [mu, tau, xi] + ([] if step is None else [convert(step)])
 

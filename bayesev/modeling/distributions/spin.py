@@ -48,7 +48,8 @@ def _check_observed(observed: Any, n: Any, totals: bool) -> None:
     if (known := known_value(observed)) is None:
         return
     values = np.ma.masked_invalid(np.ma.asarray(known, dtype=float))
-    counts, sizes = whole_numbers(values.filled(0), "the observed counts"), known_value(n)
+    counts = whole_numbers(values.filled(0), "the observed counts")
+    sizes = known_value(n)
     if sizes is None or is_named(observed):  # whose axes need not be in the order of n's
         return
     if totals and not np.ma.is_masked(values) and np.any(counts.sum(axis=-1) != np.asarray(sizes)):
@@ -109,7 +110,8 @@ class CurieWeiss(Discrete):
 def _curie_weiss_logp(
     op: CurieWeissRV, values: Any, rng: Any, size: Any, n: Tensor, beta: Tensor, h: Tensor, **_: Any
 ) -> Tensor:
-    k, total = as_float(values[0]), as_float(n)
+    k = as_float(values[0])
+    total = as_float(n)
     possible = (k >= 0) & (k <= n) & pt.eq(k, pt.floor(k))
     k = pt.switch(possible, k, 0)
     m = (2 * k - total) / pt.maximum(total, 1)
@@ -178,7 +180,8 @@ class CurieWeissPotts(Discrete):
     @classmethod
     @or_named
     def dist(cls, n: Any, q: int, beta: Any, h: Any = 0.0, p: int = 2, **kwargs: Any) -> Tensor:
-        family, h = PottsFamily(p, q), pt.atleast_1d(as_float(h))
+        family = PottsFamily(p, q)
+        h = pt.atleast_1d(as_float(h))
         width = h.type.shape[-1] or int(h.shape[-1].eval(mode="FAST_COMPILE"))
         if width not in (1, family.q):
             raise InputError(
@@ -201,7 +204,8 @@ def _potts_logp(
     op: PottsRV, values: Any, rng: Any, size: Any, n: Tensor, beta: Tensor, h: Tensor, **_: Any
 ) -> Tensor:
     counts = pt.specify_shape(as_float(values[0]), (*[None] * (values[0].ndim - 1), op.q))
-    total, width = as_float(n), h.type.shape[-1]
+    total = as_float(n)
+    width = h.type.shape[-1]
     valid = (counts >= 0) & pt.eq(counts, pt.floor(counts))
     possible = valid.all(axis=-1) & pt.eq(counts.sum(axis=-1), n)
     counts = pt.switch(valid, counts, 0)

@@ -43,7 +43,10 @@ class LogPartition(Op):
     gufunc_signature = "(m,k)->(m),(m,d),(m,d,d)"
 
     def __init__(self, potts: bool, p: int, d: int, order: int = 1) -> None:
-        self.potts, self.p, self.d, self.order = potts, p, d, order
+        self.potts = potts
+        self.p = p
+        self.d = d
+        self.order = order
 
     def with_hessians(self) -> "LogPartition":
         return LogPartition(self.potts, self.p, self.d, 2)
@@ -67,7 +70,8 @@ class LogPartition(Op):
         self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Any]
     ) -> list[Any]:
         """Return the vector-Jacobian product, from the Op's own gradients and Hessians."""
-        (rows,), used = inputs, [not isinstance(c.type, DisconnectedType) for c in cotangents]
+        (rows,) = inputs
+        used = [not isinstance(c.type, DisconnectedType) for c in cotangents]
         if used[2]:
             return [grad_not_implemented(self, 0, rows)]
         total = cotangents[0][:, None] * outputs[1] if used[0] else 0
@@ -84,7 +88,9 @@ class Counts(Op):
     gufunc_signature = "(m,k),(m,u)->(m,q)"
 
     def __init__(self, potts: bool, p: int, q: int) -> None:
-        self.potts, self.p, self.q = potts, p, q
+        self.potts = potts
+        self.p = p
+        self.q = q
 
     def make_node(self, rows: Tensor, uniforms: Tensor) -> Apply:
         return Apply(self, [rows, uniforms], [pt.tensor(dtype="int64", shape=(None, self.q))])
@@ -126,7 +132,8 @@ def _log_partition(op: LogPartition, node: Apply, **kwargs: Any) -> tuple[Any, i
 
 @register_funcify_default_op_cache_key(Counts)
 def _counts(op: Counts, node: Apply, **kwargs: Any) -> tuple[Any, int]:
-    kernel, p = batches.potts_counts if op.potts else batches.curie_weiss_counts, np.int64(op.p)
+    kernel = batches.potts_counts if op.potts else batches.curie_weiss_counts
+    p = np.int64(op.p)
 
     @numba_njit
     def counts(rows: Any, uniforms: Any) -> Any:
@@ -147,7 +154,8 @@ class SpinRV(RebuildingRV):
     potts: bool
 
     def __init__(self, *args: Any, p: int, q: int, **kwargs: Any) -> None:
-        self.p, self.q = p, q
+        self.p = p
+        self.q = q
         super().__init__(*args, **kwargs)
 
     @classmethod
@@ -155,7 +163,8 @@ class SpinRV(RebuildingRV):
         cls, n: Any, beta: Any, h: Any, *, p: int, q: int, size: Any = None, rng: Any = None
     ) -> Tensor:
         parameters = [pt.as_tensor(n).astype("int64"), as_float(beta), as_float(h)]
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        rng = normalize_rng_param(rng)
+        size = normalize_size_param(size)
         inner = [parameter.type() for parameter in parameters]
         columns = cls.columns(q, *inner)
         rows, shape = _rows([filled(column, size) for column in columns])
@@ -195,7 +204,8 @@ class SpinRV(RebuildingRV):
 
 
 class CurieWeissRV(SpinRV):
-    name, potts = "curie_weiss", False
+    name = "curie_weiss"
+    potts = False
     extended_signature = "[rng],[size],(),(),()->[rng],()"
     _print_name = ("CurieWeiss", "\\operatorname{CurieWeiss}")
 
@@ -211,7 +221,8 @@ class CurieWeissRV(SpinRV):
 
 
 class PottsRV(SpinRV):
-    name, potts = "curie_weiss_potts", True
+    name = "curie_weiss_potts"
+    potts = True
     extended_signature = "[rng],[size],(),(),(d)->[rng],(q)"
     _print_name = ("CurieWeissPotts", "\\operatorname{CurieWeissPotts}")
 

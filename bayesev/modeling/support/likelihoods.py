@@ -56,8 +56,10 @@ class Likelihood:
 
     def limits(self) -> list[Tensor]:
         """Return for each value the target's two bounds, a guess at it, and that guess's error."""
-        open_top, open_bottom = pt.isinf(self.top), pt.isinf(self.bottom)
-        top, bottom = pt.switch(open_top, 0, self.top), pt.switch(open_bottom, 0, self.bottom)
+        open_top = pt.isinf(self.top)
+        open_bottom = pt.isinf(self.bottom)
+        top = pt.switch(open_top, 0, self.top)
+        bottom = pt.switch(open_bottom, 0, self.bottom)
         if self.beta is None:
             z_top = pt.switch(open_top, 0, (top - self.mu) / self.tau)
             z_bottom = pt.switch(open_bottom, 0, (bottom - self.mu) / self.tau)
@@ -84,19 +86,26 @@ def likelihoods(draft: Draft) -> list[Likelihood]:
     """Return the observed GEVs and GPDs of a model."""
     flattened = []
     for observed in draft.original.observed_RVs:
-        y, node = draft.original.rvs_to_values[observed], draft.variables[observed.name].owner
-        op, inputs, top, bottom = node.op, node.inputs, y, y
+        y = draft.original.rvs_to_values[observed]
+        node = draft.variables[observed.name].owner
+        op = node.op
+        inputs = node.inputs
+        top = y
+        bottom = y
         if isinstance(op, CensoredRV):
             base, lower, upper = inputs
-            top, bottom = pt.switch(y <= lower, -np.inf, y), pt.switch(y >= upper, np.inf, y)
-            op, inputs = base.owner.op, base.owner.inputs
+            top = pt.switch(y <= lower, -np.inf, y)
+            bottom = pt.switch(y >= upper, np.inf, y)
+            op = base.owner.op
+            inputs = base.owner.inputs
         elif isinstance(op, TruncatedRV):
             op = op.base_rv_op
         if not isinstance(op, GEVRV | RoundedGEVRV | GPDRV):
             continue
         mu, tau, xi = inputs[2:5]
         if isinstance(op, RoundedGEVRV):
-            top, bottom = top - inputs[5] / 2, bottom + inputs[5] / 2
+            top = top - inputs[5] / 2
+            bottom = bottom + inputs[5] / 2
         if isinstance(op, GPDRV):  # it starts at mu, whatever xi is
             bottom = pt.full_like(y, np.inf, "float64")
         beta = _operands(mu, ps.Add)[0] if _is_end_point_form(mu, tau, xi) else None
@@ -140,12 +149,15 @@ def _probe(draft: Draft, name: str, target: Tensor) -> Handle | None:
     The target is affine in the variable. So setting that to zeros gives the offset, to ones the
     slope, and to 0, 1, 2, ... the element. A random setting then checks the result.
     """
-    rv, shape, rng = draft.variables[name], draft.start[name].shape, np.random.default_rng(0)
+    rv = draft.variables[name]
+    shape = draft.start[name].shape
+    rng = np.random.default_rng(0)
 
     def at(values: Array) -> Tensor:
         return swapped([target], {rv: pt.as_tensor(values)})[0]
 
-    offset, trial = at(np.zeros(shape)), np.asarray(rng.normal(size=shape))
+    offset = at(np.zeros(shape))
+    trial = np.asarray(rng.normal(size=shape))
     counting = np.arange(trial.size, dtype=float).reshape(shape)
     probes = [at(values) - offset for values in (np.ones(shape), counting, trial)]
     anywhere = {
@@ -175,13 +187,15 @@ def default_start(model: pm.Model, initvals: Mapping[Any, Any] | None) -> dict[s
 def valid_start(model: pm.Model, start: dict[str, Array]) -> dict[str, Array] | None:
     """Return `start` if the data are possible there, else a random search's best, or None."""
     point = make_initial_point_fn(model=model, overrides=start, jitter_rvs=set())(0)
-    logp, rng = model.compile_logp(mode="FAST_COMPILE"), np.random.default_rng(0)
+    logp = model.compile_logp(mode="FAST_COMPILE")
+    rng = np.random.default_rng(0)
 
     def log_density(point: dict[str, Array]) -> float:
         with np.errstate(all="ignore"):
             return float(np.nan_to_num(logp(point), nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
 
-    best, names = log_density(point), [value.name for value in model.continuous_value_vars]
+    best = log_density(point)
+    names = [value.name for value in model.continuous_value_vars]
     if best > _HOPELESS:
         return start
     for _ in range(_TRIALS):
@@ -198,5 +212,6 @@ def valid_start(model: pm.Model, start: dict[str, Array]) -> dict[str, Array] | 
                 point[name] / 100 if rng.random() < 0.1 else point[name] + step
             )
         if (value := log_density(trial)) > best:
-            point, best = trial, value
+            point = trial
+            best = value
     return untransformed(model, point) if best > -np.inf else None

@@ -43,7 +43,8 @@ def split_missing(draft: Draft) -> None:
         if isinstance(node.op, PartialObservedRV) and isinstance(
             node.inputs[0].owner.op, GEVRV | GPDRV
         ):
-            whole, (missing,) = node.inputs[0].owner, evaluate([node.inputs[1]], {})
+            whole = node.inputs[0].owner
+            (missing,) = evaluate([node.inputs[1]], {})
             parts = {}
             for part, mask in zip(node.outputs, (~missing, missing)):
                 chosen = [pt.broadcast_to(p, mask.shape)[mask.nonzero()] for p in whole.inputs[2:]]
@@ -63,7 +64,8 @@ def release_latents(draft: Draft) -> None:
 
 def prior_range(draft: Draft, name: str) -> list[Tensor]:
     """Return the lower and upper bound of a free variable, as its transform gives them."""
-    rv, transform = draft.variables[name], draft.free[name]
+    rv = draft.variables[name]
+    transform = draft.free[name]
     ends: tuple[Any, Any] = (None, None)
     if isinstance(transform, IntervalTransform):
         ends = transform.args_fn(*rv.owner.inputs)
@@ -80,8 +82,10 @@ def confine(draft: Draft, constraints: list[tuple[Handle, list[Any]]], keep_star
 
     Each constraint is a handle on that variable, with limits as `Likelihood.limits` gives them.
     """
-    name, columns = constraints[0][0].name, []
-    rv, start = draft.variables[name], draft.start[name]
+    name = constraints[0][0].name
+    columns = []
+    rv = draft.variables[name]
+    start = draft.start[name]
     for (_, offset, slope, _), (low, high, guess, noise) in constraints:
         ends = [(end - offset) / pt.switch(pt.eq(slope, 0), 1e-30, slope) for end in (low, high)]
         weight = slope / noise**2
@@ -105,14 +109,19 @@ def confine(draft: Draft, constraints: list[tuple[Handle, list[Any]]], keep_star
     precision, pull = (grouped(i, 0.0).sum(axis=-1).reshape(start.shape) for i in (2, 3))
     if isinstance(rv.owner.op, NormalRV):
         mean, sd = rv.owner.op.dist_params(rv.owner)
-        precision, pull = precision + 1 / sd**2, pull + mean / sd**2
+        precision = precision + 1 / sd**2
+        pull = pull + mean / sd**2
     else:
         precision += np.bincount(index, minlength=start.size).reshape(start.shape) == 0
-    center, unit = pull / precision, precision**-0.5
+    center = pull / precision
+    unit = precision**-0.5
 
-    raw, (least, most) = pm.Flat.dist(shape=start.shape), prior_range(draft, name)
-    raw.name, (raw_start,) = RAW.format(name), draft.at_start([(start - center) / unit])
-    lower, upper = pt.maximum(lower, least), pt.minimum(upper, most)
+    raw = pm.Flat.dist(shape=start.shape)
+    (least, most) = prior_range(draft, name)
+    raw.name = RAW.format(name)
+    (raw_start,) = draft.at_start([(start - center) / unit])
+    lower = pt.maximum(lower, least)
+    upper = pt.minimum(upper, most)
     value, log_slope = squeeze(center + unit * raw, lower, upper, SOFTNESS * unit)
     log_prior = pm.logp(rv, rv.type.filter_variable(value), warn_rvs=False).sum()
     draft.substitute(name, raw, value, log_prior + (log_slope + pt.log(unit)).sum())
@@ -128,7 +137,8 @@ def confine_one_series(draft: Draft, keep_start: bool) -> bool:
     observed = likelihoods(draft)
     if len(observed) != 1 or not (names := _free_scalars(draft, observed[0])):
         return False
-    (only,), free = observed, [draft.variables[name] for name in draft.free]
+    (only,) = observed
+    free = [draft.variables[name] for name in draft.free]
     bounds = prior_range(draft, names[2])
     if any(depends([*bounds, only.top, only.bottom], rv) for rv in free):
         return False
@@ -185,7 +195,8 @@ def confine_all(draft: Draft, started: set[str]) -> list[str]:
     """Confine what can be, and return the names of the observed GEVs that could not."""
     if confine_one_series(draft, bool(started)):
         return []
-    waiting, left = [likelihood.name for likelihood in likelihoods(draft)], []
+    waiting = [likelihood.name for likelihood in likelihoods(draft)]
+    left = []
     while waiting:
         current = [likelihood for likelihood in likelihoods(draft) if likelihood.name in waiting]
         handles = [find_handle(draft, each.target, each.other_inputs) for each in current]
@@ -200,7 +211,8 @@ def confine_all(draft: Draft, started: set[str]) -> list[str]:
 
 def mix(sides: list[tuple[xr.DataTree, pm.Model]], seed: Any) -> xr.DataTree:
     """Take each draw from one side or the other, in the ratio of their evidence."""
-    rng, evidence = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    evidence = []
     for tree, model in sides:
         density = Density(model)
         points = density.points_of(trees.group(tree, "posterior"))
@@ -212,7 +224,8 @@ def mix(sides: list[tuple[xr.DataTree, pm.Model]], seed: Any) -> xr.DataTree:
     chosen = xr.DataArray(rng.random(shape) < share, dims=trees.SAMPLE_DIMS)
     for name in ("posterior", "sample_stats", "log_likelihood"):
         if name in first.children:
-            one, other = trees.group(first, name), trees.group(second, name)
+            one = trees.group(first, name)
+            other = trees.group(second, name)
             first[name] = one.map(
                 lambda v, other=other: v.where(chosen, other[v.name]).astype(v.dtype),
                 keep_attrs=True,

@@ -25,15 +25,18 @@ def squeeze(x: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> tuple[
     It is the identity away from the bounds. A logistic map would instead make the whole posterior
     move with them, and with their kinks.
     """
-    past_lower, past_upper = (lower - x) / softness, (x - upper) / softness
-    low, high = pt.softplus(past_lower), pt.softplus(past_upper)
+    past_lower = (lower - x) / softness
+    past_upper = (x - upper) / softness
+    low = pt.softplus(past_lower)
+    high = pt.softplus(past_upper)
     room = pt.log1mexp(-pt.maximum((upper - lower) / softness, 1e-300))
     return x + softness * (low - high), pt.switch(lower < upper, room - low - high, -np.inf)
 
 
 def unsqueeze(value: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> Tensor:
     """Return the x that `squeeze` maps to `value`."""
-    to_lower, to_upper = (lower - value) / softness, (value - upper) / softness
+    to_lower = (lower - value) / softness
+    to_upper = (value - upper) / softness
     return value + softness * (pt.log1mexp(to_lower) - pt.log1mexp(to_upper))
 
 
@@ -54,7 +57,8 @@ def xi_range(top: Tensor, bottom: Tensor) -> tuple[Tensor, Tensor]:
 
 def members(groups: Array, count: int) -> Array:
     """For each group a row of the positions in it, filled up with len(groups)."""
-    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count)
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups, minlength=count)
     table = np.full((count, sizes.max()), len(groups))
     table[np.arange(sizes.max()) < sizes[:, None]] = order
     return table
@@ -86,16 +90,21 @@ class GumbelRange(Confining):
         upper: float,
         direction: Direction = Direction.MAXIMA,
     ) -> None:
-        self.lowest, self.span, self.mirror = lowest, highest - lowest, direction.mirror
+        self.lowest = lowest
+        self.span = highest - lowest
+        self.mirror = direction.mirror
         self.range = (np.float64(max(lower, -FAR)), np.float64(min(upper, FAR)), np.float64(0.3))
         draws = np.column_stack(pilot.draw(2000, np.random.default_rng(0))[:3])
         draws[:, 0] = self.mirror(draws[:, 0])
         (points,) = evaluate([self._coordinates(pt.as_tensor(draws))], {})
         points = points[np.isfinite(points).all(axis=1)]
-        self.mean, self.root = points.mean(axis=0), np.linalg.cholesky(np.cov(points.T))
+        self.mean = points.mean(axis=0)
+        self.root = np.linalg.cholesky(np.cov(points.T))
 
     def _coordinates(self, value: Tensor) -> Tensor:
-        mu, tau, xi = self.mirror(value[..., 0]), value[..., 1], value[..., 2]
+        mu = self.mirror(value[..., 0])
+        tau = value[..., 1]
+        xi = value[..., 2]
         ends = [(y - mu) / tau for y in (self.lowest, self.lowest + self.span)]
         low, high = (z * formulas.log1p_ratio(xi * z) for z in ends)
         return pt.stack([unsqueeze(xi, *self.range), pt.log(high - low), -low], axis=-1)
@@ -107,7 +116,8 @@ class GumbelRange(Confining):
             for i in range(3)
         )
         xi, log_slope = squeeze(free, *self.range)
-        s, log_span = xi * pt.exp(t), pt.log(self.span)
+        s = xi * pt.exp(t)
+        log_span = pt.log(self.span)
         log_sigma = log_span - t - pt.log(formulas.exprel(s))
         log_tau = log_sigma + xi * log_lambda
         log_jacobian = log_slope + log_tau + 2 * log_sigma + t + s - log_span
@@ -138,7 +148,9 @@ class SqueezedShape(Confining):
     def __init__(
         self, bounds: Callable[..., tuple[Tensor, Tensor]], center: float, unit: float
     ) -> None:
-        self.bounds, self.center, self.unit = bounds, center, unit
+        self.bounds = bounds
+        self.center = center
+        self.unit = unit
 
     def _range(self, inputs: Any) -> tuple[Any, Any, Any]:
         return *self.bounds(*inputs[2:]), SOFTNESS * self.unit
@@ -159,7 +171,9 @@ class Standardized(Transform):
     name = "standard"
 
     def __init__(self, center: Any, matrix: Any, log: bool = False) -> None:
-        self.center, self.matrix, self.log = center, np.asarray(matrix), log
+        self.center = center
+        self.matrix = np.asarray(matrix)
+        self.log = log
         self.ndim_supp = self.matrix.ndim // 2
 
     def backward(self, value: Tensor, *inputs: Any) -> Tensor:

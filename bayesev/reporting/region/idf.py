@@ -54,7 +54,8 @@ def main_intensity(subject: Subject, row: int) -> str:
 
 
 def brief(subject: Subject) -> pd.DataFrame:
-    (units, per_hour), period = _units(subject), subject.options.main_period
+    (units, per_hour) = _units(subject)
+    period = subject.options.main_period
     depth, intensity = (f"{name}_{period:.10g}" for name in ("level", "intensity"))
     return subject.table(
         {
@@ -71,7 +72,9 @@ def brief(subject: Subject) -> pd.DataFrame:
 def sections(subject: Subject) -> dict[str, list[Item]]:
     from bayesev.plots.region import draw_durations
 
-    options, periods, (units, per_hour) = subject.options, subject.periods, _units(subject)
+    options = subject.options
+    periods = subject.periods
+    (units, per_hour) = _units(subject)
     shown = sorted({*periods[:: max(len(periods) // 3, 1)][:3], options.main_period})
     draw = partial(draw_durations, subject.fit, shown, options.ci_prob, options.at)
     parts = {}

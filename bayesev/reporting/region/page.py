@@ -57,7 +57,9 @@ def compose(fit: GEVFit, options: Options) -> Page:
 
 
 def _of_levels(subject: Subject) -> Page:
-    fit, options, about = subject.fit, subject.options, subject.fit.about
+    fit = subject.fit
+    options = subject.options
+    about = subject.fit.about
     levels = trees.flat(risk.return_level(fit, options.main_period, options.at))
     if asked := fit.question_of_floor(levels[None], (1 - options.ci_prob) / 2):
         raise InputError(asked)
@@ -99,7 +101,8 @@ def _of_levels(subject: Subject) -> Page:
 
 
 def _headline(subject: Subject) -> str:
-    options, key = subject.options, f"{subject.main_level}_pooled"
+    options = subject.options
+    key = f"{subject.main_level}_pooled"
     ends = subject.rows[[key + end for end in regions.ENDS]].to_numpy()
     if np.isnan(ends).all():
         raise InputError("that level lies short of every site's threshold: ask for a rarer one")
@@ -110,7 +113,8 @@ def _headline(subject: Subject) -> str:
         text = f"{with_units(estimate(*ends[i]), about.units)} {place} {subject.names[i]}"
         return f"{text}, or {idf.main_intensity(subject, i)}" if subject.is_of_durations else text
 
-    low, high = at_row(np.nanargmin(ends[:, 1])), at_row(np.nanargmax(ends[:, 1]))
+    low = at_row(np.nanargmin(ends[:, 1]))
+    high = at_row(np.nanargmax(ends[:, 1]))
     span = f"runs from {low}{',' * subject.is_of_durations} to {high}"
     season = f" for {months_in_words(about.season)}" if about.season else ""
     lead = f"The {options.main_period:g}-year {what}{season}{where(options)}"
@@ -126,8 +130,10 @@ def _as_json(subject: Subject) -> Any:
 
 def added_to(rest: Page, subject: Subject, present: Climate, past: Climate) -> Page:
     """Put the attribution in front of the page of the present climate's levels."""
-    fit, options = subject.fit, subject.options
-    level, units = event_level(fit, options), fit.about.units
+    fit = subject.fit
+    options = subject.options
+    level = event_level(fit, options)
+    units = fit.about.units
     ratio = attribution.probability_ratio(
         fit, level, present.values, past.values, options.event_period
     )

@@ -15,7 +15,8 @@ from bayesev.reporting.region.subject import MOST_ROWS, Subject
 
 
 def _shape(subject: Subject) -> dict[str, Array]:
-    posterior, probabilities = trees.group(subject.fit.tree, "posterior"), subject.options.ci_prob
+    posterior = trees.group(subject.fit.tree, "posterior")
+    probabilities = subject.options.ci_prob
     return {
         k: quantiles(posterior[k].values, tails(probabilities)) for k in ("xi_mean", "xi_spread")
     }
@@ -25,7 +26,8 @@ def gain(subject: Subject) -> str:
     if (region := subject.fit.about.region) is None:
         is_curve = subject.is_of_durations
         return f"They come from {'the fitted curve' if is_curve else 'a fit to other sites'}."
-    rows, key = subject.rows, subject.main_level
+    rows = subject.rows
+    key = subject.main_level
     pooled, alone = (
         rows[f"{key}_{k}_upper"] - rows[f"{key}_{k}_lower"] for k in ("pooled", "alone")
     )
@@ -54,7 +56,9 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
         return method
     from bayesev.plots.region import draw_shapes
 
-    shape, noun, options = _shape(subject), subject.noun, subject.options
+    shape = _shape(subject)
+    noun = subject.noun
+    options = subject.options
     beside = subject.table(
         {
             "Years": subject.rows["years"].to_numpy()[:MOST_ROWS],
@@ -84,7 +88,8 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
 
 def _method(subject: Subject) -> list[str]:
     """List the assumptions of pooling."""
-    noun, region = subject.noun, subject.fit.about.region
+    noun = subject.noun
+    region = subject.fit.about.region
     if region and not can_predict(subject.fit):
         model = "Each has its own location and scale. The shapes, and any trends, are pooled."
     elif subject.is_of_durations:
@@ -133,11 +138,13 @@ def sentences(subject: Subject) -> list[str]:
 def section(subject: Subject) -> list[Item]:
     from bayesev.plots.region import draw_left_out, sites_apart
 
-    rows, items = subject.rows, list[Item]()
+    rows = subject.rows
+    items = list[Item]()
     if "stand_in_distance" not in rows:
         return items
     if "own_median" in rows:
-        apart, units = sites_apart(subject.fit), subject.fit.about.units
+        apart = sites_apart(subject.fit)
+        units = subject.fit.about.units
         caption = "Each site's median extreme, which is its 2-year level."
         caption += " Those in orange do not belong." if apart else ""
         items.append(Picture(lambda: draw_left_out(rows, apart, units), caption))

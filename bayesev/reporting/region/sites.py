@@ -62,7 +62,8 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
 def _maps(subject: Subject) -> list[Item]:
     from bayesev.plots import region as plots
 
-    fit, options = subject.fit, subject.options
+    fit = subject.fit
+    options = subject.options
     if not plots.can_map(subject.figures):
         return []
     level, *others = plots.layers_of(
@@ -98,7 +99,8 @@ def _effects(subject: Subject) -> list[Item]:
 
 
 def _curves(subject: Subject) -> Charts:
-    options, units = subject.options, subject.fit.about.units
+    options = subject.options
+    units = subject.fit.about.units
 
     def each() -> Iterator[Chart]:
         curves = frequency_curves(subject.fit, options.at, options.ci_prob)
