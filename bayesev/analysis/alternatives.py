@@ -105,8 +105,7 @@ def _own(fit: GEVFit, terms: Terms) -> Fitted:
     names = ["mu", "tau", "xi", *(f"{part}_slope" for part in fit.about.sloped)]
     columns = [trees.flat(fit.draws(Variable("posterior", name)))[:_SCORED_DRAWS] for name in names]
     draws = np.column_stack(columns).T
-    data = fit.observations
-    own = posterior(data, Model(fit.prior, terms, family=FAMILIES["gev"]))
+    own = posterior(fit.observations, Model(fit.prior, terms, family=FAMILIES["gev"]))
     return Fitted(own, draws, np.full(draws.shape[1], 1 / draws.shape[1]))
 
 

@@ -33,7 +33,6 @@ def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
     The first takes many rows of parameters, and the second one.
     """
     nodes = make_nodes(*fit.shown_record.weighted)
-    prior = fit.prior
     flip = np.array([fit.about.direction.mirror(1), 1, 1])
 
     def information(parameters: Array) -> Array:
@@ -41,7 +40,7 @@ def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
 
     def log_density(parameters: Array) -> Array:
         mu, tau, xi = (flip * parameters).T
-        log_prior = tabled_log_g(prior.table, xi) - nodes.log_scales(mu, tau, xi)
+        log_prior = tabled_log_g(fit.prior.table, xi) - nodes.log_scales(mu, tau, xi)
         return nodes.loglik(mu, tau, xi) + log_prior
 
     if not fit.averaged:
@@ -49,7 +48,7 @@ def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
     table = trees.group(fit.tree, "thresholds")
     data = fit.observations
     levels = data.shown(table["threshold"].values)
-    posteriors = [posterior(data.over(level), Model(prior)) for level in levels]
+    posteriors = [posterior(data.over(level), Model(fit.prior)) for level in levels]
     mixture = Candidates(posteriors, table["weight"].values)
     log_evidence = table["log_evidence"].values
     return lambda parameters: mixture.log_density(parameters.T, log_evidence), information

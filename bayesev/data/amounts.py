@@ -61,8 +61,7 @@ def find_running_total(values: Array, times: Timeline) -> RunningTotal | None:
 
 def differenced(values: Array, times: Timeline, total: RunningTotal) -> Array:
     """Return each step's amount. It is NaN after a gap, over which the total may have grown."""
-    changes = _changes(values, times)
-    amounts = np.where(total.restarts, values, changes)
+    amounts = np.where(total.restarts, values, _changes(values, times))
     if (is_stray := amounts < -_NOISE * amounts[amounts > 0].mean()).any():
         raise InputError(
             f"the values are {total}, which cannot be summed, and their fall on "

@@ -23,10 +23,9 @@ _CHANGE_OF_STEP = 2.5
 
 def require_series(record: Record) -> None:
     """Refuse what cannot be a dated series of plain values."""
-    times = record.dates
     if record.bounds is not None or record.lesser is not None:
         raise InputError(f"{record.metadata.name} has bounds, so it must have one row a year")
-    coverage.refuse_codes(record.values, record.quantity or "the series", times)
+    coverage.refuse_codes(record.values, record.quantity or "the series", record.dates)
 
 
 def in_time_order(series: Record, are_events: bool = False) -> Record:

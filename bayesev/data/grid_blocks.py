@@ -255,7 +255,6 @@ def _lazily(data: Any, order: Array, plan: Plan) -> Any:
     if not np.array_equal(order[inside], np.arange(len(order))):
         data = data[order[inside]]
     slots = plan.slots[inside]
-    shares = plan.shares[inside]
     places = [np.unique(part) for part in np.split(slots, np.cumsum(data.chunks[0])[:-1])]
     axes = tuple(range(1, data.ndim + 1))
     months = da.blockwise(
@@ -263,7 +262,7 @@ def _lazily(data: Any, order: Array, plan: Plan) -> Any:
         (0, *axes),
         *(data, axes),
         *(da.from_array(slots, data.chunks[:1]), axes[:1]),
-        *(da.from_array(shares, data.chunks[:1]), axes[:1]),
+        *(da.from_array(plan.shares[inside], data.chunks[:1]), axes[:1]),
         new_axes={0: 2},
         adjust_chunks={1: tuple(map(len, places))},
         meta=np.empty((0,) * (data.ndim + 1)),

@@ -247,17 +247,15 @@ class Observations:
         under = self.upper < level
         if not under.any():
             return self
-        lower = np.where(under, -np.inf, self.lower)
         upper = np.where(under, level, self.upper)
-        return replace(self, lower=lower, upper=upper)
+        return replace(self, lower=np.where(under, -np.inf, self.lower), upper=upper)
 
     def capped_at(self, cap: float) -> Self:
         """The gauge's values that reach the cap count only as having reached it."""
         if not (is_capped := (self.lower >= cap) & ~self.is_historic).any():
             return self
-        lower = np.where(is_capped, cap, self.lower)
         upper = np.where(is_capped, np.inf, self.upper)
-        return replace(self, lower=lower, upper=upper)
+        return replace(self, lower=np.where(is_capped, cap, self.lower), upper=upper)
 
     def whole_gauged_years(self) -> Self:
         """Of block extremes: without history, and without the years that were partly observed."""

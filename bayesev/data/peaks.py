@@ -389,12 +389,11 @@ def _storms(series: Record, years: Array, step: float) -> Storms:
 
 def _of_series(record: Record) -> Observed:
     (series, plan) = blocks.planned(record)
-    blocking = record.blocking
     covered = coverage.of_years(series.values, coverage.plan_for_rates(series.dates, plan))[1]
     step = series.dates.step
     inside = plan.slots >= 0
     series = series if inside.all() else series.take(inside)
-    years = plan.years[plan.slots[inside] // len(blocking.season)]
+    years = plan.years[plan.slots[inside] // len(record.blocking.season)]
     shares = pd.Series(covered, plan.years)[covered > 0]
     return Observed(
         series, _storms(series, years, step), float(covered.sum()), years, shares, is_excerpt=False

@@ -166,10 +166,9 @@ class Posterior:
             return str(error)
 
     def _exact_laplace(self) -> xr.Dataset:
-        nodes = self.table.nodes
-        best = maximum.estimate(nodes, self.given.direction)
+        best = maximum.estimate(self.table.nodes, self.given.direction)
         log_peak = best.loglik + tabled_log_g(self.model.prior.table, best.xi)
-        log_peak -= nodes.log_scales(self.given.shown(best.mu), best.tau, best.xi)
+        log_peak -= self.table.nodes.log_scales(self.given.shown(best.mu), best.tau, best.xi)
         mean = np.array([best.mu, best.tau, best.xi])
         return trees.laplace_group(
             PARAMETERS, mean, best.cov, center="mle", space="natural", log_peak=float(log_peak)

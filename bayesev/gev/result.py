@@ -268,8 +268,7 @@ class GEVFit:
     def shown_record(self) -> Observations:
         """The observations; of peaks, those over the threshold with most weight."""
         data = self.observations
-        peaks = self.about.peaks
-        return data.over(data.shown(peaks.threshold)) if peaks else data
+        return data.over(data.shown(self.about.peaks.threshold)) if self.about.peaks else data
 
     @property
     def averaged(self) -> bool:

@@ -32,11 +32,10 @@ class Declustering(NamedTuple):
 
 def _fit_each(batch: Batch, annual: Array, record_of: Callable[[int], Record]) -> dict[str, Array]:
     """Fit the record of each cell. `annual` has the cells' annual extremes, as maxima."""
-    task = batch.task
-    used = np.where(task.used, annual, np.nan)
+    used = np.where(batch.task.used, annual, np.nan)
     batch.test_trends(used, np.zeros(len(annual), bool))  # each cell's own screening flags them
     for i in np.flatnonzero(~batch.flags.without_results).tolist():
-        fit_cell(batch, i, record_of(i), task.event_among(annual[i]))
+        fit_cell(batch, i, record_of(i), batch.task.event_among(annual[i]))
     return batch.finished(used)
 
 

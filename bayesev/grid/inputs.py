@@ -100,10 +100,9 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
             )
         return _of_peaks(array, direction)
     along = {name: each for name, each in array.coords.items() if each.dims == (dim,)}
-    zeros = np.zeros(array.sizes[dim])
     metadata = described_by(Metadata(bare=True), array.attrs)
     axis = Record(
-        zeros,
+        np.zeros(array.sizes[dim]),
         times_of(array, dim),
         metadata,
         labels=array.indexes.get(dim),

@@ -177,11 +177,10 @@ class Batch:
     def add_exact(self, rows: Array, fitted: cells.Cells, floors: Array) -> None:
         """The results of the compiled fit of these cells."""
         task = self.task
-        flags = self.flags
         codes = ties.bound_codes(task.model.prior, fitted.shares[:, 0], 1 - fitted.shares[:, 1])
         codes |= {"irregular": fitted.outcome != table.WHOLE, "no_mle": np.isnan(fitted.distance)}
         for name, applies in codes.items():
-            flags[name][rows] |= applies
+            self.flags[name][rows] |= applies
         summaries = _summaries(fitted, task)
         summaries["return_level"] = np.maximum(summaries["return_level"], floors[:, None, None])
         summaries["predictive_level"] = np.maximum(summaries["predictive_level"], floors[:, None])

@@ -138,5 +138,4 @@ def table_of_variable(data: xr.Dataset, name: str, form: Format, bounds: Any = N
         for key, variable in data.variables.items()
         if key != dim and variable.dims and set(variable.dims) <= set(array.dims)
     ]
-    table = _table(columns, form, times, array.attrs)
-    return replace(table, labelling=list(map(str, data.coords)))
+    return replace(_table(columns, form, times, array.attrs), labelling=list(map(str, data.coords)))

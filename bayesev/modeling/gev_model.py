@@ -104,7 +104,6 @@ class Scaling(NamedTuple):
 def add_regression(fitted: Posterior) -> Law:
     """Put the priors into the model in context, and return the GEV of each row."""
     data = fitted.observations
-    prior = fitted.model.prior
     rough = fitted.rough
     # The posterior of a rough fit's residuals serves only to scale the sampler's coordinates.
     draws = Law.of_maxima(fitted.table_of_residuals.draw(1000, np.random.default_rng(0)), data)
@@ -133,7 +132,7 @@ def add_regression(fitted: Posterior) -> Law:
         return pt.maximum(low, least), pt.minimum(high, most)
 
     def xi_logp(xi: Tensor, mu: Tensor, tau: Tensor, *slopes: Tensor) -> Tensor:
-        return log_g(prior, xi, most) + log_peaks_factor(data, mu, tau, xi)
+        return log_g(fitted.model.prior, xi, most) + log_peaks_factor(data, mu, tau, xi)
 
     xi = add_improper("xi", SqueezedShape(xi_bounds, *xi_scaling), xi_logp, mu, tau, *slopes)
     return gev_by_row(xi, mu, tau, *slopes)

@@ -41,10 +41,9 @@ def model_gevs(model: pm.Model, var_name: str | None = None) -> list[ModelGEV]:
 def unwrap(rv: Tensor) -> tuple[Any, list[Tensor]]:
     """Return the Op and inputs of the distribution inside censoring, truncation or imputation."""
     op = rv.owner.op
-    inputs = rv.owner.inputs
     if isinstance(op, CensoredRV | PartialObservedRV):
-        return unwrap(inputs[0])
-    return (op.base_rv_op if isinstance(op, TruncatedRV) else op), inputs
+        return unwrap(rv.owner.inputs[0])
+    return (op.base_rv_op if isinstance(op, TruncatedRV) else op), rv.owner.inputs
 
 
 def written_parameters(rv: Tensor) -> list[Tensor]:

@@ -109,10 +109,9 @@ def is_affine(expression: Tensor, variable: Tensor) -> bool:
     if expression is variable or not depends([expression], variable):
         return True
     op = expression.owner.op
-    inputs = expression.owner.inputs
     if isinstance(op, Shape):
         return True
-    moving = [depends([item], variable) for item in inputs]
+    moving = [depends([item], variable) for item in expression.owner.inputs]
     scalar = op.scalar_op if isinstance(op, Elemwise) else None
     allowed = (
         isinstance(scalar, _LINEAR)
@@ -121,7 +120,7 @@ def is_affine(expression: Tensor, variable: Tensor) -> bool:
         or (isinstance(scalar, ps.TrueDiv) and not moving[1])
         or isinstance(op, _REARRANGING)
     )
-    return allowed and all(is_affine(item, variable) for item in inputs)
+    return allowed and all(is_affine(item, variable) for item in expression.owner.inputs)
 
 
 def evaluate(expressions: list[Tensor], values: Mapping[Tensor, Any]) -> list[Array]:

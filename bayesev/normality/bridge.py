@@ -35,10 +35,9 @@ def _variance_of_mean(values: Array, effective_size: EffectiveSize) -> float:
 def evidence(comparison: NormalComparison) -> Evidence:
     """Return the comparison's own log evidence, or else an estimate by bridge sampling."""
     posterior = comparison.log_ratio
-    proposal = comparison.proposal_log_ratio
     if (known := comparison.log_evidence) is not None:
         return Evidence(known.value, np.zeros_like(posterior), known.error**2, np.inf)
-    return between(posterior, proposal, mirrored=comparison.named is not None)
+    return between(posterior, comparison.proposal_log_ratio, mirrored=comparison.named is not None)
 
 
 def evidence_from_draws(
@@ -166,13 +165,12 @@ def _compared(
 
 def approximate_draws(nested: Nested, count: int, rng: np.random.Generator) -> Array:
     """Draws of the nested approximation itself, in mirrored pairs."""
-    conditional = nested.conditional
     pairs = count // 2
     outer = nested.proposal.draw_pairs(int(1.3 * pairs), rng)[0]
     normals = nested.normals(outer)
     rows = Weighted.of(nested.proposal, outer, normals.log_marginal).pick(pairs, rng)[0][1]
     normals = normals.take(rows)
-    inner = conditional.inner_at(normals, rng.standard_normal(normals.mode.shape))
-    return conditional.points(
+    inner = nested.conditional.inner_at(normals, rng.standard_normal(normals.mode.shape))
+    return nested.conditional.points(
         np.tile(outer[rows], (2, 1)), np.vstack([inner, 2 * normals.mode - inner])
     )

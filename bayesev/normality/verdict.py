@@ -136,10 +136,9 @@ def _distance_and_evidence(comparison: Comparison) -> tuple[Estimate, Estimate]:
         return distance, log_evidence
     assert isinstance(comparison, NormalComparison)
     evidence = bridge.evidence(comparison)
-    size = comparison.effective_size
     return (
-        distance or bridge.distance(comparison.log_ratio, evidence, size),
-        log_evidence or bridge.log_evidence(evidence, size),
+        distance or bridge.distance(comparison.log_ratio, evidence, comparison.effective_size),
+        log_evidence or bridge.log_evidence(evidence, comparison.effective_size),
     )
 
 

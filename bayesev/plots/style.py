@@ -180,8 +180,7 @@ def log_axis(ax: Axes) -> None:
 def quantity_label(about: Any) -> str:
     """Return an axis label with the quantity and units of a description, or of metadata."""
     name = spoken_name(about.quantity, about.units) or "level"
-    units = about.units
-    text = literal(name, 44) + (f" ({literal(units, 16)})" if units else "")
+    text = literal(name, 44) + (f" ({literal(about.units, 16)})" if about.units else "")
     return textwrap.fill(text, _LABEL)
 
 

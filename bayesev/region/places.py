@@ -142,9 +142,8 @@ def require_informative(descriptors: pd.DataFrame) -> None:
 def notes_on(places: Places) -> list[Note]:
     """Name the sites that have no place, and those that share one."""
     notes = []
-    names = places.coordinates.index
     if places.has_coordinates and not places.is_placed.all():
-        unplaced = list(names[~places.is_placed])
+        unplaced = list(places.coordinates.index[~places.is_placed])
         text = f"No coordinates are given for {listing(unplaced)}, which so have no neighbours."
         notes.append(warning("no_coordinates", text, sites=unplaced))
     placed = places.coordinates[places.is_placed]

@@ -206,7 +206,6 @@ def _normal_draws(
     groups = int(np.clip(_SITES_TIMES_GROUPS / len(network.sites), _FEWEST_GROUPS, _MOST_GROUPS))
     groups = min(groups, count // 64) if network.places.width else _FEWEST_GROUPS
     size = -(-count // groups)
-    pooled = network.pooled
     drawn = [table.draw(groups, size, rng) for table in tables]
     draws = network.standard_errors(groups * size, rng)
     factors = network.factors(own)
@@ -234,7 +233,7 @@ def _normal_draws(
     effects = np.concatenate(coefficients, axis=2)
     means = _regional_means(network, draws, effects[0])
     result = Pooled(draws, means, effects, of_draws, own, np.empty(0), _mixture(surprises))
-    return result, _moments(np.mean(estimates, axis=0), draws).of(pooled)
+    return result, _moments(np.mean(estimates, axis=0), draws).of(network.pooled)
 
 
 def _mixture(parts: Sequence[Normals]) -> Normals:

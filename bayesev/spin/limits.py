@@ -119,12 +119,11 @@ def _mixture(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLa
 
 def _uniform_share(line: Line) -> float:
     """The limit of P(T_beta <= its mean) in the uniform phase."""
-    p = line.model.p
     freedom = line.model.q - 1
     if not line.spins:
         return float(chdtr(freedom, freedom))
-    moment = np.prod(np.arange(1.0, p, 2))  # of a standard normal
-    return 0.5 if line.odd else float(chdtr(1, moment ** (2 / p)))
+    moment = np.prod(np.arange(1.0, line.model.p, 2))  # of a standard normal
+    return 0.5 if line.odd else float(chdtr(1, moment ** (2 / line.model.p)))
 
 
 def _unscaled(line: Line, beta: float, gamma: float) -> EstimatorLaw:
@@ -274,11 +273,10 @@ def _exact(likelihood: Likelihood, which: int, point: Array, tail: float) -> tup
 
 def _wald(likelihood: Likelihood, which: int, estimate: Array, tail: float) -> tuple[float, float]:
     """Return Wald's interval, from the large-size information at the observed shares."""
-    model = likelihood.model
     x = likelihood.groups.counts[0] / likelihood.units
     if not np.isfinite(estimate).all():
         raise InputError("the Wald interval is undefined, as the estimate is infinite: use 'exact'")
-    v = information(model, x, fluctuation(model, x, estimate[0])[0])[which]
+    v = information(likelihood.model, x, fluctuation(likelihood.model, x, estimate[0])[0])[which]
     if not 0 < v < np.inf:
         raise InputError(
             "the Wald interval is undefined, as the information is not positive: use 'exact'"

@@ -279,8 +279,7 @@ def tabulate_surface(
     def miss(predicted: Array, actual: Array) -> float:
         # A quantile's error times the density there is an error in probability.
         quantiles = actual[_QUANTILES:_LOGS]
-        logs = actual[_LOGS:]
-        moved = np.abs(predicted[_QUANTILES:_LOGS] - quantiles) * np.exp(logs)
+        moved = np.abs(predicted[_QUANTILES:_LOGS] - quantiles) * np.exp(actual[_LOGS:])
         return abs(predicted[0] - actual[0]) + float(moved.max())
 
     marginal = tabulate(evaluate, log_prior, first, miss)

@@ -75,18 +75,17 @@ def count_probabilities(model: Family, n: int, point: Array, ends: Window) -> tu
 @lru_cache(maxsize=256)
 def _given_first(model: Family, n: int, beta: float) -> Array:
     """For each count of the first colour: log Z at h = 0, and its two derivatives in beta."""
-    p = model.p
     k = np.arange(n + 1)
     rest = np.zeros((3, n + 1))
     for i, left in enumerate(n - k[:-1]):
         # The other colours are a Potts model of fewer units, whose shares are larger.
-        scale = (left / n) ** (p - 1)
+        scale = (left / n) ** (model.p - 1)
         if model.q == 2:
             rest[:2, i] = beta * scale * left, scale * left
             continue
         row = np.r_[float(left), beta * scale, np.zeros(model.q - 1)]
         log_z, gradient, hessian = model.evaluate(row, 2)
         rest[:, i] = log_z, scale * gradient[0], scale**2 * hessian[0, 0]
-    first_term = n * (k / n) ** p
+    first_term = n * (k / n) ** model.p
     ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
     return rest + np.array([ways + beta * first_term, first_term, 0 * first_term])

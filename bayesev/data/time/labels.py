@@ -63,8 +63,8 @@ def _from_coordinate(coordinate: xr.DataArray, index: pd.Index) -> Timeline | No
     # xarray decodes a time, and moves its units, but leaves its climatological bounds as numbers.
     attrs = coordinate.attrs if coordinate.dtype.kind in "iuf" else coordinate.encoding
     if len(index) and index.dtype.kind in "iuf" and (units := attrs.get("units")):
-        calendar = attrs.get("calendar")
-        if (times := from_numbers(index.to_numpy(), str(units), calendar)) is not None:
+        times = from_numbers(index.to_numpy(), str(units), attrs.get("calendar"))
+        if times is not None:
             return times
     return from_index(index.rename(coordinate.name) if index.nlevels == 1 else index)
 

@@ -175,8 +175,7 @@ def screen_values(
 def _apply_to_repeated(
     observations: Observations, top: Outlier, suspects: Suspects
 ) -> tuple[Observations, Note]:
-    shown = observations.shown(observations.values)
-    value = plain(shown[top.rows][0])
+    value = plain(observations.shown(observations.values)[top.rows][0])
     end = observations.direction.pick("highest", "lowest")
     finding = (
         f"the {end} value, {value}, comes {top.rows.sum()} times, first "

@@ -209,12 +209,11 @@ class Conditional:
 
         A row that does not converge is left as it was.
         """
-        order = self.structure.order
         active = np.arange(len(outer))
         points = self.points(outer, normals.mode)
         values, slopes = self.gradients(points)
         if (impossible := values == -np.inf).any():  # the support may move with the outer values
-            points[np.ix_(impossible, order)] = self._first_start
+            points[np.ix_(impossible, self.structure.order)] = self._first_start
             values[impossible], slopes[impossible] = self.gradients(points[impossible])
         going = values > -np.inf
         tolerance = _CONVERGED_IF_QUADRATIC if self.quadratic else _CONVERGED
@@ -229,7 +228,7 @@ class Conditional:
             steps, distances = self._newton_steps(pivots, lower, slopes)
             log_root = np.log(pivots) / 2
             volume = self.size * LOG_SQRT_TWO_PI - log_root.sum(axis=1)
-            modes = points.take(order, axis=1) + steps
+            modes = points.take(self.structure.order, axis=1) + steps
             current = Normals(modes, log_root, lower, values + distances / 2 + volume)
             solved = (distances < tolerance) & definite & np.isfinite(current.log_marginal)
             if solved.all():
@@ -251,13 +250,12 @@ class Conditional:
 
     def _newton_steps(self, pivots: Array, lower: Array, slopes: Array) -> tuple[Array, Array]:
         """The steps, and their squared lengths in standard deviations."""
-        starts = self.structure.starts
         rows = self.structure.rows
         half_solved = slopes.take(self.structure.order, axis=1)
-        solve_lower(starts, rows, lower, half_solved)
+        solve_lower(self.structure.starts, rows, lower, half_solved)
         steps = half_solved / pivots
         distances = np.einsum("ij,ij->i", half_solved, steps)
-        solve_upper(starts, rows, lower, steps)
+        solve_upper(self.structure.starts, rows, lower, steps)
         return steps, distances
 
     def _ascend(

@@ -145,8 +145,7 @@ def _with_reports(daily: Record, reports: Record) -> Record:
 
 def _lowest_annual_maxima(daily: Record, totals: Record) -> Array:
     """Return the daily maximum of each total's year, at its lowest over the months of starting."""
-    values = pd.Series(np.nan_to_num(daily.values))
-    monthly = values.groupby(daily.dates.months).max()
+    monthly = pd.Series(np.nan_to_num(daily.values)).groupby(daily.dates.months).max()
     maxima = []
     for shift in range(12):
         annual = monthly.groupby((monthly.index + shift) // 12).max()

@@ -154,9 +154,8 @@ class Table:
         return complain
 
     def numbers(self, name: str) -> Array:
-        form = self.form
         return parse_numbers(
-            self._compact(name), form.decimal, form.missing, self.sep, self.blame(name)
+            self._compact(name), self.form.decimal, self.form.missing, self.sep, self.blame(name)
         )
 
     def column(self, name: str) -> Array:

@@ -172,14 +172,13 @@ class Density:
     def unconstrain(self) -> Callable[[Array], Array]:
         """A function from rows of the free variables to points in the sampler's space."""
         rvs = self.model.free_RVs
-        transforms = self.model.rvs_to_transforms
         flat = pt.dvector()
         shapes = [self.variables.example[rv.name].shape[2:] for rv in rvs]
         values = {rv: like(rv, part) for rv, part in zip(rvs, split(flat, shapes))}
         graphs = [
             values[rv]
-            if transforms[rv] is None
-            else transforms[rv].forward(values[rv], *rv.owner.inputs)
+            if self.model.rvs_to_transforms[rv] is None
+            else self.model.rvs_to_transforms[rv].forward(values[rv], *rv.owner.inputs)
             for rv in rvs
         ]
         function = Batched(flat, [join(replace_rvs_by_values(graphs, rvs_to_values=values))])

@@ -130,13 +130,12 @@ _QUIET = {"quiet": True, "compute_convergence_checks": False, "jitter_max_retrie
 def _quietly() -> Iterator[None]:
     """Silence PyMC, since a first attempt's faults are not the user's."""
     logger = logging.getLogger("pymc")
-    level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logger.setLevel(level)
+        logger.setLevel(logger.level)
 
 
 def _run_preconditioned(

@@ -113,14 +113,13 @@ class Explorer:
     @cached_property
     def nested(self) -> tuple[Nested, NestedSample] | NoNestedApproximation:
         """The nested approximation with a pilot sample, or the reason why there is none."""
-        density = self.density
         split = self.split
         if not split.outer_names:
             return NoNestedApproximation("no variable sets the scale of others: it is Laplace's")
         if not split.inner_names:
             return NoNestedApproximation("every variable sets the scale of others")
         starts = np.array(list(islice(self._starts(), _NESTED_STARTS)))
-        functions = density.gradients, density.log_posterior
+        functions = self.density.gradients, self.density.log_posterior
         try:
             return fit_nested(*functions, starts, split.outer, self._nested_budget, self.rng)
         except NoNestedApproximation as reason:
@@ -143,13 +142,12 @@ class Explorer:
         if sample is None:
             return self._nuts(demand.shape)
         count = demand.shape[0] * demand.shape[1]
-        shape = demand.shape
         points, log_densities, effective = sample.resample(count, self.rng, not demand.independent)
-        points = points.reshape(*shape, -1)
+        points = points.reshape(*demand.shape, -1)
         return PosteriorDraws(
             method="importance",
             points=points,
-            log_densities=log_densities.reshape(shape),
+            log_densities=log_densities.reshape(demand.shape),
             effective=effective,
             weighted=sample,
         )

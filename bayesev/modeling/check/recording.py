@@ -169,9 +169,8 @@ def _as_variables(
     tree: xr.DataTree, front: Frontend, density: Density, points: Array
 ) -> xr.Dataset:
     """An approximation's draws of the user's variables, which is what a user of it gets."""
-    variables = density.variables
     about = storage.describe(tree)
-    draws = variables.at(points, (1, len(points)), variables.small)
+    draws = density.variables.at(points, (1, len(points)), density.variables.small)
     if about.gevs and not about.family:
         record_gevs(
             with_gevs := xr.DataTree(children={"posterior": xr.DataTree(draws)}), density.model

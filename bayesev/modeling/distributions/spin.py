@@ -194,9 +194,8 @@ class CurieWeissPotts(Discrete):
 
     @staticmethod
     def support_point(rv: Tensor, size: Tensor, n: Tensor, beta: Tensor, h: Tensor) -> Tensor:
-        q = rv.owner.op.q
         total = filled(pt.broadcast_arrays(n, beta, h[..., 0])[0], size)
-        return (total[..., None] + np.arange(q)) // q
+        return (total[..., None] + np.arange(rv.owner.op.q)) // rv.owner.op.q
 
 
 @register_logp(PottsRV)

@@ -76,8 +76,7 @@ class LogPartition(Op):
             return [grad_not_implemented(self, 0, rows)]
         total = cotangents[0][:, None] * outputs[1] if used[0] else 0
         if used[1]:
-            hessians = self.with_hessians()(rows)[2]
-            total += (hessians * cotangents[1][:, None, :]).sum(axis=-1)
+            total += (self.with_hessians()(rows)[2] * cotangents[1][:, None, :]).sum(axis=-1)
         return [pt.zeros_like(rows)[:, 1 : 1 + self.d].set(total)]
 
 
