@@ -1,10 +1,10 @@
 # The public names. `__init__.py` loads each from here on first use.
 from .analysis.alternatives import compare_distributions as compare_distributions
+from .analysis.alternatives import compare_priors as compare_priors
 from .analysis.attribution import attribution_summary as attribution_summary
 from .analysis.check import check_normality as check_normality
 from .analysis.counts import count_summary as count_summary
 from .analysis.counts import fit_counts as fit_counts
-from .analysis.levels import compare_priors as compare_priors
 from .analysis.levels import end_point as end_point
 from .analysis.levels import exceedance_probability as exceedance_probability
 from .analysis.levels import predictive_level as predictive_level

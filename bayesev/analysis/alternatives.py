@@ -18,6 +18,7 @@ from bayesev.data.censoring import with_floor
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.gev import risk
+from bayesev.gev.cautions import WithTrend, with_trend
 from bayesev.gev.posterior import Model, Posterior, posterior
 from bayesev.gev.priors import NAMED
 from bayesev.gev.regression import OFFSET
@@ -60,35 +61,6 @@ class Fitted(NamedTuple):
         if self.target.family.of_logarithms:  # as a density of the values themselves
             scores[: len(data)] -= np.where(data.exact, data.shown(data.values), 0)
         return scores
-
-
-def compare(fit: GEVFit, period: float, at: At, ci_prob: float) -> pd.DataFrame:
-    if not fit.about.family or fit.about.populations or fit.about.region:
-        raise InputError("distributions can be compared for fit_gev, fit_peaks and fit_largest")
-    if risk.checked_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
-        raise InputError("distributions are compared at one period, and in one climate")
-    data = _annual(fit)
-    probabilities = tails(ci_prob)[[1, 0, 2]]
-    terms = fit.about.terms
-    fit.law(climate)  # which refuses a climate that is not the fit's
-    ends = {}
-    scores = {}
-    for name, family in FAMILIES.items():
-        if name == "gev" and data is fit.observations:
-            fitted: Fitted | None = _own(fit, terms)
-            ends[name] = quantiles(risk.return_level(fit, period, climate).values, probabilities)
-        elif fitted := fit_family(family._replace(prior=family.prior or fit.prior), data, terms):
-            levels = fitted.levels(period, climate)[None]
-            ends[name] = sampler.quantiles(levels, fitted.weights, probabilities)[0]
-        if fitted:
-            scores[name] = fitted.left_out()
-            counts = fitted.target.counts
-    table = pd.DataFrame.from_dict(ends, "index", columns=["level", "lower", "upper"])
-    by_block = pd.DataFrame(scores).iloc[np.repeat(np.arange(len(counts)), counts.astype(int))]
-    totals = by_block.sum(skipna=False)
-    differences = by_block.sub(by_block[totals.idxmax()], axis=0)
-    table = table.assign(elpd=totals, elpd_diff_se=differences.std() * counts.sum() ** 0.5)
-    return table.reindex(pd.Index(list(FAMILIES), name="distribution"))
 
 
 def _annual(fit: GEVFit) -> Observations:
@@ -159,7 +131,7 @@ def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
 
 
 def compare_distributions(
-    idata: xr.DataTree, period: float = 100, at: At = None, *, ci_prob: float = 0.95
+    idata: xr.DataTree | GEVFit, period: float = 100, at: At = None, *, ci_prob: float = 0.95
 ) -> pd.DataFrame:
     """A return level under the GEV, and under four other distributions of the same observations.
 
@@ -187,17 +159,52 @@ def compare_distributions(
     [4.7, 4.8, 4.9, 4.7, 4.7]
     """
     fit = find_gev(idata)
-    table = compare(fit, period, at, ci_prob)
-    warn([] if at is None else fit.far_from_record(at))
-    return table
+    if not fit.about.family or fit.about.populations or fit.about.region:
+        raise InputError("distributions can be compared for fit_gev, fit_peaks and fit_largest")
+    if risk.checked_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
+        raise InputError("distributions are compared at one period, and in one climate")
+    data = _annual(fit)
+    probabilities = tails(ci_prob)[[1, 0, 2]]
+    terms = fit.about.terms
+    fit.law(climate)  # which refuses a climate that is not the fit's
+    ends = {}
+    scores = {}
+    for name, family in FAMILIES.items():
+        if name == "gev" and data is fit.observations:
+            fitted: Fitted | None = _own(fit, terms)
+            ends[name] = quantiles(risk.return_level(fit, period, climate).values, probabilities)
+        elif fitted := fit_family(family._replace(prior=family.prior or fit.prior), data, terms):
+            levels = fitted.levels(period, climate)[None]
+            ends[name] = sampler.quantiles(levels, fitted.weights, probabilities)[0]
+        if fitted:
+            scores[name] = fitted.left_out()
+            counts = fitted.target.counts
+    table = pd.DataFrame.from_dict(ends, "index", columns=["level", "lower", "upper"])
+    by_block = pd.DataFrame(scores).iloc[np.repeat(np.arange(len(counts)), counts.astype(int))]
+    totals = by_block.sum(skipna=False)
+    differences = by_block.sub(by_block[totals.idxmax()], axis=0)
+    table = table.assign(elpd=totals, elpd_diff_se=differences.std() * counts.sum() ** 0.5)
+    warn([] if at is None or idata is fit else fit.far_from_record(at))
+    return table.reindex(pd.Index(list(FAMILIES), name="distribution"))
 
 
 _DRAWS = 40_000  # the ends of an interval then hold to about 1% of it
 ENDS = ("lower", "median", "upper")
 
 
-def compare_priors(fit: GEVFit, period: float, ci_prob: float) -> pd.DataFrame:
-    """Return the quantiles of a return level and of xi under each named prior."""
+def compare_priors(
+    idata: xr.DataTree | GEVFit, period: float = 100, ci_prob: float = 0.95
+) -> pd.DataFrame:
+    """A return level and xi under an exact fit's own prior, and under each named one.
+
+    A prior under which the record has no posterior gets NaN.
+
+    Examples
+    --------
+    >>> bev.compare_priors(idata).loc["flat", "return_level"].round(1).to_dict()
+    {'lower': 4.5, 'median': 4.7, 'upper': 5.3}
+    """
+    fit = find_gev(idata)
     used = fit.about.prior
     data = fit.observations
     probabilities = tails(ci_prob)
@@ -262,3 +269,10 @@ def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
     if data.covariates:
         return None
     return stationary(fit, data, period)[0]
+
+
+def trend_beside(fit: GEVFit, period: float) -> WithTrend | None:
+    """Return the last year's level under a linear trend, for a stationary fit that warns of one."""
+    is_stationary = fit.about.prior and not (fit.about.covariates or fit.about.region)
+    is_wanted = is_stationary and any(note.code == "trend" for note in fit.notes)
+    return with_trend(fit.annual, fit.prior, period) if is_wanted and fit.annual else None

@@ -166,7 +166,7 @@ def with_end_point(compared: NormalComparison, direction: Direction) -> NormalCo
         parts = np.stack([tau, mu - direction.mirror(tau / xi), xi], axis=-1)
         return np.concatenate([parts, points[..., 3:]], axis=-1)
 
-    (_, tau, xi) = compared.q.mean[:3]
+    _, tau, xi = compared.q.mean[:3]
     jacobian = np.eye(len(compared.names))
     jacobian[:2, :3] = [[0, 1, 0], [1, -direction.mirror(1 / xi), direction.mirror(tau / xi**2)]]
     q = Gaussian(convert(compared.q.mean), jacobian @ compared.q.cov @ jacobian.T)

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.core import tree as trees
-from bayesev.core.arrays import quantiles, tails
+from bayesev.core.arrays import defined_quantiles, tails
 from bayesev.core.errors import InputError, either
 from bayesev.core.tree import SAMPLE_DIMS
 from bayesev.data.covariates import split_changes
@@ -112,8 +112,7 @@ def attribution_summary(ratio: xr.DataArray, ci_prob: float = 0.95) -> pd.DataFr
     rows = {}
     for name in ("probability_ratio", "intensity_change", "probability", "probability_versus"):
         draws = (ratio if name == "probability_ratio" else ratio[name]).to_numpy()
-        defined = draws[~np.isnan(draws)]
-        ends = quantiles(defined, tails(ci_prob)) if defined.size else [np.nan] * 3
+        ends = defined_quantiles(draws.ravel(), tails(ci_prob))
         rows[name] = [*ends, np.isinf(draws).mean(), np.isnan(draws).mean()]
     columns = ["lower", "median", "upper", "share_infinite", "share_undefined"]
     return pd.DataFrame.from_dict(rows, "index", columns=columns)

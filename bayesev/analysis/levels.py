@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.polynomial import Polynomial
 
-from bayesev.analysis import alternatives, attribution
+from bayesev.analysis import attribution
 from bayesev.analysis.lookup import find_gev, of_group
 from bayesev.core.arrays import Array
 from bayesev.core.notes import Note, warn, warning
@@ -219,19 +218,6 @@ def probability_ratio(
     ratio = attribution.probability_ratio(fit, level, at, versus, period)
     warn(fit.far_from_record(at, versus))
     return ratio
-
-
-def compare_priors(idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95) -> pd.DataFrame:
-    """A return level and xi under an exact fit's own prior, and under each named one.
-
-    A prior under which the record has no posterior gets NaN.
-
-    Examples
-    --------
-    >>> bev.compare_priors(idata).loc["flat", "return_level"].round(1).to_dict()
-    {'lower': 4.5, 'median': 4.7, 'upper': 5.3}
-    """
-    return alternatives.compare_priors(find_gev(idata), period, ci_prob)
 
 
 _MOST_DEGREE = 3

@@ -19,8 +19,10 @@ from bayesev.gev.residuals import Rows
 from bayesev.gev.result import GEVFit, site_description
 
 
-def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> list[GEVFit]:
+def find_gevs(tree: Any, model: Any = None, var_name: str | None = None) -> list[GEVFit]:
     """Return the tree's GEVs, or just the named one, without changing the tree."""
+    if isinstance(tree, GEVFit):  # a report has found it already
+        return [tree]
     about = describe(tree)
     trees.group(tree, "posterior")
     if _is_bambi(model):
@@ -66,7 +68,7 @@ def find_gevs(tree: xr.DataTree, model: Any = None, var_name: str | None = None)
     return [GEVFit(tree, about, about.gevs[0])]
 
 
-def find_gev(tree: xr.DataTree, model: Any = None, var_name: str | None = None) -> GEVFit:
+def find_gev(tree: Any, model: Any = None, var_name: str | None = None) -> GEVFit:
     """Return the tree's one GEV, or raise an error that says why it cannot be identified."""
     fits = find_gevs(tree, model, var_name)
     if len(fits) > 1:

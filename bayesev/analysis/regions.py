@@ -153,9 +153,11 @@ def _alone(data: Observations, fit: GEVFit, periods: Array, climate: Mapping[str
     return np.vstack([law.xi, law.return_level(periods[:, None])])
 
 
-def columns_of(name: str, draws: xr.DataArray, ci_prob: float) -> dict[str, xr.DataArray]:
+def columns_of(
+    name: str, draws: xr.DataArray, ci_prob: float, summary: Any = quantiles
+) -> dict[str, xr.DataArray]:
     """Return the median and the ends of the interval at each place, named as `name_lower`."""
-    ends = quantiles(trees.flat(draws), tails(ci_prob), 0)
+    ends = summary(trees.flat(draws), tails(ci_prob), 0)
     like = draws.isel(dict.fromkeys(trees.SAMPLE_DIMS, 0), drop=True)
     return {name + ENDS[j]: like.copy(data=ends[j]) for j in (1, 0, 2)}
 

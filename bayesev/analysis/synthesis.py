@@ -13,7 +13,7 @@ from scipy.special import ndtri, softmax
 from bayesev.analysis.attribution import extreme_of_year
 from bayesev.analysis.lookup import find_each_gev
 from bayesev.core import tree as trees
-from bayesev.core.arrays import Array, tails
+from bayesev.core.arrays import Array, defined_quantiles, tails
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, info, warn, warning
@@ -79,12 +79,14 @@ def _synthesis_table(
     weights = side_weights(*([getattr(s, pooled) for s in each] for each in (observed, modelled)))
 
     def column(field: str, to_scale: Any = np.asarray, back: Any = np.asarray) -> Array:
-        own = [_ends(getattr(source, field), probabilities) for source in sources.values()]
+        own = [
+            defined_quantiles(getattr(source, field), probabilities) for source in sources.values()
+        ]
         with np.errstate(divide="ignore"):
             rows = np.split(to_scale(np.array(own)), [len(observed)])
         draws = np.concatenate([getattr(source, field) for source in observed])
         recipes = back(combined(*rows, ndtri(probabilities[2])))  # type: ignore[call-arg]
-        return np.vstack([own, recipes, _ends(draws, probabilities, weights)])
+        return np.vstack([own, recipes, defined_quantiles(draws, probabilities, weights=weights)])
 
     columns = {
         "intensity_change": column("intensity_change"),
@@ -156,23 +158,18 @@ def _last_year(observations: Mapping[str, GEVFit]) -> int:
     return int(min(each.max() for each in years if each is not None))
 
 
-def _ends(draws: Array, probabilities: Array, weights: Array | None = None) -> Array:
-    if not (is_defined := ~np.isnan(draws)).any():
-        return np.full(3, np.nan)
-    weights = None if weights is None else weights[is_defined]
-    return np.quantile(draws[is_defined], probabilities, method="inverted_cdf", weights=weights)
-
-
 def _checks(
     observed: list[Source], models: Mapping[str, Source], probabilities: Array
 ) -> dict[str, dict[str, dict[str, Any]]]:
     """Judge as World Weather Attribution does: by the estimate, or else by the overlap."""
     checks: dict[str, dict[str, dict[str, Any]]] = {name: {} for name in (COMBINED[0], *models)}
     for key in ("scale", "shape"):
-        real = _ends(np.concatenate([source.checked[key] for source in observed]), probabilities)
+        real = defined_quantiles(
+            np.concatenate([source.checked[key] for source in observed]), probabilities
+        )
         checks[COMBINED[0]][key] = dict(zip(("median", "lower", "upper"), real.tolist()))
         for name, source in models.items():
-            median, lower, upper = _ends(source.checked[key], probabilities).tolist()
+            median, lower, upper = defined_quantiles(source.checked[key], probabilities).tolist()
             verdict = "reasonable" if lower <= real[2] and upper >= real[1] else "poor"
             verdict = "good" if real[1] <= median <= real[2] else verdict
             checks[name][key] = {

@@ -1,5 +1,6 @@
 """The array type of the package, and the one way from a user's numbers to it."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -65,3 +66,13 @@ def of_sorted(ordered: Array, probabilities: Any) -> Array:
     """Return the quantiles, without interpolation, of draws that rise along the first axis."""
     places = np.ceil(np.multiply(probabilities, len(ordered))).astype(int) - 1
     return ordered[np.maximum(places, 0)]
+
+
+def defined_quantiles(
+    draws: Array, probabilities: Any, axis: int = 0, weights: Any = None
+) -> Array:
+    """Return quantiles of the draws that are not NaN. Some may be infinite."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.nanquantile(
+            draws, probabilities, axis=axis, method="inverted_cdf", weights=weights
+        )

@@ -78,7 +78,7 @@ def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, A
 
     With a duration, those values are running sums or means.
     """
-    (series, plan) = planned(record, is_checked)
+    series, plan = planned(record, is_checked)
     blocking = record.blocking
     if blocking.duration is not None and record.cap is not None:
         raise InputError(f"a sum of capped values has no one cap: leave {option('duration')} out")

@@ -388,7 +388,7 @@ def _storms(series: Record, years: Array, step: float) -> Storms:
 
 
 def _of_series(record: Record) -> Observed:
-    (series, plan) = blocks.planned(record)
+    series, plan = blocks.planned(record)
     covered = coverage.of_years(series.values, coverage.plan_for_rates(series.dates, plan))[1]
     step = series.dates.step
     inside = plan.slots >= 0

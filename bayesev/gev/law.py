@@ -160,8 +160,8 @@ def pointwise_loglik(data: Observations, fitted: Law) -> Array:
     That axis has one entry, or one for each row.
     """
     by_row = fitted if data.weights is None else fitted.to_the_power(data.weights)
-    (lower, upper) = data.intervals()
-    (mu, tau, xi) = by_row.as_maxima
+    lower, upper = data.intervals()
+    mu, tau, xi = by_row.as_maxima
     terms = logpdf(upper, mu, tau, xi)
     if (bounded := lower < upper).any():
         rows = [p[..., bounded] if p.shape[-1] > 1 else p for p in (mu, tau, xi)]

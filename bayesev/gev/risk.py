@@ -40,10 +40,6 @@ def checked_periods(periods: Any) -> Array:
     return array
 
 
-def period_axis(periods: Any) -> xr.DataArray:
-    return _axis(checked_periods(periods), "period")
-
-
 def beside(law: Law, axis: xr.DataArray) -> Law:
     """Refuse a law that would be matched with the axis, element by element."""
     if set(law.dims) & set(axis.coords) & {"period", "level", "recurrence_interval"}:
@@ -87,7 +83,7 @@ def recurrence_levels(law: Law, intervals: Any) -> xr.DataArray:
 
 
 def levels_of(law: Law, periods: Any) -> xr.DataArray:
-    axis = period_axis(periods)
+    axis = _axis(checked_periods(periods), "period")
     levels = beside(law, axis).level(axis.copy(data=period_variate(axis)))
     return _arranged(levels, axis, "return_level")
 
@@ -263,7 +259,7 @@ def _stacked(law: Any) -> tuple[list[Array], xr.DataArray]:
 
 def predictive_level(fit: GEVFit, periods: Any, at: At = None) -> xr.DataArray:
     law = fit.law(at)
-    axis = period_axis(periods)
+    axis = _axis(checked_periods(periods), "period")
     columns, cases = _stacked(beside(law, axis))
     log_odds = -np.log(np.ravel(axis) - 1)
     found = np.empty((axis.size, cases.size))

@@ -30,8 +30,8 @@ def information_from_gradient(
         step = np.zeros(len(point))
         step[i] = 1e-5 * size
         for _ in range(_RESIZINGS):
-            (up, ahead) = objective(point + step)
-            (down, behind) = objective(point - step)
+            up, ahead = objective(point + step)
+            down, behind = objective(point - step)
             if up + down == -np.inf:
                 step /= 100
                 continue
@@ -59,7 +59,7 @@ def derivatives(
 
     They are taken at each point, along the columns of `root`.
     """
-    (stencil, (rows, columns)) = _stencil(len(root))
+    stencil, (rows, columns) = _stencil(len(root))
     k = len(root)
     values = log_density((points[:, None] + step * stencil @ root.T).reshape(-1, k)).reshape(
         len(points), -1

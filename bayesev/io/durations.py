@@ -1,6 +1,7 @@
 """Rain for IDF curves: a series, or a table of annual maxima with a column for each duration."""
 
 import re
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -35,20 +36,14 @@ def _heading(name: Any) -> tuple[float, str | None] | None:
         return None
 
 
-def _column_names(source: Any, form: Format) -> list[Any]:
-    if isinstance(source, pd.DataFrame | dict):
-        return list(source)
-    if not isinstance(source, str | Path) or netcdf.is_netcdf(Path(source)):
-        return []
-    content = read_content(Path(source), form.encoding)
-    try:
-        return read_table(content[:_HEAD] if isinstance(content, str) else content, form).names
-    except InputError:  # as for an agency's own format, which `read_record` knows
-        return []
-
-
 def _is_table(source: Any, form: Format) -> bool:
-    return sum(_heading(name) is not None for name in _column_names(source, form)) >= _FEWEST
+    if isinstance(source, str | Path) and not netcdf.is_netcdf(Path(source)):
+        content = read_content(Path(source), form.encoding)
+        with suppress(InputError):  # as for an agency's own format, which `read_record` knows
+            head = content[:_HEAD] if isinstance(content, str) else content
+            source = dict.fromkeys(read_table(head, form).names)
+    is_table = isinstance(source, pd.DataFrame | dict)
+    return is_table and sum(_heading(name) is not None for name in source) >= _FEWEST
 
 
 def _read_table(source: Any, **options: Any) -> Stations:
@@ -66,9 +61,7 @@ def as_table_of_durations(source: Any) -> Stations | None:
         if not _is_table(source, Format()):
             return None
         units = getattr(source, "attrs", {}).get("units")
-        source = _read_table(
-            pd.DataFrame(source) if isinstance(source, dict) else source, units=units
-        )
+        source = _read_table(source, units=units)
     if odd := [name for name in source if _heading(name) is None]:
         raise InputError(
             f"the column {listing(map(repr, odd))} is no duration, such as 5min or 1h: remove or "

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.io.frames import as_pandas, table_of
+from bayesev.io.frames import table_of
 from bayesev.io.request import SITE
 from bayesev.io.text.table import Format, Table
 
@@ -88,36 +88,29 @@ def read_places(source: Any, encoding: str | None = None) -> pd.DataFrame:
     >>> bev.read_places({"station": ["A", "B"], "lon": [7.1, 7.4], "lat": [46.2, 46.9]}).index[0]
     'A'
     """
-    if isinstance(source, str | Path):
-        table = _from_file(table_of(source, Format(encoding=encoding, header=True)))
-    else:
-        source = as_pandas(source)
-        is_one_place = isinstance(source, dict) and all(
-            map(pd.api.types.is_scalar, source.values())
+    is_one_place = isinstance(source, dict) and all(map(pd.api.types.is_scalar, source.values()))
+    table = table_of([source] if is_one_place else source, Format(encoding=encoding, header=True))
+    frame = pd.DataFrame({name: _numbers_or_text(table, name) for name in table.names})
+    sites = [*table.labelling, *filter(SITE.fullmatch, table.names)]
+    if table.labels is None and table.names[0] not in axes_among(table.names).values():
+        sites.append(table.names[0])
+    if table.labels is not None and (table.labels.dtype.kind != "i" or not sites):
+        frame = frame.drop(columns=table.labelling).set_axis(table.labels)
+    elif sites:
+        frame = frame.drop(columns=sites[0]).set_axis(
+            pd.Index(table.cells(sites[0]).tolist(), name=sites[0])
         )
-        table = pd.DataFrame([source] if is_one_place else source)
-        is_named = table.index.dtype.kind != "i" or table.index.name is not None
-        sites = [name for name in table if SITE.fullmatch(str(name))]
-        table = table.set_index(sites[0]) if sites and not is_named else table
-    if table.index.has_duplicates:
-        table = table[~table.reset_index(drop=True).assign(_=table.index).duplicated().to_numpy()]
-    if table.index.has_duplicates:
-        twice = table.index[table.index.duplicated()].unique()
+    frame = frame[~frame.assign(_=frame.index).duplicated().to_numpy()]
+    if frame.index.has_duplicates:
+        twice = frame.index[frame.index.duplicated()].unique()
         raise InputError(f"{listing(twice)} is listed twice, with different values: keep one row")
-    return table
+    return frame
 
 
-def _from_file(table: Table) -> pd.DataFrame:
-    site = next(filter(SITE.fullmatch, table.names), table.names[0])
-    is_unnamed = site in axes_among(table.names).values()
-    columns = {}
-    for name in (name for name in table.names if name != site or is_unnamed):
-        columns[name] = [text or None for text in table.text(name).tolist()]
-        with suppress(InputError):  # text matters only in a column that is used
-            columns[name] = table.numbers(name).tolist()
-    return pd.DataFrame(
-        columns, None if is_unnamed else pd.Index(table.text(site).tolist(), name=site)
-    )
+def _numbers_or_text(table: Table, name: str) -> Any:
+    with suppress(InputError):  # text matters only in a column that is used
+        return table.numbers(name)
+    return [text or None for text in table.text(name).tolist()]
 
 
 def names_in(coordinates: Any) -> pd.Series | None:

@@ -1,11 +1,11 @@
 """Columns that qualify a table's values: flags, periods of accumulation, variables and units."""
 
-import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
@@ -117,18 +117,12 @@ def _tells_series_apart(record: Record, table: Table, name: str) -> bool:
     return bool(is_long and pairs.duplicated().mean() < repeats / 100)
 
 
-def _binomial_tail(count: int, size: int, share: float) -> float:
-    """Return the chance of `count` or more in `size` trials."""
-    counts = range(count, size + 1)
-    return sum(math.comb(size, k) * share**k * (1 - share) ** (size - k) for k in counts)
-
-
 def _goes_with(flags: Sequence[str], extreme: Array, shares: pd.Series, doubt: float) -> bool:
     """Say whether more of the most extreme values have these flags than chance would give."""
     counts = np.cumsum(np.isin(extreme, flags))
     share = min(shares[list(flags)].sum(), 1.0)
     return any(
-        _binomial_tail(counts[size - 1], size, share) < chance * doubt
+        bdtrc(counts[size - 1] - 1, size, share) < chance * doubt
         for size, chance in _CHANCES.items()
         if size <= len(counts) and counts[size - 1] >= min(size, 2)  # one alone only warns
     )

@@ -353,14 +353,14 @@ def with_source(record: Record) -> Record:
 
 def read_floods(source: Any, record: Record, form: Format | None = None) -> Record:
     """Historical floods to go with a record, by year if they have times."""
-    if isinstance(source, str | Path):
+    name = Path(source).name if isinstance(source, str | Path) else "historical"
+    if isinstance(source := as_pandas(source), str | Path | pd.DataFrame):
         table = table_of(source, form)
         has_bounds = any("lower" in name.lower() for name in table.names)
         column = record.quantity if record.quantity in table.names and not has_bounds else None
-        floods = tables.read(table, Request(column)).described(file=Path(source).name)
+        floods = tables.read(table, Request(column)).described(file=name)
     else:
         floods = as_record(np.atleast_1d(source) if np.isscalar(source) else source)
-    name = floods.metadata.file or "historical"
     if are_different(floods.units, record.units):
         raise InputError(f"{name} is in {floods.units}, and the record in {record.units}")
     if floods.times is None:

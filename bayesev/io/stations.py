@@ -111,14 +111,10 @@ def read_stations(
         for name, read in readers:
             try:
                 record = within_years(read(), request.where, absent).described(bare=False)
-                first_month = start_month
-                if (
-                    record.is_by_year and is_path and Path(path).is_dir()
-                ):  # it has its years already
-                    record = record.described(
-                        first_month=record.metadata.first_month or start_month
-                    )
-                    first_month = None
+                has_years = record.is_by_year and record.metadata.file
+                if has_years and not record.metadata.first_month:
+                    record = record.described(first_month=start_month)
+                first_month = None if has_years else start_month
                 stations[name] = as_asked(
                     record, False, units, absent, start_month=first_month, **blocking
                 )
@@ -138,16 +134,13 @@ def read_stations(
 def as_stations(source: Any) -> Stations:
     """What `fit_gev_region` was given. A table's columns are taken as they stand."""
     source = as_pandas(source)
-    if isinstance(source, Stations):
-        return source
-    if isinstance(source, str | Path | xr.Dataset):
+    if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
+        return source if isinstance(source, Stations) else Stations(source)
+    is_long = isinstance(source, pd.DataFrame) and _site_column(table_of(source), None)
+    if is_long or isinstance(source, str | Path | xr.Dataset):
         return read_stations(source)
-    if isinstance(source, Mapping):
-        return Stations(source)
     if np.ndim(source) != 2 and not isinstance(source, xr.DataArray):
         raise InputError("give a table with a row for each year and a column for each site")
-    if isinstance(source, pd.DataFrame) and _site_column(table_of(source), None) is not None:
-        return read_stations(source)
     stations = Stations()
     readers, stations.coordinates = _readers(source, Format(), Request(), None)
     for name, read in readers:

@@ -246,7 +246,7 @@ def _observe_events(data: Observations, gev: Law) -> None:
             return terms
         # The term is (F(upper)^w - F(lower)^w) / w, whose limit at w = 0 is that of a peak.
         shares = np.maximum(data.level_weights, 1e-9)
-        (location, scale, shape) = parameters
+        location, scale, shape = parameters
         rates = [
             -formulas.logcdf(pt.as_tensor(end), location, scale, shape)
             for end in (
@@ -268,7 +268,7 @@ def _observe_events(data: Observations, gev: Law) -> None:
 
 def _observe_censored_years(data: Observations, gev: Law) -> None:
     """Add the time in which nothing else passed a threshold. For peaks it is no whole number."""
-    (levels, years) = data.thresholds
+    levels, years = data.thresholds
     direction = data.direction
     if data.kind != "peaks" and years.sum() <= MAX_UNSEEN:
         levels, years = data.thresholds.one_by_one()

@@ -56,7 +56,7 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
         knots = np.unique(prior.ppf(ndtr(np.linspace(-7, 7, 600))))
         knots = knots[np.isfinite(prior.logpdf(knots))]
         values = prior.logpdf(knots)
-        (least, most) = prior.support
+        least, most = prior.support
         level = priors.direction.mirror(formulas.level(period_variate(period), *parameters))
         slopes = np.minimum(np.diff(values)[[0, -1]] / np.diff(knots)[[0, -1]] * [-1, 1], 0)
         under = pt.maximum(knots[0] - level, 0)

@@ -67,7 +67,7 @@ def rows_of(front: Frontend, posterior: xr.Dataset, var_name: str | None = None)
     if len(names := [name for name in rvs if var_name in (None, name)]) != 1:
         raise InputError(f"choose an observed GEV or GPD with var_name=: {listing(rvs) or 'none'}")
     rv = rvs[names[0]]
-    (op, inputs) = unwrap(rv)
+    op, inputs = unwrap(rv)
     (y,) = evaluate([model.rvs_to_values[rv].ravel()], {})
     wanted = max(min(DRAWS, _MOST_VALUES // y.size), _FEWEST_DRAWS)
     stride = max(posterior.sizes["chain"] * posterior.sizes["draw"] // wanted, 1)

@@ -112,7 +112,7 @@ def table(quantities: Mapping[str, Quantity], ci_prob: float, ci_kind: str) -> p
     for quantity in quantities.values():
         ordered = np.sort(quantity.draws, axis=None)
         z = standardized(quantity, ordered)
-        (lower, median, upper) = of_sorted(ordered, probabilities[:3])
+        lower, median, upper = of_sorted(ordered, probabilities[:3])
         ends = highest_density(ordered, ci_prob) if ci_kind == "hdi" else (lower, upper)
         approximate = quantity.approximate(probabilities[[1, 0, 2]])
         _, shift, _, left, right = of_sorted(z, probabilities)

@@ -22,6 +22,7 @@ from bayesev.plots.style import (
     POSTERIOR,
     WIDTH,
     Canvas,
+    add_band,
     keep_in_view,
     legend_below,
     literal,
@@ -51,10 +52,8 @@ def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_pro
     bands = []
     for period, colour in ((100, OTHER), (2, DATA)):
         draws = trees.flat(risk.return_level(fit, period, {**now, name: xr.DataArray(x)}))
-        lower, median, upper = quantiles(draws, tails(ci_prob), axis=0)
-        ax.plot(x, median, color=colour, linewidth=1, label=f"{period}-year level")
-        ax.fill_between(x, lower, upper, color=colour, alpha=0.12, linewidth=0)
-        bands.append((lower, median, upper))
+        band = quantiles(draws, tails(ci_prob), axis=0)
+        bands.append(add_band(ax, x, band, colour, f"{period}-year level", linewidth=1))
     seen = ~record.under & (record.upper < np.inf)
     ax.plot(covariate[seen], record.shown(record.values[seen]), label="record", **DOTS)
     for (label, climate), colour in zip(climates.items(), _COLOURS):
@@ -74,10 +73,7 @@ def draw_two_climates(fit: GEVFit, climates: Climates, event: float, ci_prob: fl
     bands = []
     for (label, climate), colour in zip(climates.items(), _COLOURS):
         draws = trees.flat(risk.return_level(fit, periods, climate))
-        lower, median, upper = np.clip(quantiles(draws, tails(ci_prob), axis=0), -1e300, 1e300)
-        ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
-        ax.plot(x, median, color=colour, label=literal(label))
-        bands.append((lower, median, upper))
+        bands.append(add_band(ax, x, quantiles(draws, tails(ci_prob), 0), colour, literal(label)))
     ax.axhline(event, color=DATA, linestyle="--", linewidth=1, label="the event")
     keep_in_view(ax, x, bands, [event], DATA)
     period_axis(ax, periods[-1])
@@ -130,7 +126,7 @@ def plot_synthesis(table: pd.DataFrame, *, ax: Canvas = None) -> Figure:
 
 def _forest(ax: Axes, ends: pd.DataFrame, colours: list[str], no_change: float) -> None:
     rows = np.arange(len(ends))
-    (estimates, lower, upper) = ends.to_numpy().T
+    estimates, lower, upper = ends.to_numpy().T
     ax.axvline(no_change, color="#999999", linewidth=0.8)
     ax.hlines(rows, lower, upper, colours, linewidths=np.where(ends.index.isin(COMBINED), 4.5, 1.5))
     ax.scatter(estimates, rows, 22, "white", edgecolors=colours, zorder=3)

@@ -34,6 +34,7 @@ from bayesev.plots.style import (
     POSTERIOR,
     SEVERAL,
     Canvas,
+    add_band,
     keep_in_view,
     legend_below,
     literal,
@@ -293,14 +294,8 @@ def draw_levels_over_time(
     for period, color in zip(np.atleast_1d(periods)[::-1], cycle([POSTERIOR, OTHER, LAPLACE])):
         draws = trees.flat(risk.return_level(fit, period, at))[:_REPLICAS]
         band = quantiles(draws, tails(ci_prob), axis=0)
-        bands.append(band)
-        ax.fill_between(x[shown], band[0], band[2], color=color, alpha=0.2, linewidth=0)
-        ax.plot(
-            x[shown],
-            band[1],
-            color=color,
-            label=f"{period:g}-year level, {100 * ci_prob:g}% interval",
-        )
+        label = f"{period:g}-year level, {100 * ci_prob:g}% interval"
+        bands.append(add_band(ax, x[shown], band, color, label))
         if period == np.max(periods):
             few = np.unique(np.linspace(0, len(shown) - 1, _PREDICTED).astype(int))
             levels = predictive_level(fit, period, {key: each[few] for key, each in at.items()})

@@ -204,8 +204,8 @@ def draw_map(ax: Axes, array: xr.DataArray, dot_size: float = 18) -> None:
 
 def _widen(ax: Axes, scale: float) -> None:
     """Show more around a long, thin network, so that its names and coasts have room."""
-    (west, east) = ax.get_xlim()
-    (south, north) = ax.get_ylim()
+    west, east = ax.get_xlim()
+    south, north = ax.get_ylim()
     width = (east - west) * scale
     height = north - south
     across = max(0.9 * height - width, 0) / scale / 2

@@ -206,47 +206,63 @@ def plot_contours(
     """
     posterior, compared = _compared(idata, named=_named(var_names, truth))
     normal = {label: each for label, each in compared.items() if isinstance(each, NormalComparison)}
-    if len(normal) < len(compared):
-        variables = next(iter(compared.values())).variables
-        chosen = select(posterior, variables, list(variables), var_names, coords, max_parameters)
-        return _contours_of_draws(chosen, several(idata), _read_truth(truth, variables))
-    first = next(iter(normal.values()))
-    colours = [LAPLACE] if len(normal) == 1 else SEVERAL
-    chosen = select(posterior, first.parameters, first.names, var_names, coords, max_parameters)
-    truth = _read_truth(truth, first.parameters)
+    first = next(iter(compared.values()))
+    is_normal = len(normal) == len(compared)
+    quantities = next(iter(normal.values())).parameters if is_normal else first.variables
+    chosen = select(posterior, quantities, list(quantities), var_names, coords, max_parameters)
+    truth = truth or {}
+    _require_known(truth, quantities)
+    colours = [LAPLACE] if len(compared) == 1 else SEVERAL
+    if len(chosen) == 1 and not is_normal:
+        raise InputError("a nested approximation's contours need two variables: use plot_qq")
     if len(chosen) == 1:
         return _plot_density(next(iter(chosen)), normal, colours, truth)
     pairs = list(combinations(chosen, 2))
     figure, axes = panels(len(pairs))
-    angles = np.linspace(0, 2 * np.pi, 200)
     axes[0].fill([], [], color=POSTERIOR, alpha=0.4, label="posterior, 50% and 95%")
+    for (label, tree), colour in zip(several(idata).items(), cycle(colours)):
+        axes[0].plot([], [], "--", color=colour, label=literal(label))
+        for ax, pair in zip(axes, pairs):
+            if is_normal:
+                _add_ellipses(ax, normal[label], pair, colour)
+            else:
+                regions(ax, _own_draws(tree, pair), outline=colour)
     for ax, pair in zip(axes, pairs):
-        index = [first.names.index(name) for name in pair]
-        points = first.draws[..., index].reshape(-1, 2)
-        if "beta" in pair and "beta" not in posterior and "xi" in first.names:
-            xi = first.parameters["xi"]
+        points = np.column_stack([chosen[name].draws.ravel() for name in pair])
+        if "beta" in pair and "beta" not in posterior and (xi := quantities.get("xi")):
             points = points[(is_kept := xi.draws.ravel() * xi.mean > 0)]
             if is_kept.mean() < 0.99:
                 side = "positive" if xi.mean > 0 else "negative"
                 ax.set_title(f"the {is_kept.mean():.0%} with a {side} xi", fontsize=9)
         regions(ax, points)
         _mark(ax, pair, truth, ax is axes[0])
-        for (label, each), colour in zip(normal.items(), cycle(colours)):
-            q = Gaussian(each.q.mean[index], each.q.cov[np.ix_(index, index)])
-            for outside, name in ((0.5, literal(label)), (0.05, None)):
-                circle = np.sqrt(chdtri(2, outside)) * np.array([np.cos(angles), np.sin(angles)])
-                ax.plot(*(q.mean[:, None] + q.root @ circle), "--", color=colour, label=name)
-            ax.plot(*q.mean, "+", color=colour)
         ax.set(xlabel=literal(spoken_label(pair[0]), 30), ylabel=literal(spoken_label(pair[1]), 30))
         ax.locator_params(nbins=4)
     legend_below(figure, axes[0])
     return figure
 
 
-def _read_truth(truth: Mapping[str, float] | None, names: Any) -> Mapping[str, float]:
+def _add_ellipses(ax: Axes, compared: NormalComparison, pair: tuple[str, ...], colour: str) -> None:
+    """Outline the 50% and 95% regions of a normal approximation, and mark its centre."""
+    index = [compared.names.index(name) for name in pair]
+    q = Gaussian(compared.q.mean[index], compared.q.cov[np.ix_(index, index)])
+    angles = np.linspace(0, 2 * np.pi, 200)
+    for radius in np.sqrt(chdtri(2, [0.5, 0.05])):
+        circle = radius * np.array([np.cos(angles), np.sin(angles)])
+        ax.plot(*(q.mean[:, None] + q.root @ circle), "--", color=colour, zorder=3)
+    ax.plot(*q.mean, "+", color=colour, zorder=3)
+
+
+def _own_draws(tree: xr.DataTree, pair: tuple[str, ...]) -> Array:
+    """Return an approximation's own draws of two variables, in the user's units."""
+    group = trees.group(tree, trees.PUSHED if "laplace" in tree.children else trees.NESTED_DRAWS)
+    names, draws = trees.columns(group.rename_dims(own_draw="draw").expand_dims("chain"))
+    return draws[0][:, [names.index(name) for name in pair]]
+
+
+def _require_known(truth: Mapping[str, float] | None, names: Any) -> None:
     if unknown := set(truth or ()) - set(names):
         raise InputError(f"truth names {listing(unknown)}; the parameters are {listing(names)}")
-    return truth or {}
 
 
 def _mark(ax: Axes, pair: tuple[str, ...], truth: Mapping[str, float], labelled: bool) -> None:
@@ -258,32 +274,6 @@ def _mark(ax: Axes, pair: tuple[str, ...], truth: Mapping[str, float], labelled:
     for name, line in zip(pair, (ax.axvline, ax.axhline)):
         if name in truth:
             line(truth[name], linestyle=":", **style)
-
-
-def _contours_of_draws(
-    chosen: dict[str, Quantity], fits: dict[str, xr.DataTree], truth: Mapping[str, float]
-) -> Figure:
-    """Outline the draws of approximations that are not normal, in the user's units."""
-    pairs = list(combinations(chosen, 2))
-    if not pairs:
-        raise InputError("a nested approximation's contours need two variables: use plot_qq")
-    figure, axes = panels(len(pairs))
-    axes[0].fill([], [], color=POSTERIOR, alpha=0.4, label="posterior, 50% and 95%")
-    for ax, pair in zip(axes, pairs):
-        regions(ax, np.column_stack([chosen[name].draws.ravel() for name in pair]))
-        _mark(ax, pair, truth, ax is axes[0])
-        ax.set(xlabel=literal(pair[0], 30), ylabel=literal(pair[1], 30))
-        ax.locator_params(nbins=4)
-    for (label, tree), colour in zip(fits.items(), cycle([LAPLACE] if len(fits) == 1 else SEVERAL)):
-        group = trees.group(
-            tree, trees.PUSHED if "laplace" in tree.children else trees.NESTED_DRAWS
-        )
-        names, draws = trees.columns(group.rename_dims(own_draw="draw").expand_dims("chain"))
-        axes[0].plot([], [], "--", color=colour, label=literal(label))
-        for ax, pair in zip(axes, pairs):
-            regions(ax, draws[0][:, [names.index(name) for name in pair]], outline=colour)
-    legend_below(figure, axes[0])
-    return figure
 
 
 def _plot_density(
@@ -380,7 +370,7 @@ def _recentered(
         raise InputError("truth and information are for a normal approximation, not a nested one")
     k = len(compared.names)
     sds = compared.q.sd
-    _read_truth(truth, compared.names)
+    _require_known(truth, compared.names)
     if information is not None:
         matrix = np.atleast_2d(as_floats(information, "information"))
         if matrix.shape != (k, k) or not np.all(np.linalg.eigvalsh(matrix) > 0):

@@ -45,7 +45,11 @@ def time_axis(record: Observations) -> tuple[Array, str]:
 
 @on_canvas
 def plot_record(
-    idata: xr.DataTree, *, model: Any = None, var_name: str | None = None, ax: Canvas = None
+    idata: xr.DataTree | GEVFit,
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+    ax: Canvas = None,
 ) -> Figure:
     """The record over time: bounds as bars, and each threshold over its own years.
 
@@ -57,11 +61,7 @@ def plot_record(
     --------
     >>> figure = bev.plot_record(idata)
     """
-    return draw_record(find_gev(idata, model, var_name))
-
-
-def draw_record(fit: GEVFit) -> Figure:
-    """Draw `plot_record` for a fit."""
+    fit = find_gev(idata, model, var_name)
     if fit.about.peaks and "series" in fit.tree.children:
         return draw_series(fit)
     figure, ax = single(height=3)
@@ -157,7 +157,7 @@ def draw_series(fit: GEVFit) -> Figure:
 
 @on_canvas
 def plot_thresholds(
-    idata: xr.DataTree, period: float = 100, ci_prob: float = 0.95, *, ax: Canvas = None
+    idata: xr.DataTree | GEVFit, period: float = 100, ci_prob: float = 0.95, *, ax: Canvas = None
 ) -> Figure:
     """A return level and xi against the threshold, with each candidate's weight.
 
@@ -171,11 +171,7 @@ def plot_thresholds(
     --------
     >>> figure = bev.plot_thresholds(bev.fit_peaks(daily))
     """
-    return draw_thresholds(find_gev(idata), period, ci_prob)
-
-
-def draw_thresholds(fit: GEVFit, period: float, ci_prob: float) -> Figure:
-    """Draw `plot_thresholds` for a fit."""
+    fit = find_gev(idata)
     table = alternatives.by_threshold(fit, period, tails(ci_prob))
     figure, axes = stacked([3, 3, 1.6] if fit.averaged else [3, 3], 0.62)
     x = table["threshold"].to_numpy()

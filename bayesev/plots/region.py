@@ -28,6 +28,7 @@ from bayesev.plots.style import (
     POSTERIOR,
     WIDTH,
     Canvas,
+    add_band,
     legend_below,
     literal,
     log_axis,
@@ -193,7 +194,7 @@ _DRAWS = 1000
 
 @on_canvas
 def plot_durations(
-    idata: xr.DataTree,
+    idata: xr.DataTree | GEVFit,
     periods: Sequence[float] = (2, 10, 100),
     ci_prob: float = 0.95,
     *,
@@ -214,13 +215,7 @@ def plot_durations(
     >>> depths = bev.fit_durations(daily[:"2009"], random_seed=1)
     >>> figure = bev.plot_durations(depths, intensity=True)
     """
-    return draw_durations(find_gev(idata), periods, ci_prob, at, intensity)
-
-
-def draw_durations(
-    fit: GEVFit, periods: Sequence[float], ci_prob: float, at: At, intensity: bool
-) -> Figure:
-    """Draw `plot_durations` for a fit."""
+    fit = find_gev(idata)
     if not fit.is_of_places or fit.varies_over != ["duration"]:
         raise InputError("this needs the result of fit_durations")
     figure, ax = single()
@@ -232,13 +227,12 @@ def draw_durations(
         levels = risk.return_level(curve, period, climate).sortby("hours")
         hours = levels["hours"].values
         band = quantiles(trees.flat(levels), tails(ci_prob), axis=0) / (hours if intensity else 1)
-        ax.fill_between(hours, band[0], band[2], color=color, alpha=0.18, linewidth=0)
         if period == periods[-1]:
             depths = predictive_level(curve, period, climate).sortby("hours")
             label = f"{period:g} years, predictive"
             ax.plot(hours, depths / (hours if intensity else 1), "--", color=color, label=label)
         dots = np.isclose(hours[:, None], marked).any(axis=1)
-        ax.plot(hours, band[1], "o-", color=color, label=f"{period:g} years", ms=3, markevery=dots)
+        add_band(ax, hours, band, color, f"{period:g} years", marker="o", ms=3, markevery=dots)
     units = literal(fit.about.units or "", 16)
     label = f"intensity ({units}/h)" if intensity else f"depth ({units})"
     label = label if units else "intensity, per hour" if intensity else "depth"

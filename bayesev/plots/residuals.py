@@ -22,6 +22,7 @@ from bayesev.plots.style import (
     OTHER,
     POSTERIOR,
     Canvas,
+    add_band,
     keep_in_view,
     legend_below,
     literal,
@@ -123,7 +124,7 @@ def draw_levels(
     """Draw each row's levels: as a band if the covariate fixes them, and else as a line a site."""
     if not rows.varies:
         raise InputError("all the values have one distribution, so its levels do not change")
-    (name, x) = rows.axis(against)
+    name, x = rows.axis(against)
     y = rows.data["y"].to_numpy()
     bands = []
     figure, ax = single()
@@ -132,8 +133,7 @@ def draw_levels(
         band = quantiles(rows.levels(period), tails(ci_prob), axis=0)[:, order]
         label = f"level of 1 in {period:g} peaks" if rows.is_gpd else f"{period:g}-year level"
         if pd.Series(band[1]).groupby(x[order]).nunique().max() == 1:
-            ax.fill_between(x[order], band[0], band[2], color=colour, alpha=0.2, linewidth=0)
-            ax.plot(x[order], band[1], color=colour, label=f"{label}, {100 * ci_prob:g}% interval")
+            add_band(ax, x[order], band, colour, f"{label}, {100 * ci_prob:g}% interval")
         else:
             band = band[[1, 1, 1]]
             lines = pd.Series(band[1], x[order]).groupby(_series_of(rows, x)[order])

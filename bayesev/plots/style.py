@@ -177,6 +177,20 @@ def log_axis(ax: Axes) -> None:
     ax.yaxis.set_minor_locator(NullLocator())
 
 
+def round_numbers(low: float, high: float) -> Array:
+    """Return two to five round numbers between these, for the ticks of a small chart."""
+    ticks = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+    return ticks[(ticks >= low) & (ticks <= high)]
+
+
+def add_band(ax: Axes, x: Array, band: Array, colour: Any, label: str, **line: Any) -> Array:
+    """Draw a median as a line within its interval, and return the band, which has those three."""
+    band = np.clip(band, -1e300, 1e300)
+    ax.fill_between(x, band[0], band[2], color=colour, alpha=0.18, linewidth=0)
+    ax.plot(x, band[1], color=colour, label=label, **line)
+    return band
+
+
 def quantity_label(about: Any) -> str:
     """Return an axis label with the quantity and units of a description, or of metadata."""
     name = spoken_name(about.quantity, about.units) or "level"

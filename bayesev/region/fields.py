@@ -143,7 +143,7 @@ def fit_variation(
     scale = (
         XI_SPREAD if field == XI else np.sqrt(estimates.var() + np.median(own.cov[:, field, field]))
     )
-    (shapes, log_priors) = _shapes(places)
+    shapes, log_priors = _shapes(places)
     edges = scale * _SPREADS
     spreads = _centres(edges)
     design = places.design(field)

@@ -52,8 +52,8 @@ class Normals(NamedTuple):
 
     def times(self, others: "Normals", fields: Array) -> Self:
         """The product with distributions of only some fields."""
-        (precision, shift) = self.natural()
-        (their_precision, their_shift) = others.natural()
+        precision, shift = self.natural()
+        their_precision, their_shift = others.natural()
         precision[:, fields[:, None], fields] += their_precision
         shift[:, fields] += their_shift
         return self.from_natural(precision, shift)

@@ -280,8 +280,6 @@ def _lacks_values(places: Places) -> np.ndarray:
 def _of_table(network: Places, table: pd.DataFrame) -> Places:
     table = table.rename(columns=str)
     axes = list(network.coordinates)
-    if not len(table):
-        raise InputError("there are no places at which to predict")
     located = coordinates_in(table) if axes else table[[]]
     if located is None or list(located) != axes:
         raise InputError(f"the region was fitted with {listing(axes)}: give each place those too")

@@ -1,6 +1,5 @@
 """Observe and screen each site as a record of its own, and then the sites against each other."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -90,7 +89,7 @@ def screen_sites(
         advance()
     _require_alike_years({name: records[name] for name in sites.observations}, sites)
     if not may_repeat and sites.observations:
-        for name, mistake in find_not_sites(annual_table(sites), list(sources)).items():
+        for name, mistake in find_not_sites(annual_table(sites)).items():
             sites.refuse(name, mistake)
     sites.require_enough()
     left_out = (year for data in sites.observations.values() for year in data.years_left_out)
@@ -196,21 +195,14 @@ def without_shared_years(table: pd.DataFrame) -> list[Note]:
     return [about_site(name, note) for name in table.columns[alone]]
 
 
+# A summary follows the other columns far more closely than a typical site does.
+_EXPLAINED = 0.01
 _RUN = 8  # equal values in a row, which bring two sites under suspicion of being one
-_SUMMARY_WORD = re.compile(
-    r"mean|average|avg|median|total|sum|(max|min)(imum)?|n|count|number|sd|std|index|unnamed"
-)
 
 
-def find_not_sites(table: pd.DataFrame, all_names: list[Any]) -> dict[Any, InputError]:
+def find_not_sites(table: pd.DataFrame) -> dict[Any, InputError]:
     """The columns that sum up the others, and those that repeat an earlier one."""
-    advice = "remove it, or rename it if it is a site"
-    mistakes = {
-        name: InputError(f"by its name it sums up the other sites, or counts them: {advice}")
-        for name in _named_as_summaries(all_names)
-        if name in table
-    }
-    table = table.drop(columns=list(mistakes))
+    mistakes: dict[Any, InputError] = {}
     values = table.to_numpy()
     runs = dict[bytes, int]()
     for column, name in enumerate(table.columns):
@@ -218,53 +210,24 @@ def find_not_sites(table: pd.DataFrame, all_names: list[Any]) -> dict[Any, Input
             text = f"it repeats the values of {table.columns[twin]}, so one site would count twice"
             mistakes[name] = SuspectValuesError(text)
     for name, what in _summaries(table.drop(columns=list(mistakes), errors="ignore")).items():
-        mistakes[name] = InputError(f"its values are {what}, so it is no site: remove it")
+        mistakes[name] = InputError(f"its values follow {what}, so it is no site: remove it")
     return mistakes
-
-
-def _named_as_summaries(names: list[Any]) -> list[Any]:
-    """Those with a word such as mean or n. A word that most names have only says what they hold."""
-    words = [
-        set(filter(_SUMMARY_WORD.fullmatch, re.split(r"[\W_]+", str(n).lower()))) for n in names
-    ]
-    common = {
-        w for w in set().union(*words) if sum(w in each for each in words) > len(names) / 3 + 1
-    }
-    # Capitals and spaces are those of a place's name, such as "N Fork" or "Sum Creek".
-    is_place = [
-        bool(re.search(r"[A-Z].* [A-Z]", str(name)))
-        and not re.match("(?i)(regional|all) ", str(name))
-        for name in names
-    ]
-    return [
-        name for name, each, place in zip(names, words, is_place) if each - common and not place
-    ]
 
 
 def _summaries(table: pd.DataFrame) -> dict[Any, str]:
     """The columns whose values follow from the others', whatever they are called."""
-    values = table.to_numpy()
-    present = table.notna().to_numpy()
-    if values.shape[1] <= 3:  # too few to tell
+    if table.shape[1] <= 3:  # too few to tell
         return {}
-    filled = np.nan_to_num(values)
-    sums = filled.sum(axis=1, keepdims=True) - filled
-    counts = present.sum(axis=1, keepdims=True) - 1
-    with np.errstate(all="ignore"):
-        candidates = {
-            "the others' mean": sums / counts,
-            "the others' sum": sums,
-            "the number of the others": counts,
-        }
-        tolerance = 0.1 * np.nanstd(values, axis=0)
-        summaries = dict[Any, str]()
-        for what, expected in candidates.items():
-            matches = (np.abs(np.abs(values) - np.abs(expected)) <= tolerance) | ~present
-            summaries |= dict.fromkeys(
-                table.columns[matches.all(axis=0) & (present.sum(axis=0) > _RUN)], what
-            )
-    # Sites that all but repeat each other are each the others' mean, and none is a summary.
-    return summaries if len(summaries) < values.shape[1] / 3 else {}
+    sums = table.fillna(0).rsub(table.sum(axis=1), axis=0)
+    counts = table.notna().rsub(table.count(axis=1), axis=0).astype(float)
+    candidates = {"the others' mean": sums / counts, "the others' sum": sums, "their count": counts}
+    summaries = dict[Any, str]()
+    for what, expected in reversed(candidates.items()):
+        with np.errstate(all="ignore"):
+            unexplained = 1 - table.corrwith(expected) ** 2
+        is_summary = (unexplained < _EXPLAINED * unexplained.median()) & (table.count() > _RUN)
+        summaries |= dict.fromkeys(table.columns[is_summary], what)
+    return summaries
 
 
 def _twin(values: Array, column: int, runs: dict[bytes, int]) -> int | None:

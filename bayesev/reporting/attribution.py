@@ -1,15 +1,17 @@
 """The page of an event in two climates, and what other pages of an attribution share with it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev import plots
 from bayesev.analysis import attribution
-from bayesev.core.arrays import Array, quantiles, tails
+from bayesev.core.arrays import Array, defined_quantiles, tails
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import number, percent
 from bayesev.core.notes import Note, info
@@ -19,16 +21,18 @@ from bayesev.gev.result import GEVFit
 from bayesev.gev.risk import Change
 from bayesev.reporting import gev, levels
 from bayesev.reporting.page import (
-    Item,
+    Composer,
     Options,
-    Page,
     Picture,
+    Section,
     finite,
+    opening,
     title_of,
     triple,
     with_units,
 )
 
+HEADING = "The event in the two climates"
 _OPEN = 1e6  # a period or a ratio beyond this is only "over" it
 
 
@@ -59,85 +63,6 @@ class Climate(NamedTuple):
         return [info("climate", f"The climate of {self.year:g} is {self.covariates}.")]
 
 
-def climates_of(fit: GEVFit, options: Options) -> tuple[Climate, Climate]:
-    """Return the event's climate and the other."""
-    if options.versus is None:
-        raise InputError(f"an attribution needs the other climate, {option('versus')}")
-    at = options.at
-    if at is None and options.event_year is not None:
-        at = {"year": options.event_year}
-    now = fit.latest(at)
-    then = fit.other_climate(options.versus, now)
-    return Climate.of(fit, at, now), Climate.of(fit, options.versus, then)
-
-
-def looking_ahead(
-    ends: Mapping[str, Array], climates: tuple[Climate, Climate], options: Options, units: Any
-) -> list[str]:
-    """If the other climate was given as a warmer or a later one, say what changes towards it."""
-    versus = options.versus
-    at = options.at or {"year": options.event_year}
-    if not isinstance(versus, Mapping):
-        return []
-    year = at.get("year") if isinstance(at, Mapping) else None
-    if not ((year is not None and versus.get("year", year) > year) or versus.get("change", 0) > 0):
-        return []
-    with np.errstate(divide="ignore"):
-        times = in_words(1 / ends["probability_ratio"][::-1])
-    shift = with_units(in_words(-ends["intensity_change"][::-1], True), units)
-    return [
-        f"Looking ahead, it is {times} times as likely {climates[1].phrase} as "
-        f"{climates[0].phrase}, and an equally rare event changes by {shift}. The other figures "
-        "look back from that climate."
-    ]
-
-
-def event_level(fit: GEVFit, options: Options) -> Any:
-    """None if the event is given by its return period."""
-    named = [each for each in (options.event, options.event_period) if each is not None]
-    if len(named) > 1 or (not named and options.event_year is None):
-        raise InputError(
-            f"give the event by {option('event_year')}, or by one of "
-            f"{either('event=', '--event-value')} and {option('event_period')}"
-        )
-    if named or options.event_year is None:
-        return options.event
-    return attribution.extreme_of_year(fit, options.event_year)
-
-
-@np.errstate(all="ignore")
-def draws_of(ratio: xr.DataArray, has_a_zero: bool) -> dict[str, xr.DataArray]:
-    """Return the draws of each figure. A change in per cent needs values that have a true zero."""
-    parts = ratio.reset_coords([n for n in Change._fields if n in ratio.coords])
-    draws = {
-        "return_period": 1 / parts["probability"],
-        "return_period_versus": 1 / parts["probability_versus"],
-        "probability_ratio": parts["probability_ratio"],
-        "intensity_change": parts["intensity_change"],
-    }
-    is_undefined = parts["percent_change"].isnull() & parts["intensity_change"].notnull()
-    if has_a_zero and is_undefined.mean() < 0.01:
-        draws["percent_change"] = parts["percent_change"]
-    return {
-        name: each.drop_vars(["level", "period"], errors="ignore") for name, each in draws.items()
-    }
-
-
-def labels_of(present: Climate, past: Climate, units: str | None) -> dict[str, str]:
-    return {
-        "return_period": f"Return period {present.phrase} (years)",
-        "return_period_versus": f"Return period {past.phrase} (years)",
-        "probability_ratio": "Probability ratio",
-        "intensity_change": f"Change in intensity ({units})" if units else "Change in intensity",
-        "percent_change": "Change in intensity (%)",
-    }
-
-
-def ends_of(values: Array, ci_prob: float) -> Array:
-    defined = values[~np.isnan(values)]
-    return quantiles(defined, tails(ci_prob)) if defined.size else np.full(3, np.nan)
-
-
 def in_words(ends: Array, signed: bool = False) -> str:
     """Write an estimate and its interval. A ratio or a period may have no finite bound.
 
@@ -158,105 +83,201 @@ def in_words(ends: Array, signed: bool = False) -> str:
     return f"at least {lower}" if ends[1] >= _OPEN else f"{median} (at least {lower})"
 
 
-def compose(
-    fit: GEVFit, options: Options, levels_page: Callable[[GEVFit, Options], Page] = gev.compose
-) -> Page:
-    """Put the attribution in front of the page of the present climate's levels."""
-    present, past = climates_of(fit, options)
-    level = event_level(fit, options)
-    period = options.event_period
-    now = present.values
-    then = past.values
-    ratio = attribution.probability_ratio(fit, level, now, then, period)
+@dataclass(frozen=True)
+class Attribution:
+    """An event in its own climate and in another, at one place or at many."""
+
+    fit: GEVFit
+    options: Options
+    present: Climate
+    past: Climate
+    level: Any  # None if the event is given by its return period
+
+    @classmethod
+    def of(cls, fit: GEVFit, options: Options) -> Self:
+        if options.versus is None:
+            raise InputError(f"an attribution needs the other climate, {option('versus')}")
+        named = [each for each in (options.event, options.event_period) if each is not None]
+        year = options.event_year
+        if len(named) > 1 or (not named and year is None):
+            raise InputError(
+                f"give the event by {option('event_year')}, or by one of "
+                f"{either('event=', '--event-value')} and {option('event_period')}"
+            )
+        at = {"year": year} if options.at is None and year is not None else options.at
+        present = Climate.of(fit, at, fit.latest(at))
+        past = Climate.of(fit, options.versus, fit.other_climate(options.versus, present.values))
+        level = options.event if named or year is None else attribution.extreme_of_year(fit, year)
+        return cls(fit, options, present, past, level)
+
+    @cached_property
+    def ratio(self) -> xr.DataArray:
+        return attribution.probability_ratio(
+            self.fit, self.level, self.present.values, self.past.values, self.options.event_period
+        )
+
+    @np.errstate(all="ignore")
+    def draws(self, has_a_zero: bool) -> dict[str, xr.DataArray]:
+        """Return the draws of each figure. A change in per cent needs values with a true zero."""
+        parts = self.ratio.reset_coords(Change._fields).drop_vars(
+            ["level", "period"], errors="ignore"
+        )
+        draws = {
+            "return_period": 1 / parts["probability"],
+            "return_period_versus": 1 / parts["probability_versus"],
+            "probability_ratio": parts["probability_ratio"],
+            "intensity_change": parts["intensity_change"],
+        }
+        is_undefined = parts["percent_change"].isnull() & parts["intensity_change"].notnull()
+        if has_a_zero and is_undefined.mean() < 0.01:
+            draws["percent_change"] = parts["percent_change"]
+        return draws
+
+    @property
+    def labels(self) -> dict[str, str]:
+        units = self.fit.about.units
+        return {
+            "return_period": f"Return period {self.present.phrase} (years)",
+            "return_period_versus": f"Return period {self.past.phrase} (years)",
+            "probability_ratio": "Probability ratio",
+            "intensity_change": f"Change in intensity ({units})"
+            if units
+            else "Change in intensity",
+            "percent_change": "Change in intensity (%)",
+        }
+
+    def _looking_ahead(self, ends: Mapping[str, Array]) -> str:
+        """Say what changes towards the other climate, if it was given as warmer or later."""
+        versus = self.options.versus if isinstance(self.options.versus, Mapping) else {}
+        at = self.options.at or {"year": self.options.event_year}
+        year = at.get("year") if isinstance(at, Mapping) else None
+        is_later = year is not None and versus.get("year", year) > year
+        if not (is_later or versus.get("change", 0) > 0):
+            return ""
+        with np.errstate(divide="ignore"):
+            times = in_words(1 / ends["probability_ratio"][::-1])
+        shift = with_units(in_words(-ends["intensity_change"][::-1], True), self.fit.about.units)
+        return (
+            f"Looking ahead, it is {times} times as likely {self.past.phrase} as "
+            f"{self.present.phrase}, and an equally rare event changes by {shift}. The other "
+            "figures look back from that climate."
+        )
+
+    def in_front_of(
+        self, levels: list[Section], ends: Mapping[str, Array], subject: str, lead: Section
+    ) -> list[Section]:
+        """Return the sections of the attribution, and then those of the present climate's levels.
+
+        `ends` has each figure's quantiles, and `subject` names the event to open a sentence. `lead`
+        has what is particular to one place or to many, and its sentences close the answer.
+        """
+        fit = self.fit
+        shift = with_units(in_words(ends["intensity_change"], True), fit.about.units)
+        if "percent_change" in ends and fit.has_a_zero:
+            shift += f", or {in_words(ends['percent_change'], True)} per cent"
+        rest = opening(levels)
+        quantity = rest.figures.get("quantity") or fit.about.quantity
+        lead = replace(
+            lead,
+            answer=[
+                f"{subject} is {in_words(ends['probability_ratio'])} times as likely "
+                f"{self.present.phrase} as {self.past.phrase}.",
+                self._looking_ahead(ends),
+                f"An equally rare event has changed by {shift}. These are best estimates "
+                f"(posterior medians) with {self.options.share} intervals.",
+                *lead.answer,
+            ],
+            notes=[
+                *self.present.notes,
+                *self.past.notes,
+                *lead.notes,
+                *(note for note in rest.notes if note.code != "extrapolation"),
+                *fit.far_from_record(self.present.values, self.past.values),
+            ],
+            figures={
+                **rest.figures,
+                **{name: triple(figure) for name, figure in ends.items()},
+                **lead.figures,
+                "versus": self.past.values,
+            },
+            by_scenario=True,
+            title=title_of("Attribution", replace(fit.about, quantity=quantity)),
+        )
+        return [lead, *(Section(each.heading, each.items) for each in levels)]
+
+
+def compose(fit: GEVFit, options: Options, levels_of: Composer = gev.compose) -> list[Section]:
+    """Return the sections of a report on an event at one place."""
+    event = Attribution.of(fit, options)
+    ratio = event.ratio
     if others := ratio.dims[2:]:
         raise InputError(f"this page is of one place: name one {others[0]} in {option('at')}")
-    is_relative = fit.has_record and has_a_zero(fit.observations)
-    event = ratio["level"].to_numpy()
-    draws = draws_of(ratio, is_relative)
-    ends = {name: ends_of(each.values, options.ci_prob) for name, each in draws.items()}
-    # Values of unknown units may be degrees, so only programs are given their per cent.
-    shown = {
-        name: each for name, each in ends.items() if fit.has_a_zero or name != "percent_change"
-    }
-    here = present.phrase
-    there = past.phrase
+    size = float(np.median(ratio["level"]))
     if np.isnan(ratio).mean() > 0.5:
         raise InputError(
-            f"the fit takes {number(float(np.median(event)))} to be impossible in both climates: "
-            "include the event in the record"
+            f"the fit takes {number(size)} to be impossible in both climates: include the event in "
+            "the record"
         )
-    units = fit.about.units
-    what = with_units(f"{level:g}" if period is None else number(float(np.median(event))), units)
-    what = what if period is None else f"the {period:g}-year event, about {what},"
-    reach = fit.about.direction.pick("Reaching", "Falling to")
-    shift = with_units(in_words(ends["intensity_change"], True), units)
-    shift += (
-        f", or {in_words(ends['percent_change'], True)} per cent"
-        if "percent_change" in shown
-        else ""
-    )
-    answer = [
-        (
-            f"{reach} {what} is {in_words(ends['probability_ratio'])} times as likely {here} as "
-            f"{there}."
-        ),
-        f"Its return period is {in_words(ends['return_period'])} years {here}, and "
-        f"{in_words(ends['return_period_versus'])} {there}. An equally rare event has changed by "
-        f"{shift}. These are best estimates (posterior medians) with {options.share} intervals.",
-    ]
-    answer[1:1] = looking_ahead(ends, (present, past), options, units)
-    shares = {
-        "share_infinite": float(np.isinf(ratio).mean()),
-        "share_undefined": float(np.isnan(ratio).mean()),
+    ends = {
+        name: defined_quantiles(each.values.ravel(), tails(options.ci_prob))
+        for name, each in event.draws(fit.has_record and has_a_zero(fit.observations)).items()
     }
-    if (impossible := sum(shares.values())) > 0.005:
-        answer.append(f"The chance that it was impossible {there} is {percent(impossible)}.")
-    if shares["share_undefined"] > 0.005:
-        answer.append(
-            f"The ratio leaves out the {percent(shares['share_undefined'])} of draws in which it "
-            "is impossible in both."
-        )
-    labels = labels_of(present, past, units)
-    cells = {labels[name]: in_words(figure, "change" in name) for name, figure in shown.items()}
-    table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
-    rest = levels_page(fit, replace(options, at=now))
-    climates = {present.label: now, past.label: then}
-    marked = float(np.median(event))
-
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.attribution import draw_against_covariate, draw_two_climates
-
-        pictures = [
-            Picture(
-                lambda: draw_against_covariate(fit, climates, marked, options.ci_prob),
-                "The record against the covariate, with the fit's levels.",
-            ),
-            Picture(
-                lambda: draw_two_climates(fit, climates, marked, options.ci_prob),
-                "Return levels in the two climates.",
-            ),
-        ]
-        shown = pictures if fit.has_record else []
-        return {
-            "The event in the two climates": [table, *levels.slope_sentences(fit, options), *shown]
-        } | rest.sections()
-
-    figures: dict[str, Any] = {name: triple(figure) for name, figure in ends.items()}
-    figures |= shares | {"event": finite(marked), "versus": then}
-    numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T.rename_axis("figure")
-    numbers = numbers.assign(
-        event=marked, event_units=units, at=present.covariates, versus=past.covariates
-    )
-    notes = [
-        *present.notes,
-        *past.notes,
-        _whether_fitted(fit, options.event_year),
-        *(note for note in rest.notes if note.code != "extrapolation"),
-        *fit.far_from_record(now, then),
+    there = event.past.phrase
+    answer = [
+        f"Its return period is {in_words(ends['return_period'])} years {event.present.phrase}, and "
+        f"{in_words(ends['return_period_versus'])} {there}."
     ]
-    quantity = rest.figures.get("quantity") or fit.about.quantity
-    title = options.title or title_of("Attribution", replace(fit.about, quantity=quantity))
-    return Page(title, answer, notes, table, rest.figures | figures, sections, numbers)
+    infinite = float(np.isinf(ratio).mean())
+    undefined = float(np.isnan(ratio).mean())
+    if infinite + undefined > 0.005:
+        answer.append(
+            f"The chance that it was impossible {there} is {percent(infinite + undefined)}."
+        )
+    if undefined > 0.005:
+        answer.append(
+            f"The ratio leaves out the {percent(undefined)} of draws in which it is impossible in "
+            "both."
+        )
+    # Values of unknown units may be degrees, so only programs are given their per cent.
+    cells = {
+        event.labels[name]: in_words(figure, "change" in name)
+        for name, figure in ends.items()
+        if fit.has_a_zero or name != "percent_change"
+    }
+    table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
+    climates = {each.label: each.values for each in (event.present, event.past)}
+    pictures = [
+        Picture(
+            lambda: plots.attribution.draw_against_covariate(fit, climates, size, options.ci_prob),
+            "The record against the covariate, with the fit's levels.",
+        ),
+        Picture(
+            lambda: plots.attribution.draw_two_climates(fit, climates, size, options.ci_prob),
+            "Return levels in the two climates.",
+        ),
+    ]
+    numbers = pd.DataFrame(ends, ["lower", "median", "upper"]).T.rename_axis("figure")
+    lead = Section(
+        HEADING,
+        [table, *levels.slope_sentences(fit, options), *(pictures if fit.has_record else [])],
+        answer,
+        [_whether_fitted(fit, options.event_year)],
+        {"share_infinite": infinite, "share_undefined": undefined, "event": finite(size)},
+        table=table,
+        numbers=numbers.assign(
+            event=size,
+            event_units=fit.about.units,
+            at=event.present.covariates,
+            versus=event.past.covariates,
+        ),
+    )
+    what = with_units(f"{size:g}", fit.about.units)
+    if options.event_period is not None:
+        about = with_units(number(size), fit.about.units)
+        what = f"the {options.event_period:g}-year event, about {about},"
+    subject = f"{fit.about.direction.pick('Reaching', 'Falling to')} {what}"
+    rest = levels_of(fit, replace(options, at=event.present.values))
+    return event.in_front_of(rest, ends, subject, lead)
 
 
 def _whether_fitted(fit: GEVFit, year: int | None) -> Note:

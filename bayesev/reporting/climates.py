@@ -1,6 +1,6 @@
 """One page for several climates, as when `at` lists the years 2050 and 2100."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +10,14 @@ import pandas as pd
 from bayesev.core.errors import InputError, option
 from bayesev.gev.result import GEVFit
 from bayesev.reporting import levels
-from bayesev.reporting.page import Item, Options, Page
+from bayesev.reporting.page import Composer, Options, Section, opening
 
 MAX_CLIMATES = 20
 _MOST_COLUMNS = 7  # that a page or a terminal shows side by side
 
 
-def compose(page_at: Callable[[GEVFit, Options], Page], fit: GEVFit, options: Options) -> Page:
-    """`page_at` makes the page of one climate."""
+def compose(page_at: Composer, fit: GEVFit, options: Options) -> list[Section]:
+    """Return the sections for all the climates. `page_at` gives those of one."""
     if len(each_climate(options.versus)) > 1:
         raise InputError(f"{option('versus')} is one climate: only {option('at')} may list several")
     options = replace(options, versus=each_climate(options.versus)[0])
@@ -45,39 +45,35 @@ def each_climate(at: Any) -> list[Any]:
     return [dict(zip(at, row)) if isinstance(at, Mapping) else row[0] for row in rows]
 
 
-def _joined(pages: dict[str, Page]) -> Page:
+def _joined(reports: dict[str, list[Section]]) -> list[Section]:
     """The first climate keeps the place of the only one, and the others are set beside it."""
-    (first_label, first), *others = pages.items()
-    shared = [line for line in first.answer[1:] if all(line in page.answer for _, page in others)]
-    answer = [*(page.answer[0] for page in pages.values()), *shared]
-    notes = {note.text: note for page in pages.values() for note in page.notes}
-    table = _side_by_side({label: page.table for label, page in pages.items()})
-    numbers = pd.concat(page.numbers.assign(at=label) for label, page in pages.items())
+    openings = {label: opening(sections) for label, sections in reports.items()}
+    first, *others = openings.values()
+    shared = [line for line in first.answer[1:] if all(line in each.answer for each in others)]
+    table = _side_by_side({label: each.table for label, each in openings.items()})
     differing = [
         key
-        for key in first.figures
-        if any(page.figures.get(key) != first.figures[key] for _, page in others)
+        for key, value in first.figures.items()
+        if any(each.figures.get(key) != value for each in others)
     ]
-    each = [{key: page.figures.get(key) for key in differing} for page in pages.values()]
-
-    def sections() -> dict[str, list[Item]]:
-        by_heading: dict[str, list[Item]] = {"The climates side by side": [table]}
-        for label, page in pages.items():
-            own_sentences = [line for line in page.answer if line not in shared]
-            own, *more = list(page.sections().items())[: first.by_climate]
-            name = f"{own[0]} at {label}" if more else f"At {label}"
-            by_heading[name] = [" ".join(own_sentences), *own[1]]
-            by_heading |= {f"{heading} at {label}": items for heading, items in more}
-        later = dict(list(first.sections().items())[first.by_climate :])
-        list(by_heading.values())[-1].append(
-            f"Where the rest depends on the climate, it is for {first_label}."
-        )
-        return by_heading | later
-
-    figures = first.figures | {"climates": each}
-    return Page(
-        first.title, answer, list(notes.values()), table, figures, sections, numbers, first.units
+    figures = [{key: each.figures.get(key) for key in differing} for each in openings.values()]
+    lead = replace(
+        first,
+        heading="The climates side by side",
+        items=[table, f"Where a section names no climate, it is for {next(iter(reports))}."],
+        answer=[*(each.answer[0] for each in openings.values()), *shared],
+        notes=opening(list(openings.values())).notes,
+        figures={**first.figures, "climates": figures},
+        table=table,
+        numbers=pd.concat(each.numbers.assign(at=label) for label, each in openings.items()),
     )
+    repeated = []
+    for label, sections in reports.items():
+        own = " ".join(line for line in openings[label].answer if line not in shared)
+        repeated.append(Section(f"At {label}", [own]))
+        repeated += [Section(each.heading, each.items) for each in sections if each.by_scenario]
+    once = [Section(s.heading, s.items) for s in next(iter(reports.values())) if not s.by_scenario]
+    return [lead, *repeated, *once]
 
 
 def _side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -5,8 +5,8 @@ import calendar
 import numpy as np
 import pandas as pd
 
+from bayesev import plots
 from bayesev.analysis import alternatives
-from bayesev.analysis.alternatives import compare
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import estimate, listing, number
 from bayesev.gev.cautions import SHOWN, dated_events
@@ -21,16 +21,13 @@ _ERRORS = 2.0
 _LOSS = 4.0
 
 
-def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
-    items = [*_distributions(fit, options), *_priors(fit, options)]
-    return {"Does the distribution matter?": items} if items else {}
-
-
-def _distributions(fit: GEVFit, options: Options) -> list[Item]:
+def of_distributions(fit: GEVFit, options: Options) -> list[Item]:
     if len(fit.observations) > _MOST_VALUES:
         return []
     try:
-        table = compare(fit, options.main_period, options.at, options.ci_prob).dropna()
+        table = alternatives.compare_distributions(
+            fit, options.main_period, options.at, ci_prob=options.ci_prob
+        ).dropna()
     except InputError:
         return []
     if fit.about.floor == -np.inf:  # the logarithms of degrees mean nothing
@@ -71,7 +68,7 @@ def _distributions(fit: GEVFit, options: Options) -> list[Item]:
     return [text, pd.DataFrame(cells, titles), legend]
 
 
-def _priors(fit: GEVFit, options: Options) -> list[Item]:
+def of_priors(fit: GEVFit, options: Options) -> list[Item]:
     if not fit.about.exact or fit.averaged or fit.about.region:
         return []
     table = alternatives.compare_priors(fit, options.main_period, options.ci_prob)
@@ -86,16 +83,14 @@ def _priors(fit: GEVFit, options: Options) -> list[Item]:
     ]
 
 
-def season_sections(fit: GEVFit) -> dict[str, list[Item]]:
-    from bayesev.plots.record import draw_by_month
-
+def by_season(fit: GEVFit) -> list[Item]:
     if (events := dated_events(fit.observations, fit.about.terms)) is None:
-        return {}
+        return []
     months, counts = np.unique(events.months[:SHOWN], return_counts=True)
     among = [f"{count} in {calendar.month_name[month]}" for month, count in zip(months, counts)]
     text = (
         f"The commonest month is {calendar.month_name[int(np.bincount(events.months).argmax())]}. "
         f"Of the {SHOWN} most extreme events, there are {listing(among, 12)}."
     )
-    picture = Picture(lambda: draw_by_month(fit, events), "Each extreme in its own month.")
-    return {"In which season do the extremes fall?": [text, picture]}
+    caption = "Each extreme in its own month."
+    return [text, Picture(lambda: plots.record.draw_by_month(fit, events), caption)]

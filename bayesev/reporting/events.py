@@ -1,11 +1,13 @@
 """What the page of a GEV adds for peaks over a threshold, and for the r largest."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesev import plots
 from bayesev.analysis import alternatives
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
@@ -14,7 +16,7 @@ from bayesev.core.formatting import estimate, number, plain
 from bayesev.data.time.calendars import DAY
 from bayesev.gev import events, risk
 from bayesev.gev.result import GEVFit
-from bayesev.reporting.page import Item, Options, Picture, triple, with_units
+from bayesev.reporting.page import Item, Options, Picture, Section, triple, with_units
 
 _INTERVALS = (0.5, 1, 2, 5, 10, 100)
 
@@ -102,10 +104,10 @@ def _figures_of_unused_peaks(fit: GEVFit) -> dict[str, Any]:
     }
 
 
-def _comparison(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
+def _comparison(fit: GEVFit, options: Options) -> list[Item]:
     """Set the levels from the events beside those from the annual extremes."""
     if options.at or (annual := fit.annual) is None:
-        return {}
+        return []
     probabilities = tails(options.ci_prob)
     rows = {}
     name = f"Annual {fit.about.direction} alone"
@@ -130,33 +132,31 @@ def _comparison(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
         "A fit to events states how the annual extremes are distributed, so the record can test "
         f"it. These are the two answers, with {options.share} intervals."
     )
-    table = pd.DataFrame.from_dict(rows, "index").rename_axis("Period (years)")
-    return {"Do the annual extremes agree?": [text, table]}
+    return [text, pd.DataFrame.from_dict(rows, "index").rename_axis("Period (years)")]
 
 
-def beside_annual(fit: GEVFit, options: Options) -> list[str]:
+def _beside_annual(fit: GEVFit, options: Options) -> list[str]:
     """Return a sentence with the level from the annual extremes alone, if there is one."""
-    if options.at or fit.annual is None:
+    if options.at or fit.about.kind == "blocks" or fit.annual is None:
         return []
     levels = alternatives.stationary(fit, fit.annual, options.main_period)[0]
-    ends = quantiles(levels, tails(options.ci_prob))
-    return [
-        f"The annual {fit.about.direction} alone give "
-        f"{with_units(estimate(*ends), fit.about.units)}."
-    ]
+    ends = with_units(estimate(*quantiles(levels, tails(options.ci_prob))), fit.about.units)
+    return [f"The annual {fit.about.direction} alone give {ends}."]
 
 
-def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
+def sections(fit: GEVFit, options: Options) -> list[Section]:
     """Return the sections on the annual extremes, recurrence intervals and the threshold."""
-    from bayesev.plots.record import draw_thresholds
-
     if fit.about.kind == "blocks" and fit.unused_peaks is None:
-        return {}
-    if fit.about.peaks is None:
-        try:
+        return []
+
+    def comparison() -> list[Item]:
+        with suppress(InputError):  # there were too few peaks to fit
             return _comparison(fit, options)
-        except InputError:  # there were too few peaks to fit
-            return {}
+        return []
+
+    annual = Section("Do the annual extremes agree?", comparison, _beside_annual(fit, options))
+    if fit.about.peaks is None:
+        return [annual]
     rows = {f"{t:g}": estimate(*ends) for t, ends in _by_recurrence(fit, options).items()}
     heading = f"Level ({fit.about.units})" if fit.about.units else "Level"
     table = pd.Series(rows, name=heading).rename_axis("Mean recurrence interval (years)")
@@ -167,15 +167,18 @@ def sections(fit: GEVFit, options: Options) -> dict[str, list[Item]]:
     )
     if fit.averaged:
         caption += " The weights are by how well each fits its peaks, and predicts the highest."
-    picture = Picture(lambda: draw_thresholds(fit, options.main_period, options.ci_prob), caption)
-    return _comparison(fit, options) | {
-        "Levels by mean recurrence interval": [
-            "One storm passes such a level in so many years, on average. A year can have several, "
-            "so for short times it is more extreme than the return level.",
-            table.to_frame(),
-        ],
-        "Does the threshold matter?": [picture],
-    }
+    picture = Picture(
+        lambda: plots.record.plot_thresholds(fit, options.main_period, options.ci_prob), caption
+    )
+    text = (
+        "One storm passes such a level in so many years, on average. A year can have several, "
+        "so for short times it is more extreme than the return level."
+    )
+    return [
+        annual,
+        Section("Levels by mean recurrence interval", [text, table.to_frame()]),
+        Section("Does the threshold matter?", [picture]),
+    ]
 
 
 def method(fit: GEVFit) -> str:

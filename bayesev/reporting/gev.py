@@ -6,34 +6,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev import plots
 from bayesev.analysis import alternatives
 from bayesev.analysis.approximations import laplace_levels, level_name
+from bayesev.analysis.populations import CombinedFit
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.errors import option
 from bayesev.core.formatting import chance, counted, estimate, interval, listing, percent
 from bayesev.core.notes import Note, info, warning
 from bayesev.gev import risk
-from bayesev.gev.cautions import WithTrend, with_trend
 from bayesev.gev.law import PARAMETERS
 from bayesev.gev.result import GEVFit
 from bayesev.normality.result import NormalityCheck
-from bayesev.reporting import distributions, events, normality
-from bayesev.reporting.distributions import season_sections
+from bayesev.reporting import distributions, events, normality, populations
 from bayesev.reporting.levels import (
     Levels,
     design_life,
     over_time,
-    slope_figures,
     slope_sentences,
     where,
 )
 from bayesev.reporting.page import (
-    PREDICTIVE,
     Item,
     Options,
-    Page,
     Picture,
-    title_of,
+    Section,
     triple,
     with_units,
 )
@@ -41,104 +38,84 @@ from bayesev.reporting.page import (
 _VAST = 20
 
 
-def compose(fit: GEVFit, asked: Options) -> Page:
-    """Make the page of one place's GEV, or of its populations."""
-    if fit.about.populations:
-        from bayesev.reporting import populations
-
+def compose(fit: GEVFit, asked: Options) -> list[Section]:
+    """Return the sections of a report on one place's GEV, or on its populations."""
+    if isinstance(fit, CombinedFit):
         return populations.compose(fit, asked)
-    record = fit.observations
-    about = fit.about
     options = events.usable(fit, replace(asked, at=fit.latest(asked.at)))
     main = options.main_period
-    probabilities = tails(options.ci_prob)
-    check = normality.run(fit.tree, [main], options)
     found = Levels.of(fit, options)
-    levels = found.ends
-    trend = _with_trend(fit, main)
-    answer = [
-        *found.answer(_basis(fit)),
-        *(
-            []
-            if trend is None
-            else [f"The record trends. {trend.sentence(main, about.block, options.ci_prob)}"]
+    moved = " Each value is moved to what it would have been there." if options.at else ""
+    curve = Picture(
+        lambda: plots.gev.draw_return_levels(fit, options.at, options.ci_prob, laplace=False),
+        f"Return levels{where(options)}, with the record.{moved}",
+    )
+    steady = Picture(lambda: plots.record.plot_record(fit), "The record. The fit assumes no trend.")
+    quantiles_plot = Picture(
+        lambda: plots.gev.draw_fit_qq(fit),
+        "The record against the fit. Points outside the band speak against it.",
+    )
+    check = normality.run(fit.tree, [main], options)
+    verdict = normality.section(fit.tree, check, _would_laplace_mislead(check, main, fit))
+
+    def with_laplace_table() -> list[Item]:
+        first, *evidence = verdict.contents()
+        return [first, *_laplace_table(fit, found.ends, options), *evidence]
+
+    return [
+        found.section(_basis(fit), curve, _figures(fit, options)),
+        _with_trend(fit, options),
+        Section("Over a design life", lambda: design_life(fit, asked)),
+        Section(
+            "The record",
+            [*fit.about.source, over_time(fit, main, options) if options.at else steady],
+            notes=_cautions(fit, found.ends, options),
         ),
-        *([] if about.kind == "blocks" else events.beside_annual(fit, options)),
-        *slope_sentences(fit, options),
-        _would_laplace_mislead(check, main, fit),
+        *events.sections(fit, options),
+        Section("Does the model fit the record?", [quantiles_plot] if fit.place.plain else []),
+        Section("In which season do the extremes fall?", lambda: distributions.by_season(fit)),
+        Section(
+            "Does the distribution matter?",
+            lambda: (
+                distributions.of_distributions(fit, options) + distributions.of_priors(fit, options)
+            ),
+        ),
+        Section("Method", lambda: _method(fit, options), slope_sentences(fit, options)),
+        replace(verdict, items=with_laplace_table),
     ]
-    variables = fit.place.mu, fit.place.tau, fit.place.xi
-    figures: dict[str, Any] = {
-        "station": about.station,
+
+
+def _figures(fit: GEVFit, options: Options) -> dict[str, Any]:
+    """Return what the JSON says of the record and of the parameters."""
+    record = fit.observations
+    variables = zip(PARAMETERS, (fit.place.mu, fit.place.tau, fit.place.xi))
+    return {
         "quantity": record.metadata.quantity,
-        "units": about.units,
-        "block": about.block,
-        "season": list(about.season) or None,
+        "block": fit.about.block,
+        "season": list(fit.about.season) or None,
         "n": len(record),
         "n_historical": int(np.sum(record.is_historic & ~record.under)),
         "n_missing": record.missing,
         "n_censored": int((~record.exact).sum()),
-        "ci_prob": options.ci_prob,
-        **found.figures(),
         "parameters": {
-            key: triple(quantiles(fit.draws(variable).to_numpy(), probabilities))
-            for key, variable in zip(PARAMETERS, variables)
+            key: triple(quantiles(fit.draws(variable).to_numpy(), tails(options.ci_prob)))
+            for key, variable in variables
         },
-        **slope_figures(fit, options),
         **events.figures(fit, options),
-        **normality.figures(check),
-        "source": list(about.source),
     }
-    if trend is not None:
-        figures["with_trend"] = {"year": trend.year, "period": main} | triple(
-            quantiles(trend.levels, probabilities)
-        )
-    table = found.table()
 
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots import gev as plots
-        from bayesev.plots.record import draw_record
 
-        moved = " Each value is moved to what it would have been there." if options.at else ""
-        curve = Picture(
-            lambda: plots.draw_return_levels(fit, options.at, options.ci_prob, laplace=False),
-            f"Return levels{where(options)}, with the record.{moved}",
-        )
-        history = Picture(lambda: draw_record(fit), "The record. The fit assumes no trend.")
-        history = over_time(fit, main, options) if options.at else history
-        parts: dict[str, list[Item]] = {
-            f"Return levels{where(options)}": [table, PREDICTIVE, curve],
-            "Over a design life": design_life(fit, asked),
-            "The record": [*about.source, history],
-            **events.sections(fit, options),
-        }
-        if fit.place.plain:
-            caption = "The record against the fit. Points outside the band speak against it."
-            parts["Does the model fit the record?"] = [
-                Picture(lambda: plots.draw_fit_qq(fit), caption)
-            ]
-        parts |= season_sections(fit) | distributions.sections(fit, options)
-        evidence = normality.section(fit.tree, check)
-        evidence[1:1] = _laplace_table(fit, levels, options)
-        return parts | {"Method": _method(fit, options), normality.HEADING: evidence}
-
-    notes = [*normality.warnings(check), *fit.notes, *_cautions(fit, levels, options)]
-    notes += fit.far_from_record(options.at)
-    title = options.title or title_of(
-        "Return levels", replace(about, quantity=record.metadata.quantity)
+def _with_trend(fit: GEVFit, options: Options) -> Section:
+    """Return the level under a linear trend, if the fit has none and its record does."""
+    period = options.main_period
+    if (trend := alternatives.trend_beside(fit, period)) is None:
+        return Section("")
+    ends = triple(quantiles(trend.levels, tails(options.ci_prob)))
+    return Section(
+        "",
+        answer=[f"The record trends. {trend.sentence(period, fit.about.block, options.ci_prob)}"],
+        figures={"with_trend": {"year": trend.year, "period": period} | ends},
     )
-    return Page(title, answer, notes, table, figures, sections, found.numbers(), about.units)
-
-
-def _with_trend(fit: GEVFit, period: float) -> WithTrend | None:
-    if (
-        fit.about.covariates
-        or fit.about.prior is None
-        or not any(note.code == "trend" for note in fit.notes)
-    ):
-        return None
-    annual = fit.annual
-    return None if annual is None or fit.about.region else with_trend(annual, fit.prior, period)
 
 
 def _basis(fit: GEVFit) -> str:

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev import plots
 from bayesev.core.arrays import quantiles
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, interval, listing, number
 from bayesev.grid.task import STATUSES, WITHOUT_RESULTS
 from bayesev.io.results import as_table
-from bayesev.plots.maps import mapped, maps_of, plot_grid
-from bayesev.reporting.page import PREDICTIVE, Item, Options, Page, Picture, with_units
+from bayesev.reporting.page import PREDICTIVE, Options, Picture, Section, with_units
 
 _HEADLINES = {
     "event_ratio": "The probability ratio of the {year} event",
@@ -23,10 +23,12 @@ _HEADLINES = {
 }
 
 
-def compose(result: xr.Dataset, options: Options) -> Page:
-    """Make the page of a grid."""
+def compose(result: xr.Dataset, options: Options) -> list[Section]:
+    """Return the sections of a report on a grid."""
     result = result.compute()
-    next(maps_of(result, None, None))  # which refuses a result that cannot be mapped
+    next(
+        plots.maps.maps_of(result, None, None)
+    )  # which refuses a result that cannot be plots.maps.mapped
     periods = result["period"].values.tolist()
     if not options.has_default_periods and not set(options.periods) <= set(periods):
         raise InputError(f"the grid was fitted for the periods {listing(periods)} alone")
@@ -50,27 +52,32 @@ def compose(result: xr.Dataset, options: Options) -> Page:
             text += f" They are compared with {versus}."
         answer.append(text)
 
-    def sections() -> dict[str, list[Item]]:
-        names = [name for name in mapped(result) if name != "status" or result["status"].any()]
-        caption = "Blank cells have no result; the arrows stand for all beyond the scale."
-        method = [
-            *filter(None, [result.attrs.get("source")]),
-            "Each cell has a generalized extreme value (GEV) distribution of its own, "
-            "fitted to its values "
-            f"alone under the {result.attrs.get('prior')} prior. The result has each interval.",
-        ]
-        return {
-            "Maps": [Picture(lambda: plot_grid(result, names, resolved.main_period), caption)],
-            "Statuses": [table],
-            "Method": [method],
-        }
-
-    title = result.attrs.get("title", "Grid")
-    title = options.title or (
-        title.replace("Levels", "Attribution") if "versus" in result.attrs else title
+    names = [
+        name for name in plots.maps.mapped(result) if name != "status" or result["status"].any()
+    ]
+    maps = Picture(
+        lambda: plots.maps.plot_grid(result, names, resolved.main_period),
+        "Blank cells have no result; the arrows stand for all beyond the scale.",
     )
-    figures = {"statuses": {STATUSES[code]: int(count) for code, count in counts.items()}}
-    return Page(title, answer, [], table, figures, sections, as_table(result))
+    method = [
+        *filter(None, [result.attrs.get("source")]),
+        "Each cell has a generalized extreme value (GEV) distribution of its own, fitted to its "
+        f"values alone under the {result.attrs.get('prior')} prior. The result has each interval.",
+    ]
+    title = result.attrs.get("title", "Grid")
+    return [
+        Section(
+            "Maps",
+            [maps],
+            answer,
+            figures={"statuses": {STATUSES[code]: int(count) for code, count in counts.items()}},
+            title=title.replace("Levels", "Attribution") if "versus" in result.attrs else title,
+            table=table,
+            numbers=as_table(result),
+        ),
+        Section("Statuses", [table]),
+        Section("Method", [method]),
+    ]
 
 
 def _ranges(result: xr.Dataset, period: float) -> list[str]:

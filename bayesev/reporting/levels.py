@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from bayesev import plots
 from bayesev.analysis import levels
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
@@ -28,7 +29,17 @@ from bayesev.core.formatting import (
 from bayesev.data.units import is_flow
 from bayesev.gev import risk
 from bayesev.gev.result import GEVFit
-from bayesev.reporting.page import Item, Options, Picture, finite, triple, with_units
+from bayesev.reporting.page import (
+    PREDICTIVE,
+    Item,
+    Options,
+    Picture,
+    Section,
+    finite,
+    title_of,
+    triple,
+    with_units,
+)
 
 DESIGN_LIVES = (10, 25, 50, 100)
 _DRAWS_WITH_A_TREND = 2500  # in each chain
@@ -55,7 +66,7 @@ class Levels:
     def _rounded(self, period: float) -> str:
         return number(self.to_design_by[period], np.ptp(self.ends[period]))
 
-    def answer(self, basis: str) -> list[str]:
+    def _answer(self, basis: str) -> list[str]:
         """Return the opening sentences. `basis` describes the data, and can follow "from"."""
         about = self.fit.about
         options = self.options
@@ -94,18 +105,38 @@ class Levels:
         table = pd.DataFrame.from_dict(rows, "index", columns=columns)
         return table.rename_axis(f"Period ({about.block}s)")
 
-    def figures(self) -> dict[str, Any]:
-        return {
-            "return_levels": {f"{t:.10g}": triple(ends) for t, ends in self.ends.items()},
-            "predictive_levels": {f"{t:.10g}": finite(x) for t, x in self.to_design_by.items()},
-        }
-
-    def numbers(self) -> pd.DataFrame:
-        figures = self.figures()
-        table = pd.DataFrame(figures["return_levels"]).T.rename_axis("period")
-        return table.assign(
-            annual_chance=1 / np.array(list(self.ends)),
-            predictive=pd.Series(figures["predictive_levels"]),
+    def section(self, basis: str, curve: Picture, figures: Mapping[str, Any]) -> Section:
+        """Return the section that opens a report on these levels, with any further `figures`."""
+        about = self.fit.about
+        table = self.table()
+        by_period = {f"{t:.10g}": triple(ends) for t, ends in self.ends.items()}
+        predictive = {f"{t:.10g}": finite(level) for t, level in self.to_design_by.items()}
+        numbers = pd.DataFrame(by_period).T.rename_axis("period")
+        return Section(
+            f"Return levels{where(self.options)}",
+            [table, PREDICTIVE, curve],
+            self._answer(basis),
+            [*self.fit.notes, *self.fit.far_from_record(self.options.at)],
+            {
+                "station": about.station,
+                "quantity": about.quantity,
+                "units": about.units,
+                "ci_prob": self.options.ci_prob,
+                "return_levels": by_period,
+                "predictive_levels": predictive,
+                **slope_figures(self.fit, self.options),
+                "source": list(about.source),
+                **figures,
+            },
+            by_scenario=True,
+            title=title_of(
+                "Return levels", replace(about, quantity=figures.get("quantity", about.quantity))
+            ),
+            table=table,
+            numbers=numbers.assign(
+                annual_chance=1 / np.array(list(self.ends)), predictive=pd.Series(predictive)
+            ),
+            units=about.units,
         )
 
 
@@ -213,8 +244,6 @@ def slope_sentences(fit: GEVFit, options: Options, kind: str = "slope") -> list[
 
 def over_time(fit: GEVFit, period: float, options: Options) -> Picture:
     """Return the picture of the levels at each year's covariates."""
-    from bayesev.plots.gev import draw_levels_over_time
-
     periods = sorted({2.0, period})
     caption = "Return levels at each year's own covariates, with the record."
-    return Picture(lambda: draw_levels_over_time(fit, periods, options.ci_prob), caption)
+    return Picture(lambda: plots.gev.draw_levels_over_time(fit, periods, options.ci_prob), caption)

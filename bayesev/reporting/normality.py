@@ -6,16 +6,17 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from bayesev import plots
 from bayesev.analysis.check import check_normality, distrust, has_comparison
 from bayesev.core import tree as trees
 from bayesev.core.formatting import counted, listing
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import warning
 from bayesev.core.storage import describe
 from bayesev.normality.comparison import NESTED, NestedComparison
 from bayesev.normality.labels import spoken
 from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
 from bayesev.normality.verdict import undefined
-from bayesev.reporting.page import Item, Options, Page, Picture, finite
+from bayesev.reporting.page import Item, Options, Picture, Section, finite
 
 HEADING = "Part 2: would the normal approximation do?"
 SCALE = f"A distance under {CLOSE} counts as close, and one over {ROUGH} as far."
@@ -35,13 +36,6 @@ def run(tree: xr.DataTree, periods: list[float], options: Options) -> NormalityC
     if has_comparison(tree):
         return check_normality(tree, periods, options.ci_prob, options.at)
     return distrust(tree) or undefined("compute_laplace was not called on this result")
-
-
-def warnings(check: NormalityCheck) -> list[Note]:
-    """Return a warning if the draws are unreliable."""
-    if check.verdict != "unreliable":
-        return []
-    return [warning("unreliable", f"Do not rely on these figures. {check.message}")]
 
 
 def method(tree: xr.DataTree) -> list[str]:
@@ -114,19 +108,20 @@ def figures(check: NormalityCheck) -> dict[str, Any]:
     return distances | {"verdict": check.verdict, "message": check.message} | nested
 
 
-def section(tree: xr.DataTree, check: NormalityCheck) -> list[Item]:
+def section(tree: xr.DataTree, check: NormalityCheck, *answer: str) -> Section:
     """Return the verdict and its evidence, for a page whose main subject is something else."""
-    if check.comparison is None and check.nested is None:
-        return [check.message]
-    items: list[Item] = [f"{sentence(check)} {SCALE} {spoken(check.message)}"]
-    if check.nested is None:
-        return items + _evidence(tree, check)
-    return [*items, _safe_table(check), *_evidence(check.nested.idata, check.nested)]
 
+    def items() -> list[Item]:
+        if check.comparison is None and check.nested is None:
+            return [check.message] if describe(tree).family or has_comparison(tree) else []
+        verdict = f"{sentence(check)} {SCALE} {spoken(check.message)}"
+        if check.nested is None:
+            return [verdict, *_evidence(tree, check)]
+        return [verdict, _safe_table(check), *_evidence(check.nested.idata, check.nested)]
 
-def last_part(tree: xr.DataTree, check: NormalityCheck) -> dict[str, list[Item]]:
-    """Return `section` under its heading, unless no approximation was ever computed."""
-    return {HEADING: section(tree, check)} if has_comparison(tree) else {}
+    doubt = warning("unreliable", f"Do not rely on these figures. {check.message}")
+    notes = [doubt] if check.verdict == "unreliable" else []
+    return Section(HEADING, items, answer, notes, figures(check))
 
 
 def _safe_table(check: NormalityCheck) -> pd.DataFrame:
@@ -137,9 +132,6 @@ def _safe_table(check: NormalityCheck) -> pd.DataFrame:
 
 def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
     """Return the tables and pictures behind a verdict."""
-    from bayesev.plots.normality import plot_contours, plot_mahalanobis, qq_panels
-    from bayesev.plots.style import worst
-
     assert check.comparison is not None
     single = pd.DataFrame(
         check.figures(pareto_k=not describe(tree).family), columns=["Figure", "Value", "Meaning"]
@@ -154,21 +146,29 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
         "Shift and spread are in the approximation's standard deviations, ideally 0 and 1. Skew "
         "runs from -1 to 1. Gap is the largest difference between the two distribution functions. "
         "Below and above are the posterior's mass outside the approximation's interval."
-        + (f" The table shows the worst rows, and leaves out {hidden:,}." if hidden else ""),
+        + (
+            f" The table shows the plots.style.worst rows, and leaves out {hidden:,}."
+            if hidden
+            else ""
+        ),
         Picture(
-            lambda: qq_panels(compared, list(worst(quantities, 9)), {check.label: quantities}),
+            lambda: plots.normality.qq_panels(
+                compared, list(plots.style.worst(quantities, 9)), {check.label: quantities}
+            ),
             "The posterior's quantiles against the approximation's. A good one stays in the band.",
         ),
         Picture(
-            lambda: plot_contours(tree),
+            lambda: plots.normality.plot_contours(tree),
             "Where the posterior lies, and where the approximation puts it.",
         ),
     ]
     if isinstance(compared, NestedComparison):
         caption = "All the inner parameters at once, given the outer ones."
-        return [*items, Picture(lambda: plot_mahalanobis(tree), caption), single]
+        return [*items, Picture(lambda: plots.normality.plot_mahalanobis(tree), caption), single]
     if compared.squared_distances[1] > 3:
-        items.append(Picture(lambda: plot_mahalanobis(tree), "All parameters at once."))
+        items.append(
+            Picture(lambda: plots.normality.plot_mahalanobis(tree), "All parameters at once.")
+        )
     caution = (
         "The energy test asks whether the draws could be normal, and with enough of them says no "
         "for every real posterior. It does not decide the verdict."
@@ -176,8 +176,8 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
     return [*items, single, caution]
 
 
-def compose(tree: xr.DataTree, options: Options) -> Page:
-    """Make the page of any PyMC result."""
+def compose(tree: xr.DataTree, options: Options) -> list[Section]:
+    """Return the sections of a report on any PyMC result."""
     # An approximation's own draws cannot be checked as a posterior, and `distrust` says so.
     check = distrust(tree) if trees.approximation_in(tree) else None
     check = check or check_normality(tree, ci_prob=options.ci_prob)
@@ -186,32 +186,35 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
     if describe(tree).method in ("importance", "nuts"):
         answer.append("Whatever the verdict, the draws in this result are of the posterior itself.")
 
-    def sections() -> dict[str, list[Item]]:
-        parts: dict[str, list[Item]] = {}
-        if check.nested is not None:
-            parts["Which variables are safe to read"] = [_safe_table(check)]
-            nested = _evidence(check.nested.idata, check.nested)
-            parts["The nested Laplace approximation"] = [check.nested.message, *nested]
-        if check.comparison is not None:
-            heading = "The evidence" if check.nested is None else f"The {check.label} approximation"
-            parts[heading] = _evidence(tree, check)
-        return parts | {
-            "Method": [[SCALE, *(method(tree) if "posterior" in tree.children else ())]]
-        }
-
-    return Page(
-        title=options.title or "Is the posterior normal?",
+    sections = []
+    if (nested := check.nested) is not None:
+        sections = [
+            Section("Which variables are safe to read", [_safe_table(check)]),
+            Section(
+                "The nested Laplace approximation",
+                lambda: [nested.message, *_evidence(nested.idata, nested)],
+            ),
+        ]
+    if check.comparison is not None:
+        heading = "The evidence" if nested is None else f"The {check.label} approximation"
+        sections.append(Section(heading, lambda: _evidence(tree, check)))
+    first, *others = [
+        *sections,
+        Section("Method", [[SCALE, *(method(tree) if "posterior" in tree.children else ())]]),
+    ]
+    lead = replace(
+        first,
+        title="Is the posterior normal?",
         answer=answer,
-        notes=[],
-        table=shown.table(),
         figures=figures(check),
-        sections=sections,
+        table=shown.table(),
         numbers=pd.concat([shown.summary, shown.derived]),
     )
+    return [lead, *others]
 
 
-def compose_several(fits: dict[str, xr.DataTree], options: Options) -> Page:
-    """Make a page that sets approximations of one posterior side by side."""
+def compose_several(fits: dict[str, xr.DataTree], options: Options) -> list[Section]:
+    """Return sections that set approximations of one posterior side by side."""
     checks = {label: check_normality(tree, ci_prob=options.ci_prob) for label, tree in fits.items()}
     # A funnel has no joint approximation, and its label is already that of its nested one.
     checks = {k: c.nested if c.nested and not c.comparison else c for k, c in checks.items()}
@@ -223,29 +226,31 @@ def compose_several(fits: dict[str, xr.DataTree], options: Options) -> Page:
         best = min(measured, key=lambda label: checks[label].tv_distance)
         answer = [f"The nearest is {best}. {sentence(checks[best])}"]
 
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.normality import plot_contours, plot_qq
-
-        pictures: list[Item] = [
-            Picture(lambda: plot_qq(measured, max_panels=9), "The posterior against each of them."),
-            Picture(lambda: plot_contours(measured), "Where each of them puts the posterior."),
-        ]
-        each: dict[str, list[Item]] = {
-            f"In detail: {label}": [check.message, *([check.table()] if check.comparison else [])]
-            for label, check in checks.items()
-        }
-        return {"Side by side": [table, SCALE, *(pictures if measured else [])]} | each
-
-    title = options.title or "Which approximation is nearest?"
-    return Page(
-        title=title,
-        answer=answer,
-        notes=[],
-        table=table,
-        figures=numbers.to_dict("index"),
-        sections=sections,
-        numbers=numbers,
-    )
+    pictures: list[Item] = [
+        Picture(
+            lambda: plots.normality.plot_qq(measured, max_panels=9),
+            "The posterior against each of them.",
+        ),
+        Picture(
+            lambda: plots.normality.plot_contours(measured),
+            "Where each of them puts the posterior.",
+        ),
+    ]
+    return [
+        Section(
+            "Side by side",
+            [table, SCALE, *(pictures if measured else [])],
+            answer,
+            figures=numbers.to_dict("index"),
+            title="Which approximation is nearest?",
+            table=table,
+            numbers=numbers,
+        ),
+        *(
+            Section(f"In detail: {label}", [each.message, each.comparison and each.table()])
+            for label, each in checks.items()
+        ),
+    ]
 
 
 def _row(check: NormalityCheck) -> dict[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev import plots
 from bayesev.analysis.check import has_comparison
 from bayesev.analysis.lookup import find_rows
 from bayesev.core import tree as trees
@@ -21,15 +22,17 @@ from bayesev.gev.residuals import LEVEL, Rows
 from bayesev.gev.result import GEVFit
 from bayesev.gev.risk import predictive_level
 from bayesev.reporting import levels, normality
-from bayesev.reporting.page import PREDICTIVE, Item, Options, Page, Picture, finite, triple
+from bayesev.reporting.page import PREDICTIVE, Item, Options, Picture, Section, finite, triple
 
 _MOST_ROWS = 500  # on a page; the JSON has all
 _TERMINAL_ROWS = 30
 _MOST_NAMED = 3  # covariates, to tell which row is meant
 
 
-def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows | None) -> Page:
-    """Make the page of a model that has several GEVs. `rows` are its observed values, if known."""
+def compose(
+    tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows | None
+) -> list[Section]:
+    """Return the sections on a model that has several GEVs. `rows` are its observed values."""
     periods = np.unique(risk.checked_periods(options.periods))
     main = options.main_period
     check = normality.run(tree, [main], replace(options, at=None))
@@ -56,25 +59,21 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows 
         f"{counted(len(ends), 'GEV')} of the "
         f"model{f' over {listing(dims)}' if dims and not is_by_value else ''}. Design by the "
         "predictive levels, which the table and its CSV file have too.",
-        *([normality.sentence(check)] if has_comparison(tree) else []),
     ]
     labels = list(dict.fromkeys([lowest, highest])) if is_by_value else list(ends)[:_MOST_ROWS]
-    table, to_design_by = (_table(numbers.loc[labels], write) for write in (_estimate, _predictive))
+    table = _table(numbers.loc[labels], lambda row: estimate(*row.iloc[:3]))
+    to_design_by = _table(
+        numbers.loc[labels], lambda row: number(row.predictive, row.upper - row.lower)
+    )
     if is_by_value:
         table, to_design_by = (each.rename(index=places) for each in (table, to_design_by))
 
-    def sections() -> dict[str, list[Item]]:
-        items: list[Item] = []
-        if rows is not None and is_by_value:
-            items += level_pictures(rows, options)
-        elif len(ends) > _MOST_ROWS:
-            items.append(f"The table shows the first {_MOST_ROWS}.")
-        shown = [each if len(each) > 2 else each.T for each in (table, to_design_by)]
-        return {
-            f"Return levels{levels.where(options)}": [*items, shown[0], PREDICTIVE, shown[1]],
-            "Method": [["A block is taken to be a year.", *normality.method(tree)]],
-        } | normality.last_part(tree, check)
-
+    items: list[Item] = []
+    if rows is not None and is_by_value:
+        items += level_pictures(rows, options)
+    elif len(ends) > _MOST_ROWS:
+        items.append(f"The table shows the first {_MOST_ROWS}.")
+    shown = [each if len(each) > 2 else each.T for each in (table, to_design_by)]
     figures: dict[str, Any] = {
         "ci_prob": options.ci_prob,
         "return_levels": {},
@@ -83,11 +82,21 @@ def compose(tree: xr.DataTree, fits: list[GEVFit], options: Options, rows: Rows 
     for (label, period), *estimates, predictive in numbers.itertuples():
         figures["return_levels"].setdefault(label, {})[period] = triple(estimates)
         figures["predictive_levels"].setdefault(label, {})[period] = finite(predictive)
-    notes = [*normality.warnings(check), *fits[0].about.notes, *fits[0].far_from_record(options.at)]
     heading = f"{main:.10g}-year level"
-    brief = table[[heading]].assign(Predictive=to_design_by[heading]).head(_TERMINAL_ROWS)
-    title = options.title or "Return levels"
-    return Page(title, answer, notes, brief, figures | normality.figures(check), sections, numbers)
+    return [
+        Section(
+            f"Return levels{levels.where(options)}",
+            [*items, shown[0], PREDICTIVE, shown[1]],
+            answer,
+            [*fits[0].about.notes, *fits[0].far_from_record(options.at)],
+            figures,
+            title="Return levels",
+            table=table[[heading]].assign(Predictive=to_design_by[heading]).head(_TERMINAL_ROWS),
+            numbers=numbers,
+        ),
+        Section("Method", [["A block is taken to be a year.", *normality.method(tree)]]),
+        normality.section(tree, check, normality.sentence(check) if has_comparison(tree) else ""),
+    ]
 
 
 def _levels(fit: GEVFit, periods: Array, options: Options) -> pd.DataFrame:
@@ -107,19 +116,9 @@ def _levels(fit: GEVFit, periods: Array, options: Options) -> pd.DataFrame:
     return pd.DataFrame(values, index, ["lower", "median", "upper", "predictive"])
 
 
-def _estimate(row: pd.Series) -> str:
-    return estimate(*row.iloc[:3])
-
-
-def _predictive(row: pd.Series) -> str:
-    return number(row["predictive"], row["upper"] - row["lower"])
-
-
 def _table(numbers: pd.DataFrame, write: Callable[[pd.Series], str]) -> pd.DataFrame:
-    cells: dict[str, dict[str, str]] = {}
-    for (label, period), row in numbers.iterrows():
-        cells.setdefault(label, {})[f"{period}-year level"] = write(row)
-    return pd.DataFrame.from_dict(cells, "index").rename_axis("GEV")
+    cells = numbers.apply(write, axis=1).unstack(sort=False)
+    return cells.add_suffix("-year level").rename_axis(index="GEV", columns=None)
 
 
 _FEWEST = 10
@@ -135,8 +134,8 @@ def rows_if_any(tree: xr.DataTree, model: Any, var_name: str | None) -> Rows | N
     return rows if rows.data["y"].size >= _FEWEST else None
 
 
-def added_to(page: Page, tree: xr.DataTree, rows: Rows, options: Options) -> Page:
-    """Return the page with the residuals' verdict, and their pictures after its first part."""
+def residuals(tree: xr.DataTree, rows: Rows) -> Section:
+    """Return the residuals' verdict and their pictures."""
     names = list(rows.covariates)[:_MOST_COVARIATES] or [rows.axis()[0]]
     along = {name: rows.along(rows.axis(name)[1]).p_value for name in names}
     shape = rows.distribution().p_value
@@ -155,44 +154,29 @@ def added_to(page: Page, tree: xr.DataTree, rows: Rows, options: Options) -> Pag
     elif failed:
         notes = [warning("does_not_fit", f"{sentence} The levels may be wrong.")]
 
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.residuals import draw_residuals
-
-        caption = (
-            "The residuals against the distribution that they should have, twice, and along {}. "
-            "A right model leaves each of the last two bands in at most one record of 20."
-        )
-        pictures: list[Item] = [
-            Picture(lambda name=name: draw_residuals(rows, name), caption.format(name))  # type: ignore[misc]
-            for name in names
-        ]
-        first, *rest = page.sections().items()
-        return dict(
-            [first, ("Do the residuals agree with the model?", [sentence, *pictures]), *rest]
-        )
-
-    return replace(
-        page,
-        answer=[*page.answer, sentence],
-        notes=[*page.notes, *notes],
-        figures=page.figures | {"residuals": {"distribution_p": shape, "along_p": along}},
-        sections=sections,
+    caption = (
+        "The residuals against the distribution that they should have, twice, and along {}. "
+        "A right model leaves each of the last two bands in at most one record of 20."
     )
+    pictures = [
+        Picture(lambda name=name: plots.residuals.draw_residuals(rows, name), caption.format(name))  # type: ignore[misc]
+        for name in names
+    ]
+    figures = {"residuals": {"distribution_p": shape, "along_p": along}}
+    heading = "Do the residuals agree with the model?"
+    return Section(heading, [sentence, *pictures], [sentence], notes, figures)
 
 
 def level_pictures(rows: Rows, options: Options) -> list[Item]:
     """Return the levels against time or, if there is none, against the first covariate."""
-    from bayesev.plots.residuals import draw_levels
-
     periods = sorted({2.0, options.main_period})
     name = rows.axis()[0]
     caption = f"The levels of each observed value against {name}, with the record."
-    return [Picture(lambda: draw_levels(rows, periods, options.ci_prob), caption)]
+    return [Picture(lambda: plots.residuals.draw_levels(rows, periods, options.ci_prob), caption)]
 
 
-def of_peaks(tree: xr.DataTree, rows: Rows, options: Options) -> Page:
-    """Make the page of a GPD model, which has no yearly rate and so no return levels."""
-    check = normality.run(tree, [], options)
+def of_peaks(tree: xr.DataTree, rows: Rows, options: Options) -> list[Section]:
+    """Return the sections on a GPD model, which has no yearly rate and so no return levels."""
     period = options.main_period
     ends = quantiles(rows.levels(period), tails(options.ci_prob), axis=0).T
     low, high = (estimate(*ends[pick(ends[:, 1])]) for pick in (np.argmin, np.argmax))
@@ -204,12 +188,9 @@ def of_peaks(tree: xr.DataTree, rows: Rows, options: Options) -> Page:
     ]
     numbers = pd.DataFrame(ends, columns=["lower", "median", "upper"]).assign(**rows.covariates)
 
-    def sections() -> dict[str, list[Item]]:
-        levels = level_pictures(rows, options) if rows.varies else []
-        parts: dict[str, list[Item]] = {"Levels": levels} if levels else {}
-        parts["Method"] = [normality.method(tree)]
-        return parts | normality.last_part(tree, check)
-
-    notes = [*normality.warnings(check), *describe(tree).notes]
-    title = options.title or "Peaks"
-    return Page(title, answer, notes, pd.DataFrame(), normality.figures(check), sections, numbers)
+    pictures = level_pictures(rows, options) if rows.varies else []
+    return [
+        Section("Levels", pictures, answer, describe(tree).notes, title="Peaks", numbers=numbers),
+        Section("Method", [normality.method(tree)]),
+        normality.section(tree, normality.run(tree, [], options)),
+    ]

@@ -1,19 +1,18 @@
-"""A report as data, and its rendering as HTML and as text."""
+"""A report as a list of sections, and its rendering as HTML and as text."""
 
 import base64
 import json
-import math
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesev import __version__
+from bayesev import __version__, plots
 from bayesev.core.arrays import Array, require_probability
 from bayesev.core.csv_files import csv_bytes
 from bayesev.core.description import Description, Question
@@ -22,6 +21,7 @@ from bayesev.core.notes import Note
 from bayesev.core.progress import progress
 from bayesev.data.units import spoken_name
 from bayesev.gev.law import period_variate
+from bayesev.gev.result import GEVFit
 
 PERIODS = (2, 5, 10, 20, 25, 50, 100, 200, 500, 1000)
 PREDICTIVE = (
@@ -35,7 +35,6 @@ PREDICTIVE = (
 class Options:
     """A question, with its defaults filled in."""
 
-    title: str | None = None
     ci_prob: float = 0.95
     periods: Sequence[float] = PERIODS
     at: Any = None
@@ -43,10 +42,15 @@ class Options:
     event: float | None = None
     event_period: float | None = None
     event_year: int | None = None
+    is_attribution: bool = False
 
     @classmethod
     def of(cls, question: Question) -> Self:
-        return cls(**{key: value for key, value in question._asdict().items() if value is not None})
+        asked: dict[str, Any] = {
+            k: value for k, value in question._asdict().items() if value is not None
+        }
+        asked.pop("title", None)
+        return cls(**asked, is_attribution=question.is_attribution)
 
     def __post_init__(self) -> None:
         require_probability(self.ci_prob, "ci_prob")
@@ -54,13 +58,6 @@ class Options:
     @property
     def has_default_periods(self) -> bool:
         return self.periods is PERIODS
-
-    @property
-    def is_attribution(self) -> bool:
-        return any(
-            each is not None
-            for each in (self.versus, self.event, self.event_period, self.event_year)
-        )
 
     @property
     def main_period(self) -> float:
@@ -79,27 +76,52 @@ class Picture:
     caption: str
 
     def render(self) -> str:
-        from bayesev.plots.style import as_svg  # a text answer is spared matplotlib
-
-        return base64.b64encode(as_svg(self.draw)).decode()
+        return base64.b64encode(plots.style.as_svg(self.draw)).decode()
 
 
 type Item = str | list[str] | pd.DataFrame | Picture | Charts
 
 
-@dataclass
-class Page:
+@dataclass(frozen=True)
+class Section:
+    """One subject of a report: what stands under its heading, and what it adds to the opening."""
+
+    heading: str
+    # A function is called only when the page is written. Without items, the heading is left out.
+    items: Sequence[Item | None] | Callable[[], Sequence[Item | None]] = ()
+    answer: Sequence[str] = ()
+    notes: Sequence[Note] = ()
+    figures: Mapping[str, Any] = field(default_factory=dict)  # the main numbers, for programs
+    by_scenario: bool = False  # it is repeated for each of several scenarios
+    # These belong to the first section of a report.
+    title: str = ""
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)  # which the terminal shows too
+    numbers: pd.DataFrame = field(default_factory=pd.DataFrame)  # that table's, unrounded
+    units: str | None = None  # of those numbers
+
+    def contents(self) -> list[Item]:
+        items = self.items() if callable(self.items) else self.items
+        return [item for item in items if item is not None]
+
+
+def opening(sections: Sequence[Section]) -> Section:
+    """Return the first section, with the sentences, notes and figures of all of them."""
+    return replace(
+        sections[0],
+        answer=[sentence for each in sections for sentence in each.answer if sentence],
+        notes=list({note.text: note for each in sections for note in each.notes}.values()),
+        figures={key: value for each in sections for key, value in each.figures.items()},
+    )
+
+
+type Composer = Callable[[GEVFit, Options], list[Section]]
+
+
+@dataclass(frozen=True)
+class Page(Section):
     """A result's answer. ``str(page)`` is its text, and `figures` holds its main numbers."""
 
-    title: str
-    answer: list[str]
-    notes: list[Note]
-    table: pd.DataFrame  # the main one, which the terminal shows too
-    figures: dict[str, Any]  # the main numbers, for programs
-    sections: Callable[[], dict[str, list[Item]]]  # computed only when the page is written
-    numbers: pd.DataFrame  # those of the main table, unrounded
-    units: str | None = None  # of those numbers
-    by_climate: int = 1  # how many of the first sections are repeated for each climate
+    sections: Sequence[Section] = ()
 
     def write(self, path: str | Path) -> None:
         """Write the page as HTML or, to a .csv path, its main table."""
@@ -133,7 +155,7 @@ class Page:
     def to_json(self) -> str:
         details = [vars(note) for note in self.notes]
         notes = {"notes": [note.text for note in self.notes], "note_details": details}
-        return json.dumps(self.figures | notes, allow_nan=False)
+        return json.dumps({**self.figures, **notes}, allow_nan=False)
 
     def __str__(self) -> str:
         fill = textwrap.TextWrapper(100, break_on_hyphens=False).fill
@@ -239,7 +261,7 @@ def chart(title: str, variates: Array, band: Array, record_variates: Array, reco
     def path(x: Array, y: Array, step: str = "{:g} {:g} ") -> str:
         return "".join(map(step.format, across(x), up(y)))
 
-    levels = _ticks(low, high)
+    levels = plots.style.round_numbers(low, high)
     columns = across(period_variate(_PERIODS)).astype(int)
     rows = up(levels).astype(int)
     lines = [f"M{x} {_TOP}V{_BOTTOM}" for x in columns] + [f"M{_LEFT} {y}H{_RIGHT}" for y in rows]
@@ -252,10 +274,3 @@ def chart(title: str, variates: Array, band: Array, record_variates: Array, reco
         list(zip(columns, map(str, _PERIODS))),
         [(row, f"{level + 0.0:g}") for row, level in zip(rows, levels)],
     )
-
-
-def _ticks(low: float, high: float) -> Array:
-    """Return two to five round numbers between these."""
-    unit = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(unit * times for times in (1, 2, 5, 10) if (high - low) / unit / times <= 5)
-    return step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)

@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesev import plots
 from bayesev.analysis.populations import CombinedFit
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.formatting import estimate, listing, months_in_words, percent
 from bayesev.gev import risk
-from bayesev.gev.result import GEVFit
-from bayesev.reporting.levels import Levels, design_life, slope_sentences, where
-from bayesev.reporting.page import PREDICTIVE, Item, Options, Page, Picture, title_of, triple
+from bayesev.reporting.levels import Levels, design_life, slope_sentences
+from bayesev.reporting.page import (
+    Item,
+    Options,
+    Picture,
+    Section,
+    triple,
+)
 
 _METHOD = [
     "Each population's annual extreme has a generalized extreme value (GEV) distribution of its "
@@ -23,83 +29,65 @@ _METHOD = [
 ]
 
 
-def compose(fit: GEVFit, asked: Options) -> Page:
-    assert isinstance(fit, CombinedFit)
+def compose(fit: CombinedFit, asked: Options) -> list[Section]:
+    """Return the sections of a report on several populations together."""
     options = replace(asked, at=fit.latest(asked.at))
     found = Levels.of(fit, options)
-    about = fit.about
-    members = fit.members
     periods = np.array(list(found.ends))
-    main = options.main_period
-    parts = dict(zip(members, fit.law(options.at).parts))
-    alone = {
-        name: quantiles(trees.flat(risk.levels_of(law, periods)), tails(options.ci_prob), 0).T
-        for name, law in parts.items()
-    }
+    parts = dict(zip(fit.members, fit.law(options.at).parts))
     shares = _shares(parts, np.array(list(found.to_design_by.values())))
-    of_main = {name: each[periods == main][0] for name, each in shares.items()}
-    leader = max(of_main, key=lambda name: of_main[name])
-    labels = [
-        f"{name} ({months_in_words(each.about.season)})" if each.about.season else name
-        for name, each in members.items()
-    ]
-    answer = [
-        *found.answer(f"{len(members)} populations that were fitted apart: {listing(labels)}"),
-        f"Of the events that pass that level, {percent(of_main[leader])} belong to {leader}.",
-    ]
-    figures: dict[str, Any] = {
-        "station": about.station,
-        "quantity": about.quantity,
-        "units": about.units,
-        "n": max(len(each.observations) for each in members.values()),
-        "ci_prob": options.ci_prob,
-        **found.figures(),
-        "populations": {
-            name: {
-                f"{period:.10g}": triple(ends) | {"share": float(share)}
-                for period, ends, share in zip(periods, alone[name], shares[name])
-            }
-            for name in members
-        },
-        "tv_distance": None,
-        "source": list(about.source),
-    } | ({"at": options.at} if options.at else {})
-    table = found.table()
-
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.gev import draw_fit_qq, draw_populations
-
-        columns = {}
-        for name in members:
-            columns[f"{name} alone"] = [estimate(*ends) for ends in alone[name]]
-            columns[f"Share of {name}"] = list(map(percent, shares[name]))
-        curve = Picture(
-            lambda: draw_populations(fit, options.at, options.ci_prob),
-            "Return levels of the populations together, and the best estimate for each alone.",
-        )
-        checks: list[Item] = []
-        for name, member in members.items():
-            caption = (
-                f"The record of {name} against its fit. Points outside the band speak against it."
-            )
-            own = slope_sentences(member, options)
-            checks += [f"For {name}: {' '.join(own)}"] if own else []
-            checks.append(Picture(lambda member=member: draw_fit_qq(member), caption))  # type: ignore[misc]
-        text = (
-            "Each population's own levels, and its share of the events that pass the design level."
-        )
-        life = {"Over a design life": design_life(fit, asked)}
-        return {
-            f"Return levels{where(options)}": [table, PREDICTIVE, curve],
-            "Each population": [text, pd.DataFrame(columns, table.index)],
-            **(life if fit.has_record or not options.at else {}),
-            "Does the model fit the record?": checks,
-            "Method": [[*about.source, *_METHOD]],
+    labels = []
+    columns = {}
+    figures = {}
+    checks: list[Item | None] = []
+    for name, member in fit.members.items():
+        season = member.about.season
+        labels.append(f"{name} ({months_in_words(season)})" if season else name)
+        draws = trees.flat(risk.levels_of(parts[name], periods))
+        alone = quantiles(draws, tails(options.ci_prob), 0).T
+        columns[f"{name} alone"] = [estimate(*ends) for ends in alone]
+        columns[f"Share of {name}"] = list(map(percent, shares[name]))
+        figures[name] = {
+            f"{period:.10g}": triple(ends) | {"share": float(share)}
+            for period, ends, share in zip(periods, alone, shares[name])
         }
-
-    notes = [*fit.notes, *fit.far_from_record(options.at)]
-    title = options.title or title_of("Return levels", about)
-    return Page(title, answer, notes, table, figures, sections, found.numbers(), about.units)
+        slopes = " ".join(slope_sentences(member, options))
+        checks += [
+            f"For {name}: {slopes}" if slopes else None,
+            Picture(
+                lambda member=member: plots.gev.draw_fit_qq(member),  # type: ignore[misc]
+                f"The record of {name} against its fit. Points outside the band speak against it.",
+            ),
+        ]
+    curve = Picture(
+        lambda: plots.gev.draw_populations(fit, options.at, options.ci_prob),
+        "Return levels of the populations together, and the best estimate for each alone.",
+    )
+    lead = found.section(
+        f"{len(labels)} populations that were fitted apart: {listing(labels)}",
+        curve,
+        {"n": max(len(each.observations) for each in fit.members.values()), "tv_distance": None},
+    )
+    share, leader = max(
+        (each[periods == options.main_period][0], name) for name, each in shares.items()
+    )
+    has_life = fit.has_record or not options.at
+    return [
+        lead,
+        Section(
+            "Each population",
+            [
+                "Each population's own levels, and its share of the events that pass the design "
+                "level.",
+                pd.DataFrame(columns, lead.table.index),
+            ],
+            [f"Of the events that pass that level, {percent(share)} belong to {leader}."],
+            figures={"populations": figures},
+        ),
+        Section("Over a design life", lambda: design_life(fit, asked) if has_life else []),
+        Section("Does the model fit the record?", checks),
+        Section("Method", [[*fit.about.source, *_METHOD]]),
+    ]
 
 
 def _shares(parts: dict[str, Any], levels: Array) -> dict[str, Array]:

@@ -1,6 +1,7 @@
 """The answer of any result, as text, as JSON and as one self-contained HTML page."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from bayesev.core.errors import InputError, option
 from bayesev.core.storage import describe
 from bayesev.core.tree import ROWS
 from bayesev.gev.result import GEVFit
-from bayesev.reporting import climates, gev, normality, own_model
-from bayesev.reporting.page import Options, Page
+from bayesev.reporting import climates, gev, grid, normality, own_model, synthesis
+from bayesev.reporting.page import Options, Page, Section, opening
 
 
 def report(
@@ -119,31 +120,31 @@ def build_report(
     4.7
     """
     question = Question(**asked)
-    is_renamed = bool(station or quantity or units)
+    names = {"station": station, "quantity": quantity, "units": units}
     if isinstance(idata, xr.Dataset):
-        from bayesev.reporting import grid
-
-        if is_renamed or question.at is not None or question.is_attribution:
+        if any(names.values()) or question.at is not None or question.is_attribution:
             raise InputError(
                 f"a grid's result has its own climate and names: give only {option('title')}"
             )
-        return grid.compose(idata, Options.of(question))
-    if isinstance(idata, pd.DataFrame):
-        from bayesev.reporting import synthesis
-
-        if is_renamed or not question._replace(title=None).is_empty:
+        sections = grid.compose(idata, Options.of(question))
+    elif isinstance(idata, pd.DataFrame):
+        if any(names.values()) or not question._replace(title=None).is_empty:
             raise InputError(f"a synthesis has its own question: give only {option('title')}")
-        return synthesis.compose(idata, Options.of(question))
-    if len(trees := several(idata)) > 1:
-        return normality.compose_several(trees, Options.of(question))
-    tree = next(iter(trees.values()))
-    if is_renamed:
-        tree = with_question(tree, station=station, quantity=quantity, units=units)
-    return _of_tree(tree, question.over(describe(tree).question), model, var_name)
+        sections = synthesis.compose(idata)
+    elif len(trees := several(idata)) > 1:
+        sections = normality.compose_several(trees, Options.of(question))
+    else:
+        (tree,) = trees.values()
+        tree = with_question(tree, **names) if any(names.values()) else tree  # type: ignore[arg-type]
+        question = question.over(describe(tree).question)
+        sections = _of_tree(tree, Options.of(question), model, var_name)
+    lead = opening(sections)
+    return Page(**vars(replace(lead, title=question.title or lead.title)), sections=sections)
 
 
-def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | None) -> Page:
-    options = Options.of(question)
+def _of_tree(
+    tree: xr.DataTree, options: Options, model: Any, var_name: str | None
+) -> list[Section]:
     if describe(tree).outcome:
         return normality.compose(tree, options)
     if describe(tree).spin:
@@ -152,7 +153,7 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
         return spin.compose(tree, options)
     fits = (
         [find_gev(tree, model, var_name)]
-        if question.is_attribution
+        if options.is_attribution
         else find_gevs(tree, model, var_name)
     )
     if var_name and len(fits) != 1 and model is None and ROWS not in tree.children:
@@ -161,14 +162,14 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
         from bayesev.reporting.region import page
 
         return climates.compose(page.compose, fits[0], options)
-    if question.is_attribution:
+    if options.is_attribution:
         from bayesev.reporting import attribution
 
-        def of_own_model(fit: GEVFit, present: Options) -> Page:
+        def of_own_model(fit: GEVFit, present: Options) -> list[Section]:
             return _of_own_model(tree, [fit], model, var_name, present)
 
         levels_page = of_own_model if fits[0].varies_over else gev.compose
-        page_at = partial(attribution.compose, levels_page=levels_page)
+        page_at = partial(attribution.compose, levels_of=levels_page)
         return climates.compose(page_at, fits[0], options)
     if len(fits) == 1 and (fits[0].has_record or fits[0].about.populations):
         return climates.compose(gev.compose, fits[0], options)
@@ -177,7 +178,7 @@ def _of_tree(tree: xr.DataTree, question: Question, model: Any, var_name: str | 
 
 def _of_own_model(
     tree: xr.DataTree, fits: list[GEVFit], model: Any, var_name: str | None, options: Options
-) -> Page:
+) -> list[Section]:
     """A regression, a hierarchy, a model of peaks or of counts, or any other."""
     model = model_in_context() if model is None and not fits else model
     if model is not None and not fits:
@@ -194,9 +195,9 @@ def _of_own_model(
         else None
     )
     if fits:
-        page = own_model.compose(tree, fits, options, rows)
+        lead, *others = own_model.compose(tree, fits, options, rows)
     elif rows is not None and rows.is_gpd:
-        page = own_model.of_peaks(tree, rows, options)
+        lead, *others = own_model.of_peaks(tree, rows, options)
     else:
         return normality.compose(tree, options)
-    return page if rows is None else own_model.added_to(page, tree, rows, options)
+    return [lead, *([] if rows is None else [own_model.residuals(tree, rows)]), *others]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev import plots
 from bayesev.core import tree as trees
 from bayesev.core.arrays import quantiles, tails
 from bayesev.core.formatting import chance, counted, estimate, interval, listing, number
@@ -16,7 +17,7 @@ from bayesev.core.storage import describe
 from bayesev.modeling.spin_predictive import counts_and_replicas, spin_regression
 from bayesev.normality.marginals import highest_density
 from bayesev.reporting import normality
-from bayesev.reporting.page import Item, Options, Page, Picture, triple
+from bayesev.reporting.page import Options, Picture, Section, triple
 from bayesev.spin import frequencies
 from bayesev.spin import summary as summaries
 from bayesev.spin.frequencies import of_each_colour, of_fit, rivals
@@ -24,13 +25,12 @@ from bayesev.spin.likelihood import Likelihood
 from bayesev.spin.result import colour_names, from_tree, shown_colours
 
 
-def compose(tree: xr.DataTree, options: Options) -> Page:
-    """Make the page of a spin model."""
+def compose(tree: xr.DataTree, options: Options) -> list[Section]:
+    """Return the sections of a report on a spin model."""
     model, groups, beta, h = from_tree(tree)
     about = describe(tree)
     assert about.spin is not None and about.prior is not None
     spin = about.spin
-    prior_name = about.prior.name
     check = normality.run(tree, [], options)
     names, draws = trees.columns(trees.group(tree, "posterior"))
     summary = {}
@@ -79,69 +79,68 @@ def compose(tree: xr.DataTree, options: Options) -> Page:
         first, last = (f"n - {-end}" if end < 0 else str(end) for end in groups.window)
         answer[1] += f" Only counts from {first} to {last} could be seen."
     by_colour = {colour: of_fit(tree, colour) for colour in shown_colours(model, groups)}
-    fit_sentence, fit_warnings, predictive = check_of_fit(by_colour, colours)
-    baselines = comparison(tree, title)
-    answer += [
-        f"{fit_sentence} {verdict_of(baselines)}",
-        *spin.transition.splitlines(),
-        normality.sentence(check),
+    counts = None
+    if model.q == 2 and groups.sizes.max() < 25:
+        frequencies = by_colour[model.field_colour]
+        counts = frequencies.table.map("{:,.1f}".format).set_axis(frequencies.names)
+        counts["observed"] = frequencies.table["observed"].map("{:,.0f}".format).to_numpy()
+    diagram = Picture(
+        lambda: plots.spin.plot_phase_diagram(tree),
+        "The transitions of very large groups. A small group smooths them out.",
+    )
+    priors = {"flat": "The prior is flat.", "own": "The prior is the user's own."}
+    prior = priors.get(about.prior.name, about.prior.name)
+    reason = spin.reason if check.verdict in ("rough", "far") else ""
+    return [
+        Section(
+            "Posterior",
+            [usual_table, table, _meaning(tree, h.ndim > 1)],
+            answer,
+            about.notes,
+            _figures(total, summary, usual, options),
+            title=f"A {title} model of the counts",
+            table=table,
+            numbers=pd.concat([pd.DataFrame(summary).T, usual]),
+        ),
+        _fit_section(by_colour, colours, comparison(tree, title), counts),
+        Section(
+            "Phase transitions",
+            [spin.transition, diagram] if h.ndim == 1 else [],
+            spin.transition.splitlines(),
+        ),
+        Section("Method", [[*about.source, _INDEPENDENT, prior, *normality.method(tree)]]),
+        normality.section(tree, check, f"{normality.sentence(check)} {reason}".strip()),
     ]
-    if check.verdict in ("rough", "far") and spin.reason:
-        answer[-1] += f" {spin.reason}"
-    notes = [*normality.warnings(check), *about.notes, *fit_warnings]
 
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.spin import draw_frequencies, plot_phase_diagram
 
-        caption = f"The counts, against the fit and the {baseline}."
-        parts: dict[str, list[Item]] = {
-            "Posterior": [usual_table, table, _meaning(tree, h.ndim > 1)],
-            "Does the model fit?": [
-                Picture(lambda: draw_frequencies(by_colour, colours), caption),
-                baseline_table(baselines),
-            ],
-        }
-        if model.q == 2 and groups.sizes.max() < 25:
-            frequencies = by_colour[model.field_colour]
-            shown = frequencies.table.map("{:,.1f}".format)
-            shown["observed"] = frequencies.table["observed"].map("{:,.0f}".format)
-            parts["Does the model fit?"].append(
-                shown.set_axis(frequencies.names).rename_axis("count")
-            )
-        if h.ndim == 1:
-            caption = "The transitions of very large groups. A small group smooths them out."
-            parts["Phase transitions"] = [
-                spin.transition,
-                Picture(lambda: plot_phase_diagram(tree), caption),
-            ]
-        prior = {"flat": "The prior is flat.", "own": "The prior is the user's own."}.get(
-            prior_name, prior_name
-        )
-        method = [
-            *about.source,
-            "The groups are taken as independent.",
-            prior,
-            *normality.method(tree),
-        ]
-        return parts | {"Method": [method], normality.HEADING: normality.section(tree, check)}
-
-    figures = {
-        "groups": total,
-        "ci_prob": options.ci_prob,
-        "parameters": summary,
-        **summary_figures(usual),
-        **predictive,
-        "aic": baselines["aic"].to_dict(),
-        **normality.figures(check),
-    }
-    return Page(
-        title=options.title or f"A {title} model of the counts",
-        answer=answer,
-        notes=notes,
-        table=table,
-        figures=figures,
-        sections=sections,
-        numbers=pd.concat([pd.DataFrame(summary).T, usual]),
+def _fit_section(
+    by_colour: dict[int, frequencies.Frequencies],
+    names: list[str],
+    baselines: pd.DataFrame | None,
+    counts: pd.DataFrame | None = None,
+    is_regression: bool = False,
+) -> Section:
+    """Return the check of the fit against the counts, and against the usual distributions."""
+    sentence, notes, figures = check_of_fit(by_colour, names)
+    plain = "binomial" if len(names) == 2 else "multinomial"
+    picture = Picture(
+        lambda: plots.spin.draw_frequencies(by_colour, names, is_regression),
+        f"The counts, against the fit and the {plain}{' with no covariates' * is_regression}.",
+    )
+    if baselines is None:
+        answer = f"{sentence} {_NO_RIVALS}"
+        return Section("Does the model fit?", [picture], [answer], notes, figures | {"aic": None})
+    return Section(
+        "Does the model fit?",
+        [
+            picture,
+            "Each of these has the same covariates." if is_regression else None,
+            baseline_table(baselines),
+            None if counts is None else counts.rename_axis("count"),
+        ],
+        [f"{sentence} {verdict_of(baselines)}"],
+        notes,
+        figures | {"aic": baselines["aic"].to_dict()},
     )
 
 
@@ -240,11 +239,18 @@ def baseline_table(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("Distribution")
 
 
-def summary_figures(summary: pd.DataFrame) -> dict[str, Any]:
-    ends = summary[["lower", "median", "upper"]]
-    return {"summary": {name: triple(row) for name, row in ends.iterrows()}}
+def _figures(groups: int, parameters: Any, usual: pd.DataFrame, options: Options) -> dict[str, Any]:
+    ends = usual[["lower", "median", "upper"]]
+    summary = {name: triple(row) for name, row in ends.iterrows()}
+    return {
+        "groups": groups,
+        "ci_prob": options.ci_prob,
+        "parameters": parameters,
+        "summary": summary,
+    }
 
 
+_INDEPENDENT = "The groups are taken as independent."
 _MOST_ELEMENTS = 20  # of one variable; more are effects or fitted values
 _NO_RIVALS = (
     "It is not compared with the beta-binomial here, since it is truncated, or has too many "
@@ -254,57 +260,41 @@ _NO_RIVALS = (
 
 def compose_regression(
     tree: xr.DataTree, model: Any, var_name: str | None, options: Options
-) -> Page:
+) -> list[Section]:
+    """Return the sections of a report on a user's own model of counts."""
     fitted = spin_regression(tree, model, var_name)
-    check = normality.run(tree, [], replace(options, at=None))
     title = "Curie-Weiss" if fitted.model.field_colour else "Potts"
     names = fitted.names if title == "Potts" else ["failures", "successes"]
     usual = fitted.summary(options.ci_prob)
-    rivals = fitted.comparison(title)
     lead, usual_table = leading(usual, names[1], options.share)
-    by_colour = of_each_colour(*counts_and_replicas(tree, model, var_name))
-    fit_sentence, fit_warnings, predictive = check_of_fit(by_colour, names)
-    baselines = None if rivals is None else with_aic(rivals)
-    answer = [
-        *lead,
+    basis = (
         f"These are posterior medians and {options.share} intervals over "
         f"{counted(len(fitted.counts), 'group')}, each at its own covariates, under the {title} "
-        f"model of order {fitted.model.p}.",
-        f"{fit_sentence} {_NO_RIVALS if baselines is None else verdict_of(baselines)}",
-    ]
+        f"model of order {fitted.model.p}."
+    )
     posterior = trees.group(tree, "posterior")
     small = [k for k, each in posterior.items() if each[0, 0].size <= _MOST_ELEMENTS]
     labels, draws = trees.columns(posterior[small])
-    ends = dict(zip(labels, quantiles(draws, tails(options.ci_prob), (0, 1)).T))
+    ends = quantiles(draws, tails(options.ci_prob), (0, 1)).T
     columns = {
-        f"Median ({options.share} interval)": [estimate(*each) for each in ends.values()],
+        f"Median ({options.share} interval)": [estimate(*each) for each in ends],
         "Chance that it is positive": list(map(chance, np.mean(draws > 0, axis=(0, 1)))),
     }
     table = pd.DataFrame(columns, labels)
-
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.spin import draw_frequencies
-
-        caption = "The counts, against the fit and against one distribution with no covariates."
-        checks: list[Item] = [Picture(lambda: draw_frequencies(by_colour, names, True), caption)]
-        if baselines is not None:
-            checks += ["Each of these has the same covariates.", baseline_table(baselines)]
-        return {
-            "Posterior": [usual_table, table],
-            "Does the model fit?": checks,
-            "Method": [["The groups are taken as independent.", *normality.method(tree)]],
-        } | normality.last_part(tree, check)
-
-    figures = {
-        "groups": len(fitted.counts),
-        "ci_prob": options.ci_prob,
-        "parameters": {name: triple(each) for name, each in ends.items()},
-        **summary_figures(usual),
-        **predictive,
-        "aic": None if baselines is None else baselines["aic"].to_dict(),
-        **normality.figures(check),
-    }
-    notes = [*normality.warnings(check), *fit_warnings]
-    numbers = pd.concat([pd.DataFrame(figures["parameters"]).T, usual])
-    heading = options.title or f"A {title} model of the counts"
-    return Page(heading, answer, notes, table, figures, sections, numbers)
+    parameters = dict(zip(labels, map(triple, ends)))
+    by_colour = of_each_colour(*counts_and_replicas(tree, model, var_name))
+    rivals = fitted.comparison(title)
+    return [
+        Section(
+            "Posterior",
+            [usual_table, table],
+            [*lead, basis],
+            figures=_figures(len(fitted.counts), parameters, usual, options),
+            title=f"A {title} model of the counts",
+            table=table,
+            numbers=pd.concat([pd.DataFrame(parameters).T, usual]),
+        ),
+        _fit_section(by_colour, names, rivals and with_aic(rivals), is_regression=True),
+        Section("Method", [[_INDEPENDENT, *normality.method(tree)]]),
+        normality.section(tree, normality.run(tree, [], replace(options, at=None))),
+    ]

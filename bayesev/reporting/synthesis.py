@@ -1,17 +1,23 @@
 """The page of an attribution from several sources."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from bayesev import plots
 from bayesev.analysis.synthesis import COMBINED, require_synthesis
 from bayesev.core.arrays import Array
 from bayesev.core.description import Description
 from bayesev.core.formatting import counted, estimate
 from bayesev.core.notes import Note
 from bayesev.reporting.attribution import in_words
-from bayesev.reporting.page import Item, Options, Page, Picture, title_of, triple, with_units
+from bayesev.reporting.page import (
+    Item,
+    Picture,
+    Section,
+    title_of,
+    triple,
+    with_units,
+)
 
 _TITLES = {
     "observations": "All observations",
@@ -34,7 +40,7 @@ _METHOD = [
 ]
 
 
-def compose(table: pd.DataFrame, options: Options) -> Page:
+def compose(table: pd.DataFrame) -> list[Section]:
     require_synthesis(table)
     about = Description(**table.attrs["about"])
     question = table.attrs["question"]
@@ -82,28 +88,26 @@ def compose(table: pd.DataFrame, options: Options) -> Page:
     names = pd.Index([_TITLES.get(name, name) for name in table.index], name="Source")
     shown = pd.DataFrame({headings[k]: [words(row, k) for row in table.index] for k in keys}, names)
 
-    def sections() -> dict[str, list[Item]]:
-        from bayesev.plots.attribution import plot_synthesis
-
-        caption = f"Best estimates and {share} intervals. An arrowhead runs on beyond the axis."
-        return {
-            "Each source, and their synthesis": [
-                Picture(lambda: plot_synthesis(table), caption),
-                shown,
-            ],
-            "Do the models agree with the observations?": _checks(table),
-            "Method": [_METHOD],
-        }
-
-    figures: dict[str, Any] = {
-        **question,
-        "units": about.units,
-        "sources": {row: {key: triple(ends(row, key)) for key in keys} for row in table.index},
-        "checks": table.attrs["checks"],
-    }
-    notes = [Note(**note) for note in table.attrs["notes"]]
-    title = options.title or title_of("Attribution", about)
-    return Page(title, answer, notes, shown, figures, sections, table, about.units)
+    forest = Picture(
+        lambda: plots.attribution.plot_synthesis(table),
+        f"Best estimates and {share} intervals. An arrowhead runs on beyond the axis.",
+    )
+    sources = {row: {key: triple(ends(row, key)) for key in keys} for row in table.index}
+    return [
+        Section(
+            "Each source, and their synthesis",
+            [forest, shown],
+            answer,
+            [Note(**note) for note in table.attrs["notes"]],
+            {**question, "units": about.units, "sources": sources, "checks": table.attrs["checks"]},
+            title=title_of("Attribution", about),
+            table=shown,
+            numbers=table,
+            units=about.units,
+        ),
+        Section("Do the models agree with the observations?", _checks(table)),
+        Section("Method", [_METHOD]),
+    ]
 
 
 def _checks(table: pd.DataFrame) -> list[Item]:

@@ -102,7 +102,7 @@ def _require_drawable(row: Array) -> None:
 @allocating_kernel
 def curie_weiss_counts(rows: Array, uniforms: Array, p: int) -> Array:
     out = np.zeros((len(rows), 2), np.int64)
-    (places, starts) = group_rows(rows, MAX_SPINS)
+    places, starts = group_rows(rows, MAX_SPINS)
     for group in range(len(starts) - 1):
         _require_drawable(rows[places[starts[group]]])
         chosen = places[starts[group] : starts[group + 1]]
@@ -114,7 +114,7 @@ def curie_weiss_counts(rows: Array, uniforms: Array, p: int) -> Array:
 def potts_counts(rows: Array, uniforms: Array, p: int) -> Array:
     q = rows.shape[1] - 2
     out = np.zeros((len(rows), q), np.int64)
-    (places, starts) = group_rows(rows, MAX_POTTS_WORK // q)
+    places, starts = group_rows(rows, MAX_POTTS_WORK // q)
     for group in range(len(starts) - 1):
         _require_drawable(rows[places[starts[group]]])
         chosen = places[starts[group] : starts[group + 1]]

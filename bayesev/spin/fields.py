@@ -22,6 +22,7 @@ from bayesev.inference.importance.mixture import Mixture
 from bayesev.inference.importance.weighted import Joint, Weighted
 from bayesev.spin import rows
 from bayesev.spin.counts import Groups, log_multiplicity
+from bayesev.spin.likelihood import concave_maximum
 from bayesev.spin.model import PottsModel
 from bayesev.spin.result import data_groups, description_of
 
@@ -89,17 +90,12 @@ class Density:
     def laplace(self) -> Gaussian:
         """Find the mode by Newton's method, from the multinomial's."""
         logs = np.log(self._totals[1:])
-        point = np.r_[0, logs[:-1] - logs[-1]][self._free]
-        for _ in range(200):
-            slope, information = self.slope_and_information(point)
-            step = np.linalg.solve(information, slope)
-            if slope @ step < 1e-10:
-                return Gaussian(point + step, np.linalg.inv(information))
-            # Stop short of the maximum along the step: values lose digits before slopes do.
-            while self.slope_and_information(point + step)[0] @ step < -0.2 * slope @ step:
-                step /= 2
-            point = point + step
-        raise ImproperPosteriorError("the search for the posterior's mode did not converge")
+        mode = concave_maximum(
+            self.slope_and_information, np.r_[0, logs[:-1] - logs[-1]][self._free]
+        )
+        if mode is None:
+            raise ImproperPosteriorError("the search for the posterior's mode did not converge")
+        return Gaussian(mode, np.linalg.inv(self.slope_and_information(mode)[1]))
 
 
 def _rule(sizes: Array, weights: Array, count: int) -> tuple[Array, Array]:
@@ -150,7 +146,7 @@ def fit_fields(
     # The colours are sampled in an order of their own, so that the columns' changes no draw.
     order = np.lexsort([*groups.counts, groups.weights @ groups.counts])
     exact = Density(model, replace(groups, counts=groups.counts[:, order]), beta, groups.by_size)
-    (density, q) = _quick_density(exact)
+    density, q = _quick_density(exact)
     count = shape[0] * shape[1]
 
     def shortfall(sample: Weighted) -> float:

@@ -122,7 +122,7 @@ def _collected(
 ) -> Frequencies:
     """Tabulate the observed and fitted frequencies beside those of the best binomial."""
     observed = groups.counts[:, colour]
-    (sizes, groups_of_size) = groups.by_size
+    sizes, groups_of_size = groups.by_size
     low, high = groups.ends(sizes)
     most = np.floor(edges[:, None].clip(low - 0.5, high))
     binomial_cdf = np.where(most < 0, 0, bdtr(most, sizes, binomial_share(groups, colour)))
@@ -150,7 +150,7 @@ def _law(model: Family, row: Array, groups: Groups) -> tuple[Array, Array]:
 def of_fit(tree: xr.DataTree, colour: int) -> Frequencies:
     """Return one colour's frequencies, with those expected under some draws of a spin fit."""
     model, groups, beta, h = from_tree(tree)
-    (sizes, groups_of_size) = groups.by_size
+    sizes, groups_of_size = groups.by_size
     rng = np.random.default_rng(0)
     count = int(np.clip(2e5 / (model.q * sizes.sum()), 5, 100))
     chosen = np.linspace(0, len(beta) - 1, count).astype(int)

@@ -65,6 +65,24 @@ def increasing_root(
     return float(brentq(once, near, near + side * step, xtol=xtol, maxiter=500))
 
 
+def concave_maximum(derivatives: Callable[[Array], Any], point: Array) -> Array | None:
+    """Return the maximum of a concave function by a damped Newton's method, or None.
+
+    `derivatives` gives the gradient and the negated Hessian at a point.
+    """
+    for _ in range(200):
+        slope, information = derivatives(point)
+        step = np.linalg.lstsq(information, slope, rcond=1e-15)[0]
+        if slope @ step < 1e-10:
+            return point + step
+        # Stop short of the maximum along the step: values lose digits before slopes do.
+        step /= max(1, np.abs(step).max() / (1 + np.abs(point).max()))
+        while derivatives(point + step)[0] @ step < -0.2 * slope @ step:
+            step /= 2
+        point = point + step
+    return None
+
+
 @dataclass(frozen=True)
 class Likelihood:
     """The exponential-family likelihood of (beta, h), given independent groups of counts."""
@@ -191,21 +209,13 @@ class Likelihood:
         return increasing_root(excess, self.guess(which, point), self.units**-0.5, 1e-14)
 
     def joint_mle(self) -> Array:
-        """Return the maximum-likelihood estimate of (beta, h), by a damped Newton's method."""
+        """Return the maximum-likelihood estimate of (beta, h)."""
         if self.escapes(WHOLE_PLANE):
             raise NoMLEError(
                 "beta and h have no joint estimate: the data lie on the edge of what the model can "
                 "give, as a single group's nearly always do"
             )
-        point = np.array([0.0, self.guess(1, np.zeros(2))])
-        for _ in range(200):
-            _, score, information = self(point, 2)
-            step = np.linalg.lstsq(information, score, rcond=1e-15)[0]
-            if score @ step < 1e-10:
-                return point + step
-            # Stop short of the maximum along the step: values lose digits before slopes do.
-            step /= max(1, np.abs(step).max() / (1 + np.abs(point).max()))
-            while self(point + step)[1] @ step < -0.2 * score @ step:
-                step /= 2
-            point = point + step
-        raise NoMLEError("the search for the joint estimate did not converge")
+        start = np.array([0.0, self.guess(1, np.zeros(2))])
+        if (point := concave_maximum(lambda point: self(point, 2)[1:], start)) is None:
+            raise NoMLEError("the search for the joint estimate did not converge")
+        return point

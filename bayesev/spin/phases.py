@@ -70,7 +70,7 @@ class Line:
 
     def interaction(self, u: float, order: int = 0) -> float:
         """U, or its derivative in y."""
-        (y, b) = self.split(u)
+        y, b = self.split(u)
         p = self.model.p
         others = self.model.q - 1
         if order > p:
@@ -146,7 +146,7 @@ class Line:
         """The special point with beta > 0 and h >= 0, and its u."""
         u = max((turn for turn in self._turns if turn >= 0), key=self.pull)
         beta = 1 / self.pull(u)
-        (y, _) = self.split(u)
+        y, _ = self.split(u)
         order = 6 if self.continuous and self.model.p == 4 else 4
         entropy = -math.factorial(order - 2) * (y ** (1 - order) + (1 - y) ** (1 - order))
         c = -(beta * self.interaction(u, order) + entropy) / math.factorial(order)

@@ -208,7 +208,7 @@ def laplace_group(
 
     q = Gaussian(mle[free], np.linalg.inv(information(mle[free])))
     proposals = q.draw(_PROPOSALS, rng)
-    (low, high) = q.curvature_range(information)
+    low, high = q.curvature_range(information)
     ratios = np.where(allowed(proposals), log_density(proposals) - q.logpdf(proposals), -np.inf)
     log_peak = likelihood(mle, 0)[0] + float(prior.log_density(mle)) if allowed(q.mean) else -np.inf
     names = [PARAMETERS[i] for i in free]

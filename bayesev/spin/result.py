@@ -1,7 +1,5 @@
 """A spin fit's part of the result tree, written and read."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
@@ -14,7 +12,7 @@ from bayesev.core.notes import Note, warning
 from bayesev.core.storage import build, describe
 from bayesev.normality.marginals import highest_density
 from bayesev.spin import rows
-from bayesev.spin.counts import Groups, Window, log_multiplicity
+from bayesev.spin.counts import Groups, Window
 from bayesev.spin.family import PARAMETERS
 from bayesev.spin.likelihood import Box, Likelihood
 from bayesev.spin.model import CurieWeissModel, PottsModel, SpinModel
@@ -87,30 +85,25 @@ def with_checks(tree: xr.DataTree, replicas: bool, rng: np.random.Generator) -> 
     trees.require_pointwise_size(len(beta) * groups.weights.sum())
     made = {name: trees.group(tree, name) for name in tree.children}
     shape = made["posterior"].sizes["chain"], made["posterior"].sizes["draw"]
-    fields = rows.each_field(model, h)
-    counts = groups.counts
-    energies = np.outer(beta, groups.sizes * model.statistics(counts)[:, 0])
-    energies += np.outer(h, counts @ [-1, 1]) if model.field_colour else fields @ counts.T
-    sizes, where = np.unique(groups.sizes, return_inverse=True)
+    by_draw = rows.rows_of(model, groups.sizes, beta[:, None], rows.each_field(model, h)[:, None])
+    sizes, firsts, where = np.unique(groups.sizes, return_index=True, return_inverse=True)
     if groups.window:
         points = np.column_stack([beta, h])
         logs = np.array(
             [[normalizer(model, n, at, groups.ends(n), 0)[0] for n in sizes] for at in points]
         )
     else:
-        logs = rows.log_normalizers(
-            model, rows.rows_of(model, sizes, beta[:, None], fields[:, None])
-        )
-    terms = np.repeat(log_multiplicity(counts) + energies - logs[:, where], groups.weights, axis=1)
+        logs = rows.log_normalizers(model, by_draw[:, firsts])
+    terms = rows.log_weights(model, by_draw, groups.counts) - logs[:, where]
+    terms = np.repeat(terms, groups.weights, axis=1)
     dims = *trees.SAMPLE_DIMS, "group" if replicas or np.all(groups.weights == 1) else "any_group"
     empty = trees.draws_group({}, shape)
     made["log_likelihood"] = empty.assign(counts=(dims, terms.reshape(*shape, -1)))
     made["log_prior"] = trees.log_prior_group(made, "parameters")
     if replicas:  # the data too then need a row for each time that a group was seen
-        each = np.repeat(np.arange(len(counts)), groups.weights)
-        groups = Groups(counts[each], np.ones(len(each), int), groups.window)
-        by_draw = rows.rows_of(model, groups.sizes, beta[:, None], fields[:, None])
-        drawn = _seen(model, groups, by_draw, rng).reshape(*shape, -1, model.q)
+        each = np.repeat(np.arange(len(groups.counts)), groups.weights)
+        groups = Groups(groups.counts[each], np.ones(len(each), int), groups.window)
+        drawn = _seen(model, groups, by_draw[:, each], rng).reshape(*shape, -1, model.q)
         made["observed_data"] = made["observed_data"].isel(group=each)
         made["constant_data"] = data_groups(groups)["constant_data"]
         made["posterior_predictive"] = empty.assign_coords(made["observed_data"].coords).assign(
@@ -122,7 +115,7 @@ def with_checks(tree: xr.DataTree, replicas: bool, rng: np.random.Generator) -> 
 def _seen(model: SpinModel, groups: Groups, by_draw: Array, rng: np.random.Generator) -> Array:
     """Draw counts, again and again where truncation would have hidden them."""
     drawn = rows.counts_from(model, by_draw, rng)
-    (low, high) = groups.ends(groups.sizes)
+    low, high = groups.ends(groups.sizes)
     for _ in range(_MOST_TRIES):
         own = drawn[..., model.field_colour]
         if not (is_hidden := (own < low) | (own > high)).any():
@@ -130,9 +123,6 @@ def _seen(model: SpinModel, groups: Groups, by_draw: Array, rng: np.random.Gener
         drawn[is_hidden] = rows.counts_from(model, by_draw[is_hidden], rng)
     raise InputError("the range of truncation is too unlikely for replicas to be drawn")
 
-
-if TYPE_CHECKING:
-    from bayesev.spin.model import SpinModel
 
 # Shares of the posterior near or beyond a transition.
 _CLEAR = 0.025
@@ -162,7 +152,7 @@ def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) 
 
 
 def caveats(
-    model: "SpinModel", groups: Groups, draws: Array, free: list[int], box: Box
+    model: SpinModel, groups: Groups, draws: Array, free: list[int], box: Box
 ) -> list[Note]:
     notes = []
     lower, upper = highest_density(draws[:, 0], 0.95)
@@ -195,7 +185,7 @@ def caveats(
     return notes
 
 
-def nearest_transition(model: "SpinModel", draws: Array, n: int) -> tuple[str, str]:
+def nearest_transition(model: SpinModel, draws: Array, n: int) -> tuple[str, str]:
     """Say how much of the posterior is at a transition and, if much is, what that explains."""
     (beta, h), share = posterior_at_transition(Line(model), draws, n)
     if share >= _TOUCHES:

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.spin import batches, potts_lattice
+from bayesev.spin.counts import log_multiplicity
 from bayesev.spin.family import Family
 
 
@@ -35,6 +36,16 @@ def log_normalizers(model: Family, rows: Array) -> Array:
     if (left := np.isnan(values)).any():
         values[left] = normalizers(model, rows[left], 0)[0]
     return values
+
+
+def log_weights(model: Family, rows: Array, counts: Array) -> Array:
+    """Return the log probability of each group's counts, but for log Z, at that group's row."""
+    if model.field_colour:
+        fields = rows[..., 2] * (counts @ [-1, 1])
+    else:
+        fields = (rows[..., 2:] * counts).sum(axis=-1)
+    interaction = rows[..., 1] * rows[..., 0] * model.statistics(counts)[:, 0]
+    return log_multiplicity(counts) + interaction + fields
 
 
 def moments(model: Family, rows: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.spin import frequencies, rows
-from bayesev.spin.counts import Groups, log_multiplicity
+from bayesev.spin.counts import Groups
 from bayesev.spin.family import Family
 from bayesev.spin.result import colour_names, from_tree
 
@@ -33,7 +33,7 @@ def summarize(
     model: Family, by_draw: Array, weights: Array, names: Sequence[str], ci_prob: float
 ) -> pd.DataFrame:
     """`by_draw` are the kernels' rows over (draw, group), and `weights` count the groups."""
-    (means, variances) = rows.moments(model, by_draw)
+    means, variances = rows.moments(model, by_draw)
     sizes = by_draw[0, :, 0]
     binomial = (means * (1 - means / sizes[:, None])).sum(axis=-1)
     excess = variances.sum(axis=-1) - binomial
@@ -124,15 +124,8 @@ class Regression:
     def _own_best(self) -> float:
         """The posterior mean is next to the maximum, and nearer than any one draw."""
         centre = self.by_draw.mean(axis=0)
-        sizes = self.counts.sum(axis=1)
-        fields = (
-            centre[:, 2] * (self.counts @ [-1, 1])
-            if self.model.field_colour
-            else (centre[:, 2:] * self.counts).sum(axis=1)
-        )
-        energies = centre[:, 1] * sizes * self.model.statistics(self.counts)[:, 0] + fields
         logs = rows.log_normalizers(self.model, centre)
-        return float(np.sum(log_multiplicity(self.counts) + energies - logs))
+        return float(np.sum(rows.log_weights(self.model, centre, self.counts) - logs))
 
     def _best(self, odds: Array, spread: Array | None) -> float:
         groups = Groups(self.counts, np.ones(len(self.counts), int))

@@ -61,8 +61,8 @@ def normalizer(
 
 def count_probabilities(model: Family, n: int, point: Array, ends: Window) -> tuple[Array, Array]:
     """Return the counts in this range that carry its mass, and their probabilities within it."""
-    (beta, h) = map(float, point)
-    (low, high) = map(int, ends)
+    beta, h = map(float, point)
+    low, high = map(int, ends)
     if isinstance(model, CurieWeissFamily):
         return curie_weiss_sum.law(int(n), model.p, beta, h, low, high)[1:]
     if (low, high) == (0, n):

@@ -88,7 +88,7 @@ def _narrower_windows(likelihood: Likelihood) -> list[Window]:
 
 
 def _absent_in_words(window: Window, fitted: Window, largest: int) -> str:
-    (low, high) = window
+    low, high = window
     parts = []
     if low != fitted[0]:
         parts.append("none" if low == 1 else f"less than {low}")
@@ -103,8 +103,8 @@ def _cut_to(
 ) -> _Cut:
     """Compare the fit with one truncated to `window`."""
     groups = replace(likelihood.groups, window=window)
-    (sizes, weights) = groups.by_size
-    (low, high) = groups.ends(expected.sizes)
+    sizes, weights = groups.by_size
+    low, high = groups.ends(expected.sizes)
     is_outside = (expected.counts < low) | (expected.counts > high)
     outside = np.bincount(np.searchsorted(sizes, expected.sizes), expected.groups * is_outside)
     log_odds = float(-weights @ np.log(np.maximum(1 - outside / weights, 1e-15)))

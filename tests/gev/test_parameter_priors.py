@@ -113,7 +113,7 @@ def test_contours_about_the_end_point_mark_the_truth():
         {"tau": 2, "beta": 0, "xi": 0.2},
     )
     first, *_ = bev.plot_contours(tree, var_names=list(truth), truth=truth).axes
-    marks = {line.get_marker(): line.get_xydata()[0] for line in first.lines}
+    marks = {line.get_marker(): np.ravel(line.get_xydata()) for line in first.lines}
     mu, tau, xi = tree.laplace["mean"].values
     np.testing.assert_allclose([marks["*"], marks["+"]], [[2, 0], [tau, mu - tau / xi]])
     information = 1000 * bev.fisher_information(0.2, 2, end_point=True)

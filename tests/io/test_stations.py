@@ -31,7 +31,7 @@ def test_a_transposed_table_is_refused(table):
     "column",
     [
         {"mean_tmax": TABLE.mean(axis=1) + 1},
-        {"n_stations": np.arange(40) % 7},
+        {"total": TABLE.sum(axis=1).round()},
         {"everywhere": TABLE.mean(axis=1)},
     ],
     ids=lambda column: next(iter(column)),
@@ -39,6 +39,12 @@ def test_a_transposed_table_is_refused(table):
 def test_a_column_that_sums_up_the_others_is_refused(column):
     with pytest.raises(bev.InputError, match=f"at {next(iter(column))}: .*remove it"):
         bev.fit_gev_region(TABLE.assign(**column))
+
+
+def test_a_site_is_judged_by_its_values_and_not_by_its_name():
+    names = ["N", "Index", "Max", *TABLE.columns[3:]]
+    tree = bev.fit_gev_region(TABLE.set_axis(names, axis=1), draws=50)
+    assert list(tree.posterior["site"]) == names
 
 
 def test_low_outliers_of_usgs_files_are_censored_as_by_the_command(tmp_path):

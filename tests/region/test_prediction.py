@@ -61,7 +61,7 @@ def test_extrapolation_is_warned_of(region, change, text):
         (NEW[["x", "y"]], "descriptor height"),
         (NEW.rename(columns={"x": "lon", "y": "lat"}), "fitted with x, y"),
         (NEW.assign(height=np.nan), "s30 lacks"),
-        (NEW[:0], "no places"),
+        (NEW[:0], "the table is empty"),
     ],
 )
 def test_unusable_places_are_refused(region, places, cause):

@@ -105,8 +105,8 @@ class RivalTarget(Target):
     @cached_property
     def _rows(self) -> tuple[Array, Array, Array, Array]:
         """Return each term's bounds, its power of F, and for how many blocks it stands."""
-        (lower, upper) = self.data.intervals()
-        (levels, blocks) = self.data.thresholds
+        lower, upper = self.data.intervals()
+        levels, blocks = self.data.thresholds
         counts = np.ceil(blocks)
         return (
             np.r_[lower, np.full(len(levels), -np.inf)],
@@ -127,7 +127,7 @@ class RivalTarget(Target):
 
     @np.errstate(all="ignore")
     def _terms(self, shown: Array) -> Array:
-        (lower, upper, powers, _) = self._rows
+        lower, upper, powers, _ = self._rows
         family = self.family
         centred = {part: design.centred for part, design in self.designs.items()}
         mu, tau, xi = law_at(shown, self.data, self.designs, centred).as_maxima

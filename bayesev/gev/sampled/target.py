@@ -46,7 +46,7 @@ class Target:
     def _edges(self) -> tuple[Array, Array]:
         """Return the data as the kernel's edges, and their layout."""
         data = self.data
-        (origin, unit) = self._units
+        origin, unit = self._units
         lower, upper = (bound - offsets(self.data, self.designs) for bound in data.intervals())
         levels, blocks = data.thresholds
         covariates = [self.designs[p].standard(p) for p in PARTS if p in self.designs]

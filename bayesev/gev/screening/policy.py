@@ -50,41 +50,30 @@ def _follows_time(observations: Observations, name: str) -> bool:
     return bool((a @ b) ** 2 > 0.8**2 * (a @ a) * (b @ b))
 
 
-def remarks(observations: Observations) -> list[Note]:
-    """How the record was used."""
+def remarks(data: Observations) -> list[Note]:
+    """Return notes on the values that are missing, or are not known exactly."""
     notes = []
-    side = observations.direction.pick("under", "over")
-    if count := observations.missing:
+    if count := data.missing:
         text = f"Missing and left out: {counted(count, 'value')}."
         notes.append(info("missing", text, count=count))
-    if observations.kind == "peaks":
-        return notes + _history_of_peaks(observations)
-    censored = observations.upper[observations.under & ~observations.is_partial]
-    for level, count in zip(*np.unique(observations.shown(censored), return_counts=True)):
-        text = f"Counted only as {side} {plain(level)}: {counted(count, 'value')}."
-        advice = ""
-        if level == observations.floor:
-            text = (
-                f"Counted only as no more than {plain(level)}, the least possible: "
-                f"{counted(count, 'value')}."
-            )
-            advice = (
-                "To keep other small values from steering the upper tail too, set "
-                f"{option('censor_below')}."
-            )
-        notes.append(info("censored", text, advice, level=level, count=count))
-    over = observations.upper == np.inf
-    other = observations.direction.pick("over", "under")
-    for level, count in zip(
-        *np.unique(observations.shown(observations.lower[over]), return_counts=True)
+    if data.kind == "peaks":
+        return notes + _history_of_peaks(data)
+    side, other = data.direction.pick(("under", "over"), ("over", "under"))
+    is_over = data.upper == np.inf
+    for relation, levels in (
+        (side, data.upper[data.under & ~data.is_partial]),
+        (f"at or {other}", data.lower[is_over]),
     ):
-        text = f"Counted only as at or {other} {plain(level)}: {counted(count, 'value')}."
-        notes.append(info("censored", text, level=level, count=count))
-    if count := (~observations.exact & ~observations.under & ~over).sum():
+        for level, count in zip(*np.unique(data.shown(levels), return_counts=True)):
+            bound = f"{relation} {plain(level)}"
+            if level == data.floor:
+                bound = f"no more than {plain(level)}, the least possible"
+            text = f"Counted only as {bound}: {counted(count, 'value')}."
+            notes.append(info("censored", text, level=level, count=count))
+    if count := (~data.exact & ~data.under & ~is_over).sum():
         text = f"Known only between two bounds: {counted(count, 'value')}."
         notes.append(info("bounded", text, count=count))
-    for level, count in zip(*observations.thresholds.whole):
-        level = observations.shown(level)
+    for level, count in zip(data.shown(data.thresholds.whole.levels), data.thresholds.whole.blocks):
         text = f"Known only to have stayed {side} {plain(level)}: {counted(count, 'year')}."
         notes.append(info("threshold", text, level=level, count=count))
     return notes

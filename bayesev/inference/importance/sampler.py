@@ -225,7 +225,7 @@ class _Chain:
 
     def _jump(self, states: Array) -> Array:
         """Move one parameter by a step of any size, to find a long tail or a nearby mode."""
-        (count, size) = states.shape
+        count, size = states.shape
         outer_size = len(self.frame.mean)
         shortest, longest = np.log(_JUMPS)
         lengths = np.exp(self.rng.uniform(shortest, longest, count)) * self.rng.choice(

@@ -55,7 +55,7 @@ def find_pattern(
 
     def still_possible(pairs: Array, groups: Array) -> Array:
         changed = probe(groups)
-        (rows, columns) = pairs
+        rows, columns = pairs
         return pairs[:, changed[rows, groups[columns]] & changed[columns, groups[rows]]]
 
     groups = rng.permutation(size) % group_count

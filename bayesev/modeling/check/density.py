@@ -212,7 +212,7 @@ class Density:
     def log_posterior(self, points: Array) -> Array:
         """log(prior x likelihood) as a density in this space; -inf outside its support."""
         values = np.empty(len(points))
-        (function, data) = bare_call(self._logp)
+        function, data = bare_call(self._logp)
         with np.errstate(all="ignore"):
             for i, point in enumerate(np.ascontiguousarray(points, float)):
                 try:

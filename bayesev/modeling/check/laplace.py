@@ -322,6 +322,6 @@ class NaturalDensity(Density):
         )
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
-        (values, slopes) = super().gradients(points)
+        values, slopes = super().gradients(points)
         allowed = self._allowed(points)
         return np.where(allowed, values, -np.inf), slopes * allowed[:, None]

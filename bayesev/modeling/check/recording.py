@@ -140,7 +140,7 @@ def record_nested(
     """
     if isinstance(explorer.nested, NoNestedApproximation):
         return None
-    (nested, pilot) = explorer.nested
+    nested, pilot = explorer.nested
     rng = explorer.rng
     points = drawn.points.reshape(drawn.log_densities.size, -1)
     effective = drawn.effective or convergence(drawn.points).effective

@@ -117,7 +117,7 @@ def confine(draft: Draft, constraints: list[tuple[Handle, list[Any]]], keep_star
     unit = precision**-0.5
 
     raw = pm.Flat.dist(shape=start.shape)
-    (least, most) = prior_range(draft, name)
+    least, most = prior_range(draft, name)
     raw.name = RAW.format(name)
     (raw_start,) = draft.at_start([(start - center) / unit])
     lower = pt.maximum(lower, least)

@@ -1,14 +1,16 @@
 """The parts of a page that are intensity-duration-frequency (IDF) curves."""
 
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
+from bayesev import plots
 from bayesev.analysis import regions
 from bayesev.core.formatting import number
 from bayesev.region.durations import SLIDING
 from bayesev.reporting import levels
-from bayesev.reporting.page import Item, Picture, with_units
+from bayesev.reporting.page import Item, Picture, Section, with_units
 from bayesev.reporting.region.subject import Subject
 
 _WHOLE_STEPS = (
@@ -19,26 +21,6 @@ _WHOLE_STEPS = (
 
 def sentences(subject: Subject) -> list[str]:
     return [] if any(note.code == SLIDING for note in subject.fit.about.notes) else [_WHOLE_STEPS]
-
-
-def _with_intervals(subject: Subject, quantity: str) -> pd.DataFrame:
-    return subject.table(
-        {f"{t:g} years": subject.estimates(f"{quantity}_{t:.10g}_pooled") for t in subject.periods}
-    )
-
-
-def _medians(subject: Subject, quantity: str) -> pd.DataFrame:
-    columns = {}
-    for period in subject.periods:
-        ends = subject.rows[[f"{quantity}_{period:.10g}_pooled{end}" for end in regions.ENDS]]
-        columns[f"{period:g} years"] = [number(m, high - low) for low, m, high in ends.to_numpy()]
-    return subject.table(columns)
-
-
-def _predictive(subject: Subject, quantity: str) -> pd.DataFrame:
-    return subject.table(
-        {f"{t:g} years": subject.to_design_by(f"{quantity}_{t:.10g}") for t in subject.periods}
-    )
 
 
 def _units(subject: Subject) -> tuple[str | None, str]:
@@ -54,7 +36,7 @@ def main_intensity(subject: Subject, row: int) -> str:
 
 
 def brief(subject: Subject) -> pd.DataFrame:
-    (units, per_hour) = _units(subject)
+    units, per_hour = _units(subject)
     period = subject.options.main_period
     depth, intensity = (f"{name}_{period:.10g}" for name in ("level", "intensity"))
     return subject.table(
@@ -69,15 +51,18 @@ def brief(subject: Subject) -> pd.DataFrame:
     )
 
 
-def sections(subject: Subject) -> dict[str, list[Item]]:
-    from bayesev.plots.region import draw_durations
-
+def sections(subject: Subject) -> list[Section]:
     options = subject.options
     periods = subject.periods
-    (units, per_hour) = _units(subject)
+    units, per_hour = _units(subject)
     shown = sorted({*periods[:: max(len(periods) // 3, 1)][:3], options.main_period})
-    draw = partial(draw_durations, subject.fit, shown, options.ci_prob, options.at)
-    parts = {}
+
+    def draw(intensity: bool) -> Any:
+        return plots.region.plot_durations(
+            subject.fit, shown, options.ci_prob, at=options.at, intensity=intensity
+        )
+
+    parts = []
     for quantity, name, in_units in (
         ("level", "Depth", f" ({units})" if units else ""),
         ("intensity", "Intensity", f" ({per_hour})"),
@@ -86,12 +71,12 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
         curves = [Picture(partial(draw, quantity == "intensity"), caption)]
         items: list[Item] = [
             f"The best estimates{levels.where(options)}, by return period.",
-            _medians(subject, quantity),
+            subject.by_period(subject.medians, quantity),
             *(curves if len(subject.rows) > 1 else []),
             f"The same with their {options.share} intervals.",
-            _with_intervals(subject, quantity),
+            subject.by_period(subject.pooled, quantity),
             "The predictive (expected-probability) values, to design by.",
-            _predictive(subject, quantity),
+            subject.by_period(subject.to_design_by, quantity),
         ]
-        parts[name + in_units] = items
+        parts.append(Section(name + in_units, items, by_scenario=True))
     return parts

@@ -1,7 +1,6 @@
 """Put a region's page together."""
 
 import json
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,33 +8,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesev.analysis import attribution, regions
+from bayesev import plots
+from bayesev.analysis import regions
 from bayesev.core import tree as trees
-from bayesev.core.arrays import tails
+from bayesev.core.arrays import defined_quantiles, tails
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, estimate, months_in_words
 from bayesev.core.notes import gathered
 from bayesev.gev import risk
 from bayesev.gev.result import GEVFit
-from bayesev.reporting.attribution import (
-    Climate,
-    climates_of,
-    draws_of,
-    ends_of,
-    event_level,
-    in_words,
-    labels_of,
-    looking_ahead,
-)
+from bayesev.reporting.attribution import HEADING, Attribution, in_words
 from bayesev.reporting.levels import slope_figures, slope_sentences, where
 from bayesev.reporting.page import (
     PREDICTIVE,
     Item,
     Options,
-    Page,
     Picture,
+    Section,
     title_of,
-    triple,
     with_units,
 )
 from bayesev.reporting.region import idf, pooling, sites
@@ -45,18 +35,17 @@ _DEPTH_PERIODS = (2, 5, 10, 25, 50, 100)
 _REGIONAL = "slope_mean"
 
 
-def compose(fit: GEVFit, options: Options) -> Page:
-    """Make the page of a region, of a prediction from it, or of IDF curves."""
+def compose(fit: GEVFit, options: Options) -> list[Section]:
+    """Return the sections of a report on a region, on a prediction from it, or on IDF curves."""
     if "hours" in fit.draws(fit.place.xi).coords and options.has_default_periods:
         options = replace(options, periods=_DEPTH_PERIODS)
     if not options.is_attribution:
         return _of_levels(Subject(fit, replace(options, at=fit.latest(options.at))))
-    climates = climates_of(fit, options)
-    subject = Subject(fit, replace(options, at=climates[0].values))
-    return added_to(_of_levels(subject), subject, *climates)
+    event = Attribution.of(fit, options)
+    return _of_event(event, Subject(fit, replace(options, at=event.present.values)))
 
 
-def _of_levels(subject: Subject) -> Page:
+def _of_levels(subject: Subject) -> list[Section]:
     fit = subject.fit
     options = subject.options
     about = subject.fit.about
@@ -82,22 +71,21 @@ def _of_levels(subject: Subject) -> Page:
         f"{subject.noun}s": _as_json(subject),
     }
 
-    def sections() -> dict[str, list[Item]]:
-        return body.sections(subject) | pooling.sections(subject)
-
     kind = "Pooled return levels" if subject.is_gauged else "Predicted return levels"
-    kind = "Intensity, duration and frequency" if subject.is_of_durations else kind
-    return Page(
-        title=options.title or title_of(kind, about),
+    first, *others = body.sections(subject) + pooling.sections(subject)
+    lead = replace(
+        first,
+        title=title_of(
+            "Intensity, duration and frequency" if subject.is_of_durations else kind, about
+        ),
         answer=answer,
         notes=[*gathered(about.notes), *fit.far_from_record(options.at)],
-        table=subject.on_the_terminal(body.brief(subject)),
         figures=figures,
-        sections=sections,
+        table=subject.on_the_terminal(body.brief(subject)),
         numbers=subject.numbers,
         units=about.units,
-        by_climate=2 if subject.is_of_durations else 1,
     )
+    return [lead, *others]
 
 
 def _headline(subject: Subject) -> str:
@@ -128,62 +116,34 @@ def _as_json(subject: Subject) -> Any:
     return json.loads(subject.numbers.to_json(orient="index"))
 
 
-def added_to(rest: Page, subject: Subject, present: Climate, past: Climate) -> Page:
-    """Put the attribution in front of the page of the present climate's levels."""
+def _of_event(event: Attribution, subject: Subject) -> list[Section]:
+    """Return the sections of a report on an event at each of the places."""
     fit = subject.fit
     options = subject.options
-    level = event_level(fit, options)
-    units = fit.about.units
-    ratio = attribution.probability_ratio(
-        fit, level, present.values, past.values, options.event_period
-    )
-    draws = draws_of(ratio, fit.has_a_zero)
-    by_place = xr.Dataset(
-        {key: column for name, each in draws.items() for key, column in _ends(name, each, options)}
-    )
+    draws = event.draws(fit.has_a_zero)
+    by_place = xr.Dataset()
+    for name, each in draws.items():
+        by_place.update(regions.columns_of(name, each, options.ci_prob, defined_quantiles))
     by_place = by_place if by_place.dims else by_place.expand_dims("site")
     if not (count := int(by_place["probability_ratio"].count())):
         raise InputError("the fit takes the event to be impossible in both climates, everywhere")
-    typical = {name: _at_the_median(each, options) for name, each in draws.items()}
-    numbers = regions.as_rows(by_place)[list(by_place)].reindex(rest.numbers.index)
-    labels = labels_of(present, past, units)
-    table = _table(subject, numbers.loc[subject.rows.index], labels)
-    shift = with_units(in_words(typical["intensity_change"], True), units)
-    if "percent_change" in typical:
-        shift += f", or {in_words(typical['percent_change'], True)} per cent"
-    answer = [
-        f"At the median {subject.noun}, {_event(options, units)} is "
-        f"{in_words(typical['probability_ratio'])} times as likely {present.phrase} as "
-        f"{past.phrase}.",
-        *looking_ahead(typical, (present, past), options, units),
-        f"An equally rare event has changed by {shift}. These are best estimates (posterior "
-        f"medians) with {options.share} intervals, over {counted(count, subject.noun)}. They allow "
-        "for the storms that those share.",
-        *slope_sentences(fit, options, "slope_mean"),
-    ]
-
-    def sections() -> dict[str, list[Item]]:
-        items = [*_maps(subject, by_place, labels), *subject.on_the_page(table)]
-        return {"The event in the two climates": items} | rest.sections()
-
-    figures: dict[str, Any] = {name: triple(ends) for name, ends in typical.items()}
-    notes = [note for note in rest.notes if "covariate" not in note.fields]
-    return replace(
-        rest,
-        title=options.title or title_of("Attribution", fit.about),
-        answer=answer,
-        notes=[
-            *present.notes,
-            *past.notes,
-            *notes,
-            *fit.far_from_record(present.values, past.values),
+    numbers = regions.as_rows(by_place)[list(by_place)].reindex(subject.numbers.index)
+    table = _table(subject, numbers.loc[subject.rows.index], event.labels)
+    lead = Section(
+        HEADING,
+        lambda: [*_maps(subject, by_place, event.labels), *subject.on_the_page(table)],
+        [
+            f"They are over {counted(count, subject.noun)}, and allow for the storms that those "
+            "share.",
+            *slope_sentences(fit, options, _REGIONAL),
         ],
         table=subject.on_the_terminal(table),
-        figures=rest.figures | figures | {"versus": past.values},
-        sections=sections,
-        by_climate=1,
-        numbers=pd.concat([numbers, rest.numbers], axis=1),
+        numbers=pd.concat([numbers, subject.numbers], axis=1),
+        units=fit.about.units,
     )
+    typical = {name: _at_the_median(each, options) for name, each in draws.items()}
+    words = f"At the median {subject.noun}, {_event(options, fit.about.units)}"
+    return event.in_front_of(_of_levels(subject), typical, words, lead)
 
 
 def _event(options: Options, units: str | None) -> str:
@@ -194,25 +154,12 @@ def _event(options: Options, units: str | None) -> str:
     return f"the extreme of {options.event_year}"
 
 
-def _quantiles_of_defined(values: np.ndarray, probabilities: Any, axis: int) -> np.ndarray:
-    """A draw in which the event is impossible in both climates has no ratio."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.nanquantile(values, probabilities, axis=axis, method="inverted_cdf")
-
-
-def _ends(name: str, draws: xr.DataArray, options: Options) -> list[tuple[str, xr.DataArray]]:
-    ends = _quantiles_of_defined(trees.flat(draws), tails(options.ci_prob), 0)
-    like = draws.isel(dict.fromkeys(trees.SAMPLE_DIMS, 0), drop=True)
-    return [(name + regions.ENDS[j], like.copy(data=ends[j])) for j in (1, 0, 2)]
-
-
 def _at_the_median(draws: xr.DataArray, options: Options) -> np.ndarray:
     """Take the median over the places in each draw, since some ratios may be infinite."""
     flat = trees.flat(draws)
-    by_place = flat.reshape(len(flat), -1)
-    lower, upper = (sign * _quantiles_of_defined(sign * by_place, 0.5, 1) for sign in (1, -1))
-    medians = (lower + upper) / 2
-    return ends_of(medians, options.ci_prob)
+    by_place = flat.reshape(len(flat), -1).T
+    lower, upper = (sign * defined_quantiles(sign * by_place, 0.5) for sign in (1, -1))
+    return defined_quantiles((lower + upper) / 2, tails(options.ci_prob))
 
 
 def _table(subject: Subject, numbers: pd.DataFrame, labels: dict[str, str]) -> pd.DataFrame:
@@ -227,13 +174,15 @@ def _table(subject: Subject, numbers: pd.DataFrame, labels: dict[str, str]) -> p
 
 
 def _maps(subject: Subject, by_place: xr.Dataset, labels: dict[str, str]) -> list[Item]:
-    from bayesev.plots.region import can_map, draw_maps
-
-    if subject.is_of_durations or not can_map(subject.figures):
+    if subject.is_of_durations or not plots.region.can_map(subject.figures):
         return []
     names = (
         "probability_ratio",
         "percent_change" if "percent_change" in by_place else "intensity_change",
     )
     layers = {labels[name].lower(): by_place[name] for name in names}
-    return [Picture(lambda: draw_maps(subject.fit, layers, named=False), "The best estimates.")]
+    return [
+        Picture(
+            lambda: plots.region.draw_maps(subject.fit, layers, named=False), "The best estimates."
+        )
+    ]

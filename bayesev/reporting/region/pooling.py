@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bayesev import plots
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.formatting import estimate, number, percent
@@ -10,7 +11,7 @@ from bayesev.gev.result import NETWORK
 from bayesev.region.fields import XI_SPREAD
 from bayesev.region.pooling import VALIDATION
 from bayesev.region.prediction import can_predict
-from bayesev.reporting.page import Item, Picture, triple, with_units
+from bayesev.reporting.page import Item, Picture, Section, triple, with_units
 from bayesev.reporting.region.subject import MOST_ROWS, Subject
 
 
@@ -50,12 +51,10 @@ def figures(subject: Subject) -> dict[str, Any]:
     }
 
 
-def sections(subject: Subject) -> dict[str, list[Item]]:
-    method: dict[str, list[Item]] = {"Method": [[*subject.fit.about.source, *_method(subject)]]}
+def sections(subject: Subject) -> list[Section]:
+    method = Section("Method", [[*subject.fit.about.source, *_method(subject)]])
     if not subject.is_gauged:
-        return method
-    from bayesev.plots.region import draw_shapes
-
+        return [method]
     shape = _shape(subject)
     noun = subject.noun
     options = subject.options
@@ -69,21 +68,21 @@ def sections(subject: Subject) -> dict[str, list[Item]]:
             "Shape xi, pooled": subject.estimates("xi_pooled"),
         }
     )
-    parts: dict[str, list[Item]] = {
-        "What pooling changes": [
-            f"The shape xi, which steers the rare levels, has a mean of "
-            f"{estimate(*shape['xi_mean'])} and a spread of {estimate(*shape['xi_spread'])}.",
-            Picture(
-                lambda: draw_shapes(subject.rows),
-                f"Each {noun}'s shape with its {options.share} interval, alone and pooled.",
-            ),
-            *subject.on_the_page(beside),
-        ]
-    }
-    notes = subject.numbers["notes"]
-    if len(notes := notes[notes != ""].head(MOST_ROWS)):
-        parts[f"Notes by {noun}"] = [[f"{name}: {text}" for name, text in notes.items()]]
-    return parts | method
+    changes: list[Item] = [
+        f"The shape xi, which steers the rare levels, has a mean of "
+        f"{estimate(*shape['xi_mean'])} and a spread of {estimate(*shape['xi_spread'])}.",
+        Picture(
+            lambda: plots.region.draw_shapes(subject.rows),
+            f"Each {noun}'s shape with its {options.share} interval, alone and pooled.",
+        ),
+        *subject.on_the_page(beside),
+    ]
+    notes = [f"{name}: {text}" for name, text in subject.numbers["notes"].items() if text]
+    return [
+        Section("What pooling changes", changes),
+        Section(f"Notes by {noun}", [notes[:MOST_ROWS]] if notes else []),
+        method,
+    ]
 
 
 def _method(subject: Subject) -> list[str]:
@@ -136,18 +135,16 @@ def sentences(subject: Subject) -> list[str]:
 
 
 def section(subject: Subject) -> list[Item]:
-    from bayesev.plots.region import draw_left_out, sites_apart
-
     rows = subject.rows
     items = list[Item]()
     if "stand_in_distance" not in rows:
         return items
     if "own_median" in rows:
-        apart = sites_apart(subject.fit)
+        apart = plots.region.sites_apart(subject.fit)
         units = subject.fit.about.units
         caption = "Each site's median extreme, which is its 2-year level."
         caption += " Those in orange do not belong." if apart else ""
-        items.append(Picture(lambda: draw_left_out(rows, apart, units), caption))
+        items.append(Picture(lambda: plots.region.draw_left_out(rows, apart, units), caption))
     else:
         items.append(
             "When each site's shape is predicted from the rest, the 95% interval of its 100-year "

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from bayesev.analysis import regions
+from bayesev import plots
 from bayesev.analysis.regions import frequency_curves
 from bayesev.core import tree as trees
 from bayesev.core.arrays import quantiles, tails
 from bayesev.core.formatting import estimate
 from bayesev.reporting.levels import where
-from bayesev.reporting.page import Chart, Charts, Item, Picture, chart
+from bayesev.reporting.page import Chart, Charts, Item, Picture, Section, chart
 from bayesev.reporting.region import pooling
 from bayesev.reporting.region.subject import MOST_ROWS, Subject
 
@@ -39,46 +39,43 @@ def brief(subject: Subject) -> pd.DataFrame:
     return subject.table({"Years": years, **main, "Alone": alone})
 
 
-def sections(subject: Subject) -> dict[str, list[Item]]:
+def sections(subject: Subject) -> list[Section]:
     options = subject.options
     periods = _SHOWN_PERIODS if options.has_default_periods else subject.periods
-    levels = subject.table(
-        {f"{t:,g} years": subject.estimates(f"{regions.level_key(t)}_pooled") for t in periods}
-    )
-    predictive = subject.table(
-        {f"{t:,g} years": subject.to_design_by(regions.level_key(t)) for t in periods}
-    )
-    parts: dict[str, list[Item]] = {
-        "Maps": _maps(subject),
-        "What the descriptors do": _effects(subject),
-        "The region's check of itself": pooling.section(subject),
-        f"Return levels{where(options)}": subject.on_the_page(levels),
-        "Predictive (expected-probability) levels, to design by": subject.on_the_page(predictive),
-        "Frequency curves": [_curves(subject)] if subject.is_gauged else [],
-    }
-    return {heading: items for heading, items in parts.items() if items}
+    levels = subject.by_period(subject.pooled, periods=periods)
+    predictive = subject.by_period(subject.to_design_by, periods=periods)
+    return [
+        Section("Maps", lambda: _maps(subject), by_scenario=True),
+        Section("What the descriptors do", _effects(subject)),
+        Section("The region's check of itself", lambda: pooling.section(subject)),
+        Section(f"Return levels{where(options)}", subject.on_the_page(levels), by_scenario=True),
+        Section(
+            "Predictive (expected-probability) levels, to design by",
+            subject.on_the_page(predictive),
+            by_scenario=True,
+        ),
+        Section("Frequency curves", [_curves(subject)] if subject.is_gauged else []),
+    ]
 
 
 def _maps(subject: Subject) -> list[Item]:
-    from bayesev.plots import region as plots
-
     fit = subject.fit
     options = subject.options
-    if not plots.can_map(subject.figures):
+    if not plots.region.can_map(subject.figures):
         return []
-    level, *others = plots.layers_of(
+    level, *others = plots.region.layers_of(
         fit, subject.figures, options.main_period, options.ci_prob
     ).items()
     caption = f"The best estimates{where(options)}."
-    if plots.sites_apart(fit):
+    if plots.region.sites_apart(fit):
         caption += " Rings mark sites that do not belong."
     if not subject.is_gauged:
         caption += " Crosses mark the gauges."
     others.append(("shape xi", subject.figures["xi_pooled"]))
     return [
-        Picture(lambda: plots.draw_maps(fit, dict([level])), caption),
+        Picture(lambda: plots.region.draw_maps(fit, dict([level])), caption),
         Picture(
-            lambda: plots.draw_maps(fit, dict(others), named=False),
+            lambda: plots.region.draw_maps(fit, dict(others), named=False),
             "How uncertain that level is, and the best estimates of the shape and of any trend.",
         ),
     ]

@@ -1,5 +1,6 @@
 """What every part of a region's page draws on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,11 +86,24 @@ class Subject:
         columns = self.rows[[key + end for end in regions.ENDS]]
         return [estimate(*ends) for ends in columns.to_numpy()[:count]]
 
-    def to_design_by(self, key: str) -> list[str]:
+    def pooled(self, key: str) -> list[str]:
+        """Write the first rows' pooled estimates, for a key such as `level_100`."""
+        return self.estimates(f"{key}_pooled")
+
+    def medians(self, key: str) -> list[str]:
+        """Write the same without their intervals."""
+        return self.to_design_by(key, "pooled")
+
+    def by_period(
+        self, write: Callable[[str], list[str]], quantity: str = "level", periods: Any = None
+    ) -> pd.DataFrame:
+        """Return a table with a column for each period, whose cells `write` gives."""
+        periods = self.periods if periods is None else periods
+        return self.table({f"{t:,g} years": write(f"{quantity}_{t:.10g}") for t in periods})
+
+    def to_design_by(self, key: str, figure: str = "predictive") -> list[str]:
         """Write the first rows' predictive levels, for a key such as `level_100`."""
-        columns = self.rows[
-            [f"{key}_{end}" for end in ("predictive", "pooled_lower", "pooled_upper")]
-        ]
+        columns = self.rows[[f"{key}_{end}" for end in (figure, "pooled_lower", "pooled_upper")]]
         return [number(level, high - low) for level, low, high in columns.to_numpy()[:MOST_ROWS]]
 
     def table(self, columns: dict[str, Any]) -> pd.DataFrame:
