@@ -214,6 +214,7 @@ def find_not_sites(table: pd.DataFrame) -> dict[Any, InputError]:
     return mistakes
 
 
+@np.errstate(all="ignore")
 def _summaries(table: pd.DataFrame) -> dict[Any, str]:
     """The columns whose values follow from the others', whatever they are called."""
     if table.shape[1] <= 3:  # too few to tell
@@ -223,8 +224,7 @@ def _summaries(table: pd.DataFrame) -> dict[Any, str]:
     candidates = {"the others' mean": sums / counts, "the others' sum": sums, "their count": counts}
     summaries = dict[Any, str]()
     for what, expected in reversed(candidates.items()):
-        with np.errstate(all="ignore"):
-            unexplained = 1 - table.corrwith(expected) ** 2
+        unexplained = (1 - table.corrwith(expected) ** 2).clip(1e-6)
         is_summary = (unexplained < _EXPLAINED * unexplained.median()) & (table.count() > _RUN)
         summaries |= dict.fromkeys(table.columns[is_summary], what)
     return summaries

@@ -46,10 +46,11 @@ class Options:
 
     @classmethod
     def of(cls, question: Question) -> Self:
-        asked: dict[str, Any] = {
-            k: value for k, value in question._asdict().items() if value is not None
+        asked = {
+            k: value
+            for k, value in question._asdict().items()
+            if value is not None and k != "title"
         }
-        asked.pop("title", None)
         return cls(**asked, is_attribution=question.is_attribution)
 
     def __post_init__(self) -> None:
