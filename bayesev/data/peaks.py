@@ -61,7 +61,7 @@ class Observed:
         return replace(self, storms=replace(storms, values=values), drift=shifts)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Peaks:
     """The peak of each storm.
 

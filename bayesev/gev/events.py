@@ -6,7 +6,7 @@ their season, years with too many events, and levels that the annual extremes co
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +94,7 @@ def contradicted(scores: Array) -> Objection:
     return Objection(reason, scores.max() > FAR_APART)
 
 
+@lru_cache(maxsize=4)  # several tests ask for it
 def bunching_of_peaks(
     peaks: Peaks, data: Observations, level: float, by_year: bool
 ) -> tuple[float, float]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +27,6 @@ class FrameTable(Table):
     @property
     def sep(self) -> str:
         return "sheet"
-
-    @cached_property
-    def lines(self) -> Array:
-        return np.arange(len(self))
 
     def at(self, row: int) -> str:
         position = self.body[row]
@@ -73,7 +68,8 @@ class FrameTable(Table):
         return hasattr(self.rows[self.columns[name]][self.body[0]], "year")
 
     def is_dated(self, name: str) -> bool:
-        return self._has_type_of_times(name) or super().is_dated(name)
+        is_text = self.rows[self.columns[name]].dtype.kind not in "fiub"
+        return is_text and (self._has_type_of_times(name) or super().is_dated(name))
 
     def times(self, name: str) -> Timeline:
         times = labels.from_index(self._typed(name)) if self._has_type_of_times(name) else None

@@ -107,6 +107,13 @@ def _unrounded(cells: Array, decimal: str | None) -> Array | None:
 
 def without_codes(values: Array, missing: Sequence[str]) -> Array:
     """Replace the numbers that `missing` names by NaN."""
-    words = pd.Series(list(missing), dtype=str).str.replace(",", ".")
-    named = pd.to_numeric(words, errors="coerce").to_numpy(float)
-    return np.where(np.isclose(values[:, None], named, 1e-6, 0).any(axis=1), np.nan, values)
+    named = [
+        float(word.replace(",", "."))
+        for word in missing
+        if re.fullmatch(_pattern("."), word.strip().replace(",", "."))
+    ]
+    return (
+        np.where(np.isclose(values[:, None], named, 1e-6, 0).any(axis=1), np.nan, values)
+        if named
+        else values.copy()
+    )

@@ -71,7 +71,7 @@ class Table:
 
     @cached_property
     def lines(self) -> Array:
-        return self.rows.lines[self.body]
+        return self.rows.lines[self.body] if isinstance(self.rows, Rows) else np.arange(len(self))
 
     def at(self, row: int) -> str:
         """Return the words that locate a row in a message."""
