@@ -14,7 +14,6 @@ from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.description import Direction, Variable
 from bayesev.core.errors import InputError
 from bayesev.core.notes import warn
-from bayesev.data.censoring import with_floor
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.gev import risk
@@ -216,7 +215,8 @@ def compare_priors(
     if fit.averaged:
         raise InputError("priors can be compared at one threshold: give fit_peaks one")
     draws = {f"{used.name} (used here)": [risk.return_level(fit, period), fit.law().xi]}
-    for name, prior in NAMED.items():
+    # A prior for rain says nothing of a river, so only the priors for any quantity are compared.
+    for name, prior in (item for item in NAMED.items() if item[0] not in ("rain", "temperature")):
         try:
             other = posterior(data, Model(prior))
             if name == used.name and np.allclose([prior.lower, other.xi_upper], used[1:]):
@@ -258,17 +258,6 @@ def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset
     counts = [peaks.is_peak.sum() for peaks in subsets]
     levels = data.shown(np.array([peaks.threshold for peaks in subsets]))
     return xr.Dataset({**table, "peaks": ("threshold", counts)}, {"threshold": levels})
-
-
-def uncensored(fit: GEVFit, level: float, period: float) -> Array | None:
-    """Return draws of a level, had the values under `level` been taken as exact."""
-    data = fit.observations
-    low = data.under & (data.upper == level)
-    lower, upper = np.where(low, data.values, [data.lower, data.upper])
-    data = with_floor(replace(data, lower=lower, upper=upper), data.floor)
-    if data.covariates:
-        return None
-    return stationary(fit, data, period)[0]
 
 
 def trend_beside(fit: GEVFit, period: float) -> WithTrend | None:

@@ -32,7 +32,7 @@ def density_and_information(fit: GEVFit) -> tuple[Function, Function]:
 
     The first takes many rows of parameters, and the second one.
     """
-    nodes = make_nodes(*fit.shown_record.weighted)
+    nodes = make_nodes(*fit.shown_record.tempered)
     flip = np.array([fit.about.direction.mirror(1), 1, 1])
 
     def information(parameters: Array) -> Array:

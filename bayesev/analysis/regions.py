@@ -15,6 +15,7 @@ from bayesev.core.errors import InputError
 from bayesev.core.notes import warn
 from bayesev.data.observations import Observations
 from bayesev.gev import risk
+from bayesev.gev.allowances import allowed_for
 from bayesev.gev.law import PARAMETERS, Law, period_variate
 from bayesev.gev.posterior import Model, posterior
 from bayesev.gev.priors import ShapePrior, shape_prior
@@ -147,7 +148,8 @@ def require_region(fit: GEVFit) -> Region:
 def _alone(data: Observations, fit: GEVFit, periods: Array, climate: Mapping[str, Any]) -> Array:
     """Return rows of xi and the return levels for one site alone, under the default prior."""
     try:
-        law = posterior(data, Model(shape_prior(), fit.about.terms)).fixed_law(at=climate)
+        model = Model(shape_prior(require_region(fit).prior_alone), fit.about.terms)
+        law = posterior(allowed_for(data, model)[0], model).fixed_law(at=climate)
     except InputError:  # a record may be too short to stand alone
         return np.full((1 + len(periods), 1), np.nan)
     return np.vstack([law.xi, law.return_level(periods[:, None])])

@@ -22,7 +22,8 @@ _JOBS = {
     "History": "historical thresholds below above",
     "Low or doubtful values": "censor_below censor_above cap floor suspects resolution truncated",
     "Trends": "covariates smooth location scale proportional offset at",
-    "The model": "prior xi_prior xi_bounds level_prior p beta h beta_bounds h_bounds fields",
+    "The model": "prior xi_prior xi_bounds level_prior persistence p beta h beta_bounds h_bounds "
+    "fields",
     "Results": "predict periods quantiles ci_prob out csv as_json save threads",
     "Draws": "draws chains random_seed log_likelihood posterior_predictive",
     "Names on the page": "title station quantity units",

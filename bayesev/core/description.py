@@ -77,6 +77,18 @@ class Region(NamedTuple):
     dependence: float  # the mean correlation of two sites' errors in xi
     independent_sites: float
     is_ratio: bool = False  # its fields are log mu and log(tau / mu), not mu and log tau
+    prior_alone: str = "reference"  # of the figures for each site by itself
+
+
+class Allowances(NamedTuple):
+    """What a fit allows for, if its record calls for it."""
+
+    persistence: bool = False
+    low_values: bool = False  # they may steer the upper tail
+    power: float = 1.0  # of the likelihood: the share of the years that count as independent
+
+
+NO_ALLOWANCES = Allowances()
 
 
 class Outcome(NamedTuple):
@@ -153,7 +165,9 @@ class Description:
     floor: float | None = None  # None if nothing is known of one
     missing: int = 0
     periods: tuple[tuple[int, int, float], ...] = ()  # of thresholds: first year, last year, level
+    allowances: Allowances = NO_ALLOWANCES
     evidence: Evidence | None = None
+    independent_evidence: Evidence | None = None  # if the likelihood has a power under 1
     effective_draws: float | None = None  # of importance sampling, or NUTS' worst parameter
     irregular_mass: float | None = None  # at xi <= -1/2
     spin: Spin | None = None
@@ -202,6 +216,7 @@ def from_json(text: str) -> Description:
     for key, kind in (
         ("prior", Prior),
         ("evidence", Evidence),
+        ("independent_evidence", Evidence),
         ("spin", Spin),
         ("peaks", Peaks),
         ("region", Region),
@@ -217,4 +232,4 @@ def from_json(text: str) -> Description:
     data["season"] = tuple(data.get("season", ()))
     data["populations"] = tuple(data.get("populations", ()))
     data["periods"] = tuple(map(tuple, data.get("periods", ())))
-    return Description(**data)
+    return Description(**data | {"allowances": Allowances(**data.get("allowances", {}))})

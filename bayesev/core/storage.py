@@ -115,8 +115,8 @@ def _for_people(about: Description) -> dict[str, Any]:
             "notes": "\n".join(note.text for note in about.notes),
             "source": "\n".join(about.source) or None,
         }
-    if about.evidence:
-        attrs |= {"log_evidence": about.evidence.log, "log_evidence_error": about.evidence.error}
+    if evidence := about.independent_evidence or about.evidence:
+        attrs |= {"log_evidence": evidence.log, "log_evidence_error": evidence.error}
     if about.family == "gev" and about.prior:
         attrs |= {
             "minima": int(about.direction is Direction.MINIMA),

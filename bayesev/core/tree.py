@@ -78,10 +78,10 @@ def draws_group(
     )
 
 
-def log_prior_group(groups: Mapping[str, xr.Dataset], name: str) -> xr.Dataset:
+def log_prior_group(groups: Mapping[str, xr.Dataset], name: str, power: float = 1) -> xr.Dataset:
     """Make the group `log_prior` from what `lp` holds beyond the likelihood, as one variable."""
     (terms,) = groups["log_likelihood"].data_vars.values()
-    return (groups["sample_stats"]["lp"] - terms.sum(terms.dims[2:])).to_dataset(name=name)
+    return (groups["sample_stats"]["lp"] - power * terms.sum(terms.dims[2:])).to_dataset(name=name)
 
 
 def laplace_group(

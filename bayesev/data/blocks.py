@@ -315,7 +315,9 @@ def _labelled_by_year(record: Record, times: Timeline) -> Record:
     blocking = record.blocking
     present = ~np.isnan(record.values)
     may_skip_years = bool(record.history or record.metadata.extremes) or record.bounds is not None
-    with_values = annual_years(times, blocking.start_month, may_skip_years)
+    # Rows for the blank years show as well as values would that the record is annual.
+    has_blank_years = record.is_by_year and len(times) < len(record)
+    with_values = annual_years(times, blocking.start_month, may_skip_years or has_blank_years)
     if blocking.months or (blocking.start_month != 1 and record.is_by_year):
         raise InputError(
             f"{option('start_month')} and {option('months')} need a series with dates, not annual "

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesev.core.arrays import Array, as_floats
 from bayesev.core.description import Direction
-from bayesev.core.errors import InputError, ReachesFloorError, TooFewValuesError, either, option
+from bayesev.core.errors import InputError, ReachesFloorError, TooFewValuesError, option
 from bayesev.core.formatting import counted, listing, plain
 from bayesev.core.notes import info
 from bayesev.data import censoring, partial_years
@@ -74,7 +74,7 @@ def observe_blocks(
         blocks = replace(blocks, metadata=replace(blocks.metadata, block="year"))
     if not blocks.present.all():
         blocks = replace(blocks.take(blocks.present), missing=int(np.sum(~blocks.present)))
-    if censor == "auto" or (censor is None and record.metadata.test_low_floods):
+    if censor == "auto":
         blocks = _with_low_outliers_censored(blocks)
     elif censor is not None:
         blocks = blocks.censored_below(censoring_level(censor, record.direction))
@@ -172,8 +172,7 @@ def _with_low_outliers_censored(blocks: Observations) -> Observations:
         f"The multiple Grubbs-Beck test finds {counted(np.sum(flows < level), 'low outlier')}, "
         f"under {plain(level)}."
     )
-    advice = f"{either('censor_below=-np.inf', '--censor-below=-inf')} keeps them exact."
-    return blocks.censored_below(level).adding([info("low_outliers", text, advice, level=level)])
+    return blocks.censored_below(level).adding([info("low_outliers", text, level=level)])
 
 
 def _step(resolution: Any, observations: Observations) -> float:

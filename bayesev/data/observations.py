@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesev.core.arrays import Array
-from bayesev.core.description import Direction, Kind
+from bayesev.core.description import NO_ALLOWANCES, Allowances, Direction, Kind
 from bayesev.core.errors import InputError, TooFewValuesError
 from bayesev.core.formatting import plain
 from bayesev.core.notes import Note
@@ -78,6 +78,7 @@ class Observations:
     drift: Array | None = None  # by which each row's threshold lies over that, if it moves
     mild_years: Array | None = None  # those of the `thresholds` that are partial years
     offset_centres: Array | None = None  # at which mu holds, if not at the offsets' own means
+    allowances: Allowances = NO_ALLOWANCES
 
     @classmethod
     def of(cls, annual: Record, direction: Direction) -> Self:
@@ -207,6 +208,22 @@ class Observations:
         as_level = np.bincount(where, np.r_[self.level_weights, self.thresholds.blocks])
         return Weighted(values, as_point, as_level, self.kind == "peaks")
 
+    @cached_property
+    def power(self) -> float:
+        """Of the likelihood. It allows for persistence, but leaves values enough for any prior."""
+        return float(tempering(self.allowances.power, np.sum(~self.under)))
+
+    @property
+    def tempered(self) -> Weighted:
+        """The weighted values, with the likelihood raised to its power."""
+        values, as_point, as_level, anchored = self.weighted
+        return Weighted(values, self.power * as_point, self.power * as_level, anchored)
+
+    def with_power(self, power: float) -> Self:
+        if power == self.allowances.power:
+            return self
+        return replace(self, allowances=self.allowances._replace(power=power))
+
     def simplified(self) -> Self:
         """With each value that has a lower bound taken as exact, at its stand-in."""
         stand_ins = self.stand_ins
@@ -242,7 +259,7 @@ class Observations:
         covariates = {name: column[kept] for name, column in self.covariates.items()}
         return replace(self, covariates=covariates, **{k: v[kept] for k, v in rows.items()})
 
-    def censored_below(self, level: float) -> Self:
+    def censored_below(self, level: Array | float) -> Self:
         """Values under the level count only as being under it."""
         under = self.upper < level
         if not under.any():
@@ -378,6 +395,11 @@ class Observations:
 
 def exactly(values: Array, **others: Any) -> Observations:
     return Observations(values, values, values, **others)
+
+
+def tempering(shares: Any, counts: Any) -> Any:
+    """Return the likelihood's power, for shares of independent years among so many values."""
+    return np.maximum(shares, MIN_DISTINCT / np.maximum(counts, MIN_DISTINCT))
 
 
 def stacked(parts: Sequence[Observations], like: Observations) -> Observations:

@@ -35,7 +35,6 @@ class Metadata:
     block: str | None = None  # what each extreme is of; by default a year, if there are times
     season: tuple[int, ...] = ()  # the months that the extremes are of, if not all
     absent: str | None = None  # the user's word that absent times are each a "gap" or "zero"
-    test_low_floods: bool = False  # the agency censors low outliers, and so does a fit
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ from bayesev.core.formatting import estimate, months_in_words, percent
 from bayesev.core.notes import Note, warning
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations, Thresholds
+from bayesev.gev.allowances import allowed_for, uncensored
 from bayesev.gev.posterior import Model, posterior
 from bayesev.gev.priors import ShapePrior
 from bayesev.gev.regression import residuals
@@ -34,6 +35,7 @@ class WithTrend(NamedTuple):
 
 def with_trend(annual: Observations, prior: ShapePrior, period: float) -> WithTrend | None:
     """Fit a trend in the location of the gauged years, whole or partial. None if that fails."""
+    annual = uncensored(annual) if annual.allowances.low_values else annual
     if (gauged := gauged_run(annual)) is None or len(gauged) > _MOST_VALUES:
         return None
     if gauged.years is not None:
@@ -44,7 +46,9 @@ def with_trend(annual: Observations, prior: ShapePrior, period: float) -> WithTr
     data = replace(gauged, covariates={"year": times.astype(float)})
     model = Model(replace(prior, joint=None), {"location": ["year"]})
     try:
-        last = posterior(data, model).fixed_law(_DRAWS, {"year": times.max()})
+        last = posterior(allowed_for(data, model)[0], model).fixed_law(
+            _DRAWS, {"year": times.max()}
+        )
     except InputError:
         return None
     return WithTrend(None if gauged.years is None else int(times.max()), last.return_level(period))

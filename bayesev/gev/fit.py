@@ -252,7 +252,7 @@ def gev_mle(y: RecordLike, **options: Unpack[FitOptions]) -> GEVEstimate:
     (3.875, 0.198, -0.05)
     """
     model = Model(shape_prior("reference"))
-    data, notes = prepare(y, options, model, "blocks")[:2]
+    data, notes = prepare(y, options | {"persistence": False}, model, "blocks", censors=False)[:2]
     fitted = posterior(data, model)
     if not fitted.is_exact:
         rng = np.random.default_rng(0)

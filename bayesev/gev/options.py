@@ -140,14 +140,16 @@ class DataOptions(TypedDict, total=False):
     censor_below: Annotated[
         float | Literal["auto"] | BySite | None,
         Option(
-            "Values under this level count only as being under it; auto takes it from the "
-            "multiple Grubbs-Beck test. That is the default for USGS peak flows, and -inf turns "
-            "it off."
+            "Values under this level count only as being under it. By default the lowest quarter "
+            "or half do, if they would steer the upper tail. -inf keeps all values exact, and auto "
+            "takes the level from the multiple Grubbs-Beck test."
         ),
     ]
     censor_above: Annotated[
         float | BySite | None,
-        Option("For minima, values over this level count only as being over it."),
+        Option(
+            "For minima, values over this level count only as being over it. inf keeps them all."
+        ),
     ]
     cap: Annotated[
         float | BySite | None,
@@ -173,8 +175,9 @@ class ModelOptions(TypedDict, total=False):
     prior: Annotated[
         PriorLike,
         Option(
-            "The prior on the shape, such as reference, flat, mdi or beta. See `shape_prior`.",
-            "reference",
+            "The prior on the shape: typical, rain, temperature, reference or another. See "
+            "`shape_prior`.",
+            "typical",
         ),
     ]
     xi_bounds: Annotated[Bounds | None, Option("Narrow the shape's range, as in -0.5,inf.")]
@@ -202,6 +205,14 @@ class ModelOptions(TypedDict, total=False):
         Option(
             "Covariates that shift the values with a slope of 1, as mean sea level does. They "
             "must be in the units of the values."
+        ),
+    ]
+    persistence: Annotated[
+        bool,
+        Option(
+            "Widen the intervals if each year of a dated record remembers the last. Without this, "
+            "the years are taken as independent.",
+            True,
         ),
     ]
 
@@ -300,7 +311,7 @@ REFUSALS: dict[str, dict[tuple[str, ...], str]] = {
     | {_PEAKS: "it takes a number of events from each year, whatever their size"},
     "a PyMC model": {(*_DRAWS, "random_seed"): "it is sampled later, by PyMC"},
     "the maximum-likelihood estimate": {
-        ("prior", "xi_bounds", "level_prior"): "it is of the likelihood alone",
+        ("prior", "xi_bounds", "level_prior", "persistence"): "it is of the likelihood alone",
         (*_DRAWS, "random_seed"): "it has no draws",
         COVARIATES: "it is of one GEV: the group laplace of fit_gev holds that of a regression",
     },

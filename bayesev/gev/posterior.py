@@ -1,6 +1,7 @@
 """The one way from observations and a model to draws: by the exact table, or by sampling."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -10,19 +11,21 @@ import numpy as np
 import xarray as xr
 
 from bayesev.core import tree as trees
-from bayesev.core.arrays import Array
+from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.description import Direction, Evidence
-from bayesev.core.errors import NoMLEError
-from bayesev.core.notes import Note
+from bayesev.core.errors import InputError, NoMLEError, option
+from bayesev.core.formatting import estimate
+from bayesev.core.notes import Note, info, warning
 from bayesev.data.covariates import NO_COVARIATES, Parts, Terms, terms_of
-from bayesev.data.observations import Observations
+from bayesev.data.observations import Observations, has_spread
+from bayesev.data.units import is_rain, is_temperature
 from bayesev.gev.exact import maximum
 from bayesev.gev.exact.cells import SMALL, noise
 from bayesev.gev.exact.posterior import ExactPosterior
 from bayesev.gev.law import PARAMETERS, Law
 from bayesev.gev.options import COVARIATES, FitOptions, picked
 from bayesev.gev.parameter_priors import LevelPriors, read_level_priors
-from bayesev.gev.priors import ShapePrior, shape_prior, tabled_log_g
+from bayesev.gev.priors import FROM_RECORDS, NAMED, ShapePrior, conflicts, shape_prior, tabled_log_g
 from bayesev.gev.regression import RoughFit, law_in, offset_notes, rough_fit
 from bayesev.gev.sampled import sampler
 from bayesev.gev.sampled import sampler as sampling
@@ -61,6 +64,9 @@ def specify(options: FitOptions) -> Model:
 
 OWN_DRAWS = 600  # of the Laplace approximation, for its check
 _FIXED_DRAWS = 2000
+# In the prior's standard deviations, how far the upper half's shape must lie over it, or under it.
+# A tail that is too light is the one that endangers a design.
+_BEYOND = {1: 1.5, -1: 2.0}
 
 
 class Sample(NamedTuple):
@@ -228,7 +234,62 @@ class Posterior:
             notes += level_priors.notes(bool(terms), None if draws is None else draws[:3])
         if prior.joint and draws is not None:
             notes += prior.joint.notes(data, self.rough.designs, draws)
-        return [*notes, *offset_notes(data, self.rough.designs)]
+        return [*notes, *offset_notes(data, self.rough.designs), *self._notes_on_a_named_prior()]
+
+    def _notes_on_a_named_prior(self) -> list[Note]:
+        """Say if the record's upper half contradicts the prior, or if a sharper one suits it."""
+        prior = self.model.prior
+        data = self.observations
+        if prior.name not in FROM_RECORDS:
+            return []
+        mean, sd = FROM_RECORDS[prior.name]
+        if side := conflicts(self.table_of_residuals.even_draws[2], prior):
+            steady = self.rough.residuals
+            median = np.median(steady.values[steady.informative])
+            upper_half = steady.censored_below(median) if data.kind == "blocks" else steady
+            alone = NAMED["reference"]
+            table = settle_ties(upper_half if has_spread(upper_half) else steady, alone)[1]
+            if side * ((xi := np.median(table.even_draws[2])) - mean) > _BEYOND[side] * sd:
+                return [self._conflict_note(side, xi)]
+        is_rain_depth = is_rain(data.metadata.units) and data.direction is Direction.MAXIMA
+        suited = "temperature" if is_temperature(data.metadata.units) else "rain" * is_rain_depth
+        if not suited or prior.name != "typical":
+            return []
+        text = f"The prior on the shape suits any quantity. There is a sharper one for {suited}."
+        advice = f"If these are extremes of {suited}, give {option('prior', suited)}."
+        return [info("sharper_prior", text, advice, prior=suited)]
+
+    def _conflict_note(self, side: int, xi: float) -> Note:
+        data = self.observations
+        last = -1 if data.years is None else data.years.argmax()
+        at = {name: column[last] for name, column in data.covariates.items()}
+        text = (
+            f"The extremes call for a far {'heavier' if side > 0 else 'lighter'} tail, with a "
+            f"shape of about {xi:.1f}, than the {self.model.prior.name} prior allows."
+        )
+        fields = {"xi": xi}
+        with suppress(InputError):  # few values may have no posterior under that prior
+            other = posterior(data, self.model._replace(prior=NAMED["reference"]))
+            ends = quantiles(other.fixed_law(at=at).return_level(100), tails(0.95))
+            fields["reference_level"] = ends[1]
+            text += (
+                f" Under the reference prior, the 100-{data.metadata.block or 'year'} level"
+                f"{' at the end of the record' * bool(at)} is {estimate(*ends)}. "
+                "That is a 95% interval."
+            )
+        advice = f"If such a tail is plausible here, give {option('prior', 'reference')}."
+        return (warning if side > 0 else info)("unusual_shape", text, advice, **fields)
+
+    @property
+    def independent_evidence(self) -> Evidence | None:
+        """The evidence if the years were independent, for a posterior that allows for persistence.
+
+        A likelihood that is raised to a power is no density, so its integral compares with none.
+        """
+        if self.given.power == 1:
+            return None
+        independent = posterior(self.given.with_power(1.0), self.model)
+        return independent.sample(_FIXED_DRAWS, np.random.default_rng(0)).evidence
 
 
 def posterior(observations: Observations, model: Model) -> Posterior:

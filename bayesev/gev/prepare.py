@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesev.core.arrays import Array
-from bayesev.core.description import Kind
+from bayesev.core.description import Allowances, Kind
 from bayesev.core.errors import InputError, ReachesFloorError, TooFewValuesError, option
 from bayesev.core.formatting import listing, number
 from bayesev.core.notes import Note
@@ -29,6 +29,7 @@ from bayesev.data.observations import Observations
 from bayesev.data.peaks import Peaks, decluster, require_one_kind
 from bayesev.data.record import Record
 from bayesev.gev import thresholds
+from bayesev.gev.allowances import allowed_for, persistence_of
 from bayesev.gev.events import CROWDED, Objection, PeakTests, can_judge, supported_ranks
 from bayesev.gev.options import (
     BLOCKING,
@@ -67,11 +68,13 @@ def prepare(
     model: Model,
     kind: Kind | None = None,
     is_one_of_many: bool = False,
+    censors: bool = True,
 ) -> Prepared:
     """Read a record, take its extremes or events, screen them, and keep those that it supports.
 
     `kind` is what the caller fits. By default the options and the record decide, and peaks are then
     taken at one threshold. A record that `is_one_of_many` need not have every year to be left out.
+    Without `censors`, the caller decides whether low values steer the tail.
     """
     require_policy(options["suspects"])
     record = record_for(source, options, ranked=kind == "largest")
@@ -85,7 +88,25 @@ def prepare(
         prepared = _of_blocks(record, options, model)
     if not is_one_of_many:
         require_left_out(options, prepared.observations.years_left_out, "the record has no value")
-    return prepared._replace(notes=[*prepared.notes, *remarks(prepared.observations)])
+    return _with_allowances(prepared, model, censors)
+
+
+def _with_allowances(prepared: Prepared, model: Model, censors: bool) -> Prepared:
+    """Allow for persistence and for low values. Events take the persistence of their years."""
+    data, notes, annual = prepared[:3]
+    notes = [*notes, *remarks(data)]
+    if data.kind == "blocks" and censors:
+        data, allowed = allowed_for(data, model)
+        return prepared._replace(observations=data, notes=notes + allowed, annual=data)
+    power, allowed = (1.0, []) if annual is None else persistence_of(annual, model.terms)
+    if (candidates := prepared.candidates) is not None and allowed:
+        tempered = [
+            posterior(each.given.with_power(power), model) for each in candidates.posteriors
+        ]
+        candidates = replace(candidates, posteriors=tempered)
+    return prepared._replace(
+        observations=data.with_power(power), notes=notes + allowed, candidates=candidates
+    )
 
 
 def record_for(source: RecordLike, options: FitOptions, ranked: bool = False) -> Record:
@@ -131,7 +152,8 @@ def _observed_blocks(record: Record, options: FitOptions, censor: Any = None) ->
     floor = _of_one_site(options, "floor")
     leave_out = years_in(options["leave_out"])
     parts = covariates_in(options)
-    return observe_blocks(record, parts, censor, floor, options["resolution"], leave_out)
+    blocks = observe_blocks(record, parts, censor, floor, options["resolution"], leave_out)
+    return replace(blocks, allowances=Allowances(options["persistence"], censor is None))
 
 
 def _of_blocks(record: Record, options: FitOptions, model: Model) -> Prepared:
@@ -152,7 +174,7 @@ def _annual_beside(record: Record, options: FitOptions) -> Observations | None:
     history = record.history.with_largest_floods(record.direction)
     series = replace(record.described(bare=False), history=history)
     try:
-        return _observed_blocks(series, options, censor=record.direction.mirror(-np.inf))
+        return _observed_blocks(series, options)
     except InputError:
         return None
 
@@ -225,6 +247,7 @@ def _of_peaks(record: Record, options: FitOptions, model: Model, may_average: bo
             raise
         return annual_alone(CROWDED, None)
 
+    data = replace(data, allowances=Allowances(options["persistence"], True))
     tests = PeakTests(peaks, data, annual if is_checked else None, model)
     has_run_length = options["window"] is not None
     levels = thresholds.candidates(data) if is_averaged else np.array([peaks.threshold])

@@ -194,9 +194,12 @@ def normal_prior(mean: float, sd: float) -> ShapePrior:
     )
 
 
+# The mean and the standard deviation of xi among real records. docs/figures.md has their test.
+FROM_RECORDS = {"typical": (0.065, 0.3), "rain": (0.11, 0.1), "temperature": (-0.2, 0.1)}
 NAMED = {
     prior.name: prior
     for prior in (
+        *(replace(normal_prior(*moments), name=name) for name, moments in FROM_RECORDS.items()),
         ShapePrior("reference", fisher.log_xi_first),
         ShapePrior("reference-mu-xi-tau", fisher.log_mu_xi_tau, -0.5),
         ShapePrior("reference-tau-xi-mu", fisher.log_tau_xi_mu, -0.5),
@@ -211,12 +214,13 @@ _NEED_A_BOUND = {
 }
 
 
-def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None) -> ShapePrior:
+def shape_prior(prior: PriorLike = "typical", xi_bounds: Bounds | None = None) -> ShapePrior:
     """Make a prior g(xi) / tau. xi > 0 is a heavy tail.
 
     Parameters
     ----------
     prior : str, ShapePrior, distribution, callable or dict
+        "typical", "rain" or "temperature", whose g is normal and comes from real records;
         "reference", "reference-mu-xi-tau", "reference-tau-xi-mu", "flat", "mdi" or "beta";
         "jeffreys" or "reference-xi-last" with an upper bound; a SciPy, PreliZ or PyMC
         distribution of xi; or your own g, a function of one number (not its logarithm). For one
@@ -246,7 +250,7 @@ def shape_prior(prior: PriorLike = "reference", xi_bounds: Bounds | None = None)
         return _narrowed(prior, lower, upper)
     if isinstance(prior, Mapping):
         joint = read_parameter_priors(prior)
-        return replace(shape_prior(prior.get("xi", "reference"), xi_bounds), joint=joint)
+        return replace(shape_prior(prior.get("xi", "typical"), xi_bounds), joint=joint)
     if is_distribution(prior) or callable(prior):
         custom = _narrowed(_own(prior), lower, upper)
         _check_condition_1(custom)
@@ -361,3 +365,14 @@ def tabled_log_g(table: Any, xi: Any) -> Any:
     eta = to_eta(np.maximum(xi, -1.5))
     values = np.interp(eta, table[0], table[1], LOG_ZERO, LOG_ZERO)
     return np.where(values > LOG_ZERO / 2, values - eta - np.log(2), -np.inf)
+
+
+def conflicts(xi: Array, prior: ShapePrior) -> Any:
+    """Return 1 where a record pulls xi far over a normal prior, -1 where far under it, and else 0.
+
+    `xi` has draws of the posterior along its last axis. Its mean may stray from the prior's as far
+    as the record has narrowed it.
+    """
+    mean, sd = FROM_RECORDS[prior.name]
+    score = (xi.mean(axis=-1) - mean) / np.sqrt(np.maximum(sd**2 - xi.var(axis=-1), sd**2 / 20))
+    return 1 * (score > 1.7) - 1 * (score < -2.3)

@@ -27,8 +27,10 @@ from bayesev.data.covariates import (
 from bayesev.data.observations import Observations, has_spread
 from bayesev.data.time import labels
 from bayesev.data.units import is_temperature
+from bayesev.gev.allowances import allowed_for
 from bayesev.gev.events import FEWEST_YEARS
 from bayesev.gev.law import Law
+from bayesev.gev.posterior import Model
 from bayesev.gev.priors import NAMED, ShapePrior, shape_prior, tabled_log_g
 from bayesev.gev.regression import designs
 from bayesev.gev.screening.policy import remarks
@@ -79,6 +81,7 @@ def description_of(
         periods=data.periods,
         floor=data.floor,
         centres=centres,
+        allowances=data.allowances,
         notes=tuple(notes),
         screened=True,
         **others,
@@ -87,6 +90,8 @@ def description_of(
 
 def site_description(about: Description, constants: Mapping[str, Any]) -> Description:
     """Of one site of a region, whose sites need not all be of one kind."""
+    power = float(constants.get("likelihood_power", 1))
+    about = replace(about, allowances=about.allowances._replace(power=power))
     if "site_kind" not in constants:
         return about
     kind = KINDS[int(constants["site_kind"])]
@@ -241,7 +246,11 @@ class GEVFit:
             annual = from_group(self.tree.children[ANNUAL], about)
         elif annual.kind == "peaks":
             return annual_of_format_3(self.tree, annual)
-        return annual if len(annual) >= FEWEST_YEARS and has_spread(annual) else None
+        if len(annual) < FEWEST_YEARS or not has_spread(annual):
+            return None
+        if annual is self.observations:
+            return annual
+        return allowed_for(annual, Model(self.prior, self.about.terms))[0]
 
     @cached_property
     def unused_peaks(self) -> Observations | None:

@@ -200,6 +200,7 @@ def observations_from(
         periods=about.periods,
         covariates=covariates,
         missing=about.missing,
+        allowances=about.allowances,
         kind=about.kind,
         weights=weights,
         historic=None if (historic := by_row("historic")) is None else historic > 0,

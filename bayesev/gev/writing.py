@@ -82,7 +82,7 @@ def as_tree(
     groups |= climates_group(data.climates)
     if is_pointwise:
         groups |= _pointwise_groups(solution, shape, replicas)
-        groups["log_prior"] = trees.log_prior_group(groups, "gev")
+        groups["log_prior"] = trees.log_prior_group(groups, "gev", data.power)
     if not isinstance(laplace, str):
         groups["laplace"] = laplace
     is_mixed = sample.evidence is None
@@ -95,6 +95,7 @@ def as_tree(
         peaks=describe_peaks(prepared),
         method="exact" if fitted.is_exact else "importance",
         evidence=sample.evidence,
+        independent_evidence=None if is_mixed else fitted.independent_evidence,
         effective_draws=sample.effective,
         irregular_mass=np.mean(sample.draws[2] <= -0.5)
         if is_mixed

@@ -9,21 +9,25 @@ from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, ReachesFloorError, SuspectValuesError, TooFewValuesError
 from bayesev.core.notes import Note
 from bayesev.data import missing_codes
-from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT
+from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT, tempering
 from bayesev.data.partial_years import usual_extreme
 from bayesev.data.record import Record
 from bayesev.data.resolution import merge_ties
 from bayesev.data.time.calendars import DAY
+from bayesev.gev import allowances
 from bayesev.gev.exact import cells, table
+from bayesev.gev.exact import draws as drawing
+from bayesev.gev.exact.nodes import logliks
 from bayesev.gev.law import PARAMETERS, period_variate
+from bayesev.gev.options import picked
 from bayesev.gev.posterior import Posterior, posterior
 from bayesev.gev.prepare import prepare
+from bayesev.gev.priors import FROM_RECORDS, conflicts
 from bayesev.gev.regression import split_slopes
 from bayesev.gev.risk import compare_climates, of_draws
 from bayesev.gev.sampled import sampler
-from bayesev.gev.screening import outliers, ties
-from bayesev.gev.screening.ties import tie_notes
-from bayesev.grid.task import OF_PEAKS, Batch, Flags, Task
+from bayesev.gev.screening import outliers, trend
+from bayesev.grid.task import COUNTS, OF_PEAKS, Batch, Flags, Task
 from bayesev.io.objects import with_observed_shares
 
 _FACTORS = ("probability_ratio", "event_ratio", "event_period")  # smooth only as logarithms
@@ -64,12 +68,16 @@ def fit_cell(batch: Batch, cell: int, record: Record, event: float) -> None:
     except (InputError, np.linalg.LinAlgError) as error:
         batch.flags[_STATUS_OF_ERROR.get(type(error), "irregular")][cell] = True
         return
+    # A tail that is lighter than the prior's leaves a design on the safe side.
+    notes = [note for note in notes if note.severity == "warning"]
     codes = {note.code for note in [*prepared.notes, *notes]}
     if "annual_alone" in codes:
         codes.add("fewer_events" if prepared.peaks is None else "bunched_peaks")
     batch.add_codes(cell, codes)
     data = fitted.observations
-    batch.results["n"][cell] = np.sum(~data.is_placeholder)
+    counts = np.sum(~data.is_placeholder), np.sum(data.under & ~data.is_placeholder)
+    for name, value in zip(COUNTS, (*counts, data.power)):
+        batch.results[name][cell] = value
     if task.finds_peaks and (peaks := prepared.peaks) is not None:
         for name, value in zip(
             OF_PEAKS, (data.shown(peaks.threshold), peaks.years, peaks.run_length / DAY)
@@ -80,7 +88,7 @@ def fit_cell(batch: Batch, cell: int, record: Record, event: float) -> None:
 def _add_exact(batch: Batch, cell: int, fitted: Posterior) -> list[Note]:
     """Tabulate the cell by the batch's own kernel, which gives its MLE and distance too."""
     data = fitted.observations
-    values, as_point, as_level, is_peaks = data.weighted
+    values, as_point, as_level, is_peaks = data.tempered
     first = int(is_peaks)  # the threshold, which the kernel takes apart from the peaks
     terms = np.column_stack([as_point, as_level])[None, first:]
     years = as_level[:1] * is_peaks
@@ -91,8 +99,8 @@ def _add_exact(batch: Batch, cell: int, fitted: Posterior) -> list[Note]:
     floor = -np.inf if data.floor is None else data.floor
     batch.add_exact(np.array([cell]), table, np.array([floor]))
     if is_peaks:
-        _without_short_periods(batch, cell, as_point.sum() / data.years_observed)
-    return tie_notes(fitted.given, data)
+        _without_short_periods(batch, cell, data.weighted.as_point.sum() / data.years_observed)
+    return fitted.notes()
 
 
 def _add_sampled(batch: Batch, cell: int, fitted: Posterior, event: float) -> list[Note]:
@@ -194,29 +202,60 @@ def fit_blocks(task: Task, values: Array, shares: Array | None = None) -> dict[s
     )
     is_usable = ~batch.flags.without_results
     if len(rows := np.flatnonzero(is_usable & is_plain)):
-        batch.add_exact(rows, _fit_exactly(batch, series, partial, rows), floors[rows])
+        fitted, is_sound = _fit_exactly(batch, series, partial, rows)
+        is_plain[rows] = is_sound
+        if is_sound.any():
+            sound = cells.Cells(*(each[is_sound] for each in fitted))
+            batch.add_exact(rows[is_sound], sound, floors[rows[is_sound]])
     for i in np.flatnonzero(is_usable & ~is_plain).tolist():
         record = annual_record_of(task, series[i], partial.shares[i])
         fit_cell(batch, i, record, task.event_among(every_year[i]))
     return batch.finished(series)
 
 
-def _fit_exactly(batch: Batch, series: Array, partial: Partial, rows: Array) -> cells.Cells:
-    censor = batch.task.censor
-    options = batch.task.kernel_options
+def _fit_exactly(
+    batch: Batch, series: Array, partial: Partial, rows: Array
+) -> tuple[cells.Cells, Array]:
+    """Return the compiled fit of these cells, and a mask of those that need no closer look."""
+    task = batch.task
+    whole = np.where(partial.shares == 1, series, np.nan)[rows]
+    powers = np.ones(len(rows))
+    if task.may_persist:
+        by_year, years = trend.in_time_order(whole, task.years, thinned=False)
+        shares = trend.independent_shares(by_year, years, np.empty((len(years), 0)))[0]
+        powers = tempering(shares, np.sum(series[rows] >= task.censor, axis=1))
     values = np.where(partial.is_mild[rows], partial.medians[rows, None], series[rows])
     order = np.argsort(np.fmin(values, np.inf), axis=1)
     ordered = np.take_along_axis(values, order, axis=1)
     terms = np.stack([~partial.is_mild[rows], partial.shares[rows]], axis=-1)
-    terms = np.take_along_axis(terms, order[..., None], axis=1)
-    fitted = cells.fit_cells(ordered, np.full(len(rows), censor), *options, terms)
-    if (tied := fitted.outcome == table.TIED).any():
-        points = np.sort(np.where(series[rows] >= censor, series[rows], np.nan)[tied], axis=1)
-        again = cells.fit_cells(ordered[tied], ties.tie_level(points), *options, terms[tied])
-        for whole, part in zip(fitted, again):
-            whole[tied] = part
-    batch.flags["ties_censored"][rows] = tied
-    return fitted
+    terms = powers[:, None, None] * np.take_along_axis(terms, order[..., None], axis=1)
+    fitted = cells.fit_cells(ordered, np.full(len(rows), task.censor), *task.kernel_options, terms)
+    batch.results["independent_share"][rows] = powers
+    batch.results["n_censored"][rows] = np.sum(series[rows] < task.censor, axis=1)
+    is_sound = fitted.outcome != table.TIED
+    prior = task.model.prior
+    if prior.name in FROM_RECORDS:
+        is_sound &= conflicts(fitted.draws[:, drawing.XI, 2::4], prior) <= 0
+    if not picked(task.options, ("censor_below", "censor_above")):
+        levels = allowances.lowest_levels(np.sort(whole, axis=1), allowances.HALF)
+        is_sound &= (levels == -np.inf) | ~_is_steered(task, fitted, ordered, terms, levels)
+    return fitted, is_sound
+
+
+@np.errstate(all="ignore")
+def _is_steered(
+    task: Task, fitted: cells.Cells, ordered: Array, terms: Array, half: Array
+) -> Array:
+    """Mask the cells whose values under the level `half` may steer their upper tail."""
+    stride = fitted.draws.shape[2] // allowances.DRAWS + 1
+    some = fitted.draws[..., 2::stride]
+    draws = np.array([some[:, drawing.MU], np.exp(some[:, drawing.LOG_TAU]), some[:, drawing.XI]])
+    places = (np.fmax(ordered, half[:, None]) - fitted.origin[:, None]) / fitted.span[:, None]
+    is_known = ~np.isnan(ordered)
+    weights = terms * np.dstack([ordered > half[:, None], is_known])
+    gains = allowances.gains(draws, task.model.prior, lambda *gev: logliks(places, weights, *gev))
+    # The large lattice has other points than a site's test, so it lets more cells through to that.
+    return gains > allowances.MARGIN - task.wants_far_tails
 
 
 def _may_have_suspects(task: Task, series: Array, points: Array) -> Array:

@@ -33,6 +33,8 @@ RESULTS: dict[str, tuple[str, Any]] = {
     "trend": ("rank correlation of the extremes with time", "1"),
     "trend_p": ("p-value of the rank correlation with time", "1"),
     "n": ("number of blocks used", None),
+    "n_censored": ("number of values that count only as being low", "1"),
+    "independent_share": ("share of the years that count as independent", "1"),
     "status": ("status of the fit", None),
 }
 

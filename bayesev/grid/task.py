@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
@@ -29,7 +30,7 @@ STATUSES = (
     *("good", "empty", "constant", "too_few_distinct_values", "infinite_value", "irregular"),
     *("does_not_fit", "suspect_values", "ties_censored", "no_mle", "trend", "outlying_value"),
     *("suspects_kept", "suspects_dropped", "at_prior_bound", "under_zero"),
-    *("under_threshold", "reaches_floor", "bunched_peaks", "fewer_events"),
+    *("under_threshold", "reaches_floor", "bunched_peaks", "fewer_events", "unusual_shape"),
 )
 TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
 # Both lists have the gravest first.
@@ -43,7 +44,8 @@ WITHOUT_RESULTS = (
 )
 _CAVEATS = (
     *("suspects_kept", "suspects_dropped", "outlying_value", "at_prior_bound", "under_zero"),
-    *("under_threshold", "trend", "bunched_peaks", "fewer_events", "ties_censored", "no_mle"),
+    *("under_threshold", "trend", "unusual_shape", "bunched_peaks", "fewer_events"),
+    *("ties_censored", "no_mle"),
 )
 
 
@@ -64,6 +66,7 @@ class Flags(dict[str, Array]):
 
 _FAR_QUANTILE = 0.48  # from the median; beyond it the small lattice has too few points
 
+COUNTS = "n", "n_censored", "independent_share"
 OF_PEAKS = "threshold", "years_observed", "window_days"  # coordinates of the results
 
 
@@ -110,6 +113,15 @@ class Task:
         return -np.inf if level == "auto" else censoring_level(level, self.direction)
 
     @cached_property
+    def may_persist(self) -> bool:
+        """Whether persistence is allowed for. The members of an ensemble share their years."""
+        return (
+            self.options["persistence"]
+            and self.years is not None
+            and pd.Index(self.years).is_unique
+        )
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether the compiled batch can screen and fit annual extremes under these options."""
         asks_for_more = (
@@ -133,7 +145,7 @@ class Task:
             shapes |= dict.fromkeys(("event_period", "event_ratio", "event_change"), one)
         stationary = () if self.model.terms else ("mu_mle", "tau_mle", "xi_mle", "tv_distance")
         shapes |= {name: {} for name in OF_PEAKS if self.finds_peaks}
-        return shapes | {name: {} for name in (*stationary, "trend", "trend_p", "n", "status")}
+        return shapes | {name: {} for name in (*stationary, "trend", "trend_p", *COUNTS, "status")}
 
     @cached_property
     def wants_far_tails(self) -> bool:
@@ -169,7 +181,9 @@ class Batch:
 
     def test_trends(self, annual: Array, stationary: Array) -> None:
         """`annual` has each cell's extremes. Only a stationary fit is wrong to ignore a trend."""
-        correlations, p_values = trend.trend_tests(*trend.in_time_order(annual, self.task.years))
+        correlations, p_values = trend.trend_tests(
+            *trend.in_time_order(annual, self.task.years), self.task.may_persist
+        )
         self.results["trend"] = self.task.direction.mirror(correlations[1])
         self.results["trend_p"] = p_values[1]
         self.flags["trend"] = (p_values[0] < trend.LEVEL) & stationary

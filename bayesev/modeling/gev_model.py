@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesev.core import storage
 from bayesev.core.arrays import Array
 from bayesev.core.description import Description, Direction
-from bayesev.core.notes import warn
+from bayesev.core.notes import Note, warn, warning
 from bayesev.data.observations import Observations
 from bayesev.gev.law import PARAMETERS, Law
 from bayesev.gev.options import MODEL, FitOptions, RecordLike, takes_options
@@ -40,7 +40,8 @@ from bayesev.modeling.support.transforms import SqueezedShape, Standardized, lar
 def gev_model(y: RecordLike, *by_position: object, **options: Unpack[FitOptions]) -> pm.Model:
     """Build a PyMC model of extremes that plain `pm.sample` samples inside the support.
 
-    It has the same variables and the same posterior as `fit_gev`. `y` may also be the result of
+    It has the same variables and the same posterior as `fit_gev`, but where that would allow for
+    persistence it only warns. `y` may also be the result of
     `find_peaks` or of ``block_maxima(largest=r)``, or a series from which to take such events. The
     model is then the point process of `fit_peaks` at that threshold, or of `fit_largest`. If the
     annual extremes speak against those events it uses fewer and says so. xi > 0 is a heavy tail.
@@ -55,9 +56,9 @@ def gev_model(y: RecordLike, *by_position: object, **options: Unpack[FitOptions]
     prior, terms, level_priors, _ = assumed
     prior.require_only_shape("a PyMC model")
     prepared = prepare(y, options, assumed)
-    fitted = posterior(prepared.observations, assumed)
+    fitted = posterior(prepared.observations.with_power(1.0), assumed)
     data = fitted.observations
-    notes = [*prepared.notes, *fitted.notes()]
+    notes = [*map(_for_a_model, prepared.notes), *fitted.notes()]
     warn(notes)
     xi_upper = (
         min(shape_range(fitted.table)[1], prior.upper) if fitted.table.summary.cut else prior.upper
@@ -79,6 +80,19 @@ def gev_model(y: RecordLike, *by_position: object, **options: Unpack[FitOptions]
             add_level_priors(level_priors, *(model[name] for name in PARAMETERS))
         add_likelihood(data, gev)
     return model
+
+
+def _for_a_model(note: Note) -> Note:
+    """Turn the note on persistence into a warning, since this model does not allow for it."""
+    if note.code != "persistence":
+        return note
+    text = (
+        f"Each year tends to follow the last, with a correlation of about "
+        f"{note.fields['correlation']:.1f}, and this model takes the years as independent. That "
+        f"persistence makes its intervals about {1 - note.fields['share'] ** 0.5:.0%} too narrow."
+    )
+    advice = "Add a term that carries over between years, or use fit_gev, which allows for it."
+    return warning(note.code, text, advice, **note.fields)
 
 
 def _store(data: Observations, description: Description) -> None:

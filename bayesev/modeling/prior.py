@@ -137,7 +137,7 @@ def _no_draws(*args: Any, **kwargs: Any) -> Array:
 
 
 def gev_prior(
-    prior: PriorLike = "reference",
+    prior: PriorLike = "typical",
     *,
     data: Any,
     xi_bounds: Bounds | None = None,

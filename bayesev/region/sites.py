@@ -14,14 +14,21 @@ from bayesev.core.notes import Note, about_site, site_left_out, warning
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import MIN_DISTINCT, Observations
 from bayesev.data.record import Record
+from bayesev.gev.allowances import HALF, QUARTER, low_value_notes, with_lowest_censored
 from bayesev.gev.options import BY_SITE, FitOptions, picked
 from bayesev.gev.posterior import Model, Posterior, posterior, specify
 from bayesev.gev.prepare import prepare, record_for, require_left_out
 from bayesev.gev.priors import shape_prior
+from bayesev.gev.regression import residuals
 from bayesev.gev.screening.policy import require_policy
+from bayesev.gev.screening.ties import settle_ties
 
 FEWEST = 3
 FLAT = shape_prior("flat", (-1.0, 2.0))
+# The mean change in the sites' shapes when their lowest quarters are censored. In short records of
+# a true GEV it reaches the second, and on arid rivers it is about 0.3.
+_STEERED = 0.15
+_BIAS = 0.08
 _PRESSED = "does_not_fit", "at_prior_bound"
 
 
@@ -92,9 +99,37 @@ def screen_sites(
         for name, mistake in find_not_sites(annual_table(sites)).items():
             sites.refuse(name, mistake)
     sites.require_enough()
+    _censor_low_values(sites)
     left_out = (year for data in sites.observations.values() for year in data.years_left_out)
     require_left_out(options, left_out, "no site has a value")
     return sites
+
+
+def _censor_low_values(sites: Sites) -> None:
+    """Censor the lower half of every record, if the sites' shapes hang on their lowest values.
+
+    A region has the evidence of all its sites, so it chooses once for them all.
+    """
+    terms = sites.model.terms
+    free = {
+        name: data
+        for name, data in sites.observations.items()
+        if data.allowances.low_values and data.kind == "blocks"
+    }
+    shifts = []
+    for data in free.values():
+        steady = residuals(data, terms)
+        pair = steady, with_lowest_censored(steady, {}, QUARTER)
+        whole, cut = (settle_ties(each, FLAT)[1].even_draws[2].mean() for each in pair)
+        shifts.append(whole - cut)
+    if len(shifts) < FEWEST or abs(np.mean(shifts)) < max(
+        _STEERED, _BIAS + 2 * np.std(shifts) / np.sqrt(len(shifts) - 1)
+    ):
+        return
+    for name, data in free.items():
+        censored = with_lowest_censored(data, terms, HALF)
+        sites.posteriors[name] = posterior(censored, sites.model)
+        sites.notes += [about_site(name, note) for note in low_value_notes(data, censored)]
 
 
 def _is_by_site(value: object) -> bool:
@@ -104,7 +139,7 @@ def _is_by_site(value: object) -> bool:
 def _add_site(sites: Sites, name: Any, record: Record, options: FitOptions) -> None:
     if shortage := _shortage(record, sites.model.terms):
         return sites.leave_out(name, shortage)
-    prepared = prepare(record, options, specify(options), is_one_of_many=True)
+    prepared = prepare(record, options, specify(options), is_one_of_many=True, censors=False)
     alone = posterior(prepared.observations, sites.model)
     notes = [*prepared.notes, *alone.notes()]
     if pressed := [note for note in notes if note.code in _PRESSED]:

@@ -18,6 +18,7 @@ from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata
 from bayesev.data.units import same_units
 from bayesev.gev.law import PARAMETERS
+from bayesev.gev.priors import shape_prior
 from bayesev.gev.regression import with_slopes
 from bayesev.gev.result import KINDS, GEVFit, site_description
 from bayesev.gev.storage import (
@@ -52,7 +53,14 @@ def as_tree(
         "exact",  # its draws are independent
         parameters.direction,
         Prior("regional", FLAT.lower, FLAT.upper),
-        region=Region(dim, network.mean_dependence, network.independent_sites, parameters.is_ratio),
+        region=Region(
+            dim,
+            network.mean_dependence,
+            network.independent_sites,
+            parameters.is_ratio,
+            shape_prior().name,
+        ),
+        allowances=sites[0].allowances._replace(power=1.0),
         quantity=metadata.quantity,
         units=metadata.units,
         station=metadata.station,
@@ -232,6 +240,7 @@ def groups_by_site(
         padded = pd.DataFrame([pd.Series(own.get(name, ()), dtype=float) for own in counted])
         width = range(max(len(data.thresholds.levels) for data in sites))
         constants[name] = (dim, "threshold"), padded.reindex(columns=width).to_numpy()
+    constants["likelihood_power"] = (dim,), np.array([data.power for data in sites])
     if any(data.kind != "blocks" for data in sites):
         thresholds = [d.shown(d.threshold) if d.kind == "peaks" else np.nan for d in sites]
         constants["site_kind"] = (dim,), np.array([KINDS.index(data.kind) for data in sites])

@@ -15,6 +15,7 @@ from bayesev.core.errors import option
 from bayesev.core.formatting import chance, counted, estimate, interval, listing, percent
 from bayesev.core.notes import Note, info, warning
 from bayesev.gev import risk
+from bayesev.gev.allowances import uncensored
 from bayesev.gev.law import PARAMETERS
 from bayesev.gev.result import GEVFit
 from bayesev.normality.result import NormalityCheck
@@ -160,12 +161,11 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
             "the shape."
         )
         notes.append(warning("too_short", text))
-    for note in (note for note in fit.notes if note.code == "low_outliers"):
-        draws = alternatives.uncensored(fit, note.fields["level"], main)
-        if draws is not None:
-            other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), fit.about.units)
-            text = f"With the low outliers taken as exact, the {main:g}-year level is {other}."
-            notes.append(info("uncensored", text))
+    if not options.at and any(note.code in ("low_outliers", "low_values") for note in fit.notes):
+        draws = alternatives.stationary(fit, uncensored(data), main)[0]
+        other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), fit.about.units)
+        text = f"With the censored values taken as exact, the {main:g}-year level would be {other}."
+        notes.append(info("uncensored", text))
     if fit.about.block == "block":
         text = "The values have no dates, so the return periods count blocks, each with one value."
         advice = f"If those are years or months, say so, as with {option('block', 'year')}."
@@ -223,9 +223,8 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
     if len(bounded) >= 100:
         limit += f" If so, it is {estimate(*quantiles(bounded, tails(options.ci_prob)))}."
     lines = [
-        f"Each value is taken as one {fit.about.block}'s extreme, independent of the others, from "
-        "a generalized extreme value (GEV) distribution with location mu, scale tau and shape xi. "
-        "xi > 0 is a heavy tail.",
+        f"Each value is taken as one {fit.about.block}'s extreme, from a generalized extreme value "
+        "(GEV) distribution with location mu, scale tau and shape xi. xi > 0 is a heavy tail.",
     ]
     lines = lines if fit.about.kind == "blocks" else [events.method(fit)]
     if step := fit.about.resolution:

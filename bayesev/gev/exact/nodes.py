@@ -33,11 +33,10 @@ class Nodes(NamedTuple):
     def loglik(self, mu: Array, tau: Array, xi: Array) -> Array:
         """Return the log-likelihood at many parameters, with -inf where the data are impossible."""
         with np.errstate(all="ignore"):
-            rows = np.array([(mu - self.origin) / self.span, self.span / tau, xi])
-            total = -self.array[POINT].sum() * np.log(tau)
-        is_valid = np.isfinite(total) & np.isfinite(rows).all(axis=0)
-        _add_terms(self.array, rows, total)
-        return np.where(is_valid & (total > _IMPOSSIBLE / 2), total, -np.inf)
+            unit = (mu - self.origin) / self.span, tau / self.span, xi
+        terms = self.array[[POINT, LEVEL]].T
+        (total,) = logliks(self.array[None, X], terms[None], *(each[None] for each in unit))
+        return total - self.array[POINT].sum() * np.log(self.span)
 
     def log_scales(self, mu: Any, tau: Any, xi: Any) -> Array:
         """Return the log of the scales by which the prior divides g(xi)."""
@@ -45,21 +44,33 @@ class Nodes(NamedTuple):
         return np.log(np.abs(tau)) + np.log(np.abs(sigma))
 
 
+@np.errstate(all="ignore")
+def logliks(places: Array, terms: Array, mu: Array, tau: Array, xi: Array) -> Array:
+    """Return the log-likelihood over (record, parameter value), or -inf where it is impossible.
+
+    `places` is over (record, node), and `terms` has each node's weights as a point and as a level.
+    """
+    rows = np.stack([mu, 1 / tau, xi], axis=1)
+    total = -terms[..., 0].sum(axis=1, keepdims=True) * np.log(tau)
+    is_valid = np.isfinite(total) & np.isfinite(rows).all(axis=1)
+    _add_terms(np.ascontiguousarray(places), np.ascontiguousarray(terms), rows, total)
+    return np.where(is_valid & (total > _IMPOSSIBLE / 2), total, -np.inf)
+
+
 @kernel
-def _add_terms(nodes: Array, rows: Array, total: Array) -> None:
-    """Add all but the powers of tau. `rows` hold mu, 1 / tau and xi in the nodes' units."""
-    for j in range(nodes.shape[1]):
-        x = nodes[X, j]
-        point = nodes[POINT, j]
-        level = nodes[LEVEL, j]
-        for m in range(len(total) if point or level else 0):
-            xi = rows[2, m] if abs(rows[2, m]) > 1e-20 else 1e-20
-            excess = xi * (x - rows[0, m]) * rows[1, m]
+def _add_terms(places: Array, terms: Array, rows: Array, total: Array) -> None:
+    """Add all but the powers of tau. Each record's `rows` hold mu, 1 / tau and xi."""
+    for i, j in np.ndindex(places.shape):
+        point = terms[i, j, 0]
+        level = terms[i, j, 1]
+        for m in range(total.shape[1] if point or level else 0):
+            xi = rows[i, 2, m] if abs(rows[i, 2, m]) > 1e-20 else 1e-20
+            excess = xi * (places[i, j] - rows[i, 0, m]) * rows[i, 1, m]
             u = simd.log(1 + excess, excess) / xi
             term = -point * (1 + xi) * u - level * simd.exp(-u)
             # Every value is under a level that lies above the upper end point.
             outside = 0.0 if xi < 0 and point == 0 else _IMPOSSIBLE
-            total[m] += term if excess > -1 and u > _LEAST_VARIATE else outside
+            total[i, m] += term if excess > -1 and u > _LEAST_VARIATE else outside
 
 
 def make_nodes(values: Array, as_point: Array, as_level: Array, anchored: bool = False) -> Nodes:

@@ -154,7 +154,8 @@ class RivalTarget(Target):
     def _evaluate(self, rows: Array, coordinates: bool) -> tuple[Array, Array]:
         theta, out = super()._evaluate(rows, coordinates)
         if self.family.shape_per_skew is not None:  # or else the kernel's is the likelihood
-            out[kernel.LOGLIK] = self.pointwise(self.shown(theta)) @ self.counts
+            counts = self.data.power * self.counts
+            out[kernel.LOGLIK] = self.pointwise(self.shown(theta)) @ counts
         return theta, out
 
     def adapted(self, mean: Array, cov: Array) -> tuple[Array, Array]:

@@ -161,11 +161,12 @@ def first_guess(target: Target, rough: RoughFit) -> tuple[Array, Array]:
     k = target.dimension
     mean = np.zeros(k)
     cov = np.zeros((k, k))
-    n = residuals.informative.sum()
+    n = residuals.power * residuals.informative.sum()
     plain = (
         residuals.exact.all()
         and not len(residuals.thresholds.levels)
         and residuals.level_weights.all()
+        and residuals.power == 1
     )
     guess = _from_moments if plain else _from_table
     mean[:SLOPES], cov[:SLOPES, :SLOPES], tau = guess(target, rough)

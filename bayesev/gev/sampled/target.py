@@ -125,14 +125,13 @@ class Target:
         """Return the log factor that makes the integral the evidence in the user's units."""
         edges, layout = self._edges
         log_unit = np.log(self._units[1])
+        points = self.data.power * edges[:, kernel.POINT].sum()
         if self.prior.joint is not None:
-            return float(self.log_volume - edges[:, kernel.POINT].sum() * log_unit)
+            return float(self.log_volume - points * log_unit)
         flat = slice(SLOPES, SLOPES + layout[kernel.LOCATION])
         normal = (self.dimension - flat.stop) * np.log(2 * np.pi) / 2
         volume = np.log(np.abs(self.to_user[0].diagonal()[flat])).sum()  # of a triangle
-        return float(
-            (1 - edges[:, kernel.POINT].sum()) * log_unit + volume - normal - self._log_sliver
-        )
+        return float((1 - points) * log_unit + volume - normal - self._log_sliver)
 
     @cached_property
     def _joint_prior(self) -> Callable[[Array], Array] | None:
@@ -182,6 +181,8 @@ class Target:
         theta = np.array(rows, order="C")
         out = np.empty((3, rows.shape[1]))
         kernel.evaluate(*self._arguments, coordinates, theta, out)
+        if (power := self.data.power) != 1:
+            out[kernel.LOGLIK, out[kernel.LOGLIK] > kernel.IMPOSSIBLE / 2] *= power
         if self.knowledge is not None:
             with np.errstate(all="ignore"):
                 out[kernel.LOGLIK] += self.knowledge(*self.shown(theta)[:3])

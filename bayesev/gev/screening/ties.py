@@ -1,13 +1,12 @@
 """Ties at the lowest value, and a posterior that presses against a bound on xi."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from bayesev.core.arrays import Array
-from bayesev.core.description import Direction
-from bayesev.core.errors import option
 from bayesev.core.formatting import percent, plain
 from bayesev.core.notes import Note, warning
 from bayesev.data.observations import Observations
@@ -22,11 +21,12 @@ def tie_level(ordered: Array) -> Array:
     return ((lowest + following) / 2)[..., 0]
 
 
+@lru_cache(maxsize=4)  # the test of the low values and the fit ask for the same one
 def settle_ties(
     observations: Observations, prior: ShapePrior
 ) -> tuple[Observations, ExactPosterior]:
     """The posterior, and its observations: the tied ones are censored if they have to be."""
-    if posterior := tabulate(observations.weighted, prior):
+    if posterior := tabulate(observations.tempered, prior):
         return observations, posterior
     return settle_ties(observations.censored_below(float(tie_level(observations.points))), prior)
 
@@ -43,13 +43,7 @@ def tie_notes(observations: Observations, fitted: Observations) -> list[Note]:
         "Taken as exact they make the posterior improper, so they count only as being "
         f"{direction.pick('under', 'over')} {plain(level)}, halfway to the next value."
     )
-    advice = ""
-    if value == 0 and direction is Direction.MAXIMA:
-        advice = (
-            "For floods, a higher censoring level is usual, so that small floods do not steer "
-            f"the upper tail as well: set {option('censor_below')}."
-        )
-    return [warning("ties_censored", text, advice, count=tied.sum(), value=value, level=level)]
+    return [warning("ties_censored", text, count=tied.sum(), value=value, level=level)]
 
 
 _PRESSING = 0.5  # of the mass, within the margin of a bound

@@ -1,9 +1,9 @@
-"""Test a record for a trend in its location."""
+"""What the order of a record's years shows: a trend in its location, and persistence."""
 
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import ndtri, softmax, stdtr
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import either
@@ -14,16 +14,18 @@ LEVEL = 0.01
 _FEWEST = 10  # values; with fewer, the t distribution is no guide
 _MOST = 2000  # a longer record is thinned: a trend that this many cannot show is under 0.06
 _LONG_BREAK = 5  # years, which part historical floods from a gauge's record
+_NOTABLE = 1.6  # a t statistic; a smaller one shows no trend, whatever the persistence
 _SHAPES = -0.35, 0.15  # beyond these a few values carry all the scores, and power is lost
 
 
 @np.errstate(all="ignore")
-def trend_tests(series: Array, times: Array) -> tuple[Array, Array]:
+def trend_tests(series: Array, times: Array, may_persist: bool = False) -> tuple[Array, Array]:
     """Return two correlations of each row with time, and their p-values; NaN for a short record.
 
     The first is Rao's score test for a slope in the GEV's location. Each value's score is taken at
     its rank, so the test keeps its level whatever the distribution, and no one value can decide it.
-    The second is Spearman's, which grids report.
+    The second is Spearman's, which grids report. If the years `may_persist`, a trend counts only by
+    the independent years that are left once it is taken out.
     """
     order = np.fmin(series, np.inf).argsort(axis=1)  # NaN slows the sort
     ordered = np.take_along_axis(series, order, axis=1)
@@ -38,8 +40,10 @@ def trend_tests(series: Array, times: Array) -> tuple[Array, Array]:
     squares = (columns**2).sum(axis=2)
     correlations = (columns[:2] * columns[2:]).sum(axis=2) / np.sqrt(squares[:2] * squares[2:])
     freedom = np.where(counts[:, 0] < _FEWEST, np.nan, counts[:, 0] - 2)
-    t = np.abs(correlations) * np.sqrt(freedom / np.maximum(1 - correlations**2, 0))
-    return correlations + 0 * freedom, 2 * stdtr(freedom, -t)
+    ratios = np.abs(correlations) / np.sqrt(np.maximum(1 - correlations**2, 0))
+    if may_persist and (is_doubted := ratios.max(axis=0) * np.sqrt(freedom) > _NOTABLE).any():
+        freedom[is_doubted] *= independent_shares(series[is_doubted], times, times[:, None])[0]
+    return correlations + 0 * freedom, 2 * stdtr(freedom, -ratios * np.sqrt(freedom))
 
 
 def _mid_ranks(ordered: Array) -> Array:
@@ -65,13 +69,13 @@ def moment_shape(ordered: Array, counts: Any) -> Array:
     return -7.859 * c - 2.9554 * c * c
 
 
-def in_time_order(values: Array, years: Array | None) -> tuple[Array, Array]:
+def in_time_order(values: Array, years: Array | None, thinned: bool = True) -> tuple[Array, Array]:
     """Return the values along the last axis, and their times.
 
     Undated values stay as given, unless that order is plainly by size. Their lowest is left out:
     people list the dry years, or the censored ones, together.
     """
-    stride = values.shape[-1] // (_MOST + 1) + 1
+    stride = thinned * values.shape[-1] // (_MOST + 1) + 1
     if years is not None:
         order = np.argsort(years, kind="stable")[::stride]
         return values[..., order], years[order]
@@ -109,7 +113,8 @@ def find_trend(observations: Observations) -> list[Note]:
     if (gauged := gauged_run(observations)) is None or len(gauged) < _FEWEST:
         return []
     values, times = in_time_order(gauged.stand_ins, gauged.years)
-    correlation, p = (each[0, 0] for each in trend_tests(values[None], times))
+    may_persist = gauged.allowances.persistence and gauged.years is not None
+    correlation, p = (each[0, 0] for each in trend_tests(values[None], times, may_persist))
     if not p < LEVEL:
         return []
     correlation = observations.shown(correlation)
@@ -130,3 +135,46 @@ def find_trend(observations: Observations) -> list[Note]:
         f"(p < {LEVEL}), and this fit assumes no such change."
     )
     return [warning("trend", text, f"Fit a trend, {how}.", correlation=correlation, p_value=p)]
+
+
+# The lag-one correlations that are tried. Independence has half of the prior.
+_CORRELATIONS = np.r_[0, np.arange(0.05, 0.9, 0.1)][:, None, None]
+_PRIOR = np.r_[0.5, np.full(9, 0.5 / 9)]
+_PERSISTENT = 0.55  # the posterior chance of any persistence, from which it is allowed for
+_STEPS = 8  # of the share, each time that it halves: a grid's cells then share their tables' noise
+
+
+@np.errstate(all="ignore")
+def independent_shares(series: Array, years: Array, covariates: Array) -> tuple[Array, Array]:
+    """Return the share of each row's years that count as independent, and their correlation.
+
+    The normal scores of the values follow a first-order autoregression about the `covariates`, and
+    its correlation has a posterior by the restricted likelihood. The share is the reciprocal of the
+    mean factor by which that correlation inflates the variance of the record's average.
+    """
+    is_known = ~np.isnan(series)
+    counts = is_known.sum(axis=1)
+    order = np.fmin(series, np.inf).argsort(axis=1)
+    scores = np.empty(series.shape)
+    ranks = _mid_ranks(np.take_along_axis(series, order, axis=1))
+    np.put_along_axis(scores, order, ndtri((ranks + 0.5) / counts[:, None]), axis=1)
+    design = np.linalg.qr(np.column_stack([np.ones(len(years)), covariates]))[0]
+    columns = np.dstack([np.broadcast_to(design, (len(series), *design.shape)), scores])
+    columns = np.where(is_known[..., None], columns, 0)
+    is_pair = is_known[:, 1:] & is_known[:, :-1] & (np.diff(years) == 1)
+    earlier = columns[:, :-1] * is_pair[..., None]
+    later = columns[:, 1:] * is_pair[..., None]
+    # The products of the columns through the inverse of the autoregression's correlation matrix.
+    squares = (earlier.mT @ earlier + later.mT @ later)[:, None]
+    crossed = (earlier.mT @ later + later.mT @ earlier)[:, None]
+    rho = _CORRELATIONS
+    products = (columns.mT @ columns)[:, None] + (rho**2 * squares - rho * crossed) / (1 - rho**2)
+    log_design = np.linalg.slogdet(products[..., :-1, :-1])[1]
+    log_misfit = np.linalg.slogdet(products)[1] - log_design
+    log_volume = np.outer(is_pair.sum(axis=1), np.log1p(-(rho**2)))
+    logs = -(log_volume + log_design + (counts[:, None] - design.shape[1]) * log_misfit) / 2
+    weights = softmax(logs + np.log(_PRIOR), axis=1)
+    inflation = (weights * products[:, :1, 0, 0] / products[..., 0, 0]).sum(axis=1)
+    is_persistent = (1 - weights[:, 0] > _PERSISTENT) & (counts >= _FEWEST) & (inflation > 1.1)
+    shares = 2 ** -(np.round(_STEPS * np.log2(inflation)) / _STEPS)
+    return np.where(is_persistent, shares, 1.0), weights @ rho.ravel()

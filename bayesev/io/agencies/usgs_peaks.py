@@ -88,7 +88,6 @@ def apply_codes(recorded: Peaks, request: Request) -> Record:
         notes=(*notes, *_cautions(kept), *_lone_early_heights(kept)),
         extremes=Direction.MAXIMA,
         first_month=OCTOBER,
-        test_low_floods=kept.column == FLOW,
     )
     return Record(kept.values, kept.times, metadata, _history(recorded, kept), bounds=_bounds(kept))
 

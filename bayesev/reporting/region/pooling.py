@@ -109,7 +109,7 @@ def _method(subject: Subject) -> list[str]:
         f"The errors in the shape at two {noun}s have a mean correlation of "
         f"{region.dependence:.2f}. That part of the error does not average out, and stays in "
         "every interval.",
-        "The fits alone take the reference prior.",
+        f"The fits alone take the {region.prior_alone} prior.",
     ]
 
 
