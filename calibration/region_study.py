@@ -16,10 +16,11 @@ SITES, YEARS = 20, 40
 
 def simulate(alpha, spread, rng):
     xi = rng.normal(0.1, spread, SITES)
-    values = np.expm1(xi * logistic(alpha)(range(SITES), YEARS, rng)) / xi
+    tau = rng.lognormal(0, 2 * spread, SITES)
+    values = tau * np.expm1(xi * logistic(alpha)(range(SITES), YEARS, rng)) / xi
     tree = bev.fit_gev_region(values, draws=500, random_seed=rng, suspects="keep")
     table = bev.region_summary(tree, 100).sort_index()
-    truth = stats.genextreme.isf(0.01, -xi)
+    truth = tau * stats.genextreme.isf(0.01, -xi)
     (lower, upper), (low, high) = (
         table.filter(regex=f"level_100_{kind}_").to_numpy().T for kind in ("pooled", "alone")
     )

@@ -18,7 +18,7 @@ from bayesev.region.parameters import XI
 from bayesev.region.places import Places
 from bayesev.region.storms import Storms
 
-XI_SPREAD = 0.1  # the scale of its half-normal prior; regions seldom show more than this
+XI_SPREAD = 0.14  # the scale of its half-normal prior; regions seldom show more than this
 _RANGES = 2.5 ** np.arange(-4.0, 1.0)  # in network widths, all equally likely
 _NUGGETS = 0.01, 0.08, 0.3, 0.65  # shares of the variance, as likely as one of 1
 _JITTER = 1e-8  # in place of no nugget, so that a matrix of correlations can be factored

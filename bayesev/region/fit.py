@@ -250,10 +250,7 @@ def assemble(sites: Sites, places: Places, dependence: float | None, is_one_gaug
         for part, each in terms.items()
     }
     parameters = Parameters(is_ratio, sites.observations[names[0]].direction, centres)
-    members = [
-        likelihoods.Site(targets[name], roughs[name], parameters, not places.is_spatial)
-        for name in names
-    ]
+    members = [likelihoods.Site(targets[name], roughs[name], parameters) for name in names]
     values = annual_table(sites).to_numpy()
     return Network(
         members,

@@ -20,7 +20,7 @@ from bayesev.gev.sampled import lattice
 from bayesev.gev.sampled import sampler as sampling
 from bayesev.gev.sampled.target import Target
 from bayesev.inference.gaussian import Gaussian
-from bayesev.region.parameters import XI, Parameters, SitePrior, log_prior_of_free_scale
+from bayesev.region.parameters import XI, Parameters, SitePrior
 
 _WEAK = normal_prior(0.05, 0.4)  # keeps the first moments of a short record finite
 _WIDER = 1.3  # the even points, than the normal distribution that they are weighted to
@@ -102,7 +102,6 @@ class Site:
     target: Target
     rough: RoughFit
     parameters: Parameters
-    is_scale_free: bool  # mu and tau are not pooled, so their own prior belongs here
 
     @cached_property
     def offsets(self) -> Array:
@@ -118,8 +117,6 @@ class Site:
     def log_likelihood(self, fields: Array) -> Array:
         rows = self.rows_of(fields)
         logs = self.target.informed(self.target.standard(rows))
-        if self.is_scale_free:
-            logs += log_prior_of_free_scale(rows, self.target.data)
         return np.where((rows[XI] < self.target.xi_upper) & np.isfinite(logs), logs, -np.inf)
 
 

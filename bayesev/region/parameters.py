@@ -122,14 +122,6 @@ class Parameters:
 _CONFLICT = 0.002  # the chance of a record so far from the prior, under which it is warned of
 
 
-@np.errstate(all="ignore")
-def log_prior_of_free_scale(rows: Array, data: Observations) -> Array | float:
-    """Beside one that is flat in mu and log tau. That of peaks is flat in their own log scale."""
-    if data.kind != "peaks":
-        return 0.0
-    return -np.log(rows[TAU] + rows[XI] * (data.threshold - data.direction.mirror(rows[MU])))
-
-
 @dataclass(frozen=True, eq=False)
 class SitePrior:
     """A normal distribution of the pooled fields. It is flat in the others."""
@@ -185,8 +177,7 @@ class SitePrior:
             fields = parameters.to_fields(parameters.moved(rows, offsets))
             with np.errstate(invalid="ignore"):  # NaN outside the range of xi, and so no density
                 jacobian = parameters.log_jacobian(rows, offsets)
-                logs = self.normal.logpdf(fields[self.pooled].T) + jacobian
-            return logs if MU in self.pooled else logs + log_prior_of_free_scale(rows, data)
+                return self.normal.logpdf(fields[self.pooled].T) + jacobian
 
         return log_density
 

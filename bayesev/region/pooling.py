@@ -18,10 +18,11 @@ from bayesev.inference.gaussian import Gaussian
 from bayesev.region import fields, likelihoods, neighbours, storms
 from bayesev.region.fields import Smoothed, Table, Variation, smooth
 from bayesev.region.likelihoods import Normals, Refitted, Site
-from bayesev.region.parameters import DRAWS, MU, XI, Parameters, SitePrior, chance_of_record
+from bayesev.region.parameters import DRAWS, MU, TAU, Parameters, SitePrior, chance_of_record
 from bayesev.region.places import Places
 
 _LEAST_FREEDOM = 5
+_YEARS_A_DEGREE = 4
 # Each group of draws has its own variation of the fields, which few sites leave less certain.
 _FEWEST_GROUPS = 16
 _MOST_GROUPS = 64
@@ -49,8 +50,8 @@ class Network:
 
     @cached_property
     def pooled(self) -> Array:
-        """The fields that are pooled. With nothing to tell the sites apart, mu and tau are not."""
-        return np.arange(MU if self.places.is_spatial else XI, len(self.parameters))
+        """The fields that are pooled. With nothing to tell the sites apart, mu is not."""
+        return np.arange(MU if self.places.is_spatial else TAU, len(self.parameters))
 
     @cached_property
     def regressors(self) -> Array:
@@ -91,12 +92,12 @@ class Network:
     def standard_errors(self, draws: int, rng: np.random.Generator) -> Array:
         """Draw them as (site, kind, draw), with the t distribution's allowance for few years.
 
-        How much the sites share is known only from so many years. A GEV's information is about
-        twice as variable as a normal variance, so each of them counts as half a degree of freedom.
+        How much the sites share is known only from so many years. A few great storms carry most of
+        that, so several years count as one degree of freedom (see calibration/spatial_study.py).
         """
         errors = self.storms.standard_errors(self.cover, draws, rng)
         years = np.median(np.sum(~np.isnan(self.values), axis=0))
-        freedom = max((years - len(self.parameters)) / 2, _LEAST_FREEDOM)
+        freedom = max((years - len(self.parameters)) / _YEARS_A_DEGREE, _LEAST_FREEDOM)
         shared = 1 - self.independent_sites / len(self.sites)
         errors *= (freedom / rng.chisquare(freedom, draws)) ** (shared / 2)
         return errors

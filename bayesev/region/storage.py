@@ -143,8 +143,6 @@ def _regional_draws(network: Network, pooled: Pooled, shape: tuple[int, int]) ->
         "xi_spread": (sample, by_draw(pooled.variations[0, XI - first])),
         **_by_part(means, parameters, sample, "slope_mean", first),
     }
-    if len(network.pooled) == 1:
-        return variables
     by_field = {
         "intercept": signs * pooled.coefficients[0],
         **dict(zip(Variation._fields, pooled.variations)),

@@ -26,7 +26,7 @@ from bayesev.region.places import Places
 
 MOST = 0.9  # of a correlation that the user gives
 SKEW = 3  # the order that the error in xi mostly has
-_MAX_STABLE = 0.6  # its weight in the blend
+_MAX_STABLE = 0.9  # its weight in the blend
 _LOST_YEARS = 1.5  # ranks of n years understate a correlation by about this over n
 _HIGHEST = 0.995  # of a fitted correlation, so that each site keeps some error of its own
 # The first in network widths.
