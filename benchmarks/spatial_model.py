@@ -33,7 +33,7 @@ def spatial_model(table, places):
     years, site = np.nonzero(table.notna().to_numpy())
     with pm.Model() as model:
         fields = {}
-        for name, start, scale in zip(("mu", "log_tau", "xi"), means.T, (*scales[:2], 0.1)):
+        for name, start, scale in zip(("mu", "log_tau", "xi"), means.T, (*scales[:2], 0.14)):
             spread = pm.HalfNormal(f"{name}_spread", scale)
             intercept = pm.Flat(f"{name}_intercept", initval=start.mean() if name != "xi" else 0)
             if name == "xi":  # which the data fix so loosely that it is better not centred

@@ -81,4 +81,6 @@ def assert_has_the_density_of(fit, model):
         if "gev" in model.named_vars:
             point = {"gev": np.array([point["mu"], point["tau"], point["xi"]])}
         differences.append(logp(point) - fit.sample_stats["lp"].values[0, draw])
-    assert np.ptp(differences) < 1e-3
+    errors = np.sort(np.abs(differences - np.median(differences)))
+    assert errors[-2] < 5e-4
+    assert errors[-1] < 0.01  # `lp` is interpolated, and less exactly beside the end point

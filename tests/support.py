@@ -25,6 +25,8 @@ DATA = ROOT / "examples" / "data"
 TAILS = np.array([0.025, 0.5, 0.975])
 # Standard errors allowed. A sound comparison fails once in 150,000 seeds.
 Z = 4.5
+# For comparisons with a plain likelihood: every value is exact, and the years are independent.
+PLAIN = {"persistence": False, "censor_below": -np.inf}
 
 
 def reference(name):

@@ -21,7 +21,7 @@ CASES = {
     "proportional": (Y, {"proportional": {"x": X}}),
     "minima": (30 - Y, {"minima": True, "proportional": {"x": X}, "location": {"w": W}}),
     "bounds": (BOUNDS, {"below": {20.0: 50}}),
-    "bounds and a trend": (BOUNDS, {"location": {"x": X}}),
+    "bounds and a trend": (BOUNDS, {"location": {"x": X}, "censor_below": -np.inf}),
     "rounded": (Y.round(), {"resolution": 1.0, "location": {"x": X}}),
     "floor": (DRY, {"minima": True}),
     "level prior": (Y, {"level_prior": {100: stats.lognorm(0.1, scale=22)}}),

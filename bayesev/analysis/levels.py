@@ -144,7 +144,7 @@ def end_point(
     --------
     >>> beta = bev.end_point(idata)
     >>> round(float(beta.bounds_extremes.mean()), 1)  # the probability of a highest sea level
-    0.7
+    0.6
     >>> bool(beta.where(beta.bounds_extremes).min() > port_pirie.max())
     True
     """
@@ -174,7 +174,7 @@ def predictive_maximum(
     --------
     >>> life = bev.predictive_maximum(idata, 50)
     >>> round(float(life.sf(5.0)), 1)  # the chance of passing 5 m within 50 years
-    0.1
+    0.2
     """
     fit = find_gev(idata, model, var_name)
     return risk.predictive_maximum(fit, blocks, at)

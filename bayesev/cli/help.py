@@ -53,6 +53,7 @@ _EXAMPLES = [
     "--at year=2030",
     "--covariates gistemp.csv --smooth 4",
     "--xi-prior 0.1,0.08",
+    "--no-persistence",
     "--p 3 --h 0",
     "--periods 10,100 --out page.html --csv levels.csv",
     "--out page.html",
@@ -103,7 +104,7 @@ class Command(click.Command):
             ]
             if not own:
                 continue
-            flags = {flag for option in own for flag in option.opts}
+            flags = {flag for option in own for flag in option.opts + option.secondary_opts}
             with formatter.section(job):
                 formatter.write_dl([option.get_help_record(ctx) for option in own])
                 for example in _EXAMPLES:

@@ -33,10 +33,12 @@ _FEWEST_ABOVE = 6  # distinct values in the upper half
 
 
 def allowed_for(given: Observations, model: Model) -> tuple[Observations, list[Note]]:
-    """Return block extremes with the allowances that they call for under a model, and notes.
+    """Return observations with the allowances that they call for under a model, and notes.
 
     Any allowances that were made for another model are taken back first.
     """
+    if given.kind != "blocks":  # events keep the persistence of their years
+        return given, []
     data = uncensored(given) if given.allowances.low_values else given
     power, notes = persistence_of(data, model.terms)
     data = data.with_power(power)

@@ -54,7 +54,7 @@ def fit_gev_region(
 
     With coordinates or descriptors, each of the GEV's parameters is a regression on the
     descriptors, plus a smooth surface, plus each site's own noise. With neither, each site has its
-    own mu and tau, and only the shapes and the slopes are pooled.
+    own mu, and the other parameters are pooled.
 
     Each site has its own slopes on any covariates. The options that choose events, and the
     censoring levels, the cap and the floor, may each be a dict by site.

@@ -58,7 +58,7 @@ class FittedRegion:
             raise InputError("this needs the result of fit_gev_region or fit_durations")
         if not can_predict(self.fit):
             raise InputError(
-                "this region pooled neither mu nor tau, so it says nothing of them at another "
+                "this region did not pool mu, so it says nothing of mu at another "
                 "place: fit it with coordinates or descriptors"
             )
 

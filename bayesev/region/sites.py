@@ -19,7 +19,7 @@ from bayesev.gev.options import BY_SITE, FitOptions, picked
 from bayesev.gev.posterior import Model, Posterior, posterior, specify
 from bayesev.gev.prepare import prepare, record_for, require_left_out
 from bayesev.gev.priors import shape_prior
-from bayesev.gev.regression import residuals
+from bayesev.gev.regression import designs, offsets, residuals
 from bayesev.gev.screening.policy import require_policy
 from bayesev.gev.screening.ties import settle_ties
 
@@ -187,11 +187,11 @@ def _require_alike_years(records: Mapping[Any, Record], sites: Sites) -> None:
 
 
 def annual_table(sites: Sites, covariate: str | None = None) -> pd.DataFrame:
-    """Each site's gauged extreme of each year, or the level at which that was censored.
+    """Each site's gauged extreme of each year, or its censoring level, less any offset.
 
     Or else a covariate, in the same cells.
     """
-    pairs = [_annual(data, covariate) for data in sites.observations.values()]
+    pairs = [_annual(data, sites.model.terms, covariate) for data in sites.observations.values()]
     years = np.unique(np.concatenate([years for years, _ in pairs]))
     table = np.full((len(years), len(pairs)), np.nan)
     for column, (own_years, values) in zip(table.T, pairs):
@@ -199,12 +199,14 @@ def annual_table(sites: Sites, covariate: str | None = None) -> pd.DataFrame:
     return pd.DataFrame(table, years, pd.Index(list(sites.observations), tupleize_cols=False))
 
 
-def _annual(data: Observations, covariate: str | None) -> tuple[Array, Array]:
+def _annual(data: Observations, terms: Terms, covariate: str | None) -> tuple[Array, Array]:
     years = data.rows if data.years is None else data.years
     if covariate is not None:
         values = data.covariates[covariate]
     else:
-        values = np.where(data.under, data.upper, data.stand_ins)
+        values = np.where(data.under, data.upper, data.stand_ins) - offsets(
+            data, designs(data, terms)
+        )
     if data.kind != "peaks":
         gauged = ~data.is_historic & ~data.is_partial
         return years[gauged], values[gauged]

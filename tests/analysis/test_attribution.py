@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import assert_quantiles, column
+from support import PLAIN, assert_quantiles, column
 
 import bayesev as bev
 
@@ -8,7 +8,7 @@ import bayesev as bev
 @pytest.fixture(scope="module")
 def tree():
     y = column("phoenix_summer.csv", "tmax_f")
-    return bev.fit_gev(y, location={"year": y.index}, random_seed=1)
+    return bev.fit_gev(y, "reference", location={"year": y.index}, random_seed=1, **PLAIN)
 
 
 def test_the_level_in_one_climate_matches_the_reference(tree):

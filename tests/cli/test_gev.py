@@ -14,7 +14,7 @@ import bayesev as bev
 def port_pirie_run(tmp_path_factory):
     """The JSON text and the page of one run."""
     page = tmp_path_factory.mktemp("port_pirie") / "page.html"
-    result = run("gev", DATA / "port_pirie.csv", "--json", "--out", page)
+    result = run("gev", DATA / "port_pirie.csv", "--prior", "reference", "--json", "--out", page)
     return result.stdout, page.read_text(encoding="utf-8")
 
 

@@ -193,7 +193,7 @@ def test_saved_check(name, then, saved):
 
 @saved_with("xi_by_prior")
 def test_saved_record_can_be_fitted_again(name, then, saved):
-    table = bev.compare_priors(saved(name))["xi"]
+    table = bev.compare_priors(saved(name))["xi"].drop("typical")
     sd = (table["upper"] - table["lower"]).max() / 4
     error = 1.25 * sd * np.sqrt(2 / 40_000)  # between two medians, each of so many new draws
     np.testing.assert_allclose(table["median"], np.array(then["xi_by_prior"], float), 0, Z * error)

@@ -15,6 +15,7 @@ ALARMS = {
     "missing_code_low": "-999",
     "low_outliers": "12 at position 45",
     "many_zeros": "16 values tie",
+    "xi_1.5": "far heavier tail",
 }
 
 

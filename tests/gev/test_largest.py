@@ -31,7 +31,10 @@ def test_the_posterior_matches_the_point_process_likelihood(table):
 
 
 def test_the_largest_alone_gives_the_gev_fit(table):
-    one, other = bev.fit_largest(table, 1, random_seed=1), bev.fit_gev(table["r1"], random_seed=1)
+    one, other = (
+        bev.fit_largest(table, 1, random_seed=1),
+        bev.fit_gev(table["r1"], censor_below=-np.inf, random_seed=1),
+    )
     assert one.posterior["xi"].values == pytest.approx(other.posterior["xi"].values)
 
 

@@ -63,6 +63,7 @@ CHANGES = {
     "scale": (WARMING, {}),
     "proportional": (WARMING, {}),
     "offset": (10 * WARMING, {}),
+    "persistence": (False, {}),
     "suspects": ("drop", {}),
     "check_events": (False, {}),
     "draws": (60, {}),
@@ -83,7 +84,7 @@ FITS = {
     "fit_gev_grid": (xr.DataArray(TABLE), {"start_month": 1}),
 }
 # These need a record of their own to show any effect, and have their own tests.
-SEEN_ELSEWHERE = {"suspects", "check_events", "floor", "years", "fill_gaps"}
+SEEN_ELSEWHERE = {"suspects", "check_events", "floor", "years", "fill_gaps", "persistence"}
 
 
 def outcome(name, **options):

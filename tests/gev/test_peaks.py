@@ -12,7 +12,13 @@ def test_a_fit_with_historical_floods_matches_the_point_process_likelihood():
     series, floods = rain(1), pd.Series([140.0, 95.0], [1890, 1931])
     y = series[series > 45].to_numpy()[:, None]
     tree = bev.fit_peaks(
-        series, 45, "0D", historical=floods, below={90: range(1871, 1971)}, random_seed=1
+        series,
+        45,
+        "0D",
+        historical=floods,
+        below={90: range(1871, 1971)},
+        persistence=False,
+        random_seed=1,
     )
 
     def log_posterior(*p):

@@ -65,7 +65,7 @@ def test_the_table_follows_the_formula(name):
         (lambda xi: 1 / (xi + 1), None, "unbounded near xi = -1"),
         (lambda xi: -(xi**2), None, "not its logarithm"),
         (lambda xi: 0.0, None, "zero"),
-        ("refrence", None, "choose reference"),
+        ("refrence", None, "choose typical, rain, temperature, reference"),
         ("beta", (0.6, 1), "leaves nothing"),
         ("flat", (1, 0), "lower < upper"),
         ("flat", (-2, 0), "under -1"),

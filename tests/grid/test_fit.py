@@ -16,6 +16,7 @@ STATUS = {
     "missing_code_low": "suspect_values",
     "low_outliers": "suspect_values",
     "many_zeros": "ties_censored",
+    "xi_1.5": "unusual_shape",
     "constant": "constant",
     "n5_no_mle": "no_mle",
     "empty": "empty",

@@ -10,7 +10,9 @@ from bayesev.data import grid_blocks as fields
 
 VALUES = np.random.default_rng(1).gumbel(20, 2, (360, 3))
 MONTHS = np.arange(360)
-SPRINGS = xr.DataArray(VALUES.reshape(30, 12, 3)[:, 2:5].max(axis=1), dims=["year", "x"])
+SPRINGS = xr.DataArray(
+    VALUES.reshape(30, 12, 3)[:, 2:5].max(axis=1), {"year": np.arange(1950, 1980)}, ["year", "x"]
+)
 EDGES = np.r_[0, np.cumsum(np.tile([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31], 30))]
 NOLEAP = {"units": "days since 0000-01-01", "calendar": "noleap"}
 

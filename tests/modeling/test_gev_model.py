@@ -63,7 +63,7 @@ def test_a_vast_history_takes_one_term_for_each_level():
     def log_density(mu, tau, xi):
         law = stats.genextreme(-xi, mu, tau)
         return (
-            law.logpdf(y).sum() + law.logcdf([125, 16]) @ [1e9, 7] + log_prior("reference", tau, xi)
+            law.logpdf(y).sum() + law.logcdf([125, 16]) @ [1e9, 7] + log_prior("typical", tau, xi)
         )
 
     assert_same_density(Coordinates(model, ["mu", "tau", "xi"]), log_density, 1e-4)
@@ -147,4 +147,4 @@ def test_bad_covariates_are_named(location, cause):
 def test_the_description_keeps_both_bounds_of_xi():
     model = bev.gev_model(gev_sample(40, -0.2, 1), xi_bounds=(-0.4, 0.3), below={125: 10**9, 16: 7})
     tree = pm.sample(5, tune=0, step=bev.AdaptiveMetropolis(model=model), model=model, **QUICK)
-    assert describe(tree).prior == ("reference", -0.4, 0.3)
+    assert describe(tree).prior == ("typical", -0.4, 0.3)

@@ -126,7 +126,7 @@ ANNUAL = pd.DataFrame({"year": YEARS, "flow": gev_sample(20, 0.1, 1, 6, 1), "soi
         (DATA / "port_pirie.csv", {"leave_out": 1934}),
         (ANNUAL, {"location": "soi"}),
         (ANNUAL[["year", "flow"]], HISTORY),
-        (RAIN.rename_axis("date").reset_index(), {}),
+        (RAIN.rename_axis("date").reset_index(), {"persistence": False}),
     ],
     ids=["path", "column name", "history", "dated table"],
 )

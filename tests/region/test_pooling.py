@@ -6,7 +6,7 @@ import pytest
 from networks import mapped_network, network, size_at
 from sampling import effective_size
 from scipy import stats
-from support import ROOT, TAILS, assert_quantiles, codes_of
+from support import PLAIN, ROOT, TAILS, assert_quantiles, codes_of
 
 import bayesev as bev
 
@@ -15,29 +15,41 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+def normal_hierarchy(points, scale):
+    """Return spreads, and the chance of each point given (mean, spread), and the spreads' prior."""
+    spreads = scale * np.arange(0.05, 3.5, 0.1)
+    step = points[1] - points[0]
+    kernel = step * stats.norm.pdf(points, points[:, None, None], spreads[:, None])
+    kernel /= np.maximum(kernel.sum(axis=2, keepdims=True), 1)  # as the narrowest are too coarse
+    return spreads, kernel, stats.halfnorm.pdf(spreads, scale=scale)
+
+
 def test_independent_sites_match_quadrature():
     table = network(1, 4, 30, xi=np.array([-0.1, 0.05, 0.2, 0.3]))
     table.iloc[:9, 1] = np.nan
-    tree = bev.fit_gev_region(table, dependence=0, draws=2500, random_seed=1)
-    xi, mu, tau = np.arange(-0.89, 1.4, 0.02), np.linspace(20, 42, 45), np.geomspace(2.5, 25, 45)
-    grid = np.meshgrid(xi, mu, tau, indexing="ij", sparse=True)
+    tree = bev.fit_gev_region(table, dependence=0, draws=2500, random_seed=1, **PLAIN)
+    xi, mu, log_tau = np.arange(-0.89, 1.4, 0.03), np.linspace(20, 42, 45), np.linspace(1, 3.2, 56)
+    grid = np.meshgrid(-xi, mu, np.exp(log_tau), indexing="ij", sparse=True)
     joint = [
-        np.exp(sum(stats.genextreme.logpdf(y, -grid[0], *grid[1:]) for y in table[site].dropna()))
+        np.exp(sum(stats.genextreme.logpdf(y, *grid) for y in table[site].dropna()))
         for site in table
     ]
-    shape_likelihoods = np.array([each.sum(axis=(1, 2)) for each in joint])
-    spread = np.arange(0.005, 0.5, 0.01)
-    kernel = stats.norm.pdf(xi, xi[:, None, None], spread[:, None])
-    kernel /= np.maximum(kernel.sum(axis=2, keepdims=True), 50)  # as the narrowest are too coarse
-    sums = kernel @ shape_likelihoods.T
-    weights = sums.prod(axis=2) * stats.halfnorm.pdf(spread, scale=0.1)
-    first = joint[1] * np.einsum("ms,msx->x", weights / sums[..., 1], kernel)[:, None, None]
+    likelihoods = np.array([each.sum(axis=1) / each.sum() for each in joint])
+    means, squares = (likelihoods.sum(axis=1) @ log_tau**power for power in (1, 2))
+    spread, of_xi, xi_prior = normal_hierarchy(xi, 0.14)
+    of_tau, tau_prior = normal_hierarchy(
+        log_tau, np.sqrt(means.var() + np.median(squares - means**2))
+    )[1:]
+    sums = np.einsum("msx,jxt,nrt->jmsnr", of_xi, likelihoods, of_tau, optimize=True)
+    others = sums[[0, 2, 3]].prod(axis=0) * xi_prior[:, None, None] * tau_prior
+    weights = (others * sums[1]).sum(axis=(2, 3))
+    first = joint[1] * np.einsum("msnr,msx,nrt->xt", others, of_xi, of_tau, optimize=True)[:, None]
     for draws, points, masses in (
         (tree.posterior["xi_mean"], xi, weights.sum(axis=1)),
         (tree.posterior["xi_spread"], spread, weights.sum(axis=0)),
         (tree.posterior["xi"][..., 1], xi, first.sum(axis=(1, 2))),
         (tree.posterior["mu"][..., 1], mu, first.sum(axis=(0, 2))),
-        (np.log(tree.posterior["tau"][..., 1]), np.log(tau), first.sum(axis=(0, 1))),
+        (np.log(tree.posterior["tau"][..., 1]), log_tau, first.sum(axis=(0, 1))),
     ):
         ends = np.interp(TAILS, (np.cumsum(masses) - masses / 2) / masses.sum(), points)
         # Four short records are the worst case for normal stand-ins, whose error is allowed here.
@@ -49,8 +61,9 @@ def test_nuts_on_the_hierarchy_agrees():
     table = network(8, 5, 50)
     with pm.Model():
         mu = pm.Flat("mu", shape=5, initval=np.full(5, 30))
-        tau = pm.math.exp(pm.Flat("log_tau", shape=5, initval=np.full(5, 2)))
-        xi = pm.Normal("xi", pm.Flat("xi_mean"), pm.HalfNormal("xi_spread", 0.1), shape=5)
+        usual, spread = pm.Flat("usual", initval=2), pm.HalfNormal("spread", 0.15)
+        tau = pm.math.exp(usual + spread * pm.Normal("log_tau", shape=5))
+        xi = pm.Normal("xi", pm.Flat("xi_mean"), pm.HalfNormal("xi_spread", 0.14), shape=5)
         bev.GEV("y", mu=mu, tau=tau, xi=xi, observed=table.to_numpy())
         nuts = bev.sample(chains=2, cores=1, random_seed=1, quiet=True, target_accept=0.95)
     ours = bev.fit_gev_region(table, draws=10_000, random_seed=1)

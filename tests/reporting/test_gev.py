@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pages import page_of
-from support import DATA, assert_quantiles, gev_sample, no_warnings
+from support import DATA, PLAIN, assert_quantiles, gev_sample, no_warnings
 
 import bayesev as bev
 
@@ -76,8 +76,10 @@ def test_the_page_shows_what_censoring_low_outliers_changed(tmp_path):
     flows = np.r_[1.0, 2.0, 3.0, 100 * gev_sample(50, 0.1, 1)]
     with no_warnings():
         tree = bev.fit_gev(flows, censor_below="auto", random_seed=1)
-        exact = bev.return_level(bev.fit_gev(flows, suspects="keep", random_seed=2), 100)
-    shown = re.search(r"taken as exact, the 100-year level is (\S+)", page_of(tree, tmp_path))[1]
+        exact = bev.return_level(bev.fit_gev(flows, suspects="keep", random_seed=2, **PLAIN), 100)
+    shown = re.search(
+        r"taken as exact, the 100-year level would be (\S+)", page_of(tree, tmp_path)
+    )[1]
     assert_quantiles(exact, float(shown.replace(",", "")), 2000, probabilities=0.5)
 
 

@@ -8,7 +8,6 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.formatting import estimate, number, percent
 from bayesev.gev.result import NETWORK
-from bayesev.region.fields import XI_SPREAD
 from bayesev.region.pooling import VALIDATION
 from bayesev.region.prediction import can_predict
 from bayesev.reporting.page import Item, Picture, Section, triple, with_units
@@ -90,7 +89,9 @@ def _method(subject: Subject) -> list[str]:
     noun = subject.noun
     region = subject.fit.about.region
     if region and not can_predict(subject.fit):
-        model = "Each has its own location and scale. The shapes, and any trends, are pooled."
+        model = "Each has its own location. The shapes, any trends and the scales are pooled."
+        if "field" not in subject.fit.tree["posterior"].dims:  # as in formats 2 and 3
+            model = "Each has its own location and scale. The shapes, and any trends, are pooled."
     elif subject.is_of_durations:
         model = "Its location and scale follow a power of the duration, with smooth departures."
     else:
@@ -100,7 +101,7 @@ def _method(subject: Subject) -> list[str]:
         )
     lines = [
         f"Each {noun}'s annual extremes follow a generalized extreme value (GEV) distribution. "
-        f"{model} The prior of the shapes' spread is half-normal({XI_SPREAD}).",
+        f"{model} The shapes' spread has a half-normal prior.",
     ]
     if region is None:
         return lines

@@ -6,7 +6,7 @@ from hard_cases import draws
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
-from support import Z, assert_quantiles, column, gev_sample, reference
+from support import PLAIN, Z, assert_quantiles, column, gev_sample, reference
 
 import bayesev as bev
 
@@ -82,10 +82,10 @@ def test_evidence_and_shape_match_a_three_dimensional_sum(below):
 )
 def test_the_stored_density_is_the_density_of_the_draws(n, xi):
     y = gev_sample(n, xi, 2)
-    tree = bev.fit_gev(y, draws=25, random_seed=1)
+    tree = bev.fit_gev(y, "reference", draws=25, random_seed=1, **PLAIN)
     mu, tau, shape = draws(tree)
     exact = [stats.genextreme.logpdf(y, -x, m, t).sum() for m, t, x in zip(mu, tau, shape)]
-    exact += bev.shape_prior().log_g(shape) - np.log(tau)
+    exact += bev.shape_prior("reference").log_g(shape) - np.log(tau)
     assert np.mean(np.abs(tree.sample_stats["lp"].values.ravel() - exact)) < 1e-3
 
 

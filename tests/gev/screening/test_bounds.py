@@ -1,6 +1,6 @@
 import pytest
 from entry_points import status
-from support import codes_of, gev_sample
+from support import PLAIN, codes_of, gev_sample
 
 import bayesev as bev
 
@@ -13,5 +13,5 @@ def test_a_cell_that_the_gev_does_not_fit_has_no_numbers():
 def test_a_posterior_that_presses_against_a_bound_on_the_shape_is_flagged():
     y = gev_sample(200, 0.6, 1)
     with pytest.warns(bev.BayesevWarning, match="bound decides"):
-        assert codes_of(bev.fit_gev(y, xi_bounds=(-0.5, 0.2))) == ["at_prior_bound"]
+        assert codes_of(bev.fit_gev(y, xi_bounds=(-0.5, 0.2), **PLAIN)) == ["at_prior_bound"]
     assert status(y, xi_bounds=(-0.5, 0.2))[0] == "at_prior_bound"

@@ -8,7 +8,7 @@ import bayesev as bev
 
 def test_tied_zeros_are_censored_halfway_to_the_next_value():
     y = np.array(HARD["many_zeros"])
-    with pytest.warns(bev.BayesevWarning, match="higher censoring level"):
+    with pytest.warns(bev.BayesevWarning, match="16 values tie"):
         tree = bev.fit_gev(y, random_seed=1)
     explicit = bev.fit_gev(y, censor_below=y[y > 0].min() / 2, random_seed=1)
     np.testing.assert_array_equal(draws(tree), draws(explicit))

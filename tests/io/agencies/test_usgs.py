@@ -88,7 +88,9 @@ FLOWS = np.r_[1, (1000 * gev_sample(29, 0.1, 1)).round()]
 
 def fit_with_code_8(read, *positions):
     rows = [f"{1950 + i}-03-01,{flow},{'8' * (i in positions)}\n" for i, flow in enumerate(FLOWS)]
-    return find_gev(bev.fit_gev(read("peak_dt,peak_va,peak_cd\n" + "".join(rows))))
+    return find_gev(
+        bev.fit_gev(read("peak_dt,peak_va,peak_cd\n" + "".join(rows)), censor_below="auto")
+    )
 
 
 def test_code_8_is_a_lower_bound(read):
