@@ -10,9 +10,9 @@ from scipy import stats
 
 import bayesev as bev
 from bayesev.gev import law
-from bayesev.gev.priors import NAMED
 
-SIZES, SHAPES = (20, 30, 50, 100), (-0.7, -0.45, -0.2, 0.0, 0.2, 0.5)
+SIZES, SHAPES = (20, 50, 100), (-0.6, -0.3, 0.0, 0.25, 0.5)
+PRIORS = "typical", "reference", "reference-mu-xi-tau", "flat", "beta"
 
 
 def delta_covers(y, truth):
@@ -36,7 +36,7 @@ def run(samples, rng):
             stats.genextreme.isf(0.01, -xi),
         )
         rows[n, xi] = row = {}
-        for prior in NAMED:
+        for prior in PRIORS:
             fits = bev.fit_gev_grid(xr.DataArray(y, dims=["sample", "year"]), prior=prior)
             lower, _, upper = fits["return_level"].to_numpy()[0]
             row[prior] = np.mean((lower < truth) & (truth < upper))

@@ -16,6 +16,10 @@ BATCH = 40  # independent simulations that NUTS samples as one model, to share i
 TIME = np.linspace(-1, 1, 30)[:, None]
 
 
+# Ranks are uniform only if every value enters the likelihood as it was simulated.
+AS_SIMULATED = {"suspects": "keep", "censor_below": -np.inf}
+
+
 def ranks_of(tree, truth):
     return np.stack(
         [(tree.posterior[name] < value).mean(("chain", "draw")) for name, value in truth.items()],
@@ -30,7 +34,7 @@ def exact_gev(count, rng):
         law = stats.genextreme(-xi, 10, 2)
         with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
             tree = bev.fit_gev(
-                law.rvs(20, random_state=rng), "beta", random_seed=rng, suspects="keep"
+                law.rvs(20, random_state=rng), "beta", random_seed=rng, **AS_SIMULATED
             )
         tree["posterior"]["level"] = bev.return_level(tree, 100)
         rows.append(ranks_of(tree, {"mu": 10, "tau": 2, "xi": xi, "level": law.isf(0.01)}))
@@ -148,7 +152,7 @@ def sampled_gev(part, bounded=False):
                 y = pd.DataFrame({"lower": np.floor(y).clip(max=36), "upper": upper})
             with warnings.catch_warnings(action="ignore", category=bev.BayesevWarning):
                 tree = bev.fit_gev(
-                    y, "beta", draws=250, random_seed=rng, suspects="keep", **{part: {"x": x}}
+                    y, "beta", draws=250, random_seed=rng, **AS_SIMULATED, **{part: {"x": x}}
                 )
             tree["posterior"]["slope"] = tree.posterior[f"{part}_slope"][..., 0]
             rows.append(ranks_of(tree, {"mu": 30, "tau": 2, "xi": xi, "slope": slope}))

@@ -12,7 +12,7 @@ DATA = Path(__file__).parent / "data"
 
 # 1. The distance is the most by which any probability under the Laplace approximation is wrong.
 # With 65 years of sea levels the theory's limit is not yet reached.
-print(bev.check_normality(bev.fit_gev(bev.read_record(DATA / "port_pirie.csv"), random_seed=1)))
+print(bev.check_normality(bev.fit_gev(DATA / "port_pirie.csv", "reference", random_seed=1)))
 
 # 2. Are the sexes of siblings independent? In 6,115 Saxon families of twelve, not quite.
 table = pd.read_csv(DATA / "saxony.csv")

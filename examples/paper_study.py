@@ -24,7 +24,9 @@ rng, rows = np.random.default_rng(0), []
 for xi, n, prior in SETTINGS:
     for sample in range(SAMPLES):
         y = stats.genextreme.rvs(-xi, MU, TAU, size=n, random_state=rng)
-        idata = bev.fit_gev(y, prior, xi_bounds=(-0.5, np.inf), random_seed=rng)
+        idata = bev.fit_gev(
+            y, prior, xi_bounds=(-0.5, np.inf), censor_below=-np.inf, random_seed=rng
+        )
         check = bev.check_normality(idata)
         figures = check.tv_distance, check.evidence_ratio, check.energy_any_normal.p_value
         rows.append([xi, n, prior, *figures, check.skew_corrected_distance])

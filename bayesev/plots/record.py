@@ -90,8 +90,14 @@ def add_record(ax: Axes, fit: GEVFit, axis: tuple[Array, str] | None = None) -> 
     for i, (first, last, level) in enumerate(periods):
         ax.hlines(level, first - 0.5, last + 0.5, OTHER, label="" if i else "threshold")
         censored |= (x >= first) & (x <= last) & (upper == level)
+    # A value that was recorded and then censored is shown where it was recorded.
     for rows, level, marker, side in (
-        (record.under & ~censored, upper, pick("v", "^"), pick("under", "over")),
+        (
+            record.under & ~censored,
+            np.where(record.values < record.upper, y, upper),
+            pick("v", "^"),
+            pick("under", "over"),
+        ),
         (record.upper == np.inf, lower, pick("^", "v"), pick("over", "under")),
     ):
         if rows.any():
@@ -101,7 +107,12 @@ def add_record(ax: Axes, fit: GEVFit, axis: tuple[Array, str] | None = None) -> 
                 "fillstyle": "none",
                 "markersize": 4,
             }
-            ax.plot(x[rows], level[rows], label=f"known only to be {side} this", **hollow)
+            ax.plot(
+                x[rows],
+                level[rows],
+                label=f"censored: counts only as being {side} a level",
+                **hollow,
+            )
     dated = {level for _, _, level in periods}
     undated = list(
         zip(record.shown(record.thresholds.whole.levels), record.thresholds.whole.blocks)

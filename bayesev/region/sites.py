@@ -98,8 +98,12 @@ def screen_sites(
     if not may_repeat and sites.observations:
         for name, mistake in find_not_sites(annual_table(sites)).items():
             sites.refuse(name, mistake)
-    sites.require_enough()
     _censor_low_values(sites)
+    for name, alone in list(sites.posteriors.items()):
+        sites.notes += [about_site(name, note) for note in alone.notes()]
+        if cause := _pressure_on_a_bound(alone):
+            sites.leave_out(name, cause)
+    sites.require_enough()
     left_out = (year for data in sites.observations.values() for year in data.years_left_out)
     require_left_out(options, left_out, "no site has a value")
     return sites
@@ -108,7 +112,8 @@ def screen_sites(
 def _censor_low_values(sites: Sites) -> None:
     """Censor the lower half of every record, if the sites' shapes hang on their lowest values.
 
-    A region has the evidence of all its sites, so it chooses once for them all.
+    A region has the evidence of all its sites, so it chooses once for them all. A site that would
+    otherwise have to be left out is censored in any case.
     """
     terms = sites.model.terms
     free = {
@@ -122,14 +127,19 @@ def _censor_low_values(sites: Sites) -> None:
         pair = steady, with_lowest_censored(steady, {}, QUARTER)
         whole, cut = (settle_ties(each, FLAT)[1].even_draws[2].mean() for each in pair)
         shifts.append(whole - cut)
-    if len(shifts) < FEWEST or abs(np.mean(shifts)) < max(
+    is_steered = len(shifts) >= FEWEST and abs(np.mean(shifts)) >= max(
         _STEERED, _BIAS + 2 * np.std(shifts) / np.sqrt(len(shifts) - 1)
-    ):
-        return
+    )
     for name, data in free.items():
-        censored = with_lowest_censored(data, terms, HALF)
-        sites.posteriors[name] = posterior(censored, sites.model)
-        sites.notes += [about_site(name, note) for note in low_value_notes(data, censored)]
+        if is_steered or _pressure_on_a_bound(sites.posteriors[name]):
+            censored = with_lowest_censored(data, terms, HALF)
+            sites.posteriors[name] = posterior(censored, sites.model)
+            sites.notes += [about_site(name, note) for note in low_value_notes(data, censored)]
+
+
+def _pressure_on_a_bound(alone: Posterior) -> str | None:
+    """Return why a site's shape cannot be pooled, if it presses against a bound on xi."""
+    return next((note.text.rstrip(".") for note in alone.notes() if note.code in _PRESSED), None)
 
 
 def _is_by_site(value: object) -> bool:
@@ -141,11 +151,9 @@ def _add_site(sites: Sites, name: Any, record: Record, options: FitOptions) -> N
         return sites.leave_out(name, shortage)
     prepared = prepare(record, options, specify(options), is_one_of_many=True, censors=False)
     alone = posterior(prepared.observations, sites.model)
-    notes = [*prepared.notes, *alone.notes()]
-    if pressed := [note for note in notes if note.code in _PRESSED]:
-        return sites.leave_out(name, pressed[0].text.rstrip("."))
+    alone.notes()  # here, so that a record with no posterior is refused by its name
     sites.posteriors[name] = alone
-    sites.notes += [_for_a_site(name, note) for note in notes if note.code != "missing"]
+    sites.notes += [_for_a_site(name, note) for note in prepared.notes if note.code != "missing"]
 
 
 def _shortage(record: Record, terms: Terms) -> str | None:
