@@ -22,7 +22,7 @@ from bayesev.data.observations import Observations, exactly
 from bayesev.data.record import Metadata
 from bayesev.gev import law
 from bayesev.gev.law import PARAMETERS, Law
-from bayesev.gev.result import At, GEVFit, read_at
+from bayesev.gev.result import At, GEVFit, in_units, read_at
 
 _FAR = 1e100  # a Gumbel variate whose level is an end point
 
@@ -198,8 +198,10 @@ def _by_year(fits: Mapping[str, GEVFit]) -> pd.DataFrame:
 
 def combine(fits: Mapping[str, GEVFit], rng: np.random.Generator) -> tuple[xr.DataTree, list[Note]]:
     """Return the tree, and the notes on the combination itself."""
-    abouts = [fit.about for fit in fits.values()]
     _require_alike(fits)
+    units = _first(fit.about.units for fit in fits.values())
+    fits = {name: in_units(fit, units, name) for name, fit in fits.items()}
+    abouts = [fit.about for fit in fits.values()]
     sizes = [trees.group(fit.tree, "posterior").sizes for fit in fits.values()]
     shape = {dim: min(each[dim] for each in sizes) for dim in trees.SAMPLE_DIMS}
     members = [_shuffled(fit.tree, shape, rng) for fit in fits.values()]
@@ -223,7 +225,7 @@ def combine(fits: Mapping[str, GEVFit], rng: np.random.Generator) -> tuple[xr.Da
         block=abouts[0].block,
         season=_months(abouts),
         quantity=_first(about.quantity for about in abouts),
-        units=_first(about.units for about in abouts),
+        units=units,
         station=_first(about.station for about in abouts),
         gevs=(GEVPlace("y"),),
         centres=centres,
@@ -249,7 +251,7 @@ def _require_alike(fits: Mapping[str, GEVFit]) -> None:
     for name, fit in fits.items():
         if not fit.about.family or fit.varies_over or fit.about.populations:
             raise InputError(f"{name} must be one record's own fit, as from fit_gev or fit_peaks")
-    for field, plural in (("direction", "directions"), ("units", "units"), ("block", "blocks")):
+    for field, plural in (("direction", "directions"), ("block", "blocks")):
         stated = {name: getattr(fit.about, field) for name, fit in fits.items()}
         stated = {name: value for name, value in stated.items() if value not in (None, "block")}
         if len(set(stated.values())) > 1:

@@ -18,7 +18,7 @@ from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, info, warn, warning
 from bayesev.gev import risk
-from bayesev.gev.result import GEVFit
+from bayesev.gev.result import GEVFit, in_units
 from bayesev.gev.risk import compare_climates
 
 ENDS = ("", "_lower", "_upper")
@@ -137,18 +137,17 @@ def _all_sources(
     kinds = {
         "directions": {name: str(fit.about.direction) for name, fit in fits.items()},
         "kinds of trend": {name: listing(fit.about.centres) for name, fit in fits.items()},
-        # A proportional change, and a ratio, are the same in any units.
-        "units": {
-            name: fit.about.units
-            for name, fit in fits.items()
-            if fit.about.units and (name in observations or "proportional" not in fit.about.centres)
-        },
     }
     for what, by_source in kinds.items():
         if len(examples := {value: name for name, value in by_source.items()}) > 1:
             each = listing(f"{value} for {name}" for value, name in examples.items())
             raise InputError(f"the sources have different {what}: {each}")
-    return fits
+    units = next(iter(fits.values())).about.units
+    # A model's proportional change is the same in any units.
+    is_free = {name: name in models and "proportional" in fits[name].about.centres for name in fits}
+    return {
+        name: fit if is_free[name] else in_units(fit, units, name) for name, fit in fits.items()
+    }
 
 
 def _last_year(observations: Mapping[str, GEVFit]) -> int:

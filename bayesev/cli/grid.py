@@ -50,6 +50,7 @@ _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have t
 @click.option("--threads", type=click.IntRange(1), help="[default: one for each core]")
 @options.of_a_fit(GRID)
 @options.annual
+@options.to_units
 @options.covariate_file
 @click.option(
     "--at",
@@ -66,7 +67,7 @@ def grid(**given: Any) -> None:
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
     shared = settings.options_of(given, draws=None) | settings.covariates(given)
-    reading = "variable", "dim", "annual", "missing", "member"
+    reading = "variable", "dim", "annual", "missing", "member", "to_units"
     asked = "periods", "quantiles", "at", "versus", "event_year", "threads"
     with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as caught:
         result = bev.fit_gev_grid(given["sources"], **chosen(given, *reading, *asked), **shared)

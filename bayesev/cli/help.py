@@ -12,8 +12,8 @@ _JOBS = {
     "Peaks and events": "peaks threshold window years largest per_year check_events",
     "Stations": "site coordinates descriptors ignore_coordinates",
     "Choosing the data": (
-        "column columns date where member variable dim size weights annual block minima drop_codes "
-        "leave_out"
+        "column columns date where events_where member variable dim size weights annual block "
+        "minima drop_codes leave_out to_units"
     ),
     "A dated series": (
         "absent gaps start_month months seasons min_coverage duration statistic durations "

@@ -225,6 +225,7 @@ absent = click.option(
     type=click.Choice(["gap", "zero"]),
     help="What absent rows and blank cells stand for.",
 )
+to_units = click.option("--to-units", help="Convert the values, as to degC or mm/day.")
 one_file = together(
     click.argument("file", type=INPUT),
     column,
@@ -232,6 +233,7 @@ one_file = together(
     where,
     click.option("--member", help="The column of an ensemble's members. [default: found]"),
     absent,
+    to_units,
     click.option("--gaps", type=INPUT, help="A file with the first and the last day of each gap."),
 )
 populations = click.option(
@@ -277,7 +279,7 @@ page = together(
 name = together(
     click.option("--station", help="The place. [default: the file's]"),
     click.option("--quantity", help="What was measured. [default: the column's name]"),
-    click.option("--units", help="Of the values. Only tenths are converted. [default: the file's]"),
+    click.option("--units", help="Of the values in the file. [default: the file's]"),
 )
 result = together(
     page,
@@ -285,6 +287,11 @@ result = together(
 )
 one_site = together(
     one_file,
+    click.option(
+        "--events-where",
+        multiple=True,
+        help='Fit one kind of event, as in "direction<225". Other rows count as observed time.',
+    ),
     click.option(
         "--thresholds",
         type=INPUT,

@@ -9,7 +9,15 @@ import bayesev as bev
 from bayesev.cli import options, settings
 from bayesev.cli.help import Command
 from bayesev.cli.options import file_or_names, name_list
-from bayesev.cli.settings import DRAWS, FORMAT, Given, chosen, deliver, inputs_of, outputs_of
+from bayesev.cli.settings import (
+    DRAWS,
+    READING,
+    Given,
+    chosen,
+    deliver,
+    inputs_of,
+    outputs_of,
+)
 from bayesev.core.errors import InputError
 from bayesev.gev.options import BLOCKING, IDF, REGION
 
@@ -39,6 +47,7 @@ _MOST_DRAWS = 60_000  # in each chain, over all the sites
 @options.date
 @options.where
 @options.absent
+@options.to_units
 @options.of_a_fit(REGION)
 @options.covariate_file
 @options.level
@@ -60,18 +69,7 @@ def region(**given: Any) -> None:
     stations = bev.read_stations(
         path,
         ignore=inputs_of(given),
-        **chosen(
-            given,
-            "column",
-            "site",
-            "date",
-            "where",
-            "absent",
-            "units",
-            "quantity",
-            *BLOCKING,
-            *FORMAT,
-        ),
+        **chosen(given, "site", "quantity", *READING, *BLOCKING),
     )
     draws = max(min(DRAWS, _MOST_DRAWS // max(len(stations), 1)), 1000)
     fit = bev.fit_gev_region(
@@ -112,9 +110,8 @@ def durations(**given: Any) -> None:
     FILE is a series, or a table of annual maxima with columns such as 5min and 1h.
     """
     of_reader = "start_month", "months", "min_coverage"
-    names = "column", "date", "member", "absent", "gaps", *of_reader
     fit = bev.fit_durations(
-        bev.read_durations(given["file"], **chosen(given, *names, "units", "where", *FORMAT)),
+        bev.read_durations(given["file"], **chosen(given, "member", "gaps", *of_reader, *READING)),
         given["durations"] or None,
         sliding=given["sliding"] == "yes" or given["sliding"] or False,
         **settings.options_of(given, of_reader) | settings.covariates(given, "proportional"),

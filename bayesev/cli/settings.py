@@ -17,6 +17,7 @@ type Given = dict[str, Any]
 DRAWS = 10_000  # for each of four chains: the ends of an interval then hold to about 1% of it
 FITTING = "Reading and fitting (a first run also compiles)"
 FORMAT = "sep", "decimal", "date_order", "missing", "encoding", "header", "sheet"
+READING = "column", "date", "where", "absent", "units", "to_units", *FORMAT
 
 
 def chosen(given: Given, *names: str) -> Given:
@@ -70,8 +71,8 @@ def record_and_options(given: Given, ranked: bool = False) -> tuple[Any, Given]:
         below=given["below"] | given["above"] or None,
         covariates=[name for part in parts.values() for name in part if part[name] is None],
         ranked=ranked,
-        **chosen(given, "historical", "start_month", "months", "thresholds", "drop_codes", "units"),
-        **chosen(given, "column", "date", "annual", "member", "absent", "gaps", "where", *FORMAT),
+        **chosen(given, "historical", "start_month", "months", "thresholds", "drop_codes"),
+        **chosen(given, "annual", "member", "gaps", "events_where", *READING),
     )
     return record, options_of(given, of_reader) | parts
 
@@ -123,7 +124,8 @@ def deliver(fit: Any, given: Given) -> None:
 
 
 def question(given: Given) -> Given:
-    return chosen(given, *_QUESTION, *_NAMES)
+    """Return what is asked of a result. Units that a file was read in do not label it again."""
+    return chosen(given, *_QUESTION, *_NAMES) | ({"units": None} if "to_units" in given else {})
 
 
 def present(page: Any, given: Given) -> None:

@@ -60,6 +60,7 @@ def _files(flag: str, text: str) -> Any:
     "--smooth", type=click.IntRange(1), default=1, help="Years of a centred mean of the warming."
 )
 @options.column
+@options.to_units
 @options.of_a_fit(BLOCKS, SYNTHESIS, own=["proportional"])
 @options.file
 @options.page
@@ -99,7 +100,7 @@ def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> di
             record = bev.read_record(
                 path,
                 where=where,
-                **chosen(given, "column", "units", *settings.FORMAT),
+                **chosen(given, *settings.READING),
             )
             part = {"proportional" if given["proportional"] else "location": covariate}
             fit = bev.fit_gev(record, **shared | part)

@@ -70,8 +70,8 @@ def with_zeros(record: Record) -> Record:
 def _with_zeros(record: Record) -> Record:
     times = record.dates
     ticks = times.seconds if times.grain == "time" else times.months
-    if len(distinct := np.unique(ticks)) < 2 or record.bounds is not None:
-        raise InputError(f"{option('absent', 'zero')} needs a dated series of plain values")
+    if len(distinct := np.unique(ticks)) < 2:
+        raise InputError(f"{option('absent', 'zero')} needs a dated series")
     step = 12 if times.grain == "year" else np.diff(distinct).min()
     if times.grain == "time" and step >= 28 * DAY:  # months are of unequal lengths
         ticks = times.months

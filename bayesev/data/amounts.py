@@ -21,6 +21,7 @@ _STRAY = 0.05  # of all that a total rises, that it may fall between its restart
 _NOISE = 0.02  # of the mean rise: a smaller fall comes of rounding or packing
 _LEVEL = 0.1  # of the steps: a total stays level when it is dry, as a daily cycle does not
 _HOUR = 3600
+_WITHIN_A_DAY = {"day": DAY, **{f"{hours} hours": hours * _HOUR for hours in (12, 6, 3)}}
 
 
 class RunningTotal(NamedTuple):
@@ -82,12 +83,12 @@ def _schedules(
 ) -> Iterator[tuple[str, Array]]:
     """Yield each period in which the falls keep to one moment, with a mask of those moments."""
     at_falls = times[falls]
-    for period in ("year", "month", "day"):
+    for period in ("year", "month", *_WITHIN_A_DAY):
         phases = _phases(at_falls, period)
         moments, which = np.unique(phases, return_inverse=True)
         moment = moments[np.bincount(which, drops).argmax()]
         # Summer time moves midnight by an hour. Such totals are known here, and refused later.
-        slack = _HOUR if times.step <= _HOUR else 0
+        slack = _HOUR if times.step <= _HOUR and "hours" not in period else 0
         apart = np.abs(phases - moment)
         if period == "day":
             apart = np.minimum(apart, DAY - apart)
@@ -97,8 +98,8 @@ def _schedules(
 
 def _phases(times: Timeline, period: str) -> Array:
     """Return the seconds since the start of the period, as if all months had 31 days."""
-    if period == "day":
-        return times.middles % DAY
+    if period in _WITHIN_A_DAY:
+        return times.middles % _WITHIN_A_DAY[period]
     in_month = times.middles - month_starts(times.months, times.calendar)
     return in_month + (times.months % 12 * 31 * DAY if period == "year" else 0)
 

@@ -8,23 +8,24 @@ import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import counted, listing
+from bayesev.core.formatting import counted, listing, spans
 from bayesev.core.notes import Note, info, warning
 from bayesev.data import absences, amounts, coverage, partial_years
 from bayesev.data.amounts import FILLED, running, window_of
 from bayesev.data.coverage import Blocking, Plan
-from bayesev.data.record import PartialYear, Record, concatenated
+from bayesev.data.record import PartialYear, Record, concatenated, representatives
 from bayesev.data.time.calendars import DAY, spoken
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years, not_annual_advice
 
 _MIXED = 0.05  # of the times; if more have several values, they are no stray repeats
 _CHANGE_OF_STEP = 2.5
+_BOUNDS = ["lower", "upper"]
 
 
 def require_series(record: Record) -> None:
     """Refuse what cannot be a dated series of plain values."""
-    if record.bounds is not None or record.lesser is not None:
-        raise InputError(f"{record.metadata.name} has bounds, so it must have one row a year")
+    if record.lesser is not None:
+        raise InputError(f"{record.metadata.name} has ranks, so it must have one row a year")
     coverage.refuse_codes(record.values, record.quantity or "the series", record.dates)
 
 
@@ -90,7 +91,7 @@ def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, A
         seconds = series.dates.seconds
         used = blocking.keeps(covered)
         values, notes = running(series.values, seconds, plan, window_of(seconds, plan), used)
-        series = replace(series, values=values).adding(notes)
+        series = replace(series, values=values, bounds=None).adding(notes)
         if not (inside := inside & ~np.isnan(values)).any():
             raise InputError(f"the series has no {spoken(blocking.seconds)} without a gap")
     series = series if inside.all() else series.take(np.flatnonzero(inside))
@@ -119,6 +120,9 @@ def account(record: Record, is_checked: bool = True) -> tuple[pd.DataFrame, list
         {"value": direction.mirror(extremes), "time": pd.Series(when, plan.years[with_data])},
         pd.Index(plan.years, name="year"),
     ).assign(coverage=covered, used=used, reason=np.where(used, "", reasons))
+    if series.bounds is not None:  # the extreme is at least the largest lower bound, and so on
+        bounds = np.maximum.reduceat(np.sort(direction.mirror(series.bounds), 0), starts, axis=1)
+        table.loc[plan.years[years[starts]], _BOUNDS] = np.sort(direction.mirror(bounds), 0).T
     split = _split_season(series.dates[peaks[used[with_data]]], blocking)
     return table, [*series.notes, *split]
 
@@ -131,7 +135,16 @@ def block_extremes(series: Record, for_fit: bool = True) -> Record:
     shares = series.blocking.shares(values, table["coverage"].to_numpy())
     months = np.nan_to_num([getattr(time, "month", 0) for time in table["time"]]).astype(int)
     times = Timeline.of_years(years)
-    return annual_record(series.adding(notes), times, values, shares, months, for_fit)
+    annual = annual_record(series.adding(notes), times, values, shares, months, for_fit)
+    if "lower" not in table or not (table["lower"] < table["upper"]).any():
+        return annual
+    bounds = table.loc[annual.dates.years(), _BOUNDS].to_numpy().T
+    years = annual.dates.years()[bounds[0] < bounds[1]]
+    text = f"The extremes of {spans(years)} are known only within bounds."
+    advice = "" if for_fit else "Only a fit of the series itself uses those."
+    note = (info if for_fit else warning)("bounded_extremes", text, advice, years=years)
+    # A row's value must lie within its bounds, and show how far they reach.
+    return replace(annual, values=representatives(bounds), bounds=bounds).adding([note])
 
 
 def monthly_extremes(record: Record) -> Record:

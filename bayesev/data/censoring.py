@@ -12,27 +12,24 @@ from bayesev.core.errors import InputError, SuspectValuesError, either, option
 from bayesev.core.formatting import number, plain
 from bayesev.core.notes import info
 from bayesev.data.observations import Observations
-from bayesev.data.units import is_flow, is_rain, is_temperature
+from bayesev.data.units import Quantity
 
 
-def _is_flow_or_rain(units: str | None) -> bool:
-    return is_flow(units) or is_rain(units)
-
-
-def has_floor_of_0(values: Array, direction: Direction, units: str | None) -> Array:
-    """Of records along the last axis: flows and rain by their units, and minima that tie at 0."""
-    tied = ((values == 0).sum(axis=-1) > 1) & (direction is Direction.MINIMA)
-    likely = _is_flow_or_rain(units) | (tied & (not is_temperature(units)))
-    return likely & ~(values < 0).any(axis=-1)
+def has_floor_of_0(values: Array, direction: Direction, measure: Quantity) -> Array:
+    """Of records along the last axis: amounts such as flows and rain, and minima that tie at 0."""
+    is_tied = ((values == 0).sum(axis=-1) > 1) & ~(values < 0).any(axis=-1)
+    may_tie = direction is Direction.MINIMA and not measure.is_temperature
+    return measure.has_true_zero(values) | (is_tied & may_tie)
 
 
 def with_floor(data: Observations, floor: Any) -> Observations:
     """None looks for a floor of 0, and -inf says that there is none."""
     shown = data.shown(data.values)
     if floor is None:
-        if not has_floor_of_0(shown, data.direction, data.metadata.units):
-            return replace(data, floor=-np.inf) if is_temperature(data.metadata.units) else data
-        if not _is_flow_or_rain(data.metadata.units):
+        measure = data.metadata.measure
+        if not has_floor_of_0(shown, data.direction, measure):
+            return replace(data, floor=-np.inf) if measure.is_temperature else data
+        if not measure.has_true_zero(shown):
             text = "Several minima are 0, so that is taken as the least possible value."
             advice = f"If it is not, give {either('floor=-np.inf', '--floor=-inf')}."
             data = data.adding([info("floor", text, advice)])
@@ -55,7 +52,7 @@ def with_floor(data: Observations, floor: Any) -> Observations:
 
 def has_a_zero(data: Observations) -> bool:
     """Whether a change in per cent can mean anything, as it cannot for degrees."""
-    return not is_temperature(data.metadata.units) and data.shown(data.values).min() >= 0
+    return not data.metadata.measure.has_arbitrary_zero and data.shown(data.values).min() >= 0
 
 
 def question(lowest: float) -> str:

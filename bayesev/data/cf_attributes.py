@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesev.core.description import Direction
+from bayesev.core.errors import InputError
 from bayesev.data.missing_codes import FILL
+from bayesev.data.units import Conversion, conversion, require_units
 
 OF_CELLS = "grid_mapping", "cell_measures"  # these hold for any result over the same cells
 _REFERENCES = (*OF_CELLS, "bounds", "climatology", "formula_terms")
+_CONVERSION = "bayesev_conversion"
 _EXTREMES = {"minimum": Direction.MINIMA, "maximum": Direction.MAXIMA}
 
 
@@ -70,14 +74,28 @@ def stated_extremes(array: xr.DataArray, *time_names: str) -> Direction | None:
 _DEFAULT_FILLS = {"int16": -32767, "uint16": 65535, "int32": -2147483647}
 
 
+def read_in_units(array: xr.DataArray, units: str | None) -> xr.DataArray:
+    """Return the array marked so that `masked` converts it, which leaves its values on disk."""
+    if units is None:
+        return array
+    name = Path(array.encoding.get("source", "the array")).name
+    marked = array.assign_attrs(units=units)
+    marked.encoding[_CONVERSION] = conversion(require_units(array.attrs.get("units")), units, name)
+    return marked
+
+
 def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
     """Return the array with NaN outside its valid range, and for `missing`, packed or not.
 
-    Arithmetic keeps an array's attributes but drops its encoding, so only an array that still has
-    its file's encoding is taken to have that file's units.
+    Arithmetic keeps an array's attributes but drops its encoding, so the valid range holds only for
+    an array that still has the encoding of its storage.
     """
-    if (stored := array.encoding.get("dtype")) is None or "source" not in array.encoding:
+    is_stored = "dtype" in array.encoding
+    if array.dtype.kind not in "fiu" or not (
+        is_stored or len(missing) or _CONVERSION in array.encoding
+    ):
         return array
+    stored = array.encoding.get("dtype", float)
     scale = array.encoding.get("scale_factor", 1)
     offset = array.encoding.get("add_offset", 0)
     whole = np.dtype(stored).kind in "iu"
@@ -97,14 +115,23 @@ def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
     )
     absent = (abs(array) >= FILL) & (abs(array) < np.inf)
     for limit, outward in ((low, -np.sign(scale)), (high, np.sign(scale))):
-        if limit is not None and not isinstance(limit, str):
+        if is_stored and limit is not None and not isinstance(limit, str):
             absent |= outward * (array - unpacked(limit)) > slack
     if "_FillValue" not in array.encoding and np.dtype(stored).name in _DEFAULT_FILLS:
         missing = [*missing, _DEFAULT_FILLS[np.dtype(stored).name]]
     for code in missing:
         for value in {float(code), float(code) * scale + offset}:
             absent |= abs(array - value) <= max(0.9 * slack, 1e-6 * abs(value))
-    result = array.where(~absent)
+    result = array.encoding.get(_CONVERSION, Conversion())(array.where(~absent))
     result.attrs = array.attrs
     result.encoding = {key: value for key, value in array.encoding.items() if key in OF_CELLS}
     return result
+
+
+def require_one_version(array: xr.DataArray) -> None:
+    """Refuse ERA5's final and preliminary values as two grids, each of which lacks some times."""
+    if array.sizes.get("expver", 1) > 1:
+        raise InputError(
+            "the dimension expver cuts each record in two. Join them first, as by xarray's "
+            "data.sel(expver=1).combine_first(data.sel(expver=5))"
+        )

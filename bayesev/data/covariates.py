@@ -9,17 +9,20 @@ import numpy as np
 import pandas as pd
 
 from bayesev.core.arrays import Array, as_floats
-from bayesev.core.errors import InputError, either
-from bayesev.core.formatting import listing, plain, spans
+from bayesev.core.errors import InputError, either, option
+from bayesev.core.formatting import listing, percent, plain, spans
 from bayesev.core.notes import Note, info, warning
 from bayesev.data.alignment import aligned, labels_of
 from bayesev.data.observations import Observations
 from bayesev.data.record import Record
 from bayesev.data.time.labels import index_of, years_of
+from bayesev.data.units import conversion, units_in
 
 SOURCE = "bayesev_source"  # the attribute in which a covariate says how it was read
+COLUMN_UNITS = "column_units"  # and the one in which a table has the units of each
 YEARS_LACKING = "years_without_covariate"
 _FAR = 0.5  # of a covariate's range, beyond its end
+_SLIGHT = 0.015  # of that range; no study compares climates that are closer
 _MANY = 0.2  # of the years; to lose more for want of a covariate is worth a warning
 _ENOUGH = 0.9  # of a year's values, for a column's mean over that year
 
@@ -172,7 +175,46 @@ def read_covariates(
                 first_given[name] = column
                 covariates.labels[name] = label
                 _read_one(covariates, name, column, record, years, is_series)
+            if part == "offset":
+                _convert_offset(covariates, name, column, record)
     return covariates
+
+
+def _convert_offset(covariates: Covariates, name: str, column: Any, record: Record) -> None:
+    """Put an offset into the units of the values, if both are known."""
+    attrs = getattr(column, "attrs", {})
+    by_column = (
+        dict(record.metadata.column_units) if column is None else attrs.get(COLUMN_UNITS, {})
+    )
+    units = attrs.get("units") or by_column.get(name) or units_in(name)
+    if (factor := conversion(units, record.units, covariates.labels[name]).factor) != 1:
+        covariates.source.append(f"The offset {name} was converted from {units} to {record.units}.")
+        for known in (covariates.by_row, covariates.by_year):
+            known.update({name: factor * known[name]} if name in known else {})
+
+
+def _require_own_years(record: Record, covariate: pd.Series, label: str) -> None:
+    """Ask if annual values, all stamped in one month, go far better with the next year's covariate.
+
+    Such a stamp may be the start of a year that is named by its end.
+    """
+    times = record.dates
+    if (
+        len(months := np.unique(times.months % 12 + 1)) > 1
+        or months[0] == record.blocking.start_month
+    ):
+        return
+    values = pd.Series(record.values)
+    own, later = (
+        abs(values.corr(pd.Series(covariate.reindex(times.years() + lag).to_numpy()), "spearman"))
+        for lag in (0, 1)
+    )
+    if record.blocking.start_month == 1 and later > own + 2.5 / np.sqrt(len(values)):
+        raise InputError(
+            f"the values go far better with {label} of the year after their dates. If each year "
+            f"starts at its date, give {option('start_month', int(months[0]))}, which names it by "
+            "its end. If not, give years in place of the dates"
+        )
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -207,6 +249,8 @@ def _read_one(
     if by_year is not None:
         if not by_year.index.isin(years).any():
             raise InputError(f"{label} has none of y's years: give it one value for each of them")
+        if not is_series and record.times is not None:
+            _require_own_years(record, by_year, label)
         covariates.by_year[name] = by_year
     theirs = labels_of(column)
     if is_series and by_year is None:
@@ -343,4 +387,11 @@ def far_from_record(covariates: Mapping[str, Array], *climates: Any) -> list[Not
                 f"{column.max():.5g}: the answer assumes that the trend holds there."
             )
             notes.append(warning("extrapolation", text, covariate=name, value=value))
+        if len(asked) > 1 and 0 < np.ptp(asked) < _SLIGHT * np.ptp(column):
+            text = (
+                f"The climates differ by {np.ptp(asked):.3g} in {name}, which is only "
+                f"{percent(np.ptp(asked) / np.ptp(column))} of its range in the record. Check that "
+                "both are in the same units."
+            )
+            notes.append(warning("slight_change", text, covariate=name))
     return notes

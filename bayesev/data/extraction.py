@@ -241,6 +241,9 @@ def observe_peaks(
         kind="peaks",
         weights=np.zeros(len(peaks.values)),
     )
+    if (bounds := peaks.events.bounds) is not None:
+        lower, upper = np.sort(record.direction.mirror(bounds), axis=0)
+        points = replace(points, upper=np.where(lower < upper, upper, points.upper))
     points = _capped(points, record)
     observed_years = peaks.years
     if len(leave_out):

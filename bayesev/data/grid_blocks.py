@@ -13,7 +13,7 @@ from bayesev.core.formatting import listing
 from bayesev.core.notes import warn, warning
 from bayesev.data import amounts, coverage, partial_years
 from bayesev.data.amounts import running, window_of
-from bayesev.data.cf_attributes import OF_CELLS, bounds_name, masked
+from bayesev.data.cf_attributes import OF_CELLS, bounds_name, masked, require_one_version
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.time import labels
 from bayesev.data.time.calendars import month_starts
@@ -40,6 +40,7 @@ def attributes(units: str | None, blocking: Blocking) -> dict[str, Any]:
 
 def time_dimension(array: xr.DataArray) -> str | None:
     """The one dimension that has dates, or else the one that is named for time."""
+    require_one_version(array)
     named = [str(dim) for dim in array.dims if str(dim).lower() in ("time", "t", "year", "years")]
     dated = [
         str(dim)

@@ -146,6 +146,8 @@ class Peaks:
             source, times, mirror(extremes.ravel()), shares, months.ravel()
         )
         annual = annual.described(is_extracted=True)
+        if self.record.bounds is not None and not observed.is_excerpt and members is None:
+            return blocks.block_extremes(self.record).described(is_extracted=True)
         return censored_at(annual, mirror(quiet)) if observed.is_excerpt else annual
 
 
@@ -255,6 +257,10 @@ def _observed(record: Record, years: float | None) -> Observed:
         raise InputError(
             f"{option('years')} is the time observed, a positive number, not {years!r}"
         )
+    if record.bounds is not None and (years is not None or record.listing is not None):
+        # In a list, a row that is known only to be mild is no event.
+        is_mild = np.sort(record.direction.mirror(record.bounds), axis=0)[0] == -np.inf
+        record = record.take(~is_mild)
     if (listing := record.listing) is None:
         return _of_any(record, years)
     lowest = float(np.fmax(record.direction.mirror(listing.threshold), -np.inf))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing, spans
-from bayesev.core.notes import Note
+from bayesev.core.notes import Note, info
 from bayesev.data.coverage import Blocking
 from bayesev.data.time.timeline import Timeline
+from bayesev.data.units import Conversion, Quantity, conversion
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class Metadata:
     block: str | None = None  # what each extreme is of; by default a year, if there are times
     season: tuple[int, ...] = ()  # the months that the extremes are of, if not all
     absent: str | None = None  # the user's word that absent times are each a "gap" or "zero"
+    column_units: tuple[tuple[str, str], ...] = ()  # of the source's other columns, if it says
+
+    @property
+    def measure(self) -> Quantity:
+        return Quantity(self.quantity, self.units)
 
     @property
     def name(self) -> str:
@@ -228,6 +235,33 @@ class Record:
         """With these fields of its metadata changed."""
         return replace(self, metadata=replace(self.metadata, **changes))
 
+    def in_units(self, units: str | None) -> Self:
+        """Return the record converted to these units, with its history and its threshold."""
+        convert = conversion(self.units, units, self.metadata.name)
+        if convert == Conversion():
+            return self.described(units=units or self.units)
+        history = self.history
+        by_year = {
+            name: {year: convert(level) for year, level in getattr(history, name).items()}
+            for name in ("thresholds", "stated", "by_chance")
+        }
+        history = replace(
+            history,
+            floods=history.floods and history.floods.described(units=self.units).in_units(units),
+            counts={convert(level): count for level, count in history.counts.items()},
+            **by_year,  # type: ignore[arg-type]
+        )
+        listed = self.listing and self.listing._replace(
+            threshold=convert(self.listing.threshold),
+            resolution=convert.factor * self.listing.resolution,
+            annual=self.listing.annual and self.listing.annual.in_units(units),
+        )
+        names = "values", "bounds", "lesser", "cap"
+        numbers = {name: convert(getattr(self, name)) for name in names}
+        note = info("converted", f"Converted from {self.units} to {units}.")
+        converted = replace(self, history=history, listing=listed, **numbers)
+        return converted.adding([note]).described(units=units)
+
     @property
     def is_of_peaks(self) -> bool:
         """Whether it lists the peaks over a threshold, and not whole spells of a series."""
@@ -249,7 +283,26 @@ class Record:
                     else either(" or, if you changed their sign, clear their attrs", "")
                 )
             )
-        return replace(self, blocking=self.blocking.changed(direction, **asked))
+        record = replace(self, blocking=self.blocking.changed(direction, **asked))
+        return record if record.bounds is None else record._with_other_events_censored()
+
+    def _with_other_events_censored(self) -> Self:
+        """Give bounds to the rows that hold another kind of event, which come with infinite ones.
+
+        An annual extreme of another kind hides a milder one of ours. In a series there was none.
+        """
+        assert self.bounds is not None
+        is_other = np.isinf(self.bounds).all(axis=0) & ~np.isnan(self.values)
+        if not is_other.any():
+            return self
+        mirror = self.direction.mirror
+        values = levels = mirror(self.values)
+        if self.times is not None and len(self) > 1.5 * self.times.year_count:
+            levels = np.full(len(self), np.nanmin(values[~is_other]))
+            values = np.where(is_other, np.nanmin(values), values)
+        under = np.sort(mirror(np.array([np.full(len(self), -np.inf), levels])), axis=0)
+        bounds = np.where(is_other, under, self.bounds)
+        return replace(self, values=mirror(values), bounds=bounds)
 
     def each_member(self) -> Iterator[Self]:
         """The record of each member of an ensemble, or else the whole."""
@@ -302,3 +355,12 @@ def representatives(bounds: Array) -> Array:
     lower, upper = np.where(np.isinf(bounds), bounds[::-1], bounds)  # NaN if both are infinite
     with np.errstate(invalid="ignore"):
         return np.where(lower == upper, lower, lower / 2 + upper / 2)
+
+
+def in_common_units(records: Mapping[Any, Record]) -> tuple[dict[Any, Record], list[Any]]:
+    """Return the records in the units that most of them have, and the names of those converted."""
+    units = mode([record.units for record in records.values() if record.units] or [None])
+    changed = [
+        name for name, each in records.items() if conversion(each.units, units, str(name)) != (1, 0)
+    ]
+    return {name: record.in_units(units) for name, record in records.items()}, changed

@@ -5,6 +5,9 @@ import re
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.notes import Note, warning
 from bayesev.data.time.calendars import DAY, MONTH, YEAR
@@ -48,6 +51,7 @@ fahrenheit = 5 / 9 * kelvin; offset: 233.15 + 200 / 9 = _ = f = degf = degfahren
 mm = m / 1000 = _ = millimeter = millimetre
 cm = m / 100 = _ = centimeter = centimetre
 km = 1000 * m = _ = kilometer = kilometre
+hectare = 10000 * m ** 2 = _ = ha
 inch = 0.0254 * m = _ = in = inches
 ft = 12 * inch = _ = foot = feet
 mile = 5280 * ft
@@ -167,15 +171,18 @@ def _registry() -> Any:
     return registry
 
 
+_RAIN = r"rain\w*|pr|pre?cp?|precip\w*|tp|snow\w*|rx\d+day"
+_LEVELS = r"level|height|ht|stage|tide|sea|msl|elevation"  # which are measured from a datum
+_SPREAD = 0.15  # over the mean. The extremes of rain vary by more, and most levels by less
 # A last word is taken for units only beside a quantity that has them: flow_in is an inflow.
 _SUFFIXES = {
-    r"rain\w*|pre?cp?|precip\w*|tp|snow|depth": {
+    rf"{_RAIN}|depth": {
         "mm": "mm",
         "cm": "cm",
         "in": "in",
         "inches": "in",
     },
-    r"level|height|stage|surge|wave": {"m": "m", "cm": "cm", "mm": "mm", "ft": "ft"},
+    rf"{_LEVELS}|surge|wave": {"m": "m", "cm": "cm", "mm": "mm", "ft": "ft"},
     r"flow|discharge|peak|q": {"cfs": "ft³/s", "m3s": "m³/s", "cms": "m³/s", "cumecs": "m³/s"},
     r"temp\w*|t(max|min|mean|avg|x|n)": {
         "c": "°C",
@@ -206,10 +213,10 @@ def units_in(name: str) -> str | None:
     >>> units_in("Flow (cfs)"), units_in("sea_level_m"), units_in("rain_mm_h"), units_in("flow_in")
     ('cfs', 'm', 'mm/h', None)
     """
-    return _split_name(name)[1]
+    return split_name(name)[1]
 
 
-def _split_name(name: str) -> tuple[str, str | None]:
+def split_name(name: str) -> tuple[str, str | None]:
     if bracketed := _BRACKETS.fullmatch(name):
         stem, text = bracketed.groups()
         # A rate that cannot be parsed must still be kept from a sum.
@@ -239,31 +246,9 @@ def spoken_name(name: str | None, units: str | None) -> str | None:
     """
     if name is None or is_placeholder(name):
         return None
-    stem, named_units = _split_name(name)
+    stem, named_units = split_name(name)
     words = _AGENCIES.get(stem, stem or name).replace("_", " ")
     return f"{words} ({named_units})" if named_units and not units else words
-
-
-def dimensions_of(units: str | None) -> Dimensions | None:
-    unit = parse(units)
-    return None if unit is None else unit.dimensions
-
-
-def is_flow(units: str | None) -> bool:
-    return dimensions_of(units) == FLOW
-
-
-def is_temperature(units: str | None) -> bool:
-    return dimensions_of(units) == TEMPERATURE
-
-
-def is_rain(units: str | None) -> bool:
-    """Return whether they are millimetres or inches, or a rate of those. Metres may be a level."""
-    whole = split_multiple(units or "")[1]
-    if dimensions_of(whole) == DEPTH_RATE:
-        rate = _as_named_rate(whole)
-        return rate is not None and rate[0] in ("mm", "in")
-    return dimensions_of(whole) == DEPTH and any(same_units(whole, each) for each in ("mm", "in"))
 
 
 def _as_named_rate(units: str) -> tuple[str, float] | None:
@@ -301,7 +286,7 @@ def summed(units: str | None) -> tuple[str | None, float | None]:
 
 def is_sum_of(amount: str | None, rate: str | None) -> bool:
     """Return whether values in the units `rate` add up to the units `amount`."""
-    return dimensions_of(rate) in _AMOUNTS and summed(rate)[0] == amount
+    return Quantity(units=rate).dimensions in _AMOUNTS and summed(rate)[0] == amount
 
 
 def same_units(one: str, other: str) -> bool:
@@ -317,39 +302,103 @@ def same_units(one: str, other: str) -> bool:
     return first is not None and second is not None and first.equals(second)
 
 
-def _may_be_same(one: str, other: str) -> bool:
-    """Return whether they are the same or, as mm and mm/day, would be at some step of a series."""
-    for rate, amount in ((one, other), (other, one)):
-        if (named := _as_named_rate(rate)) and named[1] > 1 and same_units(named[0], amount):
-            return True
-    return same_units(one, other)
+class Quantity(NamedTuple):
+    """What a column measures."""
+
+    name: str | None = None
+    units: str | None = None
+
+    @property
+    def dimensions(self) -> Dimensions | None:
+        unit = parse(self.units)
+        return None if unit is None else unit.dimensions
+
+    @property
+    def is_flow(self) -> bool:
+        return self.dimensions == FLOW
+
+    @property
+    def is_temperature(self) -> bool:
+        return self.dimensions == TEMPERATURE
+
+    def _is_called(self, words: str) -> bool:
+        return bool(re.search(rf"(?<![a-z])({words})(?![a-z])", self.name or "", re.IGNORECASE))
+
+    @property
+    def has_arbitrary_zero(self) -> bool:
+        """Whether it is a temperature, or a level above some datum."""
+        return self.is_temperature or (self.dimensions == DEPTH and self._is_called(_LEVELS))
+
+    def has_true_zero(self, values: Array) -> Any:
+        """Say, of records along the last axis, whether they are known to be amounts, as flows are.
+
+        A length may be a depth of rain or a level. If its name does not tell, its spread does.
+        """
+        is_amount: Any = self.dimensions in (FLOW, DEPTH_RATE)
+        if self.dimensions == DEPTH and not self.has_arbitrary_zero:
+            known = np.ma.masked_invalid(values)
+            is_wide = np.ma.filled(known.std(axis=-1) > _SPREAD * known.mean(axis=-1), False)
+            is_amount = self._is_called(_RAIN) | is_wide
+        return is_amount & ~(values < 0).any(axis=-1)
+
+    def is_rain(self, values: Array) -> bool:
+        """Say whether the values are depths, or a rate that is too slow for a wind."""
+        unit = parse(self.units)
+        is_slow = unit is not None and unit.dimensions == DEPTH_RATE and unit.size <= 0.01
+        return bool((is_slow or self.dimensions == DEPTH) and self.has_true_zero(values))
 
 
-def are_different(one: str | None, other: str | None) -> bool:
-    """Return whether they surely differ. Unknown units may be another name for the same."""
-    if not one or not other or _may_be_same(one, other):
-        return False
-    multiple = split_multiple(one)[0]
-    if multiple != 1 and multiple != split_multiple(other)[0]:
-        return True
-    return parse(one) is not None and parse(other) is not None
+class Conversion(NamedTuple):
+    """From one unit to another. A difference of two values takes only the factor."""
+
+    factor: float = 1.0
+    shift: float = 0.0
+
+    def __call__(self, values: Any) -> Any:
+        return values if values is None or self == (1, 0) else values * self.factor + self.shift
 
 
-def parts_in_whole(old: str | None, new: str | None) -> float | None:
-    """Return 10 if `old` are tenths of `new`, and likewise for any multiple; or else None."""
-    multiple, whole = split_multiple(old or "")
-    return 1 / multiple if new and multiple not in (0, 1) and _may_be_same(whole, new) else None
+def conversion(old: str | None, new: str | None, what: str) -> Conversion:
+    """Return the conversion of `what`, which is none if either's units are not stated.
+
+    >>> round(conversion("K", "degF", "heat")(300.0), 2), conversion("mm/day", "cm", "rain")(20.0)
+    (80.33, 2.0)
+    """
+    if not old or not new or same_units(old, new):
+        return Conversion()
+    source, target = _comparable(old, new), _comparable(new, old)
+    if source is None or target is None or source.dimensions != target.dimensions:
+        raise InputError(
+            f"{what} is in {old}, which cannot be converted to {new}: correct the units of one"
+        )
+    return Conversion(source.size / target.size, (source.zero - target.zero) / target.size)
+
+
+def _comparable(units: str, other: str) -> Unit | None:
+    """Return the unit. Beside a depth, a rate such as mm/day stands for the depth of its step."""
+    rate = _as_named_rate(units)
+    is_amount = rate and rate[1] > 1 and Quantity(units=other).dimensions == DEPTH
+    return parse(rate[0] if rate and is_amount else units)
+
+
+def require_units(units: str | None) -> str:
+    """Return the units that a conversion starts from, or ask for them."""
+    if not units:
+        raise InputError(
+            f"the values' own units are not stated, so {option('to_units')} cannot convert them: "
+            f"give {option('units')} too or, for a grid, set its attribute units"
+        )
+    return units
 
 
 def renamed_units(old: str | None, new: str | None) -> list[Note]:
     """Return a warning for whoever gives other units, and may think that the values follow."""
     if not old or not new or same_units(old, new):
         return []
-    if are_different(old, new):
+    if parse(old) and parse(new) and conversion(old, new, "the record") != Conversion():
         raise InputError(
-            f"the values are in units of {old}, and to call them {new} would not convert them. "
-            "Only tenths become wholes, as a file is read. If its column has the wrong units, "
-            "rename that"
+            f"the values are in {old}, and to call them {new} would not convert them: read them "
+            f"with {option('to_units', new)}. If their column has the wrong units, rename it"
         )
     text = f"The record says {old} and you say {new}. The values were not converted."
     return [warning("units_differ", text)]

@@ -204,7 +204,7 @@ class ModelOptions(TypedDict, total=False):
         CovariatesLike | None,
         Option(
             "Covariates that shift the values with a slope of 1, as mean sea level does. They "
-            "must be in the units of the values."
+            "are converted to the units of the values, if both are known."
         ),
     ]
     persistence: Annotated[

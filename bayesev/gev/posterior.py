@@ -18,7 +18,6 @@ from bayesev.core.formatting import estimate
 from bayesev.core.notes import Note, info, warning
 from bayesev.data.covariates import NO_COVARIATES, Parts, Terms, terms_of
 from bayesev.data.observations import Observations, has_spread
-from bayesev.data.units import is_rain, is_temperature
 from bayesev.gev.exact import maximum
 from bayesev.gev.exact.cells import SMALL, noise
 from bayesev.gev.exact.posterior import ExactPosterior
@@ -251,8 +250,9 @@ class Posterior:
             table = settle_ties(upper_half if has_spread(upper_half) else steady, alone)[1]
             if side * ((xi := np.median(table.even_draws[2])) - mean) > _BEYOND[side] * sd:
                 return [self._conflict_note(side, xi)]
-        is_rain_depth = is_rain(data.metadata.units) and data.direction is Direction.MAXIMA
-        suited = "temperature" if is_temperature(data.metadata.units) else "rain" * is_rain_depth
+        measure = data.metadata.measure
+        is_rain = data.direction is Direction.MAXIMA and measure.is_rain(data.values)
+        suited = "temperature" if measure.is_temperature else "rain" * is_rain
         if not suited or prior.name != "typical":
             return []
         text = f"The prior on the shape suits any quantity. There is a sharper one for {suited}."

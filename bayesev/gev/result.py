@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, as_floats, quantiles
 from bayesev.core.description import Description, GEVPlace, Kind, Peaks, Prior, Variable
-from bayesev.core.errors import InputError, either
+from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing, percent, plain
 from bayesev.core.notes import Note, info
 from bayesev.data.censoring import question
@@ -26,13 +27,13 @@ from bayesev.data.covariates import (
 )
 from bayesev.data.observations import Observations, has_spread
 from bayesev.data.time import labels
-from bayesev.data.units import is_temperature
+from bayesev.data.units import Conversion, Quantity, conversion
 from bayesev.gev.allowances import allowed_for
 from bayesev.gev.events import FEWEST_YEARS
 from bayesev.gev.law import Law
 from bayesev.gev.posterior import Model
 from bayesev.gev.priors import NAMED, ShapePrior, shape_prior, tabled_log_g
-from bayesev.gev.regression import designs
+from bayesev.gev.regression import OFFSET, designs
 from bayesev.gev.screening.policy import remarks
 from bayesev.gev.screening.trend import find_trend
 from bayesev.gev.storage import (
@@ -190,7 +191,11 @@ class GEVFit:
         network = self.tree.children.get(NETWORK)
         is_ratio = about.region.is_ratio if about.region else network and network["is_ratio"]
         is_relative = about.floor == 0 or bool(is_ratio) or "proportional" in about.centres
-        return is_relative and not is_temperature(about.units)
+        return is_relative and not self.measure.is_temperature
+
+    @property
+    def measure(self) -> Quantity:
+        return Quantity(self.about.quantity, self.about.units)
 
     @property
     def has_record(self) -> bool:
@@ -396,6 +401,40 @@ class GEVFit:
         data = self.observations
         last = -1 if data.years is None else int(np.argmax(data.years))
         return {name: float(column[last]) for name, column in data.covariates.items()} | stated
+
+
+# The variables of a tree that are levels, and those that are differences of levels.
+_LEVELS = "mu y censored_at threshold_level lower_bound upper_bound threshold peak lowest highest"
+_DIFFERENCES = "tau location_slope threshold_drift peak_drift"
+
+
+def in_units(fit: GEVFit, units: str | None, name: str) -> GEVFit:
+    """Return the draws and the record of one site's fit in other units, to be combined."""
+    about = fit.about
+    convert = conversion(about.units, units, name)
+    if convert == Conversion():
+        return fit
+    if OFFSET in about.centres or (convert.shift and "proportional" in about.centres):
+        raise InputError(f"{name} is in {about.units}: read it with {option('to_units', units)}")
+    changes = dict.fromkeys(_LEVELS.split(), convert)
+    changes |= dict.fromkeys(_DIFFERENCES.split(), Conversion(convert.factor))
+
+    def converted(group: xr.Dataset) -> xr.Dataset:
+        return group.assign({key: changes[key](group[key]) for key in changes if key in group})
+
+    about = replace(
+        about,
+        units=units,
+        floor=convert(about.floor),
+        resolution=convert.factor * about.resolution,
+        periods=tuple((first, last, convert(level)) for first, last, level in about.periods),
+        peaks=about.peaks
+        and about.peaks._replace(
+            threshold=convert(about.peaks.threshold), lowest=convert(about.peaks.lowest)
+        ),
+    )
+    tree = fit.tree.drop_nodes("laplace", errors="ignore").map_over_datasets(converted)
+    return replace(fit, tree=storage.stamp(tree, about), about=about)
 
 
 def read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:

@@ -51,6 +51,9 @@ def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Datas
     for name, shape in ((name, shape) for name, shape in task.shapes.items() if name in RESULTS):
         long_name, units = RESULTS[name]
         attrs = {"long_name": long_name, "units": task.units if units is _MEASURED else units}
+        if units is _MEASURED and task.axis.metadata.measure.is_temperature:
+            kind = "on_scale" if name.endswith(("mu", "mu_mle", "level")) else "difference"
+            attrs["units_metadata"] = f"temperature: {kind}"
         variable = results[name].variable.transpose(*shape, ...)
         dataset[name] = variable.dims, variable.data, {k: v for k, v in attrs.items() if v}
     flags = {

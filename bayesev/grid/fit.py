@@ -19,6 +19,7 @@ from bayesev.core.progress import progress as show_progress
 from bayesev.core.storage import FORMAT_VERSION
 from bayesev.core.threads import cores, finish_lazy_imports
 from bayesev.data import grid_blocks
+from bayesev.data.cf_attributes import masked, read_in_units
 from bayesev.data.covariates import SOURCE, Terms, year_standing_for
 from bayesev.data.coverage import Blocking
 from bayesev.data.grid_blocks import CellFunction, over_cells
@@ -65,6 +66,7 @@ def fit_gev_grid(
     variable: str | None = None,
     annual: bool = False,
     missing: Sequence[float] = (),
+    to_units: str | None = None,
     threads: int | None = None,
     progress: Callable[[int], object] | None = None,
     **options: Unpack[FitOptions],
@@ -91,7 +93,7 @@ def fit_gev_grid(
         Attribute each cell's extreme of this year, whose covariates are then the default `at`.
     member : str, optional
         The dimension of an ensemble's members, which are then pooled in each cell.
-    variable, annual, missing
+    variable, annual, missing, to_units
         For files, as in `read_grid`.
     threads : int, optional
         By default one for each core; with dask, one for each chunk.
@@ -135,7 +137,9 @@ def fit_gev_grid(
     with ExitStack() as files:
         source: xr.DataArray | GridSeries = array  # type: ignore[assignment]
         if isinstance(array, str | Path | list | tuple):
-            source = files.enter_context(opened(array, variable, dim, annual, missing))
+            source = files.enter_context(opened(array, variable, dim, annual, missing, to_units))
+        elif isinstance(array, xr.DataArray) and (to_units or len(missing)):
+            source = masked(read_in_units(array, to_units), missing)
         cells, options, like = _cells_to_fit(source, dim, member, options)
         climates, used = read_climates(
             cells.axis,
@@ -153,7 +157,7 @@ def fit_gev_grid(
             periods=_read_periods(periods),
             quantiles=_read_quantiles(quantiles),
             options=_options_of_a_cell(options, cells, model.terms, climates, used),
-            axis=_as_extremes(cells.axis, like.attrs.get("units")),
+            axis=_as_extremes(cells.axis, like),
             used=used,
             finds_peaks=options["per_year"] is not None,
         )
@@ -203,9 +207,9 @@ def _options_of_a_cell(
     return options | own | {"leave_out": None if is_masked else cells.years[~used]}  # type: ignore[index]
 
 
-def _as_extremes(axis: Record, units: str | None) -> Record:
+def _as_extremes(axis: Record, like: xr.DataArray) -> Record:
     """Return the axis as a record that `prepare` takes for annual extremes, with no more checks."""
-    metadata = Metadata(units=units, annual=True, is_extracted=True)
+    metadata = Metadata(str(like.name), like.attrs.get("units"), annual=True, is_extracted=True)
     return Record(axis.values, axis.times, metadata, blocking=axis.blocking)
 
 

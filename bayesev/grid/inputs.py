@@ -15,7 +15,7 @@ from bayesev.core.formatting import listing
 from bayesev.core.notes import warn, warning
 from bayesev.data import coverage, grid_blocks
 from bayesev.data.blocks import annual_extremes
-from bayesev.data.cf_attributes import stated_extremes
+from bayesev.data.cf_attributes import require_one_version, stated_extremes
 from bayesev.data.covariates import (
     SOURCE,
     YEARS_LACKING,
@@ -174,6 +174,7 @@ def _check(array: xr.DataArray, dim: str) -> None:
             else ""
         )
         raise InputError(f"expected a DataArray, not a {type(array).__name__}{choices}")
+    require_one_version(array)
     if dim not in array.dims:
         raise InputError(f"there is no dimension {dim!r}: there are {listing(array.dims)}")
     if array.dtype.kind not in "fiu":

@@ -14,7 +14,6 @@ from bayesev.data.censoring import has_floor_of_0
 from bayesev.data.extraction import censoring_level, pick_side
 from bayesev.data.grid_blocks import Shapes
 from bayesev.data.record import Record
-from bayesev.data.units import is_temperature
 from bayesev.gev.exact import cells, table
 from bayesev.gev.exact import draws as drawing
 from bayesev.gev.law import PARAMETERS, Law, period_variate
@@ -140,7 +139,11 @@ class Task:
             shapes[f"{part}_slope"] = {f"{part}_covariate": len(names)} | one
         if self.climates.versus is not None:
             shapes |= dict.fromkeys(("probability_ratio", "intensity_change"), by_period)
-            shapes |= {} if is_temperature(self.units) else {"percent_change": by_period}
+            shapes |= (
+                {}
+                if self.axis.metadata.measure.has_arbitrary_zero
+                else {"percent_change": by_period}
+            )
         if self.climates.event_year is not None:
             shapes |= dict.fromkeys(("event_period", "event_ratio", "event_change"), one)
         stationary = () if self.model.terms else ("mu_mle", "tau_mle", "xi_mle", "tv_distance")
@@ -166,7 +169,9 @@ class Task:
         if self.options["floor"] is not None:
             return np.full(len(values), self.options["floor"])
         shown = self.direction.mirror(values)
-        return np.where(has_floor_of_0(shown, self.direction, self.units), 0.0, -np.inf)
+        return np.where(
+            has_floor_of_0(shown, self.direction, self.axis.metadata.measure), 0.0, -np.inf
+        )
 
 
 class Batch:
@@ -212,7 +217,7 @@ class Batch:
         flags = self.flags
         # A kept suspect often bends xi to -1, and its keeper has asked for the numbers.
         flags["does_not_fit"] &= ~flags["suspects_kept"]
-        if task.options["floor"] is None and not is_temperature(task.units):
+        if task.options["floor"] is None and not task.axis.metadata.measure.is_temperature:
             is_positive = ~(task.direction.mirror(values) < 0).any(axis=1)
             flags["under_zero"] = is_positive & (self.results["return_level"] < 0).any(axis=(1, 2))
         counts = np.where(

@@ -9,10 +9,12 @@ import pandas as pd
 
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing, plain
-from bayesev.data.covariates import SOURCE
+from bayesev.data.covariates import COLUMN_UNITS, SOURCE
 from bayesev.data.missing_codes import find_code
 from bayesev.data.units import is_placeholder
 from bayesev.io.frames import table_of
+from bayesev.io.layouts import VALUE, lengthened
+from bayesev.io.request import Request
 from bayesev.io.text.table import Format
 from bayesev.io.text.times import find_times
 
@@ -45,15 +47,22 @@ def read_covariates(
     layout = Format.of(**form)
     wanted = [names] if isinstance(names, str) else names
     table = table_of(path, layout)
+    if not wanted:
+        table = lengthened(table, Request())[0]
     table.require_rectangle()
     times, timing = find_times(table, None, [])
     if times is None:
         raise InputError(f"{path.name} has no column of years, by which to join its covariates")
-    choices = [name for name in table.numeric if name not in timing]
+    choices = [name for name in table.numeric if name not in (*timing, *table.labelling)]
+    choices = [VALUE] if VALUE in table.units else choices
     by_case = {name.casefold(): name for name in choices}
     columns = {name: by_case[name.casefold()] for name in wanted if name.casefold() in by_case}
     if not wanted and len(choices) == 1:
-        columns = {path.stem if is_placeholder(choices[0]) else choices[0]: choices[0]}
+        columns = {
+            path.stem
+            if is_placeholder(choices[0]) or VALUE in table.units
+            else choices[0]: choices[0]
+        }
     if not columns:
         raise InputError(
             f"name the covariate with {option('location')} or {option('proportional')}: "
@@ -80,4 +89,5 @@ def read_covariates(
         frame = frame.rolling(smooth, min_periods=1, center=True).mean().where(frame.notna())
         how += f", smoothed by a centred mean of {smooth} years, and of fewer at its ends"
     frame.attrs[SOURCE] = (f"Took {listing(frame.columns)} from {path.name}{how}.",)
+    frame.attrs[COLUMN_UNITS] = {name: table.units_of(key) for name, key in columns.items()}
     return frame

@@ -12,10 +12,11 @@ import xarray as xr
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.data.cf_attributes import masked, time_bounds
+from bayesev.data.cf_attributes import attribute, masked, time_bounds
 from bayesev.data.grid_blocks import times_with_bounds
 from bayesev.data.time import labels
 from bayesev.data.time.timeline import Timeline
+from bayesev.io import netcdf
 from bayesev.io.text.cells import TEXT, read_content
 from bayesev.io.text.numbers import without_codes
 from bayesev.io.text.table import Format, Table, read_table
@@ -92,8 +93,13 @@ def as_pandas(source: Any) -> Any:
 
 
 def table_of(source: Any, form: Format | None = None) -> Table:
-    """Return the table of a text file, a workbook, or anything that pandas makes a DataFrame of."""
+    """Return the table of a file of any kind, or of anything that pandas makes a DataFrame of."""
     form = form or Format()
+    if isinstance(source, str | Path) and netcdf.is_netcdf(Path(source)):
+        with netcdf.open_grid(Path(source)) as data:
+            series = data.load().squeeze()
+        name, dim = netcdf.choose(series, next(iter(series), None), None)  # type: ignore[arg-type]
+        return table_of_variable(series.transpose(..., dim), name, form)
     if isinstance(source, str | Path):
         return read_table(read_content(Path(source), form.encoding), form)
     frame = pd.DataFrame(as_pandas(source))
@@ -106,7 +112,7 @@ def table_of(source: Any, form: Format | None = None) -> Table:
     times = labels.times_of(frame)
     if levels and times is not None and times.grain == "year" and not index.is_unique:
         times = None  # other columns may give the months, as in a file
-    table = _table(columns, form, times, frame.attrs)
+    table = _table(columns, form, times, getattr(source, "attrs", {}))
     return replace(table, labels=index, labelling=table.names[: len(levels)])
 
 
@@ -134,4 +140,6 @@ def table_of_variable(data: xr.Dataset, name: str, form: Format, bounds: Any = N
         for key, variable in data.variables.items()
         if key != dim and variable.dims and set(variable.dims) <= set(array.dims)
     ]
-    return replace(_table(columns, form, times, array.attrs), labelling=list(map(str, data.coords)))
+    units = {str(key): attribute(each, "units") for key, each in data.data_vars.items()}
+    table = _table(columns, form, times, array.attrs)
+    return replace(table, labelling=list(map(str, data.coords)), units=units)

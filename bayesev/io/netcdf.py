@@ -5,19 +5,26 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
 from bayesev.core.files import readable
-from bayesev.core.formatting import listing
+from bayesev.core.formatting import listing, spans
 from bayesev.core.progress import progress
 from bayesev.data import grid_blocks
 from bayesev.data.blocks import MAX_UNDATED
-from bayesev.data.cf_attributes import masked, time_bounds, with_references_as_coordinates
+from bayesev.data.cf_attributes import (
+    masked,
+    read_in_units,
+    time_bounds,
+    with_references_as_coordinates,
+)
 from bayesev.data.covariates import SOURCE
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.grid_blocks import OBSERVED_SHARE
@@ -50,11 +57,15 @@ def open_grid(path: Path) -> xr.Dataset:
                 decode_timedelta=False,
                 cache=False,
             )
+    except IndexError as error:  # SciPy's reader, at the CDF-5 format
+        raise InputError(f"to read {path.name}, which is CDF-5, install netCDF4") from error
     except (OSError, ValueError, KeyError) as error:
         kind = "a Zarr store" if path.is_dir() else "NetCDF"
         raise InputError(
             f"cannot read {path.name} as {kind}: {str(error).split('. ')[0]}"
         ) from error
+    for variable in opened.variables.values():  # only some of xarray's readers set this
+        variable.encoding["source"] = str(path)
     # Not by xarray, which would forget a cell measure that lies in another file.
     data = with_references_as_coordinates(opened)
     data.set_close(opened.close)
@@ -99,7 +110,12 @@ class GridSeries(NamedTuple):
 
 @contextmanager
 def opened(
-    paths: Any, variable: str | None, dim: str | None, annual: bool, missing: Sequence[float]
+    paths: Any,
+    variable: str | None,
+    dim: str | None,
+    annual: bool,
+    missing: Sequence[float],
+    to_units: str | None,
 ) -> Iterator[GridSeries]:
     """Keep NetCDF files or Zarr stores open, as one series."""
     files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
@@ -108,6 +124,8 @@ def opened(
         name, time = choose(sources[0], variable, dim)
         times = None if annual else _joined(sources, name, time)
         pieces = [data[name].transpose(*sources[0][name].dims) for data in sources]
+        units = to_units or pieces[0].attrs.get("units")
+        pieces = [read_in_units(piece, units) for piece in pieces]
         _require_size(pieces, time, times)
         sentence = f"Read {name} from {listing((readable(f.name) for f in files), 3)}."
         pieces[0].attrs = pieces[0].attrs | {SOURCE: sentence}
@@ -122,6 +140,7 @@ def read_grid(
     annual: bool = False,
     minima: bool = False,
     missing: Sequence[float] = (),
+    to_units: str | None = None,
     per_year: float | None = None,
     largest: int | None = None,
     window: Any = None,
@@ -141,6 +160,8 @@ def read_grid(
         Your word that each step is one year's extreme, whatever the times.
     missing : list of float
         Fill values that the files do not declare.
+    to_units : str, optional
+        Convert the values to these units. By default all files take those of the first.
     per_year, largest, window
         Take peaks as in `find_peaks`, or the r largest as in `block_maxima`.
     minima, **blocks
@@ -154,7 +175,7 @@ def read_grid(
     ('year', 'site')
     """
     blocking = Blocking().changed(Direction.of(minima), **blocks)
-    with opened(paths, variable, dim, annual, missing) as series:
+    with opened(paths, variable, dim, annual, missing, to_units) as series:
         return series.extracted(blocking, per_year, largest, window).load()
 
 
@@ -189,25 +210,35 @@ def _times(data: xr.Dataset, name: str, dim: str) -> Timeline | None:
 
 
 def _joined(sources: Sequence[xr.Dataset], name: str, dim: str) -> Timeline | None:
-    """The times of all the files, which must hold the same cells in the same units."""
+    """The times of all the files, which must hold the same cells."""
     first = sources[0][name]
     for data in sources[1:]:
         if name not in data or set(data[name].dims) != set(first.dims):
             problem = f"has no {name} over {listing(first.dims)}"
-        elif data[name].attrs.get("units") != first.attrs.get("units"):
-            problem = f"has {name} in other units"
         elif not all(
             data[key].variable.equals(sources[0][key].variable) for key in first.dims if key != dim
         ):
             problem = "is on another grid"
         else:
             continue
-        raise InputError(
-            f"{Path(data.encoding.get('source', '')).name} {problem}, unlike the first"
-        )
+        raise InputError(f"{_file_of(data)} {problem}, unlike the first")
     timelines = [_times(data, name, dim) for data in sources]
     parts = [times for times in timelines if times is not None]
-    return Timeline.joined(parts) if len(parts) == len(timelines) else None
+    if len(parts) < len(timelines):
+        return None
+    in_order = sorted(zip(parts, sources), key=lambda pair: pair[0].seconds.min())
+    for (earlier, one), (later, other) in pairwise(in_order):
+        if (is_shared := np.isin(later.seconds, earlier.seconds)).any():
+            raise InputError(
+                f"{_file_of(one)} and {_file_of(other)} both hold the years "
+                f"{spans(later.years()[is_shared])}: cut those from one, as by cdo selyear or "
+                "xarray's sel"
+            )
+    return Timeline.joined(parts)
+
+
+def _file_of(data: xr.Dataset) -> str:
+    return Path(next(iter(data.variables.values())).encoding["source"]).name
 
 
 def _require_size(pieces: Sequence[xr.DataArray], dim: str, times: Timeline | None) -> None:

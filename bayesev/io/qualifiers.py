@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,8 @@ from scipy.special import bdtrc
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
-from bayesev.core.formatting import listing, plain
-from bayesev.core.notes import Note, warning
+from bayesev.core.formatting import counted, listing, plain
+from bayesev.core.notes import Note, info, warning
 from bayesev.data.record import Record
 from bayesev.data.units import units_in
 from bayesev.io.selection import ANY, spelled
@@ -24,7 +26,9 @@ FLAG_NAME = re.compile(
 )
 _UNITS_NAME = re.compile(r"units?([\W_]?(of[\W_]?measure\w*|name|code))?|uom|einheit", re.I)
 _VARIABLE_NAME = re.compile(
-    r"(variable|param(eter)?|element|quantity)([\W_]?(name|code|id))?", re.I
+    r"(variable|param(eter)?|element|quantity)([\W_]?(name|code|id))?|expver|time_series_id|"
+    r"(vertical|gau?ge)?[\W_]?datum([\W_]?(name|code|cd))?",
+    re.IGNORECASE,
 )
 _SITE_NAME = re.compile(r"(.*[\W_])?(station|site|gauge|gage|stn|id)([\W_]?\w*)?", re.IGNORECASE)
 _BAD = re.compile(r"\b(bad|suspect|erron|error|invalid|reject|fail|spike|do not use|accum)", re.I)
@@ -33,10 +37,11 @@ _WORD = re.compile(r"[^\d]*[^\W\d].*|[^\w\s]+")
 _SAMPLE = 5000  # rows, evenly spread, that give each flag's share
 _MOST_FLAGS = 20  # distinct cells, beyond which a column is no code
 _SHOWN = 5
-# So many of the most extreme values are looked at; and a flag that has as many of them by a smaller
-# chance than this goes with them.
-_CHANCES = {1: 0.05, 3: 0.01, 10: 0.005, 30: 0.001}
-_UNNAMED = 0.02  # times those chances, for digits that nothing says are flags
+# So many of the largest values are looked at. A flag goes with them if it has as many of them by a
+# smaller chance than this, over the number of flags.
+_TOPS = np.array([3, 10, 30])
+_CHANCE = 1e-3
+_UNNAMED = 0.01  # times that chance, for digits that nothing says are flags
 
 
 def qualified(record: Record, table: Table, others: Sequence[str], unnamed: bool) -> Record:
@@ -46,14 +51,14 @@ def qualified(record: Record, table: Table, others: Sequence[str], unnamed: bool
     """
     if not others or not len(present := np.flatnonzero(~np.isnan(record.values))):
         return record
-    values = record.values[present]
-    count = min(max(_CHANCES), len(values))
-    ends = [np.argpartition(side, count - 1)[:count] for side in (-values, values)]
-    highest = present[ends[0][np.argsort(-values[ends[0]], kind="stable")]]
-    lowest = present[ends[1][np.argsort(values[ends[1]], kind="stable")]]
-    rows = np.unique(np.r_[present[:: len(present) // _SAMPLE + 1], highest, lowest])
+    values = pd.Series(record.values[present], present)
+    # One storm has many large values and one flag, so each month gives only its largest.
+    months = present if record.times is None else record.times.months[present]
+    is_series = record.times is not None and record.times.grain == "time"
+    highest = values[values.groupby(months if is_series else present).idxmax()].nlargest(_TOPS[-1])
+    rows = np.unique(np.r_[present[:: len(present) // _SAMPLE + 1], highest.index, values.idxmin()])
     sample = table.take(rows)
-    glance = table.take(np.r_[highest, rows[:: len(rows) // 50 + 1]])
+    glance = table.take(np.r_[highest.index, rows[:: len(rows) // 50 + 1]])
     for name in others:
         is_named = FLAG_NAME.search(name) or _VARIABLE_NAME.fullmatch(name)
         seen = set(glance.text(name).tolist()) - {""}
@@ -62,14 +67,16 @@ def qualified(record: Record, table: Table, others: Sequence[str], unnamed: bool
         if not (is_named or is_worded or is_coded or _SITE_NAME.fullmatch(name)):
             continue
         cells = pd.Series(sample.text(name).tolist(), rows, dtype=object)
-        record = _of_one_kind(record, table, name, list(cells.unique()))
+        record = require_one_series(record, table, name, list(cells.value_counts().index))
         says_so = is_worded and (all(len(c) == 1 for c in seen) or any(map(_BAD.search, seen)))
         may_be = (unnamed and (is_worded or is_coded)) and cells.nunique() <= _MOST_FLAGS
-        if (FLAG_NAME.search(name) or says_so or may_be) and not _is_of_another(
-            name, record, others
-        ):
-            doubt = 1.0 if FLAG_NAME.search(name) or is_worded else _UNNAMED
-            record = record.adding(_flag_notes(record, name, cells, highest, lowest, doubt))
+        if _is_of_another(name, record, others):
+            continue
+        if _PERIOD.search(name) and name in table.numeric:
+            record = with_totals(record, table.numbers(name))
+        elif FLAG_NAME.search(name) or says_so or may_be:
+            chance = _CHANCE * (1 if FLAG_NAME.search(name) or is_worded else _UNNAMED)
+            record = record.adding(_flag_notes(record.values, name, cells, highest.index, chance))
     return record
 
 
@@ -84,10 +91,13 @@ def _is_of_another(name: str, record: Record, others: Sequence[str]) -> bool:
     return not is_for(record.quantity or "") and any(map(is_for, quantities))
 
 
-def _of_one_kind(record: Record, table: Table, name: str, labels: list[str]) -> Record:
+def require_one_series(record: Record, table: Table, name: str, labels: list[str]) -> Record:
     """Return the record with any units that these labels give. Refuse labels of several series."""
     labels = [label for label in labels if label]
-    is_variable = _VARIABLE_NAME.fullmatch(name) or name.lower() == "analysis"
+    # In German a Datum is a date.
+    is_variable = (
+        _VARIABLE_NAME.fullmatch(name) and not table.is_dated(name)
+    ) or name.lower() == "analysis"
     units = labels if _UNITS_NAME.fullmatch(name) else [units_in(label) for label in labels]
     if len(labels) == 1 and (is_variable or _UNITS_NAME.fullmatch(name)):
         return record.described(units=record.units or units[0])
@@ -99,8 +109,8 @@ def _of_one_kind(record: Record, table: Table, name: str, labels: list[str]) -> 
     ):
         raise InputError(
             f"{record.quantity} mixes several series, as {name} has {listing(labels, _SHOWN)}: "
-            f"keep one, as with {spelled(name, '=', labels[:1])}. If they are one quantity in the "
-            f"same units, give {spelled(name, '=', [ANY])}"
+            f"fit one, as with {spelled(name, '=', labels[:1])}. If they are one quantity in the "
+            f"same units and from the same zero, give {spelled(name, '=', [ANY])}"
         )
     return record
 
@@ -117,66 +127,72 @@ def _tells_series_apart(record: Record, table: Table, name: str) -> bool:
     return bool(is_long and pairs.duplicated().mean() < repeats / 100)
 
 
-def _goes_with(flags: Sequence[str], extreme: Array, shares: pd.Series, doubt: float) -> bool:
-    """Say whether more of the most extreme values have these flags than chance would give."""
-    counts = np.cumsum(np.isin(extreme, flags))
-    share = min(shares[list(flags)].sum(), 1.0)
-    return any(
-        bdtrc(counts[size - 1] - 1, size, share) < chance * doubt
-        for size, chance in _CHANCES.items()
-        if size <= len(counts) and counts[size - 1] >= min(size, 2)  # one alone only warns
+def with_totals(record: Record, steps: Array) -> Record:
+    """Return the series with bounds in place of each total over several `steps`.
+
+    Its largest step lies between its mean and its whole. A NaN in `steps` is one step, and inf an
+    unknown number. The highest temperature of several days is no total, and stands.
+    """
+    is_total = (steps > 1) & (record.values > 0)
+    if record.metadata.measure.is_temperature or not is_total.any():
+        return record
+    means = np.where(is_total, record.values / np.fmax(steps, 1), record.values)
+    row = int(np.where(is_total, record.values, 0).argmax())
+    text = (
+        f"The series has {counted(is_total.sum(), 'total')} of several steps, of which the largest "
+        f"is {plain(record.values[row])}. Each says only that its wettest step lies between its "
+        "mean and its whole. Running sums take the mean."
     )
+    bounded = replace(record, values=means, bounds=np.array([means, record.values]))
+    return bounded.adding([info("multiday_totals", text, count=is_total.sum())])
 
 
 def _flag_notes(
-    record: Record, name: str, cells: pd.Series, highest: Array, lowest: Array, doubt: float
+    values: Array, name: str, cells: pd.Series, highest: Any, chance: float
 ) -> list[Note]:
     """Return a warning if an extreme value is flagged. Refuse flags that go with the largest."""
-    values = record.values
+    lowest = cells.index[values[cells.index].argmin()]
     # Dry days often have a flag of their own, or none, and say nothing of the wet ones'.
-    ordinary = values[cells.index] > values[lowest[0]]
+    ordinary = values[cells.index] > values[lowest]
     if cells.nunique() < 2 or not ordinary.any():
         return []
     shares = cells[ordinary].value_counts(normalize=True)
-    highest = highest[values[highest] > values[lowest[0]]]
-    top = cells[highest].to_numpy()
+    top = cells[highest[values[highest] > values[lowest]]]
     unusual = [flag for flag in shares.index[1:] if not _SOUND.fullmatch(flag)]
-    is_period = bool(_PERIOD.search(name))
-    if is_period:
-        unusual = [flag for flag in shares.index if not re.fullmatch(r"|[01](\.0*)?", flag)]
-    bad = [flag for flag in dict.fromkeys(top) if _BAD.search(flag)]
-    suspects = bad or [flag for flag in unusual if _goes_with([flag], top, shares, doubt)]
-    if is_period and np.isin(top, unusual).any():
-        suspects = sorted(unusual)
-    elif not suspects and unusual and _goes_with(unusual, top, shares, doubt):
-        suspects = [flag for flag in unusual if flag in top]
 
-    def shown(rows: Array) -> str:
-        return ", ".join(f"{plain(values[row])} has {cells[row]!r}" for row in rows[:_SHOWN])
+    def goes_with_the_top(flags: list[str]) -> bool:
+        sizes = np.minimum(_TOPS, len(top))
+        counts = top.isin(flags).cumsum().to_numpy()[sizes - 1]
+        chances = bdtrc(counts - 1, sizes, min(shares[flags].sum(), 1.0))
+        return bool(((counts > 1) & (chances < chance / len(unusual))).any())  # one only warns
+
+    def shown(flags: pd.Series) -> str:
+        return ", ".join(f"{plain(values[row])} has {flag!r}" for row, flag in flags.items())
 
     usual = f"most values have {shares.index[0]!r}"
+    bad = [flag for flag in top.unique() if _BAD.search(flag)]
+    suspects = bad or [flag for flag in unusual if goes_with_the_top([flag])]
+    if not suspects and unusual and goes_with_the_top(unusual):
+        suspects = [flag for flag in unusual if flag in top.values]
     if suspects:
-        first = highest[np.isin(top, suspects)][:1]
-        rows = highest[np.isin(highest, np.r_[highest[: _SHOWN - 1], first])]
-        drop = spelled(name, "!=", suspects)
-        keep = spelled(name, "=", [ANY])
-        advice = (
-            f"A total of several steps is no value of one: leave those out with {drop}"
-            if is_period
-            else f"If {listing(map(repr, suspects), 10)} marks wrong values, add {drop}. If they "
-            f"are true, as estimated floods are, keep them with {keep}"
+        # Only a flag that calls its value bad makes it safe to advise leaving that out first.
+        keep, drop = spelled(name, "=", [ANY]), spelled(name, "!=", suspects)
+        remedies = (
+            f"If they are true, as estimated floods are, keep them with {keep}",
+            f"If {listing(map(repr, suspects), 10)} marks wrong values, add {drop}",
         )
         raise InputError(
-            f"{name} marks some of the largest values: {shown(rows)}, while {usual}. {advice}"
+            f"{name} marks some of the largest values: {shown(top[top.isin(suspects)][:_SHOWN])}, "
+            f"while {usual}. {'. '.join(remedies[::-1] if bad else remedies)}"
         )
+    is_lone = values[lowest] != 0 and np.sum(values == values[lowest]) < _TOPS[-1]
     notes = []
-    for end, rows in (("largest", highest[:3]), ("smallest", lowest[:1])):
-        flagged = [row for row in rows if cells[row] != shares.index[0] and cells[row]]
-        flagged = [row for row in flagged if not _SOUND.fullmatch(cells[row])]
-        if flagged and (end == "largest" or 0 != values[lowest[0]] < values[lowest[-1]]):
+    for end, flags in (("largest", top[:3]), ("smallest", cells[[lowest] * bool(is_lone)])):
+        odd = [flag not in (shares.index[0], "") and not _SOUND.fullmatch(flag) for flag in flags]
+        if any(odd):
             text = (
-                f"In {name}, {usual}, but of the {end}, {shown(np.array(flagged))}. All were used; "
-                f"{spelled(name, '!=', [cells[flagged[0]]])} leaves such values out."
+                f"In {name}, {usual}, but of the {end}, {shown(flags[odd])}. All were used; "
+                f"{spelled(name, '!=', flags[odd].tolist()[:1])} leaves such values out."
             )
             notes.append(warning("flagged_values", text, column=name))
     return notes

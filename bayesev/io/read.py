@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +15,28 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import counted, listing
-from bayesev.core.notes import info
 from bayesev.core.progress import progress
 from bayesev.data import absences
 from bayesev.data.cf_attributes import stated_extremes, with_references_as_coordinates
+from bayesev.data.coverage import refuse_codes
 from bayesev.data.grid_blocks import OBSERVED_SHARE, time_dimension
 from bayesev.data.history import read_history
 from bayesev.data.record import History, Record
 from bayesev.data.time.calendars import DAY
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
-from bayesev.data.units import are_different, is_placeholder, parts_in_whole, renamed_units
+from bayesev.data.units import (
+    Conversion,
+    conversion,
+    is_placeholder,
+    renamed_units,
+    require_units,
+    split_multiple,
+)
 from bayesev.io import netcdf, tables
 from bayesev.io import tables as plain
 from bayesev.io.agencies import ecad, ghcn, knmi, nrfa, usgs_api, usgs_daily, usgs_peaks
 from bayesev.io.frames import as_pandas, table_of, table_of_variable
+from bayesev.io.layouts import lengthened
 from bayesev.io.objects import (
     from_ranked_table,
     from_values,
@@ -36,7 +45,15 @@ from bayesev.io.objects import (
     with_observed_shares,
 )
 from bayesev.io.request import NOT_VALUES, SITE, Request, choose
-from bayesev.io.selection import in_years, parse_conditions, read_where, within_years
+from bayesev.io.selection import (
+    as_texts,
+    in_years,
+    of_one_kind,
+    parse_conditions,
+    read_where,
+    rows_where,
+    within_years,
+)
 from bayesev.io.text.cells import read_content
 from bayesev.io.text.numbers import without_codes
 from bayesev.io.text.table import Format, Table, read_table
@@ -64,6 +81,7 @@ def read_record(
     *,
     date: str | None = None,
     where: str | Sequence[str] = (),
+    events_where: str | Sequence[str] = (),
     annual: bool = False,
     block: str | None = None,
     absent: str | None = None,
@@ -83,6 +101,7 @@ def read_record(
     member: str | None = None,
     ranked: bool = False,
     units: str | None = None,
+    to_units: str | None = None,
     station: str | None = None,
     quantity: str | None = None,
     **form: Any,
@@ -98,6 +117,9 @@ def read_record(
     where : str or list of str
         Conditions that a row must meet, as in "flag=0", "flag!=3,5", "station=A" or "year>=1950".
         "flag=*" keeps all rows, and says that you have seen that column.
+    events_where : str or list of str
+        Conditions that pick one kind of event, as in "type=tropical" or "direction>315 or
+        direction<45". The other rows count as time that was observed and had no such event.
     annual : bool
         Your word that each value is one year's extreme, whatever the file's times.
     block : str, optional
@@ -131,7 +153,9 @@ def read_record(
     ranked : bool
         Several columns, such as r1 and r2, may be each year's largest events, for `fit_largest`.
     units, station, quantity : str, optional
-        In place of what the file says. Only tenths are converted, as from "0.1 mm" to "mm".
+        What the file does not say. An agency's tenths become wholes if `units` names those.
+    to_units : str, optional
+        Convert the values and the files of history. Levels that you type are then in these units.
     **form
         `sep`, `decimal`, `encoding`, `sheet`, `date_order`, `missing` and `header`.
 
@@ -152,7 +176,8 @@ def read_record(
     request = Request(
         name, date, covariates, codes, annual, member, ranked, absent=absent, units=units
     )
-    request = request._replace(where=parse_conditions(where))
+    kinds = [parse_conditions(text.split(" or ")) for text in as_texts(events_where)]
+    request = request._replace(where=parse_conditions(where), events=kinds)
     if isinstance(path, str | Path):
         record = read_file(Path(path), layout, request)
     else:
@@ -164,10 +189,11 @@ def read_record(
     others = replace(layout, sheet=None, header=None)
     if gaps is not None:
         record = absences.with_gaps(record, read_gaps(gaps, others))
-    record = with_block_and_cap(record, block, cap)
     floods = None if historical is None else read_floods(historical, record, others)
-    periods = History(thresholds={} if thresholds is None else _read_periods(thresholds, others))
-    history = record.history.joined(read_history(floods, below)).joined(periods)
+    periods = {} if thresholds is None else _read_periods(thresholds, record.units, others)
+    record = replace(record, history=record.history.joined(History(floods, periods)))
+    record = with_block_and_cap(in_asked_units(record, to_units), block, cap)
+    history = record.history.joined(read_history(None, below))
     names = {"station": station or record.station, "quantity": quantity or record.quantity}
     return replace(with_source(record), history=history).described(**names)
 
@@ -221,7 +247,16 @@ def _from_dataset(data: xr.Dataset, form: Format, request: Request) -> Record:
         covariates = {name.casefold() for name in request.covariates}
         names = [name for name in names if name.casefold() not in covariates]
         names = [name for name in names if not NOT_VALUES.fullmatch(name)] or names
-    return _from_variable(data, choose(names, request.column), form, request)
+    name = choose(names, request.column)
+    # A condition on a coordinate of the places picks one of them.
+    time = time_dimension(data[name])
+    for each in request.where:
+        coordinate = data.variables.get(each.column)
+        if coordinate is not None and coordinate.ndim == 1 and coordinate.dims != (time,):
+            places = table_of({each.column: coordinate.values.astype(str)})
+            data = data.isel({coordinate.dims[0]: rows_where(places, [each]).body})
+            request = request._replace(where=[other for other in request.where if other != each])
+    return _from_variable(data, name, form, request)
 
 
 def _from_variable(
@@ -236,7 +271,7 @@ def _from_variable(
     if data[name].ndim != 1 + len(members):
         raise InputError(
             f"y must be one-dimensional, but has the dimensions {listing(data[name].dims)}: select "
-            "one place, or fit them all as a region or a grid"
+            f"one place, as with {option('where')}, or fit them all as a region or a grid"
         )
     data = data.assign_coords({key: data[key] for key in members}).transpose(*members, ...)
     array = data[name]
@@ -260,9 +295,12 @@ def _from_variable(
 
 def require_only_years(request: Request) -> None:
     """Refuse a condition on a column, for a source that is no table."""
-    if others := [each for each in request.where if not each.is_on_years]:
+    if others := [
+        *(each for each in request.where if not each.is_on_years),
+        *chain(*request.events),
+    ]:
         raise InputError(
-            f"{option('where')} takes only year for this kind of source, not {others[0]}"
+            f"this kind of source takes only a condition on the year, and not {others[0]}"
         )
 
 
@@ -288,10 +326,13 @@ def read_file(path: Path, form: Format, request: Request) -> Record:
 def read_rows(table: Table, legend: str, request: Request) -> Record:
     """Return the record of the rows that meet the conditions. Its years may remain to be cut."""
 
+    def read_kept(rows: Table) -> Record:
+        return of_one_kind(read_table_of(rows, legend, request), rows, request.events)
+
     def read(part: Table) -> Record:
-        return read_where(
-            part, request.where, request.absent, lambda rows: read_table_of(rows, legend, request)
-        )
+        return read_where(part, request.where, request.absent, read_kept)
+
+    table, request = lengthened(table, request)
 
     try:
         return read(table)
@@ -322,10 +363,14 @@ def as_asked(
         record = replace(record.described(annual=True), times=None, labels=None, members=None)
     record = replace(record, blocking=record.blocking.changed(Direction.MAXIMA, **blocking))
     stated = record.units
-    if parts := parts_in_whole(stated, units):
-        note = info("converted", f"Converted from {stated} to {units}.")
-        return replace(record, values=record.values / parts).adding([note]).described(units=units)
+    multiple, whole = split_multiple(stated or "")
+    if units and multiple != 1 and conversion(whole, units, "the record") == Conversion():
+        return record.in_units(units)  # an agency's tenths become wholes
     return record.adding(renamed_units(stated, units)).described(units=units or stated)
+
+
+def in_asked_units(record: Record, to_units: str | None) -> Record:
+    return record.in_units(to_units) if to_units and require_units(record.units) else record
 
 
 def with_block_and_cap(record: Record, block: str | None, cap: float | None) -> Record:
@@ -358,11 +403,10 @@ def read_floods(source: Any, record: Record, form: Format | None = None) -> Reco
         table = table_of(source, form)
         has_bounds = any("lower" in name.lower() for name in table.names)
         column = record.quantity if record.quantity in table.names and not has_bounds else None
-        floods = tables.read(table, Request(column)).described(file=name)
+        floods = tables.read(table, Request(column))
     else:
         floods = as_record(np.atleast_1d(source) if np.isscalar(source) else source)
-    if are_different(floods.units, record.units):
-        raise InputError(f"{name} is in {floods.units}, and the record in {record.units}")
+    floods = floods.described(file=name).in_units(record.units)
     if floods.times is None:
         return floods
     try:
@@ -372,7 +416,7 @@ def read_floods(source: Any, record: Record, form: Format | None = None) -> Reco
     return replace(floods, times=Timeline.of_years(years), labels=None)
 
 
-def _read_periods(path: Any, form: Format) -> dict[int, float]:
+def _read_periods(path: Any, units: str | None, form: Format) -> dict[int, float]:
     """Each year's perception threshold, from columns of the first year, the last and the level."""
     table = table_of(path, form)
     table.require_rectangle()
@@ -381,6 +425,8 @@ def _read_periods(path: Any, form: Format) -> dict[int, float]:
         raise InputError(
             f"{option('thresholds')} needs the first year, the last year and the level on each line"
         )
+    refuse_codes(columns[2], "the file of thresholds")
+    columns[2] = conversion(table.units_of(table.numeric[2]), units, "the threshold")(columns[2])
     levels: dict[int, float] = {}
     for row, (first, last, level) in enumerate(zip(*columns)):
         is_period = first <= last < first + _LONGEST_PERIOD and first % 1 == last % 1 == 0

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +38,15 @@ class Request(NamedTuple):
     ranked: bool = False  # several columns may be each year's largest events
     fixed: Sequence[str] = ()  # columns that describe the station
     absent: str | None = None  # "zero" if blank cells are zeros
+    units: str | None = None  # the user's word, which overrules any guess
     where: Sequence[Condition] = ()
+    events: Sequence[list[Condition]] = ()  # an event meets one condition of each list
 
     @property
     def settled(self) -> list[str]:
         """Return the columns of which the user has named the values to keep."""
-        return [each.column for each in self.where if each.relation == "=" and not each.is_on_years]
-
-    units: str | None = None  # the user's word, which spares a warning that they are unknown
+        named = [each for each in self.where if each.relation == "=" and not each.is_on_years]
+        return [each.column for each in chain(named, *self.events)]
 
 
 def without_failed(values: Array, failed: Array, times: Timeline) -> tuple[Array, tuple[Note, ...]]:

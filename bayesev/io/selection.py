@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,19 @@ from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import counted, listing
 from bayesev.core.notes import info
 from bayesev.data import absences
-from bayesev.data.record import Record
+from bayesev.data.record import Record, bounds_of
+from bayesev.data.time.text import is_date
 from bayesev.data.time.timeline import Timeline
+from bayesev.io.text.numbers import MISSING
 from bayesev.io.text.table import Table
 
 ANY = "*"
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _CONDITION = re.compile(r"\s*(.+?)\s*(!=|==?|>=|<=|>|<)\s*(.*?)\s*")
+
+
+_BOUND = re.compile(r"[-+]?\d*\.?\d+")
+_LIST = re.compile(r"(?!.*\w\s*[<>=]).*")  # with no second condition in it
 
 
 class Condition(NamedTuple):
@@ -35,28 +42,53 @@ class Condition(NamedTuple):
     def is_on_years(self) -> bool:
         return self.column.lower() == "year"
 
+    @property
+    def is_of_letters(self) -> bool:
+        """Whether it lists flags such as 3,E, of which a column of numbers may have none."""
+        return not self.is_on_years and all(
+            re.fullmatch(r"\d{1,2}|[^\W\d]+", each.strip()) for each in self.value.split(",")
+        )
+
     def holds(self, cells: Array) -> Array:
         """Return a mask of the cells that meet it. They are numbers, if it is an inequality."""
         if self.relation in _ORDERS:
             return np.asarray(_ORDERS[self.relation](cells, float(self.value)))
-        wanted = {_key(each) for each in (self.value, *self.value.split(","))}
+        wanted = {label_key(each) for each in (self.value, *self.value.split(","))}
         codes, distinct = pd.factorize(cells.astype(object))
-        listed = np.array([ANY in wanted or _key(str(cell)) in wanted for cell in distinct], bool)
+        keys = [label_key(str(cell)) for cell in distinct]
+        kinds = {_kind(key) for key in keys} - {None}
+        asked = {_kind(label_key(each)) for each in self.value.split(",")} - {None}
+        if kinds in ({"number"}, {"date"}) and asked - kinds and not self.is_of_letters:
+            raise InputError(
+                f"cannot understand {self}, since {self.column} holds {kinds.pop()}s: list them "
+                "with commas, or give a bound, as in year>=1950"
+            )
+        listed = np.array([ANY in wanted or key in wanted for key in keys], bool)
         return np.asarray(listed[codes] == (self.relation == "="))
 
 
-def _key(cell: str) -> str | float:
+def label_key(cell: str) -> str | float:
     """Return what is compared of a cell, so that 3 equals 3.0 and case does not count."""
     cell = cell.strip().casefold()
     return float(cell) if re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?", cell) else cell
 
 
+def _kind(key: str | float) -> str | None:
+    if key == ANY or key in MISSING:
+        return None
+    return "number" if isinstance(key, float) else "date" if is_date(key) else "word"
+
+
+def as_texts(where: str | Sequence[str] | None) -> list[str]:
+    return [where] if isinstance(where, str) else list(map(str, where or ()))
+
+
 def parse_conditions(where: str | Sequence[str] | None) -> list[Condition]:
     """Return the conditions that a user wrote, as in "flag!=3,5" or "year>=1950"."""
     conditions = []
-    for text in [where] if isinstance(where, str) else where or ():
-        match = _CONDITION.fullmatch(str(text))
-        if not match or (match[2] in _ORDERS and not re.fullmatch(r"[-+]?\d*\.?\d+", match[3])):
+    for text in as_texts(where):
+        match = _CONDITION.fullmatch(text)
+        if not match or not (_BOUND if match[2] in _ORDERS else _LIST).fullmatch(match[3]):
             raise InputError(
                 f'{option("where")} takes a column and values, as in "flag=0" or "flag!=3,5", or a '
                 f'column and a number, as in "year>=1950", and not {text!r}'
@@ -130,6 +162,25 @@ def read_where(
                 record = _with_unknown(record, times)
     text = f"Kept {int((failures == 0).sum()):,} of {counted(len(table), 'row')}, where "
     return record.adding([info("rows_selected", f"{text}{listing(map(str, conditions))}.")])
+
+
+def of_one_kind(record: Record, table: Table, events: Sequence[list[Condition]]) -> Record:
+    """Return the record with no bounds at all on the rows that hold another kind of event."""
+    if not events:
+        return record
+    if len(record) != len(table):
+        raise InputError(f"{option('events_where')} needs a table with a row for each value")
+    rows = np.ones(len(table), bool)
+    meets = np.all([np.any([_mask(table, c, rows) for c in any_of], 0) for any_of in events], 0)
+    # Without the number that tells its kind, a row is a gap.
+    bounded = [each.column for each in chain(*events) if each.relation in _ORDERS]
+    values = np.where(np.isnan(sum(map(table.column, bounded))), np.nan, record.values)
+    asked = listing(" or ".join(map(str, each)) for each in events)
+    if np.isnan(values[meets]).all():
+        raise InputError(f"no row with a value has {asked}")
+    bounds = np.where(meets | np.isnan(values), bounds_of(record), [[-np.inf], [np.inf]])
+    text = f"Only the {counted(meets.sum(), 'row')} with {asked} count as events."
+    return replace(record, values=values, bounds=bounds).adding([info("rows_selected", text)])
 
 
 def _with_unknown(record: Record, times: Timeline) -> Record:

@@ -18,12 +18,13 @@ from bayesev.core.notes import site_left_out
 from bayesev.core.progress import progress
 from bayesev.data.grid_blocks import time_dimension
 from bayesev.data.record import Metadata, Record
-from bayesev.data.time import labels
+from bayesev.data.units import parse, split_name
 from bayesev.io import netcdf
 from bayesev.io.frames import as_pandas, table_of
+from bayesev.io.layouts import lengthened
 from bayesev.io.objects import described_by, with_attributes
 from bayesev.io.places import coordinates_in, coordinates_of
-from bayesev.io.read import as_asked, from_object, read_file, read_rows
+from bayesev.io.read import as_asked, from_object, in_asked_units, read_file, read_rows
 from bayesev.io.request import MEMBER_NAME, SITE, Request
 from bayesev.io.selection import (
     parse_conditions,
@@ -31,13 +32,12 @@ from bayesev.io.selection import (
     rows_where,
     within_years,
 )
-from bayesev.io.tables import is_row_number
+from bayesev.io.tables import column_record, is_row_number
 from bayesev.io.text.table import Format, Table
 from bayesev.io.text.times import find_times
 
 _FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
 
-_YEAR_HEADING = re.compile(r"\D{0,2}(1[6-9]|2[01])\d\d(\.0)?")
 
 type Readers = list[tuple[Any, Callable[[], Record]]]
 
@@ -70,6 +70,7 @@ def read_stations(
     statistic: str | None = None,
     fill_gaps: bool = False,
     units: str | None = None,
+    to_units: str | None = None,
     quantity: str | None = None,
     ignore: Sequence[Any] = (),
     **form: Any,
@@ -89,7 +90,7 @@ def read_stations(
     ignore : list of paths
         Files of the folder that are no station's.
     column, date, where, absent, months, min_coverage, duration, statistic, fill_gaps, units
-        As in `read_record`, and so are `quantity` and `**form`.
+        As in `read_record`, and so are `to_units`, `quantity` and `**form`.
 
     Examples
     --------
@@ -98,9 +99,8 @@ def read_stations(
     ['A', 'B', 'C', 'D', 'E', 'F']
     """
     stations = Stations()
-    request = Request(column, date, absent=absent)
+    request = Request(column, date, absent=absent, units=units, where=parse_conditions(where))
     layout = Format.of(**form)
-    request = request._replace(where=parse_conditions(where))
     is_path = isinstance(path, str | Path)
     readers, stations.coordinates = _readers(path, layout, request, site, ignore)
     blocking = {"months": months, "min_coverage": min_coverage, "duration": duration}
@@ -115,9 +115,8 @@ def read_stations(
                 if has_years and not record.metadata.first_month:
                     record = record.described(first_month=start_month)
                 first_month = None if has_years else start_month
-                stations[name] = as_asked(
-                    record, False, units, absent, start_month=first_month, **blocking
-                )
+                record = as_asked(record, False, units, absent, start_month=first_month, **blocking)
+                stations[name] = in_asked_units(record, to_units)
             except (InputError, OSError) as error:
                 causes.add(cause := getattr(error, "cause", str(error)))
                 notes.append(site_left_out(name, cause))
@@ -127,7 +126,7 @@ def read_stations(
     source = (
         (f"Read {counted(len(readers), 'station')} from {Path(path).name}.",) if is_path else ()
     )
-    stations.metadata = Metadata(quantity, units, source=source, notes=tuple(notes))
+    stations.metadata = Metadata(quantity, to_units or units, source=source, notes=tuple(notes))
     return stations
 
 
@@ -168,7 +167,10 @@ def _readers(
     if not table.headed and form.header is None and not table.text(table.names[0])[0]:
         # Stations' numbers make a header look like data, but for its blank corner.
         table = table_of(source, replace(form, header=True))
-    if (name := _site_column(table, site)) is None:
+    long, request = lengthened(table, request)
+    if long is not table and site is None:
+        site = _site_column(long, None) or long.names[0]
+    if (name := _site_column(table := long, site)) is None:
         return _wide(table, request), None
     places = None
     with suppress(InputError):  # coordinates that nobody asked for must not stop the fit
@@ -223,12 +225,6 @@ def _wide(table: Table, request: Request) -> Readers:
     """Return a reader for each column of a table that has a row for each time."""
     table.require_rectangle()
     times, timing = find_times(table, request.date, [])
-    years = [name for name in table.names if _YEAR_HEADING.fullmatch(name)]
-    if len(years) > len(table.names) / 2 and not any(map(labels.YEAR_NAME.fullmatch, timing)):
-        raise InputError(
-            "the columns look like years: give a row for each year, by transposing. If they are "
-            "the numbers of stations, call the column of years year"
-        )
     if times is None and table.labels is None:
         raise InputError(f"found no column of years or dates: name it with {option('date')}")
     if request.column or (times and len(np.unique(times.seconds)) < len(times) / 2):
@@ -238,11 +234,10 @@ def _wide(table: Table, request: Request) -> Readers:
     attrs = {key: table.attrs[key] for key in ("units", "extremes") if key in table.attrs}
 
     def column(name: str, part: Table) -> Record:
-        values = part.numbers(name)
-        if request.absent == "zero":
-            values = np.where(part.text(name) == "", 0.0, values)
-        record = Record(values, times and times[np.searchsorted(table.body, part.body)])
-        return with_attributes(record.described(bare=not timing), attrs)
+        own_times = times and times[np.searchsorted(table.body, part.body)]
+        record = column_record(part, name, own_times, request)
+        units = record.units if parse(record.units) else table.units.get("")
+        return with_attributes(record.described(quantity=None, units=units, bare=not timing), attrs)
 
     def read(name: str) -> Record:
         return read_where(table, request.where, request.absent, partial(column, name))
@@ -250,7 +245,13 @@ def _wide(table: Table, request: Request) -> Readers:
     conditions = [table.find(each.column) for each in request.where if not each.is_on_years]
     taken = {*timing, *conditions, *table.labelling}
     names = [name for name in table.names if name not in taken and not is_row_number(table, name)]
-    return [(table.heading(name), partial(read, name)) for name in names]
+    return [(_without_units(table.heading(name)), partial(read, name)) for name in names]
+
+
+def _without_units(heading: Any) -> Any:
+    """Return a station's name without its units, as in "A (mm/h)". Other brackets are its own."""
+    stem, units = split_name(str(heading))
+    return stem if parse(units) and str(heading).endswith((")", "]")) else heading
 
 
 def _long(table: Table, site: str, request: Request) -> Readers:

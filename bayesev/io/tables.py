@@ -15,7 +15,7 @@ from bayesev.data.record import Metadata, Record, representatives
 from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.text import is_date
 from bayesev.data.time.timeline import Timeline
-from bayesev.data.units import units_in
+from bayesev.data.units import conversion
 from bayesev.io.objects import from_ranked_table, with_attributes
 from bayesev.io.qualifiers import FLAG_NAME, qualified
 from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
@@ -28,6 +28,7 @@ _BOUNDS = [
     re.compile(rf"(.*[\W_])?{side}([\W_].*|bound|limit)?", re.IGNORECASE)
     for side in ("lower", "upper")
 ]
+_ONE_BOUND = re.compile(r"(lower|upper)([\W_]?(bound|limit))?( *[(\[].*)?", re.IGNORECASE)
 
 
 def read(table: Table, request: Request) -> Record:
@@ -51,27 +52,34 @@ def read(table: Table, request: Request) -> Record:
     if not (table.headed or times):
         table.require_whole(table.names[0])
     sides = [[name for name in table.names if pattern.fullmatch(name)] for pattern in _BOUNDS]
-    if not chosen and all(len(side) == 1 for side in sides):
-        record = _with_bounds(table, times, sides[0][0], sides[1][0], [*timing, *covariates])
+    is_one_sided = sum(map(len, sides)) == 1 and any(map(_ONE_BOUND.fullmatch, table.names))
+    if not chosen and (is_one_sided or all(len(side) == 1 for side in sides)):
+        record = _with_bounds(table, times, sides, [*timing, *covariates])
     else:
         name = chosen[0] if chosen else _value_column(table, [*timing, *covariates, *request.fixed])
         table.require_whole(name, timing)
-        values, notes = _marked_numbers(table, name)
+        record = column_record(table, name, times, request)
         if table.stated_times is None:
-            table.require_no_total([values])
-        if times is not None and times.grain == "time":
-            _refuse_nines(table, name, values)
-        if request.absent == "zero":  # but NA, or a code, still stands for a gap
-            values = np.where(table.text(name) == "", 0.0, values)
-        record = Record(values, times, Metadata(name, table.units.get(name) or units_in(name)))
+            table.require_no_total([record.values])
         decided = [table.find(name) for name in request.settled]
         taken = {name, *timing, *covariates, *request.fixed, *decided}
         others = [other for other in table.names if other not in taken]
-        record = qualified(record.adding(notes), table, others, not table.headed)
+        record = qualified(record, table, others, not table.headed)
     members = table.cells(member[0]) if member else None
     index = None if table.labels is None else table.labels[table.body]
     record = replace(record, column=table.column, members=members, labels=index)
+    record = record.described(column_units=tuple(table.units.items()))
     return with_attributes(record.adding(table.notes), table.attrs)
+
+
+def column_record(table: Table, name: str, times: Timeline | None, request: Request) -> Record:
+    """Return the record of one column of values."""
+    values, notes = _marked_numbers(table, name)
+    if times is not None and times.grain == "time":
+        _refuse_nines(table, name, values)
+    if request.absent == "zero":  # but NA, or a code, still stands for a gap
+        values = np.where(table.text(name) == "", 0.0, values)
+    return Record(values, times, Metadata(name, table.units_of(name), notes=tuple(notes)))
 
 
 def _refuse_nines(table: Table, name: str, values: Array) -> None:
@@ -113,10 +121,14 @@ def _member_column(table: Table, request: Request, chosen: list[str]) -> list[st
 
 
 def _with_bounds(
-    table: Table, times: Timeline | None, low: str, high: str, taken: list[str]
+    table: Table, times: Timeline | None, sides: list[list[str]], taken: list[str]
 ) -> Record:
     """A blank bound is none. A further column gives the values of the rows that have no bounds."""
+    low, high = (sides[0] or sides[1])[0], (sides[1] or sides[0])[0]
+    units = table.units_of(low) or table.units_of(high)
     bounds = np.array([table.numbers(low), table.numbers(high)])
+    bounds[1] = conversion(table.units_of(high), units, high)(bounds[1])
+    bounds[[not side for side in sides]] = np.nan
     blank = np.isnan(bounds).all(axis=0)
     others = [n for n in table.numeric if n not in (*taken, *table.labelling, low, high)]
     if others and blank.any():
@@ -126,7 +138,9 @@ def _with_bounds(
         raise table.blame(low)(
             int(wrong.argmax()), f"is above its {high}: the bounds are in the wrong order"
         )
-    return Record(representatives(bounds), times, Metadata(f"{low} to {high}"), bounds=bounds)
+    return Record(
+        representatives(bounds), times, Metadata(f"{low} to {high}", units), bounds=bounds
+    )
 
 
 def is_row_number(table: Table, name: str) -> bool:

@@ -18,7 +18,6 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
 from bayesev.core.storage import describe
 from bayesev.data.observations import Observations, exactly
-from bayesev.data.units import is_flow
 from bayesev.gev import law, risk
 from bayesev.gev.residuals import moved_between, plotting_positions
 from bayesev.gev.result import At, GEVFit
@@ -128,7 +127,7 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
     dots = record.shown(points[shown])
     # A curve that ends at the floor has no logarithm there.
     logarithmic = (
-        is_flow(record.metadata.units) and dots.min() > 0 and band[1, periods > 1.5].min() > 0
+        record.metadata.measure.is_flow and dots.min() > 0 and band[1, periods > 1.5].min() > 0
     )
     if logarithmic:
         valid &= band[1] > dots.min() / 2

@@ -10,15 +10,15 @@ import xarray as xr
 
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
-from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import listing, plain
+from bayesev.core.errors import InputError, SuspectValuesError, option
+from bayesev.core.formatting import listing, number, plain
 from bayesev.core.notes import Note, info, warning
 from bayesev.data import blocks
 from bayesev.data.amounts import FILLED, as_amounts
 from bayesev.data.history import history_left_out
 from bayesev.data.record import History, Metadata, Record, concatenated
 from bayesev.data.time.calendars import read_duration, spoken
-from bayesev.data.units import DEPTH, Dimensions, dimensions_of, is_flow, summed
+from bayesev.data.units import DEPTH, Dimensions, summed
 from bayesev.gev.options import (
     BLOCKING,
     IDF,
@@ -29,7 +29,7 @@ from bayesev.gev.options import (
     takes_options,
     without,
 )
-from bayesev.gev.prepare import record_for
+from bayesev.gev.prepare import record_for, years_in
 from bayesev.io.durations import as_table_of_durations
 from bayesev.io.stations import Stations
 from bayesev.region.fit import fit_sites
@@ -91,6 +91,7 @@ def fit_durations(
         raise InputError("a table holds annual maxima already, so it takes no season or coverage")
     else:
         stations, lengths = _of_table(table, durations, sliding)
+        options = _screened_years(stations, lengths, options)
     of_maxima = without(options, BLOCKING) | {"floor": 0}
     tree = fit_sites(stations, duration_places(lengths), "duration", of_maxima)
     hours = pd.Series(lengths / _HOUR, list(stations))[
@@ -188,6 +189,22 @@ def _of_table(
     return stations, lengths
 
 
+def _screened_years(stations: Stations, lengths: Array, options: FitOptions) -> FitOptions:
+    """Doubt a year whose one depth stands at every duration, far over the shortest one's others."""
+    left_out = years_in(options["leave_out"])
+    depths = pd.DataFrame({name: each.series for name, each in stations.items()})
+    shortest, longest = (depths.drop(left_out, errors="ignore").iloc[:, end] for end in (0, -1))
+    is_flat = (longest < (1 + _ROUNDING) * shortest) & (lengths[-1] >= 12 * lengths[0])
+    years = shortest.index[is_flat & (shortest > 1.5 * shortest[~is_flat].max())].tolist()
+    if years and options["suspects"] == "refuse":
+        raise SuspectValuesError(
+            f"{listing(years)} has the same depth, {number(shortest[years[0]])}, at every "
+            f"duration, as if a day's total had been copied. Correct its shorter durations, or "
+            f"leave them blank. If it is real, give {option('suspects', 'keep')}"
+        )
+    return options | {"leave_out": left_out + years} if options["suspects"] == "drop" else options
+
+
 def _as_table_of_depths(
     values: pd.DataFrame, units: str | None
 ) -> tuple[Array, str | None, list[Note]]:
@@ -220,11 +237,11 @@ def _as_table_of_depths(
 
 
 def _as_depths(series: Record) -> Record:
-    if is_flow(series.units):
+    if series.metadata.measure.is_flow:
         raise InputError(f"a flow in {series.units} is no depth of rain: fit its running means")
     if series.values.min() < 0:
         raise InputError("the series has negative values, so it is no depth of rain")
     depths = as_amounts(series.blocked(False, duration="1D", statistic="sum"))
-    if dimensions_of(depths.units) not in (None, DEPTH, Dimensions()):
+    if depths.metadata.measure.dimensions not in (None, DEPTH, Dimensions()):
         raise InputError(f"values in {series.units} are no depths of rain: fit their running means")
     return depths

@@ -20,7 +20,7 @@ from bayesev.data.observations import Observations
 from bayesev.gev.options import LIKELIHOODS, REGION, FitOptions, RecordLike, takes_options
 from bayesev.gev.posterior import posterior
 from bayesev.gev.regression import OFFSET
-from bayesev.io.places import names_in, read_tables
+from bayesev.io.places import names_in, read_tables, rows_for
 from bayesev.io.stations import Stations, as_stations
 from bayesev.region import likelihoods, pooling, storage, storms
 from bayesev.region.parameters import MU, Parameters
@@ -28,8 +28,9 @@ from bayesev.region.places import (
     Places,
     notes_on,
     require_informative,
+    require_no_codes,
     require_on_the_globe,
-    rows_for,
+    with_logarithms,
 )
 from bayesev.region.pooling import Network
 from bayesev.region.sites import Sites, annual_table, screen_sites, without_shared_years
@@ -69,8 +70,9 @@ def fit_gev_region(
         Each site's `lon` and `lat`, or `x` and `y`. By default those in `table`, if it has any;
         False ignores them.
     descriptors : DataFrame, path or list of str, optional
-        Numbers by site, such as elevation or the log of the area; or the names of such columns
-        among the coordinates.
+        Numbers by site, such as elevation or the area; or the names of such columns among the
+        coordinates, as in "elevation" or "log(area)". Where sites differ by ratios, one that spans
+        orders of magnitude is taken by its logarithm if that explains their sizes better.
     dependence : float, optional
         The correlation of any two sites' errors; 0 takes them as independent. By default it is
         estimated from the years that they share, and falls with distance.
@@ -106,7 +108,7 @@ def fit_gev_region(
     places = _places_of(stations, coordinates, descriptors)
     tree = fit_sites(stations, places, "site", options, skip_bad_sites, dependence)
     if coordinates is not None and coordinates is not False:
-        storage.add_names(tree, names_in(coordinates))
+        storage.add_names(tree, names_in(coordinates, list(stations)))
     return tree
 
 
@@ -165,13 +167,15 @@ def site_likelihoods(
 
 
 def _places_of(stations: Stations, coordinates: Any, descriptors: Any) -> Places:
-    located, described = read_tables(None if coordinates is False else coordinates, descriptors)
-    located = stations.coordinates if coordinates is None else located
     names = list(stations)
-    places = Places(
-        rows_for(located, names, "coordinates"), rows_for(described, names, "descriptors")
+    located, described = read_tables(
+        None if coordinates is False else coordinates, descriptors, names
     )
+    if coordinates is None:
+        located = rows_for(stations.coordinates, names, "coordinates")
+    places = Places(located, described)
     require_on_the_globe(places.coordinates)
+    require_no_codes(places)
     return places
 
 
@@ -245,6 +249,9 @@ def assemble(sites: Sites, places: Places, dependence: float | None, is_one_gaug
     places = places.take(places.coordinates.index.get_indexer(names))
     if not is_one_gauge:
         require_informative(places.descriptors)
+    if is_ratio and not is_one_gauge:
+        sizes = np.log([alone[name][1] @ np.abs(alone[name][0][MU]) for name in names])
+        places = with_logarithms(places, sizes)
     centres = {
         part: dict(zip(each, np.mean([roughs[name].designs[part].mean for name in names], axis=0)))
         for part, each in terms.items()
@@ -280,9 +287,10 @@ def _settle_form(sites: Sites, alone: Mapping[Any, tuple[Array, Array]], is_spat
 
 
 def _differ_by_ratios(sites: list[Observations]) -> bool:
-    """Whether the values have a floor of 0, or are positive and of quite different sizes."""
-    if all(data.floor == 0 for data in sites):
+    """Say whether most sites have a floor of 0, or all are positive and of different sizes."""
+    if np.mean([data.floor == 0 for data in sites]) > 0.5:
         return True
     values = [data.shown(data.stand_ins[data.informative]) for data in sites]
     sizes = [np.median(each) for each in values]
-    return min(each.min() for each in values) >= 0 and max(sizes) > _UNLIKE * min(sizes)
+    is_unlike = min(each.min() for each in values) >= 0 and max(sizes) > _UNLIKE * min(sizes)
+    return is_unlike and not sites[0].metadata.measure.has_arbitrary_zero

@@ -18,6 +18,7 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, warning
 from bayesev.data.observations import Observations
+from bayesev.data.units import conversion
 from bayesev.gev.law import Law
 from bayesev.gev.priors import ShapePrior, normal_prior
 from bayesev.gev.regression import PARTS, Design, law_at
@@ -131,6 +132,7 @@ class SitePrior:
     parameters: Parameters
     pooled: Array
     normal: Gaussian
+    units: str | None = None  # the region's
 
     def as_prior(self) -> ShapePrior:
         """With its distribution of xi, by which a record is screened."""
@@ -141,8 +143,18 @@ class SitePrior:
     def _offsets(self, designs: Mapping[str, Design]) -> Array:
         return self.parameters.offsets({part: design.mean for part, design in designs.items()})
 
+    def _converted(self, rows: Array, data: Observations) -> tuple[Array, float]:
+        """Return a site's parameters in the region's units, and the log Jacobian of that."""
+        convert = conversion(data.metadata.units, self.units, "the record")
+        scaled = [MU, TAU, *self.parameters.rows_of("location")]
+        rows = rows.copy()
+        rows[scaled] *= convert.factor
+        rows[MU] += convert.shift
+        return rows, len(scaled) * np.log(convert.factor)
+
     def notes(self, data: Observations, designs: Mapping[str, Design], draws: Array) -> list[Note]:
-        fields = self.parameters.to_fields(self.parameters.moved(draws, self._offsets(designs)))
+        rows = self._converted(draws, data)[0]
+        fields = self.parameters.to_fields(self.parameters.moved(rows, self._offsets(designs)))
         white = self.normal.whiten(fields[self.pooled].T)
         # The posterior's mean may stray from the prior's as far as the record has narrowed it.
         narrowed, axes = np.linalg.eigh(np.eye(len(self.pooled)) - np.cov(white.T, ddof=0))
@@ -174,9 +186,10 @@ class SitePrior:
         offsets = self._offsets(designs)
 
         def log_density(rows: Array) -> Array:
+            rows, log_factor = self._converted(rows, data)
             fields = parameters.to_fields(parameters.moved(rows, offsets))
             with np.errstate(invalid="ignore"):  # NaN outside the range of xi, and so no density
-                jacobian = parameters.log_jacobian(rows, offsets)
+                jacobian = parameters.log_jacobian(rows, offsets) + log_factor
                 return self.normal.logpdf(fields[self.pooled].T) + jacobian
 
         return log_density

@@ -1,7 +1,6 @@
 """Where the sites are, and the descriptors by which their parameters may differ."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,12 +11,15 @@ from scipy.spatial.distance import cdist
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, listing, plain
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, info, warning
+from bayesev.data.missing_codes import find_code
 from bayesev.gev.regression import require_independent
 from bayesev.region.parameters import XI
 
 EARTH_RADIUS = 6371.0  # km
 _SPARE_SITES = 3  # beyond one for each descriptor
+_WIDE = 20  # a descriptor's largest value over its smallest, from which it may be logged
+_BETTER = 0.95  # the misfit with the logarithm, over that without
 _FAR = 0.25  # of the network's width, or of a descriptor's range, beyond its edge
 
 
@@ -31,6 +33,7 @@ class Places:
     coordinates: pd.DataFrame
     descriptors: pd.DataFrame
     is_curve: bool = False  # they are one gauge's durations, along which the GEV has no jumps
+    logged: tuple[str, ...] = ()  # descriptors that were taken by their logarithms unasked
 
     def __len__(self) -> int:
         return len(self.coordinates)
@@ -96,17 +99,6 @@ class Places:
         return np.column_stack([np.ones(len(self)), acts * centred])
 
 
-def rows_for(table: pd.DataFrame | None, names: Sequence[Any], what: str) -> pd.DataFrame:
-    """The table's row for each site. A number and its text are one name, as files mix them."""
-    index = pd.Index(names, tupleize_cols=False)
-    if table is None:
-        return pd.DataFrame(index=index)
-    table = table.set_axis(table.index.map(str))
-    if not table.index.isin(index.map(str)).any():
-        raise InputError(f"the {what} name none of the stations: spell them alike")
-    return table.reindex(index.map(str)).set_axis(index).replace([np.inf, -np.inf], np.nan)
-
-
 def require_on_the_globe(coordinates: pd.DataFrame) -> None:
     if "lon" not in coordinates:
         return
@@ -121,6 +113,33 @@ def require_on_the_globe(coordinates: pd.DataFrame) -> None:
         f"the longitude or latitude of {listing(coordinates.index[is_off])} is out of range "
         f"(lon {plain(lon.iloc[first])}, lat {plain(lat.iloc[first])}): {advice}"
     )
+
+
+def require_no_codes(places: Places) -> None:
+    """Refuse a descriptor, or a coordinate on a plane, that holds a code for missing data."""
+    plane = places.coordinates.drop(columns=["lon", "lat"], errors="ignore")
+    for name, column in (*plane.items(), *places.descriptors.items()):
+        if (code := find_code(column.to_numpy(float))) is not None:
+            raise InputError(
+                f"{name} has {plain(code)}, which looks like a code for missing data: give the "
+                "true value, or leave the cell blank"
+            )
+
+
+def with_logarithms(places: Places, log_sizes: Array) -> Places:
+    """Take each wide-ranging descriptor by its logarithm, if that explains the sizes better."""
+
+    def misfit(table: pd.DataFrame) -> float:
+        design = np.column_stack([np.ones(len(table)), (table - table.mean()) / table.std()])
+        return float(np.std(log_sizes - design @ np.linalg.lstsq(design, log_sizes)[0]))
+
+    for name, column in places.descriptors.items():
+        if 0 < _WIDE * column.min() < column.max() and f"log({name})" not in places.descriptors:
+            logged = places.descriptors.assign(**{str(name): np.log(column)})
+            if misfit(logged) < _BETTER * misfit(places.descriptors):
+                logged = logged.rename(columns={name: f"log({name})"})
+                places = replace(places, descriptors=logged, logged=(*places.logged, str(name)))
+    return places
 
 
 def require_informative(descriptors: pd.DataFrame) -> None:
@@ -140,8 +159,11 @@ def require_informative(descriptors: pd.DataFrame) -> None:
 
 
 def notes_on(places: Places) -> list[Note]:
-    """Name the sites that have no place, and those that share one."""
-    notes = []
+    """Name the logged descriptors, the sites that have no place, and those that share one."""
+    text = (
+        f"Taken by the logarithm, which explains the sites' sizes better: {listing(places.logged)}."
+    )
+    notes = [info("log_descriptor", text, descriptors=places.logged)] if places.logged else []
     if places.has_coordinates and not places.is_placed.all():
         unplaced = list(places.coordinates.index[~places.is_placed])
         text = f"No coordinates are given for {listing(unplaced)}, which so have no neighbours."

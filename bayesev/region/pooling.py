@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, ndtri, softmax
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import ImproperPosteriorError
 from bayesev.core.formatting import odds, percent
 from bayesev.core.notes import Note, about_site, warning
 from bayesev.core.threads import in_threads
+from bayesev.gev.priors import NAMED
 from bayesev.inference.gaussian import Gaussian
 from bayesev.region import fields, likelihoods, neighbours, storms
 from bayesev.region.fields import Smoothed, Table, Variation, smooth
 from bayesev.region.likelihoods import Normals, Refitted, Site
-from bayesev.region.parameters import DRAWS, MU, TAU, Parameters, SitePrior, chance_of_record
+from bayesev.region.parameters import DRAWS, MU, TAU, XI, Parameters, SitePrior, chance_of_record
 from bayesev.region.places import Places
 
 _LEAST_FREEDOM = 5
@@ -173,7 +174,7 @@ def pool(
     tables = network.variations(own, network.subsets, typical)
     pooled, smoothed = _normal_draws(network, own, tables, max(count, _FEWEST_DRAWS), rng)
     refitted, others = network.refitted(own, smoothed)
-    kept = rng.permutation(pooled.fields.shape[2])[:count]  # mixes the groups
+    kept = _under_the_prior(pooled.means[XI - network.pooled[0]], count, rng)
 
     def correct(i: int, own_rng: np.random.Generator) -> bool:
         """Replace one site's draws, and say whether that could be done."""
@@ -194,6 +195,17 @@ def pool(
         raise IrregularSitesError(~is_done)
     shared = (draws[..., kept] for draws in pooled[1:4])
     return Pooled(pooled.fields[..., :count], *shared, own, refitted.distances, pooled.surprises)  # type: ignore[arg-type, call-arg]
+
+
+def _under_the_prior(xi_means: Array, count: int, rng: np.random.Generator) -> Array:
+    """Choose draws, in random order, so that the region's mean shape has the default prior.
+
+    That matters where the sites are worth few records, as one gauge's durations are.
+    """
+    shares = softmax(NAMED["typical"].log_g(xi_means)).cumsum()
+    return rng.permutation(
+        np.searchsorted(shares, (np.arange(count) + rng.random()) / count * shares[-1])
+    )
 
 
 class IrregularSitesError(Exception):

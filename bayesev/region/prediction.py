@@ -25,13 +25,20 @@ from bayesev.gev.result import NETWORK, GEVFit
 from bayesev.gev.storage import CLIMATES
 from bayesev.inference.gaussian import Gaussian
 from bayesev.io import netcdf
-from bayesev.io.places import axes_among, coordinates_in, numbers_in, read_places
+from bayesev.io.places import (
+    axes_among,
+    coordinates_in,
+    numbers_in,
+    read_places,
+    rows_for,
+    source_of,
+)
 from bayesev.region import neighbours
 from bayesev.region.durations import duration_places, seconds_of
 from bayesev.region.fields import Variation
 from bayesev.region.fit import MAX_SITE_DRAWS
 from bayesev.region.parameters import Parameters, SitePrior
-from bayesev.region.places import Places, far_from, require_on_the_globe, rows_for
+from bayesev.region.places import Places, far_from, require_no_codes, require_on_the_globe
 from bayesev.region.pooling import VALIDATION
 from bayesev.region.storage import site_draws
 
@@ -208,7 +215,9 @@ def prior_at(region: FittedRegion, place: Places) -> ShapePrior:
     count = region.posterior["xi_mean"].size
     draws = np.hstack([region.draw(place, rng)[0] for _ in range(-(-_PRIOR_DRAWS // count))])
     normal = Gaussian(draws.mean(axis=1), np.cov(draws))
-    return SitePrior(region.parameters, np.arange(len(draws)), normal).as_prior()
+    return SitePrior(
+        region.parameters, np.arange(len(draws)), normal, region.fit.about.units
+    ).as_prior()
 
 
 def prior_of_shape(fit: GEVFit) -> ShapePrior:
@@ -284,16 +293,18 @@ def _of_table(network: Places, table: pd.DataFrame) -> Places:
     if located is None or list(located) != axes:
         raise InputError(f"the region was fitted with {listing(axes)}: give each place those too")
     require_on_the_globe(located)
-    if absent := [name for name in network.descriptors if name not in table]:
+    if absent := [name for name in network.descriptors if not {name, source_of(name)} & set(table)]:
         raise InputError(
             f"the region was fitted with the descriptor {listing(absent)}: give it too"
         )
-    return Places(located, numbers_in(table, network.descriptors.columns))
+    places = Places(located, numbers_in(table, network.descriptors.columns))
+    require_no_codes(network.joined(places))
+    return places
 
 
 def _of_grid(network: Places, sources: list[Any]) -> tuple[Places, xr.DataArray]:
     """A cell with a missing descriptor, as at sea, has no prediction."""
-    names = list(network.descriptors)
+    names = list(map(source_of, network.descriptors))
     parts = [
         each.to_dataset(name=names[0] if len(names) == 1 else each.name or "")
         if isinstance(each, xr.DataArray)
@@ -311,7 +322,7 @@ def _of_grid(network: Places, sources: list[Any]) -> tuple[Places, xr.DataArray]
         raise InputError(f"the coordinates and descriptors must be on one grid: {error}") from error
     used = [
         *reversed(axes_among(grid.variables).values()),
-        *(n for n in names if n in grid.variables),
+        *(n for n in dict.fromkeys([*names, *network.descriptors]) if n in grid.variables),
     ]
     arrays = xr.broadcast(*(grid[name] for name in used))
     table = pd.DataFrame({name: array.values.ravel() for name, array in zip(used, arrays)})

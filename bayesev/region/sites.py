@@ -1,8 +1,9 @@
 """Observe and screen each site as a record of its own, and then the sites against each other."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, about_site, site_left_out, warning
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import MIN_DISTINCT, Observations
-from bayesev.data.record import Record
+from bayesev.data.record import Record, in_common_units
 from bayesev.gev.allowances import HALF, QUARTER, low_value_notes, with_lowest_censored
 from bayesev.gev.options import BY_SITE, FitOptions, picked
 from bayesev.gev.posterior import Model, Posterior, posterior, specify
@@ -29,6 +30,7 @@ FLAT = shape_prior("flat", (-1.0, 2.0))
 # a true GEV it reaches the second, and on arid rivers it is about 0.3.
 _STEERED = 0.15
 _BIAS = 0.08
+_LEVELS = "threshold", "censor_below", "censor_above", "cap", "resolution"
 _PRESSED = "does_not_fit", "at_prior_bound"
 
 
@@ -50,6 +52,13 @@ class Sites:
         if not self.skip:
             raise type(error)(f"at {name}: {error}") from None
         self.leave_out(name, error.cause)
+
+    @contextmanager
+    def refusing(self, name: Any) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.refuse(name, error)
 
     def leave_out(self, name: Any, cause: str) -> None:
         self.posteriors.pop(name, None)
@@ -85,14 +94,22 @@ def screen_sites(
                 f"{name} names {listing(map(repr, odd))}, which is no site of the table"
             )
     sites = Sites(skip, specify(options)._replace(prior=FLAT))
+    own: Any = {
+        name: options | {key: each.get(name) for key, each in by_site.items()} for name in sources
+    }
     records = {}
     for name, source in sources.items():
-        own = cast(FitOptions, options | {key: each.get(name) for key, each in by_site.items()})
-        try:
-            records[name] = record_for(source, own)
-            _add_site(sites, name, records[name], own)
-        except InputError as error:
-            sites.refuse(name, error)
+        with sites.refusing(name):
+            records[name] = record_for(source, own[name])
+    records, converted = in_common_units(records)
+    if converted and picked(options, _LEVELS):
+        raise InputError(
+            f"the sites' units differ, so those of {option(min(picked(options, _LEVELS)))} are "
+            f"unclear: read the sites with {option('to_units')}"
+        )
+    for name, record in records.items():
+        with sites.refusing(name):
+            _add_site(sites, name, record, own[name])
         advance()
     _require_alike_years({name: records[name] for name in sites.observations}, sites)
     if not may_repeat and sites.observations:

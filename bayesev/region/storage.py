@@ -12,11 +12,9 @@ from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.description import Description, GEVPlace, Prior, Region, Variable
-from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, gathered, warn, warning
 from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata
-from bayesev.data.units import same_units
 from bayesev.gev.law import PARAMETERS
 from bayesev.gev.priors import shape_prior
 from bayesev.gev.regression import with_slopes
@@ -175,19 +173,10 @@ def _shared_covariates(sites: Sequence[Observations]) -> dict[str, pd.Series]:
 
 
 def _shared_metadata(shared: Metadata, sites: Sequence[Observations]) -> Metadata:
-    """The quantity and the units that all the sites have, unless they were given for all."""
-    quantities = {d.metadata.quantity for d in sites}
-    units = [d.metadata.units for d in sites]
-    known = sorted({each for each in units if each})
-    is_alike = all(same_units(known[0], each) for each in known)
-    mixed = (
-        [] if is_alike else [warning("mixed_units", f"The sites' units differ: {listing(known)}.")]
-    )
-    return replace(
-        shared.adding(mixed),
-        quantity=shared.quantity or (quantities.pop() if len(quantities) == 1 else None),
-        units=shared.units or (units[0] if is_alike and all(units) else None),
-    )
+    """Return it with the sites' units, and with their quantity unless one was given for all."""
+    quantities = {data.metadata.quantity for data in sites}
+    quantity = shared.quantity or (quantities.pop() if len(quantities) == 1 else None)
+    return replace(shared, quantity=quantity, units=sites[0].metadata.units or shared.units)
 
 
 def twin_notes(names: list[Any], twins: Mapping[int, int]) -> list[Note]:

@@ -26,7 +26,6 @@ from bayesev.core.formatting import (
     percentages,
     plain,
 )
-from bayesev.data.units import is_flow
 from bayesev.gev import risk
 from bayesev.gev.result import GEVFit
 from bayesev.reporting.page import (
@@ -143,7 +142,7 @@ class Levels:
 def _nickname(fit: GEVFit, period: float) -> str:
     """Return a low flow's usual name, such as 7Q10, in brackets; or nothing."""
     days = re.match(r"(\d+)-day mean", fit.about.quantity or "")
-    low = fit.about.direction is Direction.MINIMA and is_flow(fit.about.units)
+    low = fit.about.direction is Direction.MINIMA and fit.measure.is_flow
     return f" ({days[1]}Q{period:g})" if days and low else ""
 
 

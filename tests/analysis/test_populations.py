@@ -88,7 +88,7 @@ def test_what_cannot_be_combined_is_named():
     with pytest.raises(bev.InputError, match="different directions"):
         bev.combine_populations({"snow": fits["snow"], "rain": fits_of(-1)["rain"]})
     named = {name: bev.with_question(fit, units=name) for name, fit in fits.items()}
-    with pytest.raises(bev.InputError, match="different units"):
+    with pytest.raises(bev.InputError, match="cannot be converted"):
         bev.combine_populations(named)
     with pytest.warns(bev.BayesevWarning, match="are dependent"):
         tree = bev.combine_populations({"snow": fits["snow"], "again": fits["snow"]})

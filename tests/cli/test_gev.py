@@ -14,19 +14,19 @@ import bayesev as bev
 def port_pirie_run(tmp_path_factory):
     """The JSON text and the page of one run."""
     page = tmp_path_factory.mktemp("port_pirie") / "page.html"
-    result = run("gev", DATA / "port_pirie.csv", "--prior", "reference", "--json", "--out", page)
+    result = run("gev", DATA / "port_pirie.csv", "--json", "--out", page)
     return result.stdout, page.read_text(encoding="utf-8")
 
 
-def test_port_pirie_gives_the_reference_figures(port_pirie_run):
-    printed = json.loads(port_pirie_run[0])
+def test_port_pirie_gives_the_reference_figures():
+    printed = figures("gev", DATA / "port_pirie.csv", "--prior", "reference")
     expected = {"lower": 4.510, "median": 4.714, "upper": 5.301}
     assert printed["return_levels"]["100"] == pytest.approx(expected, abs=0.03)
     assert (printed["n"], printed["verdict"]) == (65, "far")
 
 
 def test_the_page_states_the_100_year_level(port_pirie_run):
-    assert "The 100-year level is 4.71" in port_pirie_run[1]
+    assert "The 100-year level is 4.74" in port_pirie_run[1]
 
 
 def test_a_second_run_prints_the_same(port_pirie_run):

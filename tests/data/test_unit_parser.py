@@ -38,5 +38,5 @@ def test_other_text_is_not_parsed(text):
 
 
 def test_common_units_do_not_import_pint():
-    code = "import sys, bayesev.data.units as u; u.is_rain('0.1 mm'); print('pint' in sys.modules)"
+    code = "import sys, bayesev.data.units as u; u.parse('0.1 mm'); print('pint' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -1,7 +1,6 @@
 import pytest
 
 import bayesev as bev
-from bayesev.data.units import is_temperature
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +29,13 @@ def test_tenths_are_not_converted_to_other_units(read, tenths):
 
 
 def test_a_report_does_not_relabel_tenths(read, tenths, tmp_path):
-    with pytest.raises(bev.InputError, match=r"in units of 0\.1 m"):
+    with pytest.raises(bev.InputError, match=r"are in 0\.1 m"):
         bev.report(bev.fit_gev(read(tenths)), tmp_path / "page.html", units="m")
 
 
 @pytest.mark.parametrize("units", ["mAOD", "m/s"])
 def test_tenths_are_never_relabelled(read, tenths, units):
-    with pytest.raises(bev.InputError, match="would not convert"):
+    with pytest.raises(bev.InputError, match="cannot be converted"):
         read(tenths, units=units)
 
 
@@ -46,7 +45,7 @@ def test_tenths_are_converted_however_they_are_spelt(read, port_pirie):
 
 
 def test_a_header_in_degrees_is_a_temperature(read, port_pirie):
-    assert is_temperature(read(port_pirie.rename("tx [degC]").to_csv()).units)
+    assert read(port_pirie.rename("tx [degC]").to_csv()).metadata.measure.is_temperature
 
 
 def test_a_long_remark_in_brackets_is_no_unit(read, port_pirie):

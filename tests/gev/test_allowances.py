@@ -172,7 +172,7 @@ def test_a_tail_beyond_the_prior_brings_the_reference_answer():
 
 @pytest.mark.parametrize(("units", "prior"), [("mm", "rain"), ("degC", "temperature")])
 def test_the_answer_mentions_the_prior_that_suits_the_quantity(units, prior):
-    y = by_year(gev_sample(40, 0, 1, mu=30))
+    y = by_year(gev_sample(40, 0, 1, mu=30, tau=8))
     y.attrs["units"] = units
     assert note_of(bev.fit_gev(y), "sharper_prior").fields["prior"] == prior
     assert "sharper_prior" not in codes_of(bev.fit_gev(y, prior))

@@ -83,7 +83,7 @@ def test_several_files_are_joined_in_any_order(tmp_path):
 
 
 def test_files_that_overlap_in_time_are_refused(tmp_path):
-    assert "repeats 100 times" in grid(tmp_path, a=EARLY, b=monthly()).stderr
+    assert "a.nc and b.nc both hold the years 0 to 8" in grid(tmp_path, a=EARLY, b=monthly()).stderr
 
 
 def test_files_on_different_grids_are_refused(tmp_path):

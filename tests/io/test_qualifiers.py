@@ -14,30 +14,32 @@ def table():
     return pd.DataFrame({"date": days, "level": level})
 
 
-def advised(source, *arguments):
-    """Return the record that the first advice of a refusal gives."""
+def advised(source, *arguments, sign=""):
+    """Return the record that the first advice of a refusal gives, or the first with this sign."""
     with pytest.raises(bev.InputError) as refusal:
         bev.read_record(source, *arguments)
-    where = re.search('where="(.*?)"', str(refusal.value))[1]
+    where = re.search(f'where="([^"]*{sign}[^"]*)"', str(refusal.value))[1]
     return bev.read_record(source, *arguments, where=where)
 
 
 @pytest.mark.parametrize(
     ("name", "usual", "odd"),
-    [("qc_flag", 0, 4), ("remark", "", "suspect"), ("merke", "G", "R"), ("days_accumulated", 1, 3)],
+    [("qc_flag", 0, 4), ("remark", "", "suspect"), ("merke", "G", "R")],
 )
 def test_the_advice_on_flagged_spikes_removes_them(name, usual, odd, table, tmp_path):
     table[name] = usual
     table.loc[[100, 900], ["level", name]] = 99.5, odd
     table.to_csv(tmp_path / "a.csv", index=False)
     for source in (table, tmp_path / "a.csv"):
-        assert advised(source, "level").values.tolist() == table["level"].drop([100, 900]).tolist()
+        kept = advised(source, "level", sign="!=").values.tolist()
+        assert kept == table["level"].drop([100, 900]).tolist()
+        assert (99.5 in advised(source, "level").values) == (odd != "suspect")  # the safe one first
 
 
 def test_flags_are_found_without_a_header(table, tmp_path):
     table["flag"] = np.where(table["level"] > 35, 4, 1)
     table.to_csv(tmp_path / "a.txt", sep=" ", header=False, index=False)
-    assert advised(tmp_path / "a.txt", 2).values.max() <= 35
+    assert advised(tmp_path / "a.txt", 2, sign="!=").values.max() <= 35
 
 
 def test_flags_that_are_unrelated_to_the_largest_values_stop_nothing(table):
@@ -60,7 +62,7 @@ def test_a_flag_on_the_lowest_value_warns(table):
 )
 def test_the_advice_on_mixed_units_keeps_one(name, labels, table):
     table[name] = np.where(table.index < 700, *labels)
-    assert len(advised(table)) == 700
+    assert len(advised(table)) == len(table) - 700
 
 
 def test_series_that_share_their_times_are_not_merged(table):

@@ -22,9 +22,9 @@ def test_the_year_of_a_polars_table_is_no_site():
 
 
 @pytest.mark.parametrize("table", [TABLE, TABLE.drop(1990)], ids=["whole", "a year absent"])
-def test_a_transposed_table_is_refused(table):
-    with pytest.raises(bev.InputError, match="look like years"):
-        bev.fit_gev_region(table.T)
+def test_years_may_be_the_columns(table):
+    stations = bev.read_stations(table.T)
+    assert {name: each.series.to_dict() for name, each in stations.items()} == table.to_dict()
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_sliding_totals_are_raised_by_weiss_factors(depths):
     ("change", "cause"),
     [
         (lambda t: t.assign(remarks=1.0), "'remarks' is no duration"),
-        (lambda t: t.assign(**{"1D": t["24h"]}), "two columns are of 1 day"),
+        (lambda t: t.assign(**{"1D": t["24h"]}), "repeats one"),
         (lambda t: t.assign(**{"6h": t["6h"] / 6}), "mix depths and intensities"),
         (lambda t: with_attrs(t.copy(), units="mm/h"), "grow with the duration"),
         (lambda t: t.iloc[:, :2], "at least three"),

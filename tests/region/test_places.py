@@ -25,7 +25,7 @@ def on_the_globe(west):
         (PLACES.assign(soil="clay"), ["soil"], "'soil' must hold numbers.*'clay'"),
         (PLACES, ["depth"], "no column 'depth'"),
         (PLACES.drop(index="s3"), ["height"], "at s3: it has no value of the descriptor height"),
-        (PLACES.rename(index=str.upper), None, "name none of the stations"),
+        (PLACES.add_prefix("new ", axis=0), None, "name none of the stations"),
         (PLACES.rename(index={"s1": "s0"}), None, "s0 is listed twice"),
         (PLACES[["x"]], None, "lon and lat, or x and y"),
     ],

@@ -42,6 +42,7 @@ def test_independent_sites_match_quadrature():
     )[1:]
     sums = np.einsum("msx,jxt,nrt->jmsnr", of_xi, likelihoods, of_tau, optimize=True)
     others = sums[[0, 2, 3]].prod(axis=0) * xi_prior[:, None, None] * tau_prior
+    others *= stats.norm.pdf(xi, 0.065, 0.3)[:, None, None, None]
     weights = (others * sums[1]).sum(axis=(2, 3))
     first = joint[1] * np.einsum("msnr,msx,nrt->xt", others, of_xi, of_tau, optimize=True)[:, None]
     for draws, points, masses in (
@@ -63,7 +64,9 @@ def test_nuts_on_the_hierarchy_agrees():
         mu = pm.Flat("mu", shape=5, initval=np.full(5, 30))
         usual, spread = pm.Flat("usual", initval=2), pm.HalfNormal("spread", 0.15)
         tau = pm.math.exp(usual + spread * pm.Normal("log_tau", shape=5))
-        xi = pm.Normal("xi", pm.Flat("xi_mean"), pm.HalfNormal("xi_spread", 0.14), shape=5)
+        xi = pm.Normal(
+            "xi", pm.Normal("xi_mean", 0.065, 0.3), pm.HalfNormal("xi_spread", 0.14), shape=5
+        )
         bev.GEV("y", mu=mu, tau=tau, xi=xi, observed=table.to_numpy())
         nuts = bev.sample(chains=2, cores=1, random_seed=1, quiet=True, target_accept=0.95)
     ours = bev.fit_gev_region(table, draws=10_000, random_seed=1)

@@ -23,8 +23,10 @@ def test_a_level_for_an_unknown_site_is_refused():
         (lambda t: t.assign(copy=t["s1"][10:]), "at copy: it repeats the values of s1"),
         (lambda t: t.rename(columns={"s1": "s0"}), "comes twice"),
         (lambda t: t.mask(t == t["s3"].max(), 9999), "at s3: .* 9999"),
-        (lambda t: t.T, "columns look like years"),
-        (lambda t: t.set_axis(range(1100, 1700, 100), axis=1).T, "columns look like years"),
+        (
+            lambda t: t.set_axis(range(1100, 1700, 100), axis=1).T,
+            "the columns and the rows look like years",
+        ),
         (lambda t: t.assign(Mean=t.mean(axis=1)), "follow the others' mean"),
         (lambda t: {k: with_attrs(t[k], extremes="minima") for k in t}, "minima"),
     ],

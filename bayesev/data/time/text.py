@@ -14,8 +14,8 @@ from bayesev.core.errors import InputError, option
 from bayesev.data.time.calendars import DAY, GREGORIAN, from_fields, month_starts
 from bayesev.data.time.timeline import Timeline
 
-_NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_NAME = rf"(?P<name>{'|'.join(_NAMES)})[a-z]*\.?"
+MONTH_NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_NAME = rf"(?P<name>{'|'.join(MONTH_NAMES)})[a-z]*\.?"
 _WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLOCK = r"(?P<h>\d\d?):(?P<min>\d\d)(?::(?P<s>\d\d)(?:\.\d+)?)?(?: ?(?P<half>[ap])m)?"
 _TIME = rf"(?:[T :]+{_CLOCK}(?: ?(?:Z|UTC|[A-Z]{{2,3}}T|[-+]\d\d(?::?\d\d)?))?)?"
@@ -95,7 +95,7 @@ def _fields(cells: Array, patterns: list[re.Pattern[str]], complain: Complain) -
                 raise complain(first, "has no century: save the dates with four-digit years")
             value: Array | float = 0.0
             if key == "name":
-                value = _NAMES.index(text.lower()) + 1
+                value = MONTH_NAMES.index(text.lower()) + 1
             elif key == "half":
                 value = "ap".index(text.lower())
             else:

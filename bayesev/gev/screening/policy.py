@@ -218,7 +218,7 @@ def _apply(
     """`level` is one at which the rows could be censored."""
     if suspects == "refuse":
         drop = f", or leave it out with {option('suspects', 'drop')}" if may_drop else ""
-        advice = f"If that is a mistake, correct it{drop}; if it is real, give "
+        advice = f"Check its source. If it is a mistake, correct it{drop}; if it is real, give "
         if level is not None:
             name = f"censor_{observations.direction.pick('below', 'above')}"
             advice += f"{option(name)}{either('=', ' ')}{plain(level)} or "

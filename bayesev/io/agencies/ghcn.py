@@ -3,19 +3,21 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import counted, listing, plain, spans
-from bayesev.core.notes import Note, info, warning
-from bayesev.data.record import Metadata, Record
+from bayesev.core.formatting import counted, spans
+from bayesev.core.notes import info, warning
+from bayesev.data.record import Metadata, Record, concatenated
 from bayesev.data.time.calendars import DAY, from_fields
 from bayesev.data.time.timeline import Timeline
+from bayesev.data.units import same_units, split_multiple
 from bayesev.io.agencies.tenths import are_multiples, with_checked_tenths, with_unknown_units
+from bayesev.io.qualifiers import with_totals
 from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
 
@@ -32,13 +34,9 @@ _ARCHIVED = {
     "minutes": "TSUN",
     "days": "DA(EV|PR|SF|TN|TX|WM)|DWPR",
 }
+_FEWEST = 5  # values, so that a wild one does not decide
+_MOST_WHOLES = 140  # of degrees Fahrenheit and, on all but a few days, of millimetres
 NEVER_CONVERTED = ("%", "degrees", "minutes", "days")
-_METRIC = {"0.1 mm": "mm", "0.1 °C": "°C", "0.1 m/s": "m/s", "mm": "mm"}
-_CUSTOMARY = {"0.1 mm": "in", "0.1 °C": "°F", "0.1 m/s": "mph", "mm": "in"}
-_FEWEST = 20  # values other than 0, whose last digits cannot then all be 0 by chance
-# Beyond any day's.
-_MOST_INCHES = 75
-_MOST_FAHRENHEIT = 140
 
 
 def archived_units(element: str) -> str | None:
@@ -46,46 +44,15 @@ def archived_units(element: str) -> str | None:
     return next((units for units, names in _ARCHIVED.items() if re.fullmatch(names, element)), None)
 
 
-def served_units(element: str, values: Array, rain: Array) -> str | None:
-    """Return the units that the numbers of a wide CSV show, or None if they leave a doubt.
+def _is_as_archived(table: Table, values: Array) -> bool:
+    """Say whether a wide CSV still has its tenths, which are whole numbers.
 
-    The file does not say whether it was converted. Its `rain` tells, being whole in tenths of
-    a millimetre, and having one decimal in millimetres and two in inches.
+    Converted rain has a decimal point, and converted values are far smaller.
     """
-    archived = archived_units(element)
-    if archived is None or archived in NEVER_CONVERTED:
-        return archived
-    whole = are_multiples(values, 1)
-    if archived == "0.1 °C":
-        # A high quantile, since one wild value must not decide.
-        size = np.quantile(np.abs(np.r_[0, values[~np.isnan(values)]]), 0.99)
-        if not whole:
-            return "°C" if _rain_units(rain) == "mm" else None
-        if size > _MOST_FAHRENHEIT:
-            return archived
-        return "°F" if _rain_units(rain) == "in" else None
-    match _rain_units(rain):
-        case "0.1 mm" if whole:
-            return archived
-        case "mm":
-            return _METRIC.get(archived)
-        case "in":
-            return _CUSTOMARY.get(archived)
-    return None
-
-
-def _rain_units(rain: Array) -> str | None:
-    """Return the units that the decimals of daily precipitation show, if they show any."""
-    wet = rain[rain > 0]
-    if len(wet) < _FEWEST:
-        return None
-    if are_multiples(wet, 1):
-        return "0.1 mm"
-    if are_multiples(wet, 0.1):
-        return "mm"
-    # Inches that someone has turned into millimetres have two decimals too, but start at 0.25.
-    is_inches = are_multiples(wet, 0.01) and wet.min() < 0.2 and wet.max() < _MOST_INCHES
-    return "in" if is_inches else None
+    rain = table.sample("PRCP") if "PRCP" in table.names else []
+    is_bare = len(set(rain)) > _FEWEST and all(map(str.isdecimal, rain))
+    is_large = np.count_nonzero(np.abs(values) > _MOST_WHOLES) >= _FEWEST
+    return are_multiples(values, 1) and bool(is_bare or is_large)
 
 
 class Multiday(NamedTuple):
@@ -102,84 +69,29 @@ MULTIDAY = {
     "TMAX": Multiday("MDTX", "DATX", is_total=False),
     "TMIN": Multiday("MDTN", "DATN", is_total=False),
 }
-_NAMED = 5
 
 
 def with_multiday(daily: Record, reports: Record, day_counts: Record | None) -> Record:
-    """Return the daily record with the reports that are one day's value, and notes on the rest."""
-    daily = daily.adding(
-        [replace(note, text=f"In {reports.quantity}: {note.text}") for note in reports.notes]
-    )
-    reports = reports.take(~np.isnan(reports.values))
-    days = np.full(len(reports), np.nan) if day_counts is None else _on_days(day_counts, reports)
-    is_one_day = (days == 1) | (not MULTIDAY[str(daily.quantity)].is_total)
-    if is_one_day.any():
-        daily = _with_reports(daily, reports.take(is_one_day))
-    if not is_one_day.all():
-        daily = daily.adding([_totals_note(daily, reports.take(~is_one_day), days[~is_one_day])])
-    return daily
+    """Return the daily record with each report of several days on the day that it was made."""
+    notes = [replace(note, text=f"In {reports.quantity}: {note.text}") for note in reports.notes]
+    reports = reports.take(~np.isnan(reports.values)).described(notes=())
+    if MULTIDAY[str(daily.quantity)].is_total:
+        days = (
+            np.full(len(reports), np.nan) if day_counts is None else _on_days(day_counts, reports)
+        )
+        reports = with_totals(reports, np.nan_to_num(days, nan=np.inf))
+    elif len(reports):
+        text = f"Used {counted(len(reports), 'value')} of {reports.quantity} as {daily.quantity}."
+        notes.append(info("multiday_used", text, count=len(reports)))
+    is_replaced = np.isin(daily.dates.seconds, reports.dates.seconds)
+    joined = concatenated([daily.take(~is_replaced).adding(notes), reports])
+    return joined.take(np.argsort(joined.dates.seconds, kind="stable"))
 
 
 def _on_days(source: Record, target: Record) -> Array:
     """Return the source's values on the target's days, with NaN where it has none."""
     by_day = pd.Series(source.values).groupby(source.dates.seconds).max()
     return by_day.reindex(target.dates.seconds).to_numpy()
-
-
-def _with_reports(daily: Record, reports: Record) -> Record:
-    """Return the record with each report as a value of the day on which it was made."""
-    reported = _on_days(reports, daily)
-    more_extreme = np.fmin if daily.quantity == "TMIN" else np.fmax
-    daily = replace(daily, values=more_extreme(daily.values, reported))
-    unlisted = reports.take(~np.isin(reports.dates.seconds, daily.dates.seconds))
-    if len(unlisted):
-        times = daily.dates.joined([daily.dates, unlisted.dates])
-        daily = replace(daily, values=np.r_[daily.values, unlisted.values], times=times)
-        daily = daily.take(np.argsort(times.seconds, kind="stable"))
-    text = (
-        f"Used {counted(len(reports), 'value')} of {reports.quantity} as {daily.quantity}, each "
-        "on the day of its report."
-    )
-    return daily.adding([info("multiday_used", text, count=len(reports))])
-
-
-def _lowest_annual_maxima(daily: Record, totals: Record) -> Array:
-    """Return the daily maximum of each total's year, at its lowest over the months of starting."""
-    monthly = pd.Series(np.nan_to_num(daily.values)).groupby(daily.dates.months).max()
-    maxima = []
-    for shift in range(12):
-        annual = monthly.groupby((monthly.index + shift) // 12).max()
-        maxima.append(annual.reindex((totals.dates.months + shift) // 12, fill_value=0))
-    return np.min(maxima, axis=0)
-
-
-def _totals_note(daily: Record, totals: Record, days: Array) -> Note:
-    """Return a note that names the largest totals, and warns if one may hold a year's maximum."""
-    may_hide = totals.values > _lowest_annual_maxima(daily, totals)
-    rows = np.flatnonzero(may_hide) if may_hide.any() else np.arange(len(totals))
-    rows = rows[np.argsort(-totals.values[rows], kind="stable")]
-
-    def described(row: int) -> str:
-        length = "several days" if np.isnan(days[row]) else counted(days[row], "day")
-        return f"{plain(totals.values[row])} in {length} to {totals.dates.name(row)}"
-
-    units = f", in {daily.units}" if daily.units else ""
-    text = f"Left out: {counted(len(totals), 'total')} of several days ({totals.quantity}{units})."
-    named = listing(map(described, rows.tolist()), _NAMED)
-    fields: dict[str, Any] = {"count": len(totals), "values": totals.values[rows[:100]]}
-    if not may_hide.any():
-        text += f" None passes its year's largest day: {named}."
-        return info("multiday_totals", text, **fields)
-    text += (
-        f" The levels may be too low, as {len(rows):,} could hide a year's maximum: {named}. "
-        "That maximum is at least the total's daily mean and the year's largest day, and at most "
-        "the total."
-    )
-    advice = (
-        f"A fit of annual maxima takes such bounds by {option('historical')}, as "
-        "year,lower,upper in the units of the fit."
-    )
-    return warning("multiday_totals", text, advice, **fields)
 
 
 _KIND = "a GHCN-Daily file"
@@ -299,22 +211,24 @@ def _wide(table: Table, elements: list[str], times: Timeline, request: Request) 
             flags = np.array([re.split("[,;|\t]", f"{cell},")[:2] for cell in cells])
         return _Days(values, times, flags[:, 0], flags[:, 1])
 
-    def passed(name: str) -> Array:
-        return _checked(days_of(name), name).values if name in elements else np.empty(0)
-
-    units = served_units(element, passed(element), passed("PRCP"))
+    units = archived_units(element)
     record = _series(element, units, elements, days_of, request)
-    archived = archived_units(element)
-    if units is None and archived is not None:
-        reason = f"NOAA serves this layout in {archived}, or converted to metric or US units"
-        record = with_unknown_units(record, reason, request)
-    elif units is not None and units not in NEVER_CONVERTED:
-        text = f"The file does not state its units. By its numbers' digits, they are {units}."
-        record = record.adding([info("units_inferred", text, units=units)])
+    if units is not None and units not in NEVER_CONVERTED:
+        tenths = [name for name in (element, "PRCP", "TMAX") if name in elements]
+        values = np.concatenate([_checked(days_of(name), name).values for name in tenths])
+        # The user's word overrules that guess, unless it names the wholes of these very tenths.
+        whole = split_multiple(units)[1]
+        if not _is_as_archived(table, values) or not same_units(whole, request.units or whole):
+            reason = f"NOAA serves this layout in {units}, or converted to metric or US units"
+            record = with_unknown_units(record, reason, request)
+        else:
+            text = f"The file does not state its units. By its values, they are {units}."
+            record = record.adding([info("units_inferred", text, units=units)])
     station = " ".join(
         one_station(table.text(key)) for key in ("STATION", "NAME") if key in table.names
     )
-    return replace(record.described(station=station), column=table.column)
+    column = table.column if len(record) == len(table) else None
+    return replace(record.described(station=station), column=column)
 
 
 def _choose_element(elements: list[str], column: str | None) -> str:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import option
@@ -19,6 +20,7 @@ from bayesev.io.agencies.usgs_peaks import (
     Peaks,
     apply_codes,
 )
+from bayesev.io.qualifiers import require_one_series
 from bayesev.io.request import Request, choose, one_station
 from bayesev.io.text.table import Table
 
@@ -73,7 +75,18 @@ def read(table: Table, text: str, request: Request) -> Record | None:
     peaks = _peaks(parts[column], column, request)
     if column == HEIGHT and FLOW in parts:
         peaks = _with_codes_of_flows(peaks, parts[HEIGHT], parts[FLOW])
-    return apply_codes(peaks, request).described(station=site)
+    return of_one_sensor(apply_codes(peaks, request), parts[column], request).described(
+        station=site
+    )
+
+
+def of_one_sensor(record: Record, table: Table, request: Request) -> Record:
+    """Refuse the rows of one parameter if they come from several sensors or datums."""
+    name = "time_series_id"
+    if name not in table.names or name in map(str.lower, request.settled):
+        return record
+    labels = pd.Series(table.text(name).tolist()).value_counts().index
+    return require_one_series(record, table, name, list(labels))
 
 
 def _parameters(table: Table) -> Array:

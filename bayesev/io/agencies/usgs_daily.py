@@ -12,7 +12,7 @@ from bayesev.core.errors import option
 from bayesev.core.formatting import counted, listing, plain, spans
 from bayesev.core.notes import Note, info, warning
 from bayesev.data.record import Metadata, Record
-from bayesev.io.agencies.usgs_api import NO_FLOW, qualifiers
+from bayesev.io.agencies.usgs_api import NO_FLOW, of_one_sensor, qualifiers
 from bayesev.io.agencies.usgs_peaks import station_name
 from bayesev.io.request import Request, choose, one_station, without_failed
 from bayesev.io.text.table import Table
@@ -44,8 +44,8 @@ _API_CODES = {
 _HIGH_WATER = ("FLD", "BKW")
 _ERRONEOUS = "X"
 _HARMLESS = {"A", "R", "REVISED", "ZFL", *NO_FLOW}
-_REMARKS = {"P": "provisional", "E": "estimated"}
-_BOUNDS = {"<": "truly lower", ">": "truly higher"}
+_BOUNDS = {"<": "upper bounds", ">": "lower bounds"}
+_REMARKS = {"P": "provisional", "E": "estimated", **_BOUNDS}
 
 
 def read(table: Table, text: str, request: Request) -> Record | None:
@@ -110,7 +110,7 @@ def _from_api(table: Table, request: Request) -> Record:
     metadata = _metadata(parameter, statistic, name, units)
     record = Record(table.numbers("value"), table.times("time"), metadata, column=table.column)
     record = _apply_codes(record, codes, request).described(station=site)
-    return record.take(np.argsort(record.dates.seconds, kind="stable"))
+    return of_one_sensor(record, table, request)
 
 
 def _metadata(parameter: str, statistic: str | None, name: str, units: str | None) -> Metadata:
@@ -156,6 +156,9 @@ def _apply_codes(record: Record, codes: pd.Series, request: Request) -> Record:
         )
         notes.append(info("values_left_out", text, count=dropped.sum()))
     record = replace(record, values=values)
+    if having(*_BOUNDS).any():
+        bounds = np.where([having("<"), having(">")], [[-np.inf], [np.inf]], values)
+        record = replace(record, bounds=bounds)
     return record.adding([*notes, *failures, *_value_notes(record, rows_of)])
 
 
@@ -190,16 +193,11 @@ def _value_notes(record: Record, rows_of: dict[str, Array]) -> list[Note]:
             text = f"Used {count} that the USGS marks as {_REMARKS[code]}."
             notes.append(info("usgs_code", text, **fields))
             continue
-        row = rows[(np.argmin if code == "<" else np.argmax)(record.values[rows])]
+        row = rows[np.argmax(record.values[rows])]
         text = (
-            f"Used as exact, though {_BOUNDS.get(code, 'qualified')} (code {code.capitalize()}): "
-            f"{count}, such as {plain(record.values[row])} on {record.dates.name(row)}."
+            f"Used as exact, though qualified (code {code.capitalize()}): {count}, such as "
+            f"{plain(record.values[row])} on {record.dates.name(row)}."
         )
-        if code in _BOUNDS:  # to leave them out would lose the very extremes
-            advice = (
-                f"If one is a year's extreme, give that year's bounds by {option('historical')}."
-            )
-        else:
-            advice = f"{option('drop_codes', code.capitalize())} leaves them out."
+        advice = f"{option('drop_codes', code.capitalize())} leaves them out."
         notes.append(warning("usgs_code", text, advice, **fields))
     return notes

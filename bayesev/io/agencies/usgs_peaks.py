@@ -13,6 +13,7 @@ from bayesev.core.notes import Note, info, warning
 from bayesev.data.record import History, Metadata, Record
 from bayesev.data.time.timeline import Timeline
 from bayesev.io.request import Request, choose, one_station
+from bayesev.io.selection import spelled
 from bayesev.io.text.table import Table
 
 FLOW = "peak_va"
@@ -22,6 +23,7 @@ OCTOBER = 10
 DAM_FAILURE = "3"
 HISTORIC = "7"
 OPPORTUNISTIC = "O"
+_REGULATED = "6"
 _UNDER = "4"
 _OVER = {FLOW: "8", HEIGHT: "GREATERTHAN"}  # a height's 8 is the tide, and only the API has a bound
 _OTHER_DATUM = ("3", "6")  # codes of a height
@@ -81,6 +83,7 @@ def apply_codes(recorded: Peaks, request: Request) -> Record:
     """Return the record of the peaks that count, with their bounds, history and notes."""
     kept, notes = _without_unusable(recorded, request)
     _require_one_datum(kept)
+    _require_one_regime(kept, request)
     metadata = Metadata(
         kept.column,
         "ft³/s" if kept.column == FLOW else "ft",
@@ -129,6 +132,20 @@ def _require_one_datum(peaks: Peaks) -> None:
             f"{peaks.times.name(int(moved.argmax()))}), "
             f"so its heights do not compare: give {option('drop_codes', '3,6')} to keep those of "
             "the present datum, or fit the flows"
+        )
+
+
+def _require_one_regime(peaks: Peaks, request: Request) -> None:
+    """Refuse regulated flows among natural ones, unless the user has seen the codes."""
+    regulated = peaks.flow_coded(_REGULATED)
+    is_seen = {"peak_cd", "qualifier"} & set(map(str.lower, request.settled))
+    if peaks.column == FLOW and 0 < regulated.sum() < peaks.present.sum() and not is_seen:
+        since = spelled("year", ">=", [str(peaks.years[regulated].min())])
+        raise InputError(
+            f"code 6 marks {peaks.described(regulated)} as regulated, and the others are natural. "
+            f"For the natural floods, give {option('drop_codes', _REGULATED)}; for the regulated "
+            f"ones, {since}. To fit both as one, give {spelled('peak_cd', '=', ['*'])}, with "
+            "qualifier in place of peak_cd for the API's files"
         )
 
 

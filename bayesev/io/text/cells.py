@@ -136,7 +136,7 @@ _PLAIN = re.compile(
     r"[-+]?[\d.]+([-/:T ][\d.:]+){2,}|[-+]?(\d{1,3}(,\d{3})*(\.\d+)?|\d*[.,]?\d+)([eE][-+]?\d+)?"
 )
 _SPACED = re.compile(r"(^|\t)\d+( \d\d?)+\t", re.MULTILINE)  # several numbers between two tabs
-_COMMENT = re.compile(r"\n[ \t\"]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|sep=.$).*", re.MULTILINE)
+_COMMENT = re.compile(r"\n[ \t\"]*(?:#(?![A-Z/0]+[!?]|N/A)|//|%|!|sep=.$).*", re.MULTILINE)
 
 
 def read_content(path: Path, encoding: str | None) -> str | bytes:
@@ -163,7 +163,9 @@ def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
     """Split text into rows of cells, setting comments aside."""
     top = ("\n" + text[:20_000]).split("\n")
     comments = {i: line for i, line in enumerate(top) if _COMMENT.match("\n" + line)}
-    if any(mark[-1] in text and mark in text for mark in ("#", "%", "//", "sep=")):  # quick first
+    if any(
+        mark[-1] in text and mark in text for mark in ("#", "%", "!", "//", "sep=")
+    ):  # quick first
         text = _COMMENT.sub("\n", "\n" + text)[1:]
     if not text or text.isspace():
         raise InputError("the file is empty")
@@ -172,7 +174,7 @@ def split_text(text: str, sep: str | None, decimal: str | None) -> Rows:
         raise InputError(f"{option('sep')} is one character, or one of {listing(SEPARATORS)}")
     simple = '"' not in text and sep != " " and sep.isascii()
     words = {
-        i: next(csv.reader([comment.strip("#/% \t")], delimiter=sep, skipinitialspace=True), [])
+        i: next(csv.reader([comment.strip("#/%! \t")], delimiter=sep, skipinitialspace=True), [])
         for i, comment in comments.items()
     }
     return replace(from_unquoted(text, sep) if simple else _with_quotes(text, sep), comments=words)

@@ -98,8 +98,8 @@ def _without_footer(rows: Rows, body: Array, columns: list[int]) -> tuple[Array,
 
 
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|units?|[mck]?m|in|ft|cfs|\S+/[sdh]\w*|m3 ?s-1|(deg\w*|°) ?[cfkt]?|[acfks%]|"
-    r"sec|days|hours|[hk]?pa|mb(ar)?|knots|kts?|mph|nmi|met(er|re)s|feet|inches",
+    r"[(\[].*[)\]]|units?|[mck]?m|in|ft|cfs|\S+/(min|[sdh])\w*|m3 ?s-1|(deg\w*|°) ?[cfkt]?|"
+    r"[acfks%]|sec|days|hours|[hk]?pa|mb(ar)?|knots|kts?|mph|nmi|met(er|re)s|feet|inches",
     re.IGNORECASE,
 )
 _NO_UNIT = re.compile(

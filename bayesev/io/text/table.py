@@ -17,6 +17,7 @@ from bayesev.core.notes import Note, info
 from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.text import CLOCK, Complain, is_date, parse_times
 from bayesev.data.time.timeline import Timeline
+from bayesev.data.units import units_in
 from bayesev.io.text.cells import Rows, split_sheet, split_text
 from bayesev.io.text.layout import Layout, Preamble, find_layout
 from bayesev.io.text.numbers import MISSING, NUMBER, STARTS_AS_NUMBER, parse_numbers, valued
@@ -55,7 +56,7 @@ class Table:
     headed: bool
     form: Format
     notes: list[Note] = field(default_factory=list)
-    units: dict[str, str] = field(default_factory=dict)  # by column, as the preamble has them
+    units: dict[str, str] = field(default_factory=dict)  # as the preamble says; "" stands for all
     # What only a pandas or xarray object has. Times and labels are those of all its rows.
     stated_times: Timeline | None = None
     labels: pd.Index | None = None
@@ -90,9 +91,13 @@ class Table:
         for key in (str, lambda text: re.sub(r"[\W_]+", "", text).casefold()):
             if len(matches := [column for column in self.names if key(column) == key(name)]) == 1:
                 return matches[0]
-        if name.isdecimal() and 1 <= int(name) <= len(self.names):
-            return self.names[int(name) - 1]
+        if at_place := [column for column, j in self.columns.items() if str(j + 1) == name]:
+            return at_place[0]
         raise InputError(f"there is no column {name!r}: there are {listing(self.names, 80)}")
+
+    def units_of(self, name: str) -> str | None:
+        """Return a column's units, by the lines above the table or else by its name."""
+        return self.units.get(name) or units_in(name)
 
     def take(self, rows: Array | slice | list[int]) -> Self:
         return replace(self, body=self.body[rows])
@@ -233,6 +238,13 @@ def _is_time(cell: str) -> bool:
     return is_date(cell) or bool(re.fullmatch(r"[12]\d{3}(\d{2}|\d{4})?", cell))
 
 
+def are_years(numbers: list[int]) -> bool:
+    """Say whether numbers run through five or more years in order, with few left out."""
+    steps = np.diff(numbers)
+    is_run = len(steps) >= 4 and np.median(np.abs(steps)) == 1 and len(set(np.sign(steps))) == 1
+    return bool(is_run and min(numbers) >= 1600 and max(numbers) <= _LAST_YEAR)
+
+
 def read_table(content: str | bytes, form: Format) -> Table:
     """Find the table in a file's content, and name its columns."""
     if isinstance(content, bytes):
@@ -280,8 +292,10 @@ def read_table(content: str | bytes, form: Format) -> Table:
         notes = [*notes, info("declared_missing", text)]
     form = replace(form, missing=[*form.missing, *preamble.missing])
     stated = {name: units[j] for name, j in columns.items() if any(units[j : j + 1])}
-    if preamble.units and len(layout.columns) <= 2:  # they can only be the values'
-        stated = dict.fromkeys(columns, preamble.units) | stated
+    if preamble.units:  # in a narrow table they can only be the values'
+        stated = (
+            dict.fromkeys(columns if len(layout.columns) <= 2 else [""], preamble.units) | stated
+        )
     return Table(rows, body, columns, bool(header), form, notes, stated)
 
 
@@ -299,6 +313,8 @@ def _starts_with_header(rows: Rows, layout: Layout, answer: bool | None) -> bool
     first = rows.row(layout.body[0])
     last = layout.columns[-1]
     if answer or first in (["", "0"], ["", "0", "1"]):  # pandas', over columns without names
+        return True
+    if answer is None and are_years([int(cell) for cell in first if re.fullmatch(r"\d{4}", cell)]):
         return True
     if answer is None and len(layout.columns) == 1 and first[-1].isdigit():
         cells = rows.column(last, layout.body[1:_SAMPLE]).tolist()

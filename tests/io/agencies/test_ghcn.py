@@ -3,8 +3,6 @@ import pandas as pd
 import pytest
 from support import extremes_of
 
-import bayesev as bev
-
 DAYS = pd.date_range("2000-01-01", "2001-12-31")
 TENTHS = np.arange(len(DAYS)) % 97
 
@@ -60,17 +58,10 @@ def with_total(total, days=3):
     return long_csv(*reports, skip=("20000705", "20000706", "20000707"))
 
 
-@pytest.mark.parametrize(("total", "severity"), [(4500, "warning"), (50, "info")])
-def test_a_total_of_several_days_warns_if_it_could_hide_a_maximum(total, severity, read):
-    note = note_of(read(with_total(total)), "multiday_totals")
-    assert note.severity == severity
-    assert f"{total} in 3 days to 2000-07-07" in note.text
-
-
-def test_the_bounds_that_a_total_gives_can_replace_its_year(read):
-    bounds = pd.DataFrame({"year": [2000], "lower": [1500], "upper": [4500]})
-    extremes = extremes_of(read(with_total(4500), historical=bounds))
-    assert extremes.bounds[:, extremes.values.index == 2000].ravel().tolist() == [1500, 4500]
+@pytest.mark.parametrize(("total", "bounds"), [(4500, [1500, 4500]), (50, [TENTHS.max()] * 2)])
+def test_a_total_of_several_days_bounds_its_years_maximum(total, bounds, read):
+    extremes = extremes_of(read(with_total(total)))
+    assert extremes.bounds[:, extremes.values.index == 2000].ravel().tolist() == bounds
 
 
 def test_a_total_of_one_day_is_that_days_value(read):
@@ -83,22 +74,21 @@ def test_the_lowest_temperature_of_several_days_is_used(read):
 
 def test_totals_are_named_in_a_wide_file_without_flags(read):
     record = read(wide_csv(PRCP=TENTHS, MDPR=np.where(DAYS == "2000-07-07", 4500, np.nan)))
-    assert note_of(record, "multiday_totals").severity == "warning"
+    assert note_of(record, "multiday_totals").fields["count"] == 1
 
 
-@pytest.mark.parametrize(("divisor", "units"), [(1, "0.1 mm"), (10, "mm"), (100, "in")])
-def test_the_digits_of_a_wide_file_give_its_units_with_a_note(divisor, units, read):
-    record = read(wide_csv(PRCP=TENTHS / divisor))
-    assert record.units == note_of(record, "units_inferred").fields["units"] == units
+def test_whole_numbers_of_a_wide_file_are_tenths_unless_the_user_says_otherwise(read):
+    record = read(wide_csv(PRCP=TENTHS))
+    assert record.units == note_of(record, "units_inferred").fields["units"] == "0.1 mm"
+    assert read(wide_csv(PRCP=TENTHS), units="mm").values.max() == pytest.approx(TENTHS.max() / 10)
+    assert read(wide_csv(PRCP=TENTHS), units="in").values.max() == TENTHS.max()
 
 
-def test_temperatures_beside_inches_are_in_fahrenheit(read):
-    assert read(wide_csv(PRCP=TENTHS / 100, TMAX=TENTHS), column="TMAX").units == "°F"
-
-
-def test_inches_cannot_be_called_millimetres(read):
-    with pytest.raises(bev.InputError):
-        read(wide_csv(PRCP=TENTHS / 100), units="mm")
+@pytest.mark.parametrize("divisor", [10, 100])
+def test_a_converted_wide_file_asks_for_its_units(divisor, read):
+    text = wide_csv(PRCP=TENTHS / divisor)
+    assert note_of(read(text), "units_unknown").severity == "warning"
+    assert read(text, units="in").units == "in"
 
 
 def test_units_in_doubt_bring_a_warning_until_they_are_given(read):

@@ -26,7 +26,7 @@ def from_the_api():
         1913: "HISTORIC",
         1930: "OPPORTUNISTIC",
         1949: "LESSTHAN",
-        1950: "REGULATED",
+        1950: "UNKNOWNREGULATION",
         1951: "DAMFAILURE",
     }
     peaks = dict(sorted((GAUGED | {1913: 9000, 1930: 400, 1951: 8000}).items()))
@@ -65,7 +65,7 @@ def test_the_notes_explain_the_qualification_codes(text, read):
 
 @in_each_format
 def test_peaks_can_be_dropped_by_their_code(text, read):
-    assert 1950 not in extremes_of(read(text, drop_codes=["6"])).values
+    assert 1950 not in extremes_of(read(text, drop_codes=["5"])).values
 
 
 def test_a_fit_takes_the_station_units_and_codes_from_the_file(read):

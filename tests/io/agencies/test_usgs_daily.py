@@ -45,10 +45,9 @@ def test_the_code_for_no_data_is_a_gap(read):
     assert np.isnan(read(daily_values(-999999, "P")).values[-1])
 
 
-def test_a_bound_is_used_with_a_warning(read):
-    (note,) = read(daily_values(900, "A:>")).notes
-    assert note.severity == "warning"
-    assert "900 on 2000-01-05" in note.text
+def test_a_bound_is_kept_as_one(read):
+    record = read(daily_values(900, "A:>"))
+    assert record.bounds[:, record.values == 900].ravel().tolist() == [900, np.inf]
 
 
 def test_values_can_be_dropped_by_their_code(read):
@@ -69,4 +68,4 @@ def test_the_apis_flows_and_stages_are_never_mixed(read):
 
 
 def test_one_of_the_apis_series_is_read_in_order_with_its_zeros(read):
-    assert read(API, column="00060_00003").values.tolist() == [40, 0, 20]
+    assert read(API, column="00060_00003").series.sort_index().tolist() == [40, 0, 20]
