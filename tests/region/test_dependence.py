@@ -34,7 +34,7 @@ def test_copies_of_one_record_say_no_more_than_it_does():
     copies = pd.DataFrame({f"s{k}": k * k * y for k in range(1, 10)})
     pooled, alone = (
         bev.fit_gev_region(copies, random_seed=1),
-        bev.fit_gev(y, "flat", xi_bounds=(-1, 2), draws=10_000, random_seed=1),  # as xi_mean's is
+        bev.fit_gev(y, draws=10_000, random_seed=1),
     )
     ends = np.quantile(alone.posterior["xi"], TAILS)
     # The dependence stops at 0.9, which leaves 95% of the standard deviation.
