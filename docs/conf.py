@@ -11,6 +11,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
+from bayesev.core.note_codes import CODES
+
 project = "bayesev"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
@@ -46,6 +48,13 @@ def draw_pictures(app, name, source):
     plt.close("all")
 
 
+def list_note_codes(app, name, source):
+    rows = [f"| `{code}` | {' | '.join(CODES[code])} |" for code in sorted(CODES)]
+    table = "\n".join(["| Code | Severity | Meaning |", "|---|---|---|", *rows])
+    source[0] = source[0].replace("<!-- note codes -->", table)
+
+
 def setup(app):
+    app.connect("source-read", list_note_codes)
     plt.switch_backend("agg")
     app.connect("source-read", draw_pictures)

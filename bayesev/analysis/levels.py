@@ -9,7 +9,7 @@ from numpy.polynomial import Polynomial
 from bayesev.analysis import attribution
 from bayesev.analysis.lookup import find_gev, of_group
 from bayesev.core.arrays import Array
-from bayesev.core.notes import Note, warn, warning
+from bayesev.core.notes import Note, noted, warn
 from bayesev.data.observations import Observations
 from bayesev.gev import risk
 from bayesev.gev.result import At, GEVFit
@@ -103,7 +103,7 @@ def predictive_level(
 def _cautions(fit: GEVFit, at: At, levels: Array) -> list[Note]:
     notes = [] if at is None else fit.far_from_record(at)
     if asked := fit.question_of_floor(levels, 0.025):
-        notes.append(warning("under_zero", f"Here {asked}."))
+        notes.append(noted("under_zero", f"Here {asked}."))
     return notes
 
 

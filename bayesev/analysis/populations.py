@@ -17,7 +17,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Description, Direction, GEVPlace
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, warn, warning
+from bayesev.core.notes import Note, noted, warn
 from bayesev.data.observations import Observations, exactly
 from bayesev.data.record import Metadata
 from bayesev.gev import law
@@ -291,7 +291,7 @@ def _shared_months(fits: Mapping[str, GEVFit]) -> list[Note]:
                 f"{one} and {other} share the months {listing(sorted(shared), 12)}. An event that "
                 "is in both counts twice, and makes the levels too extreme."
             )
-            notes.append(warning("shared_months", text, months=sorted(shared)))
+            notes.append(noted("shared_months", text, months=sorted(shared)))
     return notes
 
 
@@ -313,7 +313,7 @@ def _dependence(fits: Mapping[str, GEVFit]) -> list[Note]:
                     f"{test.statistic:.2f}. They are taken as independent, so the levels, and the "
                     f"common ones most, are {effect}."
                 )
-                notes.append(warning("dependent_populations", text, correlation=test.statistic))
+                notes.append(noted("dependent_populations", text, correlation=test.statistic))
     return notes
 
 

@@ -16,7 +16,7 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, defined_quantiles, tails
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, info, warn, warning
+from bayesev.core.notes import Note, noted, warn
 from bayesev.gev import risk
 from bayesev.gev.result import GEVFit, in_units
 from bayesev.gev.risk import compare_climates
@@ -195,7 +195,7 @@ def _rarity_of_the_year(observations: Mapping[str, GEVFit], year: int, period: f
         f"a return period of about {each}."
     )
     return [
-        info(
+        noted(
             "observed_event",
             text,
             "To attribute it, give the period of the series that you trust most as "
@@ -214,7 +214,7 @@ def _disagreements(checks: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> lis
             )
             flags = " ".join(f"--without {name}" for name in poor)
             advice = either("To do so, drop it from the models.", f"To do so, give {flags}.")
-            notes.append(warning("model_disagrees", text, advice, parameter=key, models=poor))
+            notes.append(noted("model_disagrees", text, advice, parameter=key, models=poor))
     return notes
 
 
@@ -226,7 +226,7 @@ def _conflict(table: pd.DataFrame, key: str, weights: Array) -> list[Note]:
         "The observations and the models disagree on the change. Both syntheses assume that they "
         "measure the same thing, so report the two apart."
     )
-    return [warning("sources_conflict", text)]
+    return [noted("sources_conflict", text)]
 
 
 def _notes_of(fits: Mapping[str, GEVFit], year: int, change: float) -> list[Note]:

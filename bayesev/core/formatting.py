@@ -105,6 +105,8 @@ def spans(years: Any) -> str:
     '1850 to 1852, 1901'
     """
     ordered = np.unique(years)
+    if ordered.dtype.kind not in "iuf":  # such as months
+        return listing(ordered)
     runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
     return listing(
         plain(run[0]) if len(run) == 1 else f"{plain(run[0])} to {plain(run[-1])}" for run in runs

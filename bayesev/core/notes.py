@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from bayesev.core.errors import BayesevWarning, option
+from bayesev.core.errors import BayesevWarning
 from bayesev.core.formatting import listing
+from bayesev.core.note_codes import CODES
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -40,17 +41,13 @@ class Note:
         return self.text
 
 
-def _for_json(fields: dict[str, Any]) -> dict[str, Any]:
-    text = json.dumps(fields, default=lambda array: array.tolist())
-    return json.loads(text, parse_constant=lambda _: None)
-
-
-def info(code: str, text: str, advice: str = "", **fields: Any) -> Note:
-    return Note(code, "info", f"{text} {advice}".rstrip(), _for_json(fields), advice)
-
-
-def warning(code: str, text: str, advice: str = "", **fields: Any) -> Note:
-    return replace(info(code, text, advice, **fields), severity="warning")
+def noted(code: str, text: str, advice: str = "", is_grave: bool = False, **fields: Any) -> Note:
+    """Make a note. If the severity of its kind varies, it is a warning when it `is_grave`."""
+    is_warning = is_grave if CODES[code][0] == "varies" else CODES[code][0] == "warning"
+    facts = json.dumps(fields, default=lambda array: array.tolist())
+    fields = json.loads(facts, parse_constant=lambda _: None)
+    text = f"{text} {advice}".rstrip()
+    return Note(code, "warning" if is_warning else "info", text, fields, advice)
 
 
 def warn(notes: Iterable[Note]) -> None:
@@ -65,7 +62,7 @@ def about_site(name: Any, note: Note) -> Note:
 
 
 def site_left_out(name: Any, cause: str) -> Note:
-    return about_site(name, warning("site_left_out", f"Left out: {cause}.", cause=cause))
+    return about_site(name, noted("site_left_out", f"Left out: {cause}.", cause=cause))
 
 
 def gathered(notes: Iterable[Note]) -> list[Note]:
@@ -78,7 +75,6 @@ def gathered(notes: Iterable[Note]) -> list[Note]:
         sites = list(dict.fromkeys(note.fields["site"] for note in rest))
         others = f" There are notes of this kind on {listing(sites)} too." if rest else ""
         text = f"At {first.fields['site']}: {first.finding}{others}"
-        advice = first.advice
         if first.code == "trend" and rest:
             rising = sum(note.fields["correlation"] > 0 for note in (first, *rest))
             text = (
@@ -86,7 +82,9 @@ def gathered(notes: Iterable[Note]) -> list[Note]:
                 f"{rising} rise and {len(rest) + 1 - rising} fall. This fit assumes no such "
                 "change."
             )
-            advice = f"Give the region a trend, as with {option('location', 'year')}."
-        note = info(first.code, text, advice, sites=[first.fields["site"], *sites])
-        merged.append(replace(note, severity=first.severity))
+
+        sites = [first.fields["site"], *sites]
+        merged.append(
+            noted(first.code, text, first.advice, first.severity == "warning", sites=sites)
+        )
     return merged

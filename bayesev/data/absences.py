@@ -8,7 +8,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import counted, listing, percent
-from bayesev.core.notes import info, warning
+from bayesev.core.notes import noted
 from bayesev.data.coverage import Plan, make_plan
 from bayesev.data.record import Listing, Record, concatenated
 from bayesev.data.time.calendars import DAY
@@ -96,7 +96,7 @@ def _with_zeros(record: Record) -> Record:
         )
     text = "Absent times and blank cells are taken as 0, as you asked."
     return whole.take(np.argsort(whole.dates.seconds, kind="stable")).adding(
-        [info("absent_zero", text)]
+        [noted("absent_zero", text)]
     )
 
 
@@ -111,7 +111,7 @@ def with_gaps(record: Record, gaps: Array) -> Record:
         first = listing((record.dates.name(row) for row in np.flatnonzero(inside)[:3]), 3)
         text = f"Left out for lying in a gap: {counted(inside.sum(), 'value')}, first on {first}."
         record = replace(record, values=np.where(inside, np.nan, record.values))
-        record = record.adding([warning("in_gap", text, count=inside.sum())])
+        record = record.adding([noted("in_gap", text, count=inside.sum())])
     record = record.described(absent=record.metadata.absent or "gap")
     if not is_list:
         return record

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import listing, number
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.formatting import number, spans
+from bayesev.core.notes import Note, noted
 from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.record import Record
 from bayesev.data.time.calendars import DAY, MONTH, month_starts, spoken
@@ -157,7 +157,7 @@ def as_amounts(series: Record) -> Record:
     values = series.values * step_factors(units, times)
     if period is not None:
         text = f"The rates in {units} were turned into each step's amount, in {sum_units}."
-        notes.append(info("converted", text))
+        notes.append(noted("converted", text))
     if total := find_running_total(series.values, times):
         if period is not None:
             raise InputError(
@@ -168,7 +168,7 @@ def as_amounts(series: Record) -> Record:
         text = f"The values are {total}. Their differences were taken as each step's amount."
         if total.restarts.sum() >= _MANY_RESTARTS and not values[total.restarts].any():
             text += " Each restart reads 0, so what fell in the step before it is lost."
-        notes.append(warning("differenced", text))
+        notes.append(noted("differenced", text))
     return replace(series, values=values).described(units=sum_units, notes=tuple(notes))
 
 
@@ -183,7 +183,7 @@ def running_total_notes(series: Record) -> list[Note]:
         f"For those, fit annual extremes with {option('duration', duration)} and "
         f"{option('statistic', 'sum')}, which takes the differences."
     )
-    return [warning(_RUNNING_TOTAL, text, advice)]
+    return [noted(_RUNNING_TOTAL, text, advice)]
 
 
 def running_total_among(cells: Array, times: Timeline) -> str | None:
@@ -292,8 +292,7 @@ def _cost_of_gaps(totals: Array, years: Array, used: Array, plan: Plan) -> list[
     if not (spoilt := lost > 0.1 * spread).any():
         return []
     text = (
-        f"In {listing(years[spoilt])} the most extreme of the {windows} holds a gap, and is left "
+        f"In {spans(years[spoilt])} the most extreme of the {windows} holds a gap, and is left "
         f"out. That changes a year's value by up to {number(lost.max())}."
     )
-    note = warning if lost.max() > spread else info
-    return [note("gap_in_extreme", text, f"{remedy}.", years=years[spoilt])]
+    return [noted("gap_in_extreme", text, f"{remedy}.", lost.max() > spread, years=years[spoilt])]

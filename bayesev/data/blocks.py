@@ -9,7 +9,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import counted, listing, spans
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data import absences, amounts, coverage, partial_years
 from bayesev.data.amounts import FILLED, running, window_of
 from bayesev.data.coverage import Blocking, Plan
@@ -59,7 +59,7 @@ def in_time_order(series: Record, are_events: bool = False) -> Record:
         )
     text = f"{counted(len(conflicts), 'time')} had several values; the most extreme counts."
     return series.take(rows[~repeats]).adding(
-        [info("repeated_time", text)] if len(conflicts) else []
+        [noted("repeated_time", text)] if len(conflicts) else []
     )
 
 
@@ -142,7 +142,7 @@ def block_extremes(series: Record, for_fit: bool = True) -> Record:
     years = annual.dates.years()[bounds[0] < bounds[1]]
     text = f"The extremes of {spans(years)} are known only within bounds."
     advice = "" if for_fit else "Only a fit of the series itself uses those."
-    note = (info if for_fit else warning)("bounded_extremes", text, advice, years=years)
+    note = noted("bounded_extremes", text, advice, not for_fit, years=years)
     # A row's value must lie within its bounds, and show how far they reach.
     return replace(annual, values=representatives(bounds), bounds=bounds).adding([note])
 
@@ -171,7 +171,7 @@ def _seasonal_months(times: Timeline, extremes: Array) -> list[Note]:
         return []
     text = "The months differ with the season, and the fit takes them all as alike."
     advice = f"Fit years, or name one season with {option('months')}."
-    return [warning("seasonal_blocks", text, advice)]
+    return [noted("seasonal_blocks", text, advice)]
 
 
 def annual_record(
@@ -223,7 +223,7 @@ def _closed_days(plan: Plan) -> list[Note]:
         "The series skips the same days of each week. They are taken as closed, and not as gaps, "
         "so the levels are those of the other days."
     )
-    return [info("closed_days", text)] if plan.has_closed_days else []
+    return [noted("closed_days", text)] if plan.has_closed_days else []
 
 
 def _changing_step(plan: Plan) -> list[Note]:
@@ -237,8 +237,11 @@ def _changing_step(plan: Plan) -> list[Note]:
         f"The step of the series varies from {fine} to {coarse}. Readings that are further apart "
         "miss more of a peak, and totals over longer steps are larger."
     )
-    note = warning if plan.steps[-1] > 1.5 * DAY else info
-    return [note("changing_step", text, seconds=plan.steps[[0, -1]])]
+    return [
+        noted(
+            "changing_step", text, is_grave=plan.steps[-1] > 1.5 * DAY, seconds=plan.steps[[0, -1]]
+        )
+    ]
 
 
 def _split_season(peaks: Timeline, blocking: Blocking) -> list[Note]:
@@ -252,7 +255,7 @@ def _split_season(peaks: Timeline, blocking: Blocking) -> list[Note]:
         return []
     better = option("start_month", (blocking.start_month + 5) % 12 + 1)
     text = "The extremes cluster at the turn of the year, so one event can count in two years."
-    return [warning("split_season", text, f"Try {better}.")]
+    return [noted("split_season", text, f"Try {better}.")]
 
 
 MAX_UNDATED = 1000  # no gauge has run so long, so more are likelier to be days than years
@@ -342,8 +345,8 @@ def _labelled_by_year(record: Record, times: Timeline) -> Record:
         repeated = with_values[pd.Index(with_values).duplicated()]
         text = f"{listing(repeated)} appears twice, beside a year that is absent; both were used."
         # In a file it is likelier to be a slip that nobody has seen.
-        note = warning if record.metadata.file else info
-        record = record.adding([note("repeated_year", text, years=repeated)])
+        is_grave = bool(record.metadata.file)
+        record = record.adding([noted("repeated_year", text, is_grave=is_grave, years=repeated)])
     if record.is_by_year:
         return record
     years = record.dates.years(blocking.start_month)

@@ -10,7 +10,7 @@ from bayesev.core.arrays import Array, as_floats
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, SuspectValuesError, either, option
 from bayesev.core.formatting import number, plain
-from bayesev.core.notes import info
+from bayesev.core.notes import noted
 from bayesev.data.observations import Observations
 from bayesev.data.units import Quantity
 
@@ -32,7 +32,7 @@ def with_floor(data: Observations, floor: Any) -> Observations:
         if not measure.has_true_zero(shown):
             text = "Several minima are 0, so that is taken as the least possible value."
             advice = f"If it is not, give {either('floor=-np.inf', '--floor=-inf')}."
-            data = data.adding([info("floor", text, advice)])
+            data = data.adding([noted("floor", text, advice)])
         floor = 0.0
     if (level := as_floats(floor, "floor")).ndim or not level < np.inf:
         raise InputError(f"{option('floor')} must be one number, not {floor!r}")

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesev.core.arrays import Array, as_floats
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing, percent, plain, spans
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.alignment import aligned, labels_of
 from bayesev.data.observations import Observations
 from bayesev.data.record import Record
@@ -122,8 +122,10 @@ class Covariates:
         text = f"Left out, as {name} has no value for them: {spans(years[lost])}."
         has_the_extreme = lost[np.nanargmax(observations.values)]
         text += " They hold the record's most extreme value." if has_the_extreme else ""
-        severity = warning if has_the_extreme or lost.mean() > _MANY else info
-        note = severity(YEARS_LACKING, text, covariate=name, years=np.unique(years[lost]))
+        is_grave = has_the_extreme or lost.mean() > _MANY
+        note = noted(
+            YEARS_LACKING, text, is_grave=is_grave, covariate=name, years=np.unique(years[lost])
+        )
         return observations.take(~is_beyond).adding([note])
 
     def _column(self, name: str, observations: Observations) -> Array:
@@ -386,12 +388,12 @@ def far_from_record(covariates: Mapping[str, Array], *climates: Any) -> list[Not
                 f"{name} = {value:.5g} lies far outside the record's {column.min():.5g} to "
                 f"{column.max():.5g}: the answer assumes that the trend holds there."
             )
-            notes.append(warning("extrapolation", text, covariate=name, value=value))
+            notes.append(noted("extrapolation", text, covariate=name, value=value))
         if len(asked) > 1 and 0 < np.ptp(asked) < _SLIGHT * np.ptp(column):
             text = (
                 f"The climates differ by {np.ptp(asked):.3g} in {name}, which is only "
                 f"{percent(np.ptp(asked) / np.ptp(column))} of its range in the record. Check that "
                 "both are in the same units."
             )
-            notes.append(warning("slight_change", text, covariate=name))
+            notes.append(noted("slight_change", text, covariate=name))
     return notes

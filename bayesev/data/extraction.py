@@ -14,7 +14,7 @@ from bayesev.core.arrays import Array, as_floats
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, ReachesFloorError, TooFewValuesError, option
 from bayesev.core.formatting import counted, listing, plain
-from bayesev.core.notes import info
+from bayesev.core.notes import noted
 from bayesev.data import censoring, partial_years
 from bayesev.data.blocks import annual_extremes
 from bayesev.data.censoring import with_floor
@@ -136,7 +136,7 @@ def _without_years(rows: Observations, years: Sequence[int], also_observed: Any)
     exact_values = pd.Series(np.where(rows.exact, rows.values, np.nan), rows.years)
     extremes = rows.shown(exact_values.groupby(level=0).max().reindex(found).to_numpy())
     text = f"Left out of the fit, as you asked: {listing(found)}."
-    notes = [info("years_left_out", text, years=found, values=extremes)] if len(found) else []
+    notes = [noted("years_left_out", text, years=found, values=extremes)] if len(found) else []
     return rows.take(~np.isin(rows.years, years)).adding(notes)
 
 
@@ -172,7 +172,7 @@ def _with_low_outliers_censored(blocks: Observations) -> Observations:
         f"The multiple Grubbs-Beck test finds {counted(np.sum(flows < level), 'low outlier')}, "
         f"under {plain(level)}."
     )
-    return blocks.censored_below(level).adding([info("low_outliers", text, level=level)])
+    return blocks.censored_below(level).adding([noted("low_outliers", text, level=level)])
 
 
 def _step(resolution: Any, observations: Observations) -> float:

@@ -10,7 +10,7 @@ import xarray as xr
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.core.notes import warn, warning
+from bayesev.core.notes import noted, warn
 from bayesev.data import amounts, coverage, partial_years
 from bayesev.data.amounts import running, window_of
 from bayesev.data.cf_attributes import OF_CELLS, bounds_name, masked, require_one_version
@@ -157,7 +157,7 @@ def warn_of_running_totals(array: xr.DataArray, dim: str, times: Timeline) -> No
     picks = {name: slice(None, None, -(-size // side)) for name, size in array.sizes.items()}
     sample = masked(array.isel(picks | {dim: steps})).transpose(..., dim).to_numpy()
     if problem := amounts.running_total_among(sample.reshape(-1, steps.stop), times[steps]):
-        warn([warning("running_total", f"The grid's {problem}.")])
+        warn([noted("running_total", f"The grid's {problem}.")])
 
 
 def kept_attributes(like: xr.DataArray, blocking: Blocking) -> dict[str, Any]:

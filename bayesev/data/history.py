@@ -13,8 +13,8 @@ import pandas as pd
 from bayesev.core.arrays import Array, as_floats
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import counted, listing, spans
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.formatting import counted, spans
+from bayesev.core.notes import Note, noted
 from bayesev.data.observations import Observations, Thresholds, stacked
 from bayesev.data.record import History, Record
 
@@ -48,7 +48,7 @@ def history_left_out(record: Record) -> list[Note]:
     if not record.history:
         return []
     text = "The record's history is left out: only a fit of the record itself uses it."
-    return [warning("historic_unused", text)]
+    return [noted("historic_unused", text)]
 
 
 class Joined(NamedTuple):
@@ -81,7 +81,7 @@ def join_history(gauge: Observations, history: History) -> Joined:
             "By the file's own statements of the highest peak since a year, "
             f"{counted(len(by_year), 'year')} without a value stayed under such a peak."
         )
-        notes.append(info("highest_since", text, years=len(by_year)))
+        notes.append(noted("highest_since", text, years=len(by_year)))
     # What a note has named is not counted as missing too.
     named = unused | (~present & _among(blocks, {*history.unknown, *history.by_chance}))
     blocks = blocks.take(~named) if named.any() else blocks
@@ -118,10 +118,10 @@ def _with_floods(gauge: Observations, floods: Observations, history: History) ->
         outside = (floods.years < gauge.years.min()) | (floods.years > gauge.years.max())
         # Bounds say that the gauge's own value, if it has one, is only an estimate.
         if len(both := np.intersect1d(floods.years[floods.exact], gauge.years[gauge.present])):
-            raise InputError(f"{listing(both)} is both a historical year and a year of the gauge")
+            raise InputError(f"{spans(both)} is both a historical year and a year of the gauge")
         if len(twice := floods.years[pd.Index(floods.years).duplicated()]):
             raise InputError(
-                f"the historical flood of {listing(twice)} is given twice: keep each year's largest"
+                f"the historical flood of {spans(twice)} is given twice: keep each year's largest"
             )
         gauge = gauge.take(~np.isin(gauge.years, floods.years))
     if outside.any() and not history.has_thresholds:
@@ -141,7 +141,7 @@ def _with_unknown_sizes(floods: Observations, history: History) -> Observations:
     levels = _threshold_of_each(floods, by_year, history)
     if (uncovered := ~floods.present & np.isnan(levels)).any():
         raise InputError(
-            f"the historical flood of {listing(floods.years[uncovered])} has no size, and no "
+            f"the historical flood of {spans(floods.years[uncovered])} has no size, and no "
             "threshold that it passed: give it bounds, or remove it"
         )
     values, lower = (
@@ -170,34 +170,32 @@ def _unusable_floods(
     notes = []
     years = blocks.rows if blocks.years is None else blocks.years
     if history.thresholds and (outside := historic & np.isnan(levels)).any():
-        raise InputError(f"no threshold covers the historical value of {listing(years[outside])}")
+        raise InputError(f"no threshold covers the historical value of {spans(years[outside])}")
     small = historic & (blocks.upper < levels)
     # Under another's record, a flood says no more than the years that nobody noted.
     unused = historic & (np.isnan(levels) | (small & (not history.has_thresholds)))
     if unused.any():
         text = (
             f"Left out as historic, not years of the gauge: {counted(unused.sum(), 'peak')} "
-            f"({listing(years[unused])})."
+            f"({spans(years[unused])})."
         )
         advice = (
             f"They count once {option('thresholds')} or {option('below')} gives the censored years."
         )
-        notes.append(warning("historic_unused", text, advice, years=years[unused]))
+        notes.append(noted("historic_unused", text, advice, years=years[unused]))
     if (small := small & ~unused).any():
-        where = "" if blocks.years is None else f" of {listing(years[small])}"
+        where = "" if blocks.years is None else f" of {spans(years[small])}"
         text = (
             f"The historical values{where} do not pass their threshold. They were used, which is "
             "right only if they were recorded whatever their size."
         )
-        notes.append(warning("under_threshold", text, years=years[small]))
+        notes.append(noted("under_threshold", text, years=years[small]))
     if history.has_thresholds and not historic.any() and not history.floods_among_values:
         text = (
             "No historical value was given, so none is taken to have passed the thresholds. If any "
             "did, this understates the risk."
         )
-        notes.append(
-            warning("no_historical_values", text, f"Add them with {option('historical')}.")
-        )
+        notes.append(noted("no_historical_values", text, f"Add them with {option('historical')}."))
     return unused, notes
 
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayesev.core.arrays import Array
-from bayesev.core.formatting import counted, listing, plain
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.formatting import counted, listing, plain, spans
+from bayesev.core.notes import Note, noted
 from bayesev.data.observations import Observations, Thresholds
 from bayesev.data.record import PartialYear
 
@@ -51,22 +51,24 @@ def account_of(
     """Tell what became of the blocks that are not whole. `values` is NaN where one is not kept."""
     notes = []
     if (is_empty := shares == 0).any():
-        text = f"Without data: {listing(labels[is_empty], 30)}."
-        notes.append(info("empty_blocks", text, years=labels[is_empty]))
+        text = f"Without data: {spans(labels[is_empty])}."
+        notes.append(noted("empty_blocks", text, years=labels[is_empty]))
     if not (is_partial := (shares > 0) & (shares < 1)).any():
         return notes
     percents = np.maximum(np.floor(100 * shares + 1e-6), 1)
     named = np.array([f"{label} (only {p:.0f}% covered)" for label, p in zip(labels, percents)])
     text = (
         f"Partly observed, and counted by the share of the {block}'s extremes that had data: "
-        f"{listing(named[is_partial], 30)}."
+        f"{listing(named[is_partial]) if is_partial.sum() < 9 else spans(labels[is_partial])}."
     )
     if len(kept := np.flatnonzero(is_partial & ~np.isnan(values))):
         records = listing(f"{plain(float(f'{values[i]:.6g}'))} in {labels[i]}" for i in kept)
         text += (
             f" Of those, {counted(len(kept), 'extreme')} beyond the median stayed in: {records}."
         )
-    if for_fit:
-        return [*notes, info("incomplete_blocks", text, years=labels[is_partial])]
-    text += " The others are not listed. bayesev's fits read the shares from the result's attrs."
-    return [*notes, warning("incomplete_blocks", text, years=labels[is_partial])]
+    if not for_fit:
+        text += " The others are not listed. bayesev's fits read the shares from the attrs."
+    return [
+        *notes,
+        noted("incomplete_blocks", text, is_grave=not for_fit, years=labels[is_partial]),
+    ]

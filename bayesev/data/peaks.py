@@ -12,7 +12,7 @@ from bayesev.core.arrays import Array, as_floats
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import plain
-from bayesev.core.notes import Note, info
+from bayesev.core.notes import Note, noted
 from bayesev.data import absences, blocks, coverage
 from bayesev.data.blocks import censored_at
 from bayesev.data.declustering import Storms
@@ -243,7 +243,7 @@ def _at_edge(
         f"The values are rounded to steps of {resolution:.6g}, so the threshold of {plain(asked)} "
         f"acts at {acting:.8g}, halfway between two."
     )
-    return edge, [info("threshold_edge", text, threshold=asked, edge=acting)]
+    return edge, [noted("threshold_edge", text, threshold=asked, edge=acting)]
 
 
 def _observed(record: Record, years: float | None) -> Observed:

@@ -12,7 +12,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing, spans
-from bayesev.core.notes import Note, info
+from bayesev.core.notes import Note, noted
 from bayesev.data.coverage import Blocking
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import Conversion, Quantity, conversion
@@ -258,7 +258,7 @@ class Record:
         )
         names = "values", "bounds", "lesser", "cap"
         numbers = {name: convert(getattr(self, name)) for name in names}
-        note = info("converted", f"Converted from {self.units} to {units}.")
+        note = noted("converted", f"Converted from {self.units} to {units}.")
         converted = replace(self, history=history, listing=listed, **numbers)
         return converted.adding([note]).described(units=units)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.time.calendars import DAY, MONTH, YEAR
 
 
@@ -401,4 +401,4 @@ def renamed_units(old: str | None, new: str | None) -> list[Note]:
             f"with {option('to_units', new)}. If their column has the wrong units, rename it"
         )
     text = f"The record says {old} and you say {new}. The values were not converted."
-    return [warning("units_differ", text)]
+    return [noted("units_differ", text)]

@@ -11,7 +11,7 @@ import numpy as np
 from bayesev.core.arrays import Array
 from bayesev.core.errors import either, option
 from bayesev.core.formatting import number, spans
-from bayesev.core.notes import Note, info
+from bayesev.core.notes import Note, noted
 from bayesev.data.censoring import with_floor
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import MIN_DISTINCT, Observations
@@ -68,7 +68,7 @@ def persistence_of(annual: Observations, terms: Terms) -> tuple[float, list[Note
         "independent ones, which widens the intervals."
     )
     advice = f"{option('persistence', False)} takes the years as independent."
-    return power, [info("persistence", text, advice, correlation=correlation, share=power)]
+    return power, [noted("persistence", text, advice, correlation=correlation, share=power)]
 
 
 def lowest_levels(ordered: Array, share: float) -> Array:
@@ -153,4 +153,4 @@ def low_value_notes(before: Observations, after: Observations) -> list[Note]:
         either("censor_below=-np.inf", "--censor-below=-inf"),
         either("censor_above=np.inf", "--censor-above=inf"),
     )
-    return [info("low_values", text, f"{keep} keeps them exact.", level=level, count=is_low.sum())]
+    return [noted("low_values", text, f"{keep} keeps them exact.", level=level, count=is_low.sum())]

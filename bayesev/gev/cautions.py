@@ -8,7 +8,7 @@ import numpy as np
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.errors import InputError, either
 from bayesev.core.formatting import estimate, months_in_words, percent
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations, Thresholds
 from bayesev.gev.allowances import allowed_for, uncensored
@@ -159,4 +159,4 @@ def two_populations(data: Observations, terms: Terms) -> list[Note]:
     )
     if data.metadata.season:
         advice = "Move those months to another season, or to one of their own."
-    return [warning("two_populations", text, advice, months=season.months, p_value=season.p_value)]
+    return [noted("two_populations", text, advice, months=season.months, p_value=season.p_value)]

@@ -16,7 +16,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing, number, percent
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data import declustering
 from bayesev.data.declustering import MOST_CROWDING, level_under
 from bayesev.data.observations import Observations, has_spread
@@ -56,8 +56,7 @@ class Objection(NamedTuple):
         return self.note("annual_alone", f"the annual {direction} alone")
 
     def note(self, code: str, used: str) -> Note:
-        text = f"Used {used}, because {self.reason}."
-        return (warning if self.is_clear else info)(code, text)
+        return noted(code, f"Used {used}, because {self.reason}.", is_grave=self.is_clear)
 
 
 CROWDED = Objection(
@@ -274,11 +273,11 @@ class PeakTests:
                 f"The number of peaks varies from year to year {index:.1f} times as much as that "
                 "of independent storms would, so the intervals are too narrow."
             )
-            return [warning("bunched_peaks", text, remedy, dispersion=index)]
+            return [noted("bunched_peaks", text, remedy, dispersion=index)]
         if (crowding := self.peaks.crowding(level)) > VERY_CROWDED:
             text = (
                 f"The storms fill {percent(min(crowding, 1))} of their season, so they cannot be "
                 "independent events, and the lower return levels may be biased."
             )
-            return [warning("bunched_peaks", text, remedy, crowding=crowding)]
+            return [noted("bunched_peaks", text, remedy, crowding=crowding)]
         return []

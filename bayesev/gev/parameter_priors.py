@@ -12,7 +12,7 @@ from bayesev.core.description import Direction
 from bayesev.core.distributions import Distribution, is_distribution, read_distribution
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import estimate, listing
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.observations import Observations
 from bayesev.gev.law import PARAMETERS, Law
 from bayesev.gev.regression import PARTS, Design, split_slopes
@@ -66,10 +66,10 @@ class ParameterPriors:
             if (prior := self.by_name.get(name)) is None:
                 continue
             text = f"{name} has a prior of {estimate(*prior.ppf(np.array([0.025, 0.5, 0.975])))}."
-            notes.append(info("parameter_prior", text, parameter=name))
+            notes.append(noted("parameter_prior", text, parameter=name))
             if np.abs(prior.cdf(np.median(rows, axis=1)) - 0.5).max() > 0.5 - _CONFLICT:
                 text = f"The record contradicts the prior on {name}: check both, and their units."
-                notes.append(warning("prior_conflict", text, parameter=name))
+                notes.append(noted("prior_conflict", text, parameter=name))
         return notes
 
 
@@ -111,13 +111,13 @@ class LevelPriors:
         for period, prior in self.by_period.items():
             ends = prior.ppf(np.array([0.025, 0.5, 0.975]))
             text = f"The {period:g}-year level{where} has a prior of {estimate(*ends)}."
-            notes.append(info("level_prior", text, period=period, quantiles=np.array(ends)))
+            notes.append(noted("level_prior", text, period=period, quantiles=np.array(ends)))
             if draws is None:
                 continue
             mass_below = prior.cdf(np.median(self.level(period, *draws)))
             if not _CONFLICT < mass_below < 1 - _CONFLICT:
                 text = f"The record contradicts the prior on the {period:g}-year level: check both."
-                notes.append(warning("prior_conflict", text, period=period))
+                notes.append(noted("prior_conflict", text, period=period))
         return notes
 
 

@@ -15,7 +15,7 @@ from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.description import Direction, Evidence
 from bayesev.core.errors import InputError, NoMLEError, option
 from bayesev.core.formatting import estimate
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.covariates import NO_COVARIATES, Parts, Terms, terms_of
 from bayesev.data.observations import Observations, has_spread
 from bayesev.gev.exact import maximum
@@ -257,7 +257,7 @@ class Posterior:
             return []
         text = f"The prior on the shape suits any quantity. There is a sharper one for {suited}."
         advice = f"If these are extremes of {suited}, give {option('prior', suited)}."
-        return [info("sharper_prior", text, advice, prior=suited)]
+        return [noted("sharper_prior", text, advice, prior=suited)]
 
     def _conflict_note(self, side: int, xi: float) -> Note:
         data = self.observations
@@ -278,7 +278,7 @@ class Posterior:
                 "That is a 95% interval."
             )
         advice = f"If such a tail is plausible here, give {option('prior', 'reference')}."
-        return (warning if side > 0 else info)("unusual_shape", text, advice, **fields)
+        return noted("unusual_shape", text, advice, side > 0, **fields)
 
     @property
     def independent_evidence(self) -> Evidence | None:

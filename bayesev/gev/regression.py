@@ -13,7 +13,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.compilation import kernel
 from bayesev.core.errors import InputError, SuspectValuesError, TooFewValuesError, option
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.data.peaks import Drift
@@ -276,7 +276,7 @@ def offset_notes(data: Observations, parts: Mapping[str, Design]) -> list[Note]:
         "are the same."
     )
     advice = f"To fit the slope, give it as {option('location')}."
-    return [warning("offset_slope", text, advice, slope=fitted[0])]
+    return [noted("offset_slope", text, advice, slope=fitted[0])]
 
 
 _STEPS = 150

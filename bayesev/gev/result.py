@@ -15,7 +15,7 @@ from bayesev.core.arrays import Array, as_floats, quantiles
 from bayesev.core.description import Description, GEVPlace, Kind, Peaks, Prior, Variable
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing, percent, plain
-from bayesev.core.notes import Note, info
+from bayesev.core.notes import Note, noted
 from bayesev.data.censoring import question
 from bayesev.data.covariates import (
     Terms,
@@ -332,7 +332,7 @@ class GEVFit:
                 f"{percent(mass)} of the posterior has xi at or under -1/2, where the theory "
                 "behind the normal approximation does not hold. The posterior itself does."
             )
-            notes.append(info("irregular_shape", text, mass=mass))
+            notes.append(noted("irregular_shape", text, mass=mass))
         return notes
 
     def question_of_floor(self, levels: Array, tail: float) -> str | None:

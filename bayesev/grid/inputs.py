@@ -12,7 +12,7 @@ from bayesev.core.arrays import Array, as_floats
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing
-from bayesev.core.notes import warn, warning
+from bayesev.core.notes import noted, warn
 from bayesev.data import coverage, grid_blocks
 from bayesev.data.blocks import annual_extremes
 from bayesev.data.cf_attributes import require_one_version, stated_extremes
@@ -153,7 +153,7 @@ def _check_cell_methods(array: xr.DataArray, dim: str, direction: Direction) -> 
     )
     if is_as_read and direction is Direction.MAXIMA:
         raise InputError(f"the attribute {problem}")
-    warn([warning("cell_methods", f"The attribute {problem}.")])
+    warn([noted("cell_methods", f"The attribute {problem}.")])
 
 
 def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:

@@ -11,7 +11,7 @@ import numpy as np
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, info
+from bayesev.core.notes import Note, noted
 from bayesev.io.frames import table_of
 from bayesev.io.text.table import Format, Table
 
@@ -222,4 +222,4 @@ def _notes(table: Table, reading: list[str], used: list) -> list[Note]:
     """Return notes on how the table was read, and on the columns that were not used."""
     if unused := [name for name in table.names if name not in used]:
         reading = [*reading, f"Not used: {listing(unused)}."]
-    return [*table.notes, *(info("reading", sentence) for sentence in reading)]
+    return [*table.notes, *(noted("reading", sentence) for sentence in reading)]

@@ -12,7 +12,7 @@ from scipy.special import bdtrc
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, listing, plain
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.record import Record
 from bayesev.data.units import units_in
 from bayesev.io.selection import ANY, spelled
@@ -144,7 +144,7 @@ def with_totals(record: Record, steps: Array) -> Record:
         "mean and its whole. Running sums take the mean."
     )
     bounded = replace(record, values=means, bounds=np.array([means, record.values]))
-    return bounded.adding([info("multiday_totals", text, count=is_total.sum())])
+    return bounded.adding([noted("multiday_totals", text, count=is_total.sum())])
 
 
 def _flag_notes(
@@ -194,5 +194,5 @@ def _flag_notes(
                 f"In {name}, {usual}, but of the {end}, {shown(flags[odd])}. All were used; "
                 f"{spelled(name, '!=', flags[odd].tolist()[:1])} leaves such values out."
             )
-            notes.append(warning("flagged_values", text, column=name))
+            notes.append(noted("flagged_values", text, column=name))
     return notes

@@ -10,7 +10,7 @@ import numpy as np
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import counted, listing, plain
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.time.timeline import Timeline
 from bayesev.io.selection import Condition
 
@@ -60,7 +60,7 @@ def without_failed(values: Array, failed: Array, times: Timeline) -> tuple[Array
         f"Left out for failing the agency's quality check: {counted(len(rows), 'value')} "
         f"({named}{' and more' if len(rows) > 5 else ''})."
     )
-    note = warning("failed_quality", text, count=len(rows), values=values[rows[:100]])
+    note = noted("failed_quality", text, is_grave=True, count=len(rows), values=values[rows[:100]])
     return np.where(failed, np.nan, values), (note,)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import counted, listing
-from bayesev.core.notes import info
+from bayesev.core.notes import noted
 from bayesev.data import absences
 from bayesev.data.record import Record, bounds_of
 from bayesev.data.time.text import is_date
@@ -161,7 +161,7 @@ def read_where(
             if not np.isin(times.seconds, kept).any():  # else they are another station's
                 record = _with_unknown(record, times)
     text = f"Kept {int((failures == 0).sum()):,} of {counted(len(table), 'row')}, where "
-    return record.adding([info("rows_selected", f"{text}{listing(map(str, conditions))}.")])
+    return record.adding([noted("rows_selected", f"{text}{listing(map(str, conditions))}.")])
 
 
 def of_one_kind(record: Record, table: Table, events: Sequence[list[Condition]]) -> Record:
@@ -180,7 +180,7 @@ def of_one_kind(record: Record, table: Table, events: Sequence[list[Condition]])
         raise InputError(f"no row with a value has {asked}")
     bounds = np.where(meets | np.isnan(values), bounds_of(record), [[-np.inf], [np.inf]])
     text = f"Only the {counted(meets.sum(), 'row')} with {asked} count as events."
-    return replace(record, values=values, bounds=bounds).adding([info("rows_selected", text)])
+    return replace(record, values=values, bounds=bounds).adding([noted("rows_selected", text)])
 
 
 def _with_unknown(record: Record, times: Timeline) -> Record:
@@ -235,5 +235,5 @@ def within_years(record: Record, conditions: Sequence[Condition], absent: str | 
     if absent == "zero":  # years within the span stay as gaps, or they would be filled again
         record = replace(record, values=np.where(kept, record.values, np.nan))
         kept = (years >= years[kept].min()) & (years <= years[kept].max())
-    note = info("rows_selected", f"Kept only the rows where {asked}.")
+    note = noted("rows_selected", f"Kept only the rows where {asked}.")
     return record.take(np.flatnonzero(kept)).adding([note])

@@ -9,7 +9,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import counted, listing
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.missing_codes import stands_apart
 from bayesev.data.record import Metadata, Record, representatives
 from bayesev.data.time.labels import YEAR_NAME
@@ -109,7 +109,7 @@ def _marked_numbers(table: Table, name: str) -> tuple[Array, list[Note]]:
         f"A mark follows {counted(len(marked), 'value')} of {name}, of which the largest is "
         f"{table.text(name)[row]} on {table.at(row)}. They were used: see what it means."
     )
-    return values, [warning("flagged_values", text, column=name)]
+    return values, [noted("flagged_values", text, column=name)]
 
 
 def _member_column(table: Table, request: Request, chosen: list[str]) -> list[str]:

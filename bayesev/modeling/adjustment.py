@@ -17,7 +17,7 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.core.notes import info, warn, warning
+from bayesev.core.notes import noted, warn
 from bayesev.inference import gaussian
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import draws_of, record_gevs
@@ -106,7 +106,7 @@ def adjust_for_dependence(
     if observed_extremes(front.model):
         text += " That of a shared shape, and so of rare levels, may still be somewhat too narrow."
     doubt = " So few clusters fix this only roughly." if count < _FEW_CLUSTERS else ""
-    note = (warning if doubt else info)("adjusted", text + doubt, clusters=count)
+    note = noted("adjusted", text + doubt, is_grave=bool(doubt), clusters=count)
     warn([note])
     about = replace(
         about,

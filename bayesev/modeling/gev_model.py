@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesev.core import storage
 from bayesev.core.arrays import Array
 from bayesev.core.description import Description, Direction
-from bayesev.core.notes import Note, warn, warning
+from bayesev.core.notes import Note, noted, warn
 from bayesev.data.observations import Observations
 from bayesev.gev.law import PARAMETERS, Law
 from bayesev.gev.options import MODEL, FitOptions, RecordLike, takes_options
@@ -92,7 +92,7 @@ def _for_a_model(note: Note) -> Note:
         f"persistence makes its intervals about {1 - note.fields['share'] ** 0.5:.0%} too narrow."
     )
     advice = "Add a term that carries over between years, or use fit_gev, which allows for it."
-    return warning(note.code, text, advice, **note.fields)
+    return noted(note.code, text, advice, True, **note.fields)
 
 
 def _store(data: Observations, description: Description) -> None:

@@ -20,7 +20,7 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.time.labels import YEAR_NAME
 from bayesev.gev import law
 from bayesev.gev.residuals import DRAWS, Rows, anywhere_between
@@ -253,4 +253,4 @@ def _judged(name: str, residuals: Array) -> list[Note]:
     )
     advice = "Correct them with adjust_for_dependence, or pool the sites with fit_gev_region."
     factors = {"shape_factor": xi_inflation**0.5, "location_factor": mu_inflation**0.5}
-    return [warning("dependent_sites", text, advice, correlation=r, **factors)]
+    return [noted("dependent_sites", text, advice, correlation=r, **factors)]

@@ -11,7 +11,7 @@ from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.errors import BayesevWarning, InputError
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, warn, warning
+from bayesev.core.notes import Note, noted, warn
 from bayesev.gev.options import Suspects
 from bayesev.gev.screening.policy import require_policy
 from bayesev.modeling.frontends import Frontend, frontend
@@ -112,7 +112,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
         return _finished(tree.copy(), front, var_names, wanted, notes, confined)
     except Exception as error:
         text = f"The draws are as PyMC gave them, since bayesev failed to finish them: {error!r}."
-        _warn_and_go_on([warning("unfinished", text)])
+        _warn_and_go_on([noted("unfinished", text)])
         return tree
 
 
@@ -193,7 +193,7 @@ def sample_confined(
     except Exception as error:
         # Either side alone would be a wrong posterior, so there is none to return.
         text = f"The two signs of xi could not be mixed ({error!r}), and each has its own group."
-        _warn_and_go_on([warning("unfinished", text)])
+        _warn_and_go_on([noted("unfinished", text)])
         return xr.DataTree(children={"negative_xi": sides[0][0], "positive_xi": sides[1][0]})
 
 

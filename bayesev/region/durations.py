@@ -12,7 +12,7 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, SuspectValuesError, option
 from bayesev.core.formatting import listing, number, plain
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data import blocks
 from bayesev.data.amounts import FILLED, as_amounts
 from bayesev.data.history import history_left_out
@@ -132,7 +132,7 @@ def _sliding_factors(lengths: Array, sliding: Any, step: float) -> tuple[Array, 
         f"Totals over whole steps of {spoken(step)} were raised to those that may start at any "
         f"moment, by factors from {factors[-1]:.3f} to {factors[0]:.3f}."
     )
-    return factors, [info(SLIDING, text, step=step)]
+    return factors, [noted(SLIDING, text, step=step)]
 
 
 def _of_series(
@@ -224,7 +224,7 @@ def _as_table_of_depths(
     per_value = lengths / (period or _HOUR) if are_rates else np.ones(len(lengths))
     stated = f"in {units}" if units else "per hour"
     text = f"The values fall with the duration, so they were read as intensities {stated}."
-    notes = [info("converted", text)] if are_rates else []
+    notes = [noted("converted", text)] if are_rates else []
     depths = values * per_value
     shorter = depths.cummax(axis=1).ffill(axis=1).shift(axis=1)
     if ((depths < (1 - _ROUNDING) * shorter).mean() > 0.5).any():
@@ -232,7 +232,7 @@ def _as_table_of_depths(
     if (falls := (depths < (1 - _ROUNDING) * shorter).any(axis=1)).any():
         years = listing(map(plain, depths.index[falls]))
         text = f"In {years}, a longer duration has less rain than a shorter one: check those rows."
-        notes.append(warning("depth_falls", text))
+        notes.append(noted("depth_falls", text))
     return per_value, depth_units, notes
 
 

@@ -16,7 +16,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.observations import Observations
 from bayesev.data.units import conversion
 from bayesev.gev.law import Law
@@ -168,7 +168,7 @@ class SitePrior:
             "The record contradicts what the region predicts for it: check its units, coordinates "
             "and descriptors, or fit it alone."
         )
-        return [warning("prior_conflict", text)]
+        return [noted("prior_conflict", text)]
 
     def for_site(
         self, data: Observations, designs: Mapping[str, Design]

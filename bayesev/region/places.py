@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, listing, plain
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.missing_codes import find_code
 from bayesev.gev.regression import require_independent
 from bayesev.region.parameters import XI
@@ -163,17 +163,17 @@ def notes_on(places: Places) -> list[Note]:
     text = (
         f"Taken by the logarithm, which explains the sites' sizes better: {listing(places.logged)}."
     )
-    notes = [info("log_descriptor", text, descriptors=places.logged)] if places.logged else []
+    notes = [noted("log_descriptor", text, descriptors=places.logged)] if places.logged else []
     if places.has_coordinates and not places.is_placed.all():
         unplaced = list(places.coordinates.index[~places.is_placed])
         text = f"No coordinates are given for {listing(unplaced)}, which so have no neighbours."
-        notes.append(warning("no_coordinates", text, sites=unplaced))
+        notes.append(noted("no_coordinates", text, sites=unplaced))
     placed = places.coordinates[places.is_placed]
     if places.has_coordinates and (is_shared := placed.duplicated(keep=False)).any():
         groups = placed[is_shared].groupby(list(placed)).groups.values()
         pairs = [" and ".join(map(str, group)) for group in groups]
         text = f"These sites are at one place: {'; '.join(pairs[:30])}. Check their coordinates."
-        notes.append(warning("same_place", text, pairs=pairs))
+        notes.append(noted("same_place", text, pairs=pairs))
     return notes
 
 
@@ -192,7 +192,7 @@ def far_from(network: Places, places: Places) -> list[Note]:
                 f"{gaps.max() / network.width:.2g} times the network's width away, so the answer "
                 "assumes that the region goes on that far."
             )
-            notes.append(warning("far_from_network", text, count=int(is_far.sum())))
+            notes.append(noted("far_from_network", text, count=int(is_far.sum())))
     for name, known in network.descriptors.items():
         asked = places.descriptors[name].to_numpy()
         beyond = np.maximum(asked - known.max(), known.min() - asked)
@@ -202,7 +202,7 @@ def far_from(network: Places, places: Places) -> list[Note]:
                 f"{known.min():.5g} to {known.max():.5g}, at {_named(places, is_far)}: the answer "
                 "assumes that its effect holds there."
             )
-            notes.append(warning("extrapolation", text, descriptor=name, count=int(is_far.sum())))
+            notes.append(noted("extrapolation", text, descriptor=name, count=int(is_far.sum())))
     return notes
 
 

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, ndtri, softmax
 from bayesev.core.arrays import Array
 from bayesev.core.errors import ImproperPosteriorError
 from bayesev.core.formatting import odds, percent
-from bayesev.core.notes import Note, about_site, warning
+from bayesev.core.notes import Note, about_site, noted
 from bayesev.core.threads import in_threads
 from bayesev.gev.priors import NAMED
 from bayesev.inference.gaussian import Gaussian
@@ -348,7 +348,7 @@ def notes_from(checks: xr.Dataset, names: list[Any]) -> list[Note]:
     notes = [
         about_site(
             name,
-            warning(
+            noted(
                 "does_not_belong",
                 f"{what} not belong with the rest (the chance is {odds(chance)}), "
                 "so pooling may mislead for it: check its record, or fit it alone.",
@@ -364,5 +364,5 @@ def notes_from(checks: xr.Dataset, names: list[Any]) -> list[Note]:
             f"The 95% predictions of sites that were left out hold only {percent(covered)} of "
             "them, so the intervals may be too narrow: add descriptors, or split the region."
         )
-        notes.append(warning("poor_validation", text, coverage=covered))
+        notes.append(noted("poor_validation", text, coverage=covered))
     return notes

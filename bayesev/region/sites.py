@@ -11,7 +11,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, SuspectValuesError, option
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, about_site, site_left_out, warning
+from bayesev.core.notes import Note, about_site, noted, site_left_out
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import MIN_DISTINCT, Observations
 from bayesev.data.record import Record, in_common_units
@@ -187,7 +187,7 @@ def _for_a_site(name: Any, note: Note) -> Note:
         verb = "rise" if note.fields["correlation"] > 0 else "fall"
         text = f"The values {verb} over time, and this fit assumes no such change."
         advice = f"Give the region a trend, as with {option('location', 'year')}."
-        note = warning(note.code, text, advice, **note.fields)
+        note = noted(note.code, text, advice, **note.fields)
     return about_site(name, note)
 
 
@@ -251,9 +251,7 @@ def without_shared_years(table: pd.DataFrame) -> list[Note]:
             "the sites have no years in common, so nothing shows how far they share their storms: "
             "check that their years are labelled alike"
         )
-    note = warning(
-        "no_shared_years", "It has no year in common with another site: check its years."
-    )
+    note = noted("no_shared_years", "It has no year in common with another site: check its years.")
     return [about_site(name, note) for name in table.columns[alone]]
 
 

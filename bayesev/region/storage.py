@@ -12,7 +12,7 @@ from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.description import Description, GEVPlace, Prior, Region, Variable
-from bayesev.core.notes import Note, gathered, warn, warning
+from bayesev.core.notes import Note, gathered, noted, warn
 from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata
 from bayesev.gev.law import PARAMETERS
@@ -185,7 +185,7 @@ def twin_notes(names: list[Any], twins: Mapping[int, int]) -> list[Note]:
         "These sites rank their years all but alike, as one gauge that is listed twice would, so "
         f"each pair counts as one: {'; '.join(pairs[:30])}{' and more' if len(pairs) > 30 else ''}."
     )
-    return [warning("twin_sites", text, pairs=pairs)] if pairs else []
+    return [noted("twin_sites", text, pairs=pairs)] if pairs else []
 
 
 def groups_by_site(

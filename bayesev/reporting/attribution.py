@@ -14,7 +14,7 @@ from bayesev.analysis import attribution
 from bayesev.core.arrays import Array, defined_quantiles, tails
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import number, percent
-from bayesev.core.notes import Note, info
+from bayesev.core.notes import Note, noted
 from bayesev.data.censoring import has_a_zero
 from bayesev.data.covariates import year_standing_for
 from bayesev.gev.result import GEVFit
@@ -60,7 +60,7 @@ class Climate(NamedTuple):
     def notes(self) -> list[Note]:
         if self.year is None:
             return []
-        return [info("climate", f"The climate of {self.year:g} is {self.covariates}.")]
+        return [noted("climate", f"The climate of {self.year:g} is {self.covariates}.")]
 
 
 def in_words(ends: Array, signed: bool = False) -> str:
@@ -284,13 +284,13 @@ def _whether_fitted(fit: GEVFit, year: int | None) -> Note:
     """Studies differ on whether the event belongs in the fit, so the page says which was done."""
     years = fit.observations.years if fit.has_record else None
     if year in attribution.years_left_out(fit):
-        return info(
+        return noted(
             "event", f"The event's own year, {year}, is left out of the fit.", included=False
         )
     if year is None or years is None or year not in years:
-        return info(
+        return noted(
             "event", "The whole record is fitted, and the event is not added to it.", included=False
         )
     remedy = either(f"leave_out={year}", "--exclude-event")
     text = f"The event's own year, {year}, is part of the fit."
-    return info("event", text, f"{remedy} leaves it out.", included=True)
+    return noted("event", text, f"{remedy} leaves it out.", included=True)

@@ -13,7 +13,7 @@ from bayesev.analysis.populations import CombinedFit
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.errors import option
 from bayesev.core.formatting import chance, counted, estimate, interval, listing, percent
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.gev import risk
 from bayesev.gev.allowances import uncensored
 from bayesev.gev.law import PARAMETERS
@@ -160,21 +160,21 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
             f"is over {_VAST} times the range of the values. Add history, or a region's prior on "
             "the shape."
         )
-        notes.append(warning("too_short", text))
+        notes.append(noted("too_short", text))
     if not options.at and any(note.code in ("low_outliers", "low_values") for note in fit.notes):
         draws = alternatives.stationary(fit, uncensored(data), main)[0]
         other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), fit.about.units)
         text = f"With the censored values taken as exact, the {main:g}-year level would be {other}."
-        notes.append(info("uncensored", text))
+        notes.append(noted("uncensored", text))
     if fit.about.block == "block":
         text = "The values have no dates, so the return periods count blocks, each with one value."
         advice = f"If those are years or months, say so, as with {option('block', 'year')}."
-        notes.append(info("undated", text, advice))
+        notes.append(noted("undated", text, advice))
     censored = data.upper[data.under & (data.values < data.upper) & (data.upper != data.floor)]
     limit = censored.min() if len(censored) > 1 and data.kind == "blocks" else -np.inf
     if low := [f"{period:g}" for period, ends in levels.items() if data.shown(ends[1]) < limit]:
         text = f"The level for {listing(low)} years lies among the censored values, and is rough."
-        notes.append(info("among_censored", text))
+        notes.append(noted("among_censored", text))
     return notes
 
 

@@ -10,7 +10,7 @@ from bayesev import plots
 from bayesev.analysis.check import check_normality, distrust, has_comparison
 from bayesev.core import tree as trees
 from bayesev.core.formatting import counted, listing
-from bayesev.core.notes import warning
+from bayesev.core.notes import noted
 from bayesev.core.storage import describe
 from bayesev.normality.comparison import NESTED, NestedComparison
 from bayesev.normality.labels import spoken
@@ -119,7 +119,7 @@ def section(tree: xr.DataTree, check: NormalityCheck, *answer: str) -> Section:
             return [verdict, *_evidence(tree, check)]
         return [verdict, _safe_table(check), *_evidence(check.nested.idata, check.nested)]
 
-    doubt = warning("unreliable", f"Do not rely on these figures. {check.message}")
+    doubt = noted("unreliable", f"Do not rely on these figures. {check.message}")
     notes = [doubt] if check.verdict == "unreliable" else []
     return Section(HEADING, items, answer, notes, figures(check))
 

@@ -15,7 +15,7 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, estimate, listing, number
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.core.storage import describe
 from bayesev.gev import risk
 from bayesev.gev.residuals import LEVEL, Rows
@@ -152,7 +152,7 @@ def residuals(tree: xr.DataTree, rows: Rows) -> Section:
     if said_dependent and not rows.correlation:
         sentence += " Their bands take the values as independent, and so are too narrow here."
     elif failed:
-        notes = [warning("does_not_fit", f"{sentence} The levels may be wrong.")]
+        notes = [noted("does_not_fit", f"{sentence} The levels may be wrong.")]
 
     caption = (
         "The residuals against the distribution that they should have, twice, and along {}. "

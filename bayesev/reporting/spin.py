@@ -12,7 +12,7 @@ from bayesev import plots
 from bayesev.core import tree as trees
 from bayesev.core.arrays import quantiles, tails
 from bayesev.core.formatting import chance, counted, estimate, interval, listing, number
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.core.storage import describe
 from bayesev.modeling.spin_predictive import counts_and_replicas, spin_regression
 from bayesev.normality.marginals import highest_density
@@ -195,7 +195,7 @@ def check_of_fit(
         f"{chance}. At worst, {'; '.join(named)}."
     )
     doubt = "The model does not fit these counts, so its intervals are too sure."
-    notes = [warning("does_not_fit", doubt, chance=p)] if p < _FAILS else []
+    notes = [noted("does_not_fit", doubt, chance=p)] if p < _FAILS else []
     return text, notes, {"predictive_p": p}
 
 

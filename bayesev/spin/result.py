@@ -8,7 +8,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Description, Prior, Spin
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import chance, number, percent
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.core.storage import build, describe
 from bayesev.normality.marginals import highest_density
 from bayesev.spin import rows
@@ -172,7 +172,7 @@ def caveats(
             f"against a critical beta of {number(model.critical_beta)}, so the prior matters. "
             f"{why}."
         )
-        notes.append(warning("beta_uninformed", text, width=upper - lower))
+        notes.append(noted("beta_uninformed", text, width=upper - lower))
     for i in free:
         reach = np.ptp(highest_density(draws[:, i], 0.95)) / 20
         for bound in box[i]:
@@ -181,7 +181,7 @@ def caveats(
                     f"The bound {PARAMETERS[i]} = {bound:g} shapes the answer: {percent(share)} of "
                     "the posterior lies right beside it."
                 )
-                notes.append(warning("at_prior_bound", text, bound=bound, mass=share))
+                notes.append(noted("at_prior_bound", text, bound=bound, mass=share))
     return notes
 
 

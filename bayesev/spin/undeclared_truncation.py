@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, either
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.spin.counts import Window
 from bayesev.spin.family import PottsFamily
 from bayesev.spin.likelihood import Likelihood
@@ -155,7 +155,7 @@ def _holes(likelihood: Likelihood, expected: _Expected) -> list[Note]:
         f"fit expects {runs.max():,.0f}. If such groups were left out, the estimates are biased: "
         "restore them. If none occurred, the model does not fit."
     )
-    return [warning("absent_counts", text, first=first, last=last, expected=runs.max())]
+    return [noted("absent_counts", text, first=first, last=last, expected=runs.max())]
 
 
 def check_absent_counts(likelihood: Likelihood, free: list[int], mle: Array | None) -> list[Note]:
@@ -185,7 +185,7 @@ def check_absent_counts(likelihood: Likelihood, free: list[int], mle: Array | No
     doubt = "The range given may be too wide" if is_declared else "The counts may be truncated"
     text = f"{doubt}, which would bias the estimates: {absent}."
     return [
-        warning("narrower_range", text, f"{advice}.", truncated=cut.window, expected=cut.expected),
+        noted("narrower_range", text, f"{advice}.", truncated=cut.window, expected=cut.expected),
         *notes,
     ]
 
@@ -202,4 +202,4 @@ def _smaller_groups(likelihood: Likelihood) -> list[Note]:
         "none was."
     )
     advice = f"If those were left out too, give {_spelled(groups.window[0], -1)}."
-    return [warning("smaller_groups", text, advice)]
+    return [noted("smaller_groups", text, advice)]

@@ -8,7 +8,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, SuspectValuesError, either, option
 from bayesev.core.formatting import counted, listing, number, odds, plain
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data import missing_codes
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations, exactly, has_spread, require_spread
@@ -55,7 +55,7 @@ def remarks(data: Observations) -> list[Note]:
     notes = []
     if count := data.missing:
         text = f"Missing and left out: {counted(count, 'value')}."
-        notes.append(info("missing", text, count=count))
+        notes.append(noted("missing", text, count=count))
     if data.kind == "peaks":
         return notes + _history_of_peaks(data)
     side, other = data.direction.pick(("under", "over"), ("over", "under"))
@@ -69,13 +69,13 @@ def remarks(data: Observations) -> list[Note]:
             if level == data.floor:
                 bound = f"no more than {plain(level)}, the least possible"
             text = f"Counted only as {bound}: {counted(count, 'value')}."
-            notes.append(info("censored", text, level=level, count=count))
+            notes.append(noted("censored", text, level=level, count=count))
     if count := (~data.exact & ~data.under & ~is_over).sum():
         text = f"Known only between two bounds: {counted(count, 'value')}."
-        notes.append(info("bounded", text, count=count))
+        notes.append(noted("bounded", text, count=count))
     for level, count in zip(data.shown(data.thresholds.whole.levels), data.thresholds.whole.blocks):
         text = f"Known only to have stayed {side} {plain(level)}: {counted(count, 'year')}."
-        notes.append(info("threshold", text, level=level, count=count))
+        notes.append(noted("threshold", text, level=level, count=count))
     return notes
 
 
@@ -83,7 +83,7 @@ def _history_of_peaks(data: Observations) -> list[Note]:
     floods = int((~data.under & ~data.is_peak).sum())
     years = round(data.blocks - data.years_observed, 6)
     text = f"History adds {counted(years, 'year')}, with {counted(floods, 'known flood')}."
-    return [info("threshold", text, count=years, floods=floods)] if years else []
+    return [noted("threshold", text, count=years, floods=floods)] if years else []
 
 
 def _implausible_threshold(observations: Observations) -> list[Note]:
@@ -96,7 +96,7 @@ def _implausible_threshold(observations: Observations) -> list[Note]:
                 f"{counted(count, 'year')} are said not to have passed {plain(shown)}, which most "
                 "of the values do: check the level and the number of years."
             )
-            return [warning("implausible_threshold", text, level=shown, count=count)]
+            return [noted("implausible_threshold", text, level=shown, count=count)]
     return []
 
 
@@ -225,11 +225,11 @@ def _apply(
         raise SuspectValuesError(f"{finding}. {advice}{option('suspects', 'keep')}")
     fields = {"values": observations.shown(observations.values[rows][:100]), "count": rows.sum()}
     if suspects == "keep":
-        return observations, warning("suspects_kept", f"Kept, as you asked: {finding}.", **fields)
+        return observations, noted("suspects_kept", f"Kept, as you asked: {finding}.", **fields)
     left = observations.take(~rows).with_ties_merged()
     if has_spread(observations):
         require_spread(left)
-    return left, warning("suspects_dropped", f"Left out, as you asked: {finding}.", **fields)
+    return left, noted("suspects_dropped", f"Left out, as you asked: {finding}.", **fields)
 
 
 def _doubt(
@@ -253,7 +253,7 @@ def _doubt(
         "without, so check that it is real."
     )
     fields = {"chance": outlier.chance, "level_with": levels[0], "level_without": levels[1]}
-    return warning("outlying_value", text, values=shown[outlier.rows][:100], **fields)
+    return noted("outlying_value", text, values=shown[outlier.rows][:100], **fields)
 
 
 def screen_codes(observations: Observations, suspects: Suspects) -> list[Note]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.formatting import percent, plain
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.observations import Observations
 from bayesev.gev.exact.posterior import ExactPosterior, tabulate
 from bayesev.gev.priors import ShapePrior
@@ -43,7 +43,7 @@ def tie_notes(observations: Observations, fitted: Observations) -> list[Note]:
         "Taken as exact they make the posterior improper, so they count only as being "
         f"{direction.pick('under', 'over')} {plain(level)}, halfway to the next value."
     )
-    return [warning("ties_censored", text, count=tied.sum(), value=value, level=level)]
+    return [noted("ties_censored", text, count=tied.sum(), value=value, level=level)]
 
 
 _PRESSING = 0.5  # of the mass, within the margin of a bound
@@ -88,4 +88,4 @@ def bound_notes(
         cause = f"{count} values at {shown}, as from a saturated gauge"
         cause = cause if count > 1 else f"values crowding against {shown}"
         text = f"The GEV does not fit these data: {where}. The record has {cause}."
-    return [warning(code, text, bound=bound, mass=mass)]
+    return [noted(code, text, bound=bound, mass=mass)]

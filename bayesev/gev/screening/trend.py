@@ -7,7 +7,7 @@ from scipy.special import ndtri, softmax, stdtr
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import either
-from bayesev.core.notes import Note, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.observations import Observations
 
 LEVEL = 0.01
@@ -134,7 +134,7 @@ def find_trend(observations: Observations) -> list[Note]:
         f"{what} {verb} {'in the order given' if gauged.years is None else 'over time'} "
         f"(p < {LEVEL}), and this fit assumes no such change."
     )
-    return [warning("trend", text, f"Fit a trend, {how}.", correlation=correlation, p_value=p)]
+    return [noted("trend", text, f"Fit a trend, {how}.", correlation=correlation, p_value=p)]
 
 
 # The lag-one correlations that are tried. Independence has half of the prior.

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import counted, spans
-from bayesev.core.notes import info, warning
+from bayesev.core.notes import noted
 from bayesev.data.record import Metadata, Record, concatenated
 from bayesev.data.time.calendars import DAY, from_fields
 from bayesev.data.time.timeline import Timeline
@@ -82,7 +82,7 @@ def with_multiday(daily: Record, reports: Record, day_counts: Record | None) -> 
         reports = with_totals(reports, np.nan_to_num(days, nan=np.inf))
     elif len(reports):
         text = f"Used {counted(len(reports), 'value')} of {reports.quantity} as {daily.quantity}."
-        notes.append(info("multiday_used", text, count=len(reports)))
+        notes.append(noted("multiday_used", text, count=len(reports)))
     is_replaced = np.isin(daily.dates.seconds, reports.dates.seconds)
     joined = concatenated([daily.take(~is_replaced).adding(notes), reports])
     return joined.take(np.argsort(joined.dates.seconds, kind="stable"))
@@ -223,7 +223,7 @@ def _wide(table: Table, elements: list[str], times: Timeline, request: Request) 
             record = with_unknown_units(record, reason, request)
         else:
             text = f"The file does not state its units. By its values, they are {units}."
-            record = record.adding([info("units_inferred", text, units=units)])
+            record = record.adding([noted("units_inferred", text, units=units)])
     station = " ".join(
         one_station(table.text(key)) for key in ("STATION", "NAME") if key in table.names
     )
@@ -262,7 +262,7 @@ def _series(
         record = _without_presumed(record, days.measurement == _PRESUMED_ZERO)
     if any(element == each.element for each in MULTIDAY.values()):
         text = f"Each value of {element} covers several days, and their number varies."
-        return record.adding([warning("multiday_totals", text)])
+        return record.adding([noted("multiday_totals", text, is_grave=True)])
     multiday = MULTIDAY.get(element)
     if multiday is None or multiday.element not in elements:
         return record
@@ -282,5 +282,5 @@ def _without_presumed(record: Record, presumed: Array) -> Record:
         f"be 0 (flag P), in {spans(record.dates.years()[presumed])}."
     )
     advice = f"If the observer only skipped dry days, give {option('absent', 'zero')}."
-    note = warning("presumed_zero", text, advice, count=presumed.sum())
+    note = noted("presumed_zero", text, advice, count=presumed.sum())
     return replace(record, values=np.where(presumed, np.nan, record.values)).adding([note])

@@ -8,8 +8,8 @@ import numpy as np
 from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError
-from bayesev.core.formatting import counted, listing, plain
-from bayesev.core.notes import info, warning
+from bayesev.core.formatting import counted, listing, plain, spans
+from bayesev.core.notes import noted
 from bayesev.data.absences import with_gaps, within
 from bayesev.data.coverage import Blocking
 from bayesev.data.record import History, Listing, Metadata, Record
@@ -130,7 +130,7 @@ def _without_peaks(record: Record, unwanted: Array, reason: str) -> Record:
         f"{plain(record.values[row])} on {record.dates.name(row)}" for row in rows.tolist()
     )
     text = f"Left out {reason}: {counted(len(rows), 'peak')} ({named})."
-    note = warning("peaks_left_out", text, count=len(rows), values=record.values[rows])
+    note = noted("peaks_left_out", text, is_grave=True, count=len(rows), values=record.values[rows])
     return replace(record, values=np.where(unwanted, np.nan, record.values)).adding([note])
 
 
@@ -149,8 +149,8 @@ def _annual(record: Record, rejected: Table) -> Record:
         for first, last in zip(rejected.numbers("from"), rejected.numbers("to")):
             dropped |= (starts >= first) & (starts <= last)
     if dropped.any():
-        text = f"Left out as rejected by the NRFA: the years that end in {listing(years[dropped])}."
-        record = record.adding([info("failed_quality", text, years=years[dropped])])
+        text = f"Left out as rejected by the NRFA: the years that end in {spans(years[dropped])}."
+        record = record.adding([noted("failed_quality", text, years=years[dropped])])
     layout = f"an NRFA file of annual maxima, in years from month {first_month}"
     return Record(
         np.where(dropped, np.nan, record.values),

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import option
-from bayesev.core.notes import warning
+from bayesev.core.notes import noted
 from bayesev.data.record import Record
 from bayesev.io.request import Request
 
@@ -21,7 +21,7 @@ def with_unknown_units(record: Record, reason: str, request: Request) -> Record:
     if request.units:
         return record
     text = f"The units of {record.quantity} are unknown: {reason}."
-    return record.adding([warning("units_unknown", text, f"Give {option('units')}.")])
+    return record.adding([noted("units_unknown", text, f"Give {option('units')}.")])
 
 
 def with_checked_tenths(record: Record, request: Request) -> Record:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import option
 from bayesev.core.formatting import counted, listing, plain, spans
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.record import Metadata, Record
 from bayesev.io.agencies.usgs_api import NO_FLOW, of_one_sensor, qualifiers
 from bayesev.io.agencies.usgs_peaks import station_name
@@ -144,7 +144,7 @@ def _apply_codes(record: Record, codes: pd.Series, request: Request) -> Record:
     if record.units == "ft³/s" and (dry := having("ZFL", "DRY") & np.isnan(values)).any():
         values = np.where(dry, 0.0, values)
         text = f"Taken as 0: {counted(dry.sum(), 'value')} marked as dry or without flow."
-        notes.append(info("usgs_no_flow", text, count=dry.sum()))
+        notes.append(noted("usgs_no_flow", text, count=dry.sum()))
     notes += _gap_notes(replace(record, values=values), rows_of)
     values, failures = without_failed(values, having(_ERRONEOUS), record.dates)
     asked = [_API_CODES.get(code.upper(), code.upper()) for code in request.drop_codes]
@@ -154,7 +154,7 @@ def _apply_codes(record: Record, codes: pd.Series, request: Request) -> Record:
             f"Codes {listing(request.drop_codes)}, as you asked: left out "
             f"{counted(dropped.sum(), 'value')}."
         )
-        notes.append(info("values_left_out", text, count=dropped.sum()))
+        notes.append(noted("values_left_out", text, count=dropped.sum()))
     record = replace(record, values=values)
     if having(*_BOUNDS).any():
         bounds = np.where([having("<"), having(">")], [[-np.inf], [np.inf]], values)
@@ -175,8 +175,9 @@ def _gap_notes(record: Record, rows_of: dict[str, Array]) -> list[Note]:
         )
         if code in _HIGH_WATER:
             text += " High water may be the cause, so they could hide a year's maximum."
-        make_note = warning if code in _HIGH_WATER else info
-        notes.append(make_note("usgs_gap", text, usgs_code=code, count=rows.sum()))
+        notes.append(
+            noted("usgs_gap", text, is_grave=code in _HIGH_WATER, usgs_code=code, count=rows.sum())
+        )
     return notes
 
 
@@ -191,7 +192,7 @@ def _value_notes(record: Record, rows_of: dict[str, Array]) -> list[Note]:
         fields: dict[str, Any] = {"usgs_code": code, "count": len(rows)}
         if code in _REMARKS:
             text = f"Used {count} that the USGS marks as {_REMARKS[code]}."
-            notes.append(info("usgs_code", text, **fields))
+            notes.append(noted("usgs_code", text, **fields))
             continue
         row = rows[np.argmax(record.values[rows])]
         text = (
@@ -199,5 +200,5 @@ def _value_notes(record: Record, rows_of: dict[str, Array]) -> list[Note]:
             f"{plain(record.values[row])} on {record.dates.name(row)}."
         )
         advice = f"{option('drop_codes', code.capitalize())} leaves them out."
-        notes.append(warning("usgs_code", text, advice, **fields))
+        notes.append(noted("usgs_code", text, advice, is_grave=True, **fields))
     return notes

@@ -8,8 +8,8 @@ import numpy as np
 from bayesev.core.arrays import Array
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import counted, listing
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.formatting import counted, listing, spans
+from bayesev.core.notes import Note, noted
 from bayesev.data.record import History, Metadata, Record
 from bayesev.data.time.timeline import Timeline
 from bayesev.io.request import Request, choose, one_station
@@ -76,7 +76,7 @@ class Peaks:
         return np.array([code in each for each in self.flow_codes]) & self.present
 
     def described(self, rows: Array) -> str:
-        return f"{counted(rows.sum(), 'peak')} ({listing(self.years[rows], 5)})"
+        return f"{counted(rows.sum(), 'peak')} ({spans(self.years[rows])})"
 
 
 def apply_codes(recorded: Peaks, request: Request) -> Record:
@@ -111,7 +111,7 @@ def _without_unusable(peaks: Peaks, request: Request) -> tuple[Peaks, list[Note]
     for reason, matches in reasons.items():
         if (rows := matches & ~dropped).any():
             text = f"{reason}: left out {peaks.described(rows)}."
-            notes.append(info("peaks_left_out", text, years=peaks.years[rows]))
+            notes.append(noted("peaks_left_out", text, years=peaks.years[rows]))
         dropped |= matches
     return replace(peaks, values=np.where(dropped, np.nan, peaks.values)), notes
 
@@ -157,7 +157,14 @@ def _cautions(peaks: Peaks) -> list[Note]:
             advice = f"{option('drop_codes', code)} leaves them out."
             text = f"Code {code}, {caution}: {peaks.described(rows)}."
             notes.append(
-                warning("usgs_code", text, advice, usgs_code=code, years=peaks.years[rows])
+                noted(
+                    "usgs_code",
+                    text,
+                    advice,
+                    is_grave=True,
+                    usgs_code=code,
+                    years=peaks.years[rows],
+                )
             )
     return notes
 
@@ -176,7 +183,7 @@ def _lone_early_heights(peaks: Peaks) -> list[Note]:
         f"{peaks.described(rows)}. If they are known because they were high, the levels are too "
         "high: give them the peak_cd 7, or the qualifier HISTORIC."
     )
-    return [warning("maybe_historic", text, years=years[rows])]
+    return [noted("maybe_historic", text, years=years[rows])]
 
 
 def _bounds(peaks: Peaks) -> Array | None:

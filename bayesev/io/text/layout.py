@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
-from bayesev.core.notes import Note, info, warning
+from bayesev.core.notes import Note, noted
 from bayesev.data.time.text import is_date
 from bayesev.io.text.cells import Rows
 from bayesev.io.text.numbers import MISSING, NUMBER, RULE, valued
@@ -64,7 +64,7 @@ def find_layout(rows: Rows) -> Layout:
             f"The table starts on line {first}. Numbers above it, as on line {line}, were not read."
         )
         alike = len(head[strays[-1]][columns[0]]) == len(head[start][columns[0]])
-        notes.insert(0, (warning if alike else info)("line_left_out", text, line=line))
+        notes.insert(0, noted("line_left_out", text, is_grave=bool(alike), line=line))
     return Layout(filled[:start], body, columns, notes)
 
 
@@ -93,7 +93,7 @@ def _without_footer(rows: Rows, body: Array, columns: list[int]) -> tuple[Array,
         if blank or not (empty or worded or _FOOTER.match(label)):
             break
         text = f"Line {rows.lines[i]}, which starts with {label[:30]!r}, was left out."
-        notes.insert(0, info("line_left_out", text, line=rows.lines[i]))
+        notes.insert(0, noted("line_left_out", text, line=rows.lines[i]))
     return body[: len(body) - len(notes)], notes
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import listing
-from bayesev.core.notes import Note, info
+from bayesev.core.notes import Note, noted
 from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.text import CLOCK, Complain, is_date, parse_times
 from bayesev.data.time.timeline import Timeline
@@ -289,7 +289,7 @@ def read_table(content: str | bytes, form: Format) -> Table:
     notes = layout.notes
     if preamble.missing:
         text = f"Took {listing(preamble.missing)} for missing values, as the file says."
-        notes = [*notes, info("declared_missing", text)]
+        notes = [*notes, noted("declared_missing", text)]
     form = replace(form, missing=[*form.missing, *preamble.missing])
     stated = {name: units[j] for name, j in columns.items() if any(units[j : j + 1])}
     if preamble.units:  # in a narrow table they can only be the values'
