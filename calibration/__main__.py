@@ -42,7 +42,7 @@ print_table(
     [[*key, *(f"{100 * v:.1f}" for v in row)] for key, row in table.iterrows()],
 )
 slack = 4 * np.sqrt(0.05 * 0.95 / samples)
-failures += ["coverage"] * (table[["typical", "reference"]].min(axis=None) < 0.92 - slack)
+failures += ["coverage"] * bool(table[["typical", "reference"]].min(axis=None) < 0.92 - slack)
 records = round(10_000 * share)
 stops = screening_study.run(records, np.random.default_rng(0))
 print(f"\nHonest records that are stopped / doubted / left unfitted on a grid, of {records:,}:\n")

@@ -17,7 +17,6 @@ from bayesev.core.notes import warn
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations
 from bayesev.gev import risk
-from bayesev.gev.cautions import WithTrend, with_trend
 from bayesev.gev.posterior import Model, Posterior, posterior
 from bayesev.gev.priors import NAMED
 from bayesev.gev.regression import OFFSET
@@ -160,7 +159,9 @@ def compare_distributions(
     fit = find_gev(idata)
     if not fit.about.family or fit.about.populations or fit.about.region:
         raise InputError("distributions can be compared for fit_gev, fit_peaks and fit_largest")
-    if risk.checked_periods(period).ndim or any(map(np.ndim, (climate := fit.latest(at)).values())):
+    if risk.checked_periods(period).ndim or any(
+        map(np.ndim, (climate := fit.scenario.latest(at)).values())
+    ):
         raise InputError("distributions are compared at one period, and in one climate")
     data = _annual(fit)
     probabilities = tails(ci_prob)[[1, 0, 2]]
@@ -258,10 +259,3 @@ def by_threshold(fit: GEVFit, period: float, probabilities: Array) -> xr.Dataset
     counts = [peaks.is_peak.sum() for peaks in subsets]
     levels = data.shown(np.array([peaks.threshold for peaks in subsets]))
     return xr.Dataset({**table, "peaks": ("threshold", counts)}, {"threshold": levels})
-
-
-def trend_beside(fit: GEVFit, period: float) -> WithTrend | None:
-    """Return the last year's level under a linear trend, for a stationary fit that warns of one."""
-    is_stationary = fit.about.prior and not (fit.about.covariates or fit.about.region)
-    is_wanted = is_stationary and any(note.code == "trend" for note in fit.notes)
-    return with_trend(fit.annual, fit.prior, period) if is_wanted and fit.annual else None

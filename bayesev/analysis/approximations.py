@@ -69,7 +69,7 @@ def laplace_levels(
         return {}
     if (approximate := _pushed(fit, group) if pushed else _stencil(fit)) is None:
         return {}
-    at = fit.latest(at)
+    at = fit.scenario.latest(at)
     axis = np.atleast_1d(risk.checked_periods(periods))
     law = fit.law(at)
     others = {

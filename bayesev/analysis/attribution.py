@@ -11,7 +11,6 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import defined_quantiles, tails
 from bayesev.core.errors import InputError, either
 from bayesev.core.tree import SAMPLE_DIMS
-from bayesev.data.covariates import split_changes
 from bayesev.data.observations import Observations
 from bayesev.gev.result import At, GEVFit
 from bayesev.gev.risk import checked_level, compare_climates, read_levels
@@ -19,14 +18,11 @@ from bayesev.region.storage import each_site
 
 
 def both_climates(fit: GEVFit, at: At, versus: At) -> tuple[At, At]:
-    """With any change in `versus` taken from `at`, which is then by default the last year."""
-    if not fit.about.covariates and isinstance(at, Mapping) and isinstance(versus, Mapping):
-        return at, {**at, **versus}  # so that a site which only `at` names is compared with itself
-    if not fit.about.covariates or versus is None:
+    """Resolve two climates. `at` is by default the last year's, and completes `versus`."""
+    if versus is None or (at is None and not fit.about.covariates):
         return at, versus
-    if at is None and split_changes(versus, fit.about.covariates)[1]:
-        at = fit.latest()
-    return at, fit.other_climate(versus, fit.stated(at))
+    now = fit.scenario.latest() if at is None else fit.scenario.stated(at)
+    return now, fit.scenario.versus(versus, now)
 
 
 @np.errstate(all="ignore")
@@ -58,7 +54,15 @@ def years_left_out(fit: GEVFit, site: Any = None) -> dict[int, float | None]:
     """Those that the user left out, each with its extreme if that is known exactly."""
     notes = [note.fields for note in fit.about.notes if note.code == "years_left_out"]
     notes = [note for note in notes if site is None or note["site"] == site]
-    return {year: value for note in notes for year, value in zip(note["years"], note["values"])}
+    by_year: dict[int, list[float | None]] = {}
+    for note in notes:  # each population has its own
+        for year, value in zip(note["years"], note["values"]):
+            by_year.setdefault(year, []).append(value)
+    most_extreme = fit.about.direction.pick(max, min)
+    return {
+        year: most_extreme((value for value in values if value is not None), default=None)
+        for year, values in by_year.items()
+    }
 
 
 def extreme_of_year(fit: GEVFit, year: int) -> float | xr.DataArray:

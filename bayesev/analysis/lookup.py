@@ -200,9 +200,11 @@ def with_question(
         fit = find_gev(idata)
         for climate in (at, versus):
             if climate is not None:
-                fit.law(fit.latest(climate))  # so that no question is kept that has no answer
+                fit.law(
+                    fit.scenario.latest(climate)
+                )  # so that no question is kept that has no answer
         if versus is not None:
-            fit.other_climate(versus, fit.latest())
+            fit.scenario.versus(versus, fit.scenario.latest())
     if is_sum_of(about.units, units) and any(note.code == "converted" for note in about.notes):
         units = None  # they are those of the series, whose rates were summed
     names = {"station": station, "quantity": quantity, "units": units}

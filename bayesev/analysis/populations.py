@@ -20,6 +20,7 @@ from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, noted, warn
 from bayesev.data.observations import Observations, exactly
 from bayesev.data.record import Metadata
+from bayesev.data.scenario import Climate, Course
 from bayesev.gev import law
 from bayesev.gev.law import PARAMETERS, Law
 from bayesev.gev.result import At, GEVFit, in_units, read_at
@@ -127,13 +128,12 @@ class CombinedFit(GEVFit):
         return fits
 
     def law(self, at: At = None) -> Any:
-        values = read_at(self.climate(at), self.about.covariates)
-        return Populations(
-            tuple(
-                fit.law({name: values[name] for name in fit.about.covariates})
-                for fit in self.members.values()
-            )
-        )
+        climate = Climate(read_at(self.scenario.stated(at), self.about.covariates))
+        parts = []
+        for name, fit in self.members.items():
+            own = climate.of_place(DIM, name)
+            parts.append(fit.law(Climate({key: own[key] for key in fit.about.covariates})))
+        return Populations(tuple(parts))
 
     @property
     def varies_over(self) -> list[str]:
@@ -161,21 +161,22 @@ class CombinedFit(GEVFit):
             labels=years,
             years=years,
             covariates={
-                name: self._by_year(name, True).reindex(years).to_numpy()
+                name: self.course_of(name).in_years(years).mean(axis=1).to_numpy()
                 for name in about.covariates
             },
         )
 
-    def _having(self, covariate: str) -> GEVFit:
-        return next(fit for fit in self.members.values() if covariate in fit.about.covariates)
-
-    def _by_year(self, name: str, from_record: bool) -> pd.Series:
-        return self._having(name)._by_year(name, from_record)
-
-    @cached_property
-    def _recorded_covariates(self) -> Mapping[str, Array]:
-        names = self.about.covariates
-        return {name: self._having(name)._recorded_covariates[name] for name in names}
+    def course_of(self, name: str) -> Course:
+        courses = {
+            population: fit.course_of(name)
+            for population, fit in self.members.items()
+            if name in fit.about.covariates
+        }
+        tables = (
+            {key: table.groupby(level=0).mean().mean(axis=1) for key, table in zip(courses, each)}
+            for each in zip(*courses.values())
+        )
+        return Course(*(pd.DataFrame(table).rename_axis(columns=DIM) for table in tables))
 
     @property
     def threshold(self) -> Any:

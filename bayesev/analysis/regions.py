@@ -14,6 +14,7 @@ from bayesev.core.description import Region, Variable
 from bayesev.core.errors import InputError
 from bayesev.core.notes import warn
 from bayesev.data.observations import Observations
+from bayesev.data.scenario import Climate
 from bayesev.gev import risk
 from bayesev.gev.allowances import allowed_for
 from bayesev.gev.law import PARAMETERS, Law, period_variate
@@ -149,10 +150,18 @@ def _alone(data: Observations, fit: GEVFit, periods: Array, climate: Mapping[str
     """Return rows of xi and the return levels for one site alone, under the default prior."""
     try:
         model = Model(shape_prior(require_region(fit).prior_alone), fit.about.terms)
-        law = posterior(allowed_for(data, model)[0], model).fixed_law(at=climate)
+        law = posterior(allowed_for(data, model)[0], model).fixed_law(at=model.terms and climate)
+        law = law.shifted(fit.known_shifts(climate))
     except InputError:  # a record may be too short to stand alone
         return np.full((1 + len(periods), 1), np.nan)
     return np.vstack([law.xi, law.return_level(periods[:, None])])
+
+
+def _each_climate(fit: GEVFit, climate: Climate) -> Iterator[dict[str, float]]:
+    """Yield each site's own values of the covariates."""
+    (dim,) = fit.varies_over
+    for site in fit.draws(fit.place.xi)[dim].values:
+        yield {name: float(value) for name, value in climate.of_place(dim, site).items()}
 
 
 def columns_of(
@@ -175,9 +184,9 @@ def pooled_figures(fit: GEVFit, periods: Any, ci_prob: float, at: At = None) -> 
     """
     if not fit.is_of_places:
         require_region(fit)
-    climate = fit.latest(at)
+    climate = fit.scenario.latest(at)
     columns = dict[str, xr.DataArray]()
-    if any(np.size(value) > 1 for value in climate.values()):
+    if any(np.size(value) > 1 and not hasattr(value, "dims") for value in climate.values()):
         raise InputError("a region's table is for one value of each covariate")
     periods = np.unique(risk.checked_periods(periods))
     for period, to_design_by in zip(periods, predictive_level(fit, periods, climate)):
@@ -226,9 +235,12 @@ def _each_alone(
     records: list[Observations], fit: GEVFit, periods: Any, ci_prob: float, at: At
 ) -> dict[str, Array]:
     periods = np.unique(risk.checked_periods(periods))
-    climate = fit.latest(at)
+    climate = fit.scenario.latest(at)
     ends = np.transpose(
-        [quantiles(_alone(data, fit, periods, climate), tails(ci_prob), 1) for data in records]
+        [
+            quantiles(_alone(data, fit, periods, own), tails(ci_prob), 1)
+            for data, own in zip(records, _each_climate(fit, climate))
+        ]
     )
     ends[1:] = np.where(fit.short_of_threshold(ends[1:, 1:2], climate), np.nan, ends[1:])
     names = ["xi", *map(level_key, periods)]
@@ -265,7 +277,7 @@ class Curve(NamedTuple):
     record: Array
 
 
-def frequency_curves(fit: GEVFit, climate: Mapping[str, Any], ci_prob: float) -> Iterator[Curve]:
+def frequency_curves(fit: GEVFit, climate: Climate, ci_prob: float) -> Iterator[Curve]:
     """With covariates, each value is moved to what it would have been in this climate."""
     (dim,) = fit.varies_over
     law = fit.law(climate).map(lambda draws: trees.flat(draws)[:_DRAWS])
@@ -273,9 +285,9 @@ def frequency_curves(fit: GEVFit, climate: Mapping[str, Any], ci_prob: float) ->
     bands = np.array([quantiles(law.level(u), tails(ci_prob), 0) for u in variates])
     is_short = fit.short_of_threshold(bands[:, 1], climate)
     medians = _at_the_medians(fit)
-    for i, data in enumerate(each_site(fit, dim)):
+    for i, (data, own) in enumerate(zip(each_site(fit, dim), _each_climate(fit, climate))):
         if fit.about.centres:
-            data = moved_between(data, medians(i, data.covariates), medians(i, climate))
+            data = moved_between(data, medians(i, data.covariates), medians(i, own))
         rows, positions, is_drawn = plotting_positions(data)
         is_shown = is_drawn & (positions > 1 - 1 / PERIODS[0])
         yield Curve(

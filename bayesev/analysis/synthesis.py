@@ -14,7 +14,7 @@ from bayesev.analysis.attribution import extreme_of_year
 from bayesev.analysis.lookup import find_each_gev
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, defined_quantiles, tails
-from bayesev.core.errors import InputError, either, option
+from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, noted, warn
 from bayesev.gev import risk
@@ -24,6 +24,10 @@ from bayesev.gev.risk import compare_climates
 ENDS = ("", "_lower", "_upper")
 COMBINED = ("observations", "models", "synthesis", "posterior")
 _FEWEST_EFFECTIVE = 200
+_USUAL = np.array([0.5, 0.025, 0.975])  # the recipe and the checks are defined for 95% intervals
+_ONE_SD = [0.1587, 0.5, 0.8413]
+_FAR = 4.0  # standard deviations, of a model's error and the models' spread together
+_OUTLYING = "The change in {} lies far from those of the other models, so it is left out."
 
 
 class Source(NamedTuple):
@@ -38,8 +42,8 @@ class Source(NamedTuple):
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, fit: GEVFit, year: int, change: float, period: float, relative: bool) -> "Source":
-        present = fit.stated({"year": year})
-        climates = present, fit.other_climate({"change": change}, present)
+        present = fit.scenario.stated({"year": year})
+        climates = present, fit.scenario.versus({"change": change}, present)
         now, other = (fit.law(climate).map(trees.flat) for climate in climates)
         level = now.return_level(period)
         sign = -np.sign(change)
@@ -59,6 +63,7 @@ def _synthesis_table(
     change: float,
     period: float,
     ci_prob: float,
+    passing_only: bool,
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Return the table, and the notes on the synthesis itself."""
     fits = _all_sources(observations, models)
@@ -73,19 +78,26 @@ def _synthesis_table(
             sources[name] = Source.of(fit, year, change, period, relative)
         except InputError as error:
             raise InputError(f"for {name}, {error}") from error
-    observed, modelled = ([sources[name] for name in each] for each in (observations, models))
+    observed = [sources[name] for name in observations]
+    checks = _checks(observed, {name: sources[name] for name in models})
+    failing = [name for name in models if "poor" in (x["agreement"] for x in checks[name].values())]
+    if not (kept := [name for name in models if not (passing_only and name in failing)]):
+        raise InputError("no model passes its check, so report the observations alone")
     # Models' magnitudes are biased, so a proportional change is pooled as a ratio.
     pooled = "growth" if relative else "intensity_change"
+    outlying = _outlying({name: getattr(sources[name], pooled) for name in kept})
+    kept = [name for name in kept if name not in outlying]
+    modelled = [sources[name] for name in kept]
     weights = side_weights(*([getattr(s, pooled) for s in each] for each in (observed, modelled)))
 
     def column(field: str, to_scale: Any = np.asarray, back: Any = np.asarray) -> Array:
         own = [
             defined_quantiles(getattr(source, field), probabilities) for source in sources.values()
         ]
-        with np.errstate(divide="ignore"):
-            rows = np.split(to_scale(np.array(own)), [len(observed)])
+        recipes = _recipe(observed, modelled, field, to_scale)
+        stretch = ndtri(probabilities[2]) / ndtri(_USUAL[2])
+        recipes = back(recipes[:, :1] + stretch * (recipes - recipes[:, :1]))
         draws = np.concatenate([getattr(source, field) for source in observed])
-        recipes = back(combined(*rows, ndtri(probabilities[2])))  # type: ignore[call-arg]
         return np.vstack([own, recipes, defined_quantiles(draws, probabilities, weights=weights)])
 
     columns = {
@@ -102,11 +114,11 @@ def _synthesis_table(
         {key + end: rows[:, i] for key, rows in columns.items() for i, end in enumerate(ENDS)},
         pd.Index([*fits, *COMBINED], name="source"),
     )
-    checks = _checks(observed, dict(zip(models, modelled)), probabilities)
     notes = [
         *_rarity_of_the_year(observations, year, period),
-        *_disagreements(checks),
-        *_conflict(table, "percent_change" if relative else pooled, weights),
+        *_disagreements(checks, passing_only),
+        *(noted("outlying_model", _OUTLYING.format(name), model=name) for name in outlying),
+        *_conflict(_recipe(observed, modelled, pooled), weights),
     ]
     first = next(iter(observations.values())).about
     table.attrs = {
@@ -114,10 +126,34 @@ def _synthesis_table(
         "about": {"quantity": first.quantity, "units": first.units, "station": first.station},
         "covariate": first.covariates[0],
         "observed": list(observations),
+        "left_out": [name for name in models if name not in kept],
         "checks": checks,
         "notes": [vars(note) for note in (*notes, *_notes_of(fits, year, change))],
     }
     return table, notes
+
+
+@np.errstate(all="ignore")
+def _recipe(
+    observed: list[Source], modelled: list[Source], field: str, to_scale: Any = np.asarray
+) -> Array:
+    """Return World Weather Attribution's rows for one figure, with 95% intervals."""
+    observed_rows, modelled_rows = (
+        to_scale([defined_quantiles(getattr(source, field), _USUAL) for source in sources])
+        for sources in (observed, modelled)
+    )
+    return combined(observed_rows, modelled_rows, ndtri(_USUAL[2]))
+
+
+def _outlying(changes: Mapping[str, Array]) -> list[str]:
+    """Return the models whose change lies far from the median model's, of at least three."""
+    low, estimates, high = np.quantile(
+        [each[: min(map(len, changes.values()))] for each in changes.values()], _ONE_SD, axis=1
+    )
+    gaps = np.abs(estimates - np.median(estimates))
+    errors = np.maximum(high - low, np.median(high - low)) / 2
+    is_far = gaps > _FAR * np.hypot(errors, np.median(gaps) / ndtri(0.75))
+    return [name for name, far in zip(changes, is_far) if far and len(changes) > 2]
 
 
 def require_synthesis(table: Any) -> None:
@@ -158,17 +194,17 @@ def _last_year(observations: Mapping[str, GEVFit]) -> int:
 
 
 def _checks(
-    observed: list[Source], models: Mapping[str, Source], probabilities: Array
+    observed: list[Source], models: Mapping[str, Source]
 ) -> dict[str, dict[str, dict[str, Any]]]:
     """Judge as World Weather Attribution does: by the estimate, or else by the overlap."""
     checks: dict[str, dict[str, dict[str, Any]]] = {name: {} for name in (COMBINED[0], *models)}
     for key in ("scale", "shape"):
         real = defined_quantiles(
-            np.concatenate([source.checked[key] for source in observed]), probabilities
+            np.concatenate([source.checked[key] for source in observed]), _USUAL
         )
         checks[COMBINED[0]][key] = dict(zip(("median", "lower", "upper"), real.tolist()))
         for name, source in models.items():
-            median, lower, upper = defined_quantiles(source.checked[key], probabilities).tolist()
+            median, lower, upper = defined_quantiles(source.checked[key], _USUAL).tolist()
             verdict = "reasonable" if lower <= real[2] and upper >= real[1] else "poor"
             verdict = "good" if real[1] <= median <= real[2] else verdict
             checks[name][key] = {
@@ -204,22 +240,19 @@ def _rarity_of_the_year(observations: Mapping[str, GEVFit], year: int, period: f
     ]
 
 
-def _disagreements(checks: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> list[Note]:
+def _disagreements(checks: Mapping[str, Any], are_left_out: bool) -> list[Note]:
     notes = []
     for key in ("scale", "shape"):
         if poor := [name for name, each in checks.items() if each[key].get("agreement") == "poor"]:
-            text = (
-                f"The {key} of {listing(poor, 30)} disagrees with the observations. Such a model "
-                "is still counted here, though studies often leave it out."
-            )
-            flags = " ".join(f"--without {name}" for name in poor)
-            advice = either("To do so, drop it from the models.", f"To do so, give {flags}.")
+            text = f"The {key} of {listing(poor, 30)} disagrees with the observations. Such models "
+            text += "are left out." if are_left_out else "still count here."
+            advice = "" if are_left_out else f"{option('passing_only', True)} leaves them out."
             notes.append(noted("model_disagrees", text, advice, parameter=key, models=poor))
     return notes
 
 
-def _conflict(table: pd.DataFrame, key: str, weights: Array) -> list[Note]:
-    lower, upper = (table.loc[list(COMBINED[:2]), key + end] for end in ENDS[1:])
+def _conflict(recipe: Array, weights: Array) -> list[Note]:
+    _, lower, upper = recipe[:2].T
     if lower.max() <= upper.min() and 1 / (weights @ weights) >= _FEWEST_EFFECTIVE:
         return []
     text = (
@@ -252,6 +285,7 @@ def synthesize(
     period: float = 100,
     *,
     ci_prob: float = 0.95,
+    passing_only: bool = False,
 ) -> pd.DataFrame:
     """Attribute an event from several observed series and climate models together.
 
@@ -266,6 +300,9 @@ def synthesize(
         a cooler past or, if this is positive, a warmer future against the present.
     period : float
         In each source, the event is the one with this return period in the present.
+    passing_only : bool
+        Leave out the models whose scale or shape disagrees with the observations. A model whose
+        change lies far from those of all the others is always left out. Both keep their rows.
 
     Returns
     -------
@@ -294,7 +331,7 @@ def synthesize(
     ['gauge', 'model', 'observations', 'models', 'synthesis', 'posterior']
     """
     sources = find_each_gev(observations, "observations"), find_each_gev(models, "models")
-    table, notes = _synthesis_table(*sources, year, change, period, ci_prob)
+    table, notes = _synthesis_table(*sources, year, change, period, ci_prob, passing_only)
     warn(notes)
     return table
 
@@ -394,12 +431,10 @@ def side_weights(observed: list[Array], modelled: list[Array]) -> Array:
 
     The series are rival accounts of the same weather, so their posteriors are mixed.
     """
-    low, estimates, high = np.transpose(
-        [np.quantile(draws, [0.1587, 0.5, 0.8413]) for draws in modelled]
-    )
+    low, estimates, high = np.transpose([np.quantile(draws, _ONE_SD) for draws in modelled])
     changes = np.concatenate(observed)
     sizes = list(map(len, observed))
-    scale = float(np.ptp(np.quantile(changes, [0.1587, 0.8413]))) / 2
+    scale = float(np.ptp(np.quantile(changes, _ONE_SD))) / 2
     knots = np.quantile(changes, np.linspace(0, 1, _KNOTS))
     log_prior = np.interp(changes, knots, log_predictive(knots, estimates, (high - low) / 2, scale))
     return softmax(log_prior - np.log(np.repeat(sizes, sizes)))

@@ -13,7 +13,7 @@ from bayesev.cli.help import Command
 from bayesev.cli.options import climate, number_list
 from bayesev.cli.settings import announce, chosen
 from bayesev.core.errors import BayesevWarning, InputError
-from bayesev.gev.options import GRID
+from bayesev.gev.options import COVARIATES, GRID
 
 _TOO_SHORT = 1, 2, 3  # the statuses of cells that are empty, constant or have too few values
 
@@ -66,11 +66,16 @@ def grid(**given: Any) -> None:
 
     The input is one or more NetCDF files or Zarr stores. An output named .csv is a table.
     """
-    shared = settings.options_of(given, draws=None) | settings.covariates(given)
-    reading = "variable", "dim", "annual", "missing", "member", "to_units"
+    reading = chosen(given, "variable", "dim", "annual", "missing", "to_units")
+    has_a_zero = False
+    if given["covariates"] and not any(chosen(given, *COVARIATES).values()):
+        has_a_zero = _has_true_zero(bev.read_grid(given["sources"][0], **reading))
+    shared = settings.options_of(given, draws=None) | settings.covariates(given, has_a_zero)
     asked = "periods", "quantiles", "at", "versus", "event_year", "threads"
     with warnings.catch_warnings(record=True, action="always", category=BayesevWarning) as caught:
-        result = bev.fit_gev_grid(given["sources"], **chosen(given, *reading, *asked), **shared)
+        result = bev.fit_gev_grid(
+            given["sources"], **chosen(given, "member", *asked), **reading, **shared
+        )
     _require_not_an_input(given["target"], result.attrs["variable"])
     if result["status"].isin(_TOO_SHORT).all():
         raise InputError(
@@ -79,11 +84,21 @@ def grid(**given: Any) -> None:
         )
     bev.save(result, given["target"], like=given["sources"][0])
     _print_statuses(result, "peaks" if given["per_year"] else "years")
+    if "trend_p" in result and result["status"].ndim in (1, 2):
+        click.echo(" ".join(bev.build_report(result).answer[:2]))
     for warning in (each for each in caught if each.category is BayesevWarning):
         click.echo(f"Warning: {warning.message}")
     if given["out"]:
         bev.report(result, given["out"], title=given["title"])
     announce(given)
+
+
+def _has_true_zero(extremes: Any) -> bool:
+    """Judge a grid by the record of its fullest cell."""
+    cells = extremes.transpose(..., extremes.dims[0]).stack(cell=extremes.dims[1:])
+    return bev.read_record(
+        cells.isel(cell=cells.count(extremes.dims[0]).argmax("cell"), drop=True)
+    ).has_true_zero
 
 
 def _require_not_an_input(target: Path, name: Any) -> None:

@@ -7,7 +7,7 @@ import click
 from bayesev.cli import options, settings
 
 _JOBS = {
-    "The sources": "observed models model_covariates until without",
+    "The sources": "observed models model_covariates until without passing_only",
     "The event": "event_year event event_period include_event versus year change period",
     "Peaks and events": "peaks threshold window years largest per_year check_events",
     "Stations": "site coordinates descriptors ignore_coordinates",
@@ -21,7 +21,7 @@ _JOBS = {
     ),
     "History": "historical thresholds below above",
     "Low or doubtful values": "censor_below censor_above cap floor suspects resolution truncated",
-    "Trends": "covariates smooth location scale proportional offset at",
+    "Trends": "covariates smooth location scale proportional offset rate at",
     "The model": "prior xi_prior xi_bounds level_prior persistence p beta h beta_bounds h_bounds "
     "fields",
     "Results": "predict periods quantiles ci_prob out csv as_json save threads",

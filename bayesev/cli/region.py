@@ -72,12 +72,13 @@ def region(**given: Any) -> None:
         **chosen(given, "site", "quantity", *READING, *BLOCKING),
     )
     draws = max(min(DRAWS, _MOST_DRAWS // max(len(stations), 1)), 1000)
+    has_a_zero = 2 * sum(record.has_true_zero for record in stations.values()) > len(stations)
     fit = bev.fit_gev_region(
         stations,
         False if given["ignore_coordinates"] else given["coordinates"],
         given["descriptors"],
         skip_bad_sites=True,
-        **settings.options_of(given, BLOCKING, draws) | settings.covariates(given),
+        **settings.options_of(given, BLOCKING, draws) | settings.covariates(given, has_a_zero),
     )
     _deliver(fit, given)
 
@@ -94,8 +95,9 @@ def region(**given: Any) -> None:
     is_flag=False,
     flag_value="yes",
     metavar="[STEP]",
-    help="Raise totals over whole steps to those that start at any moment. [default step: found]",
+    help="Raise totals over whole steps to sliding ones, or say no. [default: for a series]",
 )
+@click.option("--rate", default=0.0, help="A known change for each degree, as 0.07. See --at.")
 @click.option("--predict", callback=name_list, help="Answer for other durations, as in 45min,8h.")
 @options.of_a_fit(IDF)
 @options.covariate_file
@@ -113,8 +115,9 @@ def durations(**given: Any) -> None:
     fit = bev.fit_durations(
         bev.read_durations(given["file"], **chosen(given, "member", "gaps", *of_reader, *READING)),
         given["durations"] or None,
-        sliding=given["sliding"] == "yes" or given["sliding"] or False,
-        **settings.options_of(given, of_reader) | settings.covariates(given, "proportional"),
+        sliding={"yes": True, "no": False}.get(given["sliding"], given["sliding"]),
+        rate=given["rate"],
+        **settings.options_of(given, of_reader) | settings.covariates(given, True),
     )
     _deliver(fit, given)
 

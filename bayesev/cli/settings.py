@@ -42,8 +42,11 @@ def options_of(given: Given, of_reader: Sequence[str] = (), draws: int | None = 
     return ({"draws": draws} if draws else {}) | options
 
 
-def covariates(given: Given, by_default: str = "location") -> Given:
-    """Return each part's covariates by name. Those that no file of --covariates has are None."""
+def covariates(given: Given, has_a_zero: bool = False) -> Given:
+    """Return each part's covariates by name. Those that no file of --covariates has are None.
+
+    One with no stated role multiplies values that have a true zero, and shifts any others.
+    """
     parts = {part: given[part] for part in COVARIATES if given[part]}
     if given["covariates"] is None:
         if given["smooth"] > 1:
@@ -55,7 +58,8 @@ def covariates(given: Given, by_default: str = "location") -> Given:
         given["smooth"],
         **covariate_format(given),
     )
-    parts = parts or {by_default: list(table)}
+    is_amount = has_a_zero if given["floor"] is None else given["floor"] == 0
+    parts = parts or {"proportional" if is_amount else "location": list(table)}
     return {part: {name: table.get(name) for name in names} for part, names in parts.items()}
 
 
@@ -74,7 +78,7 @@ def record_and_options(given: Given, ranked: bool = False) -> tuple[Any, Given]:
         **chosen(given, "historical", "start_month", "months", "thresholds", "drop_codes"),
         **chosen(given, "annual", "member", "gaps", "events_where", *READING),
     )
-    return record, options_of(given, of_reader) | parts
+    return record, options_of(given, of_reader) | covariates(given, record.has_true_zero)
 
 
 _INPUTS = (
@@ -129,6 +133,12 @@ def question(given: Given) -> Given:
 
 
 def present(page: Any, given: Given) -> None:
+    command = click.get_current_context().command
+    shown = [each for each in command.params if not getattr(each, "hidden", False)]
+    if command.name != "report":  # whose notes advise on the command that made the fit
+        page = page.advising_only(
+            flag for each in shown for flag in each.opts + each.secondary_opts
+        )
     if given["out"]:
         page.write(given["out"])
     if given["csv"]:

@@ -55,7 +55,12 @@ def _files(flag: str, text: str) -> Any:
 @click.option(
     "--until", type=int, help="The last year to fit. [default: --year for a past climate, else all]"
 )
-@click.option("--proportional", is_flag=True, help="Warming multiplies the values, as for rain.")
+@click.option("--passing-only", is_flag=True, help="Leave out the models that fail their check.")
+@click.option(
+    "--proportional/--no-proportional",
+    default=None,
+    help="Warming multiplies the values, or shifts them. [default: multiplies rain and flows]",
+)
 @click.option(
     "--smooth", type=click.IntRange(1), default=1, help="Years of a centred mean of the warming."
 )
@@ -75,7 +80,7 @@ def synthesize(**given: Any) -> None:
     with progress(settings.FITTING):
         observations = _fits(given["observed"], given["covariates"], given)
         models = _fits(given["models"], given["model_covariates"], given)
-        asked: Given = chosen(given, "year", "change", "period") | {
+        asked: Given = chosen(given, "year", "change", "period", "passing_only") | {
             "ci_prob": given["ci_prob"] or 0.95
         }
         table = bev.synthesize(observations, models, **asked)
@@ -102,6 +107,8 @@ def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> di
                 where=where,
                 **chosen(given, *settings.READING),
             )
+            if given["proportional"] is None:  # the first observed series decides for all
+                given["proportional"] = record.has_true_zero
             part = {"proportional" if given["proportional"] else "location": covariate}
             fit = bev.fit_gev(record, **shared | part)
         except InputError as error:

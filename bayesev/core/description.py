@@ -89,6 +89,7 @@ class Allowances(NamedTuple):
 
 
 NO_ALLOWANCES = Allowances()
+WARMING = "warming"  # the covariate of a known rate: degrees over the climate of the record
 
 
 class Outcome(NamedTuple):
@@ -161,6 +162,7 @@ class Description:
     gevs: tuple[GEVPlace, ...] = ()
     # For each part, such as "location", the covariates' values at which mu and tau hold.
     centres: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    known_rate: float = 0.0  # by which every level grows for each degree of warming
     resolution: float = 0.0
     floor: float | None = None  # None if nothing is known of one
     missing: int = 0
@@ -185,7 +187,8 @@ class Description:
 
     @property
     def covariates(self) -> list[str]:
-        return list(dict.fromkeys(name for part in self.centres.values() for name in part))
+        names = dict.fromkeys(name for part in self.centres.values() for name in part)
+        return [WARMING] if self.known_rate else list(names)
 
     @property
     def terms(self) -> dict[str, list[str]]:

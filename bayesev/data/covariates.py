@@ -1,17 +1,16 @@
 """Read a fit's covariates, and join them to a record by row or by year."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesev.core.arrays import Array, as_floats
-from bayesev.core.errors import InputError, either, option
-from bayesev.core.formatting import listing, percent, plain, spans
-from bayesev.core.notes import Note, noted
+from bayesev.core.errors import InputError, option
+from bayesev.core.formatting import listing, spans
+from bayesev.core.notes import noted
 from bayesev.data.alignment import aligned, labels_of
 from bayesev.data.observations import Observations
 from bayesev.data.record import Record
@@ -21,8 +20,6 @@ from bayesev.data.units import conversion, units_in
 SOURCE = "bayesev_source"  # the attribute in which a covariate says how it was read
 COLUMN_UNITS = "column_units"  # and the one in which a table has the units of each
 YEARS_LACKING = "years_without_covariate"
-_FAR = 0.5  # of a covariate's range, beyond its end
-_SLIGHT = 0.015  # of that range; no study compares climates that are closer
 _MANY = 0.2  # of the years; to lose more for want of a covariate is worth a warning
 _ENOUGH = 0.9  # of a year's values, for a column's mean over that year
 
@@ -297,103 +294,3 @@ def _for_each_year(
         f"{label} has {numbers.size:,} values, for a series of {len(record):,} in "
         f"{len(distinct):,} years: give it as a Series by year"
     )
-
-
-def climate_by_name(at: Any, names: list[str], by_year: Callable[[str, bool], pd.Series]) -> Any:
-    """`at` by the names of the covariates. A year stands for those that it leaves out.
-
-    `by_year` gives a covariate as the user gave it by year or, if told so, as the record has it.
-    """
-    if isinstance(at, Real | list) and len(names) == 1:
-        return {names[0]: at}
-    if not isinstance(at, Mapping) or not names or "year" not in at:
-        return at
-    is_trend = "year" in names
-    climate = {name: value for name, value in at.items() if name != "year" or is_trend}
-    for name in (name for name in names if name not in climate):
-        known = by_year(name, not is_trend)
-        values = known.reindex(np.ravel(at["year"]))
-        if not values.hasnans:
-            climate[name] = values.to_numpy().reshape(np.shape(at["year"])).tolist()
-        elif len(known) or not is_trend:
-            raise InputError(
-                f"{name} has no value for {listing(map(plain, values.index[values.isna()]))}: "
-                f"give it by name, as in {either(f'{{{name!r}: 1.0}}', f'{name}=1.0')}"
-            )
-    return {name: climate[name] for name in names if name in climate} | climate
-
-
-def split_changes(at: Any, names: list[str]) -> tuple[Any, dict[str, Any]]:
-    """Part a climate into what it states outright, and the changes that it adds, by covariate.
-
-    "change" is that of the only covariate, and "gmst_change" that of gmst.
-
-    >>> split_changes({"year": 2024, "change": -1.2}, ["gmst"])
-    ({'year': 2024}, {'gmst': -1.2})
-    """
-    if not isinstance(at, Mapping):
-        return at, {}
-    if "change" in at and "change" not in names and len(names) > 1:
-        keys = listing(f"{name}_change" for name in names)
-        raise InputError(f"the fit has several covariates, so say which one changes: {keys}")
-    keys_of = {f"{name}_change": name for name in names} | dict(zip(["change"], names))
-    changed = {key: keys_of[key] for key in at if key in keys_of and key not in names}
-    rest = {key: value for key, value in at.items() if key not in changed}
-    return rest, {name: at[key] for key, name in changed.items()}
-
-
-def with_changes(climate: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    return {**climate} | {
-        name: (as_floats(change, f"the change in {name}") + climate[name]).tolist()
-        for name, change in changes.items()
-    }
-
-
-def require_plain_meaning(versus: Any, covariates: Mapping[str, Array]) -> None:
-    """Refuse a bare negative number under the record's range, which may be meant as a change."""
-    if isinstance(versus, Real) and len(covariates) == 1:
-        ((name, column),) = covariates.items()
-        if (value := float(versus)) < min(column.min(), 0):
-            change, outright = (
-                either(f"versus={{{key!r}: {value:g}}}", flag)
-                for key, flag in (
-                    ("change", f"--change={value:g}"),
-                    (name, f"--versus {name}={value:g}"),
-                )
-            )
-            raise InputError(
-                f"{value:g} lies under the record's lowest {name}, {column.min():.3g}. For a "
-                f"climate that much under the present one, give {change}; for that value itself, "
-                f"{outright}"
-            )
-
-
-def year_standing_for(at: Any, names: list[str]) -> float | None:
-    """The year, if `at` gives nothing else and it stands for other covariates."""
-    return at["year"] if isinstance(at, Mapping) and list(at) == ["year"] != names else None
-
-
-def far_from_record(covariates: Mapping[str, Array], *climates: Any) -> list[Note]:
-    """Warn of the values at which an answer rests on the form of the trend alone."""
-    notes = []
-    for name, column in covariates.items():
-        asked = np.array(
-            [x for at in climates if at is not None and name in at for x in np.ravel(at[name])],
-            float,
-        )
-        beyond = np.maximum(asked - column.max(), column.min() - asked)
-        if (beyond > _FAR * np.ptp(column)).any():
-            value = asked[beyond.argmax()]
-            text = (
-                f"{name} = {value:.5g} lies far outside the record's {column.min():.5g} to "
-                f"{column.max():.5g}: the answer assumes that the trend holds there."
-            )
-            notes.append(noted("extrapolation", text, covariate=name, value=value))
-        if len(asked) > 1 and 0 < np.ptp(asked) < _SLIGHT * np.ptp(column):
-            text = (
-                f"The climates differ by {np.ptp(asked):.3g} in {name}, which is only "
-                f"{percent(np.ptp(asked) / np.ptp(column))} of its range in the record. Check that "
-                "both are in the same units."
-            )
-            notes.append(noted("slight_change", text, covariate=name))
-    return notes

@@ -130,6 +130,13 @@ class Observations:
         return (self.level_weights > 0) & (self.level_weights < 1)
 
     @property
+    def is_amount(self) -> bool:
+        """Whether the values have a true zero, so that a covariate should multiply them."""
+        if self.floor is not None:
+            return self.floor == 0
+        return self.metadata.measure.is_called_an_amount and self.shown(self.values).min() >= 0
+
+    @property
     def is_peak(self) -> Array:
         """A mask of the rows that are peaks of the gauge's own series."""
         return (self.level_weights == 0) & ~self.is_historic
@@ -237,11 +244,6 @@ class Observations:
     def shown(self, values: Any) -> Any:
         """Values or levels in the user's direction, and never as -0."""
         return self.direction.mirror(values) + 0.0
-
-    def covariate_by_year(self, name: str) -> pd.Series:
-        if self.years is None:
-            return pd.Series(dtype=float)
-        return pd.Series(self.covariates[name], self.years).groupby(level=0).mean()
 
     def place(self, row: int) -> str:
         """Where a user will find a row."""

@@ -202,6 +202,15 @@ class Record:
         return self.times is not None and self.times.grain == "year"
 
     @property
+    def has_true_zero(self) -> bool:
+        """Whether the values are known to be amounts, such as rain or flow, and no levels."""
+        years = np.arange(len(self)) if self.times is None else self.times.years()
+        extremes = pd.Series(self.values).groupby(years).max().to_numpy()
+        measure = self.metadata.measure
+        is_amount = measure.has_true_zero(extremes) or measure.is_called_an_amount
+        return bool(is_amount and not (self.values < 0).any())
+
+    @property
     def dates(self) -> Timeline:
         """The times, for a step that cannot do without them."""
         if self.times is None:

@@ -172,6 +172,7 @@ def _registry() -> Any:
 
 
 _RAIN = r"rain\w*|pr|pre?cp?|precip\w*|tp|snow\w*|rx\d+day"
+_RAIN_OR_FLOW = r"rain\w*|prcp|precip\w*|(stream)?flow|discharge"  # which need no units to be known
 _LEVELS = r"level|height|ht|stage|tide|sea|msl|elevation"  # which are measured from a datum
 _SPREAD = 0.15  # over the mean. The extremes of rain vary by more, and most levels by less
 # A last word is taken for units only beside a quantity that has them: flow_in is an inflow.
@@ -328,6 +329,11 @@ class Quantity(NamedTuple):
     def has_arbitrary_zero(self) -> bool:
         """Whether it is a temperature, or a level above some datum."""
         return self.is_temperature or (self.dimensions == DEPTH and self._is_called(_LEVELS))
+
+    @property
+    def is_called_an_amount(self) -> bool:
+        """Whether it has no units, and its name alone says that it is rain or a flow."""
+        return self.units is None and self._is_called(_RAIN_OR_FLOW)
 
     def has_true_zero(self, values: Array) -> Any:
         """Say, of records along the last axis, whether they are known to be amounts, as flows are.

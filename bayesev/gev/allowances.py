@@ -87,7 +87,7 @@ def lowest_levels(ordered: Array, share: float) -> Array:
 
 def with_lowest_censored(data: Observations, terms: Terms, share: float) -> Observations:
     """Return the observations with this share of the gauge's values counted only as being low."""
-    if not share:
+    if not share or len(data.whole_gauged_years()) <= _FEWEST_ABOVE:
         return data
     rough = rough_fit(data, terms)
     (level,) = lowest_levels(np.sort(rough.residuals.whole_gauged_years().values)[None], share)

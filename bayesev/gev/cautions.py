@@ -15,43 +15,26 @@ from bayesev.gev.allowances import allowed_for, uncensored
 from bayesev.gev.posterior import Model, posterior
 from bayesev.gev.priors import ShapePrior
 from bayesev.gev.regression import residuals
-from bayesev.gev.screening.trend import gauged_run
+from bayesev.gev.screening.trend import gauged_run, role_of_trend
 
 _DRAWS = 4000
 _PERIOD = 100
 _MOST_VALUES = 2000  # beyond it, the fit with a trend would take far longer than the fit itself
-_INTERVAL = "That is a 95% interval."  # a page that shows the note may have others
 
 
-class WithTrend(NamedTuple):
-    year: int | None  # the last; None if the values have only an order
-    levels: Array  # draws of the return level in that year
-
-    def sentence(self, period: float, block: str, ci_prob: float = 0.95) -> str:
-        when = "at the end of the record" if self.year is None else f"in {self.year}"
-        ends = estimate(*quantiles(self.levels, tails(ci_prob)))
-        return f"With a linear trend, the {period:g}-{block} level {when} is {ends}."
-
-
-def with_trend(annual: Observations, prior: ShapePrior, period: float) -> WithTrend | None:
-    """Fit a trend in the location of the gauged years, whole or partial. None if that fails."""
+def with_trend(annual: Observations, prior: ShapePrior) -> tuple[Observations, Model]:
+    """Return the gauged years, whole or partial, and the model that gives them a linear trend."""
     annual = uncensored(annual) if annual.allowances.low_values else annual
     if (gauged := gauged_run(annual)) is None or len(gauged) > _MOST_VALUES:
-        return None
+        raise InputError("these years cannot be given a trend")
     if gauged.years is not None:
         rows = annual.with_mild_years_as_rows()
         is_gauged = np.isin(rows.years, gauged.years) | rows.is_partial  # type: ignore[arg-type]
-        gauged = replace(rows.take(is_gauged), thresholds=Thresholds())
-    times = np.arange(len(gauged)) if gauged.years is None else gauged.years
+        gauged = replace(rows.take(is_gauged), thresholds=Thresholds(), periods=())
+    times = 1 + gauged.rows if gauged.years is None else gauged.years
     data = replace(gauged, covariates={"year": times.astype(float)})
-    model = Model(replace(prior, joint=None), {"location": ["year"]})
-    try:
-        last = posterior(allowed_for(data, model)[0], model).fixed_law(
-            _DRAWS, {"year": times.max()}
-        )
-    except InputError:
-        return None
-    return WithTrend(None if gauged.years is None else int(times.max()), last.return_level(period))
+    model = Model(replace(prior, joint=None), {role_of_trend(data.is_amount): ["year"]})
+    return allowed_for(data, model)[0], model
 
 
 def told_with_trend(
@@ -60,10 +43,19 @@ def told_with_trend(
     """Add the last year's 100-year level to a stationary fit's warning of a trend."""
     if annual is None or annual.covariates or not any(note.code == "trend" for note in notes):
         return notes
-    if (fitted := with_trend(annual, prior, _PERIOD)) is None:
+    try:
+        data, model = with_trend(annual, prior)
+        last = data.covariates["year"].max()
+        levels = posterior(data, model).fixed_law(_DRAWS, {"year": last}).return_level(_PERIOD)
+    except InputError:
         return notes
-    sentence = f"{fitted.sentence(_PERIOD, annual.metadata.block or 'year')} {_INTERVAL}"
-    fields = {"year": fitted.year, "level_with_trend": float(np.median(fitted.levels))}
+    year = None if data.years is None else int(last)
+    sentence = (
+        f"With a linear trend, the {_PERIOD}-{data.metadata.block or 'year'} level "
+        f"{'at the end of the record' if year is None else f'in {year}'} is "
+        f"{estimate(*quantiles(levels, tails(0.95)))}. That is a 95% interval."
+    )
+    fields = {"year": year, "level_with_trend": float(np.median(levels))}
     return [
         note.followed_by(sentence, **fields) if note.code == "trend" else note for note in notes
     ]
@@ -154,8 +146,8 @@ def two_populations(data: Observations, terms: Terms) -> list[Note]:
         "kinds should be fitted apart."
     )
     advice = either(
-        "Fit each season with months=, and join the fits with combine_populations.",
-        f"Give --season rare={','.join(map(str, season.months))} to do so.",
+        "With the whole series, fit each season with months=, and use combine_populations.",
+        f"With the whole series, --season rare={','.join(map(str, season.months))} fits each season.",
     )
     if data.metadata.season:
         advice = "Move those months to another season, or to one of their own."

@@ -22,6 +22,7 @@ from bayesev.data.declustering import MOST_CROWDING, level_under
 from bayesev.data.observations import Observations, has_spread
 from bayesev.data.peaks import Peaks
 from bayesev.data.record import Separation
+from bayesev.data.scenario import Course
 from bayesev.data.time.calendars import DAY
 from bayesev.gev import thresholds
 from bayesev.gev.law import Law
@@ -106,7 +107,7 @@ def bunching_of_peaks(
     years = peaks.coverage.index.to_numpy()
     is_over = data.is_peak & (data.steady.values > level)
     counts = np.bincount(np.searchsorted(years, data.years[is_over]), minlength=len(years))
-    columns = [data.covariate_by_year(name).reindex(years) for name in data.covariates]
+    columns = [Course.of(data, name, None).in_years(years)[0] for name in data.covariates]
     table = np.array([*columns, *([years] if by_year else [])], float).reshape(-1, len(years)).T
     is_fitted = ~np.isnan(table).any(axis=1) & ~np.isin(years, data.years_left_out)
     shares = peaks.coverage.to_numpy() * is_fitted

@@ -8,18 +8,20 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
+from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
-from bayesev.core.description import Kind
+from bayesev.core.description import Kind, Peaks
 from bayesev.core.errors import NoMLEError
 from bayesev.core.notes import warn
+from bayesev.data.observations import Observations
 from bayesev.gev.cautions import told_with_trend, two_populations
 from bayesev.gev.exact.maximum import GEVEstimate, estimate
 from bayesev.gev.exact.nodes import make_nodes
 from bayesev.gev.law import Law, pointwise_loglik
 from bayesev.gev.options import BLOCKS, LARGEST, MLE, PEAKS, FitOptions, RecordLike, takes_options
 from bayesev.gev.posterior import OWN_DRAWS, Model, Posterior, Sample, posterior, specify
-from bayesev.gev.prepare import prepare
+from bayesev.gev.prepare import Prepared, prepare
 from bayesev.gev.priors import shape_prior
 from bayesev.gev.thresholds import Candidates
 from bayesev.gev.writing import Solution, as_tree, replicated
@@ -271,3 +273,13 @@ def gev_mle(y: RecordLike, **options: Unpack[FitOptions]) -> GEVEstimate:
     found = estimate(fitted.table.nodes, data.direction)
     warn([*notes, *fitted.notes()])
     return found
+
+
+def refit(data: Observations, model: Model, shape: tuple[int, int]) -> xr.DataTree:
+    """Fit screened observations, for an answer that stands beside another. It gives no warnings."""
+    solution = _solved(posterior(data, model), shape[0] * shape[1], np.random.default_rng(0))
+    tree = as_tree(Prepared(data, [], None), solution._replace(notes=[]), shape, False, None)
+    if data.kind != "peaks":
+        return tree
+    threshold = data.shown(data.threshold)
+    return storage.amend(tree, peaks=Peaks(threshold, threshold, data.years_observed, 0.0))

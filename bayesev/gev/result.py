@@ -12,20 +12,14 @@ import xarray as xr
 from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, as_floats, quantiles
-from bayesev.core.description import Description, GEVPlace, Kind, Peaks, Prior, Variable
-from bayesev.core.errors import InputError, either, option
+from bayesev.core.description import WARMING, Description, GEVPlace, Kind, Peaks, Prior, Variable
+from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing, percent, plain
 from bayesev.core.notes import Note, noted
 from bayesev.data.censoring import question
-from bayesev.data.covariates import (
-    Terms,
-    climate_by_name,
-    far_from_record,
-    require_plain_meaning,
-    split_changes,
-    with_changes,
-)
+from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations, has_spread
+from bayesev.data.scenario import Course, Scenario
 from bayesev.data.time import labels
 from bayesev.data.units import Conversion, Quantity, conversion
 from bayesev.gev.allowances import allowed_for
@@ -141,8 +135,8 @@ class GEVFit:
         mu, tau, xi = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
         if at is not None and not self.about.family and self.varies_over:
             return selected(Law(mu, tau, xi, self.about.direction), at, self.by_row)
-        values = read_at(self.climate(at), self.about.covariates)
-        shifts = {}
+        values = read_at(self.scenario.stated(at), self.about.covariates)
+        shifts = self.known_shifts(values)
         if centres := self.about.centres.get("offset"):
             shifts["offset"] = sum(values[name] - centre for name, centre in centres.items())
         for part, centres in self.about.sloped.items():
@@ -346,61 +340,36 @@ class GEVFit:
 
     def far_from_record(self, *climates: At) -> list[Note]:
         fitted = {name for names in self.about.sloped.values() for name in names}
-        columns = {k: column for k, column in self._recorded_covariates.items() if k in fitted}
-        return far_from_record(columns, *map(self.climate, climates))
+        return self.scenario.cautions(fitted, *climates)
 
     @cached_property
-    def _recorded_covariates(self) -> Mapping[str, Array]:
-        """By row of the record or, for many places, as each block's mean over the sites."""
-        if self.has_record:
-            return self.observations.covariates
-        return {
-            name: np.nanmean(values.reshape(-1, *values.shape[-2:])[..., i], axis=0)
-            for part, names in self.about.centres.items()
-            if (values := self.constants.get(f"{part}_values")) is not None
-            for i, name in enumerate(names)
-        }
+    def scenario(self) -> Scenario:
+        return Scenario(self.about.covariates, self.course_of)
 
-    def climate(self, at: At) -> Any:
-        """`at` by the names of the covariates.
-
-        A year stands for those that it leaves out, and a change is from it or from the last year.
-        """
-        rest, changes = split_changes(at, self.about.covariates)
-        if changes:
-            return with_changes(self.latest(rest), changes)
-        return climate_by_name(at, self.about.covariates, self._by_year)
-
-    def other_climate(self, versus: At, now: Mapping[str, Any]) -> dict[str, Any]:
-        """The climate `versus`, whose changes and omissions are those of `now`."""
-        require_plain_meaning(versus, self._recorded_covariates)
-        rest, changes = split_changes(versus, self.about.covariates)
-        return with_changes({**now} | self.stated(rest), changes)
-
-    def _by_year(self, name: str, from_record: bool) -> pd.Series:
-        """A covariate as it was given by year or, `from_record`, as the record has it."""
+    def course_of(self, name: str) -> Course:
+        """Return a covariate as the record has it, and as it was given by year."""
+        if name == WARMING and self.about.known_rate:
+            return Course(pd.DataFrame([0.0]), pd.DataFrame())
+        given = None
         if CLIMATES in self.tree.children and name in self.tree[CLIMATES]["covariate"]:
-            return self.tree[CLIMATES]["value"].sel(covariate=name).to_series()
-        if from_record and self.has_record:
-            return self.observations.covariate_by_year(name)
-        return pd.Series(dtype=float)
+            given = self.tree[CLIMATES]["value"].sel(covariate=name).to_series()
+        if self.has_record:
+            return Course.of(self.observations, name, given)
+        part = next(part for part, names in self.about.centres.items() if name in names)
+        stored = trees.group(self.tree, "constant_data")[f"{part}_values"]
+        stored = stored.isel({f"{part}_covariate": self.about.terms[part].index(name)})
+        if self.about.region and given is None:  # the sites have their own
+            sites = self.draws(self.place.xi)[self.about.region.dim]
+            recorded = pd.DataFrame(stored.sel({sites.name: sites.values}).T.to_pandas())
+        else:
+            recorded = pd.DataFrame({0: stored.mean(set(stored.dims) - {"block"}).to_pandas()})
+        recorded.index.name = "year" if "block" in stored.indexes else None
+        return Course(recorded, pd.DataFrame() if given is None else given.to_frame(0))
 
-    def stated(self, at: At) -> dict[str, Any]:
-        """The covariates that `at` gives, by name."""
-        climate = {} if at is None else self.climate(at)
-        if not hasattr(climate, "items"):
-            read_at(climate, self.about.covariates)  # which says how to give them
-        return dict(climate.items())
-
-    def latest(self, at: At = None) -> dict[str, Any]:
-        """The climate `at`, with each covariate that it leaves out as in the last year."""
-        if set(self.about.covariates) <= set(stated := self.stated(at)):
-            return stated
-        if not self.has_record and (covariates := self._recorded_covariates):
-            return {name: float(column[-1]) for name, column in covariates.items()} | stated
-        data = self.observations
-        last = -1 if data.years is None else int(np.argmax(data.years))
-        return {name: float(column[last]) for name, column in data.covariates.items()} | stated
+    def known_shifts(self, climate: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the change of a fit with a known rate, as `Law.shifted` takes it."""
+        rate = self.about.known_rate
+        return {"proportional": np.log1p(rate) * climate[WARMING]} if rate else {}
 
 
 # The variables of a tree that are levels, and those that are differences of levels.
@@ -437,12 +406,8 @@ def in_units(fit: GEVFit, units: str | None, name: str) -> GEVFit:
     return replace(fit, tree=storage.stamp(tree, about), about=about)
 
 
-def read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
+def read_at(stated: Mapping[str, Any], needed: list[str]) -> dict[str, xr.DataArray]:
     """Numbers add no dimension. Sequences go together, along one named after the first."""
-    if at is not None and not hasattr(at, "items"):
-        example = either("{'year': 2020}", "year=2020")
-        raise InputError(f"covariate values are given by name, as in {example}, not {at!r}")
-    stated = {} if at is None else dict(at.items())
     if unknown := [name for name in stated if name not in needed]:
         has = (
             f"its covariates are {listing(needed)}"
@@ -451,9 +416,15 @@ def read_at(at: Any, needed: list[str]) -> dict[str, xr.DataArray]:
         )
         raise InputError(f"{listing(map(repr, unknown))} is not a covariate of this fit: {has}")
     if omitted := [name for name in needed if name not in stated]:
-        raise InputError(f"the fit depends on {listing(map(repr, omitted))}: give its value in at=")
+        raise InputError(
+            f"the fit depends on {listing(map(repr, omitted))}: give its value in {option('at')}"
+        )
     values = {}
-    axis = None
+    # Where each place has its own covariate in each year, lists go along those years.
+    axis = next(
+        ({"year": x["year"].values} for x in stated.values() if "year" in getattr(x, "dims", ())),
+        None,
+    )
     for name, value in stated.items():
         array = as_floats(value, f"the covariate {name!r}")
         if not np.isfinite(array).all():

@@ -20,12 +20,13 @@ from bayesev.core.storage import FORMAT_VERSION
 from bayesev.core.threads import cores, finish_lazy_imports
 from bayesev.data import grid_blocks
 from bayesev.data.cf_attributes import masked, read_in_units
-from bayesev.data.covariates import SOURCE, Terms, year_standing_for
+from bayesev.data.covariates import SOURCE, Terms
 from bayesev.data.coverage import Blocking
 from bayesev.data.grid_blocks import CellFunction, over_cells
 from bayesev.data.grid_events import SEPARATION
 from bayesev.data.peaks import require_one_kind
 from bayesev.data.record import Metadata, Record
+from bayesev.data.scenario import Climate
 from bayesev.gev.options import (
     BLOCKING,
     BLOCKS,
@@ -162,8 +163,7 @@ def fit_gev_grid(
             finds_peaks=options["per_year"] is not None,
         )
         results = _fit_all(task, cells, threads, progress)
-    attrs = _attributes(task, like) | _climates(task, at, versus)
-    return dataset.described(results, task, like).assign_attrs(attrs)
+    return dataset.described(results, task, like).assign_attrs(_attributes(task, like))
 
 
 def _cells_to_fit(
@@ -280,6 +280,8 @@ def _attributes(task: Task, values: xr.DataArray) -> dict[str, Any]:
         "xi_lower": prior.lower,
         "xi_upper": prior.upper,
         "season": values.attrs.get("season"),
+        "at": _in_words(task.climates.at),
+        "versus": _in_words(task.climates.versus),
         "event_year": task.climates.event_year,
         "censored_at": None if task.censor == -np.inf else direction.mirror(task.censor),
         "source": " ".join(filter(None, source)) or None,
@@ -287,15 +289,10 @@ def _attributes(task: Task, values: xr.DataArray) -> dict[str, Any]:
     return {key: value for key, value in attrs.items() if value is not None}
 
 
-def _climates(task: Task, at: Any, versus: Any) -> dict[str, str]:
-    """The attributes that say in words which climates the results are for."""
-    climates = task.climates
-    attrs = {}
-    if at is None and climates.event_year is not None:
-        at = {"year": climates.event_year}
-    for key, asked, values in (("at", at, climates.at), ("versus", versus, climates.versus)):
-        if values:
-            attrs[key] = listing(f"{name} = {value:.6g}" for name, value in values.items())
-            if (year := year_standing_for(asked, list(values))) is not None:
-                attrs[key] += f", the climate of {year:g}"
-    return attrs
+def _in_words(climate: Climate | None) -> str | None:
+    if not climate:
+        return None
+    values = listing(f"{name} = {value:.6g}" for name, value in climate.items())
+    if climate.changes:
+        return f"{values}, a climate {climate.label}"
+    return f"{values}, the climate of {climate.label}" if climate.notes else values

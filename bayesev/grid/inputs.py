@@ -1,6 +1,6 @@
 """Check a grid's array, and read its axis of time and the covariates that its cells share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,23 +21,20 @@ from bayesev.data.covariates import (
     YEARS_LACKING,
     Parts,
     Terms,
-    climate_by_name,
-    far_from_record,
     named_columns,
     read_covariates,
-    require_plain_meaning,
-    split_changes,
-    with_changes,
 )
 from bayesev.data.coverage import Blocking
 from bayesev.data.grid_blocks import OBSERVED_SHARE
 from bayesev.data.grid_events import SEPARATION
 from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata, Record
+from bayesev.data.scenario import Course, Scenario
 from bayesev.data.time.labels import times_of
 from bayesev.data.time.timeline import Timeline
 from bayesev.gev.options import Suspects
 from bayesev.gev.regression import require_enough
+from bayesev.gev.result import read_at
 from bayesev.gev.screening.policy import screen_covariates
 from bayesev.grid.cells import fit_blocks
 from bayesev.grid.dataset import RESULTS
@@ -207,7 +204,6 @@ def read_climates(
     blocks = covariates.joined_to(blocks)
     require_enough(blocks, terms)
     kept, notes = screen_covariates(blocks, suspects)
-    row = -1 if blocks.years is None else int(np.argmax(blocks.years))
     if event_year is not None:
         if versus is None:
             raise InputError(f"{option('event_year')} needs another climate, {option('versus')}")
@@ -215,45 +211,22 @@ def read_climates(
             raise InputError(
                 f"the grid and its covariates do not have the event's year, {event_year}, just once"
             )
-        row = int(np.argmax(blocks.years == event_year))
-    require_plain_meaning(versus, blocks.covariates)
-    now = _over(
-        {name: float(column[row]) for name, column in blocks.covariates.items()}, at, blocks
+    scenario = Scenario(
+        list(blocks.covariates), lambda name: Course.of(blocks, name, blocks.climates.get(name))
     )
-    then = None if versus is None else _over(now, versus, blocks)
+    now = scenario.latest(None if event_year is None else {"year": event_year})
+    now = now if at is None else scenario.stated(at, now)
+    then = None if versus is None else scenario.versus(versus, now)
+    for climate in filter(None, (now, then)):
+        if any(value.ndim for value in read_at(climate, scenario.names).values()):
+            raise InputError(
+                f"on a grid, {option('at')} and {option('versus')} give each covariate one number"
+            )
     lacking = [note for note in blocks.metadata.notes if note.code == YEARS_LACKING]
-    warn([*lacking, *notes, *far_from_record(blocks.covariates, now, then)])
+    warn([*lacking, *notes, *scenario.cautions(set(scenario.names), now, then)])
     source = [*dict.fromkeys(covariates.source), *(note.text for note in lacking)]
     by_block = {
         name: pd.Series(column, blocks.rows).reindex(every_block.rows).to_numpy()
         for name, column in blocks.covariates.items()
     }
     return Climates(source, by_block, now, then, event_year), np.isin(every_block.rows, kept.rows)
-
-
-def _over(base: dict[str, float], at: Any, blocks: Observations) -> dict[str, float]:
-    rest, changes = split_changes(at, list(base))
-    return with_changes(base | _stated(rest or None if changes else rest, blocks), changes)
-
-
-def _stated(at: Any, blocks: Observations) -> dict[str, float]:
-    if at is None:
-        return {}
-
-    def by_year(name: str, from_record: bool) -> pd.Series:
-        return blocks.climates.get(
-            name, blocks.covariate_by_year(name) if from_record else pd.Series()
-        )
-
-    names = list(blocks.covariates)
-    climate = climate_by_name(at, names, by_year)
-    if not isinstance(climate, Mapping) or not climate or set(climate) - set(names):
-        raise InputError(
-            f"{option('at')} and {option('versus')} give covariates by name, of which the fit has "
-            f"{listing(names) or 'none'}"
-        )
-    if not all(np.ndim(value) == 0 and np.isfinite(value) for value in climate.values()):
-        raise InputError(
-            f"on a grid, {option('at')} and {option('versus')} give each covariate one number"
-        )
-    return {name: float(value) for name, value in climate.items()}

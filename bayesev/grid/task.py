@@ -14,6 +14,7 @@ from bayesev.data.censoring import has_floor_of_0
 from bayesev.data.extraction import censoring_level, pick_side
 from bayesev.data.grid_blocks import Shapes
 from bayesev.data.record import Record
+from bayesev.data.scenario import Climate
 from bayesev.gev.exact import cells, table
 from bayesev.gev.exact import draws as drawing
 from bayesev.gev.law import PARAMETERS, Law, period_variate
@@ -25,12 +26,30 @@ from bayesev.gev.risk import of_draws
 from bayesev.gev.screening import ties, trend
 
 # By their numbers, which files hold and so must stay. The names are the codes of `fit_gev`'s notes.
-STATUSES = (
-    *("good", "empty", "constant", "too_few_distinct_values", "infinite_value", "irregular"),
-    *("does_not_fit", "suspect_values", "ties_censored", "no_mle", "trend", "outlying_value"),
-    *("suspects_kept", "suspects_dropped", "at_prior_bound", "under_zero"),
-    *("under_threshold", "reaches_floor", "bunched_peaks", "fewer_events", "unusual_shape"),
-)
+MEANINGS = {
+    "good": "a good fit",
+    "empty": "no data",
+    "constant": "constant values",
+    "too_few_distinct_values": "too few values",
+    "infinite_value": "an infinite value",
+    "irregular": "no usable posterior",
+    "does_not_fit": "the GEV does not fit",
+    "suspect_values": "implausible values",
+    "ties_censored": "tied values censored",
+    "no_mle": "no maximum likelihood",
+    "trend": "an ignored trend",
+    "outlying_value": "one value far out",
+    "suspects_kept": "implausible values kept",
+    "suspects_dropped": "implausible values dropped",
+    "at_prior_bound": "at the prior's bound",
+    "under_zero": "an interval under 0",
+    "under_threshold": "a level under the threshold",
+    "reaches_floor": "events at the floor",
+    "bunched_peaks": "peaks not independent",
+    "fewer_events": "fewer events used",
+    "unusual_shape": "an unusual tail",
+}
+STATUSES = tuple(MEANINGS)
 TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
 # Both lists have the gravest first.
 WITHOUT_RESULTS = (
@@ -75,8 +94,8 @@ class Climates:
 
     source: Sequence[str] = ()  # sentences on how they were read
     by_block: Mapping[str, Array] = field(default_factory=dict)
-    at: Mapping[str, float] = field(default_factory=dict)
-    versus: Mapping[str, float] | None = None
+    at: Climate = field(default_factory=Climate)
+    versus: Climate | None = None
     event_year: int | None = None
 
 

@@ -34,7 +34,10 @@ def lengthened(table: Table, request: Request) -> tuple[Table, Request]:
     columns = {name: np.repeat(cells, len(times)) for name, cells in labels.items()}
     columns[role] = np.tile(list(times.values()), len(table))
     columns[VALUE] = np.column_stack([table.numbers(name) for name in times]).ravel()
-    long = table_of(pd.DataFrame(columns), table.form)
+    frame = pd.DataFrame(columns)
+    is_daily = role == "month" and len(table) > 28 * frame.iloc[:, 0].nunique()
+    # A table of days by months has a cell for 30 February.
+    long = table_of(frame.dropna(subset=VALUE) if is_daily else frame, table.form)
     units = {VALUE: table.units_of(next(iter(times))) or table.units.get("", "")}
     long = replace(long, units=units, notes=table.notes, attrs=table.attrs)
     return long, request._replace(column=VALUE, date="year" if role == "year" else request.date)

@@ -14,7 +14,7 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note
 from bayesev.core.storage import describe
-from bayesev.data.covariates import far_from_record
+from bayesev.data.scenario import far_from_record
 from bayesev.gev.law import Law
 from bayesev.gev.result import At, GEVFit
 from bayesev.modeling.distributions.gev import GEV
@@ -124,9 +124,13 @@ class BambiFit(GEVFit):
 
     def far_from_record(self, *climates: At) -> list[Note]:
         data = self.model.data[frontend(self.model).predictors].select_dtypes("number")
-        return far_from_record(
-            {name: column.to_numpy(float) for name, column in data.items()}, *climates
-        )
+        asked = [self.scenario.stated(at) for at in climates]
+        return [
+            note
+            for name, column in data.items()
+            if (values := [np.ravel(at[name]) for at in asked if name in at])
+            for note in far_from_record(name, column.to_numpy(float), np.concatenate(values))
+        ]
 
 
 def bambi_fit(tree: xr.DataTree, model: Any) -> BambiFit:

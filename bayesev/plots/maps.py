@@ -17,6 +17,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing
+from bayesev.grid.task import MEANINGS, STATUSES
 from bayesev.io.places import axes_among
 from bayesev.plots.style import Canvas, literal, on_canvas, panels
 
@@ -56,7 +57,26 @@ def plot_grid(
     >>> array = xr.DataArray([port_pirie, 2 * port_pirie], dims=["site", "year"])
     >>> figure = bev.plot_grid(bev.fit_gev_grid(array, "year", [100]))
     """
-    maps = list(maps_of(result, var_names, period))
+    return _draw_maps(list(maps_of(result, var_names, period)))
+
+
+def draw_main_maps(result: xr.Dataset, period: float) -> Figure:
+    """Draw the two main answers, the uncertainty of the level or its change, and any statuses."""
+    names = [name for name in mapped(result) if name != "event_period"]
+    is_attribution = "versus" in result.attrs
+    names = [name for name in names if not (is_attribution and name.endswith("level"))][:2]
+    maps = list(maps_of(result, names, period))
+    doubtful = result.sel(period=period)[names[is_attribution]]
+    if len(asked := result["quantile"].values) > 1:
+        width = doubtful.sel(quantile=asked.max()) - doubtful.sel(quantile=asked.min())
+        title = f"{maps[is_attribution][0]}: width of its {100 * np.ptp(asked):.3g}% interval"
+        maps.append((title, width.rename("width")))
+    return _draw_maps(
+        [*maps, *maps_of(result, ["status" if result["status"].any() else "xi"], period)]
+    )
+
+
+def _draw_maps(maps: list[tuple[str, xr.DataArray]]) -> Figure:
     figure, axes = panels(len(maps), 2, (4.6, 3.3))
     for ax, (title, array) in zip(axes, maps):
         draw_map(ax, array)
@@ -112,10 +132,9 @@ def _colours(array: xr.DataArray) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     name = str(array.name)
     if name == "status":
         codes, places = np.unique(values, return_inverse=True)
-        meanings = array.attrs["flag_meanings"].split()
         palette = colormaps["tab20"]
         cmap = ListedColormap(["#e8e8e8" if code == 0 else palette(code - 1) for code in codes])
-        labels = [f"{code} {meanings[code].replace('_', ' ')}" for code in codes]
+        labels = [MEANINGS[STATUSES[code]] for code in codes]
         style = {"cmap": cmap, "norm": BoundaryNorm(np.arange(len(codes) + 1) - 0.5, len(codes))}
         return (
             places.reshape(values.shape),

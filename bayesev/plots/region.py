@@ -220,7 +220,7 @@ def plot_durations(
         raise InputError("this needs the result of fit_durations")
     figure, ax = single()
     marked = fit.draws(fit.place.xi)["hours"]
-    climate = fit.latest(at)
+    climate = fit.scenario.latest(at)
     curve = _filled_in(fit, marked.values) if can_predict(fit) else fit
     periods = sorted(np.atleast_1d(periods))
     for period, color in zip(periods, colormaps["viridis"](np.linspace(0.75, 0, len(periods)))):

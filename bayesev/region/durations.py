@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, SuspectValuesError, option
@@ -48,7 +49,8 @@ def fit_durations(
     series: RecordLike,
     durations: Sequence[Duration] | None = None,
     *,
-    sliding: bool | Duration = False,
+    sliding: bool | Duration | None = None,
+    rate: float = 0.0,
     **options: Unpack[FitOptions],
 ) -> xr.DataTree:
     """Fit the annual maxima of rain totals over several durations, as smooth curves.
@@ -65,9 +67,13 @@ def fit_durations(
     durations : list of str, optional
         At least three, as in ``["1h", "6h", "1D"]``. By default the table's, or the usual ones for
         the series' step.
-    sliding : bool or str
+    sliding : bool or str, optional
         Raise totals over n whole steps by n / (n - 1/8), to those that may start at any moment.
-        For a table, give the gauge's step, as in "1h"; True takes its shortest duration for that.
+        That is the default for a series. For a table, give the gauge's step, as in "1h"; True takes
+        its shortest duration for that.
+    rate : float
+        A known change for each degree of warming, such as 0.07, in place of a fitted covariate.
+        ``at={"warming": 2}`` is then a climate 2 degrees warmer than that of the record.
 
     Returns
     -------
@@ -84,7 +90,10 @@ def fit_durations(
     >>> bev.return_level(idata, 10).duration.values.tolist()
     ['1 day', '3 days', '7 days']
     """
+    if not abs(rate) < 0.5 or (rate and options["proportional"] is not None):
+        raise InputError(f"{option('rate')} is a share, as 0.07 for 7%, and takes no covariate")
     if (table := as_table_of_durations(series)) is None:
+        sliding = True if sliding is None else sliding
         record = record_for(series, options | {"fill_gaps": False})
         stations, lengths = _of_series(record, durations, sliding, options["fill_gaps"])
     elif picked(options, BLOCKING):
@@ -97,6 +106,7 @@ def fit_durations(
     hours = pd.Series(lengths / _HOUR, list(stations))[
         trees.group(tree, "posterior")["duration"].values
     ]
+    tree = storage.stamp(tree, replace(storage.describe(tree), known_rate=rate))
     return trees.set_places_apart(tree, hours=("duration", hours.values))
 
 

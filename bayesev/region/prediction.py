@@ -177,9 +177,15 @@ def predict(
         {name: _laid_out(draws.variable, layout) for name, draws in flat.items()}
     ).assign_coords({**layout.coords, **{dim: region.posterior[dim] for dim in trees.SAMPLE_DIMS}})
     trends = region.posterior[[f"{part}_slope_mean" for part in fit.about.sloped]]
-    groups = {"posterior": posterior.assign(trends), NETWORK: _network_of(region)}
+    groups = {
+        "posterior": posterior.assign(trends),
+        NETWORK: _network_of(region, places, layout.ndim == 1),
+    }
     if by_block := [f"{part}_values" for part in fit.about.centres]:
-        groups["constant_data"] = trees.group(fit.tree, "constant_data")[by_block].mean(region.dim)
+        values = trees.group(fit.tree, "constant_data")[by_block]
+        # A covariate that each gauge has for itself says nothing of another place.
+        differs = (values.max(region.dim) > values.min(region.dim)).any("block")
+        groups["constant_data"] = values.mean(region.dim).where(~differs)
     if CLIMATES in fit.tree.children:
         groups[CLIMATES] = trees.group(fit.tree, CLIMATES)
     notes = [*notes, *gathered(fit.about.notes)]
@@ -187,13 +193,19 @@ def predict(
     return trees.set_places_apart(storage.build(groups, about))
 
 
-def _network_of(region: FittedRegion) -> xr.Dataset:
-    """The gauges' coordinates, with the figures of the region's check as attributes."""
+def _network_of(region: FittedRegion, places: Places, is_list: bool) -> xr.Dataset:
+    """Return what the page shows of the gauges, with the region's check as attributes."""
     located = region.places.coordinates
     positions = xr.DataArray(located.to_numpy(float), {"axis": list(located)}, ["gauge", "axis"])
-    checks = region.fit.tree.children.get(VALIDATION)
-    variables = {"position": positions, "is_ratio": int(region.parameters.is_ratio)}
-    return xr.Dataset(variables, attrs={} if checks is None else dict(checks.attrs))
+    network = xr.Dataset({"position": positions, "is_ratio": int(region.parameters.is_ratio)})
+    if (checks := region.fit.tree.children.get(VALIDATION)) is not None:
+        kept = checks.to_dataset().sel({region.dim: located.index}).rename({region.dim: "gauge"})
+        network = kept.assign(network)
+    if is_list and places.descriptors.shape[1] and region.dim == "site":
+        for dim, each in (("place", places), ("gauge", region.places)):
+            table = each.descriptors.rename_axis(index=dim, columns="descriptor")
+            network[f"{dim}_descriptors"] = xr.DataArray(table)
+    return network
 
 
 def _laid_out(draws: xr.Variable, layout: xr.DataArray) -> tuple[Sequence[Any], Array]:

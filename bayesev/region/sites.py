@@ -186,8 +186,7 @@ def _for_a_site(name: Any, note: Note) -> Note:
     if note.code == "trend":  # the usual advice is for one site
         verb = "rise" if note.fields["correlation"] > 0 else "fall"
         text = f"The values {verb} over time, and this fit assumes no such change."
-        advice = f"Give the region a trend, as with {option('location', 'year')}."
-        note = noted(note.code, text, advice, **note.fields)
+        note = noted(note.code, text, note.advice, **note.fields)
     return about_site(name, note)
 
 

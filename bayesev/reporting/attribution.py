@@ -3,20 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesev import plots
-from bayesev.analysis import attribution
+from bayesev.analysis import attribution, refits
 from bayesev.core.arrays import Array, defined_quantiles, tails
 from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import number, percent
 from bayesev.core.notes import Note, noted
 from bayesev.data.censoring import has_a_zero
-from bayesev.data.covariates import year_standing_for
+from bayesev.data.scenario import Climate
 from bayesev.gev.result import GEVFit
 from bayesev.gev.risk import Change
 from bayesev.reporting import gev, levels
@@ -34,33 +34,6 @@ from bayesev.reporting.page import (
 
 HEADING = "The event in the two climates"
 _OPEN = 1e6  # a period or a ratio beyond this is only "over" it
-
-
-class Climate(NamedTuple):
-    values: dict[str, Any]  # of the covariates
-    year: float | None  # if the user gave one that stands for them
-
-    @classmethod
-    def of(cls, fit: GEVFit, asked: Any, values: Mapping[str, Any]) -> Self:
-        return cls(dict(values), year_standing_for(asked, fit.about.covariates))
-
-    @property
-    def covariates(self) -> str:
-        return levels.climate(self.values)
-
-    @property
-    def label(self) -> str:
-        return self.covariates if self.year is None else f"{self.year:g}'s climate"
-
-    @property
-    def phrase(self) -> str:
-        return f"{'at' if self.year is None else 'in'} {self.label}"
-
-    @property
-    def notes(self) -> list[Note]:
-        if self.year is None:
-            return []
-        return [noted("climate", f"The climate of {self.year:g} is {self.covariates}.")]
 
 
 def in_words(ends: Array, signed: bool = False) -> str:
@@ -105,15 +78,15 @@ class Attribution:
                 f"{either('event=', '--event-value')} and {option('event_period')}"
             )
         at = {"year": year} if options.at is None and year is not None else options.at
-        present = Climate.of(fit, at, fit.latest(at))
-        past = Climate.of(fit, options.versus, fit.other_climate(options.versus, present.values))
+        present = fit.scenario.latest(at)
+        past = fit.scenario.versus(options.versus, present)
         level = options.event if named or year is None else attribution.extreme_of_year(fit, year)
         return cls(fit, options, present, past, level)
 
     @cached_property
     def ratio(self) -> xr.DataArray:
         return attribution.probability_ratio(
-            self.fit, self.level, self.present.values, self.past.values, self.options.event_period
+            self.fit, self.level, self.present, self.past, self.options.event_period
         )
 
     @np.errstate(all="ignore")
@@ -148,11 +121,8 @@ class Attribution:
 
     def _looking_ahead(self, ends: Mapping[str, Array]) -> str:
         """Say what changes towards the other climate, if it was given as warmer or later."""
-        versus = self.options.versus if isinstance(self.options.versus, Mapping) else {}
-        at = self.options.at or {"year": self.options.event_year}
-        year = at.get("year") if isinstance(at, Mapping) else None
-        is_later = year is not None and versus.get("year", year) > year
-        if not (is_later or versus.get("change", 0) > 0):
+        is_later = (self.past.year or -np.inf) > (self.present.year or np.inf)
+        if not (is_later or any(change > 0 for change in self.past.changes.values())):
             return ""
         with np.errstate(divide="ignore"):
             times = in_words(1 / ends["probability_ratio"][::-1])
@@ -192,13 +162,13 @@ class Attribution:
                 *self.past.notes,
                 *lead.notes,
                 *(note for note in rest.notes if note.code != "extrapolation"),
-                *fit.far_from_record(self.present.values, self.past.values),
+                *fit.far_from_record(self.present, self.past),
             ],
             figures={
                 **rest.figures,
                 **{name: triple(figure) for name, figure in ends.items()},
                 **lead.figures,
-                "versus": self.past.values,
+                "versus": self.past.for_json(),
             },
             by_scenario=True,
             title=title_of("Attribution", replace(fit.about, quantity=quantity)),
@@ -233,6 +203,8 @@ def compose(fit: GEVFit, options: Options, levels_of: Composer = gev.compose) ->
         answer.append(
             f"The chance that it was impossible {there} is {percent(infinite + undefined)}."
         )
+    other_ratio, sentence = _with_event_switched(event)
+    answer.append(sentence)
     if undefined > 0.005:
         answer.append(
             f"The ratio leaves out the {percent(undefined)} of draws in which it is impossible in "
@@ -245,7 +217,7 @@ def compose(fit: GEVFit, options: Options, levels_of: Composer = gev.compose) ->
         if fit.has_a_zero or name != "percent_change"
     }
     table = pd.Series(cells, name=f"Median ({options.share} interval)").to_frame()
-    climates = {each.label: each.values for each in (event.present, event.past)}
+    climates = {each.label: each for each in (event.present, event.past)}
     pictures = [
         Picture(
             lambda: plots.attribution.draw_against_covariate(fit, climates, size, options.ci_prob),
@@ -262,13 +234,14 @@ def compose(fit: GEVFit, options: Options, levels_of: Composer = gev.compose) ->
         [table, *levels.slope_sentences(fit, options), *(pictures if fit.has_record else [])],
         answer,
         [_whether_fitted(fit, options.event_year)],
-        {"share_infinite": infinite, "share_undefined": undefined, "event": finite(size)},
+        {"share_infinite": infinite, "share_undefined": undefined, "event": finite(size)}
+        | other_ratio,
         table=table,
         numbers=numbers.assign(
             event=size,
             event_units=fit.about.units,
-            at=event.present.covariates,
-            versus=event.past.covariates,
+            at=event.present.in_full,
+            versus=event.past.in_full,
         ),
     )
     what = with_units(f"{size:g}", fit.about.units)
@@ -276,7 +249,7 @@ def compose(fit: GEVFit, options: Options, levels_of: Composer = gev.compose) ->
         about = with_units(number(size), fit.about.units)
         what = f"the {options.event_period:g}-year event, about {about},"
     subject = f"{fit.about.direction.pick('Reaching', 'Falling to')} {what}"
-    rest = levels_of(fit, replace(options, at=event.present.values))
+    rest = levels_of(fit, replace(options, at=event.present))
     return event.in_front_of(rest, ends, subject, lead)
 
 
@@ -294,3 +267,35 @@ def _whether_fitted(fit: GEVFit, year: int | None) -> Note:
     remedy = either(f"leave_out={year}", "--exclude-event")
     text = f"The event's own year, {year}, is part of the fit."
     return noted("event", text, f"{remedy} leaves it out.", included=True)
+
+
+def _with_event_switched(event: Attribution) -> tuple[dict[str, Any], str]:
+    """Return the figures and a sentence for the fit without the event or, if it has none, with it.
+
+    A study is often prompted by a record. Keeping that value favours a trend, and dropping it does
+    not, so both answers are shown.
+    """
+    fit = event.fit
+    year = event.options.event_year
+    if year is None and fit.has_record and (data := fit.observations).years is not None:
+        year = next(iter(data.years[data.shown(data.values) == event.level]), None)
+    if year is None or not fit.about.family or fit.about.region:
+        return {}, ""
+    try:
+        other = replace(event, fit=refits.with_year_switched(fit, year)).ratio
+    except InputError:
+        return {}, ""
+    ratio, change = (
+        defined_quantiles(draws.values.ravel(), tails(event.options.ci_prob))
+        for draws in (other, other["intensity_change"])
+    )
+    is_added = year in attribution.years_left_out(fit)
+    key = "with_event" if is_added else "without_event"
+    figures = {key: {"probability_ratio": triple(ratio), "intensity_change": triple(change)}}
+    lead = f"With {year} {'in' if is_added else 'left out of'} the fit"
+    if np.isnan(other).mean() > 0.5:
+        return figures, f"{lead}, the event is impossible in both climates."
+    return figures, (
+        f"{lead}, it is {in_words(ratio)} times as likely, and the change is "
+        f"{with_units(in_words(change, True), fit.about.units)}."
+    )

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayesev.core.errors import InputError, option
 from bayesev.gev.result import GEVFit
-from bayesev.reporting import levels
 from bayesev.reporting.page import Composer, Options, Section, opening
 
 MAX_CLIMATES = 20
@@ -25,7 +24,7 @@ def compose(page_at: Composer, fit: GEVFit, options: Options) -> list[Section]:
     pages = [page_at(fit, replace(options, at=at)) for at in climates]
     if len(pages) == 1:
         return pages[0]
-    labels = [levels.climate(at if isinstance(at, Mapping) else fit.climate(at)) for at in climates]
+    labels = [fit.scenario.stated(at).label for at in climates]
     return _joined(dict(zip(labels, pages)))
 
 
@@ -70,7 +69,7 @@ def _joined(reports: dict[str, list[Section]]) -> list[Section]:
     repeated = []
     for label, sections in reports.items():
         own = " ".join(line for line in openings[label].answer if line not in shared)
-        repeated.append(Section(f"At {label}", [own]))
+        repeated.append(Section(f"The climate: {label}", [own]))
         repeated += [Section(each.heading, each.items) for each in sections if each.by_scenario]
     once = [Section(s.heading, s.items) for s in next(iter(reports.values())) if not s.by_scenario]
     return [lead, *repeated, *once]
@@ -97,6 +96,6 @@ def _side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
         stacked = [table.assign(Climate=label) for label, table in tables.items()]
         return pd.concat(stacked)[["Climate", *first.columns]]
     differing = [
-        table.drop(columns=same).add_suffix(f" at {label}") for label, table in tables.items()
+        table.drop(columns=same).add_suffix(f", {label}") for label, table in tables.items()
     ]
     return pd.concat([first[same], *differing], axis=1)

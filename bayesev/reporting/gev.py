@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesev import plots
-from bayesev.analysis import alternatives
+from bayesev.analysis import alternatives, refits
 from bayesev.analysis.approximations import laplace_levels, level_name
 from bayesev.analysis.populations import CombinedFit
+from bayesev.analysis.refits import REJECTIONS
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.errors import option
 from bayesev.core.formatting import chance, counted, estimate, interval, listing, percent
@@ -32,41 +33,121 @@ from bayesev.reporting.page import (
     Options,
     Picture,
     Section,
+    opening,
     triple,
     with_units,
 )
 
 _VAST = 20
+_CAUSES = {"trend": "a trend", "two_populations": "two kinds of event, in different seasons"}
 
 
 def compose(fit: GEVFit, asked: Options) -> list[Section]:
     """Return the sections of a report on one place's GEV, or on its populations."""
-    if isinstance(fit, CombinedFit):
-        return populations.compose(fit, asked)
-    options = events.usable(fit, replace(asked, at=fit.latest(asked.at)))
-    main = options.main_period
+    options = events.usable(fit, replace(asked, at=fit.scenario.latest(asked.at)))
     found = Levels.of(fit, options)
+    if isinstance(fit, CombinedFit):
+        return [*populations.sections(fit, found), *populations.checks(fit, options)]
+    sections = [*_levels(found), *_evidence(found)]
+    if options.is_attribution or (better := refits.supported(fit)) is None:
+        return sections
+    return _led_by(better, sections, found)
+
+
+def _levels(found: Levels) -> list[Section]:
+    """Return the sections with the levels of one GEV."""
+    fit = found.fit
+    options = found.options
     moved = " Each value is moved to what it would have been there." if options.at else ""
     curve = Picture(
         lambda: plots.gev.draw_return_levels(fit, options.at, options.ci_prob, laplace=False),
         f"Return levels{where(options)}, with the record.{moved}",
     )
+    lead = found.section(_basis(fit), curve, _figures(fit, options))
+    return [lead, design_life(fit, options)]
+
+
+def _led_by(better: GEVFit, sections: list[Section], simpler: Levels) -> list[Section]:
+    """Put the answer of a model that the record supports before that of one which it rejects.
+
+    The JSON's usual keys stay those of the model that was asked for.
+    """
+    fit = simpler.fit
+    options = replace(simpler.options, at=better.scenario.latest(simpler.options.at or None))
+    found = Levels.of(better, options)
+    front = populations.sections(better, found) if better.about.populations else _levels(found)
+    theirs = opening(front)
+    asked = opening(sections)
+    main = options.main_period
+    rejections = [note for note in asked.notes if note.code in REJECTIONS]
+    causes = " and ".join(_CAUSES[note.code] for note in rejections)
+    kept = "at", "return_levels", "predictive_levels", "design_life"
+    figures = {"supported_model": {k: theirs.figures[k] for k in kept if k in theirs.figures}}
+    if better.about.covariates != fit.about.covariates:
+        year = None if better.observations.years is None else options.at.year
+        figures["with_trend"] = {"year": year, "period": main} | triple(found.ends[main])
+        front.append(
+            Section(
+                "The trend", [*slope_sentences(better, options), over_time(better, main, options)]
+            )
+        )
+    ends = with_units(estimate(*simpler.ends[main]), fit.about.units)
+    comparison = (
+        f"The record shows {causes}, which these figures allow for. The simpler model that was "
+        f"asked for does not, and gives {ends}."
+    )
+    lead = replace(
+        front[0],
+        answer=[theirs.answer[0], comparison, *theirs.answer[1:]],
+        notes=[_as_answered(note) if note in rejections else note for note in asked.notes],
+        figures={**asked.figures, **figures},
+        title=asked.title,
+        numbers=theirs.numbers.join(
+            asked.numbers.drop(columns="annual_chance").add_prefix("simpler_")
+        ),
+    )
+    beside = Section(
+        "The simpler model",
+        [
+            "Do not design by these levels. They and all that follows are for the model that was "
+            "asked for, which the record rejects.",
+            simpler.table().drop(columns="Predictive"),
+        ],
+    )
+    return [
+        lead,
+        *(Section(each.heading, each.items) for each in (*front[1:], beside, *sections[2:])),
+    ]
+
+
+def _as_answered(note: Note) -> Note:
+    """Reword a warning whose cause the answer allows for."""
+    text = (
+        f"The model that was asked for ignores {_CAUSES[note.code]} (p = "
+        f"{note.fields['p_value']:.2g}), so the answer leads with one that does not."
+    )
+    return noted(note.code, text, note.advice, **note.fields)
+
+
+def _evidence(found: Levels) -> list[Section]:
+    """Return the sections on the record, the model's checks and the method."""
+    fit = found.fit
+    options = found.options
+    main = options.main_period
     steady = Picture(lambda: plots.record.plot_record(fit), "The record. The fit assumes no trend.")
     quantiles_plot = Picture(
         lambda: plots.gev.draw_fit_qq(fit),
         "The record against the fit. Points outside the band speak against it.",
     )
     check = normality.run(fit.tree, [main], options)
-    verdict = normality.section(fit.tree, check, _would_laplace_mislead(check, main, fit))
+    sentence, misleads = _would_laplace_mislead(check, main, fit)
+    verdict = normality.section(fit.tree, check, sentence if misleads else "")
 
     def with_laplace_table() -> list[Item]:
         first, *evidence = verdict.contents()
-        return [first, *_laplace_table(fit, found.ends, options), *evidence]
+        return [first, sentence, *_laplace_table(fit, found.ends, options), *evidence]
 
     return [
-        found.section(_basis(fit), curve, _figures(fit, options)),
-        _with_trend(fit, options),
-        Section("Over a design life", lambda: design_life(fit, asked)),
         Section(
             "The record",
             [*fit.about.source, over_time(fit, main, options) if options.at else steady],
@@ -104,19 +185,6 @@ def _figures(fit: GEVFit, options: Options) -> dict[str, Any]:
         },
         **events.figures(fit, options),
     }
-
-
-def _with_trend(fit: GEVFit, options: Options) -> Section:
-    """Return the level under a linear trend, if the fit has none and its record does."""
-    period = options.main_period
-    if (trend := alternatives.trend_beside(fit, period)) is None:
-        return Section("")
-    ends = triple(quantiles(trend.levels, tails(options.ci_prob)))
-    return Section(
-        "",
-        answer=[f"The record trends. {trend.sentence(period, fit.about.block, options.ci_prob)}"],
-        figures={"with_trend": {"year": trend.year, "period": period} | ends},
-    )
 
 
 def _basis(fit: GEVFit) -> str:
@@ -178,20 +246,21 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
     return notes
 
 
-def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) -> str:
-    """Return a sentence on whether the normal approximation would serve for this level."""
+def _would_laplace_mislead(check: NormalityCheck, period: float, fit: GEVFit) -> tuple[str, bool]:
+    """Return a sentence on the normal approximation of this level, and whether that misleads."""
     if fit.about.no_laplace:
-        return "The usual normal approximation gives no answer for this record."
+        return "The usual normal approximation gives no answer for this record.", False
     if level_name(period) not in check.derived.index:
-        return normality.sentence(check)
+        return normality.sentence(check), check.verdict == "far"
     row = check.derived.loc[level_name(period)]
     promised = (1 - check.ci_prob) / 2
-    judgement = "would serve for this level" if row["cdf_gap"] <= 0.1 else "would mislead"
-    if row[f"mass_{fit.about.direction.pick('above', 'below')}"] > 2 * promised:
-        judgement = "would understate the risk"
+    understates = row[f"mass_{fit.about.direction.pick('above', 'below')}"] > 2 * promised
+    misleads = understates or row["cdf_gap"] > 0.1
+    judgement = "would mislead" if misleads else "would serve for this level"
+    judgement = "would understate the risk" if understates else judgement
     ends = with_units(interval(row["laplace_lower"], row["laplace_upper"]), fit.about.units)
     caveat = ", at one threshold," if fit.averaged else ""
-    return f"The usual normal approximation{caveat} {judgement}: it gives {ends}."
+    return f"The usual normal approximation{caveat} {judgement}: it gives {ends}.", misleads
 
 
 def _laplace_table(fit: GEVFit, levels: dict[float, Array], options: Options) -> list[Item]:

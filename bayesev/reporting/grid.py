@@ -10,8 +10,11 @@ from bayesev import plots
 from bayesev.core.arrays import quantiles
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, interval, listing, number
-from bayesev.grid.task import STATUSES, WITHOUT_RESULTS
+from bayesev.data.units import Quantity
+from bayesev.gev.screening.trend import LEVEL
+from bayesev.grid.task import MEANINGS, STATUSES, WITHOUT_RESULTS
 from bayesev.io.results import as_table
+from bayesev.reporting.levels import design_advice
 from bayesev.reporting.page import PREDICTIVE, Options, Picture, Section, with_units
 
 _HEADLINES = {
@@ -26,17 +29,14 @@ _HEADLINES = {
 def compose(result: xr.Dataset, options: Options) -> list[Section]:
     """Return the sections of a report on a grid."""
     result = result.compute()
-    next(
-        plots.maps.maps_of(result, None, None)
-    )  # which refuses a result that cannot be plots.maps.mapped
+    next(plots.maps.maps_of(result, None, None))  # which refuses a result that cannot be mapped
     periods = result["period"].values.tolist()
     if not options.has_default_periods and not set(options.periods) <= set(periods):
         raise InputError(f"the grid was fitted for the periods {listing(periods)} alone")
     resolved = replace(options, periods=periods) if options.has_default_periods else options
     counts = result["status"].to_series().value_counts().sort_index()
-    table = pd.DataFrame(
-        {"Meaning": [STATUSES[code].replace("_", " ") for code in counts.index], "Cells": counts}
-    ).rename_axis("Status")
+    meanings = pd.Index([MEANINGS[STATUSES[code]] for code in counts.index], name="Status")
+    table = pd.DataFrame({"Cells": counts.to_numpy()}, meanings)
     fitted = sum(count for code, count in counts.items() if STATUSES[code] not in WITHOUT_RESULTS)
     answer = [
         *_ranges(result.sel(period=resolved.main_period), resolved.main_period),
@@ -44,19 +44,25 @@ def compose(result: xr.Dataset, options: Options) -> list[Section]:
         f"{int(result['n'].max())} {'peaks' if 'years_observed' in result.coords else 'years'} "
         "each. The figures are each cell's best estimate (its posterior median).",
     ]
-    if "predictive_level" in result:
-        answer.append(f"Design by each cell's predictive level. {PREDICTIVE}")
+    if "predictive_level" in result and "versus" not in result.attrs:
+        trending = (
+            int(((result["trend_p"] < LEVEL) & result["xi"].notnull().any("quantile")).sum())
+            if "trend_p" in result
+            else 0
+        )
+        mu, tau = (float(result[name].median()) for name in ("mu", "tau"))
+        measure = Quantity(result.attrs.get("variable"), result["mu"].attrs.get("units"))
+        two_years = mu + tau * np.array([-0.5, 2.0])
+        has_a_zero = measure.has_true_zero(two_years) or measure.is_called_an_amount
+        answer.insert(1, design_advice("cell", trending, fitted, has_a_zero))
     if at := result.attrs.get("at"):
         text = f"Levels are at {at}."
         if versus := result.attrs.get("versus"):
             text += f" They are compared with {versus}."
         answer.append(text)
 
-    names = [
-        name for name in plots.maps.mapped(result) if name != "status" or result["status"].any()
-    ]
     maps = Picture(
-        lambda: plots.maps.plot_grid(result, names, resolved.main_period),
+        lambda: plots.maps.draw_main_maps(result, resolved.main_period),
         "Blank cells have no result; the arrows stand for all beyond the scale.",
     )
     method = [
@@ -68,7 +74,7 @@ def compose(result: xr.Dataset, options: Options) -> list[Section]:
     return [
         Section(
             "Maps",
-            [maps],
+            [maps, None if "versus" in result.attrs else PREDICTIVE],
             answer,
             figures={"statuses": {STATUSES[code]: int(count) for code, count in counts.items()}},
             title=title.replace("Levels", "Attribution") if "versus" in result.attrs else title,
@@ -89,12 +95,17 @@ def _ranges(result: xr.Dataset, period: float) -> list[str]:
         if not len(cells := cells[~np.isnan(cells)]):
             continue
         low, middle, high = quantiles(cells, [0, 0.5, 1])
+        span = interval(low, high)
+        typical = number(middle, high - low)
+        if name.endswith("ratio"):
+            span = f"{capped(low)} to {capped(high)}"
+            typical = capped(middle)
         units = result[name].attrs.get("units")
         subject = _HEADLINES[name].format(period=period, year=result.attrs.get("event_year"))
         text = (
             f"{subject} varies between cells, from "
-            f"{with_units(interval(low, high), None if units == '1' else units)}; in the median "
-            f"cell it is {number(middle, high - low)}."
+            f"{with_units(span, None if units == '1' else units)}; in the median "
+            f"cell it is {typical}."
         )
         if name.endswith("ratio") and asked.min() < 0.5 < asked.max():
             lower, upper = (result[name].sel(quantile=end) for end in (asked.min(), asked.max()))
@@ -104,3 +115,14 @@ def _ranges(result: xr.Dataset, period: float) -> list[str]:
             text += f" it is likelier in {likelier}, and rarer in {rarer:,}."
         sentences.append(text)
     return sentences
+
+
+def capped(ratio: float) -> str:
+    """Write a probability ratio, whose size beyond a thousand no record can tell."""
+    return (
+        "over 1,000"
+        if ratio > 1000
+        else "under 0.001"
+        if ratio < 0.001
+        else f"{float(f'{ratio:.2g}'):g}"
+    )

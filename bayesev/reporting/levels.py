@@ -3,20 +3,21 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from bayesev import plots
-from bayesev.analysis import levels
+from bayesev.analysis.refits import REJECTIONS
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.description import Direction
-from bayesev.core.errors import InputError
+from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import (
     chance,
+    counted,
     estimate,
     interval,
     listing,
@@ -26,11 +27,12 @@ from bayesev.core.formatting import (
     percentages,
     plain,
 )
+from bayesev.data.scenario import Climate
 from bayesev.gev import risk
 from bayesev.gev.result import GEVFit
+from bayesev.gev.screening.trend import LEVEL, role_of_trend
 from bayesev.reporting.page import (
     PREDICTIVE,
-    Item,
     Options,
     Picture,
     Section,
@@ -41,7 +43,8 @@ from bayesev.reporting.page import (
 )
 
 DESIGN_LIVES = (10, 25, 50, 100)
-_DRAWS_WITH_A_TREND = 2500  # in each chain
+_CHANCES = np.array([0.5, 0.1, 0.05])
+_DRAWS_WITH_A_TREND = 1000  # in each chain
 
 
 @dataclass(frozen=True)
@@ -65,22 +68,29 @@ class Levels:
     def _rounded(self, period: float) -> str:
         return number(self.to_design_by[period], np.ptp(self.ends[period]))
 
+    def headline(self) -> str:
+        """Return the sentence with the main level."""
+        about = self.fit.about
+        main = self.options.main_period
+        season = f" for {months_in_words(about.season)}" if about.season else ""
+        return (
+            f"The {main:g}-{about.block} level{_nickname(self.fit, main)}{season}"
+            f"{where(self.options)} is {with_units(estimate(*self.ends[main]), about.units)}."
+        )
+
     def _answer(self, basis: str) -> list[str]:
         """Return the opening sentences. `basis` describes the data, and can follow "from"."""
         about = self.fit.about
-        options = self.options
         main = self.options.main_period
-        season = f" for {months_in_words(about.season)}" if about.season else ""
-        best = with_units(estimate(*self.ends[main]), about.units)
+        design = f"Design by {with_units(self._rounded(main), about.units)}, the predictive level."
+        if any(note.code in REJECTIONS for note in self.fit.notes):
+            design = "Do not design by it: the record rejects this model, as the warning explains."
         return [
-            f"The {main:g}-{about.block} level{_nickname(self.fit, main)}{season}"
-            f"{where(options)} is {best}. "
-            f"Design by {with_units(self._rounded(main), about.units)}, the predictive level.",
+            f"{self.headline()} {design}",
             f"Any one {'such season' if about.season else about.block} "
-            f"{about.direction.pick('exceeds', 'falls under')} that level with a chance of 1 in "
-            f"{main:g}, once the uncertainty of the fit is allowed for; hydrologists call it the "
-            "expected-probability level. The other figures are the best estimate (the posterior "
-            f"median) and its {options.share} interval, from {basis}.",
+            f"{about.direction.pick('exceeds', 'falls under')} it with a chance of 1 in {main:g}. "
+            f"The first figures are the best estimate (the posterior median) and its "
+            f"{self.options.share} interval, from {basis}.",
         ]
 
     def table(self) -> pd.DataFrame:
@@ -99,7 +109,7 @@ class Levels:
             "Annual chance" if about.block == "year" else f"Chance in a {about.block}",
             f"Level ({about.units})" if about.units else "Level",
             f"{self.options.share} interval",
-            "Predictive (expected probability)",
+            "Predictive",
         ]
         table = pd.DataFrame.from_dict(rows, "index", columns=columns)
         return table.rename_axis(f"Period ({about.block}s)")
@@ -115,7 +125,7 @@ class Levels:
             f"Return levels{where(self.options)}",
             [table, PREDICTIVE, curve],
             self._answer(basis),
-            [*self.fit.notes, *self.fit.far_from_record(self.options.at)],
+            [*self.fit.notes, *self.options.at.notes, *self.fit.far_from_record(self.options.at)],
             {
                 "station": about.station,
                 "quantity": about.quantity,
@@ -146,61 +156,59 @@ def _nickname(fit: GEVFit, period: float) -> str:
     return f" ({days[1]}Q{period:g})" if days and low else ""
 
 
-def design_life(fit: GEVFit, options: Options) -> list[Item]:
+def design_life(fit: GEVFit, options: Options) -> Section:
     """Tabulate the levels that are passed with given chances over each design life."""
-    chances = np.array([0.5, 0.1, 0.05])
-    first = levels.covariates_ahead(fit, 1, options.at)
-    rows = {}
+    heading = "Over a design life"
+    if options.is_attribution:
+        return Section(heading)
+    now = options.at
+    lives = {years: fit.scenario.life(now, years) for years in DESIGN_LIVES}
     # A trend gives each draw a GEV for every year, and the table's few digits need fewer draws.
-    some = fit.with_at_most(_DRAWS_WITH_A_TREND) if any(map(np.ndim, first.values())) else fit
-    for years in DESIGN_LIVES:
-        maximum = risk.predictive_maximum(
-            some, years, levels.covariates_ahead(fit, years, options.at)
-        )
-        ends = maximum.ppf(fit.about.direction.pick(1 - chances, chances))
-        rows[years] = [
-            plain(level) if level == fit.about.floor else number(level, 3 * np.ptp(ends[:2]))
-            for level in ends
-        ]
-    table = pd.DataFrame.from_dict(
-        rows, "index", columns=[f"{each:.0%} chance" for each in chances]
+    some = fit.with_at_most(_DRAWS_WITH_A_TREND) if now else fit
+    probabilities = fit.about.direction.pick(1 - _CHANCES, _CHANCES)
+    found = {
+        years: risk.predictive_maximum(some, years, climate).ppf(probabilities)
+        for years, climate in lives.items()
+        if climate is not None
+    }
+    figures = {
+        str(years): {f"{each:g}": finite(level) for each, level in zip(_CHANCES, ends)}
+        for years, ends in found.items()
+    }
+    request = (
+        f"A life of {min(set(lives) - set(found), default=0)} years or more needs the future of "
+        f"{listing(now)}. Give its value for each of those years with the covariates, and name the "
+        "year after which the life begins."
     )
+    if not found:
+        return Section(heading, [request], figures={"design_life": figures})
+    rows = {
+        years: [plain(x) if x == fit.about.floor else number(x, 3 * np.ptp(ends[:2])) for x in ends]
+        for years, ends in found.items()
+    }
+    table = pd.DataFrame.from_dict(rows, "index", columns=[f"{p:.0%} chance" for p in _CHANCES])
     text = (
-        f"The level that {fit.about.direction.pick('is passed', 'the values fall under')} at least "
-        "once in a design life, with a given chance. The uncertainty of the fit is averaged in."
+        f"The level{f' in {fit.about.units}' if fit.about.units else ''} that "
+        f"{fit.about.direction.pick('is passed', 'the values fall under')} at least once in a "
+        "design life, with a given chance. The uncertainty of the fit is averaged in."
     )
-    if running := [
-        f"{name} = {plain(np.round(value[0], 6))}"
-        for name, value in first.items()
-        if np.ndim(value)
-    ]:
-        text += f" The life starts at {listing(running)}, and the trend goes on through it."
-        text += " Nothing in the record shows that it will, so doubt the longer lives."
-    if held := climate({k: value for k, value in first.items() if not np.ndim(value)}):
-        text += f" It is taken to stay at {held}: any further change there is not counted."
-    if fit.about.units:
-        text += f" Levels are in {fit.about.units}."
-    return [text, table.rename_axis(f"Life ({fit.about.block}s)")]
+    if now:
+        text += (
+            f" The life follows {now.label}, and each of its years has its own value of "
+            f"{listing(now)}. The fitted trend is taken to go on, which no record can show."
+        )
+    table = table.rename_axis(f"Life ({fit.about.block}s)")
+    items = [text, table, request if len(found) < len(lives) else None]
+    return Section(heading, items, figures={"design_life": figures}, by_scenario=True)
 
 
 _WHAT = {"location": "the location", "scale": "the scale", "proportional": "every level"}
 
 
-def climate(at: Mapping[str, float]) -> str:
-    """Write covariates' values, as in "year = 2024 and soi = 0.5"."""
-
-    def short(value: Any) -> str:
-        if not isinstance(value, Real):  # a Bambi model's category
-            return str(value)
-        exact = float(value)
-        return plain(round(exact, 3) if abs(exact) > 0.1 else float(f"{exact:.3g}"))
-
-    return " and ".join(f"{name} = {short(value)}" for name, value in at.items())
-
-
 def where(options: Options) -> str:
-    """Return " at" the covariates that were asked for, or nothing."""
-    return f" at {climate(options.at)}" if options.at else ""
+    """Name the climate that was asked for, after a space; or return nothing."""
+    at = options.at if isinstance(options.at, Climate) else Climate(options.at or {})
+    return f" {at.phrase}" if at else ""
 
 
 def slopes(fit: GEVFit, options: Options, kind: str = "slope") -> pd.DataFrame:
@@ -218,7 +226,7 @@ def slopes(fit: GEVFit, options: Options, kind: str = "slope") -> pd.DataFrame:
 
 def slope_figures(fit: GEVFit, options: Options, kind: str = "slope") -> dict[str, Any]:
     """Return what covariates add to the JSON."""
-    numbers: dict[str, Any] = {"at": options.at} if options.at else {}
+    numbers: dict[str, Any] = {"at": options.at.for_json()} if options.at else {}
     for (part, name), row in slopes(fit, options, kind).iterrows():
         numbers.setdefault(f"{part}_{kind}", {})[name] = row.iloc[:3].to_dict()
     return numbers
@@ -246,3 +254,18 @@ def over_time(fit: GEVFit, period: float, options: Options) -> Picture:
     periods = sorted({2.0, period})
     caption = "Return levels at each year's own covariates, with the record."
     return Picture(lambda: plots.gev.draw_levels_over_time(fit, periods, options.ci_prob), caption)
+
+
+def design_advice(noun: str, trending: int, total: int, has_a_zero: bool) -> str:
+    """Say what to design by at many places, of which so many have a trend that the fit ignores."""
+    if not trending:
+        return "Design by the predictive levels."
+    if bdtrc(trending - 1, total, LEVEL) > LEVEL:  # as many as chance would give
+        return (
+            f"Design by the predictive levels, but for the {counted(trending, noun)} with a trend."
+        )
+    return (
+        f"Do not design by these levels: {trending:,} of {counted(total, noun)} have a trend that "
+        f"the fit ignores. Fit again with {option(role_of_trend(has_a_zero), 'year')}, which gives "
+        "today's levels."
+    )

@@ -146,11 +146,7 @@ def _evidence(tree: Any, check: NormalityCheck) -> list[Item]:
         "Shift and spread are in the approximation's standard deviations, ideally 0 and 1. Skew "
         "runs from -1 to 1. Gap is the largest difference between the two distribution functions. "
         "Below and above are the posterior's mass outside the approximation's interval."
-        + (
-            f" The table shows the plots.style.worst rows, and leaves out {hidden:,}."
-            if hidden
-            else ""
-        ),
+        + (f" The table shows the worst rows, and leaves out {hidden:,}." if hidden else ""),
         Picture(
             lambda: plots.normality.qq_panels(
                 compared, list(plots.style.worst(quantities, 9)), {check.label: quantities}

@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from bayesev import plots
-from bayesev.analysis.check import has_comparison
 from bayesev.analysis.lookup import find_rows
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
@@ -17,6 +16,7 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, estimate, listing, number
 from bayesev.core.notes import Note, noted
 from bayesev.core.storage import describe
+from bayesev.data.scenario import Climate
 from bayesev.gev import risk
 from bayesev.gev.residuals import LEVEL, Rows
 from bayesev.gev.result import GEVFit
@@ -49,7 +49,7 @@ def compose(
         columns = dict(list(rows.covariates.items())[:_MOST_NAMED] or [rows.axis()])
         for label in places:
             row = of_main.index.get_loc(label)
-            places[label] = f"at {levels.climate({k: x[row] for k, x in columns.items()})}"
+            places[label] = Climate({name: column[row] for name, column in columns.items()}).phrase
     answer = [
         f"The {main:g}-year level{levels.where(options)} runs from {ends[lowest]} "
         f"{places[lowest]} to {ends[highest]} {places[highest]}."
@@ -95,7 +95,7 @@ def compose(
             numbers=numbers,
         ),
         Section("Method", [["A block is taken to be a year.", *normality.method(tree)]]),
-        normality.section(tree, check, normality.sentence(check) if has_comparison(tree) else ""),
+        normality.section(tree, check, normality.sentence(check) * (check.verdict == "far")),
     ]
 
 

@@ -27,7 +27,7 @@ PERIODS = (2, 5, 10, 20, 25, 50, 100, 200, 500, 1000)
 PREDICTIVE = (
     "The predictive level, which hydrologists call the expected-probability level, allows for the "
     "uncertainty of the fit. It is passed as rarely as its period says, while the best estimate of "
-    "a rare level is passed more often."
+    "a rare level is passed more often than that."
 )
 
 
@@ -143,6 +143,17 @@ class Page(Section):
 
     def write_numbers(self, path: str | Path) -> None:
         write_whole(path, self._csv())
+
+    def advising_only(self, flags: Iterable[str]) -> Self:
+        """Return the page without any advice that names other options than these."""
+        known = set(flags)
+        notes = [
+            note
+            if known >= set(re.findall(r"--[a-z-]+", note.advice))
+            else replace(note, text=note.finding, advice="")
+            for note in self.notes
+        ]
+        return replace(self, notes=notes)
 
     def _csv(self) -> bytes:
         table = self.numbers.assign(units=self.units) if self.units else self.numbers

@@ -1,6 +1,6 @@
 """The page of several populations together."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,17 +29,15 @@ _METHOD = [
 ]
 
 
-def compose(fit: CombinedFit, asked: Options) -> list[Section]:
-    """Return the sections of a report on several populations together."""
-    options = replace(asked, at=fit.latest(asked.at))
-    found = Levels.of(fit, options)
+def sections(fit: Any, found: Levels) -> list[Section]:
+    """Return the sections with the levels of several populations together."""
+    options = found.options
     periods = np.array(list(found.ends))
     parts = dict(zip(fit.members, fit.law(options.at).parts))
     shares = _shares(parts, np.array(list(found.to_design_by.values())))
     labels = []
     columns = {}
     figures = {}
-    checks: list[Item | None] = []
     for name, member in fit.members.items():
         season = member.about.season
         labels.append(f"{name} ({months_in_words(season)})" if season else name)
@@ -51,14 +49,6 @@ def compose(fit: CombinedFit, asked: Options) -> list[Section]:
             f"{period:.10g}": triple(ends) | {"share": float(share)}
             for period, ends, share in zip(periods, alone, shares[name])
         }
-        slopes = " ".join(slope_sentences(member, options))
-        checks += [
-            f"For {name}: {slopes}" if slopes else None,
-            Picture(
-                lambda member=member: plots.gev.draw_fit_qq(member),  # type: ignore[misc]
-                f"The record of {name} against its fit. Points outside the band speak against it.",
-            ),
-        ]
     curve = Picture(
         lambda: plots.gev.draw_populations(fit, options.at, options.ci_prob),
         "Return levels of the populations together, and the best estimate for each alone.",
@@ -71,7 +61,6 @@ def compose(fit: CombinedFit, asked: Options) -> list[Section]:
     share, leader = max(
         (each[periods == options.main_period][0], name) for name, each in shares.items()
     )
-    has_life = fit.has_record or not options.at
     return [
         lead,
         Section(
@@ -84,8 +73,20 @@ def compose(fit: CombinedFit, asked: Options) -> list[Section]:
             [f"Of the events that pass that level, {percent(share)} belong to {leader}."],
             figures={"populations": figures},
         ),
-        Section("Over a design life", lambda: design_life(fit, asked) if has_life else []),
-        Section("Does the model fit the record?", checks),
+        design_life(fit, options),
+    ]
+
+
+def checks(fit: CombinedFit, options: Options) -> list[Section]:
+    """Return the sections on each population's fit, and on the method."""
+    items: list[Item | None] = []
+    for name, member in fit.members.items():
+        slopes = " ".join(slope_sentences(member, options))
+        caption = f"The record of {name} against its fit. Points outside the band speak against it."
+        picture = Picture(partial(lambda each: plots.gev.draw_fit_qq(each), member), caption)
+        items += [f"For {name}: {slopes}" if slopes else None, picture]
+    return [
+        Section("Does the model fit the record?", items),
         Section("Method", [[*fit.about.source, *_METHOD]]),
     ]
 

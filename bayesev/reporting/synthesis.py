@@ -9,6 +9,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Description
 from bayesev.core.formatting import counted, estimate
 from bayesev.core.notes import Note
+from bayesev.data.scenario import Climate
 from bayesev.reporting.attribution import in_words
 from bayesev.reporting.page import (
     Item,
@@ -62,30 +63,28 @@ def compose(table: pd.DataFrame) -> list[Section]:
 
     change = question["change"]
     observed = len(table.attrs["observed"])
-    other = (
-        f"a climate with {table.attrs['covariate']} {abs(change):g} "
-        f"{'higher' if change > 0 else 'lower'}"
-    )
+    other = Climate()
+    other.changes = {table.attrs["covariate"]: change}
+    climates = [f"in the climate of {question['year']}", other.phrase][:: 1 if change < 0 else -1]
     share = f"{100 * question['ci_prob']:g}%"
-    event = f"{question['period']:g}-year event"
-    lead = f"Against {other}, a {event} in the climate of {question['year']} has changed"
-    lead = f"In {other} than in {question['year']}, a {event} changes" if change > 0 else lead
+    is_bayesian = table.loc["synthesis", keys].isna().any()
+    main = "posterior" if is_bayesian else "synthesis"
+    models = len(table) - observed - len(COMBINED) - len(table.attrs.get("left_out", ()))
     answer = [
-        f"{lead} by {size('synthesis')}.",
-        f"That is World Weather Attribution's synthesis of {observed} observed series, which give "
-        f"{size('observations')}, and {counted(len(table) - observed - len(COMBINED), 'model')}, "
-        f"which give {size('models')}. The Bayesian synthesis gives {size('posterior')}, and makes "
-        f"the event {words('posterior', 'probability_ratio')} times as likely. The intervals are "
-        f"{share} ones.",
+        f"A {question['period']:g}-year event is {words(main, 'probability_ratio')} times as "
+        f"likely {climates[0]} as {climates[1]}, and its intensity changes by {size(main)}.",
+        f"That is {'the Bayesian' if is_bayesian else "World Weather Attribution's"} synthesis of "
+        f"{observed} observed series, which give {size('observations')}, and "
+        f"{counted(models, 'model')}, which give {size('models')}. The intervals are {share} ones.",
+        _NO_ANSWER if is_bayesian else "",
     ]
-    if table.loc["synthesis", keys].isna().any():
-        answer.append(_NO_ANSWER)
     headings = {
         "intensity_change": "Change in intensity" + (f" ({about.units})" if about.units else ""),
         "percent_change": "Change in intensity (%)",
         "probability_ratio": "Probability ratio",
     }
-    names = pd.Index([_TITLES.get(name, name) for name in table.index], name="Source")
+    titles = _TITLES | {name: f"{name} (left out)" for name in table.attrs.get("left_out", ())}
+    names = pd.Index([titles.get(name, name) for name in table.index], name="Source")
     shown = pd.DataFrame({headings[k]: [words(row, k) for row in table.index] for k in keys}, names)
 
     forest = Picture(
@@ -99,7 +98,13 @@ def compose(table: pd.DataFrame) -> list[Section]:
             [forest, shown],
             answer,
             [Note(**note) for note in table.attrs["notes"]],
-            {**question, "units": about.units, "sources": sources, "checks": table.attrs["checks"]},
+            {
+                **question,
+                "units": about.units,
+                "sources": sources,
+                "checks": table.attrs["checks"],
+                "headline": main,
+            },
             title=title_of("Attribution", about),
             table=shown,
             numbers=table,
@@ -119,7 +124,7 @@ def _checks(table: pd.DataFrame) -> list[Item]:
             row[heading] = estimate(*(checks[key][end] for end in ("lower", "median", "upper")))
             row[f"Agreement in {key}"] = checks[key].get("agreement", "")
     text = (
-        "A model's agreement is good if its best estimate lies in the observations' interval, "
+        "A model's agreement is good if its best estimate lies in the observations' 95% interval, "
         "reasonable if the two intervals overlap, and otherwise poor."
     )
     return [text, pd.DataFrame.from_dict(rows, "index").rename_axis("Source")]

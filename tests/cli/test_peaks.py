@@ -31,7 +31,7 @@ def test_a_recurrence_level_exceeds_the_return_level_of_the_same_period(averaged
 
 
 def test_the_page_compares_with_annual_maxima(averaged):
-    assert "annual maxima alone give" in averaged[1]
+    assert "Annual maxima alone" in averaged[1]
 
 
 @pytest.mark.slow

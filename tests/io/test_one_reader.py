@@ -282,3 +282,24 @@ def test_years_that_start_at_their_stamps_are_asked_about():
         bev.fit_gev(y, location=index)
     slope = bev.fit_gev(y, location=index, start_month=7).posterior["location_slope"]
     assert abs(slope.mean() - 5) < 4 * slope.std()
+
+
+def test_days_of_the_month_are_never_taken_for_days_of_the_year(tmp_path):
+    days = pd.date_range("1990", "2009-12-31")
+    heat = pd.Series(np.random.default_rng(0).normal(150, 50, len(days)).round(), days)
+    wide = heat.set_axis([days.year, days.day, days.month]).unstack().fillna(-999)
+    wide.to_csv(tmp_path / "bare.csv", header=False)
+    with pytest.raises(bev.InputError, match="days of the month"):
+        bev.read_record(tmp_path / "bare.csv", column="9", sep=",")
+    named = wide.rename(columns=lambda month: f"{pd.Timestamp(2000, month, 1):%b}")
+    named.rename_axis(["year", "day"]).to_csv(tmp_path / "named.csv")
+    maxima = bev.block_maxima(bev.read_record(tmp_path / "named.csv", missing=-999))
+    np.testing.assert_array_equal(maxima, heat.groupby(days.year).max())
+
+
+def test_lines_about_the_station_can_be_said_to_be_no_header(tmp_path):
+    rows = [f"{year} 4 24 {year % 7}.5" for year in range(1960, 1990)]
+    (tmp_path / "tide.txt").write_text("\n".join(["_STATION Fjord", "_UNIT cm", *rows]))
+    with pytest.raises(bev.InputError, match="header=False"):
+        bev.read_record(tmp_path / "tide.txt")
+    assert len(bev.read_record(tmp_path / "tide.txt", header=False, column="4")) == 30

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri, softmax, stdtr
 
 from bayesev.core.arrays import Array
-from bayesev.core.errors import either
+from bayesev.core.errors import either, option
 from bayesev.core.notes import Note, noted
 from bayesev.data.observations import Observations
 
@@ -123,10 +123,11 @@ def find_trend(observations: Observations) -> list[Note]:
     if observations.covariates:
         what = "What the covariates leave of the values"
         verb = f"{verb}s"
-    how = either("with location='year'", "with --location year")
+    role = role_of_trend(observations.is_amount)
+    how = f"with {option(role, 'year')}"
     if gauged.years is None:
         how = either(
-            "with their times as location={'year': years}", "with --date and --location year"
+            f"with their times as {role}={{'year': years}}", f"with --date and --{role} year"
         )
     if observations.is_historic.any() or len(observations.thresholds.whole.levels):
         how += ", to the gauged years without the history"
@@ -135,6 +136,11 @@ def find_trend(observations: Observations) -> list[Note]:
         f"(p < {LEVEL}), and this fit assumes no such change."
     )
     return [noted("trend", text, f"Fit a trend, {how}.", correlation=correlation, p_value=p)]
+
+
+def role_of_trend(has_a_zero: bool) -> str:
+    """A trend multiplies a quantity that has a true zero, such as rain, and shifts any other."""
+    return "proportional" if has_a_zero else "location"
 
 
 # The lag-one correlations that are tried. Independence has half of the prior.

@@ -201,6 +201,8 @@ class Table:
                 continue
             raise InputError(
                 f"line {self.lines[row]} has {shape}: correct it, or give {option('sep')}"
+                + f". If the line above it is no header, give {option('header', False)}"
+                * int(row == 0)
             )
 
     def require_whole(self, name: str, timing: Sequence[str] = ()) -> None:
@@ -260,7 +262,7 @@ def read_table(content: str | bytes, form: Format) -> Table:
         raise InputError("found no rows of numbers")
     preamble = Preamble(rows, above, rows.lines[body[0]])
     first = rows.row(body[0])
-    header, units = preamble.header(first)
+    header, units = ([], []) if form.header is False else preamble.header(first)
     if not header and len(body) > 1 and _starts_with_header(rows, layout, form.header):
         header = first
         body = body[1:]

@@ -148,11 +148,19 @@ def _with_parts(
     for part, (pattern, low, high, follows) in _PARTS.items():
         unused = [name for name in names if name not in used and name in table.numeric]
         if not by_place:
-            unused = [name for name in unused if re.fullmatch(pattern, name, re.IGNORECASE)]
+            unused = [
+                name for name in unused if re.fullmatch(f"(.*/)?({pattern})", name, re.IGNORECASE)
+            ]
         # With no header, the last column is left for the values.
         reserved = int(by_place and not has_values)
         if after in follows and len(unused) > reserved:
             values = table.numbers(unused[0])
+            if part == "doy" and by_place and np.nanmax(values) == 31:
+                raise InputError(
+                    f"{unused[0]} holds days of the month, and no earlier column holds the month. "
+                    f"Name the columns of the year, the month and the day with {option('date')}; "
+                    "or, if each month is a column, add a header such as year day jan feb mar"
+                )
             if np.mean((values >= low) & (values <= high) & (values % 1 == 0)) > 0.99:
                 parts[part] = values
                 used.append(unused[0])

@@ -7,20 +7,34 @@ import pandas as pd
 
 from bayesev import plots
 from bayesev.analysis import regions
-from bayesev.core.formatting import number
+from bayesev.core.formatting import listing, number
 from bayesev.region.durations import SLIDING
 from bayesev.reporting import levels
-from bayesev.reporting.page import Item, Picture, Section, with_units
+from bayesev.reporting.page import PREDICTIVE, Item, Picture, Section, with_units
 from bayesev.reporting.region.subject import Subject
 
+_FAR = 0.15  # of a duration's own depth
 _WHOLE_STEPS = (
-    "Totals over whole steps of a gauge are not corrected. One that may start at any moment is "
-    "larger: the wettest 24 hours hold about a seventh more than the wettest calendar day."
+    "The totals are taken as they are. If they are over whole steps of a gauge, sliding totals are "
+    "larger: the wettest 24 hours hold a seventh more than the wettest calendar day."
 )
 
 
 def sentences(subject: Subject) -> list[str]:
-    return [] if any(note.code == SLIDING for note in subject.fit.about.notes) else [_WHOLE_STEPS]
+    """Say what is assumed of the totals and of warming, and where pooling moves a duration far."""
+    about = subject.fit.about
+    lines = [] if any(note.code == SLIDING for note in about.notes) else [_WHOLE_STEPS]
+    if about.known_rate:
+        lines.append(f"Each degree of warming is taken to add {100 * about.known_rate:g}%.")
+    if not subject.is_gauged:
+        return lines
+    pooled, alone = (subject.rows[f"{subject.main_level}_{key}"] for key in ("pooled", "alone"))
+    moved = [
+        f"{name} from {number(alone[name])} to {number(pooled[name])}"
+        for name in pooled.index[abs(pooled / alone - 1) > _FAR]
+    ]
+    text = f"The curve moves some depths far from their own records' estimates: {listing(moved)}."
+    return [*lines, text] if moved else lines
 
 
 def _units(subject: Subject) -> tuple[str | None, str]:
@@ -75,7 +89,7 @@ def sections(subject: Subject) -> list[Section]:
             *(curves if len(subject.rows) > 1 else []),
             f"The same with their {options.share} intervals.",
             subject.by_period(subject.pooled, quantity),
-            "The predictive (expected-probability) values, to design by.",
+            PREDICTIVE if quantity == "level" else "The predictive intensities.",
             subject.by_period(subject.to_design_by, quantity),
         ]
         parts.append(Section(name + in_units, items, by_scenario=True))

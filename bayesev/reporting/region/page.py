@@ -16,11 +16,10 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, estimate, months_in_words
 from bayesev.core.notes import gathered
 from bayesev.gev import risk
-from bayesev.gev.result import GEVFit
+from bayesev.gev.result import NETWORK, GEVFit
 from bayesev.reporting.attribution import HEADING, Attribution, in_words
-from bayesev.reporting.levels import slope_figures, slope_sentences, where
+from bayesev.reporting.levels import design_advice, slope_figures, slope_sentences, where
 from bayesev.reporting.page import (
-    PREDICTIVE,
     Item,
     Options,
     Picture,
@@ -40,9 +39,9 @@ def compose(fit: GEVFit, options: Options) -> list[Section]:
     if "hours" in fit.draws(fit.place.xi).coords and options.has_default_periods:
         options = replace(options, periods=_DEPTH_PERIODS)
     if not options.is_attribution:
-        return _of_levels(Subject(fit, replace(options, at=fit.latest(options.at))))
+        return _of_levels(Subject(fit, replace(options, at=fit.scenario.latest(options.at))))
     event = Attribution.of(fit, options)
-    return _of_event(event, Subject(fit, replace(options, at=event.present.values)))
+    return _of_event(event, Subject(fit, replace(options, at=event.present)))
 
 
 def _of_levels(subject: Subject) -> list[Section]:
@@ -57,7 +56,7 @@ def _of_levels(subject: Subject) -> list[Section]:
         _headline(subject),
         f"These are best estimates (posterior medians) and {options.share} intervals for "
         f"{counted(len(subject.rows), subject.noun)}. {pooling.gain(subject)}",
-        f"Design by the predictive levels. {PREDICTIVE}",
+        _design_advice(subject),
         *slope_sentences(fit, options, _REGIONAL),
         *(idf if subject.is_of_durations else pooling).sentences(subject),
     ]
@@ -79,7 +78,7 @@ def _of_levels(subject: Subject) -> list[Section]:
             "Intensity, duration and frequency" if subject.is_of_durations else kind, about
         ),
         answer=answer,
-        notes=[*gathered(about.notes), *fit.far_from_record(options.at)],
+        notes=[*gathered(about.notes), *options.at.notes, *fit.far_from_record(options.at)],
         figures=figures,
         table=subject.on_the_terminal(body.brief(subject)),
         numbers=subject.numbers,
@@ -107,6 +106,16 @@ def _headline(subject: Subject) -> str:
     season = f" for {months_in_words(about.season)}" if about.season else ""
     lead = f"The {options.main_period:g}-year {what}{season}{where(options)}"
     return f"{lead} {span if len(ends) > 1 else f'is {low}'}."
+
+
+def _design_advice(subject: Subject) -> str:
+    fit = subject.fit
+    notes = [note.fields for note in gathered(fit.about.notes) if note.code == "trend"]
+    trending = sum(len(fields["sites"]) for fields in notes)
+    is_amount = fit.about.floor == 0 or fit.measure.is_called_an_amount
+    if subject.is_gauged:
+        return design_advice(subject.noun, trending, len(subject.rows), is_amount)
+    return design_advice("gauge", trending, fit.tree[NETWORK].sizes["gauge"], is_amount)
 
 
 def _as_json(subject: Subject) -> Any:

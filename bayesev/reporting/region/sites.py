@@ -9,13 +9,15 @@ from bayesev import plots
 from bayesev.analysis.regions import frequency_curves
 from bayesev.core import tree as trees
 from bayesev.core.arrays import quantiles, tails
-from bayesev.core.formatting import estimate
+from bayesev.core.formatting import estimate, interval, number
+from bayesev.gev.result import NETWORK
 from bayesev.reporting.levels import where
-from bayesev.reporting.page import Chart, Charts, Item, Picture, Section, chart
+from bayesev.reporting.page import PREDICTIVE, Chart, Charts, Item, Picture, Section, chart
 from bayesev.reporting.region import pooling
 from bayesev.reporting.region.subject import MOST_ROWS, Subject
 
 _SHOWN_PERIODS = 2, 10, 100, 1000  # of the default ones, in the page's table
+_MOST_GAUGES = 40  # in a table; the picture shows more
 _FIELDS = {
     "mu": "Location",
     "log_mu": "Log of the location",
@@ -47,11 +49,13 @@ def sections(subject: Subject) -> list[Section]:
     return [
         Section("Maps", lambda: _maps(subject), by_scenario=True),
         Section("What the descriptors do", _effects(subject)),
+        Section("The places", _descriptors(subject)),
+        Section("The gauges", _gauges(subject)),
         Section("The region's check of itself", lambda: pooling.section(subject)),
         Section(f"Return levels{where(options)}", subject.on_the_page(levels), by_scenario=True),
         Section(
-            "Predictive (expected-probability) levels, to design by",
-            subject.on_the_page(predictive),
+            "Predictive levels",
+            [PREDICTIVE, *subject.on_the_page(predictive)],
             by_scenario=True,
         ),
         Section("Frequency curves", [_curves(subject)] if subject.is_gauged else []),
@@ -109,3 +113,29 @@ def _curves(subject: Subject) -> Charts:
     )
     moved = f", moved to what it would have been{where(options)}" if options.at else ""
     return Charts(each, f"{caption}{moved}.")
+
+
+def _descriptors(subject: Subject) -> list[Item]:
+    """Tabulate what was given of each ungauged place, beside the gauges' range."""
+    network = subject.fit.tree.children.get(NETWORK)
+    if network is None or "place_descriptors" not in network or subject.is_grid:
+        return []
+    given = network["place_descriptors"].to_pandas().loc[subject.rows.index][:MOST_ROWS]
+    table = subject.table({name: list(map(number, column)) for name, column in given.items()})
+    ranges = network["gauge_descriptors"].quantile([0, 1], "gauge").values.T
+    table.loc["The gauges"] = [interval(*ends) for ends in ranges]
+    return ["The predictions rest on these descriptors.", table]
+
+
+def _gauges(subject: Subject) -> list[Item | None]:
+    """Show the gauges behind a prediction, and how well each was predicted from the rest."""
+    network = subject.fit.tree.children.get(NETWORK)
+    if network is None or "own_median" not in network:
+        return []
+    rows = network.to_dataset()[["own_median", "left_out_median"]].to_dataframe()
+    table = rows.map(number).set_axis(["Its own record", "Predicted from the rest"], axis=1)
+    caption = f"The median extreme at each of the {len(rows):,} gauges, and what the rest predict."
+    picture = Picture(
+        lambda: plots.region.draw_left_out(rows, [], subject.fit.about.units), caption
+    )
+    return [picture, table.rename_axis("Gauge") if len(rows) <= _MOST_GAUGES else None]
