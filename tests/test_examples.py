@@ -25,7 +25,8 @@ def for_analysts(floods, slope, heat, region, stations, **_):
         naive = bev.fit_gev_region(stations, dependence=0, random_seed=1)
         alone = [bev.fit_gev(stations[s], "flat", random_seed=1).posterior["xi"] for s in stations]
     added = region.posterior["xi_mean"].var() - naive.posterior["xi_mean"].var()
-    assert added == pytest.approx(region.dependence * np.var(alone, axis=(1, 2)).mean(), rel=0.2)
+    typical = 1 / np.mean(1 / np.var(alone, axis=(1, 2)))  # pooling weights sites by precision
+    assert added == pytest.approx(region.dependence * typical, rel=0.2)
 
 
 def for_modellers(draws, wider, heat, **_):

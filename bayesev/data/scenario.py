@@ -122,7 +122,7 @@ class Course(NamedTuple):
     @property
     def polynomial(self) -> Polynomial | None:
         """The covariate as a polynomial in the years, if it is exactly one, as a trend's is."""
-        rows = self.recorded.stack().dropna()
+        rows = pd.concat([self.recorded, self.given]).stack().dropna()
         years = rows.index.get_level_values(0).to_numpy(float)
         for degree in range(1, min(_MOST_DEGREE, len(np.unique(years)) - 3) + 1):
             curve = Polynomial.fit(years, rows, degree)
@@ -202,7 +202,8 @@ class Scenario:
             asked = self._of_year(year, named) | {name: asked[name] for name in named}
         base = self._last if changes and base is None else base
         climate = Climate(base or {}, **asked)
-        climate.year = year if not named and set(self.names) <= set(asked) else None
+        is_of_the_year = not named and not changes and set(self.names) <= set(asked)
+        climate.year = year if is_of_the_year else None
         for name, change in changes.items():
             moved = np.add(climate[name], as_floats(change, f"the change in {name}"))
             climate[name] = moved if isinstance(moved, xr.DataArray) else moved.tolist()

@@ -34,7 +34,8 @@ def with_trend(annual: Observations, prior: ShapePrior) -> tuple[Observations, M
     times = 1 + gauged.rows if gauged.years is None else gauged.years
     data = replace(gauged, covariates={"year": times.astype(float)})
     model = Model(replace(prior, joint=None), {role_of_trend(data.is_amount): ["year"]})
-    return allowed_for(data, model)[0], model
+    data, notes = allowed_for(data, model)
+    return replace(data, metadata=replace(data.metadata, notes=tuple(notes))), model
 
 
 def told_with_trend(
@@ -147,7 +148,7 @@ def two_populations(data: Observations, terms: Terms) -> list[Note]:
     )
     advice = either(
         "With the whole series, fit each season with months=, and use combine_populations.",
-        f"With the whole series, --season rare={','.join(map(str, season.months))} fits each season.",
+        f"With the whole series, --season rare={','.join(map(str, season.months))} does so.",
     )
     if data.metadata.season:
         advice = "Move those months to another season, or to one of their own."

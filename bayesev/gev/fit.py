@@ -278,7 +278,13 @@ def gev_mle(y: RecordLike, **options: Unpack[FitOptions]) -> GEVEstimate:
 def refit(data: Observations, model: Model, shape: tuple[int, int]) -> xr.DataTree:
     """Fit screened observations, for an answer that stands beside another. It gives no warnings."""
     solution = _solved(posterior(data, model), shape[0] * shape[1], np.random.default_rng(0))
-    tree = as_tree(Prepared(data, [], None), solution._replace(notes=[]), shape, False, None)
+    tree = as_tree(
+        Prepared(data, [], None),
+        solution._replace(notes=list(data.metadata.notes)),
+        shape,
+        False,
+        None,
+    )
     if data.kind != "peaks":
         return tree
     threshold = data.shown(data.threshold)

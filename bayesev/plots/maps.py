@@ -77,7 +77,7 @@ def draw_main_maps(result: xr.Dataset, period: float) -> Figure:
 
 
 def _draw_maps(maps: list[tuple[str, xr.DataArray]]) -> Figure:
-    figure, axes = panels(len(maps), 2, (4.6, 3.3))
+    figure, axes = panels(len(maps), 2, (5.2, 3.3))
     for ax, (title, array) in zip(axes, maps):
         draw_map(ax, array)
         ax.set_title(literal(title, 60), fontsize=10)

@@ -39,6 +39,7 @@ from bayesev.reporting.page import (
 )
 
 _VAST = 20
+_OF_A_MODEL = "persistence", "low_values", "uncensored"  # notes that a trend makes obsolete
 _CAUSES = {"trend": "a trend", "two_populations": "two kinds of event, in different seasons"}
 
 
@@ -83,7 +84,9 @@ def _led_by(better: GEVFit, sections: list[Section], simpler: Levels) -> list[Se
     causes = " and ".join(_CAUSES[note.code] for note in rejections)
     kept = "at", "return_levels", "predictive_levels", "design_life"
     figures = {"supported_model": {k: theirs.figures[k] for k in kept if k in theirs.figures}}
+    notes = [_as_answered(note) if note in rejections else note for note in asked.notes]
     if better.about.covariates != fit.about.covariates:
+        notes = [*(note for note in notes if note.code not in _OF_A_MODEL), *better.about.notes]
         year = None if better.observations.years is None else options.at.year
         figures["with_trend"] = {"year": year, "period": main} | triple(found.ends[main])
         front.append(
@@ -99,7 +102,7 @@ def _led_by(better: GEVFit, sections: list[Section], simpler: Levels) -> list[Se
     lead = replace(
         front[0],
         answer=[theirs.answer[0], comparison, *theirs.answer[1:]],
-        notes=[_as_answered(note) if note in rejections else note for note in asked.notes],
+        notes=notes,
         figures={**asked.figures, **figures},
         title=asked.title,
         numbers=theirs.numbers.join(
@@ -144,8 +147,9 @@ def _evidence(found: Levels) -> list[Section]:
     verdict = normality.section(fit.tree, check, sentence if misleads else "")
 
     def with_laplace_table() -> list[Item]:
-        first, *evidence = verdict.contents()
-        return [first, sentence, *_laplace_table(fit, found.ends, options), *evidence]
+        if not (items := verdict.contents()):
+            return []
+        return [items[0], sentence, *_laplace_table(fit, found.ends, options), *items[1:]]
 
     return [
         Section(

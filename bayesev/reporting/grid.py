@@ -45,16 +45,14 @@ def compose(result: xr.Dataset, options: Options) -> list[Section]:
         "each. The figures are each cell's best estimate (its posterior median).",
     ]
     if "predictive_level" in result and "versus" not in result.attrs:
-        trending = (
-            int(((result["trend_p"] < LEVEL) & result["xi"].notnull().any("quantile")).sum())
-            if "trend_p" in result
-            else 0
-        )
+        trends = result["status"] == STATUSES.index("trend")
+        if "at" not in result.attrs and "trend_p" in result:  # a graver status may hide a trend
+            trends = (result["trend_p"] < LEVEL) & result["xi"].notnull().any("quantile")
         mu, tau = (float(result[name].median()) for name in ("mu", "tau"))
         measure = Quantity(result.attrs.get("variable"), result["mu"].attrs.get("units"))
         two_years = mu + tau * np.array([-0.5, 2.0])
         has_a_zero = measure.has_true_zero(two_years) or measure.is_called_an_amount
-        answer.insert(1, design_advice("cell", trending, fitted, has_a_zero))
+        answer.insert(1, design_advice("cell", int(trends.sum()), fitted, has_a_zero))
     if at := result.attrs.get("at"):
         text = f"Levels are at {at}."
         if versus := result.attrs.get("versus"):

@@ -88,7 +88,7 @@ class Levels:
         return [
             f"{self.headline()} {design}",
             f"Any one {'such season' if about.season else about.block} "
-            f"{about.direction.pick('exceeds', 'falls under')} it with a chance of 1 in {main:g}. "
+            f"{about.direction.pick('exceeds', 'falls under')} such a level with a chance of 1 in {main:g}. "
             f"The first figures are the best estimate (the posterior median) and its "
             f"{self.options.share} interval, from {basis}.",
         ]
@@ -194,8 +194,8 @@ def design_life(fit: GEVFit, options: Options) -> Section:
     )
     if now:
         text += (
-            f" The life follows {now.label}, and each of its years has its own value of "
-            f"{listing(now)}. The fitted trend is taken to go on, which no record can show."
+            f" The life begins after {now.label}, and each of its years has its own climate. The "
+            f"effect of {listing(now)} is taken to go on as fitted, which no record can show."
         )
     table = table.rename_axis(f"Life ({fit.about.block}s)")
     items = [text, table, request if len(found) < len(lives) else None]

@@ -27,8 +27,8 @@ _TITLES = {
     "posterior": "Synthesis (Bayesian)",
 }
 _NO_ANSWER = (
-    "World Weather Attribution's synthesis has no answer where a source's ratio is unbounded, "
-    "because the event may be impossible in one of the climates."
+    "Its recipe has no ratio where the event may be impossible in one of the climates, so the "
+    "ratio is that of the Bayesian synthesis."
 )
 _METHOD = [
     "Each source has a generalized extreme value (GEV) distribution that moves with its own "
@@ -72,8 +72,8 @@ def compose(table: pd.DataFrame) -> list[Section]:
     models = len(table) - observed - len(COMBINED) - len(table.attrs.get("left_out", ()))
     answer = [
         f"A {question['period']:g}-year event is {words(main, 'probability_ratio')} times as "
-        f"likely {climates[0]} as {climates[1]}, and its intensity changes by {size(main)}.",
-        f"That is {'the Bayesian' if is_bayesian else "World Weather Attribution's"} synthesis of "
+        f"likely {climates[0]} as {climates[1]}, and its intensity changes by {size('synthesis')}.",
+        f"That is World Weather Attribution's synthesis of "
         f"{observed} observed series, which give {size('observations')}, and "
         f"{counted(models, 'model')}, which give {size('models')}. The intervals are {share} ones.",
         _NO_ANSWER if is_bayesian else "",
@@ -103,7 +103,7 @@ def compose(table: pd.DataFrame) -> list[Section]:
                 "units": about.units,
                 "sources": sources,
                 "checks": table.attrs["checks"],
-                "headline": main,
+                "ratio_from": main,
             },
             title=title_of("Attribution", about),
             table=shown,

@@ -196,3 +196,17 @@ def test_idf_curves_slide_by_default_and_take_a_known_rate():
 def test_every_code_has_a_severity_and_a_meaning():
     assert {severity for severity, _ in CODES.values()} == {"info", "warning", "varies"}
     assert all(meaning.endswith(".") for _, meaning in CODES.values())
+
+
+def test_a_scenario_that_ends_is_not_run_on_from_a_straight_past():
+    years = pd.RangeIndex(1950, 2041)
+    sea = pd.Series(0.003 * (years - 1950) + 0.01 * np.maximum(years - 2019, 0), years, name="msl")
+    fit = bev.fit_gev(2 + noise(1, 0.15) + sea[YEARS], offset=sea, **DRAWS)
+    assert list(bev.build_report(fit).figures["design_life"]) == ["10"]
+
+
+def test_a_grid_that_trends_gives_no_design_level_until_it_has_a_trend():
+    table = pd.DataFrame({i: 30 + noise(i) + 0.06 * (YEARS - 1950) for i in range(4)})
+    cells = table.rename_axis(columns="cell").stack().to_xarray()
+    assert "Design by" not in str(bev.build_report(bev.fit_gev_grid(cells)))
+    assert "Design by" in str(bev.build_report(bev.fit_gev_grid(cells, location="year")))

@@ -33,7 +33,7 @@ def test_nuts_on_a_trend_matches_importance_sampling(port_pirie):
     y, x = port_pirie.to_numpy(), port_pirie.index.to_numpy() - 1955
 
     def log_density(mu, tau, xi, slope):
-        return log_prior("reference", tau, xi)[:, 0] + gev_logpdf(y, mu + slope * x, tau, xi).sum(1)
+        return log_prior("typical", tau, xi)[:, 0] + gev_logpdf(y, mu + slope * x, tau, xi).sum(1)
 
     draws = [trend.posterior[name].squeeze() for name in ("mu", "tau", "xi", "location_slope")]
     assert_rarely_diverges(trend)
@@ -48,7 +48,7 @@ def test_a_regression_has_the_density_of_the_plainly_written_model(regression):
     def log_density(mu, tau, xi, location_slope, scale_slope):
         terms = gev_logpdf(y, mu + x @ location_slope, tau * np.exp(x[:, 0] * scale_slope), xi)
         prior = stats.norm.logpdf(scale_slope[0], 0, 1 / x[:, 0].std())
-        return terms.sum() + prior + log_prior("reference", tau, xi)
+        return terms.sum() + prior + log_prior("typical", tau, xi)
 
     coordinates = Coordinates(model, [rv.name for rv in model.free_RVs])
     assert_same_density(coordinates, log_density, 1e-4)

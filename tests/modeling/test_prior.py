@@ -24,7 +24,7 @@ def exact(y, prior="reference", **options):
 def test_nuts_under_gev_prior_matches_the_exact_fit(nutpie):
     y = gev_sample(30, -0.45, 1)
     with pm.Model():
-        bev.GEV("y", *bev.gev_prior(data=y), observed=y)
+        bev.GEV("y", *bev.gev_prior("reference", data=y), observed=y)
         tree = pm.sample(1500, tune=500, nuts_sampler="nutpie", **QUICK)
         pm.stats.compute_log_prior(tree, progressbar=False, compile_kwargs={"mode": FAST})
     assert_rarely_diverges(tree)

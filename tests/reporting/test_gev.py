@@ -65,7 +65,7 @@ def test_flows_get_a_logarithmic_axis(potomac):
 
 @pytest.mark.slow
 def test_a_record_too_short_for_its_level_says_so(idata, tmp_path):
-    short = bev.fit_gev([185.0, 175.0, 358.0, 117.0], random_seed=1)
+    short = bev.fit_gev([185.0, 175.0, 358.0, 117.0], "reference", random_seed=1)
     assert ["says too little" in page_of(each, tmp_path) for each in (short, idata)] == [
         True,
         False,

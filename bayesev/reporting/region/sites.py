@@ -9,8 +9,9 @@ from bayesev import plots
 from bayesev.analysis.regions import frequency_curves
 from bayesev.core import tree as trees
 from bayesev.core.arrays import quantiles, tails
-from bayesev.core.formatting import estimate, interval, number
+from bayesev.core.formatting import estimate, number
 from bayesev.gev.result import NETWORK
+from bayesev.io.places import source_of
 from bayesev.reporting.levels import where
 from bayesev.reporting.page import PREDICTIVE, Chart, Charts, Item, Picture, Section, chart
 from bayesev.reporting.region import pooling
@@ -46,20 +47,24 @@ def sections(subject: Subject) -> list[Section]:
     periods = _SHOWN_PERIODS if options.has_default_periods else subject.periods
     levels = subject.by_period(subject.pooled, periods=periods)
     predictive = subject.by_period(subject.to_design_by, periods=periods)
-    return [
+    evidence = [
         Section("Maps", lambda: _maps(subject), by_scenario=True),
         Section("What the descriptors do", _effects(subject)),
         Section("The places", _descriptors(subject)),
         Section("The gauges", _gauges(subject)),
         Section("The region's check of itself", lambda: pooling.section(subject)),
+    ]
+    tables = [
         Section(f"Return levels{where(options)}", subject.on_the_page(levels), by_scenario=True),
         Section(
             "Predictive levels",
             [PREDICTIVE, *subject.on_the_page(predictive)],
             by_scenario=True,
         ),
-        Section("Frequency curves", [_curves(subject)] if subject.is_gauged else []),
     ]
+    if subject.is_gauged:
+        return [*evidence, *tables, Section("Frequency curves", [_curves(subject)])]
+    return [*evidence, *tables] if subject.is_grid else [*tables, *evidence]
 
 
 def _maps(subject: Subject) -> list[Item]:
@@ -120,10 +125,14 @@ def _descriptors(subject: Subject) -> list[Item]:
     network = subject.fit.tree.children.get(NETWORK)
     if network is None or "place_descriptors" not in network or subject.is_grid:
         return []
-    given = network["place_descriptors"].to_pandas().loc[subject.rows.index][:MOST_ROWS]
-    table = subject.table({name: list(map(number, column)) for name, column in given.items()})
-    ranges = network["gauge_descriptors"].quantile([0, 1], "gauge").values.T
-    table.loc["The gauges"] = [interval(*ends) for ends in ranges]
+    places = network["place_descriptors"].to_pandas().loc[subject.rows.index][:MOST_ROWS]
+    gauges = network["gauge_descriptors"].to_pandas()
+    columns = {}
+    for name in places:
+        as_given = np.asarray if source_of(name) == name else np.exp
+        span = " to ".join(map(number, as_given([gauges[name].min(), gauges[name].max()])))
+        columns[source_of(name)] = [*map(number, as_given(places[name])), span]
+    table = pd.DataFrame(columns, subject.names[:MOST_ROWS].insert(len(places), "The gauges"))
     return ["The predictions rest on these descriptors.", table]
 
 

@@ -119,7 +119,8 @@ def test_units_offset_and_order_change_nothing_else(seed, n, xi, power, offset):
         one, two = (bev.fit_gev(values, draws=50, random_seed=1) for values in (y, other))
     mu, tau, shape = draws(two)
     np.testing.assert_allclose([mu / scale - offset, tau / scale, shape], draws(one), 1e-6, 1e-6)
-    evidence = two.attrs["log_evidence"] + (n - 1) * np.log(scale)
+    exact = n - bev.build_report(two).figures["n_censored"]  # a censored value has no units
+    evidence = two.attrs["log_evidence"] + (exact - 1) * np.log(scale)
     assert evidence == pytest.approx(one.attrs["log_evidence"], abs=1e-5)
     distances = [bev.check_normality(tree).tv_distance for tree in (one, two)]
     assert distances[0] == pytest.approx(distances[1], abs=1e-5, nan_ok=True)
