@@ -71,8 +71,8 @@ def _of_season(data: Observations, months: tuple[int, ...]) -> Observations:
     """Return a season's peaks; or its extremes, which were milder where another had the year's."""
     if data.months is None or not (data.under | (data.months > 0)).all():
         raise InputError("some extremes have no month")
-    data = replace(data, metadata=replace(data.metadata, season=months))
     is_hidden = ~np.isin(data.months, months)
+    data = replace(data, metadata=replace(data.metadata, season=months))
     if data.kind == "peaks":
         return data.take(data.under | ~is_hidden)
     return replace(

@@ -13,6 +13,7 @@ import xarray as xr
 from numpy.polynomial import Polynomial
 
 from bayesev.core.arrays import Array, as_floats
+from bayesev.core.description import WARMING
 from bayesev.core.errors import InputError, either
 from bayesev.core.formatting import listing, percent, plain
 from bayesev.core.notes import Note, noted
@@ -55,7 +56,11 @@ class Climate(dict[str, Any]):
     @property
     def notes(self) -> list[Note]:
         """Say what the label stands for, unless it says so itself."""
-        if self.label == self.in_full or (list(self) == ["year"] and not self.changes):
+        if (
+            self.label == self.in_full
+            or list(self) == [WARMING]
+            or self.phrase == f"in {self.label}"
+        ):
             return []
         return [noted("climate", f"{self.phrase.capitalize()}, {self.in_full}.")]
 

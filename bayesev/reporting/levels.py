@@ -88,8 +88,8 @@ class Levels:
         return [
             f"{self.headline()} {design}",
             f"Any one {'such season' if about.season else about.block} "
-            f"{about.direction.pick('exceeds', 'falls under')} such a level with a chance of 1 in {main:g}. "
-            f"The first figures are the best estimate (the posterior median) and its "
+            f"{about.direction.pick('exceeds', 'falls under')} such a level with a chance of 1 in "
+            f"{main:g}. The first figures are the best estimate (the posterior median) and its "
             f"{self.options.share} interval, from {basis}.",
         ]
 
