@@ -1,6 +1,7 @@
 """Fixtures for the tests, and the names that the docstrings' examples take as given."""
 
 import gc
+import zlib
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -26,6 +27,18 @@ def pytest_collection_modifyitems(items):
         is_example_of_pymc = isinstance(item, pytest.DoctestItem) and ".modeling." in item.name
         if is_example_of_pymc or any(map(item.get_closest_marker, ("compiled", "manual"))):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def _seeded(request, monkeypatch):
+    """Draws that a test leaves unseeded come from its name, so that every run is the same."""
+    seeds = np.random.SeedSequence(zlib.crc32(request.node.nodeid.encode()))
+    make = np.random.default_rng
+    monkeypatch.setattr(
+        np.random,
+        "default_rng",
+        lambda seed=None: make(seeds.spawn(1)[0] if seed is None else seed),
+    )
 
 
 @pytest.fixture(scope="session")

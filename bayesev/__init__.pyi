@@ -3,6 +3,7 @@ from .analysis.alternatives import compare_distributions as compare_distribution
 from .analysis.alternatives import compare_priors as compare_priors
 from .analysis.attribution import attribution_summary as attribution_summary
 from .analysis.check import check_normality as check_normality
+from .analysis.comparison import compare_fits as compare_fits
 from .analysis.counts import count_summary as count_summary
 from .analysis.counts import fit_counts as fit_counts
 from .analysis.levels import end_point as end_point

@@ -1,6 +1,7 @@
 """How much an answer owes to its distribution, its prior and its threshold."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -9,13 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.analysis.lookup import find_gev
-from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
-from bayesev.core.description import Direction, Variable
+from bayesev.core.description import Direction
 from bayesev.core.errors import InputError
 from bayesev.core.notes import warn
-from bayesev.data.covariates import Terms
-from bayesev.data.observations import Observations
+from bayesev.data import covariates
+from bayesev.data.observations import Observations, Thresholds
 from bayesev.gev import risk
 from bayesev.gev.posterior import Model, Posterior, posterior
 from bayesev.gev.priors import NAMED
@@ -24,9 +24,9 @@ from bayesev.gev.result import At, GEVFit
 from bayesev.gev.sampled import sampler
 from bayesev.gev.sampled.alternatives import FAMILIES, Family, RivalTarget
 from bayesev.gev.thresholds import candidates
+from bayesev.inference.left_out import Terms, left_out
 
 MAX_VALUES = 20_000
-_SCORED_DRAWS = 2000
 
 
 class Fitted(NamedTuple):
@@ -45,20 +45,30 @@ class Fitted(NamedTuple):
         levels = law.level(family.quantile(np.array(1 - 1 / period), law.xi))
         return np.exp(levels) if family.of_logarithms else levels
 
-    @np.errstate(invalid="ignore")
     def left_out(self) -> Array:
-        """Return each term's log density given the others, by truncated importance sampling."""
+        """Return the log density of each block given the others."""
+        target = self.target
+        data = target.data
         kept = self.weights > 1e-9
-        terms = self.target.pointwise(self.draws[:, kept])
-        weights = self.weights[kept]
-        least = terms.min(axis=0)
-        ratios = np.exp(least - terms)
-        capped = np.minimum(ratios, weights @ ratios / np.sqrt(weights @ weights))
-        scores = least + np.log(weights @ (capped / ratios.clip(1e-300)) / (weights @ capped))
-        data = self.target.data
-        if self.target.family.of_logarithms:  # as a density of the values themselves
+        whole = Terms(
+            target.pointwise(self.draws[:, kept]), self.weights[kept] / self.weights[kept].sum()
+        )
+
+        def refit(term: int) -> Terms:
+            other = _weighted(posterior(_without(data, term), self.posterior.model))
+            law = other.posterior.law(
+                other.draws, {name: each[term] for name, each in data.covariates.items()}
+            )
+            return Terms(target.term_at(term, law), other.weights)
+
+        residuals = self.posterior.rough.residuals.stand_ins
+        is_bounded = self.posterior.model.prior.fixed != 0
+        scores = left_out(
+            whole, refit, residuals.argsort()[[0, -1]].tolist() * is_bounded, data.power
+        )
+        if target.family.of_logarithms:  # as a density of the values themselves
             scores[: len(data)] -= np.where(data.exact, data.shown(data.values), 0)
-        return scores
+        return np.repeat(scores, target.counts.astype(int))
 
 
 def _annual(fit: GEVFit) -> Observations:
@@ -70,33 +80,39 @@ def _annual(fit: GEVFit) -> Observations:
     return data
 
 
-def _own(fit: GEVFit, terms: Terms) -> Fitted:
-    """Return the fit's own draws, which carry any further prior that it had."""
-    names = ["mu", "tau", "xi", *(f"{part}_slope" for part in fit.about.sloped)]
-    columns = [trees.flat(fit.draws(Variable("posterior", name)))[:_SCORED_DRAWS] for name in names]
-    draws = np.column_stack(columns).T
-    own = posterior(fit.observations, Model(fit.prior, terms, family=FAMILIES["gev"]))
-    return Fitted(own, draws, np.full(draws.shape[1], 1 / draws.shape[1]))
+def _without(data: Observations, term: int) -> Observations:
+    """Leave out one row or, beyond the rows, one of the blocks that stayed under a threshold."""
+    if term < len(data):
+        return data.take(np.arange(len(data)) != term)
+    levels, blocks = data.thresholds
+    fewer = blocks - (np.arange(len(blocks)) == term - len(data)) * np.minimum(blocks, 1)
+    return replace(
+        data, thresholds=Thresholds(levels[fewer > 0], fewer[fewer > 0]), mild_years=None
+    )
 
 
-def fit_family(family: Family, data: Observations, terms: Terms) -> Fitted | None:
+def _weighted(fitted: Posterior) -> Fitted:
+    # The GEV's level is a good enough aim, and needs no Gamma function.
+    return Fitted(
+        fitted, *fitted.weighted_draws(lambda draws: fitted.law(draws).return_level(20), False)
+    )
+
+
+def fit_family(family: Family, data: Observations, terms: covariates.Terms) -> Fitted | None:
     """Return None if the distribution cannot hold these values, or cannot be sampled."""
     assert family.prior is not None
     try:
         if family.of_logarithms:
             data, terms = _logarithms(data, terms)
-        fitted = posterior(data, Model(family.prior, terms, family=family))
-        # The GEV's level is a good enough aim, and needs no Gamma function.
-        draws, weights = fitted.weighted_draws(
-            lambda draws: fitted.law(draws).return_level(20), False
-        )
+        return _weighted(posterior(data, Model(family.prior, terms, family=family)))
     except (InputError, np.linalg.LinAlgError):
         return None
-    return Fitted(fitted, draws, weights)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
+def _logarithms(
+    data: Observations, terms: covariates.Terms
+) -> tuple[Observations, covariates.Terms]:
     """Return the logarithms, which a covariate of the location or a proportional one shifts.
 
     A zero has none, so it counts as lying under the smallest positive value, as in Bulletin 17C.
@@ -126,6 +142,18 @@ def _logarithms(data: Observations, terms: Terms) -> tuple[Observations, Terms]:
         floor=None,
     )
     return logs, {part: names for part, names in parts.items() if names}
+
+
+def ranked(scores: Mapping[str, Array]) -> pd.DataFrame:
+    """Tabulate each model's total score and its difference from the best, which comes first."""
+    by_unit = pd.DataFrame(scores)
+    totals = by_unit.sum(skipna=False).sort_values(ascending=False)
+    differences = by_unit.sub(by_unit[totals.index[:1]].sum(axis=1), axis=0)
+    errors = differences.std() * len(by_unit) ** 0.5
+    table = pd.DataFrame(
+        {"elpd": totals, "elpd_diff": totals - totals.max(), "elpd_diff_se": errors}
+    )
+    return table.reindex(totals.index)
 
 
 def compare_distributions(
@@ -170,20 +198,15 @@ def compare_distributions(
     ends = {}
     scores = {}
     for name, family in FAMILIES.items():
-        if name == "gev" and data is fit.observations:
-            fitted: Fitted | None = _own(fit, terms)
-            ends[name] = quantiles(risk.return_level(fit, period, climate).values, probabilities)
-        elif fitted := fit_family(family._replace(prior=family.prior or fit.prior), data, terms):
+        if fitted := fit_family(family._replace(prior=family.prior or fit.prior), data, terms):
             levels = fitted.levels(period, climate)[None]
             ends[name] = sampler.quantiles(levels, fitted.weights, probabilities)[0]
-        if fitted:
-            scores[name] = fitted.left_out()
-            counts = fitted.target.counts
+            with suppress(InputError):  # a record may be too short to lose a value
+                scores[name] = fitted.left_out()
+    if data is fit.observations:  # whose own draws carry any further prior that it had
+        ends["gev"] = quantiles(risk.return_level(fit, period, climate).values, probabilities)
     table = pd.DataFrame.from_dict(ends, "index", columns=["level", "lower", "upper"])
-    by_block = pd.DataFrame(scores).iloc[np.repeat(np.arange(len(counts)), counts.astype(int))]
-    totals = by_block.sum(skipna=False)
-    differences = by_block.sub(by_block[totals.idxmax()], axis=0)
-    table = table.assign(elpd=totals, elpd_diff_se=differences.std() * counts.sum() ** 0.5)
+    table = table.join(ranked(scores)[["elpd", "elpd_diff_se"]])
     warn([] if at is None or idata is fit else fit.far_from_record(at))
     return table.reindex(pd.Index(list(FAMILIES), name="distribution"))
 

@@ -32,6 +32,11 @@ from bayesev.normality.result import NormalityCheck
 
 PERIODS: tuple[float, ...] = (10, 100)
 _PROPOSALS = 4000
+_DOUBT = 0.2  # of the posterior
+_IRREGULAR = (
+    "More data may not help: the posterior becomes normal only for xi over -1/2, where the Fisher "
+    "information is finite, and it does so slowly near there."
+)
 
 type At = Mapping[str, Any] | None
 type Target = tuple[Callable[[Array], Array], Callable[[Array], Array]]
@@ -361,12 +366,24 @@ def _verdict(
     sizes = tree["posterior"].sizes
     # Near a transition the truth lies at the posterior's edge, which equal tails would cut off.
     ci_kind = "hdi" if about.spin else "eti"
+    if isinstance(comparison, NormalComparison) and _is_irregular(tree):
+        kept = (each for each in comparison.changes if total_variation.MORE_DATA not in each)
+        comparison = replace(comparison, changes=(*kept, _IRREGULAR))
     result = checks.check(comparison, ci_prob, ci_kind, _advice(about), nested)
     total = sizes.get("chain", 1) * sizes.get("draw", 1)
     doubt = convergence.diverged(trees.divergences(tree), total, convergence.MAX_DIVERGENT_IF_CLOSE)
     if doubt and result.verdict == "close":
         return NormalityCheck("unreliable", doubt, label=comparison.label)
     return result
+
+
+def _is_irregular(tree: xr.DataTree) -> bool:
+    """Whether a GEV's shape may be under -1/3, from where the distance falls slowly or never."""
+    if not describe(tree).gevs:
+        return False
+    from bayesev.analysis.lookup import find_gevs  # this loads numba
+
+    return any((fit.draws(fit.place.xi) < -1 / 3).mean() > _DOUBT for fit in find_gevs(tree))
 
 
 def _advice(about: Description) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 
 class InputError(ValueError):
@@ -32,6 +33,12 @@ class TooFewValuesError(InputError):
 
 class ReachesFloorError(InputError):
     """Events reach the least possible value, where they cannot be told apart."""
+
+
+class UnreliableDrawsError(InputError):
+    """No sampler could vouch for its draws. `idata` has those that were made, if any."""
+
+    idata: Any = None
 
 
 class BayesevWarning(UserWarning):

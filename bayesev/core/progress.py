@@ -8,6 +8,7 @@ from typing import Any
 
 _PATIENCE = 1.0  # seconds
 _SHOWN = threading.Lock()  # one display at a time: the outermost
+_DISPLAYS: list["_Display"] = []  # which holds that one
 
 
 class _Display:
@@ -28,7 +29,7 @@ class _Display:
     def advance(self, amount: float = 1.0) -> None:
         self.done += amount
         if self.bar is not None and self.bar.task_ids:
-            self.bar.update(self.bar.task_ids[0], completed=self.done)
+            self.bar.update(self.bar.task_ids[0], completed=self.done, description=self.text)
 
 
 def _watched() -> bool:
@@ -45,11 +46,20 @@ def progress(text: str, total: float | None = None) -> Iterator[Callable[..., No
         return
     timer = threading.Timer(_PATIENCE, display.start)
     timer.start()
+    _DISPLAYS.append(display)
     try:
         yield display.advance
     finally:
+        _DISPLAYS.clear()
         timer.cancel()
         timer.join()
         if display.bar is not None:
             display.bar.stop()
         _SHOWN.release()
+
+
+def stage(text: str) -> None:
+    """Say what the work that is on display has come to."""
+    for display in _DISPLAYS:
+        display.text = text
+        display.advance(0)

@@ -148,7 +148,7 @@ def two_populations(data: Observations, terms: Terms) -> list[Note]:
     )
     advice = either(
         "With the whole series, fit each season with months=, and use combine_populations.",
-        f"With the whole series, --season rare={','.join(map(str, season.months))} does so.",
+        f"Give the whole series, with --season rare={','.join(map(str, season.months))} to do so.",
     )
     if data.metadata.season:
         advice = "Move those months to another season, or to one of their own."

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy.special import ndtri
 
 from bayesev.core.arrays import Array
 
+_NOTICED = np.log(0.01)  # of the heaviest mode's mass
 _STEP = 1e-4  # of a difference, in standard deviations
 
 
@@ -91,6 +93,29 @@ class Gaussian:
                 rows = (slopes[0] - slopes[1:]) @ self.root / _STEP
                 matrices.append((rows + rows.T) / 2)
         return eigen_range(np.reshape(matrices, (-1, *self.cov.shape)))
+
+
+class Mode(NamedTuple):
+    q: Gaussian
+    log_mass: float  # by Laplace's rule
+
+
+class Modes(NamedTuple):
+    smooth: list[Mode]  # the heaviest first
+    others: list[Array]  # high points elsewhere that are no smooth mode, as on an edge
+    complete: bool = True  # else new modes were still turning up when the starts ran out
+    reason: str = ""  # why there is none
+
+    @property
+    def noticeable(self) -> list[Mode]:
+        """The modes that hold a noticeable share of the mass."""
+        return [mode for mode in self.smooth if mode.log_mass > self.smooth[0].log_mass + _NOTICED]
+
+    @property
+    def shares(self) -> Array:
+        """The share of a proposal for each mode. A light one may be heavier than it seems."""
+        masses = np.array([mode.log_mass for mode in self.smooth])
+        return np.exp(masses - masses.max()) + 0.02
 
 
 def eigen_range(matrices: Array) -> tuple[float, float]:

@@ -1,16 +1,15 @@
 """Find a density's modes, from its draws or from dispersed starts."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from typing import Protocol
 
 import numpy as np
 
 from bayesev.core.arrays import Array
-from bayesev.inference.gaussian import Gaussian
+from bayesev.inference.gaussian import Gaussian, Mode, Modes
 from bayesev.inference.optimization import maximize
 
 _FLAT = 1e-4  # a curvature under this makes q a hundred times wider than the draws
-_SEARCHES = 5
 
 
 class NoMode(Exception):
@@ -22,6 +21,7 @@ class Surface(Protocol):
     def names(self) -> list[str]: ...
     def objective(self, point: Array) -> tuple[float, Array]: ...
     def information(self, point: Array) -> Array: ...
+    def wrapped(self, points: Array) -> Array: ...
 
 
 def frame_of(points: Array) -> Gaussian:
@@ -102,83 +102,62 @@ def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gauss
     return Gaussian(mode, half @ half.T)
 
 
-def count_modes(surface: Surface, points: Array, log_ratio: Array, q: Gaussian) -> int:
-    """Climb from the draws that q explains worst, and count the modes that they reach."""
-    frame = frame_of(points)
-    modes = [q.mean]
-    order = np.argsort(-log_ratio)
-    for start in points[
-        order[np.unique(np.geomspace(1, len(order) / 20 + 1, _SEARCHES).astype(int) - 1)]
-    ]:
-        end = maximize(surface.objective, start, q.root)
-        if all(np.linalg.norm(q.whiten(end) - q.whiten(mode)) > 1 for mode in modes):
-            try:
-                modes.append(verified(surface, end, frame, "").mean)
-            except (NoMode, np.linalg.LinAlgError):
-                continue
-    return len(modes)
-
-
-_STARTS = 6  # for each mode, that must find no new one before the search ends
+_STARTS = 6  # for each heavy mode, that must find no new one before the search ends
+_RUGGED_STARTS = 12  # for each mode, however light, once there are several
+_MOST_WATCHED = 4  # known modes, on whose slopes a climb ends early
 _ROUNDS = 8
 _FAR = 30  # squared deviations for each parameter; beyond, a likeness to the parabola is chance
-# Of the heaviest mode's mass.
-_NEGLIGIBLE = 1e-4
-_NOTICED = 0.01
+_NEGLIGIBLE = 1e-4  # of the heaviest mode's mass
 
 
 class _Known(Exception):
     """Ends a climb that can only reach a known mode."""
 
 
-class Mode(NamedTuple):
-    q: Gaussian
-    log_mass: float  # by Laplace's rule
+def search(climb: Callable[[Array, list[Mode]], Mode | None], starts: Iterable[Array]) -> Modes:
+    """Climb from each start in turn, until new modes stop turning up.
 
-
-class Modes(NamedTuple):
-    smooth: list[Mode]  # the heaviest first
-    others: list[Array]  # high points elsewhere that are no smooth mode, as on an edge
-    complete: bool = True  # else new modes were still turning up when the starts ran out
-    reason: str = ""  # why there is none
-
-    @property
-    def noticeable(self) -> int:
-        """The number of modes that hold a noticeable share of the mass."""
-        masses = [each.log_mass for each in self.smooth]
-        return sum(mass > masses[0] + np.log(_NOTICED) for mass in masses)
+    `climb` is given the known modes, and returns a new one or None. Light modes show that the
+    surface is rugged, so that a heavy one may have a small basin, and they prolong the search.
+    """
+    modes: list[Mode] = []
+    last_heavy = 0
+    tried = 0
+    for tried, start in enumerate(starts):
+        is_quiet = tried > last_heavy + _STARTS * max(len(_heavy(modes)), 1)
+        if is_quiet and (len(modes) < 2 or tried > _RUGGED_STARTS * len(modes)):
+            break
+        if (mode := climb(start, modes)) is not None:
+            modes.append(mode)
+            last_heavy = tried if _heavy(modes)[-1] is mode else last_heavy
+    heavy = sorted(_heavy(modes), key=lambda mode: -mode.log_mass)
+    return Modes(
+        heavy, [], complete=len(heavy) < 3 or tried - last_heavy >= _STARTS * min(len(heavy), 10)
+    )
 
 
 def find_modes(surface: Surface, starts: Iterable[Array]) -> Modes:
-    """Return the modes found by multi-start optimisation, or raise `NoMode` if there is none.
+    """Return the modes of a density over all its parameters, or raise `NoMode` if there is none."""
+    failures: list[tuple[NoMode, Array]] = []
 
-    It climbs from each start in turn, until new modes stop turning up.
-    """
-    modes: list[Mode] = []
-    reasons = []
-    others = []
-    last_discovery = 0
-    complete = False
-    for i, start in enumerate(starts):
-        if complete := i > last_discovery + _STARTS * max(len(_heavy(modes)), 1):
-            break
-        if (near := _approach(surface, start, modes)) is None:
-            continue
+    def climb(start: Array, known: list[Mode]) -> Mode | None:
+        near = _approach(surface, start, _heavy(known)[:_MOST_WATCHED])
+        if near is None or _within(near := surface.wrapped(near), known, 0.1):
+            return None
         try:
-            if not _within((q := _polished(surface, near)).mean, modes, 1.0):
-                modes.append(Mode(q, surface.objective(q.mean)[0] + q.log_volume))
-                last_discovery = i if _heavy(modes)[-1] is modes[-1] else last_discovery
-        except NoMode as error:
-            reasons.append(error)
-            others.append(near)
-        except np.linalg.LinAlgError:
-            reasons.append(NoMode("the posterior is flat along a ridge"))
-            others.append(near)
-    if not modes:
-        raise reasons[0] if reasons else NoMode("the data are impossible at every start tried")
-    modes = sorted(_heavy(modes), key=lambda mode: -mode.log_mass)
-    least = modes[0].log_mass + np.log(_NEGLIGIBLE) - modes[0].q.log_volume
-    return Modes(modes, [x for x in others if surface.objective(x)[0] > least], complete)
+            q = _polished(surface, near)
+        except (NoMode, np.linalg.LinAlgError) as error:
+            ridge = NoMode("the posterior is flat along a ridge")
+            failures.append((error if isinstance(error, NoMode) else ridge, near))
+            return None
+        is_new = not _within(surface.wrapped(q.mean), known, 1.0)
+        return Mode(q, surface.objective(q.mean)[0] + q.log_volume) if is_new else None
+
+    if not (modes := search(climb, starts)).smooth:
+        raise failures[0][0] if failures else NoMode("the data are impossible at every start tried")
+    best = modes.smooth[0]
+    least = best.log_mass + np.log(_NEGLIGIBLE) - best.q.log_volume
+    return modes._replace(others=[x for _, x in failures if surface.objective(x)[0] > least])
 
 
 def _heavy(modes: list[Mode]) -> list[Mode]:

@@ -27,6 +27,7 @@ from bayesev.modeling.rows import columns_of, observed_extremes, present_in, rec
 
 _FEWEST_CLUSTERS = 8
 _FEW_CLUSTERS = 20
+_HALVINGS = 40
 _DRAWS_A_PARAMETER = 5
 _KEPT = "observed_data", "constant_data", "sample_stats"  # the others were of the old draws
 
@@ -94,6 +95,11 @@ def adjust_for_dependence(
     moved = points.copy()
     rng = np.random.default_rng(random_seed)
     moved[:, own] = gaussian.adjusted(points[:, own], terms, clusters, rng)
+    for _ in range(_HALVINGS):  # a draw that has left the support goes part of the way back
+        is_outside = density.log_posterior(moved) == -np.inf
+        if not is_outside.any():
+            break
+        moved[is_outside] = (moved[is_outside] + points[is_outside]) / 2
     draws = density.variables.at(moved, (given.sizes["chain"], given.sizes["draw"]))
     draws = draws.assign_coords({dim: given[dim] for dim in trees.SAMPLE_DIMS})
     shown = front.shown(draws[[name for name in draws if name in given]])
@@ -138,26 +144,32 @@ def _terms_and_clusters(
 ) -> tuple[Array, Array]:
     """Return the log-likelihood over (draw, observation), and each observation's cluster."""
     model = lowered(front.model)
-    if not (rvs := model.observed_RVs):
-        raise InputError("the model has no observed variable")
-    names = [whole_name(model, rv) for rv in rvs]
-    by_name = cluster if isinstance(cluster, Mapping) else dict.fromkeys(names, cluster)
-    if set(by_name) != set(names):
-        raise InputError(f"cluster needs labels for each observed variable: {listing(names)}")
-    terms = draws_of(model, [_log_likelihood(model, rv) for rv in rvs], posterior)
-    labels = [
-        _labels(front, model, rv, by_name[name], each.shape[1:])
-        for rv, name, each in zip(rvs, names, terms)
-    ]
-    clusters = pd.factorize(np.concatenate(labels))[0]
-    if (clusters < 0).any():
-        raise InputError("cluster has a missing label")
+    terms = draws_of(model, [_log_likelihood(model, rv) for rv in model.observed_RVs], posterior)
+    clusters = clusters_of(front, cluster, [each.shape[1:] for each in terms])
     table = np.hstack([each.reshape(len(each), -1) for each in terms])
     if not np.isfinite(table).all():
         raise InputError(
             "some observations are impossible under these draws: are they this model's?"
         )
     return table, clusters
+
+
+def clusters_of(front: Frontend, cluster: Any, shapes: list[tuple[int, ...]]) -> Array:
+    """Number the cluster of each term, given the shape of each observed variable's terms."""
+    model = lowered(front.model)
+    if not (rvs := model.observed_RVs):
+        raise InputError("the model has no observed variable")
+    names = [whole_name(model, rv) for rv in rvs]
+    by_name = cluster if isinstance(cluster, Mapping) else dict.fromkeys(names, cluster)
+    if set(by_name) != set(names):
+        raise InputError(f"cluster needs labels for each observed variable: {listing(names)}")
+    labels = [
+        _labels(front, model, rv, by_name[name], shape)
+        for rv, name, shape in zip(rvs, names, shapes)
+    ]
+    if ((clusters := pd.factorize(np.concatenate(labels))[0]) < 0).any():
+        raise InputError("cluster has a missing label")
+    return clusters
 
 
 def _log_likelihood(model: pm.Model, rv: Tensor) -> Tensor:
@@ -185,7 +197,9 @@ def _labels(
         if given not in table:
             raise InputError(f"{rv.name} has no {given!r}: give labels, or one of {listing(table)}")
         given = table[given]
-    labels = np.asarray(given, dtype=object)
+    labels = np.asarray(_in_order_of(model, rv, given), dtype=object)
+    if labels.ndim > 1 and labels.size == present.size and labels.shape != present.shape:
+        raise InputError(f"cluster has the shape {labels.shape}, and {rv.name} {present.shape}")
     if labels.size in (present.sum(), np.prod(shape)):
         return labels.ravel()[:: width if labels.size > np.prod(shape) else 1]
     if labels.size == present.size:
@@ -197,3 +211,14 @@ def _labels(
             "for each observation, or the name of a dimension"
         )
     return labels[np.nonzero(present)[axes[0]]][::width]
+
+
+def _in_order_of(model: pm.Model, rv: Tensor, given: Any) -> Any:
+    """Match labels that name the variable's dimensions to its own order of them."""
+    dims = model.named_vars_to_dims.get(whole_name(model, rv), ())
+    array = xr.DataArray(given) if isinstance(given, pd.DataFrame | pd.Series) else given
+    if not isinstance(array, xr.DataArray) or not set(array.dims) <= set(dims):
+        return given
+    coords = {dim: list(model.coords[dim] or ()) for dim in array.indexes if model.coords[dim]}
+    sizes = dict(zip(dims, present_in(model, rv).shape))
+    return array.reindex(coords).variable.set_dims(sizes).transpose(*dims)

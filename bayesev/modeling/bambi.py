@@ -33,11 +33,8 @@ class _Fixed:
         self.__name__ = distribution.__name__
 
     def _arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        if "share" in arguments:  # Bambi's name for what the formula gives
-            arguments["h"] = arguments.pop("share")
-        q = arguments.pop("q", None)
         if self.distribution is CurieWeissPotts:
-            arguments["q"] = q or np.shape(arguments.get("observed", arguments["h"]))[-1]
+            arguments["q"] = np.shape(arguments.get("observed", arguments["h"]))[-1]
         return arguments | self.fixed
 
     def __call__(self, name: str, **arguments: Any) -> Any:
@@ -58,8 +55,8 @@ def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> An
     name : {"gev", "gpd", "curie_weiss", "potts"}
         The formula is for the GEV's `mu`, the GPD's log `sigma`, or the spin models' field `h`.
         Their responses are ``p(k, n)`` for Curie-Weiss and ``c(a, b, ...)`` for Potts, whose first
-        colour has no field. They predict the expected `share`, for the size of group that a new row
-        gives, or else the median one. The GEV's scale is called `sigma`, and its priors are
+        colour has no field. They predict the field, and with ``kind="response"`` the counts.
+        The GEV's scale is called `sigma`, and its priors are
         scaled to the data as Bambi's normal ones are; but not in a formula for `sigma`, so write
         ``scale(year)`` there. By default xi is Normal(0, 0.5), and beta Normal(0, 2).
     threshold : float

@@ -14,7 +14,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Description, Direction
 from bayesev.core.notes import Note, noted, warn
 from bayesev.data.observations import Observations
-from bayesev.gev.law import PARAMETERS, Law
+from bayesev.gev.law import Law
 from bayesev.gev.options import MODEL, FitOptions, RecordLike, takes_options
 from bayesev.gev.posterior import Posterior, posterior, specify
 from bayesev.gev.prepare import prepare
@@ -27,9 +27,9 @@ from bayesev.modeling.distributions.gev import GEV
 from bayesev.modeling.internals import ModelWithJointPrior
 from bayesev.modeling.prior import (
     add_improper,
-    add_level_priors,
     add_prior,
     log_g,
+    log_level_priors,
     log_peaks_factor,
     shape_range,
 )
@@ -53,7 +53,7 @@ def gev_model(y: RecordLike, *by_position: object, **options: Unpack[FitOptions]
     ['mu', 'tau', 'location_slope', 'xi']
     """
     assumed = specify(options)
-    prior, terms, level_priors, _ = assumed
+    prior, terms = assumed[:2]
     prior.require_only_shape("a PyMC model")
     prepared = prepare(y, options, assumed)
     fitted = posterior(prepared.observations.with_power(1.0), assumed)
@@ -76,8 +76,6 @@ def gev_model(y: RecordLike, *by_position: object, **options: Unpack[FitOptions]
             lower, upper = data.intervals()
             lowest = np.r_[upper, data.thresholds.levels].min()
             gev = Law(*add_prior(fitted, lowest, lower.max()), data.direction)
-        if level_priors:
-            add_level_priors(level_priors, *(model[name] for name in PARAMETERS))
         add_likelihood(data, gev)
     return model
 
@@ -146,7 +144,8 @@ def add_regression(fitted: Posterior) -> Law:
         return pt.maximum(low, least), pt.minimum(high, most)
 
     def xi_logp(xi: Tensor, mu: Tensor, tau: Tensor, *slopes: Tensor) -> Tensor:
-        return log_g(fitted.model.prior, xi, most) + log_peaks_factor(data, mu, tau, xi)
+        known = log_level_priors(fitted.model.level_priors, mu, tau, xi)
+        return log_g(fitted.model.prior, xi, most) + log_peaks_factor(data, mu, tau, xi) + known
 
     xi = add_improper("xi", SqueezedShape(xi_bounds, *xi_scaling), xi_logp, mu, tau, *slopes)
     return gev_by_row(xi, mu, tau, *slopes)

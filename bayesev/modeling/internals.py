@@ -1,6 +1,5 @@
 """Every use of a part of PyMC or Bambi that is private, or that its documented API leaves out."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -94,28 +93,6 @@ def with_dims_renamed(model: pm.Model, names: Mapping[str, str]) -> pm.Model:
         for name, dims in model.named_vars_to_dims.items()
     }
     return twin
-
-
-def redefine(deterministic: Tensor, value: Tensor) -> None:
-    """Give a Deterministic's name and dims to another value. What uses the old one keeps it."""
-    model = pm.modelcontext(None)
-    name = deterministic.name
-    model.deterministics.remove(deterministic)
-    del model.named_vars[name]
-    deterministic.name = None
-    pm.Deterministic(name, value, dims=model.named_vars_to_dims.pop(name))
-
-
-def arguments_of_bambis_predict() -> dict[str, Any]:
-    """Return those of the `predict` that is calling a family's hook, which is not told its rows."""
-    frame = inspect.currentframe()
-    while frame is not None and "hsgp_dict" not in frame.f_locals:
-        frame = frame.f_back
-    if frame is None:
-        raise RuntimeError("this version of Bambi predicts in a way that bayesev does not know")
-    names = "idata", "data", "include_group_specific", "sample_new_groups", "random_seed"
-    is_parent = frame.f_locals["self"].is_parent
-    return {name: frame.f_locals[name] for name in names} | {"is_parent": is_parent}
 
 
 def assemble(

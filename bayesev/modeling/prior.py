@@ -46,12 +46,15 @@ def _spline(knots: Array, values: Array, at: Tensor) -> Tensor:
     return ((a * x + b) * x + c) * x + d
 
 
-def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -> None:
-    """Add a Potential for each prior on a return level.
+def log_level_priors(priors: LevelPriors | None, mu: Tensor, tau: Tensor, xi: Tensor) -> Any:
+    """Return the log density of any priors on return levels.
 
     Each is a spline through the log density, which continues as a line beyond its last knots.
     """
+    if priors is None:
+        return 0.0
     parameters = Law(mu, tau, xi, priors.direction).as_maxima
+    total = 0.0
     for period, prior in priors.by_period.items():
         knots = np.unique(prior.ppf(ndtr(np.linspace(-7, 7, 600))))
         knots = knots[np.isfinite(prior.logpdf(knots))]
@@ -64,7 +67,8 @@ def add_level_priors(priors: LevelPriors, mu: Tensor, tau: Tensor, xi: Tensor) -
         density = _spline(knots, values, pt.clip(level, knots[0], knots[-1]))
         density += slopes[0] * under + slopes[1] * over
         inside = (level > least) & (level < most)
-        pm.Potential(f"level_prior_{period:g}", pt.switch(inside, density, -np.inf))
+        total += pt.switch(inside, density, -np.inf)
+    return total
 
 
 def shape_range(table: ExactPosterior) -> tuple[float, float]:
@@ -99,6 +103,7 @@ def add_prior(fitted: Posterior, lowest: Any, highest: Any) -> tuple[Tensor, Ten
         tau = value[1]
         xi = value[2]
         density = log_g(table.prior, xi, upper) - pt.log(pt.abs(tau))
+        density += log_level_priors(fitted.model.level_priors, mu, tau, xi)
         return pt.switch(tau > 0, density + log_peaks_factor(data, mu, tau, xi), -np.inf)
 
     pm.modelcontext(None).add_coord("gev_parameter", PARAMETERS)

@@ -8,11 +8,13 @@ from scipy.special import expit
 
 from bayesev.core.arrays import Array
 from bayesev.inference.gaussian import Gaussian
-from bayesev.inference.importance.weighted import Weighted
+from bayesev.inference.importance.mixture import Mixture
+from bayesev.inference.importance.weighted import Target, Weighted
+from bayesev.inference.modes import frame_of
 from bayesev.inference.nested.approximation import Nested, NestedSample
 from bayesev.normality.comparison import Estimate, NestedComparison, NormalComparison
 
-MIN_OVERLAP = 10  # draws; with fewer shared between p and q, the evidence is a guess
+MIN_OVERLAP = 30  # draws; with fewer shared between p and q, the evidence is a guess
 
 # From values at the posterior's draws to the effective size of their mean.
 type EffectiveSize = Callable[[Array], Any]
@@ -88,6 +90,29 @@ def log_evidence(bridged: Evidence, effective_size: EffectiveSize) -> Estimate:
     return Estimate(bridged.value, float(np.sqrt(variance)))
 
 
+def of_region(
+    target: Target,
+    points: Array,
+    is_inside: Callable[[Array], Any],
+    effective: float,
+    rng: np.random.Generator,
+) -> Estimate:
+    """Return the log evidence within a region, from a Markov chain's draws there.
+
+    Its error is NaN if the proposal hardly overlaps them. The first half of the draws shapes that
+    proposal, since it would flatter those that made it.
+    """
+    shaping, points = np.array_split(points, 2)
+    frame = frame_of(shaping[:, target.outer])
+    proposal = Mixture.of([1], [frame.mean], [frame.cov])
+    outer = points[:, target.outer]
+    own = target.log_ratio(outer, target.noise_of(points)) - proposal.logpdf_and_control(outer)[0]
+    sample = target.draw(proposal, max(len(points), 2000), rng)
+    ratios = np.where(is_inside(sample.points), sample.log_densities - sample.log_proposal, -np.inf)
+    bridged = between(own, ratios[0])
+    return Estimate(bridged.value, log_evidence(bridged, lambda values: effective / 2).error)
+
+
 def distance(log_ratio: Array, bridged: Evidence, effective_size: EffectiveSize) -> Estimate:
     """Total variation, the posterior mean of max(0, 1 - q/p), with its standard error."""
     ratio = np.exp(np.minimum(bridged.value - log_ratio, 0))
@@ -101,6 +126,7 @@ def distance(log_ratio: Array, bridged: Evidence, effective_size: EffectiveSize)
 # Draws from each of the two.
 _FEWEST = 64
 _MOST = 4000
+_UNREACHED = 0.03  # of the posterior's draws
 
 
 def compare_nested(
@@ -111,14 +137,17 @@ def compare_nested(
     effective: float,
     aim: float,
     rng: np.random.Generator,
-) -> NestedComparison:
+) -> NestedComparison | None:
     """Return the posterior's distance from its nested approximation, by bridge sampling.
 
-    `points` are posterior draws, worth `effective` independent ones.
+    `points` are posterior draws, worth `effective` independent ones. The result is None if the
+    outer proposal cannot stand for the approximation.
 
     Each draw takes a Newton solve, so only as many are used as give a standard error of `aim`.
     """
     exact = nested.exactly()
+    if not _stands_for(exact, pilot, points):
+        return None
     count = int(np.clip((0.1 / aim) ** 2, _FEWEST, _MOST))
     comparison = _compared(exact, pilot, points, log_densities, count, effective, rng)
     assert comparison.distance is not None
@@ -127,6 +156,15 @@ def compare_nested(
     count = int(min(1.2 * max(count, len(pilot)) * (comparison.distance.error / aim) ** 2, _MOST))
     sample = exact.draw(nested.proposal, count, rng)
     return _compared(exact, sample, points, log_densities, count, effective, rng)
+
+
+def _stands_for(nested: Nested, sample: NestedSample, points: Array) -> bool:
+    """Whether the proposal's weights are even, and it reaches where the posterior's draws lie."""
+    assert sample.proposal is not None
+    outer = points[:: len(points) // _FEWEST + 1, nested.outer]
+    log_weights = nested.normals(outer).log_marginal - sample.proposal.logpdf_and_control(outer)[0]
+    is_unreached = log_weights > np.max(sample.log_nested - sample.log_proposal) + 1
+    return sample.of_approximation.effective > _FEWEST / 2 and is_unreached.mean() < _UNREACHED
 
 
 def _compared(

@@ -155,6 +155,7 @@ def distance_of_draws(
     return q, Estimate(value, float(np.hypot(unseen**2 / max(value, unseen) / 2, 0.4 / size**0.5)))
 
 
+MORE_DATA = "times the data"
 _WORTHWHILE = 0.75  # of the distance; a change that leaves more is not told
 # For integrating one parameter out.
 _ROWS = 120
@@ -175,7 +176,7 @@ def of_skew(distance: float, left: float, shrinks: bool) -> Iterator[str]:
         yield f"Correcting its skew would leave a distance of {left:.2f}."
         if shrinks and left < distance / 2:
             times = max((distance / CLOSE) ** 2, 1.1)
-            yield f"It would be close with about {float(f'{times:.2g}'):g} times the data."
+            yield f"It would be close with about {float(f'{times:.2g}'):g} {MORE_DATA}."
 
 
 def of_normals(

@@ -25,6 +25,8 @@ from bayesev.normality.result import (
     well_approximated,
 )
 
+_GAP_NOISE = 2.5  # over the root of the draws' number: the largest of many gaps, by chance
+
 
 def undefined(reason: str, label: str = LAPLACE) -> NormalityCheck:
     message = f"There is nothing to compare with, because {reason}."
@@ -43,13 +45,18 @@ def check(
     `advice` is given unless the verdict is "close". `nested` is a hierarchy's second check.
     """
     distance, log_evidence = _distance_and_evidence(comparison)
+    summary = marginals.table(comparison.variables, ci_prob, ci_kind)
+    # No marginal can be further off than the whole. If one is, the estimates missed some mass.
+    noise = _GAP_NOISE / np.sqrt(_compared_size(comparison))
+    if (gap := summary["cdf_gap"].max()) > distance.value + 3 * distance.error + noise:
+        distance = Estimate(gap, noise / _GAP_NOISE)
+        log_evidence = Estimate(np.nan, np.nan)
     normal = comparison if isinstance(comparison, NormalComparison) else None
     modes = normal.modes if normal else 1
     close = distance.value < CLOSE and distance.value + 2 * distance.error < NEVER_CLOSE
     verdict = (
         "far" if modes > 1 else "close" if close else "rough" if distance.value < ROUGH else "far"
     )
-    summary = marginals.table(comparison.variables, ci_prob, ci_kind)
     derived = marginals.table(comparison.derived, ci_prob, ci_kind)
     table = pd.concat([summary, derived]) if len(derived) else summary
     fine = well_approximated(table, ci_prob, _compared_size(comparison)) | (verdict == "close")

@@ -98,7 +98,7 @@ def plot_return_levels(
 
 def _as_if_at(fit: GEVFit, at: At) -> Observations:
     """Return the record with each value as rare at these covariates as it was at its own."""
-    if fit.about.populations and not fit.has_record:
+    if not fit.has_record and (at is not None or fit.about.populations):
         return exactly(np.empty(0), direction=fit.about.direction)
     if not fit.about.covariates:
         return fit.shown_record

@@ -142,6 +142,7 @@ def _evidence(found: Levels) -> list[Section]:
         lambda: plots.gev.draw_fit_qq(fit),
         "The record against the fit. Points outside the band speak against it.",
     )
+    slopes = slope_sentences(fit, options)
     check = normality.run(fit.tree, [main], options)
     sentence, misleads = _would_laplace_mislead(check, main, fit)
     verdict = normality.section(fit.tree, check, sentence if misleads else "")
@@ -166,7 +167,7 @@ def _evidence(found: Levels) -> list[Section]:
                 distributions.of_distributions(fit, options) + distributions.of_priors(fit, options)
             ),
         ),
-        Section("Method", lambda: _method(fit, options), slope_sentences(fit, options)),
+        Section("Method", lambda: [*slopes, *_method(fit, options)], slopes),
         replace(verdict, items=with_laplace_table),
     ]
 

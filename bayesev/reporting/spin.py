@@ -17,7 +17,7 @@ from bayesev.core.storage import describe
 from bayesev.modeling.spin_predictive import counts_and_replicas, spin_regression
 from bayesev.normality.marginals import highest_density
 from bayesev.reporting import normality
-from bayesev.reporting.page import Options, Picture, Section, triple
+from bayesev.reporting.page import Options, Picture, Section, finite, triple
 from bayesev.spin import frequencies
 from bayesev.spin import summary as summaries
 from bayesev.spin.frequencies import of_each_colour, of_fit, rivals
@@ -69,7 +69,7 @@ def compose(tree: xr.DataTree, options: Options) -> list[Section]:
         f"{counted(total, 'group')} of {' to '.join(sizes)}, under the {title} "
         f"model of order {model.p}{''.join(known)}.",
     ]
-    if "beta" in summary and not (model.field_colour and model.p % 2):
+    if "beta" in summary and total > 1 and not (model.field_colour and model.p % 2):
         answer.append(
             f"The chance that beta is positive, so that units agree more than under the "
             f"{baseline}, is {chance(np.mean(beta > 0))}."
@@ -102,15 +102,53 @@ def compose(tree: xr.DataTree, options: Options) -> list[Section]:
             table=table,
             numbers=pd.concat([pd.DataFrame(summary).T, usual]),
         ),
-        _fit_section(by_colour, colours, comparison(tree, title), counts),
+        _one_realisation(tree, options)
+        if total == 1
+        else _fit_section(by_colour, colours, comparison(tree, title), counts),
         Section(
             "Phase transitions",
             [spin.transition, diagram] if h.ndim == 1 else [],
             spin.transition.splitlines(),
         ),
         Section("Method", [[*about.source, _INDEPENDENT, prior, *normality.method(tree)]]),
-        normality.section(tree, check, f"{normality.sentence(check)} {reason}".strip()),
+        normality.section(
+            tree,
+            check,
+            f"{normality.sentence(check)} {reason}".strip() * (check.verdict != "close"),
+        ),
     ]
+
+
+def _one_realisation(tree: xr.DataTree, options: Options) -> Section:
+    """Return what the theory of large systems says of one realisation."""
+    model, groups, beta, h = from_tree(tree)
+    spin = describe(tree).spin
+    n = int(groups.sizes[0])
+    observed = np.ravel(model.magnetization_of_shares(groups.counts[0] / n))
+    figures: dict[str, Any] = {"magnetization": observed.tolist(), "aic": None}
+    answer = [f"The magnetization is {listing(f'{each:.4g}' for each in observed)}."]
+    if spin is None or h.ndim > 1 or not spin.known or spin.truncated:
+        return Section("", answer=answer, figures=figures)
+    point = float(np.median(beta)), float(np.median(h))
+    phases = model.phases(*point)
+    centres = listing(
+        f"{each:.4g}" for each in phases.maximizers.reshape(len(phases.weights), -1)[:, 0]
+    )
+    exact = tuple(
+        model.confidence_interval(
+            groups.counts[0], spin.known.get("beta"), spin.known.get("h"), options.ci_prob
+        )
+    )
+    (free,) = {"beta", "h"} - set(spin.known)
+    answer += [
+        f"The exact {options.share} confidence interval for {free} is {interval(*exact)}.",
+        f"The best estimate is a {phases.kind} point, with {counted(len(phases.weights), 'phase')} "
+        f"at {centres}. There the magnetization tends to {_LIMITS[phases.kind]}.",
+    ]
+    figures |= {"phase": phases.kind, "confidence_interval": list(map(finite, exact))}
+    caption = "The magnetization's exact distribution at the best estimate, against its limit."
+    picture = Picture(lambda: plots.spin.plot_limit(model, n, *point), caption)
+    return Section("The limit law", [picture], answer, figures=figures)
 
 
 def _fit_section(
@@ -155,6 +193,12 @@ def _meaning(tree: xr.DataTree, each: bool) -> str:
     return f"beta is the units' pull on each other, and h the outside pull towards {favoured}."
 
 
+_LIMITS = {
+    "regular": "a normal distribution, at the rate of the root of n",
+    "special": "a distribution with lighter tails than the normal's, at a slower rate",
+    "symmetric": "a mixture of normal distributions, one for each phase",
+    "first-order": "a mixture of normal distributions, one for each phase",
+}
 _FAILS = 0.01
 _DOUBTFUL = 0.1
 

@@ -52,8 +52,9 @@ def from_tree(tree: xr.DataTree) -> tuple[SpinModel, Groups, Array, Array]:
         raise InputError("this is not the result of fit_curie_weiss or fit_potts")
     posterior = trees.group(tree, "posterior")
     model = PottsModel(spin.p, spin.q) if about.family == "potts" else CurieWeissModel(spin.p)
-    counts = trees.group(tree, "observed_data")["counts"]
-    weights = trees.group(tree, "constant_data")["weights"]
+    constants = trees.group(tree, "constant_data")  # which has the counts if there are replicas
+    counts = (constants if "counts" in constants else trees.group(tree, "observed_data"))["counts"]
+    weights = constants["weights"]
     size = posterior.sizes["chain"] * posterior.sizes["draw"]
     beta, h = (
         trees.flat(posterior[name]) if name in posterior else np.full(size, spin.known[name])
@@ -104,9 +105,14 @@ def with_checks(tree: xr.DataTree, replicas: bool, rng: np.random.Generator) -> 
         each = np.repeat(np.arange(len(groups.counts)), groups.weights)
         groups = Groups(groups.counts[each], np.ones(len(each), int), groups.window)
         drawn = _seen(model, groups, by_draw[:, each], rng).reshape(*shape, -1, model.q)
-        made["observed_data"] = made["observed_data"].isel(group=each)
-        made["constant_data"] = data_groups(groups)["constant_data"]
-        made["posterior_predictive"] = empty.assign_coords(made["observed_data"].coords).assign(
+        # ArviZ would pool the colours of one variable, so it is given one colour's counts, as k.
+        own = groups.counts[:, model.field_colour]
+        table = made["observed_data"].isel(group=each)
+        made["observed_data"] = table.drop_vars("counts").assign(k=("group", own))
+        made["log_likelihood"] = made["log_likelihood"].rename(counts="k")
+        made["posterior_predictive"] = empty.assign(k=(dims, drawn[..., model.field_colour]))
+        made["constant_data"] = data_groups(groups)["constant_data"].assign(table)
+        made["predictions"] = empty.assign_coords(made["observed_data"].coords).assign(
             counts=((*dims, "colour"), drawn)
         )
     return build(made, describe(tree))

@@ -9,7 +9,9 @@ import pandas as pd
 import xarray as xr
 from scipy.optimize import minimize
 
+from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
+from bayesev.core.storage import describe
 from bayesev.spin import frequencies, rows
 from bayesev.spin.counts import Groups
 from bayesev.spin.family import Family
@@ -17,6 +19,7 @@ from bayesev.spin.result import colour_names, from_tree
 
 _FEWEST_DRAWS = 200
 _MOST_DRAWS = 4000
+_EDGE = 10  # draws at each end of a region
 _WORK = 2e7
 _MOST_SIZES = 40
 _CLASS_RATIO = 1.1
@@ -30,7 +33,7 @@ def draws_to_take(model: Family, sizes: Array) -> int:
 
 
 def summarize(
-    model: Family, by_draw: Array, weights: Array, names: Sequence[str], ci_prob: float
+    model: Family, by_draw: Array, weights: Array, names: Sequence[str], probabilities: Array
 ) -> pd.DataFrame:
     """`by_draw` are the kernels' rows over (draw, group), and `weights` count the groups."""
     means, variances = rows.moments(model, by_draw)
@@ -44,7 +47,7 @@ def summarize(
             "correlation": excess @ weights / (binomial @ (weights * (sizes - 1))),
             "dispersion": 1 + excess @ weights / (binomial @ weights),
         }
-    ends = {name: quantiles(each, tails(ci_prob)[[1, 0, 2]]) for name, each in figures.items()}
+    ends = {name: quantiles(each, probabilities[[1, 0, 2]]) for name, each in figures.items()}
     return pd.DataFrame.from_dict(ends, "index", columns=["median", "lower", "upper"])
 
 
@@ -62,11 +65,34 @@ def _in_classes(sizes: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def of_fit(tree: xr.DataTree, ci_prob: float) -> pd.DataFrame:
+    """At a transition the truth lies at the posterior's edge, where the figures jump.
+
+    So there, and for one parameter, an interval is the range over the highest-density region.
+    """
     model, groups, beta, h = from_tree(tree)
     sizes, weights = _in_classes(*groups.by_size)
-    some = slice(None, None, max(len(beta) // draws_to_take(model, sizes), 1))
-    by_draw = rows.rows_of(model, sizes, beta[some, None], rows.each_field(model, h)[some, None])
-    return summarize(model, by_draw, weights, colour_names(tree), ci_prob)
+
+    def at_points(betas: Array, fields: Array, probabilities: Array) -> pd.DataFrame:
+        by_draw = rows.rows_of(
+            model, sizes, betas[:, None], rows.each_field(model, fields)[:, None]
+        )
+        return summarize(model, by_draw, weights, colour_names(tree), probabilities)
+
+    some = np.arange(0, len(beta), max(len(beta) // draws_to_take(model, sizes), 1))
+    table = at_points(beta[some], h[some], tails(ci_prob))
+    spin = describe(tree).spin
+    if spin is None or h.ndim > 1 or not (spin.known or spin.reason):
+        return table
+    densities = trees.flat(trees.group(tree, "sample_stats")["lp"])
+    inside = np.flatnonzero(densities >= np.quantile(densities, 1 - ci_prob))
+    draws = np.column_stack([beta, h])
+    points = [draws[np.intersect1d(some, inside)]]
+    for column in (beta, -beta, h, -h):
+        # The region ends a little beyond its last draw, which may be on the other side of a jump.
+        edge = draws[inside[np.argsort(column[inside])[:_EDGE]]]
+        points += [edge, 2 * edge[:1] - edge] if np.ptp(column) else []
+    ranges = at_points(np.vstack(points)[:, 0], np.vstack(points)[:, 1], np.array([0, 0.5, 1]))
+    return ranges.assign(median=table["median"])
 
 
 _GROUPS_A_COEFFICIENT = 4
@@ -89,7 +115,7 @@ class Regression:
 
     def summary(self, ci_prob: float) -> pd.DataFrame:
         weights = np.ones(len(self.counts))
-        return summarize(self.model, self.by_draw, weights, self.names, ci_prob)
+        return summarize(self.model, self.by_draw, weights, self.names, tails(ci_prob))
 
     @cached_property
     def _fields(self) -> Array:

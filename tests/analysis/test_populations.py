@@ -109,7 +109,7 @@ def river(tmp_path_factory):
 def test_the_page_finds_the_rare_season_and_its_advice_works(river, both):
     (note,) = [n for n in figures("gev", river)["note_details"] if n["code"] == "two_populations"]
     assert 10 in note["fields"]["months"] and 6 not in note["fields"]["months"]
-    level = figures("gev", river, *note["advice"].split()[1:3])["return_levels"]["100"]
+    level = figures("gev", river, *note["advice"].split()[5:7])["return_levels"]["100"]
     expected = float(bev.return_level(both, 100).median())
     assert abs(level["median"] - expected) < 0.03 * (level["upper"] - level["lower"])
 

@@ -56,7 +56,7 @@ def test_several_years_are_each_answered():
 @pytest.mark.slow
 def test_the_page_of_several_years_names_each(trend, tmp_path):
     page = bev.report(trend, tmp_path / "a.html", at={"year": [1950, 1980]}).read_text("utf-8")
-    assert all(f"The 100-year level at year = {year} is" in page for year in (1950, 1980))
+    assert all(f"The 100-year level in {year} is" in page for year in (1950, 1980))
 
 
 def test_only_one_climate_is_compared_with(trend):

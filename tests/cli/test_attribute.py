@@ -35,7 +35,7 @@ def test_the_command_agrees_with_the_library(flag, tmp_path):
     }.items():
         assert_quantiles(draws, list(printed[name].values()), 0.85 * tree.effective_draws)
     assert printed["n"] == len(y)
-    assert f"The climate of 1989 is anomaly_c = {round(smooth[1989], 3)}." in printed["notes"]
+    assert f"In the climate of 1989, anomaly_c = {round(smooth[1989], 3)}." in printed["notes"]
     assert ("part of" if len(y) == 43 else "left out of") in (tmp_path / "a.html").read_text(
         "utf-8"
     )

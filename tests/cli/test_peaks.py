@@ -36,8 +36,8 @@ def test_the_page_compares_with_annual_maxima(averaged):
 
 @pytest.mark.slow
 def test_a_trend_is_stated_per_year(tmp_path):
-    trend = run("peaks", DAILY, "--location", "year", "--out", tmp_path / "page.html")
-    assert "a year; the chance that it rises" in " ".join(trend.output.split())
+    run("peaks", DAILY, "--location", "year", "--out", tmp_path / "page.html")
+    assert "a year; the chance that it rises" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_a_list_of_events_needs_its_years(events):

@@ -64,7 +64,7 @@ def test_format_1(name):
     [
         ("history", ["only as under 3.7", "stayed under 4.8", "1923 to 1952", "data were used"]),
         ("model_minima", ["falls under", "stayed over -4.8", "step of 0.01"]),
-        ("model_trend", ["at year = 1962", "above -0.5 and under 0.5"]),
+        ("model_trend", ["level in 1962", "above -0.5 and under 0.5"]),
         ("potts", ["with beta = 0.5"]),
     ],
 )

@@ -25,7 +25,7 @@ def test_gauged_and_censored_years_take_their_covariates_by_year(tree):
 @pytest.mark.slow
 def test_a_saved_fit_is_reported_at_its_last_covariate(tree, tmp_path):
     tree.to_netcdf(tmp_path / "fit.nc")
-    assert "at t = 2000" in bev.report(
+    assert "t = 2000" in bev.report(
         az.from_netcdf(tmp_path / "fit.nc"), tmp_path / "a.html"
     ).read_text("utf-8")
 

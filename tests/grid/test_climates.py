@@ -87,7 +87,12 @@ def outputs(field, tmp_path_factory):
     folder = tmp_path_factory.mktemp("outputs")
     field.to_netcdf(folder / "in.nc")
     files = folder / "in.nc", folder / "out.nc", "--out", folder / "maps.html"
-    assert run("grid", *files, *PHOENIX[3:], "--versus", "year=1970").exit_code == 0
+    assert (
+        run(
+            "grid", *files, *PHOENIX[3:], "--location", "anomaly_c", "--versus", "year=1970"
+        ).exit_code
+        == 0
+    )
     return folder
 
 

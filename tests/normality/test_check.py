@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, signal, stats
 from support import Z, reference
 
+import bayesev as bev
 from bayesev.inference import convergence
 from bayesev.inference.convergence import out_of_balance
 from bayesev.inference.gaussian import Gaussian
@@ -113,3 +114,10 @@ def test_each_fault_of_the_chains_is_named():
     )
     assert "diverged" in convergence.doubts(["a"], draws, 50, False)
     assert convergence.doubts(["a"], slow, 0, False)
+
+
+def test_more_data_are_not_promised_to_help_where_the_theorem_fails():
+    y = stats.genextreme.rvs(0.55, size=200, random_state=1)
+    message = bev.check_normality(bev.fit_gev(y, "reference", random_seed=1)).message
+    assert "times the data" not in message
+    assert "Fisher information" in message

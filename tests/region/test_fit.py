@@ -50,8 +50,8 @@ def test_the_summary_gives_a_censored_sites_single_fit(table, maxima):
 
 
 def test_a_site_with_a_discordant_shape_is_named():
-    with pytest.warns(bev.BayesevWarning, match="At s11: Its shape does not belong"):
-        bev.fit_gev_region(network(3, 12, 150, xi=np.r_[[-0.1] * 11, 0.6]))
+    with pytest.warns(bev.BayesevWarning, match="At s19: Its shape does not belong"):
+        bev.fit_gev_region(network(3, 20, 150, xi=np.r_[[-0.1] * 19, 0.6]), random_seed=1)
 
 
 @pytest.fixture(scope="module")

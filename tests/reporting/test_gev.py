@@ -107,4 +107,4 @@ def test_a_design_life_follows_the_trend(trend, tmp_path):
         shown = float(re.search(r"<th>100</th><td>(.*?)<", page)[1])
         maximum = bev.predictive_maximum(tree, 100, at={"year": range(first, first + 100)})
         assert shown == pytest.approx(maximum.ppf(0.5), abs=0.051)
-        assert f"starts at year = {first}" in page
+        assert f"begins after {first - 1}" in page

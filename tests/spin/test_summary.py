@@ -73,7 +73,7 @@ def test_arviz_gets_replicas_of_every_group(options):
         random_seed=1,
         **options,
     )
-    replicas = tree.posterior_predictive["counts"]
+    replicas = tree.predictions["counts"]
     assert replicas.shape[2:] == tree.observed_data["counts"].shape == (27, 2)
     assert bool(replicas.min() > 0) == bool(options)
     # The density is interpolated, and is less exact at the rare draws in the table's far corners.
@@ -128,36 +128,21 @@ def test_a_regression_is_set_beside_the_beta_binomial(litters, tmp_path):
 
 
 @pytest.mark.parametrize("formula", [["p(k, n) ~ dose"], ["p(k, n) ~ dose", "beta ~ 1"]])
-def test_bambi_predicts_shares(litters, formula):
+def test_bambi_predicts_fields_and_counts(litters, formula):
     model = bambi.Model(bambi.Formula(*formula), litters, family=bev.bambi_family("curie_weiss"))
     model.build()
     tree = draws(Intercept=0.5, dose=-0.35, **{"beta_Intercept" if formula[1:] else "beta": 0.35})
     a, b, beta = (each.item(0) for each in tree.posterior.values())
-
-    def share(n, dose):
-        law = bev.CurieWeissModel(2).count_law(n, beta, a + b * dose)
-        return law @ law.index / n
-
-    for rows, sizes in (
-        ({"dose": [0, 1], "n": [3, 30], "k": [0, 0]}, [3, 30]),
-        ({"dose": [0, 1], "n": [3, 30]}, [3, 30]),
-        ({"dose": [0, 1]}, [litters["n"].median()] * 2),
-    ):
-        predicted = model.predict(tree, data=pd.DataFrame(rows), inplace=False).posterior
-        np.testing.assert_allclose(predicted["share"][0, 0], list(map(share, sizes, (0, 1))))
-        assert predicted["h"][0, 0, 1] == pytest.approx(a + b)
-    table = bambi.interpret.predictions(model, tree, "dose").summary
-    assert table["estimate"].iloc[0] == pytest.approx(share(8, 0), abs=0.02)
+    rows = pd.DataFrame({"dose": [0, 1], "n": [3, 30]})
+    predicted = model.predict(tree, data=rows, inplace=False).posterior
+    assert predicted["h"][0, 0, 1] == pytest.approx(a + b)
+    laws = [
+        bev.CurieWeissModel(2).count_law(n, beta, a + b * x)
+        for x, n in litters[["dose", "n"]].values
+    ]
     counts = model.predict(tree, kind="response", inplace=False, random_seed=1)
-    seen = float(counts.posterior_predictive["p(k, n)"].sum() / 200 / litters["n"].sum())
-    assert seen == pytest.approx(
-        float(
-            counts.posterior["share"].mean(("chain", "draw"))
-            @ xr.DataArray(litters["n"].values, dims="__obs__")
-        )
-        / litters["n"].sum(),
-        abs=0.01,
-    )
+    seen = counts.posterior_predictive["p(k, n)"].sum("__obs__").mean()
+    assert seen == pytest.approx(sum(law @ law.index for law in laws), rel=0.03)
 
 
 def test_a_few_large_groups_among_many_sizes_keep_their_weight():
@@ -174,3 +159,33 @@ def test_a_few_large_groups_among_many_sizes_keep_their_weight():
         excess[i] = chances @ (k - mean) ** 2 - binomial[i]
     expected = excess.sum() / (binomial @ (sizes - 1)), 1 + excess.sum() / binomial.sum()
     np.testing.assert_allclose(bev.count_summary(tree)["median"].iloc[1:], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("n", [1000, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_the_share_is_covered_at_coexistence(n):
+    model = bev.CurieWeissModel(3)
+    h = float(model.first_order_curve(0.55))
+    law = model.count_law(n, 0.55, h)
+    truth = law @ law.index / n
+    # Evenly spaced quantiles of the count stand for its distribution.
+    counts = law.index[np.searchsorted(law.cumsum(), (np.arange(40) + 0.5) / 40)]
+    fits = (bev.fit_curie_weiss(k, n, 3, beta=0.55, random_seed=1) for k in counts)
+    shares = [bev.count_summary(fit).loc["share"] for fit in fits]
+    assert np.mean([each["lower"] <= truth <= each["upper"] for each in shares]) >= 0.85
+
+
+def test_one_realisation_gets_its_magnetization_and_exact_interval(tmp_path):
+    fit = bev.fit_curie_weiss(934, 1000, 3, h=0.2, random_seed=1)
+    page = bev.build_report(fit)
+    exact = bev.CurieWeissModel(3).confidence_interval([66, 934], h=0.2)
+    assert page.figures["magnetization"] == pytest.approx([0.868])
+    assert page.figures["confidence_interval"] == pytest.approx(list(exact))
+    assert "Akaike" not in page_of(fit, tmp_path)
+
+
+@pytest.mark.slow
+def test_arviz_draws_its_checks_of_one_colours_counts():
+    k = np.random.default_rng(0).binomial(12, 0.8, 60)
+    fit = bev.fit_curie_weiss(k, 12, posterior_predictive=True, draws=200, random_seed=1)
+    assert fit.posterior_predictive["k"].mean() == pytest.approx(k.mean(), abs=0.1)
+    assert az.plot_ppc_dist(fit, kind="ecdf") and az.plot_loo_pit(fit)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from bayesev.core.arrays import Array
+from bayesev.gev.law import Law
 from bayesev.gev.priors import ShapePrior, normal_prior, shape_prior
 from bayesev.gev.regression import law_at
 from bayesev.gev.sampled import kernel
@@ -122,15 +123,22 @@ class RivalTarget(Target):
     def pointwise(self, shown: Array) -> Array:
         """Return the log-likelihood over (draw, term), for columns in the user's units."""
         step = _TERMS // len(self.counts) + 1
-        blocks = [self._terms(shown[:, i : i + step]) for i in range(0, shown.shape[1], step)]
-        return np.concatenate(blocks)
+        centred = {part: design.centred for part, design in self.designs.items()}
+        laws = (
+            law_at(shown[:, i : i + step], self.data, self.designs, centred)
+            for i in range(0, shown.shape[1], step)
+        )
+        return np.concatenate([self._terms(law, slice(None)) for law in laws])
+
+    def term_at(self, term: int, law: Law) -> Array:
+        """Return one term of the log-likelihood, for draws of its own GEV parameters."""
+        return self._terms(law.map(lambda draws: np.reshape(draws, (-1, 1))), [term])[:, 0]
 
     @np.errstate(all="ignore")
-    def _terms(self, shown: Array) -> Array:
-        lower, upper, powers, _ = self._rows
+    def _terms(self, law: Law, chosen: slice | list[int]) -> Array:
+        lower, upper, powers, _ = (column[chosen] for column in self._rows)
         family = self.family
-        centred = {part: design.centred for part, design in self.designs.items()}
-        mu, tau, xi = law_at(shown, self.data, self.designs, centred).as_maxima
+        mu, tau, xi = law.as_maxima
         xi = np.where(xi == 0, 1e-14, xi)
 
         def variates(levels: Array) -> Array:

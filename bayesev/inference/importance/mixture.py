@@ -140,7 +140,7 @@ class Mixture:
                 if (
                     split
                     and not step
-                    and room
+                    and room > 0
                     and _size(responsibilities[i]) > 2 * _PER_DIMENSION * len(mean)
                 ):
                     halves = _halves(z, responsibilities[i])

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bayesev.core.arrays import Array
-from bayesev.inference.gaussian import Gaussian
+from bayesev.inference.gaussian import Gaussian, Modes
 from bayesev.inference.importance.mixture import Mixture
 from bayesev.inference.importance.weighted import Weighted
-from bayesev.inference.nested.conditional import USUAL_NEWTON_STEPS, Conditional, Normals, chunks
+from bayesev.inference.nested.conditional import Conditional, Normals, chunks
 
 _SHARES = (0.95, 0.7)  # of the solves, nearest the centre, to which a fit is tried
 _HIGHEST_DEGREE = 4
@@ -154,6 +154,7 @@ class Nested:
     conditional: Conditional
     log_density: Callable[[Array], Array]  # the posterior's
     proposal: Mixture  # for the outer parameters
+    modes: Modes  # of their marginal density
     interpolant: Interpolant | None = None
     exact: bool = False  # the interpolant then only gives Newton's method its start
 
@@ -164,10 +165,7 @@ class Nested:
     @property
     def gradients_per_draw(self) -> float:
         """Roughly, the cost of one draw."""
-        if self.interpolant is not None:
-            return 2.0
-        steps = 1 if self.conditional.quadratic else USUAL_NEWTON_STEPS
-        return 1.0 + (self.conditional.colour_count + 1) * steps
+        return 1.0 + (self.conditional.gradients_per_solve if self.interpolant is None else 1)
 
     def exactly(self) -> "Nested":
         return replace(self, exact=True)

@@ -139,16 +139,24 @@ class Conditional:
         structure: Structure,
         quadratic: bool,
     ) -> None:
-        self.gradients = gradients
+        self._gradients = gradients
+        self.evaluations = 0
         self.outer = outer
         self.structure = structure
         self.quadratic = quadratic
         self.size = len(structure.order)
         self.colour_count = int(structure.colours.max()) + 1
+        self.gradients_per_solve = (self.colour_count + 1) * (
+            1 if quadratic else USUAL_NEWTON_STEPS
+        )
         self.width = 2 * self.size + len(structure.rows)  # the numbers in one normal
         self._places = np.argsort(np.r_[outer, structure.order])
         self._first_start = start[structure.order]
         self._start_from(self._first_start, 1 + np.abs(self._first_start))
+
+    def gradients(self, points: Array) -> tuple[Array, Array]:
+        self.evaluations += len(points)
+        return self._gradients(points)
 
     def _start_from(self, start: Array, deviations: Array) -> None:
         """Set where Newton's method starts, and the steps of the Hessian's differences."""

@@ -28,6 +28,7 @@ class Approximation(NamedTuple):
     label: str = LAPLACE
     q: Gaussian | None = None
     draws: Array | None = None
+    remarks: tuple[str, ...] = ()  # sentences on why it is the one that is checked
 
 
 def is_variational(thing: Any) -> bool:

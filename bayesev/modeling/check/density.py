@@ -18,7 +18,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
-from bayesev.inference.optimization import information_from_gradient
+from bayesev.inference.optimization import information_from_gradient, maximize
 from bayesev.modeling.graphs import Batched, evaluate, is_random, like, plain, uncompiled
 from bayesev.modeling.internals import bare_call
 
@@ -77,7 +77,13 @@ class Variables:
         coords = {}
         for name, array in values.items():
             declared = self.model.named_vars_to_dims.get(name) or [None] * (array.ndim - 1)
-            dims = [dim or f"{name}_dim_{i}" for i, dim in enumerate(declared)]
+            # Bambi's ordinal families declare a dimension that is one too long for their p.
+            dims = [
+                dim
+                if dim and len(self.model.coords.get(dim) or range(size)) == size
+                else f"{name}_dim_{i}"
+                for i, (dim, size) in enumerate(zip(declared, array.shape[1:]))
+            ]
             arrays[name] = (*trees.SAMPLE_DIMS, *dims), array.reshape(*shape, *array.shape[1:])
             for dim, size in zip(dims, array.shape[1:]):
                 labels = self.model.coords.get(dim)
@@ -191,7 +197,7 @@ class Density:
 
     def points_of(self, posterior: xr.Dataset) -> Array:
         """Return the draws as points of this density, with a row for each."""
-        return self.unconstrain(self.free_values(posterior))
+        return self.wrapped(self.unconstrain(self.free_values(posterior)))
 
     @cached_property
     def log_density(self) -> Tensor:
@@ -204,8 +210,8 @@ class Density:
 
     @cached_property
     def _with_gradient(self) -> Callable[[Array], Any]:
-        target = self.inner.datalogp if self.likelihood_only else self.inner.logp()
-        objective = rewrite_pregrad(self.of_x(target))
+        target = self.of_x(self.inner.datalogp) if self.likelihood_only else self.log_density
+        objective = rewrite_pregrad(target)
         gradient = pt.grad(objective, self.x, disconnected_inputs="ignore")
         return _compiled([self.x], [objective, gradient])
 
@@ -219,7 +225,34 @@ class Density:
                     values[i] = function(point, *data)[0]
                 except np.linalg.LinAlgError:  # as from a covariance far out in the tails
                     values[i] = -np.inf
-        return np.where(np.isfinite(values), values, -np.inf)
+        is_possible = np.isfinite(values)
+        if len(self._angles):  # a density that repeats itself counts for one turn
+            is_possible &= np.isclose(self.wrapped(points), points).all(axis=1)
+        return np.where(is_possible, values, -np.inf)
+
+    @cached_property
+    def _angles(self) -> Array:
+        """The columns of circular variables."""
+        names = [
+            getattr(self.model.rvs_to_transforms[rv], "name", "") for rv in self.model.free_RVs
+        ]
+        sizes = [np.prod(shape, dtype=int) for shape in self.shapes]
+        return np.flatnonzero((np.repeat(names, sizes) == "circular") & (not self.natural))
+
+    @cached_property
+    def _facing(self) -> Array:
+        """The angles at a mode, opposite which each circle is cut."""
+        return maximize(self.objective, self.start + 0.1, np.eye(len(self.start)), True)[
+            self._angles
+        ]
+
+    def wrapped(self, points: Array) -> Array:
+        """Return the points with each angle within half a turn of a mode's."""
+        if len(self._angles):
+            points = points.copy()
+            turns = np.round((points[..., self._angles] - self._facing) / (2 * np.pi))
+            points[..., self._angles] -= 2 * np.pi * turns
+        return points
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
         """The objective and its gradient at each row; -inf and 0 where either is not finite."""

@@ -17,7 +17,7 @@ from bayesev.core.errors import BayesevWarning, InputError
 from bayesev.core.formatting import listing
 from bayesev.inference.convergence import MIN_EFFECTIVE, out_of_balance, unlike_weighted
 from bayesev.inference.gaussian import Gaussian
-from bayesev.inference.modes import NoMode, count_modes, laplace
+from bayesev.inference.modes import NoMode, laplace
 from bayesev.modeling.check.approximations import Approximation, read_approximation
 from bayesev.modeling.check.density import MAX_DENSE, Density, split
 from bayesev.modeling.check.posterior_draws import (
@@ -35,6 +35,8 @@ from bayesev.modeling.provenance import ANOTHER, require_same_model
 from bayesev.normality import total_variation
 from bayesev.normality.comparison import NESTED
 
+_UNSAMPLED = "its outer parameters could not be sampled"
+_SEEN = 8  # draws from which modes are searched for
 _NOT_ITS_DRAWS = f"{ANOTHER}, or from an approximation: they do not follow this one"
 
 
@@ -94,24 +96,27 @@ def compare_with_draws(
     front, posterior = _prepared(tree, model)
     rng = np.random.default_rng(random_seed)
     density = front.density()
-    explorer = Explorer(density, None, rng, NESTED_BUDGET)
     try:
         _require_usable(front, posterior)
+        seen = rng.permutation(density.points_of(posterior))[:_SEEN]
+        explorer = Explorer(density, None, rng, NESTED_BUDGET, seen=seen)
         if space == "natural":
             density = NaturalDensity(density.model, posterior, center == "mle")
         elif center == "mle":
             density = Density(density.model, True)
         candidate = read_approximation(approximation, front)
         drawn = _draws_of(density, posterior)
-        at_mode, modes, reason = _mode_of(explorer, density, drawn)
+        at_mode, reason = _mode_of(explorer, density, drawn)
+        modes = max(len(explorer.known_modes.noticeable), 1)
         has_normal = at_mode is not None or candidate.label != Approximation().label
         has_nested = density is explorer.density and explorer.has_nested_hierarchy
         if modes == 1 and (has_normal or has_nested):
             _require_its_draws(tree, explorer, density, drawn)
-        if has_nested:
+        has_nested = has_nested and bool(
             record_nested(
                 tree, front, explorer, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
             )
+        )
         if has_normal:
             record_normal(tree, front, density, drawn, candidate, at_mode, modes, rng)
             return storage.amend(tree, no_laplace=None)
@@ -136,7 +141,7 @@ def compare_nested_with_draws(tree: xr.DataTree, model: Any, random_seed: Any) -
             tree, front, explorer, drawn, total_variation.AIM, total_variation.NESTED_DRAWS
         ):
             return storage.amend(tree, no_laplace=None)
-        reason = str(explorer.nested)
+        reason = _UNSAMPLED if isinstance(explorer.nested, tuple) else str(explorer.nested)
     except NoMode as error:
         reason = str(error)
     outcome = Outcome(NESTED, "undefined", f"There is none, because {reason}.")
@@ -199,26 +204,20 @@ def _require_its_draws(
 
 def _mode_of(
     explorer: Explorer, density: Density, drawn: PosteriorDraws
-) -> tuple[Gaussian | None, int, str]:
-    """The Laplace approximation, the number of modes, and why there is none if so."""
+) -> tuple[Gaussian | None, str]:
+    """Return the Laplace approximation at the draws' mode, or None and the reason."""
     if len(density.start) > MAX_DENSE:
-        return None, 1, explorer.modes.reason
+        return None, explorer.modes.reason
     points = drawn.points.reshape(drawn.log_densities.size, -1)
-    log_densities = drawn.log_densities.ravel()
     what = "the likelihood" if density.likelihood_only else "the posterior"
     try:
-        at_mode = laplace(density, points, log_densities, what)
-        return (
-            at_mode,
-            count_modes(density, points, log_densities - at_mode.logpdf(points), at_mode),
-            "",
-        )
+        return laplace(density, points, drawn.log_densities.ravel(), what), ""
     except NoMode as reason:
         if explorer.split.funnel and not density.natural:
-            return None, 1, f"{what} has no peak, but {explorer.split.funnel}"
+            return None, f"{what} has no peak, but {explorer.split.funnel}"
         # A hierarchy's mode may lie so far from the draws that they cannot show its shape.
         is_far = density is explorer.density and explorer.split.is_hierarchy
-        return explorer.laplace if is_far else None, 1, str(reason)
+        return explorer.laplace if is_far else None, str(reason)
 
 
 class NaturalDensity(Density):

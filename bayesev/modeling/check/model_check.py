@@ -1,5 +1,6 @@
 """The tree of a model's check, and `refine`."""
 
+import time
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -10,15 +11,17 @@ import xarray as xr
 from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.description import Description, Evidence, Outcome
-from bayesev.core.errors import BayesevWarning, InputError
+from bayesev.core.errors import BayesevWarning, InputError, UnreliableDrawsError
 from bayesev.core.formatting import listing
 from bayesev.core.progress import progress
 from bayesev.core.threads import one_thread
 from bayesev.inference.gaussian import Gaussian
 from bayesev.inference.modes import frame_of
+from bayesev.inference.nested.approximation import Nested
 from bayesev.inference.nested.fit import NoNestedApproximation
 from bayesev.modeling.check.approximations import Approximation, is_variational, read_approximation
-from bayesev.modeling.check.nuts import FEW_DIVERGENT
+from bayesev.modeling.check.density import MAX_DENSE
+from bayesev.modeling.check.nuts import FEW_DIVERGENT, Settings
 from bayesev.modeling.check.posterior_draws import (
     NESTED_BUDGET_IF_ASKED,
     Demand,
@@ -42,6 +45,7 @@ _HIERARCHY_TABLE = (4, 1000)
 # it aims for, and the number of the approximation's own draws.
 _ROUGH_AIM = 0.02
 _ROUGH_DRAWS = 2000
+_DEAR = 150  # gradients for each of those draws, from which they would take longer than NUTS did
 _TOLERATED_SHORTFALL = 3.0  # refined draws that are worth less would be better taken by NUTS
 
 
@@ -114,6 +118,8 @@ def nested_tree(model: Any, random_seed: Any) -> xr.DataTree:
         return _failed(NESTED, "unreliable", str(reason))
     tree = _tree_of(front, drawn, front.density().variables.small)
     _add_nested(tree, front, explorer, drawn, total_variation.AIM, total_variation.NESTED_DRAWS)
+    if trees.NESTED not in tree.children:
+        return _failed(NESTED, "unreliable", "Its outer parameters could not be sampled.")
     return tree
 
 
@@ -193,8 +199,8 @@ def _add_normal(
 ) -> None:
     density = explorer.density
     at_mode = explorer.laplace
-    modes = max(explorer.modes.noticeable, 1)
-    if at_mode is None and explorer.near is None:
+    modes = max(len(explorer.known_modes.noticeable), 1)
+    if at_mode is None and explorer.near is None and candidate.q is None:
         storage.amend(tree, no_laplace=explorer.modes.reason)
     else:
         _add_evidence(
@@ -216,12 +222,16 @@ def refine(
     draws: int = 1000,
     chains: int = 4,
     random_seed: Any = None,
+    *,
+    max_seconds: float | None = None,
+    **nuts: Any,
 ) -> xr.DataTree:
     """Draws of the posterior of any continuous model, and its evidence.
 
     It adapts an approximation by importance sampling, a hierarchy's by the nested Laplace method,
     and confirms by Markov moves that no mass was missed. Where that fails it runs NUTS, started and
-    preconditioned by the approximation.
+    preconditioned by the approximation. It searches for modes first, and weights each by its
+    evidence.
 
     Parameters
     ----------
@@ -233,6 +243,10 @@ def refine(
     draws, chains : int
         The shape of the result. Importance sampling's draws are in no order, so R-hat says nothing
         about them.
+    max_seconds : float, optional
+        Stop searching and sampling after about this long. Compiling is not interrupted.
+    **nuts
+        Settings for NUTS, if it comes to that, such as `tune`, `target_accept` and `cores`.
 
     Returns
     -------
@@ -243,7 +257,8 @@ def refine(
     Raises
     ------
     InputError
-        If NUTS fails its own diagnostics too.
+        If NUTS fails its own diagnostics too, or the time runs out. The error's `idata` has the
+        draws so far, or is None.
 
     Examples
     --------
@@ -254,6 +269,7 @@ def refine(
     >>> round(float(result.posterior["rate"].mean())), round(abs(result.log_evidence), 1)
     (3, 0.0)
     """
+    settings = Settings(nuts, time.monotonic() + (np.inf if max_seconds is None else max_seconds))
     shape = trees.sample_shape(chains, draws)
     total = chains * draws
     front, approximation = _read(approximation, model, "refine")
@@ -263,26 +279,41 @@ def refine(
         raise InputError(f"refine is limited to {trees.MAX_POINTWISE:,} values: take fewer draws")
     candidate = read_approximation(approximation, front)
     density = front.density()
-    explorer = Explorer(density, _near(candidate), np.random.default_rng(random_seed))
+    rng = np.random.default_rng(random_seed)
+    explorer = Explorer(density, _near(candidate), rng, settings=settings)
+    names = list(map(str, density.variables.example))
     with one_thread():
         try:
-            drawn = explorer.draws(_for_draws(shape, explorer.is_hierarchy))
-        except NoDraws as reason:
-            raise InputError(f"refine cannot vouch for its draws. {reason}") from None
-        tree = _tree_of(front, drawn, list(map(str, density.variables.example)))
-        if explorer.is_hierarchy:
+            drawn = explorer.draws(for_draws(shape, explorer.is_hierarchy))
+        except NoDraws as failure:
+            error = UnreliableDrawsError(f"refine cannot vouch for its draws. {failure}")
+            if failure.drawn:  # as any sampler's, so that a check diagnoses them
+                error.idata = _tree_of(front, failure.drawn._replace(method="mcmc"), names)
+            raise error from None
+        tree = _tree_of(front, drawn, names)
+        if isinstance(nested := explorer.target, Nested) and nested.gradients_per_draw < _DEAR:
             _add_nested(tree, front, explorer, drawn, _ROUGH_AIM, _ROUGH_DRAWS)
-        if explorer.near or not explorer.is_hierarchy:
-            _add_normal(tree, front, explorer, drawn, candidate)
-        elif not explorer.has_nested_hierarchy:
-            storage.amend(
-                tree, no_laplace=f"refine made none for this hierarchy, as {explorer.nested}"
-            )
+        is_nested_enough = (
+            trees.NESTED in tree.children and len(explorer.known_modes.noticeable) < 2
+        )
+        if explorer.near or not is_nested_enough:
+            _add_normal(tree, front, explorer, drawn, _or_fitted(candidate, explorer, drawn))
     _warn_of(drawn)
     return tree
 
 
-def _for_draws(shape: tuple[int, int], is_hierarchy: bool) -> Demand:
+def _or_fitted(
+    candidate: Approximation, explorer: Explorer, drawn: PosteriorDraws
+) -> Approximation:
+    """Return the approximation to check: with no other, the normal that has the draws' moments."""
+    if explorer.near or explorer.laplace or len(explorer.density.start) > MAX_DENSE:
+        return candidate
+    remark = f"It has the draws' own moments. Laplace's does not exist, as {explorer.modes.reason}."
+    points = drawn.points.reshape(drawn.log_densities.size, -1)
+    return Approximation("fitted normal", frame_of(points), remarks=(remark,))
+
+
+def for_draws(shape: tuple[int, int], is_hierarchy: bool) -> Demand:
     """Ask for enough weighted draws that few of the resampled ones are repeats."""
     effective = max((1.1 if is_hierarchy else 1.5) * shape[0] * shape[1], 2000)
     return Demand(

@@ -2,8 +2,9 @@
 
 import hashlib
 import logging
+import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
@@ -19,6 +20,7 @@ from pytensor.graph.traversal import graph_inputs
 
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
+from bayesev.core.progress import stage
 from bayesev.inference.convergence import Convergence, convergence, diverged
 from bayesev.inference.optimization import Preconditioner
 from bayesev.modeling.check.density import Density
@@ -28,6 +30,7 @@ from bayesev.modeling.sample import needs_confining, sample_confined
 # For the diagnostics to mean something.
 _FEWEST_CHAINS = 4
 _FEWEST_DRAWS = 1000
+_FEWEST_KEPT = 8
 _TUNE = 400
 _TARGET_ACCEPT = (0.8, 0.95, 0.99)
 _MOST_THINNING = 12
@@ -37,12 +40,31 @@ _MIN_EFFECTIVE = 300
 # Shares of divergent draws: one that needs no smaller steps, and one that the smallest may leave.
 FEW_DIVERGENT = 0.001
 _MAX_DIVERGENT = 0.005
+# A run with so many steps a draw is not repeated if it has such an R-hat, or so many divergences.
+_SLOW = 100
+_FAR_RHAT = 1.1
+_MANY_DIVERGENT = 0.05
 _STANDARD = "bayesev_standard"
+
+
+class Settings(NamedTuple):
+    """What the user asks of NUTS."""
+
+    options: Mapping[str, Any] = {}  # for the sampler, in place of those that are chosen here
+    deadline: float = np.inf  # on the clock of `time.monotonic`
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+
+NO_SETTINGS = Settings()
 
 
 class Run(NamedTuple):
     points: Array  # (chain, draw, parameter)
     diverging: Array
+    steps: float  # of the integrator, for each draw
 
 
 class Chains(NamedTuple):
@@ -53,11 +75,15 @@ class Chains(NamedTuple):
 
 
 def sample_nuts(
-    density: Density, preconditioner: Preconditioner, shape: tuple[int, int], rng: Any
+    density: Density,
+    preconditioner: Preconditioner,
+    shape: tuple[int, int],
+    rng: Any,
+    settings: Settings,
 ) -> Chains:
     """Return chains of NUTS, rerun with smaller steps or for longer until its diagnostics pass.
 
-    If they never do, the result's `doubt` says why.
+    If they never do, or the time runs out, the result's `doubt` says why.
     """
     chains = max(shape[0], _FEWEST_CHAINS)
     draws = max(shape[1], _FEWEST_DRAWS)
@@ -70,12 +96,18 @@ def sample_nuts(
         options |= {"target_accept": _TARGET_ACCEPT[caution], "random_seed": rng.integers(2**31)}  # type: ignore[dict-item]
         # The preconditioner fits the bulk, and the model's own form may suit a far tail better.
         is_last_resort = caution == len(_TARGET_ACCEPT) - 1
-        run = run_nuts(
-            density, preconditioner.plain() if is_last_resort else preconditioner, options
-        )
-        points = run.points[:, ::thinning]
+        stage(f"Running NUTS for {options['draws']:,} draws in each chain")
+        frame = preconditioner.plain() if is_last_resort else preconditioner
+        started = time.monotonic()
+        run = run_nuts(density, frame, options | dict(settings.options), settings.seconds_left)
         divergent_share = run.diverging.mean()
-        diagnostics = convergence(points)
+        diagnostics = convergence(run.points[:, ::thinning])
+        # A rerun takes at least twice as long, and cannot save slow chains that are far from right.
+        is_hopeless = run.steps > _SLOW and (
+            diagnostics.rhat > _FAR_RHAT or divergent_share > _MANY_DIVERGENT
+        )
+        if is_hopeless or settings.seconds_left < 2 * (time.monotonic() - started):
+            break
         if divergent_share > FEW_DIVERGENT and not is_last_resort:
             caution += 1
         elif (
@@ -88,7 +120,9 @@ def sample_nuts(
         else:
             break
     doubt = diverged(int(run.diverging.sum()), run.diverging.size, _MAX_DIVERGENT)
-    kept = np.s_[: shape[0], :: run.points.shape[1] // shape[1]]
+    if run.points.shape[1] < shape[1]:
+        doubt = f"The time ran out after {run.points.shape[1]:,} draws in each chain."
+    kept = np.s_[: shape[0], :: max(run.points.shape[1] // shape[1], 1)]
     effective = min(diagnostics.effective * shape[0] / chains, shape[0] * shape[1])
     return Chains(
         points=run.points[kept][:, : shape[1]],
@@ -102,15 +136,22 @@ def sample_nuts(
 def _has_walls(density: Density) -> bool:
     """Return whether the model observes a GEV or GPD whose support NUTS would run into."""
     with uncompiled():
-        return needs_confining(density.model)
+        return type(density) is Density and needs_confining(density.model)
 
 
 def _doubt(density: Density, diagnostics: Convergence) -> str | None:
     return diagnostics.doubt(density.names, _MAX_RHAT, _MIN_EFFECTIVE, tails=True)
 
 
-def _run_confined(density: Density, start: Preconditioner, options: dict[str, Any]) -> Run:
-    """Run NUTS through `sample`'s change of variables, which removes a GEV's boundary."""
+def _run_confined(
+    density: Density, start: Preconditioner, options: dict[str, Any], seconds: float
+) -> Run:
+    """Run NUTS through `sample`'s change of variables, which removes a GEV's boundary.
+
+    Such a run cannot be stopped, so it only does not begin once the time is up.
+    """
+    if seconds <= 0:
+        raise TimeoutError("the time ran out.")
     free = [rv.name for rv in density.model.free_RVs]
     values = density.variables.at(start.centre[None], (1, 1), free)
     initvals = {name: values[name].to_numpy()[0, 0] for name in free}
@@ -119,8 +160,15 @@ def _run_confined(density: Density, start: Preconditioner, options: dict[str, An
     if tree is None:
         raise FloatingPointError("NUTS found no valid start")
     points = density.points_of(trees.group(tree, "posterior"))
-    diverging = tree["sample_stats"]["diverging"].to_numpy()
-    return Run(points.reshape(*diverging.shape, -1), diverging)
+    return _run_of(tree, points.reshape(*tree["sample_stats"]["diverging"].shape, -1))
+
+
+def _run_of(tree: xr.DataTree, points: Array) -> Run:
+    """Return the draws that every chain reached, which are not all if the run was stopped."""
+    if (length := np.isfinite(points).all(axis=(0, 2)).sum()) < _FEWEST_KEPT:
+        raise TimeoutError("the time ran out while it was tuning.")
+    stats = tree["sample_stats"].isel(draw=slice(length))
+    return Run(points[:, :length], stats["diverging"].to_numpy(), float(stats["n_steps"].mean()))
 
 
 _QUIET = {"quiet": True, "compute_convergence_checks": False, "jitter_max_retries": 1000}
@@ -139,12 +187,14 @@ def _quietly() -> Iterator[None]:
 
 
 def _run_preconditioned(
-    density: Density, preconditioner: Preconditioner, options: dict[str, Any]
+    density: Density, preconditioner: Preconditioner, options: dict[str, Any], seconds: float
 ) -> Run:
+    deadline = time.monotonic() + seconds
     with _quietly():
-        tree = _sampler(density, _data_digest(density))(_as_data(preconditioner), options)
-    points = preconditioner.apply(tree["posterior"][_STANDARD].to_numpy())[0]
-    return Run(points, tree["sample_stats"]["diverging"].to_numpy())
+        tree = _sampler(density, _data_digest(density))(_as_data(preconditioner), options, deadline)
+    if "posterior" not in tree.children:
+        raise TimeoutError("the time ran out while it was tuning.")
+    return _run_of(tree, preconditioner.apply(tree["posterior"][_STANDARD].to_numpy())[0])
 
 
 def _as_data(preconditioner: Preconditioner) -> dict[str, Array]:
@@ -167,7 +217,7 @@ def has_nutpie() -> bool:
 @lru_cache(maxsize=2)
 def _sampler(
     density: Density, data_digest: bytes
-) -> Callable[[dict[str, Array], dict[str, Any]], xr.DataTree]:
+) -> Callable[[dict[str, Array], dict[str, Any], float], xr.DataTree]:
     """NUTS on the standardised parameters, compiled once for every preconditioner."""
     size = len(density.start)
     with pm.Model(model=None) as model:
@@ -177,10 +227,14 @@ def _sampler(
         log_density = graph_replace(density.log_density, {density.x: points})
         pm.Potential("bayesev_density", log_density + log_jacobian)
 
-    def with_pymc(data: dict[str, Array], options: dict[str, Any]) -> xr.DataTree:
+    def with_pymc(data: dict[str, Array], options: dict[str, Any], deadline: float) -> xr.DataTree:
+        def watch(**_: Any) -> None:
+            if time.monotonic() > deadline:
+                raise TimeoutError("the time ran out.")
+
         pm.set_data(data, model=model)
         # Python's NUTS starts from the unit mass matrix, which is right for these variables.
-        return pm.sample(model=model, nuts_sampler="pymc", **options, **_QUIET)
+        return pm.sample(model=model, nuts_sampler="pymc", callback=watch, **options, **_QUIET)
 
     if not has_nutpie():
         return with_pymc
@@ -188,10 +242,20 @@ def _sampler(
 
     compiled = nutpie.compile_pymc_model(model)
 
-    def with_nutpie(data: dict[str, Array], options: dict[str, Any]) -> xr.DataTree:
+    def with_nutpie(
+        data: dict[str, Array], options: dict[str, Any], deadline: float
+    ) -> xr.DataTree:
         settings = {key.removeprefix("random_"): value for key, value in options.items()}
-        return nutpie.sample(
-            compiled.with_data(**data), progress_bar=False, save_warmup=False, **settings
+        running = nutpie.sample(
+            compiled.with_data(**data),
+            progress_bar=False,
+            save_warmup=False,
+            blocking=False,
+            **settings,
         )
+        try:
+            return running.wait(timeout=np.clip(deadline - time.monotonic(), 0, 1e9))
+        except TimeoutError:
+            return running.abort()
 
     return with_nutpie

@@ -37,6 +37,22 @@ class Split(NamedTuple):
     inner_names: list[str]
     is_hierarchy: bool  # some outer variable scales inner ones, and not only the data
     funnel: str  # names the priors that narrow without limit, if any do
+    owners: Array  # the variable of each column
+
+    @property
+    def movable(self) -> Array:
+        """The columns of the inner variables that are few enough to become outer ones."""
+        small = [name for name in self.inner_names if np.sum(self.owners == name) <= _FEW]
+        return np.flatnonzero(np.isin(self.owners, small))
+
+    def with_outer(self, columns: Array) -> "Split":
+        """Return the split with the variables of these columns made outer ones."""
+        moved = [name for name in self.inner_names if name in self.owners[columns]]
+        return self._replace(
+            outer=np.flatnonzero(np.isin(self.owners, self.outer_names + moved)),
+            outer_names=self.outer_names + moved,
+            inner_names=[name for name in self.inner_names if name not in moved],
+        )
 
 
 @lru_cache(maxsize=2)
@@ -82,6 +98,7 @@ def find_split(density: Density) -> Split:
         [name for name in sizes if name not in outer],
         is_hierarchy,
         funnel + listing(narrowed, 4) if narrowed else "",
+        np.repeat(list(sizes), list(sizes.values())),
     )
 
 

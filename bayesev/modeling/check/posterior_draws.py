@@ -1,38 +1,49 @@
 """Learn a model's posterior: its modes, its nested approximation, and then draws of it."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
-from itertools import islice
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import numpy as np
 from pymc.initial_point import make_initial_point_fn
 from pytensor.gradient import NullTypeGradError
-from scipy.special import chdtri
+from scipy.special import logsumexp, softmax
 
 from bayesev.core.arrays import Array
-from bayesev.inference.gaussian import Gaussian
+from bayesev.core.progress import stage
+from bayesev.inference.gaussian import Gaussian, Mode, Modes
 from bayesev.inference.importance import sampler
 from bayesev.inference.importance.mixture import Mixture
 from bayesev.inference.importance.sampler import is_confirmed
 from bayesev.inference.importance.weighted import Joint, Target, Weighted
-from bayesev.inference.modes import Modes, NoMode, find_modes
+from bayesev.inference.modes import NoMode, find_modes
 from bayesev.inference.nested.approximation import Nested, NestedSample
-from bayesev.inference.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
+from bayesev.inference.nested.fit import (
+    NeedsJointProposal,
+    NoNestedApproximation,
+    SeveralInnerModesError,
+    fit_nested,
+)
 from bayesev.inference.optimization import Preconditioner
 from bayesev.modeling.check.density import MAX_DENSE, Density
-from bayesev.modeling.check.nuts import sample_nuts
+from bayesev.modeling.check.nuts import NO_SETTINGS, Settings, sample_nuts
 from bayesev.modeling.check.outer_variables import find_split
 from bayesev.modeling.graphs import uncompiled
 from bayesev.modeling.support.likelihoods import default_start, valid_start
+from bayesev.normality import bridge
 from bayesev.normality.comparison import Estimate
 
 NO_DERIVATIVES = "the model has no derivatives"
+_FELL_SHORT = "Importance sampling did not reach the whole posterior, and NUTS"
 # Gradients that a nested approximation may take: half a NUTS run, or more if it is what was asked.
 NESTED_BUDGET = 60_000
 NESTED_BUDGET_IF_ASKED = 1_000_000
-_PRIOR_DRAWS = 50
-_NESTED_STARTS = 7
+_PRIOR_DRAWS = 600
+_MOST_NUTS_MODES = 12
+_BRIDGE_DRAWS = 2000
+_SHARE_ERROR = 0.012  # of a mode's mass, as NUTS and bridge sampling give it
 # Pairs of draws that importance sampling may take, for each effective one that is wanted. It takes
 # many more where NUTS is no way out.
 _PAIRS_PER_DRAW = 10
@@ -55,9 +66,7 @@ class PosteriorDraws(NamedTuple):
     weighted: Weighted | None = None  # from which they were resampled
     diverging: Array | None = None
 
-    @property
-    def log_evidence(self) -> Estimate | None:
-        return None if self.weighted is None else Estimate(*map(float, self.weighted.log_evidence))
+    log_evidence: Estimate | None = None
 
 
 class Demand(NamedTuple):
@@ -71,13 +80,18 @@ class Demand(NamedTuple):
 
 
 class NoDraws(Exception):
-    """The message says why, in sentences."""
+    """The message says why, in sentences. `drawn` has any draws that were made."""
+
+    def __init__(self, why: str, drawn: PosteriorDraws | None = None) -> None:
+        super().__init__(why)
+        self.drawn = drawn
 
 
 class Explorer:
     """Finds a posterior's modes, its nested approximation and its draws.
 
-    Each part is worked out when it is first needed. `near` is an approximation to start from.
+    Each part is worked out when it is first needed. `near` is an approximation to start from,
+    and `seen` are some draws of the posterior, if there are any.
     """
 
     def __init__(
@@ -86,10 +100,14 @@ class Explorer:
         near: Gaussian | None,
         rng: np.random.Generator,
         nested_budget: int = NESTED_BUDGET,
+        settings: Settings = NO_SETTINGS,
+        seen: Array | tuple[()] = (),
     ) -> None:
         self.density = density
         self.near = near
         self.rng = rng
+        self.settings = settings
+        self.seen = seen
         self.split = find_split(density)
         self._nested_budget = nested_budget
         self.least_log_evidence = -np.inf  # what even untrusted weights show
@@ -99,6 +117,7 @@ class Explorer:
         if len(self.density.start) > MAX_DENSE:
             return Modes([], [], True, f"the model has over {MAX_DENSE:,} parameters")
         try:
+            stage("Searching for modes")
             return find_modes(self.density, self._starts())
         except NoMode as reason:
             funnel = self.split.funnel and f"the posterior has no peak, but {self.split.funnel}"
@@ -113,15 +132,31 @@ class Explorer:
     @cached_property
     def nested(self) -> tuple[Nested, NestedSample] | NoNestedApproximation:
         """The nested approximation with a pilot sample, or the reason why there is none."""
+        return self._fit_nested()
+
+    def _fit_nested(self) -> tuple[Nested, NestedSample] | NoNestedApproximation:
+        """Where a few inner variables have several modes, fit again with them as outer ones."""
         split = self.split
         if not split.outer_names:
             return NoNestedApproximation("no variable sets the scale of others: it is Laplace's")
         if not split.inner_names:
             return NoNestedApproximation("every variable sets the scale of others")
-        starts = np.array(list(islice(self._starts(), _NESTED_STARTS)))
-        functions = self.density.gradients, self.density.log_posterior
+        density = self.density
         try:
-            return fit_nested(*functions, starts, split.outer, self._nested_budget, self.rng)
+            return fit_nested(
+                density.gradients,
+                density.log_posterior,
+                self._starts(),
+                split.outer,
+                self._nested_budget,
+                self.rng,
+                split.movable,
+            )
+        except SeveralInnerModesError as reason:
+            if not len(reason.columns):
+                return reason
+            self.split = split.with_outer(reason.columns)
+            return self._fit_nested()
         except NoNestedApproximation as reason:
             return reason
         except (NullTypeGradError, NotImplementedError):
@@ -130,14 +165,33 @@ class Explorer:
     @cached_property
     def is_hierarchy(self) -> bool:
         """Whether the model is a hierarchy, whose funnel one joint proposal would miss."""
-        return self.split.is_hierarchy and not isinstance(self.nested, NeedsJointProposal)
+        if not self.split.is_hierarchy or isinstance(self.nested, NeedsJointProposal):
+            return False
+        return isinstance(self.nested, tuple) or len(self.modes.noticeable) < 2
 
     @property
     def has_nested_hierarchy(self) -> bool:
         return self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation)
 
+    @property
+    def known_modes(self) -> Modes:
+        """The modes to which all draws must answer. A hierarchy's are of its outer parameters."""
+        if not self.is_hierarchy:
+            return self.modes
+        return self.nested[0].modes if isinstance(self.nested, tuple) else Modes([], [])
+
+    @property
+    def target(self) -> Target:
+        if self.is_hierarchy and isinstance(self.nested, tuple):
+            return self.nested[0]
+        return Joint(self.density.log_posterior)
+
     def draws(self, demand: Demand) -> PosteriorDraws:
         """Draw by importance sampling if its result can be confirmed, and otherwise by NUTS."""
+        if not self.known_modes.complete:
+            count = len(self.known_modes.smooth)
+            raise NoDraws(f"The posterior has {count} modes or more, and not all could be found.")
+        stage("Importance sampling")
         sample = self._nested_sample(demand) if self.is_hierarchy else self._joint_sample(demand)
         if sample is None:
             return self._nuts(demand.shape)
@@ -150,6 +204,7 @@ class Explorer:
             log_densities=log_densities.reshape(demand.shape),
             effective=effective,
             weighted=sample,
+            log_evidence=Estimate(*map(float, sample.log_evidence)),
         )
 
     def _starts(self) -> Iterator[Array]:
@@ -163,9 +218,10 @@ class Explorer:
                 start = density.flatten(make_initial_point_fn(model=model, overrides=valid)(0))
         yield from [start] if self.near is None else [start, self.near.mean]
         # Each with its mirror image, which finds the other side of a symmetry for certain.
-        for seed in range(_PRIOR_DRAWS):
+        for seed in takewhile(lambda _: self.settings.seconds_left > 0, range(_PRIOR_DRAWS)):
             point = _dispersed(density, seed)
-            yield from (point, 2 * density.start - point)
+            yield from density.wrapped(np.array([point, 2 * density.start - point]))
+            yield from self.seen[seed : seed + 1]
 
     def _budget(self, demand: Demand, pairs_per_draw: int) -> int:
         """Return the most pairs of draws that importance sampling may take."""
@@ -184,8 +240,19 @@ class Explorer:
             and demand.shortfall(sample) <= demand.tolerated
             # A sample that lacks mass which another found is wrong, however even its weights.
             and log_evidence + 3 * error > self.least_log_evidence - _SLIGHT
+            and self._reaches_each_mode(target, sample)
             and is_confirmed(target, sample, self.rng)
         )
+
+    def _reaches_each_mode(self, target: Target, sample: Weighted) -> bool:
+        """Whether no mode's peak would outweigh all the draws, as it does where they never went."""
+        if len(modes := self.known_modes.noticeable) < 2:
+            return True
+        assert sample.proposal is not None
+        peaks = np.array([mode.q.mean for mode in modes])
+        noise = np.zeros((len(peaks), len(self.density.start) - peaks.shape[1]))
+        log_weights = target.log_ratio(peaks, noise) - sample.proposal.logpdf_and_control(peaks)[0]
+        return bool(log_weights.max() < np.max(sample.log_densities - sample.log_proposal) + 1)
 
     def _nested_sample(self, demand: Demand) -> Weighted | None:
         """Return an accepted importance sample from the nested proposal, or None."""
@@ -195,11 +262,13 @@ class Explorer:
         if _LEAST_EFFICIENCY <= pilot.efficiency < _SURE_EFFICIENCY:  # a small pilot flatters
             pilot = nested.draw(nested.proposal, _SECOND_PILOT, self.rng)
         least = max(_LEAST_EFFICIENCY, nested.gradients_per_draw / _MOST_GRADIENTS_PER_DRAW)
-        if pilot.efficiency < least:
+        # Between modes NUTS is no way out, so the proposal is given time to adapt.
+        has_modes = len(nested.modes.noticeable) > 1
+        if pilot.efficiency < least and not has_modes:
             return None
-        budget = self._budget(demand, _PAIRS_PER_DRAW)
+        budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if has_modes else _PAIRS_PER_DRAW)
         proposal = nested.proposal
-        first = min(int(1.05 * demand.effective / pilot.efficiency), budget)
+        first = min(int(1.05 * demand.effective / max(pilot.efficiency, _LEAST_EFFICIENCY)), budget)
 
         def shortfall(sample: Weighted) -> float:
             assert isinstance(sample, NestedSample)
@@ -211,7 +280,8 @@ class Explorer:
         schedule = sampler.Schedule(
             first=first, patience=0, worth_adapting=1.5 if may_adapt else np.inf, good=1.0
         )
-        for _ in range(2 if may_adapt else 1):
+        schedule = sampler.USUAL if has_modes else schedule
+        for _ in range(2 if may_adapt or has_modes else 1):
             sample = sampler.sample(nested, proposal, shortfall, budget, self.rng, schedule)
             if self._accepts(nested, sample, demand._replace(shortfall=shortfall)):
                 return sample
@@ -225,12 +295,12 @@ class Explorer:
         target = Joint(self.density.log_posterior)
         if len(self.density.start) > MAX_DENSE:
             return None
-        nuts_would_fail = modes.noticeable > 1 or modes.reason == NO_DERIVATIVES
+        nuts_would_fail = len(modes.noticeable) > 1 or modes.reason == NO_DERIVATIVES
         budget = self._budget(demand, _PAIRS_PER_DRAW_ALONE if nuts_would_fail else _PAIRS_PER_DRAW)
         schedule = sampler.USUAL if nuts_would_fail else sampler.Schedule(patience=3)
         for proposal in self._joint_proposals():
             sample = sampler.sample(target, proposal, demand.shortfall, budget, self.rng, schedule)
-            if self._accepts(target, sample, demand) and modes.complete:
+            if self._accepts(target, sample, demand):
                 return sample
         return None
 
@@ -243,52 +313,92 @@ class Explorer:
         if modes.smooth:
             best = modes.smooth[0]
             edges = modes.others[:2]
-            shares = [np.exp(mode.log_mass - best.log_mass) + 0.02 for mode in modes.smooth]
             means = [mode.q.mean for mode in modes.smooth] + edges
             covs = [mode.q.cov for mode in modes.smooth] + [best.q.cov] * len(edges)
-            proposals.insert(0, Mixture.of(shares + [0.12] * len(edges), means, covs))
+            proposals.insert(0, Mixture.of([*modes.shares, *[0.12] * len(edges)], means, covs))
         return proposals
 
     def _nuts(self, shape: tuple[int, int]) -> PosteriorDraws:
         """Return draws by NUTS, or raise `NoDraws` if they fail its diagnostics or miss a mode."""
-        noticeable = [] if self.is_hierarchy else self.modes.smooth[: self.modes.noticeable]
-        if not self.is_hierarchy and not self.modes.complete:
-            raise NoDraws(
-                f"The posterior has {len(noticeable)} modes or more, too many to find them all."
-            )
-        lead = "Importance sampling did not reach the whole posterior, and NUTS"
         if not self.is_hierarchy and self.modes.reason == NO_DERIVATIVES:
-            raise NoDraws(f"{lead} cannot run, because {NO_DERIVATIVES}.")
+            raise NoDraws(f"{_FELL_SHORT} cannot run, because {NO_DERIVATIVES}.")
+        if len(modes := self.known_modes.noticeable) < 2:
+            return self._run(None, shape)
+        if len(modes) > _MOST_NUTS_MODES:
+            raise NoDraws(f"{_FELL_SHORT} cannot move between its {len(modes)} modes.")
+        return self._run_at_each(modes, shape)
+
+    def _run(self, mode: Gaussian | None, shape: tuple[int, int]) -> PosteriorDraws:
+        """Run NUTS from a mode, or from wherever the approximations suggest."""
         try:
-            chains = sample_nuts(self.density, self._preconditioner(), shape, self.rng)
-        except (FloatingPointError, RuntimeError) as error:
-            raise NoDraws(f"{lead} could not run: {error}") from error
-        if chains.doubt:
-            raise NoDraws(f"{lead} failed too. {chains.doubt}")
-        # Chains that start together can all miss a mode, and still agree with each other.
-        edge = chdtri(len(self.density.start), 1e-4)
-        visits = [
-            (mode.q.squared_distance(chains.points) < edge).any(axis=1) for mode in noticeable
-        ]
-        if len(noticeable) > 1 and not np.all(visits):
-            raise NoDraws(f"{lead} does not move between its {len(noticeable)} modes.")
-        points = chains.points
-        log_densities = self.density.log_posterior(points.reshape(-1, points.shape[2])).reshape(
-            shape
-        )
-        return PosteriorDraws(
-            method="nuts",
-            points=points,
-            log_densities=log_densities,
-            effective=chains.effective,
-            weighted=None,
+            chains = sample_nuts(
+                self.density, self._preconditioner(mode), shape, self.rng, self.settings
+            )
+        except (FloatingPointError, RuntimeError, TimeoutError) as error:
+            raise NoDraws(f"{_FELL_SHORT} could not run: {error}") from error
+        points = self.density.wrapped(chains.points)
+        log_densities = self.density.log_posterior(points.reshape(-1, points.shape[2]))
+        drawn = PosteriorDraws(
+            "nuts",
+            points,
+            log_densities.reshape(points.shape[:2]),
+            chains.effective,
             diverging=chains.diverging,
         )
+        if chains.doubt:
+            raise NoDraws(f"{_FELL_SHORT} failed too. {chains.doubt}", drawn)
+        return drawn
 
-    def _preconditioner(self) -> Preconditioner:
-        if self.is_hierarchy and not isinstance(self.nested, NoNestedApproximation):
-            return Preconditioner.of_nested(self.nested[0])
-        if q := (None if self.is_hierarchy else self.laplace) or self.near:
+    def _run_at_each(self, modes: list[Mode], shape: tuple[int, int]) -> PosteriorDraws:
+        """Run NUTS at each mode, and weight the draws that stay nearest to it by their evidence."""
+        target = self.target
+
+        def is_nearest(k: int, points: Array) -> Array:
+            outer = points[..., target.outer]
+            return np.argmax([mode.log_mass + mode.q.logpdf(outer) for mode in modes], axis=0) == k
+
+        runs = [self._run(mode.q, shape) for mode in modes]
+        kept = [run.points[is_nearest(k, run.points)] for k, run in enumerate(runs)]
+        if min(map(len, kept)) < _BRIDGE_DRAWS / 10:
+            raise NoDraws(
+                f"{_FELL_SHORT} does not stay at each of its {len(modes)} modes.", runs[0]
+            )
+        sizes = np.array(
+            [
+                (run.effective or 0) * len(own) / run.log_densities.size
+                for run, own in zip(runs, kept)
+            ]
+        )
+        logs, errors = np.transpose(
+            [
+                bridge.of_region(target, own, partial(is_nearest, k), size, self.rng)
+                for k, (own, size) in enumerate(zip(kept, sizes))
+            ]
+        )
+        shares = softmax(logs)
+        if not np.all(shares * (1 - shares) * errors < _SHARE_ERROR):
+            raise NoDraws(f"{_FELL_SHORT} cannot weigh its {len(modes)} modes.", runs[0])
+        counts = self.rng.multinomial(shape[0] * shape[1], shares)
+        points = np.vstack(
+            [
+                np.resize(self.rng.permutation(own), (n, own.shape[1]))
+                for own, n in zip(kept, counts)
+            ]
+        )
+        points = self.rng.permutation(points)
+        return PosteriorDraws(
+            "nuts",
+            points.reshape(*shape, -1),
+            self.density.log_posterior(points).reshape(shape),
+            min(1 / np.sum(shares**2 / sizes), len(points)),
+            log_evidence=Estimate(logsumexp(logs), np.linalg.norm(shares * errors)),
+        )
+
+    def _preconditioner(self, mode: Gaussian | None) -> Preconditioner:
+        if isinstance(nested := self.target, Nested):
+            proposal = nested.proposal if mode is None else Mixture.of([1], [mode.mean], [mode.cov])
+            return Preconditioner.of_nested(replace(nested, proposal=proposal))
+        if q := mode or (None if self.is_hierarchy else self.laplace) or self.near:
             return Preconditioner.of_normal(q)
         return Preconditioner.diagonal(next(self._starts()), np.ones(len(self.density.start)))
 

@@ -10,7 +10,7 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.inference.convergence import convergence
 from bayesev.inference.gaussian import Gaussian
-from bayesev.inference.modes import frame_of
+from bayesev.inference.importance.weighted import Joint
 from bayesev.inference.nested.approximation import NestedSample
 from bayesev.inference.nested.fit import NoNestedApproximation
 from bayesev.modeling.check.approximations import Approximation
@@ -59,7 +59,7 @@ def record_normal(
         parts = weighted.points, weighted.log_densities, weighted.weights
     else:
         size = int(np.clip(drawn.log_densities.size, 4000, 40_000))
-        log_evidence = _bridged_evidence(density, drawn, q, rng)
+        log_evidence = drawn.log_evidence or _bridged_evidence(density, drawn, rng)
         parts = drawn.points, drawn.log_densities, np.ones(drawn.log_densities.size)
     posterior = Posterior.of(*parts, log_evidence.value, target)
     distance = None
@@ -93,10 +93,8 @@ def record_normal(
     if is_normalised and candidate.draws is None:
         skew = total_variation.skew_distance(comparison.proposal_log_ratio, log_evidence.value)
         comparison = replace(comparison, skew_distance=skew)
-    if is_normalised:
-        comparison = replace(
-            comparison, changes=tuple(_changes(density, comparison, posterior, at_mode))
-        )
+    changes = _changes(density, comparison, posterior, at_mode) if is_normalised else []
+    comparison = replace(comparison, changes=(*candidate.remarks, *changes))
     sample_coords = tree["posterior"].to_dataset()[list(trees.SAMPLE_DIMS)].coords
     tree["laplace"] = comparison.save().assign_coords(sample_coords)
     q_draws = q.even_draws(rng) if candidate.draws is None else candidate.draws
@@ -105,24 +103,12 @@ def record_normal(
 
 
 def _bridged_evidence(
-    density: Density, drawn: PosteriorDraws, q: Gaussian | None, rng: np.random.Generator
+    density: Density, drawn: PosteriorDraws, rng: np.random.Generator
 ) -> Estimate:
-    """Estimate the log evidence by bridge sampling.
-
-    Its error is infinite if no normal distribution overlaps the draws enough to tell.
-    """
+    """Estimate the log evidence by bridge sampling. Its error is NaN if that cannot tell."""
     points = drawn.points.reshape(drawn.log_densities.size, -1)
-    # A normal distribution like the draws is the better bridge if q is far from them.
-    for normal in filter(None, [q, frame_of(points)]):
-        proposals = normal.mirrored_draws(int(np.clip(len(points), 4000, 40_000)), rng)
-        ratios = drawn.log_densities.ravel() - normal.logpdf(points)
-        evidence = bridge.between(
-            ratios, density.log_posterior(proposals) - normal.logpdf(proposals), True
-        )
-        if evidence.overlap >= len(points) / 10:
-            break
-    error = bridge.log_evidence(evidence, lambda values: drawn.effective or len(points)).error
-    return Estimate(evidence.value, np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+    effective = drawn.effective or convergence(drawn.points).effective
+    return bridge.of_region(Joint(density.log_posterior), points, lambda _: True, effective, rng)
 
 
 def record_nested(
@@ -144,9 +130,14 @@ def record_nested(
     rng = explorer.rng
     points = drawn.points.reshape(drawn.log_densities.size, -1)
     effective = drawn.effective or convergence(drawn.points).effective
+    if isinstance(drawn.weighted, NestedSample) and len(nested.modes.smooth) > 1:
+        nested = replace(nested, proposal=drawn.weighted.proposal or nested.proposal)
+        pilot = nested.exactly().draw(nested.proposal, _OWN, rng)
     comparison = compare_nested(
         nested, pilot, points, drawn.log_densities.ravel(), effective, aim, rng
     )
+    if comparison is None:
+        return None
     outer = tuple(explorer.split.outer_names)
     inner = tuple(explorer.split.inner_names)
     comparison = replace(comparison, outer=outer, inner=inner, main=_main_variables(front))

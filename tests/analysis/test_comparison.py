@@ -1,0 +1,81 @@
+"""Leave-one-out against refitting, and against exact answers."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+from support import gev_sample
+
+import bayesev as bev
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
+AS_GIVEN = {"censor_below": -np.inf, "persistence": False, "random_seed": 1}
+
+
+def by_refitting(y, year, **options):
+    fit = bev.fit_gev(y.drop(year), draws=25_000, **AS_GIVEN, **options).posterior
+    mu = fit["mu"]
+    if options:
+        mu = mu + fit["location_slope"].squeeze() * (year - y.drop(year).index.to_numpy().mean())
+    return np.log(stats.genextreme.pdf(y[year], -fit["xi"], mu, fit["tau"]).mean())
+
+
+@pytest.mark.parametrize("xi", [-0.4, 0.2])
+@pytest.mark.parametrize("options", [{}, {"location": "year"}])
+def test_each_term_is_that_of_a_refit(xi, options):
+    y = pd.Series(gev_sample(25, xi, 3), pd.RangeIndex(1990, 2015, name="year"))
+    terms = bev.compare_fits({"fit": bev.fit_gev(y, **AS_GIVEN, **options)}).attrs["pointwise"]
+    rows = y.argsort().iloc[[0, 1, 12, -2, -1]]
+    right = [by_refitting(y, y.index[row], **options) for row in rows]
+    np.testing.assert_allclose(np.array(terms["fit"])[rows], right, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "other", [{"censor_below": 3.8}, {"resolution": 0.01}, {"leave_out": 1950}]
+)
+def test_fits_to_other_observations_are_refused(port_pirie, idata, other):
+    with pytest.raises(bev.InputError, match="different observations"):
+        bev.compare_fits({"all": idata, "other": bev.fit_gev(port_pirie, **other)})
+
+
+def test_distributions_are_scored_in_the_same_way(idata):
+    own = bev.compare_fits({"gev": idata}).loc["gev", "elpd"]
+    assert bev.compare_distributions(idata).loc["gev", "elpd"] == pytest.approx(own)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("by_cluster", [False, True])
+def test_a_models_terms_are_the_exact_ones(by_cluster):
+    groups = np.arange(12) // 3
+    y = np.random.default_rng(0).normal(size=12) + np.array([0, 1, -1, 4])[groups]
+    with pm.Model() as model:
+        pm.Normal(
+            "y", pm.Normal("mean", 0, 2) + pm.Normal("a", 0, 1.5, shape=4)[groups], observed=y
+        )
+    cov = 4 + 2.25 * (groups[:, None] == groups) + np.eye(12)
+
+    def log_evidence(kept):
+        return stats.multivariate_normal.logpdf(y[kept], cov=cov[np.ix_(kept, kept)])
+
+    units = groups if by_cluster else np.arange(12)
+    right = [log_evidence(units >= 0) - log_evidence(units != unit) for unit in np.unique(units)]
+    table = bev.compare_fits({"model": model}, cluster=groups if by_cluster else None)
+    np.testing.assert_allclose(table.attrs["pointwise"]["model"], right, atol=0.05)
+
+
+@pytest.mark.compiled
+def test_a_models_end_point_moves_when_its_largest_value_is_left_out():
+    y = np.sort(gev_sample(25, -0.4, 3, 0, 1))
+
+    def model_of(values):
+        with pm.Model() as model:
+            xi = pm.Normal("xi", -0.2, 0.2)
+            bev.GEV("y", pm.Normal("mu"), pm.LogNormal("tau", 0, 0.5), xi, observed=values)
+        return model
+
+    evidence = [
+        bev.refine(model=model_of(each), random_seed=1).log_evidence for each in (y, y[:-1])
+    ]
+    terms = bev.compare_fits({"model": model_of(y)}).attrs["pointwise"]["model"]
+    assert terms[-1] == pytest.approx(evidence[0] - evidence[1], abs=0.05)
