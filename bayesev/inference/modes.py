@@ -103,7 +103,8 @@ def verified(surface: Surface, mode: Array, frame: Gaussian, what: str) -> Gauss
 
 
 _STARTS = 6  # for each heavy mode, that must find no new one before the search ends
-_RUGGED_STARTS = 12  # for each mode, however light, once there are several
+_RUGGED_STARTS = 12  # for each mode, however light
+_ALONG = 7  # points between a start and a mode
 _MOST_WATCHED = 4  # known modes, on whose slopes a climb ends early
 _ROUNDS = 8
 _FAR = 30  # squared deviations for each parameter; beyond, a likeness to the parabola is chance
@@ -114,26 +115,34 @@ class _Known(Exception):
     """Ends a climb that can only reach a known mode."""
 
 
-def search(climb: Callable[[Array, list[Mode]], Mode | None], starts: Iterable[Array]) -> Modes:
+def search(
+    climb: Callable[[Array, list[Mode]], Mode | None],
+    log_density: Callable[[Array], Array],
+    starts: Iterable[Array],
+) -> Modes:
     """Climb from each start in turn, until new modes stop turning up.
 
-    `climb` is given the known modes, and returns a new one or None. Light modes show that the
-    surface is rugged, so that a heavy one may have a small basin, and they prolong the search.
+    `climb` is given the known modes, and returns a new one or None. A second mode, however light,
+    or a valley between a start and the first, shows that the surface is rugged. A heavy mode may
+    then have a small basin, so the search goes on for longer.
     """
     modes: list[Mode] = []
     last_heavy = 0
     tried = 0
+    is_rugged = False
     for tried, start in enumerate(starts):
         is_quiet = tried > last_heavy + _STARTS * max(len(_heavy(modes)), 1)
-        if is_quiet and (len(modes) < 2 or tried > _RUGGED_STARTS * len(modes)):
+        if is_quiet and not (is_rugged and tried < _RUGGED_STARTS * (len(modes) + 2)):
             break
         if (mode := climb(start, modes)) is not None:
             modes.append(mode)
             last_heavy = tried if _heavy(modes)[-1] is mode else last_heavy
+        if modes and not is_rugged:
+            heights = log_density(np.linspace(start, modes[0].q.mean, _ALONG))
+            is_rugged = len(modes) > 1 or (heights < np.maximum.accumulate(heights) - 1).any()
     heavy = sorted(_heavy(modes), key=lambda mode: -mode.log_mass)
-    return Modes(
-        heavy, [], complete=len(heavy) < 3 or tried - last_heavy >= _STARTS * min(len(heavy), 10)
-    )
+    is_complete = len(heavy) < 3 or tried - last_heavy >= _STARTS * min(len(heavy), 10)
+    return Modes(heavy, [], is_complete)
 
 
 def find_modes(surface: Surface, starts: Iterable[Array]) -> Modes:
@@ -153,7 +162,8 @@ def find_modes(surface: Surface, starts: Iterable[Array]) -> Modes:
         is_new = not _within(surface.wrapped(q.mean), known, 1.0)
         return Mode(q, surface.objective(q.mean)[0] + q.log_volume) if is_new else None
 
-    if not (modes := search(climb, starts)).smooth:
+    modes = search(climb, lambda rows: np.array([surface.objective(x)[0] for x in rows]), starts)
+    if not modes.smooth:
         raise failures[0][0] if failures else NoMode("the data are impossible at every start tried")
     best = modes.smooth[0]
     least = best.log_mass + np.log(_NEGLIGIBLE) - best.q.log_volume
@@ -178,12 +188,16 @@ def _approach(surface: Surface, start: Array, modes: list[Mode]) -> Array | None
         return None
     ceiling = max([at_start, *(mode.log_mass - mode.q.log_volume for mode in modes)])
 
+    highest = at_start
     size = 1 + len(start)
 
     def compressed(point: Array) -> tuple[float, Array]:
+        nonlocal highest
         value, gradient = surface.objective(point)
-        if any(_on_slope_of(mode, point, value, gradient) for mode in modes):
+        # A line search may try a point far off, which counts only if the climb gains by it.
+        if value >= highest and any(_on_slope_of(mode, point, value, gradient) for mode in modes):
             raise _Known
+        highest = max(highest, value)
         # A steep wall far below would wreck the line search, so deep values are compressed.
         depth = min(ceiling - value, 1e300) / size
         if depth <= 0 or not modes:

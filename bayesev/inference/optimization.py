@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -81,6 +82,7 @@ type Objective = Callable[[Array], tuple[float, Array]]
 _NEWTON_STEPS = 40
 # In Newton steps. The later ones are tried only if the earlier gain nothing.
 _STEP_LENGTHS = np.array([2, 1, 0.5]), 0.5 ** np.arange(2, 7), 0.5 ** np.arange(7, 16)
+_MOST_PRODUCTS = 30  # with the Hessian, for each parameter, in one climb
 _DIFFERENCE = 1e-4  # the step of a Hessian-vector product, in the units of the search
 
 
@@ -93,6 +95,7 @@ def maximize(objective: Objective, start: Array, root: Array, rough: bool = Fals
     """
     from scipy.optimize import minimize  # slow to import
 
+    products = count()
     at_start = 0.0 if rough else objective(start)[0]
 
     def loss(z: Array) -> tuple[float, Array]:
@@ -100,6 +103,8 @@ def maximize(objective: Objective, start: Array, root: Array, rough: bool = Fals
         return at_start - value, -gradient @ root
 
     def curvature(z: Array, direction: Array) -> Array:
+        if next(products) > _MOST_PRODUCTS * (len(start) + 10):
+            raise ValueError("SciPy's conjugate gradients have no limit of their own")
         size = _DIFFERENCE / max(np.linalg.norm(direction), 1e-300)
         return (loss(z + size * direction)[1] - loss(z - size * direction)[1]) / (2 * size)
 

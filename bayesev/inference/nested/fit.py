@@ -29,6 +29,8 @@ _PILOT_SIZES = (192, 320, 512, 768, 1024)
 _EFFICIENT = 0.72
 _LITTLE_GAIN = 1.08
 _APART = 1.0  # conditional standard deviations, between two inner modes
+_OPERATIONS = 100  # of a factorization, for each parameter, that take about as long as a gradient
+_HOPELESS = 0.05  # an efficiency
 _BATCH = 8  # starts, of which the higher half are climbed from
 _SEARCH_BUDGET = 3  # times that of the rest
 _RUGGED_BUDGET = 5  # times that again, once the marginal has shown several modes
@@ -84,8 +86,10 @@ def fit_nested(
     if np.diff(pattern.indptr).min() > most_colours:
         raise NoNestedApproximation("too many of its inner parameters interact with each other")
     conditional = Conditional(gradients, start, outer, structure_of(pattern, inner), quadratic)
-    if conditional.colour_count > most_colours:
+    factoring = np.sum(np.diff(conditional.structure.starts) ** 2.0) / (_OPERATIONS * len(inner))
+    if conditional.colour_count + factoring > most_colours:
         raise NoNestedApproximation("too many of its inner parameters interact with each other")
+    _require_one_inner_mode(conditional, start[outer], starts, movable)
     modes = _outer_modes(conditional, chain([starts], batches), _SEARCH_BUDGET * most_gradients)
     centre = conditional.points(modes.smooth[0].q.mean[None], conditional.start[None])[0]
     # At the start a correlation can be too weak to show, as under a short length scale.
@@ -96,7 +100,7 @@ def fit_nested(
     proposal = Mixture.of(
         modes.shares, [q.mean for q in peaks], [1.2 * q.cov for q in peaks], _GUARD
     )
-    proposal, draws, normals = _adapted(conditional, proposal, rng)
+    proposal, draws, normals = _adapted(conditional, proposal, _SEARCH_BUDGET * most_gradients, rng)
     nested = Nested(conditional, log_density, proposal, modes)
     pilot = nested.complete(proposal, draws, normals.take, rng)
     interpolant = interpolate(conditional, Gaussian(*proposal.moments), draws, normals, rng)
@@ -135,7 +139,7 @@ def _outer_modes(
         is_rugged |= bool(known and q)
         return None if q is None else Mode(q, log_marginal(q.mean[None])[0] + q.log_volume)
 
-    modes = search(climb, starts())
+    modes = search(climb, log_marginal, starts())
     if highest == -np.inf:
         raise NoNestedApproximation("its inner parameters have no mode given the outer ones")
     if not modes.smooth:
@@ -167,11 +171,12 @@ def _require_one_inner_mode(
 
 
 def _adapted(
-    conditional: Conditional, proposal: Mixture, rng: np.random.Generator
+    conditional: Conditional, proposal: Mixture, most_gradients: float, rng: np.random.Generator
 ) -> tuple[Mixture, Array, Normals]:
     """Refit the proposal to the outer marginal. Also gives its last draws and their normals."""
     earlier: list[Weighted] = []
     efficiency = 0.0
+    most_gradients += conditional.evaluations
     for size in _PILOT_SIZES:
         if earlier:
             proposal = sampler.refitted(proposal, earlier, slice(None), split=True)
@@ -182,6 +187,7 @@ def _adapted(
             raise NoNestedApproximation("its inner parameters have no mode given the outer ones")
         before = efficiency
         efficiency = earlier[-1].efficiency
-        if efficiency > _EFFICIENT or 0.5 < efficiency < _LITTLE_GAIN * before:
+        is_futile = conditional.evaluations > most_gradients or (before and efficiency < _HOPELESS)
+        if is_futile or efficiency > _EFFICIENT or 0.5 < efficiency < _LITTLE_GAIN * before:
             break
     return proposal, outer, normals
