@@ -45,13 +45,19 @@ class Fitted(NamedTuple):
         levels = law.level(family.quantile(np.array(1 - 1 / period), law.xi))
         return np.exp(levels) if family.of_logarithms else levels
 
+    def log_evidence(self) -> float:
+        evidence = self.posterior.sample(4000, np.random.default_rng(0)).evidence
+        return np.nan if evidence is None else evidence.log
+
     def left_out(self) -> Array:
         """Return the log density of each block given the others."""
         target = self.target
         data = target.data
         kept = self.weights > 1e-9
         whole = Terms(
-            target.pointwise(self.draws[:, kept]), self.weights[kept] / self.weights[kept].sum()
+            target.pointwise(self.draws[:, kept]),
+            self.weights[kept] / self.weights[kept].sum(),
+            self.log_evidence,
         )
 
         def refit(term: int) -> Terms:
@@ -59,7 +65,7 @@ class Fitted(NamedTuple):
             law = other.posterior.law(
                 other.draws, {name: each[term] for name, each in data.covariates.items()}
             )
-            return Terms(target.term_at(term, law), other.weights)
+            return Terms(target.term_at(term, law), other.weights, other.log_evidence)
 
         residuals = self.posterior.rough.residuals.stand_ins
         is_bounded = self.posterior.model.prior.fixed != 0

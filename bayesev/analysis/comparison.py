@@ -102,7 +102,9 @@ def _of_own_fit(tree: Any, cluster: Any) -> tuple[Array, Array]:
     if any(note.code in ("level_prior", "parameter_prior") for note in about.notes):
         raise InputError("the tree does not hold its further priors, so it cannot be refitted")
     fit = find_gev(tree)
-    if len(data := fit.observations) > MAX_VALUES:
+    data = fit.observations
+    data = data if data.years is None else data.take(np.argsort(data.years, kind="stable"))
+    if len(data) > MAX_VALUES:
         raise InputError(f"fits can be compared for up to {MAX_VALUES:,} values")
     if (fitted := fit_family(FAMILIES["gev"]._replace(prior=fit.prior), data, about.terms)) is None:
         raise InputError("its posterior is too irregular to be refitted")

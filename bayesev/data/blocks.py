@@ -111,7 +111,8 @@ def account(record: Record, is_checked: bool = True) -> tuple[pd.DataFrame, list
     with_data, first = np.unique(years[hits], return_index=True)
     peaks = hits[first]
     at_peaks = series.take(peaks)
-    when = at_peaks.series.index if series.members is None else at_peaks.dates.to_index()
+    is_plain = series.members is None and at_peaks.series.index.nlevels == 1
+    when = at_peaks.series.index if is_plain else at_peaks.dates.to_index()
     used = blocking.keeps(covered) & ~np.isnan(extremes)
     percents = np.maximum(np.floor(100 * covered + 1e-6), 1)
     reasons = [f"only {p:.0f}% covered" if c else "no data" for p, c in zip(percents, covered)]

@@ -90,6 +90,10 @@ def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
     Arithmetic keeps an array's attributes but drops its encoding, so the valid range holds only for
     an array that still has the encoding of its storage.
     """
+    if {"scale_factor", "add_offset"} & set(array.attrs):  # it was opened without decoding
+        array = xr.decode_cf(array.to_dataset(name="packed"), decode_times=False)["packed"].rename(
+            array.name
+        )
     is_stored = "dtype" in array.encoding
     if array.dtype.kind not in "fiu" or not (
         is_stored or len(missing) or _CONVERSION in array.encoding
@@ -113,10 +117,15 @@ def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
     low, high = (
         limits if len(limits) == 2 else (array.attrs.get(f"valid_{e}") for e in ("min", "max"))
     )
+    # Joined files keep only the first one's packing, which cannot have held the others' values.
+    steps = (array - offset) / scale
+    is_as_packed = not whole or (abs(steps - steps.round()) < 0.05) & (
+        abs(steps) <= np.iinfo(stored).max * (1 + ("_Unsigned" in array.encoding)) + 1
+    )
     absent = (abs(array) >= FILL) & (abs(array) < np.inf)
     for limit, outward in ((low, -np.sign(scale)), (high, np.sign(scale))):
         if is_stored and limit is not None and not isinstance(limit, str):
-            absent |= outward * (array - unpacked(limit)) > slack
+            absent |= is_as_packed & (outward * (array - unpacked(limit)) > slack)
     if "_FillValue" not in array.encoding and np.dtype(stored).name in _DEFAULT_FILLS:
         missing = [*missing, _DEFAULT_FILLS[np.dtype(stored).name]]
     for code in missing:

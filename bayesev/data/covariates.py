@@ -1,6 +1,6 @@
 """Read a fit's covariates, and join them to a record by row or by year."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from bayesev.data.units import conversion, units_in
 SOURCE = "bayesev_source"  # the attribute in which a covariate says how it was read
 COLUMN_UNITS = "column_units"  # and the one in which a table has the units of each
 YEARS_LACKING = "years_without_covariate"
+_CONVERTED = "The offset {} was converted"
 _MANY = 0.2  # of the years; to lose more for want of a covariate is worth a warning
 _ENOUGH = 0.9  # of a year's values, for a column's mean over that year
 
@@ -187,9 +188,14 @@ def _convert_offset(covariates: Covariates, name: str, column: Any, record: Reco
     )
     units = attrs.get("units") or by_column.get(name) or units_in(name)
     if (factor := conversion(units, record.units, covariates.labels[name]).factor) != 1:
-        covariates.source.append(f"The offset {name} was converted from {units} to {record.units}.")
+        covariates.source.append(f"{_CONVERTED.format(name)} from {units} to {record.units}.")
         for known in (covariates.by_row, covariates.by_year):
             known.update({name: factor * known[name]} if name in known else {})
+
+
+def was_converted(offset: str, source: Sequence[str]) -> bool:
+    """Whether the sentences on how a record was read say that this offset was converted."""
+    return any(line.startswith(_CONVERTED.format(offset)) for line in source)
 
 
 def _require_own_years(record: Record, covariate: pd.Series, label: str) -> None:

@@ -1,7 +1,7 @@
 """From the climates that a user asks about to the values of a fit's covariates."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -17,6 +17,7 @@ from bayesev.core.description import WARMING
 from bayesev.core.errors import InputError, either
 from bayesev.core.formatting import listing, percent, plain
 from bayesev.core.notes import Note, noted
+from bayesev.data.covariates import was_converted
 from bayesev.data.observations import Observations
 
 _FAR = 0.5  # of a covariate's range, beyond its end
@@ -151,6 +152,7 @@ class Scenario:
 
     names: list[str]
     course_of: Callable[[str], Course]
+    source: Sequence[str] = ()  # how the covariates were read
 
     @cached_property
     def _courses(self) -> dict[str, Course]:
@@ -202,6 +204,12 @@ class Scenario:
         asked = self._by_name(at)
         changes = self._take_changes(asked)
         named = set(asked) - {"year"}
+        for name in (name for name in (*named, *changes) if was_converted(name, self.source)):
+            if not isinstance(asked.get(name), xr.DataArray):
+                raise InputError(
+                    f"{name} was converted to the units of the values, so a number for it could be "
+                    "in either: name a year, or give the offset in those units"
+                )
         year = asked.get("year")
         if year is not None and self.names:
             asked = self._of_year(year, named) | {name: asked[name] for name in named}
@@ -210,6 +218,8 @@ class Scenario:
         is_of_the_year = not named and not changes and set(self.names) <= set(asked)
         climate.year = year if is_of_the_year else None
         for name, change in changes.items():
+            if name not in climate:
+                raise InputError(f"{name} is not known here, so give its value and not a change")
             moved = np.add(climate[name], as_floats(change, f"the change in {name}"))
             climate[name] = moved if isinstance(moved, xr.DataArray) else moved.tolist()
         climate.changes = changes

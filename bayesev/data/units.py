@@ -133,7 +133,7 @@ def parse(text: str | None) -> Unit | None:
     >>> parse("kg m**-2 s**-1").equals(parse("mm/s")), parse("mAOD")
     (True, None)
     """
-    multiple, rest = split_multiple(text or "")
+    multiple, rest = split_multiple(re.sub(r"^Mm(?=\^?[3³])", "1e6 m", text or ""))  # a million m³
     if not rest or not multiple or len(rest) > _LONGEST:
         return None
     unit = COMMON.get(rest.lower()) or parse_with_pint(rest)
@@ -183,8 +183,8 @@ _SUFFIXES = {
         "in": "in",
         "inches": "in",
     },
-    rf"{_LEVELS}|surge|wave": {"m": "m", "cm": "cm", "mm": "mm", "ft": "ft"},
-    r"flow|discharge|peak|q": {"cfs": "ft³/s", "m3s": "m³/s", "cms": "m³/s", "cumecs": "m³/s"},
+    rf"{_LEVELS}|surge|wave|lower|upper|threshold": {"m": "m", "cm": "cm", "mm": "mm", "ft": "ft"},
+    r"\w+": {"cfs": "ft³/s", "m3s": "m³/s", "cms": "m³/s", "cumecs": "m³/s"},
     r"temp\w*|t(max|min|mean|avg|x|n)": {
         "c": "°C",
         "f": "°F",
@@ -381,9 +381,9 @@ def conversion(old: str | None, new: str | None, what: str) -> Conversion:
 
 
 def _comparable(units: str, other: str) -> Unit | None:
-    """Return the unit. Beside a depth, a rate such as mm/day stands for the depth of its step."""
+    """Return the unit. Beside a depth, a rate such as mm/day stands for a day's depth."""
     rate = _as_named_rate(units)
-    is_amount = rate and rate[1] > 1 and Quantity(units=other).dimensions == DEPTH
+    is_amount = rate and rate[1] == DAY and Quantity(units=other).dimensions == DEPTH
     return parse(rate[0] if rate and is_amount else units)
 
 

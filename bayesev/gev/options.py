@@ -240,8 +240,8 @@ class SamplingOptions(TypedDict, total=False):
     log_likelihood: Annotated[
         bool,
         Option(
-            "Keep the pointwise log-likelihood and the log prior, for ArviZ. `arviz.loo` and "
-            "`psense_summary` need them.",
+            "Keep the pointwise log-likelihood and the log prior, for ArviZ. "
+            "`psense_summary` needs them.",
             False,
         ),
     ]

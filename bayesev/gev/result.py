@@ -19,7 +19,7 @@ from bayesev.core.notes import Note, noted
 from bayesev.data.censoring import question
 from bayesev.data.covariates import Terms
 from bayesev.data.observations import Observations, has_spread
-from bayesev.data.scenario import Course, Scenario
+from bayesev.data.scenario import Climate, Course, Scenario
 from bayesev.data.time import labels
 from bayesev.data.units import Conversion, Quantity, conversion
 from bayesev.gev.allowances import allowed_for
@@ -295,7 +295,7 @@ class GEVFit:
         if at is None or "threshold_drift" not in self.constants:
             return self.threshold
         means = {name: mean for part in self.about.centres.values() for name, mean in part.items()}
-        usual = self.law(means).map(lambda draws: draws.median(trees.SAMPLE_DIMS))
+        usual = self.law(Climate(means)).map(lambda draws: draws.median(trees.SAMPLE_DIMS))
         moved = self.law(at).map(lambda draws: draws.median(trees.SAMPLE_DIMS))
         return moved.level(usual.variate(self.threshold + 0 * usual.mu)).to_numpy()
 
@@ -344,7 +344,7 @@ class GEVFit:
 
     @cached_property
     def scenario(self) -> Scenario:
-        return Scenario(self.about.covariates, self.course_of)
+        return Scenario(self.about.covariates, self.course_of, self.about.source)
 
     def course_of(self, name: str) -> Course:
         """Return a covariate as the record has it, and as it was given by year."""

@@ -151,6 +151,7 @@ def _snapped_to_floor(levels: Any, law: Law) -> Any:
 
 _WIDEST = 400.0  # of x; a level beyond is infinite
 _CERTAIN = 1e30  # a rate of exceedances that makes one certain
+_SATURATED = 100.0  # log-odds
 _CLOSE = 1e-6  # a Newton step this small leaves an error of about its square
 
 
@@ -202,11 +203,12 @@ def solve(
             else:
                 high = x[k]
             step = (odds - targets[k]) / (fall * scale * math.cosh(x[k]))
-            if abs(step) < _CLOSE * min(1.0, 1 / (fall * scale * math.cosh(x[k]))):
+            if abs(step) < _CLOSE and abs(odds - targets[k]) < _CLOSE:
                 x[k] += step
                 break
             reach = 1 + abs(x[k])
-            if not (low < x[k] + step < high and abs(step) < reach):
+            # Where the chance is all but 0 or 1, the slope is rounding error.
+            if not (low < x[k] + step < high and abs(step) < reach and abs(odds) < _SATURATED):
                 step = max(min((low + high) / 2 - x[k], reach), -reach)
             x[k] += step
             if high - low < 1e-13 * reach:

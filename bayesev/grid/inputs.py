@@ -212,7 +212,9 @@ def read_climates(
                 f"the grid and its covariates do not have the event's year, {event_year}, just once"
             )
     scenario = Scenario(
-        list(blocks.covariates), lambda name: Course.of(blocks, name, blocks.climates.get(name))
+        list(blocks.covariates),
+        lambda name: Course.of(blocks, name, blocks.climates.get(name)),
+        covariates.source,
     )
     now = scenario.latest(None if event_year is None else {"year": event_year})
     now = now if at is None else scenario.stated(at, now)

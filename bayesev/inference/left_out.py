@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit, log_expit, logsumexp
 
 from bayesev.core.arrays import Array
 
 _EVEN = 0.6  # the share of the draws that stay effective, from which weights alone will do
 _ROUNDS = 200
+_OVERLAP = 0.05  # of two posteriors, under which a bridge between them is too noisy
 
 
 class Terms(NamedTuple):
@@ -17,6 +18,7 @@ class Terms(NamedTuple):
 
     values: Array  # over draws, or over (draw, unit)
     weights: Array  # which sum to 1
+    log_evidence: Callable[[], float]
 
 
 def left_out(
@@ -34,10 +36,11 @@ def left_out(
     scores = logsumexp(log_weights + whole.values, axis=0)
     shares = np.exp(-logsumexp(2 * log_weights - np.log(whole.weights)[:, None], axis=0))
     for unit in {*edges, *np.flatnonzero(~(shares > _EVEN))}:
-        scores[unit] = _bridged(Terms(whole.values[:, unit], whole.weights), refit(unit), power)
+        scores[unit] = _bridged(whole._replace(values=whole.values[:, unit]), refit(unit), power)
     return scores
 
 
+@np.errstate(all="ignore")
 def _bridged(with_it: Terms, without: Terms, power: float) -> float:
     """Return a unit's log density from the draws of both posteriors, by bridge sampling."""
     both = np.r_[with_it.values, without.values]
@@ -47,4 +50,6 @@ def _bridged(with_it: Terms, without: Terms, power: float) -> float:
     for _ in range(_ROUNDS):
         of_without = without.weights @ expit(power * without.values - ratio)
         ratio += np.log(of_without / (with_it.weights @ expit(ratio - power * with_it.values)))
-    return float(logsumexp(both, b=weights * expit(ratio - power * both)))
+    if not of_without > _OVERLAP:  # as when an outlier moves the posterior far
+        ratio = with_it.log_evidence() - without.log_evidence()
+    return float(logsumexp(both + log_expit(ratio - power * both), b=weights))

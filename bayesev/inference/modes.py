@@ -139,7 +139,7 @@ def search(
             last_heavy = tried if _heavy(modes)[-1] is mode else last_heavy
         if modes and not is_rugged:
             heights = log_density(np.linspace(start, modes[0].q.mean, _ALONG))
-            is_rugged = len(modes) > 1 or (heights < np.maximum.accumulate(heights) - 1).any()
+            is_rugged = len(modes) > 1 or any(heights < np.maximum.accumulate(heights) - 1)
     heavy = sorted(_heavy(modes), key=lambda mode: -mode.log_mass)
     is_complete = len(heavy) < 3 or tried - last_heavy >= _STARTS * min(len(heavy), 10)
     return Modes(heavy, [], is_complete)

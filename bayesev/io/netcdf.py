@@ -212,13 +212,20 @@ def _times(data: xr.Dataset, name: str, dim: str) -> Timeline | None:
 def _joined(sources: Sequence[xr.Dataset], name: str, dim: str) -> Timeline | None:
     """The times of all the files, which must hold the same cells."""
     first = sources[0][name]
+    places = [key for key in first.dims if key != dim] + [
+        key
+        for key, each in sources[0].variables.items()
+        if (key in first.coords or "cf_role" in each.attrs) and each.ndim and dim not in each.dims
+    ]
     for data in sources[1:]:
         if name not in data or set(data[name].dims) != set(first.dims):
             problem = f"has no {name} over {listing(first.dims)}"
         elif not all(
-            data[key].variable.equals(sources[0][key].variable) for key in first.dims if key != dim
+            (key in data or key in data.dims)
+            and data[key].variable.equals(sources[0][key].variable)
+            for key in places
         ):
-            problem = "is on another grid"
+            problem = "is on another grid, or lists other stations"
         else:
             continue
         raise InputError(f"{_file_of(data)} {problem}, unlike the first")

@@ -51,6 +51,7 @@ def check(
     if (gap := summary["cdf_gap"].max()) > distance.value + 3 * distance.error + noise:
         distance = Estimate(gap, noise / _GAP_NOISE)
         log_evidence = Estimate(np.nan, np.nan)
+    summary["cdf_gap"] = summary["cdf_gap"].clip(upper=distance.value + 2 * distance.error)
     normal = comparison if isinstance(comparison, NormalComparison) else None
     modes = normal.modes if normal else 1
     close = distance.value < CLOSE and distance.value + 2 * distance.error < NEVER_CLOSE

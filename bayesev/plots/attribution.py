@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from bayesev.analysis.synthesis import COMBINED, ENDS, require_synthesis
 from bayesev.core import tree as trees
 from bayesev.core.arrays import quantiles, tails
+from bayesev.data.scenario import Climate
 from bayesev.gev import law, risk
 from bayesev.gev.result import GEVFit
 from bayesev.plots.gev import period_axis
@@ -51,7 +52,7 @@ def draw_against_covariate(fit: GEVFit, climates: Climates, event: float, ci_pro
     )
     bands = []
     for period, colour in ((100, OTHER), (2, DATA)):
-        draws = trees.flat(risk.return_level(fit, period, {**now, name: xr.DataArray(x)}))
+        draws = trees.flat(risk.return_level(fit, period, Climate(now, **{name: xr.DataArray(x)})))
         band = quantiles(draws, tails(ci_prob), axis=0)
         bands.append(add_band(ax, x, band, colour, f"{period}-year level", linewidth=1))
     seen = ~record.under & (record.upper < np.inf)

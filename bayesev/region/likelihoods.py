@@ -27,6 +27,7 @@ _WIDER = 1.3  # the even points, than the normal distribution that they are weig
 _LEAST_PRECISION = 0.3  # of a refitted stand-in in any direction, over that of the first
 _LEAST_CAVITY = 0.01  # the precision of what the other sites say, over the stand-in's
 _FURTHEST = 4.0  # standard deviations between what the other sites say and the stand-in
+_STRAY = 7.0  # standard deviations
 # The effective share of the points, and the refits to reach it.
 _SETTLED = 0.25
 _TRIES = 6
@@ -225,6 +226,13 @@ def corrected(
     white = Gaussian(normal.mean(axis=1), np.cov(normal)).whiten(normal.T)
     draws = near.mean[:, None] + near.root @ white.T
     exact, log_density = _draw(posterior, near, count, rng)
+    # The prior stands for the other sites only near `near`. Far off, it must not make a new mode.
+    gains = prior.normal.logpdf(exact[prior.pooled].T) > prior.normal.logpdf(
+        near.mean[prior.pooled]
+    )
+    kept = np.resize(np.flatnonzero(~gains | (near.squared_distance(exact.T) < _STRAY**2)), count)
+    exact = exact[:, kept]
+    log_density = log_density[kept]
     surplus = posterior.weigh(draws)[0] - near.logpdf(draws.T) + rng.exponential(size=count)
     shortage = log_density - near.logpdf(exact.T) - rng.exponential(size=count)
     # As many must leave as come, which fixes the density's unknown constant.

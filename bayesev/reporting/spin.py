@@ -102,7 +102,7 @@ def compose(tree: xr.DataTree, options: Options) -> list[Section]:
             table=table,
             numbers=pd.concat([pd.DataFrame(summary).T, usual]),
         ),
-        _one_realisation(tree, options)
+        _one_realisation(tree, comparison(tree, title), options)
         if total == 1
         else _fit_section(by_colour, colours, comparison(tree, title), counts),
         Section(
@@ -119,13 +119,13 @@ def compose(tree: xr.DataTree, options: Options) -> list[Section]:
     ]
 
 
-def _one_realisation(tree: xr.DataTree, options: Options) -> Section:
+def _one_realisation(tree: xr.DataTree, aic: pd.DataFrame, options: Options) -> Section:
     """Return what the theory of large systems says of one realisation."""
     model, groups, beta, h = from_tree(tree)
     spin = describe(tree).spin
     n = int(groups.sizes[0])
     observed = np.ravel(model.magnetization_of_shares(groups.counts[0] / n))
-    figures: dict[str, Any] = {"magnetization": observed.tolist(), "aic": None}
+    figures: dict[str, Any] = {"magnetization": observed.tolist(), "aic": aic["aic"].to_dict()}
     answer = [f"The magnetization is {listing(f'{each:.4g}' for each in observed)}."]
     if spin is None or h.ndim > 1 or not spin.known or spin.truncated:
         return Section("", answer=answer, figures=figures)

@@ -67,7 +67,7 @@ def _in_classes(sizes: Array, weights: Array) -> tuple[Array, Array]:
 def of_fit(tree: xr.DataTree, ci_prob: float) -> pd.DataFrame:
     """At a transition the truth lies at the posterior's edge, where the figures jump.
 
-    So there, and for one parameter, an interval is the range over the highest-density region.
+    So there an interval is the range over the highest-density region.
     """
     model, groups, beta, h = from_tree(tree)
     sizes, weights = _in_classes(*groups.by_size)
@@ -81,7 +81,7 @@ def of_fit(tree: xr.DataTree, ci_prob: float) -> pd.DataFrame:
     some = np.arange(0, len(beta), max(len(beta) // draws_to_take(model, sizes), 1))
     table = at_points(beta[some], h[some], tails(ci_prob))
     spin = describe(tree).spin
-    if spin is None or h.ndim > 1 or not (spin.known or spin.reason):
+    if spin is None or h.ndim > 1 or not spin.reason:
         return table
     densities = trees.flat(trees.group(tree, "sample_stats")["lp"])
     inside = np.flatnonzero(densities >= np.quantile(densities, 1 - ci_prob))

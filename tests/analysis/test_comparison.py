@@ -79,3 +79,11 @@ def test_a_models_end_point_moves_when_its_largest_value_is_left_out():
     ]
     terms = bev.compare_fits({"model": model_of(y)}).attrs["pointwise"]["model"]
     assert terms[-1] == pytest.approx(evidence[0] - evidence[1], abs=0.05)
+
+
+@pytest.mark.compiled
+def test_an_outlier_that_moves_the_posterior_far_has_its_exact_term():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 1, 0.1), observed=[0, 1, 0, 2, 1, 0, 1, 100])
+    terms = bev.compare_fits({"model": model}).attrs["pointwise"]["model"]
+    assert terms[-1] == pytest.approx(stats.nbinom.logpmf(100, 6, 7.1 / 8.1), abs=0.05)

@@ -210,3 +210,24 @@ def test_a_grid_that_trends_gives_no_design_level_until_it_has_a_trend():
     cells = table.rename_axis(columns="cell").stack().to_xarray()
     assert "Design by" not in str(bev.build_report(bev.fit_gev_grid(cells)))
     assert "Design by" in str(bev.build_report(bev.fit_gev_grid(cells, location="year")))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_design_level_has_its_chance_under_a_steep_rise(seed):
+    years = pd.RangeIndex(1950, 2151)
+    sea = pd.Series(0.003 * (years - 1950) + 0.01 * np.maximum(years - 2019, 0), years, name="msl")
+    y = sea[YEARS] + stats.genextreme.rvs(0.1, 2, 0.15, len(YEARS), random_state=seed)
+    life = bev.predictive_maximum(
+        bev.fit_gev(y, offset=sea, **DRAWS), 100, {"year": range(2020, 2120)}
+    )
+    chances = np.array([0.01, 0.5, 0.9, 0.95])
+    np.testing.assert_allclose(life.cdf(life.ppf(chances)), chances, 1e-5)
+
+
+def test_a_number_for_a_converted_offset_is_refused():
+    sea = pd.Series(3.0 * (YEARS - 1950), YEARS, name="msl_mm")
+    table = (2 + noise(1, 0.15) + sea / 1000).to_frame("level_m")
+    fit = bev.fit_gev(table, offset=sea, **DRAWS)
+    assert bev.return_level(fit, 2, {"year": 2000}).median() == pytest.approx(2.2, abs=0.1)
+    with pytest.raises(bev.InputError, match="name a year"):
+        bev.return_level(fit, 2, {"change": 500})

@@ -47,3 +47,16 @@ def test_its_gev_gives_levels_and_residuals(port_pirie):
     expected = stats.genextreme.isf(0.01, -0.1, tree.posterior["m"], tree.posterior["s"])
     np.testing.assert_allclose(bev.return_level(tree, 100, model=model), expected)
     assert len(bev.plot_residuals(tree, model=model).axes) == 3
+
+
+def test_its_deterministic_advi_is_never_taken_for_the_posterior():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 1, 0.1), observed=[0, 1])
+        pm.Normal("other")
+        tree = pmx.inference.fit_dadvi(progressbar=False, random_seed=1)
+    right = stats.gamma(2, scale=1 / 2.1).median()
+    check = bev.check_normality(tree, model=model)
+    assert check.summary.loc["rate", "median"] == pytest.approx(right, 0.1)
+    assert bev.refine(tree, model, random_seed=1).posterior["rate"].median() == pytest.approx(
+        right, 0.1
+    )

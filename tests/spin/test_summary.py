@@ -74,7 +74,7 @@ def test_arviz_gets_replicas_of_every_group(options):
         **options,
     )
     replicas = tree.predictions["counts"]
-    assert replicas.shape[2:] == tree.observed_data["counts"].shape == (27, 2)
+    assert replicas.shape[2:] == tree.constant_data["counts"].shape == (27, 2)
     assert bool(replicas.min() > 0) == bool(options)
     # The density is interpolated, and is less exact at the rare draws in the table's far corners.
     errors = np.abs(tree.log_prior["parameters"])

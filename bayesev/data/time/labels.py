@@ -19,6 +19,8 @@ YEAR_NAME = re.compile(
     r"(.*[\W_])?(years?|yr|yyyy|wy|jahr|jaar|année|annee|año|anno|ano)([\W_].*)?|\w*year",
     re.IGNORECASE,
 )
+
+WATER_YEAR = re.compile(r"water|^w_?y|hyd|^h_?y|abfluss", re.IGNORECASE)
 _EMBEDDED_YEAR = re.compile(r"(?<![\d.])(1[5-9]\d\d|2[01]\d\d)(?![\d.])")
 _CALENDAR_YEARS = (500, 3000)  # numbers that are taken for years without a name to say so
 
@@ -79,9 +81,11 @@ def from_index(index: pd.Index | None) -> Timeline | None:
         raise InputError(f"the time at position {np.argmax(index.isna())} is missing")
     if isinstance(index, pd.PeriodIndex):
         ends = [_seconds(each.to_timestamp()) for each in (index, index + 1)]
+        if index.freqstr.startswith("Y"):  # a fiscal year is named by its end
+            return Timeline.of_years(index.year.to_numpy())
         return Timeline(ends[0], bounds=np.column_stack(ends))
     if isinstance(index, pd.DatetimeIndex):
-        return Timeline(_seconds(index.tz_localize(None)))  # years turn on the series' own clock
+        return Timeline(_on_its_own_clock(index))
     if isinstance(index, pd.TimedeltaIndex):
         return Timeline(index.total_seconds().to_numpy())
     if index.dtype.kind in "iuf":
@@ -95,6 +99,14 @@ def _seconds(index: pd.DatetimeIndex) -> Array:
     return index.asi8 / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[index.unit]
 
 
+def _on_its_own_clock(index: pd.DatetimeIndex) -> Array:
+    """Return local times, on which years turn. Steps under a day ignore summer time."""
+    local = _seconds(index.tz_localize(None))
+    if index.tz is None or not 0 < np.median(np.abs(np.diff(local, prepend=0))) < DAY / 2:
+        return local
+    return _seconds(index) + (local - _seconds(index)).min()
+
+
 def _from_levels(levels: list[pd.Index]) -> Timeline | None:
     """Return the finest times in a MultiIndex, joining levels of years, months and days."""
     named = {str(level.name).lower(): level for level in levels}
@@ -102,6 +114,8 @@ def _from_levels(levels: list[pd.Index]) -> Timeline | None:
     if not timelines or timelines[0].grain != "year" or "month" not in named:
         return max(timelines, key=lambda times: times.grain != "year", default=None)
     month, day = [np.asarray(named.get(key, 1), float) for key in ("month", "day")]
+    if any(WATER_YEAR.search(name) for name in named):
+        raise InputError("an index of water years and months needs to be columns: reset it")
     seconds = from_fields(timelines[0].years(), month, day)
     return timelines[0] if np.isnan(seconds).any() else Timeline(seconds)
 

@@ -248,9 +248,9 @@ def _doubt(
     width = 3 * abs(levels[0] - levels[1])
     text = (
         f"The record has {_named(observations, shown, outlier.rows)}, far from the rest: the "
-        f"chance is {odds(outlier.chance)}. The {_PERIOD}-{observations.metadata.block or 'year'} "
-        f"level is about {number(levels[0], width)} with it and {number(levels[1], width)} "
-        "without, so check that it is real."
+        f"chance is {odds(outlier.chance)}. In a plain fit, the {_PERIOD}-"
+        f"{observations.metadata.block or 'year'} level is about {number(levels[0], width)} with "
+        f"it and {number(levels[1], width)} without, so check that it is real."
     )
     fields = {"chance": outlier.chance, "level_with": levels[0], "level_without": levels[1]}
     return noted("outlying_value", text, values=shown[outlier.rows][:100], **fields)

@@ -218,7 +218,8 @@ def _wide(table: Table, elements: list[str], times: Timeline, request: Request) 
         values = np.concatenate([_checked(days_of(name), name).values for name in tenths])
         # The user's word overrules that guess, unless it names the wholes of these very tenths.
         whole = split_multiple(units)[1]
-        if not _is_as_archived(table, values) or not same_units(whole, request.units or whole):
+        is_told = _is_as_archived(table, values) and (whole != units or "PRCP" in table.names)
+        if not is_told or not same_units(whole, request.units or whole):
             reason = f"NOAA serves this layout in {units}, or converted to metric or US units"
             record = with_unknown_units(record, reason, request)
         else:

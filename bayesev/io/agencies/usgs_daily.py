@@ -26,6 +26,7 @@ _PARAMETERS = {
 }
 _STATISTICS = {"00001": "daily maximum", "00002": "daily minimum", "00003": "daily mean"}
 # As in 51605_00060_00003 or 51605_00060, and in R's X_00060_00003 and Python's 00060_Mean.
+_SUMMER = ["EDT", "CDT", "MDT", "PDT", "AKDT", "ADT", "HDT"]
 _SERIES = re.compile(r"(?:x_|[1-9]\d*_|\d\d_)?(\d{5})(?:_(\w+))?")
 _WORDS = ("Ice", "Eqp", "Ssn", "Bkw", "Dis", "Fld", "Mnt", "Pr", "Pmp", "Rat", "Tst", "***")
 _WORDS_OF_NO_FLOW = ("ZFl", "Dry")
@@ -76,7 +77,10 @@ def _from_text(table: Table, text: str, series: list[str], dates: str, request: 
     match = _SERIES.fullmatch(name)
     assert match is not None
     metadata = _metadata(match[1], match[2], name, _units_in_legend(text, match[1]))
-    record = Record(table.numbers(name), table.times(dates), metadata, column=table.column)
+    times = table.times(dates)
+    if "tz_cd" in table.names:  # keep to standard time, so that no hour is lost or repeated
+        times = replace(times, seconds=times.seconds - 3600 * np.isin(table.text("tz_cd"), _SUMMER))
+    record = Record(table.numbers(name), times, metadata, column=table.column)
     return _apply_codes(record, codes, request).described(station=station_name(site, text))
 
 

@@ -231,7 +231,10 @@ class Table:
         summed = np.allclose(values[:-1].sum(axis=0), values[-1], 1e-4, 0) and values[-1].any()
         if summed and np.count_nonzero(values.any(axis=1)) >= _FEWEST_FOR_A_SUM:
             raise InputError(f"{self.at(-1)} is the sum of those above it: remove it")
-        apart = len(self) > _FEWEST_FOR_A_SUM and np.diff(self.lines[-3:]).tolist() > [1, 1]
+        apart = (
+            len(self) > _FEWEST_FOR_A_SUM
+            and np.diff(self.lines[-2:]) > 1 == np.diff(self.lines[:-1]).max()
+        )
         if apart and np.allclose(values[:-1].mean(axis=0), values[-1], 2e-3, 0):
             raise InputError(f"{self.at(-1)} is the mean of those above it: remove it")
 

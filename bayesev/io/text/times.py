@@ -25,7 +25,6 @@ _PARTS = {
 }
 _PART_NAME = re.compile("months?|days?|doy|hours?|minutes?", re.IGNORECASE)
 _TIMING_NAME = re.compile(f"years?|{_PART_NAME.pattern}", re.IGNORECASE)
-_WATER_YEAR = re.compile(r"water|^w_?y|hyd|^h_?y|abfluss", re.IGNORECASE)
 _TIMELIKE = re.compile(r"\d.*[-/:. ].*\d|[^\W\d]{3}.*\d")
 # Times need more parts if so few of the first are distinct.
 _SOME = 20_000
@@ -205,7 +204,7 @@ def _calendar_years(years: Array, months: Array, name: str) -> Array:
     wraps = ((rise == 0) & (np.abs(np.diff(months)) == 11)).sum()
     if start > 1 and np.mean(turns == start) > 0.8 and wraps > len(turns) / 2:
         return years - (months >= start)
-    if _WATER_YEAR.search(name):
+    if labels.WATER_YEAR.search(name):
         raise InputError(
             f"the rows do not show in which month {name} starts: give a column of calendar years "
             f"or dates, with {option('date')}"

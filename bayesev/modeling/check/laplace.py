@@ -98,7 +98,7 @@ def compare_with_draws(
     density = front.density()
     try:
         _require_usable(front, posterior)
-        seen = rng.permutation(density.points_of(posterior))[:_SEEN]
+        seen = _far_apart(density.points_of(posterior))
         explorer = Explorer(density, None, rng, NESTED_BUDGET, seen=seen)
         if space == "natural":
             density = NaturalDensity(density.model, posterior, center == "mle")
@@ -182,6 +182,17 @@ def _draws_of(density: Density, posterior: xr.Dataset) -> PosteriorDraws:
     if impossible := np.sum(log_densities == -np.inf):
         raise InputError(f"{ANOTHER}: {impossible} of them are impossible under this one")
     return PosteriorDraws("mcmc", points.reshape(*shape, -1), log_densities.reshape(shape))
+
+
+def _far_apart(points: Array) -> Array:
+    """Return a few draws, each as far as possible from the earlier ones, to reach every mode."""
+    scaled = points / (points.std(axis=0) + 1e-300)
+    distances = np.full(len(points), np.inf)
+    chosen = [0]
+    while len(chosen) < _SEEN:
+        distances = np.minimum(distances, np.linalg.norm(scaled - scaled[chosen[-1]], axis=1))
+        chosen.append(int(np.argmax(distances)))
+    return points[chosen]
 
 
 def _require_its_draws(

@@ -1,6 +1,7 @@
 """Leave-one-out for a PyMC model, with refits where reweighting its draws would fail."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from bayesev.inference.modes import frame_of
 from bayesev.modeling.adjustment import clusters_of
 from bayesev.modeling.check.density import Density, join
 from bayesev.modeling.check.model_check import for_draws, refine
-from bayesev.modeling.check.posterior_draws import Explorer, NoDraws
+from bayesev.modeling.check.posterior_draws import Explorer, NoDraws, PosteriorDraws
 from bayesev.modeling.frontends import frontend
 from bayesev.modeling.graphs import evaluate, lowered
 from bayesev.modeling.provenance import require_same_model
@@ -70,14 +71,19 @@ def scores_of(tree: xr.DataTree | None, model: Any, cluster: Any) -> tuple[Array
     )
     rng = np.random.default_rng(0)
 
-    def refit(unit: int) -> Terms:
+    def drawn_without(unit: int) -> PosteriorDraws:
         density.kept.set_value(units != unit)
         explorer = Explorer(density, frame_of(points), rng)
         try:
-            drawn = explorer.draws(for_draws(_REFIT, explorer.is_hierarchy))
+            return explorer.draws(for_draws(_REFIT, explorer.is_hierarchy))
         except NoDraws as reason:
             raise InputError(f"a refit without some observations failed. {reason}") from None
-        return _evenly(density.pointwise(drawn.points[0])[:, units == unit].sum(axis=1))
+
+    def refit(unit: int) -> Terms:
+        drawn = drawn_without(unit)
+        return _evenly(
+            density.pointwise(drawn.points[0])[:, units == unit].sum(axis=1), lambda: drawn
+        )
 
     observed = _observed(lowered(front.model))
     # The values that decide where a GEV or a GPD ends have the most variable terms.
@@ -89,11 +95,16 @@ def scores_of(tree: xr.DataTree | None, model: Any, cluster: Any) -> tuple[Array
         by_unit = np.transpose(
             [terms[:, units == unit].sum(axis=1) for unit in range(units.max() + 1)]
         )
-        return left_out(_evenly(by_unit), refit, edges), observed
+        return left_out(_evenly(by_unit, cache(partial(drawn_without, -1))), refit, edges), observed
 
 
-def _evenly(values: Array) -> Terms:
-    return Terms(values, np.full(len(values), 1 / len(values)))
+def _evenly(values: Array, drawn: Callable[[], PosteriorDraws]) -> Terms:
+    def log_evidence() -> float:
+        if (evidence := drawn().log_evidence) is None:
+            raise InputError("some observations move the posterior too far to be scored")
+        return evidence.value
+
+    return Terms(values, np.full(len(values), 1 / len(values)), log_evidence)
 
 
 def _observed(model: pm.Model) -> Array:
