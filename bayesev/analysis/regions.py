@@ -78,7 +78,7 @@ def predict_sites(
         grid in which one is NaN gets NaN.
     draws : int, optional
         Use only the first so many of each chain. By default all are used for a few places, and
-        for many at least 1,000 in all.
+        for many at least 500 in all.
     random_seed : int or numpy.random.Generator, optional
 
     Returns

@@ -44,7 +44,7 @@ from bayesev.region.storage import site_draws
 
 # Places times draws, past which fewer draws are taken.
 _ROOMY = 10_000_000
-_FEWEST_DRAWS = 1000
+_FEWEST_DRAWS = 500
 _PRIOR_DRAWS = 4000  # at least, from which the moments of a prior are taken
 
 
@@ -105,14 +105,19 @@ class FittedRegion:
         tree["posterior"] = self.posterior.isel(draw=slice(draws))
         return FittedRegion(replace(self.fit, tree=tree))
 
-    def _regression(self, places: Places) -> Array:
-        """Return it as (place, field, draw)."""
-        fitted = np.tile(trees.flat(self.posterior["field_intercept"]).T, (len(places), 1, 1))
-        if (means := trees.constant(self.fit.tree, "descriptor_mean")) is not None:
-            effects = trees.flat(self.posterior["descriptor_effect"]).T
-            fitted += np.tensordot(places.descriptors.to_numpy() - means.values, effects, 1)
-        fitted *= self.parameters.signs[:, None]
-        return fitted
+    @cached_property
+    def _coefficients(self) -> tuple[Array, Array, Array]:
+        """The intercepts over (field, draw), each descriptor's effects, and its mean."""
+        intercepts = trees.flat(self.posterior["field_intercept"]).T
+        if (means := trees.constant(self.fit.tree, "descriptor_mean")) is None:
+            return intercepts, np.empty((0, *intercepts.shape)), np.empty(0)
+        return intercepts, trees.flat(self.posterior["descriptor_effect"]).T, means.values
+
+    def _regression(self, descriptors: Array) -> Array:
+        """Return the fields that the descriptors alone predict, over (place, field, draw)."""
+        intercepts, effects, means = self._coefficients
+        fitted = intercepts + np.tensordot(descriptors - means, effects, 1)
+        return fitted * self.parameters.signs[:, None]
 
     def _site_fields(self) -> Array:
         rows = [trees.flat(self.posterior[name]).T for name in PARAMETERS]
@@ -121,33 +126,43 @@ class FittedRegion:
             rows.append(trees.flat(slopes).T)
         return self.parameters.to_fields(np.array(rows)).swapaxes(0, 1)
 
-    def draw(self, places: Places, rng: np.random.Generator) -> Array:
-        """Draw the fields at these places, jointly, as (place, field, draw)."""
+    def draw(self, places: Places, is_known: Array, rng: np.random.Generator) -> Array:
+        """Draw the fields at these places, jointly, as (place, field, draw).
+
+        The result has a row for each element of the mask `is_known`, with NaN where it is false.
+        It can be large, so it is filled in place.
+        """
         spreads = trees.flat(self.posterior["field_spread"]).T
-        known = len(self.places)
         if len(places) * spreads.shape[1] > MAX_SITE_DRAWS:
             raise InputError(
                 f"places times draws is limited to {MAX_SITE_DRAWS:,}: predict at fewer places"
             )
-        noise = rng.standard_normal((len(places), *spreads.shape))
-        noise *= spreads
-        if "field_range" not in self.posterior:
-            return self._regression(places) + noise
-        # What the regression leaves of each field is known at the sites, and is kriged from them.
-        residuals = np.concatenate([self._site_fields() - self._regression(self.places), noise])
+        known = len(self.places)
+        rows = np.r_[:known, known + np.flatnonzero(is_known)]
+        fields = np.full((known + len(is_known), *spreads.shape), np.nan)
+        for row in rows[known:]:
+            fields[row] = spreads * rng.standard_normal(spreads.shape)
+        if "field_range" in self.posterior:
+            # What the regression leaves of each field is known at the sites, and is kriged.
+            fields[:known] = self._site_fields() - self._regression(self.places.descriptors.values)
+            self._krige(fields, rows, self.places.joined(places))
+        for row, descriptors in zip(rows[known:], places.descriptors.to_numpy(float)):
+            fields[row] += self._regression(descriptors)
+        return fields[known:]
+
+    def _krige(self, fields: Array, rows: Array, places: Places) -> None:
+        """Turn the independent noise after the sites' rows into draws given the sites' values."""
         ranges, nuggets = (trees.flat(self.posterior[f"field_{k}"]).T for k in ("range", "nugget"))
         alike = [
             (field, Variation(1.0, *shape), draws)  # type: ignore[misc]
             for field, pair in enumerate(zip(ranges, nuggets))
             for shape, draws in pd.DataFrame(np.transpose(pair)).groupby([0, 1]).indices.items()
         ]
-        for block in neighbours.blocks(self.places.joined(places), known):
-            values = residuals[block.rows]
+        for block in neighbours.blocks(places, len(self.places)):
+            values = fields[rows[block.rows]]
             for field, variation, draws in alike:
                 mixing = np.hstack(neighbours.conditional(block, variation.covariance(block)))
-                residuals[block.own[:, None], field, draws] = mixing @ values[:, field, draws]
-        residuals[known:] += self._regression(places)
-        return residuals[known:]
+                fields[rows[block.own, None], field, draws] = mixing @ values[:, field, draws]
 
     def warnings_for(self, places: Places) -> list[Note]:
         # A duration is its own descriptor, and one warning will do.
@@ -165,12 +180,7 @@ def predict(
     fit = region.fit
     notes = region.warnings_for(places)
     with one_thread():
-        fields = region.draw(places, rng)
-        is_known = layout.values.ravel()
-    if not is_known.all():
-        drawn = fields
-        fields = np.full((layout.size, *fields.shape[1:]), np.nan)
-        fields[is_known] = drawn
+        fields = region.draw(places, layout.values.ravel(), rng)
     shape = region.posterior.sizes["chain"], region.posterior.sizes["draw"]
     flat = site_draws(fields, region.parameters, shape, "place")
     posterior = flat.assign(
@@ -225,7 +235,9 @@ def prior_at(region: FittedRegion, place: Places) -> ShapePrior:
     region.warnings_for(place)
     rng = np.random.default_rng(0)
     count = region.posterior["xi_mean"].size
-    draws = np.hstack([region.draw(place, rng)[0] for _ in range(-(-_PRIOR_DRAWS // count))])
+    draws = np.hstack(
+        [region.draw(place, np.array([True]), rng)[0] for _ in range(-(-_PRIOR_DRAWS // count))]
+    )
     normal = Gaussian(draws.mean(axis=1), np.cov(draws))
     return SitePrior(
         region.parameters, np.arange(len(draws)), normal, region.fit.about.units
