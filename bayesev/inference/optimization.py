@@ -184,6 +184,18 @@ class Preconditioner(NamedTuple):
         points = self.centre + shift + self.scales * exp(log_stretch) * standard
         return points, log_stretch.sum(axis=-1)
 
+    def standard_objective(self, objective: Callable[[Array], Any], standard: Array) -> Any:
+        """Return a log density and its gradient in the standard variables, by the chain rule."""
+        log_stretch = standard[self.outer] @ self.stretches
+        widths = self.scales * np.exp(log_stretch)
+        value, slope = objective(
+            self.centre + standard[self.leading] @ self.shifts + widths * standard
+        )
+        gradient = widths * slope
+        gradient[self.outer] += self.stretches @ (gradient * standard + 1)
+        gradient[self.leading] += self.shifts @ slope
+        return value + log_stretch.sum(), gradient
+
     @classmethod
     def diagonal(cls, centre: Array, scales: Array) -> Self:
         # One row of zeros, since a product over no rows is an edge that compilers get wrong.

@@ -1,6 +1,7 @@
 """A PyMC model as functions of one flat vector, in the sampler's space."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,11 @@ import xarray as xr
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import compile as compile_function
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile import SharedVariable
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor import TensorConstant
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesev.core import tree as trees
@@ -98,6 +103,7 @@ def _flat(labels: tuple[Any, ...]) -> list[Any]:
     return [str(label) if isinstance(label, tuple) else label for label in labels]
 
 
+_SMALL = 10_000  # parameters and numbers of data
 MAX_PARAMETERS = 50_000
 MAX_DENSE = 3000  # parameters, for one normal distribution over all of them
 
@@ -204,8 +210,26 @@ class Density:
         """The posterior's, as a graph of `x`."""
         return self.of_x(self.inner.logp())
 
+    def data(self) -> list[Array]:
+        """Return the values of the log density's constants and shared variables."""
+        return [
+            np.asarray(
+                each.get_value(borrow=True) if isinstance(each, SharedVariable) else each.data
+            )
+            for each in graph_inputs([self.log_density])
+            if isinstance(each, SharedVariable | TensorConstant)
+        ]
+
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether compiling the model again would cost more than reusing its compiled gradient."""
+        return len(self.start) + sum(each.size for each in self.data()) <= _SMALL
+
     @cached_property
     def _logp(self) -> Callable[[Array], Any]:
+        with suppress(NullTypeGradError, NotImplementedError):
+            if self.is_small and not self.likelihood_only:
+                return self._with_gradient
         return _compiled([self.x], self.log_density)
 
     @cached_property
@@ -254,17 +278,26 @@ class Density:
             points[..., self._angles] -= 2 * np.pi * turns
         return points
 
+    def bare_objective(self) -> Callable[[Array], Any]:
+        """Return the quickest function for the objective and its gradient, which may be NaN."""
+        function, data = bare_call(self._with_gradient)
+
+        def objective(point: Array) -> Any:
+            try:
+                return function(point, *data)
+            except np.linalg.LinAlgError:
+                return -np.inf, 0 * point
+
+        return objective
+
     def gradients(self, points: Array) -> tuple[Array, Array]:
         """The objective and its gradient at each row; -inf and 0 where either is not finite."""
         values = np.empty(len(points))
         slopes = np.empty(points.shape)
-        function, data = bare_call(self._with_gradient)
+        objective = self.bare_objective()
         with np.errstate(all="ignore"):
             for i, point in enumerate(np.ascontiguousarray(points, float)):
-                try:
-                    values[i], slopes[i] = function(point, *data)
-                except np.linalg.LinAlgError:
-                    values[i] = -np.inf
+                values[i], slopes[i] = objective(point)
             impossible = ~np.isfinite(values + slopes.sum(axis=1))
         values[impossible] = -np.inf
         slopes[impossible] = 0

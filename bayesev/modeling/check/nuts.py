@@ -4,9 +4,10 @@ import hashlib
 import logging
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -14,9 +15,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pytensor.compile import SharedVariable
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import graph_inputs
 
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
@@ -178,36 +177,36 @@ _QUIET = {"quiet": True, "compute_convergence_checks": False, "jitter_max_retrie
 def _quietly() -> Iterator[None]:
     """Silence PyMC, since a first attempt's faults are not the user's."""
     logger = logging.getLogger("pymc")
+    level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logger.setLevel(logger.level)
+        logger.setLevel(level)
 
 
 def _run_preconditioned(
     density: Density, preconditioner: Preconditioner, options: dict[str, Any], seconds: float
 ) -> Run:
+    """Run NUTS on the standardised parameters."""
     deadline = time.monotonic() + seconds
+    is_short = options["tune"] <= _TUNE and options["draws"] <= _FEWEST_DRAWS
+    values = {f"bayesev_{name}": value for name, value in preconditioner._asdict().items()}
+    # nutpie keeps a copy of the data, so new data need a new sampler.
+    digest = hashlib.sha256(b"".join(each.tobytes() for each in density.data())).digest()
     with _quietly():
-        tree = _sampler(density, _data_digest(density))(_as_data(preconditioner), options, deadline)
+        if not has_nutpie():
+            tree = _by_pymc(_standard_model(density), values, options, deadline)
+        elif is_short and density.is_small:  # Python runs one thread at a time
+            tree = _by_nutpie(
+                _uncompiled(density, preconditioner), {"cores": 1} | options, deadline
+            )
+        else:
+            tree = _by_nutpie(_compiled(density, digest).with_data(**values), options, deadline)
     if "posterior" not in tree.children:
         raise TimeoutError("the time ran out while it was tuning.")
     return _run_of(tree, preconditioner.apply(tree["posterior"][_STANDARD].to_numpy())[0])
-
-
-def _as_data(preconditioner: Preconditioner) -> dict[str, Array]:
-    return {f"bayesev_{name}": value for name, value in preconditioner._asdict().items()}
-
-
-def _data_digest(density: Density) -> bytes:
-    """Hash the model's data. nutpie keeps a copy of them, so new data need a new sampler."""
-    shared = (
-        each for each in graph_inputs([density.log_density]) if isinstance(each, SharedVariable)
-    )
-    values = (np.asarray(each.get_value(borrow=True)).tobytes() for each in shared)
-    return hashlib.sha256(b"".join(values)).digest()
 
 
 def has_nutpie() -> bool:
@@ -215,47 +214,60 @@ def has_nutpie() -> bool:
 
 
 @lru_cache(maxsize=2)
-def _sampler(
-    density: Density, data_digest: bytes
-) -> Callable[[dict[str, Array], dict[str, Any], float], xr.DataTree]:
-    """NUTS on the standardised parameters, compiled once for every preconditioner."""
-    size = len(density.start)
+def _standard_model(density: Density) -> pm.Model:
+    """Return the model of the standardised parameters, whose data are any preconditioner."""
+    example = Preconditioner.diagonal(density.start, np.ones(len(density.start)))
     with pm.Model(model=None) as model:
-        example = _as_data(Preconditioner.diagonal(density.start, np.ones(size)))
-        data = Preconditioner(*(pm.Data(name, value) for name, value in example.items()))
-        points, log_jacobian = data.apply(pm.Flat(_STANDARD, shape=size), pt.exp)
+        data = Preconditioner(*(pm.Data(f"bayesev_{k}", v) for k, v in example._asdict().items()))
+        points, log_jacobian = data.apply(pm.Flat(_STANDARD, shape=len(density.start)), pt.exp)
         log_density = graph_replace(density.log_density, {density.x: points})
         pm.Potential("bayesev_density", log_density + log_jacobian)
+    return model
 
-    def with_pymc(data: dict[str, Array], options: dict[str, Any], deadline: float) -> xr.DataTree:
-        def watch(**_: Any) -> None:
-            if time.monotonic() > deadline:
-                raise TimeoutError("the time ran out.")
 
-        pm.set_data(data, model=model)
-        # Python's NUTS starts from the unit mass matrix, which is right for these variables.
-        return pm.sample(model=model, nuts_sampler="pymc", callback=watch, **options, **_QUIET)
+@lru_cache(maxsize=2)
+def _compiled(density: Density, data_digest: bytes) -> Any:
+    """Return the standardised model as nutpie compiles it."""
+    return import_module("nutpie").compile_pymc_model(_standard_model(density))
 
-    if not has_nutpie():
-        return with_pymc
-    import nutpie
 
-    compiled = nutpie.compile_pymc_model(model)
+def _uncompiled(density: Density, preconditioner: Preconditioner) -> Any:
+    """Return a model for nutpie that calls the gradient which the density has compiled already."""
+    return import_module("nutpie.compiled_pyfunc").from_pyfunc(
+        len(density.start),
+        lambda: np.errstate(all="ignore")(
+            partial(preconditioner.standard_objective, density.bare_objective())
+        ),
+        lambda *_: lambda standard: {_STANDARD: standard},
+        [np.dtype(float)],
+        [density.start.shape],
+        [_STANDARD],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(
+            -1, 1, len(density.start)
+        ),
+    )
 
-    def with_nutpie(
-        data: dict[str, Array], options: dict[str, Any], deadline: float
-    ) -> xr.DataTree:
-        settings = {key.removeprefix("random_"): value for key, value in options.items()}
-        running = nutpie.sample(
-            compiled.with_data(**data),
-            progress_bar=False,
-            save_warmup=False,
-            blocking=False,
-            **settings,
-        )
-        try:
-            return running.wait(timeout=np.clip(deadline - time.monotonic(), 0, 1e9))
-        except TimeoutError:
-            return running.abort()
 
-    return with_nutpie
+def _by_nutpie(model: Any, options: dict[str, Any], deadline: float) -> xr.DataTree:
+    """Run nutpie, and keep the draws that it has made by the deadline."""
+    settings = {key.removeprefix("random_"): value for key, value in options.items()}
+    running = import_module("nutpie").sample(
+        model, progress_bar=False, save_warmup=False, blocking=False, **settings
+    )
+    try:
+        return running.wait(timeout=np.clip(deadline - time.monotonic(), 0, 1e9))
+    except TimeoutError:
+        return running.abort()
+
+
+def _by_pymc(
+    model: pm.Model, data: dict[str, Array], options: dict[str, Any], deadline: float
+) -> xr.DataTree:
+    """Run PyMC's NUTS, whose unit mass matrix suits standardised parameters from the start."""
+
+    def watch(**_: Any) -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError("the time ran out.")
+
+    pm.set_data(data, model=model)
+    return pm.sample(model=model, nuts_sampler="pymc", callback=watch, **options, **_QUIET)
