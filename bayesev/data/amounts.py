@@ -10,7 +10,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import number, spans
 from bayesev.core.notes import Note, noted
-from bayesev.data.coverage import Blocking, Plan
+from bayesev.data.coverage import Plan
 from bayesev.data.record import Record
 from bayesev.data.time.calendars import DAY, MONTH, month_starts, spoken
 from bayesev.data.time.timeline import Timeline
@@ -120,20 +120,7 @@ def _starts_again(values: Array, changes: Array, restarts: Array) -> bool:
     return bool(after < 0.75 * before and after < max(5 * usual, 0.1 * before))
 
 
-_RUNNING_TOTAL = "running_total"
 _MANY_RESTARTS = 100  # so many are not all dry by chance
-
-
-def units_of_extremes(units: str | None, blocking: Blocking) -> str | None:
-    """Return the units of a series' block extremes, which differ for the sum of a rate."""
-    return summed(units)[0] if blocking.statistic == "sum" else units
-
-
-def stated_units(series: Record) -> str | None:
-    """Return the units, which a pandas Series may have in its name alone."""
-    if series.units or series.blocking.statistic != "sum":
-        return series.units
-    return units_in(series.quantity or "")
 
 
 def step_factors(units: str | None, times: Timeline) -> Array | float:
@@ -151,9 +138,9 @@ def step_factors(units: str | None, times: Timeline) -> Array | float:
 def as_amounts(series: Record) -> Record:
     """Return a series in order of time with each step's amount, and notes on what that took."""
     times = series.dates
-    units = stated_units(series)
+    units = series.units or units_in(series.quantity or "")  # a Series has only its name
     sum_units, period = summed(units)
-    notes = [note for note in series.notes if note.code != _RUNNING_TOTAL]
+    notes = series.notes
     values = series.values * step_factors(units, times)
     if period is not None:
         text = f"The rates in {units} were turned into each step's amount, in {sum_units}."
@@ -183,7 +170,7 @@ def running_total_notes(series: Record) -> list[Note]:
         f"For those, fit annual extremes with {option('duration', duration)} and "
         f"{option('statistic', 'sum')}, which takes the differences."
     )
-    return [noted(_RUNNING_TOTAL, text, advice)]
+    return [noted("running_total", text, advice)]
 
 
 def running_total_among(cells: Array, times: Timeline) -> str | None:
@@ -203,11 +190,10 @@ _SHORT = 0.25  # of the duration: the longest gap that can be filled, if that is
 _FEWEST = 3  # years that gaps must spoil, for that to be the rule and not an accident
 
 
-def window_of(seconds: Array, plan: Plan) -> tuple[int, float]:
+def window_of(times: Timeline, plan: Plan) -> tuple[int, float]:
     """Return the number of values in a window, and their step."""
     duration = plan.blocking.seconds
-    step = float(np.median(np.diff(seconds)))
-    step = MONTH if abs(step - MONTH) < 2 * DAY else step
+    step = MONTH if abs(times.step - MONTH) < 2 * DAY else times.step
     if plan.steps[-1] > 1.9 * plan.steps[0]:
         raise InputError(
             f"the series changes its step, so {option('duration')} would hold different numbers of "
@@ -234,12 +220,14 @@ def running(
     rows = np.flatnonzero(~np.isnan(values) & (plan.slots >= 0))
     if not len(rows):
         return out, []
+    divisor = count if blocking.statistic == "mean" else 1
+    if len(rows) == len(values) and (np.diff(seconds) == step).all():  # there is no gap
+        return _sums(values, count) / divisor, []
     steps = np.diff(seconds[rows]) / step
     as_maxima = blocking.direction.mirror(values[rows])
     missing = np.where(np.abs(steps - steps.round()) <= _SLIP, steps.round() - 1, -1).astype(int)
     longest = max(int(_SHORT * count), 1)
     notes = []
-    divisor = count if blocking.statistic == "mean" else 1
     totals = _totals(as_maxima, missing, count, longest if blocking.fill_gaps else 0) / divisor
     if not blocking.fill_gaps and ((missing > 0) & (missing <= longest)).any():
         filled = _totals(as_maxima, missing, count, longest) / divisor
@@ -261,11 +249,18 @@ def _totals(values: Array, missing: Array, count: int, longest: int) -> Array:
     )
     ends = lengths.cumsum() - 1
     regular[ends] = values
-    # Not by differences of a running total, which would turn zeros into rounding error.
-    totals = np.convolve(regular, np.ones(count))[: len(regular)]
-    totals[: count - 1] = np.nan
     # A window that ends in a filled gap counts at the next real time.
-    return np.fmax.reduceat(totals, ends - lengths + 1)
+    return np.fmax.reduceat(_sums(regular, count), ends - lengths + 1)
+
+
+def _sums(values: Array, count: int) -> Array:
+    """Return the sum of each `count` values in a row, at the last of them.
+
+    Differences of a running total would be quicker, but would turn zeros into rounding error.
+    """
+    sums = np.convolve(values, np.ones(count))[: len(values)]
+    sums[: count - 1] = np.nan
+    return sums
 
 
 def _cost_of_gaps(totals: Array, years: Array, used: Array, plan: Plan) -> list[Note]:

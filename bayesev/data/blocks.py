@@ -64,45 +64,47 @@ def in_time_order(series: Record, are_events: bool = False) -> Record:
 
 
 def planned(record: Record, is_checked: bool = True) -> tuple[Record, Plan]:
-    """Put a series in order, and account for its time. Blocks and peaks both start here."""
+    """Put a series in order, and account for its time. Blocks and peaks both start here.
+
+    A series that is to be summed is turned into the amount of each step.
+    """
     series = in_time_order(record)
     plan = absences.plan_of(series)
     if is_checked:
         absences.require_known(series, plan)
         coverage.require_season(plan)
-    notes = [*_changing_step(plan), *_closed_days(plan), *amounts.running_total_notes(series)]
-    return series.adding(notes), plan
+    series = series.adding([*_changing_step(plan), *_closed_days(plan)])
+    if record.blocking.statistic == "sum":
+        return amounts.as_amounts(series), plan
+    return series.adding(amounts.running_total_notes(series)), plan
 
 
-def in_season(record: Record, is_checked: bool = True) -> tuple[Record, Array, Array, Plan]:
-    """The values whose extremes count, the place of each one's year, and each year's coverage.
+def in_season(series: Record, plan: Plan) -> tuple[Record, Array, Array]:
+    """Return the values that count, the place of each one's year, and each year's coverage.
 
-    With a duration, those values are running sums or means.
+    With a duration, those values are running sums or means. The arguments come from `planned`.
     """
-    series, plan = planned(record, is_checked)
-    blocking = record.blocking
-    if blocking.duration is not None and record.cap is not None:
+    blocking = plan.blocking
+    if blocking.duration is not None and series.cap is not None:
         raise InputError(f"a sum of capped values has no one cap: leave {option('duration')} out")
-    if blocking.statistic == "sum":
-        series = amounts.as_amounts(series)
     covered = coverage.of_years(series.values, plan)[1]
     inside = plan.slots >= 0
     if blocking.duration is not None:
         seconds = series.dates.seconds
         used = blocking.keeps(covered)
-        values, notes = running(series.values, seconds, plan, window_of(seconds, plan), used)
+        values, notes = running(series.values, seconds, plan, window_of(series.dates, plan), used)
         series = replace(series, values=values, bounds=None).adding(notes)
         if not (inside := inside & ~np.isnan(values)).any():
             raise InputError(f"the series has no {spoken(blocking.seconds)} without a gap")
     series = series if inside.all() else series.take(np.flatnonzero(inside))
-    return series, plan.slots[inside] // len(blocking.season), covered, plan
+    return series, plan.slots[inside] // len(blocking.season), covered
 
 
-def account(record: Record, is_checked: bool = True) -> tuple[pd.DataFrame, list[Note]]:
-    """`block_coverage`'s table, and new notes on what its user must know."""
-    series, years, covered, plan = in_season(record.described(notes=()), is_checked)
-    blocking = record.blocking
-    direction = record.direction
+def account(ordered: Record, plan: Plan) -> tuple[pd.DataFrame, list[Note]]:
+    """Return the table of `block_coverage`, and new notes on what its user must know."""
+    series, years, covered = in_season(ordered.described(notes=()), plan)
+    blocking = plan.blocking
+    direction = blocking.direction
     values = direction.mirror(series.values)
     starts = np.flatnonzero(np.diff(years, prepend=-1))
     extremes = np.full(len(covered), np.nan)
@@ -129,8 +131,13 @@ def account(record: Record, is_checked: bool = True) -> tuple[pd.DataFrame, list
 
 
 def block_extremes(series: Record, for_fit: bool = True) -> Record:
-    """The extreme of each year, with the shares of the partial ones and notes on them."""
-    table, notes = account(series)
+    """Return the extreme of each year, with the shares of the partial ones and notes on them."""
+    return extremes_by_plan(*planned(series), for_fit)
+
+
+def extremes_by_plan(series: Record, plan: Plan, for_fit: bool = True) -> Record:
+    """Return what `block_extremes` does, for a series that has been `planned` already."""
+    table, notes = account(series, plan)
     years = table.index.to_numpy()
     values = table["value"].to_numpy()
     shares = series.blocking.shares(values, table["coverage"].to_numpy())
@@ -151,7 +158,7 @@ def block_extremes(series: Record, for_fit: bool = True) -> Record:
 def monthly_extremes(record: Record) -> Record:
     """The extreme of each month of the season."""
     ordered, plan = planned(record)
-    series = in_season(record)[0]
+    series = in_season(ordered, plan)[0]
     mirror = record.direction.mirror
     inside = plan.slots >= 0
     covered = pd.Series(plan.shares[inside]).groupby(ordered.dates.months[inside]).sum()
@@ -199,7 +206,6 @@ def annual_record(
     metadata = replace(
         series.metadata.adding(notes),
         quantity=blocking.named(series.quantity),
-        units=amounts.units_of_extremes(amounts.stated_units(series), blocking),
         extremes=blocking.direction,
         annual=True,
         season=blocking.part_of_year,

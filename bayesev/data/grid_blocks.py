@@ -18,6 +18,7 @@ from bayesev.data.coverage import Blocking, Plan
 from bayesev.data.time import labels
 from bayesev.data.time.calendars import month_starts
 from bayesev.data.time.timeline import Timeline
+from bayesev.data.units import summed
 
 _SLICE = 10_000_000  # values read at once
 _SLAB = 30_000_000  # months times cells held at once, at about 30 bytes each
@@ -96,7 +97,7 @@ def block_extremes(
         warn_of_running_totals(pieces[0], dim, times)
     if blocking.duration is not None:
         in_order = times[order]
-        window = window_of(in_order.seconds, plan)
+        window = window_of(in_order, plan)
         units = pieces[0].attrs.get("units") if blocking.statistic == "sum" else None
         factors = amounts.step_factors(units and str(units), in_order)
         function = partial(_of_durations, order, in_order, factors, plan, window)
@@ -164,7 +165,7 @@ def kept_attributes(like: xr.DataArray, blocking: Blocking) -> dict[str, Any]:
     """Return the attributes of a series that hold for its extremes, with the units of those."""
     attrs = {key: value for key, value in like.attrs.items() if key not in _STALE}
     if (units := attrs.get("units")) is not None:
-        attrs["units"] = amounts.units_of_extremes(str(units), blocking)
+        attrs["units"] = summed(str(units))[0] if blocking.statistic == "sum" else str(units)
         if attrs["units"] != str(units):
             attrs.pop("standard_name", None)
     return attrs | {key: text for key, text in like.encoding.items() if key in OF_CELLS}

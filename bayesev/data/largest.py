@@ -91,7 +91,8 @@ def largest_events(
 def _of_series(
     record: Record, largest: int, seconds: float | None, for_fit: bool, drift: Drift | None
 ) -> tuple[Record, float]:
-    series, places, covered, plan = blocks.in_season(record)
+    ordered, plan = blocks.planned(record)
+    series, places, covered = blocks.in_season(ordered, plan)
     times = series.dates
     blocking = record.blocking
     years = plan.years[places]
@@ -111,7 +112,7 @@ def _of_series(
     rows = np.union1d(
         rows[np.abs(times.seconds[rows] - times.seconds[of_its_year]) > seconds], highest
     )
-    annual = blocks.block_extremes(record, for_fit)
+    annual = blocks.extremes_by_plan(ordered, plan, for_fit)
     ranked = _by_rank(values[rows], years[rows]).reindex(
         annual.dates.years(), columns=range(1, largest)
     )

@@ -40,9 +40,8 @@ def block_coverage(
     'only 4% covered'
     """
     asked = {"start_month": start_month, "months": months, "min_coverage": min_coverage}
-    return blocks.account(
-        as_record(series, bounds=bounds).blocked(minima, **asked), is_checked=False
-    )[0]
+    record = as_record(series, bounds=bounds).blocked(minima, **asked)
+    return blocks.account(*blocks.planned(record, is_checked=False))[0]
 
 
 def block_maxima(

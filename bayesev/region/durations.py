@@ -15,7 +15,8 @@ from bayesev.core.errors import InputError, SuspectValuesError, option
 from bayesev.core.formatting import listing, number, plain
 from bayesev.core.notes import Note, noted
 from bayesev.data import blocks
-from bayesev.data.amounts import FILLED, as_amounts
+from bayesev.data.amounts import FILLED
+from bayesev.data.coverage import Plan
 from bayesev.data.history import history_left_out
 from bayesev.data.record import History, Metadata, Record, concatenated
 from bayesev.data.time.calendars import read_duration, spoken
@@ -150,31 +151,40 @@ def _of_series(
 ) -> tuple[Stations, Array]:
     """Return the annual maxima of each duration, and the durations in seconds."""
     fill_gaps |= record.blocking.fill_gaps
-    members = [_as_depths(blocks.planned(member)[0]) for member in record.each_member()]
-    step = members[0].dates.step
+    members = [_as_depths(member) for member in record.each_member()]
+    step = members[0][0].dates.step
     if durations is None:
         usual = _DAILY if step > 12 * _HOUR else _FINER
         durations = [each for each in usual if read_duration(each, "") % step == 0]
     lengths = _enough(seconds_of(durations))
     factors, corrections = _sliding_factors(lengths, sliding, step)
     stations = Stations()
-    notes = dict[str, Note]()
+    notes: list[Note] = []
     for seconds, factor in zip(lengths, factors):
-        totals = {
-            "duration": pd.Timedelta(seconds=seconds),
-            "statistic": "sum",
-            "fill_gaps": fill_gaps,
-        }
-        raised = [replace(m, values=factor * m.values).described(notes=()) for m in members]
-        annual = concatenated([blocks.block_extremes(m.blocked(False, **totals)) for m in raised])
+        blocking = replace(
+            record.blocking,
+            duration=pd.Timedelta(seconds=seconds),
+            statistic="sum",
+            fill_gaps=fill_gaps,
+        )
+        annual = concatenated(
+            [
+                blocks.extremes_by_plan(
+                    replace(depths, values=factor * depths.values, blocking=blocking),
+                    replace(plan, blocking=blocking),
+                )
+                for depths, plan in members
+            ]
+        )
         metadata = Metadata(annual=True, extremes=record.direction, season=annual.metadata.season)
         stations[spoken(seconds)] = replace(annual, metadata=metadata, history=History())
-        # One of each kind will do, and a warning outranks a mere note.
-        for note in annual.notes:
-            if note.code not in notes or note.severity == "warning" != notes[note.code].severity:
-                notes[note.code] = note
-    stations.metadata = members[0].metadata.adding(
-        [*notes.values(), *history_left_out(record), *corrections], [FILLED] if fill_gaps else []
+        notes += annual.notes
+    # Of the notes that each duration adds, one of a kind will do, and a warning comes first.
+    first = members[0][0]
+    by_severity = sorted(notes, key=lambda note: note.severity != "warning")
+    added = {note.code: note for note in reversed(by_severity) if note not in first.notes}
+    stations.metadata = first.metadata.adding(
+        [*added.values(), *history_left_out(record), *corrections], [FILLED] if fill_gaps else []
     )
     return stations, lengths
 
@@ -246,12 +256,14 @@ def _as_table_of_depths(
     return per_value, depth_units, notes
 
 
-def _as_depths(series: Record) -> Record:
+def _as_depths(series: Record) -> tuple[Record, Plan]:
+    """Return the depth of rain in each step of a series, and the plan of its years."""
     if series.metadata.measure.is_flow:
         raise InputError(f"a flow in {series.units} is no depth of rain: fit its running means")
-    if series.values.min() < 0:
+    if (series.values < 0).any():
+        blocks.require_series(series)  # a code for missing data is the likelier cause
         raise InputError("the series has negative values, so it is no depth of rain")
-    depths = as_amounts(series.blocked(False, duration="1D", statistic="sum"))
+    depths, plan = blocks.planned(series.blocked(False, duration="1D", statistic="sum"))
     if depths.metadata.measure.dimensions not in (None, DEPTH, Dimensions()):
         raise InputError(f"values in {series.units} are no depths of rain: fit their running means")
-    return depths
+    return depths, plan

@@ -81,7 +81,7 @@ def cover(times: Timeline) -> Cover:
 
 def _cover_of_working_week(times: Timeline) -> Cover | None:
     """Return the cover of a series that skips the same weekdays, as trading days do, or None."""
-    days = (times.seconds // DAY).astype(int)
+    days = np.floor(times.seconds / DAY).astype(int)
     by_weekday = np.bincount(days % 7, minlength=7)
     is_open = by_weekday > _CLOSED * by_weekday.max()
     if not 4 <= is_open.sum() < 7 or by_weekday.max() < 50:

@@ -87,7 +87,7 @@ class Timeline:
         shift = 0 if self.grain == "year" else (13 - start_month) % 12
         return (self.months + shift) // 12
 
-    @property
+    @cached_property
     def step(self) -> float:
         """Return the median step of times that are in order, in seconds."""
         return float(np.median(np.diff(self.seconds)))
