@@ -71,6 +71,8 @@ def compare_fits(fits: Mapping[str, Any], cluster: Any = None) -> pd.DataFrame:
                 "be compared. Give both the same values, censoring and resolution; "
                 "censor_below=-np.inf keeps low values from being censored by default"
             )
+    if len(set(map(len, scores.values()))) > 1:
+        raise InputError("the fits group their values into different terms: give cluster=")
     table = ranked(scores)
     table.attrs["pointwise"] = {name: each.tolist() for name, each in scores.items()}
     return table
@@ -89,8 +91,8 @@ def _scores_of(fit: Any, cluster: Any) -> tuple[Array, Array]:
         return _of_own_fit(tree, cluster)
     from bayesev.modeling.check.left_out import scores_of
 
-    scores, (values, is_mass) = scores_of(tree, model, cluster)
-    return scores, np.array([values, np.where(is_mass, np.inf, values)])
+    scores, (values, widths) = scores_of(tree, model, cluster)
+    return scores, np.array([values, values + widths])
 
 
 def _of_own_fit(tree: Any, cluster: Any) -> tuple[Array, Array]:

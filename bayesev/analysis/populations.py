@@ -15,7 +15,7 @@ from bayesev.core import storage
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
 from bayesev.core.description import Description, Direction, GEVPlace
-from bayesev.core.errors import InputError
+from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, noted, warn
 from bayesev.data.observations import Observations, exactly
@@ -252,6 +252,8 @@ def _require_alike(fits: Mapping[str, GEVFit]) -> None:
     for name, fit in fits.items():
         if not fit.about.family or fit.varies_over or fit.about.populations:
             raise InputError(f"{name} must be one record's own fit, as from fit_gev or fit_peaks")
+        if fit.about.block == "month" and fit.about.season:
+            raise InputError(f"a month lies in only one season: leave {option('block')} out")
     for field, plural in (("direction", "directions"), ("block", "blocks")):
         stated = {name: getattr(fit.about, field) for name, fit in fits.items()}
         stated = {name: value for name, value in stated.items() if value not in (None, "block")}

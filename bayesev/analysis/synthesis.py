@@ -1,7 +1,7 @@
 """From the fits of all the sources to the table of their synthesis."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from bayesev.core.arrays import Array, defined_quantiles, tails
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing
 from bayesev.core.notes import Note, noted, warn
+from bayesev.data.units import same_units
 from bayesev.gev import risk
 from bayesev.gev.result import GEVFit, in_units
 from bayesev.gev.risk import compare_climates
@@ -121,6 +122,12 @@ def _synthesis_table(
         *_conflict(_recipe(observed, modelled, pooled), weights),
     ]
     first = next(iter(observations.values())).about
+    unconverted = [
+        name
+        for name, fit in fits.items()
+        if first.units and fit.about.units and not same_units(fit.about.units, first.units)
+    ]
+    table.loc[unconverted, [f"intensity_change{end}" for end in ENDS]] = np.nan
     table.attrs = {
         "question": {"year": year, "change": change, "period": period, "ci_prob": ci_prob},
         "about": {"quantity": first.quantity, "units": first.units, "station": first.station},
@@ -179,11 +186,12 @@ def _all_sources(
             each = listing(f"{value} for {name}" for value, name in examples.items())
             raise InputError(f"the sources have different {what}: {each}")
     units = next(iter(fits.values())).about.units
-    # A model's proportional change is the same in any units.
-    is_free = {name: name in models and "proportional" in fits[name].about.centres for name in fits}
-    return {
-        name: fit if is_free[name] else in_units(fit, units, name) for name, fit in fits.items()
-    }
+    for name, fit in fits.items():
+        # A model's proportional change is the same in any units, even those that do not convert.
+        is_free = name in models and "proportional" in fit.about.centres
+        with suppress(InputError) if is_free else nullcontext():
+            fits[name] = in_units(fit, units, name)
+    return fits
 
 
 def _last_year(observations: Mapping[str, GEVFit]) -> int:

@@ -20,6 +20,7 @@ CODES = {
     "reading": ("info", "How a table of counts was read."),
     "rows_selected": ("info", "Only some of the rows were used."),
     "units_differ": ("warning", "The units on the page are not those of the record."),
+    "outside_valid_range": ("warning", "A valid range makes gaps of many different values."),
     "units_inferred": ("info", "The file states no units, so they were inferred."),
     "units_unknown": ("warning", "The units could not be told."),
     "usgs_code": ("varies", "Values that the USGS qualifies were used."),

@@ -123,9 +123,14 @@ def _starts_again(values: Array, changes: Array, restarts: Array) -> bool:
 _MANY_RESTARTS = 100  # so many are not all dry by chance
 
 
-def step_factors(units: str | None, times: Timeline) -> Array | float:
+def step_factors(units: str | None, first_units: str | None, times: Timeline) -> Array | float:
     """Return what turns each value into its step's amount. That is 1, but for a rate."""
     if (period := summed(units)[1]) is None:
+        if first_units and summed(first_units)[1] and abs(times.step - DAY) > _HOUR:
+            raise InputError(
+                f"a rate in {first_units} is no depth of a step of {spoken(times.step)}: leave "
+                f"{option('to_units')} out, and the sum will be a depth"
+            )
         return 1.0
     if abs(times.step - MONTH) >= 2 * DAY:
         return times.step / period
@@ -141,7 +146,7 @@ def as_amounts(series: Record) -> Record:
     units = series.units or units_in(series.quantity or "")  # a Series has only its name
     sum_units, period = summed(units)
     notes = series.notes
-    values = series.values * step_factors(units, times)
+    values = series.values * step_factors(units, series.metadata.first_units, times)
     if period is not None:
         text = f"The rates in {units} were turned into each step's amount, in {sum_units}."
         notes.append(noted("converted", text))

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesev.core.arrays import Array
+from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, option
-from bayesev.core.formatting import counted, listing, spans
+from bayesev.core.formatting import counted, listing, plain, spans
 from bayesev.core.notes import Note, noted
 from bayesev.data import absences, amounts, coverage, partial_years
 from bayesev.data.amounts import FILLED, running, window_of
@@ -27,6 +28,15 @@ def require_series(record: Record) -> None:
     if record.lesser is not None:
         raise InputError(f"{record.metadata.name} has ranks, so it must have one row a year")
     coverage.refuse_codes(record.values, record.quantity or "the series", record.dates)
+    measure = record.metadata.measure
+    is_harmful = record.direction is Direction.MINIMA or record.blocking.duration is not None
+    if is_harmful and (measure.is_flow or measure.is_called_an_amount):
+        negative = record.values[record.values < 0]
+        if len(negative) > 1 and not np.ptp(negative):
+            raise InputError(
+                f"{plain(negative[0])} is the only negative value, and comes {len(negative):,} "
+                f"times, as a code for missing data does: name it with {option('missing')}"
+            )
 
 
 def in_time_order(series: Record, are_events: bool = False) -> Record:

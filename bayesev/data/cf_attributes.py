@@ -10,11 +10,13 @@ import xarray as xr
 
 from bayesev.core.description import Direction
 from bayesev.core.errors import InputError
+from bayesev.core.notes import noted, warn
 from bayesev.data.missing_codes import FILL
 from bayesev.data.units import Conversion, conversion, require_units
 
 OF_CELLS = "grid_mapping", "cell_measures"  # these hold for any result over the same cells
 _REFERENCES = (*OF_CELLS, "bounds", "climatology", "formula_terms")
+_MOST_CODES = 3
 _CONVERSION = "bayesev_conversion"
 _EXTREMES = {"minimum": Direction.MINIMA, "maximum": Direction.MAXIMA}
 
@@ -79,7 +81,7 @@ def read_in_units(array: xr.DataArray, units: str | None) -> xr.DataArray:
     if units is None:
         return array
     name = Path(array.encoding.get("source", "the array")).name
-    marked = array.assign_attrs(units=units)
+    marked = array.assign_attrs(units=units, first_units=array.attrs.get("units"))
     marked.encoding[_CONVERSION] = conversion(require_units(array.attrs.get("units")), units, name)
     return marked
 
@@ -125,7 +127,12 @@ def masked(array: xr.DataArray, missing: Sequence[float] = ()) -> xr.DataArray:
     absent = (abs(array) >= FILL) & (abs(array) < np.inf)
     for limit, outward in ((low, -np.sign(scale)), (high, np.sign(scale))):
         if is_stored and limit is not None and not isinstance(limit, str):
-            absent |= is_as_packed & (outward * (array - unpacked(limit)) > slack)
+            is_beyond = is_as_packed & (outward * (array - unpacked(limit)) > slack)
+            # A file has few codes. Many values beyond show a range that is left from other data.
+            if not array.chunks and len(np.unique(array.values[is_beyond & ~absent])) > _MOST_CODES:
+                text = f"Many values of {array.name} lie outside its valid range, and are gaps."
+                warn([noted("outside_valid_range", text, "If they are true, remove that range.")])
+            absent |= is_beyond
     if "_FillValue" not in array.encoding and np.dtype(stored).name in _DEFAULT_FILLS:
         missing = [*missing, _DEFAULT_FILLS[np.dtype(stored).name]]
     for code in missing:

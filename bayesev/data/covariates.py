@@ -187,6 +187,7 @@ def _convert_offset(covariates: Covariates, name: str, column: Any, record: Reco
         dict(record.metadata.column_units) if column is None else attrs.get(COLUMN_UNITS, {})
     )
     units = attrs.get("units") or by_column.get(name) or units_in(name)
+    units = units or record.metadata.first_units
     if (factor := conversion(units, record.units, covariates.labels[name]).factor) != 1:
         covariates.source.append(f"{_CONVERTED.format(name)} from {units} to {record.units}.")
         for known in (covariates.by_row, covariates.by_year):
@@ -292,6 +293,11 @@ def _for_each_year(
         block, in_season = record.blocking.years_of(record.dates)
         groups = pd.Series(numbers[in_season]).groupby(block[in_season])
         if (groups.max() > groups.min()).any():
+            if record.metadata.block == "month":
+                raise InputError(
+                    f"{label} varies within a year, and a series' covariates go by year: give the "
+                    "monthly extremes and their covariates as a table without dates"
+                )
             covariates.source.append(f"Each year's {name} is the mean of its values.")
         return groups.mean().where(groups.count() >= _ENOUGH * groups.size())
     if numbers.shape == distinct.shape and labels_of(column) is None:

@@ -50,6 +50,8 @@ def observe_blocks(
     Those of the years in `leave_out` that the record lacks are passed over.
     """
     annual, is_series = annual_extremes(record)
+    if is_series and record.metadata.block == "month" and record.history.thresholds:
+        raise InputError(f"history goes by years, and not by months: leave {option('block')} out")
     blocks = Observations.of(annual, record.direction)
     covariates = read_covariates(parts, record, blocks.years, is_series)
     if leave_out or annual.mild_years:

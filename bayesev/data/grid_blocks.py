@@ -99,7 +99,9 @@ def block_extremes(
         in_order = times[order]
         window = window_of(in_order, plan)
         units = pieces[0].attrs.get("units") if blocking.statistic == "sum" else None
-        factors = amounts.step_factors(units and str(units), in_order)
+        factors = amounts.step_factors(
+            units and str(units), units and pieces[0].attrs.get("first_units"), in_order
+        )
         function = partial(_of_durations, order, in_order, factors, plan, window)
         shapes = {"extremes_": {"parts_": 2, "years_": len(plan.years)}}
         results = over_cells(function, pieces, dim, shapes, missing=missing, advance=advance)

@@ -25,6 +25,7 @@ class Metadata:
     quantity: str | None = None
     units: str | None = None
     station: str | None = None
+    first_units: str | None = None  # the source's own, if the values have been converted
     file: str | None = None
     layout: str | None = None  # of an agency's file, as in "a GHCN-Daily file"
     source: tuple[str, ...] = ()  # sentences on what was read and how it was used
@@ -247,8 +248,9 @@ class Record:
     def in_units(self, units: str | None) -> Self:
         """Return the record converted to these units, with its history and its threshold."""
         convert = conversion(self.units, units, self.metadata.name)
+        first_units = self.metadata.first_units or self.units
         if convert == Conversion():
-            return self.described(units=units or self.units)
+            return self.described(units=units or self.units, first_units=first_units)
         history = self.history
         by_year = {
             name: {year: convert(level) for year, level in getattr(history, name).items()}
@@ -269,7 +271,7 @@ class Record:
         numbers = {name: convert(getattr(self, name)) for name in names}
         note = noted("converted", f"Converted from {self.units} to {units}.")
         converted = replace(self, history=history, listing=listed, **numbers)
-        return converted.adding([note]).described(units=units)
+        return converted.adding([note]).described(units=units, first_units=first_units)
 
     @property
     def is_of_peaks(self) -> bool:

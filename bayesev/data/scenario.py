@@ -266,8 +266,8 @@ class Scenario:
                 f"give it by name, as in {either(f'{{{name!r}: 1.0}}', f'{name}=1.0')}"
             )
 
-    def life(self, now: Climate, years: int) -> Climate | None:
-        """Return the covariates of so many years after `now`, or None if any is unknown.
+    def life(self, now: Climate, blocks: int, per_year: int = 1) -> Climate | None:
+        """Return the covariates of so many blocks after `now`, or None if any is unknown.
 
         A covariate follows the years that were given for it. A polynomial in time runs on.
         """
@@ -276,7 +276,7 @@ class Scenario:
             start = (curve - now[self.names[0]]).roots()[0] if curve.degree() == 1 else None
         if start is None:
             return None if self.names else now
-        ahead = start + np.arange(1, years + 1)
+        ahead = start + 1 + np.arange(blocks) // per_year
         climate = Climate()
         for name, course in self._courses.items():
             if (table := course.in_years(ahead)).notna().all(axis=None):

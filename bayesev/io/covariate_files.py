@@ -65,7 +65,8 @@ def read_covariates(
         }
     if not columns:
         raise InputError(
-            f"name the covariate with {option('location')} or {option('proportional')}: "
+            f"name the covariate as its file does, with {option('location')}, "
+            f"{option('proportional')} or {option('offset')}: "
             f"{path.name} has {listing(choices, 20)}"
         )
     frame = pd.DataFrame({name: table.numbers(key) for name, key in columns.items()}, times.years())

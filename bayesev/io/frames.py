@@ -113,6 +113,10 @@ def table_of(source: Any, form: Format | None = None) -> Table:
     if levels and times is not None and times.grain == "year" and not index.is_unique:
         times = None  # other columns may give the months, as in a file
     table = _table(columns, form, times, getattr(source, "attrs", {}))
+    if times is not None and index.dtype.kind in "iu" and not any(index.names):
+        # These may be the row numbers that a filter kept, so a column of times comes first.
+        is_timed = any(labels.YEAR_NAME.fullmatch(n) or table.is_dated(n) for n in table.names)
+        table = replace(table, stated_times=None if is_timed else times)
     return replace(table, labels=index, labelling=table.names[: len(levels)])
 
 

@@ -123,7 +123,11 @@ def with_observed_shares(record: Record, shares: Array) -> Record:
 
 def described_by(metadata: Metadata, attrs: Mapping[Any, Any]) -> Metadata:
     """Return the metadata with the units, and what `block_maxima` and `find_peaks` have noted."""
-    stated = {key: str(attrs[key]) for key in ("quantity", "units") if attrs.get(key) is not None}
+    stated = {
+        key: str(attrs[key])
+        for key in ("quantity", "units", "first_units")
+        if attrs.get(key) is not None
+    }
     metadata = replace(metadata, **stated)  # type: ignore[arg-type]
     extremes = attrs.get("extremes", attrs.get("peaks"))
     if not (isinstance(extremes, str) and extremes in list(Direction)):

@@ -14,6 +14,7 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, listing, plain
 from bayesev.core.notes import Note, noted
 from bayesev.data.record import Record
+from bayesev.data.time.calendars import DAY
 from bayesev.data.units import units_in
 from bayesev.io.selection import ANY, spelled
 from bayesev.io.text.table import Table
@@ -143,7 +144,14 @@ def with_totals(record: Record, steps: Array) -> Record:
         f"is {plain(record.values[row])}. Each says only that its wettest step lies between its "
         "mean and its whole. Running sums take the mean."
     )
-    bounded = replace(record, values=means, bounds=np.array([means, record.values]))
+    bounds = np.array([means, record.values])
+    if record.times is not None:  # the blank days before a total are those that it covers
+        ends = pd.Series(np.flatnonzero(is_total), np.flatnonzero(is_total))
+        ends = ends.reindex(range(len(record)), method="bfill", fill_value=0).to_numpy()
+        days = (record.times.seconds[ends] - record.times.seconds) / DAY
+        is_covered = np.isnan(means) & is_total[ends] & (days > 0) & (days < steps[ends])
+        bounds = np.where(is_covered & np.isfinite(steps[ends]), bounds[:, ends], bounds)
+    bounded = replace(record, values=bounds[0], bounds=bounds)
     return bounded.adding([noted("multiday_totals", text, count=is_total.sum())])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 
 from bayesev.core import tree as trees
 from bayesev.core.arrays import Array
@@ -19,7 +19,7 @@ from bayesev.gev.result import At, GEVFit, selected
 from bayesev.modeling.frontends import Frontend
 from bayesev.modeling.gev_draws import draws_of
 from bayesev.modeling.gev_variables import model_gevs, written_parameters
-from bayesev.modeling.graphs import depends, evaluate, lowered
+from bayesev.modeling.graphs import depends, evaluate, is_random, like, lowered, swapped
 from bayesev.modeling.rows import columns_of, whole_name
 
 
@@ -78,7 +78,7 @@ class ModelFit(GEVFit):
             )
             for name, value in data.items()
         }
-        graphs = graph_replace(written_parameters(self._rv), swaps, strict=False)
+        graphs = self._parameters_with(swaps)
         graphs = [pt.broadcast_to(each, pt.broadcast_shape(*graphs)) for each in graphs]
         like = xr.broadcast(*super().law()[:3])[0]
         dims = self._plain.named_vars_to_dims[whole_name(self._plain, self._rv)]
@@ -94,6 +94,28 @@ class ModelFit(GEVFit):
     def _inputs(self) -> dict[str, Any]:
         parameters = written_parameters(self._rv)
         return {each.name: each for each in self._plain.data_vars if depends(parameters, each)}
+
+    def _parameters_with(self, swaps: dict[Any, Any]) -> Any:
+        """Return the GEV's parameters at other data. Their mean, or the like, stays as fitted."""
+        parameters = written_parameters(self._rv)
+        summaries = [
+            each
+            for each in ancestors(parameters)
+            if getattr(each, "dtype", "").startswith("float")
+            and any(
+                depends([each], old)
+                and (not each.ndim or (each.ndim == old.ndim and each.broadcastable[0]))
+                for old in swaps
+                if old.ndim
+            )
+            and not is_random(each)
+        ]
+        fitted = {
+            each: like(each, pt.as_tensor(value))
+            for each, value in zip(summaries, evaluate(summaries, {}))
+            if each not in swaps
+        }
+        return swapped(parameters, swaps | fitted)
 
     def _with_data(self, at: dict[str, Array]) -> Law:
         current = dict(zip(self._inputs, evaluate(list(self._inputs.values()), {})))
@@ -113,7 +135,7 @@ class ModelFit(GEVFit):
         }
         posterior = trees.group(self.tree, "posterior")
         count = max(map(np.size, at.values()))
-        graphs = graph_replace(written_parameters(self._rv), swaps, strict=False)
+        graphs = self._parameters_with(swaps)
         arrays = []
         for draws in draws_of(self._plain, graphs, posterior):
             values = draws.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)

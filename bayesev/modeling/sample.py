@@ -84,7 +84,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     if kwargs.get("step") is None and "target_accept" not in kwargs and model.continuous_value_vars:
         kwargs["nuts"] = {"target_accept": 0.85} | kwargs.get("nuts", {})
     chains = list(initvals) if isinstance(initvals, list | tuple) else [initvals]
-    confined = _is_confined(model)
+    confined = is_confined(model)
     require_policy(suspects, ("refuse", "keep"))
     # gev_model and gev_prior have screened their own.
     notes = [] if confined else screen_model(lowered(model), suspects)
@@ -116,14 +116,14 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
         return tree
 
 
-def _is_confined(model: pm.Model) -> bool:
+def is_confined(model: pm.Model) -> bool:
     return any(isinstance(each, Confining) for each in model.rvs_to_transforms.values())
 
 
 def needs_confining(model: pm.Model) -> bool:
     """Return whether the model observes a GEV or GPD whose support NUTS would run into."""
     model = lowered(model)
-    return not _is_confined(model) and bool(support.likelihoods(_draft(model, None)))
+    return not is_confined(model) and bool(support.likelihoods(_draft(model, None)))
 
 
 def _warn_and_go_on(notes: list[Note]) -> None:

@@ -101,6 +101,8 @@ def screen_sites(
     for name, source in sources.items():
         with sites.refusing(name):
             records[name] = record_for(source, own[name])
+    if len(blocks := {each.metadata.block or "year" for each in records.values()} - {"block"}) > 1:
+        raise InputError(f"the sites have different blocks: {listing(sorted(blocks))}")
     records, converted = in_common_units(records)
     if converted and picked(options, _LEVELS):
         raise InputError(

@@ -237,7 +237,10 @@ def _cautions(fit: GEVFit, levels: dict[float, Array], options: Options) -> list
     if not options.at and any(note.code in ("low_outliers", "low_values") for note in fit.notes):
         draws = alternatives.stationary(fit, uncensored(data), main)[0]
         other = with_units(estimate(*quantiles(draws, tails(options.ci_prob))), fit.about.units)
-        text = f"With the censored values taken as exact, the {main:g}-year level would be {other}."
+        text = (
+            f"With the censored values taken as exact, the {main:g}-{fit.about.block} level "
+            f"would be {other}."
+        )
         notes.append(noted("uncensored", text))
     if fit.about.block == "block":
         text = "The values have no dates, so the return periods count blocks, each with one value."

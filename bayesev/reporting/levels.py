@@ -162,7 +162,8 @@ def design_life(fit: GEVFit, options: Options) -> Section:
     if options.is_attribution:
         return Section(heading)
     now = options.at
-    lives = {years: fit.scenario.life(now, years) for years in DESIGN_LIVES}
+    per_year = (len(fit.about.season) or 12) if fit.about.block == "month" else 1
+    lives = {years: fit.scenario.life(now, years, per_year) for years in DESIGN_LIVES}
     # A trend gives each draw a GEV for every year, and the table's few digits need fewer draws.
     some = fit.with_at_most(_DRAWS_WITH_A_TREND) if now else fit
     probabilities = fit.about.direction.pick(1 - _CHANCES, _CHANCES)

@@ -1,5 +1,6 @@
 """Leave-one-out against refitting, and against exact answers."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -87,3 +88,35 @@ def test_an_outlier_that_moves_the_posterior_far_has_its_exact_term():
         pm.Poisson("y", pm.Gamma("rate", 1, 0.1), observed=[0, 1, 0, 2, 1, 0, 1, 100])
     terms = bev.compare_fits({"model": model}).attrs["pointwise"]["model"]
     assert terms[-1] == pytest.approx(stats.nbinom.logpmf(100, 6, 7.1 / 8.1), abs=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.compiled
+def test_a_value_that_bounds_any_support_is_refitted():
+    y = np.r_[np.linspace(0.1, 2, 14), 3.0]
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.Pareto("top", 1, 1, initval=4), observed=y)
+        draws = bev.refine(model=model, random_seed=1)
+    terms = bev.compare_fits({"uniform": (draws, model)}).attrs["pointwise"]["uniform"]
+    # Given the other 14 values, the top is Pareto with shape 15 from 2.
+    assert terms[-1] == pytest.approx(np.log(15 / 16 * 2**15 / 3**16), abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_model_whose_support_is_fixed_by_all_its_values_is_refused():
+    y = np.random.default_rng(0).gumbel(size=30)
+    with pytest.raises(bev.InputError, match="result of fit_gev"):
+        bev.compare_fits({"own": (bev.fit_gev(y), bev.gev_model(y))})
+
+
+def test_new_data_keep_the_mean_by_which_the_model_was_centred():
+    years = np.arange(1961.0, 2021)
+    with pm.Model() as model:
+        year = pm.Data("year", years)
+        mu = 10 + pm.Normal("slope") * (year - year.mean()) / year.std()
+        bev.GEV("y", mu, 2, 0.1, observed=np.random.default_rng(0).gumbel(10, 2, 60))
+    draws = az.from_dict({"posterior": {"slope": np.ones((1, 200))}})
+    last, later = (
+        bev.return_level(draws, 100, {"year": t}, model=model).mean() for t in (2020.0, 2050.0)
+    )
+    assert later - last == pytest.approx(30 / years.std())

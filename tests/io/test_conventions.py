@@ -70,3 +70,145 @@ def test_units_are_read_as_hydrologists_write_them():
     assert units_in("lower_cfs") == units_in("level_cfs") == "ft³/s"
     with pytest.raises(bev.InputError, match="cannot be converted"):
         conversion("mm/h", "mm", "rain")
+
+
+def levels(fit, period=100, at=None):
+    return float(bev.return_level(fit, period, at).median())
+
+
+def monthly(years=50):
+    months = pd.date_range("1970", periods=12 * years, freq="MS", name="date")
+    return pd.Series(np.random.default_rng(0).gumbel(100, 20, len(months)), months, name="flow")
+
+
+@pytest.mark.parametrize("first_row", [0, 600, 1950, 2900])
+def test_row_numbers_are_no_years_beside_a_column_of_times(first_row):
+    table = monthly(8).reset_index()
+    record = bev.read_record(table.set_axis(first_row + np.arange(len(table))))
+    assert list(bev.block_maxima(record).index) == list(range(1970, 1978))
+
+
+def daily_file(path, hours=24, **bounds_encoding):
+    days = pd.date_range("2000", "2009-12-31")
+    wind = np.random.default_rng(0).gumbel(10, 3, len(days))
+    ends = np.column_stack([days, days + pd.Timedelta(hours=hours)])
+    data = xr.Dataset(
+        {"wind": ("time", wind), "time_bnds": (("time", "end"), ends)}, {"time": days}
+    )
+    encoding = {"time": {"units": "hours since 2000-01-01"}, "time_bnds": bounds_encoding}
+    data.to_netcdf(path, encoding=encoding)
+    return pd.Series(wind).groupby(days.year).max()
+
+
+@pytest.mark.parametrize("hours", [24, 18])
+@pytest.mark.parametrize("units", ["hours since 2000-01-01", "hours since 1850-01-01"])
+def test_bounds_keep_their_own_units_and_may_end_at_the_last_reading(tmp_path, hours, units):
+    expected = daily_file(tmp_path / "a.nc", hours, units=units)
+    assert bev.block_maxima(tmp_path / "a.nc").to_dict() == expected.to_dict()
+    assert bev.block_coverage(tmp_path / "a.nc")["used"].all()
+
+
+def test_a_model_calendar_keeps_its_dates(tmp_path):
+    days = xr.date_range("2080", periods=1800, calendar="360_day", use_cftime=True)
+    heat = xr.DataArray(np.arange(1800.0) % 7, {"time": days}, name="heat")
+    heat.to_netcdf(tmp_path / "a.nc")
+    assert list(bev.read_record(tmp_path / "a.nc").series.index) == list(days)
+
+
+@pytest.mark.parametrize("label", ["{}-{}", "{}/{:.2}"])
+def test_a_split_year_is_named_by_its_end(label):
+    ends = [str(year) if "-" in label else str(year)[2:] for year in range(1961, 1991)]
+    table = pd.DataFrame(
+        {"year": map(label.format, range(1960, 1990), ends), "flow": monthly()[:30].values}
+    )
+    assert list(bev.read_record(table).series.index) == list(range(1961, 1991))
+
+
+def test_three_hourly_rain_is_summed_once_or_refused():
+    rain = pd.Series(np.arange(8 * 1096) % 5.0, pd.date_range("2000", periods=8 * 1096, freq="3h"))
+    totals = {"duration": "1D", "statistic": "sum"}
+    found = bev.block_maxima(bev.read_record(rain, units="mm 3h-1"), **totals)
+    np.testing.assert_allclose(found, rain.rolling(8).sum().max())
+    with pytest.raises(bev.InputError, match="no depth of a step"):
+        bev.block_maxima(bev.read_record(rain, units="mm/day", to_units="mm"), **totals)
+
+
+def test_an_offset_without_units_has_those_that_the_record_had():
+    sea = pd.Series(np.linspace(0, 1, 150), range(1950, 2100), name="msl")
+    y = sea[:60] + np.random.default_rng(0).gumbel(2, 0.2, 60)
+    metres, centimetres = (
+        levels(
+            bev.fit_gev(bev.read_record(y, units="m", to_units=units), offset=sea, random_seed=1),
+            at={"year": 2099},
+        )
+        for units in ("m", "cm")
+    )
+    assert centimetres == pytest.approx(100 * metres, rel=0.01)
+
+
+def test_a_total_of_several_days_is_whole_in_a_running_sum():
+    table = pd.DataFrame(
+        {"date": pd.date_range("2000", "2002-12-31"), "rain": 1.0, "period of days": 1}
+    )
+    table.loc[500:502, ["rain", "period of days"]] = [[np.nan, 1], [np.nan, 1], [540, 3]]
+    record = bev.read_record(table, "rain")
+    assert bev.block_maxima(record, duration="3D", statistic="sum")[2001] == pytest.approx(540)
+
+
+def test_one_negative_flow_that_recurs_is_a_code():
+    flow = monthly().where(np.arange(600) % 97 > 0, -1)
+    with pytest.raises(bev.InputError, match="only negative value"):
+        bev.block_maxima(flow, minima=True)
+
+
+def test_the_older_ghcn_layout_loses_its_failed_values():
+    days = pd.date_range("2000", "2002-12-31").strftime("%Y%m%d")
+    table = pd.DataFrame(
+        {"STATION": "GHCND:USC00040741", "DATE": days, "PRCP": np.arange(1096) % 200}
+    )
+    table["Measurement Flag"] = table["Quality Flag"] = ""
+    table.loc[5, ["PRCP", "Quality Flag"]] = 5000, "X"
+    assert np.nanmax(bev.read_record(table).values) == 199
+
+
+def test_a_valid_range_that_hides_many_values_is_told(tmp_path):
+    sums = xr.DataArray(np.arange(180.0, 220)[:, None], {"year": range(1980, 2020), "x": [0]})
+    sums.assign_attrs(valid_range=[0.0, 200.0]).rename("pr").to_netcdf(tmp_path / "a.nc")
+    with pytest.warns(bev.BayesevWarning, match="outside its valid range"):
+        bev.read_grid(tmp_path / "a.nc")
+
+
+def test_months_are_not_taken_for_years():
+    record = bev.read_record(monthly(), block="month")
+    seasons = {str(m): bev.fit_gev(record, months=[m, m + 1]) for m in (1, 7)}
+    region = {"a": record, "b": bev.read_record(monthly()), "c": bev.read_record(2 * monthly())}
+    for cause, call in {
+        "goes by years": lambda: bev.fit_gev(record, below={300: range(1900, 1950)}),
+        "varies within a year": lambda: bev.fit_gev(record, location={"x": np.arange(600) % 7}),
+        "only one season": lambda: bev.combine_populations(seasons),
+        "different blocks": lambda: bev.fit_gev_region(region),
+    }.items():
+        with pytest.raises(bev.InputError, match=cause):
+            call()
+
+
+def test_a_life_in_months_follows_a_trend_by_the_year():
+    fit = bev.fit_gev(
+        bev.read_record(monthly() + np.arange(600) / 2, block="month"), location="year"
+    )
+    life = bev.predictive_maximum(fit, 25, {"year": [2020] * 12 + [2021] * 12 + [2022]})
+    stated = bev.build_report(fit).figures["design_life"]["25"]["0.5"]
+    assert stated == pytest.approx(float(life.ppf(0.5)))
+
+
+def test_a_synthesis_gives_a_proportional_models_change_in_the_observed_units():
+    warming = pd.Series(np.linspace(0, 1.5, 60), range(1960, 2020), name="gmst")
+    rain = np.exp(0.3 * warming) * monthly()[:60].to_numpy()
+    mm, cm = (
+        bev.fit_gev(bev.read_record(rain * size, units=units), proportional=warming, random_seed=1)
+        for size, units in ((1, "mm"), (0.1, "cm"))
+    )
+    table = bev.synthesize({"gauge": mm}, {"model": cm}, year=2019, change=-1, period=20)
+    assert table["intensity_change"]["model"] == pytest.approx(
+        table["intensity_change"]["gauge"], 0.02
+    )

@@ -78,7 +78,7 @@ def test_the_page_shows_what_censoring_low_outliers_changed(tmp_path):
         tree = bev.fit_gev(flows, censor_below="auto", random_seed=1)
         exact = bev.return_level(bev.fit_gev(flows, suspects="keep", random_seed=2, **PLAIN), 100)
     shown = re.search(
-        r"taken as exact, the 100-year level would be (\S+)", page_of(tree, tmp_path)
+        r"taken as exact, the 100-block level would be (\S+)", page_of(tree, tmp_path)
     )[1]
     assert_quantiles(exact, float(shown.replace(",", "")), 2000, probabilities=0.5)
 

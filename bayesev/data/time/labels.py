@@ -53,11 +53,21 @@ def times_of(values: Any, dim: str | None = None, bounds: Any = None) -> Timelin
                 return times
             if np.shape(bounds) != (len(times), 2):
                 raise InputError(f"the bounds of {dim} must be a start and an end for each time")
-            ends = _from_coordinate(coordinate, pd.Index(np.ravel(bounds)))
-            pairs = None if ends is None else np.sort(ends.seconds.reshape(-1, 2))
-            stated = pairs is not None and (pairs[:, 1] > pairs[:, 0]).all()
-            return replace(times, bounds=pairs) if stated and times.grain != "year" else times
+            return _with_bounds(times, coordinate, bounds)
     return None
+
+
+def _with_bounds(times: Timeline, coordinate: xr.DataArray, bounds: Any) -> Timeline:
+    """Return the times with their bounds, unless those are empty or belong to other times."""
+    # xarray may write the bounds in other units than their times.
+    own = {key: value for key, value in getattr(bounds, "attrs", {}).items() if key == "units"}
+    ends = _from_coordinate(coordinate.assign_attrs(own), pd.Index(np.ravel(bounds)))
+    if ends is None or times.grain == "year":
+        return times
+    first, last = np.sort(ends.seconds.reshape(-1, 2)).T
+    is_near = abs(times.seconds - (first + last) / 2) <= 2 * (last - first) + DAY
+    is_usable = (last > first).all() and is_near.all()
+    return replace(times, bounds=np.column_stack([first, last])) if is_usable else times
 
 
 def _from_coordinate(coordinate: xr.DataArray, index: pd.Index) -> Timeline | None:

@@ -41,7 +41,9 @@ def cover(times: Timeline) -> Cover:
     """
     _refuse_strays(times)
     if times.bounds is not None:
-        spans = steps = times.bounds[:, 1] - times.bounds[:, 0]
+        # CDO ends each day at its last reading. A hole that follows every value is no gap.
+        hole = np.min(times.bounds[1:, 0] - times.bounds[:-1, 1])
+        spans = steps = times.bounds[:, 1] - times.bounds[:, 0] + hole * (0 < hole < DAY)
     elif months := _whole_months(times):
         spans = steps = np.full(len(times), months * MONTH)
     elif (working := _cover_of_working_week(times)) is not None:

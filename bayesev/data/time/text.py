@@ -29,7 +29,7 @@ _SHAPES = [
         rf"(?P<y>\d{{4}})[- ]{_NAME}(?:[- ](?P<d>\d\d?))?" + _TIME,
         r"(?P<y>\d{4})[-/m](?P<m>\d\d?)",
         r"(?P<m>\d\d?)[-/](?P<y>\d{4})",
-        r"(?P<y>\d{4})[-/]\d{4}",
+        r"\d{4}[-/](?P<y>\d{4})",  # a year is named by its end
         r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)[T /:](?P<h>\d\d):?(?P<min>\d\d)(?::?(?P<s>\d\d))?Z?",
     )
 ]
@@ -153,7 +153,7 @@ def parse_times(cells: Array, order: str | None, complain: Complain) -> Timeline
         fields.get(key, absent) for key in ("m", "d", "a", "b")
     )
     if not {"d", "a"} & set(fields) and np.all((month < 0) | (month == (years + 1) % 100)):
-        return Timeline.of_years(years)  # perhaps written as 1947/48
+        return Timeline.of_years(years + (month >= 0))  # 1947/48 is named by its end
     daily = bool({"d", "a"} & set(fields))
     readings = []
     for name, (ordered_day, ordered_month) in {

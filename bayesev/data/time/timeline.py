@@ -7,11 +7,12 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, either
 from bayesev.core.formatting import listing
-from bayesev.data.time.calendars import DAY, GREGORIAN, month_starts, months_of
+from bayesev.data.time.calendars import DAY, GREGORIAN, MONTH, YEAR, month_starts, months_of
 
 _SLIPS = 0.05  # of the values: a year given twice beside one that is absent is a slip in a label
 # Of the steps; with fewer of a year, they are events.
@@ -71,7 +72,11 @@ class Timeline:
 
         A stamp may stand at the very end of that, in the next month.
         """
-        return self.seconds if self.bounds is None else self.bounds.mean(axis=1)
+        if self.bounds is None:
+            return self.seconds
+        starts, ends = self.bounds.T
+        is_a_year = abs(ends - starts - YEAR) < MONTH  # which is named by its end
+        return np.where(is_a_year, ends - MONTH / 2, (starts + ends) / 2)
 
     @cached_property
     def months(self) -> Array:
@@ -109,6 +114,11 @@ class Timeline:
     def to_index(self) -> pd.Index:
         if self.grain == "year":
             return pd.Index(self.years(), name="year")
+        if self.calendar not in (GREGORIAN, "standard", "gregorian"):
+            import cftime
+
+            dates = cftime.num2date(self.seconds, "seconds since 1970-01-01", self.calendar)
+            return xr.CFTimeIndex(dates, name="time")
         return pd.DatetimeIndex(self.seconds.round().astype("datetime64[s]"), name="time")
 
 

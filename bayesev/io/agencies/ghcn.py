@@ -75,17 +75,16 @@ def with_multiday(daily: Record, reports: Record, day_counts: Record | None) -> 
     """Return the daily record with each report of several days on the day that it was made."""
     notes = [replace(note, text=f"In {reports.quantity}: {note.text}") for note in reports.notes]
     reports = reports.take(~np.isnan(reports.values)).described(notes=())
-    if MULTIDAY[str(daily.quantity)].is_total:
-        days = (
-            np.full(len(reports), np.nan) if day_counts is None else _on_days(day_counts, reports)
-        )
-        reports = with_totals(reports, np.nan_to_num(days, nan=np.inf))
-    elif len(reports):
+    is_total = MULTIDAY[str(daily.quantity)].is_total
+    if len(reports) and not is_total:
         text = f"Used {counted(len(reports), 'value')} of {reports.quantity} as {daily.quantity}."
         notes.append(noted("multiday_used", text, count=len(reports)))
     is_replaced = np.isin(daily.dates.seconds, reports.dates.seconds)
     joined = concatenated([daily.take(~is_replaced).adding(notes), reports])
-    return joined.take(np.argsort(joined.dates.seconds, kind="stable"))
+    joined = joined.take(np.argsort(joined.dates.seconds, kind="stable"))
+    days = np.nan if day_counts is None else _on_days(day_counts, joined)
+    is_report = np.isin(joined.dates.seconds, reports.dates.seconds) & is_total
+    return with_totals(joined, np.where(is_report, np.where(np.isnan(days), np.inf, days), 1))
 
 
 def _on_days(source: Record, target: Record) -> Array:
@@ -209,6 +208,9 @@ def _wide(table: Table, elements: list[str], times: Timeline, request: Request) 
         if f"{name}_ATTRIBUTES" in table.names:
             cells = table.text(f"{name}_ATTRIBUTES").tolist()
             flags = np.array([re.split("[,;|\t]", f"{cell},")[:2] for cell in cells])
+        beside = table.names[table.names.index(name) + 1 :][:2]  # as the older layout has them
+        if len(beside) == 2 and beside[1].startswith("QUALITY_FLAG"):
+            flags = np.column_stack([table.text(each) for each in beside])
         return _Days(values, times, flags[:, 0], flags[:, 1])
 
     units = archived_units(element)
