@@ -24,8 +24,8 @@ autodoc_member_order = "bysource"
 napoleon_use_ivar = True
 exclude_patterns = ["_build"]
 
-DOCS = Path(__file__).parent
-STEP = re.compile(r"```python\n(.*?)```|\]\((pictures/[\w-]+\.png)\)", re.DOTALL)
+DOCS = Path(__file__).resolve().parent
+STEP = re.compile(r"```python\n(.*?)```|\]\(((?:pictures|docs/images)/[\w-]+\.png)\)", re.DOTALL)
 
 
 def draw_pictures(app, name, source):
@@ -44,7 +44,7 @@ def draw_pictures(app, name, source):
         for code, picture in steps:
             exec(compile(code, name, "exec"), names)
             if picture:
-                names.pop("figure").savefig(DOCS / picture, dpi=110)
+                names.pop("figure").savefig(DOCS / picture.removeprefix("docs/"), dpi=110)
     plt.close("all")
 
 
@@ -58,3 +58,8 @@ def setup(app):
     app.connect("source-read", list_note_codes)
     plt.switch_backend("agg")
     app.connect("source-read", draw_pictures)
+
+
+if __name__ == "__main__":  # the README's pictures, which are kept in the repository
+    plt.switch_backend("agg")
+    draw_pictures(None, "README.md", [(DOCS.parent / "README.md").read_text("utf-8")])

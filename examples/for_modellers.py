@@ -33,3 +33,13 @@ wider = bev.adjust_for_dependence(draws, model, cluster="year")
 for name, result in {"As sampled": draws, "Adjusted": wider}.items():
     print(name, result.posterior["per_decade"].quantile(ENDS).values.round(2))
 bev.report(wider, "own_model.html")
+
+# 5. For one record, gev_prior gives the g(xi)/tau priors of the exact fit.
+y = table.iloc[:, 0].dropna().to_numpy()
+with pm.Model():
+    bev.GEV("y", *bev.gev_prior("temperature", data=y), observed=y)
+    one = bev.compute_laplace(bev.sample(chains=2, random_seed=1, quiet=True), space="natural")
+
+# 6. With xi < 0 the heat has an end point. The QQ plot shows where a normal approximation fails.
+print("End point", bev.end_point(one).quantile(ENDS).values.round(1))
+bev.plot_qq(one).savefig("qq.png")
