@@ -1,9 +1,9 @@
 # The public names. `__init__.py` loads each from here on first use.
 from .analysis.alternatives import compare_distributions as compare_distributions
+from .analysis.alternatives import compare_fits as compare_fits
 from .analysis.alternatives import compare_priors as compare_priors
 from .analysis.attribution import attribution_summary as attribution_summary
 from .analysis.check import check_normality as check_normality
-from .analysis.comparison import compare_fits as compare_fits
 from .analysis.counts import count_summary as count_summary
 from .analysis.counts import fit_counts as fit_counts
 from .analysis.levels import end_point as end_point
@@ -24,19 +24,18 @@ from .core.errors import InputError as InputError
 from .core.errors import NoMLEError as NoMLEError
 from .core.errors import SuspectValuesError as SuspectValuesError
 from .data.record import Record as Record
-from .gev.fisher import fisher_information as fisher_information
 from .gev.fit import fit_gev as fit_gev
 from .gev.fit import fit_largest as fit_largest
 from .gev.fit import fit_peaks as fit_peaks
 from .gev.fit import gev_mle as gev_mle
 from .gev.priors import ShapePrior as ShapePrior
 from .gev.priors import beta_prior as beta_prior
+from .gev.priors import fisher_information as fisher_information
 from .gev.priors import normal_prior as normal_prior
 from .gev.priors import shape_prior as shape_prior
 from .grid.fit import fit_gev_grid as fit_gev_grid
 from .io.counts import read_counts as read_counts
 from .io.covariate_files import read_covariates as read_covariates
-from .io.durations import read_durations as read_durations
 from .io.netcdf import read_grid as read_grid
 from .io.places import read_places as read_places
 from .io.read import read_record as read_record
@@ -45,6 +44,7 @@ from .io.results import save as save
 from .io.series import block_coverage as block_coverage
 from .io.series import block_maxima as block_maxima
 from .io.series import find_peaks as find_peaks
+from .io.stations import read_durations as read_durations
 from .io.stations import read_stations as read_stations
 from .modeling.adjustment import adjust_for_dependence as adjust_for_dependence
 from .modeling.bambi import bambi_family as bambi_family
@@ -67,11 +67,11 @@ from .plots.normality import plot_contours as plot_contours
 from .plots.normality import plot_mahalanobis as plot_mahalanobis
 from .plots.normality import plot_qq as plot_qq
 from .plots.record import plot_record as plot_record
+from .plots.record import plot_residuals as plot_residuals
 from .plots.record import plot_thresholds as plot_thresholds
 from .plots.region import plot_durations as plot_durations
 from .plots.region import plot_region as plot_region
 from .plots.region import plot_shapes as plot_shapes
-from .plots.residuals import plot_residuals as plot_residuals
 from .plots.spin import plot_frequencies as plot_frequencies
 from .plots.spin import plot_limit as plot_limit
 from .plots.spin import plot_phase_diagram as plot_phase_diagram

@@ -15,8 +15,8 @@ from timing import print_table
 
 import bayesev as bev
 from bayesev.inference.importance.weighted import pareto_k
-from bayesev.modeling.check.approximations import read_approximation
 from bayesev.modeling.check.posterior_draws import Explorer
+from bayesev.modeling.check.recording import read_approximation
 from bayesev.modeling.frontends import frontend
 
 NUTS = {"draws": 6000, "tune": 1000, "chains": 4, "cores": 1, "target_accept": 0.95, "quiet": True}

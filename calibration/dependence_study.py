@@ -13,7 +13,7 @@ import bayesev as bev
 from bayesev.analysis.lookup import find_rows
 from bayesev.modeling.graphs import Draft
 from bayesev.modeling.support import rewrite
-from bayesev.modeling.support.likelihoods import default_start
+from bayesev.modeling.support.rewrite import default_start
 
 SITES, TIME = 20, np.linspace(-1, 1, 40)[:, None]
 SLOPE, XI = 1.0, 0.1

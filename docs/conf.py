@@ -11,7 +11,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from bayesev.core.note_codes import CODES
+from bayesev.core.notes import CODES
 
 project = "bayesev"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]

@@ -13,13 +13,13 @@ from bayesev.core.description import Direction, Variable
 from bayesev.core.errors import InputError
 from bayesev.core.storage import gather
 from bayesev.gev import risk
+from bayesev.gev.events import Candidates
 from bayesev.gev.exact.maximum import score_and_information
 from bayesev.gev.exact.nodes import make_nodes
 from bayesev.gev.law import Law
 from bayesev.gev.posterior import Model, posterior
 from bayesev.gev.priors import tabled_log_g
 from bayesev.gev.result import At, GEVFit
-from bayesev.gev.thresholds import Candidates
 from bayesev.inference.gaussian import Gaussian
 from bayesev.normality.comparison import NormalComparison
 from bayesev.normality.marginals import Quantity, pushed_through

@@ -25,10 +25,10 @@ from bayesev.normality.comparison import (
     Estimate,
     NestedComparison,
     NormalComparison,
+    variable_of,
 )
-from bayesev.normality.labels import variable_of
 from bayesev.normality.marginals import Quantity
-from bayesev.normality.result import NormalityCheck
+from bayesev.normality.verdict import NormalityCheck
 
 PERIODS: tuple[float, ...] = (10, 100)
 _PROPOSALS = 4000

@@ -6,11 +6,17 @@ from typing import Any
 import click
 
 from bayesev import __version__
-from bayesev.cli.counts import counts
-from bayesev.cli.gev import attribute, gev, largest, peaks
-from bayesev.cli.grid import grid
-from bayesev.cli.region import durations, region
-from bayesev.cli.report import report
+from bayesev.cli.commands import (
+    attribute,
+    counts,
+    durations,
+    gev,
+    grid,
+    largest,
+    peaks,
+    region,
+    report,
+)
 from bayesev.cli.synthesis import synthesize
 from bayesev.core.errors import BayesevWarning, InputError, on_command_line
 

@@ -1,7 +1,11 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and a CSV file so that a spreadsheet opens it rightly."""
 
+import re
 import tempfile
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from bayesev.core.errors import InputError
 
@@ -33,3 +37,29 @@ def write_whole(path: str | Path, content: bytes) -> None:
             scratch.replace(target)
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def csv_bytes(table: pd.DataFrame, index: bool = True, float_format: str | None = None) -> bytes:
+    """Return a table as UTF-8, in which no text can be taken for a formula."""
+    table = table.rename(index=_as_text if index else None, columns=_as_text)
+    table = table.rename_axis(index=[_as_text(name) for name in table.index.names])
+    for position, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            table.isetitem(position, table.iloc[:, position].map(_as_text).to_numpy())
+    text = table.to_csv(index=index, float_format=float_format)
+    # Excel reads UTF-8 only after a byte order mark. ASCII is spared one, for plainer readers.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
+
+
+def _as_text(cell: Any) -> Any:
+    """Return a cell with an apostrophe before any text that starts as a formula does."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
+    if not isinstance(cell, str):
+        return cell
+    cell = re.sub(r"\r\n?", "\n", cell)  # a bare return is not always quoted, and would end the row
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell

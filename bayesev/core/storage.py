@@ -15,7 +15,6 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.core import tree as trees
-from bayesev.core.csv_files import csv_bytes
 from bayesev.core.description import (
     Description,
     Direction,
@@ -26,7 +25,7 @@ from bayesev.core.description import (
     from_json,
 )
 from bayesev.core.errors import InputError
-from bayesev.core.files import readable, write_whole
+from bayesev.core.files import csv_bytes, readable, write_whole
 from bayesev.core.notes import Note
 
 FORMAT_VERSION = 4

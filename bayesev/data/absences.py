@@ -11,9 +11,8 @@ from bayesev.core.formatting import counted, listing, percent
 from bayesev.core.notes import noted
 from bayesev.data.coverage import Plan, make_plan
 from bayesev.data.record import Listing, Record, concatenated
-from bayesev.data.time.calendars import DAY
 from bayesev.data.time.steps import NoStepError
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, Timeline
 
 MAX_FILLED = 50_000_000
 _SPARSE = 1 / 3  # of the time of the months that have values; under it, they may be a list

@@ -12,8 +12,7 @@ from bayesev.core.formatting import number, spans
 from bayesev.core.notes import Note, noted
 from bayesev.data.coverage import Plan
 from bayesev.data.record import Record
-from bayesev.data.time.calendars import DAY, MONTH, month_starts, spoken
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, MONTH, Timeline, month_starts, spoken
 from bayesev.data.units import summed, units_in
 
 _FEWEST_RISES = 30

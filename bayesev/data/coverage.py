@@ -15,8 +15,7 @@ from bayesev.core.errors import InputError, either, option
 from bayesev.core.formatting import counted, listing, plain
 from bayesev.data.missing_codes import find_code
 from bayesev.data.time import steps
-from bayesev.data.time.calendars import DAY, MONTH, read_duration, spoken
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, MONTH, Timeline, read_duration, spoken
 
 MIN_COVERAGE = 0.9
 _BORROWED = 4  # years of the other months' variance that steady each month's own

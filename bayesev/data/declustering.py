@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.data.resolution import find_resolution
-from bayesev.data.time.calendars import DAY
+from bayesev.data.time.timeline import DAY
 
 _LONGEST = 60 * DAY  # of a chosen run length: dependence beyond it is the climate's
 _LONGEST_STORM = 10 * DAY

@@ -15,8 +15,8 @@ from bayesev.core.description import Direction
 from bayesev.core.errors import InputError, ReachesFloorError, TooFewValuesError, option
 from bayesev.core.formatting import counted, listing, plain
 from bayesev.core.notes import noted
-from bayesev.data import censoring, partial_years
-from bayesev.data.blocks import annual_extremes
+from bayesev.data import censoring
+from bayesev.data.blocks import annual_extremes, usual_extreme, with_mild_years
 from bayesev.data.censoring import with_floor
 from bayesev.data.covariates import NO_COVARIATES, Parts, read_covariates
 from bayesev.data.history import as_events, join_history, with_censored_years
@@ -85,7 +85,7 @@ def observe_blocks(
     if mild:
         # A censored value hides whether it was under the median.
         level = np.max(blocks.upper[blocks.under & (blocks.values < blocks.upper)], initial=median)
-        blocks = partial_years.with_mild_years(blocks, level, mild)
+        blocks = with_mild_years(blocks, level, mild)
     if mild and covariates:
         blocks = covariates.joined_to(blocks.with_mild_years_as_rows())
     if annual.lesser is not None:
@@ -96,7 +96,7 @@ def observe_blocks(
 def _median_extreme(blocks: Observations, annual: Record) -> float:
     shares = [each.share for each in annual.mild_years]
     values = np.r_[blocks.values, np.full(len(shares), np.nan)]
-    return float(partial_years.usual_extreme(values, np.r_[blocks.level_weights, shares])[0])
+    return float(usual_extreme(values, np.r_[blocks.level_weights, shares])[0])
 
 
 def _capped(observations: Observations, record: Record) -> Observations:

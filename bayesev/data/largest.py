@@ -14,8 +14,7 @@ from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.declustering import MOST_CROWDING_OF_RANKS, Storms
 from bayesev.data.peaks import Drift, Observed
 from bayesev.data.record import Record, Separation, concatenated
-from bayesev.data.time.calendars import DAY, read_duration, spoken
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, Timeline, read_duration, spoken
 
 MAX_LARGEST = 100
 # Of the years. The most storms over a threshold are had by few; the r of a table, by many.

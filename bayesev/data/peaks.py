@@ -18,9 +18,8 @@ from bayesev.data.blocks import censored_at
 from bayesev.data.declustering import Storms
 from bayesev.data.record import Metadata, Record, concatenated
 from bayesev.data.resolution import edge_of, merge_ties
-from bayesev.data.time.calendars import DAY, YEAR, read_duration, spoken
 from bayesev.data.time.steps import NoStepError
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, YEAR, Timeline, read_duration, spoken
 
 CHANGED_PEAKS = (
     "the peaks have changed since find_peaks, and their threshold has not: change the series first"

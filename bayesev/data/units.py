@@ -10,7 +10,7 @@ import numpy as np
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.notes import Note, noted
-from bayesev.data.time.calendars import DAY, MONTH, YEAR
+from bayesev.data.time.timeline import DAY, MONTH, YEAR
 
 
 class Dimensions(NamedTuple):

@@ -16,6 +16,7 @@ from bayesev.core.errors import NoMLEError
 from bayesev.core.notes import warn
 from bayesev.data.observations import Observations
 from bayesev.gev.cautions import told_with_trend, two_populations
+from bayesev.gev.events import Candidates
 from bayesev.gev.exact.maximum import GEVEstimate, estimate
 from bayesev.gev.exact.nodes import make_nodes
 from bayesev.gev.law import Law, pointwise_loglik
@@ -23,7 +24,6 @@ from bayesev.gev.options import BLOCKS, LARGEST, MLE, PEAKS, FitOptions, RecordL
 from bayesev.gev.posterior import OWN_DRAWS, Model, Posterior, Sample, posterior, specify
 from bayesev.gev.prepare import Prepared, prepare
 from bayesev.gev.priors import shape_prior
-from bayesev.gev.thresholds import Candidates
 from bayesev.gev.writing import Solution, as_tree, replicated
 from bayesev.inference.gaussian import Gaussian
 

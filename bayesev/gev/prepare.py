@@ -28,9 +28,17 @@ from bayesev.data.largest import ranked_events
 from bayesev.data.observations import Observations
 from bayesev.data.peaks import Peaks, decluster, require_one_kind
 from bayesev.data.record import Record
-from bayesev.gev import thresholds
 from bayesev.gev.allowances import allowed_for, persistence_of
-from bayesev.gev.events import CROWDED, Objection, PeakTests, can_judge, supported_ranks
+from bayesev.gev.events import (
+    CROWDED,
+    Candidates,
+    Objection,
+    PeakTests,
+    can_judge,
+    most_peaks,
+    supported_ranks,
+    threshold_candidates,
+)
 from bayesev.gev.options import (
     BLOCKING,
     BLOCKS,
@@ -45,7 +53,6 @@ from bayesev.gev.posterior import Model, covariates_in, posterior
 from bayesev.gev.regression import drift_of
 from bayesev.gev.screening.policy import remarks, require_policy, screen_record
 from bayesev.gev.screening.trend import find_trend
-from bayesev.gev.thresholds import Candidates
 from bayesev.io.read import as_record, read_floods, with_block_and_cap
 
 _FEWEST_TO_AVERAGE = 20  # peaks
@@ -206,7 +213,7 @@ def _declustered(
     def wanted(observed_years: float) -> float:
         if per_year is not None:
             return round(per_year * observed_years)
-        return thresholds.most_peaks(observed_years) if may_average else np.inf
+        return most_peaks(observed_years) if may_average else np.inf
 
     # Covariates that are a series' own columns must be read from the series.
     if model.terms and record.listing is None and years is None:
@@ -250,7 +257,7 @@ def _of_peaks(record: Record, options: FitOptions, model: Model, may_average: bo
     data = replace(data, allowances=Allowances(options["persistence"], True))
     tests = PeakTests(peaks, data, annual if is_checked else None, model)
     has_run_length = options["window"] is not None
-    levels = thresholds.candidates(data) if is_averaged else np.array([peaks.threshold])
+    levels = threshold_candidates(data) if is_averaged else np.array([peaks.threshold])
     objection = None
     if is_averaged and is_checked:
         levels, objection = tests.supported(levels, has_run_length)
@@ -263,7 +270,7 @@ def _of_peaks(record: Record, options: FitOptions, model: Model, may_average: bo
         if (failure := tests.failure(prepared.candidates.main, levels[-1])) is None:
             remarks = [] if is_averaged else tests.cautions(peaks.threshold)
             if objection:
-                lowest = number(data.shown(levels[0]), np.ptp(thresholds.candidates(data)))
+                lowest = number(data.shown(levels[0]), np.ptp(threshold_candidates(data)))
                 remarks.append(objection.note("fewer_events", f"only the thresholds from {lowest}"))
             return prepared._replace(notes=[*prepared.notes, *remarks])
         objection = failure

@@ -11,21 +11,15 @@ from bayesev.core.arrays import Array
 from bayesev.core.notes import Note
 from bayesev.data.observations import Observations
 from bayesev.data.peaks import Peaks
-from bayesev.data.time.calendars import YEAR
-from bayesev.gev import thresholds
+from bayesev.data.time.timeline import YEAR
+from bayesev.gev import events
 from bayesev.gev.law import PARAMETERS, Law, pointwise_loglik
 from bayesev.gev.posterior import Posterior, Sample
 from bayesev.gev.prepare import Prepared
 from bayesev.gev.priors import is_named
 from bayesev.gev.regression import designs, law_at, split_slopes
 from bayesev.gev.result import description_of
-from bayesev.gev.storage import (
-    ANNUAL,
-    UNUSED_PEAKS,
-    as_group,
-    climates_group,
-    data_groups,
-)
+from bayesev.gev.storage import ANNUAL, UNUSED_PEAKS, as_group, climates_group, data_groups
 
 _OUTLINE = 1500  # stretches of a series whose range is kept, for its picture
 
@@ -130,7 +124,7 @@ def _groups_of_peaks(prepared: Prepared, peaks: Peaks, solution: Solution) -> di
         weights, log_evidence = candidates.weights, solution.log_evidence  # type: ignore[assignment]
         groups |= {} if prepared.annual is None else {ANNUAL: as_group(prepared.annual, terms)}
     elif prepared.unused_peaks is not None:
-        levels = thresholds.candidates(prepared.unused_peaks)
+        levels = events.threshold_candidates(prepared.unused_peaks)
         groups[UNUSED_PEAKS] = as_group(prepared.unused_peaks, terms)
     counts = (values > levels[:, None]).sum(axis=1)
     columns = {

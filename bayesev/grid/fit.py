@@ -22,8 +22,7 @@ from bayesev.data import grid_blocks
 from bayesev.data.cf_attributes import masked, read_in_units
 from bayesev.data.covariates import SOURCE, Terms
 from bayesev.data.coverage import Blocking
-from bayesev.data.grid_blocks import CellFunction, over_cells
-from bayesev.data.grid_events import SEPARATION
+from bayesev.data.grid_blocks import SEPARATION, CellFunction, over_cells
 from bayesev.data.peaks import require_one_kind
 from bayesev.data.record import Metadata, Record
 from bayesev.data.scenario import Climate
@@ -44,8 +43,7 @@ from bayesev.gev.prepare import years_in
 from bayesev.gev.risk import checked_periods
 from bayesev.gev.screening.policy import require_policy
 from bayesev.grid import dataset
-from bayesev.grid.cells import fit_blocks
-from bayesev.grid.events import fit_largest_of, fit_peaks_of
+from bayesev.grid.cells import fit_blocks, fit_largest_of, fit_peaks_of
 from bayesev.grid.inputs import Cells, cells_of_series, read_cells, read_climates
 from bayesev.grid.task import Climates, Task
 from bayesev.io.netcdf import GridSeries, opened

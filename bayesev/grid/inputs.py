@@ -25,8 +25,7 @@ from bayesev.data.covariates import (
     read_covariates,
 )
 from bayesev.data.coverage import Blocking
-from bayesev.data.grid_blocks import OBSERVED_SHARE
-from bayesev.data.grid_events import SEPARATION
+from bayesev.data.grid_blocks import OBSERVED_SHARE, SEPARATION
 from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata, Record
 from bayesev.data.scenario import Course, Scenario
@@ -36,9 +35,8 @@ from bayesev.gev.options import Suspects
 from bayesev.gev.regression import require_enough
 from bayesev.gev.result import read_at
 from bayesev.gev.screening.policy import screen_covariates
-from bayesev.grid.cells import fit_blocks
+from bayesev.grid.cells import Declustering, fit_blocks, fit_largest_of, fit_peaks_of, fit_series_of
 from bayesev.grid.dataset import RESULTS
-from bayesev.grid.events import Declustering, fit_largest_of, fit_peaks_of, fit_series_of
 from bayesev.grid.task import Climates
 from bayesev.io.netcdf import GridSeries
 from bayesev.io.objects import columns_of, described_by

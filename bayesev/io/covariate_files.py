@@ -12,8 +12,7 @@ from bayesev.core.formatting import listing, plain
 from bayesev.data.covariates import COLUMN_UNITS, SOURCE
 from bayesev.data.missing_codes import find_code
 from bayesev.data.units import is_placeholder
-from bayesev.io.frames import table_of
-from bayesev.io.layouts import VALUE, lengthened
+from bayesev.io.frames import VALUE, lengthened, table_of
 from bayesev.io.request import Request
 from bayesev.io.text.table import Format
 from bayesev.io.text.times import find_times

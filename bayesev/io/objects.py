@@ -16,7 +16,7 @@ from bayesev.data.largest import require_separate
 from bayesev.data.peaks import CHANGED_PEAKS
 from bayesev.data.record import Listing, Metadata, PartialYear, Record, Separation
 from bayesev.data.time import labels
-from bayesev.data.time.calendars import read_duration
+from bayesev.data.time.timeline import read_duration
 from bayesev.io.request import MEMBER_NAME, Request, choose
 
 MAX_VALUES = 50_000_000

@@ -14,7 +14,7 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import counted, listing, plain
 from bayesev.core.notes import Note, noted
 from bayesev.data.record import Record
-from bayesev.data.time.calendars import DAY
+from bayesev.data.time.timeline import DAY
 from bayesev.data.units import units_in
 from bayesev.io.selection import ANY, spelled
 from bayesev.io.text.table import Table

@@ -22,8 +22,7 @@ from bayesev.data.coverage import refuse_codes
 from bayesev.data.grid_blocks import OBSERVED_SHARE, time_dimension
 from bayesev.data.history import read_history
 from bayesev.data.record import History, Record
-from bayesev.data.time.calendars import DAY
-from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
+from bayesev.data.time.timeline import DAY, NotAnnualError, Timeline, annual_years
 from bayesev.data.units import (
     Conversion,
     conversion,
@@ -35,8 +34,7 @@ from bayesev.data.units import (
 from bayesev.io import netcdf, tables
 from bayesev.io import tables as plain
 from bayesev.io.agencies import ecad, ghcn, knmi, nrfa, usgs_api, usgs_daily, usgs_peaks
-from bayesev.io.frames import as_pandas, table_of, table_of_variable
-from bayesev.io.layouts import lengthened
+from bayesev.io.frames import as_pandas, lengthened, table_of, table_of_variable
 from bayesev.io.objects import (
     from_ranked_table,
     from_values,
@@ -54,8 +52,7 @@ from bayesev.io.selection import (
     rows_where,
     within_years,
 )
-from bayesev.io.text.cells import read_content
-from bayesev.io.text.numbers import without_codes
+from bayesev.io.text.cells import read_content, without_codes
 from bayesev.io.text.table import Format, Table, read_table
 from bayesev.io.text.times import find_times
 

@@ -9,8 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesev.core import storage
-from bayesev.core.csv_files import csv_bytes
-from bayesev.core.files import write_whole
+from bayesev.core.files import csv_bytes, write_whole
 from bayesev.data.cf_attributes import OF_CELLS, attribute, named_by, with_references_as_coordinates
 from bayesev.io.netcdf import open_grid
 

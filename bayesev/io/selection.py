@@ -18,7 +18,7 @@ from bayesev.data import absences
 from bayesev.data.record import Record, bounds_of
 from bayesev.data.time.text import is_date
 from bayesev.data.time.timeline import Timeline
-from bayesev.io.text.numbers import MISSING
+from bayesev.io.text.cells import MISSING
 from bayesev.io.text.table import Table
 
 ANY = "*"

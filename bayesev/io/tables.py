@@ -19,7 +19,7 @@ from bayesev.data.units import conversion
 from bayesev.io.objects import from_ranked_table, with_attributes
 from bayesev.io.qualifiers import FLAG_NAME, qualified
 from bayesev.io.request import MEMBER_NAME, NOT_VALUES, Request, choose
-from bayesev.io.text.numbers import parse_numbers
+from bayesev.io.text.cells import parse_numbers
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
 

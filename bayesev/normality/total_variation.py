@@ -14,9 +14,8 @@ from bayesev.inference.gaussian import Gaussian
 from bayesev.inference.importance.mixture import shrunk_moments
 from bayesev.inference.importance.weighted import Weighted
 from bayesev.inference.optimization import newton
-from bayesev.normality.comparison import Estimate
-from bayesev.normality.labels import plain_name, split_label
-from bayesev.normality.result import CLOSE
+from bayesev.normality.comparison import Estimate, plain_name, split_label
+from bayesev.normality.verdict import CLOSE
 
 type LogDensity = Callable[[Array], Array]
 

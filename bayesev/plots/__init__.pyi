@@ -1,4 +1,4 @@
-from . import attribution, gev, maps, normality, record, region, residuals, spin, style
+from . import attribution, gev, maps, normality, record, region, spin, style
 
 __all__ = [
     "attribution",
@@ -7,7 +7,6 @@ __all__ = [
     "normality",
     "record",
     "region",
-    "residuals",
     "spin",
     "style",
 ]

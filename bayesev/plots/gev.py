@@ -22,8 +22,7 @@ from bayesev.gev import law, risk
 from bayesev.gev.residuals import moved_between, plotting_positions
 from bayesev.gev.result import At, GEVFit
 from bayesev.gev.risk import predictive_level
-from bayesev.plots import residuals
-from bayesev.plots.record import add_record, time_axis
+from bayesev.plots.record import add_record, draw_levels, draw_qq, time_axis
 from bayesev.plots.style import (
     BAND,
     DATA,
@@ -186,7 +185,7 @@ def plot_fit_qq(
     is_one = len(fits) == 1 and fits[0].has_record and fits[0].place.plain
     if is_one or describe(idata).family:
         return draw_fit_qq(find_gev(idata, model, var_name))
-    return residuals.draw_qq(find_rows(idata, model, var_name))
+    return draw_qq(find_rows(idata, model, var_name))
 
 
 def _gumbel_residuals(fit: GEVFit) -> Observations:
@@ -265,7 +264,7 @@ def plot_levels_over_time(
     """
     risk.checked_periods(periods)
     if not describe(idata).family:
-        return residuals.draw_levels(find_rows(idata, model, var_name), periods, ci_prob, against)
+        return draw_levels(find_rows(idata, model, var_name), periods, ci_prob, against)
     return draw_levels_over_time(find_gev(idata), periods, ci_prob, against)
 
 

@@ -19,8 +19,13 @@ from bayesev.core.formatting import listing
 from bayesev.core.storage import describe
 from bayesev.inference.gaussian import Gaussian
 from bayesev.normality import marginals
-from bayesev.normality.comparison import NESTED, Comparison, NormalComparison
-from bayesev.normality.labels import split_label, spoken_label
+from bayesev.normality.comparison import (
+    NESTED,
+    Comparison,
+    NormalComparison,
+    split_label,
+    spoken_label,
+)
 from bayesev.normality.marginals import Quantity
 from bayesev.plots.style import (
     BAND,

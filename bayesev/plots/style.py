@@ -26,7 +26,7 @@ from bayesev.core.errors import InputError
 from bayesev.core.formatting import listing, number
 from bayesev.data.units import spoken_name
 from bayesev.normality import marginals
-from bayesev.normality.labels import Label, split_label
+from bayesev.normality.comparison import Label, split_label
 from bayesev.normality.marginals import Quantity
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.

@@ -19,7 +19,7 @@ from bayesev.data.amounts import FILLED
 from bayesev.data.coverage import Plan
 from bayesev.data.history import history_left_out
 from bayesev.data.record import History, Metadata, Record, concatenated
-from bayesev.data.time.calendars import read_duration, spoken
+from bayesev.data.time.timeline import read_duration, spoken
 from bayesev.data.units import DEPTH, Dimensions, summed
 from bayesev.gev.options import (
     BLOCKING,
@@ -32,8 +32,7 @@ from bayesev.gev.options import (
     without,
 )
 from bayesev.gev.prepare import record_for, years_in
-from bayesev.io.durations import as_table_of_durations
-from bayesev.io.stations import Stations
+from bayesev.io.stations import Stations, as_table_of_durations
 from bayesev.region.fit import fit_sites
 from bayesev.region.places import Places
 from bayesev.region.sites import FEWEST

@@ -13,7 +13,7 @@ from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.errors import InputError
 from bayesev.core.formatting import estimate, number, plain
-from bayesev.data.time.calendars import DAY
+from bayesev.data.time.timeline import DAY
 from bayesev.gev import events, risk
 from bayesev.gev.result import GEVFit
 from bayesev.reporting.page import Item, Options, Picture, Section, triple, with_units

@@ -1,6 +1,7 @@
-"""The report of a GEV fit."""
+"""The report of a GEV fit, or of several populations together."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,32 +12,27 @@ from bayesev.analysis import alternatives, refits
 from bayesev.analysis.approximations import laplace_levels, level_name
 from bayesev.analysis.populations import CombinedFit
 from bayesev.analysis.refits import REJECTIONS
+from bayesev.core import tree as trees
 from bayesev.core.arrays import Array, quantiles, tails
 from bayesev.core.errors import option
-from bayesev.core.formatting import chance, counted, estimate, interval, listing, percent
+from bayesev.core.formatting import (
+    chance,
+    counted,
+    estimate,
+    interval,
+    listing,
+    months_in_words,
+    percent,
+)
 from bayesev.core.notes import Note, noted
 from bayesev.gev import risk
 from bayesev.gev.allowances import uncensored
 from bayesev.gev.law import PARAMETERS
 from bayesev.gev.result import GEVFit
-from bayesev.normality.result import NormalityCheck
-from bayesev.reporting import distributions, events, normality, populations
-from bayesev.reporting.levels import (
-    Levels,
-    design_life,
-    over_time,
-    slope_sentences,
-    where,
-)
-from bayesev.reporting.page import (
-    Item,
-    Options,
-    Picture,
-    Section,
-    opening,
-    triple,
-    with_units,
-)
+from bayesev.normality.verdict import NormalityCheck
+from bayesev.reporting import distributions, events, normality
+from bayesev.reporting.levels import Levels, design_life, over_time, slope_sentences, where
+from bayesev.reporting.page import Item, Options, Picture, Section, opening, triple, with_units
 
 _VAST = 20
 _OF_A_MODEL = "persistence", "low_values", "uncensored"  # notes that a trend makes obsolete
@@ -48,7 +44,7 @@ def compose(fit: GEVFit, asked: Options) -> list[Section]:
     options = events.usable(fit, replace(asked, at=fit.scenario.latest(asked.at)))
     found = Levels.of(fit, options)
     if isinstance(fit, CombinedFit):
-        return [*populations.sections(fit, found), *populations.checks(fit, options)]
+        return [*_populations(fit, found), *_population_checks(fit, options)]
     sections = [*_levels(found), *_evidence(found)]
     if options.is_attribution or (better := refits.supported(fit)) is None:
         return sections
@@ -76,7 +72,7 @@ def _led_by(better: GEVFit, sections: list[Section], simpler: Levels) -> list[Se
     fit = simpler.fit
     options = replace(simpler.options, at=better.scenario.latest(simpler.options.at or None))
     found = Levels.of(better, options)
-    front = populations.sections(better, found) if better.about.populations else _levels(found)
+    front = _populations(better, found) if better.about.populations else _levels(found)
     theirs = opening(front)
     asked = opening(sections)
     main = options.main_period
@@ -325,3 +321,82 @@ def _method(fit: GEVFit, options: Options) -> list[Item]:
         lead = "Apart from the priors noted above, the" if is_joint else "The"
         lines.append(f"{lead} prior is g(xi)/tau with the g called {prior.name}, for xi {bounds}.")
     return [[*lines, *normality.method(fit.tree), limit]]
+
+
+_METHOD = [
+    "Each population's annual extreme has a generalized extreme value (GEV) distribution of its "
+    "own, fitted to its own events.",
+    "The populations are taken as independent. A year stays within a level only if each of them "
+    "does, so their distribution functions multiply.",
+]
+
+
+def _populations(fit: Any, found: Levels) -> list[Section]:
+    """Return the sections with the levels of several populations together."""
+    options = found.options
+    periods = np.array(list(found.ends))
+    parts = dict(zip(fit.members, fit.law(options.at).parts))
+    shares = _shares(parts, np.array(list(found.to_design_by.values())))
+    labels = []
+    columns = {}
+    figures = {}
+    for name, member in fit.members.items():
+        season = member.about.season
+        labels.append(f"{name} ({months_in_words(season)})" if season else name)
+        draws = trees.flat(risk.levels_of(parts[name], periods))
+        alone = quantiles(draws, tails(options.ci_prob), 0).T
+        columns[f"{name} alone"] = [estimate(*ends) for ends in alone]
+        columns[f"Share of {name}"] = list(map(percent, shares[name]))
+        figures[name] = {
+            f"{period:.10g}": triple(ends) | {"share": float(share)}
+            for period, ends, share in zip(periods, alone, shares[name])
+        }
+    curve = Picture(
+        lambda: plots.gev.draw_populations(fit, options.at, options.ci_prob),
+        "Return levels of the populations together, and the best estimate for each alone.",
+    )
+    lead = found.section(
+        f"{len(labels)} populations that were fitted apart: {listing(labels)}",
+        curve,
+        {"n": max(len(each.observations) for each in fit.members.values()), "tv_distance": None},
+    )
+    share, leader = max(
+        (each[periods == options.main_period][0], name) for name, each in shares.items()
+    )
+    return [
+        lead,
+        Section(
+            "Each population",
+            [
+                "Each population's own levels, and its share of the events that pass the design "
+                "level.",
+                pd.DataFrame(columns, lead.table.index),
+            ],
+            [f"Of the events that pass that level, {percent(share)} belong to {leader}."],
+            figures={"populations": figures},
+        ),
+        design_life(fit, options),
+    ]
+
+
+def _population_checks(fit: CombinedFit, options: Options) -> list[Section]:
+    """Return the sections on each population's fit, and on the method."""
+    items: list[Item | None] = []
+    for name, member in fit.members.items():
+        slopes = " ".join(slope_sentences(member, options))
+        caption = f"The record of {name} against its fit. Points outside the band speak against it."
+        picture = Picture(partial(lambda each: plots.gev.draw_fit_qq(each), member), caption)
+        items += [f"For {name}: {slopes}" if slopes else None, picture]
+    return [
+        Section("Does the model fit the record?", items),
+        Section("Method", [[*fit.about.source, *_METHOD]]),
+    ]
+
+
+def _shares(parts: dict[str, Any], levels: Array) -> dict[str, Array]:
+    """Return each population's share of the predicted exceedances of each level."""
+    chances = {
+        name: law.map(lambda array: trees.flat(array)[:, None]).exceedance(levels).mean(axis=0)
+        for name, law in parts.items()
+    }
+    return {name: each / sum(chances.values()) for name, each in chances.items()}

@@ -12,10 +12,8 @@ from bayesev.core import tree as trees
 from bayesev.core.formatting import counted, listing
 from bayesev.core.notes import noted
 from bayesev.core.storage import describe
-from bayesev.normality.comparison import NESTED, NestedComparison
-from bayesev.normality.labels import spoken
-from bayesev.normality.result import CLOSE, ROUGH, NormalityCheck
-from bayesev.normality.verdict import undefined
+from bayesev.normality.comparison import NESTED, NestedComparison, spoken
+from bayesev.normality.verdict import CLOSE, ROUGH, NormalityCheck, undefined
 from bayesev.reporting.page import Item, Options, Picture, Section, finite
 
 HEADING = "Part 2: would the normal approximation do?"

@@ -159,7 +159,7 @@ def residuals(tree: xr.DataTree, rows: Rows) -> Section:
         "A right model leaves each of the last two bands in at most one record of 20."
     )
     pictures = [
-        Picture(lambda name=name: plots.residuals.draw_residuals(rows, name), caption.format(name))  # type: ignore[misc]
+        Picture(lambda name=name: plots.record.draw_residuals(rows, name), caption.format(name))  # type: ignore[misc]
         for name in names
     ]
     figures = {"residuals": {"distribution_p": shape, "along_p": along}}
@@ -172,7 +172,7 @@ def level_pictures(rows: Rows, options: Options) -> list[Item]:
     periods = sorted({2.0, options.main_period})
     name = rows.axis()[0]
     caption = f"The levels of each observed value against {name}, with the record."
-    return [Picture(lambda: plots.residuals.draw_levels(rows, periods, options.ci_prob), caption)]
+    return [Picture(lambda: plots.record.draw_levels(rows, periods, options.ci_prob), caption)]
 
 
 def of_peaks(tree: xr.DataTree, rows: Rows, options: Options) -> list[Section]:

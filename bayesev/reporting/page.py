@@ -14,9 +14,8 @@ import pandas as pd
 
 from bayesev import __version__, plots
 from bayesev.core.arrays import Array, require_probability
-from bayesev.core.csv_files import csv_bytes
 from bayesev.core.description import Description, Question
-from bayesev.core.files import write_whole
+from bayesev.core.files import csv_bytes, write_whole
 from bayesev.core.notes import Note
 from bayesev.core.progress import progress
 from bayesev.data.units import spoken_name

@@ -11,14 +11,7 @@ from bayesev.core.formatting import counted, estimate
 from bayesev.core.notes import Note
 from bayesev.data.scenario import Climate
 from bayesev.reporting.attribution import in_words
-from bayesev.reporting.page import (
-    Item,
-    Picture,
-    Section,
-    title_of,
-    triple,
-    with_units,
-)
+from bayesev.reporting.page import Item, Picture, Section, title_of, triple, with_units
 
 _TITLES = {
     "observations": "All observations",

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import bayesev as bev
 from bayesev.cli import main
-from bayesev.core.note_codes import CODES
+from bayesev.core.notes import CODES
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 YEARS = pd.RangeIndex(1950, 2020, name="year")

@@ -4,7 +4,7 @@ import io
 import pandas as pd
 import pytest
 
-from bayesev.core.csv_files import csv_bytes
+from bayesev.core.files import csv_bytes
 
 
 @pytest.mark.parametrize("name", ["=1+1", "@SUM(A1)", "+A1", "-A1", "\t=1"])

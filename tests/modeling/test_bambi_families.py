@@ -7,7 +7,7 @@ from scipy import stats
 from support import TAILS, Z, assert_quantiles, gev_sample
 
 import bayesev as bev
-from bayesev.modeling.screening import screen_model
+from bayesev.modeling.sample import screen_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipping .* Op", "ignore:The RandomType Shared")
 

@@ -15,7 +15,7 @@ import bayesev as bev
 from bayesev.gev.screening.ties import settle_ties
 from bayesev.modeling.graphs import Draft
 from bayesev.modeling.support import rewrite as support
-from bayesev.modeling.support.likelihoods import default_start
+from bayesev.modeling.support.rewrite import default_start
 from bayesev.modeling.support.transforms import GumbelRange
 
 Y = gev_sample(40, -0.3, 1)

@@ -7,7 +7,7 @@ from support import gev_sample
 
 import bayesev as bev
 from bayesev.modeling.graphs import lowered
-from bayesev.modeling.screening import screen_model
+from bayesev.modeling.sample import screen_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipping .* Op", "ignore:The RandomType Shared")
 

@@ -9,7 +9,7 @@ from bayesev.inference.convergence import out_of_balance
 from bayesev.inference.gaussian import Gaussian
 from bayesev.normality import marginals, verdict
 from bayesev.normality.comparison import NormalComparison
-from bayesev.normality.result import NormalityCheck
+from bayesev.normality.verdict import NormalityCheck
 
 
 def autoregressive(rng, shape, rho):

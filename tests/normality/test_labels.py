@@ -7,8 +7,8 @@ from scipy import stats
 from support import Z
 
 import bayesev as bev
-from bayesev.normality import result
-from bayesev.normality.labels import plain_name, split_label
+from bayesev.normality import verdict
+from bayesev.normality.comparison import plain_name, split_label
 from bayesev.normality.marginals import Quantity, table
 from bayesev.plots.style import select
 
@@ -72,8 +72,8 @@ def test_fit_laplace_with_one_label_for_two_things_is_refused():
 def test_the_message_tells_apart_variables_that_share_a_stem():
     scores = stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
     rows = table({"b[1]": Quantity(scores + 1, 0, 1), "b[2]": Quantity(scores, 0, 1)}, 0.95, "eti")
-    words = result.sentences(
-        rows, result.well_approximated(rows, 0.95, 1000), 0.95, ["b[1]", "b[2]"]
+    words = verdict.sentences(
+        rows, verdict.well_approximated(rows, 0.95, 1000), 0.95, ["b[1]", "b[2]"]
     )
     assert words[-1] == "Fine to read off it: b[2]."
 

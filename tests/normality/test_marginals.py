@@ -5,7 +5,7 @@ from sampling import as_from_fit_laplace
 from scipy import stats
 
 import bayesev as bev
-from bayesev.normality import result
+from bayesev.normality import verdict
 from bayesev.normality.marginals import pushed_through, table
 
 
@@ -27,7 +27,7 @@ def test_the_spread_is_right_where_the_approximation_overflows(log_sd):
 
 def test_a_spread_too_small_to_measure_is_given_as_a_bound():
     rows = lognormal_against_a_wider_one(5e6)
-    words = result.sentences(rows, result.well_approximated(rows, 0.95, 2000), 0.95)
+    words = verdict.sentences(rows, verdict.well_approximated(rows, 0.95, 2000), 0.95)
     assert "under 0.01 times as wide" in words[0]
 
 

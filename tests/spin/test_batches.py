@@ -1,6 +1,6 @@
 import numpy as np
 
-from bayesev.spin.batches import group_rows
+from bayesev.spin.rows import group_rows
 
 
 def test_equal_rows_are_computed_once():

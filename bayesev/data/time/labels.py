@@ -11,9 +11,16 @@ import xarray as xr
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.data.time import text
-from bayesev.data.time.calendars import DAY, GREGORIAN, from_fields, month_starts
 from bayesev.data.time.text import from_decimal_years
-from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years
+from bayesev.data.time.timeline import (
+    DAY,
+    GREGORIAN,
+    NotAnnualError,
+    Timeline,
+    annual_years,
+    from_fields,
+    month_starts,
+)
 
 YEAR_NAME = re.compile(
     r"(.*[\W_])?(years?|yr|yyyy|wy|jahr|jaar|année|annee|año|anno|ano)([\W_].*)?|\w*year",

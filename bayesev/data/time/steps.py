@@ -6,8 +6,15 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
-from bayesev.data.time.calendars import DAY, MONTH, YEAR, month_starts, months_of
-from bayesev.data.time.timeline import Timeline, not_annual_advice
+from bayesev.data.time.timeline import (
+    DAY,
+    MONTH,
+    YEAR,
+    Timeline,
+    month_starts,
+    months_of,
+    not_annual_advice,
+)
 
 _RUN = 8  # like gaps in a row, which missing values would seldom make by chance
 _LIKE = 0.25  # a reading by hand is not on the minute

@@ -11,8 +11,7 @@ import numpy as np
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
-from bayesev.data.time.calendars import DAY, GREGORIAN, from_fields, month_starts
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, GREGORIAN, Timeline, from_fields, month_starts
 
 MONTH_NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<name>{'|'.join(MONTH_NAMES)})[a-z]*\.?"

@@ -17,10 +17,13 @@ from bayesev.inference.nested.approximation import Nested, NestedSample, interpo
 from bayesev.inference.nested.conditional import (
     USUAL_NEWTON_STEPS,
     Conditional,
+    Gradients,
     Normals,
+    find_pattern,
+    generic_point,
     is_quadratic,
+    structure_of,
 )
-from bayesev.inference.nested.sparsity import Gradients, find_pattern, generic_point, structure_of
 from bayesev.inference.optimization import newton
 
 # The marginal of a log scale can fall steeply from its mode and then level off, towards zero.

@@ -6,8 +6,7 @@ import re
 import numpy as np
 
 from bayesev.data.record import Metadata, Record
-from bayesev.io.agencies.tenths import with_checked_tenths
-from bayesev.io.request import Request, choose, one_station, without_failed
+from bayesev.io.request import Request, choose, one_station, with_checked_tenths, without_failed
 from bayesev.io.text.table import Table
 from bayesev.io.text.times import find_times
 

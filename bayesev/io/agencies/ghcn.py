@@ -13,12 +13,18 @@ from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import counted, spans
 from bayesev.core.notes import noted
 from bayesev.data.record import Metadata, Record, concatenated
-from bayesev.data.time.calendars import DAY, from_fields
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, Timeline, from_fields
 from bayesev.data.units import same_units, split_multiple
-from bayesev.io.agencies.tenths import are_multiples, with_checked_tenths, with_unknown_units
 from bayesev.io.qualifiers import with_totals
-from bayesev.io.request import Request, choose, one_station, without_failed
+from bayesev.io.request import (
+    Request,
+    are_multiples,
+    choose,
+    one_station,
+    with_checked_tenths,
+    with_unknown_units,
+    without_failed,
+)
 from bayesev.io.text.table import Table
 
 _ARCHIVED = {

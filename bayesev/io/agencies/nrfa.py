@@ -13,9 +13,8 @@ from bayesev.core.notes import noted
 from bayesev.data.absences import with_gaps, within
 from bayesev.data.coverage import Blocking
 from bayesev.data.record import History, Listing, Metadata, Record
-from bayesev.data.time.calendars import DAY
 from bayesev.data.time.text import is_date
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, Timeline
 from bayesev.io.request import Request, choose
 from bayesev.io.text.cells import Rows, split_text
 from bayesev.io.text.table import Format, Table

@@ -10,8 +10,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
 from bayesev.core.notes import Note, noted
 from bayesev.data.time.text import is_date
-from bayesev.io.text.cells import Rows
-from bayesev.io.text.numbers import MISSING, NUMBER, RULE, valued
+from bayesev.io.text.cells import MISSING, NUMBER, RULE, Rows, valued
 
 # Rows within which the table must start, and its footer.
 _HEAD = 1000

@@ -18,9 +18,17 @@ from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.text import CLOCK, Complain, is_date, parse_times
 from bayesev.data.time.timeline import Timeline
 from bayesev.data.units import units_in
-from bayesev.io.text.cells import Rows, split_sheet, split_text
+from bayesev.io.text.cells import (
+    MISSING,
+    NUMBER,
+    STARTS_AS_NUMBER,
+    Rows,
+    parse_numbers,
+    split_sheet,
+    split_text,
+    valued,
+)
 from bayesev.io.text.layout import Layout, Preamble, find_layout
-from bayesev.io.text.numbers import MISSING, NUMBER, STARTS_AS_NUMBER, parse_numbers, valued
 
 _HEAD, _TAIL, _PADDED = map(re.compile, (r"-?(0|[1-9]\d*)(\.\d{3})*", r"\d+(\.\d+)?", r"0\d"))
 _LAST_YEAR = 2400  # at which a scenario starts

@@ -8,8 +8,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
 from bayesev.core.formatting import listing
 from bayesev.data.time import labels, text
-from bayesev.data.time.calendars import DAY, YEAR, from_fields
-from bayesev.data.time.timeline import Timeline
+from bayesev.data.time.timeline import DAY, YEAR, Timeline, from_fields
 from bayesev.io.text.table import Table
 
 _TIME_NAME = re.compile(

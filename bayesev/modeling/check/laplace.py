@@ -18,7 +18,6 @@ from bayesev.core.formatting import listing
 from bayesev.inference.convergence import MIN_EFFECTIVE, out_of_balance, unlike_weighted
 from bayesev.inference.gaussian import Gaussian
 from bayesev.inference.modes import NoMode, laplace
-from bayesev.modeling.check.approximations import Approximation, read_approximation
 from bayesev.modeling.check.density import MAX_DENSE, Density, split
 from bayesev.modeling.check.posterior_draws import (
     NESTED_BUDGET,
@@ -27,7 +26,12 @@ from bayesev.modeling.check.posterior_draws import (
     Explorer,
     PosteriorDraws,
 )
-from bayesev.modeling.check.recording import record_nested, record_normal
+from bayesev.modeling.check.recording import (
+    Approximation,
+    read_approximation,
+    record_nested,
+    record_normal,
+)
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.graphs import Draft, evaluate

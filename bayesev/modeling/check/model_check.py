@@ -19,7 +19,6 @@ from bayesev.inference.gaussian import Gaussian
 from bayesev.inference.modes import frame_of
 from bayesev.inference.nested.approximation import Nested
 from bayesev.inference.nested.fit import NoNestedApproximation
-from bayesev.modeling.check.approximations import Approximation, is_variational, read_approximation
 from bayesev.modeling.check.density import MAX_DENSE
 from bayesev.modeling.check.nuts import FEW_DIVERGENT, Settings
 from bayesev.modeling.check.posterior_draws import (
@@ -29,13 +28,19 @@ from bayesev.modeling.check.posterior_draws import (
     NoDraws,
     PosteriorDraws,
 )
-from bayesev.modeling.check.recording import record_nested, record_normal
+from bayesev.modeling.check.recording import (
+    Approximation,
+    is_variational,
+    read_approximation,
+    record_nested,
+    record_normal,
+)
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
 from bayesev.modeling.internals import data_groups
 from bayesev.normality import total_variation
 from bayesev.normality.comparison import NESTED, Estimate
-from bayesev.normality.result import ROUGH
+from bayesev.normality.verdict import ROUGH
 
 _FOR_A_BOUND = 4000
 # The shape of a check's draws. A hierarchy's many effects need more, lest one look wrong by chance.

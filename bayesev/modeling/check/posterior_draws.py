@@ -31,7 +31,7 @@ from bayesev.modeling.check.density import MAX_DENSE, Density
 from bayesev.modeling.check.nuts import NO_SETTINGS, Settings, sample_nuts
 from bayesev.modeling.check.outer_variables import find_split
 from bayesev.modeling.graphs import uncompiled
-from bayesev.modeling.support.likelihoods import default_start, valid_start
+from bayesev.modeling.support.rewrite import default_start, valid_start
 from bayesev.normality import bridge
 from bayesev.normality.comparison import Estimate
 

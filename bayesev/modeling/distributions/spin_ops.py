@@ -22,7 +22,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 from bayesev.core.compilation import source_version
 from bayesev.modeling.graphs import as_float, filled
 from bayesev.modeling.internals import RebuildingRV
-from bayesev.spin import batches
+from bayesev.spin import rows as batches
 from bayesev.spin.counts import whole_numbers
 from bayesev.spin.family import Family
 

@@ -19,14 +19,7 @@ from bayesev.gev import risk
 from bayesev.gev.result import NETWORK, GEVFit
 from bayesev.reporting.attribution import HEADING, Attribution, in_words
 from bayesev.reporting.levels import design_advice, slope_figures, slope_sentences, where
-from bayesev.reporting.page import (
-    Item,
-    Options,
-    Picture,
-    Section,
-    title_of,
-    with_units,
-)
+from bayesev.reporting.page import Item, Options, Picture, Section, title_of, with_units
 from bayesev.reporting.region import idf, pooling, sites
 from bayesev.reporting.region.subject import MOST_ROWS, Subject
 

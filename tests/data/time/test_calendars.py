@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import bayesev as bev
-from bayesev.data.time import calendars
+from bayesev.data.time import timeline
 
 
 @pytest.mark.parametrize("calendar", ["noleap", "360_day"])
@@ -26,5 +26,5 @@ def test_calendars_match_cftime(calendar):
     ]
     months = np.array([12 * date.year + date.month - 1 for date in dates])
     seconds = cftime.date2num(dates, "seconds since 1970-01-01", calendar).astype(float)
-    np.testing.assert_array_equal(calendars.month_starts(months, calendar), seconds)
-    np.testing.assert_array_equal(calendars.months_of(seconds - 1, calendar), months - 1)
+    np.testing.assert_array_equal(timeline.month_starts(months, calendar), seconds)
+    np.testing.assert_array_equal(timeline.months_of(seconds - 1, calendar), months - 1)

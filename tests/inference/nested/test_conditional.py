@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from bayesev.inference.nested.conditional import Conditional, is_quadratic
-from bayesev.inference.nested.sparsity import find_pattern, structure_of
+from bayesev.inference.nested.conditional import (
+    Conditional,
+    find_pattern,
+    is_quadratic,
+    structure_of,
+)
 
 
 def nested_design(groups):

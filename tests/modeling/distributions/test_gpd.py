@@ -10,7 +10,7 @@ from scipy import stats
 from support import TAILS, assert_quantiles
 
 import bayesev as bev
-from bayesev.modeling.screening import screen_model
+from bayesev.modeling.sample import screen_model
 
 
 @pytest.mark.parametrize("xi", [-0.7, -0.5, 0.0, 0.3, 2.0])
