@@ -167,7 +167,8 @@ def ranked(scores: Mapping[str, Array]) -> pd.DataFrame:
 def compare_distributions(
     idata: xr.DataTree | GEVFit, period: float = 100, at: At = None, *, ci_prob: float = 0.95
 ) -> pd.DataFrame:
-    """A return level under the GEV, and under four other distributions of the same observations.
+    """Compare a return level under the GEV, and under four other distributions of the same
+    observations.
 
     They keep the fit's history, censoring and covariates. A fit to peaks or to the r largest is
     compared on its annual extremes. Leave-one-out rarely tells them apart, so it is the spread of
@@ -226,7 +227,7 @@ ENDS = ("lower", "median", "upper")
 def compare_priors(
     idata: xr.DataTree | GEVFit, period: float = 100, ci_prob: float = 0.95
 ) -> pd.DataFrame:
-    """A return level and xi under an exact fit's own prior, and under each named one.
+    """Return a return level and xi under an exact fit's own prior, and under each named one.
 
     A prior under which the record has no posterior gets NaN.
 
@@ -374,6 +375,7 @@ def _scores_of(fit: Any, cluster: Any) -> tuple[Array, Array]:
 
 
 def _of_own_fit(tree: Any, cluster: Any) -> tuple[Array, Array]:
+    """Return the left-out terms of a result of `fit_gev`, and the bounds of its observations."""
     about = describe(tree)
     if about.family != "gev" or about.kind != "blocks" or about.region or about.populations:
         raise InputError("give a result of fit_gev, or a pair of draws and their model")

@@ -29,6 +29,7 @@ def both_climates(fit: GEVFit, at: At, versus: At) -> tuple[At, At]:
 def probability_ratio(
     fit: GEVFit, level: Any, at: At, versus: At, period: Any = None
 ) -> xr.DataArray:
+    """Return the draws of an event's probability ratio, with the other changes as coordinates."""
     if not fit.about.covariates and (at is None or versus is None):
         raise InputError("a probability ratio needs a fit with covariates, such as location=")
     if (level is None) == (period is None):
@@ -66,7 +67,7 @@ def years_left_out(fit: GEVFit, site: Any = None) -> dict[int, float | None]:
 
 
 def extreme_of_year(fit: GEVFit, year: int) -> float | xr.DataArray:
-    """From the fit's record, even if that year was left out of the fit.
+    """Return a year's extreme from the fit's record, even if it was left out of the fit.
 
     A region has one for each site, which is NaN where there is none.
     """

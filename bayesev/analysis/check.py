@@ -318,7 +318,7 @@ def _tree_for(subject: Any, model: Any, approximation: Any, random_seed: Any) ->
 
 
 def has_comparison(tree: xr.DataTree) -> bool:
-    """Whether the tree holds an approximation, or the reason why there is none."""
+    """Return whether the tree holds an approximation, or the reason why there is none."""
     return bool({"laplace", trees.NESTED} & set(tree.children) or describe(tree).no_laplace)
 
 
@@ -362,6 +362,7 @@ def _check(tree: xr.DataTree, periods: Sequence[float], ci_prob: float, at: At) 
 def _verdict(
     tree: xr.DataTree, comparison: Comparison, ci_prob: float, nested: NormalityCheck | None
 ) -> NormalityCheck:
+    """Return the check of a tree that holds a comparison with its approximation."""
     about = describe(tree)
     sizes = tree["posterior"].sizes
     # Near a transition the truth lies at the posterior's edge, which equal tails would cut off.
@@ -378,7 +379,9 @@ def _verdict(
 
 
 def _is_irregular(tree: xr.DataTree) -> bool:
-    """Whether a GEV's shape may be under -1/3, from where the distance falls slowly or never."""
+    """Return whether a GEV's shape may be under -1/3, from where the distance falls slowly or
+    never.
+    """
     if not describe(tree).gevs:
         return False
     from bayesev.analysis.lookup import find_gevs  # this loads numba

@@ -61,7 +61,7 @@ def fit_counts(
 def count_summary(
     idata: xr.DataTree, ci_prob: float = 0.95, *, model: Any = None, var_name: str | None = None
 ) -> pd.DataFrame:
-    """A spin model in the usual terms for counts, for groups of the sizes that were seen.
+    """Return a spin model in the usual terms for counts, for groups of the sizes that were seen.
 
     The figures are those of the whole population, before any truncation. In a regression they are
     over all the groups, each at its own covariates.

@@ -75,7 +75,8 @@ def predictive_level(
     var_name: str | None = None,
     group: str = "posterior",
 ) -> xr.DataArray:
-    """The level to design by: a block passes it with probability 1 / period, all doubt included.
+    """Return the level to design by: a block passes it with probability 1 / period, all doubt
+    included.
 
     Hydrologists call it the expected-probability level. It averages the chance of exceedance over
     the posterior, and so has no chain or draw. The median of `return_level` is passed more often
@@ -158,7 +159,8 @@ def predictive_maximum(
     model: Any = None,
     var_name: str | None = None,
 ) -> PredictiveMaximum:
-    """The posterior predictive distribution of the largest value in a life of `blocks` blocks.
+    """Return the posterior predictive distribution of the largest value in a life of `blocks`
+    blocks.
 
     For minima it is that of the smallest. Unlike a return level, it has the uncertainty of the
     parameters averaged in. `at` gives each covariate one value, or one for each block.

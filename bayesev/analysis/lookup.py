@@ -183,7 +183,8 @@ def with_question(
     quantity: str | None = None,
     units: str | None = None,
 ) -> xr.DataTree:
-    """A copy of a fit that remembers what was asked of it, so that `report` gives that answer.
+    """Return a copy of a fit that remembers what was asked of it, so that `report` gives that
+    answer.
 
     The arguments are those of `report`. Any that is None keeps what the fit remembered before.
 

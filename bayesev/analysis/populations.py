@@ -321,7 +321,7 @@ def _dependence(fits: Mapping[str, GEVFit]) -> list[Note]:
 
 
 def combine_populations(fits: Mapping[str, xr.DataTree], random_seed: Any = 0) -> xr.DataTree:
-    """The annual extreme of several independent kinds of event, each with its own fit.
+    """Return the annual extreme of several independent kinds of event, each with its own fit.
 
     A year stays under a level only if every population does, so their distribution functions
     multiply, draw by draw. Each event must belong to one population, and each fit needs every year.

@@ -33,7 +33,7 @@ from bayesev.region.storage import each_site
 def region_summary(
     idata: xr.DataTree, periods: Any = (10, 100), ci_prob: float = 0.95, at: At = None
 ) -> pd.DataFrame:
-    """A row for each site or duration: xi and the levels, pooled and alone, and its notes.
+    """Return a row for each site or duration: xi and the levels, pooled and alone, and its notes.
 
     Columns are named as ``level_100_pooled_upper``. Any slopes follow, and then the columns of the
     tree's group `validation`. Sites that were left out have only notes. With covariates, the levels
@@ -113,7 +113,8 @@ def predict_sites(
 def regional_prior(
     idata: xr.DataTree, coordinates: Any = None, descriptors: Any = None
 ) -> ShapePrior:
-    """What the region says of one more site, as a `prior` for a fit of that site's own record.
+    """Return what the region says of one more site, as a `prior` for a fit of that site's own
+    record.
 
     With the site's `coordinates` or `descriptors`, given as to `predict_sites`, it is a prior on
     all the parameters, for `fit_gev`, `fit_peaks` or `fit_largest` with the region's covariates.
@@ -278,7 +279,7 @@ class Curve(NamedTuple):
 
 
 def frequency_curves(fit: GEVFit, climate: Climate, ci_prob: float) -> Iterator[Curve]:
-    """With covariates, each value is moved to what it would have been in this climate."""
+    """Yield each site's frequency curve, with its values moved to this scenario."""
     (dim,) = fit.varies_over
     law = fit.law(climate).map(lambda draws: trees.flat(draws)[:_DRAWS])
     variates = period_variate(PERIODS)

@@ -171,6 +171,7 @@ def require_synthesis(table: Any) -> None:
 def _all_sources(
     observations: Mapping[str, GEVFit], models: Mapping[str, GEVFit]
 ) -> dict[str, GEVFit]:
+    """Check that the sources can be combined, and return them in the first one's units."""
     if taken := set(observations) & set(models) | {*observations, *models} & set(COMBINED):
         raise InputError(f"each row needs a name of its own: rename {listing(sorted(taken))}")
     fits = {**observations, **models}
@@ -225,7 +226,7 @@ def _checks(
 
 
 def _rarity_of_the_year(observations: Mapping[str, GEVFit], year: int, period: float) -> list[Note]:
-    """The event is defined by its period, which need not be that of the year's own extreme."""
+    """Return a note on the period of the year's own extreme, which may not be the event's."""
     periods = {}
     for name, fit in observations.items():
         with suppress(InputError):  # the record lacks that year

@@ -100,7 +100,7 @@ def attribute(**given: Any) -> None:
 
 
 def _by_season(fit: Callable[..., Any], given: Given) -> Any:
-    """One fit or, with --season, one for each season, combined."""
+    """Return one fit or, with --season, the combination of one for each season."""
     if not given["seasons"]:
         return _fitted(fit, given)
     if any(chosen(given, "historical", "thresholds", "below", "above", "level_prior").values()):
@@ -118,7 +118,7 @@ def _by_season(fit: Callable[..., Any], given: Given) -> Any:
 
 
 def _every_season(seasons: dict[str, list[int]], year: Sequence[int]) -> dict[str, list[int]]:
-    """With the months that no season has as one more, so that none of their events is lost."""
+    """Return the seasons, with any months that they lack as one more, so that no event is lost."""
     named = [month for months in seasons.values() for month in months]
     if twice := sorted({month for month in named if named.count(month) > 1}):
         raise InputError(f"month {twice[0]} is in two seasons, so its events would count twice")
@@ -389,7 +389,7 @@ def _has_true_zero(extremes: Any) -> bool:
 
 
 def _require_not_an_input(target: Path, name: Any) -> None:
-    """With `grid *.nc` and no output, the last of the inputs would stand in its place."""
+    """Refuse an output that is an input, as the last file of `grid *.nc` would be."""
     import xarray as xr
 
     is_an_input = False

@@ -32,7 +32,7 @@ def file_or_names(context: click.Context, option: click.Parameter, text: str | N
 
 
 def climate(_: click.Context, __: click.Parameter, text: str | None) -> Any:
-    """From year=2050,2100,soi=0, each name's number or list. Bare numbers are the only one's."""
+    """Read year=2050,2100,soi=0 as each name's values. Bare numbers are the only covariate's."""
     if not text:
         return None
     lists: dict[str, list[float]] = {}

@@ -18,7 +18,7 @@ _DRAWS = 5000
 
 
 def _sources(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Path]:
-    """Each file by its name, which is what a pattern's * stands for, or else the file's stem."""
+    """Return the files by name: what a pattern's * stands for, or else the file's stem."""
     found: dict[str, Path] = {}
     for text in texts:
         before, star, after = text.partition("*")
@@ -88,6 +88,7 @@ def synthesize(**given: Any) -> None:
 
 
 def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> dict[str, Any]:
+    """Fit each source to its own warming series."""
     until = given["until"] or (given["year"] if given["change"] < 0 else None)
     where = [] if until is None else [f"year<={until}"]
     fits = {}
@@ -118,7 +119,7 @@ def _fits(series: dict[str, Path], warming: dict[str, Path], given: Given) -> di
 
 
 def _own_file(name: str, series: dict[str, Path], warming: dict[str, Path]) -> Path:
-    """A source takes the warming series of its own name, or else the only one."""
+    """Return the warming series of the source's own name, or else the only one."""
     if name in warming:
         return warming[name]
     if len(warming) == 1 and not set(warming) & set(series):

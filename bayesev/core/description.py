@@ -22,7 +22,7 @@ class Direction(StrEnum):
         return cls.MINIMA if minima else cls.MAXIMA
 
     def mirror(self, values: Any) -> Any:
-        """From the user's direction to that of maxima, or back."""
+        """Convert values from the user's direction to that of maxima, or back."""
         return values if self is Direction.MAXIMA else -values
 
     def pick[T](self, for_maxima: T, for_minima: T) -> T:
@@ -124,7 +124,7 @@ class Question(NamedTuple):
         return self.versus is not None or self.names_an_event
 
     def over(self, earlier: "Question | None") -> "Question":
-        """With what it leaves open taken from an earlier question. An event replaces the other."""
+        """Return this question, completed from an earlier one. A new event replaces the old."""
         if earlier is None:
             return self
         if self.names_an_event:

@@ -3,11 +3,12 @@
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from bayesev.core.errors import InputError
+
+if TYPE_CHECKING:  # the command's help must not wait for pandas
+    import pandas as pd
 
 
 def readable(text: str) -> str:
@@ -43,12 +44,12 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def csv_bytes(table: pd.DataFrame, index: bool = True, float_format: str | None = None) -> bytes:
+def csv_bytes(table: "pd.DataFrame", index: bool = True, float_format: str | None = None) -> bytes:
     """Return a table as UTF-8, in which no text can be taken for a formula."""
     table = table.rename(index=_as_text if index else None, columns=_as_text)
     table = table.rename_axis(index=[_as_text(name) for name in table.index.names])
     for position, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
+        if dtype.kind not in "fiub":
             table.isetitem(position, table.iloc[:, position].map(_as_text).to_numpy())
     text = table.to_csv(index=index, float_format=float_format)
     # Excel reads UTF-8 only after a byte order mark. ASCII is spared one, for plainer readers.

@@ -32,7 +32,7 @@ class Note:
         return self.text.removesuffix(self.advice).rstrip()
 
     def followed_by(self, sentence: str, **fields: Any) -> "Note":
-        """With a further sentence before its advice, and further fields."""
+        """Return the note with a further sentence before its advice, and further fields."""
         text = f"{self.finding} {sentence} {self.advice}".rstrip()
         return replace(self, text=text, fields={**self.fields, **fields})
 
@@ -65,7 +65,7 @@ def site_left_out(name: Any, cause: str) -> Note:
 
 
 def gathered(notes: Iterable[Note]) -> list[Note]:
-    """With those of one kind at many sites made one, which names the sites and quotes the first."""
+    """Return the notes, with those of one kind at many sites joined into one."""
     merged = list[Note]()
     kinds = dict[str, list[Note]]()
     for note in notes:

@@ -34,7 +34,7 @@ DESCRIPTION = "bayesev_description"
 
 
 def describe(tree: xr.DataTree) -> Description:
-    """What made the tree. One that bayesev has never touched gets an empty description."""
+    """Return what made the tree. One that bayesev never touched has an empty description."""
     trees.require_tree(tree)
     places: list[Any] = [dict(tree.attrs)]
     if "posterior" in tree.children:
@@ -156,7 +156,7 @@ def save(result: xr.DataTree | xr.Dataset, path: str | Path) -> None:
 
 
 def save_any(tree: xr.DataTree, path: Path) -> None:
-    """As its name says: a CSV file has the draws alone."""
+    """Save a tree in the format of the path's suffix. A CSV file has the draws alone."""
     if path.suffix.lower() != ".csv":
         return save(tree, path)
     names, draws = trees.columns(trees.group(tree, "posterior"))

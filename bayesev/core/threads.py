@@ -36,7 +36,7 @@ def finish_lazy_imports() -> None:
 
 
 def in_threads[T](task: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
-    """As `map`. Each task that draws needs a generator of its own, for the seed to hold."""
+    """Map a function in threads. Each task that draws needs its own generator, to be repeatable."""
     finish_lazy_imports()
     pool = ThreadPoolExecutor(min(cores(), _MOST_USEFUL))
     try:

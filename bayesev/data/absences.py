@@ -28,7 +28,7 @@ def filled_share(plan: Plan) -> float:
 
 
 def plan_of(series: Record) -> Plan:
-    """As `make_plan`, but also for a series with so many absent times that its step is hidden."""
+    """Return the series' plan, even if so many times are absent that its step is hidden."""
     times = series.dates
     try:
         return make_plan(times, series.blocking)
@@ -67,6 +67,7 @@ def with_zeros(record: Record) -> Record:
 
 
 def _with_zeros(record: Record) -> Record:
+    """Add a 0 at each absent time of one member's series."""
     times = record.dates
     ticks = times.seconds if times.grain == "time" else times.months
     if len(distinct := np.unique(ticks)) < 2:

@@ -11,7 +11,7 @@ from bayesev.core.errors import InputError
 
 
 def labels_of(values: Any) -> pd.Index | None:
-    """The labels along the first axis, even if they only count the rows."""
+    """Return the labels along the first axis, even if they only count the rows."""
     if isinstance(values, xr.DataArray):
         return values.indexes.get(values.dims[0]) if values.ndim else None
     return values.index if isinstance(values, pd.Series | pd.DataFrame) else None

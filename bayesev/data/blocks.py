@@ -26,6 +26,7 @@ from bayesev.data.time.timeline import (
 )
 
 _MIXED = 0.05  # of the times; if more have several values, they are no stray repeats
+_MORE_READINGS = 1.4
 _CHANGE_OF_STEP = 2.5
 _BOUNDS = ["lower", "upper"]
 
@@ -47,7 +48,7 @@ def require_series(record: Record) -> None:
 
 
 def in_time_order(series: Record, are_events: bool = False) -> Record:
-    """The values that are not missing, by time.
+    """Return the values that are not missing, by time.
 
     Of a series' values at one time the most extreme counts. Events may share a time.
     """
@@ -90,7 +91,9 @@ def planned(record: Record, is_checked: bool = True) -> tuple[Record, Plan]:
     if is_checked:
         absences.require_known(series, plan)
         coverage.require_season(plan)
-    series = series.adding([*_changing_step(plan), *_closed_days(plan)])
+    series = series.adding(
+        [*(_changing_readings(series.dates) or _changing_step(plan)), *_closed_days(plan)]
+    )
     if record.blocking.statistic == "sum":
         return amounts.as_amounts(series), plan
     return series.adding(amounts.running_total_notes(series)), plan
@@ -173,7 +176,7 @@ def extremes_by_plan(series: Record, plan: Plan, for_fit: bool = True) -> Record
 
 
 def monthly_extremes(record: Record) -> Record:
-    """The extreme of each month of the season."""
+    """Return the extreme of each month of the season."""
     ordered, plan = planned(record)
     series = in_season(ordered, plan)[0]
     mirror = record.direction.mirror
@@ -207,7 +210,7 @@ def annual_record(
     months: Array | None = None,
     for_fit: bool = True,
 ) -> Record:
-    """From each block's extreme and share. The partial ones that are mild get no row."""
+    """Make a record of each block's extreme and share. A mild partial block gets no row."""
     blocking = series.blocking
     mirror = series.direction.mirror
     years = times.years()
@@ -249,6 +252,7 @@ def _closed_days(plan: Plan) -> list[Note]:
 
 
 def _changing_step(plan: Plan) -> list[Note]:
+    """Return a note if the series' step changes greatly."""
     if plan.steps[-1] < _CHANGE_OF_STEP * plan.steps[0]:
         return []
     fine, coarse = (
@@ -264,6 +268,21 @@ def _changing_step(plan: Plan) -> list[Note]:
             "changing_step", text, is_grave=plan.steps[-1] > 1.5 * DAY, seconds=plan.steps[[0, -1]]
         )
     ]
+
+
+def _changing_readings(times: Timeline) -> list[Note]:
+    """Warn if some years have only a few readings a day, and others have more."""
+    if not 3600 < times.step < DAY:
+        return []
+    days, readings = np.unique(times.seconds // DAY, return_counts=True)
+    usual = pd.Series(readings).groupby(days // 365).quantile(0.75, interpolation="lower")
+    if len(usual := usual.iloc[1:-1]) < 2 or usual.max() < _MORE_READINGS * usual.min():
+        return []
+    text = (
+        f"The series has from {usual.min()} to {usual.max()} readings a day. Fewer readings miss "
+        "more of a peak, which can make or hide a trend."
+    )
+    return [noted("changing_step", text, "Keep the same hours throughout.", is_grave=True)]
 
 
 def _split_season(peaks: Timeline, blocking: Blocking) -> list[Note]:
@@ -284,7 +303,8 @@ MAX_UNDATED = 1000  # no gauge has run so long, so more are likelier to be days 
 
 
 def annual_extremes(record: Record) -> tuple[Record, bool]:
-    """A record whose times, if it has any, are years; and whether it was taken from a series.
+    """Return a record whose times, if it has any, are years; and whether it was taken from a
+    series.
 
     An annual record keeps its rows.
     """
@@ -303,6 +323,7 @@ def annual_extremes(record: Record) -> tuple[Record, bool]:
 
 
 def _of_one(record: Record) -> tuple[Record, bool]:
+    """Return what `annual_extremes` does, for a record that is no ensemble."""
     if record.listing is not None and record.blocking.duration is None:
         return _of_series(absences.as_daily_series(record)), True
     if record.times is None:
@@ -391,7 +412,7 @@ def _of_series(series: Record) -> Record:
 
 
 def censored_at(annual: Record, threshold: float) -> Record:
-    """Of a list of peaks: a year without one is known only not to have passed the threshold."""
+    """Return the annual extremes of a list of peaks, with each year that has none censored."""
     mirror = annual.direction.mirror
     beyond = np.where(mirror(annual.values) <= mirror(threshold), mirror(-np.inf), annual.values)
     return replace(annual, bounds=np.sort([beyond, annual.values], axis=0))

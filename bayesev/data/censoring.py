@@ -16,7 +16,7 @@ from bayesev.data.units import Quantity
 
 
 def has_floor_of_0(values: Array, direction: Direction, measure: Quantity) -> Array:
-    """Of records along the last axis: amounts such as flows and rain, and minima that tie at 0."""
+    """Mask the records, along the last axis, that are amounts or are minima that tie at 0."""
     is_tied = ((values == 0).sum(axis=-1) > 1) & ~(values < 0).any(axis=-1)
     may_tie = direction is Direction.MINIMA and not measure.is_temperature
     return measure.has_true_zero(values) | (is_tied & may_tie)
@@ -51,7 +51,7 @@ def with_floor(data: Observations, floor: Any) -> Observations:
 
 
 def has_a_zero(data: Observations) -> bool:
-    """Whether a change in per cent can mean anything, as it cannot for degrees."""
+    """Return whether a change in per cent can mean anything, as it cannot for degrees."""
     return not data.metadata.measure.has_arbitrary_zero and data.shown(data.values).min() >= 0
 
 

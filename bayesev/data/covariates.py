@@ -32,7 +32,9 @@ NO_COVARIATES: Mapping[str, Any] = {}
 
 
 def named_columns(part: str, columns: Any) -> list[tuple[str, Any]]:
-    """Each covariate of one part with its values, which are None if it goes by its name alone."""
+    """Return each covariate of one part with its values, which are None if it goes by its name
+    alone.
+    """
     if columns is None:
         return []
     if isinstance(columns, str):
@@ -61,7 +63,7 @@ def terms_of(parts: Parts) -> Terms:
 
 
 def column_names(parts: Parts) -> list[str]:
-    """The covariates that the record's own columns must give."""
+    """Return the covariates that the record's own columns must give."""
     pairs = [pair for part, columns in parts.items() for pair in named_columns(part, columns)]
     return list(dict.fromkeys(name for name, column in pairs if column is None))
 
@@ -80,7 +82,7 @@ class Covariates:
         return bool(self.labels)
 
     def cover(self, year: int) -> bool:
-        """Whether each covariate has a value for a year that has no row in the record."""
+        """Return whether each covariate has a value for a year that has no row in the record."""
         return all(
             np.isfinite(self.by_year[name].get(year, np.nan))
             if name in self.by_year
@@ -183,9 +185,7 @@ def read_covariates(
 def _convert_offset(covariates: Covariates, name: str, column: Any, record: Record) -> None:
     """Put an offset into the units of the values, if both are known."""
     attrs = getattr(column, "attrs", {})
-    by_column = (
-        dict(record.metadata.column_units) if column is None else attrs.get(COLUMN_UNITS, {})
-    )
+    by_column = attrs.get(COLUMN_UNITS) or dict(record.metadata.column_units)
     units = attrs.get("units") or by_column.get(name) or units_in(name)
     units = units or record.metadata.first_units
     if (factor := conversion(units, record.units, covariates.labels[name]).factor) != 1:
@@ -195,7 +195,7 @@ def _convert_offset(covariates: Covariates, name: str, column: Any, record: Reco
 
 
 def was_converted(offset: str, source: Sequence[str]) -> bool:
-    """Whether the sentences on how a record was read say that this offset was converted."""
+    """Return whether the sentences on how a record was read say that this offset was converted."""
     return any(line.startswith(_CONVERTED.format(offset)) for line in source)
 
 
@@ -240,6 +240,7 @@ def _read_one(
     years: Array | None,
     is_series: bool,
 ) -> None:
+    """Store one covariate by year, by row, or both, as its labels allow."""
     label = covariates.labels[name]
     covariates.source += getattr(column, "attrs", {}).get(SOURCE, ())
     if column is None and _is_year(name) and years is not None:
@@ -274,7 +275,7 @@ def _read_one(
 
 
 def _by_year(column: Any, label: str) -> pd.Series | None:
-    """The covariate by year, if its labels are years, or dates that come once a year."""
+    """Return the covariate by year, if its labels are years, or dates that come once a year."""
     if np.ndim(column) != 1 or (index := index_of(column)) is None:
         return None
     if (years := years_of(index)) is None or not pd.Index(years).is_unique:
@@ -285,7 +286,7 @@ def _by_year(column: Any, label: str) -> pd.Series | None:
 def _for_each_year(
     covariates: Covariates, name: str, column: Any, record: Record, years: Array
 ) -> pd.Series:
-    """From one value for each year of a series, or for each of its times."""
+    """Return the covariate by year, from a value for each year or for each time of a series."""
     label = covariates.labels[name]
     distinct = np.unique(years)
     numbers = aligned(column, record.labels if np.size(column) == len(record) else None, label, "y")

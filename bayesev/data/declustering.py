@@ -179,7 +179,7 @@ def of_counts(counts: Array, expected: Array, fitted: int = 1) -> tuple[Array, A
 
 
 def given_covariates(counts: Array, shares: Array, covariates: Array) -> tuple[float, float]:
-    """As `of_counts`, about a Poisson regression on the columns of `covariates`."""
+    """Return what `of_counts` does, about a Poisson regression on the columns of `covariates`."""
     is_used = shares >= 0.5  # a sliver of a year would weigh too much
     if is_used.sum() < _FEWEST_YEARS or not counts[is_used].any():
         return 1.0, 0.0

@@ -44,7 +44,7 @@ def observe_blocks(
     resolution: float | None = None,
     leave_out: Sequence[int] = (),
 ) -> Observations:
-    """One extreme for each block, or the r largest if the record has them.
+    """Return one extreme for each block, or the r largest if the record has them.
 
     Values beyond `censor`, which is in the user's direction or "auto", count only as being so.
     Those of the years in `leave_out` that the record lacks are passed over.
@@ -143,7 +143,7 @@ def _without_years(rows: Observations, years: Sequence[int], also_observed: Any)
 
 
 def pick_side(direction: Direction, below: Any, above: Any) -> Any:
-    """Of two options, the one for the side that can be censored. The other must be None."""
+    """Return the option for the side that can be censored, and refuse the other."""
     used, unused = direction.pick((below, above), (above, below))
     if unused is not None:
         side = direction.pick("below", "above")
@@ -155,7 +155,7 @@ def pick_side(direction: Direction, below: Any, above: Any) -> Any:
 
 
 def censoring_level(censor: Any, direction: Direction) -> float:
-    """In the direction of maxima."""
+    """Check a user's censoring level, and return it in the direction of maxima."""
     if censor is None:
         return -np.inf
     level = as_floats(censor, "the censoring level")
@@ -187,7 +187,7 @@ def _step(resolution: Any, observations: Observations) -> float:
 
 
 def with_lesser_events(blocks: Observations, by_rank: Array) -> Observations:
-    """Each event is a point of the process, and the last of its block is a level too.
+    """Add each block's further events as points. The last event of a block is a level too.
 
     `by_rank` has the further events of each of the record's blocks, in the user's direction.
     """
@@ -222,7 +222,7 @@ def observe_peaks(
     floor: float | None = None,
     leave_out: Sequence[int] = (),
 ) -> Observations:
-    """Each peak is a point of the process. Each year is a level, weighted by its observed share."""
+    """Return the peaks as points, and each year as a level, weighted by its observed share."""
     record = peaks.record
     coverage = peaks.coverage
     history = peaks.record.history

@@ -21,6 +21,7 @@ from bayesev.data.largest import largest_events, require_count
 from bayesev.data.record import Metadata, Record
 from bayesev.data.resolution import merge_ties
 from bayesev.data.time import labels
+from bayesev.data.time.labels import YEAR_NAME
 from bayesev.data.time.timeline import DAY, Timeline, month_starts, read_duration
 from bayesev.data.units import summed
 
@@ -30,11 +31,14 @@ _SLAB = 30_000_000  # months times cells held at once, at about 30 bytes each
 _SAMPLE_STEPS = 750
 _SAMPLE_CELLS = 36
 OBSERVED_SHARE = "observed_share"  # of each year: 1 if it counts as whole, and 0 with no data
-_STALE = ("valid_range", "valid_min", "valid_max", "actual_range", "cell_methods")
+_STALE = (
+    *("valid_range", "valid_min", "valid_max", "actual_range", "cell_methods"),
+    *("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"),
+)
 
 
 def attributes(units: str | None, blocking: Blocking) -> dict[str, Any]:
-    """The fits look for `extremes`, since minima fitted as maxima give a plausible wrong answer."""
+    """Return the attributes of block extremes, which keep minima from being fitted as maxima."""
     attrs = {
         "extremes": blocking.direction.value,
         "units": units,
@@ -44,9 +48,10 @@ def attributes(units: str | None, blocking: Blocking) -> dict[str, Any]:
 
 
 def time_dimension(array: xr.DataArray) -> str | None:
-    """The one dimension that has dates, or else the one that is named for time."""
+    """Return the one dimension that has dates, or else the one that is named for time."""
     require_one_version(array)
     named = [str(dim) for dim in array.dims if str(dim).lower() in ("time", "t", "year", "years")]
+    named = named or [str(dim) for dim in array.dims if YEAR_NAME.fullmatch(str(dim))]
     dated = [
         str(dim)
         for dim in array.dims
@@ -90,7 +95,7 @@ def block_extremes(
     missing: Sequence[float] = (),
     advance: Callable[[float], Any] = float,
 ) -> xr.DataArray:
-    """The arguments are as in `over_cells`.
+    """Return each cell's block extremes. The arguments are as in `over_cells`.
 
     Files are mostly chunked by time, so to take a slab of cells at a time would read a whole file
     for each slab. Plain extremes need no whole series, and are taken a slice of time at a time.
@@ -127,6 +132,7 @@ def _of_durations(
     window: tuple[int, float],
     values: Array,
 ) -> dict[str, Array]:
+    """Return each cell's annual extremes of running sums or means, and their shares."""
     coverage.refuse_codes(values)
     seconds = times.seconds
     annual = np.empty((len(values), 2, len(plan.years)))
@@ -256,7 +262,7 @@ def _by_slices(
 
 
 def _lazily(data: Any, order: Array, plan: Plan) -> Any:
-    """Each chunk of time becomes its months where it lies, so only those ever move."""
+    """Reduce each chunk of a dask array to its months where it lies, so that only those move."""
     import dask.array as da
 
     inside = plan.slots >= 0
@@ -354,7 +360,7 @@ def _slabs(shape: tuple[int, ...], steps: int) -> list[Any]:
 def _on_chunk(
     function: CellFunction, shapes: Shapes, ndim: int, *arrays: Array
 ) -> tuple[Array, ...]:
-    """The first `ndim` axes of each array are those of the cells."""
+    """Apply a function to one chunk. The first `ndim` axes of each array are the cells'."""
     cells = arrays[0].shape[:ndim]
     count = int(np.prod(cells))
     results = function(*(array.reshape(count, *array.shape[ndim:]) for array in arrays))
@@ -405,7 +411,7 @@ def peaks_in_cells(
     missing: Sequence[float] = (),
     advance: Callable[[float], Any] = float,
 ) -> xr.DataArray:
-    """The peaks along `peak`, with coordinates that say how each cell's were found.
+    """Return the peaks along `peak`, with coordinates that say how each cell's were found.
 
     A DataArray has no room for a further dimension, so the `coverage` and the `annual_extreme` of
     each of the years in `coverage_year` lie along `peak` too.
@@ -442,6 +448,7 @@ def _decluster(
     shapes: Shapes,
     values: Array,
 ) -> dict[str, Array]:
+    """Return each cell's peaks, with the threshold and the time observed."""
     cells = values[:, order].astype(float)
     coverage.refuse_codes(cells)
     annual, covered = (each.T for each in coverage.of_years(cells.T, plan))
@@ -488,7 +495,7 @@ def largest_in_cells(
     missing: Sequence[float] = (),
     advance: Callable[[float], Any] = float,
 ) -> xr.DataArray:
-    """The events over `year` and `rank`. A cell that has no usable year is NaN."""
+    """Return the events over `year` and `rank`. A cell that has no usable year is NaN."""
     count = require_count(largest)
     plan = ordered(times, dim, blocking)[1]
     if run_length is not None:

@@ -23,7 +23,7 @@ _LONGEST_PAUSE = 4  # years of floods, which do not break a period of one thresh
 
 
 def read_history(floods: Record | None, below: Any, floods_among_values: bool = False) -> History:
-    """From a user's arguments. `below` counts each level's censored years, or lists them."""
+    """Read a user's history. `below` counts each level's censored years, or lists them."""
     if below is None:
         return History(floods)
     if not isinstance(below, Mapping | pd.Series):
@@ -112,29 +112,36 @@ def _among(blocks: Observations, years: Any) -> Array:
 
 
 def _with_floods(gauge: Observations, floods: Observations, history: History) -> Observations:
+    """Return the floods, followed by the gauge's record.
+
+    A flood counts as historic unless the gauge ran in its year, or in the years on both sides.
+    """
     floods = _with_unknown_sizes(floods, history)
-    outside = np.ones(len(floods), bool)
+    is_historic = np.ones(len(floods), bool)
     if gauge.years is not None and floods.years is not None:
-        outside = (floods.years < gauge.years.min()) | (floods.years > gauge.years.max())
-        # Bounds say that the gauge's own value, if it has one, is only an estimate.
-        if len(both := np.intersect1d(floods.years[floods.exact], gauge.years[gauge.present])):
+        gauged = gauge.years[gauge.present]
+        before, during, after = (np.isin(floods.years + lag, gauged) for lag in (-1, 0, 1))
+        is_historic = ~(during | (before & after))
+        if len(both := floods.years[floods.exact & during]):
             raise InputError(f"{spans(both)} is both a historical year and a year of the gauge")
         if len(twice := floods.years[pd.Index(floods.years).duplicated()]):
             raise InputError(
                 f"the historical flood of {spans(twice)} is given twice: keep each year's largest"
             )
+        # A flood that is given as bounds replaces the gauge's value for that year.
         gauge = gauge.take(~np.isin(gauge.years, floods.years))
-    if outside.any() and not history.has_thresholds:
+    if is_historic.any() and not history.has_thresholds:
         raise InputError(
             f"{option('historical')} needs {option('thresholds')} or {option('below')}, for the "
             "years without a flood"
         )
-    floods = replace(floods, historic=outside, positions=np.full(len(floods), -1))
+    # The floods have no position among the record's own rows.
+    floods = replace(floods, historic=is_historic, positions=np.full(len(floods), -1))
     return stacked([floods, gauge], like=gauge)
 
 
 def _with_unknown_sizes(floods: Observations, history: History) -> Observations:
-    """A flood that is listed with its year but no size is known to have passed its threshold."""
+    """Give a flood that has a year but no size its threshold as a lower bound."""
     if floods.present.all() or floods.years is None:
         return floods.take(floods.present)
     by_year = floods.direction.mirror(pd.Series(history.thresholds, dtype=float))
@@ -153,7 +160,7 @@ def _with_unknown_sizes(floods: Observations, history: History) -> Observations:
 
 
 def _threshold_of_each(blocks: Observations, by_year: pd.Series, history: History) -> Array:
-    """Each block's perception threshold; NaN where there is none."""
+    """Return each block's perception threshold; NaN where there is none."""
     levels = np.full(len(blocks), np.nan)
     if blocks.years is not None and len(by_year):
         levels = by_year.reindex(blocks.years).to_numpy()
@@ -165,7 +172,7 @@ def _threshold_of_each(blocks: Observations, by_year: pd.Series, history: Histor
 def _unusable_floods(
     blocks: Observations, levels: Array, history: History
 ) -> tuple[Array, list[Note]]:
-    """A flood that is known because it was large counts only beside the years that had none."""
+    """Mask the floods that cannot be used for want of the years that had none, and give notes."""
     historic = blocks.is_historic & blocks.present
     notes = []
     years = blocks.rows if blocks.years is None else blocks.years
@@ -220,7 +227,7 @@ def with_censored_years(
 
 
 def _periods(levels: pd.Series) -> tuple[tuple[int, int, float], ...]:
-    """The first year, the last year and the level of each run of censored years."""
+    """Return the first year, the last year and the level of each run of censored years."""
     if levels.empty:
         return ()
     years = levels.sort_index().index.to_numpy()

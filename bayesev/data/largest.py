@@ -33,7 +33,9 @@ def require_count(largest: Any) -> int:
 def ranked_events(
     record: Record, largest: int | None, run_length: Any, drift: Drift | None = None
 ) -> Record:
-    """A row for each block, whose value is its largest event and whose `lesser` are the others."""
+    """Return a row for each block, whose value is its largest event and whose `lesser` are the
+    others.
+    """
     largest = None if largest is None else require_count(largest)
     if record.listing is not None:
         fit = either("fit_peaks", "bayesev peaks")
@@ -75,7 +77,7 @@ def _is_series(record: Record, largest: int | None) -> bool:
 def largest_events(
     series: Record, largest: int, run_length: Any, for_fit: bool = True, drift: Drift | None = None
 ) -> tuple[Record, float]:
-    """From a dated series; and the seconds on either side within which each is the extreme."""
+    """Return a series' largest events, and the seconds on either side in which each is extreme."""
     largest = require_count(largest)
     members = []
     seconds = None if run_length is None else read_duration(run_length, option("window"))
@@ -90,6 +92,7 @@ def largest_events(
 def _of_series(
     record: Record, largest: int, seconds: float | None, for_fit: bool, drift: Drift | None
 ) -> tuple[Record, float]:
+    """Return one series' largest events of each year, and the seconds that part them."""
     ordered, plan = blocks.planned(record)
     series, places, covered = blocks.in_season(ordered, plan)
     times = series.dates
@@ -144,14 +147,14 @@ def _separation(
 
 
 def _by_rank(values: Array, years: Array) -> pd.DataFrame:
-    """A row for each year and a column for each rank, from 0. `values` are maxima."""
+    """Return a row for each year and a column for each rank, from 0. `values` are maxima."""
     events = pd.DataFrame({"value": values, "year": years}).sort_values("value", ascending=False)
     events["rank"] = events.groupby("year").cumcount()
     return events[events["rank"] < MAX_LARGEST].pivot(index="year", columns="rank", values="value")
 
 
 def _of_list(record: Record) -> Record:
-    """Each event is taken to be among its year's largest."""
+    """Rank a list of events, each of which is taken to be among its year's largest."""
     blocks.require_series(record)
     events = record.take(~np.isnan(record.values))
     direction = record.direction
@@ -203,7 +206,7 @@ def _require_descending(record: Record) -> None:
 
 
 def _require_all_of_the_largest(record: Record, largest: int | None) -> None:
-    """A short row must be one that was not looked into further, which says nothing of the rest."""
+    """Refuse a list that may lack some of a year's largest events."""
     table = _as_table(record)
     values = record.direction.mirror(table.to_numpy())
     counts = table.count(axis=1)

@@ -37,7 +37,7 @@ class Thresholds(NamedTuple):
         return Thresholds(*(column[self.blocks >= 1] for column in self))
 
     def one_by_one(self) -> "Thresholds":
-        """With an entry for each year, whole or partial."""
+        """Return the thresholds with an entry for each year, whole or partial."""
         years = np.ceil(self.blocks).astype(int)
         return Thresholds(np.repeat(self.levels, years), np.repeat(self.blocks / years, years))
 
@@ -232,7 +232,7 @@ class Observations:
         return replace(self, allowances=self.allowances._replace(power=power))
 
     def simplified(self) -> Self:
-        """With each value that has a lower bound taken as exact, at its stand-in."""
+        """Return the observations with each value that has a lower bound taken as exact."""
         stand_ins = self.stand_ins
         return replace(
             self,
@@ -254,7 +254,7 @@ class Observations:
         return f"at position {self.rows[row]}"
 
     def take(self, kept: Array) -> Self:
-        """Only the rows that a mask keeps, or that an array lists."""
+        """Return only the rows that a mask keeps, or that an array lists."""
         rows: dict[str, Any] = {"positions": np.arange(len(self))} | {
             name: array for name in _BY_ROW if (array := getattr(self, name)) is not None
         }
@@ -270,21 +270,21 @@ class Observations:
         return replace(self, lower=np.where(under, -np.inf, self.lower), upper=upper)
 
     def capped_at(self, cap: float) -> Self:
-        """The gauge's values that reach the cap count only as having reached it."""
+        """Return the observations in which a value at the cap counts only as having reached it."""
         if not (is_capped := (self.lower >= cap) & ~self.is_historic).any():
             return self
         upper = np.where(is_capped, np.inf, self.upper)
         return replace(self, lower=np.where(is_capped, cap, self.lower), upper=upper)
 
     def whole_gauged_years(self) -> Self:
-        """Of block extremes: without history, and without the years that were partly observed."""
+        """Return the block extremes without history, and without the partly observed years."""
         if self.historic is None and self.weights is None and not len(self.thresholds.levels):
             return self
         kept = self.take(~self.is_historic & ~self.is_partial)
         return replace(kept, thresholds=Thresholds(), mild_years=None, weights=None, periods=())
 
     def over(self, threshold: float) -> Self:
-        """Of peaks: all that is known beyond a threshold, and nothing of what lay under it."""
+        """Return what the peaks show beyond a threshold, and nothing of what lay under it."""
         kept = self.take((self.upper > self._levels_at(threshold)) | (self.level_weights > 0))
         levels = kept._levels_at(threshold)
         under = kept.lower <= levels
@@ -319,7 +319,7 @@ class Observations:
         return replace(steady, drift=None).with_ties_merged()
 
     def with_mild_years_as_rows(self) -> "Observations":
-        """With a row for each mild partial year, so that it can have covariates."""
+        """Add a row for each mild partial year, so that it can have covariates."""
         if self.mild_years is None:
             return self
         levels, blocks = self.thresholds
@@ -329,7 +329,7 @@ class Observations:
         )
 
     def intervals(self) -> tuple[Array, Array]:
-        """The bounds, with the rounding taken in."""
+        """Return the bounds, with the rounding taken in."""
         if not (step := self.resolution):
             return self.lower, self.upper
         # A rounded value is under a level if the true one is under an edge between two steps.
@@ -343,7 +343,7 @@ class Observations:
         return replace(self, metadata=self.metadata.adding(notes, source))
 
     def with_ties_merged(self) -> Self:
-        """With the exact values that differ by floating-point noise alone made equal."""
+        """Make equal the exact values that differ by floating-point noise alone."""
         if (values := merge_ties(self.values)) is self.values:
             return self
         if self.lower is self.upper:
@@ -367,14 +367,14 @@ class Observations:
         )
 
     def block_extremes(self) -> "Observations":
-        """Of the r largest: the first event of each block."""
+        """Return the first of each block's r largest events."""
         firsts = self.take(self.opens_block)
         shares = self.level_weights[self.level_weights > 0]  # each block's is on its last event
         weights = None if (shares == 1).all() else shares
         return replace(firsts, kind="blocks", weights=weights, positions=np.arange(len(firsts)))
 
     def first_ranks(self, count: int) -> "Observations":
-        """Of the r largest: only so many events of each block."""
+        """Return only so many of each block's r largest events."""
         if count == 1:
             return self.block_extremes()
         block, rank = self.blocks_and_ranks
@@ -405,7 +405,10 @@ def tempering(shares: Any, counts: Any) -> Any:
 
 
 def stacked(parts: Sequence[Observations], like: Observations) -> Observations:
-    """The rows of all the parts, with the other facts of `like`. Covariates are joined later."""
+    """Return the rows of all the parts, with the other facts of `like`.
+
+    Covariates are joined later.
+    """
     rows: dict[str, Any] = {
         name: np.concatenate([getattr(part, attribute) for part in parts])
         for name, attribute in (
@@ -433,12 +436,13 @@ def _for_netcdf(index: Any) -> Array | None:
 
 
 def has_spread(observations: Observations) -> bool:
-    """A level under all the points says as much about the spread as one more value."""
+    """Return whether the values can show a spread. A level under them all counts as one more."""
     as_point = observations.weighted.as_point
     return np.count_nonzero(as_point) + (as_point[:1] == 0).sum() >= MIN_DISTINCT
 
 
 def require_spread(observations: Observations) -> None:
+    """Refuse observations with too few distinct values to show a spread."""
     values, as_point = observations.weighted[:2]
     if not observations.fits_the_table and not observations.resolution:
         lower = observations.lower

@@ -110,7 +110,10 @@ class Peaks:
         return self.observed.coverage
 
     def crowding(self, level: float) -> float:
-        """As `Storms.crowding`, at this or a higher threshold. A list may bring its series'."""
+        """Return the crowding at this or a higher threshold.
+
+        A list may bring that of its series.
+        """
         listed = self.record.listing
         if self.observed.listed and listed is not None:
             return listed.crowding * np.sum(self.values > level) / len(self.observed.series)
@@ -171,7 +174,8 @@ def decluster(
     wanted: Callable[[float], float],
     drift: Drift | None = None,
 ) -> Peaks:
-    """The peaks over a threshold or, without one, over a level that so many pass as are `wanted`.
+    """Return the peaks over a threshold or, without one, over a level that so many pass as are
+    `wanted`.
 
     That is a function of the observed years, which the user gives as `years` for a list.
     A series' chosen threshold follows the `drift`, and its run length is chosen without it.
@@ -226,7 +230,7 @@ def decluster(
 
 
 def resolution_of(record: Record, storms: Storms) -> float:
-    """A list of peaks has too few ties to show it well, so it brings that of its series."""
+    """Return the step of rounding. A list of peaks has few ties, so it brings its series' step."""
     return (record.listing.resolution if record.listing else 0.0) or storms.resolution
 
 
@@ -246,6 +250,7 @@ def _at_edge(
 
 
 def _observed(record: Record, years: float | None) -> Observed:
+    """Return the values among which peaks are sought, with the time that was observed."""
     if record.blocking.duration is not None:  # as a record may have been read with
         raise InputError(f"{option('duration')} is for block maxima: give peaks a running series")
     if record.metadata.annual and record.metadata.extremes and record.listing is None:
@@ -301,7 +306,10 @@ def _of_any(record: Record, years: float | None) -> Observed:
 
 
 def _pooled(members: list[Observed]) -> Observed:
-    """The members of an ensemble, one after the other. No storm lasts from one into the next."""
+    """Return the members of an ensemble, one after the other.
+
+    No storm lasts from one into the next.
+    """
     first, *others = members
     if not others:
         return first
@@ -341,13 +349,16 @@ def _of_undated_list(record: Record, years: float) -> Observed:
 
 
 def _of_peaks_by_year(record: Record) -> Observed:
-    """A cell's peaks, of which a grid keeps only the years."""
+    """Return a cell's peaks, of which a grid keeps only the years."""
     events = _of_undated_list(record, np.nan)
     return replace(events, blocks=events.series.dates.years())
 
 
 def _in_list(record: Record) -> Observed:
-    """The events in the season, by time. The time observed is left for the caller to give."""
+    """Return the events in the season, by time.
+
+    The time observed is left for the caller to give.
+    """
     series = blocks.in_time_order(record, are_events=True)
     years, in_season = record.blocking.years_of(series.dates)
     if not in_season.any():
@@ -406,6 +417,7 @@ def _of_series(record: Record) -> Observed:
 
 
 def _read_threshold(threshold: Any, observed: Observed) -> float:
+    """Check a user's threshold, and return it in the direction of maxima."""
     number = as_floats(threshold, "the threshold")
     mirror = observed.series.direction.mirror
     if number.ndim or not np.isfinite(number):

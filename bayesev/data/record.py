@@ -79,11 +79,11 @@ class History:
         return bool(self.thresholds or self.counts)
 
     def __bool__(self) -> bool:
-        """Whether the user gave any history."""
+        """Return whether the user gave any history."""
         return self.floods is not None or self.has_thresholds
 
     def joined(self, other: "History") -> "History":
-        """With more of the user's history. Neither part is lost."""
+        """Return this history together with more of the user's."""
         if not other:
             return self
         if twice := self.thresholds.keys() & other.thresholds.keys():
@@ -102,7 +102,7 @@ class History:
         )
 
     def with_largest_floods(self, direction: Direction) -> "History":
-        """With only the most extreme of each year's historical floods."""
+        """Return the history with only the most extreme of each year's floods."""
         if self.floods is None or self.floods.times is None:
             return self
         order = np.argsort(-direction.mirror(self.floods.values), kind="stable")
@@ -229,7 +229,7 @@ class Record:
         return "\n".join([*lines, *map(str, self.notes)])
 
     def take(self, rows: Array) -> Self:
-        """The rows that a mask keeps, or that an array lists."""
+        """Return the rows that a mask keeps, or that an array lists."""
         names = "values", "times", "labels", "lesser", "members", "shares", "months"
         parts = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
         if self.bounds is not None:
@@ -242,7 +242,7 @@ class Record:
         return replace(self, metadata=self.metadata.adding(notes, source))
 
     def described(self, **changes: Any) -> Self:
-        """With these fields of its metadata changed."""
+        """Return the record with these fields of its metadata changed."""
         return replace(self, metadata=replace(self.metadata, **changes))
 
     def in_units(self, units: str | None) -> Self:
@@ -279,7 +279,7 @@ class Record:
         return self.listing is not None and self.listing.spells is None
 
     def blocked(self, minima: bool, **asked: Any) -> Self:
-        """For maxima or minima, with the options of `Blocking` that are not None changed."""
+        """Return the record for maxima or minima, with the given options of `Blocking` changed."""
         direction = Direction.of(minima)
         known = self.metadata.extremes
         if known not in (None, direction):
@@ -316,7 +316,7 @@ class Record:
         return replace(self, values=mirror(values), bounds=bounds)
 
     def each_member(self) -> Iterator[Self]:
-        """The record of each member of an ensemble, or else the whole."""
+        """Return the record of each member of an ensemble, or else the whole."""
         if self.members is None:
             yield self
             return
@@ -325,7 +325,7 @@ class Record:
 
 
 def concatenated(records: Sequence[Record]) -> Record:
-    """The rows of all, with the notes of all and the first one's other facts."""
+    """Return the rows of all, with the notes of all and the first one's other facts."""
     first, *others = records
     if not others:
         return first
@@ -362,7 +362,7 @@ def bounds_of(record: Record) -> Array:
 
 
 def representatives(bounds: Array) -> Array:
-    """A value for each pair of bounds: their middle, or the only finite one."""
+    """Return a value for each pair of bounds: their middle, or the only finite one."""
     lower, upper = np.where(np.isinf(bounds), bounds[::-1], bounds)  # NaN if both are infinite
     with np.errstate(invalid="ignore"):
         return np.where(lower == upper, lower, lower / 2 + upper / 2)

@@ -208,7 +208,7 @@ class Scenario:
             if not isinstance(asked.get(name), xr.DataArray):
                 raise InputError(
                     f"{name} was converted to the units of the values, so a number for it could be "
-                    "in either: name a year, or give the offset in those units"
+                    "in either: name a year, or convert the offset and name its units, as in msl_cm"
                 )
         year = asked.get("year")
         if year is not None and self.names:

@@ -234,7 +234,7 @@ def split_name(name: str) -> tuple[str, str | None]:
 
 
 def is_placeholder(name: str) -> bool:
-    """Whether a reader made this name up, for a column that had none."""
+    """Return whether a reader made this name up, for a column that had none."""
     return re.fullmatch(r"column\d+", name) is not None
 
 

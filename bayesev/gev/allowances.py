@@ -125,7 +125,8 @@ def gains(draws: Array, prior: ShapePrior, loglik: Callable[..., Array]) -> Arra
 
 def _share_to_censor(data: Observations, model: Model) -> float:
     """Return the least share of low values without which the fit explains the upper half."""
-    steady = residuals(data, model.terms)
+    # Allowing for persistence would weaken the test, and low values steer the tail just as much.
+    steady = residuals(data.with_power(1.0), model.terms)
     if (upper_half := with_lowest_censored(steady, {}, HALF)) is steady:
         return 0.0
     loglik = make_nodes(*upper_half.tempered).loglik

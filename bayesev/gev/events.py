@@ -154,6 +154,7 @@ def supported_ranks(
 def _against_ranks(
     events: Observations, of_annual: Law, model: Model, level: float
 ) -> Objection | None:
+    """Return why the r largest events cannot be trusted, or None if they can."""
     block, rank = events.blocks_and_ranks
     table = np.full((block[-1] + 1, rank.max() + 1), np.nan)
     is_gauged = events.exact & ~events.is_historic & ~events.is_partial
@@ -404,7 +405,7 @@ class Candidates:
         return chosen, {k: self.posteriors[k].sample(sizes[k], rng) for k in used}
 
     def log_density(self, points: Array, log_evidence: Array) -> Array:
-        """Return the mixture's log density at columns of parameters in the user's units."""
+        """Return the log density of the mixture over thresholds, at columns of parameters."""
         terms = [
             each.target.log_posterior(each.target.standard(points)) + np.log(weight) - log_total
             for each, weight, log_total in zip(self.posteriors, self.weights, log_evidence)

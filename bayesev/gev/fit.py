@@ -164,6 +164,7 @@ def fit_largest(
 
 
 def _fit(source: RecordLike, options: FitOptions, kind: Kind) -> xr.DataTree:
+    """Prepare a record, draw from its posterior, and return the result."""
     shape = trees.sample_shape(options["chains"], options["draws"])
     count = shape[0] * shape[1]
     rng = np.random.default_rng(options["random_seed"])

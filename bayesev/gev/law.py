@@ -28,13 +28,13 @@ def gumbel_variate(y: Any, mu: Any, tau: Any, xi: Any) -> Array:
 
 
 def level(u: Any, mu: Any, tau: Any, xi: Any) -> Array:
-    """The value whose Gumbel variate is `u`."""
+    """Return the value whose Gumbel variate is `u`."""
     with np.errstate(over="ignore"):
         return mu + tau * (u * exprel(xi * u))
 
 
 def period_variate(period: Any) -> Array:
-    """The Gumbel variate that is exceeded once in `period` blocks."""
+    """Return the Gumbel variate that is exceeded once in `period` blocks."""
     return -np.log(-np.log1p(-1 / np.asarray(period, dtype=float)))
 
 
@@ -72,17 +72,20 @@ class Law(NamedTuple):
 
     @classmethod
     def of(cls, parameters: Any, data: Observations) -> Self:
-        """From rows of mu, tau and xi in the user's direction, fitted to these observations."""
+        """Make the GEV from rows of mu, tau and xi in the user's direction."""
         mu, tau, xi = parameters[:3]
         return cls(mu, tau, xi, data.direction, -np.inf if data.floor is None else data.floor)
 
     @classmethod
     def of_maxima(cls, parameters: Any, data: Observations) -> Self:
-        """The same from rows in the direction of maxima, as the engine gives them."""
+        """Make the GEV from rows of mu, tau and xi in the direction of maxima."""
         return cls.of([data.shown(parameters[0]), *parameters[1:3]], data)
 
     def shifted(self, shifts: Mapping[str, Any], exp: Callable[[Any], Any] = np.exp) -> Self:
-        """At other covariates. Each shift is one part's slopes times its centred covariates."""
+        """Return the GEV at other covariates.
+
+        Each shift is one part's slopes times its covariates.
+        """
         mu = self.mu + shifts["location"] if "location" in shifts else self.mu
         tau = self.tau * exp(shifts["scale"]) if "scale" in shifts else self.tau
         if "proportional" in shifts:
@@ -102,7 +105,7 @@ class Law(NamedTuple):
         return (self,)
 
     def to_the_power(self, blocks: Any) -> Self:
-        """The GEV of the extreme of so many blocks, which may be part of one."""
+        """Return the GEV of the extreme of so many blocks, which may be part of one."""
         mu = self.direction.mirror(level(np.log(blocks), *self.as_maxima))
         return self._replace(mu=mu, tau=self.tau * blocks**self.xi)
 
@@ -118,7 +121,7 @@ class Law(NamedTuple):
         return function(*arguments)
 
     def level(self, u: Any) -> Any:
-        """The value whose Gumbel variate is `u`."""
+        """Return the value whose Gumbel variate is `u`."""
         levels = self.direction.mirror(self._apply(level, u))
         return levels if self.floor == -np.inf else np.maximum(levels, self.floor)
 
@@ -129,7 +132,7 @@ class Law(NamedTuple):
         return self._apply(gumbel_variate, self.direction.mirror(y))
 
     def log_within(self, y: Any) -> Any:
-        """The log of the chance that a block is less extreme than y."""
+        """Return the log of the chance that a block is less extreme than y."""
         mirror = self.direction.mirror
         if self.floor == -np.inf:
             return self._apply(logcdf, mirror(y))
@@ -140,7 +143,7 @@ class Law(NamedTuple):
         )
 
     def exceedance(self, y: Any) -> Any:
-        """The chance that a block is more extreme than y."""
+        """Return the chance that a block is more extreme than y."""
         return 0.0 - np.expm1(self.log_within(y))
 
     def logpdf(self, y: Any) -> Any:
@@ -150,12 +153,12 @@ class Law(NamedTuple):
         return np.maximum(self.mu - self.direction.mirror(self.tau / self.xi), self.floor)
 
     def map(self, function: Any) -> "Law":
-        """With a function, such as a selection, applied to each parameter."""
+        """Apply a function, such as a selection, to each parameter."""
         return self._replace(mu=function(self.mu), tau=function(self.tau), xi=function(self.xi))
 
 
 def pointwise_loglik(data: Observations, fitted: Law) -> Array:
-    """One term for each row, then for each censored block, along the parameters' last axis.
+    """Return one term for each row, then for each censored block, along the parameters' last axis.
 
     That axis has one entry, or one for each row.
     """

@@ -180,6 +180,7 @@ class Posterior:
         )
 
     def _sampled_laplace(self, sample: Sample, rng: np.random.Generator) -> xr.Dataset:
+        """Return the Laplace approximation of a sampled posterior, with what its check needs."""
         assert sample.lp is not None and sample.evidence is not None
         target = self.target
         normal = sampling.laplace(target, target.standard(sample.draws), sample.lp)
@@ -260,6 +261,7 @@ class Posterior:
         return [noted("sharper_prior", text, advice, prior=suited)]
 
     def _conflict_note(self, side: int, xi: float) -> Note:
+        """Say that the record contradicts the prior, and give the reference prior's level."""
         data = self.observations
         last = -1 if data.years is None else data.years.argmax()
         at = {name: column[last] for name, column in data.covariates.items()}

@@ -276,7 +276,7 @@ class ShapePrior:
 
 
 def beta_prior(a: float = 9.0, b: float = 5.0) -> ShapePrior:
-    """The prior whose g is the Beta(a, b) density at xi + 1/2. xi > 0 is a heavy tail.
+    """Return the prior whose g is the Beta(a, b) density at xi + 1/2. xi > 0 is a heavy tail.
 
     Examples
     --------
@@ -294,7 +294,7 @@ def beta_prior(a: float = 9.0, b: float = 5.0) -> ShapePrior:
 
 
 def normal_prior(mean: float, sd: float) -> ShapePrior:
-    """The prior whose g is a normal density, as from a region. xi > 0 is a heavy tail.
+    """Return the prior whose g is a normal density, as from a region. xi > 0 is a heavy tail.
 
     Examples
     --------

@@ -118,7 +118,7 @@ def split_slopes(draws: Array, parts: Mapping[str, Design]) -> dict[str, Array]:
 def law_at(
     draws: Array, data: Observations, parts: Mapping[str, Design], centred: dict[str, Array]
 ) -> Law:
-    """The GEV over (draw, row), for each part's centred covariates over (row, covariate)."""
+    """Return the GEV over (draw, row), for each part's centred covariates over (row, covariate)."""
     shifts = {
         part: (centred[part] @ slopes).T for part, slopes in split_slopes(draws, parts).items()
     }
@@ -130,7 +130,7 @@ def law_at(
 def law_in(
     climate: Mapping[str, Any], draws: Array, data: Observations, parts: Mapping[str, Design]
 ) -> Law:
-    """The GEV of each draw, at one value of each covariate."""
+    """Return the GEV of each draw, at one value of each covariate."""
     centred = {
         part: np.array([[climate[name] for name in design.names]]) - design.mean
         for part, design in parts.items()
@@ -202,6 +202,7 @@ def rough_fit(observations: Observations, terms: Terms | None) -> RoughFit:
 
 @lru_cache(maxsize=4)  # the screening and the sampler ask for the same one
 def _rough_fit(observations: Observations, frozen: tuple[Any, ...]) -> RoughFit:
+    """Fit the slopes robustly, to give starting values and residuals."""
     terms = {part: list(names) for part, names in frozen}
     parts = designs(observations, terms)
     slopes = {}

@@ -138,7 +138,7 @@ class Rows:
 
     @classmethod
     def of_fit(cls, fit: GEVFit) -> Self:
-        """For one of bayesev's own fits of block extremes."""
+        """Return the rows of one of bayesev's own fits of block extremes."""
         if (data := fit.observations).kind != "blocks":
             raise InputError("these residuals are for one extreme a block: use plot_fit_qq")
         at = {name: xr.DataArray(values, dims=ROW) for name, values in data.covariates.items()}
@@ -259,5 +259,5 @@ def _is_time(name: str) -> bool:
 
 
 def anywhere_between(low: Array, high: Array) -> Array:
-    """A censored or rounded value's probability is uniform between those of its bounds."""
+    """Draw a censored or rounded value's probability, uniformly between those of its bounds."""
     return low + np.random.default_rng(0).random(np.broadcast(low, high).shape) * (high - low)

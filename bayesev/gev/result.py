@@ -58,6 +58,7 @@ def description_of(
     notes: Sequence[Note],
     **others: Any,
 ) -> Description:
+    """Return the description of a fit to these observations."""
     centres = {part: dict(zip(d.names, d.mean)) for part, d in designs(data, terms).items()}
     return Description(
         family="gev",
@@ -84,7 +85,7 @@ def description_of(
 
 
 def site_description(about: Description, constants: Mapping[str, Any]) -> Description:
-    """Of one site of a region, whose sites need not all be of one kind."""
+    """Return the description of one site of a region, whose sites may be of several kinds."""
     power = float(constants.get("likelihood_power", 1))
     about = replace(about, allowances=about.allowances._replace(power=power))
     if "site_kind" not in constants:
@@ -131,7 +132,7 @@ class GEVFit:
             raise InputError("the posterior has changed since it was drawn: pass model=") from error
 
     def law(self, at: At = None) -> Law:
-        """The GEV of each draw at these values of the covariates."""
+        """Return the GEV of each draw at these values of the covariates."""
         mu, tau, xi = map(self.draws, (self.place.mu, self.place.tau, self.place.xi))
         if at is not None and not self.about.family and self.varies_over:
             return selected(Law(mu, tau, xi, self.about.direction), at, self.by_row)
@@ -161,7 +162,7 @@ class GEVFit:
         return {} if rows is None else {c.attrs["name"]: c.values for c in rows.coords.values()}
 
     def with_at_most(self, draws: int) -> Self:
-        """With no more draws in each chain than a picture needs, if they are independent."""
+        """Return the fit with no more draws than a picture needs, if they are independent."""
         if not self.about.family or self.tree["posterior"].sizes.get("draw", 0) <= draws:
             return self
         return replace(self, tree=self.tree.isel(draw=slice(draws)))
@@ -304,7 +305,10 @@ class GEVFit:
         return np.less(mirror(levels), mirror(self.threshold_at(at)))
 
     def require_beyond_threshold(self, levels: Any, what: str, at: At = None) -> None:
-        """Of a region, `levels` have the sites along their last axis."""
+        """Refuse levels that lie short of the threshold.
+
+        A region's have the sites on the last axis.
+        """
         if np.any(short := self.short_of_threshold(levels, at)):
             threshold = np.broadcast_to(self.threshold_at(at), np.shape(short))[short].flat[0]
             raise InputError(
@@ -330,7 +334,7 @@ class GEVFit:
         return notes
 
     def question_of_floor(self, levels: Array, tail: float) -> str | None:
-        """What to ask, if an interval of these draws falls under 0 and no value does."""
+        """Return a question for the user if an interval falls under 0 and no value does."""
         about = self.about
         if about.floor is not None or not (about.family and about.screened) or not levels.min() < 0:
             return None

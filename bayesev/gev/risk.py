@@ -56,7 +56,7 @@ def return_level(fit: GEVFit, periods: Any, at: At = None) -> xr.DataArray:
 
 
 def rising(fit: GEVFit, levels: xr.DataArray) -> xr.DataArray:
-    """A longer duration holds the shorter, so each draw's depths are put in that order."""
+    """Sort each draw's depths by duration, since a longer duration holds the shorter."""
     if not fit.about.family or "duration" not in levels.dims or "hours" not in levels.coords:
         return levels
     ranks = np.argsort(np.argsort(levels["hours"].values))
@@ -65,7 +65,7 @@ def rising(fit: GEVFit, levels: xr.DataArray) -> xr.DataArray:
 
 
 def checked_level(fit: GEVFit, periods: Any, at: At, recurrence: bool = False) -> xr.DataArray:
-    """For users, who must get no level on the wrong side of a threshold."""
+    """Return the levels, and refuse any on the wrong side of a threshold."""
     levels = (recurrence_levels if recurrence else levels_of)(fit.law(at), periods)
     levels = rising(fit, levels)
     if not np.isnan(fit.threshold).all():
@@ -123,7 +123,7 @@ class Change(NamedTuple):
 
 
 def compare_climates(now: Law, then: Law, level: Any) -> Change:
-    """One site and each cell of a grid are attributed by this, on DataArrays or on arrays."""
+    """Compare an event in two scenarios, for a site's DataArrays or a cell's arrays."""
     # An impossible event is the end point itself, so its change is that of the end point.
     variate = now.variate(level).clip(-1e100, 1e100)
     here, there = (_snapped_to_floor(law.level(variate), now) for law in (now, then))
@@ -138,7 +138,7 @@ def compare_climates(now: Law, then: Law, level: Any) -> Change:
 
 
 def _snapped_to_floor(levels: Any, law: Law) -> Any:
-    """From a level to its variate and back leaves rounding error."""
+    """Put back on the floor those levels that rounding has moved off it."""
     if law.floor == -np.inf:
         return levels
     return law.floor + (levels - law.floor) * (levels - law.floor > 1e-9 * law.tau)
@@ -290,15 +290,15 @@ class PredictiveMaximum:
         return float(np.mean(0.0 - np.expm1(within) if passed else np.exp(within)))
 
     def cdf(self, level: Any) -> Array:
-        """The probability that the extreme is at most `level`."""
+        """Return the probability that the extreme is at most `level`."""
         return np.vectorize(lambda x: self._tail(x, False), otypes=[float])(level)[()]
 
     def sf(self, level: Any) -> Array:
-        """The probability that the extreme is above `level`."""
+        """Return the probability that the extreme is above `level`."""
         return np.vectorize(lambda x: self._tail(x, True), otypes=[float])(level)[()]
 
     def ppf(self, probability: Any) -> Array:
-        """The level that the extreme stays under with this probability."""
+        """Return the level that the extreme stays under with this probability."""
         chances = np.asarray(probability, float)
         mirror = self.law.direction.mirror
         if not np.all((chances > 0) & (chances < 1)):

@@ -14,7 +14,7 @@ from bayesev.data.blocks import usual_extreme, without_mild
 from bayesev.data.coverage import Plan
 from bayesev.data.observations import MAX_SPAN, MIN_DISTINCT, tempering
 from bayesev.data.peaks import CHANGED_PEAKS
-from bayesev.data.record import Listing, Metadata, Record, Separation
+from bayesev.data.record import Listing, Record, Separation
 from bayesev.data.resolution import merge_ties
 from bayesev.data.time.timeline import DAY, Timeline
 from bayesev.gev import allowances
@@ -107,6 +107,7 @@ def _add_exact(batch: Batch, cell: int, fitted: Posterior) -> list[Note]:
 
 
 def _add_sampled(batch: Batch, cell: int, fitted: Posterior, event: float) -> list[Note]:
+    """Summarise a cell's weighted draws into the batch, and return its notes."""
     task = batch.task
     at = task.climates.at
     draws, weights = fitted.weighted_draws(
@@ -137,7 +138,7 @@ def _without_short_periods(batch: Batch, cell: int, rate: float) -> None:
 def _draws_of_results(
     task: Task, fitted: Posterior, draws: Array, event: float
 ) -> dict[str, Array]:
-    """Each has a row for each period or covariate, or else one row."""
+    """Return the draws of each result, with a row for each period or covariate, or else one."""
     now = fitted.law(draws, task.climates.at)
     levels = now.return_level(task.periods[:, None])
     results = dict(zip(PARAMETERS, draws[:3, None])) | {"return_level": levels}
@@ -241,7 +242,9 @@ def _fit_exactly(
         is_sound &= conflicts(fitted.draws[:, drawing.XI, 2::4], prior) <= 0
     if not picked(task.options, ("censor_below", "censor_above")):
         levels = allowances.lowest_levels(np.sort(whole, axis=1), allowances.HALF)
-        is_sound &= (levels == -np.inf) | ~_is_steered(task, fitted, ordered, terms, levels)
+        # That test needs the fit without persistence, so persistent cells go one by one.
+        is_steered = _is_steered(task, fitted, ordered, terms, levels) | (powers < 1)
+        is_sound &= (levels == -np.inf) | ~is_steered
     return fitted, is_sound
 
 
@@ -334,7 +337,7 @@ def fit_peaks_of(task: Task, values: Array, *coordinates: Array) -> dict[str, Ar
         )
         is_peak = ~np.isnan(values[i])
         times = Timeline.of_years(found.peak_year[i, is_peak].astype(int))
-        peaks = Record(values[i, is_peak].astype(float), times, Metadata(units=task.units))
+        peaks = Record(values[i, is_peak].astype(float), times, task.of_events)
         return replace(peaks, blocking=task.axis.blocking, listing=listing)
 
     return _fit_each(batch, annual, record_of)
@@ -368,7 +371,5 @@ def fit_series_of(
     coverage.refuse_codes(series)
     annual, covered = (each.T for each in coverage.of_years(series.T, plan))
     flag_spread(np.where(task.used & (covered > 0), annual, np.nan), -np.inf, batch.flags)
-    like = Record(
-        series[0], times, Metadata(units=task.units, absent="gap"), blocking=plan.blocking
-    )
+    like = Record(series[0], times, replace(task.of_events, absent="gap"), blocking=plan.blocking)
     return _fit_each(batch, annual, lambda i: replace(like, values=series[i]))

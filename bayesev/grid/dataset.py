@@ -40,7 +40,7 @@ RESULTS: dict[str, tuple[str, Any]] = {
 
 
 def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Dataset:
-    """With coordinates, long names and units, and with the cells' dimensions last."""
+    """Add CF's coordinates, long names and units to the results, and put the cells' axes last."""
     coords = {
         "period": ("period", task.periods, {"long_name": "return period", "units": "year"}),
         "quantile": ("quantile", task.quantiles, {"long_name": "posterior quantile", "units": "1"}),
@@ -68,7 +68,7 @@ def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Datas
 
 
 def _keep_references(dataset: xr.Dataset, source: xr.DataArray) -> None:
-    """Name the grid's mapping and measures if they came along, and no bounds, which cannot have."""
+    """Name the grid's mapping and measures if they came along. Its bounds cannot come along."""
     references = {
         key: text
         for key in OF_CELLS

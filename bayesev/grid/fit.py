@@ -141,7 +141,9 @@ def fit_gev_grid(
             source = masked(read_in_units(array, to_units), missing)
         cells, options, like = _cells_to_fit(source, dim, member, options)
         climates, used = read_climates(
-            cells.axis,
+            cells.axis.described(
+                units=like.attrs.get("units"), first_units=like.attrs.get("first_units")
+            ),
             covariates_in(options),
             model.terms,
             at,
@@ -156,7 +158,7 @@ def fit_gev_grid(
             periods=_read_periods(periods),
             quantiles=_read_quantiles(quantiles),
             options=_options_of_a_cell(options, cells, model.terms, climates, used),
-            axis=_as_extremes(cells.axis, like),
+            axis=_as_extremes(cells.axis, like, model.terms),
             used=used,
             finds_peaks=options["per_year"] is not None,
         )
@@ -205,15 +207,21 @@ def _options_of_a_cell(
     return options | own | {"leave_out": None if is_masked else cells.years[~used]}  # type: ignore[index]
 
 
-def _as_extremes(axis: Record, like: xr.DataArray) -> Record:
+def _as_extremes(axis: Record, like: xr.DataArray, terms: Terms) -> Record:
     """Return the axis as a record that `prepare` takes for annual extremes, with no more checks."""
-    metadata = Metadata(str(like.name), like.attrs.get("units"), annual=True, is_extracted=True)
+    units = like.attrs.get("units")
+    # The offsets have been converted already, whatever units their names end in.
+    converted = tuple((name, units) for name in terms.get("offset", ()) if units)
+    metadata = Metadata(
+        str(like.name), units, annual=True, is_extracted=True, column_units=converted
+    )
     return Record(axis.values, axis.times, metadata, blocking=axis.blocking)
 
 
 def _fit_all(
     task: Task, cells: Cells, threads: int | None, progress: Callable[[int], object] | None
 ) -> xr.Dataset:
+    """Fit every cell, in threads or lazily, and return the bare results."""
     pieces, dim, _, missing, _ = cells.series
     is_lazy = cells.values.chunks is not None
     finish_lazy_imports()
@@ -248,6 +256,7 @@ def _read_quantiles(quantiles: Any) -> Array:
 def _in_batches(
     fit: CellFunction, threads: int | None, progress: Callable[[int], Any] | None, *arrays: Array
 ) -> dict[str, Array]:
+    """Fit the rows of the arrays a batch at a time, and join the results."""
     count = len(arrays[0])
     results = dict[str, Array]()
     batches = [slice(start, start + _BATCH) for start in range(0, max(count, 1), _BATCH)]
@@ -264,6 +273,7 @@ def _in_batches(
 
 
 def _attributes(task: Task, values: xr.DataArray) -> dict[str, Any]:
+    """Return the global attributes of a grid's result."""
     prior = task.model.prior
     direction = task.direction
     source = [values.attrs.get(SOURCE), *task.climates.source]

@@ -84,6 +84,7 @@ def _axis_of(years: Array, direction: Direction) -> Record:
 
 
 def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str | None) -> Cells:
+    """Return the cells of an array of block extremes, of peaks or of the largest events."""
     are_peaks = "peaks" in getattr(array, "attrs", {})
     _check(array, dim := "peak" if are_peaks else dim)
     if not isinstance(array.dtype, np.dtype):  # one of pandas'
@@ -95,7 +96,8 @@ def read_cells(array: xr.DataArray, dim: str, direction: Direction, member: str 
             )
         return _of_peaks(array, direction)
     along = {name: each for name, each in array.coords.items() if each.dims == (dim,)}
-    metadata = described_by(Metadata(bare=True), array.attrs)
+    units = tuple((str(name), each.units) for name, each in along.items() if "units" in each.attrs)
+    metadata = described_by(Metadata(bare=True, column_units=units), array.attrs)
     axis = Record(
         np.zeros(array.sizes[dim]),
         times_of(array, dim),
@@ -162,6 +164,7 @@ def _of_peaks(peaks: xr.DataArray, direction: Direction) -> Cells:
 
 
 def _check(array: xr.DataArray, dim: str) -> None:
+    """Refuse an array that cannot be fitted along `dim`."""
     if not isinstance(array, xr.DataArray):
         choices = (
             f": choose one of {listing(array.data_vars, 30)}"

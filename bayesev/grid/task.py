@@ -13,7 +13,7 @@ from bayesev.core.lattices import around, smoothed
 from bayesev.data.censoring import has_floor_of_0
 from bayesev.data.extraction import censoring_level, pick_side
 from bayesev.data.grid_blocks import Shapes
-from bayesev.data.record import Record
+from bayesev.data.record import Metadata, Record
 from bayesev.data.scenario import Climate
 from bayesev.gev.exact import cells, table
 from bayesev.gev.exact import draws as drawing
@@ -48,6 +48,7 @@ MEANINGS = {
     "bunched_peaks": "peaks not independent",
     "fewer_events": "fewer events used",
     "unusual_shape": "an unusual tail",
+    "offset_slope": "the values do not follow the offset",
 }
 STATUSES = tuple(MEANINGS)
 TOO_SHORT = ("empty", "constant", "too_few_distinct_values")
@@ -61,6 +62,7 @@ WITHOUT_RESULTS = (
     "reaches_floor",
 )
 _CAVEATS = (
+    "offset_slope",
     *("suspects_kept", "suspects_dropped", "outlying_value", "at_prior_bound", "under_zero"),
     *("under_threshold", "trend", "unusual_shape", "bunched_peaks", "fewer_events"),
     *("ties_censored", "no_mle"),
@@ -117,6 +119,11 @@ class Task:
     @property
     def units(self) -> str | None:
         return self.axis.units
+
+    @property
+    def of_events(self) -> Metadata:
+        """What is known of a cell's series, or of its peaks."""
+        return Metadata(units=self.units, column_units=self.axis.metadata.column_units)
 
     @cached_property
     def years(self) -> Array | None:
@@ -179,12 +186,12 @@ class Task:
         return prior, ties.margins(prior), cells.LARGE if self.wants_far_tails else cells.SMALL
 
     def event_among(self, annual: Array) -> float:
-        """A cell's extreme of the event's year, or NaN if there is no event."""
+        """Return a cell's extreme of the event's year, or NaN if there is no event."""
         year = self.climates.event_year
         return np.nan if year is None else annual[self.years == year][0]
 
     def floors(self, values: Array) -> Array:
-        """Of each cell, from its values in the direction of maxima; -inf where there is none."""
+        """Return each cell's floor, or -inf, given its values in the direction of maxima."""
         if self.options["floor"] is not None:
             return np.full(len(values), self.options["floor"])
         shown = self.direction.mirror(values)
@@ -213,7 +220,7 @@ class Batch:
         self.flags["trend"] = (p_values[0] < trend.LEVEL) & stationary
 
     def add_exact(self, rows: Array, fitted: cells.Cells, floors: Array) -> None:
-        """The results of the compiled fit of these cells."""
+        """Store the results of the compiled fit of these cells."""
         task = self.task
         codes = ties.bound_codes(task.model.prior, fitted.shares[:, 0], 1 - fitted.shares[:, 1])
         codes |= {"irregular": fitted.outcome != table.WHOLE, "no_mle": np.isnan(fitted.distance)}
@@ -249,6 +256,7 @@ class Batch:
 
 
 def _summaries(fitted: cells.Cells, task: Task) -> dict[str, Array]:
+    """Return the quantiles of the compiled fit's draws, in the user's units and direction."""
     mirror = task.direction.mirror
     draws = fitted.draws
     places = (around(task.quantiles) * draws.shape[2]).astype(int)

@@ -157,7 +157,8 @@ def unlike_weighted(
     log_density: Callable[[Array], Array],
     rng: np.random.Generator,
 ) -> bool:
-    """Whether importance sampling contradicts the draws. This sees far less bias in few of them.
+    """Return whether importance sampling contradicts the draws. This sees far less bias in few of
+    them.
 
     Draws of a normal approximation sit where their own normal outweighs the density.
     """

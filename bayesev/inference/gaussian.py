@@ -76,7 +76,7 @@ class Gaussian:
         return self.mean + np.vstack([steps, -steps])
 
     def curvature_range(self, information: Callable[[Array], Array]) -> tuple[float, float]:
-        """The extreme eigenvalues of H(theta) H(centre)^-1, one standard deviation out."""
+        """Return the extreme eigenvalues of H(theta) H(centre)^-1, one standard deviation out."""
         return eigen_range(
             np.array([self.root.T @ information(x) @ self.root for x in self.one_sd_out()])
         )
@@ -84,7 +84,7 @@ class Gaussian:
     def curvature_range_by_differences(
         self, gradients: Callable[[Array], tuple[Array, Array]]
     ) -> tuple[float, float]:
-        """As `curvature_range`, from a function that gives values and gradients at many points."""
+        """Return what `curvature_range` does, from a function of values and gradients."""
         steps = np.vstack([np.zeros(len(self.mean)), _STEP * self.root.T])
         matrices = []
         for point in self.one_sd_out():

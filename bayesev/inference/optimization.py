@@ -46,7 +46,9 @@ def information_from_gradient(
 
 @cache
 def _stencil(k: int) -> tuple[Array, tuple[Array, Array]]:
-    """The centre, a step along each axis and each pair of axes, and the same steps backwards."""
+    """Return the centre, a step along each axis and each pair of axes, and the same steps
+    backwards.
+    """
     pairs = np.triu_indices(k, 1)
     steps = np.vstack([np.eye(k), np.eye(k)[pairs[0]] + np.eye(k)[pairs[1]]])
     return np.vstack([np.zeros(k), steps, -steps]), pairs
@@ -178,7 +180,10 @@ class Preconditioner(NamedTuple):
     stretches: Any  # a row for each of those, in logarithms
 
     def apply(self, standard: Any, exp: Callable[[Any], Any] = np.exp) -> tuple[Any, Any]:
-        """The parameters, and the log Jacobian up to a constant. Also for PyTensor's tensors."""
+        """Return the parameters, and the log Jacobian up to a constant.
+
+        Also for PyTensor's tensors.
+        """
         log_stretch = standard[..., self.outer] @ self.stretches
         shift = standard[..., self.leading] @ self.shifts
         points = self.centre + shift + self.scales * exp(log_stretch) * standard
@@ -204,7 +209,7 @@ class Preconditioner(NamedTuple):
         return cls(centre, scales, first, zeros, first, zeros)
 
     def plain(self) -> Self:
-        """The same centre and widths, but the model's own geometry."""
+        """Return the same centre and widths, but the model's own geometry."""
         return self.diagonal(self.centre, np.sqrt(self.scales**2 + (self.shifts**2).sum(axis=0)))
 
     @classmethod

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError
@@ -93,6 +94,8 @@ def _from_table(
             for name in table.numeric
             if name not in (weights, size) and not _LABEL_NAMES.fullmatch(name)
         }
+        if weights is None:
+            _refuse_hidden_frequencies(data, size)
         units = [name for name, v in data.items() if np.isin(v[~np.isnan(v)], [-1, 0, 1]).all()]
         if len(units) > 2 and len(units) >= len(data) - 2:
             return _from_units(table, units, weights)
@@ -120,13 +123,13 @@ def _from_table(
             raise table.blame(name)(int(absent.argmax()), problem)
     table.require_no_total([data[name] for name in ([weights] if weights else names)])
     values = np.column_stack([data[name] for name in names])
+    often = f", seen as often as {weights} says" if weights else ""
     if size is None:
-        reading.insert(0, f"Each row is a group, with the counts of {listing(names)}.")
+        reading.insert(0, f"Each row is a group, with the counts of {listing(names)}{often}.")
     else:
         rest = (data[size] if size in data else int(size)) - values[:, 0]
         if (rest < 0).any():
             raise table.blame(names[0])(int(np.argmax(rest < 0)), "is above n")
-        often = f", seen as often as {weights} says" if weights else ""
         reading.insert(0, f"Each row gives {names[0]} out of {size}{often}.")
         values = np.column_stack([values, rest])
         names = [names[0], "the rest"]
@@ -157,6 +160,24 @@ def _frequency_table(data: dict[str, Array], size: str | None) -> list[str]:
                 f"{pair[0]} could number the rows, or be the counts of a frequency table: {_SAY}"
             )
     return []
+
+
+def _refuse_hidden_frequencies(data: dict[str, Array], size: str | None) -> None:
+    """Ask if a column may say how often each of the different rows beside it was seen."""
+    for name, values in data.items():
+        rest = pd.DataFrame({other: data[other] for other in data if other != name})
+        if len(rest) < 3 or rest.duplicated().any() or not np.ptp(np.diff(values)):
+            continue
+        if rest.shape[1] > 1:
+            is_listing = rest.isin([-1, 0, 1]).all(axis=None) or rest.sum(axis=1).nunique() == 1
+            is_listing = is_listing and values.max() > 1 and name != size
+        else:
+            is_called_so = name.lower() in ("n", "count") and size is None
+            is_listing = (
+                is_called_so and rest.min(axis=None) == 0 and not _frequency_table(data, size)
+            )
+        if is_listing:
+            raise InputError(f"{name} may say how often each row was seen: {_SAY}")
 
 
 def _without_row_numbers(data: dict[str, Array], size: str | None) -> dict[str, Array]:

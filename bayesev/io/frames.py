@@ -85,7 +85,7 @@ class FrameTable(Table):
 
 
 def as_pandas(source: Any) -> Any:
-    """A polars table or column as pandas', without needing pyarrow. Anything else is unchanged."""
+    """Convert a polars table or column to pandas', without pyarrow. Anything else is unchanged."""
     if not type(source).__module__.startswith("polars"):
         return source
     source = source.collect() if hasattr(source, "collect") else source

@@ -36,7 +36,7 @@ MAX_VALUES = 1_000_000_000  # block extremes, which are held in memory
 
 
 def is_netcdf(path: Path) -> bool:
-    """Whether it is a NetCDF file, by its first bytes, or a folder such as a Zarr store."""
+    """Return whether it is a NetCDF file, by its first bytes, or a folder such as a Zarr store."""
     if not path.is_file():  # a pipe can be read only once
         return path.is_dir()
     with path.open("rb") as file:
@@ -179,7 +179,7 @@ def read_grid(
 
 
 def choose(data: xr.Dataset, name: str | None, dim: str | None) -> tuple[str, str]:
-    """The variable, and its dimension of time."""
+    """Return the variable, and its dimension of time."""
     names = [
         str(key)
         for key, array in data.data_vars.items()
@@ -209,7 +209,7 @@ def _times(data: xr.Dataset, name: str, dim: str) -> Timeline | None:
 
 
 def _joined(sources: Sequence[xr.Dataset], name: str, dim: str) -> Timeline | None:
-    """The times of all the files, which must hold the same cells."""
+    """Return the times of all the files, which must hold the same cells."""
     first = sources[0][name]
     places = [key for key in first.dims if key != dim] + [
         key
@@ -256,7 +256,7 @@ def _require_size(pieces: Sequence[xr.DataArray], dim: str, times: Timeline | No
 def _is_series(
     pieces: Sequence[xr.DataArray], dim: str, times: Timeline | None, annual: bool
 ) -> bool:
-    """Whether it has several steps a year. `annual` is the user's word that it has not."""
+    """Return whether it has several steps a year. `annual` is the user's word that it has not."""
     steps = sum(piece.sizes[dim] for piece in pieces)
     if times is None:
         if not annual and (steps > MAX_UNDATED or dim.lower().startswith(("day", "month", "hour"))):
@@ -281,6 +281,7 @@ def _annual_values(
     blocking: Blocking,
     missing: Sequence[float],
 ) -> xr.DataArray:
+    """Join pieces that already hold one extreme a year, and label them by year."""
     if blocking.months or blocking.start_month != 1 or blocking.duration:
         names = listing(map(option, ("start_month", "months", "duration")))
         raise InputError(f"{names} need a dated series, and {dim} is annual or has no dates")

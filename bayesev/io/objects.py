@@ -23,7 +23,7 @@ MAX_VALUES = 50_000_000
 
 
 def is_grid(source: Any) -> bool:
-    """Whether it is an array with cells beside its times, or a lazy one."""
+    """Return whether it is an array with cells beside its times, or a lazy one."""
     return isinstance(source, xr.DataArray) and (source.ndim > 1 or bool(source.chunks))
 
 
@@ -34,7 +34,7 @@ def is_ranked(source: Any, request: Request) -> bool:
 
 
 def _is_list_of_events(source: Any) -> bool:
-    """Whether two dimensions are an ensemble's, or a table's with a row for each time."""
+    """Return whether two dimensions are an ensemble's, or a table's with a row for each time."""
     if isinstance(source, xr.DataArray):
         return any(map(is_member, source.dims))
     if not isinstance(source, pd.DataFrame):
@@ -79,7 +79,7 @@ def with_attributes(record: Record, attrs: Mapping[Any, Any]) -> Record:
 
 
 def attributes_of(annual: Record) -> dict[str, Any]:
-    """What `block_maxima`'s result must say for a fit to take it as it would the series."""
+    """Return the attributes with which a fit takes block maxima as it would their series."""
     attrs: dict[str, Any] = {}
     shares = np.ones(len(annual)) if annual.shares is None else annual.shares
     if annual.mild_years or (shares < 1).any():
@@ -95,7 +95,7 @@ def attributes_of(annual: Record) -> dict[str, Any]:
 
 
 def _with_partial_years(record: Record, attrs: Mapping[Any, Any]) -> Record:
-    """A slice keeps only those of the unlisted years that lie within it."""
+    """Restore the partial years. A slice keeps only the unlisted ones that lie within it."""
     years = record.dates.years()
     shares = (
         pd.Series(dict(attrs["partial_years"]), dtype=float).reindex(years).fillna(1).to_numpy()
@@ -113,7 +113,7 @@ def _with_partial_years(record: Record, attrs: Mapping[Any, Any]) -> Record:
 
 
 def with_observed_shares(record: Record, shares: Array) -> Record:
-    """From the coordinate of a grid's block extremes, in which a mild partial year is NaN."""
+    """Give a cell's record its years' observed shares. A mild partial year is NaN in it."""
     is_mild = np.isnan(record.values) & (shares > 0) & (shares < 1)
     mild = map(PartialYear, record.dates.years()[is_mild].tolist(), shares[is_mild].tolist())
     return replace(
@@ -138,7 +138,7 @@ def described_by(metadata: Metadata, attrs: Mapping[Any, Any]) -> Metadata:
 
 
 def _as_peaks(record: Record, attrs: Mapping[Any, Any]) -> Record:
-    """The result of `find_peaks`. A slice keeps its attributes, but not its time observed."""
+    """Read the result of `find_peaks`. A slice keeps its attributes, but not its time observed."""
     direction = Direction(attrs["peaks"])
     is_whole = attrs["count"] == len(record)
     mildest = direction.mirror(np.nanmin(direction.mirror(record.values)))
@@ -174,7 +174,7 @@ def columns_of(columns: Any) -> Callable[[str], Array]:
 
 
 def from_ranked_table(source: Any) -> Record:
-    """A row for each block, and a column for each rank. Any dates must be of separate storms."""
+    """Read a table with a row for each block and a column for each rank of its events."""
     attrs = getattr(source, "attrs", {})
     table = pd.DataFrame(source.to_pandas() if isinstance(source, xr.DataArray) else source)
     if years := [name for name in table if labels.YEAR_NAME.fullmatch(str(name))]:

@@ -36,7 +36,7 @@ def axes_among(names: Iterable[Any]) -> dict[str, Any]:
 
 
 def coordinates_in(table: pd.DataFrame) -> pd.DataFrame | None:
-    """From a table that is indexed by station, and may have many rows for each."""
+    """Return the coordinates in a table that is indexed by station, with one or more rows each."""
     if not (axes := axes_among(table)):
         return None
     columns = numbers_in(table, axes.values()).set_axis(list(axes), axis=1)

@@ -64,7 +64,7 @@ _LONGEST_PERIOD = 1_000_000  # years
 def as_record(
     source: Any, covariates: Sequence[str] = (), ranked: bool = False, bounds: Any = None
 ) -> Record:
-    """What a fit was given. `covariates` names the columns that cannot be its values."""
+    """Return a fit's input as a record. `covariates` names the columns that are not its values."""
     if isinstance(source, Record):
         return source
     if isinstance(source, str | Path):
@@ -303,7 +303,7 @@ def require_only_years(request: Request) -> None:
 
 @progress("Reading")
 def read_file(path: Path, form: Format, request: Request) -> Record:
-    """The record as the file has it, before the user's options."""
+    """Return the record as the file has it, before the user's options."""
     if netcdf.is_netcdf(path):
         with netcdf.open_grid(path) as data:
             return _from_dataset(data.load(), form, request).described(file=path.name)
@@ -350,7 +350,7 @@ def read_rows(table: Table, legend: str, request: Request) -> Record:
 def as_asked(
     record: Record, annual: bool, units: str | None, absent: str | None = None, **blocking: Any
 ) -> Record:
-    """With the user's word on its years, its absent times and its units."""
+    """Apply what the user says of the record's years, its absent times and its units."""
     if absent not in (None, "gap", "zero"):
         raise InputError(f"{option('absent')} is gap or zero, not {absent!r}")
     if absent == "zero" and record.times is not None:
@@ -378,7 +378,7 @@ def with_block_and_cap(record: Record, block: str | None, cap: float | None) -> 
 
 
 def with_source(record: Record) -> Record:
-    """With a sentence on what was read, if that was a file."""
+    """Add a sentence on what was read, if that was a file."""
     about = record.metadata
     if about.file is None or about.source:
         return record
@@ -400,6 +400,8 @@ def read_floods(source: Any, record: Record, form: Format | None = None) -> Reco
         table = table_of(source, form)
         has_bounds = any("lower" in name.lower() for name in table.names)
         column = record.quantity if record.quantity in table.names and not has_bounds else None
+        if len(table.names) == 2 and not table.sample(table.names[1]):  # no flood has a size
+            column = table.names[1]
         floods = tables.read(table, Request(column))
     else:
         floods = as_record(np.atleast_1d(source) if np.isscalar(source) else source)
@@ -414,7 +416,9 @@ def read_floods(source: Any, record: Record, form: Format | None = None) -> Reco
 
 
 def _read_periods(path: Any, units: str | None, form: Format) -> dict[int, float]:
-    """Each year's perception threshold, from columns of the first year, the last and the level."""
+    """Return each year's perception threshold, from columns of the first year, the last and the
+    level.
+    """
     table = table_of(path, form)
     table.require_rectangle()
     columns = [table.numbers(name) for name in table.numeric[:3]]

@@ -66,7 +66,10 @@ def without_failed(values: Array, failed: Array, times: Timeline) -> tuple[Array
 
 
 def choose(names: list[str], column: str | None, role: str | None = None) -> str:
-    """The column that was asked for, in any case, or the only one. By default it is the values'."""
+    """Return the column that was asked for, in any case, or the only one.
+
+    By default it is the values'.
+    """
     matches = [name for name in names if column is None or name.casefold() == column.casefold()]
     if len(matches) == 1:
         return matches[0]

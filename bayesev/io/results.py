@@ -75,6 +75,8 @@ def from_cf(saved: xr.Dataset) -> xr.Dataset:
 
 def _as_cf(result: xr.Dataset, source: xr.Dataset) -> xr.Dataset:
     """Return the result with what a DataArray cannot carry from its source, such as cell bounds."""
+    cells = {dim: result[dim] for dim in result["status"].dims if dim in source.indexes}
+    source = source.reindex({dim: labels for dim, labels in cells.items() if dim in result.indexes})
     references = _cell_references(result, source)
     out = _with_cf_coordinates(result.drop_encoding().copy())
     bounds = {
@@ -135,7 +137,7 @@ def _with_cf_coordinates(result: xr.Dataset) -> xr.Dataset:
 
 
 def as_table(result: xr.Dataset) -> pd.DataFrame:
-    """A row for each cell, and a column for each period and quantile."""
+    """Return a row for each cell, and a column for each period and quantile."""
     columns = {}
     for name, array in result.data_vars.items():
         result_dims = [str(dim) for dim in array.dims if dim not in result["status"].dims]

@@ -32,7 +32,7 @@ def block_coverage(
     min_coverage: float | None = None,
     bounds: Any = None,
 ) -> pd.DataFrame:
-    """For each block of `block_maxima`: its extreme, when that fell, and if it is whole (`used`).
+    """Return each block's extreme, when that fell, and whether the block is whole (`used`).
 
     Examples
     --------
@@ -58,7 +58,7 @@ def block_maxima(
     largest: int | None = None,
     window: Any = None,
 ) -> Any:
-    """The extreme of each year, water year or season of a series with a step of up to half a year.
+    """Return the extreme of each year or season of a series with a step of up to half a year.
 
     Parameters
     ----------

@@ -128,7 +128,7 @@ def read_stations(
 
 
 def as_stations(source: Any) -> Stations:
-    """What `fit_gev_region` was given. A table's columns are taken as they stand."""
+    """Return a region's input as stations. A table's columns are taken as they stand."""
     source = as_pandas(source)
     if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
         return source if isinstance(source, Stations) else Stations(source)
@@ -204,16 +204,20 @@ def _of_labelled(
     if not (fitting := [pair for pair in zip(arrays, shapes) if len(pair[1]) == 2]):
         raise InputError("found no variable with one dimension of stations and one of times")
     array, dims = fitting[0]
-    time = time_dimension(array) or dims[0]
+    # Failing a clear sign, the times come first, unless that dimension is named for stations.
+    unlike_sites = sorted(dims, key=lambda dim: dim == site or bool(SITE.fullmatch(str(dim))))
+    time = time_dimension(array) or unlike_sites[0]
     dim = site or next(str(other) for other in dims if other != time)
-    ids = [name for name, each in data.coords.items() if "cf_role" in each.attrs]
+    variables = data.variables if isinstance(data, xr.Dataset) else data.coords
+    ids = [
+        key for key, each in variables.items() if "cf_role" in each.attrs and each.dims == (dim,)
+    ]
     names = data[ids[0] if ids and dim not in data.coords else dim].to_numpy()
     names = (names.astype(str) if names.dtype.kind == "S" else names).tolist()
     readers: Readers = [
         (name, partial(from_object, data.isel({dim: i}), form, request))
         for i, name in enumerate(names)
     ]
-    variables = data.variables if isinstance(data, xr.Dataset) else data.coords
     along = {str(key): each.to_numpy() for key, each in variables.items() if each.dims == (dim,)}
     return readers, coordinates_in(pd.DataFrame(along, names))
 

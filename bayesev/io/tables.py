@@ -32,6 +32,7 @@ _ONE_BOUND = re.compile(r"(lower|upper)([\W_]?(bound|limit))?( *[(\[].*)?", re.I
 
 
 def read(table: Table, request: Request) -> Record:
+    """Find a table's times, values or bounds, and members, and return them as a record."""
     table.require_rectangle()
     if request.ranked and request.column is None and (ranked := read_ranked(table)) is not None:
         return ranked
@@ -113,7 +114,7 @@ def _marked_numbers(table: Table, name: str) -> tuple[Array, list[Note]]:
 
 
 def _member_column(table: Table, request: Request, chosen: list[str]) -> list[str]:
-    """The column of an ensemble's members, if there is one. Each member has several rows."""
+    """Return the column of an ensemble's members, if there is one. Each member has several rows."""
     if request.member is not None:
         return [table.find(request.member)]
     names = [name for name in table.names if MEMBER_NAME.fullmatch(name) and name not in chosen]
@@ -123,7 +124,7 @@ def _member_column(table: Table, request: Request, chosen: list[str]) -> list[st
 def _with_bounds(
     table: Table, times: Timeline | None, sides: list[list[str]], taken: list[str]
 ) -> Record:
-    """A blank bound is none. A further column gives the values of the rows that have no bounds."""
+    """Read values within bounds. A blank bound is none, and a further column has the exact ones."""
     low, high = (sides[0] or sides[1])[0], (sides[1] or sides[0])[0]
     units = table.units_of(low) or table.units_of(high)
     bounds = np.array([table.numbers(low), table.numbers(high)])

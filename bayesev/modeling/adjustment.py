@@ -131,7 +131,7 @@ def adjust_for_dependence(
 
 
 def _record_rows(tree: xr.DataTree, front: Frontend, new: xr.Dataset, old: xr.Dataset) -> None:
-    """The residuals stay those of the old draws, under which every value is possible."""
+    """Record the residuals of the old draws, under which every value is possible."""
     record_rows(tree, front, old)
     if trees.ROWS in tree.children:
         residuals = tree[trees.ROWS]["probability"].variable

@@ -45,7 +45,7 @@ class _Fixed:
 
 
 def bambi_family(name: str, *, threshold: float | None = None, p: int = 2) -> Any:
-    """A family for ``bambi.Model(formula, data, family=...)``.
+    """Return a family for ``bambi.Model(formula, data, family=...)``.
 
     Sample a GEV or GPD model with ``bayesev.sample(model)``, which keeps it inside its support.
     Then ``return_level(idata, 100, at={...}, model=model)`` gives a GEV's levels for new rows.

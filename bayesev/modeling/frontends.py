@@ -50,7 +50,7 @@ def _structure_of(model: pm.Model) -> list[Any]:
 
 
 def _values_of(model: pm.Model) -> bytes:
-    """A digest of all that can be set: data, the lengths of dimensions, and initial values."""
+    """Return a digest of all that can be set: data, dimensions' lengths and initial values."""
     initial = list(model.rvs_to_initial_values.values())
     roots = [*model.named_vars.values(), *model.rvs_to_values.values(), *model.dim_lengths.values()]
     roots += [each for each in initial if isinstance(each, Variable)]
@@ -96,7 +96,7 @@ class Frontend:
     shifts: bool = True  # False for a tree of MCMC draws that Bambi has not shifted
 
     def density(self) -> Density:
-        """The model's density as it is now, compiled again only if that is needed."""
+        """Return the model's density as it is now, compiled again only if that is needed."""
         model = self.model
         structure = _structure_of(model)
         values = _values_of(model)

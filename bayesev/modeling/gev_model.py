@@ -227,6 +227,7 @@ def add_likelihood(data: Observations, gev: Law) -> None:
 
 
 def _observe_blocks(data: Observations, gev: Law) -> None:
+    """Add the likelihood of block extremes to the model in context."""
     y = data.shown(data.values)
     direction = data.direction
     step = data.resolution or None
@@ -247,6 +248,8 @@ def _observe_blocks(data: Observations, gev: Law) -> None:
 
 
 def _observe_events(data: Observations, gev: Law) -> None:
+    """Add the point process likelihood of peaks or the r largest to the model in context."""
+
     def logp(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
         parameters = Law(mu, tau, xi, data.direction).as_maxima
         points = _exact_values(data, value, mu)

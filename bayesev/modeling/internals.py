@@ -104,7 +104,7 @@ def assemble(
     deterministics: list[str],
     values: Mapping[str, Tensor] = {},
 ) -> pm.Model:
-    """A model of ready variables, with the data and coordinates of `like`.
+    """Return a model of ready variables, with the data and coordinates of `like`.
 
     `transforms` names the free ones, and `values` replace observed data. PyMC's own ways to copy a
     model refuse one with `initval`s.
@@ -129,7 +129,8 @@ def assemble(
 
 
 def bare_call(function: Any) -> tuple[Callable[..., Any], list[Any]]:
-    """A compiled function without PyTensor's microseconds around it, and its data as they are now.
+    """Return a compiled function without PyTensor's microseconds around it, and its data as they
+    are now.
 
     Call it with its inputs and then those data. It gives a sequence.
     """
@@ -144,13 +145,13 @@ def has_minibatch(graphs: list[Tensor]) -> bool:
 
 
 def total_sizes(rv: Tensor) -> dict[int, Tensor]:
-    """The `total_size` that a variable was given, by axis."""
+    """Return the `total_size` that a variable was given, by axis."""
     sizes = rv.owner.inputs[1:] if isinstance(rv.owner.op, MinibatchRandomVariable) else []
     return {axis: size for axis, size in enumerate(sizes) if isinstance(size, Tensor)}
 
 
 def _resized(node: Any, inputs: list[Any]) -> Any:
-    """A copy of a node for inputs of another length than its types hold."""
+    """Return a copy of a node for inputs of another length than its types hold."""
     if isinstance(
         node.op, CensoredRV | _BaseMixtureRV
     ):  # PyMC rebuilds only those that have a size
@@ -160,7 +161,7 @@ def _resized(node: Any, inputs: list[Any]) -> Any:
 
 
 def without_minibatches(model: pm.Model) -> pm.Model:
-    """The model with all of its data in place of each `pm.Minibatch`.
+    """Return the model with all of its data in place of each `pm.Minibatch`.
 
     It shares the original's data, and so follows `pm.set_data`. PyMC's `remove_minibatched_nodes`
     copies them, and refuses a model with `initval`s.

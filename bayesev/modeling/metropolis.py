@@ -22,7 +22,7 @@ _DECAY = 0.8
 def adapt(
     cov: Array, log_scale: float, batches: int, batch: Array, excess_acceptance: float
 ) -> tuple[Array, float]:
-    """The proposal's C and log s^2 after one more batch."""
+    """Return the proposal's C and log s^2 after one more batch."""
     # Counted from 2, or a first batch without a move would leave no covariance.
     rate = (batches + 2) ** -_DECAY
     seen = np.atleast_2d(np.cov(batch, rowvar=False))

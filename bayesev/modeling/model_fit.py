@@ -61,7 +61,7 @@ class ModelFit(GEVFit):
         return self._with_data(data)
 
     def _have_own_dims(self, data: dict[str, Array]) -> bool:
-        """Whether each is one value for a whole dimension, along which no other data lie."""
+        """Return whether each is one value for a whole dimension, along which no other data lie."""
         dims = {name: set(self._plain.named_vars_to_dims.get(name, ())) for name in self._inputs}
         own = set().union(*(dims[name] for name in data))
         others = [

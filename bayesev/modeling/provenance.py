@@ -62,7 +62,7 @@ def as_posterior(tree: xr.DataTree, group: str, draws: xr.Dataset, model: Any) -
 def changed_data(
     tree: xr.DataTree, model: pm.Model, groups: Sequence[str] = ("constant_data", "observed_data")
 ) -> list[str]:
-    """The model's `pm.Data` that hold other values than when the draws were made."""
+    """Return the model's `pm.Data` that hold other values than when the draws were made."""
     return [
         data.name
         for data in model.data_vars

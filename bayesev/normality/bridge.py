@@ -62,7 +62,7 @@ def between(posterior: Array, proposal: Array, mirrored: bool = False) -> Eviden
     shift = np.log(posterior.size / proposal.size)
 
     def shares(log_evidence: float) -> tuple[Array, Array]:
-        """How much each draw looks as if it came from the other distribution."""
+        """Return how much each draw looks as if it came from the other distribution."""
         return expit(log_evidence - shift - posterior), expit(proposal + shift - log_evidence)
 
     def imbalance(log_evidence: float) -> float:
@@ -159,7 +159,9 @@ def compare_nested(
 
 
 def _stands_for(nested: Nested, sample: NestedSample, points: Array) -> bool:
-    """Whether the proposal's weights are even, and it reaches where the posterior's draws lie."""
+    """Return whether the proposal's weights are even, and it reaches where the posterior's draws
+    lie.
+    """
     assert sample.proposal is not None
     outer = points[:: len(points) // _FEWEST + 1, nested.outer]
     log_weights = nested.normals(outer).log_marginal - sample.proposal.logpdf_and_control(outer)[0]

@@ -226,7 +226,7 @@ class Label(NamedTuple):
 
 
 def split_label(label: str, variables: Container[Any] = ()) -> Label:
-    """The parts of a label, for the longest of the names in `variables` that fits it.
+    """Return the parts of a label, for the longest of the names in `variables` that fits it.
 
     Names and coordinates may both hold brackets, so only `variables` can tell a scalar called
     b[1] from an element of b. If none of them fits, a last bracket is taken for an index.

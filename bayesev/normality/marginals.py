@@ -55,7 +55,7 @@ def pushed_through(draws: Array, approximate: Array) -> Quantity | None:
 
 
 def _link(ordered: Array, pushed: Array) -> Callable[[Array], Array]:
-    """A scale on which q's quantiles run straight, to carry them on beyond its draws.
+    """Return a scale on which q's quantiles run straight, to carry them on beyond its draws.
 
     Draws of a very wide q are rounded to the ends of their range, where the posterior's are not.
     """
@@ -90,12 +90,12 @@ def standardized(quantity: Quantity, ordered: Array | None = None) -> Array:
 
 
 def cdf_gap(z: Array) -> float:
-    """The Kolmogorov distance of ordered values from the standard normal."""
+    """Return the Kolmogorov distance of ordered values from the standard normal."""
     return float(np.abs(ndtr(z) - (np.arange(len(z)) + 0.5) / len(z)).max() + 0.5 / len(z))
 
 
 def highest_density(draws: Array, probability: float) -> tuple[float, float]:
-    """The shortest interval that holds this share of the draws."""
+    """Return the shortest interval that holds this share of the draws."""
     ordered = np.sort(draws, axis=None)
     held = min(int(np.ceil(probability * len(ordered))), len(ordered) - 1)
     start = np.argmin(ordered[held:] - ordered[: len(ordered) - held])
@@ -210,7 +210,7 @@ def energy_test(points: Array, fitted: bool) -> EnergyTest:
 
 
 def thinned(draws: Array, effective_size: float) -> Array:
-    """At most 1,000 nearly independent rows of (chain, draw, parameter)."""
+    """Return at most 1,000 nearly independent rows of (chain, draw, parameter)."""
     total = draws.shape[0] * draws.shape[1]
     # A step of one autocorrelation time still leaves a correlation of 0.14; two leave 0.02.
     step = int(max(np.ceil(2 * total / effective_size - 1), total // MAX_DRAWS, 1))

@@ -37,7 +37,7 @@ def distance(sample: Weighted, q: Gaussian) -> Estimate:
 
 
 def shortfall(sample: Weighted, q: Gaussian | None, effective: float) -> float:
-    """By what factor the sample falls short of `effective` draws, or of q's distance."""
+    """Return by what factor the sample falls short of `effective` draws, or of q's distance."""
     error = 0 if q is None else distance(sample, q).error
     return max(effective / sample.effective, (error / AIM) ** 2)
 
@@ -102,7 +102,7 @@ class Posterior:
         return np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)
 
     def fitted(self, near: Gaussian | None = None) -> Gaussian:
-        """The normal with its moments. `near` stands in for what the draws cannot tell."""
+        """Return the normal with its moments. `near` stands in for what the draws cannot tell."""
         if near is None:
             mean = self.weights @ self.points
             near = Gaussian(mean, np.diag(self.weights @ (self.points - mean) ** 2))
@@ -118,7 +118,7 @@ def _moved(near: Gaussian, points: Array, weights: Array, power: float) -> Gauss
 def distance_of_draws(
     draws: Array, posterior: Posterior, normal: Gaussian, rng: np.random.Generator
 ) -> tuple[Gaussian, Estimate]:
-    """For an approximation that is known only by draws: a normal like them, and their distance.
+    """Return a normal distribution like an approximation's draws, and their distance.
 
     Pathfinder's draws have been moved part of the way to p. So their density is taken to be that
     normal times (p / `normal`) to the power that explains them best, `normal` having p's moments.

@@ -30,7 +30,7 @@ _MOST = 100  # a shift or a ratio of widths beyond this is past what q's draws c
 
 
 def well_approximated(table: pd.DataFrame, ci_prob: float, effective: float) -> np.ndarray:
-    """The rows whose error is small, or within the draws' noise."""
+    """Return the rows whose error is small, or within the draws' noise."""
     promised = 1 - ci_prob
     noise = 1 / np.sqrt(effective)
     missed = table["mass_below"].to_numpy() + table["mass_above"].to_numpy()
@@ -219,7 +219,10 @@ class NormalityCheck:
         return np.nan if self.comparison is None else pareto_k(self.comparison.proposal_log_ratio)
 
     def figures(self, pareto_k: bool = True) -> list[tuple[str, str, str]]:
-        """The single figures as (name, value, meaning). Pareto k is slow, so may be left out."""
+        """Return the single figures as (name, value, meaning).
+
+        Pareto k is slow, so may be left out.
+        """
         if self.comparison is None:
             return []
         low, high = self.curvature_range
@@ -304,7 +307,9 @@ class NormalityCheck:
         return text + self.table().to_html() + figures
 
     def _shortened(self, table: pd.DataFrame, most: int) -> pd.DataFrame:
-        """The worst rows in their own order, with few enough of each variable that others show."""
+        """Return the worst rows in their own order, with few enough of each variable that others
+        show.
+        """
         if len(table) <= most:
             return table
         worst = table.sort_values("cdf_gap", ascending=False).groupby(self._variable_of)
@@ -438,13 +443,13 @@ def _distance_and_evidence(comparison: Comparison) -> tuple[Estimate, Estimate]:
 
 
 def _evidence_ratio(comparison: Comparison, log_evidence: float) -> float:
-    """The evidence over the approximation's own value for it."""
+    """Return the evidence over the approximation's own value for it."""
     with np.errstate(over="ignore"):
         return float(np.exp(log_evidence - comparison.log_approximate_evidence))
 
 
 def _compared_size(comparison: Comparison) -> float:
-    """The number of independent draws whose noise equals that in the table's errors."""
+    """Return the number of independent draws whose noise equals that in the table's errors."""
     first = next(iter(comparison.variables.values()))
     size = comparison.effective or first.draws.size / 2
     if isinstance(comparison, NestedComparison) and first.pushed is not None:

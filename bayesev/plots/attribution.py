@@ -88,7 +88,8 @@ _WIDEST_RATIO = 1e6
 
 @on_canvas
 def plot_synthesis(table: pd.DataFrame, *, ax: Canvas = None) -> Figure:
-    """A forest plot of `synthesize`'s result: each source's estimate and interval, and the whole's.
+    """Draw a forest plot of `synthesize`'s result: each source's estimate and interval, and the
+    whole's.
 
     An arrowhead marks a ratio that runs off the axis.
 

@@ -169,7 +169,8 @@ def draw_return_levels(fit: GEVFit, at: At, ci_prob: float, laplace: bool = True
 def plot_fit_qq(
     idata: xr.DataTree, *, model: Any = None, var_name: str | None = None, ax: Canvas = None
 ) -> Figure:
-    """The record's quantiles against the fit's, with the 95% range of records that it would give.
+    """Plot the record's quantiles against the fit's, with the 95% range of records that it would
+    give.
 
     With covariates, and for any GEV or GPD model of your own, the values are residuals.
 

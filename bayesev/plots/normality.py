@@ -163,7 +163,8 @@ def qq_panels(
 
 @on_canvas
 def plot_mahalanobis(idata: Any, *, ax: Canvas = None) -> Figure:
-    """A chi-square QQ plot of the draws' squared Mahalanobis distances under the approximation.
+    """Draw a chi-square QQ plot of the draws' squared Mahalanobis distances under the
+    approximation.
 
     It shows all parameters at once, and so the faults that no single one has. For a nested
     approximation it shows the inner parameters, given the outer ones.
@@ -199,7 +200,7 @@ def plot_contours(
     max_parameters: int = 4,
     ax: Canvas = None,
 ) -> Figure:
-    """For each pair of parameters, the posterior's 50% and 95% regions over q's ellipses.
+    """Plot the posterior's 50% and 95% regions over q's ellipses, for each pair of parameters.
 
     With one parameter it shows the two densities. `var_names` and `coords` are as in `plot_qq`.
     `truth` has values to mark. For a GEV fit, "beta" is the end point, which takes the place of mu.

@@ -60,7 +60,7 @@ def plot_record(
     var_name: str | None = None,
     ax: Canvas = None,
 ) -> Figure:
-    """The record over time: bounds as bars, and each threshold over its own years.
+    """Plot the record over time: bounds as bars, and each threshold over its own years.
 
     See Also
     --------
@@ -179,7 +179,7 @@ def draw_series(fit: GEVFit) -> Figure:
 def plot_thresholds(
     idata: xr.DataTree | GEVFit, period: float = 100, ci_prob: float = 0.95, *, ax: Canvas = None
 ) -> Figure:
-    """A return level and xi against the threshold, with each candidate's weight.
+    """Draw a return level and xi against the threshold, with each candidate's weight.
 
     Where the Pareto distribution holds, they stay level and only their intervals grow.
 
@@ -241,6 +241,7 @@ def plot_residuals(
 
 
 def draw_residuals(rows: Rows, against: Any = None) -> Figure:
+    """Draw the residuals' QQ plot, their ECDF, and their mean along a covariate."""
     name, x = rows.axis(against)
     figure, (left, middle, right) = panels(3, size=(3.0, 2.9))
     add_qq(left, rows)

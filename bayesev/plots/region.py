@@ -157,7 +157,7 @@ def draw_left_out(rows: pd.DataFrame, apart: Sequence[Any], units: str | None) -
 
 @on_canvas
 def plot_shapes(idata: xr.DataTree, ci_prob: float = 0.95, *, ax: Canvas = None) -> Figure:
-    """Each site's or duration's xi, before and after pooling.
+    """Plot each site's or duration's xi, before and after pooling.
 
     Examples
     --------

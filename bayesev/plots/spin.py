@@ -70,6 +70,7 @@ def plot_frequencies(
 def draw_frequencies(
     by_colour: dict[int, frequencies.Frequencies], names: list[str], is_regression: bool = False
 ) -> Figure:
+    """Draw each colour's observed frequencies against the fit's and the binomial's."""
     figure, axes = panels(len(by_colour), size=(6.5, 3.4) if len(by_colour) == 1 else (3.3, 2.7))
     for ax, (colour, (table, replicas, _)) in zip(axes, by_colour.items()):
         x = table.index.to_numpy()
@@ -101,7 +102,7 @@ def draw_frequencies(
 def plot_phase_diagram(
     model: SpinModel | xr.DataTree, estimate: tuple[float, float] | None = None, ax: Canvas = None
 ) -> Figure:
-    """The transitions in the (beta, h) plane. Everywhere else the point is regular.
+    """Plot the transitions in the (beta, h) plane. Everywhere else the point is regular.
 
     Parameters
     ----------
@@ -179,7 +180,7 @@ def plot_limit(
     direction: Any = None,
     ax: Canvas = None,
 ) -> Figure:
-    """The exact distribution among n units against its limit, as densities and a QQ plot.
+    """Plot the exact distribution among n units against its limit, as densities and a QQ plot.
 
     `of` is "magnetization" (m, or the first colour's share), or "beta" or "h" for that parameter's
     estimate, scaled by its rate. An atom shows as a spike in the density and a step in the QQ plot.

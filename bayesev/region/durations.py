@@ -191,7 +191,7 @@ def _of_series(
 def _of_table(
     table: Stations, durations: Sequence[Any] | None, sliding: Any
 ) -> tuple[Stations, Array]:
-    """As `_of_series`, from records that are named by their durations in seconds."""
+    """Return what `_of_series` does, from records that are named by their durations in seconds."""
     lengths = _enough(np.array(sorted(table)) if durations is None else seconds_of(durations))
     if absent := [spoken(each) for each in lengths if each not in table]:
         raise InputError(f"the table has no column for {listing(absent)}: predict it after the fit")

@@ -173,7 +173,7 @@ def _basis(columns: Array) -> Array:
 
 
 def _restricted_loglik(y: Array, design: Array, correlation: Array, spreads: Array) -> Array:
-    """Of y ~ N(design @ flat coefficients, spread^2 correlation + I), at each spread."""
+    """Return the restricted log-likelihood of y ~ N(design b, spread^2 correlation + I)."""
     sizes, axes = np.linalg.eigh(correlation)
     precisions = 1 / (1 + spreads[:, None] ** 2 * sizes.clip(0))
     both = axes.T @ np.column_stack([design, y - design @ (design.T @ y)])

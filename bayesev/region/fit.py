@@ -121,7 +121,7 @@ def site_likelihoods(
     skip_bad_sites: bool = False,
     **options: Unpack[FitOptions],
 ) -> xr.Dataset:
-    """The normal stand-in for each site's likelihood, for a spatial model of your own.
+    """Return a normal approximation of each site's likelihood, for a spatial model of your own.
 
     In such a model, observe `mean` as multivariate normal about the site's parameters, with the
     covariance `cov`. That takes the sites as independent, which `fit_gev_region` does not.

@@ -38,11 +38,11 @@ class Normals(NamedTuple):
     cov: Array
 
     def of(self, fields: Array) -> Self:
-        """The marginal distributions of some fields."""
+        """Return the marginal distributions of some fields."""
         return type(self)(self.mean[:, fields], self.cov[:, fields][:, :, fields])
 
     def natural(self) -> tuple[Array, Array]:
-        """The precisions, and the precisions times the means."""
+        """Return the precisions, and the precisions times the means."""
         precision = np.linalg.inv(self.cov)
         return precision, _times(precision, self.mean)
 
@@ -52,7 +52,7 @@ class Normals(NamedTuple):
         return cls(_times(cov, shift), (cov + cov.mT) / 2)
 
     def times(self, others: "Normals", fields: Array) -> Self:
-        """The product with distributions of only some fields."""
+        """Return the product with distributions of only some fields."""
         precision, shift = self.natural()
         their_precision, their_shift = others.natural()
         precision[:, fields[:, None], fields] += their_precision

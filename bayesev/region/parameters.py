@@ -88,11 +88,11 @@ class Parameters:
         return rows
 
     def law(self, fields: Array) -> Law:
-        """The GEV at the covariates' centres."""
+        """Return the GEV at the covariates' centres."""
         return Law(*self.from_fields(fields)[:SLOPES], self.direction)  # type: ignore[call-arg, misc]
 
     def offsets(self, means: Mapping[str, Array]) -> Array:
-        """How far each slope's centre lies from a site's own mean. `means` are by part."""
+        """Return how far each slope's centre lies from a site's own mean. `means` are by part."""
         own = [mean for part in PARTS if part in self.centres for mean in means[part]]
         return np.array([self.centres[part][name] for part, name in self.slopes]) - own
 
@@ -113,7 +113,7 @@ class Parameters:
 
     @np.errstate(all="ignore")
     def log_jacobian(self, rows: Array, offsets: Array) -> Array:
-        """Of the fields, by a site's parameters at its own means of the covariates."""
+        """Return the log Jacobian of the fields by a site's own parameters."""
         growth = self._shifts(rows, offsets).get("proportional", 0.0)
         mu = self.moved(rows, offsets)[MU]
         per_unit = growth - np.log(mu) if self.is_ratio else growth
@@ -135,7 +135,7 @@ class SitePrior:
     units: str | None = None  # the region's
 
     def as_prior(self) -> ShapePrior:
-        """With its distribution of xi, by which a record is screened."""
+        """Return this as a prior, with the distribution of xi by which a record is screened."""
         xi = list(self.pooled).index(XI)
         shape = normal_prior(self.normal.mean[xi], self.normal.sd[xi])
         return replace(shape, name="regional", joint=self)

@@ -133,7 +133,7 @@ class Network:
 
 
 def _moments(estimates: Array, draws: Array) -> Normals:
-    """Of (site, field, draw), whose means are known better than the draws would give them."""
+    """Return the moments of (site, field, draw), whose means are known better than by the draws."""
     covs = [centred @ centred.T for centred in map(np.subtract, draws, estimates[..., None])]
     return Normals(estimates, np.array(covs) / draws.shape[2])
 
@@ -170,6 +170,7 @@ class Pooled(NamedTuple):
 def pool(
     network: Network, count: int, rng: np.random.Generator, advance: Callable[[], Any]
 ) -> Pooled:
+    """Pool the sites' likelihoods, and return joint draws of their fields."""
     (own, _, _), typical = settle(network, rng)
     tables = network.variations(own, network.subsets, typical)
     pooled, smoothed = _normal_draws(network, own, tables, max(count, _FEWEST_DRAWS), rng)
@@ -281,7 +282,7 @@ _POOR_COVERAGE = 0.88
 
 
 def validate(network: Network, pooled: Pooled, names: dict[str, Array]) -> xr.Dataset:
-    """The spreads and ranges of the fields are not refitted without each site."""
+    """Predict each site from the rest. The fields' spreads and ranges are not refitted."""
     own = pooled.stand_ins
     fields = network.pooled
     surprises = pooled.surprises

@@ -49,7 +49,7 @@ _PRIOR_DRAWS = 4000  # at least, from which the moments of a prior are taken
 
 
 def can_predict(fit: GEVFit) -> bool:
-    """Whether the region pooled all of the GEV's parameters."""
+    """Return whether the region pooled all of the GEV's parameters."""
     fields = trees.group(fit.tree, "posterior").sizes.get("field")
     return fields == len(Parameters(False, fit.about.direction, fit.about.centres))
 
@@ -96,7 +96,7 @@ class FittedRegion:
         return Places(coordinates, descriptors)  # type: ignore[arg-type]
 
     def thinned(self, places: int, draws: int | None) -> "FittedRegion":
-        """With so many draws in each chain or, by default, as many as suit so many places."""
+        """Keep so many draws in each chain or, by default, as many as suit so many places."""
         chains = self.posterior.sizes["chain"]
         if draws is None:
             draws = -(-max(_ROOMY // places, _FEWEST_DRAWS) // chains)
@@ -327,7 +327,7 @@ def _of_table(network: Places, table: pd.DataFrame) -> Places:
 
 
 def _of_grid(network: Places, sources: list[Any]) -> tuple[Places, xr.DataArray]:
-    """A cell with a missing descriptor, as at sea, has no prediction."""
+    """Return a grid's places and layout. A cell with a missing descriptor has no prediction."""
     names = list(map(source_of, network.descriptors))
     parts = [
         each.to_dataset(name=names[0] if len(names) == 1 else each.name or "")

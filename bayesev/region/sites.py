@@ -213,7 +213,7 @@ def _require_alike_years(records: Mapping[Any, Record], sites: Sites) -> None:
 
 
 def annual_table(sites: Sites, covariate: str | None = None) -> pd.DataFrame:
-    """Each site's gauged extreme of each year, or its censoring level, less any offset.
+    """Return each site's gauged extreme of each year, or its censoring level, less any offset.
 
     Or else a covariate, in the same cells.
     """
@@ -262,7 +262,7 @@ _RUN = 8  # equal values in a row, which bring two sites under suspicion of bein
 
 
 def find_not_sites(table: pd.DataFrame) -> dict[Any, InputError]:
-    """The columns that sum up the others, and those that repeat an earlier one."""
+    """Return the columns that sum up the others, and those that repeat an earlier one."""
     mistakes: dict[Any, InputError] = {}
     values = table.to_numpy()
     runs = dict[bytes, int]()
@@ -277,7 +277,7 @@ def find_not_sites(table: pd.DataFrame) -> dict[Any, InputError]:
 
 @np.errstate(all="ignore")
 def _summaries(table: pd.DataFrame) -> dict[Any, str]:
-    """The columns whose values follow from the others', whatever they are called."""
+    """Return the columns whose values follow from the others', whatever they are called."""
     if table.shape[1] <= 3:  # too few to tell
         return {}
     sums = table.fillna(0).rsub(table.sum(axis=1), axis=0)
@@ -292,7 +292,7 @@ def _summaries(table: pd.DataFrame) -> dict[Any, str]:
 
 
 def _twin(values: Array, column: int, runs: dict[bytes, int]) -> int | None:
-    """An earlier column with the same values in nearly all the years that they share."""
+    """Return an earlier column with the same values in nearly all the years that they share."""
     mine = values[:, column]
     rows = np.flatnonzero(~np.isnan(values[:, column]))
     pairs = np.column_stack([rows, mine[rows]])

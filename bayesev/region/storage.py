@@ -127,6 +127,7 @@ def _by_part(
 
 
 def _regional_draws(network: Network, pooled: Pooled, shape: tuple[int, int]) -> dict[str, Any]:
+    """Return the draws of what the sites share, as variables of the posterior."""
     parameters = network.parameters
     first = network.pooled[0]
     sample = trees.SAMPLE_DIMS
@@ -236,7 +237,7 @@ def groups_by_site(
 
 
 def _row_keys(data: Observations) -> Array:
-    """Each row's year and its place within that year, as one number that sorts by both."""
+    """Return each row's year and its place within that year, as one number that sorts by both."""
     years = data.rows if data.years is None else data.years
     if (np.diff(years) > 0).all():
         return years + 0j
@@ -244,7 +245,7 @@ def _row_keys(data: Observations) -> Array:
 
 
 def each_site(fit: GEVFit, dim: str) -> Iterator[Observations]:
-    """For the sites of the posterior, from which a user may have selected."""
+    """Return the observations of each site that the posterior still has."""
     names = {dim: fit.draws(fit.place.xi)[dim].values}
     y = trees.group(fit.tree, "observed_data")["y"].sel(names)
     years = y.indexes.get("block")

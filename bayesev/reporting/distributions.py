@@ -22,6 +22,7 @@ _LOSS = 4.0
 
 
 def of_distributions(fit: GEVFit, options: Options) -> list[Item]:
+    """Return the text and the table that set other distributions beside the GEV."""
     if len(fit.observations) > _MOST_VALUES:
         return []
     try:

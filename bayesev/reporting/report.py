@@ -107,7 +107,7 @@ def build_report(
     units: str | None = None,
     **asked: Any,
 ) -> Page:
-    """The answer that `report` would write, and that the command prints. It takes the same options.
+    """Return the answer that `report` writes and the command prints. It takes the same options.
 
     Returns
     -------
@@ -146,6 +146,7 @@ def build_report(
 def _of_tree(
     tree: xr.DataTree, options: Options, model: Any, var_name: str | None
 ) -> list[Section]:
+    """Choose the kind of report that suits a result, and return its sections."""
     if describe(tree).outcome:
         return normality.compose(tree, options)
     if describe(tree).spin:
@@ -180,7 +181,7 @@ def _of_tree(
 def _of_own_model(
     tree: xr.DataTree, fits: list[GEVFit], model: Any, var_name: str | None, options: Options
 ) -> list[Section]:
-    """A regression, a hierarchy, a model of peaks or of counts, or any other."""
+    """Return the sections on a regression, a hierarchy, or any other model of the user's."""
     model = model_in_context() if model is None and not fits else model
     if model is not None and not fits:
         from bayesev.modeling.spin_predictive import has_spins
@@ -238,7 +239,7 @@ def each_climate(at: Any) -> list[Any]:
 
 
 def _joined(reports: dict[str, list[Section]]) -> list[Section]:
-    """The first climate keeps the place of the only one, and the others are set beside it."""
+    """Join the reports of several scenarios. The first leads, and the others stand beside it."""
     openings = {label: opening(sections) for label, sections in reports.items()}
     first, *others = openings.values()
     shared = [line for line in first.answer[1:] if all(line in each.answer for each in others)]
@@ -269,7 +270,7 @@ def _joined(reports: dict[str, list[Section]]) -> list[Section]:
 
 
 def _side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """With the columns that are the same in all given once.
+    """Set tables side by side, with the columns that are the same in all given once.
 
     Tables are stacked if they have other rows, or would be too wide.
     """

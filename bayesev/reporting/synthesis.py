@@ -35,6 +35,7 @@ _METHOD = [
 
 
 def compose(table: pd.DataFrame) -> list[Section]:
+    """Return the sections of a report on the table of `synthesize`."""
     require_synthesis(table)
     about = Description(**table.attrs["about"])
     question = table.attrs["question"]

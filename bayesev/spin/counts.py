@@ -95,7 +95,7 @@ class Groups:
     window: Window | None = None
 
     def ends(self, n: Any) -> tuple[int, Any]:
-        """The lowest and the highest count that could be seen in groups of n."""
+        """Return the lowest and the highest count that could be seen in groups of n."""
         low, high = self.window or (0, MAX_SPINS)
         return low, n + high if high < 0 else np.minimum(n, high)
 

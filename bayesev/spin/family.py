@@ -34,7 +34,7 @@ class Family(ABC):
 
     @abstractmethod
     def _row(self, n: int, beta: float, h: Array) -> Array:
-        """The kernels' argument."""
+        """Return the kernels' argument."""
 
     @abstractmethod
     def statistics_of_shares(self, x: Array) -> Array:
@@ -42,19 +42,19 @@ class Family(ABC):
 
     @abstractmethod
     def gradients(self, x: Array) -> Array:
-        """Of T_beta and of T_h in the shares, as two rows."""
+        """Return the gradients of T_beta and of T_h in the shares, as two rows."""
 
     @abstractmethod
     def curvatures(self, x: Array) -> Array:
-        """The diagonal of T_beta's Hessian in the shares; the rest is 0."""
+        """Return the diagonal of T_beta's Hessian in the shares; the rest is 0."""
 
     @abstractmethod
     def attainable(self, n: int, counts: Array) -> tuple[Array, Array, Array]:
-        """For these counts of the field's colour: T_h, and the least and the greatest T_beta."""
+        """Return T_h, and the range of T_beta, for these counts of the field's colour."""
 
     @abstractmethod
     def law(self, row: Array) -> tuple[Array, Array]:
-        """As `count_law`, at a row that has been checked."""
+        """Return what `count_law` does, at a row that has been checked."""
 
     def read_size(self, n: Any) -> int:
         size = checks.whole_numbers(n, "n")
@@ -98,11 +98,11 @@ class Family(ABC):
         return self.evaluate(self.row(n, beta, h), 0)[0]
 
     def log_partition_gradient(self, n: int, beta: float, h: Any) -> Array:
-        """In (beta, h): n times the means of T_beta and T_h."""
+        """Return the gradient of log Z in (beta, h): n times the means of T_beta and T_h."""
         return self.evaluate(self.row(n, beta, h), 1, 1 + np.size(h))[1]
 
     def log_partition_hessian(self, n: int, beta: float, h: Any) -> Array:
-        """In (beta, h): n^2 times the covariance of T_beta and T_h, the Fisher information."""
+        """Return the Fisher information in (beta, h): n^2 times the covariance of (T_beta, T_h)."""
         return self.evaluate(self.row(n, beta, h), 2, 1 + np.size(h))[2]
 
     def statistics(self, counts: Any) -> Array:
@@ -111,7 +111,7 @@ class Family(ABC):
         return self.statistics_of_shares(array / np.maximum(array.sum(axis=-1, keepdims=True), 1))
 
     def logpmf(self, counts: Any, beta: float, h: Any) -> Array:
-        """The log probability of counts, given their total.
+        """Return the log probability of counts, given their total.
 
         Examples
         --------
@@ -129,7 +129,7 @@ class Family(ABC):
         return checks.log_multiplicity(array) + energy - logs[where.reshape(np.shape(n))]
 
     def count_law(self, n: int, beta: float, h: Any) -> pd.Series:
-        """The probability of each count of +1 spins, or of the first colour.
+        """Return the probability of each count of +1 spins, or of the first colour.
 
         Counts that are left out have together less than 1e-15.
         """
@@ -218,7 +218,7 @@ class Family(ABC):
         return self.magnetization_of_shares(array / array.sum(axis=-1, keepdims=True))
 
     def from_magnetization(self, magnetization: Any, n: int) -> Array:
-        """The counts among n units. The magnetization must be one that n units can have."""
+        """Return the counts among n units. The magnetization must be one that n units can have."""
         exact = self.read_size(n) * self.shares_of(magnetization)
         if np.abs(exact - np.round(exact)).max() > 0.05 or np.any(
             np.round(exact).sum(axis=-1) != n

@@ -284,7 +284,7 @@ class Density:
         return whole
 
     def _rows(self, whole: Array) -> Array:
-        """Over (point, size of group)."""
+        """Return the kernels' rows over (point, size of group)."""
         return rows.rows_of(self.model, self.rule[0], whole[:, :1], whole[:, None, 1:])
 
     def __call__(self, points: Array) -> Array:
@@ -349,6 +349,7 @@ def fit_fields(
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> xr.DataTree:
+    """Return the tree of a Potts fit with a field for each colour."""
     if (is_empty := ~groups.counts.any(axis=0)).any():
         raise InputError(
             f"{names[is_empty.argmax()]} never occurs, so its field is -infinity: leave it out"

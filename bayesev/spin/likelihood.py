@@ -23,7 +23,7 @@ _MOST_RIVALS = 200_000
 
 
 def read_known(beta: Any, h: Any) -> tuple[int, Array]:
-    """Which one parameter is unknown, and the point with 0 in its place."""
+    """Return which parameter is unknown, and the point with 0 in its place."""
     if (beta is None) == (h is None):
         raise InputError("give exactly one of beta and h: it is known, and the other is estimated")
     known = as_floats(h if beta is None else beta, "the known parameter")
@@ -108,7 +108,7 @@ class Likelihood:
         return float(self.groups.weights @ log_multiplicity(self.groups.counts))
 
     def __call__(self, point: Any, order: int = 1) -> tuple[float, Array, Array]:
-        """The log-likelihood, the score and the information, up to `order`."""
+        """Return the log-likelihood, the score and the information, up to `order`."""
         value = self._constant + self.totals @ point
         score = self.totals.copy()
         information = np.zeros((2, 2))
@@ -146,7 +146,7 @@ class Likelihood:
         return bool(np.all(field_counts == (high if side > 0 else low)))
 
     def _rivals(self, n: int, observed: int) -> Array:
-        """The counts that could beat a group's own: all, or for a vast group a fine choice."""
+        """Return the counts that could beat a group's own: all, or a fine choice of them."""
         low, high = self.groups.ends(n)
         if high - low <= _MOST_RIVALS:
             return np.arange(low, high + 1)
@@ -155,7 +155,7 @@ class Likelihood:
         return np.union1d(np.linspace(low, high, _MOST_RIVALS).astype(int), near.clip(low, high))
 
     def _slopes(self, side: int, low: float, high: float) -> tuple[float, float]:
-        """The range of b for which every group maximises side * T_beta + b * T_h.
+        """Return the range of b for which every group maximises side * T_beta + b * T_h.
 
         The range lies within (low, high), and is empty if its ends are reversed.
         """
@@ -178,7 +178,7 @@ class Likelihood:
         return low, high
 
     def guess(self, which: int, point: Array) -> float:
-        """The value that makes the pooled shares stationary in the large-size limit."""
+        """Return the value that makes the pooled shares stationary in the large-size limit."""
         pooled = (self.groups.weights @ self.groups.counts + 0.5) / (self.units + self.model.q / 2)
         slopes = self.model.gradients(pooled)
         contrast = np.where(

@@ -38,7 +38,7 @@ class EstimatorLaw:
     unscaled: "EstimatorLaw | None" = None
 
     def cdf(self, t: Any) -> Array:
-        """The probability of at most t, with the mass at -inf."""
+        """Return the probability of at most t, with the mass at -inf."""
         t = np.asarray(t, dtype=float)
         values = self._cdf(np.where(np.isinf(t), 0, t))
         return np.where(t == np.inf, 1, np.where(t == -np.inf, self.atoms.get(-np.inf, 0), values))[
@@ -46,7 +46,7 @@ class EstimatorLaw:
         ]
 
     def ppf(self, probability: Any) -> Array:
-        """The least t whose cdf reaches the probability."""
+        """Return the least t whose cdf reaches the probability."""
         target = np.asarray(probability, dtype=float)
         if not np.all((target > 0) & (target < 1)):
             raise InputError("a probability must lie between 0 and 1")
@@ -118,7 +118,7 @@ def _mixture(line: Line, phases: Phases, which: int, beta: float) -> EstimatorLa
 
 
 def _uniform_share(line: Line) -> float:
-    """The limit of P(T_beta <= its mean) in the uniform phase."""
+    """Return the limit of P(T_beta <= its mean) in the uniform phase."""
     freedom = line.model.q - 1
     if not line.spins:
         return float(chdtr(freedom, freedom))

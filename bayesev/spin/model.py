@@ -74,7 +74,7 @@ class MagnetizationLimit:
         ) @ self.weights
 
     def cdf(self, value: Any, n: int) -> Array:
-        """What the limit makes of P(m <= value), or of the first colour's share, at size n."""
+        """Return the limit's P(m <= value), or that of the first colour's share, at size n."""
         return self._mixed(value, n, False)
 
     def pdf(self, value: Any, n: int) -> Array:
@@ -187,7 +187,7 @@ class SpinModel(Family):
         return field(as_floats(beta, "beta"))[()]
 
     def critical_values(self, beta: float | None = None, h: float | None = None) -> list[float]:
-        """The values of the parameter left out at which the phases change.
+        """Return the values of the parameter left out at which the phases change.
 
         Examples
         --------
@@ -197,11 +197,11 @@ class SpinModel(Family):
         return transitions.critical_values(self._line, *read_known(beta, h))
 
     def phase_diagram(self, beta_max: float = 2.0, h_min: float = -3.0) -> transitions.PhaseDiagram:
-        """All transition curves, as far as these limits, and the special points."""
+        """Return all transition curves, as far as these limits, and the special points."""
         return transitions.phase_diagram(self._line, beta_max, h_min)
 
     def phases(self, beta: float, h: float, tol: float = TOLERANCE) -> Phases:
-        """The free energy's global maximizers, and the kind of point that they make.
+        """Return the free energy's global maximizers, and the kind of point that they make.
 
         A point within `tol` of a special point or of coexistence counts as such. For values rounded
         to six decimals, pass tol=1e-6.
@@ -223,7 +223,7 @@ class SpinModel(Family):
     def magnetization_limit(
         self, beta: float, h: float, shift: tuple[float, float] = (0, 0)
     ) -> MagnetizationLimit:
-        """The magnetization's limiting distribution, at (beta, h) + shift * n^(rate - 1).
+        """Return the magnetization's limiting distribution, at (beta, h) + shift * n^(rate - 1).
 
         Examples
         --------
@@ -237,7 +237,8 @@ class SpinModel(Family):
     def mle(
         self, counts: Any, beta: float | None = None, h: float | None = None, weights: Any = None
     ) -> float:
-        """The maximum-likelihood estimate of the parameter that is left out; it may be infinite.
+        """Return the maximum-likelihood estimate of the parameter that is left out; it may be
+        infinite.
 
         `counts` is one realisation, or one in each row, seen `weights` times.
 
@@ -255,7 +256,7 @@ class SpinModel(Family):
         return float(beta), float(h)
 
     def estimator_limit(self, parameter: str, beta: float, h: float) -> limits.EstimatorLaw:
-        """The limiting distribution of n^rate (estimate - truth) for "beta" or "h".
+        """Return the limiting distribution of n^rate (estimate - truth) for "beta" or "h".
 
         The other parameter is known.
 
@@ -272,7 +273,7 @@ class SpinModel(Family):
     def estimator_law(
         self, parameter: str, n: int, beta: float, h: float, rate: float = 0.0
     ) -> limits.EstimatorLaw:
-        """The exact distribution of n^rate (estimate - truth) among n units."""
+        """Return the exact distribution of n^rate (estimate - truth) among n units."""
         return limits.exact_law(self, read_parameter(parameter), n, _pair(beta, h), rate)
 
     def confidence_interval(
@@ -283,7 +284,7 @@ class SpinModel(Family):
         level: float = 0.95,
         method: str = "exact",
     ) -> ConfidenceSet:
-        """A confidence set for the parameter that is left out, from one realisation.
+        """Return a confidence set for the parameter that is left out, from one realisation.
 
         Parameters
         ----------

@@ -92,7 +92,7 @@ class Line:
         return beta * self.interaction(u) + h * self.field(u) + self.entropy(u)
 
     def field_at(self, u: float, beta: float) -> float:
-        """The h that makes u stationary. It is a local maximum where this rises with u."""
+        """Return the h that makes u stationary. It is a local maximum where this rises with u."""
         return (u - beta * self.interaction(u, 1)) / self.gain
 
     def pull(self, u: float) -> float:
@@ -118,7 +118,7 @@ class Line:
         ]
 
     def rising(self, beta: float) -> list[tuple[float, float]]:
-        """The ranges of u over which `field_at` rises: one for each branch of local maxima."""
+        """Return the ranges of u over which `field_at` rises: one for each branch of maxima."""
 
         def excess(u: float) -> float:
             return beta * self.pull(u) - 1
@@ -180,7 +180,7 @@ class Line:
         )
 
     def coexisting_field(self, beta: float) -> float:
-        """The h at which the last two branches tie, for beta past the special point."""
+        """Return the h at which the last two branches tie, for beta past the special point."""
         branches = self.rising(beta)
         if len(branches) < 2:
             return self.special[1].h
@@ -242,7 +242,7 @@ def free_energy(model: Family, x: Array, beta: float, h: float) -> Array:
 
 
 def fluctuation(model: Family, x: Array, beta: float) -> tuple[Array, Array]:
-    """The covariance of the shares around x, and the curvatures that it inverts.
+    """Return the covariance of the shares around x, and the curvatures that it inverts.
 
     They are scaled by sqrt(x), so that a share of 0 does no harm.
     """
@@ -271,7 +271,7 @@ def information(model: Family, x: Array, cov: Array) -> Array:
 
 
 def off_line(model: Family, beta: float, h: float, steps: int = 200_000) -> Array:
-    """The Potts maximum (y, a, b, ..., b) that is reached from the second colour's corner.
+    """Return the Potts maximum (y, a, b, ..., b) that is reached from the second colour's corner.
 
     It is found by fixed-point iteration of the mean-field equations.
     """

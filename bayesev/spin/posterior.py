@@ -26,7 +26,7 @@ class Prior:
     factors: dict[tuple[int, ...], Any]
 
     def log_density(self, point: Any, involving: Callable[[tuple[int, ...]], bool] = bool) -> Array:
-        """Of the factors that `involving` picks, at (beta, h), which may be arrays."""
+        """Return the log density of the factors that `involving` picks, at (beta, h)."""
         total = np.zeros(np.broadcast_shapes(*map(np.shape, point)))
         for keys, density in self.factors.items():
             if involving(keys):

@@ -84,7 +84,7 @@ def bounds(n: int, p: int, beta: float, fields: Array) -> tuple[Array, Array, Ar
 
 @inner
 def is_read(before: Array, after: Array, cell: int) -> bool:
-    """Whether the next colour can reach running sums in this cell."""
+    """Return whether the next colour can reach running sums in this cell."""
     for i in range(max(cell - 2, 0), min(cell + 4, len(before))):
         if before[i] + after[i] >= 0:
             return True
@@ -115,7 +115,7 @@ def cell_start(cell: int, cells: int, n: int) -> int:
 
 @inner
 def stride(n: int, p: int, beta: float, colour_terms: Array, before: Array, after: Array) -> int:
-    """A spacing at which the counts can be sampled with no loss.
+    """Return a spacing at which the counts can be sampled with no loss.
 
     Where every count that matters is large, the terms are smooth, and by Poisson's formula
     every s-th of them gives their sum to within exp(-pi^2 / (curvature s^2)).

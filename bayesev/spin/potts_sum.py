@@ -230,7 +230,7 @@ def _count_at(runs: Array, index: int) -> int:
 
 @allocating_kernel
 def law(row: Array, p: int) -> tuple[Array, Array]:
-    """The counts of the first colour that carry the mass, and their probabilities."""
+    """Return the counts of the first colour that carry the mass, and their probabilities."""
     terms, sums, runs, counts = tables(row, p)
     n = int(row[0])
     weights = np.empty(int(row[0]) + 4)

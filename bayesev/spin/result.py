@@ -47,7 +47,9 @@ def data_groups(groups: Groups, names: list[str] | None = None) -> dict[str, xr.
 
 
 def from_tree(tree: xr.DataTree) -> tuple[SpinModel, Groups, Array, Array]:
-    """The model, the data, and the draws of beta and h, in which a known parameter is repeated."""
+    """Return the model, the data, and the draws of beta and h, in which a known parameter is
+    repeated.
+    """
     if (spin := (about := describe(tree)).spin) is None:
         raise InputError("this is not the result of fit_curie_weiss or fit_potts")
     posterior = trees.group(tree, "posterior")
@@ -136,6 +138,7 @@ _TOUCHES = 0.1
 
 
 def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) -> str:
+    """Return the message that says why a flat prior gives no posterior."""
     groups = likelihood.groups
     direction = escapes[0]
     moving = [
@@ -160,6 +163,7 @@ def why_improper(likelihood: Likelihood, escapes: list[Array], free: list[int]) 
 def caveats(
     model: SpinModel, groups: Groups, draws: Array, free: list[int], box: Box
 ) -> list[Note]:
+    """Return notes if the data hardly inform beta, or if a bound shapes the answer."""
     notes = []
     lower, upper = highest_density(draws[:, 0], 0.95)
     if upper - lower > model.critical_beta / 2:

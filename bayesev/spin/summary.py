@@ -65,7 +65,7 @@ def _in_classes(sizes: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def of_fit(tree: xr.DataTree, ci_prob: float) -> pd.DataFrame:
-    """At a transition the truth lies at the posterior's edge, where the figures jump.
+    """Return the summary of a fit. At a transition the truth lies at the posterior's edge.
 
     So there an interval is the range over the highest-density region.
     """
@@ -148,7 +148,7 @@ class Regression:
         }
 
     def _own_best(self) -> float:
-        """The posterior mean is next to the maximum, and nearer than any one draw."""
+        """Return the log-likelihood at the posterior mean, which is next to the maximum."""
         centre = self.by_draw.mean(axis=0)
         logs = rows.log_normalizers(self.model, centre)
         return float(np.sum(rows.log_weights(self.model, centre, self.counts) - logs))

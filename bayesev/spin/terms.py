@@ -42,13 +42,13 @@ def entropy(count: float, n: float) -> float:
 
 @inner
 def bulge(count: float, step: float) -> float:
-    """How far the entropy can rise over its chord, in a cell that starts at `count`."""
+    """Return how far the entropy can rise over its chord, in a cell that starts at `count`."""
     return step / math.e if count < step else step * step / (8 * count)
 
 
 @inner
 def pick(weights: Array, size: int, share: float) -> int:
-    """The index at which the running sum of the weights passes `share` of their total."""
+    """Return the index at which the running sum of the weights passes `share` of their total."""
     total = 0.0
     for i in range(size):
         total += weights[i]

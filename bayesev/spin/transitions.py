@@ -34,7 +34,7 @@ def first_order_field(line: Line, beta: float) -> float:
 
 
 def border(line: Line, h: float) -> float:
-    """The Potts beta from which, at h < 0, one of the other colours pulls ahead."""
+    """Return the Potts beta from which, at h < 0, one of the other colours pulls ahead."""
     model = line.model
     p = line.model.p
 
@@ -60,7 +60,9 @@ def border(line: Line, h: float) -> float:
 
 
 def critical_values(line: Line, which: int, point: Array) -> list[float]:
-    """The values of one parameter, the other being as in `point`, at which the phases change."""
+    """Return the values of one parameter, the other being as in `point`, at which the phases
+    change.
+    """
     beta, h = point
     if line.odd:  # (beta, h) and (-beta, -h) are mirror images
         crossings = [
@@ -178,7 +180,7 @@ def _neighbourhood(line: Line, transition: Array, covariance: Array, n: int) -> 
 
 
 def _project(points: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
-    """For each point and segment: how far along it the closest point is, and the distance."""
+    """Return how far along each segment each point's closest point is, and its distance."""
     steps = ends - starts
     offsets = points[:, None] - starts
     lengths = np.maximum((steps**2).sum(axis=-1), 1e-300)
@@ -187,7 +189,7 @@ def _project(points: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
 
 
 def _crosses(origin: Array, points: Array, starts: Array, ends: Array) -> Array:
-    """For each point and segment: whether the straight path from `origin` crosses it."""
+    """Return whether the straight path from `origin` to each point crosses each segment."""
 
     def side(first: Array, second: Array, point: Array) -> Array:
         step = second - first

@@ -17,6 +17,7 @@ MAX_POTTS = 2000  # units of a truncated group
 
 
 def read_window(truncated: Any, model: Family, groups: Groups) -> Window | None:
+    """Check a user's range of truncation against the counts, and return it."""
     if truncated is None or truncated is False:
         return None
     if np.shape(truncated) != (2,):
@@ -74,7 +75,7 @@ def count_probabilities(model: Family, n: int, point: Array, ends: Window) -> tu
 
 @lru_cache(maxsize=256)
 def _given_first(model: Family, n: int, beta: float) -> Array:
-    """For each count of the first colour: log Z at h = 0, and its two derivatives in beta."""
+    """Return log Z at h = 0 and its two derivatives in beta, for each count of the first colour."""
     k = np.arange(n + 1)
     rest = np.zeros((3, n + 1))
     for i, left in enumerate(n - k[:-1]):

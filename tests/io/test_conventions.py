@@ -212,3 +212,88 @@ def test_a_synthesis_gives_a_proportional_models_change_in_the_observed_units():
     assert table["intensity_change"]["model"] == pytest.approx(
         table["intensity_change"]["gauge"], 0.02
     )
+
+
+@pytest.mark.parametrize("events", [{"start_month": 1}, {"per_year": 3}, {"largest": 3}])
+@pytest.mark.parametrize(("units", "size"), [("mm", 1000), ("ft", 1 / 0.3048)])
+def test_a_grid_converts_its_offset_once(events, units, size):
+    days = pd.date_range("1990", "2019-12-31")
+    sea = pd.Series(np.linspace(0, 0.5, 30), range(1990, 2020))
+    tide = np.random.default_rng(0).gumbel(1.4, 0.1, len(days)) + sea[days.year].to_numpy()
+    grid = xr.DataArray(tide[:, None], {"time": days, "x": [0]}, attrs={"units": "m"})
+    plain, other = (
+        bev.fit_gev_grid(grid, offset=offset, **events)["return_level"]
+        for offset in (sea.rename("msl_m"), (size * sea).rename(f"msl_{units}"))
+    )
+    np.testing.assert_allclose(other, plain, 1e-3)
+
+
+def test_a_grid_takes_the_units_of_a_coordinate_and_doubts_an_offset_without_any():
+    sea = np.linspace(0, 0.5, 60)
+    levels = np.random.default_rng(0).gumbel(2, 0.1, 60) + sea
+    grid = xr.DataArray(
+        levels[:, None], {"year": range(1960, 2020), "x": [0]}, attrs={"units": "m"}
+    )
+    stated, unstated = (
+        bev.fit_gev_grid(grid.assign_coords(msl=("year", 100 * sea, attrs)), offset="msl")
+        for attrs in ({"units": "cm"}, {})
+    )
+    assert stated["return_level"].sel(quantile=0.5).item() == pytest.approx(2.96, abs=0.2)
+    assert unstated["status"].item() in (6, 21)
+
+
+def test_the_maxima_of_a_packed_grid_are_not_unpacked_again(tmp_path):
+    raw = xr.load_dataset(packed(tmp_path / "a.nc", 2000, 120), mask_and_scale=False)["pr"]
+    maxima = bev.block_maxima(raw.expand_dims(x=[0, 1]))
+    np.testing.assert_allclose(xr.decode_cf(maxima.to_dataset(name="pr"))["pr"], 120)
+
+
+def test_a_flood_in_a_gap_of_the_gauge_needs_its_thresholds():
+    gauge = pd.Series(monthly()[:35].to_numpy(), np.r_[1881:1886, 1991:2021])
+    with pytest.raises(bev.InputError, match="years without a flood"):
+        bev.fit_gev(gauge, historical=pd.Series({1901: 250.0}))
+    assert bev.fit_gev(gauge.drop(2000), historical=pd.Series({2000: 150.0}))
+
+
+def test_floods_may_all_lack_a_size(tmp_path):
+    (tmp_path / "old.csv").write_text("year,flow\n1869,\n1900,\n")
+    gauge = pd.Series(monthly()[:30].to_numpy(), range(1991, 2021))
+    fit = bev.fit_gev(gauge, historical=tmp_path / "old.csv", below={180: range(1850, 1991)})
+    assert bev.build_report(fit).figures["n_historical"] == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "boys,girls,families\n0,3,11\n1,2,39\n2,1,42\n3,0,14\n",
+        "a,b,c,count\n0,0,0,50\n1,1,1,20\n0,1,0,3\n1,0,0,4\n",
+        "boys,n\n0,240\n1,510\n2,260\n",
+    ],
+)
+def test_frequencies_are_not_taken_for_counts(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(bev.InputError, match="how often"):
+        bev.read_counts(tmp_path / "a.csv")
+
+
+def test_stations_are_found_by_their_names_in_any_order_of_dimensions():
+    flows = ("station", "water_year"), np.arange(75.0).reshape(3, 25)
+    ids = "station", [7, 8, 9], {"cf_role": "timeseries_id"}
+    data = xr.Dataset({"flow": flows, "station_id": ids}, {"water_year": range(1996, 2021)})
+    assert {k: v.values[0] for k, v in bev.read_stations(data).items()} == {7: 0, 8: 25, 9: 50}
+
+
+def test_a_saved_grid_has_each_cells_own_bounds(tmp_path):
+    values = ("year", "lat"), monthly()[:90].to_numpy().reshape(30, 3)
+    edges = ("lat", "end"), [[65, 55], [55, 45], [45, 35]]
+    coords = {"year": range(1990, 2020), "lat": ("lat", [60, 50, 40], {"bounds": "lat_bnds"})}
+    source = xr.Dataset({"tx": values, "lat_bnds": edges}, coords)
+    bev.save(bev.fit_gev_grid(source["tx"].sel(lat=[40, 50])), tmp_path / "a.nc", like=source)
+    assert xr.load_dataset(tmp_path / "a.nc")["lat_bnds"].values.tolist() == [[45, 35], [55, 45]]
+
+
+def test_a_lost_reading_of_each_day_is_told():
+    times = pd.date_range("1990", "1999-12-31", freq="6h")
+    times = times[(times.hour > 0) & ((times.hour != 12) | (times.year < 1995))]
+    with pytest.warns(bev.BayesevWarning, match="from 2 to 3 readings a day"):
+        bev.block_maxima(pd.Series(np.random.default_rng(0).random(len(times)), times))

@@ -53,7 +53,9 @@ def test_the_curve_of_one_site_and_year_can_be_drawn(sites):
     lines = bev.plot_return_levels(draws, at, model=model).axes[0].lines
     line = next(each for each in lines if each.get_label() == "best estimate")
     level = np.interp(-np.log(-np.log(0.9)), *line.get_data())
-    assert level == pytest.approx(bev.return_level(draws, 10, at, model=model).median(), abs=0.01)
+    assert level == pytest.approx(
+        float(bev.return_level(draws, 10, at, model=model).median()), abs=0.01
+    )
 
 
 def test_a_level_prior_counts_as_prior(port_pirie):
@@ -74,6 +76,6 @@ def test_bambis_ordinal_families_are_refined_and_checked(family):
     model = bambi.Model(
         "y ~ x", pd.DataFrame({"x": x, "y": pd.Categorical(grades, ordered=True)}), family=family
     )
-    slope = bev.refine(model=model, random_seed=1).posterior["x"]
+    slope = bev.refine(model=model, random_seed=1).posterior["x"].values
     assert slope.mean() == pytest.approx(1, abs=3 * slope.std())
     assert bev.check_normality(model).verdict in ("close", "rough")

@@ -62,23 +62,6 @@ class ExactPosterior:
         scale = self.log_evidence - 2 * np.log(self.nodes.span)
         return mu, tau, xi, draws[drawing.LOG_DENSITY] + scale
 
-    def log_marginal(self, xi: Array) -> Array:
-        """Return the log density of xi, which is very low outside the table."""
-        eta = to_eta(xi)
-        cells = self.buffers.cells[:, : self.summary.cells]
-        logs = np.interp(eta, cells[table.CELL_ETA], cells[table.CELL_LOG].clip(-50), -50, -50)
-        return logs - eta - np.log(2)
-
-    def given(self, xi: Array, normal: Array, gamma: Array) -> tuple[Array, Array, Array]:
-        """Return mu and tau drawn from noise at each xi, and that xi moved inside the table."""
-        cells = self.buffers.cells[:, : self.summary.cells]
-        draws = np.empty((drawing.DRAW_ROWS, len(xi)))
-        shares = np.interp(to_eta(xi.clip(-1)), cells[table.CELL_ETA], cells[table.CELL_CDF])
-        draws[drawing.UNIFORM] = shares.clip(1e-14, 1 - 1e-14)
-        draws[drawing.NORMAL] = normal
-        draws[drawing.GAMMA] = gamma
-        return self.transport(draws)
-
     @cached_property
     def even_draws(self) -> tuple[Array, Array, Array]:
         """Return mu, tau and xi at some 500 fixed, evenly spread points."""

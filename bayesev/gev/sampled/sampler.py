@@ -182,7 +182,7 @@ def draws(
 
 
 def quantiles(rows: Array, weights: Array, probabilities: Array) -> Array:
-    """The weights sum to 1. NaN sorts last, so it stands only in the quantiles that it reaches."""
+    """Return weighted quantiles. NaN sorts last, so it stands only in those that it reaches."""
     count = rows.shape[1]
     # Sorting is three times as quick as argsort, so each place rides in its value's last bits.
     places = (1 << count.bit_length()) - 1

@@ -36,7 +36,7 @@ class Outlier(NamedTuple):
 
 
 def wide_gaps(ordered: Array, counts: Array, direction: Direction, step: float = 0.0) -> Array:
-    """For rows in order: after each value, on which side of the gap there, if any, to test."""
+    """Return, after each value of the sorted rows, on which side of a wide gap to test, if any."""
     wide = np.zeros(ordered.shape, np.int8)
     mark_gaps(ordered, counts, step, wide)
     if not ordered.size:
@@ -73,7 +73,7 @@ def _repeated_top(observations: Observations, recorded: Array | None) -> Outlier
 
 
 def _beyond_gaps(observations: Observations, recorded: Array | None) -> list[Outlier]:
-    """All that lies beyond a wide gap is set aside, so that no outlier hides another.
+    """Judge all the values beyond a wide gap together, so that no outlier hides another.
 
     Group by group, the likeliest is then judged and let back in, until only suspects are left.
     """
@@ -133,7 +133,7 @@ def _blur(residuals: Observations, recorded: Array) -> float:
 
 
 def _groups(observations: Observations, edges: list[float], upper: bool) -> list[Array]:
-    """From the inside out."""
+    """Return the groups of values between wide gaps, from the inside out."""
     outward = 1 if upper else -1
     values = outward * observations.values
     steps = outward * np.array(edges[::-1])
@@ -155,6 +155,7 @@ def _judge(
     own: Array,
     others: Array,
 ) -> Outlier:
+    """Return the chance of a group of values so far out, given the rest of the record."""
     nearest = observations.values[rows].min() if upper else observations.values[rows].max()
     tail = np.nan if posterior is None else posterior.predictive_tail(nearest, upper)
     with np.errstate(divide="ignore"):
@@ -205,7 +206,8 @@ _HEAVY = 0.3  # from this xi on, L-moments say too little about the lower tail
 
 @inner
 def _ordinary(values: Array, first: int, last: int, n: int) -> bool:
-    """Whether the GEV with the L-moments of values[first:last + 1] expects those beyond them.
+    """Return whether the GEV with the L-moments of values[first:last + 1] expects those beyond
+    them.
 
     The fit is that of Hosking, Wallis and Wood (1985), with their k = -xi.
     """

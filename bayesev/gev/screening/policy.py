@@ -136,7 +136,7 @@ def screen_values(
     suspects: Suspects,
     may_drop: bool = True,
 ) -> tuple[Observations, list[Note]]:
-    """The observations that are left, and notes."""
+    """Return the observations that are left, and notes."""
     notes: list[Note] = []
     tested = residuals(observations, terms)
     outliers = find_outliers(tested, observations.values if terms else None)
@@ -164,6 +164,7 @@ def screen_values(
 def _apply_to_repeated(
     observations: Observations, top: Outlier, suspects: Suspects
 ) -> tuple[Observations, Note]:
+    """Refuse, drop or keep an extreme value that repeats too often, as `suspects` says."""
     value = plain(observations.shown(observations.values)[top.rows][0])
     end = observations.direction.pick("highest", "lowest")
     finding = (
@@ -183,7 +184,7 @@ def _apply_to_repeated(
 
 
 def _named(observations: Observations, shown: Array, rows: Array) -> str:
-    """Each distinct value, with where it is."""
+    """Return each distinct value, with where it is."""
     parts = []
     for value in np.unique(shown[rows])[:20]:
         places = np.flatnonzero(rows & (shown == value))
@@ -239,7 +240,7 @@ def _doubt(
     gone: Array,
     prior: ShapePrior,
 ) -> Note:
-    """How far a value that is rare, but possible, moves the answer."""
+    """Return a note on how far a value that is rare, but possible, moves the answer."""
     levels = []
     for kept in (~gone | outlier.rows, ~gone & ~outlier.rows):
         draws = settle_ties(tested.take(kept), prior)[1].draw(4000, np.random.default_rng(0))
@@ -257,7 +258,7 @@ def _doubt(
 
 
 def screen_codes(observations: Observations, suspects: Suspects) -> list[Note]:
-    """For values that share no law, of which only a plain code can be told."""
+    """Screen values that share no distribution, among which only a plain code can be told."""
     if (code := missing_codes.find_code(observations.values)) is None:
         return []
     rows = observations.values == code
@@ -267,7 +268,7 @@ def screen_codes(observations: Observations, suspects: Suspects) -> list[Note]:
 
 @lru_cache(maxsize=16)  # the sites of a region and the cells of a grid share their covariates
 def _suspect_values(covariate: tuple[float, ...]) -> Array:
-    """A covariate may have a heavy tail on either side, so each is tested as the extreme one."""
+    """Find a covariate's suspect values. Either of its tails may be heavy, so both are tested."""
     column = np.array(covariate)
     code = missing_codes.find_code(column)
     rows = np.zeros(len(column), bool) if code is None else column == code

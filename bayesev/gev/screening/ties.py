@@ -25,7 +25,7 @@ def tie_level(ordered: Array) -> Array:
 def settle_ties(
     observations: Observations, prior: ShapePrior
 ) -> tuple[Observations, ExactPosterior]:
-    """The posterior, and its observations: the tied ones are censored if they have to be."""
+    """Return the posterior, and its observations: the tied ones are censored if they have to be."""
     if posterior := tabulate(observations.tempered, prior):
         return observations, posterior
     return settle_ties(observations.censored_below(float(tie_level(observations.points))), prior)
@@ -50,13 +50,13 @@ _PRESSING = 0.5  # of the mass, within the margin of a bound
 
 
 def margins(prior: ShapePrior) -> tuple[float, float]:
-    """The values of xi beyond which mass counts as lying at a bound."""
+    """Return the values of xi beyond which mass counts as lying at a bound."""
     margin = min(0.1, (prior.upper - prior.lower) / 10)
     return prior.lower + margin, prior.upper - margin
 
 
 def bound_codes(prior: ShapePrior, low: Array | float, high: Array | float) -> dict[str, Array]:
-    """Which note applies, given the mass beyond each margin. Only -1 is the GEV's own bound."""
+    """Return which note applies, given the mass beyond each margin. The GEV's own bound is -1."""
     at_lower = np.greater(low, _PRESSING)
     at_upper = np.greater(high, _PRESSING)
     return {

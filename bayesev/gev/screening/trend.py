@@ -47,7 +47,7 @@ def trend_tests(series: Array, times: Array, may_persist: bool = False) -> tuple
 
 
 def _mid_ranks(ordered: Array) -> Array:
-    """From 0, with tied values at the middle of their ranks."""
+    """Return ranks from 0, with tied values at the middle of their ranks."""
     places = np.arange(ordered.shape[1])
     differs = ordered[:, 1:] != ordered[:, :-1]
     if differs.all():
@@ -109,7 +109,7 @@ def gauged_run(observations: Observations) -> Observations | None:
 
 
 def find_trend(observations: Observations) -> list[Note]:
-    """With covariates, the observations are residuals."""
+    """Return a note if the values trend. With covariates, give their residuals."""
     if (gauged := gauged_run(observations)) is None or len(gauged) < _FEWEST:
         return []
     values, times = in_time_order(gauged.stand_ins, gauged.years)
@@ -139,7 +139,7 @@ def find_trend(observations: Observations) -> list[Note]:
 
 
 def role_of_trend(has_a_zero: bool) -> str:
-    """A trend multiplies a quantity that has a true zero, such as rain, and shifts any other."""
+    """Return how a trend acts: it multiplies a quantity with a true zero, and shifts any other."""
     return "proportional" if has_a_zero else "location"
 
 

@@ -92,7 +92,7 @@ class Mixture:
         return pairs
 
     def _terms(self, points: Array) -> tuple[Array, Array, Array]:
-        """For each part: the squared distances, and its log density as a t and as a normal."""
+        """Return each part's squared distances, and its log density as a t and as a normal."""
         k = self.dimension
         squares, heavy, normal = np.empty((3, len(self._parts), len(points)))
         for i, (share, mean, root, inverse, nu) in enumerate(self._parts):

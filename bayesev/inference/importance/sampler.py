@@ -134,7 +134,7 @@ _TOLERATED = 0.3  # standard errors of a median; as much as three of a 1% quanti
 def is_confirmed(
     target: Target, sample: Weighted, rng: np.random.Generator, slight: float = 0.0
 ) -> bool:
-    """Whether the unreached mass is under `slight`, or small beside the sample's own noise."""
+    """Return whether the unreached mass is under `slight`, or small beside the sample's noise."""
     tolerated = max(_TOLERATED / np.sqrt(sample.effective), slight)
     if target.unsolved_share(sample) > tolerated:
         return False
@@ -204,7 +204,7 @@ class _Chain:
         return self.frame.mean + white @ self.frame.root.T, noise
 
     def log_target(self, states: Array, log_weights: Array) -> Array:
-        """The posterior's log density over states, given their weights."""
+        """Return the posterior's log density over states, given their weights."""
         outer, noise = self._parts(states)
         return log_weights + self.proposal.logpdf_and_control(outer)[0] - _squares(noise) / 2
 

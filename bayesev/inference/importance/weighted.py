@@ -66,7 +66,7 @@ class Weighted:
         return self.points.shape[1]
 
     def joined(self, other: Self) -> Self:
-        """With more draws of the same proposal."""
+        """Return this sample together with more draws of the same proposal."""
         both: dict[str, Any] = {
             field.name: np.concatenate([getattr(each, field.name) for each in (self, other)], 1)
             for field in fields(self)
@@ -144,7 +144,7 @@ class Weighted:
         return self._largest_log_weight + np.log(least) if least > 0 else -np.inf
 
     def distinct(self, count: int) -> float:
-        """The share of so many resampled draws that would be distinct."""
+        """Return the share of so many resampled draws that would be distinct."""
         return float(np.minimum(self.shares, 1 / count).sum())
 
     def pick(
@@ -188,13 +188,13 @@ class Target(Protocol):
     def draw(self, proposal: Mixture, count: int, rng: np.random.Generator) -> Weighted: ...
 
     def noise_of(self, points: Array) -> Array:
-        """The noise that gives each point's inner parameters."""
+        """Return the noise that gives each point's inner parameters."""
 
     def log_ratio(self, outer: Array, noise: Array) -> Array:
-        """The log density, less that of the proposal for the inner parameters."""
+        """Return the log density, less that of the proposal for the inner parameters."""
 
     def unsolved_share(self, sample: Weighted) -> float:
-        """The share of the mass that may lie where nothing could be proposed."""
+        """Return the share of the mass that may lie where nothing could be proposed."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Interpolant:
 
 @cache
 def _powers(dimension: int, degree: int) -> Array:
-    """The power of each coordinate in each term of a polynomial."""
+    """Return the power of each coordinate in each term of a polynomial."""
     if dimension == 0:
         return np.zeros((1, 0), int)
     rows = product(_powers(dimension - 1, degree), range(degree + 1))
@@ -94,7 +94,9 @@ def interpolate(
 def _error(
     conditional: Conditional, outer: Array, rough: Normals, exact: Normals, rng: np.random.Generator
 ) -> float:
-    """The root mean square difference of the two log densities, at draws of the rough normals."""
+    """Return the root mean square difference of the two log densities, at draws of the rough
+    normals.
+    """
     noise = rng.standard_normal(rough.mode.shape)
     points = conditional.points(outer, conditional.inner_at(rough, noise))
     errors = rough.logpdf(noise) - exact.logpdf(conditional.noise_at(exact, points))
@@ -131,7 +133,10 @@ class NestedSample(Weighted):
     def resample(
         self, count: int, rng: np.random.Generator, both: bool = False
     ) -> tuple[Array, Array, float]:
-        """The effective number is that of the worst tail, if draws repeat more often there."""
+        """Resample the draws.
+
+        The effective number is the worst tail's, if draws repeat more there.
+        """
         points, log_densities, effective = super().resample(count, rng, both)
         repeats = max(np.average(np.maximum(count * w, 1), weights=w) for w in self._tail_shares)
         return points, log_densities, min(effective, count / repeats)
@@ -227,7 +232,8 @@ class Nested:
         )
 
     def standardised(self, points: Array) -> tuple[Array, Array]:
-        """The inner parameters in their normal's own units, and the approximation's log density.
+        """Return the inner parameters in their normal's own units, and the approximation's log
+        density.
 
         That density is not normalised.
         """
@@ -254,7 +260,7 @@ class Nested:
         return ratios
 
     def unsolved_share(self, sample: Weighted) -> float:
-        """The share of the posterior that may lie where Newton's method found no mode.
+        """Return the share of the posterior that may lie where Newton's method found no mode.
 
         Such a draw has no weight, so it is given that of its nearest solved neighbour.
         """

@@ -43,7 +43,7 @@ class Structure(NamedTuple):
 def find_pattern(
     gradients: Gradients, point: Array, inner: Array, rng: np.random.Generator
 ) -> sparse.csr_array:
-    """A boolean matrix that says which pairs of the parameters `inner` interact at `point`.
+    """Return a boolean matrix that says which pairs of the parameters `inner` interact at `point`.
 
     Each round moves the parameters in about sqrt(n) random groups. Two parameters can interact
     only if each one's slope changed when the other's group moved. The rounds end once they rule
@@ -54,7 +54,7 @@ def find_pattern(
     slopes = gradients(point[None])[1][0, inner]
 
     def probe(groups: Array) -> Array:
-        """For each parameter, the groups whose move changes its slope."""
+        """Return, for each parameter, the groups whose move changes its slope."""
         moved = np.tile(point, (groups.max() + 1, 1))
         moved[groups, inner] += 1e-3 * rng.uniform(0.5, 1, size) * (1 + np.abs(point[inner]))
         return (gradients(moved)[1][:, inner] != slopes).T
@@ -81,7 +81,10 @@ def find_pattern(
 
 
 def generic_point(gradients: Gradients, point: Array, rng: np.random.Generator) -> Array:
-    """A possible point nearby. At 0 a product hides what it depends on, and a saddle may lie."""
+    """Return a possible point nearby.
+
+    At 0 a product hides what it depends on, and a saddle may lie.
+    """
     trials = point + 0.3 * 0.1 ** np.arange(6)[:, None] * rng.uniform(-1, 1, len(point))
     return next((trial for trial in trials if np.isfinite(gradients(trial[None])[0][0])), point)
 
@@ -234,7 +237,7 @@ class Normals(NamedTuple):
             part[rows] = values
 
     def logpdf(self, noise: Array) -> Array:
-        """At the points whose standardised values are `noise`."""
+        """Return the log density at the points whose standardised values are `noise`."""
         squares = np.einsum("...i,...i->...", noise, noise)
         return self.log_root.sum(axis=1) - squares / 2 - noise.shape[-1] * LOG_SQRT_TWO_PI
 
@@ -248,7 +251,9 @@ def chunks(count: int, width: int) -> Iterator[slice]:
 def is_quadratic(
     gradients: Gradients, point: Array, inner: Array, rng: np.random.Generator
 ) -> bool:
-    """Whether the inner gradient is linear along a random line, as with a Gaussian likelihood."""
+    """Return whether the inner gradient is linear along a random line, as with a Gaussian
+    likelihood.
+    """
     direction = np.zeros(len(point))
     direction[inner] = rng.standard_normal(len(inner)) * (1 + np.abs(point[inner]))
     values, slopes = gradients(point + np.array([[-1.0], [0.5], [2.0]]) * direction)
@@ -313,13 +318,13 @@ class Conditional:
         return np.concatenate([outer, inner], axis=1).take(self._places, axis=1)
 
     def inner_at(self, normals: Normals, noise: Array) -> Array:
-        """The inner parameters whose standardised values are `noise`."""
+        """Return the inner parameters whose standardised values are `noise`."""
         steps = noise * np.exp(-normals.log_root)
         solve_upper(self.structure.starts, self.structure.rows, normals.lower, steps)
         return steps + normals.mode
 
     def noise_at(self, normals: Normals, points: Array) -> Array:
-        """The standardised values of the points' inner parameters."""
+        """Return the standardised values of the points' inner parameters."""
         steps = points.take(self.structure.order, axis=1) - normals.mode
         multiply_upper(self.structure.starts, self.structure.rows, normals.lower, steps)
         return steps * np.exp(normals.log_root)
@@ -387,7 +392,7 @@ class Conditional:
         return pivots, lower, definite
 
     def _newton_steps(self, pivots: Array, lower: Array, slopes: Array) -> tuple[Array, Array]:
-        """The steps, and their squared lengths in standard deviations."""
+        """Return the steps, and their squared lengths in standard deviations."""
         rows = self.structure.rows
         half_solved = slopes.take(self.structure.order, axis=1)
         solve_lower(self.structure.starts, rows, lower, half_solved)

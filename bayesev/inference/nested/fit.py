@@ -67,7 +67,7 @@ def fit_nested(
     rng: np.random.Generator,
     movable: Array | tuple[()] = (),
 ) -> tuple[Nested, NestedSample]:
-    """The approximation, and a small pilot sample from it.
+    """Return the approximation, and a small pilot sample from it.
 
     The first of the `dispersed` starts must be a possible point. If fitting would take more than
     about `most_gradients` evaluations, it is not begun. `movable` are inner columns that the caller

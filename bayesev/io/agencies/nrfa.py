@@ -86,7 +86,11 @@ def _peak_flows(rows: Rows, form: Format, request: Request) -> Record:
     first_month = max(_MONTHS.find("".join(month)[:3].lower()), 0) // 4 + 1
     record = Record(values, times, metadata, blocking=Blocking(first_month))
     if kind == "am":
-        return _annual(record, _table(rows, sections.get("am rejected", []), form, "from", "to"))
+        cells = [cell for i in sections.get("am rejected", []) for cell in rows.row(i) if cell]
+        years = [re.fullmatch(r"(\d{4})([.,]0*)?", cell) for cell in cells]
+        if len(years) % 2 or not all(years):
+            raise InputError("[AM Rejected] must list pairs of a first and a last year")
+        return _annual(record, np.array([cell[:4] for cell in cells], int).reshape(-1, 2))
     if name != "flow" or not {"threshold", "record period"} <= set(details):
         raise InputError("a file of peaks needs its Threshold and Record Period, and is of flows")
     threshold = _table(rows, [details["threshold"]], form, "key", "threshold").numbers("threshold")
@@ -133,7 +137,7 @@ def _without_peaks(record: Record, unwanted: Array, reason: str) -> Record:
     return replace(record, values=np.where(unwanted, np.nan, record.values)).adding([note])
 
 
-def _annual(record: Record, rejected: Table) -> Record:
+def _annual(record: Record, rejected: Array) -> Record:
     """Assign annual maxima to their water years, and drop the years that the NRFA rejects."""
     times = record.dates
     first_month = record.blocking.start_month
@@ -143,10 +147,7 @@ def _annual(record: Record, rejected: Table) -> Record:
     early = replace(times, seconds=times.seconds - DAY).years(first_month) < years
     years -= early & np.r_[years[1:] == years[:-1], False] & ~np.isin(years - 1, years)
     starts = years - (first_month > 1)  # the NRFA names a year by its start, and we by its end
-    dropped = np.zeros(len(years), bool)
-    if len(rejected):
-        for first, last in zip(rejected.numbers("from"), rejected.numbers("to")):
-            dropped |= (starts >= first) & (starts <= last)
+    dropped = ((starts >= rejected[:, :1]) & (starts <= rejected[:, 1:])).any(axis=0)
     if dropped.any():
         text = f"Left out as rejected by the NRFA: the years that end in {spans(years[dropped])}."
         record = record.adding([noted("failed_quality", text, years=years[dropped])])

@@ -74,6 +74,7 @@ class Rows:
         if (width := lengths.max(initial=1)) <= _LONGEST:
             characters = sliding_window_view(self.data, width)[begins]
             if lengths.min(initial=width) < width:
+                # Blank the bytes past each cell's end, which NumPy then reads as padding.
                 characters *= np.tri(width + 1, width, -1, np.uint8).take(lengths, axis=0)
             if characters.max(initial=0) < 128:
                 return characters.view(f"S{width}").ravel()

@@ -291,7 +291,7 @@ class Density:
         return objective
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
-        """The objective and its gradient at each row; -inf and 0 where either is not finite."""
+        """Return the objective and its gradient at each row; -inf and 0 if either is not finite."""
         values = np.empty(len(points))
         slopes = np.empty(points.shape)
         objective = self.bare_objective()

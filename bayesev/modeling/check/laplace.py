@@ -133,7 +133,7 @@ def compare_with_draws(
 
 
 def compare_nested_with_draws(tree: xr.DataTree, model: Any, random_seed: Any) -> xr.DataTree:
-    """The tree with the nested approximation alone, or a tree that says why there is none."""
+    """Return the tree with the nested approximation alone, or one that says why there is none."""
     front, posterior = _prepared(tree, model)
     rng = np.random.default_rng(random_seed)
     explorer = Explorer(front.density(), None, rng, NESTED_BUDGET_IF_ASKED)
@@ -309,7 +309,7 @@ class NaturalDensity(Density):
         return self._origin + x @ self._basis
 
     def _change_of_measure(self, point: Array, scale: Array) -> float:
-        """The constant between PyMC's density on such a set and one over the kept elements."""
+        """Return the constant between PyMC's density on such a set and on the kept elements."""
 
         def forward(points: Array) -> Array:
             return self.unconstrain(self._complete(points))

@@ -202,6 +202,7 @@ def _add_normal(
     drawn: PosteriorDraws,
     candidate: Approximation,
 ) -> None:
+    """Add the comparison with a normal approximation to the tree, or why there is none."""
     density = explorer.density
     at_mode = explorer.laplace
     modes = max(len(explorer.known_modes.noticeable), 1)

@@ -73,7 +73,7 @@ def find_split(density: Density) -> Split:
         return sum(sizes[name] for name in names)
 
     def sides(node: Apply) -> tuple[Names, list[Names]]:
-        """The inner variables of the node's largest input, and what each other input adds."""
+        """Return the inner variables of the node's largest input, and what the others add."""
         inputs = [sources.get(each, frozenset()) - outer for each in node.inputs]
         largest = max(inputs, key=lambda names: (size(names & unconstrained), size(names)))
         return largest, [names - largest for names in inputs if names - largest]
@@ -103,7 +103,7 @@ def find_split(density: Density) -> Split:
 
 
 def _sources(model: pm.Model) -> tuple[list[Apply], dict[Tensor, Names]]:
-    """The nodes of the model's density, and the nearest free variables above each value."""
+    """Return the nodes of the model's density, and the nearest free variables above each value."""
     sources = {rv: frozenset([rv.name]) for rv in model.free_RVs}
     nodes = list(toposort([*model.free_RVs, *model.observed_RVs, *model.potentials]))
     for node in nodes:
@@ -115,7 +115,7 @@ def _sources(model: pm.Model) -> tuple[list[Apply], dict[Tensor, Names]]:
 
 
 def _prior_scales(rv: Tensor, sources: dict[Tensor, Names]) -> Names:
-    """The free variables in this one's prior, other than in its location."""
+    """Return the free variables in this one's prior, other than in its location."""
     node = bare(rv).owner
     inputs = list(node.inputs)
     if getattr(node.op, "name", None) in _LOCATED:

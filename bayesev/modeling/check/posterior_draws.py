@@ -190,6 +190,9 @@ class Explorer:
         """Draw by importance sampling if its result can be confirmed, and otherwise by NUTS."""
         if not self.known_modes.complete:
             count = len(self.known_modes.smooth)
+            if not self.is_hierarchy:  # the modes that were found still bound the evidence
+                some = self.target.draw(self._joint_proposals()[0], _FEWEST_WANTED, self.rng)
+                self.least_log_evidence = some.least_log_evidence
             raise NoDraws(f"The posterior has {count} modes or more, and not all could be found.")
         stage("Importance sampling")
         sample = self._nested_sample(demand) if self.is_hierarchy else self._joint_sample(demand)
@@ -245,7 +248,9 @@ class Explorer:
         )
 
     def _reaches_each_mode(self, target: Target, sample: Weighted) -> bool:
-        """Whether no mode's peak would outweigh all the draws, as it does where they never went."""
+        """Return whether no mode's peak would outweigh all the draws, as it does where they never
+        went.
+        """
         if len(modes := self.known_modes.noticeable) < 2:
             return True
         assert sample.proposal is not None
@@ -418,6 +423,6 @@ def _dispersed(density: Density, seed: int) -> Array:
     try:
         with np.errstate(all="ignore"):
             drawn = density.flatten(_from_prior(density)(seed))
-    except (NotImplementedError, ValueError):
+    except (NotImplementedError, ValueError, ArithmeticError):
         return point
     return np.where(np.isfinite(drawn) & (drawn != start), drawn, point)

@@ -86,7 +86,7 @@ def read_approximation(approximation: Any, front: Frontend) -> Approximation:
 
 
 def _variables_of_rows(rows: list[str], density: Density) -> list[str]:
-    """The variable in the sampler's space that each row of a covariance matrix belongs to."""
+    """Return the variable in the sampler's space to which each row of a covariance belongs."""
     names = {value.name for value in density.model.value_vars}
     if ambiguous := [name for name in names if rows.count(name) > 1]:
         raise InputError(
@@ -281,7 +281,7 @@ def _main_variables(front: Frontend) -> tuple[str, ...]:
 def _as_variables(
     tree: xr.DataTree, front: Frontend, density: Density, points: Array
 ) -> xr.Dataset:
-    """An approximation's draws of the user's variables, which is what a user of it gets."""
+    """Return an approximation's draws of the user's variables, which is what a user of it gets."""
     about = storage.describe(tree)
     draws = density.variables.at(points, (1, len(points)), density.variables.small)
     if about.gevs and not about.family:

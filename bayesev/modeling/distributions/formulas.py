@@ -45,7 +45,7 @@ def exprel(x: Tensor) -> Tensor:
 
 
 def level(u: Tensor, mu: Tensor, tau: Tensor, xi: Tensor) -> Tensor:
-    """The value whose Gumbel variate is `u`."""
+    """Return the value whose Gumbel variate is `u`."""
     return mu + tau * u * exprel(xi * u)
 
 

@@ -147,7 +147,7 @@ class RoundedGEV(Continuous):
 
     @staticmethod
     def logccdf(value: Tensor, mu: Tensor, tau: Tensor, xi: Tensor, step: Tensor) -> Tensor:
-        """Of the value or more: `pm.Censored` adds the value's own mass only for integers."""
+        """Return the log probability of the value or more, as `pm.Censored` needs it."""
         edge = step * (pt.ceil(value / step - _ON_A_STEP) - 0.5)
         return _checked(formulas.logccdf(edge, mu, tau, xi), mu, tau)
 

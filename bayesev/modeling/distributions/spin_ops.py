@@ -235,7 +235,7 @@ def with_size_check(value: Tensor, n: Tensor) -> Tensor:
 
 
 def known_value(value: Any) -> Any:
-    """The numbers, unless they will be known only when the model runs."""
+    """Return the numbers, unless they will be known only when the model runs."""
     if isinstance(value, SharedVariable):
         return value.get_value()
     return getattr(value, "data", None) if isinstance(value, Variable) else value

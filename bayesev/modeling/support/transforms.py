@@ -20,7 +20,7 @@ SOFTNESS = 3.0  # in posterior deviations: at 1, NUTS diverged five times as oft
 
 
 def squeeze(x: Tensor, lower: Tensor, upper: Tensor, softness: Tensor) -> tuple[Tensor, Tensor]:
-    """A smooth clip of x, and the log of its derivative.
+    """Return a smooth clip of x, and the log of its derivative.
 
     It is the identity away from the bounds. A logistic map would instead make the whole posterior
     move with them, and with their kinks.
@@ -51,12 +51,12 @@ def largest(values: Tensor) -> Tensor:
 
 
 def xi_range(top: Tensor, bottom: Tensor) -> tuple[Tensor, Tensor]:
-    """The xi for which z = `top` is under an upper end point, and `bottom` over a lower one."""
+    """Return the xi for which z = `top` and z = `bottom` lie inside the support."""
     return -1 / pt.maximum(top, 1 / FAR), 1 / pt.maximum(-bottom, 1 / FAR)
 
 
 def members(groups: Array, count: int) -> Array:
-    """For each group a row of the positions in it, filled up with len(groups)."""
+    """Return for each group a row of the positions in it, filled up with len(groups)."""
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups, minlength=count)
     table = np.full((count, sizes.max()), len(groups))

@@ -66,6 +66,7 @@ def brief(subject: Subject) -> pd.DataFrame:
 
 
 def sections(subject: Subject) -> list[Section]:
+    """Return the sections with the depths and the intensities."""
     options = subject.options
     periods = subject.periods
     units, per_hour = _units(subject)

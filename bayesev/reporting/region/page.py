@@ -38,6 +38,7 @@ def compose(fit: GEVFit, options: Options) -> list[Section]:
 
 
 def _of_levels(subject: Subject) -> list[Section]:
+    """Return the sections of a report on the levels at many places."""
     fit = subject.fit
     options = subject.options
     about = subject.fit.about
@@ -81,6 +82,7 @@ def _of_levels(subject: Subject) -> list[Section]:
 
 
 def _headline(subject: Subject) -> str:
+    """Return the sentence with the range of the main level over the places."""
     options = subject.options
     key = f"{subject.main_level}_pooled"
     ends = subject.rows[[key + end for end in regions.ENDS]].to_numpy()

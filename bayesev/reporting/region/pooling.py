@@ -51,6 +51,7 @@ def figures(subject: Subject) -> dict[str, Any]:
 
 
 def sections(subject: Subject) -> list[Section]:
+    """Return the sections on what pooling changes, and on its method."""
     method = Section("Method", [[*subject.fit.about.source, *_method(subject)]])
     if not subject.is_gauged:
         return [method]
@@ -136,6 +137,7 @@ def sentences(subject: Subject) -> list[str]:
 
 
 def section(subject: Subject) -> list[Item]:
+    """Return the items that show how well each site is predicted from the rest."""
     rows = subject.rows
     items = list[Item]()
     if "stand_in_distance" not in rows:

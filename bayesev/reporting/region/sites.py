@@ -43,6 +43,7 @@ def brief(subject: Subject) -> pd.DataFrame:
 
 
 def sections(subject: Subject) -> list[Section]:
+    """Return the sections with the maps, the tables of levels and the frequency curves."""
     options = subject.options
     periods = _SHOWN_PERIODS if options.has_default_periods else subject.periods
     levels = subject.by_period(subject.pooled, periods=periods)
@@ -68,6 +69,7 @@ def sections(subject: Subject) -> list[Section]:
 
 
 def _maps(subject: Subject) -> list[Item]:
+    """Return the maps of the main level and of its uncertainty, if the places can be mapped."""
     fit = subject.fit
     options = subject.options
     if not plots.region.can_map(subject.figures):

@@ -168,9 +168,9 @@ def test_pymcs_own_nuts_serves_without_nutpie(monkeypatch):
 
 
 def test_refine_refuses_where_nuts_fails_too(many_counts, monkeypatch):
-    def stuck(density, preconditioner, options):
+    def stuck(density, preconditioner, options, seconds):
         points = np.random.default_rng(1).normal(size=(4, 1000, len(density.start)))
-        return nuts.Run(points + np.arange(4)[:, None, None], np.zeros((4, 1000), bool))
+        return nuts.Run(points + np.arange(4)[:, None, None], np.zeros((4, 1000), bool), 7)
 
     monkeypatch.setattr(nuts, "_run_preconditioned", stuck)
     with pytest.raises(bev.InputError, match=r"NUTS failed too\. The chains disagree"):

@@ -87,10 +87,10 @@ def test_a_refusal_comes_in_time_and_keeps_its_draws(monkeypatch, nutpie):
     with pm.Model() as model:
         pm.Normal("x", shape=3)
     monkeypatch.setattr(Explorer, "_joint_sample", lambda *_: None)
-    assert bev.refine(model=model, random_seed=1, tune=50).method == "nuts"
+    assert bev.refine(model=model, random_seed=1, tune=50, draws=1200).method == "nuts"
     start = time.monotonic()
     with pytest.raises(bev.InputError, match="time ran out") as refusal:
-        bev.refine(model=model, draws=3_000_000, max_seconds=1, random_seed=1, cores=4)
+        bev.refine(model=model, draws=3_000_000, max_seconds=3, random_seed=1, cores=4)
     assert time.monotonic() - start < 60  # the whole run takes minutes
     assert refusal.value.idata.posterior["x"].std() == pytest.approx(1, abs=0.3)
 
