@@ -69,7 +69,7 @@ def in_time_order(series: Record, are_events: bool = False) -> Record:
     conflicts = rows[repeats & (values != np.roll(values, 1))]
     if are_events and len(conflicts):  # or else a row that comes twice is likelier a slip
         return series.take(rows)
-    if not series.metadata.bare and len(conflicts) > _MIXED * (~repeats).sum():
+    if len(conflicts) > _MIXED * (~repeats).sum():
         raise InputError(
             f"{len(conflicts):,} times have several different values, first "
             f"{times.name(conflicts[0])}, as if several sites were mixed: keep one site's "

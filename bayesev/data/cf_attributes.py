@@ -12,7 +12,7 @@ from bayesev.core.description import Direction
 from bayesev.core.errors import InputError
 from bayesev.core.notes import noted, warn
 from bayesev.data.missing_codes import FILL
-from bayesev.data.units import Conversion, conversion, require_units
+from bayesev.data.units import Conversion, conversion, is_difference, require_units
 
 OF_CELLS = "grid_mapping", "cell_measures"  # these hold for any result over the same cells
 _REFERENCES = (*OF_CELLS, "bounds", "climatology", "formula_terms")
@@ -82,7 +82,9 @@ def read_in_units(array: xr.DataArray, units: str | None) -> xr.DataArray:
         return array
     name = Path(array.encoding.get("source", "the array")).name
     marked = array.assign_attrs(units=units, first_units=array.attrs.get("units"))
-    marked.encoding[_CONVERSION] = conversion(require_units(array.attrs.get("units")), units, name)
+    marked.encoding[_CONVERSION] = conversion(
+        require_units(array.attrs.get("units")), units, name, is_difference(array.attrs)
+    )
     return marked
 
 

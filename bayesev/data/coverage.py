@@ -100,9 +100,11 @@ class Blocking:
                 "months are numbered 1 to 12, and a season lists them in order: "
                 + either("[12, 1, 2]", "12,1,2")
             )
-        if self.start_month not in (1, season[0]):
+        is_within_a_year = months is not None and season[0] <= season[-1]
+        if self.start_month != 1 and (is_within_a_year or self.start_month != season[0]):
             raise InputError(
-                f"a season starts at its own first month: leave {option('start_month')} out"
+                "a season starts at its own first month, and is named by the year of its last: "
+                f"leave {option('start_month')} out"
             )
         if months is None:
             season = (season + np.arange(12) - 1) % 12 + 1

@@ -26,6 +26,7 @@ class Metadata:
     units: str | None = None
     station: str | None = None
     first_units: str | None = None  # the source's own, if the values have been converted
+    is_difference: bool = False  # of temperatures, which a conversion scales and does not shift
     file: str | None = None
     layout: str | None = None  # of an agency's file, as in "a GHCN-Daily file"
     source: tuple[str, ...] = ()  # sentences on what was read and how it was used
@@ -247,7 +248,7 @@ class Record:
 
     def in_units(self, units: str | None) -> Self:
         """Return the record converted to these units, with its history and its threshold."""
-        convert = conversion(self.units, units, self.metadata.name)
+        convert = conversion(self.units, units, self.metadata.name, self.metadata.is_difference)
         first_units = self.metadata.first_units or self.units
         if convert == Conversion():
             return self.described(units=units or self.units, first_units=first_units)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -85,6 +86,8 @@ _REWRITES = (
     (r"(?<=[a-z\d])[.·](?=[a-z])", " "),
     (r"(?<=[a-z\d]) (\d+) ?([a-z]+)(\^|\*\*)?-1\b", r"/\1\2"),  # mm 3h-1
     (r"/ *(\d+) *([a-z]+)", r"/(\1 \2)"),  # mm/3h
+    (r"/ *([a-z]+\^?\d?[ *][a-z]+)$", r"/(\1)"),  # kg/m2 s
+    (r"\b([cmk]?m\d?)([shd])(?=\^?-1)", r"\1 \2"),  # mms-1
     (r"(?<=[a-z])(?<!\de)(?:\^|\*\*)?([-+]?\d)\b", r"**(\1)"),  # m-2
 )
 _SUPERSCRIPTS = str.maketrans("⁻\N{MINUS SIGN}¹²³", "--123")
@@ -365,7 +368,14 @@ class Conversion(NamedTuple):
         return values if values is None or self == (1, 0) else values * self.factor + self.shift
 
 
-def conversion(old: str | None, new: str | None, what: str) -> Conversion:
+def is_difference(attrs: Mapping[Any, Any]) -> bool:
+    """Return whether CF's attributes say that temperatures are differences, as anomalies are."""
+    return "difference" in str(attrs.get("units_metadata"))
+
+
+def conversion(
+    old: str | None, new: str | None, what: str, of_differences: bool = False
+) -> Conversion:
     """Return the conversion of `what`, which is none if either's units are not stated.
 
     >>> round(conversion("K", "degF", "heat")(300.0), 2), conversion("mm/day", "cm", "rain")(20.0)
@@ -378,7 +388,8 @@ def conversion(old: str | None, new: str | None, what: str) -> Conversion:
         raise InputError(
             f"{what} is in {old}, which cannot be converted to {new}: correct the units of one"
         )
-    return Conversion(source.size / target.size, (source.zero - target.zero) / target.size)
+    shift = 0.0 if of_differences else (source.zero - target.zero) / target.size
+    return Conversion(source.size / target.size, shift)
 
 
 def _comparable(units: str, other: str) -> Unit | None:

@@ -186,6 +186,12 @@ def _time_columns(table: Table) -> tuple[str, dict[str, int]] | None:
     """Return whether columns are named for months or for years, and the number of each."""
     months = [name for name in table.names if _MONTH.fullmatch(name)]
     if len(months) >= _FEWEST_MONTHS:
+        later = table.names[table.names.index(months[0]) :]
+        if len(months) < 12 and (others := [name for name in later if name not in months]):
+            raise InputError(
+                f"only {len(months)} columns are named for months: if {listing(others)} are months "
+                "too, name them in English, as in May, and otherwise put them first"
+            )
         return "month", {name: MONTH_NAMES.index(name[:3].lower()) + 1 for name in months}
     years = {name: re.fullmatch(r"\D{0,2}(\d{4})(\.0)?", name) for name in table.names}
     numbers = {name: int(match[1]) for name, match in years.items() if match}

@@ -17,6 +17,7 @@ from bayesev.data.peaks import CHANGED_PEAKS
 from bayesev.data.record import Listing, Metadata, PartialYear, Record, Separation
 from bayesev.data.time import labels
 from bayesev.data.time.timeline import read_duration
+from bayesev.data.units import is_difference
 from bayesev.io.request import MEMBER_NAME, Request, choose
 
 MAX_VALUES = 50_000_000
@@ -128,7 +129,7 @@ def described_by(metadata: Metadata, attrs: Mapping[Any, Any]) -> Metadata:
         for key in ("quantity", "units", "first_units")
         if attrs.get(key) is not None
     }
-    metadata = replace(metadata, **stated)  # type: ignore[arg-type]
+    metadata = replace(metadata, is_difference=is_difference(attrs), **stated)  # type: ignore[arg-type]
     extremes = attrs.get("extremes", attrs.get("peaks"))
     if not (isinstance(extremes, str) and extremes in list(Direction)):
         return metadata

@@ -105,7 +105,7 @@ def read_stations(
     notes = []
     causes = set[str]()
     with progress(f"Reading {counted(len(readers), 'station')}", len(readers)) as advance:
-        for name, read in readers:
+        for name, read in _named_once(readers):
             try:
                 record = within_years(read(), request.where, absent).described(bare=False)
                 has_years = record.is_by_year and record.metadata.file
@@ -139,13 +139,20 @@ def as_stations(source: Any) -> Stations:
         raise InputError("give a table with a row for each year and a column for each site")
     stations = Stations()
     readers, stations.coordinates = _readers(source, Format(), Request(), None)
-    for name, read in readers:
+    for name, read in _named_once(readers):
         try:
             stations[name] = read()
         except InputError as error:
             raise type(error)(f"at {name}: {error}") from None
     stations.metadata = described_by(Metadata(), getattr(source, "attrs", {}))
     return stations
+
+
+def _named_once(readers: Readers) -> Readers:
+    """Return the readers, unless one station would overwrite another of the same name."""
+    if (names := pd.Index([name for name, _ in readers])).has_duplicates:
+        raise InputError(f"two stations are called {names[names.duplicated()][0]}: rename one")
+    return readers
 
 
 def _readers(
@@ -273,7 +280,9 @@ def _long(table: Table, site: str, request: Request) -> Readers:
     ]
 
 
-_HEADING = re.compile(r"(?:\D*[\W_]|\D)?(\d[\d.]*)[ _-]?([a-z]+)(?:\s*[(\[](.+)[)\]])?", re.I)
+_HEADING = re.compile(
+    r"(?:\D*?[\W_]|\D)??((?:(?<![a-z])\.)?\d[\d.]*)[ _-]?([a-z]+)(?:\s*[(\[](.+)[)\]])?", re.I
+)
 _DURATION = re.compile(r"(?:duration|dur|dauer)(?:[\W_]+([a-z]+)\W*)?", re.IGNORECASE)
 _FEWEST = 2  # columns that are named for durations, in a table
 _HEAD = 20_000  # characters, which hold a table's header

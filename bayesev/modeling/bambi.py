@@ -1,5 +1,6 @@
 """The four distributions as Bambi families, and the GEV of a Bambi model."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -121,6 +122,9 @@ class BambiFit(GEVFit):
 
     def far_from_record(self, *climates: At) -> list[Note]:
         data = self.model.data[frontend(self.model).predictors].select_dtypes("number")
+        # Numbers that label groups have no range.
+        groups = re.findall(r"\|([^)]*)\)", str(self.model.formula))
+        data = data.drop(columns=re.findall(r"\w+", " ".join(groups)), errors="ignore")
         asked = [self.scenario.stated(at) for at in climates]
         return [
             note

@@ -74,7 +74,7 @@ class ModelFit(GEVFit):
         """Return the GEV of each site, say, in a climate that all years are given."""
         swaps = {
             (old := self._inputs[name]): old.type.filter_variable(
-                pt.full_like(old, value.astype(old.dtype, casting="same_kind"))
+                pt.full_like(old, _as_type(value, old.dtype, name))
             )
             for name, value in data.items()
         }
@@ -129,7 +129,7 @@ class ModelFit(GEVFit):
         }
         swaps = {
             self._inputs[name]: self._inputs[name].type.filter_variable(
-                pt.as_tensor(values.astype(current[name].dtype, casting="same_kind"))
+                pt.as_tensor(_as_type(values, current[name].dtype, name))
             )
             for name, values in new.items()
         }
@@ -149,3 +149,10 @@ class ModelFit(GEVFit):
             )
             arrays.append(array.squeeze("row") if values.shape[2] == 1 else array)
         return Law(*arrays)  # type: ignore[arg-type]
+
+
+def _as_type(values: Array, dtype: Any, name: str) -> Array:
+    """Return new values in the type of the model's data, unless that would round them."""
+    if np.dtype(dtype).kind != "f" and (values.astype(dtype) != values).any():
+        raise InputError(f"the model's data {name!r} are integers: give them to pm.Data as floats")
+    return values.astype(dtype)

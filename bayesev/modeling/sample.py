@@ -26,6 +26,7 @@ from bayesev.gev.options import Suspects
 from bayesev.gev.priors import shape_prior
 from bayesev.gev.screening.policy import require_policy, screen_codes, screen_values
 from bayesev.gev.screening.trend import find_trend
+from bayesev.inference.convergence import doubts
 from bayesev.modeling.distributions.formulas import GPDRV
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
@@ -66,6 +67,7 @@ def sample(model: Any = None, *, suspects: Suspects = "refuse", **kwargs: Any) -
     -----
     BayesevWarning
         If NUTS cannot be kept inside the support. The draws are still right, but may diverge.
+        If the chains disagree, or too many draws diverge.
         If the residuals show that sites share their storms, which the model takes them not to.
 
     See Also
@@ -162,7 +164,7 @@ def _finished(
             _DENSITIES[key](tree, var_names=names, model=model, progressbar=False)
     about = storage.describe(tree)
     shared = dependence_notes(lowered(model), whole)
-    _warn_and_go_on(shared)
+    _warn_and_go_on([*shared, *_convergence_notes(whole, model)])
     ours = {support.RAW.format(rv.name) for rv in model.free_RVs}
     for name in {"posterior", "warmup_posterior"} & set(tree.children):
         group = trees.group(tree, name)
@@ -174,6 +176,16 @@ def _finished(
         record_gevs(tree, model, whole)
         record_rows(tree, front, trees.group(whole, "posterior"))
     return tree
+
+
+def _convergence_notes(tree: xr.DataTree, model: pm.Model) -> list[Note]:
+    """Return a warning if the chains cannot be trusted. PyMC gives none after nutpie."""
+    posterior = trees.group(tree, "posterior")
+    free = [rv.name for rv in model.free_RVs if rv.name in posterior]
+    stats: Any = tree.children.get("sample_stats", {})
+    divergences = int(np.sum(stats["diverging"])) if "diverging" in stats else 0
+    doubt = doubts(*trees.columns(posterior[free]), divergences, independent=False)
+    return [noted("unreliable", doubt)] if doubt else []
 
 
 def sample_confined(

@@ -120,3 +120,14 @@ def test_new_data_keep_the_mean_by_which_the_model_was_centred():
         bev.return_level(draws, 100, {"year": t}, model=model).mean() for t in (2020.0, 2050.0)
     )
     assert later - last == pytest.approx(30 / years.std())
+
+
+def test_new_data_are_not_rounded_to_the_models_integers():
+    with pm.Model() as model:
+        mu = 10 + pm.Normal("slope") * pm.Data("step", np.arange(60))
+        bev.GEV("y", mu, 2, 0.1, observed=np.random.default_rng(0).gumbel(10, 2, 60))
+    draws = az.from_dict({"posterior": {"slope": np.ones((1, 200))}})
+    first, later = (bev.return_level(draws, 100, {"step": t}, model=model) for t in (70, 80.0))
+    assert (later - first).mean() == pytest.approx(10)
+    with pytest.raises(bev.InputError, match="are integers"):
+        bev.return_level(draws, 100, {"step": 70.5}, model=model)

@@ -19,7 +19,7 @@ def test_a_winter_is_named_by_its_end(daily):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda s: pd.concat([s, s["2002"] - 1]).sample(frac=1, random_state=1),
+        lambda s: pd.concat([s, s["2002-01":"2002-04"] - 1]).sample(frac=1, random_state=1),
         lambda s: s.to_period("D"),
         lambda s: s.rename_axis("time").to_xarray(),
     ],

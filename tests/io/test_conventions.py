@@ -7,6 +7,7 @@ import xarray as xr
 
 import bayesev as bev
 from bayesev.data.units import conversion, units_in
+from bayesev.io.stations import as_table_of_durations
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesev.BayesevWarning")
 
@@ -297,3 +298,95 @@ def test_a_lost_reading_of_each_day_is_told():
     times = times[(times.hour > 0) & ((times.hour != 12) | (times.year < 1995))]
     with pytest.warns(bev.BayesevWarning, match="from 2 to 3 readings a day"):
         bev.block_maxima(pd.Series(np.random.default_rng(0).random(len(times)), times))
+
+
+def test_an_index_with_hours_gives_the_daily_totals():
+    hours = pd.date_range("2000", "2003-12-31 23:00", freq="h")
+    y = pd.Series(np.random.default_rng(0).random(len(hours)), hours)
+    fields = {name: getattr(hours, name) for name in ("year", "month", "day", "hour")}
+    by_parts = y.set_axis(pd.MultiIndex.from_frame(pd.DataFrame(fields)))
+    totals = bev.block_maxima(by_parts, duration="24h", statistic="sum")
+    np.testing.assert_allclose(totals, y.rolling(24).sum().groupby(hours.year).max())
+    with pytest.raises(bev.InputError, match="several sites were mixed"):
+        bev.block_maxima(pd.concat([y, 2 * y]))
+
+
+@pytest.mark.parametrize("is_file", [True, False])
+def test_whole_millimetres_of_a_wet_station_are_not_taken_for_tenths(tmp_path, is_file):
+    days = pd.date_range("1980", "2009-12-31")
+    rain = np.random.default_rng(0).exponential(25, len(days)).round()
+    table = pd.DataFrame({"STATION": "IN012070800", "DATE": days, "PRCP": rain})
+    table.to_csv(tmp_path / "rain.csv", index=False)
+    assert bev.read_record(tmp_path / "rain.csv" if is_file else table).units is None
+    assert bev.read_record(table.assign(PRCP=10 * rain)).units == "0.1 mm"
+
+
+def test_a_gsod_file_is_no_ghcn_file():
+    days = pd.date_range("2000", "2003-12-31")
+    rain = np.random.default_rng(0).exponential(0.2, len(days)).round(2)
+    flags = np.where(days.year == 2001, "I", "G")  # I: the station reported no rain data
+    columns = {"DATE": days, "PRCP": np.where(flags == "I", 0, rain), "PRCP_ATTRIBUTES": flags}
+    record = bev.read_record(pd.DataFrame({"STATION": "72503014732", **columns}), "PRCP")
+    assert record.metadata.layout is None
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"), [(".25h", 900), ("rain_.25h", 900), ("rain.5min", 300), ("P0.5h", 1800)]
+)
+def test_a_duration_may_start_with_its_decimal_point(stations, name, seconds):
+    table = stations.iloc[:, :2].set_axis([name, "24h"], axis=1)
+    assert list(as_table_of_durations(table)) == [seconds, 86400]
+
+
+def test_two_stations_of_one_name_are_refused():
+    flows = np.random.default_rng(0).gumbel(100, 20, (30, 3))
+    array = xr.DataArray(flows, {"year": np.arange(1980, 2010), "station": ["A", "B", "A"]})
+    with pytest.raises(bev.InputError, match="two stations are called A"):
+        bev.read_stations(array.to_dataset(name="flow"))
+
+
+@pytest.mark.parametrize("units", ["kg/m2 s", "kg/m^2 s", "kg/m2.s", "mms-1", "kg/m2/s"])
+def test_a_flux_is_a_rate_however_it_is_spelled(units):
+    assert conversion(units, "mm/h", "rain")(1) == pytest.approx(3600)
+
+
+def test_months_in_another_language_are_not_lost(tmp_path):
+    months = ["Jan", "Feb", "Mar", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dec"]
+    table = pd.DataFrame(np.eye(30, 12), pd.RangeIndex(1980, 2010, name="year"), months)
+    table.to_csv(tmp_path / "index.csv")
+    with pytest.raises(bev.InputError, match="Mai, Okt"):
+        bev.read_covariates(tmp_path / "index.csv")
+
+
+def test_differences_of_temperature_are_scaled_and_not_shifted(tmp_path):
+    attrs = {"units": "K", "units_metadata": "temperature: difference"}
+    y = np.random.default_rng(0).gumbel(3, 1, (30, 2))
+    array = xr.DataArray(y, {"year": np.arange(1980, 2010), "x": [0, 1]}, name="t", attrs=attrs)
+    array.to_netcdf(tmp_path / "t.nc")
+    np.testing.assert_allclose(bev.read_grid(tmp_path / "t.nc", to_units="degF"), 1.8 * y)
+    np.testing.assert_allclose(bev.read_record(array[:, 0], to_units="degF").values, 1.8 * y[:, 0])
+
+
+def test_a_season_within_a_year_takes_no_start_month():
+    with pytest.raises(bev.InputError, match="named by the year of its last"):
+        bev.block_maxima(monthly(), start_month=10, months=[10, 11, 12])
+
+
+@pytest.mark.parametrize("route", ["site", "cell"])
+def test_a_proportional_change_leaves_the_offset_alone(route):
+    years = pd.RangeIndex(1950, 2020, name="year")
+    warming = pd.Series(np.linspace(0, 1, 70), years)
+    surge = np.exp(0.4 * warming) * np.random.default_rng(0).gumbel(1, 0.2, 70)
+    sea = 5 + 0.3 * warming**2
+    common = {"proportional": {"warming": warming}}
+    right = levels(bev.fit_gev(surge, random_seed=1, **common), at={"warming": 2.0}) + 6
+    at = {"warming": 2.0, "sea": 6.0}
+    if route == "site":
+        level = levels(
+            bev.fit_gev(surge + sea, offset={"sea": sea}, random_seed=1, **common), at=at
+        )
+    else:
+        grid = (surge + sea).to_xarray().expand_dims(x=[0])
+        result = bev.fit_gev_grid(grid, offset={"sea": sea}, at=at, periods=[100], **common)
+        level = result["return_level"].sel(quantile=0.5).item()
+    assert level == pytest.approx(right, abs=0.1)  # a tenth of the posterior's deviation

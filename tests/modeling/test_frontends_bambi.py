@@ -154,3 +154,12 @@ def test_the_advice_to_pass_the_bambi_model_gives_the_right_distance(regression)
         bev.check_normality(tree, approximation=fit)
     check = bev.check_normality(tree, approximation=fit, model=regression[0])
     assert check.tv_distance == pytest.approx(distance, abs=Z * check.tv_mcse)
+
+
+@pytest.mark.compiled
+def test_numbers_that_label_groups_have_no_range():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"site": np.repeat([1, 2, 3, 4], 25), "y": rng.gumbel(10, 1, 100)})
+    model = bambi.Model("y ~ 1 + (1 | site)", data, family=bev.bambi_family("gev"))
+    result = bev.sample(model, draws=200, tune=200, chains=2, random_seed=1, quiet=True)
+    assert bev.return_level(result, 10, at={"site": 900}, model=model).median() > 10

@@ -189,3 +189,13 @@ def test_impossible_data_are_refused():
     with pm.Model(), pytest.raises(ValueError, match="no parameters under which"):
         bev.GEV("y", pm.Uniform("mu", 0, 1), 1.0, pm.Uniform("xi", -0.9, -0.5), observed=Y)
         bev.sample(**QUICK)
+
+
+@pytest.mark.compiled
+def test_chains_that_disagree_are_told():
+    with pm.Model():
+        mu = pm.NormalMixture("mu", [0.5, 0.5], [-50, 50], 1)
+        bev.GEV("y", mu=abs(mu), tau=1, xi=0.0, observed=50 + np.linspace(-1, 3, 20))
+        with pytest.warns(bev.BayesevWarning, match="disagree about mu"):
+            starts = [{"mu": -50.0}, {"mu": 50.0}]
+            bev.sample(draws=200, tune=200, chains=2, cores=1, initvals=starts, quiet=True)

@@ -117,15 +117,15 @@ def _seconds(index: pd.DatetimeIndex) -> Array:
 
 
 def _on_its_own_clock(index: pd.DatetimeIndex) -> Array:
-    """Return local times, on which years turn. Steps under a day ignore summer time."""
+    """Return local times, on which years turn. Steps under a day keep New Year's clock."""
     local = _seconds(index.tz_localize(None))
     if index.tz is None or not 0 < np.median(np.abs(np.diff(local, prepend=0))) < DAY / 2:
         return local
-    return _seconds(index) + (local - _seconds(index)).min()
+    return _seconds(index) + (local - _seconds(index))[index.dayofyear.argmin()]
 
 
 def _from_levels(levels: list[pd.Index]) -> Timeline | None:
-    """Return the finest times in a MultiIndex, joining levels of years, months and days."""
+    """Return the finest times in a MultiIndex, joining levels of years, months, days and hours."""
     named = {str(level.name).lower(): level for level in levels}
     timelines = [times for level in levels if (times := from_index(level)) is not None]
     if not timelines or timelines[0].grain != "year" or "month" not in named:
@@ -133,7 +133,8 @@ def _from_levels(levels: list[pd.Index]) -> Timeline | None:
     month, day = [np.asarray(named.get(key, 1), float) for key in ("month", "day")]
     if any(WATER_YEAR.search(name) for name in named):
         raise InputError("an index of water years and months needs to be columns: reset it")
-    seconds = from_fields(timelines[0].years(), month, day)
+    hours = np.asarray(named.get("hour", 0), float) + np.asarray(named.get("minute", 0), float) / 60
+    seconds = from_fields(timelines[0].years(), month, day) + 3600 * hours
     return timelines[0] if np.isnan(seconds).any() else Timeline(seconds)
 
 
