@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from timing import in_new_process, print_table, seconds
 
 import bayesev as bev
@@ -101,7 +102,22 @@ def scale():
     print_table(["", "400 sites (s)", "4,000 sites, over that", "Their peak MB"], rows)
 
 
+def predict(tree, side):
+    axis = np.linspace(0, 100, side)
+    bev.predict_sites(tree, xr.Dataset(coords={"x": axis, "y": axis}))
+
+
+def ungauged():
+    setup = "from region import *\ntree = fit(*made_up(SITES))\npredict(tree, 10)"
+    few, many = (in_new_process(f"predict(tree, {side})", setup) for side in (95, 300))
+    print(
+        f"\npredict_sites at 300 x 300 places: {many[0]:.0f} s and {many[1]:,.0f} MB, which is "
+        f"{many[0] / few[0]:.1f} times as long as at a tenth of the places."
+    )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     compare()
     scale()
+    ungauged()

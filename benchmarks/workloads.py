@@ -121,6 +121,7 @@ FUNCTIONS = {
     "with_question": lambda i: given(i.trend, at=NOW, versus=THEN, event=80),
     "compare_priors": lambda i: given(i.fit),
     "compare_distributions": lambda i: given(i.fit),
+    "compare_fits": lambda i: given({"stationary": i.fit, "trend": i.trend}),
     "combine_populations": lambda i: given({"rain": i.fit, "snow": bev.fit_gev(i.models[0])}),
     "synthesize": lambda i: given(*i.sources, year=2020, change=-1),
     "check_normality": lambda i: given(i.fit),

@@ -183,6 +183,44 @@ def test_every_form_of_a_record_gives_the_same_draws(dirty, is_ensemble, tmp_pat
         )
 
 
+def relabelled(series):
+    """Yield the series under each way in which pandas and xarray label the same days."""
+    fields = {name: getattr(series.index, name) for name in ("year", "month", "day")}
+    yield series.set_axis(pd.MultiIndex.from_frame(pd.DataFrame(fields)))
+    yield series.to_period("D")
+    yield series.set_axis(series.index.strftime("%Y-%m-%d"))
+    yield series.shift(freq="9h").tz_localize("Pacific/Auckland")
+    yield series.to_xarray().convert_calendar("gregorian", "date", use_cftime=True)
+    yield series.reset_index().set_axis(range(1900, 1900 + len(series)))
+
+
+@on_dirty_records(1)
+def test_every_labelling_of_the_days_gives_the_same_draws(dirty):
+    expected = level_of(dirty.fit())
+    for source in relabelled(dirty.series):
+        assert_close(level_of(dirty.fit(bev.read_record(source, absent="gap"))), expected, 1e-3)
+
+
+@on_dirty_records(1, without=("cap", "ties"))
+@pytest.mark.parametrize(("units", "size"), [("in", 25.4), ("m", 1000), ("kg/m2 s", 86400)])
+def test_a_record_in_other_units_gives_the_same_level_once_converted(dirty, units, size):
+    records = (
+        bev.read_record(dirty.series / each, absent="gap", units=name, to_units="mm/day")
+        for name, each in ((units, size), ("mm/day", 1))
+    )
+    assert_close(*(level_of(dirty.fit(record)) for record in records), LATTICE)
+
+
+@on_dirty_records(1, without=("history", "cap", "ties", "partial years", "trend"))
+@pytest.mark.parametrize("datum", [0, 500])
+def test_an_offset_is_taken_off_whatever_its_datum(dirty, datum):
+    sea = (datum + 40 * WARMING**0.5).rename("sea")
+    raised = bev.read_record(dirty.series + sea[DAYS.year].to_numpy(), absent="gap")
+    fit = dirty.fit(raised, offset=sea, floor=-np.inf, draws=2500)
+    expected = level_of(dirty.fit(floor=-np.inf, draws=2500))
+    assert_close(np.quantile(bev.return_level(fit, 100, {"sea": 0}), TAILS), expected, 2 * LATTICE)
+
+
 @on_dirty_records(1, without=("history",))
 def test_every_form_and_order_of_stations_gives_the_same_observations(dirty, tmp_path):
     def observed(source):

@@ -59,6 +59,11 @@ def terms_of(parts: Parts) -> Terms:
     for part, names in terms.items():
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"the {part} covariate {twice[0]!r} is given twice")
+    if terms.get("offset") and terms.get("proportional"):
+        raise InputError(
+            f"{option('proportional')} would multiply the datum of {option('offset')} too: take "
+            "the offset off the values before the fit, and add it to the levels afterwards"
+        )
     return {part: names for part, names in terms.items() if names}
 
 

@@ -28,7 +28,7 @@ from bayesev.gev import law
 from bayesev.gev.exact.posterior import ExactPosterior
 from bayesev.gev.law import Law
 from bayesev.gev.posterior import Model, Posterior, Sample, posterior
-from bayesev.gev.regression import residuals
+from bayesev.gev.regression import residuals, with_slopes
 from bayesev.gev.screening.ties import settle_ties
 from bayesev.gev.screening.trend import find_trend
 
@@ -129,7 +129,7 @@ def supported_ranks(
     if separation is not None and separation.ranks < most:
         ranks = separation.ranks
         objection = CROWDED
-    if separation is not None and separation.bunching > DOUBTFUL and not model.terms:
+    if separation is not None and separation.bunching > DOUBTFUL and not with_slopes(model.terms):
         ranks = 1
         objection = objection or bunched(separation.bunching)
     level = _MISFIT_IF_LISTED if separation is None else _MISFIT_IF_TAKEN
@@ -165,7 +165,7 @@ def _against_ranks(
     of_events = rough_law(posterior(events, model))
     if (scores := distances(of_events, of_annual)).max() > APART:
         return contradicted(scores)
-    if not model.terms and _chance_of_misfit(table, of_events) < level:
+    if not with_slopes(model.terms) and _chance_of_misfit(table, of_events) < level:
         return Objection("the lesser events do not follow the distribution of the larger")
     return None
 

@@ -87,15 +87,12 @@ class Design:
 
 def designs(observations: Observations, terms: Terms) -> dict[str, Design]:
     """Return the design of each part that has covariates."""
-    centres = observations.offset_centres
-    if centres is None and "proportional" in terms:  # which must not multiply the offsets' means
-        centres = np.zeros(len(terms.get(OFFSET, ())))
     return {
         part: Design(
             terms[part],
             np.column_stack([observations.covariates[name] for name in terms[part]]),
             observations.weights,
-            centres if part == OFFSET else None,
+            observations.offset_centres if part == OFFSET else None,
         )
         for part in (*PARTS, OFFSET)
         if part in terms
@@ -108,7 +105,7 @@ def with_slopes[T](parts: Mapping[str, T]) -> dict[str, T]:
 
 
 def offsets(data: Observations, parts: Mapping[str, Design]) -> Any:
-    """Return what the offsets add to each row beyond their centres, in the direction of maxima."""
+    """Return what the offsets add to each row beyond their means, in the direction of maxima."""
     return data.direction.mirror(parts[OFFSET].centred.sum(axis=1)) if OFFSET in parts else 0.0
 
 
@@ -150,10 +147,10 @@ def require_enough(observations: Observations, terms: Terms) -> None:
             "blocks known only by a count under a threshold have no covariates: give their years, "
             "or a row with its bounds for each"
         )
-    parts = designs(observations, terms)
     if twice := set(terms.get(OFFSET, ())) & set(terms.get("location", ())):
         raise InputError(f"{listing(twice)} cannot be both an offset and a location covariate")
-    slopes = sum(map(len, with_slopes(terms).values()))
+    terms = {part: names for part, names in terms.items() if part != OFFSET}
+    slopes = sum(map(len, terms.values()))
     rows = np.isfinite(observations.upper - observations.lower)
     if slopes > MAX_SLOPES:
         raise InputError(
@@ -164,7 +161,7 @@ def require_enough(observations: Observations, terms: Terms) -> None:
             f"these covariates need over {4 + slopes} values, and y has {rows.sum()}"
         )
     among = "" if rows.all() else " among the values that are not censored"
-    for part, design in with_slopes(parts).items():
+    for part, design in designs(observations, terms).items():
         values = design.values[rows]
         for i, name in enumerate(design.names):
             label = f"the {part} covariate {name!r}"
@@ -174,12 +171,9 @@ def require_enough(observations: Observations, terms: Terms) -> None:
                 )
             if i:
                 require_independent(design.names, values[:, : i + 1], label + among)
-    multiplied = observations.shown(observations.values - offsets(observations, parts))
-    # A grid checks its covariates on a record of zeros.
-    if "proportional" in terms and observations.values.any() and multiplied.min() < 0:
+    if "proportional" in terms and observations.shown(observations.values).min() < 0:
         raise SuspectValuesError(
-            "a proportional change needs values that are never negative, once any offset is taken "
-            "off: use the location"
+            "a proportional change needs values that are never negative: use the location"
         )
 
 

@@ -33,8 +33,8 @@ def test_an_offset_is_a_fit_to_what_is_left(minima):
 
 def test_an_offset_goes_with_a_trend_and_into_pymc():
     x = {"x": np.cos(np.arange(60))}
-    tree = bev.fit_gev(SURGE + SEA, offset=SEA, proportional=x, random_seed=1)
-    assert_same_law(tree, bev.fit_gev(SURGE + SEA.mean(), proportional=x), ["tau", "xi"])
+    tree = bev.fit_gev(SURGE + SEA, offset=SEA, location=x, random_seed=1)
+    assert_same_law(tree, bev.fit_gev(SURGE + SEA.mean(), location=x), ["tau", "xi"])
     model = bev.gev_model(SURGE + SEA, offset=SEA, location=x)
     plain = bev.gev_model(SURGE + SEA.mean(), location=x)
     values = [pm.logp(m["y"], m["y"].tag.observations).sum() for m in (model, plain)]

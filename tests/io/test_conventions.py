@@ -372,21 +372,10 @@ def test_a_season_within_a_year_takes_no_start_month():
         bev.block_maxima(monthly(), start_month=10, months=[10, 11, 12])
 
 
-@pytest.mark.parametrize("route", ["site", "cell"])
-def test_a_proportional_change_leaves_the_offset_alone(route):
+def test_a_proportional_change_is_refused_beside_an_offset():
     years = pd.RangeIndex(1950, 2020, name="year")
-    warming = pd.Series(np.linspace(0, 1, 70), years)
+    warming = pd.Series(np.linspace(0, 1, 70), years, name="warming")
     surge = np.exp(0.4 * warming) * np.random.default_rng(0).gumbel(1, 0.2, 70)
-    sea = 5 + 0.3 * warming**2
-    common = {"proportional": {"warming": warming}}
-    right = levels(bev.fit_gev(surge, random_seed=1, **common), at={"warming": 2.0}) + 6
-    at = {"warming": 2.0, "sea": 6.0}
-    if route == "site":
-        level = levels(
-            bev.fit_gev(surge + sea, offset={"sea": sea}, random_seed=1, **common), at=at
-        )
-    else:
-        grid = (surge + sea).to_xarray().expand_dims(x=[0])
-        result = bev.fit_gev_grid(grid, offset={"sea": sea}, at=at, periods=[100], **common)
-        level = result["return_level"].sel(quantile=0.5).item()
-    assert level == pytest.approx(right, abs=0.1)  # a tenth of the posterior's deviation
+    sea = (5 + 0.3 * warming**2).rename("sea")
+    with pytest.raises(bev.InputError, match="take the offset off"):
+        bev.fit_gev(surge + sea, offset=sea, proportional=warming)

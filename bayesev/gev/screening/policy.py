@@ -39,7 +39,7 @@ def screen_record(
     shifting = [name for part, names in terms.items() if part != "scale" for name in names]
     if observations.kind == "peaks" or any(_follows_time(cleaned, name) for name in shifting):
         return cleaned, notes
-    return cleaned, notes + find_trend(residuals(cleaned, terms))
+    return cleaned, notes + find_trend(residuals(cleaned, terms), "offset" in (terms or {}))
 
 
 def _follows_time(observations: Observations, name: str) -> bool:

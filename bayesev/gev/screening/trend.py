@@ -108,7 +108,7 @@ def gauged_run(observations: Observations) -> Observations | None:
     )
 
 
-def find_trend(observations: Observations) -> list[Note]:
+def find_trend(observations: Observations, has_offset: bool = False) -> list[Note]:
     """Return a note if the values trend. With covariates, give their residuals."""
     if (gauged := gauged_run(observations)) is None or len(gauged) < _FEWEST:
         return []
@@ -123,7 +123,7 @@ def find_trend(observations: Observations) -> list[Note]:
     if observations.covariates:
         what = "What the covariates leave of the values"
         verb = f"{verb}s"
-    role = role_of_trend(observations.is_amount)
+    role = role_of_trend(observations.is_amount and not has_offset)
     how = f"with {option(role, 'year')}"
     if gauged.years is None:
         how = either(
