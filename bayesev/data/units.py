@@ -199,6 +199,7 @@ _SUFFIXES = {
 }
 _RATE_SUFFIX = re.compile(r"(.+)[_ ](mm|cm|in(?=[_ /]))[_ /]?(?:per[_ ])?(s|hr?|hour|d|day)", re.I)
 _BRACKETS = re.compile(r"(.*?)\s*[(\[]([^()\[\]]+)[)\]]")
+_FULL_WIDTH = str.maketrans("\N{FULLWIDTH LEFT PARENTHESIS}\N{FULLWIDTH RIGHT PARENTHESIS}", "()")
 _SHORT = 12  # characters; more in brackets may be a remark
 _AGENCIES = {"peak_va": "peak flow", "gage_ht": "gauge height"}
 _AGENCIES |= dict.fromkeys(("PRCP", "RD", "prec", "prcp", "precip"), "precipitation")
@@ -222,7 +223,7 @@ def units_in(name: str) -> str | None:
 
 
 def split_name(name: str) -> tuple[str, str | None]:
-    if bracketed := _BRACKETS.fullmatch(name):
+    if bracketed := _BRACKETS.fullmatch(name.translate(_FULL_WIDTH)):
         stem, text = bracketed.groups()
         # A rate that cannot be parsed must still be kept from a sum.
         are_units = len(text) <= _SHORT or re.search(r"/|-1\b|\bper\b", text) or parse(text)

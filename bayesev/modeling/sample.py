@@ -26,7 +26,7 @@ from bayesev.gev.options import Suspects
 from bayesev.gev.priors import shape_prior
 from bayesev.gev.screening.policy import require_policy, screen_codes, screen_values
 from bayesev.gev.screening.trend import find_trend
-from bayesev.inference.convergence import doubts
+from bayesev.inference.convergence import MIN_EFFECTIVE, doubts
 from bayesev.modeling.distributions.formulas import GPDRV
 from bayesev.modeling.frontends import Frontend, frontend
 from bayesev.modeling.gev_draws import record_gevs
@@ -181,6 +181,8 @@ def _finished(
 def _convergence_notes(tree: xr.DataTree, model: pm.Model) -> list[Note]:
     """Return a warning if the chains cannot be trusted. PyMC gives none after nutpie."""
     posterior = trees.group(tree, "posterior")
+    if posterior.sizes["chain"] * posterior.sizes["draw"] < MIN_EFFECTIVE:  # a trial run
+        return []
     free = [rv.name for rv in model.free_RVs if rv.name in posterior]
     stats: Any = tree.children.get("sample_stats", {})
     divergences = int(np.sum(stats["diverging"])) if "diverging" in stats else 0

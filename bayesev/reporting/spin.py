@@ -61,6 +61,9 @@ def compose(tree: xr.DataTree, options: Options) -> list[Section]:
     usual = summaries.of_fit(tree, options.ci_prob)
     colours = colour_names(tree)
     lead, usual_table = leading(usual, colours[model.field_colour], options.share)
+    if total == 1:  # one realisation has no groups to vary between
+        single = _one_realisation(tree, comparison(tree, title), options)
+        lead = list(single.answer)
     answer = [
         *lead,
         f"{', and '.join(estimates) or 'The fields are in the table'}. "
@@ -102,7 +105,7 @@ def compose(tree: xr.DataTree, options: Options) -> list[Section]:
             table=table,
             numbers=pd.concat([pd.DataFrame(summary).T, usual]),
         ),
-        _one_realisation(tree, comparison(tree, title), options)
+        replace(single, answer=())
         if total == 1
         else _fit_section(by_colour, colours, comparison(tree, title), counts),
         Section(

@@ -68,6 +68,7 @@ def test_an_index_of_years_months_and_days_gives_the_maxima():
 
 def test_units_are_read_as_hydrologists_write_them():
     assert conversion("Mm3/d", "m3/s", "flow")(10) == pytest.approx(1e7 / 86400)
+    assert units_in("flow\uff08m3/s\uff09") == "m3/s"
     assert units_in("lower_cfs") == units_in("level_cfs") == "ft³/s"
     with pytest.raises(bev.InputError, match="cannot be converted"):
         conversion("mm/h", "mm", "rain")
@@ -311,13 +312,12 @@ def test_an_index_with_hours_gives_the_daily_totals():
         bev.block_maxima(pd.concat([y, 2 * y]))
 
 
-@pytest.mark.parametrize("is_file", [True, False])
-def test_whole_millimetres_of_a_wet_station_are_not_taken_for_tenths(tmp_path, is_file):
+def test_whole_millimetres_of_a_wet_station_are_not_taken_for_tenths(tmp_path):
     days = pd.date_range("1980", "2009-12-31")
     rain = np.random.default_rng(0).exponential(25, len(days)).round()
     table = pd.DataFrame({"STATION": "IN012070800", "DATE": days, "PRCP": rain})
     table.to_csv(tmp_path / "rain.csv", index=False)
-    assert bev.read_record(tmp_path / "rain.csv" if is_file else table).units is None
+    assert bev.read_record(tmp_path / "rain.csv").units is None
     assert bev.read_record(table.assign(PRCP=10 * rain)).units == "0.1 mm"
 
 

@@ -189,3 +189,10 @@ def test_arviz_draws_its_checks_of_one_colours_counts():
     fit = bev.fit_curie_weiss(k, 12, posterior_predictive=True, draws=200, random_seed=1)
     assert fit.posterior_predictive["k"].mean() == pytest.approx(k.mean(), abs=0.1)
     assert az.plot_ppc_dist(fit, kind="ecdf") and az.plot_loo_pit(fit)
+
+
+def test_the_page_of_one_realisation_leads_with_its_magnetization():
+    fit = bev.fit_curie_weiss(4700, 5000, p=3, beta=0.55, random_seed=1)
+    text = " ".join(str(bev.build_report(fit)).split())
+    assert text.index("The magnetization is 0.88.") < text.index("h is ")
+    assert "times as much as binomial" not in text

@@ -42,7 +42,6 @@ _ARCHIVED = {
 }
 _FEWEST = 5  # values, so that a wild one does not decide
 _MOST_WHOLES = 140  # of degrees Fahrenheit and, on all but a few days, of millimetres
-_LONG_RECORD = 500  # values that are not 0
 _SHARE_LARGE = 0.02  # of the wet days: nearly everywhere more pass 14 mm, and fewer pass 140 mm
 NEVER_CONVERTED = ("%", "degrees", "minutes", "days")
 
@@ -60,9 +59,8 @@ def _is_as_archived(table: Table, values: Array) -> bool:
     rain = table.sample("PRCP") if "PRCP" in table.names else []
     is_bare = len(set(rain)) > _FEWEST and all(map(str.isdecimal, rain))
     is_large = np.abs(values[np.abs(values) > 0]) > _MOST_WHOLES
-    if len(is_large) > _LONG_RECORD:  # which has a few large days even in whole millimetres
-        return are_multiples(values, 1) and bool(is_large.mean() > _SHARE_LARGE)
-    return are_multiples(values, 1) and bool(is_bare or is_large.sum() >= _FEWEST)
+    fewest = max(_FEWEST, _SHARE_LARGE * len(is_large))
+    return are_multiples(values, 1) and bool(is_bare or is_large.sum() >= fewest)
 
 
 class Multiday(NamedTuple):
@@ -193,15 +191,14 @@ def _wide_elements(table: Table, request: Request) -> list[str]:
     """Return the columns of elements, if this is the layout that has one for each."""
     if "DATE" not in table.names:
         return []
-    # NOAA's other networks have this layout too, with other stations, units and flags.
-    if "STATION" in table.names and not re.fullmatch(
-        f"(GHCND:)?{_STATION}", table.text("STATION")[0]
-    ):
+    station = str(table.text("STATION")[0]) if "STATION" in table.names else ""
+    if re.fullmatch(r"A?\d{10,11}", station):  # of NOAA's GSOD, which has other units and flags
         return []
     if flagged := [name for name in table.names if f"{name}_ATTRIBUTES" in table.names]:
         return flagged
     # Ordered without its flags, the file is known by its station's identifier.
-    if "STATION" not in table.names or request.date or request.member or request.annual:
+    is_ours = re.fullmatch(f"(GHCND:)?{_STATION}", station)
+    if not is_ours or request.date or request.member or request.annual:
         return []
     elements = [name for name in table.names if archived_units(name)]
     return elements if not request.column or table.find(request.column) in elements else []
