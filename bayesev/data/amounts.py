@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, option
@@ -229,16 +230,36 @@ def running(
         return _sums(values, count) / divisor, []
     steps = np.diff(seconds[rows]) / step
     as_maxima = blocking.direction.mirror(values[rows])
+    years = plan.slots[rows] // len(blocking.season)
+    _require_even_extremes(as_maxima, steps, years, plan)
     missing = np.where(np.abs(steps - steps.round()) <= _SLIP, steps.round() - 1, -1).astype(int)
     longest = max(int(_SHORT * count), 1)
     notes = []
     totals = _totals(as_maxima, missing, count, longest if blocking.fill_gaps else 0) / divisor
     if not blocking.fill_gaps and ((missing > 0) & (missing <= longest)).any():
         filled = _totals(as_maxima, missing, count, longest) / divisor
-        years = plan.slots[rows] // len(blocking.season)
         notes = _cost_of_gaps(np.array([totals, filled]), years, used, plan)
     out[rows] = blocking.direction.mirror(totals)
     return out, notes
+
+
+def _require_even_extremes(values: Array, steps: Array, years: Array, plan: Plan) -> None:
+    """Refuse extra readings at a year's extreme, whose windows would otherwise be left out.
+
+    Many loggers read more often in a storm. `steps` are in units of the usual one.
+    """
+    is_short = steps < 1 - _SLIP
+    if not is_short.any():
+        return
+    extremes = pd.Series(values).groupby(years).idxmax().to_numpy()
+    is_uneven = (np.r_[is_short, False] | np.r_[False, is_short])[extremes]
+    if is_uneven.any():
+        raise InputError(
+            "the series has extra readings at its extremes of "
+            f"{spans(plan.years[years[extremes[is_uneven]]])}, so {option('duration')} would hold "
+            "different numbers of values: keep only the readings at the usual step or, if they are "
+            "amounts, add them up to it"
+        )
 
 
 def _totals(values: Array, missing: Array, count: int, longest: int) -> Array:

@@ -356,7 +356,9 @@ def as_asked(
     if absent == "zero" and record.times is not None:
         record = absences.with_zeros(record)
     record = record.described(absent=absent) if absent else record
-    if annual and record.metadata.layout is None:
+    if annual and record.is_by_year and pd.Index(record.dates.years()).is_unique:
+        record = record.described(annual=True)
+    elif annual and record.metadata.layout is None:
         record = replace(record.described(annual=True), times=None, labels=None, members=None)
     record = replace(record, blocking=record.blocking.changed(Direction.MAXIMA, **blocking))
     stated = record.units

@@ -33,6 +33,7 @@ from bayesev.io.text.cells import read_content
 from bayesev.io.text.table import Format, Table, read_table
 from bayesev.io.text.times import find_times
 
+_STATE = re.compile(r"\([A-Z]{2}\)$")
 _FIXED = re.compile("elev(ation)?|alt(itude)?|x|y|easting|northing|long", re.I)
 
 
@@ -241,10 +242,22 @@ def _wide(table: Table, request: Request) -> Readers:
         )
     attrs = {key: table.attrs[key] for key in ("units", "extremes") if key in table.attrs}
 
+    # Beside "Ely (NV)", the bracket of "Gary (IN)" holds a state and no inches.
+    has_states = any(_STATE.search(n) and not parse(table.units_of(n)) for n in table.names)
+
+    def has_units(name: str) -> bool:
+        return bool(parse(table.units_of(name))) and not (has_states and _STATE.search(name))
+
+    def station(name: str) -> Any:
+        """Return a heading without its units, as in "A (mm/h)". Other brackets are its own."""
+        stem, units = split_name(name)
+        is_bracketed = has_units(name) and parse(units) and name.endswith((")", "]"))
+        return stem if is_bracketed else table.heading(name)
+
     def column(name: str, part: Table) -> Record:
         own_times = times and times[np.searchsorted(table.body, part.body)]
         record = column_record(part, name, own_times, request)
-        units = record.units if parse(record.units) else table.units.get("")
+        units = record.units if has_units(name) else table.units.get("")
         return with_attributes(record.described(quantity=None, units=units, bare=not timing), attrs)
 
     def read(name: str) -> Record:
@@ -253,13 +266,7 @@ def _wide(table: Table, request: Request) -> Readers:
     conditions = [table.find(each.column) for each in request.where if not each.is_on_years]
     taken = {*timing, *conditions, *table.labelling}
     names = [name for name in table.names if name not in taken and not is_row_number(table, name)]
-    return [(_without_units(table.heading(name)), partial(read, name)) for name in names]
-
-
-def _without_units(heading: Any) -> Any:
-    """Return a station's name without its units, as in "A (mm/h)". Other brackets are its own."""
-    stem, units = split_name(str(heading))
-    return stem if parse(units) and str(heading).endswith((")", "]")) else heading
+    return [(station(name), partial(read, name)) for name in names]
 
 
 def _long(table: Table, site: str, request: Request) -> Readers:

@@ -26,3 +26,8 @@ def test_dated_peaks_of_water_years_are_annual(read):
     dates = [f"{year - year % 2}-{'11' if year % 2 else '03'}-15" for year in MAXIMA]
     text = pd.Series(MAXIMA.values(), pd.Index(dates, name="date"), name="flow").to_csv()
     assert values(read(text)).to_dict() == MAXIMA
+
+
+def test_the_word_that_values_are_annual_keeps_their_years(read):
+    text = "year,flow\n" + "".join(f"{1990 + i},{i * 7 % 11 + 1}\n" for i in range(20))
+    assert read(text, annual=True).dates.years().tolist() == list(range(1990, 2010))

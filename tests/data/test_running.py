@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from rainfall import DAYS, rain
@@ -63,3 +64,15 @@ def test_a_duration_lies_wholly_within_the_season(gappy):
     summer = bev.block_maxima(series, months=[6, 7], duration="3D", statistic="sum")
     inside = series.where(DAYS.month.isin([6, 7])).rolling(3).sum()
     assert summer.to_numpy() == pytest.approx(inside.groupby(DAYS.year).max())
+
+
+def test_extra_readings_in_storms_are_refused_and_the_advice_gives_the_right_means():
+    times = pd.date_range("2001", "2013", freq="h", inclusive="left")
+    storms = pd.Series(np.random.default_rng(1).pareto(2, len(times)), times)
+    flow = storms.ewm(halflife=12).mean()
+    logged = flow[(times.hour % 6 == 0) | (storms > storms.quantile(0.999))]
+    with pytest.raises(ValueError, match=r"extra readings at its extremes of 20.*usual step"):
+        bev.block_maxima(logged, duration="1D", statistic="mean")
+    even = bev.block_maxima(logged.asfreq("6h"), duration="1D", statistic="mean")
+    true = flow.rolling(24).mean().groupby(times.year).max()
+    assert even.to_numpy() == pytest.approx(true.to_numpy(), rel=0.1)

@@ -60,3 +60,16 @@ def test_low_outliers_of_usgs_files_are_censored_as_by_the_command(tmp_path):
     assert printed["xi_mean"]["median"] == pytest.approx(
         float(tree.posterior["xi_mean"].median()), abs=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("headings", "units"),
+    [
+        (["Gary (IN)", "Ely (NV)"], {"Gary (IN)": None, "Ely (NV)": None}),
+        (["Gary (IN)", "Ely (IN)"], {"Gary": "IN", "Ely": "IN"}),
+        (["Gary (in)", "Ely (NV)"], {"Gary": "in", "Ely (NV)": None}),
+    ],
+)
+def test_a_state_among_states_is_no_unit(headings, units):
+    stations = bev.read_stations(TABLE.iloc[:, :2].set_axis(headings, axis=1))
+    assert {name: record.units for name, record in stations.items()} == units
