@@ -74,5 +74,5 @@ def test_extra_readings_in_storms_are_refused_and_the_advice_gives_the_right_mea
     with pytest.raises(ValueError, match=r"extra readings at its extremes of 20.*usual step"):
         bev.block_maxima(logged, duration="1D", statistic="mean")
     even = bev.block_maxima(logged.asfreq("6h"), duration="1D", statistic="mean")
-    true = flow.rolling(24).mean().groupby(times.year).max()
-    assert even.to_numpy() == pytest.approx(true.to_numpy(), rel=0.1)
+    true = flow.iloc[::6].rolling(4).mean().groupby(times.year[::6]).max()
+    assert even.to_numpy() == pytest.approx(true.to_numpy())
