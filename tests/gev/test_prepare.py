@@ -48,9 +48,13 @@ def test_a_threshold_that_follows_the_sea_bounds_the_levels_of_each_year():
         bev.exceedance_probability(fit, find_gev(fit).threshold + 0.1, {"year": 2018})
 
 
-def test_the_largest_events_of_a_rising_sea_are_not_taken_for_a_persistent_series():
-    fit = bev.fit_largest(surge(1) + RISE[DAYS.year].to_numpy(), 3, offset=RISE, random_seed=1)
-    assert fit["observed_data"].sizes == {"block": 3 * 48}
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_the_largest_events_of_a_rising_sea_are_those_of_the_surge_alone(seed):
+    sea = surge(seed) + RISE[DAYS.year].to_numpy()
+    data = find_gev(bev.fit_largest(sea, 3, offset=RISE, random_seed=1)).observations
+    by_hand = find_gev(bev.fit_largest(surge(seed), 3, random_seed=1)).observations
+    assert len(data) > len(YEARS)  # the rise is not taken for persistence
+    np.testing.assert_allclose(data.values - RISE[data.years].to_numpy(), by_hand.values)
 
 
 def test_a_threshold_on_whole_degrees_moves_by_whole_degrees():
