@@ -16,7 +16,7 @@ from timing import print_table
 
 import bayesev as bev
 
-EACH = 25  # records of a network
+EACH = 200  # records of a network, so that a grid's time is its cells' and not the call's
 
 
 def networks_in(folder):

@@ -14,6 +14,7 @@ from bayesev.core.arrays import Array
 from bayesev.core.description import Kind, Peaks
 from bayesev.core.errors import NoMLEError
 from bayesev.core.notes import warn
+from bayesev.core.threads import one_thread
 from bayesev.data.observations import Observations
 from bayesev.gev.cautions import told_with_trend, two_populations
 from bayesev.gev.events import Candidates
@@ -173,10 +174,11 @@ def _fit(source: RecordLike, options: FitOptions, kind: Kind) -> xr.DataTree:
     is_pointwise = options["log_likelihood"] or options["posterior_predictive"]
     if is_pointwise:
         trees.require_pointwise_size(count * prepared.observations.blocks)
-    if prepared.candidates is None:
-        solution = _solved(posterior(prepared.observations, model), count, rng)
-    else:
-        solution = _averaged(prepared.candidates, count, rng)
+    with one_thread():
+        if prepared.candidates is None:
+            solution = _solved(posterior(prepared.observations, model), count, rng)
+        else:
+            solution = _averaged(prepared.candidates, count, rng)
     notes = [
         *told_with_trend(prepared.notes, prepared.annual, model.prior),
         *solution.notes,

@@ -232,8 +232,9 @@ def _fit_exactly(
     order = np.argsort(np.fmin(values, np.inf), axis=1)
     ordered = np.take_along_axis(values, order, axis=1)
     terms = np.stack([~partial.is_mild[rows], partial.shares[rows]], axis=-1)
-    terms = powers[:, None, None] * np.take_along_axis(terms, order[..., None], axis=1)
-    fitted = cells.fit_cells(ordered, np.full(len(rows), task.censor), *task.kernel_options, terms)
+    terms = np.take_along_axis(terms, order[..., None], axis=1)
+    censors = np.full(len(rows), task.censor)
+    fitted = cells.fit_cells(ordered, censors, *task.kernel_options, powers[:, None, None] * terms)
     batch.results["independent_share"][rows] = powers
     batch.results["n_censored"][rows] = np.sum(series[rows] < task.censor, axis=1)
     is_sound = fitted.outcome != table.TIED
@@ -242,8 +243,11 @@ def _fit_exactly(
         is_sound &= conflicts(fitted.draws[:, drawing.XI, 2::4], prior) <= 0
     if not picked(task.options, ("censor_below", "censor_above")):
         levels = allowances.lowest_levels(np.sort(whole, axis=1), allowances.HALF)
-        # That test needs the fit without persistence, so persistent cells go one by one.
-        is_steered = _is_steered(task, fitted, ordered, terms, levels) | (powers < 1)
+        is_steered = _is_steered(task, fitted, ordered, terms, levels)
+        if len(i := np.flatnonzero(powers < 1)):  # that test needs the fit without persistence
+            plain = cells.fit_cells(ordered[i], censors[i], *task.kernel_options, terms[i])
+            is_steered[i] = _is_steered(task, plain, ordered[i], terms[i], levels[i])
+            is_steered[i] |= plain.outcome == table.TIED
         is_sound &= (levels == -np.inf) | ~is_steered
     return fitted, is_sound
 

@@ -47,7 +47,7 @@ def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Datas
         **{f"{part}_covariate": names for part, names in with_slopes(task.model.terms).items()},
     }
     results = results.set_coords(OF_PEAKS) if task.finds_peaks else results
-    dataset = xr.Dataset(coords={**results.coords, **coords})
+    variables = {}
     for name, shape in ((name, shape) for name, shape in task.shapes.items() if name in RESULTS):
         long_name, units = RESULTS[name]
         attrs = {"long_name": long_name, "units": task.units if units is _MEASURED else units}
@@ -55,7 +55,8 @@ def described(results: xr.Dataset, task: Task, source: xr.DataArray) -> xr.Datas
             kind = "on_scale" if name.endswith(("mu", "mu_mle", "level")) else "difference"
             attrs["units_metadata"] = f"temperature: {kind}"
         variable = results[name].variable.transpose(*shape, ...)
-        dataset[name] = variable.dims, variable.data, {k: v for k, v in attrs.items() if v}
+        variables[name] = variable.dims, variable.data, {k: v for k, v in attrs.items() if v}
+    dataset = xr.Dataset(coords={**results.coords, **coords}).assign(variables)
     flags = {
         "flag_values": np.arange(len(STATUSES), dtype="int8"),
         "flag_meanings": " ".join(STATUSES),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 from scipy.special import ndtri
 
 from bayesev.core.arrays import Array
@@ -33,7 +33,8 @@ class Gaussian:
 
     @cached_property
     def inverse_root(self) -> Array:
-        return solve_triangular(self.root, np.eye(len(self.mean)), lower=True)
+        # A triangular solve would wake every BLAS thread, even for a matrix of three rows.
+        return dtrtri(self.root, lower=True)[0]
 
     @cached_property
     def log_volume(self) -> float:
