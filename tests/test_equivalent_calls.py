@@ -317,3 +317,14 @@ def test_each_value_keeps_the_month_in_which_it_fell(dirty):
     for row in np.flatnonzero(data.exact):
         same = days[(days == data.values[row]) & (days.index.year == data.years[row])]
         assert data.months[row] in same.index.month
+
+
+@on_dirty_records(2, without=("cap", "outlier", "history"))
+def test_no_value_at_the_cap_is_taken_as_exact(dirty):
+    # Low enough that a year's lesser events reach it too.
+    cap = dirty.series.resample("YE").max().median()
+    record = bev.read_record(dirty.series.clip(upper=cap), absent="gap")
+    every_event = {} if dirty.kind == "blocks" else {"check_events": False}
+    data = find_gev(dirty.fit(record, cap=cap, draws=50, **every_event)).observations
+    assert np.isposinf(data.upper[data.values >= cap]).sum() >= 10
+    assert data.values[data.exact].max() < cap
