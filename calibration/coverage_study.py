@@ -11,7 +11,7 @@ from scipy import stats
 import bayesev as bev
 from bayesev.gev import law
 
-SIZES, SHAPES = (20, 50, 100), (-0.6, -0.3, 0.0, 0.25, 0.5)
+SIZES, SHAPES = (20, 50, 100), (-0.7, -0.3, 0.0, 0.25, 0.5)
 PRIORS = "typical", "reference", "reference-mu-xi-tau", "flat", "beta"
 
 
