@@ -190,7 +190,10 @@ def _adapted(
             raise NoNestedApproximation("its inner parameters have no mode given the outer ones")
         before = efficiency
         efficiency = earlier[-1].efficiency
-        is_futile = conditional.evaluations > most_gradients or (before and efficiency < _HOPELESS)
+        # One poor round proves nothing: its heavy weight shows where the proposal must grow.
+        is_futile = conditional.evaluations > most_gradients or (
+            len(earlier) > 1 and all(each.efficiency < _HOPELESS for each in earlier)
+        )
         if is_futile or efficiency > _EFFICIENT or 0.5 < efficiency < _LITTLE_GAIN * before:
             break
     return proposal, outer, normals

@@ -5,7 +5,13 @@ import pytest
 from scipy import special, stats
 from support import Z, assert_quantiles
 
-from bayesev.inference.nested.fit import NeedsJointProposal, NoNestedApproximation, fit_nested
+from bayesev.inference.nested.conditional import Conditional
+from bayesev.inference.nested.fit import (
+    _PILOT_SIZES,
+    NeedsJointProposal,
+    NoNestedApproximation,
+    fit_nested,
+)
 from bayesev.inference.optimization import Preconditioner
 from bayesev.normality.bridge import approximate_draws, compare_nested
 
@@ -134,3 +140,25 @@ def test_a_dense_hessian_beyond_the_budget_is_declined():
 
     with pytest.raises(NoNestedApproximation, match="interact"):
         fitted(hierarchy(coupled), 41, budget=5_000)
+
+
+def test_one_heavy_weight_does_not_end_the_adaptation(monkeypatch):
+    """A draw in a tail that the proposal has yet to learn outweighs the rest of its round."""
+    solve = Conditional.solve
+    spoiled = []
+
+    def solve_with_a_heavy_weight(self, outer, *start):
+        normals = solve(self, outer, *start)
+        if len(outer) in _PILOT_SIZES[:2]:
+            normals.log_marginal[0] += 3 if not spoiled else 6
+            spoiled.append(len(outer))
+        return normals
+
+    monkeypatch.setattr(Conditional, "solve", solve_with_a_heavy_weight)
+    density, log_marginal = gaussian(4)
+    nested, pilot, rng = fitted(density, 5)
+    assert spoiled == list(_PILOT_SIZES[:2])
+    assert len(pilot) > _PILOT_SIZES[1]
+    assert pilot.efficiency > 0.5
+    points, _, effective = nested.draw(nested.proposal, 4000, rng).resample(2000, rng)
+    assert_quantiles(points[:, 0], quantiles_of(log_marginal), effective)
