@@ -1,14 +1,27 @@
-"""Decluster exceedances, and test whether the events that remain come in bunches."""
+"""Decluster the exceedances of a series or a grid, and test whether the events come in bunches."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesev.core.arrays import Array
-from bayesev.data.resolution import find_resolution
-from bayesev.data.time.timeline import DAY
+from bayesev.core.errors import option
+from bayesev.data import coverage
+from bayesev.data.coverage import Blocking, Plan
+from bayesev.data.grid_blocks import (
+    Shapes,
+    kept_attributes,
+    ordered,
+    over_cells,
+    warn_of_running_totals,
+)
+from bayesev.data.resolution import find_resolution, merge_ties
+from bayesev.data.time.timeline import DAY, Timeline, read_duration
 
 _LONGEST = 60 * DAY  # of a chosen run length: dependence beyond it is the climate's
 _LONGEST_STORM = 10 * DAY
@@ -17,6 +30,7 @@ MOST_CROWDING = 0.15
 MOST_CROWDING_OF_RANKS = 0.1
 _FEWEST = 10  # exceedances, for an extremal index
 _DEEPEST = 0.1  # of a series' values; under that level whole seasons merge into one cluster
+_ROOM = 1.5  # for the peaks that tie at a cell's threshold
 
 
 def level_under(descending: Array, count: float) -> float:
@@ -217,3 +231,87 @@ def of_ranks(table: Array) -> float:
     weights = 1 / (1 + mean)  # the largest events say most about the annual extremes
     variance = weights**2 @ (square - mean**2)
     return float(weights @ (ranks - mean) / np.sqrt(variance)) if variance > 0 else 0.0
+
+
+def peaks_in_cells(
+    pieces: Sequence[xr.DataArray],
+    dim: str,
+    times: Timeline,
+    blocking: Blocking,
+    per_year: float,
+    run_length: Any,
+    missing: Sequence[float] = (),
+    advance: Callable[[float], Any] = float,
+) -> xr.DataArray:
+    """Return the peaks along `peak`, with coordinates that say how each cell's were found.
+
+    A DataArray has no room for a further dimension, so the `coverage` and the `annual_extreme` of
+    each of the years in `coverage_year` lie along `peak` too.
+    """
+    order, plan = ordered(times, dim, blocking)
+    coverage.require_season(plan)
+    warn_of_running_totals(pieces[0], dim, times)
+    plan = coverage.plan_for_rates(times[order], plan)
+    seconds = None if run_length is None else read_duration(run_length, option("window"))
+    room = max(int(_ROOM * per_year * len(plan.years)) + 1, len(plan.years))
+    shapes: Shapes = {
+        **{name: {"peak": room} for name in ("peaks_", "peak_year", "coverage", "annual_extreme")},
+        **{
+            name: {}
+            for name in ("threshold", "years_observed", "window_days", "mildest", "crowding")
+        },
+    }
+    decluster = partial(_decluster, order, times[order], plan, per_year, seconds, shapes)
+    results = over_cells(decluster, pieces, dim, shapes, missing=missing, advance=advance)
+    years = np.r_[plan.years, np.full(room - len(plan.years), np.nan)]
+    peaks = results.set_coords(list(shapes)[1:])["peaks_"].assign_coords(
+        coverage_year=("peak", years)
+    )
+    attrs = kept_attributes(pieces[0], blocking) | {"peaks": blocking.direction.value}
+    return peaks.rename(pieces[0].name).assign_attrs(attrs)
+
+
+def _decluster(
+    order: Array,
+    times: Timeline,
+    plan: Plan,
+    per_year: float,
+    run_length: float | None,
+    shapes: Shapes,
+    values: Array,
+) -> dict[str, Array]:
+    """Return each cell's peaks, with the threshold and the time observed."""
+    cells = values[:, order].astype(float)
+    coverage.refuse_codes(cells)
+    annual, covered = (each.T for each in coverage.of_years(cells.T, plan))
+    season = len(plan.blocking.season)
+    mirror = plan.blocking.direction.mirror
+    step = times.step
+    months = times.months % 12
+    spells = plan.slots // season * (season < 12)
+    years = plan.years[plan.slots // season]
+    results = {
+        name: np.full((len(cells), *shape.values()), np.nan) for name, shape in shapes.items()
+    }
+    for i, series in enumerate(merge_ties(mirror(cells))):
+        seen = ~np.isnan(series) & (plan.slots >= 0)
+        if not seen.any() or coverage.seldom_seen(seen, plan).any():
+            continue
+        storms = Storms(series[seen], times.seconds[seen], months[seen], spells[seen], step)
+        count = max(round(per_year * covered[i].sum()), 1)
+        seconds = storms.window_for(count) if run_length is None else run_length
+        level = storms.threshold_for(count, seconds)
+        rows = storms.peaks(level, seconds)
+        if len(rows) > shapes["peaks_"]["peak"]:  # they tie
+            level = storms.values[rows].max()
+            rows = rows[:0]
+        results["peaks_"][i, : len(rows)] = mirror(storms.values[rows])
+        results["peak_year"][i, : len(rows)] = years[seen][rows]
+        results["coverage"][i, : len(plan.years)] = covered[i]
+        results["annual_extreme"][i, : len(plan.years)] = mirror(annual[i])
+        results["threshold"][i] = mirror(level)
+        results["years_observed"][i] = covered[i].sum()
+        results["window_days"][i] = seconds / DAY
+        results["crowding"][i] = storms.crowding(level, seconds)
+        results["mildest"][i] = mirror(storms.values[rows].min(initial=np.inf))
+    return results

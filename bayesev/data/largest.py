@@ -1,10 +1,13 @@
-"""The r largest events of each block: from a series, a list of events or a table."""
+"""The r largest events of each block: from a series, a list of events, a table or a grid."""
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesev.core.arrays import Array
 from bayesev.core.errors import InputError, either, option
@@ -12,11 +15,21 @@ from bayesev.core.formatting import listing, plain
 from bayesev.data import blocks, coverage, declustering
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
 from bayesev.data.declustering import MOST_CROWDING_OF_RANKS, Storms
+from bayesev.data.grid_blocks import (
+    OBSERVED_SHARE,
+    Shapes,
+    attributes,
+    kept_attributes,
+    ordered,
+    over_cells,
+    warn_of_running_totals,
+)
 from bayesev.data.peaks import Drift, Observed
-from bayesev.data.record import Record, Separation, concatenated
+from bayesev.data.record import Metadata, Record, Separation, concatenated
 from bayesev.data.time.timeline import DAY, Timeline, read_duration, spoken
 
 MAX_LARGEST = 100
+SEPARATION = "separate_ranks", "bunching"  # the coordinates that hold each cell's `Separation`
 # Of the years. The most storms over a threshold are had by few; the r of a table, by many.
 _FULL = 0.25
 _NEARLY_ALL = 0.95
@@ -230,3 +243,57 @@ def _require_all_of_the_largest(record: Record, largest: int | None) -> None:
             f"over a threshold: fit those with {either('fit_peaks', 'bayesev peaks')}. Or set "
             f"{option('largest')} to a number that nearly every year has"
         )
+
+
+def largest_in_cells(
+    pieces: Sequence[xr.DataArray],
+    dim: str,
+    times: Timeline,
+    blocking: Blocking,
+    largest: int,
+    run_length: Any,
+    missing: Sequence[float] = (),
+    advance: Callable[[float], Any] = float,
+) -> xr.DataArray:
+    """Return the events over `year` and `rank`. A cell that has no usable year is NaN."""
+    count = require_count(largest)
+    plan = ordered(times, dim, blocking)[1]
+    if run_length is not None:
+        read_duration(run_length, option("window"))  # so that a mistake here is no cell's
+    attrs = kept_attributes(pieces[0], blocking) | attributes(None, blocking)
+    metadata = Metadata(units=str(pieces[0].attrs.get("units", "")) or None, absent="gap")
+    warn_of_running_totals(pieces[0], dim, times)
+
+    def rank(values: Array) -> dict[str, Array]:
+        coverage.refuse_codes(values)
+        events = np.full((len(values), len(plan.years), count), np.nan)
+        shares = np.zeros(events.shape[:2])
+        separations = np.zeros((len(values), 2))
+        for cell, observed, separation, series in zip(
+            events, shares, separations, values.astype(float)
+        ):
+            with suppress(InputError):
+                annual = largest_events(
+                    Record(series, times, metadata, blocking=blocking),
+                    count,
+                    run_length,
+                )[0]
+                rows = np.searchsorted(plan.years, annual.dates.years())
+                cell[rows, 0] = annual.values
+                cell[rows, 1:] = annual.lesser
+                observed[rows] = annual.shares
+                separation[:] = annual.separation
+                for year, share in annual.mild_years:
+                    observed[year - plan.years[0]] = share
+        return {"events_": events, "shares_": shares} | dict(zip(SEPARATION, separations.T))
+
+    by_year = {"years_": len(plan.years)}
+    shapes: Shapes = {"events_": by_year | {"rank": count}, "shares_": by_year} | {
+        name: {} for name in SEPARATION
+    }
+    results = over_cells(rank, pieces, dim, shapes, missing=missing, advance=advance)
+    results = results.set_coords(["shares_", *SEPARATION]).drop_vars("year", errors="ignore")
+    results = results.rename(years_="year", shares_=OBSERVED_SHARE)
+    events = results["events_"].transpose("year", "rank", ...)
+    events = events.assign_coords(year=plan.years, rank=np.arange(1, count + 1))
+    return events.rename(pieces[0].name).assign_attrs(attrs, largest=count)

@@ -22,7 +22,8 @@ from bayesev.data import grid_blocks
 from bayesev.data.cf_attributes import masked, read_in_units
 from bayesev.data.covariates import SOURCE, Terms
 from bayesev.data.coverage import Blocking
-from bayesev.data.grid_blocks import SEPARATION, CellFunction, over_cells
+from bayesev.data.grid_blocks import CellFunction, over_cells
+from bayesev.data.largest import SEPARATION
 from bayesev.data.peaks import require_one_kind
 from bayesev.data.record import Metadata, Record
 from bayesev.data.scenario import Climate

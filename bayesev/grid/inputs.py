@@ -25,7 +25,8 @@ from bayesev.data.covariates import (
     read_covariates,
 )
 from bayesev.data.coverage import Blocking
-from bayesev.data.grid_blocks import OBSERVED_SHARE, SEPARATION
+from bayesev.data.grid_blocks import OBSERVED_SHARE
+from bayesev.data.largest import SEPARATION
 from bayesev.data.observations import Observations
 from bayesev.data.record import Metadata, Record
 from bayesev.data.scenario import Course, Scenario

@@ -27,7 +27,9 @@ from bayesev.data.cf_attributes import (
 )
 from bayesev.data.covariates import SOURCE
 from bayesev.data.coverage import MIN_COVERAGE, Blocking
-from bayesev.data.grid_blocks import OBSERVED_SHARE, largest_in_cells, peaks_in_cells
+from bayesev.data.declustering import peaks_in_cells
+from bayesev.data.grid_blocks import OBSERVED_SHARE
+from bayesev.data.largest import largest_in_cells
 from bayesev.data.peaks import require_one_kind
 from bayesev.data.time import labels
 from bayesev.data.time.timeline import NotAnnualError, Timeline, annual_years, not_annual_advice

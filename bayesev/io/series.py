@@ -13,9 +13,9 @@ from bayesev.core.formatting import listing
 from bayesev.core.notes import warn
 from bayesev.data import blocks, grid_blocks
 from bayesev.data.coverage import Blocking
-from bayesev.data.grid_blocks import largest_in_cells, peaks_in_cells
+from bayesev.data.declustering import peaks_in_cells
 from bayesev.data.history import history_left_out
-from bayesev.data.largest import largest_events
+from bayesev.data.largest import largest_events, largest_in_cells
 from bayesev.data.peaks import decluster, require_one_kind, resolution_of
 from bayesev.data.record import concatenated
 from bayesev.data.time.timeline import spoken
